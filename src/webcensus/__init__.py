@@ -1,0 +1,1 @@
+"""An open web survey engine."""

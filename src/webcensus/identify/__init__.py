@@ -1,0 +1,1 @@
+"""What a server runs, from what it showed. No network."""

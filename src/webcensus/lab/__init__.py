@@ -1,0 +1,1 @@
+"""A simulated web on loopback that knows its own truth."""

@@ -1,0 +1,1 @@
+"""Host lists to clean names, families and domains."""

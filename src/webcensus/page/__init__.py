@@ -1,0 +1,1 @@
+"""Bytes to facts about a page. No I/O."""

@@ -1,0 +1,1 @@
+"""Figures from a survey's tables."""

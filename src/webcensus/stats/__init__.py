@@ -1,0 +1,1 @@
+"""Sample designs, estimators and intervals."""

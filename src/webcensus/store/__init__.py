@@ -1,0 +1,1 @@
+"""The survey folder: tables, manifest and commits."""

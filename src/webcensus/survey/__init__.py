@@ -1,0 +1,1 @@
+"""The stages of a survey, and running their shards on processes."""

@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+DATA = Path(os.environ.get("WEBCENSUS_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real test data, which is read in place and is no part of the project."""
+    if not DATA.is_dir():
+        pytest.skip("the real test data is absent: set WEBCENSUS_DATA to its folder")
+    return DATA
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("WEBCENSUS_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure here: {report.longrepr}"
+    return report
