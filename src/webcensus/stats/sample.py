@@ -1,0 +1,110 @@
+"""Which names to visit: families, their seeded order, and the budget of an address.
+
+The builders return the text of a SELECT and run nothing, so the command line can import `Method` without
+loading a database. Their `source` is anything that may follow FROM: a table, a call or a bracketed query.
+"""
+
+import hashlib
+import math
+from enum import StrEnum
+
+# Past this, a shared label is a host of sub-domains or a common word, not one owner's aliases.
+LARGEST_FAMILY = 12
+# Netcraft's rule visits an address in full up to this many names.
+SMALL_ADDRESS = 100
+
+
+class Method(StrEnum):
+    """How many of an address's names are visited."""
+
+    DEFAULT = "default"
+    NETCRAFT_2000 = "netcraft-2000"
+    CENSUS = "census"
+
+
+def u(seed: str, purpose: str, key: str) -> float:
+    """A number in [0, 1) that looks uniform and depends on nothing but the arguments."""
+    digest = hashlib.sha256(_prefix(seed, purpose) + key.encode()).digest()
+    return (int.from_bytes(digest[:8], "big") >> 11) / 2**53
+
+
+def u_sql(seed: str, purpose: str, key: str) -> str:
+    """`u` as an SQL expression, `key` being an expression of type text."""
+    # Spelled in hexadecimal, no seed can end the literal.
+    digest = f"sha256(from_hex('{_prefix(seed, purpose).hex()}') || encode({key}))"
+    return f"((('0x' || {digest}[:16])::UBIGINT >> 11)::DOUBLE / {2**53})"
+
+
+def _prefix(seed: str, purpose: str) -> bytes:
+    # A command-line argument that is not UTF-8 reaches Python as lone surrogates.
+    return f"{seed}|{purpose}|".encode(errors="surrogateescape")
+
+
+def budget(names: int, *, method: Method, cap: int) -> int:
+    """The number of visits to aim for on an address that holds `names` names."""
+    if method == Method.CENSUS or names <= SMALL_ADDRESS:
+        return names
+    netcraft = int(100 + math.log10(names / 100) * 100)
+    return netcraft if method == Method.NETCRAFT_2000 else min(cap, max(netcraft, names // 5))
+
+
+def budget_sql(names: str, *, method: Method, cap: int) -> str:
+    """`budget` as an SQL expression, `names` being an integer expression."""
+    netcraft = f"floor(100 + log10({names} / 100) * 100)::BIGINT"
+    crowded = {
+        Method.DEFAULT: f"least({cap:d}, greatest({netcraft}, {names} // 5))",
+        Method.NETCRAFT_2000: netcraft,
+        Method.CENSUS: names,
+    }[method]
+    return f"CASE WHEN {names} <= {SMALL_ADDRESS} THEN {names} ELSE {crowded} END"
+
+
+def families_sql(source: str) -> str:
+    """Every row of `source` (`host`, `key` and any other columns), with `family` in place of `key`."""
+    return f"""
+        SELECT listed.* EXCLUDE (key),
+               CASE WHEN listed.key IS NOT NULL AND crowded.key IS NULL THEN listed.key
+                    WHEN starts_with(listed.host, 'www.') THEN listed.host[5:]
+                    ELSE listed.host END AS family
+        FROM (FROM {source}) AS listed
+        LEFT JOIN (SELECT key FROM {source} GROUP BY key HAVING count(*) > {LARGEST_FAMILY}) AS crowded
+               ON listed.key = crowded.key
+    """
+
+
+def sample_sql(source: str, *, method: Method, seed: str, cap: int) -> str:
+    """The sample of `source` (`host`, `ip`, `family`), one row a name.
+
+    The columns are `host`, `ip`, `priority` (the family's u), `sampled`, and the address's numbers of
+    `families` and `sampled_families`. The sample is always an address's families up to some priority, so a
+    larger cap only adds names. The first family is kept even where it alone passes the cap. A census ignores
+    the cap.
+    """
+    priority = u_sql(seed, "active", "family")
+    over_cap = "false" if method == Method.CENSUS else f"names > {cap:d}"
+    return f"""
+        WITH address_families AS (
+            SELECT ip, family, count(*) AS names FROM {source} GROUP BY ip, family
+        ), addresses AS (
+            SELECT ip, sum(names)::BIGINT AS names, count(*) AS families FROM address_families GROUP BY ip
+        ), thinned AS (
+            -- budget * families / names, rounded half up in whole numbers
+            SELECT ip, greatest(2, (2 * ({budget_sql("names", method=method, cap=cap)}) * families + names)
+                                   // (2 * names)) AS wanted
+            FROM addresses
+            WHERE wanted < families OR {over_cap}
+        ), ranked AS (
+            SELECT ip, wanted, priority, row_number() OVER so_far AS place, sum(names) OVER so_far AS visits
+            FROM (SELECT *, {priority} AS priority FROM address_families JOIN thinned USING (ip))
+            WINDOW so_far AS (PARTITION BY ip ORDER BY priority ROWS UNBOUNDED PRECEDING)
+        ), cuts AS (
+            SELECT ip, count(*) AS kept, max(priority) AS last_priority
+            FROM ranked
+            WHERE place = 1 OR (place <= wanted AND visits <= {cap:d})
+            GROUP BY ip
+        )
+        SELECT host, ip, priority, priority <= coalesce(last_priority, 1) AS sampled,
+               families, coalesce(kept, families) AS sampled_families
+        FROM (SELECT host, ip, {priority} AS priority FROM {source})
+        JOIN (SELECT ip, families, kept, last_priority FROM addresses LEFT JOIN cuts USING (ip)) USING (ip)
+    """
