@@ -1,0 +1,93 @@
+"""One response to the facts that a survey keeps about it."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+from webcensus.page.category import Category, category_of_status
+from webcensus.page.refresh import refresh_target
+from webcensus.page.tree import Tree, is_encoding_label
+from webcensus.page.urls import other_hosts, resolve_url
+
+MAX_TITLE_LENGTH = 300
+MAX_FRAMES = 8
+
+_CHARSET = re.compile(r""";\s*charset=["']?([\w.:-]{1,40})""", re.IGNORECASE | re.ASCII)
+# A browser collapses ASCII white space only: a no-break or ideographic space stays.
+_WHITE_SPACE = re.compile(r"[\t\n\f\r ]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    title: str | None
+    """As a browser's tab shows it; None if absent or empty."""
+    elements: str
+    """Lower-case element names in document order, joined by one space."""
+    structure: str
+    """The MD5 of `elements`, in hex."""
+    category: Category
+    refresh: str | None
+    """Where a Refresh header or a meta refresh sends a browser, if soon and to another URL."""
+    frames: tuple[str, ...]
+    """The other pages that a frameset, or a page that is nothing but an iframe, shows."""
+    linked_hosts: tuple[str, ...]
+    """The other hosts that its links name."""
+
+
+def read_page(
+    body: bytes,
+    url: str,
+    *,
+    status: int = 200,
+    headers: Iterable[tuple[str, str]] | Mapping[str, str] = (),
+) -> Page:
+    """Read the response that `url` gave. Any bytes are a page: this does not raise on them."""
+    charset, header_refreshes = _read_headers(headers)
+    tree = Tree(body, charset)
+    elements = tree.elements()
+    base_href = tree.base_href()
+    base = (base_href and resolve_url(url, base_href)) or url
+    # A header is acted on before the document, and so before its <base>, has arrived.
+    directives = [(text, url) for text in header_refreshes]
+    directives += [(text, base) for text in tree.refresh_directives()]
+    return Page(
+        title=_shown_title(tree.title()),
+        elements=elements,
+        structure=structure_of([elements]),
+        category=category_of_status(status),
+        refresh=refresh_target(url, directives),
+        frames=_framed_urls(url, base, tree.frame_sources()),
+        linked_hosts=other_hosts(url, tree.link_hrefs()),
+    )
+
+
+def structure_of(parts: Iterable[str]) -> str:
+    """The structure of a page's `elements` followed by those of the pages it frames."""
+    return hashlib.md5(" ".join(parts).encode(), usedforsecurity=False).hexdigest()
+
+
+def _read_headers(headers: Iterable[tuple[str, str]] | Mapping[str, str]) -> tuple[str | None, list[str]]:
+    """The Content-Type charset (the last one, as in a browser) and the Refresh values."""
+    charset = None
+    refreshes = []
+    for name, value in headers.items() if isinstance(headers, Mapping) else headers:
+        match name.lower():
+            case "content-type" if (found := _CHARSET.search(value)) and is_encoding_label(found[1]):
+                charset = found[1]
+            case "refresh":
+                refreshes.append(value)
+    return charset, refreshes
+
+
+def _shown_title(text: str | None) -> str | None:
+    return _WHITE_SPACE.sub(" ", text or "").lstrip(" ")[:MAX_TITLE_LENGTH].rstrip(" ") or None
+
+
+def _framed_urls(url: str, base: str, sources: list[str]) -> tuple[str, ...]:
+    if not sources:
+        return ()
+    own = resolve_url(url, "")  # A browser leaves a frame of the page itself empty.
+    targets = (resolve_url(base, source) for source in sources)
+    return tuple(islice((target for target in targets if target and target != own), MAX_FRAMES))

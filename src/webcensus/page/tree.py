@@ -1,0 +1,109 @@
+"""The parsed page. This is the only module that knows the HTML parser."""
+
+from functools import lru_cache
+from typing import cast
+
+import turbohtml
+from turbohtml import Document, Element, Namespace, Text
+
+_LINKS = turbohtml.XPath("//a/@href")
+_REFRESH = "meta[http-equiv=refresh i][content]"
+# What may stand around an iframe without showing anything itself.
+_WRAPPERS = frozenset(
+    {"div", "span", "p", "br", "center", "main", "section", "table", "tbody", "tr", "td", "meta", "link"}
+)
+_NOT_SHOWN = frozenset({"script", "style", "noscript", "noframes", "template", "title"})
+
+
+class Tree:
+    """One document, without its template contents, and the questions that a survey asks of it."""
+
+    def __init__(self, body: bytes, charset: str | None, *, scripting: bool = False) -> None:
+        self._body = body
+        self._charset = charset
+        self._document: Document = turbohtml.parse(
+            body,
+            encoding=charset,
+            detect_encoding=True,
+            positions=False,
+            scripting=scripting,
+            allow_declarative_shadow_roots=False,
+        )
+        for template in self._document.select("template"):
+            if template.namespace is Namespace.HTML:
+                template.clear()
+
+    def elements(self) -> str:
+        # select() builds its list in C, and is the quickest of the parser's walks. SVG has camelCase names.
+        return " ".join([element.tag for element in self._document.select("*")]).lower()
+
+    def title(self) -> str | None:
+        title = self._first("title")
+        return None if title is None else title.text
+
+    def base_href(self) -> str | None:
+        base = self._first("base[href]")
+        return None if base is None else base.attr("href")
+
+    def link_hrefs(self) -> list[str]:
+        return cast("list[str]", _LINKS(self._document))
+
+    def refresh_directives(self) -> list[str]:
+        """The contents of the meta refresh elements that a browser with scripts would see."""
+        if self._document.select_one(_REFRESH) is None:
+            return []
+        return [meta.attr("content") or "" for meta in self._with_scripting()._document.select(_REFRESH)]
+
+    def frame_sources(self) -> list[str]:
+        """The `src` of a frameset's frames, or of the iframes of a page that shows nothing else."""
+        frames = self._document.select("frameset > frame")
+        if not frames and self._lone_iframes():
+            frames = self._with_scripting()._lone_iframes()
+        return [source for frame in frames if (source := (frame.attr("src") or "").strip())]
+
+    def _with_scripting(self) -> "Tree":
+        # Without scripting, a <noscript> in the head ends at its first <img>, <p> or <iframe>, and the rest
+        # spills into the body. Only a second parse tells what was inside it; few pages get this far.
+        if self._document.select_one("noscript") is None:
+            return self
+        return Tree(self._body, self._charset, scripting=True)
+
+    def _lone_iframes(self) -> list[Element]:
+        body = self._document.select_one("body")
+        if body is None or body.select_one("iframe") is None:
+            return []
+        iframes = []
+        pending = list(reversed(body.children))
+        while pending:
+            node = pending.pop()
+            if isinstance(node, Text) and node.data.strip():
+                return []
+            if not isinstance(node, Element) or node.tag in _NOT_SHOWN:
+                continue
+            if node.tag == "iframe":
+                iframes.append(node)
+            elif node.tag in _WRAPPERS:
+                pending.extend(reversed(node.children))
+            else:
+                return []
+        return [iframe for iframe in iframes if not _is_hidden(iframe)]
+
+    def _first(self, selector: str) -> Element | None:
+        return next((e for e in self._document.select(selector) if e.namespace is Namespace.HTML), None)
+
+
+@lru_cache(maxsize=256)
+def is_encoding_label(label: str) -> bool:
+    """Whether the Encoding standard has this label. The parser refuses others, where a browser skips them."""
+    try:
+        turbohtml.parse(b"", encoding=label)
+    except LookupError:
+        return False
+    return True
+
+
+def _is_hidden(iframe: Element) -> bool:
+    """A tracker's iframe in an empty script shell does not make that page a frame."""
+    style = (iframe.attr("style") or "").replace(" ", "").lower()
+    tiny = iframe.attr("width") in ("0", "1") or iframe.attr("height") in ("0", "1")
+    return tiny or "hidden" in iframe.attrs or "display:none" in style

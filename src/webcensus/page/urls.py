@@ -1,0 +1,54 @@
+"""URLs as a browser reads them (the WHATWG URL standard), limited to those a survey can fetch."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+
+from ada_url import URL, join_url
+
+MAX_LINKED_HOSTS = 100
+_MAX_HOST_LENGTH = 253
+
+# In a serialized URL the first "/" ends the authority, and "@" and "#" are escaped wherever they are data.
+_SERIALIZED = re.compile(r"(https?://)(?:[^/@]*@)?([^#]*)")
+# References are joined by NUL, which the HTML parser never leaves in an attribute.
+_AUTHORITY = re.compile(r"\0[\x01-\x20]*(?:[Hh][Tt][Tt][Pp][Ss]?:)?[/\\]{2,}([^/\\?#\0]+)")
+# A host that the URL parser would only lower-case. One that ends in a number may be an IPv4 address.
+_PLAIN_HOST = re.compile(r"(?:[A-Za-z0-9_-]+\.)+[A-Za-z]+")
+
+
+def resolve_url(base: str, reference: str) -> str | None:
+    """The absolute http(s) URL that `reference` means on the page `base`, without fragment or credentials.
+
+    None if it does not parse or has another scheme.
+    """
+    try:
+        match = _SERIALIZED.match(join_url(base, reference))
+    except ValueError:
+        return None
+    return match[1] + match[2] if match else None
+
+
+def other_hosts(url: str, references: Iterable[str]) -> tuple[str, ...]:
+    """The distinct hosts, other than that of `url`, that the references spell out, in order.
+
+    A page has hundreds of links to a few hosts, so one scan finds the authorities, and only the
+    unusual ones (Unicode, a port, credentials, an address) reach the URL parser.
+    """
+    authorities = dict.fromkeys(_AUTHORITY.findall("\0" + "\0".join(references)))
+    if not authorities:
+        return ()
+    own = _parsed_host(url)
+    hosts = dict.fromkeys(
+        text.lower() if _PLAIN_HOST.fullmatch(text) else _parsed_host(f"http://{text}")
+        for text in authorities
+    )
+    others = (host for host in hosts if host and host != own and len(host) <= _MAX_HOST_LENGTH)
+    return tuple(islice(others, MAX_LINKED_HOSTS))
+
+
+def _parsed_host(url: str) -> str | None:
+    try:
+        return URL(url).hostname.removesuffix(".")
+    except ValueError:
+        return None
