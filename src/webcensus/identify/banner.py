@@ -14,6 +14,8 @@ _WORD = re.compile(r"[^ ,;()\[\]]+")
 _VERSION = re.compile(r"(?:[vV]\.?|(?=R[0-9]))(R?[0-9][\w.+~-]*)|([0-9][\w.+~-]*)", re.ASCII)
 # Without a slash, a number must look like one: `IPCam 4K` and `mirror 1und1.de` have no version.
 _LOOSE_VERSION = re.compile(r"[vV]?[0-9]+(?:\.[0-9]|$)")
+# `Tomcat-5.0.28`. The dot is required, since `Sun-Web-Server-7` and `edge-12` are names.
+_ATTACHED_VERSION = re.compile(r"(?<=[A-Za-z])[-_](?=[vV]?[0-9]+\.[0-9])")
 _CLOSERS = {"(": ")", "[": "]"}
 
 
@@ -93,7 +95,10 @@ def _product(word: str) -> Product:
     if "://" in word:  # Some operators put their URL in the banner.
         return Product(word)
     name, _, rest = word.partition("/")
-    return Product(name.strip("\"'"), _version(rest.lstrip("/")))
+    version = _version(rest.lstrip("/"))
+    if version is None and (attached := _ATTACHED_VERSION.search(name)):
+        name, version = name[: attached.start()], _version(name[attached.end() :])
+    return Product(name.strip("\"'"), version)
 
 
 def _version(text: str) -> str | None:

@@ -217,10 +217,12 @@ def _main(mentions: Sequence[_Mention]) -> _Mention | None:
 
 def _unknown(banner: Banner) -> Software:
     tokens = banner.products
-    start = next((n for n, token in enumerate(tokens) if _longest_name([token])[1] is None), 0)
+    # Skip the preamble of `Linux UPnP/1.0 Acme/2`, but no word of a name such as `HTTP Server`.
+    parts = next((n for n, token in enumerate(tokens) if not _is_part(token)), 0)
+    start = max((n + 1 for n in range(parts) if tokens[n].version), default=0)
     phrase = _phrase(tokens[start:])
     # The name also ends where a module starts: `Acme mod_ssl/2.4`.
-    length = next((n for n in range(1, len(phrase)) if _is_part(phrase[n])), len(phrase))
+    length = next((n for n in range(1, len(phrase)) if _is_module(phrase[n])), len(phrase))
     product = _joined(phrase[:length]) if phrase else Product(banner.text)
     return Software(
         vendor=product.name,
@@ -234,6 +236,10 @@ def _unknown(banner: Banner) -> Software:
 def _is_part(token: Product) -> bool:
     rule = _longest_name([token])[1]
     return rule is not None and rule.role is _Role.PART
+
+
+def _is_module(token: Product) -> bool:
+    return token.version is not None and _is_part(token)
 
 
 def _without_banner(clues: Sequence[_Clue]) -> tuple[Software, _Rule | None]:
@@ -309,6 +315,8 @@ def _with_system(
 def _named_system(software: Software, text: str, source: str) -> Software | None:
     for row in _SYSTEMS if text else ():
         if found := row.pattern.search(text):
+            if row.os is System.UNKNOWN:
+                return None
             release = found.expand(row.release).strip() or None
             return _noted(replace(software, os=row.os, os_version=release), f"os from {found[0]} in {source}")
     return None
