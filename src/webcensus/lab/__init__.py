@@ -1,1 +1,43 @@
-"""A simulated web on loopback that knows its own truth."""
+"""A simulated web on 127.0.0.0/8, with real DNS, HTTP and HTTPS sockets, that knows its own truth."""
+
+from webcensus.lab.endpoints import Endpoints
+from webcensus.lab.faults import Delay, Drip, Endless, Hang, InTurn, Reset
+from webcensus.lab.log import Log, Query
+from webcensus.lab.process import LabProcess
+from webcensus.lab.replies import Page, Raw, Request, Response, Route, Wire, frameset, iframe, redirect
+from webcensus.lab.seeded import SeededWorld, build_world
+from webcensus.lab.thread import Lab
+from webcensus.lab.truth import Planted, Truth
+from webcensus.lab.world import Certificate, DnsFault, Port, Site, World
+
+__all__ = [
+    "Certificate",
+    "Delay",
+    "DnsFault",
+    "Drip",
+    "Endless",
+    "Endpoints",
+    "Hang",
+    "InTurn",
+    "Lab",
+    "LabProcess",
+    "Log",
+    "Page",
+    "Planted",
+    "Port",
+    "Query",
+    "Raw",
+    "Request",
+    "Reset",
+    "Response",
+    "Route",
+    "SeededWorld",
+    "Site",
+    "Truth",
+    "Wire",
+    "World",
+    "build_world",
+    "frameset",
+    "iframe",
+    "redirect",
+]

@@ -1,0 +1,139 @@
+"""What populations are built from: fresh names, servers and pages, and the record of what was planted."""
+
+import itertools
+import random
+from collections.abc import Hashable
+from dataclasses import dataclass
+from ipaddress import IPv4Address
+from typing import Any
+
+from webcensus.lab.replies import Page, Route, redirect
+from webcensus.lab.truth import Category, Planted
+from webcensus.lab.world import Site, World
+
+
+@dataclass(frozen=True, slots=True)
+class Software:
+    vendor: str
+    banner: str | None
+    weight: int
+
+
+SOFTWARE = (
+    Software("nginx", "nginx", 18),
+    Software("nginx", "nginx/1.24.0 (Ubuntu)", 7),
+    Software("nginx", "nginx/1.22.1", 4),
+    Software("Apache", "Apache", 15),
+    Software("Apache", "Apache/2.4.62 (Debian)", 7),
+    Software("Apache", "Apache/2.4.6 (CentOS) OpenSSL/1.0.2k-fips PHP/7.4.33", 4),
+    Software("Cloudflare", "cloudflare", 12),
+    Software("LiteSpeed", "LiteSpeed", 8),
+    Software("Microsoft", "Microsoft-IIS/10.0", 5),
+    Software("Microsoft", "Microsoft-IIS/8.5", 2),
+    Software("OpenResty", "openresty", 4),
+    Software("OpenResty", "openresty/1.25.3.2", 2),
+    Software("Caddy", "Caddy", 3),
+    Software("lighttpd", "lighttpd/1.4.69", 2),
+    Software("(none)", None, 7),
+)
+_SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
+_NAMES_PER_SHARED_SERVER = 16
+_NAMES_PER_NETWORK = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Server:
+    """One or several addresses that serve the same sites with the same software."""
+
+    addresses: tuple[str, ...]
+    software: Software
+
+    @property
+    def home(self) -> str:
+        return self.addresses[0] if len(self.addresses) == 1 else min(self.addresses, key=IPv4Address)
+
+
+class Builder:
+    def __init__(self, names: int, seed: str) -> None:
+        self.random = random.Random(seed)
+        self.world = World()
+        self.planted: list[Planted] = []
+        self._labels: set[str] = set()
+        self._addresses: set[str] = set()
+        self._networks = min(names // _NAMES_PER_NETWORK + 4, 254 * 256)
+        self._structures = itertools.count(1)
+        self._providers: dict[str, Server] = {}
+        self._templates: dict[str, int] = {}
+        self._shared = [self.new_server() for _ in range(names // _NAMES_PER_SHARED_SERVER + 2)]
+        # Zipf's law with a flattened head: a few servers hold hundreds of names, most hold a handful.
+        self._popularity = list(itertools.accumulate(1 / (rank + 3) for rank in range(len(self._shared))))
+
+    def label(self) -> str:
+        """A word that no other name has, so that only names built as relatives form a family."""
+        while True:
+            label = "".join(self.random.choices(_SYLLABLES, k=self.random.randint(3, 5)))
+            if label not in self._labels:
+                self._labels.add(label)
+                return label
+
+    def domain(self) -> str:
+        return f"{self.label()}.{'test' if self.random.random() < 0.8 else 'example'}"
+
+    def page(self, name: str) -> Page:
+        """A page with a structure of its own."""
+        return Page(next(self._structures), f"Welcome to {name}")
+
+    def template(self, key: str, text: str) -> Page:
+        """A page with the structure that all pages of this key have."""
+        if key not in self._templates:
+            self._templates[key] = next(self._structures)
+        return Page(self._templates[key], text)
+
+    def new_server(self, addresses: int = 1) -> Server:
+        software = self.random.choices(SOFTWARE, [each.weight for each in SOFTWARE])[0]
+        return Server(tuple(self._new_address() for _ in range(addresses)), software)
+
+    def shared_server(self) -> Server:
+        return self.random.choices(self._shared, cum_weights=self._popularity)[0]
+
+    def provider(self, key: str, *, servers: int = 1, addresses: int = 1) -> Server:
+        """One of the servers that belong to this key alone."""
+        key = f"{key} {self.random.randrange(servers)}"
+        if key not in self._providers:
+            self._providers[key] = self.new_server(addresses)
+        return self._providers[key]
+
+    def serve(self, name: str, server: Server, front: Route, **site: Any) -> None:
+        """Put a site into the world without listing it. `site` takes `Site`'s keywords."""
+        self.world.add(name, server.addresses, Site(front, server=server.software.banner, **site))
+
+    def list_active(
+        self, name: str, server: Server, structure: Hashable, origin: Server | None = None
+    ) -> None:
+        """List a name that lives on `server` and shows a page, which comes from `origin` if that differs."""
+        vendor = (origin or server).software.vendor
+        self.planted.append(Planted(name, server.home, vendor, Category.CONTENT, structure))
+
+    def list_inactive(self, name: str, server: Server, category: Category) -> None:
+        self.planted.append(Planted(name, server.home, server.software.vendor, category))
+
+    def list_dead(self, name: str, server: Server | None = None) -> None:
+        self.planted.append(Planted(name, server.home if server else None))
+
+    def plant_page(self, name: str, server: Server, page: Page, **site: Any) -> None:
+        """Serve and list a name that answers with a page."""
+        self.serve(name, server, page, **site)
+        self.list_active(name, server, page.structure)
+
+    def plant_redirect(self, name: str, server: Server, location: str) -> None:
+        """Serve and list a name whose redirect makes it no active site."""
+        self.serve(name, server, redirect(location, self.random.choice((301, 301, 302, 308))))
+        self.list_inactive(name, server, Category.REDIRECT)
+
+    def _new_address(self) -> str:
+        while True:
+            third, second = divmod(self.random.randrange(self._networks), 254)
+            address = f"127.{second + 1}.{third}.{self.random.randint(1, 254)}"
+            if address not in self._addresses:
+                self._addresses.add(address)
+                return address

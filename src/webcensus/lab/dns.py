@@ -1,0 +1,139 @@
+"""The lab's resolver: answers for a world as a recursive DNS server would (RFC 1035), over UDP and TCP."""
+
+import asyncio
+import random
+import socket
+import struct
+import time
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, cast
+
+from webcensus.lab.log import Log, Query
+from webcensus.lab.world import DnsFault, Host, World
+
+_A, _CNAME, _AAAA = 1, 5, 28
+_TYPE_NAMES = {_A: "A", _CNAME: "CNAME", _AAAA: "AAAA"}
+_RCODES = {None: 0, DnsFault.NO_DATA: 0, DnsFault.SERVFAIL: 2, DnsFault.NXDOMAIN: 3, DnsFault.REFUSED: 5}
+_RESPONSE, _TRUNCATED, _RECURSION_DESIRED, _RECURSION_AVAILABLE = 0x8000, 0x0200, 0x0100, 0x0080
+_HEADER = struct.Struct("!6H")
+_UDP_LIMIT = 512  # the lab does not speak EDNS
+_TTL = 60
+
+
+@dataclass(frozen=True, slots=True)
+class _Answer:
+    records: list[bytes]
+    fault: DnsFault | None
+    truncated: bool
+
+
+class Resolver:
+    """`loss` is the share of UDP queries that are dropped; during an `outage` nothing is answered."""
+
+    def __init__(self, world: World, log: Log | None) -> None:
+        self.loss = 0.0
+        self.outage = False
+        self._world = world
+        self._log = log
+        self._random = random.Random(0)
+        self._spoiled: Counter[tuple[str, int]] = Counter()
+
+    def reply(self, packet: bytes, *, tcp: bool) -> bytes | None:
+        """The reply to a query, or None where there is to be none."""
+        try:
+            ident, flags, *_ = _HEADER.unpack_from(packet)
+            name, kind, end = _read_question(packet)
+        except (struct.error, IndexError):
+            return None
+        if self._log:
+            self._log.queries.append(Query(time.monotonic(), name, _TYPE_NAMES.get(kind, str(kind)), tcp))
+        if self.outage or (not tcp and self._random.random() < self.loss):
+            return None
+        answer = self._look_up(name, kind)
+        if answer.fault is DnsFault.DROPPED:
+            return None
+        flags = flags & _RECURSION_DESIRED | _RESPONSE | _RECURSION_AVAILABLE | _RCODES[answer.fault]
+        records = answer.records
+        if not tcp and (answer.truncated or end + sum(map(len, records)) > _UDP_LIMIT):
+            flags, records = flags | _TRUNCATED, []
+        # The question is echoed byte for byte, since clients may check the case of its letters.
+        question = packet[_HEADER.size : end]
+        return b"".join([_HEADER.pack(ident, flags, 1, len(records), 0, 0), question, *records])
+
+    def _look_up(self, name: str, kind: int) -> _Answer:
+        records: list[bytes] = []
+        truncated = False
+        for owner, host in self._world.chain(name):
+            if host is None:
+                return _Answer(records, DnsFault.NXDOMAIN, truncated)
+            truncated |= host.truncated
+            if self._is_spoiled(owner, kind, host):
+                return _Answer(records, host.fault, truncated)
+            if host.cname:
+                records.append(_record(owner, _CNAME, _encode(host.cname)))
+            for address in host.addresses:
+                own_kind, family = (_AAAA, socket.AF_INET6) if ":" in address else (_A, socket.AF_INET)
+                if own_kind == kind:
+                    records.append(_record(owner, kind, socket.inet_pton(family, address)))
+            if kind == _CNAME:
+                break
+        return _Answer(records, None, truncated)
+
+    def _is_spoiled(self, name: str, kind: int, host: Host) -> bool:
+        if host.recovers_after is None:
+            return host.fault is not None
+        self._spoiled[name, kind] += 1
+        return self._spoiled[name, kind] <= host.recovers_after
+
+
+def _read_question(packet: bytes) -> tuple[str, int, int]:
+    """The name asked for, the record type, and the offset at which the question ends."""
+    labels = []
+    at = _HEADER.size
+    while length := packet[at]:
+        labels.append(packet[at + 1 : at + 1 + length])
+        at += 1 + length
+    kind, _ = struct.unpack_from("!HH", packet, at + 1)
+    return b".".join(labels).lower().decode("latin-1"), kind, at + 5
+
+
+def _encode(name: str) -> bytes:
+    return b"".join(bytes([len(label)]) + label for label in name.encode("latin-1").split(b".")) + b"\0"
+
+
+def _record(owner: str, kind: int, data: bytes) -> bytes:
+    return _encode(owner) + struct.pack("!HHIH", kind, 1, _TTL, len(data)) + data
+
+
+class DnsOverUdp(asyncio.DatagramProtocol):
+    def __init__(self, resolver: Resolver) -> None:
+        self._resolver = resolver
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.DatagramTransport, transport)
+
+    def datagram_received(self, data: bytes, addr: tuple[str | Any, int]) -> None:
+        if reply := self._resolver.reply(data, tcp=False):
+            self._transport.sendto(reply, addr)
+
+
+class DnsOverTcp(asyncio.Protocol):
+    def __init__(self, resolver: Resolver, transports: set[asyncio.Transport]) -> None:
+        self._resolver = resolver
+        self._transports = transports
+        self._buffer = b""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._transports.add(self._transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._transports.discard(self._transport)
+
+    def data_received(self, data: bytes) -> None:
+        self._buffer += data
+        while len(self._buffer) >= (end := 2 + int.from_bytes(self._buffer[:2])):
+            packet, self._buffer = self._buffer[2:end], self._buffer[end:]
+            if reply := self._resolver.reply(packet, tcp=True):
+                self._transport.write(len(reply).to_bytes(2) + reply)

@@ -1,0 +1,213 @@
+"""The kinds of site in the seeded world.
+
+Each function plants one specimen of its kind and lists its names as what a visit must make of them. A new
+kind is one function and one row of `POPULATIONS`.
+"""
+
+from collections.abc import Callable
+
+from webcensus.lab.builder import Builder
+from webcensus.lab.replies import Response, frameset, iframe, redirect
+from webcensus.lab.truth import Category
+from webcensus.lab.world import Certificate, Port
+
+MOST_NAMES_IN_A_SPECIMEN = 4
+_ROBOTS = "User-agent: *\nDisallow: /admin/\n"
+
+
+def plain_site(b: Builder) -> None:
+    name = b.domain()
+    b.plant_page(name, b.shared_server(), b.page(name), robots=_ROBOTS)
+
+
+def own_server(b: Builder) -> None:
+    name = b.domain()
+    b.plant_page(name, b.new_server(), b.page(name), http={"/": redirect(f"https://{name}/")})
+
+
+def front_page_elsewhere(b: Builder) -> None:
+    name, server = b.domain(), b.shared_server()
+    page = b.page(name)
+    b.serve(name, server, redirect("/en/", 302), routes={"/en/": page})
+    b.list_active(name, server, page.structure)
+
+
+def parked_domain(b: Builder) -> None:
+    name = b.domain()
+    b.plant_page(name, b.provider("parking"), b.template("parking", f"{name} is for sale"))
+
+
+def free_host_site(b: Builder) -> None:
+    name = f"{b.label()}.freepages.example"
+    b.plant_page(name, b.provider("free host"), b.page(name))
+
+
+def www_alias(b: Builder) -> None:
+    """`www.` is a CNAME of the domain, and both answer 2xx: one active site."""
+    name, server = b.domain(), b.shared_server()
+    page = b.page(name)
+    b.plant_page(name, server, page, robots=_ROBOTS)
+    b.world.add(f"www.{name}", cname=name)
+    b.list_active(f"www.{name}", server, page.structure)
+
+
+def redirecting_www_alias(b: Builder) -> None:
+    domain, server = b.domain(), b.shared_server()
+    alias, name = b.random.sample([domain, f"www.{domain}"], 2)
+    b.plant_page(name, server, b.page(name))
+    b.plant_redirect(alias, server, f"https://{name}/")
+
+
+def cross_tld_alias(b: Builder) -> None:
+    """One page under two suffixes: one active site on one address, two on two."""
+    label, server = b.label(), b.shared_server()
+    page = b.page(label)
+    other = server if b.random.random() < 0.8 else b.shared_server()
+    for prefix in b.random.choice([("",), ("", "www.")]):
+        b.plant_page(f"{prefix}{label}.test", server, page)
+        b.plant_page(f"{prefix}{label}.example", other, page)
+
+
+def redirecting_cross_tld_alias(b: Builder) -> None:
+    label = b.label()
+    b.plant_page(f"{label}.test", b.shared_server(), b.page(label))
+    b.plant_redirect(f"{label}.example", b.shared_server(), f"https://{label}.test/")
+
+
+def forwarded_domain(b: Builder) -> None:
+    """A registrar's forwarding service sends visitors off the domain, to a live site that is not listed."""
+    target = b.domain()
+    b.serve(target, b.shared_server(), b.page(target))
+    b.plant_redirect(b.domain(), b.provider("forwarding", servers=3), f"https://{target}/")
+
+
+def only_www_resolves(b: Builder) -> None:
+    """The domain stands for its `www.`, unless that is listed too."""
+    name, server = b.domain(), b.shared_server()
+    page = b.page(name)
+    b.world.add(name)
+    b.serve(f"www.{name}", server, page)
+    if b.random.random() < 0.7:
+        b.list_active(name, server, page.structure)
+    else:
+        b.list_dead(name)
+        b.list_active(f"www.{name}", server, page.structure)
+
+
+def redirect_to_unlisted_www(b: Builder) -> None:
+    """The page and its software go to the shortest name that leads there; the address stays its own."""
+    name, server = b.domain(), b.shared_server()
+    origin = server if b.random.random() < 0.6 else b.shared_server()
+    page = b.page(name)
+    b.serve(f"www.{name}", origin, page)
+    b.serve(name, server, redirect(f"https://www.{name}/"))
+    b.list_active(name, server, page.structure, origin)
+    if b.random.random() < 0.2:
+        b.plant_redirect(f"old.{name}", server, f"https://www.{name}/")
+
+
+def frameset_site(b: Builder) -> None:
+    """All have the same frameset, and only the framed pages tell them apart."""
+    name, server = b.domain(), b.shared_server()
+    menu, main = b.template("menu", "Menu"), b.page(name)
+    b.serve(
+        name, server, frameset("menu.html", "/main.html"), routes={"/menu.html": menu, "/main.html": main}
+    )
+    b.list_active(name, server, ("frameset", menu.structure, main.structure))
+
+
+def framed_forward(b: Builder) -> None:
+    """A forwarding service that frames a page on another address, now and then a mere template."""
+    name, server, target = b.domain(), b.provider("framing", servers=2), b.domain()
+    page = b.page(target) if b.random.random() < 0.8 else b.template("profile", target)
+    wrap = b.random.choice((frameset, iframe))
+    b.serve(target, b.shared_server(), page)
+    b.serve(name, server, wrap(f"https://{target}/"))
+    b.list_active(name, server, (wrap.__name__, page.structure))
+
+
+def load_balanced_site(b: Builder) -> None:
+    name = b.domain()
+    b.plant_page(name, b.provider("balancer", servers=8, addresses=3), b.page(name))
+
+
+def http_only_site(b: Builder) -> None:
+    """Either nothing listens for HTTPS, or the neighbours have certificates and this name has none."""
+    name = b.domain()
+    if b.random.random() < 0.5:
+        server = b.provider("no https", servers=20)
+        b.world.set_ports(server.home, https=Port.CLOSED)
+    else:
+        server = b.shared_server()
+    b.plant_page(name, server, b.page(name), certificate=Certificate.NONE)
+
+
+def bad_certificate_site(b: Builder) -> None:
+    """Reached over HTTP or, where that is closed, over unverified HTTPS."""
+    name = b.domain()
+    if b.random.random() < 0.2:
+        server = b.provider("no http", servers=10)
+        b.world.set_ports(server.home, http=Port.CLOSED)
+    else:
+        server = b.shared_server()
+    kind = b.random.choice((Certificate.EXPIRED, Certificate.SELF_SIGNED, Certificate.OTHER_NAME))
+    b.plant_page(name, server, b.page(name), certificate=kind)
+
+
+def error_page(b: Builder) -> None:
+    # No 429 or 503: they ask a client to wait and come back.
+    name, server, status = b.domain(), b.shared_server(), b.random.choice((401, 403, 404, 404, 500, 502))
+    b.serve(name, server, Response(status, f"<html><title>{status}</title><h1>Error {status}</h1></html>"))
+    b.list_inactive(name, server, Category.ERROR)
+
+
+def unregistered_name(b: Builder) -> None:
+    b.list_dead(b.domain())
+
+
+def name_without_address(b: Builder) -> None:
+    name = b.domain()
+    b.world.add(name)
+    b.list_dead(name)
+
+
+def dangling_cname(b: Builder) -> None:
+    name = f"shop.{b.domain()}"
+    b.world.add(name, cname=b.domain())
+    b.list_dead(name)
+
+
+def no_web_server(b: Builder) -> None:
+    """Both ports refuse. A live `www.` beside it is a site, but the domain is counted at the shorter name."""
+    name, server = b.domain(), b.provider("no web", servers=40)
+    b.world.add(name, server.addresses)
+    b.world.set_ports(server.home, http=Port.CLOSED, https=Port.CLOSED)
+    b.list_dead(name, server)
+    if b.random.random() < 0.15:
+        b.plant_page(f"www.{name}", b.shared_server(), b.page(name))
+
+
+# Each kind with its percentage of the listed names. Plain sites make up the rest.
+POPULATIONS: tuple[tuple[Callable[[Builder], None], float], ...] = (
+    (parked_domain, 20),
+    (free_host_site, 8),
+    (www_alias, 12),
+    (redirecting_www_alias, 8),
+    (cross_tld_alias, 4),
+    (redirecting_cross_tld_alias, 3),
+    (forwarded_domain, 3),
+    (only_www_resolves, 2),
+    (redirect_to_unlisted_www, 4),
+    (front_page_elsewhere, 1),
+    (frameset_site, 1),
+    (framed_forward, 1),
+    (load_balanced_site, 2),
+    (own_server, 1),
+    (http_only_site, 3),
+    (bad_certificate_site, 2),
+    (error_page, 3),
+    (unregistered_name, 4),
+    (name_without_address, 2),
+    (dangling_cname, 0.5),
+    (no_web_server, 2.5),
+)

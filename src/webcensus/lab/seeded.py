@@ -1,0 +1,34 @@
+"""A world shaped like a small national zone, the same for the same seed."""
+
+from dataclasses import dataclass
+
+from webcensus.errors import InputError
+from webcensus.lab.builder import Builder
+from webcensus.lab.populations import MOST_NAMES_IN_A_SPECIMEN, POPULATIONS, plain_site
+from webcensus.lab.truth import Planted, Truth, add_up
+from webcensus.lab.world import World
+
+
+@dataclass(frozen=True)
+class SeededWorld:
+    """`names` is the host list, sorted. `planted` says what each name is, and `truth` adds that up."""
+
+    world: World
+    names: list[str]
+    planted: dict[str, Planted]
+    truth: Truth
+
+
+def build_world(names: int = 20_000, seed: int | str = "lab") -> SeededWorld:
+    """A world with exactly `names` listed names, each of which gives a verdict without a time-out."""
+    if names < 1:
+        raise InputError(f"a lab needs at least one name, not {names}")
+    builder = Builder(names, str(seed))
+    for plant, percentage in POPULATIONS:
+        goal = min(len(builder.planted) + names * percentage / 100, names - MOST_NAMES_IN_A_SPECIMEN)
+        while len(builder.planted) < goal:
+            plant(builder)
+    while len(builder.planted) < names:
+        plain_site(builder)
+    planted = {each.name: each for each in builder.planted}
+    return SeededWorld(builder.world, sorted(planted), planted, add_up(builder.planted))

@@ -1,0 +1,63 @@
+"""The figures that a census of a seeded world must find, added up from what was planted."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Category(StrEnum):
+    CONTENT = "content"
+    REDIRECT = "redirect"
+    ERROR = "error"
+
+
+@dataclass(frozen=True, slots=True)
+class Planted:
+    """What one listed name was built to be.
+
+    `address` is its home address, None where it does not resolve. `vendor` and `category` are None where it
+    is no site. `structure` is None where it is no active site, and equal where pages have the same elements.
+    """
+
+    name: str
+    address: str | None = None
+    vendor: str | None = None
+    category: Category | None = None
+    structure: Hashable | None = None
+
+    @property
+    def domain(self) -> str:
+        # The lab's suffixes, .test and .example, have one label.
+        return ".".join(self.name.split(".")[-2:])
+
+
+@dataclass(frozen=True)
+class Truth:
+    names: int
+    resolved: int
+    addresses: int
+    sites: int
+    domains: int
+    active_sites: int
+    sites_by_vendor: dict[str, int]
+    sites_by_category: dict[str, int]
+
+
+def add_up(planted: Sequence[Planted]) -> Truth:
+    resolved = [each for each in planted if each.address]
+    counted_at: dict[str, Planted] = {}
+    for each in sorted(resolved, key=lambda each: (len(each.name), each.name)):
+        counted_at.setdefault(each.domain, each)
+    return Truth(
+        names=len(planted),
+        resolved=len(resolved),
+        addresses=len({each.address for each in resolved}),
+        sites=sum(each.category is not None for each in planted),
+        domains=sum(each.category is not None for each in counted_at.values()),
+        active_sites=len({(each.address, each.structure) for each in planted if each.structure is not None}),
+        sites_by_vendor=dict(Counter(each.vendor for each in planted if each.vendor).most_common()),
+        sites_by_category=dict(
+            Counter(str(each.category) for each in planted if each.category).most_common()
+        ),
+    )

@@ -1,0 +1,179 @@
+"""The lab's web server: one HTTP/1.1 connection, with or without TLS."""
+
+import asyncio
+import itertools
+import socket
+import struct
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from http.client import responses
+from typing import cast
+
+from webcensus.lab.log import Log
+from webcensus.lab.replies import Handler, Page, Raw, Request, Response, Route
+from webcensus.lab.tls import Authority
+from webcensus.lab.world import Site, World
+
+_MISDIRECTED = Response(421, "This name is not served at this address.")
+_NO_SUCH_SITE = Site(_MISDIRECTED, server=None, catch_all=_MISDIRECTED, robots=_MISDIRECTED)
+_BAD_REQUEST = b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+_MAX_HEAD = 64 * 1024
+
+
+@dataclass
+class Web:
+    """What all of a lab's connections share."""
+
+    world: World
+    authority: Authority
+    log: Log | None
+    transports: set[asyncio.Transport] = field(default_factory=set)
+    numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+
+
+class Connection(asyncio.Protocol):
+    """Answers requests in order. It is also the `Wire` that a handler is given."""
+
+    def __init__(self, web: Web, address: str, scheme: str) -> None:
+        self._web = web
+        self._address = address
+        self._scheme = scheme
+        self._number = next(web.numbers)
+        self._tls = web.authority.accept(address) if scheme == "https" else None
+        self._buffer = b""
+        self._body_left = 0
+        self._handler: asyncio.Task[None] | None = None
+        self._writable = asyncio.Event()
+        self._writable.set()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._web.transports.add(self._transport)
+        if self._web.log:
+            self._descriptor = transport.get_extra_info("socket").fileno()
+            self._web.log.opened(self._address, self._descriptor)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._web.transports.discard(self._transport)
+        if self._web.log:
+            self._web.log.closed(self._address, self._descriptor)
+        if self._handler:
+            self._handler.cancel()
+
+    def data_received(self, data: bytes) -> None:
+        if self._tls:
+            data, handshake = self._tls.receive(data)
+            self._transport.write(handshake)
+            if self._tls.ended:
+                self._transport.close()
+        self._buffer += data
+        self._serve_buffer()
+
+    def pause_writing(self) -> None:
+        self._writable.clear()
+
+    def resume_writing(self) -> None:
+        self._writable.set()
+
+    async def send(self, data: bytes) -> None:
+        self._write(data)
+        # A client that reads fast never fills the buffer, and the rest of the lab needs its turn.
+        await asyncio.sleep(0)
+        await self._writable.wait()
+
+    def reset(self) -> None:
+        if not self._transport.is_closing():
+            no_linger = struct.pack("ii", 1, 0)
+            self._transport.get_extra_info("socket").setsockopt(
+                socket.SOL_SOCKET, socket.SO_LINGER, no_linger
+            )
+            self._transport.abort()
+
+    def _serve_buffer(self) -> None:
+        while self._handler is None and not self._transport.is_closing():
+            try:
+                request = self._next_request()
+            except ValueError:
+                self._write(_BAD_REQUEST)
+                self._close()
+                return
+            if request is None:
+                return
+            if self._web.log:
+                self._web.log.requests.append(request)
+            site = self._web.world.site_at(request.host, self._address) or _NO_SUCH_SITE
+            self._answer(request, site, site.route(self._scheme, request.path))
+
+    def _next_request(self) -> Request | None:
+        skipped = min(self._body_left, len(self._buffer))
+        self._buffer, self._body_left = self._buffer[skipped:], self._body_left - skipped
+        head, complete, rest = self._buffer.partition(b"\r\n\r\n")
+        if len(head) > _MAX_HEAD:
+            raise ValueError("the request's head is too long")
+        if not complete:
+            return None
+        self._buffer = rest
+        first, *lines = head.decode("latin-1").split("\r\n")
+        method, path, _ = first.split(" ")
+        headers = tuple((name, value.strip()) for name, _, value in (line.partition(":") for line in lines))
+        by_name = {name.lower(): value for name, value in headers}
+        self._body_left = max(0, int(by_name.get("content-length", 0)))
+        return Request(
+            time=time.monotonic(),
+            address=self._address,
+            scheme=self._scheme,
+            host=by_name.get("host", "").partition(":")[0].rstrip(".").lower(),
+            method=method,
+            path=path,
+            headers=headers,
+            connection=self._number,
+            sni=self._tls.sni if self._tls else None,
+        )
+
+    def _answer(self, request: Request, site: Site, route: Route | None) -> None:
+        if isinstance(route, Page):
+            route = Response(body=route.html())
+        if isinstance(route, Response):
+            self._write(_serialise(route, site.server, head_only=request.method == "HEAD"))
+            headers = (*request.headers, *route.headers)
+            if any(name.lower() == "connection" and value.lower() == "close" for name, value in headers):
+                self._close()
+        elif isinstance(route, Raw):
+            self._write(route.data)
+            self._close()
+        elif route is None:
+            self._close()
+        else:
+            self._handler = asyncio.create_task(self._handle(request, site, route))
+
+    async def _handle(self, request: Request, site: Site, handler: Handler) -> None:
+        try:
+            route = await handler(request, self)
+        except Exception as error:
+            asyncio.get_running_loop().call_exception_handler({"message": "handler", "exception": error})
+            route = None
+        self._handler = None
+        self._answer(request, site, route)
+        self._serve_buffer()
+
+    def _write(self, data: bytes) -> None:
+        if data and not self._transport.is_closing():
+            self._transport.write(self._tls.encrypt(data) if self._tls else data)
+
+    def _close(self) -> None:
+        if self._tls and not self._transport.is_closing():
+            self._transport.write(self._tls.farewell())
+        self._transport.close()
+
+
+def _serialise(response: Response, server: str | None, *, head_only: bool) -> bytes:
+    body = response.body.encode() if isinstance(response.body, str) else response.body
+    # Bytes go out with no charset, so that a scenario can leave the encoding undeclared.
+    media_type = "text/html; charset=utf-8" if isinstance(response.body, str) else "text/html"
+    given = {name.lower() for name, _ in response.headers}
+    usual = (("Server", server), ("Content-Type", media_type), ("Content-Length", str(len(body))))
+    added = [(name, value) for name, value in usual if value is not None and name.lower() not in given]
+    lines = "".join(f"{name}: {value}\r\n" for name, value in (*added, *response.headers))
+    head = f"HTTP/1.1 {response.status} {responses.get(response.status, 'Unknown')}\r\n{lines}\r\n".encode()
+    return head if head_only else head + body

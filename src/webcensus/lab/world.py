@@ -1,0 +1,145 @@
+"""The description of a simulated web: names, what DNS says of them, their sites and their ports."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from enum import Enum, auto
+
+from webcensus.lab.replies import Page, Response, Route
+
+NOT_FOUND = Response(404, "<html><head><title>Not Found</title></head><body><h1>Not Found</h1></body></html>")
+
+
+class DnsFault(Enum):
+    NXDOMAIN = auto()
+    NO_DATA = auto()
+    SERVFAIL = auto()
+    REFUSED = auto()
+    DROPPED = auto()
+
+
+class Certificate(Enum):
+    VALID = auto()
+    EXPIRED = auto()
+    SELF_SIGNED = auto()
+    OTHER_NAME = auto()
+    NONE = auto()  # the handshake fails, as for an HTTP-only site whose neighbours have HTTPS
+
+
+class Port(Enum):
+    OPEN = auto()
+    CLOSED = auto()  # the connection is refused
+    SILENT = auto()  # the SYN gets no answer
+
+
+@dataclass(frozen=True, slots=True)
+class Ports:
+    http: Port = Port.OPEN
+    https: Port = Port.OPEN
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """What a name serves. `front` is the route of `/`; `http` and `https` hold routes for one scheme."""
+
+    front: Route = field(default_factory=Page)
+    _: KW_ONLY
+    server: str | None = "nginx"
+    routes: Mapping[str, Route] = field(default_factory=dict)
+    http: Mapping[str, Route] = field(default_factory=dict)
+    https: Mapping[str, Route] = field(default_factory=dict)
+    catch_all: Route = NOT_FOUND
+    # Apart from the catch-all, so that a fault meant for the pages does not stop a visit before them.
+    robots: str | Route = NOT_FOUND
+    certificate: Certificate = Certificate.VALID
+
+    def route(self, scheme: str, target: str) -> Route:
+        """The route for a request target: one that names the query too comes before one for the path."""
+        path = target.partition("?")[0]
+        for table in (self.https if scheme == "https" else self.http, self.routes):
+            for key in (target, path):
+                if key in table:
+                    return table[key]
+        if path == "/robots.txt":
+            if isinstance(self.robots, str):
+                return Response(body=self.robots, headers=(("Content-Type", "text/plain"),))
+            return self.robots
+        return self.front if path == "/" else self.catch_all
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    addresses: tuple[str, ...] = ()
+    site: Site | None = None
+    cname: str | None = None
+    fault: DnsFault | None = None
+    recovers_after: int | None = None
+    truncated: bool = False
+
+
+@dataclass
+class World:
+    hosts: dict[str, Host] = field(default_factory=dict)
+    ports: dict[str, Ports] = field(default_factory=dict)
+
+    def add(
+        self,
+        name: str,
+        addresses: str | Sequence[str] = (),
+        site: Site | None = None,
+        *,
+        cname: str | None = None,
+        fault: DnsFault | None = None,
+        recovers_after: int | None = None,
+        truncated: bool = False,
+    ) -> None:
+        """Add or replace a name; `*.x.test` stands for every other name under `x.test`.
+
+        A name with addresses and no `site` serves `Site()`; a `cname` with none serves its target's.
+        `fault` spoils every DNS query, or the first `recovers_after` of each record type.
+        A `truncated` name is answered in full over TCP only.
+        """
+        listed = (addresses,) if isinstance(addresses, str) else tuple(addresses)
+        if listed and cname:
+            raise ValueError(f"{name} has both addresses and a CNAME: give one of them")
+        if recovers_after is not None and fault is None:
+            raise ValueError(f"{name} has no fault to recover from: give one with fault=")
+        if listed and site is None:
+            site = Site()
+        self.hosts[name.lower()] = Host(listed, site, cname, fault, recovers_after, truncated)
+
+    def set_ports(self, address: str, *, http: Port = Port.OPEN, https: Port = Port.OPEN) -> None:
+        self.ports[address] = Ports(http, https)
+
+    def find(self, name: str) -> Host | None:
+        """The name's own entry, else that of the nearest wildcard above it."""
+        host = self.hosts.get(name)
+        while host is None and "." in name:
+            name = name.partition(".")[2]
+            host = self.hosts.get(f"*.{name}")
+        return host
+
+    def chain(self, name: str) -> Iterator[tuple[str, Host | None]]:
+        """The name and those that its CNAMEs lead to, each once."""
+        seen = set()
+        while name not in seen:
+            seen.add(name)
+            host = self.find(name)
+            yield name, host
+            if host is None or host.cname is None:
+                return
+            name = host.cname
+
+    def site_at(self, name: str, address: str) -> Site | None:
+        """The name's site, where `address` is one of its own."""
+        site = None
+        for _, host in self.chain(name):
+            if host is not None:
+                site = site or host.site
+                if address in host.addresses:
+                    return site
+        return None
+
+    def listeners(self) -> dict[str, Ports]:
+        """The addresses that get sockets. Any outside 127.0.0.0/8 exist in DNS answers only."""
+        known = {address: Ports() for host in self.hosts.values() for address in host.addresses} | self.ports
+        return {address: ports for address, ports in known.items() if address.startswith("127.")}
