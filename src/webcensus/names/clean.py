@@ -14,6 +14,8 @@ _is_clean = re.compile(rf"(?:{_LABEL}\.)++(?![0-9]+\Z){_LABEL}").fullmatch
 _split_url = re.compile(r"(?:(?:[a-zA-Z][a-zA-Z0-9+-]*:)?//(?:[^/\\?#\s]*@)?)?([^/\\?#]*)").match
 _is_address = re.compile(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}|\[?[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*\]?").fullmatch
 _PORT = re.compile(r":[0-9]{0,5}\Z")
+# What decoding leaves of bytes that are not UTF-8.
+_UNDECODED = re.compile("[\ufffd\udc80-\udcff]")
 _EMOJI = re.compile("[\u2190-\u2bff\U0001f000-\U0001faff]")
 
 
@@ -39,8 +41,7 @@ def clean_name(text: str) -> str:
 
 
 def _to_ascii(host: str) -> str:
-    # U+FFFD is what decoding leaves of bytes that are not UTF-8.
-    if "\ufffd" in host:
+    if _UNDECODED.search(host):
         raise InvalidName("not UTF-8")
     try:
         mapped = idna.uts46_remap(host, std3_rules=False)

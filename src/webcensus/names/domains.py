@@ -14,6 +14,9 @@ from publicsuffixlist import PSLFILE
 _Tree: TypeAlias = dict[str, "_Tree"]
 _RULE = "."
 
+# Skips the Python-level __new__ of a NamedTuple, which is a large part of the cost of a look-up.
+_new = tuple.__new__
+
 
 class NameParts(NamedTuple):
     """`www.example.co.uk` has the domain `example.co.uk`, the suffix `co.uk` and the key `example`."""
@@ -41,13 +44,14 @@ def split_name(name: str) -> NameParts:
     return _new(NameParts, (f"{key}.{suffix}", suffix, key))
 
 
-# Skips the Python-level __new__ of a NamedTuple, a third of the cost of the commonest case.
-_new = tuple.__new__
-
-
 def registrable_domain(name: str) -> str:
     """Return the public suffix of a clean name with one more label."""
     return split_name(name).domain
+
+
+def is_listed_tld(label: str) -> bool:
+    """Say whether the list knows this lower-case ASCII label as a top-level domain."""
+    return label in _rules()
 
 
 @cache
@@ -62,9 +66,7 @@ def _suffix_size(labels: list[str]) -> int:
     """Count the labels of the public suffix, leaving at least one for the key."""
     node = _rules()
     size = 1
-    depth = 0
-    for label in reversed(labels):
-        depth += 1
+    for depth, label in enumerate(reversed(labels), 1):
         if "*" in node:
             if "!" + label in node:
                 return depth - 1

@@ -1,0 +1,171 @@
+"""A table's separator, header and columns, worked out from its first lines."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from webcensus.names.columns import Column, choose_column, is_reversed, likely_name, title_strength
+from webcensus.names.entries import ListFault
+from webcensus.names.rows import Row, Separator, is_comment, split_rows
+
+_HEADER_ROWS = 50
+_is_number = re.compile(r"\s*[-+]?\d[\d.,]*\s*").fullmatch
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to read a table. Columns count from 0, and `header_line` is 0 where there is no header."""
+
+    separator: Separator
+    header_line: int
+    header: list[str]
+    width: int
+    column: int
+    kept: tuple[int, ...]
+    reversed: bool
+
+
+class _Reading(NamedTuple):
+    """The first lines as one separator splits them."""
+
+    separator: Separator
+    rows: list[Row]
+    names: list[dict[int, str]]
+    """For each row, the names in it by column."""
+    score: int
+    regular_rows: int
+
+
+def find_layout(head: Sequence[str], column: str | None, keep: Sequence[str]) -> Layout:
+    """Work out the layout of the table that starts with these lines."""
+    reading = _best_reading(head)
+    asked = [title for title in (column, *keep) if title is not None and not title.strip().isdecimal()]
+    header_line, header = _find_header(reading, asked) or _commented_header(head, reading, asked) or (0, [])
+    body = [index for index, (line, _) in enumerate(reading.rows) if line > header_line]
+    widths = Counter(len(reading.rows[index][1]) for index in body)
+    titles = [title.strip() for title in header]
+    titles += [""] * (max(widths, default=1) - len(titles))
+
+    def sample(at: int) -> Column:
+        return Column(at, titles[at], [reading.names[index].get(at) for index in body])
+
+    if column is None:
+        filled = {at for names in reading.names for at in names}
+        chosen = choose_column(
+            [sample(at) for at, title in enumerate(titles) if at in filled or title or not at]
+        )
+    else:
+        chosen = sample(_locate(column, titles))
+    return Layout(
+        separator=reading.separator,
+        header_line=header_line,
+        header=header,
+        width=len(header) or max(widths, key=widths.__getitem__, default=1),
+        column=chosen.index,
+        kept=tuple(_locate(wanted, titles) for wanted in keep),
+        reversed=is_reversed(chosen),
+    )
+
+
+def _best_reading(head: Sequence[str]) -> _Reading:
+    """Take the separator that brings out the most names."""
+    text = "\n".join(head)
+    # Tabs and spaces may be mixed, and NONE is in every text.
+    readings = [_read(head, each) for each in Separator if each.value in text.replace("\t", "\t ")]
+    top = max(reading.score for reading in readings)
+    if not top:
+        split = (each for each in readings if each.regular_rows * 2 > len(each.rows))
+        return next(split, readings[-1])
+    # A URL's path hides any separator, and spaces stand in for tabs, so several can come close.
+    close = [reading for reading in readings if reading.score >= 0.8 * top]
+    delimited = [each for each in close if each.separator not in (Separator.SPACES, Separator.NONE)]
+    return max(delimited, key=lambda reading: reading.regular_rows, default=close[0])
+
+
+def _read(head: Sequence[str], separator: Separator) -> _Reading:
+    rows = [row for row in split_rows(head, separator) if any(map(str.strip, row[1]))]
+    names = [{at: name for at, cell in enumerate(cells) if (name := likely_name(cell))} for _, cells in rows]
+    alone = sum(len(cells) == 1 and bool(found) for (_, cells), found in zip(rows, names, strict=True))
+    split = Counter(at for (_, cells), found in zip(rows, names, strict=True) if cells[1:] for at in found)
+    score = max(split.values(), default=0)
+    if separator is Separator.NONE:
+        score = alone
+    elif score <= alone:
+        # A slip in a plain list, such as `example.co m`, must not be read as a row of cells.
+        score = 0
+    widths = Counter(len(cells) for _, cells in rows if cells[1:])
+    return _Reading(separator, rows, names, score, max(widths.values(), default=0))
+
+
+def _find_header(reading: _Reading, asked: Sequence[str]) -> Row | None:
+    """Pick the header among the titles, notes and units that may stand above the data."""
+    counts = Counter(at for names in reading.names for at in names)
+    most = max(counts.values(), default=0)
+    name_columns = [at for at, count in counts.items() if count * 10 >= most]
+    candidates: list[tuple[tuple[int, int, int], Row]] = []
+    names_above = 0
+    for row, names in zip(reading.rows[:_HEADER_ROWS], reading.names, strict=False):
+        cells = row[1]
+        hits = _count_asked(cells, asked)
+        titles = [cells[at] for at in name_columns if at < len(cells)] if most else cells
+        strength = max(map(title_strength, titles), default=0)
+        filled = sum(bool(cell.strip()) for cell in cells)
+        wordy = filled > 1 and not any(map(_is_number, cells))
+        has_name = any(at in names for at in name_columns)
+        if names_above:
+            # An export's notes may name a host ("Source,example.org"), so a plain header still counts.
+            fits = not has_name and wordy and bool(hits or strength == 2)
+        elif has_name:
+            fits = hits > 0 and any("." in title for title in asked)
+        else:
+            undotted = any(title.strip() and not re.search(r"\w\.\w", title) for title in titles)
+            fits = bool(hits or strength) or (wordy and undotted)
+        if fits:
+            candidates.append(((hits, strength, filled), row))
+        names_above += has_name
+        if names_above > 2:
+            break
+    return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
+
+
+def _commented_header(head: Sequence[str], reading: _Reading, asked: Sequence[str]) -> Row | None:
+    """Find a header written as a comment, such as Common Crawl's `#harmonicc_pos ... #host_rev`."""
+    if not reading.rows:
+        return None
+    first_line, first_cells = reading.rows[0]
+    for line in range(first_line - 1, 0, -1):
+        if not is_comment(head[line - 1], reading.separator):
+            continue
+        bare = re.sub(r"(?<!\S)# ?", "", head[line - 1])
+        for _, cells in split_rows([bare], reading.separator):
+            titled = _count_asked(cells, asked) or any(title_strength(cell) == 2 for cell in cells)
+            if titled and len(cells) == len(first_cells):
+                return line, cells
+    return None
+
+
+def _count_asked(cells: Sequence[str], asked: Sequence[str]) -> int:
+    return len({*map(_fold, cells)} & {*map(_fold, asked)})
+
+
+def _fold(title: str) -> str:
+    return " ".join(title.strip().removeprefix("#").casefold().split())
+
+
+def _locate(wanted: str, titles: Sequence[str]) -> int:
+    """Turn a title or a number from 1 into a column's index."""
+    if wanted.strip().isdecimal() and 1 <= int(wanted) <= len(titles):
+        return int(wanted) - 1
+    matches = [at for at, title in enumerate(titles) if title and _fold(title) == _fold(wanted)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        numbers = " or ".join(str(at + 1) for at in matches)
+        raise ListFault(f"has {len(matches)} columns called {wanted!r}; give the number, {numbers}")
+    by_number = f"a number from 1 to {len(titles)}"
+    if not any(titles):
+        raise ListFault(f"has no column {wanted!r} and no header; give {by_number}")
+    listed = ", ".join(repr(title[:40]) for title in titles[:30] if title)
+    raise ListFault(f"has no column {wanted!r}; give one of {listed}, or {by_number}")

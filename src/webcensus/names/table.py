@@ -1,0 +1,42 @@
+"""The names of a table whose layout is known. A plain list is a table of one column."""
+
+from collections.abc import Iterable, Iterator
+
+from webcensus.names.clean import InvalidName, clean_name
+from webcensus.names.columns import likely_name, reverse_labels
+from webcensus.names.entries import Entry, Invalid, ListFault, invalid
+from webcensus.names.layout import Layout
+from webcensus.names.rows import Separator, split_rows
+
+
+def read_table(lines: Iterable[str], layout: Layout) -> Iterator[Entry | Invalid]:
+    """Yield one record for each row of data."""
+    column, header_line = layout.column, layout.header_line
+    for line, cells in split_rows(lines, layout.separator):
+        cell = cells[column] if column < len(cells) else ""
+        if line <= header_line:
+            if line < header_line and likely_name(cell):
+                yield invalid(line, cell, "above the header")
+            continue
+        try:
+            name = clean_name(reverse_labels(cell) if layout.reversed else cell)
+        except InvalidName as error:
+            # Files joined end to end repeat their header.
+            if cells != layout.header and any(map(str.strip, cells)):
+                yield invalid(line, cell.strip() or layout.separator.value.join(cells), error.reason)
+        else:
+            yield Entry(name, _kept_cells(line, cells, layout) if layout.kept else ())
+
+
+def _kept_cells(line: int, cells: list[str], layout: Layout) -> tuple[str | None, ...]:
+    if layout.separator is Separator.SPACES and len(cells) != layout.width:
+        raise ListFault(
+            f"line {line} has {len(cells)} words for {layout.width} columns, so the cells to keep cannot be "
+            "told apart; separate the columns with tabs or commas"
+        )
+    kept = [cells[at].strip() if at < len(cells) else "" for at in layout.kept]
+    try:
+        "".join(kept).encode()
+    except UnicodeEncodeError:
+        raise ListFault(f"line {line} has a cell to keep that is not UTF-8; save the file as UTF-8") from None
+    return tuple([cell or None for cell in kept])
