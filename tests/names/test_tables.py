@@ -32,6 +32,7 @@ SHAPES = {
     "evident title": "Parent domain,Hostname\nc.test,a.test\nd.test,b.test\n",
     "reversed": "#pos\t#host_rev\n1\ttest.a\n2\ttest.b\n",
     "NS as a cell": "domain\tprovince\tcity\na.test\tNS\tHalifax\nb.test\tON\tOttawa\n",
+    "IN NS in a cell": "a.test,Made in NS since 1900\nb.test,B\n",
     "Latin-1 in another column": b"domain,city\na.test,K\xf6ln\nb.test,Bonn\n",
 }
 

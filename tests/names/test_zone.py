@@ -58,6 +58,11 @@ def test_apex_and_glue_are_no_entries(read, text):
     assert read(text) == ["a.co.test"]
 
 
+def test_an_unknown_type_still_passes_its_owner_on(read):
+    text = "$ORIGIN test.\nglue A 192.0.2.1\na NOVEL x\n  NS glue\n"
+    assert read(text) == [(3, "not a DNS record"), "a.test"]
+
+
 def test_bad_lines_are_reported(read):
     text = "$ORIGIN test.\n_a NS x\n_a NS y\na.b\\.c NS x\nb NS x\n  c NS x\nd 300 IN NS"
     assert read(text) == [

@@ -38,16 +38,18 @@ def is_zone(head: Sequence[str]) -> bool:
     """Say whether a file that starts with these lines is a zone, or a part of one."""
     lines = [line for line in head if line.strip() and not line.lstrip().startswith((";", "#"))]
     types = []
+    has_class = False
     for line in lines:
         words = line.upper().split()
         if words[0] in _DIRECTIVES:
             return True
-        kind = _record_type(words if line[0].isspace() else words[1:])
-        if kind in ("SOA", "NS") and "IN" in words[: words.index(kind)]:
-            return True
+        kind = None if "," in words[0] else _record_type(words if line[0].isspace() else words[1:])
+        has_class |= kind in ("SOA", "NS") and "IN" in words[:4]
         types.append(kind)
-    # Without a class, only numbers tell a zone from a table that has NS in one of its cells.
-    return ("SOA" in types or "NS" in types) and types.count(None) * 2 < len(types)
+    # A table may have NS in a cell, and a signed zone may be mostly the continued lines of keys.
+    least_share = 0.05 if has_class else 0.5
+    records = len(types) - types.count(None)
+    return ("SOA" in types or "NS" in types) and records > least_share * len(types)
 
 
 def read_zone(lines: Iterable[str]) -> Iterator[Entry | Invalid]:
@@ -87,7 +89,7 @@ def _records(lines: Iterable[str]) -> Iterator[_Record]:
             origin = _obey(line, words, origin)
             continue
         kind = _record_type(words if indented else words[1:])
-        if kind and not indented:
+        if not indented:
             # An omitted owner is the last one as it stood, even after a new $ORIGIN.
             owner, owner_origin = words[0], origin
         if kind is None:
