@@ -9,7 +9,7 @@ from webcensus.lab import DnsFault, Lab, World
 def test_addresses_cnames_and_wildcards():
     world = World()
     world.add("a.test", ["127.1.0.2", "127.1.0.1", "2001:db8::1"])
-    world.add("www.a.test", cname="a.test")
+    world.add("WWW.a.test.", cname="A.test.")
     world.add("*.a.test", "127.1.0.3")
     world.add("dangling.test", cname="gone.test")
     world.add("ping.test", cname="pong.test")

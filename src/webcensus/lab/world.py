@@ -105,7 +105,8 @@ class World:
             raise ValueError(f"{name} has no fault to recover from: give one with fault=")
         if listed and site is None:
             site = Site()
-        self.hosts[name.lower()] = Host(listed, site, cname, fault, recovers_after, truncated)
+        target = cname and cname.lower().rstrip(".")
+        self.hosts[name.lower().rstrip(".")] = Host(listed, site, target, fault, recovers_after, truncated)
 
     def set_ports(self, address: str, *, http: Port = Port.OPEN, https: Port = Port.OPEN) -> None:
         self.ports[address] = Ports(http, https)
