@@ -1,0 +1,1 @@
+"""Measurements of webcensus. They are no part of the installed package."""

@@ -1,0 +1,106 @@
+"""How each contender is run, and how its results are checked against what was served."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from scrapy import Selector
+
+from benchmarks import scrapy_survey
+from benchmarks.sites import Site
+from webcensus.page.read import read_page
+
+
+class IncompleteRun(Exception):
+    """A contender did not get every page, so its time means nothing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    names: Path
+    scheme: str
+    dns_port: int
+    http_port: int
+    https_port: int
+    ca_file: Path
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    host: str
+    status: int | None
+    server: str | None
+    structure: str | None
+
+
+class Contender(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def command(self, job: Job, out: Path) -> list[str]: ...
+
+    def results(self, out: Path) -> list[Result]: ...
+
+    def structure(self, page: bytes) -> str:
+        """The hash that this contender's parser gives for the whole page."""
+
+
+@dataclass(frozen=True, slots=True)
+class Webcensus:
+    workers: int
+    name: str = "webcensus"
+
+    def command(self, job: Job, out: Path) -> list[str]:
+        return [
+            *(sys.executable, "-m", "webcensus", "run", str(job.names), "--out", str(out)),
+            *("--method", "census", "--robots", "crawl", "--scheme", job.scheme),
+            *("--resolver", f"127.0.0.1:{job.dns_port}", "--within", "127.0.0.0/8"),
+            *("--http-port", str(job.http_port), "--https-port", str(job.https_port)),
+            *("--ca-file", str(job.ca_file), "--per-ip-rate", "1000"),
+            *("--contact", "benchmark@example.test", "--workers", str(self.workers)),
+        ]
+
+    def results(self, out: Path) -> list[Result]:
+        sql = "SELECT host, status, server, structure FROM hosts"
+        command = [sys.executable, "-m", "webcensus", "query", str(out), sql, "--format", "json"]
+        return [Result(**row) for row in json.loads(subprocess.check_output(command, timeout=120))]
+
+    def structure(self, page: bytes) -> str:
+        return read_page(
+            page, "http://a.test/", headers={"Content-Type": "text/html; charset=utf-8"}
+        ).structure
+
+
+@dataclass(frozen=True, slots=True)
+class Scrapy:
+    name: str = "Scrapy"
+
+    def command(self, job: Job, out: Path) -> list[str]:
+        port = job.https_port if job.scheme == "https" else job.http_port
+        return [
+            *(sys.executable, scrapy_survey.__file__, str(job.names), "--out", str(out)),
+            *("--scheme", job.scheme, "--port", str(port), "--dns-port", str(job.dns_port)),
+        ]
+
+    def results(self, out: Path) -> list[Result]:
+        return [Result(**json.loads(line)) for line in out.read_text().splitlines()]
+
+    def structure(self, page: bytes) -> str:
+        return scrapy_survey.structure(Selector(text=page.decode(), type="html"))
+
+
+def check(contender: Contender, out: Path, sites: Sequence[Site]) -> None:
+    """Raise unless every site has a 200, nginx's banner and the hash of its own page."""
+    hashes = {page: contender.structure(page) for page in {site.page for site in sites} if page}
+    got = {
+        result.host: result.structure
+        for result in contender.results(out)
+        if result.status == 200 and (result.server or "").startswith("nginx/")
+    }
+    missed = [site.name for site in sites if site.page and got.get(site.name) != hashes[site.page]]
+    if missed:
+        raise IncompleteRun(f"{contender.name} missed {len(missed)} of {len(sites)} pages, first {missed[0]}")
