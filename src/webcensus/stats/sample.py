@@ -80,31 +80,52 @@ def sample_sql(source: str, *, method: Method, seed: str, cap: int) -> str:
     larger cap only adds names. The first family is kept even where it alone passes the cap. A census ignores
     the cap.
     """
-    priority = u_sql(seed, "active", "family")
-    over_cap = "false" if method == Method.CENSUS else f"names > {cap:d}"
+    priority = priority_sql(seed)
+    thinned = thinned_sql("addresses", method=method, cap=cap)
     return f"""
         WITH address_families AS (
             SELECT ip, family, count(*) AS names FROM {source} GROUP BY ip, family
         ), addresses AS (
             SELECT ip, sum(names)::BIGINT AS names, count(*) AS families FROM address_families GROUP BY ip
-        ), thinned AS (
-            -- budget * families / names, rounded half up in whole numbers
-            SELECT ip, greatest(2, (2 * ({budget_sql("names", method=method, cap=cap)}) * families + names)
-                                   // (2 * names)) AS wanted
-            FROM addresses
-            WHERE wanted < families OR {over_cap}
-        ), ranked AS (
-            SELECT ip, wanted, priority, row_number() OVER so_far AS place, sum(names) OVER so_far AS visits
-            FROM (SELECT *, {priority} AS priority FROM address_families JOIN thinned USING (ip))
-            WINDOW so_far AS (PARTITION BY ip ORDER BY priority ROWS UNBOUNDED PRECEDING)
-        ), cuts AS (
-            SELECT ip, count(*) AS kept, max(priority) AS last_priority
-            FROM ranked
-            WHERE place = 1 OR (place <= wanted AND visits <= {cap:d})
-            GROUP BY ip
-        )
+        ), candidates AS (
+            SELECT ip, wanted, names, {priority} AS priority FROM address_families JOIN ({thinned}) USING (ip)
+        ), cuts AS ({cuts_sql("candidates", cap=cap)})
         SELECT host, ip, priority, priority <= coalesce(last_priority, 1) AS sampled,
                families, coalesce(kept, families) AS sampled_families
         FROM (SELECT host, ip, {priority} AS priority FROM {source})
         JOIN (SELECT ip, families, kept, last_priority FROM addresses LEFT JOIN cuts USING (ip)) USING (ip)
+    """
+
+
+def priority_sql(seed: str) -> str:
+    """The expression that orders an address's families, from the column `family`."""
+    return u_sql(seed, "active", "family")
+
+
+def thinned_sql(addresses: str, *, method: Method, cap: int) -> str:
+    """Those of `addresses` (`ip`, `names`, `families`) to be sampled, and how many families are `wanted`."""
+    over_cap = "false" if method == Method.CENSUS else f"names > {cap:d}"
+    visits = budget_sql("names", method=method, cap=cap)
+    # visits * families / names, rounded half up without leaving whole numbers.
+    return f"""
+        SELECT ip, greatest(2, (2 * ({visits}) * families + names) // (2 * names)) AS wanted
+        FROM {addresses}
+        WHERE wanted < families OR {over_cap}
+    """
+
+
+def cuts_sql(families: str, *, cap: int) -> str:
+    """Where each address's sample ends: the number of families `kept`, and the `last_priority` among them.
+
+    `families` has a row a family, with its `ip`, `names` and `priority`, and its address's `wanted`.
+    """
+    return f"""
+        SELECT ip, count(*) AS kept, max(priority) AS last_priority
+        FROM (
+            SELECT ip, wanted, priority, row_number() OVER so_far AS place, sum(names) OVER so_far AS visits
+            FROM {families}
+            WINDOW so_far AS (PARTITION BY ip ORDER BY priority ROWS UNBOUNDED PRECEDING)
+        )
+        WHERE place = 1 OR (place <= wanted AND visits <= {cap:d})
+        GROUP BY ip
     """

@@ -1,0 +1,153 @@
+"""How close the active-site estimate comes on simulated zones, and how often its bounds hold the truth.
+
+Run it as `python -m benchmarks.accuracy`. It opens no connection.
+"""
+
+import argparse
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import duckdb
+
+from benchmarks.zones import ZONES, Zone
+from webcensus.stats.distinct import bearers_sql
+from webcensus.stats.estimate import Estimate, fitting_scale
+from webcensus.stats.sample import Method, cuts_sql, families_sql, priority_sql, thinned_sql
+from webcensus.stats.tally import Measure, Tally, tally
+
+METHODS = (Method.DEFAULT, Method.NETCRAFT_2000)
+CAP = 999
+ACTIVE = Measure.ACTIVE_SITES
+
+
+@dataclass(frozen=True)
+class Run:
+    active_sites: Estimate
+    visits: int
+
+
+class Simulation:
+    """Surveys one zone again and again, by the steps of `sample_sql` and the product's estimators.
+
+    What no seed changes is done once: the families, the budgets, and the addresses visited in full.
+    """
+
+    def __init__(self, zone: Zone) -> None:
+        self._names = len(zone.hosts)
+        self.db = duckdb.connect(config={"threads": 1})
+        self.db.register("zone", zone.table())
+        plans = " UNION ALL ".join(
+            f"SELECT '{method}' AS method, * FROM ({thinned_sql('addresses', method=method, cap=CAP)})"
+            for method in METHODS
+        )
+        self.db.execute(f"""
+            CREATE TABLE names AS {families_sql("zone")};
+            CREATE TABLE addresses AS
+                SELECT ip, count(*) AS names, count(DISTINCT family) AS families FROM names GROUP BY ip;
+            CREATE TABLE plans AS {plans};
+            CREATE TABLE crowded AS
+                SELECT ip, families, max(wanted) AS most FROM plans JOIN addresses USING (ip) GROUP BY ALL;
+            -- Ranking families that lie eight standard deviations past the cut would only cost time.
+            CREATE TABLE crowded_families AS
+                SELECT ip, family, families, (most + 8 * sqrt(most)) / families AS horizon, count(*) AS names
+                FROM names JOIN crowded USING (ip) GROUP BY ALL;
+            CREATE TABLE crowded_names AS FROM names SEMI JOIN crowded USING (ip);
+        """)
+        self._in_full = self._visit("""
+            SELECT *, 0.5 AS priority, 1 AS families, 1 AS sampled_families
+            FROM names ANTI JOIN crowded USING (ip)
+        """)
+
+    def survey(self, seed: str) -> dict[Method, Run]:
+        self.db.execute(f"""
+            CREATE OR REPLACE TABLE candidates AS
+            WITH hashed AS MATERIALIZED (SELECT *, {priority_sql(seed)} AS priority FROM crowded_families)
+            FROM hashed WHERE priority < horizon;
+            CREATE OR REPLACE TABLE candidate_names AS
+            SELECT crowded_names.*, priority, families FROM crowded_names JOIN candidates USING (ip, family);
+        """)
+        return {method: self._survey_by(method) for method in METHODS}
+
+    def _survey_by(self, method: Method) -> Run:
+        planned = f"(FROM candidates JOIN (FROM plans WHERE method = '{method}') USING (ip))"
+        whole, visits = self._visit(f"""
+            SELECT candidate_names.*, coalesce(kept, families) AS sampled_families
+            FROM candidate_names LEFT JOIN ({cuts_sql(planned, cap=CAP)}) USING (ip)
+            WHERE priority <= coalesce(last_priority, 1)
+        """)
+        in_full, visits_in_full = self._in_full
+        whole.bands[ACTIVE] += in_full.bands[ACTIVE]
+        whole.untold[ACTIVE] += in_full.untold[ACTIVE]
+        scale = fitting_scale(whole.bands[ACTIVE], self._names)
+        return Run(whole.estimate(ACTIVE, limit=self._names, scale=scale), visits + visits_in_full)
+
+    def _visit(self, drawn: str) -> tuple[Tally, int]:
+        """The tally of the `drawn` names, and their number. Only the columns of active sites are filled."""
+        [(visits,)] = self.db.execute(f"""
+            CREATE OR REPLACE TABLE hosts AS
+            WITH seen AS (SELECT *, CASE WHEN NOT refuses THEN page END AS structure FROM ({drawn}))
+            SELECT seen.*, bearers.families AS structure_families
+            FROM seen LEFT JOIN ({bearers_sql("seen", "structure")}) AS bearers USING (host)
+        """).fetchall()
+        hosts = """(
+            SELECT *, true AS visited, true AS site, refuses AS could_not_tell, host AS domain,
+                   false AS heads_domain, families / sampled_families AS weight, NULL::INT AS content_families
+            FROM hosts
+        )"""
+        return tally(self.db, hosts)[0], visits
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Errors and bounds are shares of the truth."""
+
+    visits: float
+    bias: float
+    worst_error: float
+    coverage: float
+    floor: float
+    ceiling: float
+
+    @classmethod
+    def of(cls, runs: Sequence[Run], truth: int) -> "Accuracy":
+        figures = [run.active_sites for run in runs]
+        errors = [figure["estimate"] / truth - 1 for figure in figures]
+        return cls(
+            visits=statistics.fmean(run.visits for run in runs),
+            bias=statistics.fmean(errors),
+            worst_error=max(errors, key=abs),
+            coverage=statistics.fmean(figure["low"] <= truth <= figure["high"] for figure in figures),
+            floor=statistics.fmean(figure["low"] / truth - 1 for figure in figures),
+            ceiling=statistics.fmean(figure["high"] / truth - 1 for figure in figures),
+        )
+
+
+def measure(zone: Zone, runs: int) -> dict[Method, Accuracy]:
+    simulation, truth = Simulation(zone), zone.active_sites()
+    surveys = [simulation.survey(f"run-{number}") for number in range(runs)]
+    return {method: Accuracy.of([survey[method] for survey in surveys], truth) for method in METHODS}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--names", type=int, default=1_000_000, help="names in each zone")
+    parser.add_argument("--runs", type=int, default=200, help="seeds for each zone")
+    options = parser.parse_args()
+    print("| zone | truth | method | visits | bias | worst error | coverage | mean floor | mean ceiling |")
+    print("|---|--:|---|--:|--:|--:|--:|--:|--:|")
+    for build in ZONES:
+        zone = build(options.names)
+        for method, found in measure(zone, options.runs).items():
+            print(
+                f"| {build.__name__} | {zone.active_sites():,} | {method} | {found.visits:,.0f} "
+                f"| {found.bias:+.2%} | {found.worst_error:+.2%} | {found.coverage:.1%} "
+                f"| {found.floor:+.1%} | {found.ceiling:+.1%} |",
+                flush=True,
+            )
+    print(f"\n{options.runs} runs a zone of {options.names:,} names, {time.process_time():.0f} CPU-seconds")
+
+
+if __name__ == "__main__":
+    main()
