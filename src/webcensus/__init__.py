@@ -1,1 +1,45 @@
-"""An open web survey engine."""
+"""An open web survey engine. What is exported here is the public API; the modules below it are not."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from webcensus.errors import InputError, RunError, WebcensusError
+from webcensus.version import __version__
+
+if TYPE_CHECKING:
+    from webcensus.api import Survey, import_archives, open_survey, run
+    from webcensus.identify.software import Software, read_server
+    from webcensus.page.read import Page, read_page
+
+__all__ = [
+    "InputError",
+    "Page",
+    "RunError",
+    "Software",
+    "Survey",
+    "WebcensusError",
+    "__version__",
+    "import_archives",
+    "open_survey",
+    "read_page",
+    "read_server",
+    "run",
+]
+
+_HOMES = {
+    "Page": "page.read",
+    "read_page": "page.read",
+    "Software": "identify.software",
+    "read_server": "identify.software",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that workers and `--help` do not load what they do not need."""
+    if name not in __all__:
+        raise AttributeError(f"module 'webcensus' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"webcensus.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -121,7 +121,7 @@ RESPONSES = [
     ("Server: Caddy|Server: gunicorn", "Caddy", "Caddy", "Gunicorn", "unknown"),
     ("Server: nginx|Server: nginx", "nginx", None, None, "unknown"),
     ("Server: Acme|X-Powered-By: Express", "Acme", None, None, "unknown"),
-    ("X-Powered-By: ASP.NET", "Microsoft", None, None, "Windows"),
+    ("X-Powered-By: ASP.NET", "(none)", None, None, "Windows"),
     ("X-Powered-By: PHP/8.3", "(none)", None, None, "unknown"),
     ("X-Amz-Cf-Pop: FRA56", "(none)", "CloudFront", None, "unknown"),
 ]
@@ -151,7 +151,7 @@ def test_only_headers_with_steady_values_are_read_by_value():
 
 def test_evidence_names_the_source_of_each_answer():
     assert read_software(response("X-Powered-By: Express")).evidence == (
-        "no banner, vendor from x-powered-by: Express"
+        "no banner, product from x-powered-by: Express"
     )
     assert read_software(response("Server: Apache/2.4 (Debian)|X-Varnish: 3")).evidence == (
         "banner names Apache/2.4; front from x-varnish; os from Debian in the banner"

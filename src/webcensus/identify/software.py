@@ -57,7 +57,7 @@ class _HeaderRule:
     header: str
     value: re.Pattern[str] | None
     rule: _Rule
-    decides_vendor: bool
+    names_product: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +81,7 @@ class _Clue:
 
     rule: _Rule
     evidence: str
-    decides_vendor: bool = False
+    names_product: bool = False
 
 
 def _rows(name: str) -> Iterator[dict[str, str]]:
@@ -243,11 +243,12 @@ def _is_module(token: Product) -> bool:
 
 
 def _without_banner(clues: Sequence[_Clue]) -> tuple[Software, _Rule | None]:
-    clue = next((clue for clue in clues if clue.decides_vendor), None)
+    clue = next((clue for clue in clues if clue.names_product), None)
     if clue is None:
         return Software(NO_BANNER, NO_BANNER, evidence="no banner"), None
-    evidence = f"no banner, vendor from {clue.evidence}"
-    return Software(clue.rule.vendor, clue.rule.product, known=True, evidence=evidence), clue.rule
+    # Vendors' shares count banners alone, so that they can be set beside those of other surveys.
+    evidence = f"no banner, product from {clue.evidence}"
+    return Software(NO_BANNER, clue.rule.product, known=True, evidence=evidence), clue.rule
 
 
 def _banner_clues(banners: Iterable[Banner]) -> Iterator[_Clue]:
@@ -262,9 +263,9 @@ def _header_clues(values: Mapping[str, Sequence[str]]) -> Iterator[_Clue]:
         if row.header not in values:
             continue
         if row.value is None:
-            yield _Clue(row.rule, row.header, row.decides_vendor)
+            yield _Clue(row.rule, row.header, row.names_product)
         elif found := next(filter(None, (row.value.search(clean(v)) for v in values[row.header])), None):
-            yield _Clue(row.rule, f"{row.header}: {found[0]}", row.decides_vendor)
+            yield _Clue(row.rule, f"{row.header}: {found[0]}", row.names_product)
 
 
 def _with_layers(software: Software, rule: _Rule | None, clues: Sequence[_Clue]) -> Software:

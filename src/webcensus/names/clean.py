@@ -88,3 +88,12 @@ def _fault(name: str) -> str:
     if labels[-1].isdigit():
         return "numeric last label"
     return "hyphen at the edge of a label"
+
+
+def clean_suffix(text: str) -> str:
+    """Like `clean_name`, for a name that stands for all under it: `gov.uk`, `.uk`, `*.uk` or `uk`."""
+    bare = text.strip().removeprefix("*").removeprefix(".")
+    try:
+        return clean_name(bare)
+    except InvalidName:
+        return clean_name(f"x.{bare}").removeprefix("x.")

@@ -12,6 +12,9 @@ from enum import StrEnum
 LARGEST_FAMILY = 12
 # Netcraft's rule visits an address in full up to this many names.
 SMALL_ADDRESS = 100
+DEFAULT_CAP = 999
+# One fixed seed, so that each month draws nearly the same families.
+DEFAULT_SEED = "webcensus"
 
 
 class Method(StrEnum):

@@ -1,0 +1,5 @@
+"""`python -m webcensus`."""
+
+from webcensus.cli.main import main
+
+main()

@@ -1,0 +1,132 @@
+"""The Python API. `webcensus` exports all of it."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+import duckdb
+import pyarrow as pa
+
+from webcensus.errors import InputError, RunError
+from webcensus.names.clean import InvalidName, clean_suffix
+from webcensus.report.summary import Summary, summarise
+from webcensus.store.database import read_only, scalar
+from webcensus.store.folder import Folder
+from webcensus.store.manifest import Stage
+from webcensus.store.tables import HOSTS
+from webcensus.survey.progress import Progress, unwatched
+from webcensus.survey.settings import (
+    ImportKeywords,
+    PathLike,
+    Paths,
+    RunKeywords,
+    Texts,
+    given,
+    several,
+    stored_options,
+)
+
+if TYPE_CHECKING:
+    from webcensus.survey.sampling import Plan
+
+
+class Survey:
+    """A survey folder, finished or not. Each call reads what is committed at that time."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Folder.open(Path(path)).path
+
+    def __repr__(self) -> str:
+        return f"Survey({str(self.path)!r})"
+
+    def summary(self, domain: str | None = None, *, by: Texts = ()) -> Summary:
+        """The figures, as `summary --json` prints them: for the whole list, or for the names under a suffix.
+
+        `by` adds a breakdown for each column of `hosts` that it names.
+        """
+        try:
+            suffix = None if domain is None else clean_suffix(domain)
+        except InvalidName:
+            raise InputError(f"--domain takes a suffix such as gov.uk, not {domain!r}") from None
+        with self._connect() as (folder, db):
+            manifest, invalid = folder.manifest, scalar(db, "SELECT count(*) FROM invalid")
+            complete = manifest.is_done(Stage.VISIT)
+            return summarise(
+                db, date=manifest.date, complete=complete, invalid=invalid, domain=suffix, by=several(by)
+            )
+
+    def query(self, sql: str) -> pa.Table:
+        """The result of one SELECT over `hosts` and the other views. It can read no file but the survey's."""
+        with self.query_batches(sql) as batches:
+            return batches.read_all()
+
+    @contextlib.contextmanager
+    def query_batches(self, sql: str) -> Iterator[pa.RecordBatchReader]:
+        """Like `query`, for a result that may not fit in memory."""
+        with self._connect() as (folder, db), read_only(db, folder.path, sql) as batches:
+            yield batches
+
+    def plan(self) -> "Plan":
+        """What the run's visits take at the least. For a folder that `run(..., dry_run=True)` left."""
+        from webcensus.survey.sampling import plan
+
+        folder = Folder.open(self.path)
+        if folder.manifest.command != "run" or not folder.manifest.is_done(Stage.SAMPLE):
+            raise InputError(f"{self.path} has no plan: make one with run --dry-run")
+        with folder.connect() as db:
+            return plan(db, stored_options(folder.manifest))
+
+    @contextlib.contextmanager
+    def _connect(self) -> Iterator[tuple[Folder, duckdb.DuckDBPyConnection]]:
+        folder = Folder.open(self.path)
+        if not folder.manifest.is_done(Stage.NAMES):
+            raise InputError(f"{self.path} has no names yet: run the same command again, or wait for it")
+        with folder.connect() as db:
+            if not folder.manifest.is_done(Stage.DERIVE):
+                from webcensus.survey.derive import hosts_sql
+
+                db.execute(f"CREATE TABLE {HOSTS} AS {hosts_sql(db, folder.manifest.kept_columns)}")
+            yield folder, db
+
+
+def open_survey(path: PathLike) -> Survey:
+    """Open the folder that a run or an import wrote."""
+    return Survey(path)
+
+
+def run(
+    lists: Paths, out: PathLike, *, progress: Progress = unwatched, **options: Unpack[RunKeywords]
+) -> Survey:
+    """Survey the names of the host lists into the folder `out`, or resume the survey that is there.
+
+    The options are the flags of `webcensus run`, with underscores. Raises InputError for bad input and
+    RunError for a run that could not finish.
+    """
+    from webcensus.survey.run import run_survey
+
+    with _disk_faults_reported(out):
+        run_survey(several(lists), Path(out), given(options, RunKeywords.__optional_keys__), progress)
+    return Survey(out)
+
+
+def import_archives(
+    archives: Paths, out: PathLike, *, progress: Progress = unwatched, **options: Unpack[ImportKeywords]
+) -> Survey:
+    """Make a survey in the folder `out` from WARC files. No network."""
+    from webcensus.survey.importing import import_survey
+
+    with _disk_faults_reported(out):
+        import_survey(
+            several(archives), Path(out), given(options, ImportKeywords.__optional_keys__), progress
+        )
+    return Survey(out)
+
+
+@contextlib.contextmanager
+def _disk_faults_reported(out: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, duckdb.IOException) as error:
+        cause = str(error).partition("\n")[0]
+        raise RunError(f"cannot go on in {out} ({cause}): mend that, and the same command resumes") from error

@@ -1,0 +1,97 @@
+"""The commands that start the lab."""
+
+import contextlib
+import json
+import shlex
+import signal
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from rich.console import Console
+from typer import Option
+
+import webcensus
+from webcensus.cli.status import progress_shown
+from webcensus.cli.truth import print_beside_truth
+from webcensus.errors import InputError
+from webcensus.stats.sample import Method
+
+_LAB_RATE = 2000  # requests a second to one address: the lab does not mind
+
+Names = Annotated[
+    int, Option(metavar="N", min=100, max=1_000_000, help="About how many names the lab's list has.")
+]
+Seed = Annotated[str, Option(metavar="TEXT", help="Another seed builds another web.")]
+Port = Annotated[int, Option(metavar="PORT", min=0, max=65535, help="0 takes a free one.")]
+
+
+def demo(
+    out: Annotated[Path | None, Option(metavar="DIR", help="Keep the survey in this folder.")] = None,
+    names: Names = 20_000,
+    seed: Seed = "lab",
+    method: Annotated[Method, Option(help="A census must equal the truth.")] = Method.DEFAULT,
+) -> None:
+    """Survey a simulated web on this machine, and print each estimate beside the truth."""
+    from webcensus.lab import LabProcess, build_world
+
+    with tempfile.TemporaryDirectory(prefix="webcensus-") as scratch:
+        with progress_shown() as progress:
+            progress("Starting the lab", 0, None)
+            seeded = build_world(names, seed)
+            listed = _write_list(Path(scratch), seeded.names)
+            with LabProcess(seeded.world) as running:
+                options: dict[str, Any] = {"per_ip_rate": _LAB_RATE, "contact": "the demo", **running.options}
+                survey = webcensus.run(
+                    listed, out or Path(scratch, "survey"), progress=progress, method=method, **options
+                )
+        print_beside_truth(survey.summary(), seeded.truth, Console())
+    if out:
+        print(f"\nThe survey is in {out}. Try: webcensus summary {shlex.quote(str(out))}")
+
+
+def lab(
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR", help="Where to write the list and the options.", show_default="a temporary folder"
+        ),
+    ] = None,
+    names: Names = 20_000,
+    seed: Seed = "lab",
+    dns_port: Port = 0,
+    http_port: Port = 0,
+    https_port: Port = 0,
+) -> None:
+    """Run the simulated web until stopped, and print the command that surveys it."""
+    from webcensus.lab import LabProcess, build_world
+
+    seeded = build_world(names, seed)
+    with (
+        tempfile.TemporaryDirectory(prefix="webcensus-") as scratch,
+        LabProcess(seeded.world, dns_port=dns_port, http_port=http_port, https_port=https_port) as running,
+        contextlib.suppress(KeyboardInterrupt),
+    ):
+        folder = out or Path(scratch)
+        options = {**running.options, "per_ip_rate": _LAB_RATE, "contact": "the lab"}
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            listed, config = _write_list(folder, seeded.names), folder / "lab.toml"
+            config.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in options.items()))
+        except OSError as error:
+            raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+        command = shlex.join(
+            ["webcensus", "run", str(listed), "--config", str(config), "--out", "lab-survey"]
+        )
+        print(
+            f"The lab serves {len(seeded.names):,} names until Ctrl-C. In another terminal:\n\n  {command}",
+            flush=True,
+        )
+        signal.pause()
+
+
+def _write_list(folder: Path, names: Sequence[str]) -> Path:
+    path = folder / "names.txt"
+    path.write_text("".join(f"{name}\n" for name in names))
+    return path

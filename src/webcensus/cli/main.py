@@ -1,0 +1,56 @@
+"""The `webcensus` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import logging
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from webcensus.cli import lab_commands, read_commands, survey_commands
+from webcensus.cli.status import Warnings, tell
+from webcensus.errors import InputError, WebcensusError
+from webcensus.version import __version__
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+app.command("run")(survey_commands.run)
+app.command("import")(survey_commands.import_archives)
+app.command("names")(survey_commands.names)
+app.command("summary")(read_commands.summary)
+app.command("query")(read_commands.query)
+app.command("demo")(lab_commands.demo)
+app.command("lab")(lab_commands.lab)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"webcensus {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _webcensus(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", is_eager=True, callback=_print_version)
+    ] = False,
+) -> None:
+    """Survey a list of host names: how many are real sites, and what they run, with bounds.
+
+    Try `webcensus demo`, which needs no network.
+    """
+
+
+def main() -> None:
+    # Our arrays are small, and a pool of BLAS threads in each process would only cost start-up time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logging.getLogger("webcensus").addHandler(Warnings())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # commit and stop, as on Ctrl-C
+    try:
+        app(prog_name="webcensus")
+    except WebcensusError as error:
+        tell("error", str(error))
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,38 @@
+"""What `run --dry-run` prints."""
+
+import math
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from webcensus.cli.sheet import Sheet, number
+
+if TYPE_CHECKING:
+    from webcensus.survey.sampling import Plan
+
+
+def print_plan(plan: "Plan", console: Console) -> None:
+    page = Sheet(console)
+    page.say(f"Names: {plan.names:,}. Resolved: {plan.resolved:,}. Addresses: {plan.addresses:,}.")
+    if plan.largest:
+        page.table(
+            ["Largest addresses", "Names", "Families", "Visits", "Least time"],
+            [
+                [row.ip, *map(number, (row.names, row.families, row.visits)), _duration(row.seconds)]
+                for row in plan.largest
+            ],
+        )
+    page.gap()
+    page.say(f"Visits: {plan.visits:,}. Requests: at least {plan.requests:,}.", "bold")
+    page.say(f"Least time that politeness allows: {_duration(plan.seconds)}.", "bold")
+    page.say(
+        "Redirects, frames and slow servers add to both. No HTTP was sent: leave out --dry-run to go on."
+    )
+
+
+def _duration(seconds: float) -> str:
+    hours, rest = divmod(math.ceil(seconds), 3600)
+    minutes, rest = divmod(rest, 60)
+    return (
+        f"{hours} h {minutes:02} min" if hours else f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
+    )

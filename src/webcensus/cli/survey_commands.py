@@ -1,0 +1,113 @@
+"""The commands that read lists and archives."""
+
+import contextlib
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from rich.console import Console
+from typer import Argument, Option
+
+import webcensus
+from webcensus.cli.figures import print_summary
+from webcensus.cli.options import WorkersOption, with_network_options
+from webcensus.cli.plan import print_plan
+from webcensus.cli.status import progress_shown, tell
+from webcensus.errors import RunError
+from webcensus.stats.sample import DEFAULT_CAP, DEFAULT_SEED, Method
+
+_INVALID_SHOWN = 10
+
+Lists = Annotated[
+    list[str],
+    Argument(
+        metavar="LIST...",
+        help="Host lists: text, CSV, TSV or DNS zones, compressed or not; - is standard input.",
+    ),
+]
+Out = Annotated[Path, Option(metavar="DIR", help="The survey's folder.")]
+Column = Annotated[str | None, Option(metavar="NAME-OR-NUMBER", help="The column that holds the names.")]
+
+
+@with_network_options
+def run(
+    lists: Lists,
+    out: Out,
+    method: Annotated[Method, Option(help="How many names of a crowded address to visit.")] = Method.DEFAULT,
+    seed: Annotated[
+        str, Option(metavar="TEXT", help="Keep it the same, and months are comparable.")
+    ] = DEFAULT_SEED,
+    max_per_address: Annotated[
+        int, Option(metavar="N", help="Most names to visit on one address.")
+    ] = DEFAULT_CAP,
+    column: Column = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column of the list to break figures down by; repeatable."),
+    ] = None,
+    date: Annotated[
+        str | None, Option(metavar="YYYY-MM-DD", help="The survey's date.", show_default="today")
+    ] = None,
+    warc: Annotated[bool, Option("--warc", help="Keep the responses, in DIR/responses.warc.gz.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Resolve and sample, print the plan, and send no HTTP.")
+    ] = False,
+    **network: Any,
+) -> None:
+    """Survey the names of host lists. The same command again resumes it."""
+    network.pop("config", None)
+    options: dict[str, Any] = {
+        "method": method,
+        "seed": seed,
+        "max_per_address": max_per_address,
+        "column": column,
+        "keep": keep,
+    }
+    options |= {"date": date, "warc": warc, "dry_run": dry_run}
+    with _resumable(), progress_shown() as progress:
+        survey = webcensus.run(lists, out, progress=progress, **(network | options))
+    if dry_run:
+        print_plan(survey.plan(), Console())
+    else:
+        print_summary(survey.summary(), Console())
+
+
+def import_archives(
+    archives: Annotated[list[str], Argument(metavar="WARC...", help="WARC files, compressed or not.")],
+    out: Out,
+    date: Annotated[
+        str | None,
+        Option(metavar="YYYY-MM-DD", help="The survey's date.", show_default="that of the last response"),
+    ] = None,
+    workers: WorkersOption = None,
+) -> None:
+    """Make a survey from web archives. No network."""
+    options: dict[str, Any] = {"date": date, "workers": workers}
+    with _resumable(), progress_shown() as progress:
+        survey = webcensus.import_archives(archives, out, progress=progress, **options)
+    print_summary(survey.summary(), Console())
+
+
+def names(lists: Lists, column: Column = None) -> None:
+    """Print the clean, distinct names of host lists, sorted. No network."""
+    from webcensus.store.database import open_database, scalar, stream
+    from webcensus.survey.listing import read_lists
+
+    with tempfile.TemporaryDirectory(prefix="webcensus-") as scratch, open_database(Path(scratch)) as db:
+        with progress_shown() as progress:
+            read_lists(db, Path(scratch), lists, column=column, progress=progress)
+        sys.stdout.writelines(f"{host}\n" for host in stream(db, "SELECT host FROM listed ORDER BY host"))
+        for file, line, text, reason in db.execute(f"FROM unusable LIMIT {_INVALID_SHOWN}").fetchall():
+            tell("invalid", f"{file}, line {line}: {reason}: {text}")
+        if invalid := scalar(db, "SELECT count(*) FROM unusable"):
+            tell("warning", f"invalid lines left out: {invalid:,}")
+
+
+@contextlib.contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise RunError("stopped: the work so far is kept, and the same command resumes it") from None

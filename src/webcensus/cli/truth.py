@@ -1,0 +1,53 @@
+"""What `demo` prints: each estimate beside the lab's truth."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from webcensus.cli.sheet import Sheet, between, number
+
+if TYPE_CHECKING:
+    from webcensus.lab import Truth
+    from webcensus.report.summary import Row, Summary
+    from webcensus.stats.estimate import Estimate
+
+_COLUMNS = ("Truth", "Estimate", "Error", "Bounds", "Within")
+
+
+def print_beside_truth(summary: "Summary", truth: "Truth", console: Console) -> None:
+    page = Sheet(console)
+    page.say("A survey of the lab, a simulated web on this machine", "bold")
+    page.say(
+        f"Names: {summary['names']:,}. Addresses: {summary['addresses']:,}. Visited: {summary['visited']:,}."
+    )
+    page.table(
+        ["", *_COLUMNS],
+        [
+            _line("Sites", truth.sites, summary["sites"]),
+            _line("Domains", truth.domains, summary["domains"]),
+            _line("Active sites", truth.active_sites, summary["active_sites"]),
+        ],
+    )
+    page.table(["Sites by vendor", *_COLUMNS], _lines(truth.sites_by_vendor, summary["by"]["vendor"]))
+    page.table(["Sites by category", *_COLUMNS], _lines(truth.sites_by_category, summary["by"]["category"]))
+
+
+def _lines(truths: Mapping[str, int], rows: Sequence["Row"]) -> list[list[str]]:
+    found = {row["key"]: row["sites"] for row in rows}
+    return [_line(key, truths.get(key, 0), found.get(key)) for key in {**truths, **found}]
+
+
+def _line(label: str, true: int, figure: "Estimate | None") -> list[str]:
+    if figure is None:
+        return [label, number(true), "not seen", "", "", "no"]
+    error = f"{figure['estimate'] / true - 1:+.1%}" if true else ""
+    within = "yes" if figure["low"] - 1e-6 <= true <= figure["high"] + 1e-6 else "no"
+    return [
+        label,
+        number(true),
+        number(figure["estimate"]),
+        error,
+        between(figure["low"], figure["high"]),
+        within,
+    ]

@@ -1,0 +1,131 @@
+"""The polite client: every request passes the guard, waits its turn and heeds 429 and 503."""
+
+import asyncio
+import contextlib
+import resource
+import time
+from collections.abc import AsyncIterator
+from email.utils import parsedate_to_datetime
+
+import pycurl
+
+from webcensus.net.dns import Resolver
+from webcensus.net.guard import Guard
+from webcensus.net.http import Connection
+from webcensus.net.messages import Origin, Reply, Request
+from webcensus.net.options import NetworkOptions
+from webcensus.net.pacer import MAX_PAUSE, Address, Pacer
+from webcensus.outcomes import Outcome
+
+BUSY_TRIES = 3  # of one request that is answered 429 or 503
+_SPARE_DESCRIPTORS = 100
+_IDLE_LIMIT = 2.0  # seconds for which a stranger's connection is kept open unused
+
+
+def connections_possible(wanted: int) -> int:
+    """Raise this process's descriptor limit for `wanted` connections, of two each, and say how many fit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    needed = 2 * wanted + _SPARE_DESCRIPTORS
+    allowed = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+    if soft != resource.RLIM_INFINITY and soft < allowed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    return max(1, (allowed - _SPARE_DESCRIPTORS) // 2)
+
+
+class Client:
+    """One process's share of the network. Make it with `open_client`."""
+
+    def __init__(self, options: NetworkOptions, multi: pycurl.AsyncCurlMulti) -> None:
+        self.options = options
+        self.guard = Guard(options)
+        self.resolver = Resolver(options.resolver, self.guard)
+        self.pacer = Pacer(options.per_ip_rate, connections_possible(options.concurrency))
+        self.idle: list[Connection] = []
+        self._multi = multi
+
+    def forbids(self, request: Request) -> Outcome | None:
+        return self.guard.against_name(Origin.of(request.url).host) or self.guard.against_address(request.ip)
+
+    def connection(self) -> Connection:
+        return self.idle.pop() if self.idle else Connection(self._multi, self.options, self.guard)
+
+
+@contextlib.asynccontextmanager
+async def open_client(options: NetworkOptions) -> AsyncIterator[Client]:
+    async with pycurl.AsyncCurlMulti() as multi:
+        client = Client(options, multi)
+        try:
+            yield client
+        finally:
+            client.resolver.close()
+            for connection in client.idle:
+                connection.close()
+
+
+class Line:
+    """A run of requests that holds one connection at a time. End it with `hang_up`."""
+
+    def __init__(self, client: Client) -> None:
+        self.sent: list[tuple[Request, Reply]] = []
+        self._client = client
+        self._peer: tuple[Origin, str, bool] | None = None
+        self._address: Address | None = None
+        self._connection: Connection | None = None
+
+    async def get(self, request: Request, *, keep_open: bool = False, delay: float = 0.0) -> Reply:
+        """`keep_open` says that the same origin is likely to be asked next; `delay` is its Crawl-delay."""
+        if refusal := self._client.forbids(request):
+            return Reply(refusal)
+        origin = Origin.of(request.url)
+        if delay > _IDLE_LIMIT or self._peer != (origin, request.ip, request.verify):
+            self.hang_up()
+        if delay:
+            await asyncio.sleep(delay)
+        reply, again = await self._once(request, origin, keep_open)
+        for _ in range(BUSY_TRIES - 1):
+            if not again:
+                break
+            later, again = await self._once(request, origin, keep_open)
+            reply = later if later.answered else reply
+        return reply
+
+    async def _once(self, request: Request, origin: Origin, keep_open: bool) -> tuple[Reply, bool]:
+        """The reply, and whether the server asked us to come again soon."""
+        pacer = self._client.pacer
+        address = self._address = self._address or await pacer.claim(request.ip)
+        self._peer = (origin, request.ip, request.verify)
+        if failure := address.hopeless(origin.port):
+            self.hang_up()
+            return Reply(failure), False
+        await pacer.turn(address, has_slot=self._connection is not None)
+        self._connection = self._connection or self._client.connection()
+        reply = await self._connection.get(request, keep_open=keep_open, on_send=address.mark)
+        self.sent.append((request, reply))
+        address.learn(origin.port, reply.failure)
+        status = reply.status
+        busy = status in (429, 503)
+        wait = _retry_after(reply) if busy else 0.0
+        if busy:
+            # One site's "back in an hour" is about that site; a 429 is about us.
+            address.slow_down(wait if status == 429 or wait <= MAX_PAUSE else 0.0)
+        elif reply.answered:
+            address.recover()
+        if busy or not (keep_open and reply.complete):
+            self.hang_up()
+        return reply, busy and wait <= MAX_PAUSE
+
+    def hang_up(self) -> None:
+        if self._connection is not None:
+            self._connection.hang_up()
+            self._client.idle.append(self._connection)
+        if self._address is not None:
+            self._client.pacer.release(self._address, slot=self._connection is not None)
+        self._peer = self._address = self._connection = None
+
+
+def _retry_after(reply: Reply) -> float:
+    value = reply.header("retry-after") or ""
+    try:
+        return float(value) if value.isdecimal() else parsedate_to_datetime(value).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0.0

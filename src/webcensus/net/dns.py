@@ -1,0 +1,162 @@
+"""Look-ups on c-ares, driven by the event loop itself: a thread would cost a hand-over for each answer."""
+
+import asyncio
+import secrets
+from time import monotonic
+from typing import Any, NamedTuple
+
+import pycares
+from pycares import errno as ares
+
+from webcensus.errors import RunError
+from webcensus.net.addresses import in_order
+from webcensus.net.guard import Guard
+from webcensus.net.messages import Answer
+from webcensus.outcomes import Outcome
+
+MAX_CNAMES = 16
+OUTAGE_LIMIT = 90.0  # seconds that we wait for a resolver that has answered before
+FIRST_CONTACT_LIMIT = 8.0  # and for one that never has
+_TICK = 0.1
+
+_FAILURES = {
+    ares.ARES_ENOTFOUND: Outcome.NXDOMAIN,
+    ares.ARES_EBADNAME: Outcome.NXDOMAIN,  # a redirect to a name that DNS cannot hold
+    ares.ARES_ENODATA: Outcome.NO_ADDRESS,
+    ares.ARES_ESERVFAIL: Outcome.DNS_SERVFAIL,
+    ares.ARES_ETIMEOUT: Outcome.DNS_TIMEOUT,
+    ares.ARES_ECONNREFUSED: Outcome.DNS_TIMEOUT,
+}
+
+
+class _Records(NamedTuple):
+    failure: Outcome | None
+    addresses: list[str]
+    cnames: list[str]
+
+
+class Resolver:
+    """Use one for a shard and close it: c-ares caches every answer, with no limit on their number."""
+
+    def __init__(self, servers: tuple[str, ...], guard: Guard) -> None:
+        self._guard = guard
+        self._servers = ", ".join(servers) or "the system's"
+        self._loop = asyncio.get_running_loop()
+        self._sockets: set[int] = set()
+        self._channel = pycares.Channel(
+            # NOCHECKRESP reports SERVFAIL and does not ask again at once, which would add to the load.
+            flags=pycares.ARES_FLAG_EDNS | pycares.ARES_FLAG_NOCHECKRESP | pycares.ARES_FLAG_STAYOPEN,
+            servers=servers,
+            rotate=True,
+            timeout=1.0,
+            tries=3,
+            socket_receive_buffer_size=2**21,
+            sock_state_cb=self._watch,
+        )
+        self._heard_at: float | None = None
+        self._checking = asyncio.Lock()
+        self._outages = 0
+        self._timer = self._loop.call_later(_TICK, self._tick)
+
+    def close(self) -> None:
+        self._timer.cancel()
+        for fd in list(self._sockets):
+            self._watch(fd, False, False)
+        self._channel.close()
+
+    async def look_up(self, host: str) -> Answer:
+        if self._guard.against_name(host):
+            return Answer(Outcome.EXCLUDED)
+        v4 = await self._ask(host, pycares.QUERY_TYPE_A)
+        if v4.failure not in (None, Outcome.NO_ADDRESS):
+            return await self._explain(host, v4.failure)
+        v6 = await self._ask(host, pycares.QUERY_TYPE_AAAA)
+        cnames = tuple(v4.cnames or v6.cnames)
+        if any(map(self._guard.against_name, cnames)):
+            return Answer(Outcome.EXCLUDED, (), cnames)
+        if v4.addresses or v6.addresses:
+            return Answer(Outcome.OK, in_order(v4.addresses + v6.addresses), cnames)
+        if len({host, *cnames}) <= len(cnames):
+            return Answer(Outcome.CNAME_LOOP, (), cnames)
+        return Answer(v6.failure or Outcome.NO_ADDRESS, (), cnames)
+
+    async def _explain(self, host: str, failure: Outcome) -> Answer:
+        """Resolvers report a dangling CNAME as NXDOMAIN and a loop as SERVFAIL: walk the chain to tell."""
+        chain = [host]
+        while failure in (Outcome.NXDOMAIN, Outcome.DNS_SERVFAIL) and len(chain) <= MAX_CNAMES:
+            targets = (await self._ask(chain[-1], pycares.QUERY_TYPE_CNAME)).cnames
+            if not targets:
+                break
+            if targets[0] in chain:
+                failure = Outcome.CNAME_LOOP
+            chain.append(targets[0])
+        if failure is Outcome.NXDOMAIN and len(chain) > 1:
+            failure = Outcome.DANGLING_CNAME
+        return Answer(failure, (), tuple(chain[1:]))
+
+    async def _ask(self, host: str, kind: int) -> _Records:
+        """One query, asked again if it was lost because the resolver was away."""
+        while True:
+            outages = self._outages
+            records = await self._query(host, kind)
+            if records.failure is not Outcome.DNS_TIMEOUT:
+                return records
+            await self._wait_for_resolver()
+            if outages == self._outages:
+                return records
+
+    async def _wait_for_resolver(self) -> None:
+        async with self._checking:
+            began = monotonic()
+            if self._heard_at is not None and began - self._heard_at < 1:
+                return
+            limit = FIRST_CONTACT_LIMIT if self._heard_at is None else OUTAGE_LIMIT
+            # Any answer will do. The label is random so that c-ares's cache cannot give it.
+            while (await self._query(f"{secrets.token_hex(8)}.invalid", pycares.QUERY_TYPE_A)).failure is (
+                Outcome.DNS_TIMEOUT
+            ):
+                if monotonic() - began > limit:
+                    raise RunError(
+                        f"the resolver ({self._servers}) does not answer: mend it or name another with "
+                        "--resolver, then run the same command again"
+                    )
+                self._outages += 1
+                await asyncio.sleep(0.5)
+
+    def _query(self, host: str, kind: int) -> "asyncio.Future[_Records]":
+        future: asyncio.Future[_Records] = self._loop.create_future()
+
+        def done(result: Any, error: int | None) -> None:
+            if future.done() or error == ares.ARES_ECANCELLED:
+                return
+            records = _Records(_FAILURES.get(error, Outcome.DNS_ERROR) if error else None, [], [])
+            for record in result.answer if result else ():
+                if record.type == pycares.QUERY_TYPE_CNAME:
+                    records.cnames.append(record.data.cname.lower())
+                elif record.type == kind:
+                    records.addresses.append(record.data.addr)
+            if records.failure is not Outcome.DNS_TIMEOUT:
+                self._heard_at = monotonic()
+            future.set_result(records)
+
+        try:
+            self._channel.query(host, kind, callback=done)
+        except pycares.AresError as error:
+            done(None, error.args[0])
+        return future
+
+    def _watch(self, fd: int, readable: bool, writable: bool) -> None:
+        if fd in self._sockets:
+            self._sockets.remove(fd)
+            self._loop.remove_reader(fd)
+            self._loop.remove_writer(fd)
+        if readable:
+            self._sockets.add(fd)
+            self._loop.add_reader(fd, self._channel.process_read_fd, fd)
+        if writable:
+            self._sockets.add(fd)
+            self._loop.add_writer(fd, self._channel.process_write_fd, fd)
+
+    def _tick(self) -> None:
+        self._channel.process_fd(pycares.ARES_SOCKET_BAD, pycares.ARES_SOCKET_BAD)  # runs its time-outs
+        self._timer = self._loop.call_later(_TICK, self._tick)

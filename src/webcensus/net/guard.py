@@ -1,0 +1,75 @@
+"""Which names and addresses may be contacted. Pure: the HTTP client asks it at every socket."""
+
+import ipaddress
+from collections.abc import Iterable
+
+from webcensus.net.addresses import pack
+from webcensus.net.options import NetworkOptions
+from webcensus.outcomes import Outcome
+
+
+class Ranges:
+    """A set of CIDR ranges, searched with one look-up for each distinct prefix length."""
+
+    def __init__(self, cidrs: Iterable[str]) -> None:
+        self._prefixes: dict[int, dict[int, set[int]]] = {4: {}, 16: {}}
+        for cidr in cidrs:
+            network = ipaddress.ip_network(cidr, strict=False)
+            first = pack(str(network.network_address))
+            spare_bits = network.max_prefixlen - network.prefixlen
+            self._prefixes[len(first)].setdefault(spare_bits, set()).add(int.from_bytes(first) >> spare_bits)
+
+    def __contains__(self, packed: bytes) -> bool:
+        number = int.from_bytes(packed)
+        return any(number >> spare in prefixes for spare, prefixes in self._prefixes[len(packed)].items())
+
+
+# `ipaddress.is_global` differs between Python's patch releases and accepts multicast.
+_UNICAST = Ranges(["0.0.0.0/0", "2000::/3"])
+_SPECIAL = Ranges(
+    [
+        "0.0.0.0/8",  # this network; Linux dials 0.0.0.0 as loopback
+        "10.0.0.0/8",
+        "100.64.0.0/10",  # carrier-grade NAT
+        "127.0.0.0/8",
+        "169.254.0.0/16",  # link-local, where clouds keep their metadata
+        "172.16.0.0/12",
+        "192.0.0.0/24",  # protocol assignments
+        "192.0.2.0/24",
+        "192.88.99.0/24",  # 6to4 relays
+        "192.168.0.0/16",
+        "198.18.0.0/15",  # benchmarking
+        "198.51.100.0/24",
+        "203.0.113.0/24",
+        "224.0.0.0/3",  # multicast, reserved and broadcast
+        "2001::/23",  # protocol assignments, with Teredo, which wraps any IPv4 address
+        "2001:db8::/32",
+        "2002::/16",  # 6to4, which wraps any IPv4 address
+        "3fff::/20",
+    ]
+)
+
+
+class Guard:
+    """Each method gives the reason not to make contact, or None."""
+
+    def __init__(self, options: NetworkOptions) -> None:
+        self._within = Ranges(options.within) if options.within else None
+        self._ranges = Ranges(options.excluded_ranges)
+        self._names = frozenset(options.excluded_names)
+
+    def against_address(self, ip: str) -> Outcome | None:
+        packed = pack(ip)
+        if packed in self._ranges:
+            return Outcome.EXCLUDED
+        if self._within is not None:
+            return None if packed in self._within else Outcome.OUT_OF_RANGE
+        return None if packed in _UNICAST and packed not in _SPECIAL else Outcome.PRIVATE_ADDRESS
+
+    def against_name(self, host: str) -> Outcome | None:
+        """An excluded name takes all names under it along."""
+        while host and self._names:
+            if host in self._names:
+                return Outcome.EXCLUDED
+            host = host.partition(".")[2]
+        return None

@@ -1,0 +1,104 @@
+"""What is asked of the network and what comes back, as plain records."""
+
+import re
+from enum import StrEnum
+from typing import NamedTuple
+
+from webcensus.outcomes import Outcome
+
+MAX_BODY = 3 * 2**20  # after inflation
+
+_STATUS_LINE = re.compile(rb"^HTTP/[\d.]+[ \t]+(\d{3})", re.MULTILINE | re.IGNORECASE)
+_FOLD = re.compile(r"\r?\n[ \t]+")
+_ORIGIN = re.compile(r"(https?)://(\[[^\]]*\]|[^/:?]*)(?::(\d+))?")
+
+
+class Answer(NamedTuple):
+    """What DNS said of a host. The first address is its home."""
+
+    outcome: Outcome
+    addresses: tuple[str, ...] = ()
+    cnames: tuple[str, ...] = ()
+
+
+class Origin(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+
+    @classmethod
+    def of(cls, url: str) -> "Origin":
+        """The origin of an http(s) URL that is already normalised."""
+        match = _ORIGIN.match(url)
+        if match is None:
+            raise ValueError(f"not an http(s) URL: {url}")
+        scheme, host, port = match.groups()
+        return cls(scheme, host.rstrip("."), int(port) if port else 443 if scheme == "https" else 80)
+
+    def url(self, path: str = "/") -> str:
+        usual = self.port == (443 if self.scheme == "https" else 80)
+        return f"{self.scheme}://{self.host}{'' if usual else f':{self.port}'}{path}"
+
+
+def path_of(url: str) -> str:
+    """The path and query of a normalised URL."""
+    return url[url.index("/", len("https://")) :]
+
+
+class Purpose(StrEnum):
+    ROBOTS = "robots"
+    PAGE = "page"
+    FRAME = "frame"
+
+
+class Request(NamedTuple):
+    url: str
+    ip: str
+    verify: bool = True
+    purpose: Purpose = Purpose.PAGE
+    cookie: str = ""
+
+
+class Reply(NamedTuple):
+    """A response, a failure, or both where a response broke off."""
+
+    failure: Outcome | None = None
+    head: bytes | None = None  # the status line and headers as sent; empty in HTTP/0.9
+    body: bytes = b""
+    complete: bool = True
+    detail: str | None = None  # why a certificate is not valid
+    time: float = 0.0  # when it was asked for, in Unix time; 0 if we never dialled
+    seconds: float = 0.0
+
+    @property
+    def answered(self) -> bool:
+        return self.head is not None
+
+    @property
+    def status(self) -> int | None:
+        match = _STATUS_LINE.match(self.head or b"")
+        return int(match[1]) if match else None
+
+    @property
+    def headers(self) -> list[tuple[str, str]]:
+        """All headers in order, unfolded, with their names in lower case."""
+        text = _FOLD.sub(" ", (self.head or b"").decode("utf-8", "replace"))
+        fields = (line.partition(":") for line in text.split("\n")[1:])
+        return [(name.strip().lower(), value.strip()) for name, colon, value in fields if colon]
+
+    @property
+    def location(self) -> str | None:
+        """Where the response redirects a browser, as written."""
+        return (self.header("location") or None) if self.status in (301, 302, 303, 307, 308) else None
+
+    def header(self, name: str) -> str | None:
+        return next((value for key, value in self.headers if key == name), None)
+
+
+def last_head(received: bytes) -> bytes | None:
+    """The head of the final response, without the 1xx responses before it or the trailers after it."""
+    starts = [match.start() for match in _STATUS_LINE.finditer(received)]
+    if not starts:
+        return None
+    head = received[starts[-1] :]
+    return head.partition(b"\n\r\n")[0].partition(b"\n\n")[0].rstrip(b"\r\n")

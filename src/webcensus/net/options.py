@@ -1,0 +1,107 @@
+"""The settings of every command that uses the network."""
+
+import ipaddress
+import math
+import socket
+import ssl
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Self
+
+from webcensus.errors import InputError
+from webcensus.net.addresses import pack, parse_address
+from webcensus.version import __version__
+
+ROBOTS_NAME = "webcensus"
+
+
+class Scheme(StrEnum):
+    AUTO = "auto"
+    HTTP = "http"
+    HTTPS = "https"
+
+
+class RobotsMode(StrEnum):
+    ALWAYS = "always"
+    CRAWL = "crawl"
+
+
+@dataclass(frozen=True, slots=True)
+class NetworkOptions:
+    """Plain values only, checked once, so that they can go to any worker and into a manifest."""
+
+    resolver: tuple[str, ...] = ()
+    within: tuple[str, ...] = ()
+    excluded_names: tuple[str, ...] = ()
+    excluded_ranges: tuple[str, ...] = ()
+    contact: str | None = None
+    per_ip_rate: float = 2.0
+    source_address: tuple[str, ...] = ()
+    robots: RobotsMode = RobotsMode.ALWAYS
+    scheme: Scheme = Scheme.AUTO
+    http_port: int = 80
+    https_port: int = 443
+    ca_file: str | None = None
+    timeout: float = 20.0
+    concurrency: int = 1000
+
+    @property
+    def user_agent(self) -> str:
+        return f"{ROBOTS_NAME}/{__version__}" + (f" (+{self.contact})" if self.contact else "")
+
+    def excluding(self, names: Iterable[str], ranges: Iterable[str]) -> Self:
+        return replace(
+            self,
+            excluded_names=tuple(sorted({*self.excluded_names, *names})),
+            excluded_ranges=tuple(sorted({*self.excluded_ranges, *ranges})),
+        )
+
+    def check(self) -> None:
+        """Raise InputError for the first value that cannot work on this machine."""
+        for flag, number in (
+            ("--per-ip-rate", self.per_ip_rate),
+            ("--timeout", self.timeout),
+            ("--concurrency", self.concurrency),
+        ):
+            if not (math.isfinite(number) and number > 0):
+                raise InputError(f"{flag} must be above 0, not {number}")
+        for flag, port in (("--http-port", self.http_port), ("--https-port", self.https_port)):
+            if not 0 < port < 65536:
+                raise InputError(f"{flag} must be from 1 to 65535, not {port}")
+        if self.contact and not (self.contact.isascii() and self.contact.isprintable()):
+            raise InputError("--contact goes into a header: write it in plain ASCII, on one line")
+        for resolver in self.resolver:
+            _check_resolver(resolver)
+        for cidr in self.within:
+            try:
+                ipaddress.ip_network(cidr, strict=False)
+            except ValueError:
+                raise InputError(f"--within takes a range such as 192.0.2.0/24, not {cidr!r}") from None
+        _check_sources(self.source_address)
+        if self.ca_file:
+            try:
+                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(self.ca_file)
+            except OSError:
+                raise InputError(
+                    f"--ca-file {self.ca_file} is not a readable file of PEM certificates"
+                ) from None
+
+
+def _check_resolver(resolver: str) -> None:
+    ip, _, port = resolver.rpartition(":")
+    with_port = port.isdecimal() and 0 < int(port) < 65536 and (":" not in ip or ip.startswith("["))
+    if not parse_address(ip if with_port else resolver):
+        raise InputError(f"--resolver takes IP, IP:PORT or [IPv6]:PORT, not {resolver!r}")
+
+
+def _check_sources(sources: tuple[str, ...]) -> None:
+    if len({":" in source for source in sources}) < len(sources):
+        raise InputError("--source-address takes one address for each IP version")
+    for source in sources:
+        try:
+            pack(source)  # bind would look a name up
+            with socket.socket(socket.AF_INET6 if ":" in source else socket.AF_INET) as trial:
+                trial.bind((source, 0))
+        except OSError:
+            raise InputError(f"--source-address {source} is not an address of this machine") from None

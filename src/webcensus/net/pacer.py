@@ -1,0 +1,147 @@
+"""Whose turn it is: the rate and the connections allowed to each address, and the rate to its block.
+
+A pacer sees one process. The limits hold over a whole survey because a block has one owner at a time.
+"""
+
+import asyncio
+import math
+from time import monotonic
+
+from webcensus.net.addresses import block_key
+from webcensus.outcomes import Outcome
+
+BLOCK_FACTOR = 25  # a /24 or /48 gets at most this many times the rate of one address
+MAX_PAUSE = 30.0  # seconds that a 429 or 503 can hold an address up
+MAX_STRIKES = 10  # 429s and 503s in a row, after which an address is left alone
+MAX_STALLS = 6  # time-outs in a row, after which a port is left alone
+_FORGET_AFTER = 10.0
+
+
+def connections_for(rate: float) -> int:
+    """Connections to one address: 2, or as many as a higher rate needs where an answer takes a second."""
+    return min(64, max(2, math.ceil(rate)))
+
+
+async def _sleep_until(moment: float) -> None:
+    # In a loop because uvloop's timers count in milliseconds and may fire early.
+    while (left := moment - monotonic()) > 0:
+        await asyncio.sleep(max(left, 0.001))
+
+
+class Block:
+    __slots__ = ("door", "due", "turn")
+
+    def __init__(self) -> None:
+        self.due = 0.0
+        self.door = asyncio.Lock()  # new connections queue here, so that open ones wait behind one at most
+        self.turn = asyncio.Lock()
+
+
+class Address:
+    """What we owe one address, and what we have learnt of its ports."""
+
+    __slots__ = ("_interval", "_ports", "_stalls", "_strikes", "block", "connections", "due", "turn", "users")
+
+    def __init__(self, rate: float, block: Block) -> None:
+        self.block = block
+        self.due = 0.0
+        self.users = 0
+        self.turn = asyncio.Lock()
+        self.connections = asyncio.Semaphore(connections_for(rate))
+        self._interval = 1 / rate
+        self._strikes = 0
+        self._ports: dict[int, Outcome | None] = {}  # None: it has accepted a connection
+        self._stalls: dict[int, int] = {}
+
+    def mark(self) -> None:
+        """Start the interval anew. Done again as the request leaves, or a slow handshake would bunch two."""
+        self.due = max(self.due, monotonic() + self._interval)
+
+    def hopeless(self, port: int) -> Outcome | None:
+        """The failure to assume without dialling, so that a dead port is waited for once, not once a name."""
+        return Outcome.THROTTLED if self._strikes >= MAX_STRIKES else self._ports.get(port)
+
+    def learn(self, port: int, failure: Outcome | None) -> None:
+        if failure is Outcome.CONNECT_TIMEOUT and port not in self._ports:
+            self._ports[port] = failure
+        elif failure in (Outcome.CONNECT_TIMEOUT, Outcome.TIMEOUT):
+            self._stalls[port] = self._stalls.get(port, 0) + 1
+            stalled = Outcome.ADDRESS_STALLED if self._stalls[port] >= MAX_STALLS else None
+            self._ports[port] = self._ports.get(port) or stalled
+        elif failure is None or failure.stage != "connect":
+            self._ports[port] = None
+            self._stalls.pop(port, None)
+
+    def slow_down(self, at_least: float) -> None:
+        """After a 429 or 503 the whole address waits, twice as long at each one in a row."""
+        pause = max(at_least, max(2 * self._interval, 0.1) * 2**self._strikes)
+        self.due = max(self.due, monotonic() + min(pause, MAX_PAUSE))
+        self._strikes = min(self._strikes + 1, MAX_STRIKES)
+
+    def recover(self) -> None:
+        self._strikes = 0
+
+
+class Pacer:
+    def __init__(self, rate: float, connections: int) -> None:
+        self._rate = rate
+        self._block_interval = 1 / (rate * BLOCK_FACTOR)
+        self._slots = asyncio.Semaphore(connections)
+        self._addresses: dict[str, Address] = {}
+        self._blocks: dict[bytes, Block] = {}
+        self._swept_at = monotonic()
+
+    async def room(self) -> None:
+        """Wait until a connection could be opened, after those that are waiting already."""
+        async with self._slots:
+            pass
+
+    async def claim(self, ip: str) -> Address:
+        """Take one of the address's connections, until `release`."""
+        address = self._addresses.get(ip)
+        if address is None:
+            self._sweep()
+            key = block_key(ip)
+            block = self._blocks.get(key) or self._blocks.setdefault(key, Block())
+            address = self._addresses[ip] = Address(self._rate, block)
+        address.users += 1
+        await address.connections.acquire()
+        return address
+
+    def release(self, address: Address, *, slot: bool) -> None:
+        address.users -= 1
+        address.connections.release()
+        if slot:
+            self._slots.release()
+
+    async def turn(self, address: Address, *, has_slot: bool) -> None:
+        """Wait until a request may start. The caller then holds a slot; waiting for an address takes none."""
+        async with address.turn:
+            await _sleep_until(address.due)
+            if not has_slot:
+                async with address.block.door:
+                    await self._slots.acquire()
+                    await self._pass(address.block)
+            else:
+                await self._pass(address.block)
+            while address.due > monotonic():  # put off while we queued
+                await _sleep_until(address.due)
+                await self._pass(address.block)
+            address.mark()
+
+    async def _pass(self, block: Block) -> None:
+        async with block.turn:
+            await _sleep_until(block.due)
+            block.due = monotonic() + self._block_interval
+
+    def _sweep(self) -> None:
+        """Forget the addresses that have long been owed nothing."""
+        now = monotonic()
+        if now - self._swept_at > _FORGET_AFTER:
+            self._swept_at = now
+            self._addresses = {
+                ip: kept
+                for ip, kept in self._addresses.items()
+                if kept.users or kept.due > now - _FORGET_AFTER
+            }
+            self._blocks = {block_key(ip): kept.block for ip, kept in self._addresses.items()}

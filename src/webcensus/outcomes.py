@@ -1,0 +1,74 @@
+"""What became of a name: the stage at which it ended, a stable reason, and whether that is a verdict."""
+
+from enum import StrEnum
+from typing import Self
+
+VERDICT, UNTOLD = False, True
+
+
+class Outcome(StrEnum):
+    """The values are stored in survey folders: add new ones, never respell one."""
+
+    stage: str
+    could_not_tell: bool
+    meaning: str
+
+    def __new__(cls, value: str, stage: str = "", could_not_tell: bool = False, meaning: str = "") -> Self:
+        member = str.__new__(cls, value)
+        member._value_ = value
+        member.stage, member.could_not_tell, member.meaning = stage, could_not_tell, meaning
+        return member
+
+    OK = "ok", "page", VERDICT, "the front page, or a redirect to another site, was read"
+    NOT_SAMPLED = "not_sampled", "sample", VERDICT, "others on its address stand for it"
+    PENDING = "pending", "run", UNTOLD, "the run has not come to it yet"
+
+    NXDOMAIN = "nxdomain", "dns", VERDICT, "the name does not exist"
+    NO_ADDRESS = "no_address", "dns", VERDICT, "the name exists and has no A or AAAA record"
+    DANGLING_CNAME = "dangling_cname", "dns", VERDICT, "its CNAME leads to a name that does not exist"
+    CNAME_LOOP = "cname_loop", "dns", VERDICT, "its CNAMEs lead in a circle"
+    DNS_SERVFAIL = "dns_servfail", "dns", UNTOLD, "the resolver answered SERVFAIL at every try"
+    DNS_TIMEOUT = "dns_timeout", "dns", UNTOLD, "the resolver did not answer for this name"
+    DNS_ERROR = "dns_error", "dns", UNTOLD, "the resolver refused the query, or its answer was unreadable"
+
+    EXCLUDED = "excluded", "guard", UNTOLD, "the name, its CNAME or its address is in `--exclude`"
+    OUT_OF_RANGE = "out_of_range", "guard", UNTOLD, "the address is outside `--within`"
+    PRIVATE_ADDRESS = "private_address", "guard", VERDICT, "the address is not on the public Internet"
+
+    REFUSED = "refused", "connect", VERDICT, "the connection was refused"
+    CONNECT_TIMEOUT = "connect_timeout", "connect", VERDICT, "no connection, again on a later try"
+    UNREACHABLE = "unreachable", "connect", VERDICT, "a router said that the address cannot be reached"
+    NO_ROUTE = "no_route", "connect", UNTOLD, "this machine has no route there, as with no IPv6"
+    LOCAL_FAULT = "local_fault", "connect", UNTOLD, "this machine ran out of descriptors, ports or memory"
+    ADDRESS_STALLED = "address_stalled", "connect", UNTOLD, "the address stopped answering for all its names"
+
+    TLS_FAILED = "tls_failed", "tls", VERDICT, "the TLS handshake failed"
+    BAD_CERTIFICATE = "bad_certificate", "tls", VERDICT, "the certificate is not valid for the name"
+
+    TIMEOUT = "timeout", "http", VERDICT, "connected, and no response came, again on a later try"
+    NO_RESPONSE = "no_response", "http", VERDICT, "the server closed the connection without a response"
+    NOT_HTTP = "not_http", "http", VERDICT, "what answered does not speak HTTP"
+    THROTTLED = "throttled", "http", UNTOLD, "429, or the address kept asking us to slow down"
+    TOO_SLOW = "too_slow", "http", UNTOLD, "the visit used up its time before the last redirect"
+
+    ROBOTS_DISALLOWED = "robots_disallowed", "robots", UNTOLD, "robots.txt forbids the front page"
+    ROBOTS_ERROR = "robots_error", "robots", VERDICT, "robots.txt answered 5xx, which forbids all pages"
+
+    REDIRECT_LOOP = "redirect_loop", "page", VERDICT, "its redirects go in a circle or past the cap"
+    BAD_REDIRECT = "bad_redirect", "page", VERDICT, "a redirect with no usable target"
+    NOT_ARCHIVED = "not_archived", "page", UNTOLD, "the archive does not hold its front page"
+
+
+RESOLVER_TROUBLE = frozenset({Outcome.DNS_SERVFAIL, Outcome.DNS_TIMEOUT, Outcome.DNS_ERROR})
+
+GUARDED = frozenset(outcome for outcome in Outcome if outcome.stage == "guard")
+
+# Failures that a later try may not meet again.
+PASSING = RESOLVER_TROUBLE | {
+    Outcome.CONNECT_TIMEOUT,
+    Outcome.UNREACHABLE,
+    Outcome.LOCAL_FAULT,
+    Outcome.ADDRESS_STALLED,
+    Outcome.TIMEOUT,
+    Outcome.NO_RESPONSE,
+}

@@ -1,0 +1,154 @@
+"""A survey's folder. Any number may read it; one process, which holds its lock, writes."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import duckdb
+
+from webcensus.errors import InputError
+from webcensus.store.database import literal, open_database, parquet
+from webcensus.store.manifest import Manifest, Stage
+from webcensus.store.tables import CAPTURES, HOSTS, OBSERVED, Table
+
+MANIFEST = "survey.json"
+_WORK = "work"
+
+
+class Folder:
+    def __init__(self, path: Path, manifest: Manifest) -> None:
+        self.path = path.absolute()
+        self.manifest = manifest
+        self.work = self.path / _WORK  # the writer's scratch space: nothing in it counts as done
+
+    @classmethod
+    def open(cls, path: Path) -> "Folder":
+        if not (path / MANIFEST).is_file():
+            raise InputError(
+                f"{path} is not a survey folder (no {MANIFEST}): give the --out of a run or import"
+            )
+        return cls(path, Manifest.read(path / MANIFEST))
+
+    @classmethod
+    @contextlib.contextmanager
+    def claim(cls, path: Path, fresh: Manifest) -> Iterator["Folder"]:
+        """Lock the folder for writing. It takes the manifest `fresh` unless work is committed in it."""
+        made = not path.exists()
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            lock = os.open(path, os.O_RDONLY)
+        except OSError as error:
+            raise InputError(f"cannot use {path} as the survey folder: {error.strerror}") from None
+        try:
+            folder = cls(path, _take(path, lock, fresh))
+            folder.save()
+            shutil.rmtree(folder.work, ignore_errors=True)
+            folder.work.mkdir()
+            try:
+                yield folder
+            except InputError:
+                if not folder.manifest.is_done(Stage.NAMES):  # bad input leaves nothing in the way of good
+                    shutil.rmtree(path if made else path / CAPTURES.name, ignore_errors=True)
+                raise
+            finally:
+                shutil.rmtree(folder.work, ignore_errors=True)
+        finally:
+            os.close(lock)
+
+    def save(self) -> None:
+        with self.writing(self.path / MANIFEST) as draft:
+            draft.write_text(self.manifest.to_json(), encoding="utf-8")
+
+    def finish(self, *stages: Stage) -> None:
+        self.manifest.stages.update(dict.fromkeys(stages, "done"))
+        self.save()
+
+    @contextlib.contextmanager
+    def writing(self, path: Path) -> Iterator[Path]:
+        """Give a draft to write, then make it `path`: whole or not at all, also after a power cut."""
+        draft = path.with_name(f".{path.name}.draft")
+        try:
+            yield draft
+            _sync(draft)
+            draft.replace(path)
+            _sync(path.parent)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def file(self, name: str) -> Path:
+        return self.path / f"{name}.parquet"
+
+    def files(self, table: Table) -> list[Path]:
+        if table.appended:
+            return sorted((self.path / table.name).glob("[0-9]*.parquet"))
+        return [path for path in [self.file(table.name)] if path.exists()]
+
+    def write(self, db: duckdb.DuckDBPyConnection, name: str, select: str) -> None:
+        """Replace a table with the result of a query."""
+        with self.writing(self.file(name)) as draft:
+            db.execute(f"COPY ({select}) TO {literal(draft)} (FORMAT parquet, COMPRESSION zstd)")
+
+    @contextlib.contextmanager
+    def connect(self, *, writer: bool = False) -> Iterator[duckdb.DuckDBPyConnection]:
+        """A database with a view of each table as it is committed now."""
+        with (
+            tempfile.TemporaryDirectory(prefix="webcensus-", dir=self.work if writer else None) as spill,
+            open_database(Path(spill)) as db,
+        ):
+            for table in OBSERVED:
+                self._add_view(db, table)
+            db.execute(
+                "CREATE VIEW requests AS SELECT host, unnest(requests, recursive := true) FROM visits_log"
+            )
+            if self.manifest.is_done(Stage.DERIVE):
+                db.execute(f"CREATE VIEW {HOSTS} AS FROM {parquet([self.file(HOSTS)])}")
+            yield db
+
+    def _add_view(self, db: duckdb.DuckDBPyConnection, table: Table) -> None:
+        stepped = "step" in table.schema.names
+        name = f"{table.name}_log" if stepped else table.name
+        if files := self.files(table):
+            db.execute(f"CREATE VIEW {name} AS FROM {parquet(files)}")
+        else:
+            db.from_arrow(table.schema.empty_table()).create(name)
+        if stepped:
+            db.execute(f"""
+                CREATE VIEW {table.name} AS
+                FROM {name} ANTI JOIN (SELECT host, step - 1 AS step FROM {name} AS later WHERE later.step > 1)
+                USING (host, step)
+            """)
+
+
+def _has_work(folder: Folder) -> bool:
+    return folder.manifest.is_done(Stage.NAMES) or bool(folder.files(CAPTURES))
+
+
+def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise InputError(
+            f"another webcensus is working in {path}: wait for it, or give another --out"
+        ) from None
+    if (path / MANIFEST).exists():
+        found = Manifest.read(path / MANIFEST)
+        return found if _has_work(Folder(path, found)) else fresh
+    ours = {_WORK, *(table.name for table in OBSERVED), HOSTS, "discovered", "report", "responses"}
+    for entry in path.iterdir():
+        if entry.name.partition(".")[0] in ours:
+            raise InputError(
+                f"{path} is no survey folder, and a survey would overwrite its {entry.name}: give another --out"
+            )
+    return fresh
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,70 @@
+"""survey.json: what a survey was made from, with which settings, and how far it has come."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, TypedDict
+
+from webcensus.errors import InputError
+
+FORMAT = 1
+
+
+class Stage(StrEnum):
+    NAMES = "names"
+    RESOLVE = "resolve"
+    SAMPLE = "sample"
+    VISIT = "visit"
+    DERIVE = "derive"
+
+
+class Input(TypedDict):
+    path: str
+    sha256: str | None  # None for a stream, which can be read only once
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+@dataclass(slots=True)
+class Manifest:
+    command: str  # "run" or "import"
+    date: str
+    format: int = FORMAT
+    started: str = field(default_factory=now)
+    finished: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    inputs: list[Input] = field(default_factory=list)
+    names_digest: str | None = None
+    kept_columns: list[str] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+    network: dict[str, Any] = field(default_factory=dict)
+    stages: dict[str, str] = field(default_factory=lambda: dict.fromkeys(Stage, "pending"))
+
+    def is_done(self, stage: Stage) -> bool:
+        return self.stages.get(stage) == "done"
+
+    def reopen(self, first: Stage) -> None:
+        """Mark a stage, and all after it, as still to do."""
+        stages = list(Stage)
+        self.stages.update(dict.fromkeys(stages[stages.index(first) :], "pending"))
+        self.finished = None
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), indent=2) + "\n"
+
+    @classmethod
+    def read(cls, path: Path) -> "Manifest":
+        try:
+            fields = json.loads(path.read_bytes())
+            version = fields["format"]
+            if version <= FORMAT:
+                return cls(**{name: fields[name] for name in cls.__dataclass_fields__ if name in fields})
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{path} is damaged: restore it from a backup") from None
+        raise InputError(
+            f"{path.parent} is a survey of format {version}, and this webcensus reads up to {FORMAT}: upgrade it"
+        )

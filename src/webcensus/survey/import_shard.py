@@ -1,0 +1,116 @@
+"""A worker's part in an import: indexing a file, and making visits on what the file holds."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from fastwarc.warc import WarcRecord
+
+from webcensus.net.messages import Answer, Purpose, Reply, Request
+from webcensus.net.options import NetworkOptions, RobotsMode
+from webcensus.outcomes import Outcome
+from webcensus.store.tables import CAPTURES, VISITS, VisitState
+from webcensus.survey.browser import Browser
+from webcensus.survey.journal import Journal
+from webcensus.survey.shards import Emit, Outbox, Results, unpack_rows
+from webcensus.survey.visit import Findings, Visit
+from webcensus.survey.warc_reading import Archive, Kind, read_reply, scan
+from webcensus.survey.warc_records import read_visit
+
+_AS_ARCHIVED = NetworkOptions(robots=RobotsMode.CRAWL)
+_ANYWHERE = Answer(Outcome.OK, ("0.0.0.0",))  # an archive is asked by URL alone
+
+
+class ScanShard(NamedTuple):
+    file: int
+    path: str
+
+
+class Job(NamedTuple):
+    """A host's visit, and the one record that it goes on with. Without a record, the archive lacks `url`."""
+
+    record: int | None
+    offset: int
+    kind: str | None
+    url: str
+    host: str
+    step: int
+    front_url: str
+    journal: str | None
+
+
+class ReplayShard(NamedTuple):
+    path: str | None
+    jobs: bytes  # rows of Job, in the order of their records
+
+
+class _Wanted(Exception):
+    def __init__(self, url: str) -> None:
+        self.url = url
+
+
+class _ArchivedWeb(NamedTuple):
+    url: str
+    reply: Reply
+
+    async def look_up(self, _host: str) -> Answer:
+        return _ANYWHERE
+
+    async def get(self, request: Request, _delay: float) -> Reply:
+        if request.url != self.url:
+            raise _Wanted(request.url)
+        return self.reply
+
+
+def scan_shard(shard: ScanShard, emit: Emit) -> None:
+    """Emits once, so that a file is committed whole or not at all."""
+    emit(Results(CAPTURES.batch([(shard.file, *capture) for capture in scan(shard.path)])))
+
+
+def replay_shard(shard: ReplayShard, emit: Emit) -> None:
+    outbox = Outbox(VISITS, emit)
+    asyncio.run(_replay_all(shard, outbox))
+    outbox.flush()
+
+
+async def _replay_all(shard: ReplayShard, outbox: Outbox) -> None:
+    with contextlib.ExitStack() as stack:
+        archive = shard.path and stack.enter_context(contextlib.closing(Archive(shard.path)))
+        for record, group in groupby(map(Job._make, unpack_rows(shard.jobs)), key=lambda job: job.record):
+            jobs = list(group)
+            reply = Reply(Outcome.NOT_ARCHIVED)
+            if archive and record is not None:
+                records = archive.from_record(record, jobs[0].offset)
+                if jobs[0].kind == Kind.VISIT:
+                    outbox.add(_row(jobs[0], await _replay_own(records)))
+                    continue
+                reply = read_reply(next(records))
+            for job in jobs:
+                outbox.add(await _go_on(job, reply))
+
+
+async def _replay_own(records: Iterator[WarcRecord]) -> Findings:
+    try:
+        host, options, journal = read_visit(records, next(records).reader.read())
+        browser = Browser(options, _ArchivedWeb("", Reply()), journal)
+        return await Visit(browser).findings(host, await browser.open(host))
+    except (StopIteration, OSError, _Wanted):  # the file breaks off inside the visit
+        return Findings(Outcome.NOT_ARCHIVED)
+
+
+async def _go_on(job: Job, reply: Reply) -> tuple[object, ...]:
+    journal = Journal.from_json(job.journal) if job.journal else Journal()
+    browser = Browser(_AS_ARCHIVED, _ArchivedWeb(job.url, reply), journal)
+    try:
+        return _row(
+            job, await Visit(browser).findings(job.host, await browser.fetch(job.front_url, Purpose.PAGE))
+        )
+    except _Wanted as wanted:
+        return _row(job, Findings(Outcome.PENDING, final_url=wanted.url), journal.to_json())
+
+
+def _row(job: Job, findings: Findings, journal: str | None = None) -> tuple[object, ...]:
+    state = VisitState.CARRIED if journal else VisitState.DONE
+    return (job.host, job.step, 1, state, None, None, journal, (), *findings)

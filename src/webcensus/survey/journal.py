@@ -1,0 +1,44 @@
+"""All that one visit has heard so far.
+
+A visit is a function of its journal. So a visit that needs another owner's address is carried on by storing
+the journal and running it again there, and an archive of journals gives the facts that the run found.
+"""
+
+import json
+from dataclasses import dataclass, field
+
+from webcensus.net.messages import Answer, Purpose, Reply, Request
+from webcensus.outcomes import PASSING, Outcome
+
+
+@dataclass(slots=True)
+class Journal:
+    answers: dict[str, Answer] = field(default_factory=dict)
+    replies: dict[Request, Reply] = field(default_factory=dict)
+
+    def without_passing_failures(self) -> "Journal":
+        """What a later try need not ask again."""
+        return Journal(
+            {host: answer for host, answer in self.answers.items() if answer.outcome not in PASSING},
+            {request: reply for request, reply in self.replies.items() if reply.failure not in PASSING},
+        )
+
+    def to_json(self) -> str:
+        replies = [(request._asdict(), reply._asdict()) for request, reply in self.replies.items()]
+        # Latin-1 maps each byte to one character and back.
+        return json.dumps(
+            {"answers": self.answers, "replies": replies}, default=lambda raw: raw.decode("latin-1")
+        )
+
+    @classmethod
+    def from_json(cls, text: str) -> "Journal":
+        stored, journal = json.loads(text), cls()
+        for host, (outcome, addresses, cnames) in stored["answers"].items():
+            journal.answers[host] = Answer(Outcome(outcome), tuple(addresses), tuple(cnames))
+        for request, reply in stored["replies"]:
+            request["purpose"] = Purpose(request["purpose"])
+            reply["failure"] = reply["failure"] and Outcome(reply["failure"])
+            for name in ("head", "body"):
+                reply[name] = None if reply[name] is None else reply[name].encode("latin-1")
+            journal.replies[Request(**request)] = Reply(**reply)
+        return journal

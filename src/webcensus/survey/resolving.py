@@ -1,0 +1,73 @@
+"""The second stage: names to addresses, with slower passes for those that the resolver had trouble with."""
+
+import math
+
+from webcensus.net.options import NetworkOptions
+from webcensus.outcomes import RESOLVER_TROUBLE
+from webcensus.store.commits import Appender
+from webcensus.store.database import batches, literals, scalar
+from webcensus.store.folder import Folder
+from webcensus.store.tables import ANSWERS
+from webcensus.survey.progress import Progress
+from webcensus.survey.resolve_shard import ResolveShard, resolve_shard
+from webcensus.survey.shards import pack_rows
+from webcensus.survey.workers import Workers
+
+IN_FLIGHT = 400  # queries, over all workers; a quarter of that in later passes
+LEAST_PASSES, MOST_PASSES = 3, 10
+_SHARD_NAMES = 50_000
+_NAMES_WORTH_A_WORKER = 2000
+
+
+def resolve(folder: Folder, options: NetworkOptions, workers: Workers, progress: Progress) -> None:
+    unasked = "SELECT host, domain, 1 AS step FROM names ANTI JOIN answers_log USING (host)"
+    _pass(folder, options, workers, progress, "Resolving", unasked, IN_FLIGHT)
+    troubled = f"""
+        SELECT host, domain, step + 1 AS step FROM names JOIN answers USING (host)
+        WHERE outcome IN {literals(RESOLVER_TROUBLE)}
+    """
+    before = _count(folder, troubled)
+    for number in range(2, MOST_PASSES + 1):
+        _pass(folder, options, workers, progress, "Resolving again", troubled, IN_FLIGHT // 4)
+        after = _count(folder, troubled)
+        # Lame delegations fail at every pass: go on only while a pass mends a tenth of what is left.
+        if not after or (number >= LEAST_PASSES and after > 0.9 * before):
+            break
+        before = after
+
+
+def _count(folder: Folder, names: str) -> int:
+    with folder.connect(writer=True) as db:
+        return int(scalar(db, f"SELECT count(*) FROM ({names})"))
+
+
+def _pass(
+    folder: Folder,
+    options: NetworkOptions,
+    workers: Workers,
+    progress: Progress,
+    task: str,
+    names: str,
+    in_flight: int,
+) -> None:
+    with folder.connect(writer=True) as db, Appender(folder, ANSWERS) as table:
+        # A registrable domain with no address is tried as www., unless that is listed too.
+        db.execute(f"""
+            CREATE TABLE todo AS
+            SELECT asked.host, step, asked.host = asked.domain AND www.host IS NULL AS try_www
+            FROM ({names}) AS asked
+            LEFT JOIN (SELECT host FROM names WHERE starts_with(host, 'www.')) AS www ON www.host[5:] = asked.host
+        """)
+        total, done = scalar(db, "SELECT count(*) FROM todo"), 0
+        if not total:
+            return
+        sharing = min(workers.count, math.ceil(total / _NAMES_WORTH_A_WORKER))
+        size = min(_SHARD_NAMES, math.ceil(total / sharing))
+        each = max(1, min(in_flight, options.concurrency) // sharing)
+        slices = (f"FROM todo WHERE rowid >= {at} AND rowid < {at + size}" for at in range(0, total, size))
+        shards = (ResolveShard(options, each, pack_rows(batches(db.sql(sql)))) for sql in slices)
+        progress(task, done, total)
+        for results in workers.run(resolve_shard, shards):
+            table.add(results.rows)
+            done += results.rows.num_rows
+            progress(task, done, total)

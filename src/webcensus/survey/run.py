@@ -1,0 +1,128 @@
+"""A run from end to end: each stage that is not done yet, in order."""
+
+import datetime
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from webcensus.errors import InputError
+from webcensus.net.options import NetworkOptions
+from webcensus.store.commits import write_archive
+from webcensus.store.database import scalar, stream
+from webcensus.store.folder import Folder
+from webcensus.store.manifest import Manifest, Stage, now
+from webcensus.store.tables import INVALID, VISITS
+from webcensus.survey import derive, listing, resolving, sampling, visiting
+from webcensus.survey.progress import Progress, log
+from webcensus.survey.settings import (
+    RunSettings,
+    network_options,
+    run_settings,
+    stored_options,
+    survey_date,
+    worker_count,
+)
+from webcensus.survey.versions import versions
+from webcensus.survey.warc_records import closing_record
+from webcensus.survey.workers import Workers
+
+# Visits made under two values of one of these would not be one survey.
+_FIXED_BY_VISITS = ("method", "seed", "warc", "robots", "scheme")
+
+
+def run_survey(lists: Sequence[str], out: Path, keywords: Mapping[str, Any], progress: Progress) -> None:
+    settings, options, date = run_settings(keywords), network_options(keywords), survey_date(keywords)
+    fresh = Manifest("run", datetime.date.today().isoformat(), versions=versions())
+    with Workers(worker_count(keywords)) as workers, Folder.claim(out, fresh) as folder:
+        manifest = folder.manifest
+        if manifest.command != fresh.command:
+            raise InputError(f"{out} holds an imported survey: give another --out")
+        _read_names(folder, lists, settings, progress)
+        options = _adopt(folder, settings, options, date)
+        if not manifest.is_done(Stage.RESOLVE):
+            resolving.resolve(folder, options, workers, progress)
+            folder.finish(Stage.RESOLVE)
+        if not manifest.is_done(Stage.SAMPLE):
+            progress("Sampling", 0, None)
+            sampling.draw(folder, settings)
+            folder.finish(Stage.SAMPLE)
+        if keywords.get("dry_run"):
+            return
+        if not manifest.is_done(Stage.VISIT):
+            if not options.contact:
+                log.warning("no --contact: server owners who see our requests cannot reach you")
+            visiting.visit(folder, options, workers, progress, warc=settings.warc)
+            if settings.warc:
+                _close_archive(folder)
+            manifest.finished = now()
+            folder.finish(Stage.VISIT)
+        derive.derive(folder, progress)
+
+
+def _read_names(folder: Folder, lists: Sequence[str], settings: RunSettings, progress: Progress) -> None:
+    """Store the lists' names or, on a resume, make sure that they are the stored ones."""
+    manifest, inputs = folder.manifest, [listing.describe_input(path) for path in lists]
+    kept = listing.kept_column_names(settings.keep, derive.COLUMNS)
+    hashes = [each["sha256"] for each in inputs]
+    resumed = manifest.is_done(Stage.NAMES)
+    if resumed and kept != manifest.kept_columns:
+        before = ", ".join(manifest.kept_columns) or "no column"
+        raise InputError(f"{folder.path} was begun keeping {before}: give the same --keep, or another --out")
+    same_files = all(hashes) and hashes == [each["sha256"] for each in manifest.inputs]
+    if resumed and same_files and settings.column == manifest.settings.get("column"):
+        return
+    with folder.connect(writer=True) as db:
+        listing.read_lists(
+            db, folder.work, lists, column=settings.column, keep=settings.keep, progress=progress
+        )
+        digest = listing.listed_digest(db)
+        if resumed:
+            if digest != manifest.names_digest:
+                raise InputError(
+                    f"{folder.path} was begun with another list: give that list, or another --out"
+                )
+            return
+        listing.store_names(folder, db)
+        folder.write(db, INVALID.name, "FROM unusable")
+        if invalid := scalar(db, "SELECT count(*) FROM unusable"):
+            log.warning(
+                f"{invalid:,} invalid lines were left out; see: webcensus query {folder.path} 'FROM invalid'"
+            )
+    manifest.inputs, manifest.names_digest, manifest.kept_columns = inputs, digest, kept
+    folder.finish(Stage.NAMES)
+
+
+def _adopt(
+    folder: Folder, settings: RunSettings, options: NetworkOptions, date: str | None
+) -> NetworkOptions:
+    """Record the settings, refusing those that do not fit the visits already made."""
+    manifest = folder.manifest
+    stored = stored_options(manifest)
+    options = options.excluding(stored.excluded_names, stored.excluded_ranges)
+    old, new = manifest.settings | manifest.network, asdict(settings) | asdict(options)
+    if folder.files(VISITS):
+        changed = [name for name in _FIXED_BY_VISITS if old[name] != new[name]]
+        changed += ["max_per_address"] * (new["max_per_address"] < old["max_per_address"])
+        for name in changed:
+            flag = f"--{name.replace('_', '-')}"
+            was = {True: f"with {flag}", False: f"without {flag}"}.get(old[name], f"with {flag} {old[name]}")
+            raise InputError(f"{folder.path} was begun {was}: keep to that, or give another --out")
+    if any(old.get(name) != new[name] for name in ("method", "seed", "max_per_address")):
+        manifest.reopen(Stage.SAMPLE)
+    manifest.settings, manifest.network, manifest.date = (
+        asdict(settings),
+        asdict(options),
+        date or manifest.date,
+    )
+    folder.save()
+    return options
+
+
+def _close_archive(folder: Folder) -> None:
+    with folder.connect(writer=True) as db:
+        unvisited = """
+            SELECT DISTINCT final_host FROM visits
+            WHERE final_host IN (SELECT host FROM names ANTI JOIN visits USING (host)) ORDER BY ALL
+        """
+        write_archive(folder, None, closing_record(list(stream(db, unvisited))))

@@ -1,0 +1,70 @@
+"""The third stage: which names to visit, and the plan that follows from it."""
+
+from typing import NamedTuple
+
+import duckdb
+
+from webcensus.net.options import NetworkOptions, RobotsMode
+from webcensus.net.pacer import BLOCK_FACTOR
+from webcensus.stats.sample import sample_sql
+from webcensus.store.database import scalar
+from webcensus.store.folder import Folder
+from webcensus.store.tables import SAMPLE
+from webcensus.survey.settings import RunSettings
+
+_LARGEST = 10
+
+
+class PlannedAddress(NamedTuple):
+    ip: str
+    names: int
+    families: int
+    visits: int
+    seconds: float
+
+
+class Plan(NamedTuple):
+    """What the visits take at the least: redirects, frames and fallbacks between schemes add to it."""
+
+    names: int
+    resolved: int
+    addresses: int
+    visits: int
+    requests: int
+    seconds: float
+    largest: list[PlannedAddress]
+
+
+def draw(folder: Folder, settings: RunSettings) -> None:
+    with folder.connect(writer=True) as db:
+        db.execute(
+            "CREATE TABLE frame AS SELECT host, ip, family FROM names JOIN answers USING (host) WHERE ip NOTNULL"
+        )
+        select = sample_sql("frame", method=settings.method, seed=settings.seed, cap=settings.max_per_address)
+        folder.write(db, SAMPLE.name, select)
+
+
+def plan(db: duckdb.DuckDBPyConnection, options: NetworkOptions) -> Plan:
+    each, rate = 2 if options.robots == RobotsMode.ALWAYS else 1, options.per_ip_rate
+    db.execute("""
+        CREATE OR REPLACE TEMP TABLE planned AS
+        SELECT ip, count(*) AS names, families, count(*) FILTER (sampled) AS visits, owner
+        FROM sample JOIN (SELECT DISTINCT ip, owner FROM answers) USING (ip) GROUP BY ALL
+    """)
+    [(addresses, resolved, visits, most)] = db.execute(
+        "SELECT count(*), coalesce(sum(names), 0), coalesce(sum(visits), 0), coalesce(max(visits), 0) FROM planned"
+    ).fetchall()
+    most_in_block = scalar(
+        db, "SELECT coalesce(max(n), 0) FROM (SELECT sum(visits) AS n FROM planned GROUP BY owner)"
+    )
+    largest = db.execute(
+        f"SELECT ip, names, families, visits FROM planned ORDER BY names DESC, ip LIMIT {_LARGEST}"
+    )
+    rows = [
+        PlannedAddress(ip, names, kin, count, count * each / rate)
+        for ip, names, kin, count in largest.fetchall()
+    ]
+    seconds = max(most, most_in_block / BLOCK_FACTOR) * each / rate
+    return Plan(
+        scalar(db, "SELECT count(*) FROM names"), resolved, addresses, visits, visits * each, seconds, rows
+    )

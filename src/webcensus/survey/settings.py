@@ -1,0 +1,140 @@
+"""The keywords of the API, which are the flags of the command line, checked and made into settings."""
+
+import datetime
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, TypedDict, TypeVar
+
+from webcensus.errors import InputError
+from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
+from webcensus.stats.sample import DEFAULT_CAP, DEFAULT_SEED, Method
+from webcensus.store.manifest import Manifest
+from webcensus.survey.exclusions import read_exclusions
+
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Sequence[PathLike]
+Texts = str | Sequence[str]
+
+_Choice = TypeVar("_Choice", bound=StrEnum)
+
+
+class NetworkKeywords(TypedDict, total=False):
+    resolver: Texts
+    within: Texts
+    exclude: Paths
+    contact: str
+    per_ip_rate: float
+    source_address: Texts
+    robots: str
+    scheme: str
+    http_port: int
+    https_port: int
+    ca_file: PathLike
+    timeout: float
+    concurrency: int
+    workers: int
+
+
+class RunKeywords(NetworkKeywords, total=False):
+    method: str
+    seed: str
+    max_per_address: int
+    column: str
+    keep: Texts
+    date: str | datetime.date
+    warc: bool
+    dry_run: bool
+
+
+class ImportKeywords(TypedDict, total=False):
+    date: str | datetime.date
+    workers: int
+
+
+@dataclass(frozen=True, slots=True)
+class RunSettings:
+    """What decides which names a run visits, and what it keeps."""
+
+    method: Method = Method.DEFAULT
+    seed: str = DEFAULT_SEED
+    max_per_address: int = DEFAULT_CAP
+    column: str | None = None
+    keep: tuple[str, ...] = ()
+    warc: bool = False
+
+
+def given(keywords: Mapping[str, Any], known: frozenset[str]) -> dict[str, Any]:
+    """The keywords that have a value. Unknown ones are refused as a function would refuse them."""
+    if unknown := sorted(keywords.keys() - known):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+    return {name: value for name, value in keywords.items() if value is not None}
+
+
+def several(value: Any) -> tuple[str, ...]:
+    """One text or path, or any number of them."""
+    return tuple(map(str, [value] if isinstance(value, str | os.PathLike | int) else value))
+
+
+def network_options(keywords: Mapping[str, Any], base: NetworkOptions | None = None) -> NetworkOptions:
+    """`base` with the network's keywords laid over it. Exclusions only ever add up."""
+    base = base or NetworkOptions()
+    values = {field.name: keywords[field.name] for field in fields(base) if field.name in keywords}
+    for name in values.keys() & {"resolver", "within", "source_address"}:
+        values[name] = several(values[name])
+    for name, choices in (("robots", RobotsMode), ("scheme", Scheme)):
+        if name in values:
+            values[name] = _choice(name, choices, values[name])
+    if "ca_file" in values:
+        values["ca_file"] = str(Path(values["ca_file"]).absolute())
+    names, ranges = read_exclusions(several(keywords.get("exclude", ())))
+    options = replace(base, **values).excluding(names, ranges)
+    options.check()
+    return options
+
+
+def stored_options(manifest: Manifest) -> NetworkOptions:
+    """The options that a survey was last run with."""
+    stored: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in manifest.network.items()
+    }
+    options = NetworkOptions(**stored)
+    return replace(options, robots=RobotsMode(options.robots), scheme=Scheme(options.scheme))
+
+
+def run_settings(keywords: Mapping[str, Any]) -> RunSettings:
+    values = {field.name: keywords[field.name] for field in fields(RunSettings) if field.name in keywords}
+    values["method"] = _choice("method", Method, values.get("method", Method.DEFAULT))
+    values["keep"] = several(values.get("keep", ()))
+    settings = RunSettings(**values)
+    if settings.max_per_address < 2:
+        raise InputError(f"--max-per-address must be 2 or more, not {settings.max_per_address}")
+    return settings
+
+
+def worker_count(keywords: Mapping[str, Any]) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    count: int = keywords.get("workers", cores)
+    if count < 1:
+        raise InputError(f"--workers must be 1 or more, not {count}")
+    return count
+
+
+def survey_date(keywords: Mapping[str, Any]) -> str | None:
+    """The date given, if any. A month stands for its first day."""
+    if "date" not in keywords:
+        return None
+    text = str(keywords["date"])
+    try:
+        return datetime.date.fromisoformat(f"{text}-01" if len(text) == len("2026-12") else text).isoformat()
+    except ValueError:
+        raise InputError(f"--date takes a day such as 2026-12-01, not {text!r}") from None
+
+
+def _choice(name: str, choices: type[_Choice], value: str) -> _Choice:
+    try:
+        return choices(value)
+    except ValueError:
+        raise InputError(f"--{name} takes {', '.join(choices)}, not {value!r}") from None

@@ -1,0 +1,157 @@
+"""One name's visit: its front page, through redirects and frames, to the facts that a survey keeps."""
+
+import re
+from typing import NamedTuple
+
+from webcensus.names.domains import registrable_domain
+from webcensus.net.messages import Origin, Purpose, Reply
+from webcensus.outcomes import PASSING, Outcome
+from webcensus.page.category import Category
+from webcensus.page.read import MAX_FRAMES, Page, read_page, structure_of
+from webcensus.survey.browser import Browser, Fetched
+
+MAX_REDIRECTS = 10
+MAX_FRAME_DEPTH = 3
+_MAX_COOKIES = 20
+
+_COOKIE = re.compile(r"([!-:<>-~]{1,100})=([ -:<-~]{0,2000})(?:;|$)")
+
+
+class Findings(NamedTuple):
+    """The columns of the table `visits`, from `outcome` on. A name is a site if it has `headers`."""
+
+    outcome: Outcome
+    first_status: int | None = None  # these two only where the last response is not the first
+    first_headers: str | None = None
+    status: int | None = None
+    headers: str | None = None
+    complete: bool | None = None
+    final_url: str | None = None
+    final_host: str | None = None  # None where the redirects left the domain or went nowhere
+    category: Category | None = None
+    title: str | None = None
+    structure: str | None = None
+    certificate: str | None = None
+    discovered: tuple[str, ...] = ()
+
+
+class _Landing(NamedTuple):
+    """Where redirects ended. With neither a failure nor a page, `url` is outside the domain, and was not asked."""
+
+    url: str
+    reply: Reply
+    failure: Outcome | None = None
+    page: Page | None = None
+
+
+def header_text(reply: Reply) -> str:
+    return "\n".join(f"{name}: {value}" for name, value in reply.headers)
+
+
+class Visit:
+    def __init__(self, browser: Browser) -> None:
+        self.worth_retrying = False
+        self._browser = browser
+        self._hosts: dict[str, None] = {}
+        self._framed: set[str] = set()
+
+    async def findings(self, host: str, first: Fetched) -> Findings:
+        """Go on from the reply to the request for the host's front page."""
+        landing = await self._follow(first, Purpose.PAGE, registrable_domain(host))
+        self.worth_retrying |= landing.failure in PASSING
+        outcome = landing.failure or Outcome.OK
+        if not first.reply.answered:
+            return Findings(outcome, certificate=self._certificate(host, None))
+        page, went_on = landing.page, landing.reply is not first.reply
+        lost = landing.failure in (Outcome.REDIRECT_LOOP, Outcome.BAD_REDIRECT)
+        # Only a page speaks for the name. Where none was reached, the name keeps its first response.
+        shown = landing.reply if page else first.reply
+        structure = None
+        if page and landing.failure is None and page.category is not Category.ERROR:
+            framed = await self._framed_elements(landing.url, page, MAX_FRAME_DEPTH)
+            structure = structure_of([page.elements, *framed]) if framed else page.structure
+            self._hosts.update(dict.fromkeys(page.linked_hosts))
+        self._hosts.pop(host, None)
+        return Findings(
+            outcome=outcome,
+            first_status=first.reply.status if page and went_on else None,
+            first_headers=header_text(first.reply) if page and went_on else None,
+            status=None if first.failure else shown.status,
+            headers=header_text(shown),
+            complete=shown.complete,
+            final_url=landing.url,
+            final_host=Origin.of(landing.url).host if (page or landing.failure) and not lost else None,
+            category=_category(landing),
+            title=page.title if page else None,
+            structure=structure,
+            certificate=self._certificate(host, first.url),
+            discovered=tuple(self._hosts),
+        )
+
+    async def _follow(self, fetched: Fetched, purpose: Purpose, domain: str | None) -> _Landing:
+        """Follow HTTP redirects and meta refreshes, inside `domain` if one is given."""
+        cookies: dict[str, str] = {}  # some front pages redirect to themselves until a cookie comes back
+        asked = {(fetched.url, "")}
+        while fetched.failure is None:
+            url, reply = fetched.url, fetched.reply
+            status, reference = reply.status or 200, reply.location
+            if reference is None:
+                page = read_page(reply.body, url, status=status, headers=reply.headers)
+                reference = page.refresh if status < 400 else None
+                if reference is None:
+                    failure = Outcome.BAD_REDIRECT if 300 <= status < 400 else None
+                    return _Landing(url, reply, Outcome.THROTTLED if status == 429 else failure, page)
+            target = self._browser.locate(url, reference)
+            if target is None:
+                return _Landing(url, reply, Outcome.BAD_REDIRECT)
+            host = Origin.of(target).host
+            self._hosts[host] = None
+            if domain and registrable_domain(host) != domain:
+                return _Landing(target, reply)
+            cookie = _keep_cookies(cookies, reply) if domain else ""
+            if (target, cookie) in asked or len(asked) > MAX_REDIRECTS:
+                return _Landing(url, reply, Outcome.REDIRECT_LOOP)
+            asked.add((target, cookie))
+            fetched = await self._browser.fetch(target, purpose, cookie=cookie)
+        return _Landing(*fetched)
+
+    async def _framed_elements(self, url: str, page: Page, depth: int) -> list[str]:
+        """The elements of each page that this one frames, in document order. A page counts once."""
+        elements = []
+        self._framed.add(url)
+        for source in page.frames if depth else ():
+            target = self._browser.locate(url, source)
+            if target is None or target in self._framed or len(self._framed) > MAX_FRAMES:
+                continue
+            self._framed.add(target)
+            self._hosts[Origin.of(target).host] = None
+            landing = await self._follow(
+                await self._browser.fetch(target, Purpose.FRAME), Purpose.FRAME, None
+            )
+            self.worth_retrying |= landing.failure in PASSING
+            if landing.page:
+                elements.append(landing.page.elements)
+                elements += await self._framed_elements(landing.url, landing.page, depth - 1)
+        return elements
+
+    def _certificate(self, host: str, answered_at: str | None) -> str | None:
+        for origin, fault in self._browser.bad_certificates.items():
+            if origin.host == host:
+                return fault
+        return "valid" if answered_at and answered_at.startswith("https:") else None
+
+
+def _category(landing: _Landing) -> Category | None:
+    if landing.failure is None:
+        return landing.page.category if landing.page else Category.REDIRECT
+    if landing.failure in (Outcome.ROBOTS_DISALLOWED, Outcome.THROTTLED):
+        return Category.BLOCKED
+    return None if landing.failure.could_not_tell else Category.ERROR
+
+
+def _keep_cookies(cookies: dict[str, str], reply: Reply) -> str:
+    """Add a reply's cookies, and give the Cookie header for the next hop."""
+    for name, value in reply.headers:
+        if name == "set-cookie" and (match := _COOKIE.match(value)) and len(cookies) < _MAX_COOKIES:
+            cookies[match[1]] = match[2]
+    return "; ".join(f"{name}={value}" for name, value in cookies.items())

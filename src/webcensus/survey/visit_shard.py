@@ -1,0 +1,145 @@
+"""A worker's part in a round of visits: all visits whose next request goes to a block that it owns."""
+
+import asyncio
+from collections import OrderedDict, deque
+from itertools import groupby
+from typing import NamedTuple
+
+import uvloop
+
+from webcensus.net.addresses import owner_key
+from webcensus.net.client import Client, Line, open_client
+from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
+from webcensus.net.options import NetworkOptions
+from webcensus.net.pacer import connections_for
+from webcensus.outcomes import Outcome
+from webcensus.store.tables import VISITS, VisitState
+from webcensus.survey.browser import Browser
+from webcensus.survey.journal import Journal
+from webcensus.survey.shards import Emit, Outbox, reporting, unpack_rows
+from webcensus.survey.visit import Findings, Visit
+from webcensus.survey.warc_records import visit_records
+
+ATTEMPTS = 2
+# More visits than connections are under way on an address, since some are away at others or wait out a delay.
+_LANES_PER_CONNECTION = 4
+_MAX_LANES = 50_000
+_LANES_PER_TURN = 32
+_ROBOTS_CACHE = 256
+_ROBOTS_CACHE_BODY = 2**18
+
+
+class Job(NamedTuple):
+    ip: str
+    host: str
+    step: int
+    attempt: int
+    resolved_as: str | None
+    addresses: list[str]
+    journal: str | None
+
+
+class VisitShard(NamedTuple):
+    options: NetworkOptions
+    number: int
+    of: int
+    warc: bool
+    jobs: bytes  # rows of Job: the largest addresses first, each in its sampling order
+
+
+class _Elsewhere(Exception):
+    """The next request is for another shard to make."""
+
+    def __init__(self, ip: str) -> None:
+        self.ip = ip
+
+
+class _OwnedWeb:
+    """The network as one visit sees it from one shard."""
+
+    def __init__(self, worker: "_Worker", host: str) -> None:
+        self.line = Line(worker.client)
+        self._worker, self._host = worker, host
+
+    async def look_up(self, host: str) -> Answer:
+        self.line.hang_up()
+        return await self._worker.client.resolver.look_up(host)
+
+    async def get(self, request: Request, delay: float) -> Reply:
+        shard, cache = self._worker.shard, self._worker.robots_cache
+        if owner_key(request.ip) % shard.of != shard.number and not self._worker.client.forbids(request):
+            raise _Elsewhere(request.ip)
+        robots = request.purpose is Purpose.ROBOTS
+        if robots and request in cache:
+            cache.move_to_end(request)
+            return cache[request]
+        reply = await self.line.get(request, keep_open=robots, delay=delay)
+        # Thousands of parked or framing names can lead to one other host's robots.txt.
+        shared = robots and Origin.of(request.url).host != self._host
+        if shared and (reply.status or 500) < 429 and len(reply.body) <= _ROBOTS_CACHE_BODY:
+            cache[request] = reply
+            if len(cache) > _ROBOTS_CACHE:
+                cache.popitem(last=False)
+        return reply
+
+
+class _Worker:
+    def __init__(self, shard: VisitShard, client: Client, outbox: Outbox) -> None:
+        self.shard, self.client, self._outbox = shard, client, outbox
+        self.robots_cache: OrderedDict[Request, Reply] = OrderedDict()
+        self._lanes = asyncio.Semaphore(_MAX_LANES)
+
+    async def admit_all(self, tasks: asyncio.TaskGroup) -> None:
+        """Give each address a queue of its own, as fast as there are connections and processor time for it."""
+        most_lanes = _LANES_PER_CONNECTION * connections_for(self.shard.options.per_ip_rate)
+        started = 0
+        for _, jobs in groupby(map(Job._make, unpack_rows(self.shard.jobs)), key=lambda job: job.ip):
+            queue = deque(jobs)
+            for _ in range(min(len(queue), most_lanes)):
+                await self._lanes.acquire()
+                tasks.create_task(self._lane(queue))
+                started += 1
+                if started % _LANES_PER_TURN == 0:
+                    await asyncio.sleep(0)
+                    await self.client.pacer.room()
+
+    async def _lane(self, queue: deque[Job]) -> None:
+        while queue:
+            await self._visit(queue.popleft())
+        self._lanes.release()
+
+    async def _visit(self, job: Job) -> None:
+        host, options = job.resolved_as or job.host, self.shard.options
+        journal = Journal.from_json(job.journal) if job.journal else Journal()
+        journal.answers[host] = Answer(Outcome.OK, tuple(job.addresses))
+        web = _OwnedWeb(self, host)
+        browser = Browser(options, web, journal)
+        visit = Visit(browser)
+        state, attempt, next_ip, records = VisitState.DONE, job.attempt, None, b""
+        try:
+            findings = await visit.findings(host, await browser.open(host))
+        except _Elsewhere as elsewhere:
+            state, next_ip, findings = VisitState.CARRIED, elsewhere.ip, Findings(Outcome.PENDING)
+        else:
+            if visit.worth_retrying and attempt < ATTEMPTS:
+                state, attempt, next_ip = VisitState.RETRY, attempt + 1, job.addresses[0]
+                journal = journal.without_passing_failures()
+            elif self.shard.warc:
+                records = visit_records(job.host, host, options, journal)
+        finally:
+            web.line.hang_up()
+        onward = (next_ip, owner_key(next_ip), journal.to_json()) if next_ip else (None, None, None)
+        requests = [
+            (int(reply.time * 1e6), request.ip, request.url, request.purpose, reply.status, reply.failure)
+            for request, reply in web.line.sent
+        ]
+        self._outbox.add((job.host, job.step, attempt, state, *onward, requests, *findings), records)
+
+
+def visit_shard(shard: VisitShard, emit: Emit) -> None:
+    uvloop.run(_visit_all(shard, emit))
+
+
+async def _visit_all(shard: VisitShard, emit: Emit) -> None:
+    async with open_client(shard.options) as client, reporting(VISITS, emit) as (outbox, tasks):
+        await _Worker(shard, client, outbox).admit_all(tasks)

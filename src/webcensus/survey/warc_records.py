@@ -1,0 +1,120 @@
+"""A run's visits as standard WARC records.
+
+A visit is a metadata record with its journal, then a request and a response record for each reply. Other
+tools read the responses. `import` also reads the journal, which has what no response shows: the failures,
+the look-ups, and the name that a redirect or a frame was fetched for.
+"""
+
+import gzip
+import io
+import json
+import re
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+
+from fastwarc.warc import WarcRecord, WarcRecordType
+
+from webcensus.net.http import ACCEPT, ACCEPT_ENCODING
+from webcensus.net.messages import Origin, Reply, Request, path_of
+from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
+from webcensus.survey.journal import Journal
+from webcensus.version import __version__
+
+NAME_FIELD = "WebCensus-Name"  # on each record of a visit
+ALSO_LISTED_URI = "urn:webcensus:also-listed"
+
+_DECIDING_OPTIONS = ("robots", "scheme", "http_port", "https_port", "timeout")
+# libcurl hands us the body decoded. Like Common Crawl, we rename the headers that described it before.
+_WIRE_HEADERS = re.compile(rb"(?im)^(?=(?:content-encoding|transfer-encoding|content-length)[ \t]*:)")
+
+
+def opening_record() -> bytes:
+    info = f"software: webcensus/{__version__}\r\nformat: WARC File Format 1.1\r\n"
+    return _write(
+        _record(WarcRecordType.warcinfo, {"Content-Type": "application/warc-fields"}, info.encode())
+    )
+
+
+def closing_record(unvisited: list[str]) -> bytes:
+    """The listed names that redirects ended at, and that have no visit of their own in the archive."""
+    fields = {"WARC-Target-URI": ALSO_LISTED_URI, "Content-Type": "text/plain"}
+    return _write(_record(WarcRecordType.metadata, fields, "\n".join(unvisited).encode()))
+
+
+def visit_records(name: str, host: str, options: NetworkOptions, journal: Journal) -> bytes:
+    bodiless = Journal(
+        journal.answers, {key: reply._replace(body=b"") for key, reply in journal.replies.items()}
+    )
+    note = {"host": host, "journal": bodiless.to_json()} | {
+        key: getattr(options, key) for key in _DECIDING_OPTIONS
+    }
+    fields = {
+        "WARC-Target-URI": next(iter(journal.replies)).url,
+        "WARC-IP-Address": journal.answers[host].addresses[0],
+        "Content-Type": "application/json",
+        NAME_FIELD: name,
+    }
+    records = [_record(WarcRecordType.metadata, fields, json.dumps(note).encode())]
+    for request, reply in journal.replies.items():
+        if reply.answered:
+            records += _exchange(name, request, reply, options.user_agent)
+    return b"".join(map(_write, records))
+
+
+def read_visit(records: Iterator[WarcRecord], note: bytes) -> tuple[str, NetworkOptions, Journal]:
+    """The host, options and journal of the visit whose metadata is `note` and whose records come next."""
+    stored = json.loads(note)
+    journal = Journal.from_json(stored["journal"])
+    payloads = (record for record in records if record.record_type != WarcRecordType.request)
+    for request, reply in journal.replies.items():
+        if reply.answered:
+            block = next(payloads).reader.read()
+            journal.replies[request] = reply._replace(
+                body=block.partition(b"\r\n\r\n")[2] if reply.head else block
+            )
+    values = {key: stored[key] for key in _DECIDING_OPTIONS}
+    values |= {"robots": RobotsMode(stored["robots"]), "scheme": Scheme(stored["scheme"])}
+    return stored["host"], NetworkOptions(**values), journal
+
+
+def _exchange(name: str, request: Request, reply: Reply, user_agent: str) -> list[WarcRecord]:
+    fields = {"WARC-Target-URI": request.url, "WARC-IP-Address": request.ip, NAME_FIELD: name}
+    if reply.head:
+        lines = [line.rstrip(b"\r") for line in _WIRE_HEADERS.sub(b"X-Crawler-", reply.head).split(b"\n")]
+        head = b"\r\n".join([*filter(None, lines), b"Content-Length: %d" % len(reply.body), b"", b""])
+        kind, media = WarcRecordType.response, "application/http; msgtype=response"
+    else:  # HTTP/0.9
+        head, kind, media = b"", WarcRecordType.resource, "text/html"
+    cut = {} if reply.complete else {"WARC-Truncated": "unspecified"}
+    response = _record(kind, fields | cut | {"Content-Type": media}, head + reply.body)
+    sent = [
+        f"GET {path_of(request.url)} HTTP/1.1",
+        f"Host: {Origin.of(request.url).url('').partition('://')[2]}",
+        f"User-Agent: {user_agent}",
+        f"Accept-Encoding: {ACCEPT_ENCODING}",
+        *([f"Cookie: {request.cookie}"] if request.cookie else []),
+        f"Accept: {ACCEPT}",
+    ]
+    link = {
+        "WARC-Concurrent-To": response.record_id or "",
+        "Content-Type": "application/http; msgtype=request",
+    }
+    asking = _record(WarcRecordType.request, fields | link, "\r\n".join([*sent, "", ""]).encode())
+    asking.record_date = response.record_date = datetime.fromtimestamp(reply.time, UTC)
+    return [asking, response]
+
+
+def _record(kind: WarcRecordType, fields: Mapping[str, str], block: bytes) -> WarcRecord:
+    record = WarcRecord()
+    record.init_headers(kind)
+    for name, value in fields.items():
+        record.headers[name] = value
+    record.set_bytes_content(block)
+    return record
+
+
+def _write(record: WarcRecord) -> bytes:
+    """Each record is a gzip member of its own, so that readers can seek to it."""
+    plain = io.BytesIO()
+    record.write(plain, checksum_data=True)
+    return gzip.compress(plain.getvalue(), compresslevel=3)
