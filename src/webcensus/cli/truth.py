@@ -42,7 +42,8 @@ def _line(label: str, true: int, figure: "Estimate | None") -> list[str]:
     if figure is None:
         return [label, number(true), "not seen", "", "", "no"]
     error = f"{figure['estimate'] / true - 1:+.1%}" if true else ""
-    within = "yes" if figure["low"] - 1e-6 <= true <= figure["high"] + 1e-6 else "no"
+    # Against the bounds as they are printed, rounded outward.
+    within = "yes" if figure["low"] - 1 < true < figure["high"] + 1 else "no"
     return [
         label,
         number(true),

@@ -97,7 +97,7 @@ class Line:
         if failure := address.hopeless(origin.port):
             self.hang_up()
             return Reply(failure), False
-        await pacer.turn(address, has_slot=self._connection is not None)
+        await (pacer.turn(address) if self._connection else pacer.first_turn(address))
         self._connection = self._connection or self._client.connection()
         reply = await self._connection.get(request, keep_open=keep_open, on_send=address.mark)
         self.sent.append((request, reply))

@@ -107,7 +107,7 @@ class Connection:
         try:
             await self._multi.add_handle(curl)
         except pycurl.error as error:
-            code = error.args[0]
+            code = int(error.args[0])
         head, body = last_head(b"".join(self._head)), b"".join(self._body)[:MAX_BODY]
         self._head.clear()
         self._body.clear()

@@ -29,8 +29,6 @@ async def _sleep_until(moment: float) -> None:
 
 
 class Block:
-    __slots__ = ("door", "due", "turn")
-
     def __init__(self) -> None:
         self.due = 0.0
         self.door = asyncio.Lock()  # new connections queue here, so that open ones wait behind one at most
@@ -40,12 +38,11 @@ class Block:
 class Address:
     """What we owe one address, and what we have learnt of its ports."""
 
-    __slots__ = ("_interval", "_ports", "_stalls", "_strikes", "block", "connections", "due", "turn", "users")
-
     def __init__(self, rate: float, block: Block) -> None:
         self.block = block
         self.due = 0.0
         self.users = 0
+        self.door = asyncio.Lock()
         self.turn = asyncio.Lock()
         self.connections = asyncio.Semaphore(connections_for(rate))
         self._interval = 1 / rate
@@ -56,6 +53,12 @@ class Address:
     def mark(self) -> None:
         """Start the interval anew. Done again as the request leaves, or a slow handshake would bunch two."""
         self.due = max(self.due, monotonic() + self._interval)
+
+    def take_turn(self) -> bool:
+        free = self.due <= monotonic()
+        if free:
+            self.mark()
+        return free
 
     def hopeless(self, port: int) -> Outcome | None:
         """The failure to assume without dialling, so that a dead port is waited for once, not once a name."""
@@ -114,20 +117,31 @@ class Pacer:
         if slot:
             self._slots.release()
 
-    async def turn(self, address: Address, *, has_slot: bool) -> None:
-        """Wait until a request may start. The caller then holds a slot; waiting for an address takes none."""
+    async def turn(self, address: Address) -> None:
+        """Wait until the next request on an open connection may start."""
         async with address.turn:
             await _sleep_until(address.due)
-            if not has_slot:
+            await self._pass(address.block)
+            while not address.take_turn():  # put off while we queued for the block
+                await _sleep_until(address.due)
+                await self._pass(address.block)
+
+    async def first_turn(self, address: Address) -> None:
+        """Wait until a connection may be opened, and take a slot for it.
+
+        Waiting for the address holds no slot. Waiting for a slot holds no lock that an open connection
+        needs, or those that have all the slots could never finish.
+        """
+        async with address.door:
+            while True:
+                async with address.turn:
+                    await _sleep_until(address.due)
                 async with address.block.door:
                     await self._slots.acquire()
                     await self._pass(address.block)
-            else:
-                await self._pass(address.block)
-            while address.due > monotonic():  # put off while we queued
-                await _sleep_until(address.due)
-                await self._pass(address.block)
-            address.mark()
+                if address.take_turn():
+                    return
+                self._slots.release()
 
     async def _pass(self, block: Block) -> None:
         async with block.turn:
