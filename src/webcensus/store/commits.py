@@ -8,11 +8,10 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from webcensus.store.folder import Folder
+from webcensus.store.folder import ARCHIVE, Folder
 from webcensus.store.tables import VISITS, Table
 
 COMMIT_EVERY = 5.0  # seconds
-ARCHIVE = "responses.warc.gz"
 _ARCHIVE_SIZE = b"webcensus.archive_size"
 
 

@@ -16,6 +16,8 @@ from webcensus.store.manifest import Manifest, Stage
 from webcensus.store.tables import CAPTURES, HOSTS, OBSERVED, Table
 
 MANIFEST = "survey.json"
+ARCHIVE = "responses.warc.gz"
+DISCOVERED = "discovered.txt"
 _WORK = "work"
 
 
@@ -137,9 +139,10 @@ def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:
     if (path / MANIFEST).exists():
         found = Manifest.read(path / MANIFEST)
         return found if _has_work(Folder(path, found)) else fresh
-    ours = {_WORK, *(table.name for table in OBSERVED), HOSTS, "discovered", "report", "responses"}
+    ours = {_WORK, f"{HOSTS}.parquet", ARCHIVE, DISCOVERED}
+    ours |= {table.name if table.appended else f"{table.name}.parquet" for table in OBSERVED}
     for entry in path.iterdir():
-        if entry.name.partition(".")[0] in ours:
+        if entry.name in ours:
             raise InputError(
                 f"{path} is no survey folder, and a survey would overwrite its {entry.name}: give another --out"
             )

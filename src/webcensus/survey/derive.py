@@ -8,12 +8,11 @@ from webcensus.outcomes import GUARDED, Outcome
 from webcensus.page.category import Category
 from webcensus.stats.distinct import bearers_sql
 from webcensus.store.database import identifier, literal, literals, stream
-from webcensus.store.folder import Folder
+from webcensus.store.folder import DISCOVERED, Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.tables import HOSTS, Table, VisitState
 from webcensus.survey.progress import Progress
 
-DISCOVERED = "discovered.txt"
 
 COLUMNS = (
     *("host", "domain", "suffix", "ip", "visited", "outcome", "site", "could_not_tell"),

@@ -1,0 +1,31 @@
+"""The parts of the manual that are made from the code. Run this module to rewrite them."""
+
+import re
+from pathlib import Path
+
+from webcensus.outcomes import Outcome
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def outcomes():
+    rows = [
+        f"| `{it}` | {it.stage} | {'could not tell' if it.could_not_tell else 'verdict'} | {it.meaning} |"
+        for it in Outcome
+    ]
+    return "\n".join(["| outcome | stage | kind | meaning |", "|---|---|---|---|", *rows])
+
+
+PARTS = {"outcomes": outcomes}
+
+
+def regenerated(page):
+    def fill(match):
+        return f"<!-- {match[1]} -->\n{PARTS[match[1]]()}\n<!-- /{match[1]} -->"
+
+    return re.sub(r"<!-- (\w+) -->.*?<!-- /\1 -->", fill, page.read_text(), flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    for page in DOCS.glob("*.md"):
+        page.write_text(regenerated(page))

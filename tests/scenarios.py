@@ -1,0 +1,69 @@
+"""Running the product against a lab."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from itertools import count
+
+import webcensus
+from webcensus.lab import Lab
+
+FAST = {"per_ip_rate": 500, "timeout": 3, "contact": "test@example.test", "workers": 2}
+
+
+@dataclass
+class Result:
+    survey: webcensus.Survey
+    log: object
+
+    def __post_init__(self):
+        self.hosts = {row["host"]: row for row in self.survey.query("FROM hosts").to_pylist()}
+
+    def facts(self, host, *columns):
+        return tuple(self.hosts[host][column] for column in columns)
+
+    def paths(self, host):
+        return [request.path for request in self.log.requests if request.host == host]
+
+    def total(self, figure):
+        return self.survey.summary()[figure]
+
+
+def write_list(folder, names):
+    path = folder / "names.txt"
+    path.write_text("".join(f"{name}\n" for name in names))
+    return path
+
+
+def run_in(lab, folder, names, **options):
+    listed = write_list(folder, names)
+    return Result(webcensus.run([listed], folder / "survey", **(FAST | lab.options | options)), lab.log)
+
+
+def survey_of(world, folder, names, **options):
+    with Lab(world) as lab:
+        return run_in(lab, folder, names, **options)
+
+
+def addresses():
+    """Loopback addresses, each in a /24 of its own."""
+    return (f"127.{10 + n // 256}.{n % 256}.1" for n in count())
+
+
+def exactly(number):
+    return {"seen": number, "estimate": number, "low": number, "high": number}
+
+
+def most_in_window(requests, seconds):
+    times = sorted(request.time for request in requests)
+    return max(sum(start <= time < start + seconds for time in times[at:]) for at, start in enumerate(times))
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "webcensus", *map(str, arguments)]
+
+
+def cli(*arguments, **options):
+    return subprocess.run(
+        command(*arguments), capture_output=True, text=True, timeout=200, check=False, **options
+    )

@@ -1,0 +1,115 @@
+import csv
+import gzip
+import json
+from collections import Counter
+
+import pytest
+
+import webcensus
+from tests.scenarios import Result, exactly
+
+
+def record(url, block, ip="192.0.2.1", kind="response"):
+    fields = f"WARC/1.0\r\nWARC-Type: {kind}\r\nWARC-Target-URI: {url}\r\nWARC-Date: 2024-05-06T07:08:09Z\r\n"
+    fields += f"WARC-IP-Address: {ip}\r\n" if ip else ""
+    return f"{fields}Content-Length: {len(block)}\r\n\r\n".encode() + block + b"\r\n\r\n"
+
+
+def response(body=b"<p>", status=200, server="nginx", more=""):
+    return f"HTTP/1.1 {status} X\r\nServer: {server}\r\n{more}\r\n".encode() + body
+
+
+def chunked(data):
+    return b"%x\r\n%b\r\n0\r\n\r\n" % (len(data), data)
+
+
+RECORDS = [
+    record("http://moved.test/en/", response(b"<title>English</title>", server="Caddy")),
+    record("http://deep.test/a", response(server="Apache")),
+    record("http://deep.test/b", response(), ip="192.0.2.9"),
+    record("<http://Late.test/a>", response(server="Apache"), ip="192.0.2.7"),
+    record("http://late.test", response(b"<title>Late</title>"), ip="192.0.2.8"),
+    record("http://moved.test/", response(status=301, more="Location: /en/\r\n")),
+    record("http://both.test/", response(status=301, more="Location: https://both.test/\r\n")),
+    record("https://both.test/", response(b"<title>Both</title><hr>")),
+    record(
+        "http://lf.test/",
+        b"HTTP/1.1 100 Continue\n\nHTTP/1.0 200 OK\nServer: lighttpd\n\n<title>LF</title><b>",
+        ip=None,
+    ),
+    record(
+        "http://coded.test/",
+        response(
+            chunked(gzip.compress(b"<title>Coded</title><i>")),
+            more="Content-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n",
+        ),
+    ),
+    record(
+        "http://decoded.test/",
+        response(
+            b"<title>Decoded</title><u>", more="Content-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n"
+        ),
+    ),
+    record("http://f1.test/", response(b"<frameset><frame src='http://deep.test/a'>")),
+    record("http://f2.test/", response(b"<frameset><frame src='http://both.test/'>")),
+    record("dns:deep.test", b"20240506070809"),
+]
+PACKINGS = {
+    "plain": b"".join,
+    "gzip each": lambda records: b"".join(map(gzip.compress, records)),
+    "gzip whole": lambda records: gzip.compress(b"".join(records)),
+}
+
+
+def imported(tmp_path, *contents):
+    paths = [tmp_path / f"{number}.warc" for number in range(len(contents))]
+    for path, content in zip(paths, contents, strict=True):
+        path.write_bytes(content)
+    return Result(webcensus.import_archives(paths, tmp_path / "survey"), None)
+
+
+@pytest.mark.parametrize("pack", PACKINGS.values(), ids=PACKINGS)
+def test_each_host_gets_what_the_archives_hold_of_it(tmp_path, pack):
+    result = imported(tmp_path, pack(RECORDS[:4]), pack(RECORDS[4:]))
+    assert {host: result.facts(host, "ip", "vendor", "category", "title") for host in result.hosts} == {
+        "deep.test": ("192.0.2.1", "Apache", None, None),
+        "late.test": ("192.0.2.8", "nginx", "content", "Late"),
+        "moved.test": ("192.0.2.1", "Caddy", "content", "English"),
+        "both.test": ("192.0.2.1", "nginx", "content", "Both"),
+        "lf.test": (None, "lighttpd", "content", "LF"),
+        "coded.test": ("192.0.2.1", "nginx", "content", "Coded"),
+        "decoded.test": ("192.0.2.1", "nginx", "content", "Decoded"),
+        "f1.test": ("192.0.2.1", "nginx", "content", None),
+        "f2.test": ("192.0.2.1", "nginx", "content", None),
+    }
+    assert result.total("active_sites") == {"seen": 8, "estimate": 8, "low": 8, "high": 9}
+    assert result.survey.summary()["date"] == "2024-05-06"
+
+
+def test_an_archive_that_breaks_off_gives_what_came_before_and_a_warning(tmp_path, caplog):
+    result = imported(tmp_path, b"".join(RECORDS[:2]) + RECORDS[4][:-20])
+    assert set(result.hosts) == {"moved.test", "deep.test"}
+    assert "record 3: the archive breaks off" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [(b"a.test\n", "not a WARC"), (RECORDS[-1], "no HTTP response")]
+)
+def test_a_file_without_responses_is_refused(tmp_path, content, message):
+    with pytest.raises(webcensus.InputError, match=message):
+        imported(tmp_path, content)
+    assert not (tmp_path / "survey").exists()
+
+
+@pytest.mark.parametrize("name", ["cc-2025-51-robotstxt", "cc-2020-34-pages", "heritrix-2008", "wget-2024"])
+def test_real_archives_give_their_hosts_addresses_and_banners(data, tmp_path, name):
+    expected = json.loads((data / "warc" / "expected.json").read_text())[f"{name}.warc.gz"]
+    result = Result(webcensus.import_archives(data / "warc" / f"{name}.warc.gz", tmp_path / "survey"), None)
+    assert result.total("sites") == exactly(expected["distinct_hosts"])
+    banners = Counter(row["server"] or "(none)" for row in result.hosts.values())
+    assert {banner: banners[banner] for banner, _ in expected["top_server_by_host"]} == dict(
+        expected["top_server_by_host"]
+    )
+    with (data / "warc" / f"{name}.responses.tsv").open() as file:
+        seen = {(row["host"], row["ip"]) for row in csv.DictReader(file, delimiter="\t")}
+    assert {(host, row["ip"]) for host, row in result.hosts.items()} <= seen
