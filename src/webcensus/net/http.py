@@ -72,11 +72,13 @@ class Connection:
             pycurl.TIMEOUT_MS: max(1, round(options.timeout * 1000)),
             pycurl.CONNECTTIMEOUT_MS: max(1, round(options.timeout * 500)),
             pycurl.DNS_CACHE_TIMEOUT: 0,
-            pycurl.BUFFERSIZE: 2**17,
+            pycurl.BUFFERSIZE: 2**16,
             pycurl.CAINFO: options.ca_file or certifi.where(),
             pycurl.CAPATH: None,  # with a directory set, libcurl parses the CA file for each connection
             pycurl.SSLVERSION: pycurl.SSLVERSION_TLSv1_0,
             pycurl.SSL_CIPHER_LIST: "DEFAULT:@SECLEVEL=0",  # we send no secrets, and old servers count
+            # In the order of browsers, whose first choice is the cheapest.
+            pycurl.TLS13_CIPHERS: "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256",
             pycurl.SSL_EC_CURVES: "X25519:P-256:P-384:P-521",
             pycurl.SSL_SESSIONID_CACHE: False,
             pycurl.OPENSOCKETFUNCTION: self._open_socket,

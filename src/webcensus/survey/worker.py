@@ -1,5 +1,6 @@
 """The other end of `Workers`: a process that works on the shards that it is sent."""
 
+import gc
 import os
 import queue
 import sys
@@ -20,6 +21,10 @@ def serve(pipe: Connection) -> None:
             work, shard = pipe.recv()
         except (EOFError, OSError):
             os._exit(1)
+        # Visits make many short-lived objects and few cycles: look for those seldom, and never among the imports.
+        gc.collect()
+        gc.freeze()
+        gc.set_threshold(50_000, 5, 5)
         try:
             work(shard, outbox.put)
             outbox.put(None)

@@ -1,6 +1,7 @@
 """Running shards on worker processes. Workers get all they need in the shard, and write nothing."""
 
 import contextlib
+import os
 import socket
 import subprocess
 import sys
@@ -13,6 +14,14 @@ from webcensus.errors import RunError
 
 Shard = TypeVar("Shard")
 Message = TypeVar("Message")
+
+
+# glibc would hand each page's buffers back to the kernel, and fault them in again for the next page.
+_ENVIRONMENT = {
+    "MALLOC_TRIM_THRESHOLD_": str(2**26),
+    "MALLOC_MMAP_THRESHOLD_": str(2**22),
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 
 class _Worker(NamedTuple):
@@ -66,6 +75,7 @@ class Workers:
         with theirs:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "webcensus.survey.worker", str(theirs.fileno())],
+                env=_ENVIRONMENT | dict(os.environ),
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
                 process_group=0,  # Ctrl-C is for the parent, which commits first
