@@ -28,6 +28,14 @@ Lists = Annotated[
     ),
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="The survey's folder.")]
+IpDb = Annotated[
+    list[Path] | None,
+    Option(
+        metavar="FILE",
+        help="Address database for networks and countries; repeatable.",
+        show_default="that of `ip-db update`",
+    ),
+]
 Column = Annotated[str | None, Option(metavar="NAME-OR-NUMBER", help="The column that holds the names.")]
 
 
@@ -50,6 +58,7 @@ def run(
     date: Annotated[
         str | None, Option(metavar="YYYY-MM-DD", help="The survey's date.", show_default="today")
     ] = None,
+    ip_db: IpDb = None,
     warc: Annotated[bool, Option("--warc", help="Keep the responses, in DIR/responses.warc.gz.")] = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Resolve and sample, print the plan, and send no HTTP.")
@@ -65,7 +74,7 @@ def run(
         "column": column,
         "keep": keep,
     }
-    options |= {"date": date, "warc": warc, "dry_run": dry_run}
+    options |= {"date": date, "ip_db": ip_db, "warc": warc, "dry_run": dry_run}
     with _resumable(), progress_shown() as progress:
         survey = webcensus.run(lists, out, progress=progress, **(network | options))
     if dry_run:
@@ -81,10 +90,11 @@ def import_archives(
         str | None,
         Option(metavar="YYYY-MM-DD", help="The survey's date.", show_default="that of the last response"),
     ] = None,
+    ip_db: IpDb = None,
     workers: WorkersOption = None,
 ) -> None:
     """Make a survey from web archives. No network."""
-    options: dict[str, Any] = {"date": date, "workers": workers}
+    options: dict[str, Any] = {"date": date, "ip_db": ip_db, "workers": workers}
     with _resumable(), progress_shown() as progress:
         survey = webcensus.import_archives(archives, out, progress=progress, **options)
     print_summary(survey.summary(), Console())

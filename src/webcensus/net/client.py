@@ -35,25 +35,30 @@ def connections_possible(wanted: int) -> int:
 class Client:
     """One process's share of the network. Make it with `open_client`."""
 
-    def __init__(self, options: NetworkOptions, multi: pycurl.AsyncCurlMulti) -> None:
+    def __init__(self, options: NetworkOptions, multi: pycurl.AsyncCurlMulti, inspect: bool) -> None:
         self.options = options
         self.guard = Guard(options)
         self.resolver = Resolver(options.resolver, self.guard)
         self.pacer = Pacer(options.per_ip_rate, connections_possible(options.concurrency))
         self.idle: list[Connection] = []
-        self._multi = multi
+        self._multi, self._inspect = multi, inspect
 
     def forbids(self, request: Request) -> Outcome | None:
         return self.guard.against_name(Origin.of(request.url).host) or self.guard.against_address(request.ip)
 
     def connection(self) -> Connection:
-        return self.idle.pop() if self.idle else Connection(self._multi, self.options, self.guard)
+        return (
+            self.idle.pop()
+            if self.idle
+            else Connection(self._multi, self.options, self.guard, inspect=self._inspect)
+        )
 
 
 @contextlib.asynccontextmanager
-async def open_client(options: NetworkOptions) -> AsyncIterator[Client]:
+async def open_client(options: NetworkOptions, *, inspect: bool = False) -> AsyncIterator[Client]:
+    """To `inspect` is to keep what is too dear to keep of millions: each server's certificate."""
     async with pycurl.AsyncCurlMulti() as multi:
-        client = Client(options, multi)
+        client = Client(options, multi, inspect)
         try:
             yield client
         finally:

@@ -50,8 +50,10 @@ ACCEPT_ENCODING = "gzip, deflate"
 class Connection:
     """A libcurl handle with at most one open connection, which no other handle can borrow."""
 
-    def __init__(self, multi: pycurl.AsyncCurlMulti, options: NetworkOptions, guard: Guard) -> None:
-        self._multi, self._guard = multi, guard
+    def __init__(
+        self, multi: pycurl.AsyncCurlMulti, options: NetworkOptions, guard: Guard, *, inspect: bool = False
+    ) -> None:
+        self._multi, self._guard, self._inspect = multi, guard, inspect
         self._sources = options.source_address
         self._head: list[bytes] = []
         self._body: list[bytes] = []
@@ -81,6 +83,7 @@ class Connection:
             pycurl.TLS13_CIPHERS: "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256",
             pycurl.SSL_EC_CURVES: "X25519:P-256:P-384:P-521",
             pycurl.SSL_SESSIONID_CACHE: False,
+            pycurl.OPT_CERTINFO: inspect,
             pycurl.OPENSOCKETFUNCTION: self._open_socket,
             pycurl.PREREQFUNCTION: self._about_to_send,
             pycurl.HEADERFUNCTION: self._head.append,
@@ -117,7 +120,9 @@ class Connection:
         if head is None and body.lstrip().startswith(b"<"):
             head = b""  # HTTP/0.9, and not some other protocol's greeting
         if head is not None:
-            return Reply(None, head, body, code == pycurl.E_OK, None, began, seconds)
+            return Reply(
+                None, head, body, code == pycurl.E_OK, None, began, seconds, None, self._certificate()
+            )
         failure = Outcome.NOT_HTTP if body else self._failure(code, request)
         detail = None
         if failure is Outcome.BAD_CERTIFICATE:
@@ -175,6 +180,10 @@ class Connection:
             failure = _CONNECT_FAILURES.get(self._curl.getinfo(pycurl.OS_ERRNO), Outcome.LOCAL_FAULT)
             return failure if failure is Outcome.REFUSED or _has_route(request) else Outcome.NO_ROUTE
         return _CURL_FAILURES.get(code, Outcome.NOT_HTTP if self._socket else Outcome.LOCAL_FAULT)
+
+    def _certificate(self) -> str | None:
+        chain = self._curl.getinfo(pycurl.INFO_CERTINFO) if self._inspect else None
+        return dict(chain[0]).get("Cert") if chain else None
 
     def _is_connected(self) -> bool:
         try:

@@ -69,6 +69,8 @@ class Reply(NamedTuple):
     detail: str | None = None  # why a certificate is not valid
     time: float = 0.0  # when it was asked for, in Unix time; 0 if we never dialled
     seconds: float = 0.0
+    signature: str | None = None  # of the SYN-ACK, where this request opened a connection that was watched
+    certificate: str | None = None  # the server's, in PEM, if the client was opened to inspect
 
     @property
     def answered(self) -> bool:

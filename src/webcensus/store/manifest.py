@@ -38,6 +38,7 @@ class Manifest:
     finished: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
     inputs: list[Input] = field(default_factory=list)
+    ip_dbs: list[Input] = field(default_factory=list)
     names_digest: str | None = None
     kept_columns: list[str] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)

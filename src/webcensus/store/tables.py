@@ -70,6 +70,7 @@ _REQUEST = pa.struct(
         "purpose": _TEXT,
         "status": _SMALL,
         "failure": _TEXT,
+        "signature": _TEXT,
     }
 )
 
@@ -95,6 +96,9 @@ VISITS = Table(
         category=_TEXT,
         title=_TEXT,
         structure=_TEXT,
+        content=_TEXT,
+        evidence=_TEXT,
+        destination=_TEXT,
         certificate=_TEXT,
         discovered=_TEXTS,
     ),
@@ -119,6 +123,9 @@ CAPTURES = Table(
     appended=True,
 )
 
-OBSERVED = (NAMES, INVALID, ALSO_LISTED, ANSWERS, SAMPLE, VISITS, CAPTURES)
+# What the address databases said of each home address. Kept, so that the survey does not need them again.
+NETWORKS = Table("networks", _schema(ip=_TEXT, asn=_COUNT, network=_TEXT, country=_TEXT))
+
+OBSERVED = (NETWORKS, NAMES, INVALID, ALSO_LISTED, ANSWERS, SAMPLE, VISITS, CAPTURES)
 
 HOSTS = "hosts"  # derived from the others; its columns depend on the list's kept ones

@@ -1,29 +1,24 @@
 """The last stage: from what was observed to the table `hosts`, one row a name. No network."""
 
 import duckdb
-import pyarrow as pa
 
-from webcensus.identify.software import TELLING_HEADERS, read_software
 from webcensus.outcomes import GUARDED, Outcome
 from webcensus.page.category import Category
 from webcensus.stats.distinct import bearers_sql
-from webcensus.store.database import identifier, literal, literals, stream
+from webcensus.store.database import identifier, literals, stream
 from webcensus.store.folder import DISCOVERED, Folder
 from webcensus.store.manifest import Stage
-from webcensus.store.tables import HOSTS, Table, VisitState
+from webcensus.store.tables import HOSTS, VisitState
+from webcensus.survey import contents, systems
 from webcensus.survey.progress import Progress
-
 
 COLUMNS = (
     *("host", "domain", "suffix", "ip", "visited", "outcome", "site", "could_not_tell"),
-    *("status", "final_url", "title", "complete", "certificate", "server", "vendor", "product", "version"),
-    *("os", "asn", "network", "country", "category", "structure", "content", "weight"),
+    *("status", "final_url", "title", "complete", "certificate", "server"),
+    *systems.COLUMNS,
+    *("asn", "network", "country", "category", "evidence", "redirect", "structure", "content", "weight"),
     *("family", "priority", "sampled", "families", "sampled_families", "heads_domain"),
     *("structure_families", "content_families"),
-)
-
-_SOFTWARE = Table(
-    "software", pa.schema(dict.fromkeys(["telling", "vendor", "product", "version", "os"], pa.string()))
 )
 
 # A name whose redirects end at another listed name is a redirect, and of the names that end at one unlisted
@@ -59,7 +54,7 @@ def hosts_sql(db: duckdb.DuckDBPyConnection, kept_columns: list[str]) -> str:
     """Make the tables that `hosts` is joined from, and give its SELECT. Unfinished stages give `pending`."""
     db.execute(f"CREATE VIEW finished AS FROM visits WHERE state = '{VisitState.DONE}'")
     db.execute(f"CREATE TABLE seen AS {_seen_sql()}")
-    _identify_software(db)
+    contents.settle(db)
     db.execute("""
         CREATE VIEW fingerprints AS
         SELECT host, ip, family, priority, structure, content
@@ -73,7 +68,7 @@ def hosts_sql(db: duckdb.DuckDBPyConnection, kept_columns: list[str]) -> str:
         ), heads AS (
             SELECT arg_min(host, (ip IS NULL, length(host), host)) AS host, true AS head FROM located GROUP BY domain
         ), joined AS (
-            SELECT located.*, seen.* EXCLUDE (host, outcome, site, visited), software.* EXCLUDE (telling),
+            SELECT located.*, seen.* EXCLUDE (host, outcome, site, visited), systems.* EXCLUDE (host),
                    priority, sample.families, sampled_families,
                    coalesce(sampled, false) AS sampled,
                    coalesce(site, false) AS site,
@@ -86,14 +81,15 @@ def hosts_sql(db: duckdb.DuckDBPyConnection, kept_columns: list[str]) -> str:
                        CASE WHEN NOT sampled THEN '{Outcome.NOT_SAMPLED}' ELSE '{Outcome.PENDING}' END
                    ) AS outcome,
                    structures.families AS structure_families, contents.families AS content_families,
-                   NULL::BIGINT AS asn, NULL::TEXT AS network, NULL::TEXT AS country
+                   asn, network, country
             FROM located
             LEFT JOIN sample USING (host)
             LEFT JOIN seen USING (host)
             LEFT JOIN heads USING (host)
             LEFT JOIN ({bearers_sql("fingerprints", "structure")}) AS structures USING (host)
             LEFT JOIN ({bearers_sql("fingerprints", "content")}) AS contents USING (host)
-            LEFT JOIN software USING (telling)
+            LEFT JOIN ({systems.systems_sql(db)}) AS systems USING (host)
+            LEFT JOIN networks USING (ip)
         )
         SELECT {", ".join([*COLUMNS, *kept])} FROM (SELECT *, outcome IN {untold} AS could_not_tell FROM joined)
     """
@@ -101,7 +97,6 @@ def hosts_sql(db: duckdb.DuckDBPyConnection, kept_columns: list[str]) -> str:
 
 def _seen_sql() -> str:
     """What each finished visit shows of its name."""
-    telling = "|".join(f"{name}:{'.*' if by_value else ''}" for name, by_value in TELLING_HEADERS.items())
     return f"""
         WITH judged AS (
             SELECT *, CASE WHEN yields THEN coalesce(first_headers, headers) ELSE headers END AS banner
@@ -115,18 +110,13 @@ def _seen_sql() -> str:
                CASE WHEN yields THEN '{Category.REDIRECT}' ELSE category END AS category,
                CASE WHEN NOT yields THEN title END AS title,
                CASE WHEN NOT yields THEN structure END AS structure,
-               CASE WHEN NOT yields THEN structure END AS content,
+               CASE WHEN NOT yields THEN content END AS content,
+               CASE WHEN yields THEN 'its redirects end at a host that another name stands for' ELSE evidence END
+                   AS evidence,
+               CASE WHEN yields THEN 'same_domain'
+                    WHEN category = '{Category.REDIRECT}' THEN destination END AS redirect,
                regexp_extract_all(banner, '(?m)^server: (.*)', 1)[1] AS server,
-               array_to_string(regexp_extract_all(banner, {literal(f"(?m)^(?:{telling})")}), chr(10)) AS telling
+               {systems.telling_sql("banner")} AS telling,
+               {systems.telling_sql("coalesce(first_headers, headers)")} AS first_telling
         FROM judged
     """
-
-
-def _identify_software(db: duckdb.DuckDBPyConnection) -> None:
-    """Make the table `software`, reading each distinct set of telling headers once."""
-    rows = []
-    for telling in stream(db, "SELECT DISTINCT telling FROM seen WHERE site"):
-        fields = (line.partition(":") for line in telling.split("\n"))
-        software = read_software((name, value.strip()) for name, _, value in fields)
-        rows.append((telling, software.vendor, software.product, software.version, software.os))
-    db.from_arrow(_SOFTWARE.batch(rows)).create(_SOFTWARE.name)

@@ -14,10 +14,10 @@ from webcensus.store.database import batches, literal, literals, scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Input, Manifest, Stage, now
 from webcensus.store.tables import ALSO_LISTED, ANSWERS, CAPTURES, INVALID, SAMPLE, VISITS, Table, VisitState
-from webcensus.survey import derive, listing
+from webcensus.survey import derive, listing, networks
 from webcensus.survey.import_shard import Job, ReplayShard, ScanShard, replay_shard, scan_shard
 from webcensus.survey.progress import Progress, log
-from webcensus.survey.settings import survey_date, worker_count
+from webcensus.survey.settings import several, survey_date, worker_count
 from webcensus.survey.shards import pack_rows
 from webcensus.survey.versions import versions
 from webcensus.survey.warc_reading import Kind
@@ -52,7 +52,7 @@ _UNFINISHED = f"""
 
 
 def import_survey(paths: Sequence[str], out: Path, keywords: Mapping[str, Any], progress: Progress) -> None:
-    date = survey_date(keywords)
+    date, databases = survey_date(keywords), networks.databases(several(keywords.get("ip_db", ())))
     for path in paths:
         if not Path(path).is_file():
             raise InputError(f"{path} is not a file: give WARC files, which an import reads more than once")
@@ -78,6 +78,7 @@ def import_survey(paths: Sequence[str], out: Path, keywords: Mapping[str, Any], 
             _replay(folder, workers, progress)
             manifest.finished = now()
             folder.finish(Stage.VISIT)
+        networks.locate(folder, databases, progress)
         derive.derive(folder, progress)
 
 

@@ -13,12 +13,13 @@ from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage, now
 from webcensus.store.tables import INVALID, VISITS
-from webcensus.survey import derive, listing, resolving, sampling, visiting
+from webcensus.survey import derive, listing, networks, resolving, sampling, visiting
 from webcensus.survey.progress import Progress, log
 from webcensus.survey.settings import (
     RunSettings,
     network_options,
     run_settings,
+    several,
     stored_options,
     survey_date,
     worker_count,
@@ -33,6 +34,7 @@ _FIXED_BY_VISITS = ("method", "seed", "warc", "robots", "scheme")
 
 def run_survey(lists: Sequence[str], out: Path, keywords: Mapping[str, Any], progress: Progress) -> None:
     settings, options, date = run_settings(keywords), network_options(keywords), survey_date(keywords)
+    databases = networks.databases(several(keywords.get("ip_db", ())))
     fresh = Manifest("run", datetime.date.today().isoformat(), versions=versions())
     with Workers(worker_count(keywords)) as workers, Folder.claim(out, fresh) as folder:
         manifest = folder.manifest
@@ -57,6 +59,7 @@ def run_survey(lists: Sequence[str], out: Path, keywords: Mapping[str, Any], pro
                 _close_archive(folder)
             manifest.finished = now()
             folder.finish(Stage.VISIT)
+        networks.locate(folder, databases, progress)
         derive.derive(folder, progress)
 
 

@@ -47,9 +47,11 @@ class RunKeywords(NetworkKeywords, total=False):
     date: str | datetime.date
     warc: bool
     dry_run: bool
+    ip_db: Paths
 
 
 class ImportKeywords(TypedDict, total=False):
+    ip_db: Paths
     date: str | datetime.date
     workers: int
 

@@ -31,6 +31,9 @@ class Findings(NamedTuple):
     category: Category | None = None
     title: str | None = None
     structure: str | None = None
+    content: str | None = None
+    evidence: str | None = None  # what decided the category
+    destination: str | None = None  # of a redirect out of the domain: same_suffix or elsewhere
     certificate: str | None = None
     discovered: tuple[str, ...] = ()
 
@@ -84,6 +87,7 @@ class Visit:
             category=_category(landing),
             title=page.title if page else None,
             structure=structure,
+            content=structure,
             certificate=self._certificate(host, first.url),
             discovered=tuple(self._hosts),
         )

@@ -130,7 +130,15 @@ class _Worker:
             web.line.hang_up()
         onward = (next_ip, owner_key(next_ip), journal.to_json()) if next_ip else (None, None, None)
         requests = [
-            (int(reply.time * 1e6), request.ip, request.url, request.purpose, reply.status, reply.failure)
+            (
+                int(reply.time * 1e6),
+                request.ip,
+                request.url,
+                request.purpose,
+                reply.status,
+                reply.failure,
+                reply.signature,
+            )
             for request, reply in web.line.sent
         ]
         self._outbox.add((job.host, job.step, attempt, state, *onward, requests, *findings), records)
