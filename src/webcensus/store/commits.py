@@ -58,8 +58,11 @@ class Appender:
 
 
 def _committed_archive_size(folder: Folder) -> int:
-    parts = folder.files(VISITS)
-    return int(pq.read_schema(parts[-1]).metadata[_ARCHIVE_SIZE]) if parts else 0
+    """Before the first commit, that is whatever the run opened the archive with."""
+    if parts := folder.files(VISITS):
+        return int(pq.read_schema(parts[-1]).metadata[_ARCHIVE_SIZE])
+    archive = folder.path / ARCHIVE
+    return archive.stat().st_size if archive.exists() else 0
 
 
 def write_archive(folder: Folder, offset: int | None, records: bytes) -> int:

@@ -40,7 +40,7 @@ class Fetched(NamedTuple):
 
 def most_telling(failures: Iterable[Outcome]) -> Outcome:
     """Of the ways in which a host failed, the one to report: any doubt first, else the furthest we came."""
-    return max(failures, key=lambda it: (it in PASSING, it.could_not_tell, it.stage in ("tls", "http")))
+    return max(failures, key=lambda it: (it.could_not_tell, it in PASSING, it.stage in ("tls", "http")))
 
 
 class Browser:

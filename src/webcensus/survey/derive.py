@@ -83,7 +83,7 @@ def hosts_sql(db: duckdb.DuckDBPyConnection, kept_columns: list[str]) -> str:
                    structures.families AS structure_families, contents.families AS content_families,
                    asn, network, country
             FROM located
-            LEFT JOIN sample USING (host)
+            LEFT JOIN (SELECT * EXCLUDE (ip) FROM sample) AS sample USING (host)
             LEFT JOIN seen USING (host)
             LEFT JOIN heads USING (host)
             LEFT JOIN ({bearers_sql("fingerprints", "structure")}) AS structures USING (host)

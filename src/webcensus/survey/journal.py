@@ -16,12 +16,17 @@ class Journal:
     answers: dict[str, Answer] = field(default_factory=dict)
     replies: dict[Request, Reply] = field(default_factory=dict)
 
-    def without_passing_failures(self) -> "Journal":
-        """What a later try need not ask again."""
-        return Journal(
-            {host: answer for host, answer in self.answers.items() if answer.outcome not in PASSING},
-            {request: reply for request, reply in self.replies.items() if reply.failure not in PASSING},
-        )
+    def has_passing_failures(self) -> bool:
+        return any(reply.failure in PASSING for reply in self.replies.values())
+
+    def forget_passing_failures(self) -> None:
+        """Leave what a later try need not ask again."""
+        self.answers = {
+            host: answer for host, answer in self.answers.items() if answer.outcome not in PASSING
+        }
+        self.replies = {
+            request: reply for request, reply in self.replies.items() if reply.failure not in PASSING
+        }
 
     def to_json(self) -> str:
         replies = [(request._asdict(), reply._asdict()) for request, reply in self.replies.items()]

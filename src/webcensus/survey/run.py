@@ -13,8 +13,9 @@ from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage, now
 from webcensus.store.tables import INVALID, VISITS
-from webcensus.survey import derive, listing, networks, resolving, sampling, visiting
+from webcensus.survey import derive, listing, networks, resolving, sampling
 from webcensus.survey.progress import Progress, log
+from webcensus.survey.rounds import Crew, run_rounds
 from webcensus.survey.settings import (
     RunSettings,
     network_options,
@@ -22,10 +23,12 @@ from webcensus.survey.settings import (
     several,
     stored_options,
     survey_date,
+    warn_without_contact,
     worker_count,
 )
 from webcensus.survey.versions import versions
-from webcensus.survey.warc_records import closing_record
+from webcensus.survey.visit_errand import VisitErrand
+from webcensus.survey.warc_records import closing_record, opening_record
 from webcensus.survey.workers import Workers
 
 # Visits made under two values of one of these would not be one survey.
@@ -52,11 +55,7 @@ def run_survey(lists: Sequence[str], out: Path, keywords: Mapping[str, Any], pro
         if keywords.get("dry_run"):
             return
         if not manifest.is_done(Stage.VISIT):
-            if not options.contact:
-                log.warning("no --contact: server owners who see our requests cannot reach you")
-            visiting.visit(folder, options, workers, progress, warc=settings.warc)
-            if settings.warc:
-                _close_archive(folder)
+            _visit(Crew(folder, options, workers, progress), warc=settings.warc)
             manifest.finished = now()
             folder.finish(Stage.VISIT)
         networks.locate(folder, databases, progress)
@@ -120,6 +119,16 @@ def _adopt(
     )
     folder.save()
     return options
+
+
+def _visit(crew: Crew, *, warc: bool) -> None:
+    warn_without_contact(crew.options)
+    if warc and not crew.folder.files(VISITS):
+        write_archive(crew.folder, 0, opening_record())
+    drawn = "SELECT host, priority, NULL AS task FROM sample WHERE sampled"
+    run_rounds(crew, VisitErrand(VISITS, warc), drawn, "Visiting")
+    if warc:
+        _close_archive(crew.folder)
 
 
 def _close_archive(folder: Folder) -> None:

@@ -13,6 +13,7 @@ from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
 from webcensus.stats.sample import DEFAULT_CAP, DEFAULT_SEED, Method
 from webcensus.store.manifest import Manifest
 from webcensus.survey.exclusions import read_exclusions
+from webcensus.survey.progress import log
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
@@ -95,6 +96,11 @@ def network_options(keywords: Mapping[str, Any], base: NetworkOptions | None = N
     options = replace(base, **values).excluding(names, ranges)
     options.check()
     return options
+
+
+def warn_without_contact(options: NetworkOptions) -> None:
+    if not options.contact:
+        log.warning("no --contact: server owners who see our requests cannot reach you")
 
 
 def stored_options(manifest: Manifest) -> NetworkOptions:

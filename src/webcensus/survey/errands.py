@@ -1,9 +1,13 @@
-"""A worker's part in a round of visits: all visits whose next request goes to a block that it owns."""
+"""A worker's part in a round: the errands whose next request goes to a block that it owns.
+
+An errand is all that is asked on behalf of one name: its visit, its crawl, or the sizing of its databases.
+"""
 
 import asyncio
 from collections import OrderedDict, deque
+from collections.abc import Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import uvloop
 
@@ -13,15 +17,13 @@ from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions
 from webcensus.net.pacer import connections_for
 from webcensus.outcomes import Outcome
-from webcensus.store.tables import VISITS, VisitState
-from webcensus.survey.browser import Browser
+from webcensus.store.tables import Table, VisitState
+from webcensus.survey.browser import Web
 from webcensus.survey.journal import Journal
 from webcensus.survey.shards import Emit, Outbox, reporting, unpack_rows
-from webcensus.survey.visit import Findings, Visit
-from webcensus.survey.warc_records import visit_records
 
 ATTEMPTS = 2
-# More visits than connections are under way on an address, since some are away at others or wait out a delay.
+# More errands than connections are under way on an address, since some are away at others or wait out a delay.
 _LANES_PER_CONNECTION = 4
 _MAX_LANES = 50_000
 _LANES_PER_TURN = 32
@@ -30,20 +32,45 @@ _ROBOTS_CACHE_BODY = 2**18
 
 
 class Job(NamedTuple):
-    ip: str
+    ip: str  # where its next request goes
     host: str
     step: int
     attempt: int
     resolved_as: str | None
     addresses: list[str]
     journal: str | None
+    task: str | None  # what else the errand must know
+
+    @property
+    def start_host(self) -> str:
+        return self.resolved_as or self.host
 
 
-class VisitShard(NamedTuple):
+class Done(NamedTuple):
+    columns: Sequence[object]  # of the errand's table, from `outcome` on
+    worth_retrying: bool = False
+
+
+class Errand(Protocol):
+    @property
+    def table(self) -> Table: ...
+
+    @property
+    def keeps_connection(self) -> bool:
+        """Whether it asks one host for page after page."""
+
+    async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
+        """Called again with the stored journal, at another owner, when `web` leaves this one's blocks."""
+
+    def records(self, job: Job, options: NetworkOptions, journal: Journal) -> bytes:
+        """What goes into the WARC once it is done."""
+
+
+class ErrandShard(NamedTuple):
+    errand: Errand
     options: NetworkOptions
     number: int
     of: int
-    warc: bool
     jobs: bytes  # rows of Job: the largest addresses first, each in its sampling order
 
 
@@ -55,7 +82,7 @@ class _Elsewhere(Exception):
 
 
 class _OwnedWeb:
-    """The network as one visit sees it from one shard."""
+    """The network as one errand sees it from one shard."""
 
     def __init__(self, worker: "_Worker", host: str) -> None:
         self.line = Line(worker.client)
@@ -73,7 +100,7 @@ class _OwnedWeb:
         if robots and request in cache:
             cache.move_to_end(request)
             return cache[request]
-        reply = await self.line.get(request, keep_open=robots, delay=delay)
+        reply = await self.line.get(request, keep_open=robots or shard.errand.keeps_connection, delay=delay)
         # Thousands of parked or framing names can lead to one other host's robots.txt.
         shared = robots and Origin.of(request.url).host != self._host
         if shared and (reply.status or 500) < 429 and len(reply.body) <= _ROBOTS_CACHE_BODY:
@@ -84,7 +111,7 @@ class _OwnedWeb:
 
 
 class _Worker:
-    def __init__(self, shard: VisitShard, client: Client, outbox: Outbox) -> None:
+    def __init__(self, shard: ErrandShard, client: Client, outbox: Outbox) -> None:
         self.shard, self.client, self._outbox = shard, client, outbox
         self.robots_cache: OrderedDict[Request, Reply] = OrderedDict()
         self._lanes = asyncio.Semaphore(_MAX_LANES)
@@ -105,27 +132,25 @@ class _Worker:
 
     async def _lane(self, queue: deque[Job]) -> None:
         while queue:
-            await self._visit(queue.popleft())
+            await self._do(queue.popleft())
         self._lanes.release()
 
-    async def _visit(self, job: Job) -> None:
-        host, options = job.resolved_as or job.host, self.shard.options
+    async def _do(self, job: Job) -> None:
+        errand, options = self.shard.errand, self.shard.options
         journal = Journal.from_json(job.journal) if job.journal else Journal()
-        journal.answers[host] = Answer(Outcome.OK, tuple(job.addresses))
-        web = _OwnedWeb(self, host)
-        browser = Browser(options, web, journal)
-        visit = Visit(browser)
+        journal.answers[job.start_host] = Answer(Outcome.OK, tuple(job.addresses))
+        web = _OwnedWeb(self, job.start_host)
         state, attempt, next_ip, records = VisitState.DONE, job.attempt, None, b""
         try:
-            findings = await visit.findings(host, await browser.open(host))
+            done = await errand.run(job, options, web, journal)
         except _Elsewhere as elsewhere:
-            state, next_ip, findings = VisitState.CARRIED, elsewhere.ip, Findings(Outcome.PENDING)
+            state, next_ip, done = VisitState.CARRIED, elsewhere.ip, Done([Outcome.PENDING])
         else:
-            if visit.worth_retrying and attempt < ATTEMPTS:
+            if done.worth_retrying and attempt < ATTEMPTS:
                 state, attempt, next_ip = VisitState.RETRY, attempt + 1, job.addresses[0]
-                journal = journal.without_passing_failures()
-            elif self.shard.warc:
-                records = visit_records(job.host, host, options, journal)
+                journal.forget_passing_failures()
+            else:
+                records = errand.records(job, options, journal)
         finally:
             web.line.hang_up()
         onward = (next_ip, owner_key(next_ip), journal.to_json()) if next_ip else (None, None, None)
@@ -141,13 +166,14 @@ class _Worker:
             )
             for request, reply in web.line.sent
         ]
-        self._outbox.add((job.host, job.step, attempt, state, *onward, requests, *findings), records)
+        row = (job.host, job.step, attempt, state, *onward, requests, *done.columns)
+        self._outbox.add(row + (None,) * (len(errand.table.schema) - len(row)), records)
 
 
-def visit_shard(shard: VisitShard, emit: Emit) -> None:
-    uvloop.run(_visit_all(shard, emit))
+def run_errands(shard: ErrandShard, emit: Emit) -> None:
+    uvloop.run(_run_all(shard, emit))
 
 
-async def _visit_all(shard: VisitShard, emit: Emit) -> None:
-    async with open_client(shard.options) as client, reporting(VISITS, emit) as (outbox, tasks):
+async def _run_all(shard: ErrandShard, emit: Emit) -> None:
+    async with open_client(shard.options) as client, reporting(shard.errand.table, emit) as (outbox, tasks):
         await _Worker(shard, client, outbox).admit_all(tasks)

@@ -1,0 +1,82 @@
+"""Errands, in rounds.
+
+In a round each block of addresses has one owner, so that one pacer sees all that goes to it. An errand that
+needs another owner's address, or a later try, is stored and goes on in the next round.
+"""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import duckdb
+
+from webcensus.net.options import NetworkOptions
+from webcensus.store.commits import Appender
+from webcensus.store.database import batches, scalar
+from webcensus.store.folder import Folder
+from webcensus.store.tables import VisitState
+from webcensus.survey.errands import Errand, ErrandShard, Job, run_errands
+from webcensus.survey.progress import Progress
+from webcensus.survey.shards import pack_rows
+from webcensus.survey.workers import Workers
+
+_SHARD_JOBS = 500_000
+_JOBS_WORTH_A_WORKER = 100
+
+
+class Crew(NamedTuple):
+    """What every stage that uses the network works with."""
+
+    folder: Folder
+    options: NetworkOptions
+    workers: Workers
+    progress: Progress
+
+
+def run_rounds(crew: Crew, errand: Errand, wanted: str, task: str) -> None:
+    """Do the errand for each name of `wanted` that its table does not show as done.
+
+    `wanted` is a SELECT of `host`, `priority` (the order on an address) and `task`.
+    """
+    folder, options, workers, progress = crew
+    while True:
+        with folder.connect(writer=True) as db, Appender(folder, errand.table) as table:
+            db.execute(f"""
+                CREATE TABLE todo AS
+                SELECT coalesce(next_ip, answers.ip) AS ip, host, coalesce(so_far.step, 0) + 1 AS step,
+                       coalesce(attempt, 1) AS attempt, resolved_as, addresses, journal, task::TEXT AS task,
+                       coalesce(next_owner, owner) AS owner, priority
+                FROM ({wanted}) AS wanted JOIN answers USING (host) LEFT JOIN {errand.table.name} AS so_far USING (host)
+                WHERE state IS DISTINCT FROM '{VisitState.DONE}'
+            """)
+            total, left = (scalar(db, f"SELECT count(*) FROM ({rows})") for rows in (wanted, "FROM todo"))
+            done = total - left
+            progress(task, done, total)
+            if not left:
+                return
+            if scalar(db, "SELECT EXISTS (FROM requests)"):
+                time.sleep(1 / options.per_ip_rate)  # a block's new owner does not know of its last request
+            for results in workers.run(run_errands, _shards(db, errand, options, workers.count, left)):
+                table.add(*results)
+                done += results.rows["state"].to_pylist().count(VisitState.DONE)
+                progress(task, done, total)
+
+
+def _shards(
+    db: duckdb.DuckDBPyConnection, errand: Errand, options: NetworkOptions, workers: int, jobs: int
+) -> Iterator[ErrandShard]:
+    sharing = min(workers, options.concurrency, math.ceil(jobs / _JOBS_WORTH_A_WORKER))
+    count = sharing * math.ceil(jobs / sharing / _SHARD_JOBS)
+    share = replace(options, concurrency=options.concurrency // sharing)
+    for number in range(count):
+        # The largest addresses take longest at the polite rate, so they start first. The others are
+        # shuffled, so that neighbours do not all queue for their block at once.
+        owned = db.sql(f"""
+            WITH owned AS (FROM todo WHERE owner % {count} = {number})
+            SELECT {", ".join(Job._fields)}
+            FROM owned JOIN (SELECT ip, count(*) AS jobs FROM owned GROUP BY ip) USING (ip)
+            ORDER BY jobs DESC, hash(ip), ip, priority, host
+        """)
+        yield ErrandShard(errand, share, number, count, pack_rows(batches(owned)))

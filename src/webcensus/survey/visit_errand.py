@@ -1,0 +1,27 @@
+"""A visit to a front page, as an errand."""
+
+from typing import NamedTuple
+
+from webcensus.net.options import NetworkOptions
+from webcensus.store.tables import Table
+from webcensus.survey.browser import Browser, Web
+from webcensus.survey.errands import Done, Job
+from webcensus.survey.journal import Journal
+from webcensus.survey.visit import Visit
+from webcensus.survey.warc_records import visit_records
+
+
+class VisitErrand(NamedTuple):
+    table: Table
+    warc: bool = False
+    keeps_connection: bool = False
+
+    async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
+        browser = Browser(options, web, journal)
+        visit = Visit(browser)
+        findings = await visit.findings(job.start_host, await browser.open(job.start_host))
+        unheard = findings.headers is None
+        return Done(findings, visit.worth_retrying or (unheard and journal.has_passing_failures()))
+
+    def records(self, job: Job, options: NetworkOptions, journal: Journal) -> bytes:
+        return visit_records(job.host, job.start_host, options, journal) if self.warc else b""
