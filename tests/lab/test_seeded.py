@@ -1,5 +1,6 @@
 """The seeded world's truth, checked by a naive census that shares no code with the lab or the product."""
 
+import re
 from collections import Counter
 from ipaddress import IPv4Address
 from urllib.parse import urljoin, urlsplit
@@ -9,7 +10,8 @@ from selectolax.lexbor import LexborHTMLParser
 
 from tests.lab.clients import get, look_up
 from webcensus.errors import InputError
-from webcensus.lab import Lab, Page, Truth, build_world
+from webcensus.lab import Lab, Page, build_world
+from webcensus.lab.sites import Article
 
 VENDORS = {"cloudflare": "Cloudflare", "openresty": "OpenResty", "Microsoft-IIS": "Microsoft", "": "(none)"}
 
@@ -44,29 +46,38 @@ def first_reply(lab, name, address):
     return None, None
 
 
+def essence(html):
+    """What tells one of the lab's real sites from another: its main text, or its script."""
+    return tuple(
+        node.attributes.get("src") or node.text() for node in LexborHTMLParser(html).css("main, script")
+    )
+
+
 def visit(lab, name, url, first, listed, taken):
-    """The category, the reply whose banner counts, and the structure."""
+    """The reply whose banner counts, and the pages shown: none for a redirect or an error."""
     reply = first
     while 300 <= reply.status < 400:
         url = urljoin(url, reply.getheader("Location"))
         if domain_of(urlsplit(url).hostname) != domain_of(name):
-            return "redirect", first, None
+            return first, []
         reply = fetch(lab, url)
     end = urlsplit(url).hostname
     if end != name and (end in listed or end in taken):
-        return "redirect", first, None
+        return first, []
     taken.add(end)
     if reply.status >= 400:
-        return "error", reply, None
-    structure = elements(reply.body)
+        return reply, []
+    pages = [reply.body]
     for frame in LexborHTMLParser(reply.body).css("frame, iframe"):
-        structure += elements(fetch(lab, urljoin(url, frame.attributes["src"])).body)
-    return "content", reply, structure
+        pages.append(fetch(lab, urljoin(url, frame.attributes["src"])).body)
+    return reply, pages
 
 
-def census(lab, names):
+def census(lab, planted):
+    """It takes the categories as planted, since only reading a page can tell them."""
+    names = list(planted)
     listed, taken, homes, active, domains = set(names), set(), [], set(), {}
-    vendors, categories = Counter(), Counter()
+    vendors, contents = Counter(), set()
     for name in sorted(names, key=lambda name: (len(name), name)):
         host, address = name, home_of(lab, name)
         if address is None and name == domain_of(name) and f"www.{name}" not in listed:
@@ -78,29 +89,39 @@ def census(lab, names):
         domains.setdefault(domain_of(name), first is not None)
         if first is None:
             continue
-        category, reply, structure = visit(lab, name, url, first, listed, taken)
+        reply, pages = visit(lab, name, url, first, listed, taken)
         product = reply.getheader("Server", "").partition("/")[0]
         vendors[VENDORS.get(product, product)] += 1
-        categories[category] += 1
-        if structure:
-            active.add((address, structure))
-    sites = categories.total()
-    return Truth(
-        len(listed),
-        len(homes),
-        len(set(homes)),
-        sites,
-        sum(domains.values()),
-        len(active),
-        vendors,
-        categories,
-    )
+        category = planted[name].category
+        assert category == "blocked" or bool(pages) == (category not in ("redirect", "error"))
+        if pages and category != "blocked":
+            active.add((address, sum(map(elements, pages), ())))
+        if category == "content":
+            contents.add((address, essence(pages[-1])))
+    return {
+        "names": len(listed),
+        "resolved": len(homes),
+        "addresses": len(set(homes)),
+        "sites": vendors.total(),
+        "domains": sum(domains.values()),
+        "active_sites": len(active),
+        "content_sites": len(contents),
+        "sites_by_vendor": vendors,
+    }
 
 
 def test_a_census_over_the_wire_equals_the_truth():
     seeded = build_world(500, seed=1)
     with Lab(seeded.world) as lab:
-        assert census(lab, seeded.names) == seeded.truth
+        found = census(lab, seeded.planted)
+    assert found == {key: getattr(seeded.truth, key) for key in found}
+
+
+def test_aliases_differ_in_host_date_and_counter_alone():
+    one, other = (Article(5, "subject").html(host, 1) for host in ("a.test", "www.a.test"))
+    assert (elements(one), essence(one)) == (elements(other), essence(other))
+    assert len({re.search("updated (.*) You", html)[1] for html in (one, other)}) == 2
+    assert len({re.search("number (.*)", html)[1] for html in (one, other)}) == 2
 
 
 def test_the_seed_decides_the_world():
@@ -129,6 +150,7 @@ def test_the_default_world_is_heavy_tailed_and_on_reserved_suffixes():
     assert len({address.rpartition(".")[0] for address in sizes}) > 250
     assert {name.rpartition(".")[2] for name in seeded.world.hosts} == {"test", "example"}
     assert len(seeded.truth.sites_by_vendor) == 9
+    assert len(seeded.truth.sites_by_category) == 10
     # Many systems allow no more than 4,096 descriptors.
     assert len(seeded.world.listeners()) < 1700
 

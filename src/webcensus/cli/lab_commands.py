@@ -5,9 +5,8 @@ import json
 import shlex
 import signal
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.console import Console
 from typer import Option
@@ -17,6 +16,9 @@ from webcensus.cli.status import progress_shown
 from webcensus.cli.truth import print_beside_truth
 from webcensus.errors import InputError
 from webcensus.stats.sample import Method
+
+if TYPE_CHECKING:
+    from webcensus.lab import SeededWorld
 
 _LAB_RATE = 2000  # requests a second to one address: the lab does not mind
 
@@ -40,11 +42,16 @@ def demo(
         with progress_shown() as progress:
             progress("Starting the lab", 0, None)
             seeded = build_world(names, seed)
-            listed = _write_list(Path(scratch), seeded.names)
+            listed, ip_db = _write_inputs(Path(scratch), seeded)
             with LabProcess(seeded.world) as running:
                 options: dict[str, Any] = {"per_ip_rate": _LAB_RATE, "contact": "the demo", **running.options}
                 survey = webcensus.run(
-                    listed, out or Path(scratch, "survey"), progress=progress, method=method, **options
+                    listed,
+                    out or Path(scratch, "survey"),
+                    progress=progress,
+                    method=method,
+                    ip_db=ip_db,
+                    **options,
                 )
         print_beside_truth(survey.summary(), seeded.truth, Console())
     if out:
@@ -55,7 +62,9 @@ def lab(
     out: Annotated[
         Path | None,
         Option(
-            metavar="DIR", help="Where to write the list and the options.", show_default="a temporary folder"
+            metavar="DIR",
+            help="Where to write the list, the address table and the options.",
+            show_default="a temporary folder",
         ),
     ] = None,
     names: Names = 20_000,
@@ -74,10 +83,11 @@ def lab(
         contextlib.suppress(KeyboardInterrupt),
     ):
         folder = out or Path(scratch)
-        options = {**running.options, "per_ip_rate": _LAB_RATE, "contact": "the lab"}
+        options: dict[str, Any] = {**running.options, "per_ip_rate": _LAB_RATE, "contact": "the lab"}
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            listed, config = _write_list(folder, seeded.names), folder / "lab.toml"
+            listed, ip_db = _write_inputs(folder, seeded)
+            config, options["ip_db"] = folder / "lab.toml", ip_db.name
             config.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in options.items()))
         except OSError as error:
             raise InputError(f"cannot write to {folder}: {error.strerror}") from None
@@ -91,7 +101,9 @@ def lab(
         signal.pause()
 
 
-def _write_list(folder: Path, names: Sequence[str]) -> Path:
-    path = folder / "names.txt"
-    path.write_text("".join(f"{name}\n" for name in names))
-    return path
+def _write_inputs(folder: Path, seeded: "SeededWorld") -> tuple[Path, Path]:
+    """The host list and the address database."""
+    listed, ip_db = folder / "names.txt", folder / "ip2asn.tsv"
+    listed.write_text("".join(f"{name}\n" for name in seeded.names))
+    ip_db.write_text(seeded.address_table)
+    return listed, ip_db

@@ -27,10 +27,20 @@ def print_beside_truth(summary: "Summary", truth: "Truth", console: Console) -> 
             _line("Sites", truth.sites, summary["sites"]),
             _line("Domains", truth.domains, summary["domains"]),
             _line("Active sites", truth.active_sites, summary["active_sites"]),
+            _line("Content sites", truth.content_sites, summary["content_sites"]),
         ],
+    )
+    page.gap()
+    page.say(
+        f"As a count of content sites, the structure count is off by "
+        f"{summary['active_sites']['estimate'] / truth.content_sites - 1:+.1%}. It takes "
+        f"{truth.placeholder_structures:,} placeholders for sites, and misses "
+        f"{truth.content_sites - truth.active_sites + truth.placeholder_structures:,} sites that share a "
+        f"theme or a script shell. Neither count has the {truth.behind_walls:,} sites behind bot walls."
     )
     page.table(["Sites by vendor", *_COLUMNS], _lines(truth.sites_by_vendor, summary["by"]["vendor"]))
     page.table(["Sites by category", *_COLUMNS], _lines(truth.sites_by_category, summary["by"]["category"]))
+    page.table(["Sites by country", *_COLUMNS], _lines(truth.sites_by_country, summary["by"]["country"]))
 
 
 def _lines(truths: Mapping[str, int], rows: Sequence["Row"]) -> list[list[str]]:

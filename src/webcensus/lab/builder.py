@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address
 from typing import Any
 
-from webcensus.lab.replies import Page, Route, redirect
+from webcensus.lab.placeholders import start_tags
+from webcensus.lab.replies import Response, Route, redirect
+from webcensus.lab.sites import Article, Shell
 from webcensus.lab.truth import Category, Planted
+from webcensus.lab.wording import SYLLABLES
 from webcensus.lab.world import Site, World
 
 
@@ -36,7 +39,6 @@ SOFTWARE = (
     Software("lighttpd", "lighttpd/1.4.69", 2),
     Software("(none)", None, 7),
 )
-_SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
 _NAMES_PER_SHARED_SERVER = 16
 _NAMES_PER_NETWORK = 60
 
@@ -71,7 +73,7 @@ class Builder:
     def label(self) -> str:
         """A word that no other name has, so that only names built as relatives form a family."""
         while True:
-            label = "".join(self.random.choices(_SYLLABLES, k=self.random.randint(3, 5)))
+            label = "".join(self.random.choices(SYLLABLES, k=self.random.randint(3, 5)))
             if label not in self._labels:
                 self._labels.add(label)
                 return label
@@ -79,15 +81,15 @@ class Builder:
     def domain(self) -> str:
         return f"{self.label()}.{'test' if self.random.random() < 0.8 else 'example'}"
 
-    def page(self, name: str) -> Page:
-        """A page with a structure of its own."""
-        return Page(next(self._structures), f"Welcome to {name}")
+    def page(self, subject: str) -> Article:
+        """A page with a structure and words of its own."""
+        return Article(next(self._structures), subject)
 
-    def template(self, key: str, text: str) -> Page:
-        """A page with the structure that all pages of this key have."""
+    def template(self, key: str, subject: str) -> Article:
+        """A page with words of its own, and the structure that all pages of this key have."""
         if key not in self._templates:
             self._templates[key] = next(self._structures)
-        return Page(self._templates[key], text)
+        return Article(self._templates[key], subject, themed=True)
 
     def new_server(self, addresses: int = 1) -> Server:
         software = self.random.choices(SOFTWARE, [each.weight for each in SOFTWARE])[0]
@@ -108,11 +110,22 @@ class Builder:
         self.world.add(name, server.addresses, Site(front, server=server.software.banner, **site))
 
     def list_active(
-        self, name: str, server: Server, structure: Hashable, origin: Server | None = None
+        self,
+        name: str,
+        server: Server,
+        page: Article | Shell,
+        origin: Server | None = None,
+        *,
+        frame: Hashable = None,
     ) -> None:
-        """List a name that lives on `server` and shows a page, which comes from `origin` if that differs."""
+        """List a name that lives on `server` and shows a page, which comes from `origin` if that differs.
+
+        `frame` stands for the elements around a framed page.
+        """
         vendor = (origin or server).software.vendor
-        self.planted.append(Planted(name, server.home, vendor, Category.CONTENT, structure))
+        self.planted.append(
+            Planted(name, server.home, vendor, Category.CONTENT, (frame, page.structure), page.subject)
+        )
 
     def list_inactive(self, name: str, server: Server, category: Category) -> None:
         self.planted.append(Planted(name, server.home, server.software.vendor, category))
@@ -120,10 +133,17 @@ class Builder:
     def list_dead(self, name: str, server: Server | None = None) -> None:
         self.planted.append(Planted(name, server.home if server else None))
 
-    def plant_page(self, name: str, server: Server, page: Page, **site: Any) -> None:
+    def plant_page(self, name: str, server: Server, page: Article | Shell, **site: Any) -> None:
         """Serve and list a name that answers with a page."""
         self.serve(name, server, page, **site)
-        self.list_active(name, server, page.structure)
+        self.list_active(name, server, page)
+
+    def plant_placeholder(self, name: str, server: Server, category: Category, template: str) -> None:
+        """Serve and list a name that is an active site by its structure, and no content site."""
+        self.serve(name, server, Response(body=template.replace("$", name)))
+        self.planted.append(
+            Planted(name, server.home, server.software.vendor, category, start_tags(template))
+        )
 
     def plant_redirect(self, name: str, server: Server, location: str) -> None:
         """Serve and list a name whose redirect makes it no active site."""

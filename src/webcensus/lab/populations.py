@@ -6,13 +6,16 @@ kind is one function and one row of `POPULATIONS`.
 
 from collections.abc import Callable
 
-from webcensus.lab.builder import Builder
+from webcensus.lab import placeholders
+from webcensus.lab.builder import Builder, Server
 from webcensus.lab.replies import Response, frameset, iframe, redirect
+from webcensus.lab.sites import Article, Shell
 from webcensus.lab.truth import Category
 from webcensus.lab.world import Certificate, Port
 
 MOST_NAMES_IN_A_SPECIMEN = 4
 _ROBOTS = "User-agent: *\nDisallow: /admin/\n"
+_MENU = '<html><body><a href="/main.html">Home</a> <a href="/contact.html">Contact</a></body></html>'
 
 
 def plain_site(b: Builder) -> None:
@@ -29,12 +32,56 @@ def front_page_elsewhere(b: Builder) -> None:
     name, server = b.domain(), b.shared_server()
     page = b.page(name)
     b.serve(name, server, redirect("/en/", 302), routes={"/en/": page})
-    b.list_active(name, server, page.structure)
+    b.list_active(name, server, page)
 
 
 def parked_domain(b: Builder) -> None:
+    b.plant_placeholder(b.domain(), b.provider("parking"), Category.PARKED, placeholders.PARKED)
+
+
+def randomly_parked_domain(b: Builder) -> None:
+    """Nearly each is an active site by its structure."""
+    page = placeholders.random_parking(b.random)
+    b.plant_placeholder(b.domain(), b.provider("random parking", servers=2), Category.PARKED, page)
+
+
+def lone_default_page(b: Builder) -> None:
+    b.plant_placeholder(b.domain(), b.new_server(), Category.DEFAULT, b.random.choice(placeholders.DEFAULT))
+
+
+def unused_account(b: Builder) -> None:
+    category, pages = b.random.choice(
+        (
+            (Category.CONSTRUCTION, placeholders.CONSTRUCTION),
+            (Category.SUSPENDED, placeholders.SUSPENDED),
+            (Category.LISTING, (placeholders.listing(b.random),)),
+            (Category.BLANK, placeholders.BLANK),
+        )
+    )
+    b.plant_placeholder(b.domain(), b.shared_server(), category, b.random.choice(pages))
+
+
+def walled_site(b: Builder) -> None:
+    name, server = b.domain(), b.provider("bot wall", servers=4)
+    b.serve(name, server, b.random.choice(placeholders.BOT_WALLS))
+    b.list_inactive(name, server, Category.BLOCKED)
+
+
+def themed_site(b: Builder) -> None:
+    """A site builder's customers: many sites, and one structure for each of three themes."""
     name = b.domain()
-    b.plant_page(name, b.provider("parking"), b.template("parking", f"{name} is for sale"))
+    page = b.template(f"theme {b.random.randrange(3)}", name)
+    _plant_perhaps_with_www(b, name, b.provider("site builder", servers=4), page)
+
+
+def script_shell(b: Builder) -> None:
+    name = b.domain()
+    _plant_perhaps_with_www(b, name, b.provider("app platform", servers=2), Shell(name))
+
+
+def _plant_perhaps_with_www(b: Builder, name: str, server: Server, page: Article | Shell) -> None:
+    for prefix in ("", "www.") if b.random.random() < 0.25 else ("",):
+        b.plant_page(prefix + name, server, page)
 
 
 def free_host_site(b: Builder) -> None:
@@ -48,7 +95,7 @@ def www_alias(b: Builder) -> None:
     page = b.page(name)
     b.plant_page(name, server, page, robots=_ROBOTS)
     b.world.add(f"www.{name}", cname=name)
-    b.list_active(f"www.{name}", server, page.structure)
+    b.list_active(f"www.{name}", server, page)
 
 
 def redirecting_www_alias(b: Builder) -> None:
@@ -88,10 +135,10 @@ def only_www_resolves(b: Builder) -> None:
     b.world.add(name)
     b.serve(f"www.{name}", server, page)
     if b.random.random() < 0.7:
-        b.list_active(name, server, page.structure)
+        b.list_active(name, server, page)
     else:
         b.list_dead(name)
-        b.list_active(f"www.{name}", server, page.structure)
+        b.list_active(f"www.{name}", server, page)
 
 
 def redirect_to_unlisted_www(b: Builder) -> None:
@@ -101,7 +148,7 @@ def redirect_to_unlisted_www(b: Builder) -> None:
     page = b.page(name)
     b.serve(f"www.{name}", origin, page)
     b.serve(name, server, redirect(f"https://www.{name}/"))
-    b.list_active(name, server, page.structure, origin)
+    b.list_active(name, server, page, origin)
     if b.random.random() < 0.2:
         b.plant_redirect(f"old.{name}", server, f"https://www.{name}/")
 
@@ -109,11 +156,11 @@ def redirect_to_unlisted_www(b: Builder) -> None:
 def frameset_site(b: Builder) -> None:
     """All have the same frameset, and only the framed pages tell them apart."""
     name, server = b.domain(), b.shared_server()
-    menu, main = b.template("menu", "Menu"), b.page(name)
+    menu, main = Response(body=_MENU), b.page(name)
     b.serve(
         name, server, frameset("menu.html", "/main.html"), routes={"/menu.html": menu, "/main.html": main}
     )
-    b.list_active(name, server, ("frameset", menu.structure, main.structure))
+    b.list_active(name, server, main, frame="menu")
 
 
 def framed_forward(b: Builder) -> None:
@@ -123,7 +170,7 @@ def framed_forward(b: Builder) -> None:
     wrap = b.random.choice((frameset, iframe))
     b.serve(target, b.shared_server(), page)
     b.serve(name, server, wrap(f"https://{target}/"))
-    b.list_active(name, server, (wrap.__name__, page.structure))
+    b.list_active(name, server, page, frame=wrap.__name__)
 
 
 def load_balanced_site(b: Builder) -> None:
@@ -190,10 +237,16 @@ def no_web_server(b: Builder) -> None:
 # Each kind with its percentage of the listed names. Plain sites make up the rest.
 POPULATIONS: tuple[tuple[Callable[[Builder], None], float], ...] = (
     (parked_domain, 20),
-    (free_host_site, 8),
-    (www_alias, 12),
-    (redirecting_www_alias, 8),
-    (cross_tld_alias, 4),
+    (randomly_parked_domain, 2),
+    (lone_default_page, 0.7),
+    (unused_account, 2.3),
+    (walled_site, 1),
+    (themed_site, 6),
+    (script_shell, 3),
+    (free_host_site, 5),
+    (www_alias, 9),
+    (redirecting_www_alias, 6),
+    (cross_tld_alias, 3),
     (redirecting_cross_tld_alias, 3),
     (forwarded_domain, 3),
     (only_www_resolves, 2),

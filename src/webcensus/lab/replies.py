@@ -45,6 +45,14 @@ class Raw:
 _BLOCKS = ("section", "article", "aside", "div")
 
 
+def block_tags(structure: int) -> list[str]:
+    """One block for each base-4 digit, so that no two structures share an element sequence.
+
+    They are elements that an HTML parser never closes, moves or adds by itself.
+    """
+    return [_BLOCKS[structure >> shift & 3] for shift in range(0, max(structure.bit_length(), 1), 2)]
+
+
 @dataclass(frozen=True, slots=True)
 class Page:
     """A 200 page, written when asked for. Its elements depend on `structure` alone, its words on `text`."""
@@ -58,12 +66,9 @@ class Page:
 
     def html(self) -> str:
         text = escape(self.text)
-        # One block for each base-4 digit, so that no two structures share an element sequence. The
-        # blocks are elements that an HTML parser never closes, moves or adds by itself.
-        digits = range(0, max(self.structure.bit_length(), 1), 2)
         blocks = "".join(
             f"<{tag}><p>{text}: who we are, what we do and where to find us.</p></{tag}>"
-            for tag in (_BLOCKS[self.structure >> shift & 3] for shift in digits)
+            for tag in block_tags(self.structure)
         )
         return (
             f'<!doctype html><html lang="en"><head><meta charset="utf-8"><title>{text}</title></head>'

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from webcensus.errors import InputError
 from webcensus.lab.builder import Builder
+from webcensus.lab.hosters import assign_hosters, iptoasn_table
 from webcensus.lab.populations import MOST_NAMES_IN_A_SPECIMEN, POPULATIONS, plain_site
 from webcensus.lab.truth import Planted, Truth, add_up
 from webcensus.lab.world import World
@@ -11,12 +12,16 @@ from webcensus.lab.world import World
 
 @dataclass(frozen=True)
 class SeededWorld:
-    """`names` is the host list, sorted. `planted` says what each name is, and `truth` adds that up."""
+    """`names` is the host list, sorted. `planted` says what each name is, and `truth` adds that up.
+
+    `address_table` names the hoster of each address, as the text of an iptoasn TSV file.
+    """
 
     world: World
     names: list[str]
     planted: dict[str, Planted]
     truth: Truth
+    address_table: str
 
 
 def build_world(names: int = 20_000, seed: int | str = "lab") -> SeededWorld:
@@ -31,4 +36,6 @@ def build_world(names: int = 20_000, seed: int | str = "lab") -> SeededWorld:
     while len(builder.planted) < names:
         plain_site(builder)
     planted = {each.name: each for each in builder.planted}
-    return SeededWorld(builder.world, sorted(planted), planted, add_up(builder.planted))
+    hosters = assign_hosters(builder.world.listeners(), str(seed))
+    truth = add_up(builder.planted, hosters)
+    return SeededWorld(builder.world, sorted(planted), planted, truth, iptoasn_table(hosters))

@@ -1,15 +1,24 @@
 """The figures that a census of a seeded world must find, added up from what was planted."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+
+from webcensus.lab.hosters import Hoster, block_of
 
 
 class Category(StrEnum):
     CONTENT = "content"
+    PARKED = "parked"
+    DEFAULT = "default"
+    CONSTRUCTION = "construction"
+    SUSPENDED = "suspended"
+    LISTING = "listing"
+    BLANK = "blank"
     REDIRECT = "redirect"
     ERROR = "error"
+    BLOCKED = "blocked"
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +27,7 @@ class Planted:
 
     `address` is its home address, None where it does not resolve. `vendor` and `category` are None where it
     is no site. `structure` is None where it is no active site, and equal where pages have the same elements.
+    `content` is None where it is no content site, and equal where names show the same site.
     """
 
     name: str
@@ -25,6 +35,7 @@ class Planted:
     vendor: str | None = None
     category: Category | None = None
     structure: Hashable | None = None
+    content: str | None = None
 
     @property
     def domain(self) -> str:
@@ -34,21 +45,30 @@ class Planted:
 
 @dataclass(frozen=True)
 class Truth:
+    """The names `behind_walls` are sites. No census can tell more of them, so they are not counted as active."""
+
     names: int
     resolved: int
     addresses: int
     sites: int
     domains: int
     active_sites: int
+    content_sites: int
+    placeholder_structures: int  # the active sites that are no content
+    behind_walls: int
     sites_by_vendor: dict[str, int]
     sites_by_category: dict[str, int]
+    sites_by_country: dict[str, int]
 
 
-def add_up(planted: Sequence[Planted]) -> Truth:
+def add_up(planted: Sequence[Planted], hosters: Mapping[str, Hoster]) -> Truth:
     resolved = [each for each in planted if each.address]
     counted_at: dict[str, Planted] = {}
     for each in sorted(resolved, key=lambda each: (len(each.name), each.name)):
         counted_at.setdefault(each.domain, each)
+    countries = (
+        hosters[block_of(each.address)].country for each in planted if each.address and each.category
+    )
     return Truth(
         names=len(planted),
         resolved=len(resolved),
@@ -56,6 +76,12 @@ def add_up(planted: Sequence[Planted]) -> Truth:
         sites=sum(each.category is not None for each in planted),
         domains=sum(each.category is not None for each in counted_at.values()),
         active_sites=len({(each.address, each.structure) for each in planted if each.structure is not None}),
+        content_sites=len({(each.address, each.content) for each in planted if each.content}),
+        placeholder_structures=len(
+            {(each.address, each.structure) for each in planted if each.structure and not each.content}
+        ),
+        behind_walls=sum(each.category is Category.BLOCKED for each in planted),
+        sites_by_country=dict(Counter(countries).most_common()),
         sites_by_vendor=dict(Counter(each.vendor for each in planted if each.vendor).most_common()),
         sites_by_category=dict(
             Counter(str(each.category) for each in planted if each.category).most_common()
