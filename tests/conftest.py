@@ -25,3 +25,11 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"a skip is a failure here: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """No test, and no command that one starts, sees the address table in the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield

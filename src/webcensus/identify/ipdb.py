@@ -1,0 +1,96 @@
+"""Addresses to networks and countries, from any number of address databases."""
+
+import csv
+import ipaddress
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from webcensus.errors import InputError
+from webcensus.identify import mmdb, range_table
+from webcensus.identify.packing import MAX_UNPACKED, unpack
+from webcensus.identify.places import NOWHERE, DatabaseFault, Place, number
+from webcensus.identify.range_layout import NOT_A_DATABASE
+
+
+class Location(NamedTuple):
+    asn: int | None
+    network: str | None
+    """`AS13335 Cloudflare, Inc.`, or the address block where no network is known at all."""
+    country: str | None
+
+
+def check(path: Path, max_unpacked: int = MAX_UNPACKED) -> None:
+    """Read a database through. Raises DatabaseFault."""
+    list(_answers(path, [], [], max_unpacked))
+
+
+def find_places(addresses: Iterable[str], paths: Sequence[Path]) -> dict[str, Place]:
+    """What the databases say of each address. The first that knows a value gives it."""
+    if not paths:
+        return dict.fromkeys(addresses, NOWHERE)
+    ordered = sorted(set(addresses), key=number)
+    numbers = list(map(number, ordered))
+    places, merge = [NOWHERE] * len(ordered), cache(_merge)
+    for path in paths:
+        try:
+            for answers in _answers(path, ordered, numbers, MAX_UNPACKED):
+                places = list(map(merge, places, answers))
+        except DatabaseFault as fault:
+            raise InputError(f"{path} {fault}") from None
+    return dict(zip(ordered, places, strict=True))
+
+
+def find_locations(addresses: Iterable[str], paths: Sequence[Path]) -> dict[str, Location]:
+    places = find_places(addresses, paths)
+    counts = Counter(places.values())
+    if not any(place.asn for place in counts):
+        return {ip: Location(None, _block(ip), place.country) for ip, place in places.items()}
+    # A system has one key, even where its ranges spell its name in several ways, or lack it.
+    names = {place.asn: place.name for place, _ in reversed(counts.most_common()) if place.name}
+    locations = {
+        place: Location(
+            place.asn,
+            f"AS{place.asn} {names.get(place.asn, '')}".strip() if place.asn else None,
+            place.country,
+        )
+        for place in counts
+    }
+    return {ip: locations[place] for ip, place in places.items()}
+
+
+def _block(ip: str) -> str:
+    if ":" in ip:
+        return str(ipaddress.IPv6Network((ip, 48), strict=False))
+    return ip.rpartition(".")[0] + ".0/24"
+
+
+def _merge(first: Place, second: Place) -> Place:
+    system = first if first.asn else second
+    name = system.name or (second.name if second.asn == system.asn else None)
+    return system._replace(name=name, country=first.country or second.country)
+
+
+def _answers(
+    path: Path, addresses: Sequence[str], numbers: Sequence[int], max_unpacked: int
+) -> Iterator[list[Place]]:
+    """The addresses' places according to each database in a file."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="webcensus-") as scratch:
+            files = unpack(path, Path(scratch), max_unpacked)
+            beside = Path(scratch) if len(files) > 1 else path.parent
+            # MaxMind's locations are read with the table that refers to them.
+            for file in [file for file in files if not file.match(range_table.LOCATIONS)] or files:
+                if mmdb.is_mmdb(file):
+                    yield mmdb.look_up(file, addresses)
+                else:
+                    yield range_table.look_up(file, numbers, beside)
+    except csv.Error:
+        raise DatabaseFault(NOT_A_DATABASE) from None
+    except OSError as error:
+        raise DatabaseFault(
+            f"cannot be read ({error.strerror}): check the file and the free disk space"
+        ) from None
