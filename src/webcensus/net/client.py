@@ -11,6 +11,7 @@ import pycurl
 
 from webcensus.net.dns import Resolver
 from webcensus.net.guard import Guard
+from webcensus.net.handshakes import Handshakes
 from webcensus.net.http import Connection
 from webcensus.net.messages import Origin, Reply, Request
 from webcensus.net.options import NetworkOptions
@@ -40,6 +41,7 @@ class Client:
         self.guard = Guard(options)
         self.resolver = Resolver(options.resolver, self.guard)
         self.pacer = Pacer(options.per_ip_rate, connections_possible(options.concurrency))
+        self.handshakes = Handshakes(every=inspect)
         self.idle: list[Connection] = []
         self._multi, self._inspect = multi, inspect
 
@@ -47,16 +49,16 @@ class Client:
         return self.guard.against_name(Origin.of(request.url).host) or self.guard.against_address(request.ip)
 
     def connection(self) -> Connection:
-        return (
-            self.idle.pop()
-            if self.idle
-            else Connection(self._multi, self.options, self.guard, inspect=self._inspect)
+        if self.idle:
+            return self.idle.pop()
+        return Connection(
+            self._multi, self.options, self.guard, inspect=self._inspect, handshakes=self.handshakes
         )
 
 
 @contextlib.asynccontextmanager
 async def open_client(options: NetworkOptions, *, inspect: bool = False) -> AsyncIterator[Client]:
-    """To `inspect` is to keep what is too dear to keep of millions: each server's certificate."""
+    """To `inspect` is to keep what is too dear to keep of millions: each connection's certificate and signature."""
     async with pycurl.AsyncCurlMulti() as multi:
         client = Client(options, multi, inspect)
         try:
@@ -65,6 +67,7 @@ async def open_client(options: NetworkOptions, *, inspect: bool = False) -> Asyn
             client.resolver.close()
             for connection in client.idle:
                 connection.close()
+            client.handshakes.close()
 
 
 class Line:

@@ -10,6 +10,7 @@ import certifi
 import pycurl
 
 from webcensus.net.guard import Guard
+from webcensus.net.handshakes import Handshakes
 from webcensus.net.messages import MAX_BODY, Origin, Reply, Request, last_head
 from webcensus.net.options import NetworkOptions
 from webcensus.outcomes import Outcome
@@ -51,9 +52,19 @@ class Connection:
     """A libcurl handle with at most one open connection, which no other handle can borrow."""
 
     def __init__(
-        self, multi: pycurl.AsyncCurlMulti, options: NetworkOptions, guard: Guard, *, inspect: bool = False
+        self,
+        multi: pycurl.AsyncCurlMulti,
+        options: NetworkOptions,
+        guard: Guard,
+        *,
+        inspect: bool = False,
+        handshakes: Handshakes | None = None,
     ) -> None:
         self._multi, self._guard, self._inspect = multi, guard, inspect
+        self._handshakes = handshakes
+        self._watch: Handshakes | None = None  # set while the socket's handshake is watched
+        self._signature: str | None = None
+        self._tls = False
         self._sources = options.source_address
         self._head: list[bytes] = []
         self._body: list[bytes] = []
@@ -108,6 +119,7 @@ class Connection:
         curl.setopt(pycurl.SSL_VERIFYPEER, request.verify)
         curl.setopt(pycurl.SSL_VERIFYHOST, 2 if request.verify else 0)
         self._on_send, self._fault, self._size = on_send, None, 0
+        self._signature, self._tls = None, request.url.startswith("https:")
         began, code = time.time(), pycurl.E_OK
         try:
             await self._multi.add_handle(curl)
@@ -120,14 +132,15 @@ class Connection:
         if head is None and body.lstrip().startswith(b"<"):
             head = b""  # HTTP/0.9, and not some other protocol's greeting
         if head is not None:
+            complete = code == pycurl.E_OK
             return Reply(
-                None, head, body, code == pycurl.E_OK, None, began, seconds, None, self._certificate()
+                None, head, body, complete, None, began, seconds, self._signature, self._certificate()
             )
         failure = Outcome.NOT_HTTP if body else self._failure(code, request)
         detail = None
         if failure is Outcome.BAD_CERTIFICATE:
             detail = _CERTIFICATE_FAULTS.get(curl.getinfo(pycurl.SSL_VERIFYRESULT), "untrusted")
-        return Reply(failure, None, b"", False, detail, began, seconds)
+        return Reply(failure, None, b"", False, detail, began, seconds, self._signature)
 
     def hang_up(self) -> None:
         if self._pool is not None:
@@ -142,8 +155,10 @@ class Connection:
 
     def _close_socket(self) -> None:
         if self._socket is not None:
+            if self._watch is not None:
+                self._watch.abandon(self._socket)
             self._socket.close()
-            self._socket = None
+            self._socket = self._watch = None
 
     def _open_socket(self, _purpose: int, address: Any) -> socket.socket | int:
         """libcurl dials nothing but the sockets that it gets here. It works on a duplicate of ours."""
@@ -159,9 +174,14 @@ class Connection:
         except OSError as error:
             self._fault = Outcome.NO_ROUTE if error.errno == errno.EAFNOSUPPORT else Outcome.LOCAL_FAULT
             return pycurl.SOCKET_BAD
+        if self._handshakes is not None and self._handshakes.watch(self._socket, *address.addr[:2]):
+            self._watch = self._handshakes
         return self._socket
 
-    def _about_to_send(self, _ip: str, _local_ip: str, _port: int, _local_port: int) -> int:
+    def _about_to_send(self, ip: str, _local_ip: str, _port: int, _local_port: int) -> int:
+        if self._watch is not None and self._socket is not None:
+            self._signature = self._watch.finish(self._socket, ip, fresh=not self._tls)
+            self._watch = None
         if self._on_send is not None:
             self._on_send()
         return pycurl.PREREQFUNC_OK
