@@ -14,10 +14,3 @@ class Category(StrEnum):
     REDIRECT = "redirect"
     ERROR = "error"
     BLOCKED = "blocked"
-
-
-def category_of_status(status: int) -> Category:
-    """The category that the status line alone shows."""
-    if 200 <= status < 300:
-        return Category.CONTENT
-    return Category.REDIRECT if 300 <= status < 400 else Category.ERROR

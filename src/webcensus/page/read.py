@@ -3,13 +3,16 @@
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
-from webcensus.page.category import Category, category_of_status
+from webcensus.page.category import Category
+from webcensus.page.content import fingerprint
+from webcensus.page.judge import judge
+from webcensus.page.look import Look, look_of
 from webcensus.page.refresh import refresh_target
 from webcensus.page.tree import Tree, is_encoding_label
-from webcensus.page.urls import other_hosts, resolve_url
+from webcensus.page.urls import host_of, other_hosts, resolve_url
 
 MAX_TITLE_LENGTH = 300
 MAX_FRAMES = 8
@@ -28,12 +31,17 @@ class Page:
     structure: str
     """The MD5 of `elements`, in hex."""
     category: Category
+    evidence: str
+    """What decided the category."""
+    content: str | None
+    """The fingerprint of a page of the category `content`, to compare with `are_near_duplicates`."""
     refresh: str | None
     """Where a Refresh header or a meta refresh sends a browser, if soon and to another URL."""
     frames: tuple[str, ...]
     """The other pages that a frameset, or a page that is nothing but an iframe, shows."""
     linked_hosts: tuple[str, ...]
     """The other hosts that its links name."""
+    look: Look = field(repr=False, compare=False)
 
 
 def read_page(
@@ -44,7 +52,8 @@ def read_page(
     headers: Iterable[tuple[str, str]] | Mapping[str, str] = (),
 ) -> Page:
     """Read the response that `url` gave. Any bytes are a page: this does not raise on them."""
-    charset, header_refreshes = _read_headers(headers)
+    fields = list(headers.items() if isinstance(headers, Mapping) else headers)
+    charset, header_refreshes = _read_headers(fields)
     tree = Tree(body, charset)
     elements = tree.elements()
     base_href = tree.base_href()
@@ -52,14 +61,24 @@ def read_page(
     # A header is acted on before the document, and so before its <base>, has arrived.
     directives = [(text, url) for text in header_refreshes]
     directives += [(text, base) for text in tree.refresh_directives()]
+    refresh = refresh_target(url, directives)
+    frames = _framed_urls(url, base, tree.frame_sources())
+    title, links, host = _shown_title(tree.title()), tree.link_hrefs(), host_of(url) or ""
+    look = look_of(tree, title or "", links, is_markup=elements != "html head body")
+    category, evidence = judge(look, body, url, host, status, fields)
+    if refresh and category is Category.BLANK:
+        category, evidence = Category.REDIRECT, "nothing but a refresh"
     return Page(
-        title=_shown_title(tree.title()),
+        title=title,
         elements=elements,
         structure=structure_of([elements]),
-        category=category_of_status(status),
-        refresh=refresh_target(url, directives),
-        frames=_framed_urls(url, base, tree.frame_sources()),
-        linked_hosts=other_hosts(url, tree.link_hrefs()),
+        category=category,
+        evidence=evidence,
+        content=fingerprint(look, [host]) if category is Category.CONTENT else None,
+        refresh=refresh,
+        frames=frames,
+        linked_hosts=other_hosts(url, links),
+        look=look,
     )
 
 
@@ -68,11 +87,11 @@ def structure_of(parts: Iterable[str]) -> str:
     return hashlib.md5(" ".join(parts).encode(), usedforsecurity=False).hexdigest()
 
 
-def _read_headers(headers: Iterable[tuple[str, str]] | Mapping[str, str]) -> tuple[str | None, list[str]]:
+def _read_headers(headers: Iterable[tuple[str, str]]) -> tuple[str | None, list[str]]:
     """The Content-Type charset (the last one, as in a browser) and the Refresh values."""
     charset = None
     refreshes = []
-    for name, value in headers.items() if isinstance(headers, Mapping) else headers:
+    for name, value in headers:
         match name.lower():
             case "content-type" if (found := _CHARSET.search(value)) and is_encoding_label(found[1]):
                 charset = found[1]

@@ -13,6 +13,10 @@ _WRAPPERS = frozenset(
     {"div", "span", "p", "br", "center", "main", "section", "table", "tbody", "tr", "td", "meta", "link"}
 )
 _NOT_SHOWN = frozenset({"script", "style", "noscript", "noframes", "template", "title"})
+_MEDIA = (
+    "img, picture, svg, canvas, video, audio, object, embed, iframe, frame, input, [background], [style*=url]"
+)
+_NO_TEXT = "script, style, noscript, noframes, title, iframe, svg > *"
 
 
 class Tree:
@@ -21,6 +25,7 @@ class Tree:
     def __init__(self, body: bytes, charset: str | None, *, scripting: bool = False) -> None:
         self._body = body
         self._charset = charset
+        self._iframes: list[Element] = []
         self._document: Document = turbohtml.parse(
             body,
             encoding=charset,
@@ -60,6 +65,40 @@ class Tree:
         if not frames and self._lone_iframes():
             frames = self._with_scripting()._lone_iframes()
         return [source for frame in frames if (source := (frame.attr("src") or "").strip())]
+
+    def script_sources(self) -> list[str]:
+        """The `src` of each script, which is empty for an inline one."""
+        return [script.attr("src") or "" for script in self._document.select("script")]
+
+    def visible_text(self) -> str:
+        """The text of the body. What holds no such text is removed from the tree for good."""
+        body = self._document.select_one("body")
+        if body is None:
+            return ""
+        self._iframes = body.select("iframe")
+        text = body.remove(_NO_TEXT).text
+        # Keeping the pieces apart costs more, and matters only where phrases are looked for.
+        return text if len(text) > 3000 and len(body.select("a")) > 80 else "\n".join(body.stripped_strings)
+
+    def headings(self) -> tuple[str, ...]:
+        found = self._document.select("h1")[:3] or self._document.select("h2, h3")[:1]
+        return tuple(" ".join(heading.stripped_strings)[:300] for heading in found)
+
+    def identity(self) -> list[str]:
+        """What the head says of which site this is: its bundles, style sheets and description."""
+        links = "link[rel=stylesheet i], link[rel=modulepreload i], link[rel=manifest i]"
+        metas = "meta[name=description i], meta[name=application-name i], meta[property='og:title']"
+        return [e.attr("href") or e.attr("content") or "" for e in self._document.select(f"{links}, {metas}")]
+
+    def media_sources(self) -> tuple[str, ...]:
+        media = [*self._document.select("img, video, source, embed, object, frame"), *self._iframes]
+        return tuple(e.attr("src") or e.attr("data") or "" for e in media if not _is_hidden(e))
+
+    def has_media(self) -> bool:
+        styles = self._document.select("style")
+        return bool(
+            self._iframes or self._document.select_one(_MEDIA) or any("url(" in s.text for s in styles)
+        )
 
     def _with_scripting(self) -> "Tree":
         # Without scripting, a <noscript> in the head ends at its first <img>, <p> or <iframe>, and the rest

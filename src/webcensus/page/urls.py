@@ -38,16 +38,15 @@ def other_hosts(url: str, references: Iterable[str]) -> tuple[str, ...]:
     authorities = dict.fromkeys(_AUTHORITY.findall("\0" + "\0".join(references)))
     if not authorities:
         return ()
-    own = _parsed_host(url)
+    own = host_of(url)
     hosts = dict.fromkeys(
-        text.lower() if _PLAIN_HOST.fullmatch(text) else _parsed_host(f"http://{text}")
-        for text in authorities
+        text.lower() if _PLAIN_HOST.fullmatch(text) else host_of(f"http://{text}") for text in authorities
     )
     others = (host for host in hosts if host and host != own and len(host) <= _MAX_HOST_LENGTH)
     return tuple(islice(others, MAX_LINKED_HOSTS))
 
 
-def _parsed_host(url: str) -> str | None:
+def host_of(url: str) -> str | None:
     try:
         return URL(url).hostname.removesuffix(".")
     except ValueError:

@@ -3,10 +3,12 @@
 import re
 from typing import NamedTuple
 
-from webcensus.names.domains import registrable_domain
+from webcensus.names.domains import registrable_domain, split_name
 from webcensus.net.messages import Origin, Purpose, Reply
 from webcensus.outcomes import PASSING, Outcome
 from webcensus.page.category import Category
+from webcensus.page.content import fingerprint
+from webcensus.page.look import joined
 from webcensus.page.read import MAX_FRAMES, Page, read_page, structure_of
 from webcensus.survey.browser import Browser, Fetched
 
@@ -47,6 +49,12 @@ class _Landing(NamedTuple):
     page: Page | None = None
 
 
+class _Seen(NamedTuple):
+    category: Category | None
+    evidence: str | None = None
+    content: str | None = None
+
+
 def header_text(reply: Reply) -> str:
     return "\n".join(f"{name}: {value}" for name, value in reply.headers)
 
@@ -69,10 +77,15 @@ class Visit:
         lost = landing.failure in (Outcome.REDIRECT_LOOP, Outcome.BAD_REDIRECT)
         # Only a page speaks for the name. Where none was reached, the name keeps its first response.
         shown = landing.reply if page else first.reply
-        structure = None
-        if page and landing.failure is None and page.category is not Category.ERROR:
-            framed = await self._framed_elements(landing.url, page, MAX_FRAME_DEPTH)
-            structure = structure_of([page.elements, *framed]) if framed else page.structure
+        structure, seen = None, _seen_at(landing)
+        if page and landing.failure is None and 200 <= (landing.reply.status or 200) < 300:
+            framed = await self._framed_pages(landing.url, page, MAX_FRAME_DEPTH)
+            structure = page.structure
+            if framed:
+                structure = structure_of([page.elements, *(inner.elements for _, inner in framed)])
+                seen = _seen_through_frames(host, framed) if page.category is Category.CONTENT else seen
+            if seen.category is Category.BLOCKED:
+                outcome, structure = Outcome.BOT_WALL, None
             self._hosts.update(dict.fromkeys(page.linked_hosts))
         self._hosts.pop(host, None)
         return Findings(
@@ -84,10 +97,12 @@ class Visit:
             complete=shown.complete,
             final_url=landing.url,
             final_host=Origin.of(landing.url).host if (page or landing.failure) and not lost else None,
-            category=_category(landing),
+            category=seen.category,
             title=page.title if page else None,
             structure=structure,
-            content=structure,
+            content=seen.content,
+            evidence=seen.evidence,
+            destination=_destination(host, landing.url) if seen.category is Category.REDIRECT else None,
             certificate=self._certificate(host, first.url),
             discovered=tuple(self._hosts),
         )
@@ -101,10 +116,14 @@ class Visit:
             status, reference = reply.status or 200, reply.location
             if reference is None:
                 page = read_page(reply.body, url, status=status, headers=reply.headers)
+                if page.category is Category.BLOCKED:  # a wall's own refresh leads to its challenge
+                    return _Landing(
+                        url, reply, Outcome.THROTTLED if status == 429 else Outcome.BOT_WALL, page
+                    )
                 reference = page.refresh if status < 400 else None
                 if reference is None:
                     failure = Outcome.BAD_REDIRECT if 300 <= status < 400 else None
-                    return _Landing(url, reply, Outcome.THROTTLED if status == 429 else failure, page)
+                    return _Landing(url, reply, failure, page)
             target = self._browser.locate(url, reference)
             if target is None:
                 return _Landing(url, reply, Outcome.BAD_REDIRECT)
@@ -117,11 +136,17 @@ class Visit:
                 return _Landing(url, reply, Outcome.REDIRECT_LOOP)
             asked.add((target, cookie))
             fetched = await self._browser.fetch(target, purpose, cookie=cookie)
+        if fetched.failure is Outcome.ROBOTS_ERROR:
+            # A wall that answers 503 does so for robots.txt too, and says nothing of the site behind it.
+            reply = fetched.reply
+            page = read_page(reply.body, fetched.url, status=reply.status or 503, headers=reply.headers)
+            if page.category is Category.BLOCKED:
+                return _Landing(fetched.url, reply, Outcome.BOT_WALL, page)
         return _Landing(*fetched)
 
-    async def _framed_elements(self, url: str, page: Page, depth: int) -> list[str]:
-        """The elements of each page that this one frames, in document order. A page counts once."""
-        elements = []
+    async def _framed_pages(self, url: str, page: Page, depth: int) -> list[tuple[str, Page]]:
+        """Each page that this one frames, with its URL, in document order. A page counts once."""
+        pages = []
         self._framed.add(url)
         for source in page.frames if depth else ():
             target = self._browser.locate(url, source)
@@ -134,9 +159,9 @@ class Visit:
             )
             self.worth_retrying |= landing.failure in PASSING
             if landing.page:
-                elements.append(landing.page.elements)
-                elements += await self._framed_elements(landing.url, landing.page, depth - 1)
-        return elements
+                pages.append((landing.url, landing.page))
+                pages += await self._framed_pages(landing.url, landing.page, depth - 1)
+        return pages
 
     def _certificate(self, host: str, answered_at: str | None) -> str | None:
         for origin, fault in self._browser.bad_certificates.items():
@@ -145,12 +170,32 @@ class Visit:
         return "valid" if answered_at and answered_at.startswith("https:") else None
 
 
-def _category(landing: _Landing) -> Category | None:
-    if landing.failure is None:
-        return landing.page.category if landing.page else Category.REDIRECT
-    if landing.failure in (Outcome.ROBOTS_DISALLOWED, Outcome.THROTTLED):
-        return Category.BLOCKED
-    return None if landing.failure.could_not_tell else Category.ERROR
+def _seen_at(landing: _Landing) -> _Seen:
+    page, failure = landing.page, landing.failure
+    if page and failure in (None, Outcome.BOT_WALL):
+        return _Seen(page.category, page.evidence, page.content)
+    if failure is None:
+        return _Seen(Category.REDIRECT, "it redirects out of its domain")
+    if failure in (Outcome.ROBOTS_DISALLOWED, Outcome.THROTTLED):
+        return _Seen(Category.BLOCKED, failure.meaning)
+    return _Seen(None) if failure.could_not_tell else _Seen(Category.ERROR, failure.meaning)
+
+
+def _seen_through_frames(host: str, framed: list[tuple[str, Page]]) -> _Seen:
+    """One frame with content makes a site; else the first that shows anything decides."""
+    shown = [(url, page) for url, page in framed if not page.frames] or framed
+    contents = [(url, page) for url, page in shown if page.category is Category.CONTENT]
+    if not contents:
+        page = min((page for _, page in shown), key=lambda page: page.category is Category.BLANK)
+        return _Seen(page.category, f"in a frame: {page.evidence}")
+    hosts = dict.fromkeys([*(Origin.of(url).host for url, _ in contents), host])
+    content = fingerprint(joined([page.look for _, page in contents]), hosts)
+    return _Seen(Category.CONTENT, f"in a frame: {contents[0][1].evidence}", content)
+
+
+def _destination(host: str, url: str) -> str:
+    same = split_name(host).suffix == split_name(Origin.of(url).host).suffix
+    return "same_suffix" if same else "elsewhere"
 
 
 def _keep_cookies(cookies: dict[str, str], reply: Reply) -> str:

@@ -1,0 +1,169 @@
+"""A fingerprint of what a visitor sees, made so that near-duplicates can be found (see `duplicates`).
+
+Each page is read in two ways, without its host's name and without that name's labels as well. A template
+that prints the label is one page only in the second; "Acme" on acme.example and on its alias only in the first.
+"""
+
+import hashlib
+import re
+import string
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from webcensus.page.look import Look
+from webcensus.page.rulebook import HOST_NAME
+
+SKETCH_SIZE = 128
+_SHINGLE = 16
+# In a longer text a date or a token is too small a part to be worth a search.
+_SHORT_TEXT = 1500
+_SHELL_LETTERS = 80
+_TEXTLESS_LETTERS = 20
+
+_LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
+_NOT_LETTERS = (string.digits + string.punctuation + string.whitespace).encode()
+_BIN_STARTS = np.arange(SKETCH_SIZE, dtype=np.uint32) * np.uint32(2**32 // SKETCH_SIZE)
+_ODD, _OTHER_ODD, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93), np.uint64(32)
+
+_MONTH = (
+    r"(?:jan|feb|fév|fev|mar|mär|maa|apr|avr|abr|may|mai|mei|jun|jui|jul|aug|aoû|ago|sep|set|oct|okt|out|nov|dec|dez"
+    r"|déc|dic|ene|янв|фев|мар|апр|мая|июн|июл|авг|сен|окт|ноя|дек)[^\W\d]{0,7}\.?"
+)
+_CLOCKS_AND_COUNTERS = re.compile(
+    rf"""\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|(?:mon|tue|wed|thu|fri|sat|sun)(?=,?\ (?:\d|{_MONTH}))
+      | \d\d?(?:st|nd|rd|th|\.)?\ (?:de\ |of\ )?{_MONTH},?\ (?:de\ )?\d{{4}}
+      | {_MONTH}\ \d\d?(?:st|nd|rd|th)?,?\ \d{{4}}
+      | \d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}t?
+      | (?:visitors?|visits|views|hits)\W{{1,3}}(?:number\ |no\.\ )?\d[\d,.]*
+      | \d[\d,.]{{0,12}}\ (?:visitors|visits|views|hits|online)
+      | (?=[a-z]{{0,11}}\d)[0-9a-z]{{16,}})
+    | \d\d?:\d\d(?::\d\d)?(?:\.\d+)?(?:\ ?[ap]m\b|z\b)? | \d{{4}}年\d\d?月\d\d?日 | \(\d+\) | ©\ ?\d{{4}}""",
+    re.VERBOSE,
+)
+_WORD = re.compile(r"[a-z0-9à-ž]+|[^\W_a-z0-9à-ž]+")
+_CACHE_BUSTER = re.compile(r"[?#;].*|\d{10,}", re.DOTALL)
+_TENANT = re.compile(r"[?&](?:site|app|shop|tenant|project)?_?id=[\w-]+|[?&](?:site|app|shop|tenant)=[\w-]+")
+
+
+class Reading(NamedTuple):
+    name: str
+    """A hash of the title, and of a shell's files. Near-duplicates agree on it."""
+    heading: str
+    size: int
+    """The number of distinct shingles, which is about that of the letters."""
+    sketch: bytes
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.heading}:{self.size}:{self.sketch.hex()}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        name, heading, size, sketch = text.split(":")
+        return cls(name, heading, int(size), bytes.fromhex(sketch))
+
+
+def readings(fingerprint: str) -> tuple[Reading, Reading]:
+    """With the labels of the host's name, and without."""
+    both = [Reading.parse(part) for part in fingerprint.split()]
+    return both[0], both[-1]
+
+
+def fingerprint(look: Look, hosts: Iterable[str]) -> str:
+    names = [spelling for host in hosts for spelling in _spellings(host.removeprefix("www."))]
+    labels = [" ".join(_WORD.findall(label)) for name in names for label in name.split(".")[:-1]]
+    labels = sorted({label for label in labels if label}, key=lambda label: (-len(label), label))
+    heading = _steady_words(look.headings[0], names) if look.headings else ""
+    title = _steady_words(look.title, names) if look.title else heading
+    letters = _letters(look.text)
+    words = None
+    if len(letters) <= _SHORT_TEXT:
+        words = _steady_words(look.text, names)
+        letters = _letters(words)
+    else:
+        letters = _without_letters(letters, names)
+    files = ""
+    if len(letters) <= _SHELL_LETTERS:
+        files = _file_names([*look.code, *(look.media if len(letters) <= _TEXTLESS_LETTERS else ())], names)
+    first = Reading(_digest(title + files), _digest(_letters(heading).hex())[:6], *_sketch(letters))
+    bare = _without_letters(letters, labels) if words is None else _letters(_without(words, labels))
+    second = Reading(
+        _digest(_without(title, labels) + files),
+        _digest(_letters(_without(heading, labels)).hex())[:6],
+        # A label that comes up a few times in a long text changes too little to sketch it again.
+        *(first[2:] if len(letters) - len(bare) <= len(letters) // 200 else _sketch(bare)),
+    )
+    return str(first) if first == second else f"{first} {second}"
+
+
+def _spellings(host: str) -> list[str]:
+    if "xn--" not in host:
+        return [host]
+    try:
+        labels = [x[4:].encode().decode("punycode") if x.startswith("xn--") else x for x in host.split(".")]
+    except UnicodeError:
+        return [host]
+    return [host, ".".join(labels)]
+
+
+def _steady_words(text: str, names: list[str]) -> str:
+    """The words that stay the same from one host name, and one moment, to the next."""
+    text = HOST_NAME.sub(" ", " ".join(text.lower().split()))
+    for name in names:
+        if "." in name:
+            text = text.replace(f"www.{name}", " ").replace(name, " ")
+    return " ".join(_WORD.findall(_CLOCKS_AND_COUNTERS.sub(" ", text)))
+
+
+def _without(words: str, labels: list[str]) -> str:
+    padded = f" {words} "
+    for label in labels:
+        # Twice, because neighbours share a space.
+        padded = padded.replace(f" {label} ", " ").replace(f" {label} ", " ")
+    return padded.strip()
+
+
+def _letters(text: str) -> bytes:
+    # Lower-casing all of Unicode costs as much as the rest of the fingerprint, so it waits for a need.
+    data = text.encode(errors="replace")
+    if len(data) > len(text) * 1.1:
+        data = text.lower().encode(errors="replace")
+    return data.translate(_LOWER, _NOT_LETTERS)
+
+
+def _without_letters(letters: bytes, names: list[str]) -> bytes:
+    for name in map(_letters, names):
+        if len(name) > 3:
+            letters = letters.replace(b"www" + name, b"").replace(name, b"") if name in letters else letters
+    return letters
+
+
+def _file_names(sources: list[str], names: list[str]) -> str:
+    """What tells one script shell or picture page from another, less what changes at each request."""
+    files = set()
+    for source in sources:
+        if "/cdn-cgi/" not in source:
+            path = _CACHE_BUSTER.sub("", source.lower()) + "".join(_TENANT.findall(source.lower()))
+            for name in names:
+                path = path.replace(f"www.{name}", "").replace(name, "")
+            files.add(path.rpartition("//")[2].lstrip("./"))
+    return "".join(f"\n{file}" for file in sorted(files))
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=6).hexdigest()
+
+
+def _sketch(letters: bytes) -> tuple[int, bytes]:
+    """One-permutation MinHash over all runs of 16 bytes, so that it needs no notion of a word.
+
+    Two sketches agree at about the share of places that is the Jaccard similarity of their texts.
+    """
+    letters = letters.ljust(_SHINGLE)
+    eights = np.ndarray((len(letters) - 7,), "<u8", letters, strides=(1,)) * _ODD
+    eights ^= eights >> _HALF
+    hashes = (((eights[:-8] * _ODD + eights[8:]) * _OTHER_ODD) >> _HALF).astype(np.uint32)
+    hashes.sort()
+    lowest = hashes.take(hashes.searchsorted(_BIN_STARTS), mode="wrap")
+    return 1 + int(np.count_nonzero(hashes[1:] != hashes[:-1])), lowest.astype(np.uint8).tobytes()

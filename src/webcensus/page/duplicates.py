@@ -1,0 +1,71 @@
+"""Which content fingerprints show one site."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
+
+from webcensus.page.content import SKETCH_SIZE, Reading, readings
+
+# What a line or two that rotate may change: this many letters, or this share of a long page.
+_ROTATING_LETTERS = 220
+_ROTATING_SHARE = 0.06
+_LEAST_SIMILARITY = 0.5
+_LEAST_UNDER_ANOTHER_HEADING = 0.9
+_BAND = 4
+_FEW = 12
+
+
+def are_near_duplicates(one: str, other: str) -> bool:
+    """Whether two values of `Page.content` show the same site."""
+    return any(map(_alike, readings(one), readings(other)))
+
+
+def representatives(fingerprints: Iterable[str]) -> dict[str, str]:
+    """For each fingerprint, the least of those that a chain of near-duplicates joins it to."""
+    ordered = sorted(set(fingerprints))
+    parents = list(range(len(ordered)))
+
+    def root(at: int) -> int:
+        while parents[at] != at:
+            parents[at] = parents[parents[at]]
+            at = parents[at]
+        return at
+
+    for way in (0, 1):
+        pages = [readings(text)[way] for text in ordered]
+        for one, other in _candidates(pages):
+            first, second = root(one), root(other)
+            if first != second and _alike(pages[one], pages[other]):
+                parents[max(first, second)] = min(first, second)
+        if not any(" " in text for text in ordered):
+            break  # no page reads differently the second way
+    return {text: ordered[root(at)] for at, text in enumerate(ordered)}
+
+
+def _candidates(pages: Sequence[Reading]) -> Iterator[tuple[int, int]]:
+    """Pairs worth comparing: among many pages of one name, only neighbours in a band of the sketch."""
+    by_name: dict[str, list[int]] = {}
+    for at, page in enumerate(pages):
+        by_name.setdefault(page.name, []).append(at)
+    for group in by_name.values():
+        if len(group) <= _FEW:
+            yield from combinations(group, 2)
+            continue
+        for start in range(0, SKETCH_SIZE, _BAND):
+            latest: dict[bytes, int] = {}
+            for at in group:
+                band = pages[at].sketch[start : start + _BAND]
+                if band in latest:
+                    yield latest[band], at
+                latest[band] = at
+
+
+def _alike(one: Reading, other: Reading) -> bool:
+    if one.name != other.name:
+        return False
+    differences = int.from_bytes(one.sketch) ^ int.from_bytes(other.sketch)
+    similarity = differences.to_bytes(SKETCH_SIZE).count(0) / SKETCH_SIZE
+    if similarity < (_LEAST_SIMILARITY if one.heading == other.heading else _LEAST_UNDER_ANOTHER_HEADING):
+        return False
+    size = (one.size + other.size) / 2
+    unshared = size * (1 - similarity) / (1 + similarity)
+    return unshared <= max(_ROTATING_LETTERS, _ROTATING_SHARE * size)

@@ -1,0 +1,87 @@
+"""The rows of `rules/*.tsv`, and finding their phrases in a text."""
+
+import re
+from collections.abc import Iterator
+from enum import StrEnum
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from webcensus.page.category import Category
+
+HOST_NAME = re.compile(r"(?<![a-z0-9-])(?:[a-z0-9-]{1,63}\.){1,8}(?:xn--[a-z0-9-]+|[a-z]{2,24})(?![a-z0-9])")
+UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+_WORD = re.compile(r"[^\W_]+")
+_CHOICE = re.compile(r"\(([^()]*)\)")
+
+
+class Strength(StrEnum):
+    SURE = "sure"  # speaks of the site or the domain itself
+    HINT = "hint"  # real sites say it too, of other things
+    WHOLE = "whole"  # tells only as all of a title or heading
+
+
+class Place(StrEnum):
+    HEADER = "header"
+    URL = "url"
+    TITLE = "title"
+    CODE = "code"
+    REFUSAL = "refusal"  # the code of a page whose status refuses us
+
+
+class Phrase(NamedTuple):
+    text: str
+    category: Category
+    strength: Strength
+
+
+def plain_words(text: str) -> str:
+    """Text as phrases are written: lower-case words, one space apart, and `hostname` for any host's name."""
+    return " ".join(_WORD.findall(HOST_NAME.sub(" hostname ", text.lower().replace("ё", "е"))))  # noqa: RUF001
+
+
+def phrases_in(words: str) -> Iterator[Phrase]:
+    """The phrases that occur in `plain_words`. The cost is in the words, not in the number of rules."""
+    index = _phrase_index()
+    split = words.split()
+    openings = [*split, *map(" ".join, zip(split, split[1:], strict=False))]
+    padded = f" {words} "
+    for opening in filter(index.__contains__, dict.fromkeys(openings)):
+        yield from (phrase for phrase in index[opening] if f" {phrase.text} " in padded)
+    for letter in dict.fromkeys(UNSPACED.findall(words)):
+        yield from (phrase for phrase in index.get(letter, ()) if phrase.text in words)
+
+
+@cache
+def markers(place: Place) -> list[tuple[str, Category]]:
+    return [(marker, Category(category)) for category, where, marker in _rows("markers") if where == place]
+
+
+@cache
+def _phrase_index() -> dict[str, list[Phrase]]:
+    """Phrases by their first two words, or by their first letter in a script that has no spaces."""
+    index: dict[str, list[Phrase]] = {}
+    for category, strength, _language, pattern in _rows("wording"):
+        meaning = Category(category), Strength(strength)
+        for spelling in dict.fromkeys(_spellings(pattern)):
+            words = spelling.split()
+            opening = words[0][0] if UNSPACED.match(words[0]) else " ".join(words[:2])
+            index.setdefault(opening, []).append(Phrase(" ".join(words), *meaning))
+    return index
+
+
+def _spellings(pattern: str) -> list[str]:
+    """`a (b|c|)` stands for `a b`, `a c` and `a`."""
+    choice = _CHOICE.search(pattern)
+    if choice is None:
+        return [pattern]
+    before, after = pattern[: choice.start()], pattern[choice.end() :]
+    if "(" in before:
+        return [text for option in choice[1].split("|") for text in _spellings(before + option + after)]
+    endings = _spellings(after)
+    return [before + option + ending for option in choice[1].split("|") for ending in endings]
+
+
+def _rows(name: str) -> list[list[str]]:
+    lines = (Path(__file__).parent / "rules" / f"{name}.tsv").read_text(encoding="utf-8").splitlines()
+    return [line.split("\t") for line in lines[1:]]
