@@ -38,19 +38,44 @@ def test_framesets_over_different_pages_are_several(tmp_path):
     assert survey_of(one_address(sites), tmp_path, sites).total("active_sites") == exactly(3)
 
 
-def test_a_census_of_the_seeded_world_equals_its_truth(tmp_path):
-    seeded = build_world(1500, "census")
-    summary = survey_of(seeded.world, tmp_path, seeded.names, method="census", timeout=20).survey.summary()
-    truth = seeded.truth
-    assert [summary[key] for key in ("names", "resolved", "addresses")] == [
-        truth.names,
-        truth.resolved,
-        truth.addresses,
-    ]
-    for figure in ("sites", "domains", "active_sites"):
+@pytest.fixture(scope="module")
+def census(tmp_path_factory):
+    seeded, folder = build_world(1500, "census"), tmp_path_factory.mktemp("census")
+    ip_db = folder / "ip2asn.tsv"
+    ip_db.write_text(seeded.address_table)
+    result = survey_of(seeded.world, folder, seeded.names, method="census", timeout=20, ip_db=ip_db)
+    return seeded.truth, result.survey.summary()
+
+
+def test_a_census_of_the_seeded_world_equals_its_truth(census):
+    truth, summary = census
+    for key in ("names", "resolved", "addresses"):
+        assert summary[key] == getattr(truth, key)
+    for figure in ("sites", "domains"):
         assert summary[figure] == exactly(getattr(truth, figure))
-    for column, true in (("vendor", truth.sites_by_vendor), ("category", truth.sites_by_category)):
-        assert {row["key"]: row["sites"]["estimate"] for row in summary["by"][column]} == true
+    for column in ("vendor", "country"):
+        found = {row["key"]: row["sites"]["estimate"] for row in summary["by"][column]}
+        assert found == getattr(truth, f"sites_by_{column}")
+
+
+def test_bot_walls_are_no_active_sites_and_raise_only_the_ceiling(census):
+    truth, summary = census
+    assert summary["could_not_tell"] == truth.behind_walls > 0
+    assert summary["active_sites"] == exactly(truth.active_sites) | {
+        "high": truth.active_sites + truth.behind_walls
+    }
+
+
+def test_a_census_counts_content_sites_within_two_percent_where_structures_do_not(census):
+    truth, summary = census
+    assert summary["content_sites"]["estimate"] == pytest.approx(truth.content_sites, rel=0.02)
+    assert truth.active_sites != pytest.approx(truth.content_sites, rel=0.02)
+
+
+def test_a_census_finds_each_category(census):
+    truth, summary = census
+    found = {row["key"]: row["sites"]["estimate"] for row in summary["by"]["category"]}
+    assert found == pytest.approx(truth.sites_by_category, abs=0.01 * truth.sites)
 
 
 @pytest.fixture

@@ -162,7 +162,7 @@ def test_the_command_prints_text_safely_and_json(lab):
     flags = [*lab.arguments, "--per-ip-rate", 500]
     text = cli("site", "www.shop.test", "--samples", 4, *flags).stdout
     assert "\x1b" not in text
-    assert all(words in text for words in ("edge.test", "Apache 2.4.62", "Expires", "51% to 100%"))
+    assert all(words in text for words in ("edge.test", "httpd 2.4.62", "Expires", "51% to 100%"))
     done = cli("site", "gone.test", "--json", *flags)
     assert (done.returncode, json.loads(done.stdout)["outcome"]) == (0, "nxdomain")
 
