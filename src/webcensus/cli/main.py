@@ -8,7 +8,14 @@ from typing import Annotated
 
 import typer
 
-from webcensus.cli import lab_commands, read_commands, survey_commands
+from webcensus.cli import (
+    fingerprint_command,
+    ipdb_command,
+    lab_commands,
+    read_commands,
+    site_command,
+    survey_commands,
+)
 from webcensus.cli.status import Warnings, tell
 from webcensus.errors import InputError, WebcensusError
 from webcensus.version import __version__
@@ -22,6 +29,9 @@ app.command("import")(survey_commands.import_archives)
 app.command("names")(survey_commands.names)
 app.command("summary")(read_commands.summary)
 app.command("query")(read_commands.query)
+app.command("site")(site_command.site)
+app.command("fingerprint")(fingerprint_command.fingerprint)
+app.add_typer(ipdb_command.app, name="ip-db")
 app.command("demo")(lab_commands.demo)
 app.command("lab")(lab_commands.lab)
 

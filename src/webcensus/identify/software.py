@@ -84,7 +84,7 @@ class _Clue:
     names_product: bool = False
 
 
-def _rows(name: str) -> Iterator[dict[str, str]]:
+def rule_rows(name: str) -> Iterator[dict[str, str]]:
     lines = (files("webcensus.identify") / "rules" / name).read_text(encoding="utf-8").splitlines()
     rows = (line for line in lines if line and not line.startswith("#"))
     return csv.DictReader(rows, delimiter="\t", quoting=csv.QUOTE_NONE, restval="")
@@ -101,7 +101,7 @@ def _words(name: str) -> list[str]:
 
 
 _SERVERS = {
-    " ".join(_words(name)): _rule(row) for row in _rows("servers.tsv") for name in row["names"].split("|")
+    " ".join(_words(name)): _rule(row) for row in rule_rows("servers.tsv") for name in row["names"].split("|")
 }
 _MOST_WORDS = max(len(name.split()) for name in _SERVERS)
 _HEADERS = tuple(
@@ -111,7 +111,7 @@ _HEADERS = tuple(
         _rule(row),
         row["alone"] == "yes",
     )
-    for row in _rows("headers.tsv")
+    for row in rule_rows("headers.tsv")
     for header in row["headers"].split("|")
 )
 _SYSTEMS = tuple(
@@ -121,7 +121,7 @@ _SYSTEMS = tuple(
         System(row["os"]),
         row["release"],
     )
-    for row in _rows("systems.tsv")
+    for row in rule_rows("systems.tsv")
 )
 
 _BY_VALUE = {"server", "x-powered-by"} | {rule.header for rule in _HEADERS if rule.value}

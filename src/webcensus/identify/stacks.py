@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from webcensus.identify.software import _rows
+from webcensus.identify.software import rule_rows
 from webcensus.identify.systems import System
 from webcensus.signature import Signature
 
@@ -64,7 +64,7 @@ def _rule(row: Mapping[str, str]) -> _Rule:
     return _Rule(stack, layouts, ttls, windows, scales, marks, frozenset(row["answers"]))
 
 
-_RULES = tuple(map(_rule, _rows("stacks.tsv")))
+_RULES = tuple(map(_rule, rule_rows("stacks.tsv")))
 
 
 def read_stack(signature: Signature) -> Stack | None:

@@ -108,7 +108,7 @@ class Line:
         await (pacer.turn(address) if self._connection else pacer.first_turn(address))
         self._connection = self._connection or self._client.connection()
         reply = await self._connection.get(request, keep_open=keep_open, on_send=address.mark)
-        self.sent.append((request, reply))
+        self.sent.append((request, reply._replace(body=b"")))
         address.learn(origin.port, reply.failure)
         status = reply.status
         busy = status in (429, 503)

@@ -49,6 +49,9 @@ class Purpose(StrEnum):
     ROBOTS = "robots"
     PAGE = "page"
     FRAME = "frame"
+    CRAWL = "crawl"  # a page below the front page
+    QUERY = "query"  # a search form's results
+    SITEMAP = "sitemap"
 
 
 class Request(NamedTuple):

@@ -12,6 +12,7 @@ import duckdb
 
 from webcensus.errors import InputError
 from webcensus.store.database import literal, open_database, parquet
+from webcensus.store.deep_tables import DEEP_TABLES
 from webcensus.store.manifest import Manifest, Stage
 from webcensus.store.tables import CAPTURES, HOSTS, OBSERVED, Table
 
@@ -19,6 +20,19 @@ MANIFEST = "survey.json"
 ARCHIVE = "responses.warc.gz"
 DISCOVERED = "discovered.txt"
 _WORK = "work"
+_TABLES = (*OBSERVED, *DEEP_TABLES)
+_SENT = " UNION ALL ".join(
+    f"SELECT host, requests FROM {table.name}_log" for table in _TABLES if "requests" in table.schema.names
+)
+_VIEWS = f"""
+    CREATE VIEW requests AS SELECT host, unnest(requests, recursive := true) FROM ({_SENT});
+    CREATE VIEW forms AS
+        SELECT sites.host, unnest(crawls.forms, recursive := true)
+        FROM deep_sites AS sites JOIN crawls ON crawls.host = crawled_as WHERE distinct_site;
+    CREATE VIEW databases AS
+        SELECT sites.host, unnest(sizes.databases, recursive := true)
+        FROM deep_sites AS sites JOIN sizes ON sizes.host = crawled_as WHERE distinct_site;
+"""
 
 
 class Folder:
@@ -101,11 +115,9 @@ class Folder:
             tempfile.TemporaryDirectory(prefix="webcensus-", dir=self.work if writer else None) as spill,
             open_database(Path(spill)) as db,
         ):
-            for table in OBSERVED:
+            for table in _TABLES:
                 self._add_view(db, table)
-            db.execute(
-                "CREATE VIEW requests AS SELECT host, unnest(requests, recursive := true) FROM visits_log"
-            )
+            db.execute(_VIEWS)
             if self.manifest.is_done(Stage.DERIVE):
                 db.execute(f"CREATE VIEW {HOSTS} AS FROM {parquet([self.file(HOSTS)])}")
             yield db
@@ -140,7 +152,7 @@ def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:
         found = Manifest.read(path / MANIFEST)
         return found if _has_work(Folder(path, found)) else fresh
     ours = {_WORK, f"{HOSTS}.parquet", ARCHIVE, DISCOVERED}
-    ours |= {table.name if table.appended else f"{table.name}.parquet" for table in OBSERVED}
+    ours |= {table.name if table.appended else f"{table.name}.parquet" for table in _TABLES}
     for entry in path.iterdir():
         if entry.name in ours:
             raise InputError(

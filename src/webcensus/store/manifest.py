@@ -43,6 +43,7 @@ class Manifest:
     kept_columns: list[str] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
     network: dict[str, Any] = field(default_factory=dict)
+    deep: dict[str, Any] | None = None  # its settings, and when it `finished`
     stages: dict[str, str] = field(default_factory=lambda: dict.fromkeys(Stage, "pending"))
 
     def is_done(self, stage: Stage) -> bool:

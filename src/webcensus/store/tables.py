@@ -25,39 +25,37 @@ class VisitState(StrEnum):
     RETRY = "retry"  # it met a failure that may pass, and is tried again in the next round
 
 
-def _schema(**columns: pa.DataType) -> pa.Schema:
+def schema(**columns: pa.DataType) -> pa.Schema:
     return pa.schema(columns)
 
 
-_TEXT, _TEXTS, _FLAG = pa.string(), pa.list_(pa.string()), pa.bool_()
-_SMALL, _COUNT = pa.int16(), pa.int64()
+TEXT, TEXTS, FLAG = pa.string(), pa.list_(pa.string()), pa.bool_()
+SMALL, COUNT = pa.int16(), pa.int64()
 
-NAMES = Table("names", _schema(host=_TEXT, domain=_TEXT, suffix=_TEXT, kept=_TEXTS, family=_TEXT))
+NAMES = Table("names", schema(host=TEXT, domain=TEXT, suffix=TEXT, kept=TEXTS, family=TEXT))
 
-INVALID = Table("invalid", _schema(file=_TEXT, line=_COUNT, text=_TEXT, reason=_TEXT))
+INVALID = Table("invalid", schema(file=TEXT, line=COUNT, text=TEXT, reason=TEXT))
 
 # Names that an imported run had on its list and did not visit, where a redirect ended at them.
-ALSO_LISTED = Table("also_listed", _schema(host=_TEXT))
+ALSO_LISTED = Table("also_listed", schema(host=TEXT))
 
 SAMPLE = Table(
     "sample",
-    _schema(
-        host=_TEXT, ip=_TEXT, priority=pa.float64(), sampled=_FLAG, families=_COUNT, sampled_families=_COUNT
-    ),
+    schema(host=TEXT, ip=TEXT, priority=pa.float64(), sampled=FLAG, families=COUNT, sampled_families=COUNT),
 )
 
 # In the tables with a `step` nothing is overwritten: a name's row with the highest `step` is the one in force.
 ANSWERS = Table(
     "answers",
-    _schema(
-        host=_TEXT,
-        step=_SMALL,
-        outcome=_TEXT,
-        resolved_as=_TEXT,
-        ip=_TEXT,
+    schema(
+        host=TEXT,
+        step=SMALL,
+        outcome=TEXT,
+        resolved_as=TEXT,
+        ip=TEXT,
         owner=pa.uint32(),
-        addresses=_TEXTS,
-        cnames=_TEXTS,
+        addresses=TEXTS,
+        cnames=TEXTS,
     ),
     appended=True,
 )
@@ -65,42 +63,47 @@ ANSWERS = Table(
 _REQUEST = pa.struct(
     {
         "time": pa.timestamp("us"),
-        "ip": _TEXT,
-        "url": _TEXT,
-        "purpose": _TEXT,
-        "status": _SMALL,
-        "failure": _TEXT,
-        "signature": _TEXT,
+        "ip": TEXT,
+        "url": TEXT,
+        "purpose": TEXT,
+        "status": SMALL,
+        "failure": TEXT,
+        "signature": TEXT,
     }
 )
 
+# How each table of errands begins. `journal` is what an unfinished one needs to go on.
+ERRAND_COLUMNS = {
+    "host": TEXT,
+    "step": SMALL,
+    "attempt": SMALL,
+    "state": TEXT,
+    "next_ip": TEXT,
+    "next_owner": pa.uint32(),
+    "journal": TEXT,
+    "requests": pa.list_(_REQUEST),
+    "outcome": TEXT,
+}
+
 VISITS = Table(
     "visits",
-    _schema(
-        host=_TEXT,
-        step=_SMALL,
-        attempt=_SMALL,
-        state=_TEXT,
-        next_ip=_TEXT,
-        next_owner=pa.uint32(),
-        journal=_TEXT,
-        requests=pa.list_(_REQUEST),
-        outcome=_TEXT,
-        first_status=_SMALL,
-        first_headers=_TEXT,
-        status=_SMALL,
-        headers=_TEXT,
-        complete=_FLAG,
-        final_url=_TEXT,
-        final_host=_TEXT,
-        category=_TEXT,
-        title=_TEXT,
-        structure=_TEXT,
-        content=_TEXT,
-        evidence=_TEXT,
-        destination=_TEXT,
-        certificate=_TEXT,
-        discovered=_TEXTS,
+    schema(
+        **ERRAND_COLUMNS,
+        first_status=SMALL,
+        first_headers=TEXT,
+        status=SMALL,
+        headers=TEXT,
+        complete=FLAG,
+        final_url=TEXT,
+        final_host=TEXT,
+        category=TEXT,
+        title=TEXT,
+        structure=TEXT,
+        content=TEXT,
+        evidence=TEXT,
+        destination=TEXT,
+        certificate=TEXT,
+        discovered=TEXTS,
     ),
     appended=True,
 )
@@ -108,23 +111,23 @@ VISITS = Table(
 # An import's index of its archives. `file` is a position in the manifest's inputs.
 CAPTURES = Table(
     "captures",
-    _schema(
+    schema(
         file=pa.int32(),
-        record=_COUNT,
-        offset=_COUNT,
-        kind=_TEXT,
-        host=_TEXT,
-        url=_TEXT,
-        ip=_TEXT,
-        date=_TEXT,
-        status=_SMALL,
-        headers=_TEXT,
+        record=COUNT,
+        offset=COUNT,
+        kind=TEXT,
+        host=TEXT,
+        url=TEXT,
+        ip=TEXT,
+        date=TEXT,
+        status=SMALL,
+        headers=TEXT,
     ),
     appended=True,
 )
 
 # What the address databases said of each home address. Kept, so that the survey does not need them again.
-NETWORKS = Table("networks", _schema(ip=_TEXT, asn=_COUNT, network=_TEXT, country=_TEXT))
+NETWORKS = Table("networks", schema(ip=TEXT, asn=COUNT, network=TEXT, country=TEXT))
 
 OBSERVED = (NETWORKS, NAMES, INVALID, ALSO_LISTED, ANSWERS, SAMPLE, VISITS, CAPTURES)
 

@@ -46,13 +46,15 @@ def most_telling(failures: Iterable[Outcome]) -> Outcome:
 class Browser:
     """Holds what one visit learns of its hosts. It sends nothing that its journal has the reply to."""
 
-    def __init__(self, options: NetworkOptions, web: Web, journal: Journal) -> None:
+    def __init__(
+        self, options: NetworkOptions, web: Web, journal: Journal, *, requests: int = MAX_FURTHER_REQUESTS
+    ) -> None:
         self.bad_certificates: dict[Origin, str | None] = {}
         self._options, self._web, self._journal = options, web, journal
         self._robots: dict[Origin, tuple[Robots, Reply]] = {}
         self._working: dict[str, str] = {}
-        self._requests_left = MAX_FURTHER_REQUESTS
-        self._seconds_left = FURTHER_TIMEOUTS * options.timeout
+        self._requests_left = requests
+        self._seconds_left = FURTHER_TIMEOUTS * options.timeout * (requests / MAX_FURTHER_REQUESTS)
 
     async def open(self, host: str) -> Fetched:
         """The front page: HTTPS, then HTTP, then unverified HTTPS, on each address until one answers."""
@@ -80,7 +82,7 @@ class Browser:
     ) -> Fetched:
         """One URL, if robots.txt allows it. Redirects are the caller's to follow."""
         robots, heard = Robots(), None
-        if self._options.robots is RobotsMode.ALWAYS:
+        if self._options.robots is RobotsMode.ALWAYS or purpose not in (Purpose.PAGE, Purpose.FRAME):
             robots, heard = await self._robots_of(Origin.of(url), route)
             if failure := heard.failure or robots.against(url):
                 return Fetched(url, heard, failure)
@@ -101,6 +103,9 @@ class Browser:
         elif origin.port < 1024 and origin.port not in _LOW_WEB_PORTS:
             return None
         return origin.url(path_of(url)) if origin.host else None
+
+    async def robots_of(self, url: str) -> Robots:
+        return (await self._robots_of(Origin.of(url), None))[0]
 
     async def _robots_of(self, origin: Origin, route: Route | None) -> tuple[Robots, Reply]:
         """The origin's rules, and its own reply."""

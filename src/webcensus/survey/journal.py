@@ -6,6 +6,7 @@ the journal and running it again there, and an archive of journals gives the fac
 
 import json
 from dataclasses import dataclass, field
+from typing import Any
 
 from webcensus.net.messages import Answer, Purpose, Reply, Request
 from webcensus.outcomes import PASSING, Outcome
@@ -15,6 +16,10 @@ from webcensus.outcomes import PASSING, Outcome
 class Journal:
     answers: dict[str, Answer] = field(default_factory=dict)
     replies: dict[Request, Reply] = field(default_factory=dict)
+    notes: dict[str, Any] = field(default_factory=dict)  # what an errand keeps in place of whole pages
+
+    def forget_pages(self) -> None:
+        self.replies = {key: reply for key, reply in self.replies.items() if key.purpose is Purpose.ROBOTS}
 
     def has_passing_failures(self) -> bool:
         return any(reply.failure in PASSING for reply in self.replies.values())
@@ -32,12 +37,14 @@ class Journal:
         replies = [(request._asdict(), reply._asdict()) for request, reply in self.replies.items()]
         # Latin-1 maps each byte to one character and back.
         return json.dumps(
-            {"answers": self.answers, "replies": replies}, default=lambda raw: raw.decode("latin-1")
+            {"answers": self.answers, "replies": replies, "notes": self.notes},
+            default=lambda raw: raw.decode("latin-1"),
         )
 
     @classmethod
     def from_json(cls, text: str) -> "Journal":
-        stored, journal = json.loads(text), cls()
+        stored = json.loads(text)
+        journal = cls(notes=stored["notes"])
         for host, (outcome, addresses, cnames) in stored["answers"].items():
             journal.answers[host] = Answer(Outcome(outcome), tuple(addresses), tuple(cnames))
         for request, reply in stored["replies"]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from webcensus.errors import InputError
 from webcensus.net.options import NetworkOptions
+from webcensus.net.synacks import WITHOUT_CAPTURE, can_capture
 from webcensus.store.commits import write_archive
 from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
@@ -123,6 +124,8 @@ def _adopt(
 
 def _visit(crew: Crew, *, warc: bool) -> None:
     warn_without_contact(crew.options)
+    if not can_capture():
+        log.warning(WITHOUT_CAPTURE)
     if warc and not crew.folder.files(VISITS):
         write_archive(crew.folder, 0, opening_record())
     drawn = "SELECT host, priority, NULL AS task FROM sample WHERE sampled"
