@@ -65,7 +65,6 @@ class SiteFacts:
     category: Category | None = None
     evidence: str | None = None
     structure: str | None = None
-    content: str | None = None
     server: str | None = None
     vendor: str | None = None
     product: str | None = None
@@ -200,7 +199,6 @@ def _with_findings(facts: SiteFacts, findings: Findings, journal: Journal) -> Si
         category=findings.category,
         evidence=findings.evidence,
         structure=findings.structure,
-        content=findings.content,
         server=next((value for name, value in headers if name == "server"), None),
         vendor=software.vendor,
         product=software.product,
