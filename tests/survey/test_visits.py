@@ -56,7 +56,7 @@ def build():
     )
     case("bare.test", ("ok", 200, "content", "(none)"), Site(server=None))
     case("missing.test", ("ok", 404, "error", "nginx"), Site(Response(404, "gone")))
-    zipped = Response(200, gzip.compress(b"<title>Zipped</title>"), [("Content-Encoding", "gzip")])
+    zipped = Response(200, gzip.compress(b"<title>Zipped</title>Hi"), [("Content-Encoding", "gzip")])
     case("zipped.test", FINE, Site(zipped))
     case("endless.test", FINE, Site(Endless()))
 
@@ -235,7 +235,7 @@ def test_the_warc_is_standard(result):
                 bodies[record.rec_headers["WARC-Target-URI"]] = body
     assert kinds[0] == "warcinfo"
     assert kinds.count("request") == kinds.count("response") > 50
-    assert bodies[result.hosts["zipped.test"]["final_url"]] == b"<title>Zipped</title>"
+    assert bodies[result.hosts["zipped.test"]["final_url"]] == b"<title>Zipped</title>Hi"
 
 
 def test_importing_the_warc_gives_each_visited_name_the_same_facts(result, tmp_path):

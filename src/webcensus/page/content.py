@@ -7,13 +7,14 @@ that prints the label is one page only in the second; "Acme" on acme.example and
 import hashlib
 import re
 import string
+import zlib
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from webcensus.page.look import Look
-from webcensus.page.rulebook import HOST_NAME
+from webcensus.page.rulebook import replace_hosts
 
 SKETCH_SIZE = 128
 _SHINGLE = 16
@@ -25,7 +26,7 @@ _TEXTLESS_LETTERS = 20
 _LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
 _NOT_LETTERS = (string.digits + string.punctuation + string.whitespace).encode()
 _BIN_STARTS = np.arange(SKETCH_SIZE, dtype=np.uint32) * np.uint32(2**32 // SKETCH_SIZE)
-_ODD, _OTHER_ODD, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93), np.uint64(32)
+_ODD, _OTHER_ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 
 _MONTH = (
     r"(?:jan|feb|fév|fev|mar|mär|maa|apr|avr|abr|may|mai|mei|jun|jui|jul|aug|aoû|ago|sep|set|oct|okt|out|nov|dec|dez"
@@ -42,6 +43,7 @@ _CLOCKS_AND_COUNTERS = re.compile(
     | \d\d?:\d\d(?::\d\d)?(?:\.\d+)?(?:\ ?[ap]m\b|z\b)? | \d{{4}}年\d\d?月\d\d?日 | \(\d+\) | ©\ ?\d{{4}}""",
     re.VERBOSE,
 )
+_DIGIT = re.compile("[0-9]")
 _WORD = re.compile(r"[a-z0-9à-ž]+|[^\W_a-z0-9à-ž]+")
 _CACHE_BUSTER = re.compile(r"[?#;].*|\d{10,}", re.DOTALL)
 _TENANT = re.compile(r"[?&](?:site|app|shop|tenant|project)?_?id=[\w-]+|[?&](?:site|app|shop|tenant)=[\w-]+")
@@ -86,13 +88,13 @@ def fingerprint(look: Look, hosts: Iterable[str]) -> str:
     files = ""
     if len(letters) <= _SHELL_LETTERS:
         files = _file_names([*look.code, *(look.media if len(letters) <= _TEXTLESS_LETTERS else ())], names)
-    first = Reading(_digest(title + files), _digest(_letters(heading).hex())[:6], *_sketch(letters))
+    first = Reading(_digest(title + files), _heading_digest(heading), *_sketch(letters))
     bare = _without_letters(letters, labels) if words is None else _letters(_without(words, labels))
     second = Reading(
         _digest(_without(title, labels) + files),
-        _digest(_letters(_without(heading, labels)).hex())[:6],
+        _heading_digest(_without(heading, labels)),
         # A label that comes up a few times in a long text changes too little to sketch it again.
-        *(first[2:] if len(letters) - len(bare) <= len(letters) // 200 else _sketch(bare)),
+        *(first[2:] if len(letters) - len(bare) <= len(letters) // 100 else _sketch(bare)),
     )
     return str(first) if first == second else f"{first} {second}"
 
@@ -109,11 +111,13 @@ def _spellings(host: str) -> list[str]:
 
 def _steady_words(text: str, names: list[str]) -> str:
     """The words that stay the same from one host name, and one moment, to the next."""
-    text = HOST_NAME.sub(" ", " ".join(text.lower().split()))
+    text = replace_hosts(" ".join(text.lower().split()), " ")
     for name in names:
         if "." in name:
             text = text.replace(f"www.{name}", " ").replace(name, " ")
-    return " ".join(_WORD.findall(_CLOCKS_AND_COUNTERS.sub(" ", text)))
+    if _DIGIT.search(text) or "day" in text:
+        text = _CLOCKS_AND_COUNTERS.sub(" ", text)
+    return " ".join(_WORD.findall(text))
 
 
 def _without(words: str, labels: list[str]) -> str:
@@ -135,7 +139,7 @@ def _letters(text: str) -> bytes:
 def _without_letters(letters: bytes, names: list[str]) -> bytes:
     for name in map(_letters, names):
         if len(name) > 3:
-            letters = letters.replace(b"www" + name, b"").replace(name, b"") if name in letters else letters
+            letters = letters.replace(name, b"")
     return letters
 
 
@@ -155,15 +159,21 @@ def _digest(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=6).hexdigest()
 
 
+def _heading_digest(words: str) -> str:
+    return f"{zlib.crc32(_letters(words)):x}"
+
+
 def _sketch(letters: bytes) -> tuple[int, bytes]:
     """One-permutation MinHash over all runs of 16 bytes, so that it needs no notion of a word.
 
     Two sketches agree at about the share of places that is the Jaccard similarity of their texts.
     """
     letters = letters.ljust(_SHINGLE)
-    eights = np.ndarray((len(letters) - 7,), "<u8", letters, strides=(1,)) * _ODD
-    eights ^= eights >> _HALF
-    hashes = (((eights[:-8] * _ODD + eights[8:]) * _OTHER_ODD) >> _HALF).astype(np.uint32)
+    eights = np.ndarray((len(letters) - 7,), "<u8", letters, strides=(1,)).copy()
+    mixed = eights[:-8] * _ODD
+    eights *= _OTHER_ODD
+    mixed += eights[8:]
+    hashes = mixed.view("<u4")[1::2].copy()  # the high halves, which depend on all 16 bytes
     hashes.sort()
     lowest = hashes.take(hashes.searchsorted(_BIN_STARTS), mode="wrap")
     return 1 + int(np.count_nonzero(hashes[1:] != hashes[:-1])), lowest.astype(np.uint8).tobytes()

@@ -36,9 +36,9 @@ _PRECEDENCE = (
 )
 _REFUSALS = frozenset({401, 403, 405, 406, 412, 418, 429, 503})
 _RICH = _Size(MAX_SEARCHED + 1, 100)
-_MAX_LINKS = 80
+_MAX_LINKS, _MAX_OWN_LINKS = 80, 15
 _CODE_HEAD, _CODE_TAIL = 12_000, 4000
-_CLAUSE_END = re.compile(r"[\n|!?:,…•·–—｜。！，、]|\s-\s|\.(?!\w)")  # noqa: RUF001
+_CLAUSE_END = re.compile(r"[\n|!?:,…•·–—｜。！，、]|\s-\s|\.(?!\w)")
 _NO_PAGE = re.compile(r"\s*(?:$|#|/$|/#|mailto:|tel:|javascript:)")
 
 
@@ -90,7 +90,7 @@ def _verdicts(
     if size.within(1500, 6):
         ends = body if len(body) <= _CODE_HEAD + _CODE_TAIL else body[:_CODE_HEAD] + body[-_CODE_TAIL:]
         code = " ".join([ends.decode("latin-1"), *look.code])
-    marked = list(_marked(Place.CODE, code))
+    marked = _marked(Place.CODE, code)
     yield from (verdict for verdict in marked if verdict.category is Category.BLOCKED)
     worded = list(_wording(look, size, status))
     # Walls and suspensions are often titled like plain errors.
@@ -105,16 +105,15 @@ def _wording(look: Look, size: _Size, status: int) -> Iterator[Verdict]:
     if status >= 400 and size.letters <= MAX_SEARCHED:
         # The status already says that this is not the site, whatever menus stand around the notice.
         size = _Size(min(size.letters, 700), 0)
-    if not size.within(MAX_SEARCHED, 15):
+    if not size.within(MAX_SEARCHED, _MAX_OWN_LINKS):
         return
     sparse, small, tiny = size.within(1300, 4), size.within(700, 3), size.within(250, 2)
     bare = size.within(50, 1)
     title_hint = 0 if size.within(120, 1) else 0.65 if sparse else None
-    yield from _said("title", look.title, sure=0 if sparse else 0.35, hint=title_hint, whole=small)
+    sure = 0 if sparse else 0.25 if size.own_links <= 1 else 0.5
+    yield from _said("title", look.title, sure=sure, hint=title_hint, whole=small)
     for heading in look.headings:
-        yield from _said(
-            "heading", heading, sure=0 if sparse else 0.35, hint=0.65 if small else None, whole=tiny
-        )
+        yield from _said("heading", heading, sure=sure, hint=0.65 if small else None, whole=tiny)
     if sparse:
         yield from _said("text", look.text, sure=0, hint=0.65 if tiny else None, whole=bare)
     elif size.own_links <= 4:
@@ -153,21 +152,22 @@ def _share(phrase: Phrase, text: str) -> float:
     return max((len(phrase.text) / len(clause) for clause in clauses if phrase.text in clause), default=0)
 
 
-def _marked(place: Place, text: str) -> Iterator[Verdict]:
-    if text := text.lower():
-        shown = Place.CODE if place is Place.REFUSAL else place
-        yield from (Verdict(kind, f'{shown} has "{mark}"') for mark, kind in markers(place) if mark in text)
+def _marked(place: Place, text: str) -> list[Verdict]:
+    text = text.lower()
+    shown = Place.CODE if place is Place.REFUSAL else place
+    return [Verdict(kind, f'{shown} has "{mark}"') for mark, kind in markers(place) if mark in text]
 
 
 def _size(look: Look, host: str) -> _Size:
     if len(look.links) > _MAX_LINKS:
         return _RICH
     own = host.removeprefix("www.")
-    pages = {
-        link for link in look.links if ("//" not in link or own in link[:100]) and not _NO_PAGE.match(link)
-    }
-    if len(pages) > 15:
-        return _RICH
+    pages = set()
+    for link in look.links:
+        if ("//" not in link or own in link) and not _NO_PAGE.match(link):
+            pages.add(link)
+            if len(pages) > _MAX_OWN_LINKS:
+                return _RICH
     text = "".join(look.text.split())
     if len(text) > MAX_SEARCHED:
         return _RICH

@@ -33,13 +33,16 @@ def look_of(tree: Tree, title: str, links: list[str], *, is_markup: bool) -> Loo
     """This takes the tree apart, so it is the last question to ask of it."""
     if not is_markup:
         return _plain_look(tree.visible_text()[:MAX_TEXT])
+    # Lines cost more than bare text, and matter only where phrases are looked for.
+    many_links = len(links) > 30
+    text = tree.visible_text(in_lines=not many_links)[:MAX_TEXT]
+    headings = tree.headings(1 if many_links else 3)
+    if len(text.split(None, 60)) > 60:
+        return Look(title, headings, text, links)
     scripts = tree.script_sources()
-    text = tree.visible_text()[:MAX_TEXT]
-    if len(text) > 400 and len(text.split(None, 60)) > 60:
-        return Look(title, tree.headings(), text, links)
     return Look(
         title,
-        tree.headings(),
+        headings,
         text,
         links,
         (*filter(None, scripts), *tree.identity()),

@@ -20,6 +20,8 @@ MAX_FRAMES = 8
 _CHARSET = re.compile(r""";\s*charset=["']?([\w.:-]{1,40})""", re.IGNORECASE | re.ASCII)
 # A browser collapses ASCII white space only: a no-break or ideographic space stays.
 _WHITE_SPACE = re.compile(r"[\t\n\f\r ]+")
+# The elements that the parser makes up, and those it makes of a plain text's <https://...> and <me@example.org>.
+_NO_MARKUP = re.compile(r"html head body(?: https?:| [^ @]*@[^ ]*)*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +66,7 @@ def read_page(
     refresh = refresh_target(url, directives)
     frames = _framed_urls(url, base, tree.frame_sources())
     title, links, host = _shown_title(tree.title()), tree.link_hrefs(), host_of(url) or ""
-    look = look_of(tree, title or "", links, is_markup=elements != "html head body")
+    look = look_of(tree, title or "", links, is_markup=not _NO_MARKUP.fullmatch(elements))
     category, evidence = judge(look, body, url, host, status, fields)
     if refresh and category is Category.BLANK:
         category, evidence = Category.REDIRECT, "nothing but a refresh"

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator
 from enum import StrEnum
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from webcensus.page.category import Category
 
-HOST_NAME = re.compile(r"(?<![a-z0-9-])(?:[a-z0-9-]{1,63}\.){1,8}(?:xn--[a-z0-9-]+|[a-z]{2,24})(?![a-z0-9])")
+_INNER_DOT = re.compile(r"\.[a-z]")
+_HOST_NAME = re.compile(r"(?<![a-z0-9-])(?:[a-z0-9-]{1,63}\.){1,8}(?:xn--[a-z0-9-]+|[a-z]{2,24})(?![a-z0-9])")
 UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _WORD = re.compile(r"[^\W_]+")
 _CHOICE = re.compile(r"\(([^()]*)\)")
@@ -37,18 +39,22 @@ class Phrase(NamedTuple):
 
 def plain_words(text: str) -> str:
     """Text as phrases are written: lower-case words, one space apart, and `hostname` for any host's name."""
-    return " ".join(_WORD.findall(HOST_NAME.sub(" hostname ", text.lower().replace("ё", "е"))))  # noqa: RUF001
+    return " ".join(_WORD.findall(replace_hosts(text.lower().replace("ё", "е"), " hostname ")))
+
+
+def replace_hosts(text: str, stand_in: str) -> str:
+    return _HOST_NAME.sub(stand_in, text) if _INNER_DOT.search(text) else text
 
 
 def phrases_in(words: str) -> Iterator[Phrase]:
     """The phrases that occur in `plain_words`. The cost is in the words, not in the number of rules."""
     index = _phrase_index()
     split = words.split()
-    openings = [*split, *map(" ".join, zip(split, split[1:], strict=False))]
+    openings = [*split, *map(" ".join, pairwise(split))]
     padded = f" {words} "
     for opening in filter(index.__contains__, dict.fromkeys(openings)):
         yield from (phrase for phrase in index[opening] if f" {phrase.text} " in padded)
-    for letter in dict.fromkeys(UNSPACED.findall(words)):
+    for letter in () if words.isascii() else dict.fromkeys(UNSPACED.findall(words)):
         yield from (phrase for phrase in index.get(letter, ()) if phrase.text in words)
 
 

@@ -16,7 +16,7 @@ _NOT_SHOWN = frozenset({"script", "style", "noscript", "noframes", "template", "
 _MEDIA = (
     "img, picture, svg, canvas, video, audio, object, embed, iframe, frame, input, [background], [style*=url]"
 )
-_NO_TEXT = "script, style, noscript, noframes, title, iframe, svg > *"
+_NO_TEXT = ("script", "style", "noscript", "noframes", "title", "iframe")
 
 
 class Tree:
@@ -25,7 +25,9 @@ class Tree:
     def __init__(self, body: bytes, charset: str | None, *, scripting: bool = False) -> None:
         self._body = body
         self._charset = charset
+        # Kept by `visible_text`, which takes them out of the tree.
         self._iframes: list[Element] = []
+        self._scripts: list[Element] = []
         self._document: Document = turbohtml.parse(
             body,
             encoding=charset,
@@ -68,20 +70,21 @@ class Tree:
 
     def script_sources(self) -> list[str]:
         """The `src` of each script, which is empty for an inline one."""
-        return [script.attr("src") or "" for script in self._document.select("script")]
+        return [script.attr("src") or "" for script in self._scripts]
 
-    def visible_text(self) -> str:
+    def visible_text(self, *, in_lines: bool = True) -> str:
         """The text of the body. What holds no such text is removed from the tree for good."""
+        self._scripts = self._document.select("script")
         body = self._document.select_one("body")
         if body is None:
             return ""
         self._iframes = body.select("iframe")
-        text = body.remove(_NO_TEXT).text
-        # Keeping the pieces apart costs more, and matters only where phrases are looked for.
-        return text if len(text) > 3000 and len(body.select("a")) > 80 else "\n".join(body.stripped_strings)
+        for element in list(body.iter_elements(_NO_TEXT)):
+            element.extract()
+        return "\n".join(body.stripped_strings) if in_lines else body.text
 
-    def headings(self) -> tuple[str, ...]:
-        found = self._document.select("h1")[:3] or self._document.select("h2, h3")[:1]
+    def headings(self, most: int) -> tuple[str, ...]:
+        found = self._document.select("h1")[:most] or self._document.select("h2")[:1]
         return tuple(" ".join(heading.stripped_strings)[:300] for heading in found)
 
     def identity(self) -> list[str]:
