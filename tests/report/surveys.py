@@ -7,7 +7,7 @@ from webcensus.report.summary import summarise
 from webcensus.stats.distinct import bearers_sql
 
 TEXT = ["host", "domain", "suffix", "family", "ip", "outcome", "structure", "content"]
-TEXT += ["vendor", "product", "os", "network", "country", "category", "Registrar"]
+TEXT += ["vendor", "product", "os", "network", "country", "category", "redirect", "Registrar"]
 SCHEMA = pa.schema(
     [(column, pa.string()) for column in TEXT]
     + [(column, pa.bool_()) for column in ("sampled", "visited", "site", "could_not_tell", "heads_domain")]

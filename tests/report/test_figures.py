@@ -41,14 +41,14 @@ def test_a_narrow_terminal_cuts_no_figure(crowded):
 
 def test_a_table_asked_for_has_bounds(crowded):
     text = shown(crowded, by=["NETWORK"])
-    assert ["unknown", "42,500", "100.0%", "42,500", "33,952"] in cells(text)
+    assert ["unknown", "42,500", "100.0%", "42,500", "33,952", "80%"] in cells(text)
     assert "(18,882-35,051)" in text
     assert "Vendor" not in text
 
 
 def test_minor_vendors_are_folded_unless_the_table_is_asked_for():
     summary = summary_of([site(f"{n}.com", str(n), vendor=f"v{n:02}") for n in range(20)], complete=False)
-    assert ["10 others", "10", "50.0%", "10", "50.0%", "10", "50.0%"] in cells(shown(summary))
+    assert ["12 others", "12", "60.0%", "12", "60.0%", "12", "60.0%"] in cells(shown(summary))
     assert ["v19", "1", "5.0%", "1", "1"] in cells(shown(summary, by=["vendor"]))
     assert "unfinished" in shown(summary)
 

@@ -50,7 +50,16 @@ def test_a_census_is_exact():
         ("unknown", exactly(1), exactly(1)),
     ]
     assert list(rows_of(summary, "suffix")) == ["com", "net"]
-    assert list(summary["by"]) == ["vendor", "product", "os", "network", "country", "category", "suffix"]
+    assert list(summary["by"]) == [
+        "vendor",
+        "product",
+        "os",
+        "network",
+        "country",
+        "category",
+        "suffix",
+        "redirect",
+    ]
     assert summary["wide_addresses"] == []
     assert json.loads(json.dumps(summary, allow_nan=False)) == summary
 
@@ -164,7 +173,7 @@ def test_the_five_widest_addresses_come_widest_first():
 def test_any_column_breaks_the_figures_down():
     rows = [site("a.com", Registrar="O'Neil"), site("b.com", Registrar="")]
     summary = summary_of(rows, by=["REGISTRAR", "vendor", "families", "ip"])
-    assert list(summary["by"])[7:] == ["Registrar", "families", "ip"]
+    assert list(summary["by"])[8:] == ["Registrar", "families", "ip"]
     assert list(rows_of(summary, "Registrar")) == ["O'Neil", "unknown"]
     assert list(rows_of(summary, "families")) == ["1"]
 
@@ -195,6 +204,7 @@ def surveys(draw):
 @given(surveys())
 def test_estimates_add_up_over_rows_and_bounds_are_in_order(rows):
     summary = summary_of(rows)
+    del summary["by"]["redirect"]  # it holds redirects only
     for measure in MEASURES:
         for table in ([summary], *summary["by"].values()):
             figures = [row[measure] for row in table]

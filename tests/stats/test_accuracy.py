@@ -30,7 +30,7 @@ def test_the_simulation_gives_what_the_whole_product_gives():
             )
             SELECT seen.*, bearers.families AS structure_families, NULL::INT AS content_families,
                    host AS domain, true AS heads_domain, '' AS outcome, '' AS suffix, '' AS vendor,
-                   '' AS product, '' AS os, '' AS network, '' AS country, '' AS category
+                   '' AS product, '' AS os, '' AS network, '' AS country, '' AS category, '' AS redirect
             FROM seen LEFT JOIN ({bearers_sql("seen", "structure")}) AS bearers USING (host)
         """)
         summary = summarise(simulation.db, date="2026-12-01", complete=True, invalid=0)

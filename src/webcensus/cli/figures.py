@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
+from webcensus.cli import hosting_figures
 from webcensus.cli.sheet import Sheet, between, number
 
 if TYPE_CHECKING:
     from webcensus.report.summary import Row, Summary
     from webcensus.stats.estimate import Estimate
 
-TOP_VENDORS = 10
+TOP_VENDORS = 8
+TOP_ROWS = 5
 
 
 def print_summary(summary: "Summary", console: Console, *, by: Sequence[str] = ()) -> None:
-    """Print the headline figures, then the tables named in `by`, or else the top vendors and categories."""
+    """Print the headline figures, then the tables named in `by`, or else the tops of the main ones."""
     page = Sheet(console)
     _headline(page, summary)
     wanted = {column.casefold() for column in by}
@@ -23,8 +25,14 @@ def print_summary(summary: "Summary", console: Console, *, by: Sequence[str] = (
         for column, rows in summary["by"].items():
             if column.casefold() in wanted:
                 _full_table(page, summary, column, rows)
+        if "network" in wanted:
+            hosting_figures.networks_by_os(page, summary)
+            hosting_figures.addresses(page, summary, blind=_mostly_untold(summary))
     else:
         _shares(page, summary, "vendor", TOP_VENDORS)
+        _shares(page, summary, "os", TOP_ROWS)
+        for column in ("network", "country"):
+            hosting_figures.top_places(page, summary, column, TOP_ROWS, blind=_mostly_untold(summary))
         _shares(page, summary, "category", len(summary["by"]["category"]))
     _untold(page, summary)
     _wide_addresses(page, summary)
@@ -63,7 +71,7 @@ def _headline(page: Sheet, summary: "Summary") -> None:
 
 def _shares(page: Sheet, summary: "Summary", column: str, most: int) -> None:
     rows = summary["by"][column]
-    if not rows:
+    if all(row["key"] == "unknown" for row in rows):
         return
     blind = _mostly_untold(summary)
 
@@ -79,7 +87,7 @@ def _shares(page: Sheet, summary: "Summary", column: str, most: int) -> None:
     body = [cells(row["key"], [row]) for row in rows[:most]]
     if rest := rows[most:]:
         body.append(cells(rest[0]["key"] if len(rest) == 1 else f"{len(rest):,} others", rest))
-    header = [column.capitalize(), "Sites", "Share", "Domains", "Share", "Active sites"]
+    header = [_title(column), "Sites", "Share", "Domains", "Share", "Active sites"]
     page.table(header if blind else [*header, "Share"], body)
 
 
@@ -93,18 +101,24 @@ def _full_table(page: Sheet, summary: "Summary", column: str, rows: Sequence["Ro
     body = []
     for row in rows:
         sites, domains, active = row["sites"], row["domains"], row["active_sites"]
-        body.append(
-            [
-                row["key"],
-                *_amount([sites], summary["sites"]),
-                number(domains["estimate"]),
-                _bounds(active) if blind else number(active["estimate"]),
-            ]
-        )
-        spans = [_span(sites), "", _span(domains), "" if blind else _span(active)]
-        if any(spans):
-            body.append(["", *spans])
-    page.table([column[:1].upper() + column[1:], "Sites", "Share", "Domains", "Active sites"], body)
+        cells = [
+            row["key"],
+            *_amount([sites], summary["sites"]),
+            number(domains["estimate"]),
+            _bounds(active) if blind else number(active["estimate"]),
+        ]
+        spans = ["", _span(sites), "", _span(domains), "" if blind else _span(active)]
+        if "active_share" in row and not blind:
+            share = row["active_share"]
+            cells.append(f"{share['estimate']:.0%}")
+            spans.append("" if share["low"] == share["high"] else hosting_figures.share_span(share))
+        body += [cells, spans] if any(spans) else [cells]
+    header = [_title(column), "Sites", "Share", "Domains", "Active sites", "Active"]
+    page.table(header[: len(body[0])], body)
+
+
+def _title(column: str) -> str:
+    return "OS" if column == "os" else column[:1].upper() + column[1:]
 
 
 def _untold(page: Sheet, summary: "Summary") -> None:

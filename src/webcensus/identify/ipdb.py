@@ -9,6 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from webcensus.errors import InputError
 from webcensus.identify import mmdb, range_table
 from webcensus.identify.packing import MAX_UNPACKED, unpack
@@ -30,25 +32,34 @@ def check(path: Path, max_unpacked: int = MAX_UNPACKED) -> None:
 
 def find_places(addresses: Iterable[str], paths: Sequence[Path]) -> dict[str, Place]:
     """What the databases say of each address. The first that knows a value gives it."""
-    if not paths:
-        return dict.fromkeys(addresses, NOWHERE)
-    ordered = sorted(set(addresses), key=number)
-    numbers = list(map(number, ordered))
-    places, merge = [NOWHERE] * len(ordered), cache(_merge)
+    return dict(zip(*_join(addresses, paths), strict=True))
+
+
+def _join(addresses: Iterable[str], paths: Sequence[Path]) -> tuple[list[str], list[Place]]:
+    unordered = list(addresses)
+    # Sorted as bytes in NumPy: a million 128-bit integers are slow to sort in Python.
+    packed = np.array([number(ip).to_bytes(16) for ip in unordered], "S16")
+    order = packed.argsort()
+    ordered = np.array(unordered, object)[order].tolist()
+    numbers = list(map(int.from_bytes, packed[order].view("V16").tolist()))
+    places: list[Place] = []
+    merge = cache(_merge)
     for path in paths:
         try:
             for answers in _answers(path, ordered, numbers, MAX_UNPACKED):
-                places = list(map(merge, places, answers))
+                places = list(map(merge, places, answers)) if places else answers
         except DatabaseFault as fault:
             raise InputError(f"{path} {fault}") from None
-    return dict(zip(ordered, places, strict=True))
+    return ordered, places or [NOWHERE] * len(ordered)
 
 
 def find_locations(addresses: Iterable[str], paths: Sequence[Path]) -> dict[str, Location]:
-    places = find_places(addresses, paths)
-    counts = Counter(places.values())
+    ordered, places = _join(addresses, paths)
+    counts = Counter(places)
     if not any(place.asn for place in counts):
-        return {ip: Location(None, _block(ip), place.country) for ip, place in places.items()}
+        return {
+            ip: Location(None, _block(ip), place.country) for ip, place in zip(ordered, places, strict=True)
+        }
     # A system has one key, even where its ranges spell its name in several ways, or lack it.
     names = {place.asn: place.name for place, _ in reversed(counts.most_common()) if place.name}
     locations = {
@@ -59,7 +70,7 @@ def find_locations(addresses: Iterable[str], paths: Sequence[Path]) -> dict[str,
         )
         for place in counts
     }
-    return {ip: locations[place] for ip, place in places.items()}
+    return {ip: locations[place] for ip, place in zip(ordered, places, strict=True)}
 
 
 def _block(ip: str) -> str:

@@ -45,9 +45,10 @@ def _cidr(cells: Sequence[str], at: int) -> tuple[int, int]:
     return span_of_prefix(address, length)
 
 
+PFX2AS = Notation(2, lambda cells, at: span_of_prefix(cells[at].strip(), cells[at + 1].strip()))
 _NOTATIONS = (
     Notation(2, lambda cells, at: span_between(cells[at].strip(), cells[at + 1].strip())),
-    Notation(2, lambda cells, at: span_of_prefix(cells[at].strip(), cells[at + 1].strip())),
+    PFX2AS,
     Notation(1, _cidr),
 )
 BAD_RANGE = (ValueError, OSError, IndexError, csv.Error)
@@ -69,9 +70,12 @@ class Layout:
 
 
 def split(line: str, delimiter: str) -> list[str]:
-    # A line at a time: iptoasn quotes nothing, so a quote in a name must not swallow the next rows.
+    # iptoasn quotes nothing, so a quote that is not CSV's is part of a name, and swallows no further row.
     if '"' in line:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        with suppress(csv.Error):
+            return next(csv.reader([line.rstrip()], delimiter=delimiter, skipinitialspace=True, strict=True))
+        if delimiter != "\t":
+            return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     return line.split() if delimiter == " " else line.rstrip("\n").split(delimiter)
 
 
@@ -135,6 +139,11 @@ def _mostly(fits: Callable[[str], bool], values: Sequence[str]) -> bool:
     return 2 * sum(map(fits, values)) > len(values)
 
 
+def _is_numeric(text: str) -> bool:
+    """Also as a spreadsheet spoils a number, so that such a column is refused and not passed over."""
+    return is_origin(text) or re.fullmatch(r"\d[\d\s.,'eE+]*", text) is not None
+
+
 def _by_values(columns: dict[int, list[str]]) -> tuple[list[int], list[int], list[int]]:
     """The columns that may be the AS number, its name and the country."""
     countries = [place for place, values in columns.items() if _mostly(is_country, values)]
@@ -144,7 +153,8 @@ def _by_values(columns: dict[int, list[str]]) -> tuple[list[int], list[int], lis
     numeric = [
         place
         for place, values in columns.items()
-        if _mostly(is_origin, values) and not (countries and place > countries[0] + 1)
+        if (_mostly(is_origin, values) and not (countries and place > countries[0] + 1))
+        or (_mostly(_is_numeric, values) and not (countries and place > countries[0]))
     ]
     asns = [place for place in numeric if place - 1 not in numeric and place + 1 not in numeric]
     names = [place for place in columns if asns and place > asns[0] and place not in countries]

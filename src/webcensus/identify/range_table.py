@@ -1,6 +1,7 @@
 """Look-ups in a text table of address ranges."""
 
 import csv
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from webcensus.identify.places import NOWHERE, DatabaseFault, Place, read_place
-from webcensus.identify.range_layout import BAD_RANGE, Layout, find_layout, split
+from webcensus.identify.range_layout import BAD_RANGE, PFX2AS, Layout, find_layout, split
 
 LOCATIONS = "*-Locations-*.csv"
 
@@ -73,6 +74,8 @@ def _place_reader(layout: Layout, beside: Path) -> Callable[[list[str]], Place]:
 
     @cache
     def place(asn: str, name: str, country: str, *geonames: str) -> Place:
+        if layout.notation != PFX2AS and re.fullmatch(r"\d{1,3}(,\d{3})+", asn.strip()):
+            raise ValueError(f"{asn!r} may be one AS number or several")
         return read_place(asn, name, next(filter(None, map(countries.get, geonames)), country))
 
     return lambda cells: place(*pick(cells + padding))

@@ -1,47 +1,24 @@
 """A survey's figures, from the view `hosts`: what `summary --json` prints."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypedDict
+from collections.abc import Sequence
+from itertools import chain
 
 from duckdb import DuckDBPyConnection
 
 from webcensus.errors import InputError
-from webcensus.stats.estimate import Estimate, fitting_scale
-from webcensus.stats.tally import UNKNOWN, Breakdown, Measure, Tally, tally
+from webcensus.report import network_systems
+from webcensus.report.addresses import Addresses, AddressTables, gather
+from webcensus.report.rows import Figures, Fit, Row, Scope, active_share, keep_within_sites
+from webcensus.stats.tally import UNKNOWN, Breakdown, tally
+from webcensus.store.database import identifier
+
+__all__ = ["Figures", "Row", "Summary", "summarise"]
 
 FORMAT = 1
-STANDARD_COLUMNS = ("vendor", "product", "os", "network", "country", "category", "suffix")
-WIDE_ADDRESSES = 5
-
-_SAMPLED_ADDRESS = "CASE WHEN sampled_families < families THEN ip END"
+STANDARD_COLUMNS = ("vendor", "product", "os", "network", "country", "category", "suffix", "redirect")
 
 
-class Figures(TypedDict):
-    sites: Estimate
-    domains: Estimate
-    active_sites: Estimate
-    content_sites: Estimate
-
-
-class Row(Figures):
-    key: str
-
-
-class WideAddress(TypedDict):
-    """An address that was only sampled, and its active sites."""
-
-    ip: str
-    names: int
-    families: int
-    sampled_families: int
-    could_not_tell: int
-    estimate: float
-    floor: float
-    ceiling: float
-
-
-class Summary(Figures):
+class Summary(Figures, AddressTables):
     format: int
     date: str
     complete: bool
@@ -56,17 +33,9 @@ class Summary(Figures):
     could_not_tell_sites: int
     """Those of `could_not_tell` that answered, but showed us no front page."""
     could_not_tell_by_reason: dict[str, int]
-    wide_addresses: list[WideAddress]
+    networks_by_os: list[network_systems.NetworkSystems]
     by: dict[str, list[Row]]
     deep: None
-
-
-@dataclass(frozen=True, slots=True)
-class _Scope:
-    """The names that a summary is about."""
-
-    source: str
-    parameters: dict[str, str]
 
 
 def summarise(
@@ -83,17 +52,26 @@ def summarise(
     `by` names columns of `hosts` to break the figures down by, beside the standard ones.
     """
     columns = list(dict.fromkeys([*STANDARD_COLUMNS, *_columns_named(db, by)]))
-    scope = _scope(domain)
-    [(names, domains, resolved, addresses, visited, untold_sites)] = db.execute(
-        f"""SELECT count(*), count(*) FILTER (heads_domain), count(ip), count(DISTINCT ip),
-                   count(*) FILTER (visited), count(*) FILTER (site AND could_not_tell)
-            FROM {scope.source}""",
-        scope.parameters,
-    ).fetchall()
+    scope = Scope.under(domain)
+    gather(db, scope)
+    [counts] = db.execute("""
+        SELECT sum(names), sum(domains), sum(names) FILTER (ip IS NOT NULL), count(ip), sum(visited), sum(untold_sites)
+        FROM by_address
+    """).fetchall()
+    names, domains, resolved, address_count, visited, untold_sites = (count or 0 for count in counts)
     reasons = _reasons(db, scope)
-    breakdowns = [Breakdown(_SAMPLED_ADDRESS, _SAMPLED_ADDRESS), *map(_breakdown, columns)]
-    whole, (by_address, *tables) = tally(db, scope.source, breakdowns, scope.parameters)
-    fit = _Fit.of(whole, names=names, domains=domains)
+    addresses, networks = Addresses.choose(db), network_systems.largest(db)
+    breakdowns = [addresses.breakdown, network_systems.breakdown(networks), *map(_breakdown, columns)]
+    whole, (by_address, by_system, *tallies) = tally(db, scope.source, breakdowns, scope.parameters)
+    fit = Fit.of(whole, names=names, domains=domains)
+    tables = dict(zip(columns, tallies, strict=True))
+    rows = {column: fit.rows(table) for column, table in tables.items()}
+    rows["redirect"] = [row for row in rows["redirect"] if row["key"] != UNKNOWN]
+    systems = network_systems.by_system(networks, by_system, fit, tables["network"].get(UNKNOWN))
+    for row in chain(rows["os"], rows["network"], rows["country"], *(each["os"] for each in systems)):
+        keep_within_sites(row)
+    for row in rows["network"] + rows["country"]:
+        row["active_share"] = active_share(row)
     return {
         "format": FORMAT,
         "date": date,
@@ -102,22 +80,17 @@ def summarise(
         "names": names,
         "invalid": invalid,
         "resolved": resolved,
-        "addresses": addresses,
+        "addresses": address_count,
         "visited": visited,
         "could_not_tell": sum(reasons.values()),
         "could_not_tell_sites": untold_sites,
         "could_not_tell_by_reason": reasons,
         **fit.figures(whole),
-        "wide_addresses": _wide_addresses(db, scope, by_address),
-        "by": {column: _rows(table, fit) for column, table in zip(columns, tables, strict=True)},
+        "by": rows,
+        "networks_by_os": systems,
+        **addresses.tables(by_address),
         "deep": None,
     }
-
-
-def _scope(domain: str | None) -> _Scope:
-    if domain is None:
-        return _Scope("hosts", {})
-    return _Scope("(FROM hosts WHERE ends_with('.' || host, $suffix))", {"suffix": f".{domain}"})
 
 
 def _columns_named(db: DuckDBPyConnection, wanted: Sequence[str]) -> list[str]:
@@ -133,76 +106,12 @@ def _columns_named(db: DuckDBPyConnection, wanted: Sequence[str]) -> list[str]:
 
 
 def _breakdown(column: str) -> Breakdown:
-    quoted = '"' + column.replace('"', '""') + '"'
+    quoted = identifier(column)
     # `blocked` says that we did not see the page, not what the page is: it may belong in any category.
     return Breakdown(quoted, untold_key="NULL" if column == "category" else quoted)
 
 
-def _reasons(db: DuckDBPyConnection, scope: _Scope) -> dict[str, int]:
+def _reasons(db: DuckDBPyConnection, scope: Scope) -> dict[str, int]:
     query = f"""SELECT coalesce(outcome::VARCHAR, '{UNKNOWN}'), count(*) FROM {scope.source}
                 WHERE could_not_tell GROUP BY 1 ORDER BY 2 DESC, 1"""
     return dict(db.execute(query, scope.parameters).fetchall())
-
-
-@dataclass(frozen=True, slots=True)
-class _Fit:
-    """Keeps figures within the size of the list. All rows shrink alike, so they still add up to the whole."""
-
-    limits: Mapping[Measure, int]
-    scales: Mapping[Measure, float]
-
-    @classmethod
-    def of(cls, whole: Tally, *, names: int, domains: int) -> "_Fit":
-        limits = dict.fromkeys(Measure, names) | {Measure.DOMAINS: domains}
-        return cls(limits, {each: fitting_scale(whole.bands[each], limits[each]) for each in Measure})
-
-    def figures(self, row: Tally, unplaced: Tally | None = None) -> Figures:
-        """The figures of `row`, to which the untold names of `unplaced` may belong too."""
-
-        def estimate(measure: Measure) -> Estimate:
-            also = unplaced.untold[measure] if unplaced else 0.0
-            return row.estimate(
-                measure, limit=self.limits[measure], scale=self.scales[measure], also_untold=also
-            )
-
-        return Figures(
-            sites=estimate(Measure.SITES),
-            domains=estimate(Measure.DOMAINS),
-            active_sites=estimate(Measure.ACTIVE_SITES),
-            content_sites=estimate(Measure.CONTENT_SITES),
-        )
-
-
-def _rows(table: Mapping[str, Tally], fit: _Fit) -> list[Row]:
-    rows: list[Row] = [
-        {"key": key, **fit.figures(row, None if key == UNKNOWN else table.get(UNKNOWN))}
-        for key, row in table.items()
-        if row.seen(Measure.SITES)
-    ]
-    return sorted(rows, key=lambda row: (-row["sites"]["estimate"], row["key"]))
-
-
-def _wide_addresses(db: DuckDBPyConnection, scope: _Scope, table: Mapping[str, Tally]) -> list[WideAddress]:
-    query = f"""SELECT ip, count(*), families, sampled_families, count(*) FILTER (could_not_tell)
-                FROM {scope.source} WHERE sampled_families < families GROUP BY ALL"""
-    wide = []
-    for ip, names, families, sampled_families, untold in db.execute(query, scope.parameters).fetchall():
-        # Under a suffix, an address may have names of which none was drawn.
-        row = table.get(ip) or Tally.undrawn(reach=families / sampled_families - 1)
-        scale = fitting_scale(row.bands[Measure.ACTIVE_SITES], names)
-        active = row.estimate(Measure.ACTIVE_SITES, limit=names, scale=scale)
-        if active["high"] - active["low"] >= 1:
-            wide.append(
-                WideAddress(
-                    ip=ip,
-                    names=names,
-                    families=families,
-                    sampled_families=sampled_families,
-                    could_not_tell=untold,
-                    estimate=active["estimate"],
-                    floor=active["low"],
-                    ceiling=active["high"],
-                )
-            )
-    wide.sort(key=lambda address: (address["floor"] - address["ceiling"], address["ip"]))
-    return wide[:WIDE_ADDRESSES]

@@ -1,7 +1,7 @@
 """The sums that the estimators need, for the whole of a survey and for every row of its breakdowns.
 
 `source` has the columns of the view `hosts`. A breakdown is an SQL expression over them, whose values are the
-keys of its rows. All breakdowns share one pass over the names.
+keys of its rows. All breakdowns share the passes over the names.
 """
 
 from collections import defaultdict
@@ -43,6 +43,8 @@ class Breakdown:
     """The expression that gives a name's row."""
     untold_key: str
     """The same for a name of which we could not tell; null where its row is in doubt too."""
+    parameters: Mapping[str, object] = field(default_factory=dict)
+    """Values that both expressions name."""
 
 
 @dataclass(slots=True)
@@ -71,10 +73,13 @@ def tally(
     db: DuckDBPyConnection,
     source: str,
     breakdowns: Sequence[Breakdown] = (),
-    parameters: Mapping[str, str] | None = None,
+    parameters: Mapping[str, object] | None = None,
 ) -> tuple[Tally, list[dict[str, Tally]]]:
     """The tally of all of `source`, and those of each breakdown's rows. `parameters` are the source's."""
     parts = [Breakdown("NULL", "NULL"), *breakdowns]
+    parameters = {name: value for part in parts for name, value in part.parameters.items()} | dict(
+        parameters or {}
+    )
     tables: list[dict[str, Tally]] = [defaultdict(Tally) for _ in parts]
     observed = db.execute(_bands_sql(source, [part.key for part in parts]), parameters).fetchall()
     for table, key, *bands in observed:
@@ -87,16 +92,15 @@ def tally(
 
 
 def _named(keys: Sequence[str]) -> str:
-    """The keys as text columns key_0, key_1 and so on."""
-    return ", ".join(
-        f"coalesce(nullif(({key})::VARCHAR, ''), '{UNKNOWN}') AS key_{place}"
-        for place, key in enumerate(keys)
-    )
+    """The keys as columns key_0, key_1 and so on."""
+    return ", ".join(f"({key}) AS key_{place}" for place, key in enumerate(keys))
 
 
 def _stacked(keys: Sequence[str]) -> str:
-    """Columns that repeat a row for each breakdown, with its number and the row's key in it."""
-    columns = ", ".join(f"key_{place}" for place in range(len(keys)))
+    """Columns that repeat a row for each breakdown, with its number and the row's key in it, as text."""
+    columns = ", ".join(
+        f"coalesce(nullif(key_{place}::VARCHAR, ''), '{UNKNOWN}')" for place in range(len(keys))
+    )
     return f"unnest({list(range(len(keys)))}) AS breakdown, unnest([{columns}]) AS key"
 
 
@@ -107,32 +111,50 @@ def _each(template: str) -> str:
 def _bands_sql(source: str, keys: Sequence[str]) -> str:
     """The fields of a `Band` for each breakdown, key, band of sampling rates, and measure."""
     return f"""
-        WITH drawn AS (
-            SELECT {_named(keys)}, visited, sampled_families < families AS thinned,
-                   ip, family, families, sampled_families, {_each("{seen_in} AS {x}_in")}
-            FROM {source}
-            WHERE visited OR sampled_families < families
-        ), cells AS (
+        WITH exact AS (
             -- An address visited in full has no variance, so all such addresses merge into one.
-            SELECT COLUMNS('^key_'), visited,
-                   CASE WHEN thinned THEN ip END AS address,
-                   CASE WHEN thinned AND visited THEN family END AS unit,
-                   CASE WHEN thinned THEN families ELSE 1 END::DOUBLE AS total,
-                   CASE WHEN thinned THEN sampled_families ELSE 1 END::DOUBLE AS m,
-                   {_each("count({x}_in) AS {x}_d")},
-                   {_each("count(CASE WHEN {x}_in = 1 THEN 1 END) AS {x}_f1")},
-                   {_each("count(CASE WHEN {x}_in = 2 THEN 1 END) AS {x}_f2")}
-            FROM drawn
+            SELECT {_named(keys)}, {_each("count({seen_in}) AS {x}_d")}
+            FROM {source}
+            WHERE visited AND (sampled_families < families) IS NOT TRUE
             GROUP BY ALL
+        ), cells AS (
+            SELECT {_named(keys)}, ip AS address, family AS unit, families AS total, sampled_families AS m,
+                   {_each("count({seen_in}) AS {x}_d")},
+                   {_each("count(CASE WHEN {seen_in} = 1 THEN 1 END) AS {x}_f1")},
+                   {_each("count(CASE WHEN {seen_in} = 2 THEN 1 END) AS {x}_f2")}
+            FROM {source}
+            WHERE visited AND sampled_families < families
+            GROUP BY ALL
+        ), merged AS (
+            -- Most families lie in one cell, and so in one row of each breakdown. Those that are alike
+            -- are counted together, before the breakdowns multiply the rows.
+            SELECT COLUMNS('^key_|^(address|total|m)$|_(d|f1|f2)$'), count(*) AS alike, split_unit
+            FROM (
+                SELECT *, CASE WHEN count(*) OVER (PARTITION BY address, unit) > 1 THEN unit END AS split_unit
+                FROM cells
+            )
+            GROUP BY ALL
+        ), stacked AS (
+            SELECT {_stacked(keys)}, COLUMNS('^(address|total|m|alike|split_unit)$|_(d|f1|f2)$') FROM merged
         ), units AS (
-            SELECT breakdown, key, address, unit, total, m, sum(COLUMNS('_(d|f1|f2)$'))::DOUBLE
-            FROM (SELECT {_stacked(keys)}, * FROM cells)
+            SELECT * EXCLUDE (split_unit) FROM stacked WHERE split_unit IS NULL
+            UNION ALL BY NAME
+            SELECT breakdown, key, address, total, m, 1 AS alike, sum(COLUMNS('_(d|f1|f2)$'))::BIGINT
+            FROM stacked WHERE split_unit IS NOT NULL
+            GROUP BY breakdown, key, address, total, m, split_unit
+            UNION ALL BY NAME
+            SELECT breakdown, key, 1 AS total, 1 AS m, 1 AS alike, sum(COLUMNS('_d$'))::BIGINT
+            FROM (SELECT {_stacked(keys)}, COLUMNS('_d$') FROM exact)
+            GROUP BY breakdown, key
+            UNION ALL BY NAME
             -- The whole keeps its undrawn names: a suffix none of whose names was drawn may still hold sites.
-            WHERE visited OR breakdown = 0
-            GROUP BY ALL
+            SELECT DISTINCT 0 AS breakdown, '{UNKNOWN}' AS key, families AS total, sampled_families AS m
+            FROM {source}
+            WHERE sampled_families < families
         ), addresses AS (
-            SELECT breakdown, key, address, total, m, (total - m) / m AS a, sum(COLUMNS('_(d|f1|f2)$')),
-                   {_each("sum({x}_f1 * {x}_f1) AS {x}_squares")}
+            SELECT breakdown, key, address, total, m, (total - m) / m AS a,
+                   sum(coalesce(alike * COLUMNS('.*_(?:d|f1|f2)$'), 0))::DOUBLE AS '\\0',
+                   {_each("sum(coalesce(alike * {x}_f1 * {x}_f1, 0))::DOUBLE AS {x}_squares")}
             FROM units
             GROUP BY ALL
         )

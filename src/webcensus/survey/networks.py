@@ -1,6 +1,5 @@
 """The table `networks`: the network and country of each home address."""
 
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.tables import NETWORKS
 from webcensus.survey.listing import describe_input
+from webcensus.survey.network_cache import cached_table
 from webcensus.survey.progress import Progress, log
 
 NO_DATABASE = (
@@ -28,17 +28,15 @@ class Databases(NamedTuple):
     """False for the cached table, which never replaces what a survey already has."""
 
 
-def cached_table() -> Path:
-    """Where `ip-db update` puts its table."""
-    home = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    # The XDG specification has a relative path ignored.
-    return (home if home.is_absolute() else Path.home() / ".cache") / "webcensus" / "ip2asn-combined.tsv.gz"
-
-
 def databases(paths: Sequence[str]) -> Databases:
     """The files given, else the cached table. A bad one is refused now, before any network work."""
     chosen = _choose(paths)
-    find_places([], chosen.paths)
+    try:
+        find_places([], chosen.paths)
+    except InputError as error:
+        if chosen.given:
+            raise
+        raise InputError(f"the cached table is unusable, so run `webcensus ip-db update`: {error}") from None
     return chosen
 
 
