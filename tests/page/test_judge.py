@@ -61,6 +61,7 @@ def test_a_notice_decides_a_bare_page_and_not_a_site(language):
         (200, '<h1>Write to us</h1><form><div class="g-recaptcha"></div></form>', "content"),
         (200, '<script>window.location.href="/lander"</script>', "parked"),
         (200, "<title>Index of /</title>" + MENU * 20, "listing"),
+        (200, f"<title>acme.test</title><a href=//market.test>Buy this domain</a>{MENU}", "parked"),
         (200, "<h1>It works!</h1>", "default"),
         (200, "Acme\n\n# Coming soon\n\n![](logo.png)", "construction"),
         (200, '<meta http-equiv=refresh content="0;url=/en/">', "redirect"),

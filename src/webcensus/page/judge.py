@@ -39,7 +39,8 @@ _RICH = _Size(MAX_SEARCHED + 1, 100)
 _MAX_LINKS, _MAX_OWN_LINKS = 80, 15
 _CODE_HEAD, _CODE_TAIL = 12_000, 4000
 _CLAUSE_END = re.compile(r"[\n|!?:,…•·–—｜。！，、]|\s-\s|\.(?!\w)")
-_NO_PAGE = re.compile(r"\s*(?:$|#|/$|/#|mailto:|tel:|javascript:)")
+# Links that lead to no other page of the site. Ready-made searches are what parking pages are filled with.
+_NO_PAGE = re.compile(r"\s*(?:$|#|/$|/#|mailto:|tel:|javascript:|[^?]*\?(?:q|query|keyword|search)=)")
 
 
 def judge(
@@ -114,6 +115,9 @@ def _wording(look: Look, size: _Size, status: int) -> Iterator[Verdict]:
     yield from _said("title", look.title, sure=sure, hint=title_hint, whole=small)
     for heading in look.headings:
         yield from _said("heading", heading, sure=sure, hint=0.65 if small else None, whole=tiny)
+    if not sparse and size.letters <= 1300 and plain_words(look.title) == "hostname":
+        # A parking page has no name but its host's, and its many links are advertisements.
+        yield from (v for v in _said("text", look.text, sure=0) if v.category is Category.PARKED)
     if sparse:
         yield from _said("text", look.text, sure=0, hint=0.65 if tiny else None, whole=bare)
     elif size.own_links <= 4:
