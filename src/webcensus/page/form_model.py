@@ -1,0 +1,35 @@
+"""Two logistic regressions: is a form a search, and if so, is it one of records?"""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+
+from webcensus.page.forms import Kind
+
+MODEL_FILE = Path(__file__).parent / "rules" / "form_model.tsv"
+BIAS = "bias"
+
+Weights = Mapping[str, tuple[float, float]]
+
+
+def classify(features: set[str], weights: Weights) -> tuple[Kind, float]:
+    """The kind, and the probability of `database`."""
+    if "engine" in features:
+        return Kind.SITE_SEARCH, 0.0
+    if "entered>=1" not in features:
+        return Kind.OTHER, 0.0
+    rows = [weights[name] for name in features | {BIAS} if name in weights]
+    search, records = _logistic(row[0] for row in rows), _logistic(row[1] for row in rows)
+    kind = Kind.OTHER if search < 0.5 else Kind.DATABASE if records >= 0.5 else Kind.SITE_SEARCH
+    return kind, round(search * records, 4)
+
+
+@cache
+def shipped_weights() -> Weights:
+    rows = (line.split("\t") for line in MODEL_FILE.read_text("utf-8").splitlines() if line[0] != "#")
+    return {name: (float(search), float(records)) for name, search, records in rows}
+
+
+def _logistic(weights: Iterable[float]) -> float:
+    return (1 + math.tanh(math.fsum(weights) / 2)) / 2

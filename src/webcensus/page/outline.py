@@ -1,0 +1,113 @@
+"""One response to what a crawler needs of it: where it leads, and its forms."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+from webcensus.page.form_markup import MAX_LABEL_LENGTH, attributes, shown_text
+from webcensus.page.form_read import base_url, read_forms
+from webcensus.page.forms import Form
+from webcensus.page.read import _read_headers
+from webcensus.page.refresh import refresh_target
+from webcensus.page.tree import Tree, _is_hidden
+from webcensus.page.urls import resolve_url
+
+MAX_LINKS = 2000
+MAX_FRAMES = 50
+MAX_URL_LENGTH = 2000
+
+_ROBOT = "webcensus"
+# These take a value after a colon, where any other word before one names a robot.
+_VALUED = frozenset({"max-snippet", "max-image-preview", "max-video-preview", "unavailable_after"})
+_ROBOT_NAME = re.compile(r"\s*+([\w-]++)\s*+:")
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    url: str
+    """Absolute, http(s), without fragment."""
+    text: str
+    """With its title and its images' alt and title; of all the page's links to this URL."""
+    nofollow: bool
+    """The page forbids following its links, or every link to this URL says so."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outline:
+    links: tuple[Link, ...]
+    frames: tuple[str, ...]
+    """The other pages that its frames and visible iframes show."""
+    frames_only: bool
+    """It is a frameset, or nothing but iframes."""
+    refresh: str | None
+    forms: tuple[Form, ...]
+
+
+def read_outline(
+    body: bytes, url: str, *, headers: Iterable[tuple[str, str]] | Mapping[str, str] = ()
+) -> Outline:
+    """Read the response that `url` gave. Any bytes are a page: this does not raise on them."""
+    fields = list(headers.items() if isinstance(headers, Mapping) else headers)
+    charset, header_refreshes = _read_headers(fields)
+    tree = Tree(body, charset)
+    base = base_url(tree, url)
+    directives = [(text, url) for text in header_refreshes]
+    directives += [(text, base) for text in tree.refresh_directives()]
+    return Outline(
+        links=_links(tree, base, _forbids_following(tree, fields)),
+        frames=_frames(tree, base, url),
+        frames_only=bool(tree.frame_sources()),
+        refresh=refresh_target(url, directives),
+        forms=read_forms(tree, body, url),
+    )
+
+
+def _links(tree: Tree, base: str, forbidden: bool) -> tuple[Link, ...]:
+    links: dict[str, Link] = {}
+    for anchor in tree._document.select("a[href], area[href]"):
+        url = resolve_url(base, anchor.attr("href") or "")
+        if url is None or len(url) > MAX_URL_LENGTH or (url not in links and len(links) == MAX_LINKS):
+            continue
+        text = f"{shown_text(anchor)} {attributes(anchor, 'alt', 'title', 'aria-label')}".strip()
+        nofollow = forbidden or "nofollow" in _tokens(anchor.attr("rel") or "")
+        if earlier := links.get(url):
+            text = earlier.text if text in earlier.text else f"{earlier.text} {text}".strip()
+            nofollow = nofollow and earlier.nofollow
+        links[url] = Link(url, text[:MAX_LABEL_LENGTH], nofollow)
+    return tuple(links.values())
+
+
+def _frames(tree: Tree, base: str, url: str) -> tuple[str, ...]:
+    shown = (f for f in tree._document.select("frame, iframe") if f.tag == "frame" or not _is_hidden(f))
+    sources = (source for frame in shown if (source := (frame.attr("src") or "").strip()))
+    own = resolve_url(url, "")
+    targets = dict.fromkeys(resolve_url(base, source) for source in sources)
+    return tuple(islice((t for t in targets if t and t != own and len(t) <= MAX_URL_LENGTH), MAX_FRAMES))
+
+
+def _forbids_following(tree: Tree, headers: list[tuple[str, str]]) -> bool:
+    metas = tree._document.select(f"meta[name=robots i], meta[name={_ROBOT} i]")
+    rules = [meta.attr("content") or "" for meta in metas]
+    for name, value in headers:
+        if name.lower() == "x-robots-tag":
+            rules.append(value)
+    return any({"nofollow", "none"} & _our_directives(rule) for rule in rules)
+
+
+def _our_directives(rule: str) -> set[str]:
+    """In `otherbot: noindex, nofollow`, a robot's name holds until the next one."""
+    directives: set[str] = set()
+    is_ours = True
+    for part in rule.lower().split(","):
+        if named := _ROBOT_NAME.match(part):
+            if named[1] in _VALUED:
+                continue
+            is_ours, part = named[1] == _ROBOT, part[named.end() :]
+        if is_ours:
+            directives |= _tokens(part)
+    return directives
+
+
+def _tokens(text: str) -> set[str]:
+    return set(re.split(r"[\s,;]+", text.lower()))
