@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address
 from typing import Any
 
+from webcensus.lab.deep_portal import Portal
+from webcensus.lab.deep_truth import PlantedPortal
 from webcensus.lab.placeholders import start_tags
 from webcensus.lab.replies import Response, Route, redirect
 from webcensus.lab.sites import Article, Shell
@@ -60,6 +62,7 @@ class Builder:
         self.random = random.Random(seed)
         self.world = World()
         self.planted: list[Planted] = []
+        self.portals: list[PlantedPortal] = []
         self._labels: set[str] = set()
         self._addresses: set[str] = set()
         self._networks = min(names // _NAMES_PER_NETWORK + 4, 254 * 256)
@@ -98,6 +101,10 @@ class Builder:
     def shared_server(self) -> Server:
         return self.random.choices(self._shared, cum_weights=self._popularity)[0]
 
+    def any_shared_server(self) -> Server:
+        """Each as likely as another, however many names it has."""
+        return self.random.choice(self._shared)
+
     def provider(self, key: str, *, servers: int = 1, addresses: int = 1) -> Server:
         """One of the servers that belong to this key alone."""
         key = f"{key} {self.random.randrange(servers)}"
@@ -113,7 +120,7 @@ class Builder:
         self,
         name: str,
         server: Server,
-        page: Article | Shell,
+        page: Article | Shell | Portal,
         origin: Server | None = None,
         *,
         frame: Hashable = None,

@@ -12,8 +12,8 @@ from typing import Any, cast
 from webcensus.lab.log import Log, Query
 from webcensus.lab.world import DnsFault, Host, World
 
-_A, _CNAME, _AAAA = 1, 5, 28
-_TYPE_NAMES = {_A: "A", _CNAME: "CNAME", _AAAA: "AAAA"}
+_A, _CNAME, _PTR, _AAAA = 1, 5, 12, 28
+_TYPE_NAMES = {_A: "A", _CNAME: "CNAME", _PTR: "PTR", _AAAA: "AAAA"}
 _RCODES = {None: 0, DnsFault.NO_DATA: 0, DnsFault.SERVFAIL: 2, DnsFault.NXDOMAIN: 3, DnsFault.REFUSED: 5}
 _RESPONSE, _TRUNCATED, _RECURSION_DESIRED, _RECURSION_AVAILABLE = 0x8000, 0x0200, 0x0100, 0x0080
 _HEADER = struct.Struct("!6H")
@@ -62,6 +62,10 @@ class Resolver:
         return b"".join([_HEADER.pack(ident, flags, 1, len(records), 0, 0), question, *records])
 
     def _look_up(self, name: str, kind: int) -> _Answer:
+        if kind == _PTR:
+            address = ".".join(reversed(name.removesuffix(".in-addr.arpa").split(".")))
+            if target := self._world.pointers.get(address):
+                return _Answer([_record(name, _PTR, _encode(target))], None, False)
         records: list[bytes] = []
         truncated = False
         for owner, host in self._world.chain(name):

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from webcensus.lab import placeholders
 from webcensus.lab.builder import Builder, Server
+from webcensus.lab.deep_populations import deep_site, site_with_closed_database, site_with_other_forms
 from webcensus.lab.replies import Response, frameset, iframe, redirect
 from webcensus.lab.sites import Article, Shell
 from webcensus.lab.truth import Category
@@ -263,4 +264,7 @@ POPULATIONS: tuple[tuple[Callable[[Builder], None], float], ...] = (
     (name_without_address, 2),
     (dangling_cname, 0.5),
     (no_web_server, 2.5),
+    (site_with_closed_database, 0.2),
+    (deep_site, 3),
+    (site_with_other_forms, 2),
 )

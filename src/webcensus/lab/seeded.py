@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from webcensus.errors import InputError
 from webcensus.lab.builder import Builder
+from webcensus.lab.deep_frames import name_addresses, two_listings
+from webcensus.lab.deep_truth import DeepTruth, PlantedPortal, add_up_deep
 from webcensus.lab.hosters import assign_hosters, iptoasn_table
 from webcensus.lab.populations import MOST_NAMES_IN_A_SPECIMEN, POPULATIONS, plain_site
 from webcensus.lab.truth import Planted, Truth, add_up
@@ -22,6 +24,13 @@ class SeededWorld:
     planted: dict[str, Planted]
     truth: Truth
     address_table: str
+    portals: list[PlantedPortal]
+    ranges: list[str]  # the /24s that hold its addresses
+    listings: tuple[list[str], list[str]]  # of deep-web sites, for overlap analysis
+
+    def deep_truth(self, depth: int = 3) -> DeepTruth:
+        """What stands at most `depth` links from a front page."""
+        return add_up_deep(self.portals, depth)
 
 
 def build_world(names: int = 20_000, seed: int | str = "lab") -> SeededWorld:
@@ -38,4 +47,14 @@ def build_world(names: int = 20_000, seed: int | str = "lab") -> SeededWorld:
     planted = {each.name: each for each in builder.planted}
     hosters = assign_hosters(builder.world.listeners(), str(seed))
     truth = add_up(builder.planted, hosters)
-    return SeededWorld(builder.world, sorted(planted), planted, truth, iptoasn_table(hosters))
+    name_addresses(builder.world, hosters, str(seed))
+    return SeededWorld(
+        builder.world,
+        sorted(planted),
+        planted,
+        truth,
+        iptoasn_table(hosters),
+        builder.portals,
+        ranges=[f"{block}.0/24" for block in hosters],
+        listings=two_listings(builder.portals, str(seed)),
+    )

@@ -80,6 +80,8 @@ class Host:
 class World:
     hosts: dict[str, Host] = field(default_factory=dict)
     ports: dict[str, Ports] = field(default_factory=dict)
+    pointers: dict[str, str] = field(default_factory=dict)  # the PTR record of an IPv4 address
+    default_sites: dict[str, Site] = field(default_factory=dict)  # for a request by bare address
 
     def add(
         self,
@@ -132,6 +134,8 @@ class World:
 
     def site_at(self, name: str, address: str) -> Site | None:
         """The name's site, where `address` is one of its own."""
+        if name == address and address in self.default_sites:
+            return self.default_sites[address]
         site = None
         for _, host in self.chain(name):
             if host is not None:
