@@ -1,0 +1,59 @@
+"""Small deep-web surveys made by hand: the product's own draw, with what a crawl would have found."""
+
+import pyarrow as pa
+
+from webcensus.report.deep import summarise_deep
+from webcensus.stats.deep_sample import draw
+from webcensus.store.deep_tables import DEEP_SITES
+from webcensus.store.folder import Folder
+from webcensus.store.manifest import Manifest, Stage
+
+
+def site(host, databases=0, **columns):
+    """A name that is a distinct site, alone on its address unless it is given an `ip`."""
+    return {
+        "host": host,
+        "ip": f"address of {host}",
+        "told": True,
+        "distinct_site": True,
+        "url": f"https://{host}/",
+        "title": host.title(),
+        "crawled_as": host,
+        "copies": 1,
+        "forms": databases,
+        "search_forms": databases,
+        "databases": databases,
+        "pages": 10,
+    } | columns
+
+
+def silent(host, **columns):
+    return site(host, told=False, distinct_site=False, **columns)
+
+
+def deep_survey(path, sites, *, found=(), **settings):
+    """The folder of a survey whose families are the label before each name's last."""
+    settings = {"design": "families", "seed": "demo", "budget": 10**6, "depth": 3, "sizes": False} | settings
+    with Folder.claim(path, Manifest("run", "2026-12-01", deep=settings)) as folder:
+        with folder.connect(writer=True) as db:
+            db.register("given", pa.Table.from_pylist(sites, DEEP_SITES.schema))
+            db.register("unlisted", pa.Table.from_pylist(list(found), DEEP_SITES.schema))
+            db.execute("""
+                CREATE TABLE hosts AS
+                SELECT host, ip, string_split(host, '.')[-2] AS family, 'content' AS category FROM given
+            """)
+            draw(db, design=settings["design"], seed=settings["seed"], budget=settings["budget"])
+            folder.write(db, "hosts", "FROM hosts")
+            folder.write(db, "deep_units", "FROM drawn_units")
+            crawled = (
+                "SELECT given.* REPLACE (drawn_names.unit AS unit) FROM given JOIN drawn_names USING (host)"
+            )
+            folder.write(db, "deep_sites", f"{crawled} UNION ALL FROM unlisted")
+        folder.finish(*Stage)
+    return path
+
+
+def deep_summary(path, domain=None):
+    folder = Folder.open(path)
+    with folder.connect() as db:
+        return summarise_deep(db, folder.manifest.deep, domain=domain)
