@@ -7,9 +7,10 @@ from webcensus.errors import InputError, RunError, WebcensusError
 from webcensus.version import __version__
 
 if TYPE_CHECKING:
-    from webcensus.api import Survey, import_archives, open_survey, run
+    from webcensus.api import Survey, deep, import_archives, open_survey, overlap, rsip, run
     from webcensus.identify.software import Software, read_server
     from webcensus.page.read import Page, read_page
+    from webcensus.survey.site import look_up_site
 
 __all__ = [
     "InputError",
@@ -19,14 +20,19 @@ __all__ = [
     "Survey",
     "WebcensusError",
     "__version__",
+    "deep",
     "import_archives",
+    "look_up_site",
     "open_survey",
+    "overlap",
     "read_page",
     "read_server",
+    "rsip",
     "run",
 ]
 
 _HOMES = {
+    "look_up_site": "survey.site",
     "Page": "page.read",
     "read_page": "page.read",
     "Software": "identify.software",

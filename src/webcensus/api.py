@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from webcensus.errors import InputError, RunError
 from webcensus.names.clean import InvalidName, clean_suffix
+from webcensus.names.lists import Entry, read_list
+from webcensus.report.older_methods import OverlapFigures, RsipFigures, overlap_figures, rsip_figures
 from webcensus.report.summary import Summary, summarise
 from webcensus.store.database import read_only, scalar
 from webcensus.store.folder import Folder
@@ -17,9 +19,11 @@ from webcensus.store.manifest import Stage
 from webcensus.store.tables import HOSTS
 from webcensus.survey.progress import Progress, unwatched
 from webcensus.survey.settings import (
+    DeepKeywords,
     ImportKeywords,
     PathLike,
     Paths,
+    RsipKeywords,
     RunKeywords,
     Texts,
     given,
@@ -121,6 +125,41 @@ def import_archives(
             several(archives), Path(out), given(options, ImportKeywords.__optional_keys__), progress
         )
     return Survey(out)
+
+
+def deep(path: PathLike, *, progress: Progress = unwatched, **options: Unpack[DeepKeywords]) -> Survey:
+    """Add a deep-web survey to a finished run, or resume it. The options are the flags of `webcensus deep`."""
+    from webcensus.survey.deep.run import deep_survey
+
+    with _disk_faults_reported(path):
+        deep_survey(Path(path), given(options, DeepKeywords.__optional_keys__), progress)
+    return Survey(path)
+
+
+def rsip(
+    ranges: Texts,
+    out: PathLike,
+    *,
+    sample: int,
+    progress: Progress = unwatched,
+    **options: Unpack[RsipKeywords],
+) -> RsipFigures:
+    """Estimate the deep web of address ranges from a random sample of their addresses."""
+    from webcensus.survey.deep.rsip import rsip_survey
+
+    with _disk_faults_reported(out):
+        rsip_survey(
+            several(ranges), Path(out), sample, given(options, RsipKeywords.__optional_keys__), progress
+        )
+    folder = Folder.open(Path(out))
+    with folder.connect() as db:
+        return rsip_figures(db, folder.manifest.settings)
+
+
+def overlap(first: PathLike, second: PathLike) -> OverlapFigures:
+    """Estimate how many sites there are in all from two listings of them. No network."""
+    listings = (read_list(Path(path)) for path in (first, second))
+    return overlap_figures(*({it.name for it in listing if isinstance(it, Entry)} for listing in listings))
 
 
 @contextlib.contextmanager

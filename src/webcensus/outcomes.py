@@ -48,19 +48,24 @@ class Outcome(StrEnum):
     TIMEOUT = "timeout", "http", VERDICT, "connected, and no response came, again on a later try"
     NO_RESPONSE = "no_response", "http", VERDICT, "the server closed the connection without a response"
     NOT_HTTP = "not_http", "http", VERDICT, "what answered does not speak HTTP"
+    NO_BODY = "no_body", "http", UNTOLD, "a 2xx response broke off before any of its page came"
     THROTTLED = "throttled", "http", UNTOLD, "429, or the address kept asking us to slow down"
     TOO_SLOW = "too_slow", "http", UNTOLD, "the visit used up its time before the last redirect"
 
     ROBOTS_DISALLOWED = "robots_disallowed", "robots", UNTOLD, "robots.txt forbids the front page"
+    ROBOTS_UNREAD = "robots_unread", "robots", UNTOLD, "robots.txt is there and could not be read"
     ROBOTS_ERROR = "robots_error", "robots", VERDICT, "robots.txt answered 5xx, which forbids all pages"
 
     REDIRECT_LOOP = "redirect_loop", "page", VERDICT, "its redirects go in a circle or past the cap"
     BAD_REDIRECT = "bad_redirect", "page", VERDICT, "a redirect with no usable target"
     BOT_WALL = "bot_wall", "page", UNTOLD, "a challenge or a firewall answered in place of the site"
+    CRAWL_BROKE_OFF = "crawl_broke_off", "crawl", UNTOLD, "the site stopped answering during its crawl"
     NOT_ARCHIVED = "not_archived", "page", UNTOLD, "the archive does not hold its front page"
 
 
 RESOLVER_TROUBLE = frozenset({Outcome.DNS_SERVFAIL, Outcome.DNS_TIMEOUT, Outcome.DNS_ERROR})
+
+UNTOLD_OUTCOMES = frozenset(outcome for outcome in Outcome if outcome.could_not_tell)
 
 GUARDED = frozenset(outcome for outcome in Outcome if outcome.stage == "guard")
 
@@ -72,4 +77,6 @@ PASSING = RESOLVER_TROUBLE | {
     Outcome.ADDRESS_STALLED,
     Outcome.TIMEOUT,
     Outcome.NO_RESPONSE,
+    Outcome.NO_BODY,
+    Outcome.ROBOTS_UNREAD,
 }

@@ -33,7 +33,13 @@ def silent(host, **columns):
 
 def deep_survey(path, sites, *, found=(), **settings):
     """The folder of a survey whose families are the label before each name's last."""
-    settings = {"design": "families", "seed": "demo", "budget": 10**6, "depth": 3, "sizes": False} | settings
+    settings = {
+        "design": "families",
+        "seed": "demo",
+        "budget": 10**6,
+        "depth": 3,
+        "finished": "2026-12-01",
+    } | settings
     with Folder.claim(path, Manifest("run", "2026-12-01", deep=settings)) as folder:
         with folder.connect(writer=True) as db:
             db.register("given", pa.Table.from_pylist(sites, DEEP_SITES.schema))

@@ -15,7 +15,7 @@ def record(url, block, ip="192.0.2.1", kind="response"):
     return f"{fields}Content-Length: {len(block)}\r\n\r\n".encode() + block + b"\r\n\r\n"
 
 
-def response(body=b"<p>", status=200, server="nginx", more=""):
+def response(body=b"<p>Hello", status=200, server="nginx", more=""):
     return f"HTTP/1.1 {status} X\r\nServer: {server}\r\n{more}\r\n".encode() + body
 
 
@@ -24,30 +24,31 @@ def chunked(data):
 
 
 RECORDS = [
-    record("http://moved.test/en/", response(b"<title>English</title>", server="Caddy")),
+    record("http://moved.test/en/", response(b"<title>English</title>Some words", server="Caddy")),
     record("http://deep.test/a", response(server="Apache")),
     record("http://deep.test/b", response(), ip="192.0.2.9"),
     record("<http://Late.test/a>", response(server="Apache"), ip="192.0.2.7"),
-    record("http://late.test", response(b"<title>Late</title>"), ip="192.0.2.8"),
+    record("http://late.test", response(b"<title>Late</title>Some words"), ip="192.0.2.8"),
     record("http://moved.test/", response(status=301, more="Location: /en/\r\n")),
     record("http://both.test/", response(status=301, more="Location: https://both.test/\r\n")),
-    record("https://both.test/", response(b"<title>Both</title><hr>")),
+    record("https://both.test/", response(b"<title>Both</title>Some words<hr>")),
     record(
         "http://lf.test/",
-        b"HTTP/1.1 100 Continue\n\nHTTP/1.0 200 OK\nServer: lighttpd\n\n<title>LF</title><b>",
+        b"HTTP/1.1 100 Continue\n\nHTTP/1.0 200 OK\nServer: lighttpd\n\n<title>LF</title>Some words<b>",
         ip=None,
     ),
     record(
         "http://coded.test/",
         response(
-            chunked(gzip.compress(b"<title>Coded</title><i>")),
+            chunked(gzip.compress(b"<title>Coded</title>Some words<i>")),
             more="Content-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n",
         ),
     ),
     record(
         "http://decoded.test/",
         response(
-            b"<title>Decoded</title><u>", more="Content-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n"
+            b"<title>Decoded</title>Some words<u>",
+            more="Content-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n",
         ),
     ),
     record("http://f1.test/", response(b"<frameset><frame src='http://deep.test/a'>")),
@@ -84,6 +85,14 @@ def test_each_host_gets_what_the_archives_hold_of_it(tmp_path, pack):
     }
     assert result.total("active_sites") == {"seen": 8, "estimate": 8, "low": 8, "high": 9}
     assert result.survey.summary()["date"] == "2024-05-06"
+
+
+def test_a_record_with_a_wrong_length_costs_that_record_alone(tmp_path):
+    block = response()
+    short = record("http://short.test/a", block).replace(
+        b"Length: %d" % len(block), b"Length: %d" % (len(block) - 5)
+    )
+    assert {"deep.test", "late.test"} <= set(imported(tmp_path, RECORDS[1] + short + RECORDS[4]).hosts)
 
 
 def test_an_archive_that_breaks_off_gives_what_came_before_and_a_warning(tmp_path, caplog):

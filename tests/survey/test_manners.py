@@ -1,7 +1,7 @@
 """Pacing, connections and the guard, as the servers' own logs show them."""
 
 from tests.scenarios import addresses, exactly, most_in_window, run_in, survey_of
-from webcensus.lab import Delay, Lab, Page, Port, Site, World, iframe, redirect
+from webcensus.lab import Delay, InTurn, Lab, Page, Port, Raw, Site, World, iframe, redirect
 
 HOME = "127.1.0.1"
 
@@ -118,3 +118,31 @@ def test_a_proxy_in_the_environment_is_not_used(tmp_path, monkeypatch):
         monkeypatch.setenv("all_proxy", f"http://127.2.0.1:{lab.endpoints.http_port}")
         assert run_in(lab, tmp_path, ["a.test"]).total("sites") == exactly(1)
     assert set(lab.log.connections) == {HOME}
+
+
+def test_an_opt_out_added_after_resolving_holds_by_url_and_by_cname(tmp_path):
+    world = World()
+    world.add("ranged.test", "127.3.0.9")
+    world.add("hoster.example", "127.4.0.1")
+    world.add("customer.test", cname="hoster.example")
+    (tmp_path / "optouts").write_text("http://127.3.0.9/, hoster.example\n")
+    with Lab(world) as lab:
+        run_in(lab, tmp_path, ["ranged.test", "customer.test"], dry_run=True, warc=True)
+        result = run_in(
+            lab, tmp_path, ["ranged.test", "customer.test"], exclude=tmp_path / "optouts", warc=True
+        )
+    assert [row["outcome"] for row in result.hosts.values()] == ["excluded"] * 2
+    assert not lab.log.connections
+
+
+def test_crawl_delay_and_a_closed_connection_keep_their_distance(tmp_path):
+    world, names = World(), ["closes.test", "a.test", "b.test", "c.test"]
+    world.add("closes.test", "127.2.0.1", Site(InTurn(Raw(b""), Page())))
+    world.add("slow.example", HOME, Site(robots="User-agent: *\nCrawl-delay: 1.5", catch_all=Page()))
+    for name, ip in zip(names[1:], addresses(), strict=False):
+        world.add(name, ip, Site(iframe(f"//slow.example/{name}")))
+    result = survey_of(world, tmp_path, names, per_ip_rate=4, scheme="http")
+    closing = [request for request in result.log.requests if request.host == "closes.test"]
+    delayed = [request for request in result.log.requests if request.path.endswith(".test")]
+    assert (len(closing), most_in_window(closing, 0.1), result.hosts["closes.test"]["status"]) == (3, 1, 200)
+    assert (len(delayed), most_in_window(delayed, 0.6)) == (3, 1)

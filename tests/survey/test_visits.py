@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import zlib
 
 import pytest
 import warcio
@@ -58,6 +59,16 @@ def build():
     case("missing.test", ("ok", 404, "error", "nginx"), Site(Response(404, "gone")))
     zipped = Response(200, gzip.compress(b"<title>Zipped</title>Hi"), [("Content-Encoding", "gzip")])
     case("zipped.test", FINE, Site(zipped))
+    words = b"<title>Coded</title>Some words"
+    for label, body in {"UTF-8": words, "gzip": words, "deflate": zlib.compress(words, wbits=-15)}.items():
+        case(f"coded-{label.lower()}.test", FINE, Site(Response(200, body, [("Content-Encoding", label)])))
+    bodiless = Raw(b"HTTP/1.1 200 OK\r\nServer: nginx\r\nContent-Length: 50\r\n\r\n")
+    case("bodiless.test", ("no_body", 200, None, "nginx"), Site(bodiless))
+    case("robots-cut.test", ("robots_unread", None, "blocked", "nginx"), Site(robots=bodiless))
+    latin = Raw(b"HTTP/1.1 302 Found\r\nLocation: /caf\xe9\r\n\r\n")
+    case("latin.test", FINE, Site(latin, routes={"/caf%E9": Page()}))
+    case("long.test", ("bad_redirect", 301, "error", "nginx"), Site(redirect("/" + "a" * 40_000)))
+    case("frames-shy.test", ("robots_disallowed", 200, "blocked", "nginx"), Site(frameset("//shy.test/")))
     case("endless.test", FINE, Site(Endless()))
 
     world.set_ports(case("http-only.test", FINE), https=Port.CLOSED)
@@ -181,7 +192,11 @@ def test_robots_comes_first_and_on_the_same_connection(result):
 
 
 def test_a_forbidden_front_page_is_never_asked_for(result):
-    assert result.paths("shy.test") == result.paths("robots-500.test") == ["/robots.txt"]
+    assert {
+        *result.paths("shy.test"),
+        *result.paths("robots-500.test"),
+        *result.paths("robots-cut.test"),
+    } == {"/robots.txt"}
     assert result.facts("shy.test", "site", "could_not_tell") == (True, True)
 
 
@@ -209,15 +224,22 @@ def test_the_cname_chain_is_stored(result):
 
 
 def test_bodies_are_inflated_and_capped(result):
+    assert [row["title"] for host, row in result.hosts.items() if host.startswith("coded")] == ["Coded"] * 3
     assert result.facts("zipped.test", "title", "complete") == ("Zipped", True)
     assert result.hosts["endless.test"]["complete"] is False
 
 
 def test_could_not_tell_is_counted_by_reason_and_widens_the_bounds(result):
     summary = result.survey.summary()
-    assert summary["could_not_tell_by_reason"] == {"dns_servfail": 1, "robots_disallowed": 1, "throttled": 1}
+    assert summary["could_not_tell_by_reason"] == {
+        "dns_servfail": 1,
+        "robots_disallowed": 2,
+        "robots_unread": 1,
+        "no_body": 1,
+        "throttled": 1,
+    }
     assert summary["sites"]["high"] == summary["sites"]["seen"] + 1
-    assert summary["active_sites"]["high"] == summary["active_sites"]["seen"] + 3
+    assert summary["active_sites"]["high"] == summary["active_sites"]["seen"] + 6
 
 
 def test_unlisted_hosts_are_written_down_for_a_later_run(result):

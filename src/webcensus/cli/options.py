@@ -1,17 +1,17 @@
 """The options that every command with network access shares, and --config."""
 
+import functools
 import inspect
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
 from webcensus.errors import InputError
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
 
-_Command = TypeVar("_Command", bound=Callable[..., None])
 _DEFAULTS = NetworkOptions()
 _PATH_OPTIONS = ("exclude", "ca_file", "ip_db")
 
@@ -98,13 +98,12 @@ _NETWORK_OPTIONS = {
             help="TOML file of options; flags win.",
             is_eager=True,
             callback=_load_config,
-            expose_value=False,
         ),
     ],
 }
 
 
-def with_network_options(command: _Command) -> _Command:
+def with_network_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the network's flags. They arrive in its `**network`."""
     signature = inspect.signature(command)
     own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
@@ -112,6 +111,11 @@ def with_network_options(command: _Command) -> _Command:
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
         for name, annotation in _NETWORK_OPTIONS.items()
     ]
-    command.__annotations__.update(_NETWORK_OPTIONS)
-    vars(command)["__signature__"] = signature.replace(parameters=own + added)
-    return command
+
+    @functools.wraps(command)
+    def configured(*, config: Path | None, **arguments: Any) -> None:
+        command(**arguments)  # --config has done its work, as the defaults of the other flags
+
+    configured.__annotations__ = command.__annotations__ | _NETWORK_OPTIONS
+    vars(configured)["__signature__"] = signature.replace(parameters=own + added)
+    return configured

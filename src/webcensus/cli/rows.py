@@ -61,6 +61,8 @@ def _text(value: Any) -> str:
 
 
 def _json(names: Sequence[str], rows: Iterator[list[Any]], out: TextIO) -> None:
+    # An object holds a key once, and a query may name two columns alike.
+    names = [f"{name}_{at + 1}" if name in names[:at] else name for at, name in enumerate(names)]
     opening = "["
     for row in rows:
         out.write(f"{opening}\n  {json.dumps(dict(zip(names, row, strict=True)))}")

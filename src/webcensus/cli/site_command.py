@@ -36,7 +36,6 @@ def site(
     """Show what one site is running, now."""
     from webcensus.survey.site import look_up_site
 
-    network.pop("config", None)
     with progress_shown() as progress:
         facts = look_up_site(name, samples=samples, ip_db=ip_db or (), progress=progress, **network)
     if as_json:

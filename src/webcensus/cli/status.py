@@ -10,6 +10,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from webcensus.cli.terminal import printable
+from webcensus.errors import RunError
 
 _LOG_EVERY = 30.0  # seconds between lines of progress where there is no terminal, as under cron
 
@@ -49,6 +50,16 @@ def progress_shown() -> Iterator[Callable[[str, int, int | None], None]]:
             shown.update(shown.task_ids[0], completed=done, total=total, count=_count(done, total))
 
         yield show
+
+
+@contextlib.contextmanager
+def resumable_work() -> Iterator[Callable[[str, int, int | None], None]]:
+    """Show progress, and on Ctrl-C say how to go on."""
+    try:
+        with progress_shown() as progress:
+            yield progress
+    except KeyboardInterrupt:
+        raise RunError("stopped: the work so far is kept, and the same command resumes it") from None
 
 
 class _Lines:

@@ -1,9 +1,7 @@
 """The commands that read lists and archives."""
 
-import contextlib
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,8 +12,7 @@ import webcensus
 from webcensus.cli.figures import print_summary
 from webcensus.cli.options import WorkersOption, with_network_options
 from webcensus.cli.plan import print_plan
-from webcensus.cli.status import progress_shown, tell
-from webcensus.errors import RunError
+from webcensus.cli.status import progress_shown, resumable_work, tell
 from webcensus.stats.sample import DEFAULT_CAP, DEFAULT_SEED, Method
 
 _INVALID_SHOWN = 10
@@ -66,7 +63,6 @@ def run(
     **network: Any,
 ) -> None:
     """Survey the names of host lists. The same command again resumes it."""
-    network.pop("config", None)
     options: dict[str, Any] = {
         "method": method,
         "seed": seed,
@@ -75,7 +71,7 @@ def run(
         "keep": keep,
     }
     options |= {"date": date, "ip_db": ip_db, "warc": warc, "dry_run": dry_run}
-    with _resumable(), progress_shown() as progress:
+    with resumable_work() as progress:
         survey = webcensus.run(lists, out, progress=progress, **(network | options))
     if dry_run:
         print_plan(survey.plan(), Console())
@@ -95,7 +91,7 @@ def import_archives(
 ) -> None:
     """Make a survey from web archives. No network."""
     options: dict[str, Any] = {"date": date, "ip_db": ip_db, "workers": workers}
-    with _resumable(), progress_shown() as progress:
+    with resumable_work() as progress:
         survey = webcensus.import_archives(archives, out, progress=progress, **options)
     print_summary(survey.summary(), Console())
 
@@ -113,11 +109,3 @@ def names(lists: Lists, column: Column = None) -> None:
             tell("invalid", f"{file}, line {line}: {reason}: {text}")
         if invalid := scalar(db, "SELECT count(*) FROM unusable"):
             tell("warning", f"invalid lines left out: {invalid:,}")
-
-
-@contextlib.contextmanager
-def _resumable() -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        raise RunError("stopped: the work so far is kept, and the same command resumes it") from None

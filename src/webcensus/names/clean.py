@@ -96,4 +96,6 @@ def clean_suffix(text: str) -> str:
     try:
         return clean_name(bare)
     except InvalidName:
+        if not bare.rstrip(".").replace("-", "").isalnum():
+            raise
         return clean_name(f"x.{bare}").removeprefix("x.")

@@ -18,7 +18,7 @@ from webcensus.net.options import NetworkOptions
 from webcensus.net.pacer import MAX_PAUSE, Address, Pacer
 from webcensus.outcomes import Outcome
 
-BUSY_TRIES = 3  # of one request that is answered 429 or 503
+TRIES = 3  # of one request that is answered 429 or 503, or meets a connection that was closed
 _SPARE_DESCRIPTORS = 100
 _IDLE_LIMIT = 2.0  # seconds for which a stranger's connection is kept open unused
 
@@ -85,42 +85,48 @@ class Line:
         if refusal := self._client.forbids(request):
             return Reply(refusal)
         origin = Origin.of(request.url)
-        if delay > _IDLE_LIMIT or self._peer != (origin, request.ip, request.verify):
+        wait = delay and self._client.pacer.crawl_delay(origin.host, delay)
+        if wait > _IDLE_LIMIT or self._peer != (origin, request.ip, request.verify):
             self.hang_up()
-        if delay:
-            await asyncio.sleep(delay)
-        reply, again = await self._once(request, origin, keep_open)
-        for _ in range(BUSY_TRIES - 1):
+        if wait:
+            await asyncio.sleep(wait)
+        reply, again = await self._once(request, origin, keep_open, first=True)
+        for _ in range(TRIES - 1):
             if not again:
                 break
-            later, again = await self._once(request, origin, keep_open)
-            reply = later if later.answered else reply
+            later, again = await self._once(request, origin, keep_open, first=False)
+            reply = later if later.answered or not reply.answered else reply
         return reply
 
-    async def _once(self, request: Request, origin: Origin, keep_open: bool) -> tuple[Reply, bool]:
-        """The reply, and whether the server asked us to come again soon."""
+    async def _once(
+        self, request: Request, origin: Origin, keep_open: bool, *, first: bool
+    ) -> tuple[Reply, bool]:
+        """The reply, and whether to ask again soon."""
         pacer = self._client.pacer
         address = self._address = self._address or await pacer.claim(request.ip)
         self._peer = (origin, request.ip, request.verify)
-        if failure := address.hopeless(origin.port):
+        if not address.hopeless(origin.port):
+            await (pacer.turn(address) if self._connection else pacer.first_turn(address))
+            self._connection = self._connection or self._client.connection()
+        if (failure := address.hopeless(origin.port)) or self._connection is None:  # perhaps since we queued
             self.hang_up()
             return Reply(failure), False
-        await (pacer.turn(address) if self._connection else pacer.first_turn(address))
-        self._connection = self._connection or self._client.connection()
         reply = await self._connection.get(request, keep_open=keep_open, on_send=address.mark)
         self.sent.append((request, reply._replace(body=b"")))
         address.learn(origin.port, reply.failure)
-        status = reply.status
+        status, stale = reply.status, self._connection.went_stale
         busy = status in (429, 503)
         wait = _retry_after(reply) if busy else 0.0
         if busy:
-            # One site's "back in an hour" is about that site; a 429 is about us.
-            address.slow_down(wait if status == 429 or wait <= MAX_PAUSE else 0.0)
+            # A 503 may be about one site, and so its "back in an hour"; a 429 is about us.
+            address.slow_down(
+                wait if status == 429 or wait <= MAX_PAUSE else 0.0, strike=first or status == 429
+            )
         elif reply.answered:
             address.recover()
         if busy or not (keep_open and reply.complete):
             self.hang_up()
-        return reply, busy and wait <= MAX_PAUSE
+        return reply, stale or (busy and wait <= MAX_PAUSE)
 
     def hang_up(self) -> None:
         if self._connection is not None:

@@ -1,6 +1,8 @@
 """Look-ups on c-ares, driven by the event loop itself: a thread would cost a hand-over for each answer."""
 
 import asyncio
+import ipaddress
+import re
 import secrets
 from time import monotonic
 from typing import Any, NamedTuple
@@ -18,6 +20,7 @@ MAX_CNAMES = 16
 OUTAGE_LIMIT = 90.0  # seconds that we wait for a resolver that has answered before
 FIRST_CONTACT_LIMIT = 8.0  # and for one that never has
 _TICK = 0.1
+_HOST_NAME = re.compile(r"([a-z0-9-]+\.)+[a-z][a-z0-9-]*")
 
 _FAILURES = {
     ares.ARES_ENOTFOUND: Outcome.NXDOMAIN,
@@ -31,7 +34,7 @@ _FAILURES = {
 
 class _Records(NamedTuple):
     failure: Outcome | None
-    addresses: list[str]
+    values: list[str]
     cnames: list[str]
 
 
@@ -74,11 +77,16 @@ class Resolver:
         cnames = tuple(v4.cnames or v6.cnames)
         if any(map(self._guard.against_name, cnames)):
             return Answer(Outcome.EXCLUDED, (), cnames)
-        if v4.addresses or v6.addresses:
-            return Answer(Outcome.OK, in_order(v4.addresses + v6.addresses), cnames)
+        if v4.values or v6.values:
+            return Answer(Outcome.OK, in_order(v4.values + v6.values), cnames)
         if len({host, *cnames}) <= len(cnames):
             return Answer(Outcome.CNAME_LOOP, (), cnames)
         return Answer(v6.failure or Outcome.NO_ADDRESS, (), cnames)
+
+    async def name_of(self, ip: str) -> str | None:
+        """The host name in an address's PTR record."""
+        names = (await self._ask(ipaddress.ip_address(ip).reverse_pointer, pycares.QUERY_TYPE_PTR)).values
+        return min((name for name in names if _HOST_NAME.fullmatch(name)), default=None)
 
     async def _explain(self, host: str, failure: Outcome) -> Answer:
         """Resolvers report a dangling CNAME as NXDOMAIN and a loop as SERVFAIL: walk the chain to tell."""
@@ -134,7 +142,8 @@ class Resolver:
                 if record.type == pycares.QUERY_TYPE_CNAME:
                     records.cnames.append(record.data.cname.lower())
                 elif record.type == kind:
-                    records.addresses.append(record.data.addr)
+                    is_name = kind == pycares.QUERY_TYPE_PTR
+                    records.values.append(record.data.dname.lower() if is_name else record.data.addr)
             if records.failure is not Outcome.DNS_TIMEOUT:
                 self._heard_at = monotonic()
             future.set_result(records)

@@ -9,6 +9,7 @@ from typing import Any
 import certifi
 import pycurl
 
+from webcensus.net.codings import decoded
 from webcensus.net.guard import Guard
 from webcensus.net.handshakes import Handshakes
 from webcensus.net.messages import MAX_BODY, Origin, Reply, Request, last_head
@@ -61,6 +62,7 @@ class Connection:
         handshakes: Handshakes | None = None,
     ) -> None:
         self._multi, self._guard, self._inspect = multi, guard, inspect
+        self.went_stale = False  # whether the server closed the kept connection under the last request
         self._handshakes = handshakes
         self._watch: Handshakes | None = None  # set while the socket's handshake is watched
         self._signature: str | None = None
@@ -78,6 +80,7 @@ class Connection:
             pycurl.USERAGENT: options.user_agent,
             pycurl.HTTPHEADER: [f"Accept: {ACCEPT}"],
             pycurl.ACCEPT_ENCODING: ACCEPT_ENCODING,
+            pycurl.HTTP_CONTENT_DECODING: False,
             pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
             pycurl.HTTP09_ALLOWED: True,
             pycurl.PROXY: "",  # or libcurl takes one from the environment, past the guard
@@ -119,6 +122,7 @@ class Connection:
         curl.setopt(pycurl.SSL_VERIFYPEER, request.verify)
         curl.setopt(pycurl.SSL_VERIFYHOST, 2 if request.verify else 0)
         self._on_send, self._fault, self._size = on_send, None, 0
+        self.went_stale = False
         self._signature, self._tls = None, request.url.startswith("https:")
         began, code = time.time(), pycurl.E_OK
         try:
@@ -132,10 +136,8 @@ class Connection:
         if head is None and body.lstrip().startswith(b"<"):
             head = b""  # HTTP/0.9, and not some other protocol's greeting
         if head is not None:
-            complete = code == pycurl.E_OK
-            return Reply(
-                None, head, body, complete, None, began, seconds, self._signature, self._certificate()
-            )
+            reply = Reply(None, head, body, code == pycurl.E_OK, None, began, seconds, self._signature)
+            return decoded(reply._replace(certificate=self._certificate()), "content-encoding")
         failure = Outcome.NOT_HTTP if body else self._failure(code, request)
         detail = None
         if failure is Outcome.BAD_CERTIFICATE:
@@ -163,7 +165,8 @@ class Connection:
     def _open_socket(self, _purpose: int, address: Any) -> socket.socket | int:
         """libcurl dials nothing but the sockets that it gets here. It works on a duplicate of ours."""
         self._close_socket()
-        self._fault = self._guard.against_address(address.addr[0])
+        self.went_stale = self._on_send is None  # libcurl would send again at once, out of turn
+        self._fault = Outcome.NO_RESPONSE if self.went_stale else self._guard.against_address(address.addr[0])
         if self._fault:
             return pycurl.SOCKET_BAD
         try:
@@ -184,6 +187,7 @@ class Connection:
             self._watch = None
         if self._on_send is not None:
             self._on_send()
+            self._on_send = None
         return pycurl.PREREQFUNC_OK
 
     def _take(self, chunk: bytes) -> int | None:

@@ -4,11 +4,12 @@ import re
 from enum import StrEnum
 from typing import NamedTuple
 
-from webcensus.outcomes import Outcome
+from webcensus.outcomes import PASSING, Outcome
 
 MAX_BODY = 3 * 2**20  # after inflation
 
 _STATUS_LINE = re.compile(rb"^HTTP/[\d.]+[ \t]+(\d{3})", re.MULTILINE | re.IGNORECASE)
+_HIGH_BYTE = re.compile(rb"[\x80-\xff]")
 _FOLD = re.compile(r"\r?\n[ \t]+")
 _ORIGIN = re.compile(r"(https?)://(\[[^\]]*\]|[^/:?]*)(?::(\d+))?")
 
@@ -94,7 +95,21 @@ class Reply(NamedTuple):
     @property
     def location(self) -> str | None:
         """Where the response redirects a browser, as written."""
-        return (self.header("location") or None) if self.status in (301, 302, 303, 307, 308) else None
+        if self.status not in (301, 302, 303, 307, 308):
+            return None
+        # As in a browser, bytes beyond ASCII go back to the server as they came, whatever their encoding.
+        escaped = _HIGH_BYTE.sub(lambda byte: b"%%%X" % byte[0][0], self.head or b"")
+        return self._replace(head=escaped).header("location") or None
+
+    @property
+    def lacks_body(self) -> bool:
+        """Whether a success broke off before any of its page came."""
+        return self.answered and not (self.complete or self.body) and (self.status or 200) < 300
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether a later try may fare better."""
+        return self.failure in PASSING or self.lacks_body
 
     def header(self, name: str) -> str | None:
         return next((value for key, value in self.headers if key == name), None)

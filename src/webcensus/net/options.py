@@ -1,7 +1,6 @@
 """The settings of every command that uses the network."""
 
 import ipaddress
-import math
 import socket
 import ssl
 from collections.abc import Iterable
@@ -64,8 +63,8 @@ class NetworkOptions:
             ("--timeout", self.timeout),
             ("--concurrency", self.concurrency),
         ):
-            if not (math.isfinite(number) and number > 0):
-                raise InputError(f"{flag} must be above 0, not {number}")
+            if not 0 < number <= 1e6:
+                raise InputError(f"{flag} must be above 0 and at most a million, not {number}")
         for flag, port in (("--http-port", self.http_port), ("--https-port", self.https_port)):
             if not 0 < port < 65536:
                 raise InputError(f"{flag} must be from 1 to 65535, not {port}")

@@ -12,7 +12,7 @@ from webcensus.outcomes import Outcome
 
 BLOCK_FACTOR = 25  # a /24 or /48 gets at most this many times the rate of one address
 MAX_PAUSE = 30.0  # seconds that a 429 or 503 can hold an address up
-MAX_STRIKES = 10  # 429s and 503s in a row, after which an address is left alone
+MAX_STRIKES = 8  # 429s, and pages that answer 503, in a row, after which an address is left alone
 MAX_STALLS = 6  # time-outs in a row, after which a port is left alone
 _FORGET_AFTER = 10.0
 
@@ -75,11 +75,12 @@ class Address:
             self._ports[port] = None
             self._stalls.pop(port, None)
 
-    def slow_down(self, at_least: float) -> None:
-        """After a 429 or 503 the whole address waits, twice as long at each one in a row."""
+    def slow_down(self, at_least: float, *, strike: bool) -> None:
+        """After a 429 or 503 the whole address waits, twice as long after each strike in a row."""
         pause = max(at_least, max(2 * self._interval, 0.1) * 2**self._strikes)
-        self.due = max(self.due, monotonic() + min(pause, MAX_PAUSE))
-        self._strikes = min(self._strikes + 1, MAX_STRIKES)
+        self._strikes = min(self._strikes + strike, MAX_STRIKES)
+        if self._strikes < MAX_STRIKES:
+            self.due = max(self.due, monotonic() + min(pause, MAX_PAUSE))
 
     def recover(self) -> None:
         self._strikes = 0
@@ -92,12 +93,19 @@ class Pacer:
         self._slots = asyncio.Semaphore(connections)
         self._addresses: dict[str, Address] = {}
         self._blocks: dict[bytes, Block] = {}
+        self._booked: dict[str, float] = {}
         self._swept_at = monotonic()
 
     async def room(self) -> None:
         """Wait until a connection could be opened, after those that are waiting already."""
         async with self._slots:
             pass
+
+    def crawl_delay(self, host: str, delay: float) -> float:
+        """Book a host's next request, and give the seconds until it."""
+        now = monotonic()
+        self._booked[host] = max(now, self._booked.get(host, now)) + delay
+        return self._booked[host] - now
 
     async def claim(self, ip: str) -> Address:
         """Take one of the address's connections, until `release`."""
@@ -153,6 +161,7 @@ class Pacer:
         now = monotonic()
         if now - self._swept_at > _FORGET_AFTER:
             self._swept_at = now
+            self._booked = {host: moment for host, moment in self._booked.items() if moment > now}
             self._addresses = {
                 ip: kept
                 for ip, kept in self._addresses.items()

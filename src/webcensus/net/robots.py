@@ -33,6 +33,8 @@ class Robots(NamedTuple):
 def read_robots(reply: Reply) -> Robots:
     """Read the last response of a request for robots.txt."""
     status = reply.status or 200
+    if reply.may_pass:
+        return Robots(ban=Outcome.ROBOTS_UNREAD)
     if status == 429:
         return Robots(ban=Outcome.THROTTLED)
     if status >= 500:

@@ -73,5 +73,10 @@ def read_only(db: duckdb.DuckDBPyConnection, folder: Path, sql: str) -> Iterator
         yield batches(db.sql(statements[0]))
     except BrokenPipeError:
         raise
-    except (duckdb.Error, pa.ArrowException, OSError) as error:  # one that comes mid-stream is Arrow's
+    except (
+        duckdb.Error,
+        pa.ArrowException,
+        OSError,
+        OverflowError,
+    ) as error:  # one that comes mid-stream is Arrow's
         raise InputError(" ".join(str(error).partition("\n\nLINE")[0].split())) from None

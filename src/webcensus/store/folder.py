@@ -11,7 +11,7 @@ from pathlib import Path
 import duckdb
 
 from webcensus.errors import InputError
-from webcensus.store.database import literal, open_database, parquet
+from webcensus.store.database import literal, open_database, parquet, stream
 from webcensus.store.deep_tables import DEEP_TABLES
 from webcensus.store.manifest import Manifest, Stage
 from webcensus.store.tables import CAPTURES, HOSTS, OBSERVED, Table
@@ -19,6 +19,7 @@ from webcensus.store.tables import CAPTURES, HOSTS, OBSERVED, Table
 MANIFEST = "survey.json"
 ARCHIVE = "responses.warc.gz"
 DISCOVERED = "discovered.txt"
+FOUND_HOSTS = "deep-discovered.txt"
 _WORK = "work"
 _TABLES = (*OBSERVED, *DEEP_TABLES)
 _SENT = " UNION ALL ".join(
@@ -26,6 +27,7 @@ _SENT = " UNION ALL ".join(
 )
 _VIEWS = f"""
     CREATE VIEW requests AS SELECT host, unnest(requests, recursive := true) FROM ({_SENT});
+    CREATE VIEW all_answers AS FROM answers UNION ALL FROM found_answers;
     CREATE VIEW forms AS
         SELECT sites.host, unnest(crawls.forms, recursive := true)
         FROM deep_sites AS sites JOIN crawls ON crawls.host = crawled_as WHERE distinct_site;
@@ -107,6 +109,11 @@ class Folder:
         """Replace a table with the result of a query."""
         with self.writing(self.file(name)) as draft:
             db.execute(f"COPY ({select}) TO {literal(draft)} (FORMAT parquet, COMPRESSION zstd)")
+
+    def write_list(self, db: duckdb.DuckDBPyConnection, name: str, select: str) -> None:
+        """Replace a host list with the one column of a query."""
+        with self.writing(self.path / name) as draft, draft.open("w") as file:
+            file.writelines(f"{host}\n" for host in stream(db, select))
 
     @contextlib.contextmanager
     def connect(self, *, writer: bool = False) -> Iterator[duckdb.DuckDBPyConnection]:

@@ -11,6 +11,7 @@ from webcensus.outcomes import PASSING, Outcome
 from webcensus.page.urls import resolve_url
 from webcensus.survey.journal import Journal
 
+MAX_URL_LENGTH = 16_000
 MAX_ADDRESSES = 3  # of one host
 MAX_FURTHER_REQUESTS = 60  # after the first page: redirects, frames and their robots.txt
 FURTHER_TIMEOUTS = 4  # the time that those may take together, in units of --timeout
@@ -40,7 +41,7 @@ class Fetched(NamedTuple):
 
 def most_telling(failures: Iterable[Outcome]) -> Outcome:
     """Of the ways in which a host failed, the one to report: any doubt first, else the furthest we came."""
-    return max(failures, key=lambda it: (it.could_not_tell, it in PASSING, it.stage in ("tls", "http")))
+    return max(failures, key=lambda it: (it.could_not_tell, it.stage in ("tls", "http"), it in PASSING))
 
 
 class Browser:
@@ -92,7 +93,7 @@ class Browser:
     def locate(self, base: str, reference: str) -> str | None:
         """The URL to ask for a reference, on --http-port or --https-port where it names no port."""
         url = resolve_url(base, reference)
-        if url is None:
+        if url is None or len(url) > MAX_URL_LENGTH:
             return None
         origin = Origin.of(url)
         usual, ours = (
@@ -116,8 +117,10 @@ class Browser:
                 return Robots(), own
             for _ in range(MAX_ROBOTS_REDIRECTS):
                 target = self.locate(url, location) if (location := reply.location) else None
-                further = target and await self._get(Request(target, "", True, Purpose.ROBOTS), None)
-                if not (target and further and further.answered):
+                if target is None:
+                    break
+                further = await self._get(Request(target, "", True, Purpose.ROBOTS), None)
+                if further.failure and (further.failure.stage == "dns" or not further.may_pass):
                     break  # like one redirect too many, one that leads nowhere means no robots.txt
                 url, reply = target, further
             self._robots[origin] = read_robots(reply), own

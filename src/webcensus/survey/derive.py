@@ -2,10 +2,10 @@
 
 import duckdb
 
-from webcensus.outcomes import GUARDED, Outcome
+from webcensus.outcomes import GUARDED, UNTOLD_OUTCOMES, Outcome
 from webcensus.page.category import Category
 from webcensus.stats.distinct import bearers_sql
-from webcensus.store.database import identifier, literals, stream
+from webcensus.store.database import identifier, literals
 from webcensus.store.folder import DISCOVERED, Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.tables import HOSTS, VisitState
@@ -21,15 +21,6 @@ COLUMNS = (
     *("structure_families", "content_families"),
 )
 
-# A name whose redirects end at another listed name is a redirect, and of the names that end at one unlisted
-# host, the shortest takes the page.
-_YIELDING = """
-    WITH away AS (SELECT host, final_host FROM finished WHERE final_host <> host)
-    SELECT host FROM away
-    WHERE final_host IN (SELECT host FROM names UNION ALL SELECT host FROM also_listed)
-       OR host NOT IN (SELECT arg_min(host, (length(host), host)) FROM away GROUP BY final_host)
-"""
-
 
 def derive(folder: Folder, progress: Progress) -> None:
     if folder.manifest.is_done(Stage.DERIVE):
@@ -37,30 +28,29 @@ def derive(folder: Folder, progress: Progress) -> None:
     progress("Counting", 0, None)
     with folder.connect(writer=True) as db:
         folder.write(db, HOSTS, hosts_sql(db, folder.manifest.kept_columns))
-        with folder.writing(folder.path / DISCOVERED) as draft, draft.open("w") as file:
-            file.writelines(f"{host}\n" for host in stream(db, _DISCOVERED))
+        folder.write_list(db, DISCOVERED, f"{discovered_sql('visits')} ORDER BY host")
     folder.finish(Stage.DERIVE)
 
 
-_LABEL_END = "([a-z0-9-]{0,61}[a-z0-9])?"
-_DISCOVERED = rf"""
-    SELECT DISTINCT host FROM (SELECT unnest(discovered) AS host FROM visits) ANTI JOIN names USING (host)
-    WHERE length(host) <= 253 AND regexp_full_match(host, '([a-z0-9]{_LABEL_END}\.)+[a-z]{_LABEL_END}')
-    ORDER BY host
-"""
+def discovered_sql(source: str) -> str:
+    """The valid, unlisted hosts in the `discovered` lists of `source`."""
+    rest = "([a-z0-9-]{0,61}[a-z0-9])?"
+    return rf"""
+        SELECT DISTINCT host FROM (SELECT unnest(discovered) AS host FROM {source}) ANTI JOIN names USING (host)
+        WHERE length(host) <= 253 AND regexp_full_match(host, '([a-z0-9]{rest}\.)+[a-z]{rest}')
+    """
 
 
 def hosts_sql(db: duckdb.DuckDBPyConnection, kept_columns: list[str]) -> str:
     """Make the tables that `hosts` is joined from, and give its SELECT. Unfinished stages give `pending`."""
-    db.execute(f"CREATE VIEW finished AS FROM visits WHERE state = '{VisitState.DONE}'")
-    db.execute(f"CREATE TABLE seen AS {_seen_sql()}")
+    db.execute(f"CREATE TABLE seen AS {seen_sql('visits')}")
     contents.settle(db)
     db.execute("""
         CREATE VIEW fingerprints AS
         SELECT host, ip, family, priority, structure, content
         FROM seen JOIN names USING (host) JOIN sample USING (host)
     """)
-    untold = literals(outcome for outcome in Outcome if outcome.could_not_tell)
+    untold = literals(UNTOLD_OUTCOMES)
     kept = [f"kept[{place}] AS {identifier(name)}" for place, name in enumerate(kept_columns, 1)]
     return f"""
         WITH located AS (
@@ -95,17 +85,38 @@ def hosts_sql(db: duckdb.DuckDBPyConnection, kept_columns: list[str]) -> str:
     """
 
 
-def _seen_sql() -> str:
-    """What each finished visit shows of its name."""
+def seen_sql(visits: str) -> str:
+    """What each finished visit shows of its name.
+
+    A name whose redirects end at another listed name is a redirect, and of the names that end at one unlisted
+    host, the shortest takes the page. The others yield.
+    """
+    unconnected = literals([Outcome.REFUSED, Outcome.CONNECT_TIMEOUT, Outcome.UNREACHABLE])
     return f"""
-        WITH judged AS (
+        WITH finished AS NOT MATERIALIZED (
+            FROM {visits} WHERE state = '{VisitState.DONE}'
+        ), away AS (
+            SELECT host, final_host FROM finished WHERE final_host <> host
+        ), yielding AS (
+            SELECT host FROM away
+            WHERE final_host IN (SELECT host FROM names UNION ALL SELECT host FROM also_listed)
+               OR host NOT IN (SELECT arg_min(host, (length(host), host)) FROM away GROUP BY final_host)
+        ), stalled AS (
+            -- A connection knows no names: an address that answered for one and then not for another shut us out.
+            SELECT host FROM finished JOIN all_answers USING (host)
+            WHERE finished.outcome IN {unconnected} AND headers IS NULL AND ip IN (
+                SELECT ip FROM finished JOIN all_answers USING (host)
+                WHERE headers NOTNULL AND coalesce(len(addresses), 1) = 1
+            )
+        ), judged AS (
             SELECT *, CASE WHEN yields THEN coalesce(first_headers, headers) ELSE headers END AS banner
-            FROM (SELECT *, host IN ({_YIELDING}) AS yields FROM finished)
+            FROM (SELECT *, host IN (FROM yielding) AS yields FROM finished)
         )
         SELECT host, final_url, certificate, complete,
                headers IS NOT NULL AS site,
                headers IS NOT NULL OR outcome NOT IN {literals(GUARDED)} AS visited,
-               CASE WHEN yields THEN '{Outcome.OK}' ELSE outcome END AS outcome,
+               CASE WHEN yields THEN '{Outcome.OK}' WHEN host IN (FROM stalled) THEN '{Outcome.ADDRESS_STALLED}'
+                    ELSE outcome END AS outcome,
                CASE WHEN yields THEN coalesce(first_status, status) ELSE status END AS status,
                CASE WHEN yields THEN '{Category.REDIRECT}' ELSE category END AS category,
                CASE WHEN NOT yields THEN title END AS title,

@@ -38,6 +38,7 @@ class Job(NamedTuple):
     attempt: int
     resolved_as: str | None
     addresses: list[str]
+    cnames: list[str]
     journal: str | None
     task: str | None  # what else the errand must know
 
@@ -138,7 +139,10 @@ class _Worker:
     async def _do(self, job: Job) -> None:
         errand, options = self.shard.errand, self.shard.options
         journal = Journal.from_json(job.journal) if job.journal else Journal()
-        journal.answers[job.start_host] = Answer(Outcome.OK, tuple(job.addresses))
+        excluded = any(map(self.client.guard.against_name, job.cnames))  # perhaps since it was resolved
+        journal.answers[job.start_host] = (
+            Answer(Outcome.EXCLUDED) if excluded else Answer(Outcome.OK, tuple(job.addresses))
+        )
         web = _OwnedWeb(self, job.start_host)
         state, attempt, next_ip, records = VisitState.DONE, job.attempt, None, b""
         try:
@@ -154,20 +158,14 @@ class _Worker:
         finally:
             web.line.hang_up()
         onward = (next_ip, owner_key(next_ip), journal.to_json()) if next_ip else (None, None, None)
-        requests = [
-            (
-                int(reply.time * 1e6),
-                request.ip,
-                request.url,
-                request.purpose,
-                reply.status,
-                reply.failure,
-                reply.signature,
-            )
-            for request, reply in web.line.sent
-        ]
+        requests = [_logged(*sent) for sent in web.line.sent]
         row = (job.host, job.step, attempt, state, *onward, requests, *done.columns)
         self._outbox.add(row + (None,) * (len(errand.table.schema) - len(row)), records)
+
+
+def _logged(request: Request, reply: Reply) -> tuple[object, ...]:
+    time = int(reply.time * 1e6)
+    return time, request.ip, request.url, request.purpose, reply.status, reply.failure, reply.signature
 
 
 def run_errands(shard: ErrandShard, emit: Emit) -> None:

@@ -4,6 +4,7 @@ import ipaddress
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from webcensus.errors import InputError
 from webcensus.names.clean import InvalidName, clean_suffix
@@ -24,10 +25,11 @@ def read_exclusions(paths: Iterable[str]) -> tuple[set[str], set[str]]:
         for number, line in enumerate(text.split("\n"), 1):
             for entry in filter(None, _SEPARATORS.split(line.partition("#")[0])):
                 try:
-                    if _RANGE_LIKE.fullmatch(entry):
-                        ranges.add(str(ipaddress.ip_network(entry, strict=False)))
+                    host = (urlsplit(entry).hostname or "") if "://" in entry else entry
+                    if _RANGE_LIKE.fullmatch(host):
+                        ranges.add(str(ipaddress.ip_network(host, strict=False)))
                     else:
-                        names.add(_name_or_suffix(entry))
+                        names.add(_name_or_suffix(host))
                 except ValueError:
                     raise InputError(
                         f"--exclude {path}, line {number}: {entry[:80]!r} is no name, suffix (such as .mil), "

@@ -22,16 +22,14 @@ class Journal:
         self.replies = {key: reply for key, reply in self.replies.items() if key.purpose is Purpose.ROBOTS}
 
     def has_passing_failures(self) -> bool:
-        return any(reply.failure in PASSING for reply in self.replies.values())
+        return any(reply.may_pass for reply in self.replies.values())
 
     def forget_passing_failures(self) -> None:
         """Leave what a later try need not ask again."""
         self.answers = {
             host: answer for host, answer in self.answers.items() if answer.outcome not in PASSING
         }
-        self.replies = {
-            request: reply for request, reply in self.replies.items() if reply.failure not in PASSING
-        }
+        self.replies = {request: reply for request, reply in self.replies.items() if not reply.may_pass}
 
     def to_json(self) -> str:
         replies = [(request._asdict(), reply._asdict()) for request, reply in self.replies.items()]

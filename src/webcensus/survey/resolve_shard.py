@@ -12,6 +12,7 @@ from webcensus.net.options import NetworkOptions
 from webcensus.outcomes import Outcome
 from webcensus.store.tables import ANSWERS
 from webcensus.survey.shards import Emit, Outbox, reporting, unpack_rows
+from webcensus.survey.www_fallback import look_up_with_www
 
 
 class ResolveShard(NamedTuple):
@@ -36,11 +37,7 @@ async def _resolve_all(shard: ResolveShard, emit: Emit) -> None:
 
 async def _resolve_each(resolver: Resolver, names: Iterator[tuple[Any, ...]], outbox: Outbox) -> None:
     for host, step, try_www in names:
-        answer, resolved_as = await resolver.look_up(host), None
-        if try_www and not answer.addresses and not answer.outcome.could_not_tell:
-            www = await resolver.look_up(f"www.{host}")
-            if www.addresses or www.outcome.could_not_tell:
-                answer, resolved_as = www, f"www.{host}"
+        answer, resolved_as = await look_up_with_www(resolver, host, try_www)
         ip = answer.addresses[0] if answer.outcome is Outcome.OK else None
         owner = owner_key(ip) if ip else None
         outbox.add((host, step, answer.outcome, resolved_as, ip, owner, answer.addresses, answer.cnames))

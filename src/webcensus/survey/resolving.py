@@ -2,16 +2,14 @@
 
 import math
 
-from webcensus.net.options import NetworkOptions
 from webcensus.outcomes import RESOLVER_TROUBLE
 from webcensus.store.commits import Appender
 from webcensus.store.database import batches, literals, scalar
 from webcensus.store.folder import Folder
-from webcensus.store.tables import ANSWERS
-from webcensus.survey.progress import Progress
+from webcensus.store.tables import Table
 from webcensus.survey.resolve_shard import ResolveShard, resolve_shard
+from webcensus.survey.rounds import Crew
 from webcensus.survey.shards import pack_rows
-from webcensus.survey.workers import Workers
 
 IN_FLIGHT = 400  # queries, over all workers; a quarter of that in later passes
 LEAST_PASSES, MOST_PASSES = 3, 10
@@ -19,19 +17,22 @@ _SHARD_NAMES = 50_000
 _NAMES_WORTH_A_WORKER = 2000
 
 
-def resolve(folder: Folder, options: NetworkOptions, workers: Workers, progress: Progress) -> None:
-    unasked = "SELECT host, domain, 1 AS step FROM names ANTI JOIN answers_log USING (host)"
-    _pass(folder, options, workers, progress, "Resolving", unasked, IN_FLIGHT)
+def resolve(crew: Crew, names: str, table: Table) -> None:
+    """Add the answers that `table` lacks for `names`, a SELECT of `host` and `domain`."""
+    unasked = f"SELECT host, domain, 1 AS step FROM ({names}) ANTI JOIN {table.name}_log USING (host)"
+    _pass(crew, table, "Resolving", unasked, IN_FLIGHT)
     troubled = f"""
-        SELECT host, domain, step + 1 AS step FROM names JOIN answers USING (host)
+        SELECT host, domain, step + 1 AS step FROM ({names}) JOIN {table.name} USING (host)
         WHERE outcome IN {literals(RESOLVER_TROUBLE)}
     """
-    before = _count(folder, troubled)
+    before = _count(crew.folder, troubled)
     for number in range(2, MOST_PASSES + 1):
-        _pass(folder, options, workers, progress, "Resolving again", troubled, IN_FLIGHT // 4)
-        after = _count(folder, troubled)
+        if not before:
+            break
+        _pass(crew, table, "Resolving again", troubled, IN_FLIGHT // 4)
+        after = _count(crew.folder, troubled)
         # Lame delegations fail at every pass: go on only while a pass mends a tenth of what is left.
-        if not after or (number >= LEAST_PASSES and after > 0.9 * before):
+        if number >= LEAST_PASSES and after > 0.9 * before:
             break
         before = after
 
@@ -41,16 +42,9 @@ def _count(folder: Folder, names: str) -> int:
         return int(scalar(db, f"SELECT count(*) FROM ({names})"))
 
 
-def _pass(
-    folder: Folder,
-    options: NetworkOptions,
-    workers: Workers,
-    progress: Progress,
-    task: str,
-    names: str,
-    in_flight: int,
-) -> None:
-    with folder.connect(writer=True) as db, Appender(folder, ANSWERS) as table:
+def _pass(crew: Crew, table: Table, task: str, names: str, in_flight: int) -> None:
+    folder, options, workers, progress = crew
+    with folder.connect(writer=True) as db, Appender(folder, table) as answers:
         # A registrable domain with no address is tried as www., unless that is listed too.
         db.execute(f"""
             CREATE TABLE todo AS
@@ -68,6 +62,6 @@ def _pass(
         shards = (ResolveShard(options, each, pack_rows(batches(db.sql(sql)))) for sql in slices)
         progress(task, done, total)
         for results in workers.run(resolve_shard, shards):
-            table.add(results.rows)
+            answers.add(results.rows)
             done += results.rows.num_rows
             progress(task, done, total)

@@ -46,9 +46,10 @@ def run_rounds(crew: Crew, errand: Errand, wanted: str, task: str) -> None:
             db.execute(f"""
                 CREATE TABLE todo AS
                 SELECT coalesce(next_ip, answers.ip) AS ip, host, coalesce(so_far.step, 0) + 1 AS step,
-                       coalesce(attempt, 1) AS attempt, resolved_as, addresses, journal, task::TEXT AS task,
+                       coalesce(attempt, 1) AS attempt, resolved_as, addresses, cnames, journal, task::TEXT AS task,
                        coalesce(next_owner, owner) AS owner, priority
-                FROM ({wanted}) AS wanted JOIN answers USING (host) LEFT JOIN {errand.table.name} AS so_far USING (host)
+                FROM ({wanted}) AS wanted JOIN all_answers AS answers USING (host)
+                LEFT JOIN {errand.table.name} AS so_far USING (host)
                 WHERE state IS DISTINCT FROM '{VisitState.DONE}'
             """)
             total, left = (scalar(db, f"SELECT count(*) FROM ({rows})") for rows in (wanted, "FROM todo"))

@@ -13,7 +13,7 @@ from webcensus.store.commits import write_archive
 from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage, now
-from webcensus.store.tables import INVALID, VISITS
+from webcensus.store.tables import ANSWERS, INVALID, VISITS
 from webcensus.survey import derive, listing, networks, resolving, sampling
 from webcensus.survey.progress import Progress, log
 from webcensus.survey.rounds import Crew, run_rounds
@@ -43,11 +43,11 @@ def run_survey(lists: Sequence[str], out: Path, keywords: Mapping[str, Any], pro
     with Workers(worker_count(keywords)) as workers, Folder.claim(out, fresh) as folder:
         manifest = folder.manifest
         if manifest.command != fresh.command:
-            raise InputError(f"{out} holds an imported survey: give another --out")
+            raise InputError(f"{out} was made by `{manifest.command}`: give another --out")
         _read_names(folder, lists, settings, progress)
-        options = _adopt(folder, settings, options, date)
+        crew = Crew(folder, _adopt(folder, settings, options, date), workers, progress)
         if not manifest.is_done(Stage.RESOLVE):
-            resolving.resolve(folder, options, workers, progress)
+            resolving.resolve(crew, "FROM names", ANSWERS)
             folder.finish(Stage.RESOLVE)
         if not manifest.is_done(Stage.SAMPLE):
             progress("Sampling", 0, None)
@@ -56,7 +56,7 @@ def run_survey(lists: Sequence[str], out: Path, keywords: Mapping[str, Any], pro
         if keywords.get("dry_run"):
             return
         if not manifest.is_done(Stage.VISIT):
-            _visit(Crew(folder, options, workers, progress), warc=settings.warc)
+            _visit(crew, warc=settings.warc)
             manifest.finished = now()
             folder.finish(Stage.VISIT)
         networks.locate(folder, databases, progress)

@@ -51,6 +51,21 @@ class RunKeywords(NetworkKeywords, total=False):
     ip_db: Paths
 
 
+class DeepKeywords(NetworkKeywords, total=False):
+    design: str
+    budget: int
+    depth: int
+    pages: int
+    sizes: bool
+    suffix: str
+
+
+class RsipKeywords(NetworkKeywords, total=False):
+    seed: str
+    depth: int
+    pages: int
+
+
 class ImportKeywords(TypedDict, total=False):
     ip_db: Paths
     date: str | datetime.date

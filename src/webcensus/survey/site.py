@@ -14,13 +14,14 @@ from webcensus.names.clean import InvalidName, clean_name
 from webcensus.names.domains import registrable_domain
 from webcensus.net.client import Client, Line, open_client
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
+from webcensus.net.synacks import WITHOUT_CAPTURE, can_capture
 from webcensus.outcomes import Outcome
 from webcensus.page.category import Category
 from webcensus.survey import networks
 from webcensus.survey.browser import Browser
 from webcensus.survey.errands import ATTEMPTS
 from webcensus.survey.journal import Journal
-from webcensus.survey.progress import Progress, unwatched
+from webcensus.survey.progress import Progress, log, unwatched
 from webcensus.survey.settings import (
     NetworkKeywords,
     Paths,
@@ -116,6 +117,8 @@ def look_up_site(
     network = network_options(given(options, NetworkKeywords.__optional_keys__))
     networks.databases(several(ip_db))
     warn_without_contact(network)
+    if not can_capture():
+        log.warning(WITHOUT_CAPTURE)
 
     async def examine() -> SiteFacts:
         async with open_client(network, inspect=True) as client:

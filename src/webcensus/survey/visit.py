@@ -16,6 +16,7 @@ MAX_REDIRECTS = 10
 MAX_FRAME_DEPTH = 3
 _MAX_COOKIES = 20
 
+_BANS = (Outcome.ROBOTS_DISALLOWED, Outcome.ROBOTS_UNREAD, Outcome.THROTTLED)
 _COOKIE = re.compile(r"([!-:<>-~]{1,100})=([ -:<-~]{0,2000})(?:;|$)")
 
 
@@ -65,6 +66,7 @@ class Visit:
         self._browser = browser
         self._hosts: dict[str, None] = {}
         self._framed: set[str] = set()
+        self._frame_ban: Outcome | None = None
 
     async def findings(self, host: str, first: Fetched) -> Findings:
         """Go on from the reply to the request for the host's front page."""
@@ -86,6 +88,9 @@ class Visit:
                 seen = _seen_through_frames(host, framed) if page.category is Category.CONTENT else seen
             if seen.category is Category.BLOCKED:
                 outcome, structure = Outcome.BOT_WALL, None
+            elif self._frame_ban and not framed:  # or all framesets over forbidden pages would be one site
+                outcome, structure = self._frame_ban, None
+                seen = _Seen(Category.BLOCKED, f"in a frame: {outcome.meaning}")
             self._hosts.update(dict.fromkeys(page.linked_hosts))
         self._hosts.pop(host, None)
         return Findings(
@@ -114,6 +119,8 @@ class Visit:
         while fetched.failure is None:
             url, reply = fetched.url, fetched.reply
             status, reference = reply.status or 200, reply.location
+            if reply.lacks_body:
+                return _Landing(url, reply, Outcome.NO_BODY)
             if reference is None:
                 page = read_page(reply.body, url, status=status, headers=reply.headers)
                 if page.category is Category.BLOCKED:  # a wall's own refresh leads to its challenge
@@ -158,7 +165,9 @@ class Visit:
                 await self._browser.fetch(target, Purpose.FRAME), Purpose.FRAME, None
             )
             self.worth_retrying |= landing.failure in PASSING
-            if landing.page:
+            if landing.failure in _BANS:
+                self._frame_ban = landing.failure
+            elif landing.page:
                 pages.append((landing.url, landing.page))
                 pages += await self._framed_pages(landing.url, landing.page, depth - 1)
         return pages
@@ -176,7 +185,7 @@ def _seen_at(landing: _Landing) -> _Seen:
         return _Seen(page.category, page.evidence, page.content)
     if failure is None:
         return _Seen(Category.REDIRECT, "it redirects out of its domain")
-    if failure in (Outcome.ROBOTS_DISALLOWED, Outcome.THROTTLED):
+    if failure in _BANS:
         return _Seen(Category.BLOCKED, failure.meaning)
     return _Seen(None) if failure.could_not_tell else _Seen(Category.ERROR, failure.meaning)
 

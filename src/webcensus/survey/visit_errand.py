@@ -24,4 +24,8 @@ class VisitErrand(NamedTuple):
         return Done(findings, visit.worth_retrying or (unheard and journal.has_passing_failures()))
 
     def records(self, job: Job, options: NetworkOptions, journal: Journal) -> bytes:
-        return visit_records(job.host, job.start_host, options, journal) if self.warc else b""
+        return (
+            visit_records(job.host, job.start_host, options, journal)
+            if self.warc and journal.replies
+            else b""
+        )

@@ -1,19 +1,18 @@
 """Reading WARC files: an index of their responses, and one response by its place in that index."""
 
 import contextlib
-import io
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from fastwarc import stream_io
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 
 from webcensus.errors import InputError
 from webcensus.net.addresses import parse_address
+from webcensus.net.codings import decoded
 from webcensus.net.messages import MAX_BODY, Origin, Reply, path_of
 from webcensus.page.urls import resolve_url
 from webcensus.survey.visit import header_text
@@ -22,14 +21,6 @@ from webcensus.survey.warc_records import ALSO_LISTED_URI, NAME_FIELD
 MAX_HEAD = 300 * 1024  # libcurl's limit, so that an import reads what a run would
 
 _HEAD_END = re.compile(rb"\r?\n\r?\n")
-_DECODERS: dict[str, Callable[[io.BytesIO], stream_io.WarcReader]] = {
-    "chunked": stream_io.ChunkedReader,
-    "gzip": stream_io.GzipReader,
-    "x-gzip": stream_io.GzipReader,
-    "deflate": lambda stream: stream_io.GzipReader(stream, zlib=True),
-    "br": stream_io.BrotliReader,
-    "zstd": stream_io.ZstdReader,
-}
 
 
 class Kind(StrEnum):
@@ -60,18 +51,17 @@ def scan(path: str) -> Iterator[Capture]:
     number, hosts = -1, set[str | None]()
     with Path(path).open("rb") as file:
         try:
-            for number, record in enumerate(ArchiveIterator(file, parse_http=False)):
+            for number, record in enumerate(_records(file)):
                 captures = list(_captures(record, number, hosts))
                 record.consume()
                 if record.reader.tell() < record.content_length:
                     raise OSError("the record is cut short")
                 yield from captures
         except (OSError, ValueError) as error:
-            if number < 0:
-                raise InputError(
-                    f"{path} is not a WARC file: give .warc, .warc.gz or .warc.zst files"
-                ) from None
-            yield Capture(number, 0, Kind.FAULT, url="", headers=f"the archive breaks off here: {error}")
+            if number >= 0:
+                yield Capture(number, 0, Kind.FAULT, url="", headers=f"the archive breaks off here: {error}")
+    if number < 0:
+        raise InputError(f"{path} is not a WARC file: give .warc, .warc.gz or .warc.zst files")
 
 
 def _captures(record: WarcRecord, number: int, hosts: set[str | None]) -> Iterator[Capture]:
@@ -120,30 +110,18 @@ def _read_head(record: WarcRecord) -> Reply:
 
 def read_reply(record: WarcRecord) -> Reply:
     reply = _read_head(record)
-    body = reply.body + record.reader.read(2 * MAX_BODY)
-    headers = reply.headers
-    codings = [
-        coding.strip().lower()
-        for wanted in ("content-encoding", "transfer-encoding")
-        for name, value in headers
-        if name == wanted
-        for coding in value.split(",")
-    ]
-    for coding in reversed(codings[-4:]):
-        if coding in _DECODERS:
-            # Some crawlers store the decoded body under the original headers: then it stays as it is.
-            body = _decoded(_DECODERS[coding](io.BytesIO(body))) or body
-    complete = len(body) <= MAX_BODY and "WARC-Truncated" not in record.headers
-    return reply._replace(body=body[:MAX_BODY], complete=complete)
+    reply = reply._replace(
+        body=reply.body + record.reader.read(2 * MAX_BODY), complete="WARC-Truncated" not in record.headers
+    )
+    # Some crawlers store the decoded body under the original headers: then it stays as it is.
+    return decoded(reply, "content-encoding", "transfer-encoding")
 
 
-def _decoded(reader: stream_io.WarcReader) -> bytes:
-    """As much as can be decoded, up to just past the cap."""
-    body = bytearray()
-    with contextlib.suppress(OSError, ValueError):
-        while len(body) <= MAX_BODY and (chunk := reader.read(16384)):
-            body += chunk
-    return bytes(body)
+def _records(file: BinaryIO) -> ArchiveIterator:
+    """In quirks mode a record with a wrong length costs that record, and not all after it."""
+    return ArchiveIterator(
+        file, parse_http=False, quirks_mode=True, max_header_len=MAX_HEAD, buffer_size=16384
+    )
 
 
 class Archive:
@@ -160,11 +138,11 @@ class Archive:
         """The records from the given one on."""
         if self._in_order is None:
             self._file.seek(offset)
-            records = ArchiveIterator(self._file, parse_http=False, buffer_size=16384)
+            records = _records(self._file)
             with contextlib.suppress(OSError, ValueError, StopIteration):
                 if offset or not number:
                     return itertools.chain([next(records)], records)
             # The file is compressed as a whole, and not record by record, so offsets lead nowhere.
             self._file.seek(0)
-            self._in_order = enumerate(ArchiveIterator(self._file, parse_http=False))
+            self._in_order = enumerate(_records(self._file))
         return (record for at, record in self._in_order if at >= number)
