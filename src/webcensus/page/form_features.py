@@ -33,7 +33,15 @@ def goes_to_engine(markup: Markup, action: str | None) -> bool:
     if not any(field.type in TYPED for field in markup.fields):
         return False
     names = {field.name for field in markup.fields}
-    if _ENGINE.fullmatch(host_of(action or "") or "") and names & {"q", "as_q", "text", "p", "query", "wd", "words"}:
+    if _ENGINE.fullmatch(host_of(action or "") or "") and names & {
+        "q",
+        "as_q",
+        "text",
+        "p",
+        "query",
+        "wd",
+        "words",
+    }:
         return True
     return bool(names & {"q", "text"}) and bool(names & _ENGINE_FIELDS)
 
@@ -71,7 +79,23 @@ def features_of(markup: Markup, action: str | None, url: str, title: str) -> set
         features.add("blog_box")  # WordPress's search of posts.
     if goes_to_engine(markup, action):
         features.add("engine")
-    return features
+    return features | _readings(features)
+
+
+def _readings(features: set[str]) -> set[str]:
+    """What holds only of features together, which a linear model cannot find by itself."""
+    sends = features & {"shown:SENDING", "name:SENDING", "password>=1", "textarea>=1", "email>=1"}
+    several = "entered>=2" in features
+    own_records = features & {"any:RECORDS", "shown:category", "shown:place", "shown:person"}
+    # "Search this site" finds goods in a shop, and pages elsewhere.
+    says_pages = features & {"label:PAGES", "blog_box"}
+    page_records = ("page:shop" if says_pages else "page:RECORDS") in features
+    readings = {
+        "asks_only": not sends and features & {"button:SEEKING", "button:show"},
+        "gets_records": not sends and several and own_records and "method=get" in features,
+        "lone_box": "only=text" in features and not own_records and not page_records,
+    }
+    return {name for name, holds in readings.items() if holds}
 
 
 def _with_groups(concepts: set[str]) -> set[str]:

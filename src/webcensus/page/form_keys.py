@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from webcensus.page.form_markup import Markup
 from webcensus.page.form_words import concepts_of, words_of
+from webcensus.page.forms import Kind
 
 # Parameters that say which collection a script searches. Any other is taken for a token, an order or a
 # record of where the form stood: to list those instead would count a database again for each one missed.
@@ -27,12 +28,12 @@ _VARIANTS = frozenset(
 )
 
 
-def keys_of(markup: Markup, action: str | None, url: str) -> tuple[str, str]:
+def keys_of(markup: Markup, kind: Kind, action: str | None, url: str) -> tuple[str, str]:
     """The `identity` and the `database` of a form that the page at `url` sends to `action`."""
     host, path, query = _parts(action or url)
     page_host, page_path, page_query = _parts(url)
     hidden = [(field.name, field.value) for field in markup.fields if field.type == "hidden"]
-    follows_page = (host, path) == (page_host, page_path) and not _is_endpoint(path, markup)
+    follows_page = (host, path) == (page_host, page_path) and not _is_endpoint(path, markup, kind)
     selectors = _selectors([*query, *hidden], page_query if follows_page else [])
     if follows_page:
         path = ""
@@ -52,11 +53,17 @@ def _parts(url: str) -> tuple[str, str, list[tuple[str, str]]]:
     return (parts.hostname or "").removeprefix("www."), path, parse_qsl(parts.query)
 
 
-def _is_endpoint(path: str, markup: Markup) -> bool:
+def _is_endpoint(path: str, markup: Markup, kind: Kind) -> bool:
     """Whether a form sent to its own page stands on its results page, rather than following every page."""
+    if kind is Kind.OTHER:
+        return False
+    concepts = concepts_of(path.rpartition("/")[2])
     is_written = bool(markup.action) and not (markup.action or "").startswith(("#", "?"))
-    wanted = {"search", "catalog", "registry", "library"} if is_written else {"search"}
-    return bool(concepts_of(path.rpartition("/")[2]) & wanted)
+    # ASP.NET sends every page's one form to that page.
+    if not is_written or kind is not Kind.DATABASE or any(f.name == "__VIEWSTATE" for f in markup.fields):
+        return "search" in concepts
+    # /plants is a collection; /catalog/shoes and /catalog/hats are shelves of one, with one filter.
+    return path.count("/") == 1 or bool(concepts & {"search", "catalog", "registry"})
 
 
 def _selectors(pairs: list[tuple[str, str]], of_page: list[tuple[str, str]]) -> list[tuple[str, str]]:

@@ -9,6 +9,9 @@ from webcensus.page.forms import Kind
 
 MODEL_FILE = Path(__file__).parent / "rules" / "form_model.tsv"
 BIAS = "bias"
+# A box with no sign of records is a toss-up in the training pages, which are rich in shops. In a survey
+# site searches far outnumber databases, and each false one is scaled up, so it never counts as one.
+_LONE_BOX = 0.4
 
 Weights = Mapping[str, tuple[float, float]]
 
@@ -21,8 +24,14 @@ def classify(features: set[str], weights: Weights) -> tuple[Kind, float]:
         return Kind.OTHER, 0.0
     rows = [weights[name] for name in features | {BIAS} if name in weights]
     search, records = _logistic(row[0] for row in rows), _logistic(row[1] for row in rows)
-    kind = Kind.OTHER if search < 0.5 else Kind.DATABASE if records >= 0.5 else Kind.SITE_SEARCH
-    return kind, round(search * records, 4)
+    if "lone_box" in features:
+        records = min(records, _LONE_BOX)
+    chances = {
+        Kind.OTHER: 1 - search,
+        Kind.SITE_SEARCH: search * (1 - records),
+        Kind.DATABASE: search * records,
+    }
+    return max(chances, key=chances.__getitem__), round(chances[Kind.DATABASE], 4)
 
 
 @cache

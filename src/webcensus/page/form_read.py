@@ -18,7 +18,7 @@ def read_forms(tree: Tree, body: bytes, url: str) -> tuple[Form, ...]:
     forms = []
     for markup, action, features in described_forms(tree, body, url):
         kind, score = classify(features, shipped_weights())
-        identity, database = keys_of(markup, action, url)
+        identity, database = keys_of(markup, kind, action, url)
         forms.append(Form(action, markup.method, markup.fields, kind, score, identity, database, charset))
     return tuple(forms)
 
