@@ -104,7 +104,7 @@ def _audit(page: Sheet, deep: "DeepSummary") -> None:
 def _sizes(page: Sheet, sizes: "Sizes") -> None:
     words = f"Records, a rough lower figure for the databases that the classifier found: {number(sizes['records'])}."
     if sizes["largest_share"] is not None:
-        words += f" The largest database makes {sizes['largest_share']:.0%} of it."
+        words += f" The largest database makes {sizes['largest_share']:.1%} of it."
     words += f" Crawlable pages, roughly: {number(sizes['pages'])}."
     if sizes["records_per_page"] is not None:
         words += f" Records for each page: {sizes['records_per_page']:,.2f}."
