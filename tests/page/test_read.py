@@ -1,6 +1,8 @@
 import gzip
 import hashlib
 import json
+import subprocess
+import sys
 import time
 
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
+import webcensus
 from webcensus.page.read import MAX_FRAMES, MAX_TITLE_LENGTH, read_page, structure_of
 
 URL = "http://a.test/dir/"
@@ -207,3 +210,20 @@ PIECES += [b"<meta http-equiv=refresh content=0;", b"<meta charset=", b"&#xD800;
 def test_any_response_is_a_page(pieces, value, url):
     headers = [("Content-Type", f"text/html; charset={value}"), ("Refresh", value)]
     assert read_page(b"".join(pieces), url, headers=headers).elements.startswith("html head")
+
+
+def test_forms_are_read_in_the_charset_of_the_response():
+    body = '<form action="/find"><input name="поиск"><input type=submit></form>'.encode("koi8-r")
+    page = webcensus.read_page(body, URL, headers=iter([("Content-Type", "text/html; charset=koi8-r")]))
+    (form,) = page.forms
+    assert (form.action, form.method, form.fields[0].name) == ("http://a.test/find", "get", "поиск")
+    assert page.forms is page.forms
+    assert read("<p>None here").forms == ()
+
+
+def test_reading_a_page_loads_nothing_for_its_forms():
+    code = (
+        "import sys, webcensus; webcensus.read_page(b'<form><input name=q></form>', 'http://a.test/');"
+        "print([name for name in sys.modules if name.startswith('webcensus.page.form')])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60) == "[]\n"

@@ -3,7 +3,7 @@ from ada_url import URL
 from hypothesis import given
 from hypothesis import strategies as st
 
-from webcensus.page.urls import MAX_LINKED_HOSTS, other_hosts, resolve_url
+from webcensus.page.urls import MAX_LINKED_HOSTS, host_of, other_hosts, resolve_url
 
 BASE = "http://a.test/dir/page?q"
 
@@ -52,3 +52,18 @@ def test_the_scan_agrees_with_the_url_parser(text):
     url = resolve_url(BASE, link)
     host = url and URL(url).hostname.removesuffix(".")
     assert other_hosts(BASE, [link]) == ((host,) if host else ())
+
+
+@pytest.mark.parametrize(
+    ("url", "host"),
+    [
+        ("https://WWW.B.test:8443/x", "www.b.test"),
+        ("http://b.test:65535/", "b.test"),
+        ("http://b.test:65536/", None),
+        ("http://b.test:1@c.test/", "c.test"),
+        ("http://b.test./", "b.test"),
+        ("http://0x7f.1/", "127.0.0.1"),
+    ],
+)
+def test_host_of(url, host):
+    assert host_of(url) == host

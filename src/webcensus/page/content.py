@@ -9,14 +9,13 @@ import re
 import string
 import zlib
 from collections.abc import Iterable
-from typing import NamedTuple, Self
 
 import numpy as np
 
 from webcensus.page.look import Look
-from webcensus.page.rulebook import replace_hosts
+from webcensus.page.reading import SKETCH_SIZE, Reading
+from webcensus.page.rulebook import joined_words, replace_hosts
 
-SKETCH_SIZE = 128
 _SHINGLE = 16
 # In a longer text a date or a token is too small a part to be worth a search.
 _SHORT_TEXT = 1500
@@ -33,43 +32,21 @@ _MONTH = (
     r"|déc|dic|ene|янв|фев|мар|апр|мая|июн|июл|авг|сен|окт|ноя|дек)[^\W\d]{0,7}\.?"
 )
 _CLOCKS_AND_COUNTERS = re.compile(
-    rf"""\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|(?:mon|tue|wed|thu|fri|sat|sun)(?=,?\ (?:\d|{_MONTH}))
+    rf"""\b(?=\w)(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|(?:mon|tue|wed|thu|fri|sat|sun)(?=,?\ (?:\d|{_MONTH}))
       | \d\d?(?:st|nd|rd|th|\.)?\ (?:de\ |of\ )?{_MONTH},?\ (?:de\ )?\d{{4}}
       | {_MONTH}\ \d\d?(?:st|nd|rd|th)?,?\ \d{{4}}
       | \d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}t?
       | (?:visitors?|visits|views|hits)\W{{1,3}}(?:number\ |no\.\ )?\d[\d,.]*
       | \d[\d,.]{{0,12}}\ (?:visitors|visits|views|hits|online)
       | (?=[a-z]{{0,11}}\d)[0-9a-z]{{16,}})
-    | \d\d?:\d\d(?::\d\d)?(?:\.\d+)?(?:\ ?[ap]m\b|z\b)? | \d{{4}}年\d\d?月\d\d?日 | \(\d+\) | ©\ ?\d{{4}}""",
+    | \d(?:\d?:\d\d(?::\d\d)?(?:\.\d+)?(?:\ ?[ap]m\b|z\b)? | \d{{3}}年\d\d?月\d\d?日)
+    | \(\d+\) | ©\ ?\d{{4}}""",
     re.VERBOSE,
 )
 _DIGIT = re.compile("[0-9]")
 _WORD = re.compile(r"[a-z0-9à-ž]+|[^\W_a-z0-9à-ž]+")
 _CACHE_BUSTER = re.compile(r"[?#;].*|\d{10,}", re.DOTALL)
 _TENANT = re.compile(r"[?&](?:site|app|shop|tenant|project)?_?id=[\w-]+|[?&](?:site|app|shop|tenant)=[\w-]+")
-
-
-class Reading(NamedTuple):
-    name: str
-    """A hash of the title, and of a shell's files. Near-duplicates agree on it."""
-    heading: str
-    size: int
-    """The number of distinct shingles, which is about that of the letters."""
-    sketch: bytes
-
-    def __str__(self) -> str:
-        return f"{self.name}:{self.heading}:{self.size}:{self.sketch.hex()}"
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        name, heading, size, sketch = text.split(":")
-        return cls(name, heading, int(size), bytes.fromhex(sketch))
-
-
-def readings(fingerprint: str) -> tuple[Reading, Reading]:
-    """With the labels of the host's name, and without."""
-    both = [Reading.parse(part) for part in fingerprint.split()]
-    return both[0], both[-1]
 
 
 def fingerprint(look: Look, hosts: Iterable[str]) -> str:
@@ -90,11 +67,14 @@ def fingerprint(look: Look, hosts: Iterable[str]) -> str:
         files = _file_names([*look.code, *(look.media if len(letters) <= _TEXTLESS_LETTERS else ())], names)
     first = Reading(_digest(title + files), _heading_digest(heading), *_sketch(letters))
     bare = _without_letters(letters, labels) if words is None else _letters(_without(words, labels))
+    # A label that comes up a few times in a long text changes too little to sketch it again.
+    same_text = len(letters) - len(bare) <= len(letters) // 100
+    if same_text and not any(label in title or label in heading for label in labels):
+        return str(first)
     second = Reading(
         _digest(_without(title, labels) + files),
         _heading_digest(_without(heading, labels)),
-        # A label that comes up a few times in a long text changes too little to sketch it again.
-        *(first[2:] if len(letters) - len(bare) <= len(letters) // 100 else _sketch(bare)),
+        *(first[2:] if same_text else _sketch(bare)),
     )
     return str(first) if first == second else f"{first} {second}"
 
@@ -117,7 +97,7 @@ def _steady_words(text: str, names: list[str]) -> str:
             text = text.replace(f"www.{name}", " ").replace(name, " ")
     if _DIGIT.search(text) or "day" in text:
         text = _CLOCKS_AND_COUNTERS.sub(" ", text)
-    return " ".join(_WORD.findall(text))
+    return joined_words(text, _WORD)
 
 
 def _without(words: str, labels: list[str]) -> str:

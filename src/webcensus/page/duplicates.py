@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 
-from webcensus.page.content import SKETCH_SIZE, Reading, readings
+from webcensus.page.reading import SKETCH_SIZE, Reading, readings
 
 # What a line or two that rotate may change: this many letters, or this share of a long page.
 _ROTATING_LETTERS = 220

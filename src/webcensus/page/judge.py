@@ -38,6 +38,8 @@ _REFUSALS = frozenset({401, 403, 405, 406, 412, 418, 429, 503})
 _RICH = _Size(MAX_SEARCHED + 1, 100)
 _MAX_LINKS, _MAX_OWN_LINKS = 80, 15
 _CODE_HEAD, _CODE_TAIL = 12_000, 4000
+_ASCII = bytes(range(128))
+_ASCII_SPACES = bytes(code for code in _ASCII if chr(code).isspace())
 _CLAUSE_END = re.compile(r"[\n|!?:,…•·–—｜。！，、]|\s-\s|\.(?!\w)")
 # Links that lead to no other page of the site. Ready-made searches are what parking pages are filled with.
 _NO_PAGE = re.compile(r"\s*(?:$|#|/$|/#|mailto:|tel:|javascript:|[^?]*\?(?:q|query|keyword|search)=)")
@@ -129,12 +131,11 @@ def _said(
 ) -> Iterator[Verdict]:
     """The phrases in `text` that make up at least the given share of one of its clauses."""
     words = plain_words(text)
-    least = {Strength.SURE: sure, Strength.HINT: hint}
     for phrase in sorted(phrases_in(words), key=_rank):
         if phrase.strength is Strength.WHOLE:
             counts = whole and _is_all_of(phrase, words)
         else:
-            share = least[phrase.strength]
+            share = sure if phrase.strength is Strength.SURE else hint
             counts = share is not None and (share == 0 or _share(phrase, text) >= share)
         if counts:
             yield Verdict(phrase.category, f'{place} says "{phrase.text}"')
@@ -157,6 +158,8 @@ def _share(phrase: Phrase, text: str) -> float:
 
 
 def _marked(place: Place, text: str) -> list[Verdict]:
+    if not text:
+        return []
     text = text.lower()
     shown = Place.CODE if place is Place.REFUSAL else place
     return [Verdict(kind, f'{shown} has "{mark}"') for mark, kind in markers(place) if mark in text]
@@ -167,13 +170,17 @@ def _size(look: Look, host: str) -> _Size:
         return _RICH
     own = host.removeprefix("www.")
     pages = set()
-    for link in look.links:
+    for link in dict.fromkeys(look.links):
         if ("//" not in link or own in link) and not _NO_PAGE.match(link):
             pages.add(link)
             if len(pages) > _MAX_OWN_LINKS:
                 return _RICH
-    text = "".join(look.text.split())
-    if len(text) > MAX_SEARCHED:
+    # Most texts are nearly all ASCII, which is counted as bytes at a fraction of the cost.
+    data = look.text.encode(errors="replace").translate(None, _ASCII_SPACES)
+    beyond_ascii = data.translate(None, _ASCII)
+    others = "".join(beyond_ascii.decode().split())
+    letters = len(data) - len(beyond_ascii) + len(others)
+    if letters > MAX_SEARCHED:
         return _RICH
     # An ideograph says as much as three letters.
-    return _Size(len(text) + (0 if text.isascii() else 2 * len(UNSPACED.findall(text))), len(pages))
+    return _Size(letters + 2 * len(UNSPACED.findall(others)), len(pages))

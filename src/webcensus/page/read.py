@@ -4,7 +4,9 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from webcensus.page.category import Category
 from webcensus.page.content import fingerprint
@@ -13,6 +15,9 @@ from webcensus.page.look import Look, look_of
 from webcensus.page.refresh import refresh_target
 from webcensus.page.tree import Tree, is_encoding_label
 from webcensus.page.urls import host_of, other_hosts, resolve_url
+
+if TYPE_CHECKING:
+    from webcensus.page.forms import Form
 
 MAX_TITLE_LENGTH = 300
 MAX_FRAMES = 8
@@ -24,7 +29,7 @@ _WHITE_SPACE = re.compile(r"[\t\n\f\r ]+")
 _NO_MARKUP = re.compile(r"html head body(?: https?:| [^ @]*@[^ ]*)*")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Page:
     title: str | None
     """As a browser's tab shows it; None if absent or empty."""
@@ -44,6 +49,15 @@ class Page:
     linked_hosts: tuple[str, ...]
     """The other hosts that its links name."""
     look: Look = field(repr=False, compare=False)
+    _response: tuple[bytes, str, list[tuple[str, str]]] = field(repr=False, compare=False)
+
+    @cached_property
+    def forms(self) -> "tuple[Form, ...]":
+        """The page's forms. They are read at the first use, since a visit needs none."""
+        from webcensus.page.outline import read_outline
+
+        body, url, headers = self._response
+        return read_outline(body, url, headers=headers).forms
 
 
 def read_page(
@@ -81,6 +95,7 @@ def read_page(
         frames=frames,
         linked_hosts=other_hosts(url, links),
         look=look,
+        _response=(body, url, fields),
     )
 
 

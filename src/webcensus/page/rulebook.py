@@ -1,10 +1,10 @@
 """The rows of `rules/*.tsv`, and finding their phrases in a text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from enum import StrEnum
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ _INNER_DOT = re.compile(r"\.[a-z]")
 _HOST_NAME = re.compile(r"(?<![a-z0-9-])(?:[a-z0-9-]{1,63}\.){1,8}(?:xn--[a-z0-9-]+|[a-z]{2,24})(?![a-z0-9])")
 UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _WORD = re.compile(r"[^\W_]+")
+_ONLY_WORDS = bytes(code if chr(code).isalnum() else ord(" ") for code in range(256))
 _CHOICE = re.compile(r"\(([^()]*)\)")
 
 
@@ -39,23 +40,31 @@ class Phrase(NamedTuple):
 
 def plain_words(text: str) -> str:
     """Text as phrases are written: lower-case words, one space apart, and `hostname` for any host's name."""
-    return " ".join(_WORD.findall(replace_hosts(text.lower().replace("ё", "е"), " hostname ")))
+    return joined_words(replace_hosts(text.lower().replace("ё", "е"), " hostname "), _WORD)
+
+
+def joined_words(text: str, word: re.Pattern[str]) -> str:
+    """The matches of `word`, one space apart. In ASCII they must be the runs of letters and digits."""
+    if text.isascii():
+        return b" ".join(text.encode().translate(_ONLY_WORDS).split()).decode()
+    return " ".join(word.findall(text))
 
 
 def replace_hosts(text: str, stand_in: str) -> str:
     return _HOST_NAME.sub(stand_in, text) if _INNER_DOT.search(text) else text
 
 
-def phrases_in(words: str) -> Iterator[Phrase]:
+def phrases_in(words: str) -> list[Phrase]:
     """The phrases that occur in `plain_words`. The cost is in the words, not in the number of rules."""
     index = _phrase_index()
     split = words.split()
-    openings = [*split, *map(" ".join, pairwise(split))]
-    padded = f" {words} "
-    for opening in filter(index.__contains__, dict.fromkeys(openings)):
-        yield from (phrase for phrase in index[opening] if f" {phrase.text} " in padded)
+    found = []
+    if openings := list(filter(index.__contains__, chain(split, pairwise(split)))):
+        padded = f" {words} "
+        found = [p for opening in dict.fromkeys(openings) for p in index[opening] if f" {p.text} " in padded]
     for letter in () if words.isascii() else dict.fromkeys(UNSPACED.findall(words)):
-        yield from (phrase for phrase in index.get(letter, ()) if phrase.text in words)
+        found += [phrase for phrase in index.get(letter, ()) if phrase.text in words]
+    return found
 
 
 @cache
@@ -64,14 +73,16 @@ def markers(place: Place) -> list[tuple[str, Category]]:
 
 
 @cache
-def _phrase_index() -> dict[str, list[Phrase]]:
+def _phrase_index() -> dict[Sequence[str], list[Phrase]]:
     """Phrases by their first two words, or by their first letter in a script that has no spaces."""
-    index: dict[str, list[Phrase]] = {}
+    index: dict[Sequence[str], list[Phrase]] = {}
     for category, strength, _language, pattern in _rows("wording"):
         meaning = Category(category), Strength(strength)
         for spelling in dict.fromkeys(_spellings(pattern)):
             words = spelling.split()
-            opening = words[0][0] if UNSPACED.match(words[0]) else " ".join(words[:2])
+            opening = tuple(words[:2]) if len(words) > 1 else words[0]
+            if UNSPACED.match(words[0]):
+                opening = words[0][0]
             index.setdefault(opening, []).append(Phrase(" ".join(words), *meaning))
     return index
 

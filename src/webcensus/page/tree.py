@@ -16,7 +16,7 @@ _NOT_SHOWN = frozenset({"script", "style", "noscript", "noframes", "template", "
 _MEDIA = (
     "img, picture, svg, canvas, video, audio, object, embed, iframe, frame, input, [background], [style*=url]"
 )
-_NO_TEXT = ("script", "style", "noscript", "noframes", "title", "iframe")
+_NO_TEXT = "script, style, noscript, noframes, title, iframe"
 
 
 class Tree:
@@ -78,13 +78,13 @@ class Tree:
         body = self._document.select_one("body")
         if body is None:
             return ""
-        self._iframes = body.select("iframe")
-        for element in list(body.iter_elements(_NO_TEXT)):
-            element.extract()
+        self._iframes = self._body_iframes(body)
+        body.remove(_NO_TEXT)
         return "\n".join(body.stripped_strings) if in_lines else body.text
 
     def headings(self, most: int) -> tuple[str, ...]:
-        found = self._document.select("h1")[:most] or self._document.select("h2")[:1]
+        # After a change to the tree, select() would index it all again.
+        found = self._document.find_all("h1", limit=most) or self._document.find_all("h2", limit=1)
         return tuple(" ".join(heading.stripped_strings)[:300] for heading in found)
 
     def identity(self) -> list[str]:
@@ -112,7 +112,7 @@ class Tree:
 
     def _lone_iframes(self) -> list[Element]:
         body = self._document.select_one("body")
-        if body is None or body.select_one("iframe") is None:
+        if body is None or not self._body_iframes(body):
             return []
         iframes = []
         pending = list(reversed(body.children))
@@ -129,6 +129,10 @@ class Tree:
             else:
                 return []
         return [iframe for iframe in iframes if not _is_hidden(iframe)]
+
+    def _body_iframes(self, body: Element) -> list[Element]:
+        # The document answers from an index of its tags, where an element walks all below it.
+        return [] if self._document.select_one("iframe") is None else body.select("iframe")
 
     def _first(self, selector: str) -> Element | None:
         return next((e for e in self._document.select(selector) if e.namespace is Namespace.HTML), None)

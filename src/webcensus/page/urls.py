@@ -12,9 +12,10 @@ _MAX_HOST_LENGTH = 253
 # In a serialized URL the first "/" ends the authority, and "@" and "#" are escaped wherever they are data.
 _SERIALIZED = re.compile(r"(https?://)(?:[^/@]*@)?([^#]*)")
 # References are joined by NUL, which the HTML parser never leaves in an attribute.
-_AUTHORITY = re.compile(r"\0[\x01-\x20]*(?:[Hh][Tt][Tt][Pp][Ss]?:)?[/\\]{2,}([^/\\?#\0]+)")
+_AUTHORITY = re.compile(r"\0[\x01-\x20]*+(?:[Hh][Tt][Tt][Pp][Ss]?+:|)[/\\]{2,}+([^/\\?#\0]++)")
 # A host that the URL parser would only lower-case. One that ends in a number may be an IPv4 address.
-_PLAIN_HOST = re.compile(r"(?:[A-Za-z0-9_-]+\.)+[A-Za-z]+")
+_PLAIN_HOST = re.compile(r"(?:[A-Za-z0-9_-]++\.)++[A-Za-z]++")
+_PLAIN_URL = re.compile(rf"https?://({_PLAIN_HOST.pattern})(?::[0-5]?[0-9]{{1,4}})?/")
 
 
 def resolve_url(base: str, reference: str) -> str | None:
@@ -47,6 +48,8 @@ def other_hosts(url: str, references: Iterable[str]) -> tuple[str, ...]:
 
 
 def host_of(url: str) -> str | None:
+    if (plain := _PLAIN_URL.match(url)) and "--" not in plain[1]:  # an xn-- label may be invalid
+        return plain[1].lower()
     try:
         return URL(url).hostname.removesuffix(".")
     except ValueError:
