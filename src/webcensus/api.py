@@ -57,7 +57,13 @@ class Survey:
             manifest, invalid = folder.manifest, scalar(db, "SELECT count(*) FROM invalid")
             complete = manifest.is_done(Stage.VISIT)
             return summarise(
-                db, date=manifest.date, complete=complete, invalid=invalid, domain=suffix, by=several(by)
+                db,
+                date=manifest.date,
+                complete=complete,
+                invalid=invalid,
+                domain=suffix,
+                by=several(by),
+                deep=manifest.deep,
             )
 
     def query(self, sql: str) -> pa.Table:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from webcensus.cli import hosting_figures
+from webcensus.cli.deep_figures import print_deep
 from webcensus.cli.sheet import Sheet, between, number
 
 if TYPE_CHECKING:
@@ -36,6 +37,9 @@ def print_summary(summary: "Summary", console: Console, *, by: Sequence[str] = (
         _shares(page, summary, "category", len(summary["by"]["category"]))
     _untold(page, summary)
     _wide_addresses(page, summary)
+    if summary["deep"] and not by:
+        page.gap()
+        print_deep(summary["deep"], console)
 
 
 def _headline(page: Sheet, summary: "Summary") -> None:

@@ -1,4 +1,4 @@
-"""The commands that start the lab."""
+"""The command that runs the lab."""
 
 import contextlib
 import json
@@ -8,54 +8,20 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from rich.console import Console
 from typer import Option
 
-import webcensus
-from webcensus.cli.status import progress_shown
-from webcensus.cli.truth import print_beside_truth
 from webcensus.errors import InputError
-from webcensus.stats.sample import Method
 
 if TYPE_CHECKING:
     from webcensus.lab import SeededWorld
 
-_LAB_RATE = 2000  # requests a second to one address: the lab does not mind
+LAB_RATE = 2000  # requests a second to one address: the lab does not mind
 
 Names = Annotated[
     int, Option(metavar="N", min=100, max=1_000_000, help="About how many names the lab's list has.")
 ]
 Seed = Annotated[str, Option(metavar="TEXT", help="Another seed builds another web.")]
 Port = Annotated[int, Option(metavar="PORT", min=0, max=65535, help="0 takes a free one.")]
-
-
-def demo(
-    out: Annotated[Path | None, Option(metavar="DIR", help="Keep the survey in this folder.")] = None,
-    names: Names = 20_000,
-    seed: Seed = "lab",
-    method: Annotated[Method, Option(help="A census must equal the truth.")] = Method.DEFAULT,
-) -> None:
-    """Survey a simulated web on this machine, and print each estimate beside the truth."""
-    from webcensus.lab import LabProcess, build_world
-
-    with tempfile.TemporaryDirectory(prefix="webcensus-") as scratch:
-        with progress_shown() as progress:
-            progress("Starting the lab", 0, None)
-            seeded = build_world(names, seed)
-            listed, ip_db = _write_inputs(Path(scratch), seeded)
-            with LabProcess(seeded.world) as running:
-                options: dict[str, Any] = {"per_ip_rate": _LAB_RATE, "contact": "the demo", **running.options}
-                survey = webcensus.run(
-                    listed,
-                    out or Path(scratch, "survey"),
-                    progress=progress,
-                    method=method,
-                    ip_db=ip_db,
-                    **options,
-                )
-        print_beside_truth(survey.summary(), seeded.truth, Console())
-    if out:
-        print(f"\nThe survey is in {out}. Try: webcensus summary {shlex.quote(str(out))}")
 
 
 def lab(
@@ -83,10 +49,10 @@ def lab(
         contextlib.suppress(KeyboardInterrupt),
     ):
         folder = out or Path(scratch)
-        options: dict[str, Any] = {**running.options, "per_ip_rate": _LAB_RATE, "contact": "the lab"}
+        options: dict[str, Any] = {**running.options, "per_ip_rate": LAB_RATE, "contact": "the lab"}
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            listed, ip_db = _write_inputs(folder, seeded)
+            listed, ip_db = write_inputs(folder, seeded)
             config, options["ip_db"] = folder / "lab.toml", ip_db.name
             config.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in options.items()))
         except OSError as error:
@@ -101,7 +67,7 @@ def lab(
         signal.pause()
 
 
-def _write_inputs(folder: Path, seeded: "SeededWorld") -> tuple[Path, Path]:
+def write_inputs(folder: Path, seeded: "SeededWorld") -> tuple[Path, Path]:
     """The host list and the address database."""
     listed, ip_db = folder / "names.txt", folder / "ip2asn.tsv"
     listed.write_text("".join(f"{name}\n" for name in seeded.names))

@@ -9,6 +9,9 @@ from typing import Annotated
 import typer
 
 from webcensus.cli import (
+    audit_command,
+    deep_commands,
+    demo_command,
     fingerprint_command,
     ipdb_command,
     lab_commands,
@@ -29,10 +32,14 @@ app.command("import")(survey_commands.import_archives)
 app.command("names")(survey_commands.names)
 app.command("summary")(read_commands.summary)
 app.command("query")(read_commands.query)
+app.command("deep")(deep_commands.deep)
+app.command("audit")(audit_command.audit)
+app.command("rsip")(deep_commands.rsip)
+app.command("overlap")(deep_commands.overlap)
 app.command("site")(site_command.site)
 app.command("fingerprint")(fingerprint_command.fingerprint)
 app.add_typer(ipdb_command.app, name="ip-db")
-app.command("demo")(lab_commands.demo)
+app.command("demo")(demo_command.demo)
 app.command("lab")(lab_commands.lab)
 
 

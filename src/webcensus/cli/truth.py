@@ -1,7 +1,7 @@
 """What `demo` prints: each estimate beside the lab's truth."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console
 
@@ -9,6 +9,8 @@ from webcensus.cli.sheet import Sheet, between, number
 
 if TYPE_CHECKING:
     from webcensus.lab import Truth
+    from webcensus.lab.deep_truth import DeepTruth
+    from webcensus.report.deep import DeepSummary
     from webcensus.report.summary import Row, Summary
     from webcensus.stats.estimate import Estimate
 
@@ -62,3 +64,33 @@ def _line(label: str, true: int, figure: "Estimate | None") -> list[str]:
         between(figure["low"], figure["high"]),
         within,
     ]
+
+
+def print_deep_beside_truth(deep: "DeepSummary", truth: "DeepTruth", console: Console) -> None:
+    page = Sheet(console)
+    page.table(
+        ["The deep web", *_COLUMNS],
+        [
+            _line("Deep-web sites", truth.sites, deep["sites"]),
+            _line("Databases", truth.databases, deep["databases"]),
+            _line("Search forms", truth.forms, deep["forms"]),
+        ],
+    )
+    page.say(
+        f"From {deep['units']:,} of {deep['frame_units']:,} families. These are the classifier's counts, unaudited."
+    )
+
+
+class MethodResult(NamedTuple):
+    method: str
+    sites: "Estimate | None"
+    requests: int
+
+
+def print_methods(results: Sequence[MethodResult], truth: "DeepTruth", console: Console) -> None:
+    page = Sheet(console)
+    rows = [[*_line(method, truth.sites, sites), number(requests)] for method, sites, requests in results]
+    page.table(["Deep-web sites by", *_COLUMNS, "Requests"], rows)
+    page.say(
+        "rsip misses sites that share an address. overlap reads two listings that favour the same sites."
+    )

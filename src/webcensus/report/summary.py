@@ -1,13 +1,15 @@
 """A survey's figures, from the view `hosts`: what `summary --json` prints."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
+from typing import Any
 
 from duckdb import DuckDBPyConnection
 
 from webcensus.errors import InputError
 from webcensus.report import network_systems
 from webcensus.report.addresses import Addresses, AddressTables, gather
+from webcensus.report.deep import DeepSummary, summarise_deep
 from webcensus.report.rows import Figures, Fit, Row, Scope, active_share, keep_within_sites
 from webcensus.stats.tally import UNKNOWN, Breakdown, tally
 from webcensus.store.database import identifier
@@ -35,7 +37,7 @@ class Summary(Figures, AddressTables):
     could_not_tell_by_reason: dict[str, int]
     networks_by_os: list[network_systems.NetworkSystems]
     by: dict[str, list[Row]]
-    deep: None
+    deep: DeepSummary | None
 
 
 def summarise(
@@ -46,10 +48,12 @@ def summarise(
     invalid: int,
     domain: str | None = None,
     by: Sequence[str] = (),
+    deep: Mapping[str, Any] | None = None,
 ) -> Summary:
     """The figures of the names in `hosts`, or of the clean name `domain` and those under it.
 
-    `by` names columns of `hosts` to break the figures down by, beside the standard ones.
+    `by` names columns of `hosts` to break the figures down by, beside the standard ones. `deep` is the
+    manifest's record of the deep-web survey.
     """
     columns = list(dict.fromkeys([*STANDARD_COLUMNS, *_columns_named(db, by)]))
     scope = Scope.under(domain)
@@ -89,7 +93,7 @@ def summarise(
         "by": rows,
         "networks_by_os": systems,
         **addresses.tables(by_address),
-        "deep": None,
+        "deep": summarise_deep(db, deep, domain=domain) if deep and deep["finished"] else None,
     }
 
 

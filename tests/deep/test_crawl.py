@@ -1,0 +1,208 @@
+"""The crawl and the two designs, on a small hand-made web."""
+
+import json
+import shutil
+from itertools import pairwise
+
+import pytest
+
+import webcensus
+from tests.scenarios import addresses, cli, exactly, run_in
+from webcensus.lab import Lab, Page, Response, Site, World, frameset, redirect
+
+CATALOGUE = """<h1>Library catalogue</h1><form action="/books"><label>Title <input name=title></label>
+<label>Author <input name=author></label><select name=year><option>Any year<option>1990<option>1991</select>
+<button>Search the catalogue</button></form>"""
+LOGIN = '<form method=post action="/in"><input name=user><input type=password name=pass><button>Log in</button></form>'
+
+
+def page(title, body=""):
+    words = f"{title} has much to tell its visitors about what {title} does, and has done for years. " * 3
+    return Response(200, f"<title>{title}</title><h1>{title}</h1><p>{words}</p>{body}")
+
+
+def links(*targets):
+    return "".join(f'<a href="{target}">More</a>' for target in targets)
+
+
+def chain(title, depth):
+    """A site with a catalogue so many links below its front page."""
+    paths = ["/", *(f"/{letter}" for letter in "abcd"[:depth])]
+    routes = {path: page(title, links(onward)) for path, onward in pairwise(paths)}
+    routes[paths[-1]] = page(title, CATALOGUE)
+    return Site(routes.pop("/"), routes=routes)
+
+
+async def calendar(request, wire):
+    number = int(request.path.rpartition("=")[2])
+    return page("Days", links(*(f"/day?n={number * 30 + step}" for step in range(30))))
+
+
+def build():
+    world, free = World(), addresses()
+    sites = {
+        f"depth{n}.test": chain(f"Archive of {word}", n)
+        for n, word in enumerate(["zero", "one", "two", "three", "four"])
+    }
+    hidden = dict.fromkeys(["/private/x", "/shy", "/logout", "/books?title=x"], page("Hidden", CATALOGUE))
+    manners = (
+        links("/private/x", "/logout", "/a.pdf", "//found.test/", "//gone.test/")
+        + '<a rel=nofollow href="/shy">x</a>'
+    )
+    sites["manners.test"] = Site(
+        page("Manners", manners + LOGIN), routes=hidden, robots="User-agent: *\nDisallow: /private"
+    )
+    sites["trap.test"] = Site(
+        page("Trap", links(*(f"/day?n={n}" for n in range(1, 80)), "/a")),
+        routes={
+            "/day": calendar,
+            "/a": page("Trap", links("/b")),
+            "/b": redirect("/c"),
+            "/c": page("Trap", CATALOGUE),
+        },
+    )
+    header = CATALOGUE + links(
+        "/?PHPSESSID=1", "/a?PHPSESSID=2", "/a?PHPSESSID=3", "/books?title=x", "//www.twice.test/b"
+    )
+    sites["twice.test"] = Site(
+        page("Twice", header), routes=dict.fromkeys(["/a", "/b"], page("Twice", header))
+    )
+    sites["www.twice.test"] = sites["twice.test"]
+    sites["framer.test"] = Site(frameset("//pages.example/joe/"))
+    sites["away.test"] = Site(redirect("//depth0.test/"))
+    sites["closed.test"] = Site(robots="User-agent: *\nDisallow: /")
+    for name, site in sites.items():
+        world.add(name, next(free), site)
+    for name in ("mirror-one.test", "mirror-two.test"):
+        sites[name] = chain("Mirrored", 1)
+        world.add(name, "127.1.0.1", sites[name])
+    joe = {"/joe/": page("Joe", links("books.html", "/ann/")), "/joe/books.html": page("Joe", CATALOGUE)}
+    world.add("pages.example", next(free), Site(routes=joe, catch_all=Page()))
+    world.add("found.test", next(free), chain("Found", 0))
+    return world, list(sites)
+
+
+@pytest.fixture(scope="module")
+def crawled(tmp_path_factory):
+    world, names = build()
+    with Lab(world) as lab:
+        result = run_in(lab, tmp_path_factory.mktemp("deep"), names)
+        del lab.log.requests[:]
+        done = cli("deep", result.survey.path, "--pages", 30)
+        assert done.returncode == 0, done.stderr
+        yield result, done
+
+
+def rows(result, sql):
+    return [tuple(row.values()) for row in result.survey.query(sql).to_pylist()]
+
+
+def test_forms_are_found_to_the_depth_past_traps_and_in_frames(crawled):
+    found = rows(crawled[0], "SELECT host, depth FROM forms WHERE kind = 'database' ORDER BY host")
+    depths = [(f"depth{n}.test", n) for n in range(4)]
+    assert found == [
+        *depths,
+        ("framer.test", 1),
+        ("mirror-one.test", 1),
+        ("mirror-two.test", 1),
+        ("trap.test", 2),
+        ("twice.test", 0),
+    ]
+    assert rows(crawled[0], "SELECT kind FROM forms WHERE host = 'manners.test'") == [("other",)]
+
+
+def test_the_crawl_keeps_its_manners(crawled):
+    result = crawled[0]
+    assert {request.method for request in result.log.requests} == {"GET"}
+    assert set(result.paths("manners.test")) == {"/robots.txt", "/"}
+    assert set(result.paths("closed.test")) == {"/robots.txt"}
+    assert set(result.paths("twice.test")) == {"/robots.txt", "/", "/a", "/b"}
+    assert "/ann/" not in result.paths("pages.example")
+    assert result.paths("found.test") == []
+    assert len(result.paths("trap.test")) <= 30 + 3
+
+
+def test_aliases_are_crawled_once_and_mirrors_count_once(crawled):
+    result, done = crawled
+    assert [set(result.paths(name)) for name in ("www.twice.test", "mirror-two.test")] == [
+        {"/robots.txt", "/"}
+    ] * 2
+    assert rows(result, "SELECT sum(1 / copies) FROM deep_sites WHERE distinct_site AND databases > 0") == [
+        (8,)
+    ]
+    deep = result.survey.summary()["deep"]
+    assert (deep["design"], deep["audited"], deep["units"] - deep["responded"]) == ("families", False, 1)
+    assert deep["sites"]["low"] <= 8 < deep["sites"]["estimate"] < 9  # scaled up for the site that refused us
+    assert "unaudited" in done.stdout
+
+
+def test_found_hosts_are_resolved_for_the_next_run(crawled):
+    assert (crawled[0].survey.path / "deep-discovered.txt").read_text().split() == [
+        "found.test",
+        "pages.example",
+    ]
+
+
+def test_another_design_reuses_the_crawls_and_reports_found_hosts_apart(crawled, tmp_path):
+    result = crawled[0]
+    copy = shutil.copytree(result.survey.path, tmp_path / "copy")
+    before = len(result.log.requests)
+    with pytest.raises(webcensus.InputError, match="--depth 3"):
+        webcensus.deep(copy, depth=2)
+    deep = webcensus.deep(copy, design="host-ip").summary()["deep"]
+    assert {request.host for request in result.log.requests[before:]} == {"found.test", "www.twice.test"}
+    sql = "SELECT sum(1 / copies) AS n FROM deep_sites WHERE distinct_site AND databases > 0 AND unit NOTNULL"
+    assert webcensus.open_survey(copy).query(sql).to_pylist() == [{"n": 8}]
+    assert deep["found"] == {"hosts": 1, "sites": 1, "deep_sites": 1, "databases": 1}
+    del result.log.requests[before:]
+
+
+def test_deep_needs_a_finished_run(tmp_path):
+    with Lab(World()) as lab:
+        survey = run_in(lab, tmp_path, ["a.test"], dry_run=True).survey
+        with pytest.raises(webcensus.InputError, match="not finished"):
+            webcensus.deep(survey.path)
+        run_in(lab, tmp_path, ["a.test"])
+        assert webcensus.deep(survey.path).summary()["deep"]["sites"] == exactly(0)
+
+
+def test_overlap(tmp_path):
+    (tmp_path / "a").write_text("".join(f"n{n}.test\n" for n in range(100)))
+    (tmp_path / "b").write_text("".join(f"https://www.n{n}.test/\n" for n in range(80, 140)))
+    (tmp_path / "c").write_text("other.test\n")
+    total = json.loads(cli("overlap", tmp_path / "a", tmp_path / "b", "--json").stdout)["total"]
+    assert total["seen"] == 140 < total["low"] < total["estimate"] == 300 < total["high"]
+    assert "independent" in cli("overlap", tmp_path / "a", tmp_path / "b").stdout
+    assert cli("overlap", tmp_path / "a", tmp_path / "c").returncode == 2
+
+
+def test_rsip_asks_the_web_ports_names_servers_and_scales_up(tmp_path):
+    world = World()
+    for n in range(1, 9):
+        world.add(f"n{n}.test", f"127.9.0.{n}", chain(f"Number {n}", 1) if n % 2 else Site())
+        world.default_sites[f"127.9.0.{n}"] = Site(Response(404, ""))
+        world.pointers[f"127.9.0.{n}"] = f"n{n}.test" if n < 7 else "someone-else.test"
+    with Lab(world) as lab:
+        options = {"per_ip_rate": 100, "scheme": "http", **lab.options}
+        whole = webcensus.rsip("127.9.0.0/28", tmp_path / "whole", sample=99, **options)
+        half = webcensus.rsip(["127.9.0.0/29", "127.9.0.8/29"], tmp_path / "half", sample=8, **options)
+        refused = cli(
+            "rsip",
+            "127.200.0.0/30",
+            "--sample",
+            2,
+            "--out",
+            tmp_path / "no",
+            *lab.arguments[:2],
+            "--within",
+            "127.0.0.0/9",
+        )
+    assert (whole["servers"], whole["sites"]) == (exactly(8), exactly(3))
+    assert (
+        half["servers"]["low"]
+        < half["servers"]["estimate"]
+        == 2 * half["servers"]["seen"]
+        < half["servers"]["high"]
+    )
+    assert "share an address" in whole["assumption"]
+    assert (refused.returncode, "--within" in refused.stderr) == (2, True)
