@@ -87,6 +87,7 @@ def test_a_total_keeps_its_precision(html, total):
         "25 results per page",
         "1.5k results",
         "Rated 4 out of 5",
+        "The firm said on Monday that it would cut 4,000 jobs before the winter.",
     ],
 )
 def test_prices_years_and_page_numbers_are_no_totals(html):
@@ -236,6 +237,11 @@ def test_a_star_that_is_taken_for_a_letter_gives_no_total_of_the_whole():
 
 def test_a_slogan_is_no_total():
     assert size(Site(catch_all=Response(body="9,000 products")), form_of())[2][0][2:4] == (None, None)
+
+
+def test_a_visitor_counter_is_no_total():
+    counter = InTurn(*(Response(body=f"{9000 + n} hits") for n in range(80)))
+    assert size(Site(routes={"/search": counter}), form_of())[2][0][2:4] == (None, None)
 
 
 def test_words_are_sent_in_the_encoding_of_the_form():

@@ -60,7 +60,10 @@ def read_results(body: bytes, url: str, *, headers: Iterable[tuple[str, str]] = 
 
 
 def _listed(page: Element, url: str) -> list[tuple[Element, Record]]:
-    navigation = {item for part in page.select(_NAVIGATION)[:200] for item in part.select(_ITEMS)}
+    navigation: set[Element] = set()
+    for part in page.select(_NAVIGATION):
+        if part not in navigation:
+            navigation.update(part.select("*"))
     groups: defaultdict[object, list[Element]] = defaultdict(list)
     for item in page.select(_ITEMS)[:_MAX_ELEMENTS]:
         if item not in navigation:

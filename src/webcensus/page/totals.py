@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from enum import StrEnum
+from itertools import islice
 from typing import NamedTuple
 
 
@@ -19,23 +20,27 @@ class Total(NamedTuple):
 
 
 _MAX_LINE = 300
+_MAX_BARE_LINE = 60  # a longer one with "4,000 jobs" is prose
+_MAX_LINES = 1000
+_MAX_CANDIDATES = 60
 
 _FOUND = (
     "found|matched|returned|найден[оаы]?|нашлось|нашли|знайдено|gefunden|trouvée?s?|encontrad[oa]s?|encontraron"
     "|trovat[ie]|gevonden|znaleziono|nalezeno|hittades|bulundu|ditemukan|tìm thấy|找到|搜索到"
 )
 _MATCHES = (
-    r"results?|match(?:es)?|hits?|records?|результат\w*|запис\w+|совпаден\w+|treffer|(?:such)?ergebnis\w*"
+    r"results?|match(?:es)?|records?|результат\w*|запис\w+|совпаден\w+|treffer|(?:such)?ergebnis\w*"
     r"|résultats?|resultados?|risultat[io]|resultaten|resultat|wynik\w*|výsledk\w+|träffar|sonuç|hasil|kết quả"
     r"|نتيجة|نتائج|件|条|條|筆|个结果|個結果|건|개의 결과"
 )
 _THINGS = (
-    r"items?|entries|products?|jobs?|vacancies|properties|listings?|books?|titles|documents?|articles?|companies"
+    r"hits?|items?|entries|products?|jobs?|vacancies|properties|listings?|books?|titles|documents?|articles?|companies"
     r"|товар\w*|ваканси\w+|объявлени\w+|документ\w*|книг\w*|предложени\w+|организаци\w+|einträge|artikel|produkte"
     r"|produits|annonces|offres|productos|produtos|registros|prodotti|producten|produktów"
 )
 _ABOUT = "about|approximately|around|около|примерно|etwa|ungefähr|ca\\.|environ|cerca de|aproximadamente|circa|約|约|약"
 _MORE = "more than|over|at least|более|больше|свыше|mehr als|über|plus de|más de|mais de|oltre|più di|meer dan|ponad"
+_SUM = "total|всего|insgesamt|gesamt|totale"
 _OF = "of|out of|из|із|з|von|sur|de|di|van|z|ze|av|af|/"
 _MONEY = r"[$€£¥₽₹%]|(?:руб|р\.|грн|usd|eur|rub|dollars?|pounds?|zł|kr)\w*|円|元"
 _NOT_COUNTED = (
@@ -71,9 +76,11 @@ _WAYS = [
         (rf"{_START}(?:{_MATCHES}) ?[:：(] ?{_NUMBER}", True, False),
         (rf"{_NUMBER} ?(?:search |matching |total )?(?:{_MATCHES}){_END}", True, True),
         (rf"{_NUMBER} (?:{_THINGS}){_END}", False, True),
-        (rf"{_START}(?:total|всего|insgesamt|gesamt|totale)(?: {_NOUN})? ?: ?{_NUMBER}", False, False),
+        (rf"{_START}(?:{_SUM})(?: {_NOUN})? ?: ?{_NUMBER}", False, False),
     )
 ]
+_DIGIT = re.compile(r"\d")
+_CUE = re.compile(rf"{_FOUND}|{_NOUN}|{_SUM}|\d (?:{_OF}) ", re.IGNORECASE)
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _BEFORE_A_PART = re.compile(
     r"(?:top|first|last|latest|next|previous|show|up to|max\w*|первые|последние|по|ещ[её]) $", re.IGNORECASE
@@ -83,13 +90,12 @@ _AFTER_A_COUNT = re.compile(r"\W*$| (?:for|match|по|für|pour|para)", re.IGNOR
 
 def stated_total(lines: Iterable[str]) -> Total | None:
     """The total that the lines of a page state, in the clearest of the ways that any of them uses."""
-    candidates = [
-        " ".join(line.split()) for line in lines if len(line) <= _MAX_LINE and re.search(r"\d", line)
-    ]
+    numbered = (" ".join(line.split()) for line in lines if len(line) <= _MAX_LINE and _DIGIT.search(line))
+    candidates = list(islice(filter(_CUE.search, islice(numbered, _MAX_LINES)), _MAX_CANDIDATES))
     for way, of_matches, may_be_year in _WAYS:
         for line in candidates:
             for match in way.finditer(line):
-                if may_be_year and _is_no_total(match):
+                if (may_be_year and _is_no_total(match)) or (not of_matches and len(line) > _MAX_BARE_LINE):
                     continue
                 precision = Precision.OR_MORE if match["more"] or match["plus"] else Precision.EXACT
                 number = int(re.sub(r"\D", "", match["number"]))

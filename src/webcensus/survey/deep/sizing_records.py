@@ -118,8 +118,9 @@ class Sizer:
                     self._sample[record.address] = record
         if total is None or total.number < max(1, len(listed)):
             return None
-        # A count that nonsense gets too is a slogan, or the site's answer to whatever it cannot match.
-        if total == self._furniture.total and not (is_whole and total.of_matches):
+        # A count that nonsense gets too is a slogan, a visitor counter, or the answer to whatever has no match.
+        idle = self._furniture.total
+        if idle and 0 < idle.number <= total.number and not (is_whole and total.of_matches and total == idle):
             return None
         if total.precision is not Precision.ABOUT:
             self._most_hits = max(self._most_hits, total.number)
