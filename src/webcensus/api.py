@@ -13,6 +13,7 @@ from webcensus.names.clean import InvalidName, clean_suffix
 from webcensus.names.lists import Entry, read_list
 from webcensus.report.older_methods import OverlapFigures, RsipFigures, overlap_figures, rsip_figures
 from webcensus.report.summary import Summary, summarise
+from webcensus.store.damage import damage_named
 from webcensus.store.database import read_only, scalar
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
@@ -92,11 +93,11 @@ class Survey:
         folder = Folder.open(self.path)
         if not folder.manifest.is_done(Stage.NAMES):
             raise InputError(f"{self.path} has no names yet: run the same command again, or wait for it")
-        with folder.connect() as db:
+        with damage_named(folder), folder.connect() as db:
             if not folder.manifest.is_done(Stage.DERIVE):
                 from webcensus.survey.derive import hosts_sql
 
-                db.execute(f"CREATE TABLE {HOSTS} AS {hosts_sql(db, folder.manifest.kept_columns)}")
+                db.execute(f"CREATE TABLE {HOSTS} AS {hosts_sql(db, folder.manifest)}")
             yield folder, db
 
 

@@ -59,6 +59,7 @@ class Outcome(StrEnum):
     REDIRECT_LOOP = "redirect_loop", "page", VERDICT, "its redirects go in a circle or past the cap"
     BAD_REDIRECT = "bad_redirect", "page", VERDICT, "a redirect with no usable target"
     BOT_WALL = "bot_wall", "page", UNTOLD, "a challenge or a firewall answered in place of the site"
+    UNREADABLE = "unreadable", "page", UNTOLD, "our own reading of its page failed"
     CRAWL_BROKE_OFF = "crawl_broke_off", "crawl", UNTOLD, "the site stopped answering during its crawl"
     NOT_ARCHIVED = "not_archived", "page", UNTOLD, "the archive does not hold its front page"
 

@@ -71,6 +71,10 @@ _NETWORK_OPTIONS = {
         float | None,
         _network("R", "Requests a second to one address; its /24 gets 25 times that.", _DEFAULTS.per_ip_rate),
     ],
+    "agreed_rate": Annotated[
+        list[str] | None,
+        _network("CIDR=R", "Another rate for a range, as agreed with its hoster; repeatable."),
+    ],
     "source_address": Annotated[
         list[str] | None, _network("IP", "Address to connect from, one for each IP version.", "the system's")
     ],

@@ -60,6 +60,13 @@ def run(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Resolve and sample, print the plan, and send no HTTP.")
     ] = False,
+    retry: Annotated[
+        bool, Option("--retry", help="Try again the names of which a finished run could not tell.")
+    ] = False,
+    deadline: Annotated[
+        str | None,
+        Option(metavar="WHEN", help="Stop by then, as in 6h or 06:00, and estimate from the visits made."),
+    ] = None,
     **network: Any,
 ) -> None:
     """Survey the names of host lists. The same command again resumes it."""
@@ -70,7 +77,14 @@ def run(
         "column": column,
         "keep": keep,
     }
-    options |= {"date": date, "ip_db": ip_db, "warc": warc, "dry_run": dry_run}
+    options |= {
+        "date": date,
+        "ip_db": ip_db,
+        "warc": warc,
+        "dry_run": dry_run,
+        "retry": retry,
+        "deadline": deadline,
+    }
     with resumable_work() as progress:
         survey = webcensus.run(lists, out, progress=progress, **(network | options))
     if dry_run:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import resource
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from email.utils import parsedate_to_datetime
 
 import pycurl
@@ -13,13 +13,15 @@ from webcensus.net.dns import Resolver
 from webcensus.net.guard import Guard
 from webcensus.net.handshakes import Handshakes
 from webcensus.net.http import Connection
+from webcensus.net.link import Endpoint, Link
 from webcensus.net.messages import Origin, Reply, Request
 from webcensus.net.options import NetworkOptions
 from webcensus.net.pacer import MAX_PAUSE, Address, Pacer
 from webcensus.outcomes import Outcome
 
-TRIES = 3  # of one request that is answered 429 or 503, or meets a connection that was closed
+TRIES = 3  # of one request that is answered 429 or 503, or meets a closed connection or an outage
 _SPARE_DESCRIPTORS = 100
+_PROBE_TIMEOUT = 3.0
 _IDLE_LIMIT = 2.0  # seconds for which a stranger's connection is kept open unused
 
 
@@ -36,17 +38,42 @@ def connections_possible(wanted: int) -> int:
 class Client:
     """One process's share of the network. Make it with `open_client`."""
 
-    def __init__(self, options: NetworkOptions, multi: pycurl.AsyncCurlMulti, inspect: bool) -> None:
+    def __init__(
+        self,
+        options: NetworkOptions,
+        multi: pycurl.AsyncCurlMulti,
+        inspect: bool,
+        witnesses: Iterable[Endpoint],
+    ) -> None:
         self.options = options
         self.guard = Guard(options)
         self.resolver = Resolver(options.resolver, self.guard)
-        self.pacer = Pacer(options.per_ip_rate, connections_possible(options.concurrency))
+        self.pacer = Pacer(
+            options.per_ip_rate, connections_possible(options.concurrency), options.agreed_rates
+        )
+        self.link = Link(self._takes_connection, witnesses)
         self.handshakes = Handshakes(every=inspect)
         self.idle: list[Connection] = []
         self._multi, self._inspect = multi, inspect
 
     def forbids(self, request: Request) -> Outcome | None:
         return self.guard.against_name(Origin.of(request.url).host) or self.guard.against_address(request.ip)
+
+    async def _takes_connection(self, endpoint: Endpoint) -> bool:
+        """Open a connection and close it. A refusal, too, shows that packets get there and back."""
+        ip, port = endpoint
+        if self.guard.against_address(ip):
+            return False
+        source = next(((it, 0) for it in self.options.source_address if (":" in it) == (":" in ip)), None)
+        try:
+            async with asyncio.timeout(min(_PROBE_TIMEOUT, self.options.timeout)):
+                transport, _ = await asyncio.get_running_loop().create_connection(
+                    asyncio.Protocol, ip, port, local_addr=source
+                )
+        except OSError as error:
+            return isinstance(error, ConnectionRefusedError)
+        transport.close()
+        return True
 
     def connection(self) -> Connection:
         if self.idle:
@@ -57,10 +84,12 @@ class Client:
 
 
 @contextlib.asynccontextmanager
-async def open_client(options: NetworkOptions, *, inspect: bool = False) -> AsyncIterator[Client]:
+async def open_client(
+    options: NetworkOptions, *, inspect: bool = False, witnesses: Iterable[Endpoint] = ()
+) -> AsyncIterator[Client]:
     """To `inspect` is to keep what is too dear to keep of millions: each connection's certificate and signature."""
     async with pycurl.AsyncCurlMulti() as multi:
-        client = Client(options, multi, inspect)
+        client = Client(options, multi, inspect, witnesses)
         try:
             yield client
         finally:
@@ -102,9 +131,10 @@ class Line:
         self, request: Request, origin: Origin, keep_open: bool, *, first: bool
     ) -> tuple[Reply, bool]:
         """The reply, and whether to ask again soon."""
-        pacer = self._client.pacer
+        pacer, link = self._client.pacer, self._client.link
         address = self._address = self._address or await pacer.claim(request.ip)
         self._peer = (origin, request.ip, request.verify)
+        await link.wait_while_down()
         if not address.hopeless(origin.port):
             await (pacer.turn(address) if self._connection else pacer.first_turn(address))
             self._connection = self._connection or self._client.connection()
@@ -113,6 +143,9 @@ class Line:
             return Reply(failure), False
         reply = await self._connection.get(request, keep_open=keep_open, on_send=address.mark)
         self.sent.append((request, reply._replace(body=b"")))
+        if await link.spoilt((request.ip, origin.port), reply):
+            self.hang_up()
+            return reply._replace(failure=Outcome.LOCAL_FAULT), True
         address.learn(origin.port, reply.failure)
         status, stale = reply.status, self._connection.went_stale
         busy = status in (429, 503)

@@ -36,6 +36,7 @@ class NetworkOptions:
     excluded_ranges: tuple[str, ...] = ()
     contact: str | None = None
     per_ip_rate: float = 2.0
+    agreed_rate: tuple[str, ...] = ()  # each CIDR=RATE
     source_address: tuple[str, ...] = ()
     robots: RobotsMode = RobotsMode.ALWAYS
     scheme: Scheme = Scheme.AUTO
@@ -49,6 +50,23 @@ class NetworkOptions:
     def user_agent(self) -> str:
         return f"{ROBOTS_NAME}/{__version__}" + (f" (+{self.contact})" if self.contact else "")
 
+    @property
+    def agreed_rates(self) -> list[tuple[str, float]]:
+        """The ranges that have a rate of their own, the narrowest first."""
+        try:
+            pairs = [text.split("=") for text in self.agreed_rate]
+            agreed = sorted(
+                ((ipaddress.ip_network(cidr.strip(), strict=False), float(rate)) for cidr, rate in pairs),
+                key=lambda it: it[0].num_addresses,
+            )
+        except ValueError:
+            raise InputError("--agreed-rate takes a range and a rate, as in 192.0.2.0/24=20") from None
+        return [(str(network), rate) for network, rate in agreed]
+
+    @property
+    def least_rate(self) -> float:
+        return min([self.per_ip_rate, *(rate for _, rate in self.agreed_rates)])
+
     def excluding(self, names: Iterable[str], ranges: Iterable[str]) -> Self:
         return replace(
             self,
@@ -60,6 +78,7 @@ class NetworkOptions:
         """Raise InputError for the first value that cannot work on this machine."""
         for flag, number in (
             ("--per-ip-rate", self.per_ip_rate),
+            *(("--agreed-rate", rate) for _, rate in self.agreed_rates),
             ("--timeout", self.timeout),
             ("--concurrency", self.concurrency),
         ):

@@ -5,9 +5,11 @@ A pacer sees one process. The limits hold over a whole survey because a block ha
 
 import asyncio
 import math
+from collections.abc import Iterable
 from time import monotonic
 
-from webcensus.net.addresses import block_key
+from webcensus.net.addresses import block_key, pack
+from webcensus.net.guard import Ranges
 from webcensus.outcomes import Outcome
 
 BLOCK_FACTOR = 25  # a /24 or /48 gets at most this many times the rate of one address
@@ -45,14 +47,14 @@ class Address:
         self.door = asyncio.Lock()
         self.turn = asyncio.Lock()
         self.connections = asyncio.Semaphore(connections_for(rate))
-        self._interval = 1 / rate
+        self.interval = 1 / rate
         self._strikes = 0
         self._ports: dict[int, Outcome | None] = {}  # None: it has accepted a connection
         self._stalls: dict[int, int] = {}
 
     def mark(self) -> None:
         """Start the interval anew. Done again as the request leaves, or a slow handshake would bunch two."""
-        self.due = max(self.due, monotonic() + self._interval)
+        self.due = max(self.due, monotonic() + self.interval)
 
     def take_turn(self) -> bool:
         free = self.due <= monotonic()
@@ -77,7 +79,7 @@ class Address:
 
     def slow_down(self, at_least: float, *, strike: bool) -> None:
         """After a 429 or 503 the whole address waits, twice as long after each strike in a row."""
-        pause = max(at_least, max(2 * self._interval, 0.1) * 2**self._strikes)
+        pause = max(at_least, max(2 * self.interval, 0.1) * 2**self._strikes)
         self._strikes = min(self._strikes + strike, MAX_STRIKES)
         if self._strikes < MAX_STRIKES:
             self.due = max(self.due, monotonic() + min(pause, MAX_PAUSE))
@@ -87,14 +89,17 @@ class Address:
 
 
 class Pacer:
-    def __init__(self, rate: float, connections: int) -> None:
+    def __init__(self, rate: float, connections: int, agreed: Iterable[tuple[str, float]] = ()) -> None:
         self._rate = rate
-        self._block_interval = 1 / (rate * BLOCK_FACTOR)
+        self._agreed = [(Ranges([cidr]), its_rate) for cidr, its_rate in agreed]
         self._slots = asyncio.Semaphore(connections)
         self._addresses: dict[str, Address] = {}
         self._blocks: dict[bytes, Block] = {}
         self._booked: dict[str, float] = {}
         self._swept_at = monotonic()
+
+    def rate_of(self, ip: str) -> float:
+        return next((rate for ranges, rate in self._agreed if pack(ip) in ranges), self._rate)
 
     async def room(self) -> None:
         """Wait until a connection could be opened, after those that are waiting already."""
@@ -114,7 +119,7 @@ class Pacer:
             self._sweep()
             key = block_key(ip)
             block = self._blocks.get(key) or self._blocks.setdefault(key, Block())
-            address = self._addresses[ip] = Address(self._rate, block)
+            address = self._addresses[ip] = Address(self.rate_of(ip), block)
         address.users += 1
         await address.connections.acquire()
         return address
@@ -129,10 +134,10 @@ class Pacer:
         """Wait until the next request on an open connection may start."""
         async with address.turn:
             await _sleep_until(address.due)
-            await self._pass(address.block)
+            await self._pass(address)
             while not address.take_turn():  # put off while we queued for the block
                 await _sleep_until(address.due)
-                await self._pass(address.block)
+                await self._pass(address)
 
     async def first_turn(self, address: Address) -> None:
         """Wait until a connection may be opened, and take a slot for it.
@@ -146,15 +151,16 @@ class Pacer:
                     await _sleep_until(address.due)
                 async with address.block.door:
                     await self._slots.acquire()
-                    await self._pass(address.block)
+                    await self._pass(address)
                 if address.take_turn():
                     return
                 self._slots.release()
 
-    async def _pass(self, block: Block) -> None:
+    async def _pass(self, address: Address) -> None:
+        block = address.block
         async with block.turn:
             await _sleep_until(block.due)
-            block.due = monotonic() + self._block_interval
+            block.due = monotonic() + address.interval / BLOCK_FACTOR
 
     def _sweep(self) -> None:
         """Forget the addresses that have long been owed nothing."""

@@ -5,9 +5,11 @@ from time import monotonic
 from types import TracebackType
 from typing import Self
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from webcensus.store.database import batches
 from webcensus.store.folder import ARCHIVE, Folder
 from webcensus.store.tables import VISITS, Table
 
@@ -55,6 +57,17 @@ class Appender:
                 self._folder.path / self._table.name / f"{self._number:06}.parquet"
             ) as draft:
                 pq.write_table(rows, draft, compression="zstd")
+
+
+def append_missing(folder: Folder, db: duckdb.DuckDBPyConnection, table: Table, select: str) -> None:
+    """Add the rows, by `host` and `step`, that the table lacks. The columns that `select` leaves out are null."""
+    log = f"{table.name}_log"
+    rows = db.sql(
+        f"(FROM {log} LIMIT 0) UNION ALL BY NAME (FROM ({select}) ANTI JOIN {log} USING (host, step))"
+    )
+    with Appender(folder, table) as appender:
+        for batch in batches(rows):
+            appender.add(batch.cast(table.schema))
 
 
 def _committed_archive_size(folder: Folder) -> int:

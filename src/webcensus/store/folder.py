@@ -14,7 +14,7 @@ from webcensus.errors import InputError
 from webcensus.store.database import literal, open_database, parquet, stream
 from webcensus.store.deep_tables import DEEP_TABLES
 from webcensus.store.manifest import Manifest, Stage
-from webcensus.store.tables import CAPTURES, HOSTS, OBSERVED, Table
+from webcensus.store.tables import ANSWERS, CAPTURES, HOSTS, OBSERVED, Table
 
 MANIFEST = "survey.json"
 ARCHIVE = "responses.warc.gz"
@@ -69,7 +69,8 @@ class Folder:
             try:
                 yield folder
             except InputError:
-                if not folder.manifest.is_done(Stage.NAMES):  # bad input leaves nothing in the way of good
+                # Bad input leaves nothing in the way of good.
+                if not (folder.manifest.is_done(Stage.NAMES) or folder.files(ANSWERS)):
                     shutil.rmtree(path if made else path / CAPTURES.name, ignore_errors=True)
                 raise
             finally:
@@ -139,13 +140,13 @@ class Folder:
         if stepped:
             db.execute(f"""
                 CREATE VIEW {table.name} AS
-                FROM {name} ANTI JOIN (SELECT host, step - 1 AS step FROM {name} AS later WHERE later.step > 1)
-                USING (host, step)
+                FROM {name} AS kept ANTI JOIN (SELECT host, step FROM {name} WHERE step > 1) AS later
+                ON later.host = kept.host AND later.step > kept.step
             """)
 
 
 def _has_work(folder: Folder) -> bool:
-    return folder.manifest.is_done(Stage.NAMES) or bool(folder.files(CAPTURES))
+    return folder.manifest.is_done(Stage.NAMES) or any(folder.files(it) for it in _TABLES if it.appended)
 
 
 def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:

@@ -7,9 +7,10 @@ from webcensus.page.category import Category
 from webcensus.stats.distinct import bearers_sql
 from webcensus.store.database import identifier, literals
 from webcensus.store.folder import DISCOVERED, Folder
-from webcensus.store.manifest import Stage
+from webcensus.store.manifest import Manifest, Stage
 from webcensus.store.tables import HOSTS, VisitState
 from webcensus.survey import contents, systems
+from webcensus.survey.deadline import SAMPLE_SO_FAR
 from webcensus.survey.progress import Progress
 
 COLUMNS = (
@@ -27,7 +28,7 @@ def derive(folder: Folder, progress: Progress) -> None:
         return
     progress("Counting", 0, None)
     with folder.connect(writer=True) as db:
-        folder.write(db, HOSTS, hosts_sql(db, folder.manifest.kept_columns))
+        folder.write(db, HOSTS, hosts_sql(db, folder.manifest))
         folder.write_list(db, DISCOVERED, f"{discovered_sql('visits')} ORDER BY host")
     folder.finish(Stage.DERIVE)
 
@@ -41,17 +42,24 @@ def discovered_sql(source: str) -> str:
     """
 
 
-def hosts_sql(db: duckdb.DuckDBPyConnection, kept_columns: list[str]) -> str:
+def hosts_sql(db: duckdb.DuckDBPyConnection, manifest: Manifest) -> str:
     """Make the tables that `hosts` is joined from, and give its SELECT. Unfinished stages give `pending`."""
-    db.execute(f"CREATE TABLE seen AS {seen_sql('visits')}")
+    if manifest.is_done(Stage.VISIT) or manifest.command == "import":
+        db.execute("CREATE VIEW drawn AS FROM sample")
+    else:
+        db.execute(f"CREATE TABLE drawn AS {SAMPLE_SO_FAR}")
+    # A visit is left out where a new sample, or one that was cut short, does not hold its name.
+    db.execute(
+        f"CREATE TABLE seen AS {seen_sql('(FROM visits SEMI JOIN (FROM drawn WHERE sampled) USING (host))')}"
+    )
     contents.settle(db)
     db.execute("""
         CREATE VIEW fingerprints AS
         SELECT host, ip, family, priority, structure, content
-        FROM seen JOIN names USING (host) JOIN sample USING (host)
+        FROM seen JOIN names USING (host) JOIN drawn USING (host)
     """)
     untold = literals(UNTOLD_OUTCOMES)
-    kept = [f"kept[{place}] AS {identifier(name)}" for place, name in enumerate(kept_columns, 1)]
+    kept = [f"kept[{place}] AS {identifier(name)}" for place, name in enumerate(manifest.kept_columns, 1)]
     return f"""
         WITH located AS (
             SELECT names.*, ip, outcome AS answer FROM names LEFT JOIN answers USING (host)
@@ -73,7 +81,7 @@ def hosts_sql(db: duckdb.DuckDBPyConnection, kept_columns: list[str]) -> str:
                    structures.families AS structure_families, contents.families AS content_families,
                    asn, network, country
             FROM located
-            LEFT JOIN (SELECT * EXCLUDE (ip) FROM sample) AS sample USING (host)
+            LEFT JOIN (SELECT * EXCLUDE (ip) FROM drawn) AS sample USING (host)
             LEFT JOIN seen USING (host)
             LEFT JOIN heads USING (host)
             LEFT JOIN ({bearers_sql("fingerprints", "structure")}) AS structures USING (host)

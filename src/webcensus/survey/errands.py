@@ -11,15 +11,19 @@ from typing import NamedTuple, Protocol
 
 import uvloop
 
+from webcensus.errors import WebcensusError
 from webcensus.net.addresses import owner_key
 from webcensus.net.client import Client, Line, open_client
+from webcensus.net.link import Endpoint
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions
 from webcensus.net.pacer import connections_for
 from webcensus.outcomes import Outcome
 from webcensus.store.tables import Table, VisitState
+from webcensus.survey import suspects
 from webcensus.survey.browser import Web
 from webcensus.survey.journal import Journal
+from webcensus.survey.progress import log
 from webcensus.survey.shards import Emit, Outbox, reporting, unpack_rows
 
 ATTEMPTS = 2
@@ -72,6 +76,7 @@ class ErrandShard(NamedTuple):
     options: NetworkOptions
     number: int
     of: int
+    witnesses: list[Endpoint]
     jobs: bytes  # rows of Job: the largest addresses first, each in its sampling order
 
 
@@ -85,9 +90,9 @@ class _Elsewhere(Exception):
 class _OwnedWeb:
     """The network as one errand sees it from one shard."""
 
-    def __init__(self, worker: "_Worker", host: str) -> None:
+    def __init__(self, worker: "_Worker", job: Job) -> None:
         self.line = Line(worker.client)
-        self._worker, self._host = worker, host
+        self._worker, self._job = worker, job
 
     async def look_up(self, host: str) -> Answer:
         self.line.hang_up()
@@ -101,9 +106,11 @@ class _OwnedWeb:
         if robots and request in cache:
             cache.move_to_end(request)
             return cache[request]
+        suspects.note("")
         reply = await self.line.get(request, keep_open=robots or shard.errand.keeps_connection, delay=delay)
+        suspects.note(self._job.host)  # what came is read before any other errand runs
         # Thousands of parked or framing names can lead to one other host's robots.txt.
-        shared = robots and Origin.of(request.url).host != self._host
+        shared = robots and Origin.of(request.url).host != self._job.start_host
         if shared and (reply.status or 500) < 429 and len(reply.body) <= _ROBOTS_CACHE_BODY:
             cache[request] = reply
             if len(cache) > _ROBOTS_CACHE:
@@ -119,10 +126,10 @@ class _Worker:
 
     async def admit_all(self, tasks: asyncio.TaskGroup) -> None:
         """Give each address a queue of its own, as fast as there are connections and processor time for it."""
-        most_lanes = _LANES_PER_CONNECTION * connections_for(self.shard.options.per_ip_rate)
         started = 0
-        for _, jobs in groupby(map(Job._make, unpack_rows(self.shard.jobs)), key=lambda job: job.ip):
+        for ip, jobs in groupby(map(Job._make, unpack_rows(self.shard.jobs)), key=lambda job: job.ip):
             queue = deque(jobs)
+            most_lanes = _LANES_PER_CONNECTION * connections_for(self.client.pacer.rate_of(ip))
             for _ in range(min(len(queue), most_lanes)):
                 await self._lanes.acquire()
                 tasks.create_task(self._lane(queue))
@@ -143,12 +150,18 @@ class _Worker:
         journal.answers[job.start_host] = (
             Answer(Outcome.EXCLUDED) if excluded else Answer(Outcome.OK, tuple(job.addresses))
         )
-        web = _OwnedWeb(self, job.start_host)
+        web = _OwnedWeb(self, job)
+        suspects.note(job.host)
         state, attempt, next_ip, records = VisitState.DONE, job.attempt, None, b""
         try:
             done = await errand.run(job, options, web, journal)
         except _Elsewhere as elsewhere:
             state, next_ip, done = VisitState.CARRIED, elsewhere.ip, Done([Outcome.PENDING])
+        except WebcensusError:
+            raise
+        except Exception as error:  # a fault of ours, which must cost this name and not the run
+            log.warning(f"could not finish {job.host}: {error!r}")
+            done = Done([Outcome.UNREADABLE])
         else:
             if done.worth_retrying and attempt < ATTEMPTS:
                 state, attempt, next_ip = VisitState.RETRY, attempt + 1, job.addresses[0]
@@ -156,6 +169,7 @@ class _Worker:
             else:
                 records = errand.records(job, options, journal)
         finally:
+            suspects.note("")
             web.line.hang_up()
         onward = (next_ip, owner_key(next_ip), journal.to_json()) if next_ip else (None, None, None)
         requests = [_logged(*sent) for sent in web.line.sent]
@@ -173,5 +187,8 @@ def run_errands(shard: ErrandShard, emit: Emit) -> None:
 
 
 async def _run_all(shard: ErrandShard, emit: Emit) -> None:
-    async with open_client(shard.options) as client, reporting(shard.errand.table, emit) as (outbox, tasks):
+    async with (
+        open_client(shard.options, witnesses=shard.witnesses) as client,
+        reporting(shard.errand.table, emit) as (outbox, tasks),
+    ):
         await _Worker(shard, client, outbox).admit_all(tasks)

@@ -12,6 +12,7 @@ from webcensus.net.messages import Answer, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.outcomes import Outcome
 from webcensus.store.tables import CAPTURES, VISITS, VisitState
+from webcensus.survey import suspects
 from webcensus.survey.browser import Browser
 from webcensus.survey.journal import Journal
 from webcensus.survey.shards import Emit, Outbox, Results, unpack_rows
@@ -80,6 +81,7 @@ async def _replay_all(shard: ReplayShard, outbox: Outbox) -> None:
         archive = shard.path and stack.enter_context(contextlib.closing(Archive(shard.path)))
         for record, group in groupby(map(Job._make, unpack_rows(shard.jobs)), key=lambda job: job.record):
             jobs = list(group)
+            suspects.note(jobs[0].host)
             reply = Reply(Outcome.NOT_ARCHIVED)
             if archive and record is not None:
                 records = archive.from_record(record, jobs[0].offset)
@@ -88,6 +90,7 @@ async def _replay_all(shard: ReplayShard, outbox: Outbox) -> None:
                     continue
                 reply = read_reply(next(records))
             for job in jobs:
+                suspects.note(job.host)
                 outbox.add(await _go_on(job, reply))
 
 

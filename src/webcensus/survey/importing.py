@@ -1,5 +1,6 @@
 """A survey from WARC files: index them, then make each host's visit on what they hold."""
 
+import contextlib
 import datetime
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,29 +10,31 @@ import duckdb
 
 from webcensus.errors import InputError
 from webcensus.outcomes import Outcome
-from webcensus.store.commits import Appender
+from webcensus.store.commits import Appender, append_missing
 from webcensus.store.database import batches, literal, literals, scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Input, Manifest, Stage, now
-from webcensus.store.tables import ALSO_LISTED, ANSWERS, CAPTURES, INVALID, SAMPLE, VISITS, Table, VisitState
+from webcensus.store.tables import ALSO_LISTED, ANSWERS, CAPTURES, INVALID, SAMPLE, VISITS, VisitState
 from webcensus.survey import derive, listing, networks
 from webcensus.survey.import_shard import Job, ReplayShard, ScanShard, replay_shard, scan_shard
 from webcensus.survey.progress import Progress, log
+from webcensus.survey.retrying import repair, surviving
 from webcensus.survey.settings import several, survey_date, worker_count
 from webcensus.survey.shards import pack_rows
 from webcensus.survey.versions import versions
 from webcensus.survey.warc_reading import Kind
-from webcensus.survey.workers import Workers
+from webcensus.survey.workers import WorkerDied, Workers
 
 _SHARD_VISITS = 5000
 
 # Of several captures of a URL, or of a host's front page, the first that shows a page counts.
 _BEST = "(coalesce(status, 200) NOT BETWEEN 200 AND 299, file, record)"
 
-# The capture that speaks for each host: one of our visits, else its front page, else its first response.
+# The capture that speaks for each host: the last of our visits, else its front page, else its first response.
 _CHOSEN = f"""
     SELECT unnest(arg_min(captures, (
-        kind <> '{Kind.VISIT}', kind <> '{Kind.FRONT}', CASE WHEN kind = '{Kind.FRONT}' THEN {_BEST} END, file, record
+        kind <> '{Kind.VISIT}', CASE WHEN kind = '{Kind.VISIT}' THEN (-file, -record) END,
+        kind <> '{Kind.FRONT}', CASE WHEN kind = '{Kind.FRONT}' THEN {_BEST} END, file, record
     )))
     FROM captures WHERE kind NOT IN {literals([Kind.FAULT, Kind.ALSO_LISTED])} GROUP BY host
 """
@@ -68,6 +71,7 @@ def import_survey(paths: Sequence[str], out: Path, keywords: Mapping[str, Any], 
         ]:
             raise InputError(f"{out} holds a survey of other input: give that input, or another --out")
         manifest.inputs = inputs  # they may have moved
+        repair(folder)
         if not manifest.is_done(Stage.NAMES):
             _index(folder, workers, progress)
             _list_hosts(folder)
@@ -83,15 +87,17 @@ def import_survey(paths: Sequence[str], out: Path, keywords: Mapping[str, Any], 
 
 
 def _index(folder: Folder, workers: Workers, progress: Progress) -> None:
-    with folder.connect(writer=True) as db:
-        done = set(stream(db, "SELECT DISTINCT file FROM captures"))
     inputs = folder.manifest.inputs
-    shards = (ScanShard(number, each["path"]) for number, each in enumerate(inputs) if number not in done)
-    progress("Indexing", len(done), len(inputs))
-    with Appender(folder, CAPTURES) as table:
-        for count, results in enumerate(workers.run(scan_shard, shards), len(done) + 1):
-            table.add(results.rows)
-            progress("Indexing", count, len(inputs))
+    while True:
+        with folder.connect(writer=True) as db:
+            done = set(stream(db, "SELECT DISTINCT file FROM captures"))
+        shards = (ScanShard(number, each["path"]) for number, each in enumerate(inputs) if number not in done)
+        progress("Indexing", len(done), len(inputs))
+        with contextlib.suppress(WorkerDied), Appender(folder, CAPTURES) as table:
+            for count, results in enumerate(workers.run(scan_shard, shards), len(done) + 1):
+                table.add(results.rows)
+                progress("Indexing", count, len(inputs))
+            return
 
 
 def _list_hosts(folder: Folder) -> None:
@@ -117,8 +123,10 @@ def _list_hosts(folder: Folder) -> None:
         )
         whole = "0::DOUBLE AS priority, true AS sampled, 1::BIGINT AS families, 1::BIGINT AS sampled_families"
         folder.write(db, SAMPLE.name, f"SELECT host, ip, {whole} FROM chosen")
-        _append(folder, db, ANSWERS, f"SELECT host, 1 AS step, '{Outcome.OK}' AS outcome, ip FROM chosen")
-        _append(
+        append_missing(
+            folder, db, ANSWERS, f"SELECT host, 1 AS step, '{Outcome.OK}' AS outcome, ip FROM chosen"
+        )
+        append_missing(
             folder,
             db,
             VISITS,
@@ -131,20 +139,10 @@ def _list_hosts(folder: Folder) -> None:
         folder.manifest.date = latest or folder.manifest.date
 
 
-def _append(folder: Folder, db: duckdb.DuckDBPyConnection, table: Table, select: str) -> None:
-    """Add the rows that the table lacks; its other columns are null."""
-    rows = db.sql(
-        f"(FROM {table.name} LIMIT 0) UNION ALL BY NAME (FROM ({select}) ANTI JOIN {table.name} USING (host))"
-    )
-    with Appender(folder, table) as appender:
-        for batch in batches(rows):
-            appender.add(batch.cast(table.schema))
-
-
 def _replay(folder: Folder, workers: Workers, progress: Progress) -> None:
     """In rounds, as a run does: a visit that needs another URL goes on where the index has it."""
     while True:
-        with folder.connect(writer=True) as db, Appender(folder, VISITS) as table:
+        with surviving(folder, VISITS), folder.connect(writer=True) as db, Appender(folder, VISITS) as table:
             db.execute(f"CREATE TABLE chosen AS {_CHOSEN}")
             db.execute(f"CREATE TABLE todo AS FROM ({_UNFINISHED}) ORDER BY file, record")
             total, left = scalar(db, "SELECT count(*) FROM chosen"), scalar(db, "SELECT count(*) FROM todo")

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from webcensus.errors import InputError
 from webcensus.identify.ipdb import Location, find_locations, find_places
-from webcensus.store.database import stream
+from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.tables import NETWORKS
@@ -48,9 +48,11 @@ def look_up(addresses: Iterable[str], paths: Sequence[str] = ()) -> dict[str, Lo
 def locate(folder: Folder, databases: Databases, progress: Progress) -> None:
     """Write the table, unless the survey has it from these databases, or has it and is given none."""
     manifest = folder.manifest
-    located = bool(folder.files(NETWORKS))
-    if located and manifest.ip_dbs and not databases.given:
-        return
+    located = bool(folder.files(NETWORKS)) and (manifest.is_done(Stage.DERIVE) or _has_every_address(folder))
+    if manifest.ip_dbs and not databases.given:
+        if located:
+            return
+        databases = _choose([each["path"] for each in manifest.ip_dbs])  # a retry has found more addresses
     inputs = [describe_input(str(path)) for path in databases.paths]
     if located and [each["sha256"] for each in inputs] == [each["sha256"] for each in manifest.ip_dbs]:
         return
@@ -69,6 +71,11 @@ def locate(folder: Folder, databases: Databases, progress: Progress) -> None:
         manifest.ip_dbs, manifest.finished = inputs, finished
         folder.save()
         folder.write(db, NETWORKS.name, "FROM found")
+
+
+def _has_every_address(folder: Folder) -> bool:
+    with folder.connect(writer=True) as db:
+        return not scalar(db, "SELECT EXISTS (FROM answers ANTI JOIN networks USING (ip) WHERE ip NOTNULL)")
 
 
 def _choose(paths: Sequence[str]) -> Databases:

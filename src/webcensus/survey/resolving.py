@@ -1,5 +1,6 @@
 """The second stage: names to addresses, with slower passes for those that the resolver had trouble with."""
 
+import contextlib
 import math
 
 from webcensus.outcomes import RESOLVER_TROUBLE
@@ -10,6 +11,7 @@ from webcensus.store.tables import Table
 from webcensus.survey.resolve_shard import ResolveShard, resolve_shard
 from webcensus.survey.rounds import Crew
 from webcensus.survey.shards import pack_rows
+from webcensus.survey.workers import WorkerDied
 
 IN_FLIGHT = 400  # queries, over all workers; a quarter of that in later passes
 LEAST_PASSES, MOST_PASSES = 3, 10
@@ -20,7 +22,8 @@ _NAMES_WORTH_A_WORKER = 2000
 def resolve(crew: Crew, names: str, table: Table) -> None:
     """Add the answers that `table` lacks for `names`, a SELECT of `host` and `domain`."""
     unasked = f"SELECT host, domain, 1 AS step FROM ({names}) ANTI JOIN {table.name}_log USING (host)"
-    _pass(crew, table, "Resolving", unasked, IN_FLIGHT)
+    while _count(crew.folder, unasked):
+        _pass(crew, table, "Resolving", unasked, IN_FLIGHT)
     troubled = f"""
         SELECT host, domain, step + 1 AS step FROM ({names}) JOIN {table.name} USING (host)
         WHERE outcome IN {literals(RESOLVER_TROUBLE)}
@@ -43,8 +46,12 @@ def _count(folder: Folder, names: str) -> int:
 
 
 def _pass(crew: Crew, table: Table, task: str, names: str, in_flight: int) -> None:
-    folder, options, workers, progress = crew
-    with folder.connect(writer=True) as db, Appender(folder, table) as answers:
+    folder, options, workers = crew.folder, crew.options, crew.workers
+    with (
+        contextlib.suppress(WorkerDied),
+        folder.connect(writer=True) as db,
+        Appender(folder, table) as answers,
+    ):
         # A registrable domain with no address is tried as www., unless that is listed too.
         db.execute(f"""
             CREATE TABLE todo AS
@@ -53,15 +60,13 @@ def _pass(crew: Crew, table: Table, task: str, names: str, in_flight: int) -> No
             LEFT JOIN (SELECT host FROM names WHERE starts_with(host, 'www.')) AS www ON www.host[5:] = asked.host
         """)
         total, done = scalar(db, "SELECT count(*) FROM todo"), 0
-        if not total:
-            return
         sharing = min(workers.count, math.ceil(total / _NAMES_WORTH_A_WORKER))
         size = min(_SHARD_NAMES, math.ceil(total / sharing))
         each = max(1, min(in_flight, options.concurrency) // sharing)
         slices = (f"FROM todo WHERE rowid >= {at} AND rowid < {at + size}" for at in range(0, total, size))
         shards = (ResolveShard(options, each, pack_rows(batches(db.sql(sql)))) for sql in slices)
-        progress(task, done, total)
+        crew.report(task, done, total)
         for results in workers.run(resolve_shard, shards):
             answers.add(results.rows)
             done += results.rows.num_rows
-            progress(task, done, total)
+            crew.report(task, done, total)

@@ -12,13 +12,17 @@ from typing import NamedTuple
 
 import duckdb
 
+from webcensus.net.link import WITNESSES
+from webcensus.net.messages import Origin
 from webcensus.net.options import NetworkOptions
 from webcensus.store.commits import Appender
 from webcensus.store.database import batches, scalar
 from webcensus.store.folder import Folder
 from webcensus.store.tables import VisitState
+from webcensus.survey.deadline import DeadlineReached
 from webcensus.survey.errands import Errand, ErrandShard, Job, run_errands
 from webcensus.survey.progress import Progress
+from webcensus.survey.retrying import surviving
 from webcensus.survey.shards import pack_rows
 from webcensus.survey.workers import Workers
 
@@ -33,6 +37,13 @@ class Crew(NamedTuple):
     options: NetworkOptions
     workers: Workers
     progress: Progress
+    deadline: float = math.inf  # in Unix time
+
+    def report(self, task: str, done: int, total: int) -> None:
+        self.progress(task, done, total)
+        if done < total and time.time() > self.deadline:
+            self.workers.stop()
+            raise DeadlineReached
 
 
 def run_rounds(crew: Crew, errand: Errand, wanted: str, task: str) -> None:
@@ -40,9 +51,13 @@ def run_rounds(crew: Crew, errand: Errand, wanted: str, task: str) -> None:
 
     `wanted` is a SELECT of `host`, `priority` (the order on an address) and `task`.
     """
-    folder, options, workers, progress = crew
+    folder, options, workers = crew.folder, crew.options, crew.workers
     while True:
-        with folder.connect(writer=True) as db, Appender(folder, errand.table) as table:
+        with (
+            surviving(folder, errand.table),
+            folder.connect(writer=True) as db,
+            Appender(folder, errand.table) as table,
+        ):
             db.execute(f"""
                 CREATE TABLE todo AS
                 SELECT coalesce(next_ip, answers.ip) AS ip, host, coalesce(so_far.step, 0) + 1 AS step,
@@ -54,15 +69,15 @@ def run_rounds(crew: Crew, errand: Errand, wanted: str, task: str) -> None:
             """)
             total, left = (scalar(db, f"SELECT count(*) FROM ({rows})") for rows in (wanted, "FROM todo"))
             done = total - left
-            progress(task, done, total)
+            crew.report(task, done, total)
             if not left:
                 return
             if scalar(db, "SELECT EXISTS (FROM requests)"):
-                time.sleep(1 / options.per_ip_rate)  # a block's new owner does not know of its last request
+                time.sleep(1 / options.least_rate)  # a block's new owner does not know of its last request
             for results in workers.run(run_errands, _shards(db, errand, options, workers.count, left)):
                 table.add(*results)
                 done += results.rows["state"].to_pylist().count(VisitState.DONE)
-                progress(task, done, total)
+                crew.report(task, done, total)
 
 
 def _shards(
@@ -71,6 +86,10 @@ def _shards(
     sharing = min(workers, options.concurrency, math.ceil(jobs / _JOBS_WORTH_A_WORKER))
     count = sharing * math.ceil(jobs / sharing / _SHARD_JOBS)
     share = replace(options, concurrency=options.concurrency // sharing)
+    answered = db.execute(
+        f"SELECT ip, url FROM requests WHERE status NOTNULL LIMIT {WITNESSES * 50}"
+    ).fetchall()
+    witnesses = list({(ip, Origin.of(url).port) for ip, url in answered})[:WITNESSES]
     for number in range(count):
         # The largest addresses take longest at the polite rate, so they start first. The others are
         # shuffled, so that neighbours do not all queue for their block at once.
@@ -80,4 +99,4 @@ def _shards(
             FROM owned JOIN (SELECT ip, count(*) AS jobs FROM owned GROUP BY ip) USING (ip)
             ORDER BY jobs DESC, hash(ip), ip, priority, host
         """)
-        yield ErrandShard(errand, share, number, count, pack_rows(batches(owned)))
+        yield ErrandShard(errand, share, number, count, witnesses, pack_rows(batches(owned)))

@@ -1,21 +1,28 @@
 """A run from end to end: each stage that is not done yet, in order."""
 
 import datetime
+import math
+import shutil
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from webcensus.errors import InputError
+import pyarrow.parquet as pq
+
+from webcensus.errors import InputError, RunError
 from webcensus.net.options import NetworkOptions
 from webcensus.net.synacks import WITHOUT_CAPTURE, can_capture
 from webcensus.store.commits import write_archive
 from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage, now
-from webcensus.store.tables import ANSWERS, INVALID, VISITS
+from webcensus.store.tables import ANSWERS, INVALID, NAMES, VISITS
 from webcensus.survey import derive, listing, networks, resolving, sampling
+from webcensus.survey.deadline import DeadlineReached, parse_deadline
 from webcensus.survey.progress import Progress, log
+from webcensus.survey.retrying import doubt_total_silence, reopen_untold, repair
 from webcensus.survey.rounds import Crew, run_rounds
 from webcensus.survey.settings import (
     RunSettings,
@@ -32,6 +39,10 @@ from webcensus.survey.visit_errand import VisitErrand
 from webcensus.survey.warc_records import closing_record, opening_record
 from webcensus.survey.workers import Workers
 
+# Rough allowances for each name.
+_TABLE_BYTES, _WARC_BYTES = 1000, 30_000
+_CLOSING_SECONDS, _NAMES_COUNTED_A_SECOND = 5, 30_000
+
 # Visits made under two values of one of these would not be one survey.
 _FIXED_BY_VISITS = ("method", "seed", "warc", "robots", "scheme")
 
@@ -39,28 +50,63 @@ _FIXED_BY_VISITS = ("method", "seed", "warc", "robots", "scheme")
 def run_survey(lists: Sequence[str], out: Path, keywords: Mapping[str, Any], progress: Progress) -> None:
     settings, options, date = run_settings(keywords), network_options(keywords), survey_date(keywords)
     databases = networks.databases(several(keywords.get("ip_db", ())))
+    deadline = parse_deadline(keywords["deadline"]) if "deadline" in keywords else math.inf
     fresh = Manifest("run", datetime.date.today().isoformat(), versions=versions())
     with Workers(worker_count(keywords)) as workers, Folder.claim(out, fresh) as folder:
         manifest = folder.manifest
         if manifest.command != fresh.command:
             raise InputError(f"{out} was made by `{manifest.command}`: give another --out")
+        repair(folder)
         _read_names(folder, lists, settings, progress)
         crew = Crew(folder, _adopt(folder, settings, options, date), workers, progress)
-        if not manifest.is_done(Stage.RESOLVE):
-            resolving.resolve(crew, "FROM names", ANSWERS)
-            folder.finish(Stage.RESOLVE)
-        if not manifest.is_done(Stage.SAMPLE):
-            progress("Sampling", 0, None)
-            sampling.draw(folder, settings)
-            folder.finish(Stage.SAMPLE)
-        if keywords.get("dry_run"):
-            return
-        if not manifest.is_done(Stage.VISIT):
-            _visit(crew, warc=settings.warc)
-            manifest.finished = now()
-            folder.finish(Stage.VISIT)
-        networks.locate(folder, databases, progress)
-        derive.derive(folder, progress)
+        if keywords.get("retry"):
+            reopen_untold(folder)
+        try:
+            _observe(
+                crew._replace(deadline=deadline - _check_room(folder, deadline)),
+                settings,
+                dry_run=bool(keywords.get("dry_run")),
+            )
+        except DeadlineReached:
+            if not manifest.is_done(Stage.SAMPLE):
+                raise RunError("the deadline came before any visit: the same command resumes") from None
+            log.warning(
+                "stopped at the deadline: the figures are those of the visits made, and the same command goes on"
+            )
+        if not keywords.get("dry_run"):
+            networks.locate(folder, databases, progress)
+            derive.derive(folder, progress)
+
+
+def _observe(crew: Crew, settings: RunSettings, *, dry_run: bool) -> None:
+    folder, manifest = crew.folder, crew.folder.manifest
+    if not manifest.is_done(Stage.RESOLVE):
+        resolving.resolve(crew, "FROM names", ANSWERS)
+        folder.finish(Stage.RESOLVE)
+    if not manifest.is_done(Stage.SAMPLE):
+        crew.progress("Sampling", 0, None)
+        sampling.draw(folder, settings)
+        folder.finish(Stage.SAMPLE)
+    if not (dry_run or manifest.is_done(Stage.VISIT)):
+        manifest.reopen(Stage.VISIT)  # a run that met its deadline has figures, which are now out of date
+        folder.save()
+        _visit(crew, warc=settings.warc)
+        manifest.finished = now()
+        folder.finish(Stage.VISIT)
+
+
+def _check_room(folder: Folder, deadline: float) -> float:
+    """Warn of a disk that may fill up, and give the seconds to keep free before the deadline for counting."""
+    names = pq.read_metadata(folder.file(NAMES.name)).num_rows
+    needed, free = (
+        names * (_WARC_BYTES if folder.manifest.settings["warc"] else _TABLE_BYTES),
+        shutil.disk_usage(folder.path).free,
+    )
+    if free < needed and not folder.manifest.is_done(Stage.VISIT):
+        log.warning(
+            f"this run may need {needed // 10**6:,} MB, and {folder.path} has {free // 10**6:,} MB free"
+        )
+    return min(_CLOSING_SECONDS + names / _NAMES_COUNTED_A_SECOND, (deadline - time.time()) / 3)
 
 
 def _read_names(folder: Folder, lists: Sequence[str], settings: RunSettings, progress: Progress) -> None:
@@ -80,11 +126,9 @@ def _read_names(folder: Folder, lists: Sequence[str], settings: RunSettings, pro
             db, folder.work, lists, column=settings.column, keep=settings.keep, progress=progress
         )
         digest = listing.listed_digest(db)
+        if manifest.names_digest not in (None, digest):
+            raise InputError(f"{folder.path} was begun with another list: give that list, or another --out")
         if resumed:
-            if digest != manifest.names_digest:
-                raise InputError(
-                    f"{folder.path} was begun with another list: give that list, or another --out"
-                )
             return
         listing.store_names(folder, db)
         folder.write(db, INVALID.name, "FROM unusable")
@@ -130,6 +174,7 @@ def _visit(crew: Crew, *, warc: bool) -> None:
         write_archive(crew.folder, 0, opening_record())
     drawn = "SELECT host, priority, NULL AS task FROM sample WHERE sampled"
     run_rounds(crew, VisitErrand(VISITS, warc), drawn, "Visiting")
+    doubt_total_silence(crew.folder)
     if warc:
         _close_archive(crew.folder)
 

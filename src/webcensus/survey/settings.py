@@ -28,6 +28,7 @@ class NetworkKeywords(TypedDict, total=False):
     exclude: Paths
     contact: str
     per_ip_rate: float
+    agreed_rate: Texts
     source_address: Texts
     robots: str
     scheme: str
@@ -48,6 +49,8 @@ class RunKeywords(NetworkKeywords, total=False):
     date: str | datetime.date
     warc: bool
     dry_run: bool
+    retry: bool
+    deadline: str | float | datetime.datetime
     ip_db: Paths
 
 
@@ -100,7 +103,7 @@ def network_options(keywords: Mapping[str, Any], base: NetworkOptions | None = N
     """`base` with the network's keywords laid over it. Exclusions only ever add up."""
     base = base or NetworkOptions()
     values = {field.name: keywords[field.name] for field in fields(base) if field.name in keywords}
-    for name in values.keys() & {"resolver", "within", "source_address"}:
+    for name in values.keys() & {"resolver", "within", "source_address", "agreed_rate"}:
         values[name] = several(values[name])
     for name, choices in (("robots", RobotsMode), ("scheme", Scheme)):
         if name in values:

@@ -11,6 +11,7 @@ from webcensus.page.content import fingerprint
 from webcensus.page.look import joined
 from webcensus.page.read import MAX_FRAMES, Page, read_page, structure_of
 from webcensus.survey.browser import Browser, Fetched
+from webcensus.survey.progress import log
 
 MAX_REDIRECTS = 10
 MAX_FRAME_DEPTH = 3
@@ -122,7 +123,9 @@ class Visit:
             if reply.lacks_body:
                 return _Landing(url, reply, Outcome.NO_BODY)
             if reference is None:
-                page = read_page(reply.body, url, status=status, headers=reply.headers)
+                page = _read(url, reply)
+                if page is None:
+                    return _Landing(url, reply, Outcome.UNREADABLE)
                 if page.category is Category.BLOCKED:  # a wall's own refresh leads to its challenge
                     return _Landing(
                         url, reply, Outcome.THROTTLED if status == 429 else Outcome.BOT_WALL, page
@@ -145,10 +148,9 @@ class Visit:
             fetched = await self._browser.fetch(target, purpose, cookie=cookie)
         if fetched.failure is Outcome.ROBOTS_ERROR:
             # A wall that answers 503 does so for robots.txt too, and says nothing of the site behind it.
-            reply = fetched.reply
-            page = read_page(reply.body, fetched.url, status=reply.status or 503, headers=reply.headers)
-            if page.category is Category.BLOCKED:
-                return _Landing(fetched.url, reply, Outcome.BOT_WALL, page)
+            page = _read(fetched.url, fetched.reply)
+            if page and page.category is Category.BLOCKED:
+                return _Landing(fetched.url, fetched.reply, Outcome.BOT_WALL, page)
         return _Landing(*fetched)
 
     async def _framed_pages(self, url: str, page: Page, depth: int) -> list[tuple[str, Page]]:
@@ -177,6 +179,14 @@ class Visit:
             if origin.host == host:
                 return fault
         return "valid" if answered_at and answered_at.startswith("https:") else None
+
+
+def _read(url: str, reply: Reply) -> Page | None:
+    try:
+        return read_page(reply.body, url, status=reply.status or 200, headers=reply.headers)
+    except Exception as error:  # a fault of ours, which must cost this page and not the run
+        log.warning(f"could not read {url!r}: {error!r}")
+        return None
 
 
 def _seen_at(landing: _Landing) -> _Seen:

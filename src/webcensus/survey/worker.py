@@ -9,6 +9,7 @@ import traceback
 from multiprocessing.connection import Connection
 
 from webcensus.errors import WebcensusError
+from webcensus.survey import suspects
 
 
 def serve(pipe: Connection) -> None:
@@ -27,6 +28,7 @@ def serve(pipe: Connection) -> None:
         gc.set_threshold(50_000, 5, 5)
         try:
             work(shard, outbox.put)
+            suspects.note("")
             outbox.put(None)
         except Exception as error:
             while isinstance(error, ExceptionGroup):
@@ -50,4 +52,5 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    suspects.keep_note_in(int(sys.argv[2]))
     serve(Connection(int(sys.argv[1])))

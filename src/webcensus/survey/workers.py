@@ -1,20 +1,26 @@
 """Running shards on worker processes. Workers get all they need in the shard, and write nothing."""
 
-import contextlib
 import os
+import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection, wait
 from types import TracebackType
-from typing import NamedTuple, Self, TypeVar, cast
+from typing import IO, NamedTuple, Self, TypeVar, cast
 
 from webcensus.errors import RunError
+from webcensus.survey import suspects
+from webcensus.survey.progress import log
 
 Shard = TypeVar("Shard")
 Message = TypeVar("Message")
 
+MAX_DEATHS = 10  # of workers, with no page to blame
+MAX_CRASHES = 1000
+_CRASHES = frozenset({signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE})
 
 # glibc would hand each page's buffers back to the kernel, and fault them in again for the next page.
 _ENVIRONMENT = {
@@ -24,9 +30,16 @@ _ENVIRONMENT = {
 }
 
 
+class WorkerDied(Exception):
+    """All workers have been stopped. The caller finds what is left to do in its table, and runs that."""
+
+    def __init__(self, suspect: str | None) -> None:
+        self.suspect = suspect  # the name whose page it crashed on
+
+
 class _Worker(NamedTuple):
     process: subprocess.Popen[bytes]
-    pipe: Connection
+    note: IO[bytes]
 
 
 class Workers:
@@ -34,33 +47,44 @@ class Workers:
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._started: list[_Worker] = []
+        self._started: dict[Connection, _Worker] = {}
+        self._deaths = self._crashes = 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
-        for process, pipe in self._started:
-            process.kill()
+        self.stop()
+
+    def stop(self) -> None:
+        for worker in self._started.values():
+            worker.process.kill()
+        for pipe, (process, note) in self._started.items():
             process.communicate()
             pipe.close()
+            note.close()
+        self._started.clear()
 
     def run(
         self, work: Callable[[Shard, Callable[[Message], None]], None], shards: Iterable[Shard]
     ) -> Iterator[Message]:
         """Call `work(shard, emit)` for each shard, and give what the calls emit as it comes."""
-        waiting, idle = iter(shards), [worker.pipe for worker in self._started]
+        waiting, idle = iter(shards), list(self._started)
         busy: list[Connection] = []
         while True:
             while len(busy) < self.count and (shard := next(waiting, None)) is not None:
                 busy.append(idle.pop() if idle else self._start())
-                with _death_reported():
+                try:
                     busy[-1].send((work, shard))
+                except OSError:
+                    raise self._death(busy[-1]) from None
             if not busy:
                 return
             for pipe in cast(list[Connection], wait(busy)):
-                with _death_reported():
+                try:
                     message = pipe.recv()
+                except (EOFError, OSError):
+                    raise self._death(pipe) from None
                 if isinstance(message, BaseException):
                     raise message
                 if message is None:
@@ -72,23 +96,35 @@ class Workers:
     def _start(self) -> Connection:
         # Not multiprocessing: its children import the caller's script again, and so would start its run anew.
         ours, theirs = socket.socketpair()
+        note = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        note.write(b" " * suspects.SIZE)
         with theirs:
+            shared = [theirs.fileno(), note.fileno()]
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "webcensus.survey.worker", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "webcensus.survey.worker", *map(str, shared)],
                 env=_ENVIRONMENT | dict(os.environ),
                 stdin=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
+                pass_fds=shared,
                 process_group=0,  # Ctrl-C is for the parent, which commits first
             )
-        self._started.append(_Worker(process, Connection(ours.detach())))
-        return self._started[-1].pipe
+        pipe = Connection(ours.detach())
+        self._started[pipe] = _Worker(process, note)
+        return pipe
 
-
-@contextlib.contextmanager
-def _death_reported() -> Iterator[None]:
-    try:
-        yield
-    except (EOFError, OSError):
-        raise RunError(
-            "a worker process died, perhaps for lack of memory: the same command resumes"
-        ) from None
+    def _death(self, pipe: Connection) -> Exception:
+        process, note = self._started[pipe]
+        noted = os.pread(note.fileno(), suspects.SIZE, 0).decode(errors="replace").strip()
+        suspect = noted if noted and -process.wait() in _CRASHES else None
+        self.stop()
+        self._crashes += suspect is not None
+        self._deaths += suspect is None
+        if self._deaths > MAX_DEATHS or self._crashes > MAX_CRASHES:
+            return RunError(
+                "worker processes keep dying, perhaps for lack of memory: the same command resumes"
+            )
+        log.warning(
+            f"a worker crashed on the page of {suspect}"
+            if suspect
+            else "a worker died; its work is done again"
+        )
+        return WorkerDied(suspect)

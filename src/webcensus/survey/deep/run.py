@@ -18,6 +18,7 @@ from webcensus.survey.deep.settings import DeepSettings, deep_settings
 from webcensus.survey.derive import discovered_sql
 from webcensus.survey.progress import Progress
 from webcensus.survey.resolving import resolve
+from webcensus.survey.retrying import repair
 from webcensus.survey.rounds import Crew
 from webcensus.survey.settings import network_options, stored_options, warn_without_contact, worker_count
 from webcensus.survey.versions import versions
@@ -36,7 +37,8 @@ def deep_survey(path: Path, keywords: Mapping[str, Any], progress: Progress) -> 
         manifest = folder.manifest
         if manifest.command != "run":
             raise InputError(f"{path} was made by `{manifest.command}`: a deep survey starts from a run")
-        if not manifest.is_done(Stage.DERIVE):
+        repair(folder)
+        if not all(map(manifest.is_done, Stage)):
             raise InputError(f"the run in {path} is not finished: repeat its command first")
         crew = Crew(folder, network_options(keywords, stored_options(manifest)), workers, progress)
         settings = _adopt(crew, keywords)

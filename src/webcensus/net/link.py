@@ -1,0 +1,73 @@
+"""Telling a spell of dead servers from an outage of our own link."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from time import monotonic
+
+from webcensus.errors import RunError
+from webcensus.net.messages import Reply
+from webcensus.outcomes import Outcome
+
+SPIKE = 12  # silent connections in a row that make us doubt the link
+OUTAGE_LIMIT = 90.0  # seconds that we wait for it
+WITNESSES = 16
+_ASKED_AT_ONCE = 4
+_CHECK_EVERY = 3.0
+_SILENCES = frozenset({Outcome.CONNECT_TIMEOUT, Outcome.TIMEOUT, Outcome.UNREACHABLE, Outcome.NO_ROUTE})
+
+Endpoint = tuple[str, int]
+
+
+class Link:
+    """Witnesses are servers that have answered. While none of them takes a connection, the fault is ours."""
+
+    def __init__(
+        self, reachable: Callable[[Endpoint], Awaitable[bool]], witnesses: Iterable[Endpoint]
+    ) -> None:
+        self._reachable = reachable
+        self._witnesses = deque(witnesses, WITNESSES)
+        self._silences = 0
+        self._checking = asyncio.Lock()
+        self._checked_at = self._restored_at = float("-inf")
+
+    async def wait_while_down(self) -> None:
+        if self._checking.locked():
+            async with self._checking:
+                pass
+
+    async def spoilt(self, endpoint: Endpoint, reply: Reply) -> bool:
+        """Whether the request failed in an outage, which is over by the time that this returns."""
+        if reply.failure not in _SILENCES:
+            self._silences = 0
+            if reply.answered and endpoint not in self._witnesses:
+                self._witnesses.append(endpoint)
+            return False
+        began = monotonic() - reply.seconds
+        self._silences += 1
+        async with self._checking:
+            if self._silences >= SPIKE and self._witnesses and monotonic() - self._checked_at > _CHECK_EVERY:
+                await self._check()
+        return began < self._restored_at
+
+    async def _check(self) -> None:
+        began, down = monotonic(), False
+        while not await self._any_witness():
+            if monotonic() - began > OUTAGE_LIMIT:
+                raise RunError(
+                    "servers that answered before take no connection now, so our own link seems to be down: "
+                    "mend it, then run the same command again"
+                )
+            down = True
+            await asyncio.sleep(1)
+        self._silences, self._checked_at = 0, monotonic()
+        if down:
+            self._restored_at = self._checked_at
+
+    async def _any_witness(self) -> bool:
+        """One at a time and in turn, so that while all is well a check costs one server one connection."""
+        for _ in range(min(_ASKED_AT_ONCE, len(self._witnesses))):
+            self._witnesses.rotate()
+            if await self._reachable(self._witnesses[0]):
+                return True
+        return False

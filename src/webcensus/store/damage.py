@@ -1,0 +1,91 @@
+"""Finding the files of a survey that cannot be read, and reopening the stages that make them again."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from webcensus.errors import InputError
+from webcensus.store.deep_tables import AUDIT, DEEP_TABLES
+from webcensus.store.folder import Folder
+from webcensus.store.manifest import Stage
+from webcensus.store.tables import (
+    ANSWERS,
+    CAPTURES,
+    HOSTS,
+    INVALID,
+    NAMES,
+    NETWORKS,
+    OBSERVED,
+    SAMPLE,
+    VISITS,
+)
+
+_MADE_BY = {
+    NAMES.name: Stage.NAMES,
+    INVALID.name: Stage.NAMES,
+    CAPTURES.name: Stage.NAMES,
+    ANSWERS.name: Stage.RESOLVE,
+    SAMPLE.name: Stage.SAMPLE,
+    VISITS.name: Stage.VISIT,
+    NETWORKS.name: Stage.DERIVE,
+    HOSTS: Stage.DERIVE,
+}
+
+
+def damaged(folder: Folder) -> Iterator[tuple[str, Path]]:
+    """Each table's name with its files that are unreadable, or missing although their stage is done."""
+    for table in (*OBSERVED, *DEEP_TABLES):
+        files = folder.files(table)
+        yield from ((table.name, path) for path in files if not _is_readable(path))
+        if table in (NAMES, SAMPLE) and not files and folder.manifest.is_done(_MADE_BY[table.name]):
+            yield table.name, folder.file(table.name)
+    if folder.manifest.is_done(Stage.DERIVE) and not _is_readable(folder.file(HOSTS)):
+        yield HOSTS, folder.file(HOSTS)
+
+
+def _is_readable(path: Path) -> bool:
+    try:
+        with pq.ParquetFile(path) as file:
+            for _ in file.iter_batches(use_threads=False):
+                pass
+    except (OSError, ValueError, pa.ArrowException):
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def damage_named(folder: Folder) -> Iterator[None]:
+    """Where reading a survey fails because of a damaged file, say which, and how to get it back."""
+    try:
+        yield
+    except (duckdb.Error, pa.ArrowException, InputError) as error:
+        ours = isinstance(error, InputError) and "parquet" not in str(error).lower()  # a query's own fault
+        for name, path in () if ours else damaged(folder):
+            command = "deep" if name in {table.name for table in DEEP_TABLES} else folder.manifest.command
+            mend = f"repeat the `{command}` command, which makes it again"
+            if name == AUDIT.name:
+                mend = "delete it, and import the labels again"
+            raise InputError(f"{path} is damaged or missing: {mend}") from None
+        raise
+
+
+def set_aside(folder: Folder) -> list[Path]:
+    """Rename the damaged files and reopen their stages. A person's labels are not ours to make again."""
+    found = [(name, path) for name, path in damaged(folder) if name != AUDIT.name]
+    manifest = folder.manifest
+    for name, _ in found:
+        if name in _MADE_BY:
+            # An import fills the tables before its visits all at once.
+            early = manifest.command != "run" and _MADE_BY[name] is not Stage.DERIVE
+            manifest.reopen(Stage.NAMES if early else _MADE_BY[name])
+        elif manifest.deep:
+            manifest.deep["finished"] = None
+    folder.save()
+    for _, path in found:
+        if path.exists():
+            path.replace(path.with_suffix(".damaged"))
+    return [path for _, path in found]
