@@ -12,7 +12,7 @@ from webcensus.page.urls import resolve_url
 
 
 def read_forms(tree: Tree, body: bytes, url: str) -> tuple[Form, ...]:
-    charset = (tree._document.encoding or "utf-8").lower()
+    charset = (tree.document.encoding or "utf-8").lower()
     if charset.startswith("utf-16"):
         charset = "utf-8"  # As a browser sends it.
     forms = []
@@ -26,7 +26,7 @@ def read_forms(tree: Tree, body: bytes, url: str) -> tuple[Form, ...]:
 def described_forms(tree: Tree, body: bytes, url: str) -> Iterator[tuple[Markup, str | None, set[str]]]:
     """Each form with its absolute action and its features. Training reads forms through this too."""
     base, title = base_url(tree, url), tree.title() or ""
-    for markup in read_markup(tree._document, body):
+    for markup in read_markup(tree.document, body):
         # An empty action means the page itself, whatever its <base>.
         action = None if markup.action is None else resolve_url(base if markup.action else url, markup.action)
         yield markup, action, features_of(markup, action, url, title)

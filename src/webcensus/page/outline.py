@@ -8,9 +8,9 @@ from itertools import islice
 from webcensus.page.form_markup import MAX_LABEL_LENGTH, attributes, shown_text
 from webcensus.page.form_read import base_url, read_forms
 from webcensus.page.forms import Form
-from webcensus.page.read import _read_headers
+from webcensus.page.read import read_headers
 from webcensus.page.refresh import refresh_target
-from webcensus.page.tree import Tree, _is_hidden
+from webcensus.page.tree import Tree, is_hidden
 from webcensus.page.urls import resolve_url
 
 MAX_LINKS = 2000
@@ -49,7 +49,7 @@ def read_outline(
 ) -> Outline:
     """Read the response that `url` gave. Any bytes are a page: this does not raise on them."""
     fields = list(headers.items() if isinstance(headers, Mapping) else headers)
-    charset, header_refreshes = _read_headers(fields)
+    charset, header_refreshes = read_headers(fields)
     tree = Tree(body, charset)
     base = base_url(tree, url)
     directives = [(text, url) for text in header_refreshes]
@@ -65,7 +65,7 @@ def read_outline(
 
 def _links(tree: Tree, base: str, forbidden: bool) -> tuple[Link, ...]:
     links: dict[str, Link] = {}
-    for anchor in tree._document.select("a[href], area[href]"):
+    for anchor in tree.document.select("a[href], area[href]"):
         url = resolve_url(base, anchor.attr("href") or "")
         if url is None or len(url) > MAX_URL_LENGTH or (url not in links and len(links) == MAX_LINKS):
             continue
@@ -79,7 +79,7 @@ def _links(tree: Tree, base: str, forbidden: bool) -> tuple[Link, ...]:
 
 
 def _frames(tree: Tree, base: str, url: str) -> tuple[str, ...]:
-    shown = (f for f in tree._document.select("frame, iframe") if f.tag == "frame" or not _is_hidden(f))
+    shown = (f for f in tree.document.select("frame, iframe") if f.tag == "frame" or not is_hidden(f))
     sources = (source for frame in shown if (source := (frame.attr("src") or "").strip()))
     own = resolve_url(url, "")
     targets = dict.fromkeys(resolve_url(base, source) for source in sources)
@@ -87,7 +87,7 @@ def _frames(tree: Tree, base: str, url: str) -> tuple[str, ...]:
 
 
 def _forbids_following(tree: Tree, headers: list[tuple[str, str]]) -> bool:
-    metas = tree._document.select(f"meta[name=robots i], meta[name={_ROBOT} i]")
+    metas = tree.document.select(f"meta[name=robots i], meta[name={_ROBOT} i]")
     rules = [meta.attr("content") or "" for meta in metas]
     for name, value in headers:
         if name.lower() == "x-robots-tag":

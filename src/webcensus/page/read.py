@@ -69,7 +69,7 @@ def read_page(
 ) -> Page:
     """Read the response that `url` gave. Any bytes are a page: this does not raise on them."""
     fields = list(headers.items() if isinstance(headers, Mapping) else headers)
-    charset, header_refreshes = _read_headers(fields)
+    charset, header_refreshes = read_headers(fields)
     tree = Tree(body, charset)
     elements = tree.elements()
     base_href = tree.base_href()
@@ -104,7 +104,7 @@ def structure_of(parts: Iterable[str]) -> str:
     return hashlib.md5(" ".join(parts).encode(), usedforsecurity=False).hexdigest()
 
 
-def _read_headers(headers: Iterable[tuple[str, str]]) -> tuple[str | None, list[str]]:
+def read_headers(headers: Iterable[tuple[str, str]]) -> tuple[str | None, list[str]]:
     """The Content-Type charset (the last one, as in a browser) and the Refresh values."""
     charset = None
     refreshes = []

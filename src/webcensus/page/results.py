@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from turbohtml import Element, Text
 
-from webcensus.page.read import _read_headers
+from webcensus.page.read import read_headers
 from webcensus.page.totals import Total, stated_total
 from webcensus.page.tree import Tree
 from webcensus.page.urls import resolve_url
@@ -47,7 +47,7 @@ def words_of(text: str) -> list[str]:
 
 def read_results(body: bytes, url: str, *, headers: Iterable[tuple[str, str]] = ()) -> Results:
     """Records are the siblings of one shape that hold the most text, outside the page's navigation."""
-    page = Tree(body, _read_headers(headers)[0])._document.select_one("body")
+    page = Tree(body, read_headers(headers)[0]).document.select_one("body")
     if page is None:
         return Results(None, [], [])
     for element in page.select(_UNSHOWN):

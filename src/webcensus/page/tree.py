@@ -1,4 +1,4 @@
-"""The parsed page. This is the only module that knows the HTML parser."""
+"""The parsed page. This is the only module that calls the HTML parser."""
 
 from functools import lru_cache
 from typing import cast
@@ -28,7 +28,7 @@ class Tree:
         # Kept by `visible_text`, which takes them out of the tree.
         self._iframes: list[Element] = []
         self._scripts: list[Element] = []
-        self._document: Document = turbohtml.parse(
+        self.document: Document = turbohtml.parse(
             body,
             encoding=charset,
             detect_encoding=True,
@@ -36,13 +36,13 @@ class Tree:
             scripting=scripting,
             allow_declarative_shadow_roots=False,
         )
-        for template in self._document.select("template"):
+        for template in self.document.select("template"):
             if template.namespace is Namespace.HTML:
                 template.clear()
 
     def elements(self) -> str:
         # select() builds its list in C, and is the quickest of the parser's walks. SVG has camelCase names.
-        return " ".join([element.tag for element in self._document.select("*")]).lower()
+        return " ".join([element.tag for element in self.document.select("*")]).lower()
 
     def title(self) -> str | None:
         title = self._first("title")
@@ -53,17 +53,17 @@ class Tree:
         return None if base is None else base.attr("href")
 
     def link_hrefs(self) -> list[str]:
-        return cast("list[str]", _LINKS(self._document))
+        return cast("list[str]", _LINKS(self.document))
 
     def refresh_directives(self) -> list[str]:
         """The contents of the meta refresh elements that a browser with scripts would see."""
-        if self._document.select_one(_REFRESH) is None:
+        if self.document.select_one(_REFRESH) is None:
             return []
-        return [meta.attr("content") or "" for meta in self._with_scripting()._document.select(_REFRESH)]
+        return [meta.attr("content") or "" for meta in self._with_scripting().document.select(_REFRESH)]
 
     def frame_sources(self) -> list[str]:
         """The `src` of a frameset's frames, or of the iframes of a page that shows nothing else."""
-        frames = self._document.select("frameset > frame")
+        frames = self.document.select("frameset > frame")
         if not frames and self._lone_iframes():
             frames = self._with_scripting()._lone_iframes()
         return [source for frame in frames if (source := (frame.attr("src") or "").strip())]
@@ -74,8 +74,8 @@ class Tree:
 
     def visible_text(self, *, in_lines: bool = True) -> str:
         """The text of the body. What holds no such text is removed from the tree for good."""
-        self._scripts = self._document.select("script")
-        body = self._document.select_one("body")
+        self._scripts = self.document.select("script")
+        body = self.document.select_one("body")
         if body is None:
             return ""
         self._iframes = self._body_iframes(body)
@@ -84,34 +84,34 @@ class Tree:
 
     def headings(self, most: int) -> tuple[str, ...]:
         # After a change to the tree, select() would index it all again.
-        found = self._document.find_all("h1", limit=most) or self._document.find_all("h2", limit=1)
+        found = self.document.find_all("h1", limit=most) or self.document.find_all("h2", limit=1)
         return tuple(" ".join(heading.stripped_strings)[:300] for heading in found)
 
     def identity(self) -> list[str]:
         """What the head says of which site this is: its bundles, style sheets and description."""
         links = "link[rel=stylesheet i], link[rel=modulepreload i], link[rel=manifest i]"
         metas = "meta[name=description i], meta[name=application-name i], meta[property='og:title']"
-        return [e.attr("href") or e.attr("content") or "" for e in self._document.select(f"{links}, {metas}")]
+        return [e.attr("href") or e.attr("content") or "" for e in self.document.select(f"{links}, {metas}")]
 
     def media_sources(self) -> tuple[str, ...]:
-        media = [*self._document.select("img, video, source, embed, object, frame"), *self._iframes]
-        return tuple(e.attr("src") or e.attr("data") or "" for e in media if not _is_hidden(e))
+        media = [*self.document.select("img, video, source, embed, object, frame"), *self._iframes]
+        return tuple(e.attr("src") or e.attr("data") or "" for e in media if not is_hidden(e))
 
     def has_media(self) -> bool:
-        styles = self._document.select("style")
+        styles = self.document.select("style")
         return bool(
-            self._iframes or self._document.select_one(_MEDIA) or any("url(" in s.text for s in styles)
+            self._iframes or self.document.select_one(_MEDIA) or any("url(" in s.text for s in styles)
         )
 
     def _with_scripting(self) -> "Tree":
         # Without scripting, a <noscript> in the head ends at its first <img>, <p> or <iframe>, and the rest
         # spills into the body. Only a second parse tells what was inside it; few pages get this far.
-        if self._document.select_one("noscript") is None:
+        if self.document.select_one("noscript") is None:
             return self
         return Tree(self._body, self._charset, scripting=True)
 
     def _lone_iframes(self) -> list[Element]:
-        body = self._document.select_one("body")
+        body = self.document.select_one("body")
         if body is None or not self._body_iframes(body):
             return []
         iframes = []
@@ -128,14 +128,14 @@ class Tree:
                 pending.extend(reversed(node.children))
             else:
                 return []
-        return [iframe for iframe in iframes if not _is_hidden(iframe)]
+        return [iframe for iframe in iframes if not is_hidden(iframe)]
 
     def _body_iframes(self, body: Element) -> list[Element]:
         # The document answers from an index of its tags, where an element walks all below it.
-        return [] if self._document.select_one("iframe") is None else body.select("iframe")
+        return [] if self.document.select_one("iframe") is None else body.select("iframe")
 
     def _first(self, selector: str) -> Element | None:
-        return next((e for e in self._document.select(selector) if e.namespace is Namespace.HTML), None)
+        return next((e for e in self.document.select(selector) if e.namespace is Namespace.HTML), None)
 
 
 @lru_cache(maxsize=256)
@@ -148,7 +148,7 @@ def is_encoding_label(label: str) -> bool:
     return True
 
 
-def _is_hidden(iframe: Element) -> bool:
+def is_hidden(iframe: Element) -> bool:
     """A tracker's iframe in an empty script shell does not make that page a frame."""
     style = (iframe.attr("style") or "").replace(" ", "").lower()
     tiny = iframe.attr("width") in ("0", "1") or iframe.attr("height") in ("0", "1")

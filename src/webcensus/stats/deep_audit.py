@@ -39,7 +39,7 @@ class Audit:
 
     def of(self, sample: Sample) -> Sample:
         """The labelled part of `sample`. A find that it missed would have weighed more by as much as it is smaller."""
-        labelled = max(1, np.count_nonzero(self.kept[self.order]))
+        labelled = max(1, int(np.count_nonzero(self.kept[self.order])))
         heavier = sample.typical_weight * max(1, len(self.order)) / labelled
         return replace(sample.thinned(self.kept), typical_weight=heavier)
 

@@ -38,7 +38,8 @@ class Stages(NamedTuple):
 
     def variance(self, z: Floats) -> float:
         _, first, address = np.unique(self.address, return_index=True, return_inverse=True)
-        between = _spread(np.bincount(address, z), self.stratum[first]) @ (1 - self.address_rate[first])
+        totals = np.bincount(address, z).astype(np.float64)
+        between = _spread(totals, self.stratum[first]) @ (1 - self.address_rate[first])
         within = _spread(z, address) @ (self.address_rate * (1 - self.unit_rate))
         return float(between + within)
 

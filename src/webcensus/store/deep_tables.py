@@ -62,6 +62,6 @@ DEEP_SITES = Table(
     ),
 )
 
-AUDIT = Table("audit", schema(host=TEXT, deep=FLAG, databases=COUNT, search_forms=COUNT))
+AUDIT = Table("audit", schema(host=TEXT, deep=FLAG, databases=COUNT))
 
 DEEP_TABLES = (DEEP_UNITS, DEEP_NAMES, DEEP_VISITS, FOUND_ANSWERS, CRAWLS, SIZES, DEEP_SITES, AUDIT)
