@@ -1,6 +1,5 @@
 """A query's rows as a table, CSV or JSON. Their text comes from strangers, and stays text in each."""
 
-import csv
 import json
 import math
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from rich.cells import cell_len
 
-from webcensus.cli.terminal import printable
+from webcensus.report.plain_text import printable, write_csv
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -71,13 +70,8 @@ def _json(names: Sequence[str], rows: Iterator[list[Any]], out: TextIO) -> None:
 
 
 def _csv(names: Sequence[str], rows: Iterator[list[Any]], out: TextIO) -> None:
-    writer = csv.writer(out, lineterminator="\n")
-    for row in chain([names], rows):
-        # A spreadsheet runs a cell that starts like a formula, unless an apostrophe stands before it.
-        formulas = (
-            isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) for value in row
-        )
-        writer.writerow("'" * formula + _text(value) for formula, value in zip(formulas, row, strict=True))
+    cells = ([_text(it) if isinstance(it, bool | list | dict) else it for it in row] for row in rows)
+    write_csv(chain([list(names)], cells), out)
 
 
 def _table(names: Sequence[str], rows: Iterator[list[Any]], out: TextIO) -> None:

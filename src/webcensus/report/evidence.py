@@ -1,0 +1,131 @@
+"""All that a report says, read from the surveys' folders."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, TypedDict
+
+from duckdb import DuckDBPyConnection
+
+from webcensus.report.ledger import Ledger, read_ledger
+from webcensus.report.rows import Figures, Fit, Row, Scope
+from webcensus.report.summary import Summary, summarise
+from webcensus.report.veil import veiled
+from webcensus.stats.tally import Breakdown, tally
+from webcensus.store.database import scalar
+from webcensus.store.folder import Folder
+from webcensus.store.manifest import Manifest
+
+TRENDED = ("vendor", "os")
+LISTED_SITES = 2000
+
+
+class Point(Figures):
+    """As much of a survey as trends need."""
+
+    date: str
+    names: int
+    blind: bool
+    by: dict[str, list[Row]]
+    differs: list[str]
+    """In what it was made otherwise than the survey before it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    summary: Summary
+    manifest: Manifest
+    ledger: Ledger
+    points: list[Point]
+    sites: list[tuple[str | None, ...]] | None
+    """None where no site may be named."""
+
+
+def is_blind(summary: Summary) -> bool:
+    """Whether most sites showed no front page, so that an estimate of active sites would mislead."""
+    return summary["could_not_tell_sites"] * 2 > summary["sites"]["seen"]
+
+
+def read_evidence(
+    folders: Sequence[Folder], domain: str | None, *, list_sites: bool, summary: Summary | None
+) -> Evidence:
+    """`folders` are finished and in order of date. `summary` saves work if it is the one that is needed."""
+    scope, manifest = Scope.under(domain), folders[-1].manifest
+    with folders[-1].connect() as db:
+        if not summary or summary["domain"] != domain or set(manifest.kept_columns) - set(summary["by"]):
+            summary = summarise(
+                db,
+                date=manifest.date,
+                complete=True,
+                invalid=scalar(db, "SELECT count(*) FROM invalid"),
+                domain=domain,
+                by=manifest.kept_columns,
+                deep=manifest.deep,
+            )
+        ledger = read_ledger(db, scope)
+        sites = _sites(db, scope) if list_sites else None
+    points = [_point(folder, scope) for folder in folders[:-1]] + [_last_point(summary)]
+    for point, before, after in zip(points[1:], folders, folders[1:], strict=False):
+        point["differs"] = _differences(before.manifest, after.manifest)
+    if not list_sites:
+        # A public suffix is no secret, and the suffix of the report is the reader's own choice.
+        public = {domain or "", *(row["key"] for row in summary["by"]["suffix"])}
+        texts = asdict(manifest) | {"inputs": [it | {"path": ""} for it in manifest.inputs]}
+        summary, texts, points = veiled((summary, texts, points), folders, public=public)
+        manifest = Manifest(**texts)
+    return Evidence(summary, manifest, ledger, points, sites)
+
+
+def _sites(db: DuckDBPyConnection, scope: Scope) -> list[tuple[str | None, ...]]:
+    query = f"""SELECT host, title, category, vendor, network FROM {scope.source} WHERE site
+                ORDER BY category IS DISTINCT FROM 'content', host LIMIT {LISTED_SITES}"""
+    return db.execute(query, scope.parameters).fetchall()
+
+
+def _point(folder: Folder, scope: Scope) -> Point:
+    with folder.connect() as db:
+        query = f"""SELECT count(*), count(*) FILTER (heads_domain), count(*) FILTER (site AND could_not_tell)
+                    FROM {scope.source}"""
+        [(names, domains, untold_sites)] = db.execute(query, scope.parameters).fetchall()
+        whole, tables = tally(db, scope.source, [Breakdown(it, it) for it in TRENDED], scope.parameters)
+    fit = Fit.of(whole, names=names, domains=domains)
+    figures = fit.figures(whole)
+    return {
+        **figures,
+        "date": folder.manifest.date,
+        "names": names,
+        "blind": untold_sites * 2 > figures["sites"]["seen"],
+        "by": dict(zip(TRENDED, map(fit.rows, tables), strict=True)),
+        "differs": [],
+    }
+
+
+def _last_point(summary: Summary) -> Point:
+    return Point(
+        sites=summary["sites"],
+        domains=summary["domains"],
+        active_sites=summary["active_sites"],
+        content_sites=summary["content_sites"],
+        date=summary["date"],
+        names=summary["names"],
+        blind=is_blind(summary),
+        by={column: summary["by"][column] for column in TRENDED},
+        differs=[],
+    )
+
+
+def _differences(old: Manifest, new: Manifest) -> list[str]:
+    def making(manifest: Manifest) -> dict[str, Any]:
+        settings = manifest.settings | manifest.network
+        return {
+            "kind of survey": manifest.command,
+            "program": manifest.versions.get("webcensus"),
+            "rules": manifest.versions.get("rules"),
+            "HTML parser": manifest.versions.get("html_parser"),
+            "suffix list": manifest.versions.get("suffix_list"),
+            "address database": [each["sha256"] for each in manifest.ip_dbs],
+            "sample": [settings.get(name) for name in ("method", "seed", "max_per_address")],
+            "way of visiting": [settings.get(name) for name in ("robots", "scheme")],
+        }
+
+    before = making(old)
+    return [name for name, value in making(new).items() if value != before[name]]

@@ -1,0 +1,142 @@
+"""Every registered domain of the list in exactly one row, rolled up to the classes that registries report.
+
+The number of domains on each address is known, so those that were drawn there are scaled to that number.
+This is what makes the rows add up to the list, which weights by family would do only on average.
+"""
+
+import math
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from duckdb import DuckDBPyConnection
+
+from webcensus.outcomes import Outcome
+from webcensus.report.rows import Scope, Share
+from webcensus.stats.estimate import gamma
+
+
+class Class(StrEnum):
+    HIGH = "High content"
+    LOW = "Low content"
+    ERROR = "Errors"
+    REDIRECT = "Redirects"
+    UNTOLD = "Could not tell"
+
+
+ROWS = {
+    "content": (Class.HIGH, "Content of its own"),
+    "parked": (Class.LOW, "Parked or for sale"),
+    "default": (Class.LOW, "Default page"),
+    "construction": (Class.LOW, "Under construction"),
+    "suspended": (Class.LOW, "Suspended"),
+    "listing": (Class.LOW, "Directory listing"),
+    "blank": (Class.LOW, "Blank page"),
+    "no_address": (Class.ERROR, "No address"),
+    "no_server": (Class.ERROR, "No web server"),
+    "error": (Class.ERROR, "Error page"),
+    "redirect": (Class.REDIRECT, "Redirect to another site"),
+    "blocked": (Class.UNTOLD, "Blocked"),
+    "untold": (Class.UNTOLD, "Other reasons"),
+}
+
+
+class Entry(NamedTuple):
+    label: str
+    domains: Share
+    """Its estimate is a whole number."""
+    per_mille: int
+
+
+class Ledger(NamedTuple):
+    total: int
+    classes: dict[Class, Entry]
+    parts: dict[Class, list[Entry]]
+
+
+def read_ledger(db: DuckDBPyConnection, scope: Scope) -> Ledger:
+    parameters = scope.parameters | {"rows": list(ROWS), "classes": [str(it) for it, _ in ROWS.values()]}
+    found = {key: sums for key, *sums in db.execute(_sql(scope.source), parameters).fetchall()}
+    seen, undrawn, _, reach = found.get("all", (0, 0, 0, 0))
+    total = round(seen + undrawn)
+    estimates = [sum(found.get(row, (0, 0))[:2]) for row in ROWS]
+    counts = apportion(estimates, total)
+    rounded = dict(zip(ROWS, zip(counts, apportion(counts, 1000), strict=True), strict=True))
+
+    def entry(label: str, key: str, rows: Sequence[str]) -> Entry:
+        seen, unseen, variance, _ = found.get(key, (0, 0, 0, 0))
+        low, high = gamma(unseen, max(0.0, variance), reach)
+        domains, per_mille = (sum(rounded[row][place] for row in rows) for place in (0, 1))
+        bounds = min(domains, seen + low), max(domains, seen + min(high, undrawn))
+        return Entry(label, Share(estimate=domains, low=bounds[0], high=bounds[1]), per_mille)
+
+    members = {each: [row for row in ROWS if ROWS[row][0] is each] for each in Class}
+    return Ledger(
+        total,
+        {each: entry(each, each, rows) for each, rows in members.items()},
+        {each: [entry(ROWS[row][1], row, [row]) for row in rows] for each, rows in members.items()},
+    )
+
+
+def apportion(amounts: Sequence[float], total: int) -> list[int]:
+    """Whole numbers in proportion to `amounts` that add up to `total`, by the largest remainders."""
+    if not (whole := sum(amounts)):
+        return [0] * len(amounts)
+    quotas = [round(amount * total / whole, 6) for amount in amounts]
+    counts = [math.floor(quota) for quota in quotas]
+    for place in sorted(range(len(counts)), key=lambda at: counts[at] - quotas[at])[: total - sum(counts)]:
+        counts[place] += 1
+    return counts
+
+
+def _sql(source: str) -> str:
+    """For each row, each class and `all`: the domains seen, those unseen, their variance, the largest weight."""
+    final_host = "regexp_extract(final_url, '^[a-z]+://([^/:?#]+)', 1)"
+    return f"""
+        WITH inward AS (
+            -- A domain whose name redirects to its own www is what that page is, even if both are listed.
+            SELECT head.host, min(page.category) AS category
+            FROM (SELECT host, domain, {final_host} AS target FROM {source}
+                  WHERE heads_domain AND redirect = 'same_domain') AS head
+            JOIN (SELECT domain, category, {final_host} AS target FROM hosts
+                  WHERE category <> 'redirect' AND NOT heads_domain) AS page USING (domain, target)
+            GROUP BY ALL
+        ), heads AS (
+            SELECT CASE WHEN sampled_families < families THEN ip END AS address,
+                   CASE WHEN sampled_families < families THEN family END AS unit,
+                   CASE WHEN outcome = '{Outcome.NOT_SAMPLED}' THEN NULL
+                        WHEN could_not_tell THEN if(own.category = 'blocked', 'blocked', 'untold')
+                        WHEN ip IS NULL AND NOT site THEN 'no_address'
+                        WHEN NOT site THEN 'no_server'
+                        ELSE coalesce(inward.category, own.category, 'untold') END AS verdict,
+                   count(*) AS domains
+            FROM {source} AS own LEFT JOIN inward USING (host) WHERE heads_domain GROUP BY ALL
+        ), units AS (
+            SELECT address, unit, sum(domains) AS listed, sum(if(verdict IS NULL, 0, domains)) AS x
+            FROM heads GROUP BY ALL
+        ), addresses AS (
+            SELECT address, sum(listed) AS listed, sum(x) AS n, sum(x * x) AS xx, count_if(x > 0) AS m
+            FROM units GROUP BY ALL
+        ), cells AS (
+            SELECT address, unit, key, sum(domains) AS y
+            FROM (
+                SELECT *, unnest([verdict, $classes[list_position($rows, verdict)], 'all']) AS key
+                FROM heads WHERE verdict IS NOT NULL
+            ) GROUP BY ALL
+        ), sums AS (
+            SELECT cells.address, key, sum(y) AS seen, sum(y * y) AS yy, sum(x * y) AS xy
+            FROM cells JOIN units ON cells.address IS NOT DISTINCT FROM units.address
+                                 AND cells.unit IS NOT DISTINCT FROM units.unit
+            GROUP BY ALL
+        ), scaled AS (
+            -- The variance of a ratio estimate, with families as clusters. One family alone shows no spread.
+            SELECT key, seen, seen * (listed / n - 1) AS unseen, listed / n - 1 AS reach,
+                   listed / n * (listed / n - 1)
+                       * if(m > 1, (yy - 2 * xy * seen / n + xx * (seen / n) ** 2) * m / (m - 1), yy) AS variance
+            FROM sums JOIN addresses ON sums.address IS NOT DISTINCT FROM addresses.address
+            UNION ALL
+            -- Under a suffix, an address may have domains of which none was drawn.
+            SELECT unnest(['untold', '{Class.UNTOLD}', 'all']), listed, 0, 0, 0 FROM addresses WHERE n = 0
+        )
+        SELECT key, sum(seen)::DOUBLE, sum(unseen), sum(variance), max(reach) FROM scaled GROUP BY key
+    """
