@@ -1,0 +1,178 @@
+"""Comparisons of small `hosts` tables made by hand."""
+
+import json
+import math
+from dataclasses import replace
+
+import duckdb
+import pyarrow as pa
+import pytest
+
+from tests.report.surveys import SCHEMA, blocked, dead, site, summary_of, undrawn, unresolved
+from webcensus.errors import InputError
+from webcensus.report import compare_pairs
+from webcensus.report.compare import compare, compare_tables
+from webcensus.store.manifest import Manifest
+
+RUN = Manifest(
+    "run",
+    "2026-11-01",
+    versions={"webcensus": "1", "rules": "a", "suffix_list": "b"},
+    settings={"seed": "one", "method": "default"},
+    network={"robots": "always", "scheme": "auto"},
+)
+RESEEDED = replace(RUN, settings={"seed": "two", "method": "default"})
+COLUMNS = SCHEMA.append(pa.field("tcp_signature", pa.string()))
+
+
+def compared(old, new, first=RUN, second=RUN):
+    with duckdb.connect(config={"threads": 1}) as db:
+        for name, rows in (("earlier", old), ("later", new)):
+            db.from_arrow(pa.Table.from_pylist(rows, COLUMNS)).create(name)
+        return compare_tables(db, "earlier", "later", first, second)
+
+
+def row(found, table, key):
+    [match] = (each for each in found["by"][table] if each["key"] == key)
+    return match
+
+
+def figures(each):
+    return tuple(each[name] for name in ("old", "new", "change", "low", "high"))
+
+
+def crowd(drawn, names=1000, **columns):
+    """An address of `names` sites, of which those numbered in `drawn` were visited."""
+    size = (len(drawn), names)
+    return [
+        site(f"n{n}.com", drawn=size, **columns) if n in drawn else undrawn(f"n{n}.com", drawn=size)
+        for n in range(names)
+    ]
+
+
+@pytest.mark.parametrize("slice_names", [2, 1000])
+def test_two_censuses_give_exact_changes_with_the_list_apart(monkeypatch, slice_names):
+    monkeypatch.setattr(compare_pairs, "_SLICE_NAMES", slice_names)
+    old = [site("same.com"), site("turns.com"), site("dies.com"), site("dropped.com"), dead("wakes.com")]
+    new = [site("same.com"), site("turns.com", vendor="Caddy"), dead("dies.com"), site("wakes.com")]
+    found = compared(old, [*new, site("a.com", vendor="Caddy"), site("b.com", vendor="Caddy")])
+    nginx, caddy = row(found, "vendor", "nginx"), row(found, "vendor", "Caddy")
+    assert (figures(nginx), nginx["on_both_lists"], nginx["from_list"]) == ((4, 2, -2, -2, -2), -1, -1)
+    assert (figures(caddy), caddy["on_both_lists"], caddy["from_list"]) == ((0, 3, 3, 3, 3), 1, 2)
+    assert figures(caddy["share"]) == (0, 60, 60, 60, 60)
+    assert found["names"] == {"old": 5, "new": 6, "added": 2, "removed": 1}
+    assert [found["turnover"][each] for each in ("new", "gone", "switched")] == [3, 2, 1]
+    assert found["switches"]["vendor"] == [{"from": "nginx", "to": "Caddy", "sites": 1, "seen": 1}]
+    assert json.loads(json.dumps(found, allow_nan=False)) == found
+
+
+def test_what_we_could_not_tell_widens_and_is_neither_gone_nor_switched():
+    old = [site("a.com"), site("b.com"), site("c.com", vendor="Caddy"), unresolved("never.com")]
+    new = [unresolved("a.com"), blocked("b.com", vendor="Cloudflare"), *old[2:]]
+    found = compared(old, new)
+    assert figures(found["sites"]) == (3, 2, -1, -1, 0)
+    assert figures(row(found, "category", "content")) == (3, 1, -2, -2, 0)
+    assert figures(row(found, "vendor", "Caddy")) == (1, 1, 0, 0, 0)
+    assert not row(found, "vendor", "Caddy")["share"]["news"]
+    assert not any(found["turnover"].values())
+    assert found["could_not_tell"] == {"old": 1, "new": 2, "both": 1}
+    assert figures(compared(new, old)["sites"]) == (2, 3, 1, 0, 1)
+
+
+def test_a_site_that_was_unreachable_or_only_relabelled_has_not_switched():
+    old = [site(f"{name}.com", network="A") for name in ("down", "relabelled", "moved")]
+    new = [
+        dead("down.com", ip="192.0.2.9", network="B"),
+        site("relabelled.com", network="C"),
+        site("moved.com", ip="192.0.2.9", network="B"),
+    ]
+    assert compared(old, new)["switches"] == {
+        "vendor": [],
+        "network": [{"from": "A", "to": "B", "sites": 1, "seen": 1}],
+    }
+
+
+def test_a_sample_against_itself_has_the_summarys_figures_and_no_news():
+    rows = [*crowd(range(70)), site("own.org", ip="192.0.2.2", vendor="Caddy")]
+    rows += [
+        site(f"www.n{n}.com", drawn=(70, 1000)) for n in range(30)
+    ]  # more weight than the list has names
+    found, summary = compared(rows, rows), summary_of(rows)
+    assert list(found["by"]) == list(summary["by"])
+    for table, expected in summary["by"].items():
+        assert {each["key"]: each["new"] for each in found["by"][table]} == pytest.approx(
+            {each["key"]: each["sites"]["estimate"] for each in expected}
+        )
+        assert not any(each["change"] or each["news"] or each["share"]["news"] for each in found["by"][table])
+    assert (found["swings"], found["warnings"]) == ([], [])
+
+
+def test_a_switch_weighs_by_its_chance_of_being_in_both_samples():
+    old = crowd(range(200))
+    paired = compared(old, crowd(range(100), vendor="Caddy"))
+    assert paired["switches"]["vendor"] == [{"from": "nginx", "to": "Caddy", "sites": 1000, "seen": 100}]
+    apart = compared(old, crowd(range(180, 280), vendor="Caddy"), second=RESEEDED)
+    assert apart["switches"]["vendor"] == [{"from": "nginx", "to": "Caddy", "sites": 1000, "seen": 20}]
+    sparse = compared(crowd(range(20)), crowd(range(19, 39), vendor="Caddy"), second=RESEEDED)
+    assert sparse["switches"]["vendor"] == []
+    assert "too few of 1,000 names" in sparse["warnings"][-1]
+
+
+def test_one_seed_cancels_the_noise_that_two_seeds_add():
+    rows = crowd(range(100))
+    assert compared(rows, rows)["sites"]["high"] == pytest.approx(1.959964 * 10)
+    variance = 2 * 100 * 0.9 * 10**2
+    assert compared(rows, rows, second=RESEEDED)["sites"]["high"] == pytest.approx(
+        1.959964 * math.sqrt(variance + 10**2)
+    )
+
+
+def test_a_swing_names_its_networks():
+    networks = ["Big"] * 8 + ["Small"] * 2
+    old = [site(f"n{n}.com", vendor="Apache", network=name) for n, name in enumerate(networks)]
+    swings = compared(old, [each | {"vendor": "nginx"} for each in old])["swings"]
+    assert {each["key"]: [tuple(it.values()) for it in each["networks"]] for each in swings} == {
+        "nginx": [("Big", 8, 0.8), ("Small", 2, 0.2)],
+        "Apache": [("Big", -8, 0.8), ("Small", -2, 0.2)],
+    }
+
+
+@pytest.mark.parametrize(
+    ("changed", "what", "table"),
+    [
+        ({"versions": RUN.versions | {"webcensus": "2"}}, "program", "sites"),
+        ({"versions": RUN.versions | {"rules": "z"}}, "rules or model", "vendor"),
+        ({"versions": RUN.versions | {"suffix_list": "z"}}, "suffix list", "suffix"),
+        ({"ip_dbs": [{"path": "x", "sha256": "ab"}]}, "address database", "country"),
+        ({"network": RUN.network | {"robots": "crawl"}}, "--robots", "category"),
+        ({"network": RUN.network | {"scheme": "http"}}, "--scheme", "sites"),
+        ({"command": "import", "network": {}, "settings": {}}, "command", "sites"),
+    ],
+)
+def test_other_conditions_are_flagged(changed, what, table):
+    found = compared([site("a.com")], [site("a.com")], second=replace(RUN, **changed))
+    [difference] = found["differences"]
+    assert difference["what"] == what
+    assert table in difference["tables"]
+    assert what in found["warnings"][0]
+
+
+def test_another_os_capture_and_reversed_dates_are_flagged():
+    old, new = ([site("a.com", tcp_signature=each)] for each in ("ttl=64 win=1", "win=1"))
+    capture, dates = compared(old, new, second=replace(RUN, date="2026-10-01"))["warnings"]
+    assert "OS capture" in capture
+    assert "is dated after" in dates
+
+
+def test_surveys_without_sites_compare():
+    assert figures(compared([], [])["sites"]) == (0, 0, 0, 0, 0)
+    assert not row(compared([dead("a.com")], [site("a.com")]), "vendor", "nginx")["share"]["news"]
+
+
+@pytest.mark.parametrize(
+    ("manifest", "cause"), [(RUN, "not finished"), (Manifest("rsip", ""), "runs and imports")]
+)
+def test_a_folder_that_cannot_be_compared_is_refused(tmp_path, manifest, cause):
+    (tmp_path / "survey.json").write_text(manifest.to_json())
+    with pytest.raises(InputError, match=cause):
+        compare(tmp_path, tmp_path)
