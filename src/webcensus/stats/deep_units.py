@@ -52,9 +52,7 @@ _VALUES = {
     "forms": "sites.search_forms",
     "labelled_sites": "deep::INTEGER",
     "labelled_databases": f"deep::INTEGER * {_LABELLED_DATABASES}",
-    "labelled_forms": (
-        f"deep::INTEGER * coalesce(audit.search_forms, greatest(sites.search_forms, {_LABELLED_DATABASES}))"
-    ),
+    "labelled_forms": f"deep::INTEGER * greatest(sites.search_forms, {_LABELLED_DATABASES})",
     "content_sites": "1",
     "pages": "pages",
     "records": "records",
