@@ -10,12 +10,14 @@ import typer
 
 from webcensus.cli import (
     audit_command,
+    compare_command,
     deep_commands,
     demo_command,
     fingerprint_command,
     ipdb_command,
     lab_commands,
     read_commands,
+    report_command,
     site_command,
     survey_commands,
 )
@@ -32,6 +34,8 @@ app.command("import")(survey_commands.import_archives)
 app.command("names")(survey_commands.names)
 app.command("summary")(read_commands.summary)
 app.command("query")(read_commands.query)
+app.command("compare")(compare_command.compare)
+app.command("report")(report_command.report)
 app.command("deep")(deep_commands.deep)
 app.command("audit")(audit_command.audit)
 app.command("rsip")(deep_commands.rsip)

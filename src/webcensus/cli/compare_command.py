@@ -1,0 +1,30 @@
+"""The command `compare`."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from rich.console import Console
+from typer import Argument, Option
+
+from webcensus.cli.read_commands import AsJson
+
+
+def compare(
+    old: Annotated[Path, Argument(metavar="OLD", help="The earlier survey's folder.")],
+    new: Annotated[Path, Argument(metavar="NEW", help="The later survey's folder.")],
+    domain: Annotated[str | None, Option(metavar="SUFFIX", help="Only the names under this suffix.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print what changed between two surveys, with intervals."""
+    from webcensus.cli.compare_figures import print_comparison
+    from webcensus.report import compare as comparing
+
+    found = comparing.compare(old, new, domain=domain)
+    if as_json:
+        for warning in found["warnings"]:
+            logging.getLogger("webcensus").warning(warning)
+        print(json.dumps(found, indent=2))
+    else:
+        print_comparison(found, Console())
