@@ -37,7 +37,10 @@ def write_list(folder, names):
 
 def run_in(lab, folder, names, **options):
     listed = write_list(folder, names)
-    return Result(webcensus.run([listed], folder / "survey", **(FAST | lab.options | options)), lab.log)
+    return Result(
+        webcensus.run([listed], folder / "survey", **(FAST | {"report": False} | lab.options | options)),
+        lab.log,
+    )
 
 
 def survey_of(world, folder, names, **options):

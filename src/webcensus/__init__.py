@@ -7,7 +7,17 @@ from webcensus.errors import InputError, RunError, WebcensusError
 from webcensus.version import __version__
 
 if TYPE_CHECKING:
-    from webcensus.api import Survey, deep, import_archives, open_survey, overlap, rsip, run
+    from webcensus.api import (
+        Survey,
+        compare,
+        deep,
+        import_archives,
+        open_survey,
+        overlap,
+        rsip,
+        run,
+        write_report,
+    )
     from webcensus.identify.software import Software, read_server
     from webcensus.page.read import Page, read_page
     from webcensus.survey.site import look_up_site
@@ -20,6 +30,7 @@ __all__ = [
     "Survey",
     "WebcensusError",
     "__version__",
+    "compare",
     "deep",
     "import_archives",
     "look_up_site",
@@ -29,6 +40,7 @@ __all__ = [
     "read_server",
     "rsip",
     "run",
+    "write_report",
 ]
 
 _HOMES = {

@@ -11,11 +11,13 @@ import pyarrow as pa
 from webcensus.errors import InputError, RunError
 from webcensus.names.clean import InvalidName, clean_suffix
 from webcensus.names.lists import Entry, read_list
+from webcensus.report.compare import compare as compare
 from webcensus.report.older_methods import OverlapFigures, RsipFigures, overlap_figures, rsip_figures
+from webcensus.report.publish import write_report as write_report
 from webcensus.report.summary import Summary, summarise
 from webcensus.store.damage import damage_named
 from webcensus.store.database import read_only, scalar
-from webcensus.store.folder import Folder
+from webcensus.store.folder import REPORT, Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.tables import HOSTS
 from webcensus.survey.progress import Progress, unwatched
@@ -107,7 +109,12 @@ def open_survey(path: PathLike) -> Survey:
 
 
 def run(
-    lists: Paths, out: PathLike, *, progress: Progress = unwatched, **options: Unpack[RunKeywords]
+    lists: Paths,
+    out: PathLike,
+    *,
+    report: bool = True,
+    progress: Progress = unwatched,
+    **options: Unpack[RunKeywords],
 ) -> Survey:
     """Survey the names of the host lists into the folder `out`, or resume the survey that is there.
 
@@ -118,11 +125,16 @@ def run(
 
     with _disk_faults_reported(out):
         run_survey(several(lists), Path(out), given(options, RunKeywords.__optional_keys__), progress)
-    return Survey(out)
+    return _finished(out, report and not options.get("dry_run"), progress)
 
 
 def import_archives(
-    archives: Paths, out: PathLike, *, progress: Progress = unwatched, **options: Unpack[ImportKeywords]
+    archives: Paths,
+    out: PathLike,
+    *,
+    report: bool = True,
+    progress: Progress = unwatched,
+    **options: Unpack[ImportKeywords],
 ) -> Survey:
     """Make a survey in the folder `out` from WARC files. No network."""
     from webcensus.survey.importing import import_survey
@@ -131,16 +143,18 @@ def import_archives(
         import_survey(
             several(archives), Path(out), given(options, ImportKeywords.__optional_keys__), progress
         )
-    return Survey(out)
+    return _finished(out, report, progress)
 
 
-def deep(path: PathLike, *, progress: Progress = unwatched, **options: Unpack[DeepKeywords]) -> Survey:
+def deep(
+    path: PathLike, *, report: bool = True, progress: Progress = unwatched, **options: Unpack[DeepKeywords]
+) -> Survey:
     """Add a deep-web survey to a finished run, or resume it. The options are the flags of `webcensus deep`."""
     from webcensus.survey.deep.run import deep_survey
 
     with _disk_faults_reported(path):
         deep_survey(Path(path), given(options, DeepKeywords.__optional_keys__), progress)
-    return Survey(path)
+    return _finished(path, report, progress)
 
 
 def rsip(
@@ -167,6 +181,17 @@ def overlap(first: PathLike, second: PathLike) -> OverlapFigures:
     """Estimate how many sites there are in all from two listings of them. No network."""
     listings = (read_list(Path(path)) for path in (first, second))
     return overlap_figures(*({it.name for it in listing if isinstance(it, Entry)} for listing in listings))
+
+
+def _finished(path: PathLike, report: bool, progress: Progress) -> Survey:
+    survey = Survey(path)
+    if report:
+        progress("Reporting", 0, None)
+        try:
+            write_report(survey.path, survey.path / REPORT)
+        except InputError as error:  # the user gave none: it is the disk that failed
+            raise RunError(f"the survey is whole, but has no report: {error}") from None
+    return survey
 
 
 @contextlib.contextmanager

@@ -113,7 +113,8 @@ def _places(site: "AuditSite") -> str:
 
 def _take_back(path: Path, edited: Path, labels: int | None) -> None:
     from webcensus.report.deep import summarise_deep
-    from webcensus.store.folder import Folder
+    from webcensus.report.publish import write_report
+    from webcensus.store.folder import REPORT, Folder
     from webcensus.survey.deep.audit import aim_at, auditable_hosts, deep_settings, save_labels
     from webcensus.survey.deep.audit_sheet import read_labels
 
@@ -125,3 +126,5 @@ def _take_back(path: Path, edited: Path, labels: int | None) -> None:
     Sheet(console).say(f"Labels stored: {len(given):,}.")
     with folder.connect() as db:
         print_deep(summarise_deep(db, deep_settings(folder)), console)
+    if (path / REPORT).exists():  # it would go on saying that the count is unaudited
+        write_report(path, path / REPORT)

@@ -13,7 +13,7 @@ from webcensus.cli.options import with_network_options
 from webcensus.cli.read_commands import AsJson
 from webcensus.cli.sheet import Sheet, between, number
 from webcensus.cli.status import resumable_work
-from webcensus.cli.survey_commands import Out
+from webcensus.cli.survey_commands import NoReport, Out
 from webcensus.stats.deep_sample import Design
 from webcensus.stats.sample import DEFAULT_SEED
 from webcensus.survey.deep.settings import DEFAULT_BUDGET, DEFAULT_DEPTH, DEFAULT_PAGES
@@ -57,6 +57,7 @@ def deep(
             show_default="the list's commonest",
         ),
     ] = None,
+    no_report: NoReport = False,
     **network: Any,
 ) -> None:
     """Estimate how many of a run's sites put a searchable database online. The same command resumes it.
@@ -71,7 +72,9 @@ def deep(
         "suffix": suffix,
     }
     with resumable_work() as progress:
-        survey = webcensus.deep(folder, progress=progress, sizes=sizes, **(network | options))
+        survey = webcensus.deep(
+            folder, report=not no_report, progress=progress, sizes=sizes, **(network | options)
+        )
     figures = survey.summary()["deep"]
     assert figures is not None
     print_deep(figures, Console())

@@ -33,6 +33,7 @@ IpDb = Annotated[
         show_default="that of `ip-db update`",
     ),
 ]
+NoReport = Annotated[bool, Option("--no-report", help="Do not write DIR/report.html.")]
 Column = Annotated[str | None, Option(metavar="NAME-OR-NUMBER", help="The column that holds the names.")]
 
 
@@ -67,6 +68,7 @@ def run(
         str | None,
         Option(metavar="WHEN", help="Stop by then, as in 6h or 06:00, and estimate from the visits made."),
     ] = None,
+    no_report: NoReport = False,
     **network: Any,
 ) -> None:
     """Survey the names of host lists. The same command again resumes it."""
@@ -86,7 +88,7 @@ def run(
         "deadline": deadline,
     }
     with resumable_work() as progress:
-        survey = webcensus.run(lists, out, progress=progress, **(network | options))
+        survey = webcensus.run(lists, out, report=not no_report, progress=progress, **(network | options))
     if dry_run:
         print_plan(survey.plan(), Console())
     else:
@@ -102,11 +104,12 @@ def import_archives(
     ] = None,
     ip_db: IpDb = None,
     workers: WorkersOption = None,
+    no_report: NoReport = False,
 ) -> None:
     """Make a survey from web archives. No network."""
     options: dict[str, Any] = {"date": date, "ip_db": ip_db, "workers": workers}
     with resumable_work() as progress:
-        survey = webcensus.import_archives(archives, out, progress=progress, **options)
+        survey = webcensus.import_archives(archives, out, report=not no_report, progress=progress, **options)
     print_summary(survey.summary(), Console())
 
 

@@ -18,6 +18,7 @@ from webcensus.store.tables import ANSWERS, CAPTURES, HOSTS, OBSERVED, Table
 
 MANIFEST = "survey.json"
 ARCHIVE = "responses.warc.gz"
+REPORT = "report.html"
 DISCOVERED = "discovered.txt"
 FOUND_HOSTS = "deep-discovered.txt"
 _WORK = "work"
@@ -159,7 +160,7 @@ def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:
     if (path / MANIFEST).exists():
         found = Manifest.read(path / MANIFEST)
         return found if _has_work(Folder(path, found)) else fresh
-    ours = {_WORK, f"{HOSTS}.parquet", ARCHIVE, DISCOVERED}
+    ours = {_WORK, f"{HOSTS}.parquet", ARCHIVE, DISCOVERED, REPORT}
     ours |= {table.name if table.appended else f"{table.name}.parquet" for table in _TABLES}
     for entry in path.iterdir():
         if entry.name in ours:
