@@ -132,7 +132,12 @@ def _untold(page: Sheet, summary: "Summary") -> None:
     if len(reasons) > 1:
         reasons.append(["in all", number(summary["could_not_tell"])])
     page.table(["Could not tell", "Names"], reasons)
-    page.say("These names are not counted as dead: they raise the upper bounds.")
+    page.say(
+        f"They stand for {summary['could_not_tell_share']:.1%} of the list. They are not counted as dead: they "
+        "raise the upper bounds."
+    )
+    for warning in summary["warnings"]:
+        page.say(f"Warning: {warning}", "bold yellow")
 
 
 def _wide_addresses(page: Sheet, summary: "Summary") -> None:
@@ -158,7 +163,9 @@ def _wide_addresses(page: Sheet, summary: "Summary") -> None:
 
 
 def _mostly_untold(summary: "Summary") -> bool:
-    return summary["could_not_tell_sites"] * 2 > summary["sites"]["seen"]
+    from webcensus.report.summary import is_blind
+
+    return is_blind(summary)
 
 
 def _amount(parts: Sequence["Estimate"], whole: "Estimate") -> list[str]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from webcensus.lab import SeededWorld
 
 LAB_RATE = 2000  # requests a second to one address: the lab does not mind
+MOST_MONTHS = 120
 
 Names = Annotated[
     int, Option(metavar="N", min=100, max=1_000_000, help="About how many names the lab's list has.")
@@ -35,14 +36,17 @@ def lab(
     ] = None,
     names: Names = 20_000,
     seed: Seed = "lab",
+    month: Annotated[
+        int, Option(metavar="N", min=0, max=MOST_MONTHS, help="Serve the same web this many months later.")
+    ] = 0,
     dns_port: Port = 0,
     http_port: Port = 0,
     https_port: Port = 0,
 ) -> None:
     """Run the simulated web until stopped, and print the command that surveys it."""
-    from webcensus.lab import LabProcess, build_world
+    from webcensus.lab import LabProcess, build_month
 
-    seeded = build_world(names, seed)
+    seeded = build_month(names, seed, month).seeded
     with (
         tempfile.TemporaryDirectory(prefix="webcensus-") as scratch,
         LabProcess(seeded.world, dns_port=dns_port, http_port=http_port, https_port=https_port) as running,
@@ -58,7 +62,15 @@ def lab(
         except OSError as error:
             raise InputError(f"cannot write to {folder}: {error.strerror}") from None
         command = shlex.join(
-            ["webcensus", "run", str(listed), "--config", str(config), "--out", "lab-survey"]
+            [
+                "webcensus",
+                "run",
+                str(listed),
+                "--config",
+                str(config),
+                "--out",
+                f"lab-survey-{month}" if month else "lab-survey",
+            ]
         )
         print(
             f"The lab serves {len(seeded.names):,} names until Ctrl-C. In another terminal:\n\n  {command}",

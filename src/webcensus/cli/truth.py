@@ -8,7 +8,7 @@ from rich.console import Console
 from webcensus.cli.sheet import Sheet, between, number
 
 if TYPE_CHECKING:
-    from webcensus.lab import Truth
+    from webcensus.lab import Month, Truth
     from webcensus.lab.deep_truth import DeepTruth
     from webcensus.report.deep import DeepSummary
     from webcensus.report.summary import Row, Summary
@@ -79,6 +79,21 @@ def print_deep_beside_truth(deep: "DeepSummary", truth: "DeepTruth", console: Co
     page.say(
         f"From {deep['units']:,} of {deep['frame_units']:,} families. These are the classifier's counts, unaudited."
     )
+
+
+def print_months(months: Sequence[tuple["Month", "Summary"]], console: Console) -> None:
+    page = Sheet(console)
+    page.say("Monthly surveys of the lab, a simulated web on this machine", "bold")
+    page.table(
+        ["Sites", *_COLUMNS],
+        [_line(it["date"], month.seeded.truth.sites, it["sites"]) for month, it in months],
+    )
+    page.gap()
+    for month, summary in months:
+        if moved := month.migration:
+            page.say(
+                f"By {summary['date']}, {moved.hoster} moved {moved.sites:,} sites from {moved.old} to {moved.new}."
+            )
 
 
 class MethodResult(NamedTuple):

@@ -4,6 +4,7 @@ from webcensus.lab.deep_truth import DeepTruth, PlantedForm
 from webcensus.lab.endpoints import Endpoints
 from webcensus.lab.faults import Delay, Drip, Endless, Hang, InTurn, Reset
 from webcensus.lab.log import Log, Query
+from webcensus.lab.months import Month, build_month, build_months
 from webcensus.lab.process import LabProcess
 from webcensus.lab.replies import Page, Raw, Request, Response, Route, Wire, frameset, iframe, redirect
 from webcensus.lab.seeded import SeededWorld, build_world
@@ -24,6 +25,7 @@ __all__ = [
     "Lab",
     "LabProcess",
     "Log",
+    "Month",
     "Page",
     "Planted",
     "PlantedForm",
@@ -39,6 +41,8 @@ __all__ = [
     "Truth",
     "Wire",
     "World",
+    "build_month",
+    "build_months",
     "build_world",
     "frameset",
     "iframe",

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from webcensus.report import table as cells
 from webcensus.report.addresses import TopAddress
 from webcensus.report.charts import Bar, Chart, bars
-from webcensus.report.evidence import is_blind
+from webcensus.report.ledger import ROWS
 from webcensus.report.rows import Row, Share
-from webcensus.report.summary import Summary
+from webcensus.report.summary import Summary, is_blind
 from webcensus.report.table import Cell, Line, Table, bounded, percent, plain, share_of, worded
 from webcensus.stats.tally import UNKNOWN
 
@@ -22,6 +22,20 @@ _HEADINGS = {
     "suffix": "Suffix",
     "redirect": "Destination",
 }
+_LABELS = {
+    "vendor": {"(none)": "(no banner)"},
+    "category": {key: label for key, (_, label) in ROWS.items()}
+    | {"redirect": "Redirect", UNKNOWN: "Could not tell"},
+    "redirect": {
+        "same_domain": "Within the domain",
+        "same_suffix": "Another domain, same suffix",
+        "elsewhere": "Another suffix",
+    },
+}
+
+
+def _label(column: str, key: str) -> str:
+    return _LABELS.get(column, {}).get(key, key)
 
 
 def is_known(summary: Summary, column: str) -> bool:
@@ -43,16 +57,19 @@ def table(summary: Summary, column: str, name: str | None = None) -> Table:
                 cells.amount(row["domains"]),
                 cells.amount(row["content_sites"], alone=blind),
             ],
+            label=_label(column, row["key"]),
         )
 
     # A line for one other would hide a name and save no room.
     shown = TABLE_ROWS + (len(rows) == TABLE_ROWS + 1)
     heading = _HEADINGS.get(column, column)
+    # A redirect or an error is never an active site, so the page gives these two tables in sites alone.
+    narrow = column in ("category", "redirect")
     columns = [
         bounded("Sites", "sites"),
         plain("Share", "sites_percent"),
-        bounded("Active sites", "active_sites"),
-        plain("" if blind else "Share", "active_sites_percent"),
+        bounded("" if narrow else "Active sites", "active_sites"),
+        plain("" if blind or narrow else "Share", "active_sites_percent"),
         bounded("", "domains"),
         bounded("", "content_sites"),
     ]
@@ -92,7 +109,7 @@ def chart(summary: Summary, column: str) -> Chart:
     both = not is_blind(summary) and summary["active_sites"]["estimate"] > 0
     rows = [
         (
-            row["key"],
+            _label(column, row["key"]),
             [bar(row["sites"], summary["sites"]), bar(row["active_sites"], summary["active_sites"])][
                 : 1 + both
             ],
@@ -100,7 +117,7 @@ def chart(summary: Summary, column: str) -> Chart:
         for row in summary["by"][column][:CHART_ROWS]
     ]
     title = f"Share{'' if both else ' of sites'} by {_HEADINGS[column].lower()}"
-    return bars(title, rows, ticks="~%", series=["Sites", "Active sites"] if both else [])
+    return bars(title, rows, shares=True, series=["Sites", "Active sites"][: 1 + both])
 
 
 def address_tables(summary: Summary) -> list[Table]:

@@ -1,30 +1,26 @@
-"""Charts, drawn by Vega as inline SVG. Colours are the stylesheet's, so they follow light, dark and print.
+"""Charts, drawn by leather as inline SVG. The stylesheet colours them, so they follow light, dark and print.
 
-The specifications are Vega's own: starting the Vega-Lite compiler would double the cost of a small report.
-Strangers' text enters them only as data, never in an expression.
+leather has no marks for uncertainty: two of its shapes are extended here, with whiskers and with a band.
 """
 
 import datetime
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element, SubElement, tostring
 
-import vl_convert
+import leather  # type: ignore[import-untyped]
 from markupsafe import Markup
 
 from webcensus.report.plain_text import printable
 from webcensus.report.rows import Share
+from webcensus.report.table import is_exact
 
 _WIDTH = 400  # about a phone's, so that one drawing serves there and in two columns
-_INK, _MUTED, _RULE = "var(--ink)", "var(--muted)", "var(--rule)"
+_SLOT = 12  # the height of a bar; a row's label takes two
 _COLOURS = ["var(--accent)", "var(--second)", "var(--third)", "var(--fourth)", "var(--muted)"]
-_DASHES = [[1, 0], [6, 2], [2, 2], [8, 2, 2, 2], [1, 3]]  # lines differ in a grey print too
-_CONFIG = {
-    "axis": {"domain": False, "ticks": False, "gridColor": _RULE, "labelColor": _MUTED, "labelFontSize": 12},
-    "legend": {"labelColor": _INK, "labelFontSize": 12, "columnPadding": 16, "rowPadding": 3},
-    "text": {"fontSize": 13, "fill": _INK},
-}
-
-Spec = dict[str, Any]
+_DASHES = ["none", "6 2", "2 2", "8 2 2 2", "1 3"]  # lines differ in a grey print too
+_DATE_TICKS = 3
 
 
 class Chart(NamedTuple):
@@ -40,58 +36,23 @@ class Bar(NamedTuple):
 
 
 def bars(
-    title: str, rows: Sequence[tuple[str, Sequence[Bar]]], *, ticks: str, series: Sequence[str] = ()
+    title: str, rows: Sequence[tuple[str, Sequence[Bar]]], *, shares: bool, series: Sequence[str] = ("",)
 ) -> Chart:
     """Under each row's label a bar for each series, with a whisker for its bounds."""
-    step = 23 + 14 * max(1, len(series))
-    labels = [{"text": _clipped(label, 52), "y": at * step + 13} for at, (label, _) in enumerate(rows)]
-    values = [
-        {**bar.figure, "bar": 0 if bar.alone else bar.figure["estimate"], "text": bar.text}
-        | {"y": at * step + 24 + 14 * place, "colour": _COLOURS[place]}
-        for at, (_, row) in enumerate(rows)
-        for place, bar in enumerate(row)
-    ]
-    figures = [bar.figure for _, row in rows for bar in row]
-    low, high = min([0, *(it["low"] for it in figures)]), max([0, *(it["high"] for it in figures)])
-    y = _field("y")
-    ends = {"x": _field("low", "x"), "x2": _field("high", "x")}
-    cap = {"y": y | {"offset": -3.5}, "y2": y | {"offset": 3.5}, "stroke": _INK}
-    uncertain = [{"type": "filter", "expr": "datum.high - datum.low > 1e-9"}]
-    spec = {
-        "data": [
-            {"name": "labels", "values": labels},
-            {"name": "bars", "values": values},
-            {"name": "whiskers", "source": "bars", "transform": uncertain},
-        ],
-        "scales": [{"name": "x", "domain": [low, high if high > low else 1], "range": "width"}],
-        "axes": [_axis("x", "bottom", ticks, tickCount=4, labelFlush=True, grid=True)],
-        "marks": [
-            _mark(
-                "rect",
-                "bars",
-                x={"scale": "x", "value": 0},
-                x2=_field("bar", "x"),
-                yc=y,
-                height=11,
-                fill=_field("colour"),
-                fillOpacity=0.8,
-            ),
-            _mark("rule", "whiskers", **ends, y=y, stroke=_INK, strokeWidth=1.2),
-            *(_mark("rule", "whiskers", x=end, **cap) for end in ends.values()),
-            _mark("text", "labels", y=y, text=_field("text")),
-            _mark(
-                "text",
-                "bars",
-                x={"signal": "scale('x', max(0, datum.high)) + 6"},
-                y=y | {"offset": 4},
-                text=_field("text"),
-                fontSize=12,
-                fill=_MUTED,
-            ),
-        ],
-    }
-    room = 10 + 7 * max((len(bar.text) for _, row in rows for bar in row), default=0)
-    return _draw(title, spec, step * len(rows), series, left=1, right=room)
+    slots = [f"{at} {place}" for at in range(len(rows)) for place in range(-2, len(series))]
+    chart = leather.Chart()
+    chart.add_x_scale(0, _top([bar for _, row in rows for bar in row], shares))
+    chart.add_x_axis(tick_formatter=_ticks(shares))
+    chart.set_y_scale(leather.Ordinal(slots[::-1]))
+    chart.add_y_axis(ticks=slots[:1], tick_formatter=lambda *_: "")
+    for place, name in enumerate(series):
+        data = [
+            (0 if row[place].alone else row[place].figure["estimate"], f"{at} {place}", row[place], label)
+            for at, (label, row) in enumerate(rows)
+        ]
+        chart.add_series(leather.Series(data, name=name), _WhiskeredBars(place))
+    room = 7 * max(len(bar.text) for _, row in rows for bar in row)
+    return _draw(title, chart, "bars", _WIDTH - room + 24, _SLOT * len(slots) + 60 + 18 * (len(series) > 1))
 
 
 def lines(
@@ -99,82 +60,101 @@ def lines(
     dates: Sequence[str],
     series: Mapping[str, Sequence[Bar]],
     *,
-    ticks: str,
+    shares: bool,
     breaks: Sequence[str] = (),
 ) -> Chart:
     """A line in a band for each series. A dashed rule marks each of the dates in `breaks`."""
     days = [datetime.date.fromisoformat(date).toordinal() for date in dates]
-    x, data, marks = _field("day", "x"), list[Spec](), list[Spec]()
-    for place, points in enumerate(series.values()):
-        name, colour = f"series{place}", _COLOURS[place]
-        values = [
-            {**it.figure, "day": day, "told": not it.alone} for day, it in zip(days, points, strict=True)
+    # In hundredths of the width, so that the axis ends at the surveys and not at round dates.
+    xs = [4 + 92 * (day - days[0]) / (days[-1] - days[0] or 1) for day in days]
+    marked = {xs[0]: dates[0]}
+    for x, date in zip(xs, dates, strict=True):
+        if min(x - max(marked), xs[-1] - x) > 80 / _DATE_TICKS or x == xs[-1]:
+            marked[x] = date
+    chart = leather.Chart()
+    chart.add_x_scale(0, 100)
+    chart.add_x_axis(ticks=list(marked), tick_formatter=lambda x, *_: marked[x])
+    chart.add_y_scale(0, _top([point for points in series.values() for point in points], shares))
+    chart.add_y_axis(tick_formatter=_ticks(shares))
+    rules = [x for x, date in zip(xs, dates, strict=True) if date in breaks]
+    for place, (name, points) in enumerate(series.items()):
+        data = [(x, point.figure["high"], point) for x, point in zip(xs, points, strict=True)]
+        shape = _BandedLine(place, [] if place else rules)
+        chart.add_series(leather.Series(data, name=_clipped(name, 16)), shape)
+    return _draw(title, chart, "lines", _WIDTH + 10, 300)
+
+
+class _WhiskeredBars(leather.Bars):  # type: ignore[misc]
+    def __init__(self, place: int) -> None:
+        super().__init__(_COLOURS[place])
+        self._labelled = place == 0
+
+    def to_svg(self, width: float, height: float, xs: Any, ys: Any, series: Any, palette: Any) -> Element:
+        group: Element = super().to_svg(width, height, xs, ys, series, palette)
+        for _, slot, bar, label in (datum.row for datum in series.data()):
+            y = ys.project(slot, height, 0)
+            low, high = (xs.project(bar.figure[end], 0, width) for end in ("low", "high"))
+            if not is_exact(bar.figure):
+                _add(group, "path", "whisker", d=f"M{low} {y - 3}v6m0 -3H{high}m0 -3v6")
+            _add(group, "text", "figure", x=high + 6, y=y + 4).text = bar.text
+            if self._labelled:
+                _add(group, "text", "label", x=0, y=y - 10).text = _clipped(label, 50)
+        return group
+
+
+class _BandedLine(leather.Line):  # type: ignore[misc]
+    def __init__(self, place: int, rules: Sequence[float]) -> None:
+        super().__init__(_COLOURS[place], stroke_dasharray=_DASHES[place])
+        self._colour, self._rules = _COLOURS[place], rules
+
+    def to_svg(self, width: float, height: float, xs: Any, ys: Any, series: Any, palette: Any) -> Element:
+        group, points = Element("g"), [(datum.x, datum.row[2]) for datum in series.data()]
+        edge = [(x, it.figure["high"]) for x, it in points] + [
+            (x, it.figure["low"]) for x, it in points[::-1]
         ]
-        data.append({"name": name, "values": values})
-        band, at = {"x": x, "y": _field("low", "y"), "y2": _field("high", "y")}, _field("estimate", "y")
-        marks += [
-            _mark("area", name, **band, fill=colour, fillOpacity=0.16),
-            _mark("rule", name, **band, stroke=colour, strokeOpacity=0.6),
-            _mark("line", name, x=x, y=at, defined=_field("told"), stroke=colour, strokeDash=_DASHES[place]),
-            _mark("symbol", name, x=x, y=at, fill=colour, size={"signal": "datum.told ? 28 : 0"}),
-        ]
-    flagged = [{"day": day} for day, date in zip(days, dates, strict=True) if date in breaks]
-    marks.append(_mark("rule", "breaks", x=x, y=0, y2={"signal": "height"}, stroke=_MUTED, strokeDash=[3, 3]))
-    top = max((it.figure["high"] for points in series.values() for it in points), default=0)
-    spec = {
-        "data": [*data, {"name": "breaks", "values": flagged}],
-        "scales": [
-            {"name": "x", "domain": [days[0], days[-1]], "range": "width", "zero": False, "padding": 8},
-            {"name": "y", "domain": [0, top or 1], "range": "height", "nice": True},
-            {"name": "date", "type": "ordinal", "domain": days, "range": list(dates)},
-        ],
-        "axes": [
-            _axis("y", "left", ticks, tickCount=4, grid=True),
-            _axis("x", "bottom", "d", values=days[:: -(-len(days) // 3)] if len(days) > 3 else days)
-            | {"encode": {"labels": {"update": {"text": _field("value", "date")}}}},
-        ],
-        "marks": marks,
-    }
-    return _draw(title, spec, 200, list(series), left=44, right=30)
+        corners = " ".join(f"{xs.project(x, 0, width)},{ys.project(y, height, 0)}" for x, y in edge)
+        _add(group, "polygon", "band", points=corners, fill=self._colour, stroke=self._colour)
+        for x in self._rules:
+            _add(group, "path", "break", d=f"M{xs.project(x, 0, width)} 0V{height}")
+        if not all(it.alone for _, it in points):
+            estimates = leather.Series([(x, None if it.alone else it.figure["estimate"]) for x, it in points])
+            for draw in (super().to_svg, leather.Dots(self._colour).to_svg):
+                group.append(draw(width, height, xs, ys, estimates, palette))
+        return group
 
 
-def _draw(title: str, spec: Spec, height: int, series: Sequence[str], *, left: int, right: int) -> Chart:
-    top = 6
-    if series:
-        top = 12 + 16 * -(-len(series) // 3)
-        names = [_clipped(name, 16) for name in series]
-        places = list(range(len(series)))
-        spec["scales"] += [
-            {"name": "colour", "type": "ordinal", "domain": places, "range": _COLOURS},
-            {"name": "name", "type": "ordinal", "domain": places, "range": names},
-        ]
-        spec["legends"] = [
-            {"fill": "colour", "orient": "none", "legendX": 1 - left, "legendY": 2 - top, "columns": 3}
-            | {"direction": "horizontal", "symbolType": "square", "symbolStrokeWidth": 0}
-            | {"encode": {"labels": {"update": {"text": _field("value", "name")}}}}
-        ]
-    frame = {
-        "width": _WIDTH - left - right,
-        "height": height,
-        "padding": {"left": left, "right": right, "top": top, "bottom": 22},
-        "autosize": "none",
-        "config": _CONFIG | {"aria": False},
-    }
-    return Chart(title, Markup(vl_convert.vega_to_svg(spec | frame, allowed_base_urls=[])))
+def _draw(title: str, chart: Any, kind: str, width: int, height: int) -> Chart:
+    group = chart.to_svg_group(width, height)
+    group.remove(group[0])  # the background
+    for element in group.iter():
+        element.attrib = {
+            name: re.sub(r"(\.\d)\d+", r"\1", value)
+            for name, value in element.items()
+            if not name.startswith("font-")
+        }
+    # The view leaves out the margin that leather puts around a chart.
+    svg = Element("svg", {"class": kind, "viewBox": f"16 4 {_WIDTH} {height - 18}"})
+    svg.append(group)
+    return Chart(title, Markup(tostring(svg, encoding="unicode")))
 
 
-def _axis(scale: str, orient: str, ticks: str, **more: object) -> Spec:
-    whole = {} if "%" in ticks else {"tickMinStep": 1}
-    return {"scale": scale, "orient": orient, "format": ticks, "labelPadding": 6, **whole, **more}
+def _add(group: Element, tag: str, kind: str, **attributes: object) -> Element:
+    return SubElement(group, tag, {"class": kind} | {name: str(it) for name, it in attributes.items()})
 
 
-def _mark(kind: str, source: str, **channels: object) -> Spec:
-    encoding = {name: it if isinstance(it, dict) else {"value": it} for name, it in channels.items()}
-    return {"type": kind, "from": {"data": source}, "encode": {"update": encoding}}
+def _top(drawn: Sequence[Bar], shares: bool) -> float:
+    return max(0.01 if shares else 4, *(max(it.figure["high"], it.figure["estimate"]) for it in drawn))
 
 
-def _field(name: str, scale: str | None = None) -> Spec:
-    return {"field": name, "scale": scale} if scale else {"field": name}
+def _ticks(shares: bool) -> Callable[..., str]:
+    def label(tick: float, *_: int) -> str:
+        value = float(tick)
+        unit, size = (
+            ("%", 0.01) if shares else ("M", 1e6) if value >= 1e6 else ("k", 1e3) if value >= 1e3 else ("", 1)
+        )
+        return f"{value / size:g}{unit}"
+
+    return label
 
 
 def _clipped(label: str, most: int) -> str:

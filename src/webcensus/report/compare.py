@@ -6,20 +6,21 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.errors import InputError
-from webcensus.names.clean import InvalidName, clean_suffix
 from webcensus.report import compare_moves as moves
 from webcensus.report import compare_pairs as pairs
-from webcensus.report.compare_conditions import describe, differences
+from webcensus.report.compare_conditions import describe, differences, has_packets
 from webcensus.report.compare_deep import compare_deep
 from webcensus.report.compare_pairs import Counted, Samples
 from webcensus.report.compare_records import ChangeRow, Comparison, Side, Swing, Total, movement, tidy
+from webcensus.report.finished import finished
+from webcensus.report.rows import asked_suffix
 from webcensus.report.summary import STANDARD_COLUMNS
 from webcensus.stats.change import Evidence, count_change, share, share_change
 from webcensus.stats.tally import UNKNOWN
-from webcensus.store.database import literal, open_database, parquet, scalar
+from webcensus.store.damage import damage_named
+from webcensus.store.database import literal, open_database, parquet
 from webcensus.store.folder import Folder
-from webcensus.store.manifest import Manifest, Stage
+from webcensus.store.manifest import Manifest
 from webcensus.store.tables import HOSTS
 
 __all__ = ["Comparison", "compare"]
@@ -36,18 +37,20 @@ def compare(
 
     `domain` narrows it to the names under a suffix.
     """
-    try:
-        suffix = None if domain is None else clean_suffix(domain)
-    except InvalidName:
-        raise InputError(f"--domain takes a suffix such as gov.uk, not {domain!r}") from None
-    before, after = _finished(Path(old)), _finished(Path(new))
-    with tempfile.TemporaryDirectory(prefix="webcensus-") as spill, open_database(Path(spill)) as db:
+    suffix = asked_suffix(domain)
+    before, after = (finished(Folder.open(Path(path))) for path in (old, new))
+    with (
+        damage_named(before),
+        damage_named(after),
+        tempfile.TemporaryDirectory(prefix="webcensus-") as spill,
+        open_database(Path(spill)) as db,
+    ):
         db.execute("SET preserve_insertion_order = false")
         found = compare_tables(
             db, _hosts(before, suffix), _hosts(after, suffix), before.manifest, after.manifest
         )
+        found["deep"], warnings = compare_deep(before, after, suffix)
     found["domain"] = suffix
-    found["deep"], warnings = compare_deep(before, after, suffix)
     found["warnings"] += warnings
     return found
 
@@ -60,10 +63,7 @@ def compare_tables(
     weight = 0.0 if samples is Samples.CENSUS else pairs.mean_weight(db)
     whole = pairs.count_whole(db, least_weight=weight)
     by = {column: _rows(db, column, whole.evidence, weight) for column in STANDARD_COLUMNS}
-    captured = [
-        scalar(db, f"SELECT bool_or(contains(tcp_signature, 'ttl=')) FROM {each}") for each in (old, new)
-    ]
-    unlike = differences(first, second, captured=captured)
+    unlike = differences(first, second, captured=[has_packets(db, old), has_packets(db, new)])
     return {
         "format": FORMAT,
         "old": _side(first),
@@ -81,17 +81,6 @@ def compare_tables(
         "swings": _swings(db, by, whole.evidence),
         "deep": None,
     }
-
-
-def _finished(path: Path) -> Folder:
-    folder = Folder.open(path)
-    if folder.manifest.command not in ("run", "import"):
-        raise InputError(f"{path} was made by `{folder.manifest.command}`: compare takes runs and imports")
-    if not (folder.manifest.is_done(Stage.VISIT) and folder.manifest.is_done(Stage.DERIVE)):
-        raise InputError(f"{path} is not finished: run its command again, or wait for it")
-    if not folder.file(HOSTS).is_file():
-        raise InputError(f"{path} has lost its {HOSTS}.parquet: restore it from a backup")
-    return folder
 
 
 def _hosts(folder: Folder, suffix: str | None) -> str:

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from duckdb import DuckDBPyConnection
+
 from webcensus.report.compare_records import Difference
 from webcensus.report.summary import STANDARD_COLUMNS
+from webcensus.store.database import scalar
 from webcensus.store.manifest import Manifest
 
 _DEEP = ("deep",)
@@ -16,8 +19,14 @@ _VERSIONS = {
 }
 
 
+def has_packets(db: DuckDBPyConnection, hosts: str) -> bool | None:
+    """Whether a survey read whole SYN-ACKs; None where it met no server."""
+    found: bool | None = scalar(db, f"SELECT bool_or(contains(tcp_signature, 'ttl=')) FROM {hosts}")
+    return found
+
+
 def differences(old: Manifest, new: Manifest, *, captured: Sequence[bool | None]) -> list[Difference]:
-    """`captured` says whether each survey read whole SYN-ACKs; None where it met no server."""
+    """`captured` is `has_packets` of each."""
     return [
         Difference(what=what, old=str(before), new=str(after), tables=list(tables))
         for what, before, after, tables in _conditions(old, new, captured)

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from webcensus.outcomes import Outcome
 from webcensus.report import table as cells
 from webcensus.report.charts import Bar, Chart, bars
-from webcensus.report.evidence import is_blind
 from webcensus.report.ledger import Class, Entry, Ledger
 from webcensus.report.rows import Row, Share
-from webcensus.report.summary import Summary
+from webcensus.report.summary import Summary, is_blind
 from webcensus.report.table import Cell, Kind, Line, Table, bounded, exactly, in_words, percent, plain, worded
+from webcensus.report.untold import MEANINGS
 from webcensus.stats.tally import UNKNOWN
 
 _UNNAMED = (UNKNOWN, "(none)")
@@ -45,14 +44,17 @@ def sentences(summary: Summary, ledger: Ledger) -> Iterator[str]:
         yield "The list has no names" + (f" under {summary['domain']}." if summary["domain"] else ".")
         return
     sites, blind = summary["sites"], is_blind(summary)
-    yield f"Of {_many(summary['names'], 'name')}, {in_words(sites)} answered on the web."
+    if sites["seen"] == summary["names"] > 1:
+        yield f"All {summary['names']:,} names answered on the web."
+    else:
+        yield f"Of {_many(summary['names'], 'name')}, {in_words(sites)} answered on the web."
     if not sites["seen"]:
         return
     if blind:
         yield "Most of them showed no front page, so active sites can only be bounded."
     else:
         high, low, error = (percent(ledger.classes[it].per_mille / 1000) for it in list(Class)[:3])
-        yield f"Counting copies and templates once on each address leaves {in_words(summary['active_sites'])}."
+        yield f"With copies and templates counted once, active sites number {in_words(summary['active_sites'])}."
         if ledger.total:
             yield (
                 f"Of {_many(ledger.total, 'registered domain')}, {high} show content of their own, "
@@ -82,7 +84,9 @@ def _many(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'s' * (amount != 1)}"
 
 
-def domains_table(ledger: Ledger) -> Table:
+def domains_table(ledger: Ledger, *, brief: bool) -> Table:
+    """`brief` leaves out the categories that hold nothing."""
+
     def line(entry: Entry, kind: Kind) -> Line:
         share = Cell(f"{entry.per_mille / 10:.1f}%", (entry.per_mille / 10,))
         level = {Kind.GROUP: "class", Kind.PART: "category"}.get(kind, "total")
@@ -90,7 +94,8 @@ def domains_table(ledger: Ledger) -> Table:
 
     lines = []
     for each, entry in ledger.classes.items():
-        lines += [line(entry, Kind.GROUP), *(line(part, Kind.PART) for part in ledger.parts[each])]
+        parts = [part for part in ledger.parts[each] if part.domains["high"] or not brief]
+        lines += [line(entry, Kind.GROUP), *(line(part, Kind.PART) for part in parts)]
     lines.append(line(Entry("All domains", exactly(ledger.total), 1000 * bool(ledger.total)), Kind.TOTAL))
     note = ""
     if not all(cells.is_exact(entry.domains) for entry in ledger.classes.values()):
@@ -107,7 +112,7 @@ def domains_chart(ledger: Ledger) -> Chart:
         (it.label, [Bar(cells.share_of(it.domains, ledger.total), f"{it.per_mille / 10:.1f}%")])
         for it in ledger.classes.values()
     ]
-    return bars("Share of registered domains", rows, ticks=".0%")
+    return bars("Share of registered domains", rows, shares=True)
 
 
 def steps_table(summary: Summary) -> Table:
@@ -124,17 +129,19 @@ def steps_chart(summary: Summary) -> Chart:
         (it.label, [Bar(it.figure, cells.amount(it.figure, alone=it.alone).text, it.alone)])
         for it in steps(summary)
     ]
-    return bars("From names to content sites", rows, ticks="~s")
+    return bars("From names to content sites", rows, shares=False)
 
 
 def untold_table(summary: Summary) -> Table:
-    meanings = {str(outcome): outcome.meaning.replace("`", "") for outcome in Outcome}
     lines = [
-        Line(reason, [cells.count(names), cells.words(meanings.get(reason))])
+        Line(reason, [cells.count(names), cells.words(MEANINGS.get(reason))], label=reason.replace("_", " "))
         for reason, names in summary["could_not_tell_by_reason"].items()
     ]
     columns = [plain("Names", "names"), worded("Meaning", "meaning")]
-    note = "These names are never counted as dead. They raise the upper bounds."
+    note = (
+        f"These names stand for {percent(summary['could_not_tell_share'])} of the list. They are never counted "
+        "as dead, and raise the upper bounds."
+    )
     return Table(
         "could-not-tell", "Where we could not tell", worded("Reason", "reason"), columns, lines, note
     )

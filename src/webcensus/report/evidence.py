@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, TypedDict
+from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from webcensus.report.compare_conditions import differences, has_packets
 from webcensus.report.ledger import Ledger, read_ledger
 from webcensus.report.rows import Figures, Fit, Row, Scope
-from webcensus.report.summary import Summary, summarise
+from webcensus.report.summary import Summary, is_blind, summarise
 from webcensus.report.veil import veiled
 from webcensus.stats.tally import Breakdown, tally
-from webcensus.store.database import scalar
+from webcensus.store.damage import damage_named
+from webcensus.store.database import parquet, scalar
 from webcensus.store.folder import Folder
-from webcensus.store.manifest import Manifest
+from webcensus.store.manifest import Manifest, Stage
+from webcensus.store.tables import HOSTS
 
 TRENDED = ("vendor", "os")
 LISTED_SITES = 2000
@@ -40,22 +43,17 @@ class Evidence:
     """None where no site may be named."""
 
 
-def is_blind(summary: Summary) -> bool:
-    """Whether most sites showed no front page, so that an estimate of active sites would mislead."""
-    return summary["could_not_tell_sites"] * 2 > summary["sites"]["seen"]
-
-
 def read_evidence(
     folders: Sequence[Folder], domain: str | None, *, list_sites: bool, summary: Summary | None
 ) -> Evidence:
     """`folders` are finished and in order of date. `summary` saves work if it is the one that is needed."""
     scope, manifest = Scope.under(domain), folders[-1].manifest
-    with folders[-1].connect() as db:
+    with damage_named(folders[-1]), folders[-1].connect() as db:
         if not summary or summary["domain"] != domain or set(manifest.kept_columns) - set(summary["by"]):
             summary = summarise(
                 db,
                 date=manifest.date,
-                complete=True,
+                complete=manifest.is_done(Stage.VISIT),
                 invalid=scalar(db, "SELECT count(*) FROM invalid"),
                 domain=domain,
                 by=manifest.kept_columns,
@@ -63,15 +61,17 @@ def read_evidence(
             )
         ledger = read_ledger(db, scope)
         sites = _sites(db, scope) if list_sites else None
-    points = [_point(folder, scope) for folder in folders[:-1]] + [_last_point(summary)]
-    for point, before, after in zip(points[1:], folders, folders[1:], strict=False):
-        point["differs"] = _differences(before.manifest, after.manifest)
-    if not list_sites:
-        # A public suffix is no secret, and the suffix of the report is the reader's own choice.
-        public = {domain or "", *(row["key"] for row in summary["by"]["suffix"])}
-        texts = asdict(manifest) | {"inputs": [it | {"path": ""} for it in manifest.inputs]}
-        summary, texts, points = veiled((summary, texts, points), folders, public=public)
-        manifest = Manifest(**texts)
+        points = [_point(folder, scope) for folder in folders[:-1]] + [_last_point(summary)]
+        for point, before, after in zip(points[1:], folders, folders[1:], strict=False):
+            point["differs"] = _differences(db, before, after)
+        if not list_sites:
+            # A public suffix is no secret, and the suffix of the report is the reader's own choice.
+            public = {domain or "", *(row["key"] for row in summary["by"]["suffix"])}
+            texts: dict[str, Any] = asdict(manifest) | {
+                "inputs": [it | {"path": ""} for it in manifest.inputs]
+            }
+            summary, texts, points = veiled((summary, texts, points), db, folders, public=public)
+            manifest = Manifest(**texts)
     return Evidence(summary, manifest, ledger, points, sites)
 
 
@@ -82,7 +82,7 @@ def _sites(db: DuckDBPyConnection, scope: Scope) -> list[tuple[str | None, ...]]
 
 
 def _point(folder: Folder, scope: Scope) -> Point:
-    with folder.connect() as db:
+    with damage_named(folder), folder.connect() as db:
         query = f"""SELECT count(*), count(*) FILTER (heads_domain), count(*) FILTER (site AND could_not_tell)
                     FROM {scope.source}"""
         [(names, domains, untold_sites)] = db.execute(query, scope.parameters).fetchall()
@@ -113,19 +113,13 @@ def _last_point(summary: Summary) -> Point:
     )
 
 
-def _differences(old: Manifest, new: Manifest) -> list[str]:
-    def making(manifest: Manifest) -> dict[str, Any]:
-        settings = manifest.settings | manifest.network
-        return {
-            "kind of survey": manifest.command,
-            "program": manifest.versions.get("webcensus"),
-            "rules": manifest.versions.get("rules"),
-            "HTML parser": manifest.versions.get("html_parser"),
-            "suffix list": manifest.versions.get("suffix_list"),
-            "address database": [each["sha256"] for each in manifest.ip_dbs],
-            "sample": [settings.get(name) for name in ("method", "seed", "max_per_address")],
-            "way of visiting": [settings.get(name) for name in ("robots", "scheme")],
-        }
-
-    before = making(old)
-    return [name for name, value in making(new).items() if value != before[name]]
+def _differences(db: DuckDBPyConnection, old: Folder, new: Folder) -> list[str]:
+    """What may move a trend. A new address database cannot: no trend is by network or country."""
+    captured = [has_packets(db, parquet([each.file(HOSTS)])) for each in (old, new)]
+    found = differences(old.manifest, new.manifest, captured=captured)
+    unlike = [it["what"] for it in found if {"sites", "category", *TRENDED} & set(it["tables"])]
+    # The estimate of active sites errs upward, and the more so the smaller the sample.
+    before, after = (
+        [it.manifest.settings.get(name) for name in ("method", "max_per_address")] for it in (old, new)
+    )
+    return unlike + ["sample size"] * (before != after)

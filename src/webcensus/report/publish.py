@@ -12,16 +12,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from webcensus.errors import InputError
-from webcensus.names.clean import InvalidName, clean_suffix
 from webcensus.report import breakdowns, counts, databases, method_box, table, trends
-from webcensus.report.evidence import is_blind, read_evidence
+from webcensus.report.evidence import read_evidence
+from webcensus.report.finished import finished
 from webcensus.report.plain_text import printable
-from webcensus.report.summary import Summary
+from webcensus.report.rows import asked_suffix
+from webcensus.report.summary import Summary, is_blind
 from webcensus.report.table import EMBEDDED_ROWS, Table
 from webcensus.report.veil import WITHHELD
 from webcensus.stats.tally import UNKNOWN
 from webcensus.store.folder import Folder
-from webcensus.store.manifest import Stage
 
 PathLike = str | os.PathLike[str]
 Link = Callable[[str, str], str | None]
@@ -45,6 +45,13 @@ def write_report(
     """
     paths = [surveys] if isinstance(surveys, str | os.PathLike) else surveys
     folders = [Folder.open(Path(path)) for path in paths]
+    target = Path(out).resolve()
+    if (
+        target.suffix != ".html"
+        and target.is_file()
+        and any(it.path.resolve() in target.parents for it in folders)
+    ):
+        raise InputError(f"{out} is a file of the survey: give another --out, such as report.html")
     page, tables = _render(folders, domain, list_sites, None, _NO_NAVIGATION, summary)
     files = {} if csv is None else {Path(csv, f"{each.name}.csv"): each.csv() for each in tables}
     for path, text in (files | {Path(out): page}).items():
@@ -81,11 +88,7 @@ def _render(
     summary: Summary | None,
 ) -> tuple[str, list[Table]]:
     """The page, and the tables that it shows."""
-    try:
-        suffix = None if domain is None else clean_suffix(domain)
-    except InvalidName:
-        raise InputError(f"--domain takes a suffix such as gov.uk, not {domain!r}") from None
-    evidence = read_evidence(_in_order(folders), suffix, list_sites=list_sites, summary=summary)
+    evidence = read_evidence(_in_order(folders), asked_suffix(domain), list_sites=list_sites, summary=summary)
     tables: list[Table] = []
 
     def attach(shown: Table) -> str:
@@ -115,14 +118,7 @@ def _render(
 def _in_order(folders: Sequence[Folder]) -> list[Folder]:
     if not folders:
         raise InputError("a report needs a survey: give the --out of a run or import")
-    for folder in folders:
-        if folder.manifest.command not in ("run", "import"):
-            raise InputError(
-                f"{folder.path} was made by `{folder.manifest.command}`: give a run or an import"
-            )
-        if not folder.manifest.is_done(Stage.DERIVE):
-            raise InputError(f"{folder.path} is unfinished: run its command again, then report")
-    distinct = {folder.path.resolve(): folder for folder in folders}
+    distinct = {folder.path.resolve(): finished(folder) for folder in folders}
     return sorted(distinct.values(), key=lambda folder: (folder.manifest.date, folder.manifest.started))
 
 

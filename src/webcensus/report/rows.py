@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NotRequired, TypedDict, cast
 
+from webcensus.errors import InputError
+from webcensus.names.clean import InvalidName, clean_suffix
 from webcensus.stats.estimate import Estimate, fitting_scale
 from webcensus.stats.tally import UNKNOWN, Measure, Tally
 
@@ -25,6 +27,14 @@ class Row(Figures):
     key: str
     active_share: NotRequired[Share]
     """Active sites as a share of sites, for a network or a country."""
+
+
+def asked_suffix(domain: str | None) -> str | None:
+    """The clean name for what a user gave as `--domain`."""
+    try:
+        return None if domain is None else clean_suffix(domain)
+    except InvalidName:
+        raise InputError(f"--domain takes a suffix such as gov.uk, not {domain!r}") from None
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,10 +11,11 @@ from webcensus.report import network_systems
 from webcensus.report.addresses import Addresses, AddressTables, gather
 from webcensus.report.deep import DeepSummary, summarise_deep
 from webcensus.report.rows import Figures, Fit, Row, Scope, active_share, keep_within_sites
+from webcensus.report.untold import read_untold
 from webcensus.stats.tally import UNKNOWN, Breakdown, tally
 from webcensus.store.database import identifier
 
-__all__ = ["Figures", "Row", "Summary", "summarise"]
+__all__ = ["Figures", "Row", "Summary", "is_blind", "summarise"]
 
 FORMAT = 1
 STANDARD_COLUMNS = ("vendor", "product", "os", "network", "country", "category", "suffix", "redirect")
@@ -35,6 +36,9 @@ class Summary(Figures, AddressTables):
     could_not_tell_sites: int
     """Those of `could_not_tell` that answered, but showed us no front page."""
     could_not_tell_by_reason: dict[str, int]
+    could_not_tell_share: float
+    """Of the list, with a drawn name counting for all that it stands for."""
+    warnings: list[str]
     networks_by_os: list[network_systems.NetworkSystems]
     by: dict[str, list[Row]]
     deep: DeepSummary | None
@@ -63,7 +67,7 @@ def summarise(
         FROM by_address
     """).fetchall()
     names, domains, resolved, address_count, visited, untold_sites = (count or 0 for count in counts)
-    reasons = _reasons(db, scope)
+    untold = read_untold(db, scope, names)
     addresses, networks = Addresses.choose(db), network_systems.largest(db)
     breakdowns = [addresses.breakdown, network_systems.breakdown(networks), *map(_breakdown, columns)]
     whole, (by_address, by_system, *tallies) = tally(db, scope.source, breakdowns, scope.parameters)
@@ -86,9 +90,11 @@ def summarise(
         "resolved": resolved,
         "addresses": address_count,
         "visited": visited,
-        "could_not_tell": sum(reasons.values()),
+        "could_not_tell": sum(untold.names.values()),
         "could_not_tell_sites": untold_sites,
-        "could_not_tell_by_reason": reasons,
+        "could_not_tell_by_reason": untold.names,
+        "could_not_tell_share": round(untold.share, 6),
+        "warnings": untold.warnings() if complete else [],
         **fit.figures(whole),
         "by": rows,
         "networks_by_os": systems,
@@ -115,7 +121,6 @@ def _breakdown(column: str) -> Breakdown:
     return Breakdown(quoted, untold_key="NULL" if column == "category" else quoted)
 
 
-def _reasons(db: DuckDBPyConnection, scope: Scope) -> dict[str, int]:
-    query = f"""SELECT coalesce(outcome::VARCHAR, '{UNKNOWN}'), count(*) FROM {scope.source}
-                WHERE could_not_tell GROUP BY 1 ORDER BY 2 DESC, 1"""
-    return dict(db.execute(query, scope.parameters).fetchall())
+def is_blind(summary: Summary) -> bool:
+    """Whether most sites showed no front page, so that an estimate of active sites would mislead."""
+    return summary["could_not_tell_sites"] * 2 > summary["sites"]["seen"]

@@ -39,6 +39,8 @@ class Line(NamedTuple):
     key: str
     cells: Sequence[Cell]
     kind: Kind = Kind.PLAIN
+    label: str = ""
+    """What the page shows in place of the key."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +58,9 @@ class Table:
     """On the page, what stands for the other lines."""
     links: str | None = None
     """The column of `hosts` whose values the keys are."""
+
+    def has_bounds(self, column: int) -> bool:
+        return any(line.cells[column].bounds for line in self.lines[: self.shown])
 
     def csv(self, most: int | None = None) -> str:
         out = io.StringIO()

@@ -19,10 +19,10 @@ def charts(points: Sequence[Point]) -> list[Chart]:
         "Active sites": [Bar(it["active_sites"], "", it["blind"]) for it in points],
         "Content sites": [Bar(it["content_sites"], "", it["blind"]) for it in points],
     }
-    drawn = [lines("Sites over time", dates, counts, ticks="~s", breaks=breaks)]
+    drawn = [lines("Sites over time", dates, counts, shares=False, breaks=breaks)]
     if shares := _shares(points, "vendor"):
         series = {key: [Bar(it, "") for it in values] for key, values in shares.items()}
-        drawn.append(lines("Vendors' share of sites", dates, series, ticks="~%", breaks=breaks))
+        drawn.append(lines("Vendors' share of sites", dates, series, shares=True, breaks=breaks))
     return drawn
 
 

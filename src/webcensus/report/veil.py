@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 import pyarrow as pa
+from duckdb import DuckDBPyConnection
 
 from webcensus.names.clean import InvalidName, clean_suffix
 from webcensus.store.database import parquet
@@ -19,12 +20,14 @@ _MOST_WORDS = 24  # a longer run is withheld unread: the names that it could hol
 _Data = TypeVar("_Data")
 
 
-def veiled(data: _Data, folders: Sequence[Folder], *, public: Collection[str]) -> _Data:
+def veiled(
+    data: _Data, db: DuckDBPyConnection, folders: Sequence[Folder], *, public: Collection[str]
+) -> _Data:
     """A copy of JSON-like `data`, with `[name 1]` and so on wherever a listed name or its domain stood."""
     runs = dict.fromkeys(run for text in _texts(data) for run in _DOTTED.findall(text) if run not in public)
     endless = {run for run in runs if len(_WORD.findall(run)) > _MOST_WORDS}
     readings = {run: set(_readings(run)) for run in runs if run not in endless}
-    listed = _listed(set().union(*readings.values()), folders).difference(public)
+    listed = _listed(db, set().union(*readings.values()), folders).difference(public)
     hidden = [run for run in runs if run in endless or readings[run] & listed]
     labels = {run: f"{WITHHELD}{place}]" for place, run in enumerate(hidden, 1)}
     return cast(_Data, _replaced(data, labels)) if labels else data
@@ -43,17 +46,16 @@ def _readings(run: str) -> Iterator[str]:
                     continue
 
 
-def _listed(candidates: set[str], folders: Sequence[Folder]) -> set[str]:
+def _listed(db: DuckDBPyConnection, candidates: set[str], folders: Sequence[Folder]) -> set[str]:
     if not candidates:
         return set()
-    with folders[-1].connect() as db:
-        db.register("candidates", pa.table({"name": sorted(candidates)}))
-        query = """
-            SELECT name FROM candidates
-            SEMI JOIN (SELECT unnest([host, domain]) AS name FROM {}) AS listed USING (name)
-        """
-        source = parquet(folder.file(HOSTS) for folder in folders)
-        return {name for (name,) in db.execute(query.format(source)).fetchall()}
+    db.register("candidates", pa.table({"name": sorted(candidates)}))
+    query = f"""
+        SELECT DISTINCT name
+        FROM (SELECT unnest([host, domain]) AS name FROM {parquet(it.file(HOSTS) for it in folders)})
+        SEMI JOIN candidates USING (name)
+    """
+    return {name for (name,) in db.execute(query).fetchall()}
 
 
 def _texts(data: object) -> Iterator[str]:

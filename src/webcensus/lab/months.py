@@ -1,0 +1,196 @@
+"""The seeded world as the months pass: some churn, a few switches, and one hoster's migration."""
+
+import itertools
+import math
+import random
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from ipaddress import IPv4Address
+from typing import NamedTuple
+
+from webcensus.errors import InputError
+from webcensus.lab.builder import SOFTWARE, Software
+from webcensus.lab.hosters import Hoster, block_of
+from webcensus.lab.seeded import SeededWorld, build_world
+from webcensus.lab.sites import Article
+from webcensus.lab.truth import Category, Planted, add_up
+from webcensus.lab.wording import SYLLABLES
+from webcensus.lab.world import Certificate, Site
+
+# Shares of the list, each month.
+ADDED, DROPPED, DYING, CHANGING_VENDOR, CHANGING_HOSTER = 0.02, 0.008, 0.004, 0.004, 0.004
+_MIGRANTS = 4  # one of this many largest hosters migrates
+_VENDORS = {each.banner: each.vendor for each in SOFTWARE}
+
+
+class Switch(NamedTuple):
+    name: str
+    old: str
+    new: str
+
+
+class Migration(NamedTuple):
+    """A hoster replaced the vendor `old` with `new`, which changed the banner of `sites` listed sites."""
+
+    hoster: str
+    old: str
+    new: str
+    sites: int
+
+
+@dataclass(frozen=True)
+class Month:
+    """A month's world with its own truth, and what was done to the month before to make it."""
+
+    number: int
+    seeded: SeededWorld
+    added: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
+    died: tuple[str, ...] = ()  # still listed
+    vendor_switches: tuple[Switch, ...] = ()  # the migration's among them
+    hoster_switches: tuple[Switch, ...] = ()
+    migration: Migration | None = None
+
+
+def build_months(names: int = 20_000, seed: int | str = "lab") -> Iterator[Month]:
+    """Month 0, which is `build_world(names, seed)`, and all that follow. All have one address table."""
+    month = Month(0, build_world(names, seed))
+    while True:
+        yield month
+        month = _Passing(month, str(seed)).finish()
+
+
+def build_month(names: int = 20_000, seed: int | str = "lab", month: int = 0) -> Month:
+    if month < 0:
+        raise InputError(f"the lab's months count from 0, so there is no month {month}")
+    return next(itertools.islice(build_months(names, seed), month, None))
+
+
+class _Passing:
+    """Changes a copy of a month's world into the next month's."""
+
+    def __init__(self, last: Month, seed: str) -> None:
+        self.before, self.number = last.seeded, last.number + 1
+        self.random = random.Random(f"{seed} month {self.number}")
+        self.world = replace(self.before.world, hosts=dict(self.before.world.hosts))
+        self.planted = dict(self.before.planted)
+        rows = (line.split("\t") for line in self.before.address_table.splitlines())
+        self.hosters = {
+            block_of(first): Hoster(int(asn), name, country) for first, _, asn, country, name in rows
+        }
+
+    def finish(self) -> Month:
+        migration = self._migrate()
+        simple = [name for name in self.before.names if self._is_simple(name)]
+        self.random.shuffle(simple)
+        servers = [(self._address(name), self._site(name).server) for name in simple]
+        # The migration's sites are left alone, so that its count holds at the month's end.
+        untouched = (name for name in simple if self.planted[name] == self.before.planted[name])
+        dropped, died, revendored, moved = (
+            sorted(itertools.islice(untouched, self._count(share)))
+            for share in (DROPPED, DYING, CHANGING_VENDOR, CHANGING_HOSTER)
+        )
+        for name in dropped:
+            del self.planted[name], self.world.hosts[name]
+        for name in died:
+            del self.world.hosts[name]
+            self.planted[name] = Planted(name)
+        for name in revendored:
+            self._serve(name, self._address(name), self._other_than(self.planted[name].vendor).banner)
+        for name in moved:
+            self._serve(name, *self.random.choice(servers))
+        added = [self._add(n, *self.random.choice(servers)) for n in range(self._count(ADDED)) if servers]
+        truth = add_up(list(self.planted.values()), self.hosters)
+        seeded = replace(
+            self.before, world=self.world, names=sorted(self.planted), planted=self.planted, truth=truth
+        )
+        return Month(
+            self.number, seeded, tuple(added), tuple(dropped), tuple(died), *self._switches(), migration
+        )
+
+    def _count(self, share: float) -> int:
+        return math.ceil(share * len(self.before.names))
+
+    def _address(self, name: str) -> str:
+        return min(self.world.hosts[name].addresses, key=IPv4Address)
+
+    def _hoster(self, address: str) -> str:
+        hoster = self.hosters[block_of(address)]
+        return f"AS{hoster.asn} {hoster.name}"
+
+    def _site(self, name: str) -> Site:
+        return next(host.site for _, host in self.world.chain(name) if host and host.site)
+
+    def _other_than(self, vendor: str | None) -> Software:
+        others = [each for each in SOFTWARE if each.banner and each.vendor != vendor]
+        return self.random.choices(others, [each.weight for each in others])[0]
+
+    def _is_simple(self, name: str) -> bool:
+        """Whether it is a site that can change or go with no effect on another name's truth."""
+        host = self.world.hosts.get(name)
+        return bool(
+            host
+            and host.site
+            and isinstance(host.site.front, Article)
+            and host.site.certificate is Certificate.VALID
+            and len(host.addresses) == 1
+            and name == self.planted[name].domain
+            and f"www.{name}" not in self.world.hosts
+        )
+
+    def _serve(self, name: str, address: str, banner: str | None) -> None:
+        self.world.add(name, address, replace(self._site(name), server=banner))
+        self.planted[name] = replace(self.planted[name], address=address, vendor=_VENDORS[banner])
+
+    def _add(self, place: int, address: str, banner: str | None) -> str:
+        # No label of month 0 has a digit, and its structures stay far below a month's first.
+        name = f"{''.join(self.random.choices(SYLLABLES, k=3))}{self.number}-{place}.test"
+        page = Article(self.number * 10**7 + place, name)
+        self.world.add(name, address, Site(page, server=banner))
+        self.planted[name] = Planted(
+            name, address, _VENDORS[banner], Category.CONTENT, (None, page.structure), name
+        )
+        return name
+
+    def _migrate(self) -> Migration | None:
+        """A large hoster replaces its commonest vendor. Bot walls are not its own, and stay."""
+        homes = {
+            name: self._hoster(each.address)
+            for name, each in self.planted.items()
+            if each.address and each.category not in (None, Category.BLOCKED)
+        }
+        if not homes:
+            return None
+        hoster, _ = self.random.choice(Counter(homes.values()).most_common(_MIGRANTS))
+        vendors = Counter(self.planted[name].vendor for name in homes if homes[name] == hoster)
+        [(old, _)] = vendors.most_common(1)
+        new = self._other_than(old)
+        walled = {name for name, each in self.planted.items() if each.category is Category.BLOCKED}
+        for name, host in self.world.hosts.items():
+            if not (host.site and host.addresses) or name in walled:
+                continue
+            if _VENDORS[host.site.server] == old and self._hoster(self._address(name)) == hoster:
+                self.world.hosts[name] = replace(host, site=replace(host.site, server=new.banner))
+        for name in homes:
+            self.planted[name] = replace(
+                self.planted[name], vendor=_VENDORS[self._site(self._shown_by(name)).server]
+            )
+        sites = sum(self.planted[name] != self.before.planted[name] for name in homes)
+        return Migration(hoster, str(old), new.vendor, sites)
+
+    def _shown_by(self, name: str) -> str:
+        """The host whose banner counts for a listed site: its own, or that of the unlisted `www.` it stands for."""
+        www = f"www.{name}"
+        return www if www in self.world.hosts and www not in self.planted else name
+
+    def _switches(self) -> tuple[tuple[Switch, ...], tuple[Switch, ...]]:
+        vendors, hosters = [], []
+        for name, old in sorted(self.before.planted.items()):
+            new = self.planted.get(name)
+            if new and old.vendor and new.vendor and old.address and new.address:
+                vendors.append(Switch(name, old.vendor, new.vendor))
+                hosters.append(Switch(name, self._hoster(old.address), self._hoster(new.address)))
+        return tuple(it for it in vendors if it.old != it.new), tuple(
+            it for it in hosters if it.old != it.new
+        )
