@@ -41,7 +41,10 @@ def damaged(folder: Folder) -> Iterator[tuple[str, Path]]:
     for table in (*OBSERVED, *DEEP_TABLES):
         files = folder.files(table)
         yield from ((table.name, path) for path in files if not _is_readable(path))
-        if table in (NAMES, SAMPLE) and not files and folder.manifest.is_done(_MADE_BY[table.name]):
+        if len(files) < folder.manifest.parts.get(table.name, 0):
+            yield table.name, folder.path / table.name / "*.parquet"
+        stage = _MADE_BY.get(table.name)
+        if stage and folder.manifest.is_done(stage) and not (files or table.appended):
             yield table.name, folder.file(table.name)
     if folder.manifest.is_done(Stage.DERIVE) and not _is_readable(folder.file(HOSTS)):
         yield HOSTS, folder.file(HOSTS)
@@ -85,7 +88,9 @@ def set_aside(folder: Folder) -> list[Path]:
         elif manifest.deep:
             manifest.deep["finished"] = None
     folder.save()
-    for _, path in found:
+    for name, path in found:
         if path.exists():
             path.replace(path.with_suffix(".damaged"))
+        manifest.parts.pop(name, None)
+    folder.save()
     return [path for _, path in found]

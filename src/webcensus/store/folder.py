@@ -80,6 +80,9 @@ class Folder:
             os.close(lock)
 
     def save(self) -> None:
+        for table in _TABLES:
+            if table.appended and (found := len(self.files(table))) > self.manifest.parts.get(table.name, 0):
+                self.manifest.parts[table.name] = found
         with self.writing(self.path / MANIFEST) as draft:
             draft.write_text(self.manifest.to_json(), encoding="utf-8")
 

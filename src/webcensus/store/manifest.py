@@ -44,6 +44,7 @@ class Manifest:
     settings: dict[str, Any] = field(default_factory=dict)
     network: dict[str, Any] = field(default_factory=dict)
     deep: dict[str, Any] | None = None  # its settings, and when it `finished`
+    parts: dict[str, int] = field(default_factory=dict)  # the files that each growing table has at the least
     stages: dict[str, str] = field(default_factory=lambda: dict.fromkeys(Stage, "pending"))
 
     def is_done(self, stage: Stage) -> bool:

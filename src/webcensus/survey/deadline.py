@@ -30,7 +30,7 @@ def parse_deadline(deadline: str | float | datetime.datetime) -> float:
             moment = datetime.datetime.fromisoformat(text).timestamp()
     except ValueError:
         raise InputError(f"--deadline takes 90m, 6h30m, 06:00 or 2026-12-02T06:00, not {text!r}") from None
-    if moment <= now.timestamp():
+    if moment <= time.time():
         raise InputError(f"--deadline {text} has passed: give a later one")
     return moment
 

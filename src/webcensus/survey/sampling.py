@@ -5,9 +5,9 @@ from typing import NamedTuple
 import duckdb
 
 from webcensus.net.options import NetworkOptions, RobotsMode
-from webcensus.net.pacer import BLOCK_FACTOR
+from webcensus.net.pacer import BLOCK_FACTOR, Pacer
 from webcensus.stats.sample import sample_sql
-from webcensus.store.database import scalar
+from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.tables import SAMPLE
 from webcensus.survey.settings import RunSettings
@@ -45,26 +45,27 @@ def draw(folder: Folder, settings: RunSettings) -> None:
 
 
 def plan(db: duckdb.DuckDBPyConnection, options: NetworkOptions) -> Plan:
-    each, rate = 2 if options.robots == RobotsMode.ALWAYS else 1, options.per_ip_rate
+    each = 2 if options.robots == RobotsMode.ALWAYS else 1
+    pacer = Pacer(options.per_ip_rate, options.concurrency, options.agreed_rates)
     db.execute("""
         CREATE OR REPLACE TEMP TABLE planned AS
         SELECT ip, count(*) AS names, families, count(*) FILTER (sampled) AS visits, owner
         FROM sample JOIN (SELECT DISTINCT ip, owner FROM answers) USING (ip) GROUP BY ALL
     """)
-    [(addresses, resolved, visits, most)] = db.execute(
-        "SELECT count(*), coalesce(sum(names), 0), coalesce(sum(visits), 0), coalesce(max(visits), 0) FROM planned"
+    [(addresses, resolved, visits)] = db.execute(
+        "SELECT count(*), coalesce(sum(names), 0), coalesce(sum(visits), 0) FROM planned"
     ).fetchall()
-    most_in_block = scalar(
-        db, "SELECT coalesce(max(n), 0) FROM (SELECT sum(visits) AS n FROM planned GROUP BY owner)"
-    )
+    seconds = 0.0
+    for block in stream(db, "SELECT list({ip: ip, visits: visits}) FROM planned GROUP BY owner"):
+        times = [it["visits"] * each / pacer.rate_of(it["ip"]) for it in block]
+        seconds = max(seconds, *times, sum(times) / BLOCK_FACTOR)
     largest = db.execute(
         f"SELECT ip, names, families, visits FROM planned ORDER BY names DESC, ip LIMIT {_LARGEST}"
     )
     rows = [
-        PlannedAddress(ip, names, kin, count, count * each / rate)
+        PlannedAddress(ip, names, kin, count, count * each / pacer.rate_of(ip))
         for ip, names, kin, count in largest.fetchall()
     ]
-    seconds = max(most, most_in_block / BLOCK_FACTOR) * each / rate
     return Plan(
         scalar(db, "SELECT count(*) FROM names"), resolved, addresses, visits, visits * each, seconds, rows
     )

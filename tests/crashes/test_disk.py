@@ -1,0 +1,72 @@
+import re
+import shutil
+import subprocess
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+
+import webcensus
+from tests.crashes.pairs import NAMES, is_whole
+from tests.scenarios import FAST, command, run_in, write_list
+from webcensus import InputError
+
+# The disk grows a little after each failure, so that it fills up at many different writes.
+GROWING_DISK = """
+    mount -t tmpfs -o size=8k tmpfs disk
+    for size in 20k 40k 80k 150k 8m 8m; do
+        "$@" >/dev/null 2>>errors && exec cp -r disk/survey survey
+        echo "exit $?" >>errors
+        mount -o remount,size=$size disk
+    done
+"""
+
+
+def test_a_full_disk_stops_the_run_with_one_line_and_loses_nothing(lab, tmp_path):
+    if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
+        pytest.skip("needs the right to make a mount namespace")
+    (tmp_path / "disk").mkdir()
+    arguments = ["run", write_list(tmp_path, NAMES), "--out", "disk/survey", "--per-ip-rate", 500, "--warc"]
+    script = ["unshare", "-rm", "sh", "-c", GROWING_DISK, "sh", *command(*arguments, *lab.arguments)]
+    subprocess.run(script, cwd=tmp_path, timeout=200, check=True)
+    lines = (tmp_path / "errors").read_text().splitlines()
+    endings = [(line, before) for before, line in pairwise(lines) if line.startswith("exit")]
+    assert len(endings) >= 3
+    assert all(line == "exit 1" and "No space left" in before for line, before in endings), endings
+    assert not any("Traceback" in line for line in lines)
+    assert is_whole(webcensus.open_survey(tmp_path / "survey"))
+    assert is_whole(
+        webcensus.import_archives(tmp_path / "survey/responses.warc.gz", tmp_path / "in", report=False)
+    )
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-20])])
+def test_a_missing_or_damaged_table_is_named_and_made_again(lab, tmp_path, caplog, harm):
+    survey = run_in(lab, tmp_path, NAMES).survey
+    for tables in (["hosts"], ["networks", "invalid"], ["sample", "names", "answers/0*"], ["visits/0*"]):
+        for table in tables:
+            harm(max(survey.path.glob(f"{table}.parquet")))
+        requests = len(lab.log.requests)
+        caplog.clear()
+        assert is_whole(run_in(lab, tmp_path, NAMES).survey)
+        assert all(
+            re.search(f"/{it.partition('/')[0]}.* is damaged or missing", caplog.text) for it in tables
+        )
+        assert (len(lab.log.requests) > requests) == (tables == ["visits/0*"])
+    caplog.clear()
+    run_in(lab, tmp_path, NAMES)
+    assert "damaged or missing" not in caplog.text
+
+
+def test_every_reader_names_a_damaged_table(lab, tmp_path):
+    survey = run_in(lab, tmp_path, NAMES[:4]).survey
+    (survey.path / "hosts.parquet").write_text("torn")
+    for read in (
+        lambda: survey.query("FROM hosts"),
+        lambda: webcensus.compare(survey.path, survey.path),
+        lambda: webcensus.write_report(survey.path, tmp_path / "report.html"),
+    ):
+        with pytest.raises(InputError, match=r"hosts\.parquet is damaged"):
+            read()
+    with pytest.raises(InputError, match="not finished"):
+        webcensus.deep(survey.path, **FAST, **lab.options)

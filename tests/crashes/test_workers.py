@@ -1,0 +1,71 @@
+import os
+import signal
+from pathlib import Path
+
+import webcensus
+from tests.crashes.pairs import NAMES, is_whole, start, wait_for
+from tests.scenarios import run_in
+
+BROKEN_PARSER = """
+import os, signal
+from webcensus.page import read
+
+def read_page(body, url, read_page=read.read_page, **more):
+    if "//n7.test" in url:
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if "//n8.test" in url:
+        raise RecursionError
+    return read_page(body, url, **more)
+
+read.read_page = read_page
+"""
+
+
+def workers_of(process):
+    return [int(pid) for pid in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()]
+
+
+def is_gone(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+    except OSError:
+        return True
+
+
+def test_a_killed_worker_costs_no_name(lab, tmp_path):
+    with start(lab, tmp_path, rate=60) as process:
+        wait_for(lambda: len(lab.log.requests) > 20)
+        os.kill(workers_of(process)[0], signal.SIGKILL)
+        errors = process.communicate()[1]
+    assert (process.returncode, "a worker died" in errors) == (0, True)
+    assert is_whole(webcensus.open_survey(tmp_path / "survey"))
+
+
+def test_no_worker_outlives_its_parent(lab, tmp_path):
+    with start(lab, tmp_path, rate=1) as process:
+        try:
+            wait_for(lambda: lab.log.requests)
+            workers = workers_of(process)
+        finally:
+            process.kill()
+    assert workers
+    wait_for(lambda: all(map(is_gone, workers)))
+
+
+def test_a_page_that_crashes_the_parser_costs_that_page_alone(lab, tmp_path, monkeypatch):
+    archive = run_in(lab, tmp_path, NAMES, warc=True).survey.path / "responses.warc.gz"
+    (tmp_path / "sitecustomize.py").write_text(BROKEN_PARSER)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    (tmp_path / "again").mkdir()
+    for survey in (
+        run_in(lab, tmp_path / "again", NAMES).survey,
+        webcensus.import_archives(archive, tmp_path / "imported", report=False),
+    ):
+        lost = survey.query(
+            "SELECT host, outcome, could_not_tell FROM hosts WHERE outcome <> 'ok' ORDER BY 1"
+        )
+        assert [tuple(row.values()) for row in lost.to_pylist()] == [
+            ("n7.test", "unreadable", True),
+            ("n8.test", "unreadable", True),
+        ]
+        assert survey.summary()["sites"]["high"] == 100
