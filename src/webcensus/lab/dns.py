@@ -29,11 +29,14 @@ class _Answer:
 
 
 class Resolver:
-    """`loss` is the share of UDP queries that are dropped; during an `outage` nothing is answered."""
+    """`loss` is the share of UDP queries that are dropped; during an `outage` nothing is answered.
+
+    One that is `cut_off` has lost its own link, and answers SERVFAIL.
+    """
 
     def __init__(self, world: World, log: Log | None) -> None:
         self.loss = 0.0
-        self.outage = False
+        self.outage = self.cut_off = False
         self._world = world
         self._log = log
         self._random = random.Random(0)
@@ -50,7 +53,7 @@ class Resolver:
             self._log.queries.append(Query(time.monotonic(), name, _TYPE_NAMES.get(kind, str(kind)), tcp))
         if self.outage or (not tcp and self._random.random() < self.loss):
             return None
-        answer = self._look_up(name, kind)
+        answer = _Answer([], DnsFault.SERVFAIL, False) if self.cut_off else self._look_up(name, kind)
         if answer.fault is DnsFault.DROPPED:
             return None
         flags = flags & _RECURSION_DESIRED | _RESPONSE | _RECURSION_AVAILABLE | _RCODES[answer.fault]

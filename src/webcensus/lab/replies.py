@@ -37,9 +37,10 @@ class Response:
 
 @dataclass(frozen=True, slots=True)
 class Raw:
-    """Bytes sent exactly as they are, after which the connection is closed."""
+    """Bytes sent exactly as they are, after which the connection is closed: if `abrupt`, with no close_notify."""
 
     data: bytes
+    abrupt: bool = False
 
 
 _BLOCKS = ("section", "article", "aside", "div")

@@ -1,6 +1,7 @@
 """A throw-away certificate authority, and the TLS context that presents each name's certificate."""
 
 import ssl
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -40,10 +41,11 @@ class Authority:
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._leaf_key = ec.generate_private_key(ec.SECP256R1())
         self._name = _subject("webcensus lab CA")
-        self._contexts: dict[tuple[Certificate, tuple[str, ...]], ssl.SSLContext] = {}
+        self._contexts: dict[tuple[Certificate, tuple[str, ...], bool], ssl.SSLContext] = {}
         self._batches = _batch_names(world)
-        self._greeter = _server_context()
-        self._greeter.sni_callback = self._choose_certificate
+        self._greeters = {old: _server_context(old=old) for old in (False, True)}
+        for greeter in self._greeters.values():
+            greeter.sni_callback = self._choose_certificate
         certificate = (
             _draft(self._name, self._name, self._key, expired=False)
             .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
@@ -53,7 +55,7 @@ class Authority:
         self.ca_file.write_bytes(certificate.public_bytes(Encoding.PEM))
 
     def accept(self, address: str) -> "Session":
-        return Session(self._greeter, address)
+        return Session(self._greeters[address in self._world.old_tls], address)
 
     def _choose_certificate(self, tls: object, sni: str | None, greeter: object) -> int | None:
         assert isinstance(tls, _TlsObject)
@@ -64,9 +66,10 @@ class Authority:
         if kind is Certificate.NONE:
             return ssl.ALERT_DESCRIPTION_UNRECOGNIZED_NAME
         names = _OTHER_NAME if kind is Certificate.OTHER_NAME else self._batches.get(name, (name,))
-        if (kind, names) not in self._contexts:
-            self._contexts[kind, names] = self._load(self._issue(kind, names))
-        tls.context = self._contexts[kind, names]
+        old = tls.address in self._world.old_tls
+        if (kind, names, old) not in self._contexts:
+            self._contexts[kind, names, old] = self._load(self._issue(kind, names), old=old)
+        tls.context = self._contexts[kind, names, old]
         return None
 
     def _issue(self, kind: Certificate, names: Sequence[str]) -> x509.Certificate:
@@ -81,11 +84,11 @@ class Authority:
             .sign(signer, hashes.SHA256())
         )
 
-    def _load(self, certificate: x509.Certificate) -> ssl.SSLContext:
+    def _load(self, certificate: x509.Certificate, *, old: bool) -> ssl.SSLContext:
         # The ssl module reads certificates from files only.
         key = self._leaf_key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
         self._leaf_file.write_bytes(certificate.public_bytes(Encoding.PEM) + key)
-        context = _server_context()
+        context = _server_context(old=old)
         context.load_cert_chain(self._leaf_file)
         return context
 
@@ -148,12 +151,16 @@ def _batch_names(world: World) -> dict[str, tuple[str, ...]]:
     return {name: batch for batch in batches for name in batch}
 
 
-def _server_context() -> ssl.SSLContext:
+def _server_context(*, old: bool) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.sslobject_class = _TlsObject
     # A system's OpenSSL configuration may prefer P-384, which costs several times as much.
     context.set_ecdh_curve("X25519")
     context.num_tickets = 0
+    if old:
+        context.set_ciphers("DEFAULT:@SECLEVEL=0")
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            context.minimum_version = context.maximum_version = ssl.TLSVersion.TLSv1
     return context
 
 

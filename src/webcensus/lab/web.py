@@ -141,7 +141,7 @@ class Connection(asyncio.Protocol):
                 self._close()
         elif isinstance(route, Raw):
             self._write(route.data)
-            self._close()
+            self._close(abrupt=route.abrupt)
         elif route is None:
             self._close()
         else:
@@ -161,8 +161,8 @@ class Connection(asyncio.Protocol):
         if data and not self._transport.is_closing():
             self._transport.write(self._tls.encrypt(data) if self._tls else data)
 
-    def _close(self) -> None:
-        if self._tls and not self._transport.is_closing():
+    def _close(self, *, abrupt: bool = False) -> None:
+        if self._tls and not (abrupt or self._transport.is_closing()):
             self._transport.write(self._tls.farewell())
         self._transport.close()
 

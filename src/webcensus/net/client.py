@@ -7,32 +7,33 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from email.utils import parsedate_to_datetime
 
-import pycurl
-
 from webcensus.net.dns import Resolver
 from webcensus.net.guard import Guard
 from webcensus.net.handshakes import Handshakes
 from webcensus.net.http import Connection
+from webcensus.net.keeping import kept
+from webcensus.net.libcurl import pycurl
 from webcensus.net.link import Endpoint, Link
 from webcensus.net.messages import Origin, Reply, Request
 from webcensus.net.options import NetworkOptions
 from webcensus.net.pacer import MAX_PAUSE, Address, Pacer
 from webcensus.outcomes import Outcome
 
-TRIES = 3  # of one request that is answered 429 or 503, or meets a closed connection or an outage
+TRIES = 3  # of one request that is answered 429 or 503, or meets a closed connection, an outage or libcurl's refusal
 _SPARE_DESCRIPTORS = 100
+_DESCRIPTORS_EACH = 3  # our socket, libcurl's duplicate, and the file of a large body
 _PROBE_TIMEOUT = 3.0
 _IDLE_LIMIT = 2.0  # seconds for which a stranger's connection is kept open unused
 
 
 def connections_possible(wanted: int) -> int:
-    """Raise this process's descriptor limit for `wanted` connections, of two each, and say how many fit."""
+    """Raise this process's descriptor limit for `wanted` connections, and say how many fit."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    needed = 2 * wanted + _SPARE_DESCRIPTORS
+    needed = _DESCRIPTORS_EACH * wanted + _SPARE_DESCRIPTORS
     allowed = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
     if soft != resource.RLIM_INFINITY and soft < allowed:
         resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
-    return max(1, (allowed - _SPARE_DESCRIPTORS) // 2)
+    return max(1, (allowed - _SPARE_DESCRIPTORS) // _DESCRIPTORS_EACH)
 
 
 class Client:
@@ -108,6 +109,7 @@ class Line:
         self._peer: tuple[Origin, str, bool] | None = None
         self._address: Address | None = None
         self._connection: Connection | None = None
+        self._refused: Request | None = None  # the last whose response libcurl would not read
 
     async def get(self, request: Request, *, keep_open: bool = False, delay: float = 0.0) -> Reply:
         """`keep_open` says that the same origin is likely to be asked next; `delay` is its Crawl-delay."""
@@ -124,7 +126,8 @@ class Line:
             if not again:
                 break
             later, again = await self._once(request, origin, keep_open, first=False)
-            reply = later if later.answered or not reply.answered else reply
+            if later.answered or not reply.answered:
+                reply = later._replace(certificate=later.certificate or reply.certificate)
         return reply
 
     async def _once(
@@ -141,13 +144,19 @@ class Line:
         if (failure := address.hopeless(origin.port)) or self._connection is None:  # perhaps since we queued
             self.hang_up()
             return Reply(failure), False
-        reply = await self._connection.get(request, keep_open=keep_open, on_send=address.mark)
+        if request is self._refused:
+            reply, keep_open = await self._connection.get_verbatim(request, on_send=address.mark), False
+        else:
+            reply = await self._connection.get(request, keep_open=keep_open, on_send=address.mark)
+        reply = kept(request, reply)
         self.sent.append((request, reply._replace(body=b"")))
         if await link.spoilt((request.ip, origin.port), reply):
             self.hang_up()
             return reply._replace(failure=Outcome.LOCAL_FAULT), True
         address.learn(origin.port, reply.failure)
-        status, stale = reply.status, self._connection.went_stale
+        status, again = reply.status, self._connection.went_stale
+        if self._connection.refused_response:
+            self._refused, again = request, True
         busy = status in (429, 503)
         wait = _retry_after(reply) if busy else 0.0
         if busy:
@@ -159,7 +168,7 @@ class Line:
             address.recover()
         if busy or not (keep_open and reply.complete):
             self.hang_up()
-        return reply, stale or (busy and wait <= MAX_PAUSE)
+        return reply, wait <= MAX_PAUSE if busy else again
 
     def hang_up(self) -> None:
         if self._connection is not None:

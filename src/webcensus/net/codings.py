@@ -6,6 +6,7 @@ each transfer's inflated body in memory while it lasts.
 
 import contextlib
 import io
+import itertools
 import zlib
 from collections.abc import Callable
 from functools import partial
@@ -20,13 +21,15 @@ _STEP = 16384
 
 def _inflate(coded: bytes) -> bytes:
     """gzip or zlib by its header, else the bare deflate that old servers send."""
-    body = bytearray()
+    body, size = bytearray(), len(coded)
+    # zlib drops the output of a call that fails. So the checksum, which browsers ignore, goes in apart.
+    cuts = [*range(0, size - 8, _STEP), max(size - 8, 0), max(size - 4, 0), size]
     for window in (32 + zlib.MAX_WBITS, -zlib.MAX_WBITS):
         inflater = zlib.decompressobj(window)
-        with contextlib.suppress(zlib.error):  # in steps, so that a bad checksum at the end costs little
-            for at in range(0, len(coded), _STEP):
-                if len(body) <= MAX_BODY:
-                    body += inflater.decompress(coded[at : at + _STEP], MAX_BODY + 1 - len(body))
+        with contextlib.suppress(zlib.error):
+            for start, end in itertools.pairwise(cuts):
+                if len(body) <= MAX_BODY and not inflater.eof:
+                    body += inflater.decompress(coded[start:end], MAX_BODY + 1 - len(body))
         if body or inflater.eof:
             return bytes(body)
     return coded
@@ -53,7 +56,9 @@ _DECODERS: dict[str, Callable[[bytes], bytes]] = {
 def decoded(reply: Reply, *headers: str) -> Reply:
     """The reply with the codings in these headers undone, the last first. A body not so coded stays as it is."""
     body, head = reply.body, (reply.head or b"").lower()
-    values = [reply.header(name) or "" for name in headers if name.encode() in head]
+    values = [
+        value for name in headers if name.encode() in head for key, value in reply.headers if key == name
+    ]
     for coding in reversed(",".join(values).lower().split(",")[-_MOST_CODINGS:]):
         if decoder := _DECODERS.get(coding.strip()):
             body = decoder(body)

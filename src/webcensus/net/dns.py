@@ -19,6 +19,10 @@ from webcensus.outcomes import Outcome
 MAX_CNAMES = 16
 OUTAGE_LIMIT = 90.0  # seconds that we wait for a resolver that has answered before
 FIRST_CONTACT_LIMIT = 8.0  # and for one that never has
+SPIKE = 100  # SERVFAILs in a row that make us doubt the resolver's own link
+# After three answers c-ares drops the time-out that it was given for five times their mean delay, but at
+# least this. It doubles that at each try, so the tries set our patience: about 3 seconds with a near resolver.
+_FIRST_WAIT, _TRIES = 0.25, 4
 _TICK = 0.1
 _HOST_NAME = re.compile(r"([a-z0-9-]+\.)+[a-z][a-z0-9-]*")
 
@@ -51,12 +55,14 @@ class Resolver:
             flags=pycares.ARES_FLAG_EDNS | pycares.ARES_FLAG_NOCHECKRESP | pycares.ARES_FLAG_STAYOPEN,
             servers=servers,
             rotate=True,
-            timeout=1.0,
-            tries=3,
+            timeout=_FIRST_WAIT,
+            tries=_TRIES,
             socket_receive_buffer_size=2**21,
             sock_state_cb=self._watch,
         )
         self._heard_at: float | None = None
+        self._answered: str | None = None  # the last name that had records
+        self._servfails = 0
         self._checking = asyncio.Lock()
         self._outages = 0
         self._timer = self._loop.call_later(_TICK, self._tick)
@@ -107,22 +113,31 @@ class Resolver:
         while True:
             outages = self._outages
             records = await self._query(host, kind)
-            if records.failure is not Outcome.DNS_TIMEOUT:
+            if not self._is_in_doubt(records.failure):
                 return records
             await self._wait_for_resolver()
             if outages == self._outages:
                 return records
 
+    def _is_in_doubt(self, failure: Outcome | None) -> bool:
+        """A resolver that has lost its own link still answers, with SERVFAIL."""
+        if failure is Outcome.DNS_SERVFAIL:
+            return self._servfails >= SPIKE and self._answered is not None
+        return failure is Outcome.DNS_TIMEOUT
+
+    async def _probe(self) -> Outcome | None:
+        """Ask for a name that no cache holds. Resolvers answer for `invalid` without asking anyone."""
+        suffix = (self._answered or "invalid").rpartition(".")[2]
+        return (await self._query(f"{secrets.token_hex(8)}.{suffix}", pycares.QUERY_TYPE_A)).failure
+
     async def _wait_for_resolver(self) -> None:
         async with self._checking:
             began = monotonic()
-            if self._heard_at is not None and began - self._heard_at < 1:
+            heard_lately = self._heard_at is not None and began - self._heard_at < 1
+            if heard_lately and not self._is_in_doubt(Outcome.DNS_SERVFAIL):
                 return
             limit = FIRST_CONTACT_LIMIT if self._heard_at is None else OUTAGE_LIMIT
-            # Any answer will do. The label is random so that c-ares's cache cannot give it.
-            while (await self._query(f"{secrets.token_hex(8)}.invalid", pycares.QUERY_TYPE_A)).failure is (
-                Outcome.DNS_TIMEOUT
-            ):
+            while self._is_in_doubt(await self._probe()):
                 if monotonic() - began > limit:
                     raise RunError(
                         f"the resolver ({self._servers}) does not answer: mend it or name another with "
@@ -146,6 +161,9 @@ class Resolver:
                     records.values.append(record.data.dname.lower() if is_name else record.data.addr)
             if records.failure is not Outcome.DNS_TIMEOUT:
                 self._heard_at = monotonic()
+                self._servfails = self._servfails + 1 if records.failure is Outcome.DNS_SERVFAIL else 0
+            if records.values:
+                self._answered = host
             future.set_result(records)
 
         try:

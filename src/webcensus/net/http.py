@@ -1,5 +1,6 @@
 """One HTTP exchange on libcurl, to a pinned address, behind the guard."""
 
+import asyncio
 import errno
 import socket
 import time
@@ -7,19 +8,22 @@ from collections.abc import Callable
 from typing import Any
 
 import certifi
-import pycurl
 
+from webcensus.net import verbatim
 from webcensus.net.codings import decoded
 from webcensus.net.guard import Guard
 from webcensus.net.handshakes import Handshakes
-from webcensus.net.messages import MAX_BODY, Origin, Reply, Request, last_head
+from webcensus.net.libcurl import pycurl
+from webcensus.net.messages import MAX_BODY, Origin, Reply, Request, final_response, path_of
 from webcensus.net.options import NetworkOptions
+from webcensus.net.spool import Spool
 from webcensus.outcomes import Outcome
 
 _CURL_FAILURES = {
     pycurl.E_PEER_FAILED_VERIFICATION: Outcome.BAD_CERTIFICATE,
     pycurl.E_SSL_CONNECT_ERROR: Outcome.TLS_FAILED,
     pycurl.E_SSL_CIPHER: Outcome.TLS_FAILED,
+    pycurl.E_OK: Outcome.NO_RESPONSE,  # a 1xx response, and no other
     pycurl.E_GOT_NOTHING: Outcome.NO_RESPONSE,
     pycurl.E_RECV_ERROR: Outcome.NO_RESPONSE,
     pycurl.E_SEND_ERROR: Outcome.NO_RESPONSE,
@@ -27,6 +31,16 @@ _CURL_FAILURES = {
     pycurl.E_OUT_OF_MEMORY: Outcome.LOCAL_FAULT,
     pycurl.E_SSL_CACERT_BADFILE: Outcome.LOCAL_FAULT,
 }
+# A status line, a header or a transfer coding that libcurl will not take.
+_E_TOO_LARGE = 100
+_REFUSALS = frozenset(
+    {
+        pycurl.E_UNSUPPORTED_PROTOCOL,
+        pycurl.E_FTP_WEIRD_SERVER_REPLY,
+        pycurl.E_BAD_CONTENT_ENCODING,
+        _E_TOO_LARGE,
+    }
+)
 _CONNECT_FAILURES = {
     errno.ECONNREFUSED: Outcome.REFUSED,
     errno.ECONNRESET: Outcome.NO_RESPONSE,
@@ -63,14 +77,16 @@ class Connection:
     ) -> None:
         self._multi, self._guard, self._inspect = multi, guard, inspect
         self.went_stale = False  # whether the server closed the kept connection under the last request
+        self.refused_response = (
+            False  # whether libcurl gave up on the last one, which `get_verbatim` may read
+        )
         self._handshakes = handshakes
         self._watch: Handshakes | None = None  # set while the socket's handshake is watched
         self._signature: str | None = None
         self._tls = False
-        self._sources = options.source_address
-        self._head: list[bytes] = []
-        self._body: list[bytes] = []
-        self._size = 0
+        self._options = options
+        self._head = bytearray()
+        self._body = Spool(MAX_BODY, options.concurrency)
         self._socket: socket.socket | None = None
         self._fault: Outcome | None = None
         self._on_send: Callable[[], None] | None = None
@@ -92,7 +108,7 @@ class Connection:
             pycurl.CAINFO: options.ca_file or certifi.where(),
             pycurl.CAPATH: None,  # with a directory set, libcurl parses the CA file for each connection
             pycurl.SSLVERSION: pycurl.SSLVERSION_TLSv1_0,
-            pycurl.SSL_CIPHER_LIST: "DEFAULT:@SECLEVEL=0",  # we send no secrets, and old servers count
+            pycurl.SSL_CIPHER_LIST: verbatim.CIPHERS,
             # In the order of browsers, whose first choice is the cheapest.
             pycurl.TLS13_CIPHERS: "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256",
             pycurl.SSL_EC_CURVES: "X25519:P-256:P-384:P-521",
@@ -100,8 +116,8 @@ class Connection:
             pycurl.OPT_CERTINFO: inspect,
             pycurl.OPENSOCKETFUNCTION: self._open_socket,
             pycurl.PREREQFUNCTION: self._about_to_send,
-            pycurl.HEADERFUNCTION: self._head.append,
-            pycurl.WRITEFUNCTION: self._take,
+            pycurl.HEADERFUNCTION: self._head.extend,
+            pycurl.WRITEFUNCTION: self._body.take,
         }
         for option, value in settings.items():
             curl.setopt(option, value)
@@ -121,28 +137,59 @@ class Connection:
         curl.setopt(pycurl.FORBID_REUSE, not keep_open)
         curl.setopt(pycurl.SSL_VERIFYPEER, request.verify)
         curl.setopt(pycurl.SSL_VERIFYHOST, 2 if request.verify else 0)
-        self._on_send, self._fault, self._size = on_send, None, 0
-        self.went_stale = False
+        self._on_send, self._fault = on_send, None
+        self.went_stale = self.refused_response = False
         self._signature, self._tls = None, request.url.startswith("https:")
         began, code = time.time(), pycurl.E_OK
         try:
             await self._multi.add_handle(curl)
         except pycurl.error as error:
             code = int(error.args[0])
-        head, body = last_head(b"".join(self._head)), b"".join(self._body)[:MAX_BODY]
+        return self._reply(code, request)._replace(
+            time=began,
+            seconds=time.time() - began,
+            signature=self._signature,
+            certificate=self._certificate(),
+        )
+
+    async def get_verbatim(self, request: Request, *, on_send: Callable[[], None]) -> Reply:
+        """Like `get`, on a connection of its own and without libcurl."""
+        self.hang_up()
+        self.went_stale = self.refused_response = False
+        began, failure = time.time(), self._new_socket(request.ip)
+        if failure is None and self._socket is not None:
+            try:
+                async with asyncio.timeout(self._options.timeout):
+                    message = _message(request, self._options.user_agent)
+                    await verbatim.exchange(self._socket, request, message, self._body, on_send)
+            except OSError as error:
+                failure = Outcome.TIMEOUT if isinstance(error, TimeoutError) else Outcome.NO_RESPONSE
+        try:
+            received = self._body.drain()
+        except OSError:
+            received, failure = b"", Outcome.LOCAL_FAULT
+        reply = Reply(failure) if failure and not received else verbatim.parse(received, ended=not failure)
+        return reply._replace(time=began, seconds=time.time() - began)
+
+    def _reply(self, code: int, request: Request) -> Reply:
+        head, after_head = final_response(bytes(self._head))
         self._head.clear()
-        self._body.clear()
-        seconds = time.time() - began
-        if head is None and body.lstrip().startswith(b"<"):
-            head = b""  # HTTP/0.9, and not some other protocol's greeting
-        if head is not None:
-            reply = Reply(None, head, body, code == pycurl.E_OK, None, began, seconds, self._signature)
-            return decoded(reply._replace(certificate=self._certificate()), "content-encoding")
-        failure = Outcome.NOT_HTTP if body else self._failure(code, request)
-        detail = None
+        try:
+            body = self._body.drain()
+        except OSError:
+            return Reply(Outcome.LOCAL_FAULT)
+        if code != pycurl.E_OK and not body:
+            bad_chunks = code == pycurl.E_RECV_ERROR and b"chunked" in head.lower()
+            self.refused_response = bad_chunks or code in _REFUSALS
+        if head:
+            complete = code == pycurl.E_OK and after_head is not None
+            return decoded(Reply(None, head, body, complete), "content-encoding")
+        if body:  # libcurl took it for HTTP/0.9
+            return verbatim.parse(body, ended=code == pycurl.E_OK)
+        failure, detail = self._failure(code, request), None
         if failure is Outcome.BAD_CERTIFICATE:
-            detail = _CERTIFICATE_FAULTS.get(curl.getinfo(pycurl.SSL_VERIFYRESULT), "untrusted")
-        return Reply(failure, None, b"", False, detail, began, seconds, self._signature)
+            detail = _CERTIFICATE_FAULTS.get(self._curl.getinfo(pycurl.SSL_VERIFYRESULT), "untrusted")
+        return Reply(failure, complete=False, detail=detail)
 
     def hang_up(self) -> None:
         if self._pool is not None:
@@ -166,20 +213,25 @@ class Connection:
         """libcurl dials nothing but the sockets that it gets here. It works on a duplicate of ours."""
         self._close_socket()
         self.went_stale = self._on_send is None  # libcurl would send again at once, out of turn
-        self._fault = Outcome.NO_RESPONSE if self.went_stale else self._guard.against_address(address.addr[0])
-        if self._fault:
-            return pycurl.SOCKET_BAD
-        try:
-            self._socket = socket.socket(address.family, address.socktype, address.protocol)
-            for source in self._sources:
-                if (":" in source) == (address.family == socket.AF_INET6):
-                    self._socket.bind((source, 0))
-        except OSError as error:
-            self._fault = Outcome.NO_ROUTE if error.errno == errno.EAFNOSUPPORT else Outcome.LOCAL_FAULT
+        self._fault = Outcome.NO_RESPONSE if self.went_stale else self._new_socket(address.addr[0])
+        if self._fault or self._socket is None:
             return pycurl.SOCKET_BAD
         if self._handshakes is not None and self._handshakes.watch(self._socket, *address.addr[:2]):
             self._watch = self._handshakes
         return self._socket
+
+    def _new_socket(self, ip: str) -> Outcome | None:
+        """Make the socket with which to dial an address, or give the reason not to."""
+        if refusal := self._guard.against_address(ip):
+            return refusal
+        try:
+            self._socket = socket.socket(socket.AF_INET6 if ":" in ip else socket.AF_INET)
+            for source in self._options.source_address:
+                if (":" in source) == (":" in ip):
+                    self._socket.bind((source, 0))
+        except OSError as error:
+            return Outcome.NO_ROUTE if error.errno == errno.EAFNOSUPPORT else Outcome.LOCAL_FAULT
+        return None
 
     def _about_to_send(self, ip: str, _local_ip: str, _port: int, _local_port: int) -> int:
         if self._watch is not None and self._socket is not None:
@@ -189,11 +241,6 @@ class Connection:
             self._on_send()
             self._on_send = None
         return pycurl.PREREQFUNC_OK
-
-    def _take(self, chunk: bytes) -> int | None:
-        self._body.append(chunk)
-        self._size += len(chunk)
-        return 0 if self._size > MAX_BODY else None  # a short count ends the transfer
 
     def _failure(self, code: int, request: Request) -> Outcome:
         if self._fault:
@@ -214,6 +261,19 @@ class Connection:
             return self._socket is not None and bool(self._socket.getpeername())
         except OSError:
             return False
+
+
+def _message(request: Request, user_agent: str) -> bytes:
+    lines = [
+        f"GET {path_of(request.url)} HTTP/1.1",
+        f"Host: {Origin.of(request.url).url('').partition('://')[2]}",
+        f"User-Agent: {user_agent}",
+        f"Accept-Encoding: {ACCEPT_ENCODING}",
+        *([f"Cookie: {request.cookie}"] if request.cookie else []),
+        f"Accept: {ACCEPT}",
+        "Connection: close",
+    ]
+    return "\r\n".join([*lines, "", ""]).encode()
 
 
 def _has_route(request: Request) -> bool:

@@ -14,6 +14,7 @@ OUTAGE_LIMIT = 90.0  # seconds that we wait for it
 WITNESSES = 16
 _ASKED_AT_ONCE = 4
 _CHECK_EVERY = 3.0
+_LEAST_HUSH = 0.25  # seconds
 _SILENCES = frozenset({Outcome.CONNECT_TIMEOUT, Outcome.TIMEOUT, Outcome.UNREACHABLE, Outcome.NO_ROUTE})
 
 Endpoint = tuple[str, int]
@@ -29,7 +30,7 @@ class Link:
         self._witnesses = deque(witnesses, WITNESSES)
         self._silences = 0
         self._checking = asyncio.Lock()
-        self._checked_at = self._restored_at = float("-inf")
+        self._heard_at = self._checked_at = self._restored_at = float("-inf")
 
     async def wait_while_down(self) -> None:
         if self._checking.locked():
@@ -40,15 +41,25 @@ class Link:
         """Whether the request failed in an outage, which is over by the time that this returns."""
         if reply.failure not in _SILENCES:
             self._silences = 0
-            if reply.answered and endpoint not in self._witnesses:
-                self._witnesses.append(endpoint)
+            if reply.answered:
+                self._heard_at = monotonic()
+                if endpoint not in self._witnesses:
+                    self._witnesses.append(endpoint)
             return False
         began = monotonic() - reply.seconds
         self._silences += 1
         async with self._checking:
-            if self._silences >= SPIKE and self._witnesses and monotonic() - self._checked_at > _CHECK_EVERY:
+            if self._is_in_doubt(began):
                 await self._check()
         return began < self._restored_at
+
+    def _is_in_doubt(self, began: float) -> bool:
+        """At the end of a round there are too few requests for a spike: then one in a general hush is enough."""
+        hush = max(self._heard_at, self._checked_at) < (began + monotonic()) / 2
+        if hush and len(self._witnesses) >= _ASKED_AT_ONCE and monotonic() - began > _LEAST_HUSH:
+            return True
+        spike = self._silences >= SPIKE and bool(self._witnesses)
+        return spike and monotonic() - self._checked_at > _CHECK_EVERY
 
     async def _check(self) -> None:
         began, down = monotonic(), False

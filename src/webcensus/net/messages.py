@@ -7,8 +7,11 @@ from typing import NamedTuple
 from webcensus.outcomes import PASSING, Outcome
 
 MAX_BODY = 3 * 2**20  # after inflation
+MAX_HEAD = 300 * 1024  # libcurl's limit too; Chromium's is 256 KiB
 
-_STATUS_LINE = re.compile(rb"^HTTP/[\d.]+[ \t]+(\d{3})", re.MULTILINE | re.IGNORECASE)
+_STATUS_LINE = re.compile(rb"HTTP\S*[ \t]+(\d{3,4})", re.IGNORECASE)
+_INTERIM = re.compile(rb"HTTP\S*[ \t]+1(?!01)\d\d\b", re.IGNORECASE)
+_HEAD_END = re.compile(rb"\n\r?\n")
 _HIGH_BYTE = re.compile(rb"[\x80-\xff]")
 _FOLD = re.compile(r"\r?\n[ \t]+")
 _ORIGIN = re.compile(r"(https?)://(\[[^\]]*\]|[^/:?]*)(?::(\d+))?")
@@ -75,6 +78,7 @@ class Reply(NamedTuple):
     seconds: float = 0.0
     signature: str | None = None  # of the SYN-ACK, where this request opened a connection that was watched
     certificate: str | None = None  # the server's, in PEM, if the client was opened to inspect
+    rules: str | None = None  # of a robots.txt whose body was too large to keep
 
     @property
     def answered(self) -> bool:
@@ -115,10 +119,11 @@ class Reply(NamedTuple):
         return next((value for key, value in self.headers if key == name), None)
 
 
-def last_head(received: bytes) -> bytes | None:
-    """The head of the final response, without the 1xx responses before it or the trailers after it."""
-    starts = [match.start() for match in _STATUS_LINE.finditer(received)]
-    if not starts:
-        return None
-    head = received[starts[-1] :]
-    return head.partition(b"\n\r\n")[0].partition(b"\n\n")[0].rstrip(b"\r\n")
+def final_response(received: bytes) -> tuple[bytes, bytes | None]:
+    """The head after any 1xx responses, and what follows it: None where the head has no end."""
+    start = 0
+    while end := _HEAD_END.search(received, start):
+        if not _INTERIM.match(received, start):
+            return received[start : end.start()].rstrip(b"\r"), received[end.end() :]
+        start = end.end()
+    return b"" if _INTERIM.match(received, start) else received[start:].rstrip(b"\r\n"), None

@@ -1,5 +1,13 @@
-"""What a robots.txt response allows, by RFC 9309."""
+"""What a robots.txt response allows, by RFC 9309.
 
+Protego matches the paths. We choose the groups, since it would take `web` for our name and not
+`webcensus/1.0`, and would copy each rule for each agent that a group names.
+"""
+
+import base64
+import re
+import zlib
+from functools import lru_cache
 from typing import NamedTuple
 
 from protego import Protego
@@ -12,28 +20,44 @@ MAX_ROBOTS_SIZE = 512 * 1024  # the RFC asks for 500 KiB at least
 MAX_ROBOTS_REDIRECTS = 5
 MAX_CRAWL_DELAY = 10.0
 
+# With the usual slips: a space for the hyphen or the colon, and wrong counts of s and l.
+_RECORD = re.compile(
+    rb"[\r\n][ \t]*+(?:(user[- ]?agent)|(allow|diss?all?[oa]w|crawl[- ]delay)|site-?maps?)"
+    rb"(?:[ \t]*+:|[ \t])([^\r\n#]*+)",
+    re.IGNORECASE,
+)
+_TOKEN = re.compile(rb"\*(?!\S)|[\w-]+")
+_OURS, _ANY = ROBOTS_NAME.encode(), b"*"
+
 
 class Robots(NamedTuple):
-    """With neither rules nor a ban, everything is allowed."""
+    """With neither rules nor a ban, everything is allowed.
 
-    rules: Protego | None = None
+    Parsed rules take twenty times the room of their text, and thousands of visits may be waiting with theirs.
+    """
+
+    source: bytes | str = b""  # what `_rules_for_us` gave, or `Reply.rules`
     ban: Outcome | None = None
 
+    @property
+    def rules(self) -> Protego | None:
+        return _parsed(self.source) if self.source else None
+
     def against(self, url: str) -> Outcome | None:
-        if self.rules is not None and not self.rules.can_fetch(url, ROBOTS_NAME):
+        if self.source and not _parsed(self.source).can_fetch(url, ROBOTS_NAME):
             return Outcome.ROBOTS_DISALLOWED
         return self.ban
 
     @property
     def delay(self) -> float:
-        asked = self.rules.crawl_delay(ROBOTS_NAME) if self.rules is not None else None
-        return min(asked, MAX_CRAWL_DELAY) if asked and asked > 0 else 0.0
+        asked = _parsed(self.source).crawl_delay(ROBOTS_NAME) if self.source else None
+        return min(asked or 0.0, MAX_CRAWL_DELAY)
 
 
 def read_robots(reply: Reply) -> Robots:
     """Read the last response of a request for robots.txt."""
     status = reply.status or 200
-    if reply.may_pass:
+    if reply.may_pass or reply.failure:
         return Robots(ban=Outcome.ROBOTS_UNREAD)
     if status == 429:
         return Robots(ban=Outcome.THROTTLED)
@@ -41,4 +65,45 @@ def read_robots(reply: Reply) -> Robots:
         return Robots(ban=Outcome.ROBOTS_ERROR)
     if status >= 300:
         return Robots()
-    return Robots(Protego.parse(reply.body[:MAX_ROBOTS_SIZE].decode("utf-8-sig", "replace")))
+    return Robots(reply.rules or _rules_for_us(reply))
+
+
+def packed_rules(reply: Reply) -> str:
+    """What a robots.txt says to us, to keep in place of a large body."""
+    return base64.b64encode(zlib.compress(_rules_for_us(reply))).decode()
+
+
+@lru_cache(maxsize=8)
+def _parsed(source: bytes | str) -> Protego:
+    text = source if isinstance(source, bytes) else zlib.decompress(base64.b64decode(source))
+    return Protego.parse(text.decode("utf-8", "replace"))
+
+
+def _rules_for_us(reply: Reply) -> bytes:
+    """A robots.txt of one group: the rules of those that name us, else of those for any agent."""
+    text = b"\n" + reply.body[:MAX_ROBOTS_SIZE].removeprefix(b"\xef\xbb\xbf")
+    if not reply.complete or len(reply.body) > MAX_ROBOTS_SIZE:
+        text = text[: max(text.rfind(b"\n"), text.rfind(b"\r"))]  # "Disallow: /" may be half of a line
+    groups: dict[bytes, list[bytes]] = {}
+    named: dict[bytes, list[bytes]] = {}
+    sitemaps, in_rules = [], False
+    for agent, rule, value in _RECORD.findall(text):
+        if agent:
+            named, in_rules = {} if in_rules else named, False
+            token = _TOKEN.search(value.lower())
+            if (name := token[0] if token else b"") in (_OURS, _ANY):
+                named[name] = groups.setdefault(name, [])
+        elif rule:
+            in_rules = True
+            for rules in named.values():
+                rules.append(_rule(rule.lower(), value.strip()))
+        else:
+            sitemaps.append(b"sitemap:" + value)
+    lines = dict.fromkeys([*groups.get(_OURS, groups.get(_ANY, [])), *sitemaps])
+    return b"\n".join([b"user-agent:*", *lines]) if lines else b""
+
+
+def _rule(field: bytes, value: bytes) -> bytes:
+    if field == b"allow" and value.endswith(b"/index.html"):
+        value += b"*"  # or Protego, like Google and unlike the RFC, allows the folder's own URL too
+    return (b"disallow" if field.startswith(b"d") else field) + b":" + value

@@ -6,6 +6,8 @@ from typing import cast
 import turbohtml
 from turbohtml import Document, Element, Namespace, Text
 
+from webcensus.page.bounding import bounded
+
 _LINKS = turbohtml.XPath("//a/@href")
 _REFRESH = "meta[http-equiv=refresh i][content]"
 # What may stand around an iframe without showing anything itself.
@@ -29,7 +31,7 @@ class Tree:
         self._iframes: list[Element] = []
         self._scripts: list[Element] = []
         self.document: Document = turbohtml.parse(
-            body,
+            bounded(body),
             encoding=charset,
             detect_encoding=True,
             positions=False,

@@ -120,7 +120,7 @@ class Browser:
                 if target is None:
                     break
                 further = await self._get(Request(target, "", True, Purpose.ROBOTS), None)
-                if further.failure and (further.failure.stage == "dns" or not further.may_pass):
+                if further.failure and _leads_nowhere(further.failure):
                     break  # like one redirect too many, one that leads nowhere means no robots.txt
                 url, reply = target, further
             self._robots[origin] = read_robots(reply), own
@@ -165,6 +165,13 @@ class Browser:
                 Answer(Outcome.OK, (literal,)) if literal else await self._web.look_up(host)
             )
         return self._journal.answers[host]
+
+
+def _leads_nowhere(failure: Outcome) -> bool:
+    """Whether a failure shows that there is nothing for us to read. SERVFAIL is what lapsed domains give."""
+    if failure is Outcome.DNS_SERVFAIL or failure.stage == "guard":
+        return True
+    return not (failure.could_not_tell or failure in PASSING)
 
 
 def _is_ban(fetched: Fetched) -> bool:

@@ -4,7 +4,9 @@ A visit is a function of its journal. So a visit that needs another owner's addr
 the journal and running it again there, and an archive of journals gives the facts that the run found.
 """
 
+import base64
 import json
+import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,7 +34,10 @@ class Journal:
         self.replies = {request: reply for request, reply in self.replies.items() if not reply.may_pass}
 
     def to_json(self) -> str:
-        replies = [(request._asdict(), reply._asdict()) for request, reply in self.replies.items()]
+        replies = [
+            (request._asdict(), reply._asdict() | {"body": _packed(reply.body)})
+            for request, reply in self.replies.items()
+        ]
         # Latin-1 maps each byte to one character and back.
         return json.dumps(
             {"answers": self.answers, "replies": replies, "notes": self.notes},
@@ -48,7 +53,12 @@ class Journal:
         for request, reply in stored["replies"]:
             request["purpose"] = Purpose(request["purpose"])
             reply["failure"] = reply["failure"] and Outcome(reply["failure"])
-            for name in ("head", "body"):
-                reply[name] = None if reply[name] is None else reply[name].encode("latin-1")
+            reply["head"] = None if reply["head"] is None else reply["head"].encode("latin-1")
+            reply["body"] = zlib.decompress(base64.b64decode(reply["body"])) if reply["body"] else b""
             journal.replies[Request(**request)] = Reply(**reply)
         return journal
+
+
+def _packed(body: bytes) -> str:
+    """As JSON text a byte can take six, and a round's journals pass through the parent's memory."""
+    return base64.b64encode(zlib.compress(body, 1)).decode() if body else ""

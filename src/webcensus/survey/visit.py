@@ -13,12 +13,12 @@ from webcensus.page.read import MAX_FRAMES, Page, read_page, structure_of
 from webcensus.survey.browser import Browser, Fetched
 from webcensus.survey.progress import log
 
-MAX_REDIRECTS = 10
+MAX_REDIRECTS = 20  # as in browsers
 MAX_FRAME_DEPTH = 3
 _MAX_COOKIES = 20
 
 _BANS = (Outcome.ROBOTS_DISALLOWED, Outcome.ROBOTS_UNREAD, Outcome.THROTTLED)
-_COOKIE = re.compile(r"([!-:<>-~]{1,100})=([ -:<-~]{0,2000})(?:;|$)")
+_COOKIE = re.compile(r"([!-:<>-~]{1,100}) *= *+([ -:<-~]{0,4096})(?:;|$)")
 
 
 class Findings(NamedTuple):
@@ -67,7 +67,7 @@ class Visit:
         self._browser = browser
         self._hosts: dict[str, None] = {}
         self._framed: set[str] = set()
-        self._frame_ban: Outcome | None = None
+        self._frame_doubt: Outcome | None = None  # why a framed page could not be told
 
     async def findings(self, host: str, first: Fetched) -> Findings:
         """Go on from the reply to the request for the host's front page."""
@@ -89,9 +89,9 @@ class Visit:
                 seen = _seen_through_frames(host, framed) if page.category is Category.CONTENT else seen
             if seen.category is Category.BLOCKED:
                 outcome, structure = Outcome.BOT_WALL, None
-            elif self._frame_ban and not framed:  # or all framesets over forbidden pages would be one site
-                outcome, structure = self._frame_ban, None
-                seen = _Seen(Category.BLOCKED, f"in a frame: {outcome.meaning}")
+            elif self._frame_doubt and not framed:  # or all framesets over unseen pages would be one site
+                outcome, structure = self._frame_doubt, None
+                seen = _Seen(Category.BLOCKED if outcome in _BANS else None, f"in a frame: {outcome.meaning}")
             self._hosts.update(dict.fromkeys(page.linked_hosts))
         self._hosts.pop(host, None)
         return Findings(
@@ -115,7 +115,8 @@ class Visit:
 
     async def _follow(self, fetched: Fetched, purpose: Purpose, domain: str | None) -> _Landing:
         """Follow HTTP redirects and meta refreshes, inside `domain` if one is given."""
-        cookies: dict[str, str] = {}  # some front pages redirect to themselves until a cookie comes back
+        # Some pages redirect to themselves until a cookie comes back. Each domain gets its own alone.
+        jars: dict[str, dict[str, str]] = {}
         asked = {(fetched.url, "")}
         while fetched.failure is None:
             url, reply = fetched.url, fetched.reply
@@ -141,7 +142,8 @@ class Visit:
             self._hosts[host] = None
             if domain and registrable_domain(host) != domain:
                 return _Landing(target, reply)
-            cookie = _keep_cookies(cookies, reply) if domain else ""
+            _keep_cookies(jars.setdefault(registrable_domain(Origin.of(url).host), {}), reply)
+            cookie = "; ".join(map("=".join, jars.get(registrable_domain(host), {}).items()))
             if (target, cookie) in asked or len(asked) > MAX_REDIRECTS:
                 return _Landing(url, reply, Outcome.REDIRECT_LOOP)
             asked.add((target, cookie))
@@ -167,8 +169,8 @@ class Visit:
                 await self._browser.fetch(target, Purpose.FRAME), Purpose.FRAME, None
             )
             self.worth_retrying |= landing.failure in PASSING
-            if landing.failure in _BANS:
-                self._frame_ban = landing.failure
+            if _hides_page(landing):
+                self._frame_doubt = landing.failure
             elif landing.page:
                 pages.append((landing.url, landing.page))
                 pages += await self._framed_pages(landing.url, landing.page, depth - 1)
@@ -187,6 +189,14 @@ def _read(url: str, reply: Reply) -> Page | None:
     except Exception as error:  # a fault of ours, which must cost this page and not the run
         log.warning(f"could not read {url!r}: {error!r}")
         return None
+
+
+def _hides_page(landing: _Landing) -> bool:
+    """Whether a frame may show a browser a page that we did not get. A wall's own page speaks for itself."""
+    failure = landing.failure
+    if failure is None or failure is Outcome.BOT_WALL or failure.stage == "guard":
+        return False
+    return failure.could_not_tell
 
 
 def _seen_at(landing: _Landing) -> _Seen:
@@ -217,9 +227,8 @@ def _destination(host: str, url: str) -> str:
     return "same_suffix" if same else "elsewhere"
 
 
-def _keep_cookies(cookies: dict[str, str], reply: Reply) -> str:
-    """Add a reply's cookies, and give the Cookie header for the next hop."""
+def _keep_cookies(jar: dict[str, str], reply: Reply) -> None:
     for name, value in reply.headers:
-        if name == "set-cookie" and (match := _COOKIE.match(value)) and len(cookies) < _MAX_COOKIES:
-            cookies[match[1]] = match[2]
-    return "; ".join(f"{name}={value}" for name, value in cookies.items())
+        match = _COOKIE.match(value) if name == "set-cookie" else None
+        if match and (match[1] in jar or len(jar) < _MAX_COOKIES):
+            jar[match[1]] = match[2]
