@@ -190,3 +190,17 @@ def test_a_bad_file_is_refused_in_one_line(saved, text, words):
 def test_unpacking_is_bounded(saved):
     with pytest.raises(DatabaseFault, match="more than 1 MiB"):
         check(*saved(gzip.compress(TABLE * 20_000)), 1 << 20)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (zipped({"ä.csv": TABLE}).replace("ä".encode(), b"\xff\xff"), "is damaged"),
+        ("192.0.2.0/24,4294967296,NL\n", "line 1: '4294967296' is not an AS number"),
+        (TABLE + b"a," * 5000, "line 3 is longer than 8,192 characters"),
+    ],
+    ids=["member's name", "AS number", "long line"],
+)
+def test_values_that_no_database_holds_are_refused(saved, content, cause):
+    with pytest.raises(InputError, match=cause):
+        find_places([V4], saved(content))

@@ -24,8 +24,17 @@ _OPENERS: dict[bytes, Callable[[Path], Any]] = {
     b"\x28\xb5\x2f\xfd": lambda path: pa.input_stream(path, compression="zstd"),
 }
 _MEMBERS = (".mmdb", ".csv", ".tsv", ".pfx2as")
-# zipfile raises RuntimeError for a password or an unknown method.
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError, RuntimeError)
+# zipfile raises RuntimeError for a password or an unknown method, and ValueError for a spoilt name.
+_DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    RuntimeError,
+)
 
 
 def unpack(path: Path, scratch: Path, limit: int = MAX_UNPACKED) -> list[Path]:

@@ -48,6 +48,8 @@ def read_place(origins: str, name: str, country: str) -> Place:
     if not (match := _ORIGINS.fullmatch(origins)):
         raise ValueError(f"{origins[:60]!r} is not an AS number")
     asn, *others = map(int, match[1].replace(",", "_").split("_"))
+    if asn >= 2**32:
+        raise ValueError(f"{origins[:60]!r} is not an AS number")
     if not asn:  # "not routed"
         return Place(country=code)
     return Place(asn, name if has_value(name) else match[2], code, tuple(others))

@@ -4,16 +4,18 @@ import csv
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
 from typing import TextIO
 
 from webcensus.identify.places import NOWHERE, DatabaseFault, Place, read_place
-from webcensus.identify.range_layout import BAD_RANGE, PFX2AS, Layout, find_layout, split
+from webcensus.identify.range_layout import BAD_RANGE, NOT_A_DATABASE, PFX2AS, Layout, find_layout, split
 
 LOCATIONS = "*-Locations-*.csv"
+
+MAX_LINE = 8192
 
 _SAMPLE_LINES = 200
 _MEND = "mend that line, or download the file again"
@@ -41,13 +43,21 @@ def _open(path: Path) -> TextIO:
     return path.open(encoding="utf-8-sig", errors="replace")
 
 
+def _lines(file: TextIO) -> Iterator[str]:
+    for count, line in enumerate(iter(partial(file.readline, MAX_LINE + 2), ""), 1):
+        if len(line) > MAX_LINE + 1:
+            raise DatabaseFault(f"{NOT_A_DATABASE} (line {count} is longer than {MAX_LINE:,} characters)")
+        yield line
+
+
 def _ranges(path: Path, beside: Path) -> Iterator[tuple[int, int, Place]]:
     with _open(path) as file:
-        head = list(islice(file, _SAMPLE_LINES))
+        lines = _lines(file)
+        head = list(islice(lines, _SAMPLE_LINES))
         layout = find_layout(head)
         place_of = _place_reader(layout, beside)
         delimiter, span, at = layout.delimiter, layout.notation.span, layout.at
-        for count, line in enumerate(chain(head[layout.first_row :], file), layout.first_row + 1):
+        for count, line in enumerate(chain(head[layout.first_row :], lines), layout.first_row + 1):
             cells = []
             try:
                 cells = split(line, delimiter)

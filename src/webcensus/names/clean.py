@@ -54,6 +54,8 @@ def _to_ascii(host: str) -> str:
 
 
 def _encode_label(label: str) -> str:
+    if len(label) > MAX_LABEL:  # checked first, as encoding takes quadratic time
+        raise InvalidName("label too long")
     # Emoji are outside IDNA 2008, yet are registered and open in browsers, so they are checked as if
     # they were letters. Other symbols stay refused: curly quotes and dashes are a word processor's work.
     idna.check_label(_EMOJI.sub("a", label))

@@ -48,11 +48,14 @@ def find_layout(head: Sequence[str], column: str | None, keep: Sequence[str]) ->
     titles = [title.strip() for title in header]
     titles += [""] * (max(widths, default=1) - len(titles))
 
+    filled = {at for names in reading.names for at in names}
+
     def sample(at: int) -> Column:
-        return Column(at, titles[at], [reading.names[index].get(at) for index in body])
+        return Column(
+            at, titles[at], [reading.names[index].get(at) for index in body] if at in filled else ()
+        )
 
     if column is None:
-        filled = {at for names in reading.names for at in names}
         chosen = choose_column(
             [sample(at) for at, title in enumerate(titles) if at in filled or title or not at]
         )

@@ -25,7 +25,7 @@ Row = tuple[int, list[str]]
 
 # A spreadsheet's error cell is data. Excel's `sep=` line is not.
 _is_comment = re.compile(r"\s*(?:#(?!N/A|NAME\?|[A-Z/0]+!)|//(?:\s|$)|sep=.$)").match
-_END_COMMENT = re.compile(r"\s+#.*")
+_END_COMMENT = re.compile(r"\s#.*")
 
 
 def is_comment(line: str, separator: Separator) -> bool:
@@ -48,7 +48,7 @@ def _split_words(lines: Iterator[tuple[int, str]], separator: Separator) -> Iter
         if not line or (line[0] in "#;/s" and is_comment(line, separator)):
             continue
         if "#" in line:
-            line = _END_COMMENT.sub("", line)
+            line = _END_COMMENT.sub("", line).rstrip()
         cells = [line] if whole else line.split()
         if '"' in line:
             cells = [cell[1:-1] if cell[0] == cell[-1] == '"' else cell for cell in cells]
@@ -71,14 +71,15 @@ def _split_quoted(
     """Read a row whose quoted cells may span lines.
 
     A lenient CSV reader lets one stray quote swallow the rows after it. So a row spans lines only if it
-    is well formed; otherwise the first line stands alone and the others go to `again`.
+    is well formed; otherwise the first line stands alone and the others go to `again`. Of those only the
+    last may span lines: an earlier one that leaves a quote open would run into the same fault.
     """
     taken: list[tuple[int, str]] = []
 
     def feed() -> Iterator[str]:
         yield line + "\n"
         size = len(line)
-        while size <= MAX_LINE and (item := (again.popleft() if again else next(lines, None))):
+        while size <= MAX_LINE and not again and (item := next(lines, None)):
             taken.append(item)
             size += len(item[1]) + 1
             yield item[1] + "\n"
@@ -86,5 +87,5 @@ def _split_quoted(
     try:
         return next(csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True))
     except csv.Error:
-        again.extendleft(reversed(taken))
+        again.extend(taken)
         return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))

@@ -102,21 +102,25 @@ def _spool(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
 
 
 def _zip_member(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
-    archive = stack.enter_context(zipfile.ZipFile(stream))
+    try:
+        archive = stack.enter_context(zipfile.ZipFile(stream))
+        return stack.enter_context(archive.open(_only_file(archive)))
+    except (RuntimeError, ValueError) as error:  # encrypted, an unknown method or version, or a spoilt name
+        raise ListFault(f"is a zip that cannot be opened ({error}); unpack it first") from None
+
+
+def _only_file(archive: zipfile.ZipFile) -> str:
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
         raise ListFault(_SPREADSHEET)
     # macOS adds .DS_Store and a ._ twin of each file.
     files = [
-        member.filename
-        for member in archive.infolist()
-        if not member.is_dir() and not PurePosixPath(member.filename).name.startswith(".")
+        name
+        for name in archive.namelist()
+        if not name.endswith("/") and not PurePosixPath(name).name.startswith(".")
     ]
     if len(files) != 1:
         raise ListFault(f"is a zip of {len(files)} files, not one; unpack it and name the lists in it")
-    try:
-        return stack.enter_context(archive.open(files[0]))
-    except RuntimeError as error:  # encrypted, or an unknown method
-        raise ListFault(f"is a zip that cannot be opened ({error}); unpack it first") from None
+    return files[0]
 
 
 def _refuse_binary(head: bytes) -> None:
