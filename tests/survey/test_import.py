@@ -1,12 +1,23 @@
 import csv
 import gzip
+import io
 import json
+import random
 from collections import Counter
+from contextlib import closing
 
 import pytest
+from warcio import ArchiveIterator
 
 import webcensus
 from tests.scenarios import Result, exactly
+from webcensus.names.source import zstd
+from webcensus.net.messages import MAX_BODY, Answer, Reply, Request
+from webcensus.net.options import NetworkOptions, RobotsMode
+from webcensus.outcomes import Outcome
+from webcensus.survey.journal import Journal
+from webcensus.survey.warc_reading import Archive, Kind, read_reply, scan
+from webcensus.survey.warc_records import visit_records
 
 
 def record(url, block, ip="192.0.2.1", kind="response"):
@@ -122,3 +133,100 @@ def test_real_archives_give_their_hosts_addresses_and_banners(data, tmp_path, na
     with (data / "warc" / f"{name}.responses.tsv").open() as file:
         seen = {(row["host"], row["ip"]) for row in csv.DictReader(file, delimiter="\t")}
     assert {(host, row["ip"]) for host, row in result.hosts.items()} <= seen
+
+
+def first_pages(path, content):
+    """Each front page in the index, as it is read back, and the index's faults."""
+    path.write_bytes(content)
+    captures = list(scan(str(path)))
+    with closing(Archive(str(path))) as archive:
+        pages = {
+            each.host: read_reply(archive.from_record(each.record, each.offset, each.url))
+            for each in captures
+            if each.kind is Kind.FRONT
+        }
+    return pages, [each.headers for each in captures if each.kind is Kind.FAULT]
+
+
+BODIES = {f"h{n}.test": random.Random(n).randbytes(100).hex().encode() for n in range(6)}
+PAGES = [record(f"http://{host}/", response(body)) for host, body in BODIES.items()]
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress], ids=["gzip", "zstd"])
+@pytest.mark.parametrize("size", [100, 500, *(len(PAGES[0]) * n for n in (1, 2, 3, 6))])
+def test_each_host_gets_its_own_page_however_the_file_is_divided_for_compression(tmp_path, compress, size):
+    plain = b"".join(PAGES)
+    packed = b"".join(compress(plain[at : at + size]) for at in range(0, len(plain), size))
+    pages, faults = first_pages(tmp_path / "a", packed)
+    assert ({host: reply.body for host, reply in pages.items()}, faults) == (BODIES, [])
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, zstd.compress], ids=["plain", "gzip", "zstd"])
+def test_a_file_cut_anywhere_in_a_record_is_reported(tmp_path, pack):
+    whole, last = pack(PAGES[0]), pack(PAGES[1])
+    for cut in range(12, len(last) - 4, 3):
+        pages, faults = first_pages(tmp_path / "a", whole + last[:cut])
+        assert faults, cut
+        assert "h0.test" in pages
+        assert all(reply.body == BODIES[host] for host, reply in pages.items())
+
+
+@pytest.mark.parametrize(
+    ("field", "block", "body", "complete"),
+    [
+        ("WARC-Truncated: length\r\n", response(b"abc"), b"abc", False),
+        ("WARC-Segment-Number: 1\r\n", response(b"abc"), b"abc", False),
+        ("", response(b"abc", more="Content-Length: 500\r\n"), b"abc", False),
+        ("", response(b"abc", more="Content-Length: 3\r\n"), b"abc", True),
+        ("", response(b"abc", more="Content-Length: 23\r\nContent-Encoding: gzip\r\n"), b"abc", True),
+        ("", b"\r\n" + response(b"abc"), b"abc", True),
+        ("", b"HTTP/1.1 103 X\r\nLink: ".ljust(4092, b"a") + b"\r\n\r\n" + response(b"abc"), b"abc", True),
+        (
+            "",
+            response(gzip.compress(bytes(2 * MAX_BODY)), more="Content-Encoding: gzip\r\n"),
+            bytes(MAX_BODY),
+            False,
+        ),
+    ],
+    ids=["truncated", "segment", "short", "whole", "stored decoded", "blank line", "long 103", "inflating"],
+)
+def test_a_body_is_whole_only_if_the_record_holds_all_of_it(tmp_path, field, block, body, complete):
+    content = record("http://a.test/", block).replace(b"WARC-Date", f"{field}WARC-Date".encode())
+    reply = first_pages(tmp_path / "a", content)[0]["a.test"]
+    assert (reply.status, reply.body, reply.complete) == (200, body, complete)
+
+
+def own_visit(host):
+    head, ip = b"HTTP/1.1 200 OK\r\nServer: nginx", "192.0.2.1"
+    journal = Journal(
+        {host: Answer(Outcome.OK, (ip,))},
+        {Request(f"https://{host}/", ip): Reply(None, head, b"<title>Ours</title>Some words")},
+    )
+    return gzip.decompress(visit_records(host, host, NetworkOptions(robots=RobotsMode.CRAWL), journal))
+
+
+def test_a_page_that_is_elsewhere_or_damaged_is_no_verdict(tmp_path, caplog):
+    result = imported(
+        tmp_path,
+        record("http://bare.test/", b"", kind="revisit")
+        + record("http://same.test/", response(b""), kind="revisit")
+        + record("http://cached.test/", response(b"", status=304))
+        + own_visit("note.test").replace(b'"host"', b'"host?')
+        + own_visit("body.test").replace(b"Ours", b"Oops")
+        + own_visit("lost.test").rpartition(b"WARC/1.1")[0]
+        + own_visit("good.test"),
+    )
+    assert {host: result.facts(host, "site", "outcome", "title") for host in result.hosts} == {
+        **{f"{name}.test": (True, "not_archived", None) for name in ("bare", "same", "cached")},
+        **{f"{name}.test": (False, "not_archived", None) for name in ("note", "body", "lost")},
+        "good.test": (True, "ok", "Ours"),
+    }
+    assert "record 4: it is damaged" in caplog.text
+
+
+def test_another_reader_confirms_our_digests():
+    checked = []
+    for each in ArchiveIterator(io.BytesIO(own_visit("a.test")), check_digests=True):
+        each.content_stream().read()
+        checked.append((each.rec_type, "WARC-Payload-Digest" in each.rec_headers, each.digest_checker.passed))
+    assert checked == [("metadata", False, True), ("request", False, True), ("response", True, True)]

@@ -84,11 +84,11 @@ async def _replay_all(shard: ReplayShard, outbox: Outbox) -> None:
             suspects.note(jobs[0].host)
             reply = Reply(Outcome.NOT_ARCHIVED)
             if archive and record is not None:
-                records = archive.from_record(record, jobs[0].offset)
+                records = archive.from_record(record, jobs[0].offset, jobs[0].url)
                 if jobs[0].kind == Kind.VISIT:
                     outbox.add(_row(jobs[0], await _replay_own(records)))
                     continue
-                reply = read_reply(next(records))
+                reply = read_reply(records)
             for job in jobs:
                 suspects.note(job.host)
                 outbox.add(await _go_on(job, reply))
@@ -96,10 +96,19 @@ async def _replay_all(shard: ReplayShard, outbox: Outbox) -> None:
 
 async def _replay_own(records: Iterator[WarcRecord]) -> Findings:
     try:
-        host, options, journal = read_visit(records, next(records).reader.read())
-        browser = Browser(options, _ArchivedWeb("", Reply()), journal)
+        host, options, journal = read_visit(records)
+    except (
+        StopIteration,
+        OSError,
+        ValueError,
+        KeyError,
+        TypeError,
+    ):  # cut off, damaged, or of another version
+        return Findings(Outcome.NOT_ARCHIVED)
+    browser = Browser(options, _ArchivedWeb("", Reply()), journal)
+    try:
         return await Visit(browser).findings(host, await browser.open(host))
-    except (StopIteration, OSError, _Wanted):  # the file breaks off inside the visit
+    except _Wanted:
         return Findings(Outcome.NOT_ARCHIVED)
 
 

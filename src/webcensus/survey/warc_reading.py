@@ -1,8 +1,11 @@
 """Reading WARC files: an index of their responses, and one response by its place in that index."""
 
 import contextlib
+import gzip
 import itertools
+import os
 import re
+import zlib
 from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
@@ -13,14 +16,14 @@ from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 from webcensus.errors import InputError
 from webcensus.net.addresses import parse_address
 from webcensus.net.codings import decoded
-from webcensus.net.messages import MAX_BODY, Origin, Reply, path_of
+from webcensus.net.messages import MAX_BODY, MAX_HEAD, Origin, Reply, final_response, path_of
+from webcensus.outcomes import Outcome
 from webcensus.page.urls import resolve_url
 from webcensus.survey.visit import header_text
-from webcensus.survey.warc_records import ALSO_LISTED_URI, NAME_FIELD
+from webcensus.survey.warc_records import ALSO_LISTED_URI, NAME_FIELD, read_note
 
-MAX_HEAD = 300 * 1024  # libcurl's limit, so that an import reads what a run would
-
-_HEAD_END = re.compile(rb"\r?\n\r?\n")
+_GZIP = b"\x1f\x8b\x08"
+_RESPONSES = (WarcRecordType.response, WarcRecordType.revisit)
 
 
 class Kind(StrEnum):
@@ -48,73 +51,114 @@ class Capture(NamedTuple):
 
 def scan(path: str) -> Iterator[Capture]:
     """A file that breaks off gives what came before, then a fault."""
-    number, hosts = -1, set[str | None]()
+    number, offset, hosts = -1, 0, set[str | None]()
     with Path(path).open("rb") as file:
         try:
             for number, record in enumerate(_records(file)):
-                captures = list(_captures(record, number, hosts))
+                captures, offset = list(_captures(record, number, hosts)), record.stream_pos
                 record.consume()
                 if record.reader.tell() < record.content_length:
                     raise OSError("the record is cut short")
                 yield from captures
-        except (OSError, ValueError) as error:
+            _check_gzip_end(file, offset)
+        except (OSError, ValueError, EOFError, zlib.error) as error:
             if number >= 0:
                 yield Capture(number, 0, Kind.FAULT, url="", headers=f"the archive breaks off here: {error}")
     if number < 0:
         raise InputError(f"{path} is not a WARC file: give .warc, .warc.gz or .warc.zst files")
 
 
+def _check_gzip_end(file: BinaryIO, last_offset: int) -> None:
+    """FastWARC takes a gzip member that is cut off for the end of the file."""
+    at_start, at_last = (os.pread(file.fileno(), len(_GZIP), at) == _GZIP for at in (0, last_offset))
+    if at_start:
+        file.seek(last_offset if at_last else 0)
+        with gzip.open(file) as rest:
+            while rest.read(2**20):
+                pass
+
+
 def _captures(record: WarcRecord, number: int, hosts: set[str | None]) -> Iterator[Capture]:
-    fields, kind = record.headers, record.record_type
-    uri = (fields.get("WARC-Target-URI") or "").strip("<>")  # WARC 1.0's grammar had the brackets
+    fields, uri = record.headers, _target(record)
     ip = parse_address(fields.get("WARC-IP-Address") or "")
     at = Capture(number, record.stream_pos, Kind.RESPONSE, ip=ip, date=fields.get("WARC-Date"))
-    if name := fields.get(NAME_FIELD):
-        if kind == WarcRecordType.metadata:
-            yield at._replace(kind=Kind.VISIT, host=name, url=uri)
-    elif uri == ALSO_LISTED_URI:
-        yield from (
-            at._replace(kind=Kind.ALSO_LISTED, host=host) for host in record.reader.read().decode().split()
-        )
-    elif kind in (WarcRecordType.response, WarcRecordType.revisit) and uri.lower().startswith(
-        ("http:", "https:")
-    ):
-        url, reply = resolve_url(uri, ""), _read_head(record)
-        if url is None or not (origin := Origin.of(url)).host:
-            yield at._replace(kind=Kind.FAULT, url=uri[:300], headers="its target is no usable URL")
-        elif reply.answered:
-            at = at._replace(host=origin.host, url=origin.url(path_of(url)), status=reply.status)
-            if kind == WarcRecordType.revisit:
-                at = at._replace(kind=Kind.REVISIT)
-            elif path_of(url) == "/":
-                at = at._replace(kind=Kind.FRONT)
-            yield at if origin.host in hosts else at._replace(headers=header_text(reply))
-            hosts.add(origin.host)
+    fault = at._replace(kind=Kind.FAULT, url=uri[:300])
+    if not (fields.get("Content-Length") or "").isdecimal():
+        yield fault._replace(headers="its header is cut short, or has no Content-Length")
+    elif NAME_FIELD in fields or uri == ALSO_LISTED_URI:
+        try:
+            yield from _own_captures(record, at)
+        except ValueError as error:
+            yield fault._replace(headers=str(error))
+    elif record.record_type in _RESPONSES and uri.lower().startswith(("http:", "https:")):
+        if (url := _normal(uri)) is None:
+            yield fault._replace(headers="its target is no usable URL")
+        elif (reply := _read_head(record)).answered:
+            host = Origin.of(url).host
+            at = at._replace(kind=_kind(record, url, reply), host=host, url=url, status=reply.status)
+            yield at if host in hosts else at._replace(headers=header_text(reply))
+            hosts.add(host)
+
+
+def _own_captures(record: WarcRecord, at: Capture) -> Iterator[Capture]:
+    if record.record_type != WarcRecordType.metadata:
+        return
+    if name := record.headers.get(NAME_FIELD):
+        yield at._replace(kind=Kind.VISIT, host=name, url=_target(record))
+        read_note(record)  # for its fault: the name of a damaged visit stays, as one that we could not tell
+    else:
+        yield from (at._replace(kind=Kind.ALSO_LISTED, host=host) for host in read_note(record).split())
+
+
+def _target(record: WarcRecord) -> str:
+    return (record.headers.get("WARC-Target-URI") or "").strip("<>")  # WARC 1.0's grammar had the brackets
+
+
+def _normal(uri: str) -> str | None:
+    url = resolve_url(uri, "")
+    return origin.url(path_of(url)) if url and (origin := Origin.of(url)).host else None
+
+
+def _kind(record: WarcRecord, url: str, reply: Reply) -> Kind:
+    if record.record_type == WarcRecordType.revisit or reply.status == 304:
+        return Kind.REVISIT
+    return Kind.FRONT if path_of(url) == "/" else Kind.RESPONSE
 
 
 def _read_head(record: WarcRecord) -> Reply:
     """The head, with as much of the body as came along. FastWARC's own parser takes no bare LF."""
-    block = record.reader.read(4096)
+    block = record.reader.read(4096).lstrip()
     if block[:5].upper() != b"HTTP/":
-        return Reply(None, b"", block) if block.lstrip().startswith(b"<") else Reply()
-    while True:
-        end = _HEAD_END.search(block)
-        if end is None and len(block) < MAX_HEAD and (more := record.reader.read(len(block))):
-            block += more
-            continue
-        reply = Reply(None, block[: end.start()], block[end.end() :]) if end else Reply(None, block)
-        if (reply.status or 200) >= 200 or reply.body[:5].upper() != b"HTTP/":
-            return reply
-        block = reply.body  # past a 1xx response
+        # HTTP/0.9, or a revisit that leaves the head out too.
+        answered = block.startswith(b"<") or record.record_type == WarcRecordType.revisit
+        return Reply(None, b"", block) if answered else Reply()
+    head, body = final_response(block)
+    while body is None and len(block) < MAX_HEAD and (more := record.reader.read(len(block))):
+        block += more
+        head, body = final_response(block)
+    return Reply(None, head, body or b"", complete=body is not None)
 
 
-def read_reply(record: WarcRecord) -> Reply:
+def read_reply(records: Iterator[WarcRecord]) -> Reply:
+    """The response in the first of the records."""
+    if (record := next(records, None)) is None:
+        return Reply(Outcome.NOT_ARCHIVED)
     reply = _read_head(record)
-    reply = reply._replace(
-        body=reply.body + record.reader.read(2 * MAX_BODY), complete="WARC-Truncated" not in record.headers
-    )
+    reply = reply._replace(body=reply.body + record.reader.read(2 * MAX_BODY))
+    # The rest of a segmented record is in continuation records, which are not joined to it.
+    cut = "WARC-Truncated" in record.headers or "WARC-Segment-Number" in record.headers or _falls_short(reply)
     # Some crawlers store the decoded body under the original headers: then it stays as it is.
-    return decoded(reply, "content-encoding", "transfer-encoding")
+    return decoded(
+        reply._replace(complete=reply.complete and not cut), "content-encoding", "transfer-encoding"
+    )
+
+
+def _falls_short(reply: Reply) -> bool:
+    """Not every crawler marks a response that broke off, or that answers HEAD."""
+    headers = dict(reply.headers)
+    length = re.fullmatch("[0-9]{1,18}", headers.get("content-length", ""))
+    coded = "content-encoding" in headers or "transfer-encoding" in headers
+    return length is not None and len(reply.body) < int(length[0]) and not (coded and reply.body)
 
 
 def _records(file: BinaryIO) -> ArchiveIterator:
@@ -134,15 +178,22 @@ class Archive:
     def close(self) -> None:
         self._file.close()
 
-    def from_record(self, number: int, offset: int) -> Iterator[WarcRecord]:
-        """The records from the given one on."""
+    def from_record(self, number: int, offset: int, url: str) -> Iterator[WarcRecord]:
+        """The records from the one that the index has for `url` on, or none if it is not there."""
         if self._in_order is None:
             self._file.seek(offset)
-            records = _records(self._file)
-            with contextlib.suppress(OSError, ValueError, StopIteration):
-                if offset or not number:
-                    return itertools.chain([next(records)], records)
-            # The file is compressed as a whole, and not record by record, so offsets lead nowhere.
+            if (offset or not number) and (records := _starting_with(url, _records(self._file))):
+                return records
+            # The file is not compressed record by record, so an offset leads nowhere, or to another record.
             self._file.seek(0)
             self._in_order = enumerate(_records(self._file))
-        return (record for at, record in self._in_order if at >= number)
+        return _starting_with(url, (record for at, record in self._in_order if at >= number)) or iter(())
+
+
+def _starting_with(url: str, records: Iterator[WarcRecord]) -> Iterator[WarcRecord] | None:
+    with contextlib.suppress(OSError, ValueError, StopIteration):
+        first = next(records)
+        indexed = WarcRecordType.metadata if NAME_FIELD in first.headers else WarcRecordType.response
+        if first.record_type == indexed and url in (_target(first), _normal(_target(first))):
+            return itertools.chain([first], records)
+    return None

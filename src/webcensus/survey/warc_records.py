@@ -5,7 +5,9 @@ tools read the responses. `import` also reads the journal, which has what no res
 the look-ups, and the name that a redirect or a frame was fetched for.
 """
 
+import base64
 import gzip
+import hashlib
 import io
 import json
 import re
@@ -15,16 +17,17 @@ from datetime import UTC, datetime
 from fastwarc.warc import WarcRecord, WarcRecordType
 
 from webcensus.net.http import ACCEPT, ACCEPT_ENCODING
-from webcensus.net.messages import Origin, Reply, Request, path_of
+from webcensus.net.messages import MAX_BODY, MAX_HEAD, Origin, Reply, Request, path_of
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
 from webcensus.survey.journal import Journal
 from webcensus.version import __version__
 
 NAME_FIELD = "WebCensus-Name"  # on each record of a visit
 ALSO_LISTED_URI = "urn:webcensus:also-listed"
+MAX_NOTE = 64 * 2**20
 
 _DECIDING_OPTIONS = ("robots", "scheme", "http_port", "https_port", "timeout")
-# libcurl hands us the body decoded. Like Common Crawl, we rename the headers that described it before.
+# A reply holds its body decoded. Like Common Crawl, we rename the headers that described it before.
 _WIRE_HEADERS = re.compile(rb"(?im)^(?=(?:content-encoding|transfer-encoding|content-length)[ \t]*:)")
 
 
@@ -61,14 +64,30 @@ def visit_records(name: str, host: str, options: NetworkOptions, journal: Journa
     return b"".join(map(_write, records))
 
 
-def read_visit(records: Iterator[WarcRecord], note: bytes) -> tuple[str, NetworkOptions, Journal]:
-    """The host, options and journal of the visit whose metadata is `note` and whose records come next."""
-    stored = json.loads(note)
+def read_note(record: WarcRecord) -> str:
+    """The text of one of our metadata records. Raises ValueError."""
+    # The length comes first: to verify, FastWARC allocates whatever the header claims.
+    if record.content_length > MAX_NOTE or not record.verify_block_digest():
+        raise ValueError("it is damaged: its digest does not match")
+    return record.reader.read().decode()
+
+
+def read_visit(records: Iterator[WarcRecord]) -> tuple[str, NetworkOptions, Journal]:
+    """The host, options and journal of the visit whose records come next."""
+    stored = json.loads(read_note(next(records)))
     journal = Journal.from_json(stored["journal"])
     payloads = (record for record in records if record.record_type != WarcRecordType.request)
     for request, reply in journal.replies.items():
         if reply.answered:
-            block = next(payloads).reader.read()
+            payload = next(payloads)
+            block = payload.reader.read(2 * MAX_HEAD + MAX_BODY)
+            if _digest(block) != payload.headers.get("WARC-Block-Digest"):
+                raise ValueError("the response is damaged")
+            if (
+                payload.record_type == WarcRecordType.metadata
+                or payload.headers.get("WARC-Target-URI") != request.url
+            ):
+                raise ValueError("the response is missing")
             journal.replies[request] = reply._replace(
                 body=block.partition(b"\r\n\r\n")[2] if reply.head else block
             )
@@ -86,7 +105,8 @@ def _exchange(name: str, request: Request, reply: Reply, user_agent: str) -> lis
     else:  # HTTP/0.9
         head, kind, media = b"", WarcRecordType.resource, "text/html"
     cut = {} if reply.complete else {"WARC-Truncated": "unspecified"}
-    response = _record(kind, fields | cut | {"Content-Type": media}, head + reply.body)
+    about = {"Content-Type": media, "WARC-Payload-Digest": _digest(reply.body)}
+    response = _record(kind, fields | cut | about, head + reply.body)
     sent = [
         f"GET {path_of(request.url)} HTTP/1.1",
         f"Host: {Origin.of(request.url).url('').partition('://')[2]}",
@@ -102,6 +122,10 @@ def _exchange(name: str, request: Request, reply: Reply, user_agent: str) -> lis
     asking = _record(WarcRecordType.request, fields | link, "\r\n".join([*sent, "", ""]).encode())
     asking.record_date = response.record_date = datetime.fromtimestamp(reply.time, UTC)
     return [asking, response]
+
+
+def _digest(data: bytes) -> str:
+    return "sha1:" + base64.b32encode(hashlib.sha1(data, usedforsecurity=False).digest()).decode()
 
 
 def _record(kind: WarcRecordType, fields: Mapping[str, str], block: bytes) -> WarcRecord:
