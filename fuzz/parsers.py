@@ -1,0 +1,122 @@
+"""Fuzz one of our parsers with atheris: python fuzz/parsers.py TARGET [libFuzzer's flags and corpus folders]
+
+    pip install atheris
+    python fuzz/parsers.py warc -max_total_time=45 -artifact_prefix=/tmp/
+    python fuzz/parsers.py warc /tmp/crash-...   # one finding again
+
+A finding is any exception but InputError, text that cannot be stored, or an input that takes seconds.
+"""
+
+import contextlib
+import json
+import logging
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["webcensus"], enable_loader_override=False):
+    from webcensus.errors import InputError
+    from webcensus.identify.captured_servers import read_servers
+    from webcensus.identify.ipdb import find_locations
+    from webcensus.identify.software import read_software
+    from webcensus.identify.verdict import judge_system
+    from webcensus.names.lists import read_list
+    from webcensus.net.codings import decoded
+    from webcensus.net.messages import Reply, final_response
+    from webcensus.signature import Signature
+    from webcensus.survey.deep.audit_sheet import read_labels
+    from webcensus.survey.import_shard import Job, ReplayShard, replay_shard
+    from webcensus.survey.shards import pack_rows
+    from webcensus.survey.visit import header_text
+    from webcensus.survey.warc_reading import Kind, scan
+
+import pyarrow as pa
+from seeds import SEEDS
+
+from webcensus.store.tables import CAPTURES
+
+
+def host_list(path: Path) -> object:
+    return [*read_list(path), *read_list(path, keep=["2"])]
+
+
+def banner(path: Path) -> object:
+    lines = path.read_bytes().decode(errors="replace").split("\n")
+    software = read_software(line.partition(":")[::2] for line in lines)
+    return software, judge_system(None, software)
+
+
+def tcp_options(path: Path) -> object:
+    packet = path.read_bytes().ljust(40, b"\0")
+    signature = Signature.of_ipv4(packet[:20], packet[20:], "STW")
+    assert Signature.parse(str(signature)) == signature
+    return judge_system(str(signature), None)
+
+
+def address_database(path: Path) -> object:
+    places = find_locations(["192.0.2.7", "198.51.100.1", "2001:db8::7"], [path])
+    assert all(0 < (place.asn or 1) < 2**32 for place in places.values())
+    return places
+
+
+def warc(path: Path) -> object:
+    """Index the file, then make each visit's first step."""
+    captures = list(scan(str(path)))
+    CAPTURES.batch([(0, *capture) for capture in captures])
+    jobs = [
+        Job(each.record, each.offset, each.kind, each.url, each.host, 1, each.url, None)._asdict()
+        for each in captures
+        if each.kind in (Kind.FRONT, Kind.VISIT)
+    ]
+    if jobs:
+        replay_shard(
+            ReplayShard(str(path), pack_rows(pa.Table.from_pylist(jobs).to_reader())), lambda _: None
+        )
+    return captures
+
+
+def http_head(path: Path) -> object:
+    head, body = final_response(path.read_bytes())
+    reply = decoded(Reply(None, head, body or b""), "content-encoding", "transfer-encoding")
+    return reply.status, reply.headers, reply.location, header_text(reply)
+
+
+TARGETS: dict[str, Callable[[Path], object]] = {
+    "list": host_list,
+    "zone": host_list,
+    "banner": banner,
+    "tcp": tcp_options,
+    "capture": read_servers,
+    "ipdb": address_database,
+    "sheet": lambda path: read_labels(path, {"a.test", "b.test"}),
+    "warc": warc,
+    "head": http_head,
+}
+
+
+def main() -> None:
+    if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:
+        sys.exit(f"name a target: {', '.join(TARGETS)}")
+    program, name, *flags = sys.argv
+    logging.disable(logging.WARNING)
+    scratch = Path(tempfile.mkdtemp(prefix="webcensus-fuzz-"))  # libFuzzer exits without unwinding
+    if all(flag.startswith("-") for flag in flags):
+        (corpus := scratch / "corpus").mkdir()
+        for number, seed in enumerate(SEEDS[name]):
+            (corpus / str(number)).write_bytes(seed)
+        flags.append(str(corpus))
+
+    def try_one(data: bytes) -> None:
+        (scratch / "input").write_bytes(data)
+        with contextlib.suppress(InputError):
+            json.dumps(TARGETS[name](scratch / "input"), default=str, ensure_ascii=False).encode()
+
+    atheris.Setup([program, "-timeout=5", "-max_len=8192", *flags], try_one)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
