@@ -97,9 +97,9 @@ class Survey:
             raise InputError(f"{self.path} has no names yet: run the same command again, or wait for it")
         with damage_named(folder), folder.connect() as db:
             if not folder.manifest.is_done(Stage.DERIVE):
-                from webcensus.survey.derive import hosts_sql
+                from webcensus.survey.derive import hosts_source
 
-                db.execute(f"CREATE TABLE {HOSTS} AS {hosts_sql(db, folder.manifest)}")
+                db.execute(f"CREATE TABLE {HOSTS} AS FROM {hosts_source(db, folder)}")
             yield folder, db
 
 

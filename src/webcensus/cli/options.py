@@ -53,6 +53,16 @@ WorkersOption = Annotated[
     int | None, typer.Option(metavar="N", help="Worker processes.", show_default="all cores")
 ]
 
+SchedulerOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster of this scheduler.")
+]
+MemoryOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SIZE", help="Memory for work on the tables; the rest spills to disk.", show_default="1GB"
+    ),
+]
+
 _NETWORK_OPTIONS = {
     "resolver": Annotated[
         list[str] | None, _network("IP[:PORT]", "DNS resolver; repeatable.", "the system's")
@@ -95,6 +105,8 @@ _NETWORK_OPTIONS = {
         int | None, _network("N", "Open connections over all workers.", _DEFAULTS.concurrency)
     ],
     "workers": WorkersOption,
+    "scheduler": SchedulerOption,
+    "memory": MemoryOption,
     "config": Annotated[
         Path | None,
         typer.Option(

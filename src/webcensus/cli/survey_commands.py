@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import webcensus
 from webcensus.cli.figures import print_summary
-from webcensus.cli.options import WorkersOption, with_network_options
+from webcensus.cli.options import MemoryOption, SchedulerOption, WorkersOption, with_network_options
 from webcensus.cli.plan import print_plan
 from webcensus.cli.status import progress_shown, resumable_work, tell
 from webcensus.stats.sample import DEFAULT_CAP, DEFAULT_SEED, Method
@@ -104,10 +104,13 @@ def import_archives(
     ] = None,
     ip_db: IpDb = None,
     workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
+    memory: MemoryOption = None,
     no_report: NoReport = False,
 ) -> None:
     """Make a survey from web archives. No network."""
     options: dict[str, Any] = {"date": date, "ip_db": ip_db, "workers": workers}
+    options |= {"scheduler": scheduler, "memory": memory}
     with resumable_work() as progress:
         survey = webcensus.import_archives(archives, out, report=not no_report, progress=progress, **options)
     print_summary(survey.summary(), Console())

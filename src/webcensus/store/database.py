@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import duckdb
 import pyarrow as pa
 
 from webcensus.errors import InputError
+from webcensus.store import memory
 
 _BATCH_ROWS = 8192
 
@@ -18,6 +20,8 @@ def open_database(spill: Path) -> duckdb.DuckDBPyConnection:
     db = duckdb.connect(
         config={
             "temp_directory": str(spill),
+            "memory_limit": f"{memory.database_bytes()}B",
+            "threads": min(os.cpu_count() or 1, memory.most_threads()),
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
         }

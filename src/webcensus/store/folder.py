@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import duckdb
+import pyarrow.parquet as pq
 
 from webcensus.errors import InputError
 from webcensus.store.database import literal, open_database, parquet, stream
@@ -22,6 +23,7 @@ REPORT = "report.html"
 DISCOVERED = "discovered.txt"
 FOUND_HOSTS = "deep-discovered.txt"
 _WORK = "work"
+_WRITING = "COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 32768"  # each thread holds a row group
 _TABLES = (*OBSERVED, *DEEP_TABLES)
 _SENT = " UNION ALL ".join(
     f"SELECT host, requests FROM {table.name}_log" for table in _TABLES if "requests" in table.schema.names
@@ -110,10 +112,14 @@ class Folder:
             return sorted((self.path / table.name).glob("[0-9]*.parquet"))
         return [path for path in [self.file(table.name)] if path.exists()]
 
+    def rows(self, table: Table) -> int:
+        """How many a table has, replaced ones too."""
+        return sum(pq.read_metadata(path).num_rows for path in self.files(table))
+
     def write(self, db: duckdb.DuckDBPyConnection, name: str, select: str) -> None:
         """Replace a table with the result of a query."""
         with self.writing(self.file(name)) as draft:
-            db.execute(f"COPY ({select}) TO {literal(draft)} (FORMAT parquet, COMPRESSION zstd)")
+            db.execute(f"COPY ({select}) TO {literal(draft)} (FORMAT parquet, {_WRITING})")
 
     def write_list(self, db: duckdb.DuckDBPyConnection, name: str, select: str) -> None:
         """Replace a host list with the one column of a query."""

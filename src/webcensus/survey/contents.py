@@ -21,7 +21,7 @@ def settle(db: duckdb.DuckDBPyConnection) -> None:
     """Update `content`, `category` and `evidence` in the table `seen`."""
     db.execute(f"""
         UPDATE seen SET content = NULL WHERE content IS NOT NULL AND category IS DISTINCT FROM '{Category.CONTENT}';
-        CREATE VIEW pages AS SELECT host, ip, content FROM seen JOIN sample USING (host) WHERE content IS NOT NULL;
+        CREATE VIEW pages AS SELECT host, ip, family, content FROM seen WHERE content IS NOT NULL;
         CREATE TABLE merged (ip VARCHAR, content VARCHAR, representative VARCHAR);
     """)
     merges = _merges(db)
@@ -29,7 +29,7 @@ def settle(db: duckdb.DuckDBPyConnection) -> None:
         db.from_arrow(pa.table(list(zip(*rows, strict=True)), names=["a", "b", "c"])).insert_into("merged")
     db.execute(f"""
         CREATE TABLE settled AS
-        SELECT host, ip, md5(coalesce(representative, content)) AS content,
+        SELECT host, ip, family, md5(coalesce(representative, content)) AS content,
                try_cast(split_part(coalesce(representative, content), ':', 3) AS INTEGER) AS letters
         FROM pages LEFT JOIN merged USING (ip, content);
 
@@ -39,7 +39,7 @@ def settle(db: duckdb.DuckDBPyConnection) -> None:
         SET category = '{Category.PARKED}', content = NULL,
             evidence = crowds.families || ' families on its address show this one small page'
         FROM settled JOIN (
-            SELECT ip, content, count(DISTINCT family) AS families FROM settled JOIN names USING (host)
+            SELECT ip, content, count(DISTINCT family) AS families FROM settled
             WHERE letters <= {PLACEHOLDER_LETTERS} GROUP BY ALL HAVING families >= {PLACEHOLDER_FAMILIES}
         ) AS crowds USING (ip, content)
         WHERE seen.host = settled.host;

@@ -4,7 +4,10 @@ import datetime
 import re
 import time
 
+import duckdb
+
 from webcensus.errors import InputError
+from webcensus.store.slices import Cut, by_slices
 from webcensus.store.tables import VisitState
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -37,14 +40,20 @@ def parse_deadline(deadline: str | float | datetime.datetime) -> float:
 
 # An address's families are visited in their sampling order, so those before the first with a name not yet begun
 # are a smaller sample of the same kind. With fewer than two there is no variance, and the rest stay pending.
-SAMPLE_SO_FAR = f"""
+_SAMPLE_SO_FAR = f"""
     WITH cuts AS (
-        SELECT ip, min(priority) AS cut FROM sample ANTI JOIN visits USING (host) WHERE sampled GROUP BY ip
+        SELECT ip, min(priority) AS cut FROM begun WHERE sampled AND state IS NULL GROUP BY ip
     ), reached AS (
-        SELECT ip, cut, count(DISTINCT priority) AS reached FROM sample JOIN cuts USING (ip) JOIN visits USING (host)
+        SELECT ip, cut, count(DISTINCT priority) AS reached FROM begun JOIN cuts USING (ip)
         WHERE priority < cut GROUP BY ALL HAVING count(DISTINCT priority) FILTER (state = '{VisitState.DONE}') >= 2
     )
     SELECT host, ip, priority, sampled AND priority < coalesce(cut, 2) AS sampled, families,
            coalesce(reached, sampled_families) AS sampled_families
-    FROM sample LEFT JOIN reached USING (ip)
+    FROM begun LEFT JOIN reached USING (ip)
 """
+
+
+def sample_so_far(db: duckdb.DuckDBPyConnection, names: int) -> str:
+    """A source like the table `sample`, for a run whose visits are not all made."""
+    begun = "(SELECT sample.*, state FROM sample LEFT JOIN visits USING (host))"
+    return by_slices(db, names, lambda: _SAMPLE_SO_FAR, begun=Cut(begun, "ip"))

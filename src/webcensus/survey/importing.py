@@ -17,13 +17,14 @@ from webcensus.store.manifest import Input, Manifest, Stage, now
 from webcensus.store.tables import ALSO_LISTED, ANSWERS, CAPTURES, INVALID, SAMPLE, VISITS, VisitState
 from webcensus.survey import derive, listing, networks
 from webcensus.survey.import_shard import Job, ReplayShard, ScanShard, replay_shard, scan_shard
+from webcensus.survey.pools import open_pool
 from webcensus.survey.progress import Progress, log
 from webcensus.survey.retrying import repair, surviving
-from webcensus.survey.settings import several, survey_date, worker_count
+from webcensus.survey.settings import several, survey_date
 from webcensus.survey.shards import pack_rows
 from webcensus.survey.versions import versions
 from webcensus.survey.warc_reading import Kind
-from webcensus.survey.workers import WorkerDied, Workers
+from webcensus.survey.workers import Pool, WorkerDied
 
 _SHARD_VISITS = 5000
 
@@ -64,7 +65,7 @@ def import_survey(paths: Sequence[str], out: Path, keywords: Mapping[str, Any], 
         progress("Hashing", len(inputs), len(paths))
         inputs.append(listing.describe_input(path))
     fresh = Manifest("import", datetime.date.today().isoformat(), versions=versions(), inputs=inputs)
-    with Workers(worker_count(keywords)) as workers, Folder.claim(out, fresh) as folder:
+    with open_pool(keywords, out) as workers, Folder.claim(out, fresh) as folder:
         manifest = folder.manifest
         if manifest.command != fresh.command or [it["sha256"] for it in manifest.inputs] != [
             it["sha256"] for it in inputs
@@ -86,7 +87,7 @@ def import_survey(paths: Sequence[str], out: Path, keywords: Mapping[str, Any], 
         derive.derive(folder, progress)
 
 
-def _index(folder: Folder, workers: Workers, progress: Progress) -> None:
+def _index(folder: Folder, workers: Pool, progress: Progress) -> None:
     inputs = folder.manifest.inputs
     while True:
         with folder.connect(writer=True) as db:
@@ -139,7 +140,7 @@ def _list_hosts(folder: Folder) -> None:
         folder.manifest.date = latest or folder.manifest.date
 
 
-def _replay(folder: Folder, workers: Workers, progress: Progress) -> None:
+def _replay(folder: Folder, workers: Pool, progress: Progress) -> None:
     """In rounds, as a run does: a visit that needs another URL goes on where the index has it."""
     while True:
         with surviving(folder, VISITS), folder.connect(writer=True) as db, Appender(folder, VISITS) as table:

@@ -17,6 +17,7 @@ from webcensus.stats.sample import families_sql
 from webcensus.store.database import parquet, scalar
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Input
+from webcensus.store.slices import Cut, by_slices
 from webcensus.store.tables import INVALID, NAMES, Table
 from webcensus.survey.progress import Progress
 
@@ -89,10 +90,14 @@ def list_hosts(db: duckdb.DuckDBPyConnection, scratch: Path, hosts: Iterable[str
 
 def _add_distinct_view(db: duckdb.DuckDBPyConnection, entries: Path) -> None:
     # A name that is listed twice keeps the values of its first line.
-    db.execute(f"""
-        CREATE VIEW listed AS
-        SELECT host, domain, suffix, key, arg_min(kept, place) AS kept FROM {parquet([entries])} GROUP BY ALL
-    """)
+    distinct = "SELECT host, domain, suffix, key, arg_min(kept, place) AS kept FROM some_entries GROUP BY ALL"
+    listed = by_slices(
+        db,
+        pq.read_metadata(entries).num_rows,
+        lambda: f"WITH distinct_names AS ({distinct}) {families_sql('distinct_names')}",
+        some_entries=Cut(parquet([entries]), "coalesce(key, host)"),
+    )
+    db.execute(f"CREATE VIEW listed AS FROM {listed}")
 
 
 def storable(path: str) -> str:
@@ -106,7 +111,7 @@ def listed_digest(db: duckdb.DuckDBPyConnection) -> str:
 
 def store_names(folder: Folder, db: duckdb.DuckDBPyConnection) -> None:
     columns = ", ".join(NAMES.schema.names)
-    folder.write(db, NAMES.name, f"SELECT {columns} FROM ({families_sql('listed')})")
+    folder.write(db, NAMES.name, f"SELECT {columns} FROM listed")
 
 
 def kept_column_names(keep: Sequence[str], taken: Iterable[str]) -> list[str]:

@@ -24,7 +24,7 @@ from webcensus.survey.errands import Errand, ErrandShard, Job, run_errands
 from webcensus.survey.progress import Progress
 from webcensus.survey.retrying import surviving
 from webcensus.survey.shards import pack_rows
-from webcensus.survey.workers import Workers
+from webcensus.survey.workers import Pool
 
 _SHARD_JOBS = 500_000
 _JOBS_WORTH_A_WORKER = 100
@@ -35,7 +35,7 @@ class Crew(NamedTuple):
 
     folder: Folder
     options: NetworkOptions
-    workers: Workers
+    workers: Pool
     progress: Progress
     deadline: float = math.inf  # in Unix time
 

@@ -9,8 +9,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet as pq
-
 from webcensus.errors import InputError, RunError
 from webcensus.net.options import NetworkOptions
 from webcensus.net.synacks import WITHOUT_CAPTURE, can_capture
@@ -21,6 +19,7 @@ from webcensus.store.manifest import Manifest, Stage, now
 from webcensus.store.tables import ANSWERS, INVALID, NAMES, VISITS
 from webcensus.survey import derive, listing, networks, resolving, sampling
 from webcensus.survey.deadline import DeadlineReached, parse_deadline
+from webcensus.survey.pools import open_pool
 from webcensus.survey.progress import Progress, log
 from webcensus.survey.retrying import doubt_total_silence, reopen_untold, repair
 from webcensus.survey.rounds import Crew, run_rounds
@@ -32,12 +31,10 @@ from webcensus.survey.settings import (
     stored_options,
     survey_date,
     warn_without_contact,
-    worker_count,
 )
 from webcensus.survey.versions import versions
 from webcensus.survey.visit_errand import VisitErrand
 from webcensus.survey.warc_records import closing_record, opening_record
-from webcensus.survey.workers import Workers
 
 # Rough allowances for each name.
 _TABLE_BYTES, _WARC_BYTES = 1000, 30_000
@@ -52,7 +49,7 @@ def run_survey(lists: Sequence[str], out: Path, keywords: Mapping[str, Any], pro
     databases = networks.databases(several(keywords.get("ip_db", ())))
     deadline = parse_deadline(keywords["deadline"]) if "deadline" in keywords else math.inf
     fresh = Manifest("run", datetime.date.today().isoformat(), versions=versions())
-    with Workers(worker_count(keywords)) as workers, Folder.claim(out, fresh) as folder:
+    with open_pool(keywords, out) as workers, Folder.claim(out, fresh) as folder:
         manifest = folder.manifest
         if manifest.command != fresh.command:
             raise InputError(f"{out} was made by `{manifest.command}`: give another --out")
@@ -97,7 +94,7 @@ def _observe(crew: Crew, settings: RunSettings, *, dry_run: bool) -> None:
 
 def _check_room(folder: Folder, deadline: float) -> float:
     """Warn of a disk that may fill up, and give the seconds to keep free before the deadline for counting."""
-    names = pq.read_metadata(folder.file(NAMES.name)).num_rows
+    names = folder.rows(NAMES)
     needed, free = (
         names * (_WARC_BYTES if folder.manifest.settings["warc"] else _TABLE_BYTES),
         shutil.disk_usage(folder.path).free,

@@ -9,7 +9,8 @@ from webcensus.net.pacer import BLOCK_FACTOR, Pacer
 from webcensus.stats.sample import sample_sql
 from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
-from webcensus.store.tables import SAMPLE
+from webcensus.store.slices import Cut, by_slices
+from webcensus.store.tables import NAMES, SAMPLE
 from webcensus.survey.settings import RunSettings
 
 _LARGEST = 10
@@ -37,11 +38,10 @@ class Plan(NamedTuple):
 
 def draw(folder: Folder, settings: RunSettings) -> None:
     with folder.connect(writer=True) as db:
-        db.execute(
-            "CREATE TABLE frame AS SELECT host, ip, family FROM names JOIN answers USING (host) WHERE ip NOTNULL"
-        )
+        frame = "(SELECT host, ip, family FROM names JOIN answers USING (host) WHERE ip NOTNULL)"
         select = sample_sql("frame", method=settings.method, seed=settings.seed, cap=settings.max_per_address)
-        folder.write(db, SAMPLE.name, select)
+        drawn = by_slices(db, folder.rows(NAMES), lambda: select, frame=Cut(frame, "ip"))
+        folder.write(db, SAMPLE.name, f"FROM {drawn}")
 
 
 def plan(db: duckdb.DuckDBPyConnection, options: NetworkOptions) -> Plan:

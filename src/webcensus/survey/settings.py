@@ -38,6 +38,8 @@ class NetworkKeywords(TypedDict, total=False):
     timeout: float
     concurrency: int
     workers: int
+    scheduler: str
+    memory: str | int
 
 
 class RunKeywords(NetworkKeywords, total=False):
@@ -73,6 +75,8 @@ class ImportKeywords(TypedDict, total=False):
     ip_db: Paths
     date: str | datetime.date
     workers: int
+    scheduler: str
+    memory: str | int
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,14 +142,6 @@ def run_settings(keywords: Mapping[str, Any]) -> RunSettings:
     if settings.max_per_address < 2:
         raise InputError(f"--max-per-address must be 2 or more, not {settings.max_per_address}")
     return settings
-
-
-def worker_count(keywords: Mapping[str, Any]) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    count: int = keywords.get("workers", cores)
-    if count < 1:
-        raise InputError(f"--workers must be 1 or more, not {count}")
-    return count
 
 
 def survey_date(keywords: Mapping[str, Any]) -> str | None:

@@ -31,7 +31,7 @@ _NO_STACK = 0
 _SIGNATURES = """
     SELECT ip, arg_max(signature, (contains(signature, 'ttl='), contains(signature, 'win='), signature))
         AS tcp_signature
-    FROM requests WHERE signature IS NOT NULL GROUP BY ip
+    FROM {requests} GROUP BY ip
 """
 
 
@@ -41,16 +41,17 @@ def telling_sql(headers: str) -> str:
     return f"array_to_string(regexp_extract_all({headers}, {literal(f'(?m)^(?:{telling})')}), chr(10))"
 
 
-def systems_sql(db: duckdb.DuckDBPyConnection) -> str:
+def systems_sql(db: duckdb.DuckDBPyConnection, requests: str) -> str:
     """A row of `host` and COLUMNS for each site of the table `seen`."""
-    db.execute(f"CREATE TABLE signatures AS {_SIGNATURES}")
+    for table in (_SOFTWARE, _STACKS, _VERDICTS):
+        db.execute(f"DROP TABLE IF EXISTS {table.name}")
+    db.execute(f"CREATE OR REPLACE TABLE signatures AS {_SIGNATURES.format(requests=requests)}")
     pairs = product(_identify_stacks(db).items(), _identify_software(db).items())
     rows = [(*weigh(stack, claim), stack_id, claim_id) for (stack, stack_id), (claim, claim_id) in pairs]
     db.from_arrow(_VERDICTS.batch(rows)).create(_VERDICTS.name)
     return f"""
         SELECT host, final.* EXCLUDE (telling, claim), verdicts.* EXCLUDE (stack, claim), tcp_signature
-        FROM (SELECT host, telling, first_telling FROM seen WHERE site) AS sites
-        LEFT JOIN (SELECT host, ip FROM answers) USING (host)
+        FROM (SELECT host, ip, telling, first_telling FROM seen WHERE site) AS sites
         LEFT JOIN signatures USING (ip)
         LEFT JOIN stacks USING (tcp_signature)
         JOIN software AS final ON final.telling = sites.telling

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection, wait
 from types import TracebackType
@@ -37,24 +38,68 @@ class WorkerDied(Exception):
         self.suspect = suspect  # the name whose page it crashed on
 
 
-class _Worker(NamedTuple):
-    process: subprocess.Popen[bytes]
-    note: IO[bytes]
+class Pool(ABC):
+    """Where shards run."""
 
-
-class Workers:
-    """Up to `count` processes, each started when there is first a shard for it."""
-
-    def __init__(self, count: int) -> None:
-        self.count = count
-        self._started: dict[Connection, _Worker] = {}
+    def __init__(self) -> None:
         self._deaths = self._crashes = 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
+        self.close()
+
+    @property
+    @abstractmethod
+    def count(self) -> int:
+        """How many shards run at once."""
+
+    @abstractmethod
+    def run(
+        self, work: Callable[[Shard, Callable[[Message], None]], None], shards: Iterable[Shard]
+    ) -> Iterator[Message]:
+        """Call `work(shard, emit)` for each shard, and give what the calls emit as it comes."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """End all shards. Nothing more is sent once this returns."""
+
+    def close(self) -> None:
         self.stop()
+
+    def died(self, suspect: str | None) -> Exception:
+        """Count a death, and give what to raise for it."""
+        self._crashes += suspect is not None
+        self._deaths += suspect is None
+        if self._deaths > MAX_DEATHS or self._crashes > MAX_CRASHES:
+            return RunError(
+                "worker processes keep dying, perhaps for lack of memory: the same command resumes"
+            )
+        log.warning(
+            f"a worker crashed on the page of {suspect}"
+            if suspect
+            else "a worker died; its work is done again"
+        )
+        return WorkerDied(suspect)
+
+
+class _Worker(NamedTuple):
+    process: subprocess.Popen[bytes]
+    note: IO[bytes]
+
+
+class Workers(Pool):
+    """Up to `count` processes, each started when there is first a shard for it."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self._count = count
+        self._started: dict[Connection, _Worker] = {}
+
+    @property
+    def count(self) -> int:
+        return self._count
 
     def stop(self) -> None:
         for worker in self._started.values():
@@ -68,7 +113,6 @@ class Workers:
     def run(
         self, work: Callable[[Shard, Callable[[Message], None]], None], shards: Iterable[Shard]
     ) -> Iterator[Message]:
-        """Call `work(shard, emit)` for each shard, and give what the calls emit as it comes."""
         waiting, idle = iter(shards), list(self._started)
         busy: list[Connection] = []
         while True:
@@ -116,15 +160,4 @@ class Workers:
         noted = os.pread(note.fileno(), suspects.SIZE, 0).decode(errors="replace").strip()
         suspect = noted if noted and -process.wait() in _CRASHES else None
         self.stop()
-        self._crashes += suspect is not None
-        self._deaths += suspect is None
-        if self._deaths > MAX_DEATHS or self._crashes > MAX_CRASHES:
-            return RunError(
-                "worker processes keep dying, perhaps for lack of memory: the same command resumes"
-            )
-        log.warning(
-            f"a worker crashed on the page of {suspect}"
-            if suspect
-            else "a worker died; its work is done again"
-        )
-        return WorkerDied(suspect)
+        return self.died(suspect)

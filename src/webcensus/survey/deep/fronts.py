@@ -13,7 +13,7 @@ from webcensus.store.database import parquet
 from webcensus.store.deep_tables import DEEP_VISITS
 from webcensus.store.folder import Folder
 from webcensus.store.tables import FLAG, TEXT, Table, schema
-from webcensus.survey.derive import seen_sql
+from webcensus.survey.seen import seen_sql, yielding_sql
 
 _FRONTS = Table(
     "fronts",
@@ -44,11 +44,16 @@ def sort_fronts(folder: Folder, names: str) -> str:
     """Give SQL for a table with a row for each of `names` (`host`, `unit`, `priority`), all of them visited."""
     with folder.connect(writer=True) as db:
         db.execute(f"CREATE TABLE wanted AS {names}")
-        visits = f"(FROM {DEEP_VISITS.name} SEMI JOIN wanted USING (host))"
+        db.execute(f"""
+            CREATE TABLE fetched AS
+            SELECT visits.*, unit, priority, ip, len(addresses) > 1 AS balanced
+            FROM wanted JOIN {DEEP_VISITS.name} AS visits USING (host) JOIN all_answers USING (host)
+        """)
+        visits = f"(SELECT *, host IN ({yielding_sql('fetched', 'names')}) AS yields FROM fetched)"
         rows = db.execute(f"""
-            SELECT host, unit, ip, seen.outcome, final_url, title,
+            SELECT host, unit, ip, outcome, final_url, title,
                    CASE WHEN category = '{Category.CONTENT}' THEN content END, priority
-            FROM wanted JOIN ({seen_sql(visits)}) AS seen USING (host) JOIN all_answers USING (host)
+            FROM ({seen_sql(visits, "unit", "ip", "priority")})
             ORDER BY unit IS NULL, length(host), host
         """).fetchall()
     fronts = [_Front(*row) for row in rows]

@@ -26,12 +26,12 @@ from webcensus.store.tables import ANSWERS, SAMPLE, VISITS
 from webcensus.survey import derive, listing
 from webcensus.survey.deep import crawling
 from webcensus.survey.deep.settings import deep_settings
+from webcensus.survey.pools import open_pool
 from webcensus.survey.progress import Progress
 from webcensus.survey.rounds import Crew, run_rounds
-from webcensus.survey.settings import network_options, stored_options, warn_without_contact, worker_count
+from webcensus.survey.settings import network_options, stored_options, warn_without_contact
 from webcensus.survey.versions import versions
 from webcensus.survey.visit_errand import VisitErrand
-from webcensus.survey.workers import Workers
 
 MAX_SAMPLE = 5_000_000
 _NAMING_AT_ONCE = 50
@@ -54,7 +54,7 @@ def rsip_survey(
     fresh = Manifest("rsip", datetime.date.today().isoformat(), versions=versions())
     fresh.settings = {"ranges": list(map(str, networks)), "population": population, "sample": len(addresses)}
     fresh.settings |= {"seed": seed, "depth": settings.depth, "pages": settings.pages}
-    with Workers(worker_count(keywords)) as workers, Folder.claim(out, fresh) as folder:
+    with open_pool(keywords, out) as workers, Folder.claim(out, fresh) as folder:
         manifest = folder.manifest
         if (manifest.command, manifest.settings) != (fresh.command, fresh.settings):
             raise InputError(f"{out} holds another survey: repeat its command exactly, or give another --out")

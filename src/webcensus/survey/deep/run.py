@@ -16,13 +16,13 @@ from webcensus.store.manifest import Stage, now
 from webcensus.survey.deep import crawling
 from webcensus.survey.deep.settings import DeepSettings, deep_settings
 from webcensus.survey.derive import discovered_sql
+from webcensus.survey.pools import open_pool
 from webcensus.survey.progress import Progress
 from webcensus.survey.resolving import resolve
 from webcensus.survey.retrying import repair
 from webcensus.survey.rounds import Crew
-from webcensus.survey.settings import network_options, stored_options, warn_without_contact, worker_count
+from webcensus.survey.settings import network_options, stored_options, warn_without_contact
 from webcensus.survey.versions import versions
-from webcensus.survey.workers import Workers
 
 _DRAWN = "SELECT host, unit, priority FROM deep_names"
 # Of the drawn sites alone, or each resume would go one generation further.
@@ -33,7 +33,7 @@ _DRAWN_HEARD = """(
 
 
 def deep_survey(path: Path, keywords: Mapping[str, Any], progress: Progress) -> None:
-    with Workers(worker_count(keywords)) as workers, Folder.claim(path, Folder.open(path).manifest) as folder:
+    with open_pool(keywords, path) as workers, Folder.claim(path, Folder.open(path).manifest) as folder:
         manifest = folder.manifest
         if manifest.command != "run":
             raise InputError(f"{path} was made by `{manifest.command}`: a deep survey starts from a run")
