@@ -8,14 +8,14 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from tests.scenarios import survey_of
+from tests.scenarios import cli, survey_of
 from webcensus.cli import compare_command
 from webcensus.errors import InputError
 from webcensus.lab import build_world
 from webcensus.lab.months import build_month, build_months
 from webcensus.report.compare import compare
 
-NAMES = 600
+NAMES = 300
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def censuses(months, tmp_path_factory):
         folder, seeded = tmp_path_factory.mktemp("month"), month.seeded
         (folder / "ip2asn.tsv").write_text(seeded.address_table)
         options = {"method": "census", "ip_db": [folder / "ip2asn.tsv"], "date": f"2026-0{month.number}-01"}
-        surveys.append(survey_of(seeded.world, folder, seeded.names, **options).survey)
+        surveys.append(survey_of(seeded.world, folder, seeded.names, workers=1, **options).survey)
     return surveys
 
 
@@ -102,3 +102,15 @@ def test_the_command_prints_text_or_json_for_the_list_or_a_suffix(months, census
     narrowed = json.loads(command(*paths, "--json", "--domain", ".Example"))
     assert narrowed["sites"]["new"] == censuses[1].summary("example")["sites"]["estimate"]
     assert [row["key"] for row in narrowed["by"]["suffix"]] == ["example"]
+
+
+def test_the_demo_fills_a_folder_of_months(tmp_path):
+    done = cli("demo", "--months", 2, "--names", 100, "--budget", 10, "--out", tmp_path)
+    old, new = sorted(path for path in tmp_path.iterdir() if path.is_dir())
+    found, month = compare(old, new), build_month(100, month=1)
+    assert (found["new"]["date"], found["warnings"]) == (f"{new.name}-01", [])
+    assert found["turnover"]["switched_vendor"] == len(month.vendor_switches)
+    assert str(tmp_path / "report.html") in done.stdout
+    page = (tmp_path / "report.html").read_text()
+    assert [it for it in ('id="trends"', 'id="deep"', month.migration.hoster) if it not in page] == []
+    assert (old / "report.html").is_file()

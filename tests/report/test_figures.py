@@ -73,3 +73,20 @@ def test_a_banner_stays_text_and_within_the_width(by):
 def test_printable_leaves_ordinary_text_alone():
     assert printable("Яндекс 日本語 a\\b") == "Яндекс 日本語 a\\b"
     assert printable("\0\t\x7f\x9b\u2066\udcff") == r"\x00\t\x7f\x9b\u2066\udcff"
+
+
+@pytest.mark.parametrize(
+    ("untold", "share", "warned", "retry"),
+    [
+        ([unresolved("lost.org")], 0.01, False, False),
+        ([unresolved(f"{n}.org") for n in range(3)], 0.03, True, True),
+        ([blocked(f"{n}.org", outcome="bot_wall") for n in range(9)], 0.09, False, False),
+        ([blocked("one.org", outcome="bot_wall", ip="192.0.2.2", drawn=(1, 20))], 0.2, True, False),
+    ],
+)
+def test_a_warning_comes_with_enough_doubt_and_names_retry_where_that_can_help(untold, share, warned, retry):
+    summary = summary_of([*untold, *(site(f"{n}.com") for n in range(100 - len(untold)))])
+    text = shown(summary, width=500)
+    assert summary["could_not_tell_share"] == share
+    assert f"They stand for {share:.1%} of the list" in text
+    assert ("Warning: We could not tell" in text, "run --retry" in text) == (warned, retry)

@@ -26,7 +26,8 @@ def print_comparison(found: Comparison, console: Console) -> None:
         sheet.say("Large swings", "bold")
         doubted = {table for each in found["differences"] for table in each["tables"]}
         for swing in sorted(swings, key=lambda each: -abs(each["change"]))[:_ROWS]:
-            sheet.say(_swing(swing) + (" (see the warning)" if swing["table"] in doubted else ""))
+            [row] = (it for it in found["by"][swing["table"]] if it["key"] == swing["key"])
+            sheet.say(_swing(swing, row) + (" (see the warning)" if swing["table"] in doubted else ""))
     for table in _TABLES:
         _rows(sheet, table, found["by"][table])
     _switches(sheet, "vendor", found["switches"]["vendor"])
@@ -75,8 +76,10 @@ def _totals(sheet: Sheet, found: Comparison) -> None:
         )
 
 
-def _swing(swing: Swing) -> str:
+def _swing(swing: Swing, row: ChangeRow) -> str:
     words = f"{swing['table']} {swing['key']} {_signed(swing['change'])}"
+    if row["from_list"] / row["change"] >= 0.5:
+        words += f" ({_signed(row['from_list'])} from the list)"
     if not swing["networks"]:
         return words
     first = swing["networks"][0]
@@ -144,4 +147,6 @@ def _marked(moved: Movement, decimals: int = 0) -> str:
 
 
 def _interval(moved: Movement) -> str:
-    return f"{_signed(math.floor(moved['low']))} to {_signed(math.ceil(moved['high']))}"
+    """Rounded outward, but never to 0 where that lies outside."""
+    low, high = math.floor(moved["low"]), math.ceil(moved["high"])
+    return f"{_signed(low or moved['low'] > 0)} to {_signed(high or -(moved['high'] < 0))}"

@@ -26,7 +26,7 @@ from webcensus.store.tables import HOSTS
 __all__ = ["Comparison", "compare"]
 
 FORMAT = 1
-# A swing is news of at least this many sites, and this share of all.
+# A swing is news both in sites and in points, of at least this many sites, and this share of all.
 SWING_SITES, SWING_SHARE = 5, 0.001
 
 
@@ -122,7 +122,9 @@ def _swings(db: DuckDBPyConnection, by: dict[str, list[ChangeRow]], whole: Evide
     found = []
     for column, rows in by.items():
         if column != "network":
-            large = [row for row in rows if row["news"] and abs(row["change"]) >= least]
+            large = [
+                row for row in rows if row["news"] and row["share"]["news"] and abs(row["change"]) >= least
+            ]
             found += moves.swings(db, column, sorted(large, key=lambda row: -abs(row["change"])))
     return found
 

@@ -74,9 +74,8 @@ def _leader(vendors: list[Row], summary: Summary, *, blind: bool) -> str:
     sentence += f" and {percent(first['active_sites']['estimate'] / whole)} of active sites"
     best = max(vendors, key=lambda row: row["active_sites"]["estimate"])
     if best["active_sites"]["low"] > first["active_sites"]["high"]:
-        sentence += (
-            f", where {best['key'][:60]} leads with {percent(best['active_sites']['estimate'] / whole)}"
-        )
+        lead = percent(best["active_sites"]["estimate"] / whole)
+        sentence += f"; by active sites, {best['key'][:60]} leads with {lead}"
     return f"{sentence}."
 
 

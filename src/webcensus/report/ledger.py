@@ -65,7 +65,7 @@ def read_ledger(db: DuckDBPyConnection, scope: Scope) -> Ledger:
 
     def entry(label: str, key: str, rows: Sequence[str]) -> Entry:
         seen, unseen, variance, _ = found.get(key, (0, 0, 0, 0))
-        low, high = gamma(unseen, max(0.0, variance), reach)
+        low, high = gamma(unseen, max(0.0, variance), 0 if key == "no_address" else reach)  # all are resolved
         domains, per_mille = (sum(rounded[row][place] for row in rows) for place in (0, 1))
         bounds = min(domains, seen + low), max(domains, seen + min(high, undrawn))
         return Entry(label, Share(estimate=domains, low=bounds[0], high=bounds[1]), per_mille)
