@@ -35,11 +35,11 @@ class Spool:
         """What has come, up to `most` bytes. Raises OSError if the disk did not take it all."""
         held, file, fault = self._held, self._file, self._fault
         self._held, self._size, self._file, self._fault = bytearray(), 0, None, None
-        if file is not None:
-            with contextlib.closing(file):
+        with file or contextlib.nullcontext():
+            if fault:
+                raise fault
+            if file:
                 file.seek(0)
-                held += file.read()
-        if fault:
-            raise fault
+                held += file.read(self._most)
         del held[self._most :]
         return bytes(held)

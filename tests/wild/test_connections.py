@@ -1,0 +1,140 @@
+"""Old and careless TLS, odd addresses, and a machine that runs short."""
+
+import asyncio
+import errno
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import webcensus
+from tests.scenarios import Result, addresses, command, exactly, write_list
+from tests.wild.cases import OK, PAGE, SHOWN, Cases
+from webcensus.lab import Certificate, Delay, Lab, Page, Port, Raw, Response, Site, World
+from webcensus.net.client import Line, open_client
+from webcensus.net.messages import Request
+from webcensus.net.options import NetworkOptions
+
+CASES, THERE = Cases(), Response(200, PAGE)
+SLOPPY = Raw(OK + b"stray\r\n\r\n" + PAGE)
+
+for label, site, certificate in (
+    ("old-tls", Site(THERE), "valid"),
+    ("old-sloppy", Site(SLOPPY), "valid"),
+    ("old-expired", Site(THERE, certificate=Certificate.EXPIRED), "expired"),
+):
+    ip = CASES.add(label, site, certificate=certificate, **SHOWN)
+    CASES.world.old_tls.add(ip)
+    CASES.world.set_ports(ip, http=Port.CLOSED)
+CASES.add("no-close-notify", Raw(OK + b"\r\n" + PAGE, abrupt=True), certificate="valid", **SHOWN)
+SILENT = next(CASES.free)
+CASES.add("first-silent", THERE, [SILENT, next(CASES.free)])
+CASES.world.set_ports(SILENT, http=Port.SILENT, https=Port.SILENT)
+CASES.add("ipv6-only", THERE, "2001:db8::1", outcome="out_of_range", could_not_tell=True)
+CASES.world.add("*.wild.test", next(CASES.free), Site(THERE))
+CASES.expected |= {f"n{n}.wild.test": SHOWN for n in range(9)}
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    return CASES.run(tmp_path_factory, timeout=2)
+
+
+@pytest.mark.parametrize("name", CASES.expected)
+def test_case(result, name):
+    CASES.check(result, name)
+
+
+def test_a_wildcard_inflates_sites_and_not_domains(result):
+    summary = result.survey.summary("wild.test")
+    assert (summary["sites"], summary["domains"]) == (exactly(9), exactly(1))
+
+
+async def ask(url, ip, **options):
+    async with open_client(NetworkOptions(within=("127.0.0.0/8", "::1/128"), timeout=3, **options)) as client:
+        line = Line(client)
+        reply = await line.get(Request(url, ip))
+        line.hang_up()
+        return reply
+
+
+async def ask_own_server(scheme, ip, serve, **options):
+    async with await asyncio.start_server(serve, ip, 0) as server:
+        return await ask(f"{scheme}://a.test:{server.sockets[0].getsockname()[1]}/", ip, **options)
+
+
+def sends(data):
+    async def serve(reader, writer):
+        await reader.read(4096)
+        writer.write(data)
+        writer.close()
+
+    return serve
+
+
+@pytest.mark.parametrize("data", [OK + b"\r\n" + PAGE, SLOPPY.data])
+def test_a_page_comes_over_ipv6(data):
+    assert asyncio.run(ask_own_server("http", "::1", sends(data))).body == PAGE
+
+
+def test_without_ipv6_we_could_not_tell(monkeypatch):
+    class Ipv4Only(socket.socket):
+        def __init__(self, family=socket.AF_INET, *more, **named):
+            if family == socket.AF_INET6:
+                raise OSError(errno.EAFNOSUPPORT, "not supported")
+            super().__init__(family, *more, **named)
+
+    with socket.create_server(("::1", 0), family=socket.AF_INET6) as server:
+        monkeypatch.setattr(socket, "socket", Ipv4Only)
+        failure = asyncio.run(ask(f"http://a.test:{server.getsockname()[1]}/", "::1")).failure
+    assert (failure, failure.could_not_tell) == ("no_route", True)
+
+
+def test_a_full_disk_under_a_large_body_is_our_fault(monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda: open("/dev/full", "wb"))  # noqa: SIM115, PTH123
+    reply = asyncio.run(ask_own_server("http", "127.0.0.1", sends(OK + b"\r\n" + PAGE * 3000)))
+    assert (reply.failure, reply.may_pass) == ("local_fault", True)
+
+
+OLD_SERVER = """
+import asyncio
+from tests.wild.test_connections import ask_own_server
+
+async def serve(reader, writer):
+    await reader.read(4096)
+    hello = b"\\2\\0\\0\\x26\\3\\3" + bytes(32) + b"\\0\\xc0\\x2f\\0"  # TLS 1.2, and no extension at all
+    writer.write(b"\\x16\\3\\3\\0\\x2a" + hello)
+    print("alert" if (await reader.read(1)) == b"\\x15" else "waits")
+    writer.close()
+
+asyncio.run(ask_own_server("https", "127.0.0.1", serve))
+"""
+
+
+@pytest.mark.parametrize(("environment", "said"), [({}, "waits"), ({"OPENSSL_CONF": os.devnull}, "alert")])
+def test_a_server_without_secure_renegotiation_is_not_turned_down(environment, said):
+    """In a process of its own, since OpenSSL reads its configuration once."""
+    clean = {name: value for name, value in os.environ.items() if name != "OPENSSL_CONF"}
+    root = Path(__file__).parents[2]
+    out = subprocess.check_output(
+        [sys.executable, "-c", OLD_SERVER], env=clean | environment, cwd=root, text=True
+    )
+    assert out.strip() == said
+
+
+def test_few_descriptors_slow_a_run_and_change_nothing(tmp_path):
+    world, names = World(), [f"n{n}.test" for n in range(95)]
+    for name, ip in zip(names, addresses(), strict=False):
+        world.add(name, ip, Site(Delay(0.1, Page())))
+    with Lab(world) as lab:
+        run = command("run", write_list(tmp_path, names), "--out", tmp_path / "survey", *lab.arguments)
+        subprocess.run(
+            ["sh", "-c", 'ulimit -n 160; exec "$@"', "-", *run, "--per-ip-rate=500"], check=True, timeout=100
+        )
+    result = Result(webcensus.open_survey(tmp_path / "survey"), lab.log)
+    assert result.total("active_sites") == exactly(95)
+    assert result.survey.query("FROM requests WHERE failure NOTNULL").num_rows == 0
