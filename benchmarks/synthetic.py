@@ -1,0 +1,181 @@
+"""A finished survey of any size, with no network: the observations are made up in SQL, and the product does the rest.
+
+Names crowd on addresses, addresses in networks and sites on banners by power laws. A later month has the same
+world with a longer list, and a few names that changed server.
+"""
+
+import datetime
+from dataclasses import asdict
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection
+
+from webcensus.net.options import NetworkOptions
+from webcensus.stats import deep_sample
+from webcensus.store.database import literal
+from webcensus.store.deep_tables import DEEP_SITES, DEEP_UNITS
+from webcensus.store.folder import Folder
+from webcensus.store.manifest import Manifest, Stage, now
+from webcensus.store.tables import ANSWERS, NAMES, NETWORKS, VISITS, Table
+from webcensus.survey import derive, sampling
+from webcensus.survey.deep.settings import DeepSettings
+from webcensus.survey.progress import unwatched
+from webcensus.survey.settings import RunSettings
+from webcensus.survey.versions import versions
+
+NETWORK_COUNT, RARE_BANNERS = 8000, 5000
+MONTHLY_GROWTH, MONTHLY_SWITCHES = 0.01, 0.005
+_FIRST_DATE = datetime.date(2026, 1, 1)
+_SUFFIXES = "com de net org co.uk nl ru fr com.br it eu pl ch com.au se gov.uk ac.uk"
+_COUNTRIES = "US DE NL GB FR RU BR IT PL CH AU SE JP SG CA IN FI"
+_BANNERS = (
+    "nginx Apache cloudflare LiteSpeed openresty nginx/1.24.0 Apache/2.4.62 Microsoft-IIS/10.0 Caddy gws"
+)
+_CATEGORIES = (
+    "content content content content parked redirect error default construction blank suspended listing"
+)
+_SYLLABLES = "ba ko mi ter lon sa vi den ru pa shop net li go mar tex an el or un web ha zu fi"
+
+# `chance` is a seeded number in [0, 1). `zipf` is below `size`, and each doubling of it is as likely as the next.
+_MACROS = f"""
+    CREATE MACRO chance(x, salt) AS (hash(hash(x)::TEXT || salt) >> 11) / 2 ** 53;
+    CREATE MACRO zipf(x, salt, size) AS floor((size + 1) ** chance(x, salt))::BIGINT - 1;
+    CREATE MACRO pick(words, x, salt) AS string_split(words, ' ')[1 + zipf(x, salt, len(string_split(words, ' ')))];
+    CREATE MACRO syllable(x, salt) AS {_SYLLABLES.split()}[1 + floor(chance(x, salt) * {len(_SYLLABLES.split())})::INT];
+    CREATE MACRO word(x) AS syllable(x, 'a') || syllable(x, 'b') || syllable(x, 'c');
+    CREATE MACRO address(n) AS format('127.{{}}.{{}}.{{}}', 1 + n // 65536, n // 256 % 256, n % 256);
+"""
+
+
+def synthesise(path: Path, names: int, *, month: int = 0, deep: bool = True) -> Folder:
+    """Write the survey of `names` names in month 0 to `path`, which must not hold one."""
+    settings = RunSettings()
+    date = _FIRST_DATE.replace(year=_FIRST_DATE.year + month // 12, month=1 + month % 12)
+    manifest = Manifest(
+        "run",
+        date.isoformat(),
+        versions=versions(),
+        settings=asdict(settings),
+        network=asdict(NetworkOptions()),
+    )
+    with Folder.claim(path, manifest) as folder:
+        with folder.connect(writer=True) as db:
+            db.execute(_MACROS)
+            _list_and_resolve(folder, db, names, month)
+        sampling.draw(folder, settings)
+        with folder.connect(writer=True) as db:
+            db.execute(_MACROS)
+            _visit(folder, db, month)
+        manifest.finished = now()
+        folder.finish(Stage.NAMES, Stage.RESOLVE, Stage.SAMPLE, Stage.VISIT)
+        derive.derive(folder, unwatched)
+        if deep:
+            _crawl(folder, settings.seed)
+    return folder
+
+
+def _write(folder: Folder, db: DuckDBPyConnection, table: Table, select: str) -> None:
+    """The columns that `select` lacks are null."""
+    types = db.from_arrow(table.schema.empty_table())
+    given = db.sql(select).columns
+    columns = (
+        f'{name if name in given else "NULL"}::{kind} AS "{name}"'
+        for name, kind in zip(types.columns, types.types, strict=True)
+    )
+    if table.appended:
+        (folder.path / table.name).mkdir()
+    name = f"{table.name}/0" if table.appended else table.name
+    folder.write(db, name, f"SELECT {', '.join(columns)} FROM ({select})")
+
+
+def _list_and_resolve(folder: Folder, db: DuckDBPyConnection, names: int, month: int) -> None:
+    addresses = max(10, names // 8)
+    db.execute(f"""
+        CREATE VIEW world AS
+        WITH owners AS (
+            -- Of each five names, the last is the `www.` of the one before.
+            SELECT n % 5 = 4 AS www, n - www::INT AS owner
+            FROM range({round(names * (1 + MONTHLY_GROWTH * month))}) AS numbers(n)
+        )
+        SELECT word(owner) || lower(hex(owner)) AS family, pick('{_SUFFIXES}', owner, 'suffix') AS suffix,
+               family || '.' || suffix AS domain, if(www, 'www.', '') || domain AS host,
+               CASE WHEN chance(owner, 'dns') < 0.003 THEN 'dns_timeout'
+                    WHEN chance(owner, 'dns') < 0.1 THEN 'nxdomain' ELSE 'ok' END AS outcome,
+               CASE WHEN outcome <> 'ok' THEN NULL
+                    WHEN chance(owner, 'crowd') < 0.65 THEN zipf(owner, 'home', {addresses})
+                    ELSE floor(chance(owner, 'home') * {addresses})::BIGINT END AS home
+        FROM owners
+    """)
+    _write(folder, db, NAMES, "SELECT host, domain, suffix, family FROM world ORDER BY host")
+    _write(
+        folder,
+        db,
+        ANSWERS,
+        """SELECT host, 1 AS step, outcome, address(home) AS ip, home // 256 AS owner,
+                  if(ip NOTNULL, [ip], []) AS addresses, [] AS cnames FROM world""",
+    )
+    _write(
+        folder,
+        db,
+        NETWORKS,
+        f"""SELECT address(n) AS ip, 4200000000 + zipf(n // 4, 'asn', {NETWORK_COUNT}) AS asn,
+                   format('AS{{}} {{}} Hosting', asn, upper(word(asn))) AS network,
+                   pick('{_COUNTRIES}', asn, 'country') AS country
+            FROM range({addresses}) AS numbers(n)""",
+    )
+
+
+def _visit(folder: Folder, db: DuckDBPyConnection, month: int) -> None:
+    db.execute(f"""
+        CREATE VIEW shown AS
+        SELECT host, ip, family, chance(ip, 'dead') >= 0.05 AS answers,
+               if(chance(family, 'switch') < {MONTHLY_SWITCHES * month}, family, ip) AS machine,
+               if(chance(family, 'rare') < 0.02, word(zipf(family, 'banner', {RARE_BANNERS})) || 'd/1.0',
+                  pick('{_BANNERS}', machine, 'banner')) AS banner,
+               CASE WHEN NOT answers THEN NULL WHEN chance(family, 'wall') < 0.01 THEN 'blocked'
+                    ELSE string_split('{_CATEGORIES}', ' ')[1 + zipf(family, 'page', 12)] END AS category
+        FROM sample JOIN names USING (host) WHERE sampled
+    """)
+    _write(
+        folder,
+        db,
+        VISITS,
+        f"""SELECT host, 1 AS step, 1 AS attempt, 'done' AS state, category, answers AS complete,
+                   CASE WHEN NOT answers THEN 'refused' WHEN category = 'blocked' THEN 'bot_wall' ELSE 'ok' END
+                       AS outcome,
+                   CASE WHEN category = 'redirect' THEN 301 WHEN category IN ('error', 'blocked') THEN 403
+                        WHEN answers THEN 200 END AS status,
+                   if(answers, 'server: ' || banner || chr(10) || 'content-type: text/html', NULL) AS headers,
+                   if(answers, 'https://' || host || '/', NULL) AS final_url, if(answers, host, NULL) AS final_host,
+                   if(answers, 'valid', NULL) AS certificate,
+                   if(category = 'redirect', 'elsewhere', NULL) AS destination,
+                   if(status = 200, concat_ws(' ', word(family), word(family || 1), '|', word(family || 2),
+                                              word(family || 3)), NULL) AS title,
+                   if(status = 200, md5(if(category = 'content', family, category)), NULL) AS structure,
+                   if(category = 'content', md5(family) || ':0:2000', NULL) AS content,
+                   [{{'time': TIMESTAMP {literal(folder.manifest.date)}, 'ip': ip, 'url': 'https://' || host || '/',
+                      'purpose': 'page', 'status': status, 'failure': nullif(outcome, 'ok'),
+                      'signature': if(answers, 'ip=4 ttl=57 df=1 id0=1 win=65160 opt=M1460,S,T,N,W7', NULL)}}]
+                       AS requests
+            FROM shown""",
+    )
+
+
+def _crawl(folder: Folder, seed: str) -> None:
+    settings = DeepSettings()
+    with folder.connect(writer=True) as db:
+        db.execute(_MACROS)
+        deep_sample.draw(db, design=settings.design, seed=seed, budget=settings.budget)
+        folder.write(db, DEEP_UNITS.name, "FROM drawn_units")
+        _write(
+            folder,
+            db,
+            DEEP_SITES,
+            """SELECT host, unit, 'ok' AS outcome, true AS told, host NOT LIKE 'www.%' AS distinct_site,
+                      'https://' || host || '/' AS url, word(host) AS title, host AS crawled_as, 1 AS copies,
+                      (chance(unit, 'form') < 0.3)::INT AS forms, (chance(unit, 'form') < 0.04)::INT AS databases,
+                      databases AS search_forms, 10 AS pages, ip
+               FROM (SELECT host, unit FROM drawn_names) JOIN (SELECT host, ip FROM hosts) USING (host)""",
+        )
+    folder.manifest.deep = asdict(settings) | {"seed": seed, "finished": now()}
+    folder.save()

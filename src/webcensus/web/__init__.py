@@ -1,0 +1,1 @@
+"""The explorer: pages and a JSON API over a folder of surveys."""

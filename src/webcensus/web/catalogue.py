@@ -1,0 +1,150 @@
+"""The surveys under the root, as they are now. One that cannot be shown is set aside, with the reason."""
+
+import datetime
+import threading
+from collections.abc import Hashable
+from dataclasses import dataclass
+from http import HTTPStatus
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from webcensus.errors import InputError
+from webcensus.report.plain_text import printable
+from webcensus.store.damage import damaged
+from webcensus.store.deep_tables import AUDIT
+from webcensus.store.folder import MANIFEST, Folder
+from webcensus.store.manifest import Stage
+from webcensus.store.tables import HOSTS
+from webcensus.survey.derive import COLUMNS
+from webcensus.web.refusal import Refusal
+
+
+@dataclass(frozen=True, slots=True)
+class Month:
+    """A finished survey, in one state of its files."""
+
+    id: str
+    folder: Folder
+    names: int
+    has_deep: bool
+    hosts_state: Hashable
+    """Changes with `hosts`, and not with the deep-web survey or its labels."""
+    state: Hashable
+
+    @property
+    def date(self) -> str:
+        return self.folder.manifest.date
+
+
+@dataclass(frozen=True, slots=True)
+class Unusable:
+    id: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Shelf:
+    months: list[Month]
+    """In order of date."""
+    unusable: list[Unusable]
+
+    def month(self, wanted: str | None) -> Month:
+        """The one with that id, or the latest."""
+        for month in reversed(self.months):
+            if wanted in (None, month.id):
+                return month
+        if wanted is None:
+            raise Refusal(HTTPStatus.NOT_FOUND, "There is no finished survey here yet.")
+        raise Refusal(
+            HTTPStatus.NOT_FOUND, f"There is no finished survey “{wanted}”: choose one under Surveys."
+        )
+
+    def until(self, month: Month) -> list[Month]:
+        return self.months[: self.months.index(month) + 1]
+
+
+class Catalogue:
+    def __init__(self, root: Path) -> None:
+        self._root = root.resolve()
+        self._known: dict[Path, tuple[Hashable, Month | Unusable]] = {}
+        self._checked: set[Hashable] = set()
+        self._reading, self._checking = threading.Lock(), threading.Lock()
+
+    def shelf(self) -> Shelf:
+        """Only a folder whose files have changed is read again."""
+        with self._reading:
+            states = {path: _state(path) for path in self._folders()}
+            self._known = {
+                path: known
+                if (known := self._known.get(path)) and known[0] == state
+                else (state, _read(path))
+                for path, state in states.items()
+            }
+            found = [each for _, each in self._known.values()]
+        months = [each for each in found if isinstance(each, Month)]
+        months.sort(key=lambda month: (month.date, month.folder.manifest.started))
+        return Shelf(months, [each for each in found if isinstance(each, Unusable)])
+
+    def set_damaged_aside(self) -> None:
+        """For when reading has failed: this reads every file of each survey, once."""
+        with self._checking:
+            for path, (state, month) in list(self._known.items()):
+                if isinstance(month, Month) and month.state not in self._checked:
+                    for _, file in damaged(month.folder):
+                        with self._reading:
+                            self._known[path] = state, Unusable(month.id, _damage(file))
+                        break
+                    else:
+                        self._checked.add(month.state)
+
+    def _folders(self) -> list[Path]:
+        found = sorted(each.parent for each in self._root.glob(f"*/{MANIFEST}"))
+        return found or [each.parent for each in self._root.glob(MANIFEST)]
+
+
+def _file_state(path: Path) -> Hashable:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def _state(path: Path) -> Hashable:
+    return tuple(_file_state(path / name) for name in (MANIFEST, f"{HOSTS}.parquet", f"{AUDIT.name}.parquet"))
+
+
+def _damage(file: Path) -> str:
+    return f"{file} is damaged or missing: restore it, or run the survey's command again"
+
+
+def _read(path: Path) -> Month | Unusable:
+    name = printable(path.name)
+    try:
+        return _month(name, path)
+    except InputError as error:
+        return Unusable(name, str(error))
+    except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        return Unusable(name, _damage(path / MANIFEST))
+
+
+def _month(name: str, path: Path) -> Month:
+    folder = Folder.open(path)
+    manifest, hosts = folder.manifest, folder.file(HOSTS)
+    if manifest.command not in ("run", "import"):
+        raise InputError(f"it was made by `{manifest.command}`, and the explorer shows runs and imports")
+    if not manifest.is_done(Stage.DERIVE):
+        raise InputError("it is unfinished: wait for it, or run its command again")
+    datetime.date.fromisoformat(manifest.date)
+    datetime.datetime.fromisoformat(manifest.started)
+    try:
+        table = pq.read_metadata(hosts)
+    except (OSError, ValueError):
+        raise InputError(_damage(hosts)) from None
+    if missing := {*COLUMNS, *manifest.kept_columns}.difference(table.schema.names):
+        raise InputError(f"its table {HOSTS} has no column {min(missing)}: run the survey's command again")
+    hosts_state = (path, manifest.date, _file_state(hosts))
+    state = (hosts_state, manifest.to_json(), _file_state(folder.file(AUDIT.name)))
+    has_deep = bool(manifest.deep and manifest.deep["finished"])
+    return Month(name, folder, table.num_rows, has_deep, hosts_state, state)

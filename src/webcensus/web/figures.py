@@ -1,0 +1,114 @@
+"""What takes seconds on a large survey: its summary, its report, and what changed. Each is kept until its files change."""
+
+from collections.abc import Sequence
+from functools import partial
+from http import HTTPStatus
+from typing import TypeVar
+
+from markupsafe import Markup
+
+from webcensus.report.compare import Comparison, compare
+from webcensus.report.deep import DeepSummary, summarise_deep
+from webcensus.report.evidence import Evidence, read_evidence
+from webcensus.report.publish import render_report
+from webcensus.report.summary import Summary, summarise
+from webcensus.report.veil import veiled
+from webcensus.store.database import scalar
+from webcensus.store.manifest import Stage
+from webcensus.web.catalogue import Month
+from webcensus.web.links import Links
+from webcensus.web.memo import Memo
+from webcensus.web.refusal import Refusal
+
+# The menu changes as surveys come and go, so a kept report holds this in its place.
+MENU = Markup("<!--menu-->")
+
+_Data = TypeVar("_Data")
+
+
+class Figures:
+    """Without `names_sites`, all that it gives has the list's names withheld."""
+
+    def __init__(self, *, names_sites: bool) -> None:
+        self._names_sites = names_sites
+        self._memo = Memo()
+
+    def counts(self, month: Month, domain: str | None = None) -> Summary:
+        """The summary without the deep web, which changes with each label of an audit."""
+        whole = self._counts(month, domain)
+        return self._memo.get(("shown", month.hosts_state, domain), lambda: self._shown(whole, whole, [month]))
+
+    def has_counts(self, month: Month) -> bool:
+        return self._memo.has(("shown", month.hosts_state, None))
+
+    def summary(self, month: Month, domain: str | None) -> Summary:
+        counts, deep = self.counts(month, domain), self._deep(month, domain)
+        shown = self._memo.get(("deep shown", month.state, domain), lambda: self._shown(deep, counts, [month]))
+        return {**counts, "deep": shown}
+
+    def report(self, months: Sequence[Month], domain: str | None) -> str:
+        """Of the last of `months`, with trends over them all."""
+        month = months[-1]
+        make = partial(
+            render_report,
+            [each.folder for each in months],
+            domain=domain,
+            list_sites=self._names_sites,
+            link=Links(month.id, domain, names_sites=self._names_sites).key,
+            navigation=MENU,
+            summary=self._summary(month, domain),
+        )
+        return self._memo.get(("report", domain, *(each.state for each in months)), make)
+
+    def evidence(self, months: Sequence[Month], domain: str | None) -> Evidence:
+        """What `report` is made of."""
+        folders, summary = [each.folder for each in months], self._summary(months[-1], domain)
+        make = partial(read_evidence, folders, domain, list_sites=self._names_sites, summary=summary)
+        return self._memo.get(("evidence", domain, *(each.state for each in months)), make)
+
+    def changes(self, old: Month, new: Month, domain: str | None) -> Comparison:
+        self.check_suffix(new, domain)
+        counts = self._counts(new, None)
+
+        def make() -> Comparison:
+            return self._shown(compare(old.folder.path, new.folder.path, domain=domain), counts, [old, new])
+
+        return self._memo.get(("changes", old.state, new.state, domain), make)
+
+    def check_suffix(self, month: Month, domain: str | None) -> None:
+        """The figures of `shop.example` would tell whether it is on the list, and what it runs."""
+        if domain and not self._names_sites:
+            suffixes = _suffixes(self._counts(month, None))
+            if not any(f".{suffix}".endswith(f".{domain}") for suffix in suffixes):
+                message = "This explorer names no single site, so it narrows only to the list's public suffixes."
+                raise Refusal(HTTPStatus.FORBIDDEN, message)
+
+    def _shown(self, data: _Data, counts: Summary, months: Sequence[Month]) -> _Data:
+        if self._names_sites:
+            return data
+        return veiled(data, [month.folder for month in months], public=_suffixes(counts))
+
+    def _summary(self, month: Month, domain: str | None) -> Summary:
+        return {**self._counts(month, domain), "deep": self._deep(month, domain)}
+
+    def _counts(self, month: Month, domain: str | None) -> Summary:
+        self.check_suffix(month, domain)
+        complete = month.folder.manifest.is_done(Stage.VISIT)
+
+        def make() -> Summary:
+            with month.folder.connect() as db:
+                invalid, kept = scalar(db, "SELECT count(*) FROM invalid"), month.folder.manifest.kept_columns
+                return summarise(db, date=month.date, complete=complete, invalid=invalid, domain=domain, by=kept)
+
+        return self._memo.get(("counts", month.hosts_state, domain), make)
+
+    def _deep(self, month: Month, domain: str | None) -> DeepSummary | None:
+        def make() -> DeepSummary:
+            with month.folder.connect() as db:
+                return summarise_deep(db, month.folder.manifest.deep or {}, domain=domain)
+
+        return self._memo.get(("deep", month.state, domain), make) if month.has_deep else None
+
+
+def _suffixes(counts: Summary) -> set[str]:
+    return {row["key"] for row in counts["by"]["suffix"]}
