@@ -165,7 +165,7 @@ def _crawl(folder: Folder, seed: str) -> None:
     settings = DeepSettings()
     with folder.connect(writer=True) as db:
         db.execute(_MACROS)
-        deep_sample.draw(db, design=settings.design, seed=seed, budget=settings.budget)
+        deep_sample.draw(db, design=deep_sample.Design(settings.design), seed=seed, budget=settings.budget)
         folder.write(db, DEEP_UNITS.name, "FROM drawn_units")
         _write(
             folder,

@@ -18,6 +18,7 @@ from webcensus.cli import (
     lab_commands,
     read_commands,
     report_command,
+    serve_command,
     site_command,
     survey_commands,
 )
@@ -36,6 +37,7 @@ app.command("summary")(read_commands.summary)
 app.command("query")(read_commands.query)
 app.command("compare")(compare_command.compare)
 app.command("report")(report_command.report)
+app.command("serve")(serve_command.serve)
 app.command("deep")(deep_commands.deep)
 app.command("audit")(audit_command.audit)
 app.command("rsip")(deep_commands.rsip)

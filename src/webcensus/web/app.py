@@ -21,6 +21,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from webcensus.errors import InputError, WebcensusError
+from webcensus.store import memory
 from webcensus.survey.progress import log
 from webcensus.web import pages, routes, security
 from webcensus.web.endpoint import Endpoint, Problem
@@ -46,9 +47,13 @@ def make_app(settings: Settings) -> Starlette:
         paths[each.page][each.method] = each
     for each in (*routes.API, routes.DESCRIPTION):
         paths[each.api][each.method] = each
-    table = [Route(path, partial(_answer, explorer, methods), methods=methods) for path, methods in paths.items()]
+    table = [
+        Route(path, partial(_answer, explorer, methods), methods=methods) for path, methods in paths.items()
+    ]
     for name, (package, file, kind) in _STATIC.items():
-        table.append(Route(f"/static/{name}", partial(_fixed, files(package).joinpath(file).read_text("utf-8"), kind)))
+        table.append(
+            Route(f"/static/{name}", partial(_fixed, files(package).joinpath(file).read_text("utf-8"), kind))
+        )
     table.append(Route("/robots.txt", partial(_fixed, _ROBOTS, "text/plain")))
     app = Starlette(
         routes=table,
@@ -76,7 +81,8 @@ async def _answer(explorer: Explorer, methods: dict[str, Endpoint], request: Req
             raise Refusal(HTTPStatus.FORBIDDEN, endpoint.need.value)
         given = await _posted(request) if endpoint.method == "POST" else dict(request.query_params)
         query = read_query(endpoint.query, given | request.path_params, strict=_wants_json(request))
-        context, record = await _view(endpoint, context, query)
+        with memory.budget(explorer.settings.memory):
+            context, record = await _view(endpoint, context, query)
     except WebcensusError as error:
         return _refused(request, context, query, error)
     return await run_in_threadpool(_shown, request, context, query, endpoint, record)
@@ -149,7 +155,9 @@ async def _unrouted(explorer: Explorer, request: Request, error: Any) -> Respons
     if stranger := _turn_away(explorer, request):
         return stranger
     status = HTTPStatus(error.status_code)
-    message = "There is no such page." if status is HTTPStatus.NOT_FOUND else f"This takes no {request.method}."
+    message = (
+        "There is no such page." if status is HTTPStatus.NOT_FOUND else f"This takes no {request.method}."
+    )
     response = _refused(request, await _context(explorer, request), None, Refusal(status, message))
     response.headers.update(error.headers or {})
     return response
@@ -158,12 +166,14 @@ async def _unrouted(explorer: Explorer, request: Request, error: Any) -> Respons
 def _refused(request: Request, context: Context, query: object, error: WebcensusError) -> Response:
     status = HTTPStatus.BAD_REQUEST if isinstance(error, InputError) else HTTPStatus.SERVICE_UNAVAILABLE
     refusal = error if isinstance(error, Refusal) else Refusal(status, str(error))
-    message = str(refusal).replace(f"{context.explorer.settings.root.resolve()}/", "")
+    message = context.explorer.local(str(refusal))
     if _wants_json(request):
         response = _json(Problem(status=refusal.status, error=message), refusal.status)
     else:
         shown = {"status": refusal.status, "error": message}
-        response = _html(pages.render("refusal.html", context, request.scope["path"], query, shown), refusal.status)
+        response = _html(
+            pages.render("refusal.html", context, request.scope["path"], query, shown), refusal.status
+        )
     if refusal.retry_after:
         response.headers["Retry-After"] = str(refusal.retry_after)
     return response

@@ -19,6 +19,8 @@ from webcensus.store.tables import HOSTS
 from webcensus.survey.derive import COLUMNS
 from webcensus.web.refusal import Refusal
 
+SMALL = 20_000  # names, which are counted and searched with no wait to speak of
+
 
 @dataclass(frozen=True, slots=True)
 class Month:
@@ -35,6 +37,10 @@ class Month:
     @property
     def date(self) -> str:
         return self.folder.manifest.date
+
+    @property
+    def is_small(self) -> bool:
+        return self.names < SMALL
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,7 +22,11 @@ class Need(Enum):
     LOOKUPS = "Look-ups are off on this explorer."
 
     def is_met(self, settings: Settings) -> bool:
-        met = {Need.NAMES: settings.names_sites, Need.PRIVACY: not settings.public, Need.LOOKUPS: settings.lookups}
+        met = {
+            Need.NAMES: settings.names_sites,
+            Need.PRIVACY: not settings.public,
+            Need.LOOKUPS: settings.lookups,
+        }
         return bool(met.get(self, True))
 
 

@@ -4,7 +4,7 @@ import contextlib
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,36 +14,46 @@ from starlette.concurrency import run_in_threadpool
 
 from webcensus.errors import WebcensusError
 from webcensus.report.breakdowns import TABLE_ROWS
+from webcensus.report.publish import write_report
+from webcensus.store import memory
 from webcensus.store.database import open_database
+from webcensus.store.folder import REPORT
 from webcensus.survey.progress import log
 from webcensus.web.catalogue import Catalogue, Month, Shelf
 from webcensus.web.figures import Figures
 from webcensus.web.hosts import Selection
 from webcensus.web.live import Live
+from webcensus.web.name_index import NameIndex
 from webcensus.web.rate_limit import RateLimit
 from webcensus.web.settings import Settings
 
+PREPARED = "the figures are prepared"
 _WATCH_EVERY = 30.0
+_FAULTS = (duckdb.Error, WebcensusError, OSError)
 
 
 class Explorer:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.catalogue = Catalogue(settings.root)
-        self.figures = Figures(names_sites=settings.names_sites)
         self.live = Live(settings)
         self.lookups = RateLimit(settings.lookups, "look-ups")
         self.additions = RateLimit(settings.lookups, "additions")
         self.labelling = threading.Lock()
-        self.chores = ThreadPoolExecutor(1)
-        self.prepared: list[Month] | None = None
-        """The surveys whose figures have been made ahead of any request."""
+        self.relabelled: set[str] = set()
+        """The surveys whose report.html lacks a label that was given here."""
         self._stopping = threading.Event()
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        with tempfile.TemporaryDirectory(prefix="webcensus-") as spill, open_database(Path(spill)) as self._db:
-            watcher = threading.Thread(target=self._watch, name="webcensus-prepare")
+        with (
+            memory.budget(self.settings.memory),
+            tempfile.TemporaryDirectory(prefix="webcensus-") as scratch,
+            open_database(Path(scratch, "spill")) as self._db,
+        ):
+            self.figures = Figures(self._db, names_sites=self.settings.names_sites)
+            self.index = NameIndex(Path(scratch))
+            watcher = threading.Thread(target=copy_context().run, args=[self._watch], daemon=True)
             watcher.start()
             try:
                 yield
@@ -51,34 +61,58 @@ class Explorer:
                 self._stopping.set()
                 await self.live.close()
                 await run_in_threadpool(watcher.join)
-                self.chores.shutdown()
 
     def names(self, month: Month) -> Selection:
         return Selection(self._db, month)
 
+    def local(self, message: str) -> str:
+        """Without the way to the root, which is not a visitor's business."""
+        return message.replace(f"{self.settings.root.resolve().parent}/", "")
+
     def _watch(self) -> None:
-        while not self._stopping.is_set():
-            shelf = self.catalogue.shelf()
-            if shelf.months == self.prepared:
-                self._stopping.wait(_WATCH_EVERY)
-                continue
-            try:
-                for job in self._jobs(shelf):
-                    if self._stopping.is_set():
-                        return
-                    job()
-            except (duckdb.Error, WebcensusError, OSError) as error:
-                self.catalogue.set_damaged_aside()
-                if self.catalogue.shelf().months == shelf.months:
-                    log.warning(f"could not prepare the figures: {error}")
-            self.prepared = shelf.months
+        prepared = None
+        while True:
+            stopping, shelf = self._stopping.is_set(), self.catalogue.shelf()
+            self._rewrite_reports()
+            if stopping:
+                return
+            if shelf.months != prepared:
+                self._prepare(shelf)
+                prepared = shelf.months
+            self._stopping.wait(_WATCH_EVERY)
+
+    def _rewrite_reports(self) -> None:
+        """A survey's own report would go on saying that its deep web is unaudited."""
+        with self.labelling:
+            stale, self.relabelled = self.relabelled, set()
+        for month in self.catalogue.shelf().months:
+            if month.id in stale and (report := month.folder.path / REPORT).exists():
+                try:
+                    write_report(month.folder.path, report, summary=self.figures.summary(month, None))
+                except _FAULTS as error:
+                    log.warning(f"could not rewrite {report}: {error}")
+
+    def _prepare(self, shelf: Shelf) -> None:
+        try:
+            for job in self._jobs(shelf):
+                if self._stopping.is_set():
+                    return
+                job()
+        except _FAULTS as error:
+            self.catalogue.set_damaged_aside()
+            if self.catalogue.shelf().months == shelf.months:
+                log.warning(f"could not prepare the figures: {error}")
+        else:
+            log.info(PREPARED)
 
     def _jobs(self, shelf: Shelf) -> Iterator[Callable[[], object]]:
         """What visitors ask for most comes first."""
         months, figures = shelf.months, self.figures
-        if not months:
+        if all(month.is_small for month in months):
             return
         yield partial(figures.report, months, None)
+        if self.settings.names_sites:
+            yield from (partial(self.index.build, month) for month in reversed(months))
         yield from (partial(figures.summary, month, None) for month in reversed(months))
         if len(months) > 1:
             yield partial(figures.changes, months[-2], months[-1], None)

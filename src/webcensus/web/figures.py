@@ -1,10 +1,11 @@
-"""What takes seconds on a large survey: its summary, its report, and what changed. Each is kept until its files change."""
+"""What takes seconds on a large survey: its summary, its report and what changed. Kept until its files change."""
 
 from collections.abc import Sequence
 from functools import partial
 from http import HTTPStatus
 from typing import TypeVar
 
+from duckdb import DuckDBPyConnection
 from markupsafe import Markup
 
 from webcensus.report.compare import Comparison, compare
@@ -29,21 +30,32 @@ _Data = TypeVar("_Data")
 class Figures:
     """Without `names_sites`, all that it gives has the list's names withheld."""
 
-    def __init__(self, *, names_sites: bool) -> None:
-        self._names_sites = names_sites
+    def __init__(self, db: DuckDBPyConnection, *, names_sites: bool) -> None:
+        self._db, self._names_sites = db, names_sites
         self._memo = Memo()
 
     def counts(self, month: Month, domain: str | None = None) -> Summary:
         """The summary without the deep web, which changes with each label of an audit."""
         whole = self._counts(month, domain)
-        return self._memo.get(("shown", month.hosts_state, domain), lambda: self._shown(whole, whole, [month]))
+        return self._memo.get(
+            ("shown", month.hosts_state, domain), lambda: self._shown(whole, whole, [month])
+        )
 
-    def has_counts(self, month: Month) -> bool:
-        return self._memo.has(("shown", month.hosts_state, None))
+    def is_at_hand(self, month: Month, domain: str | None = None) -> bool:
+        """Whether `counts` answers at once."""
+        if self._memo.has(("shown", month.hosts_state, domain)):
+            return True
+        return month.is_small and self._may_narrow(month, domain)
+
+    def shown(self, data: _Data, month: Month) -> _Data:
+        """JSON-like data of a survey, as a visitor may see it."""
+        return self._shown(data, self._counts(month, None), [month])
 
     def summary(self, month: Month, domain: str | None) -> Summary:
         counts, deep = self.counts(month, domain), self._deep(month, domain)
-        shown = self._memo.get(("deep shown", month.state, domain), lambda: self._shown(deep, counts, [month]))
+        shown = self._memo.get(
+            ("deep shown", month.state, domain), lambda: self._shown(deep, counts, [month])
+        )
         return {**counts, "deep": shown}
 
     def report(self, months: Sequence[Month], domain: str | None) -> str:
@@ -77,16 +89,20 @@ class Figures:
 
     def check_suffix(self, month: Month, domain: str | None) -> None:
         """The figures of `shop.example` would tell whether it is on the list, and what it runs."""
-        if domain and not self._names_sites:
-            suffixes = _suffixes(self._counts(month, None))
-            if not any(f".{suffix}".endswith(f".{domain}") for suffix in suffixes):
-                message = "This explorer names no single site, so it narrows only to the list's public suffixes."
-                raise Refusal(HTTPStatus.FORBIDDEN, message)
+        if not self._may_narrow(month, domain):
+            message = "This explorer names no single site, so it narrows only to the list's public suffixes."
+            raise Refusal(HTTPStatus.FORBIDDEN, message)
+
+    def _may_narrow(self, month: Month, domain: str | None) -> bool:
+        if not domain or self._names_sites:
+            return True
+        return any(f".{suffix}".endswith(f".{domain}") for suffix in _suffixes(self._counts(month, None)))
 
     def _shown(self, data: _Data, counts: Summary, months: Sequence[Month]) -> _Data:
         if self._names_sites:
             return data
-        return veiled(data, [month.folder for month in months], public=_suffixes(counts))
+        with self._db.cursor() as cursor:
+            return veiled(data, cursor, [month.folder for month in months], public=_suffixes(counts))
 
     def _summary(self, month: Month, domain: str | None) -> Summary:
         return {**self._counts(month, domain), "deep": self._deep(month, domain)}
@@ -98,7 +114,9 @@ class Figures:
         def make() -> Summary:
             with month.folder.connect() as db:
                 invalid, kept = scalar(db, "SELECT count(*) FROM invalid"), month.folder.manifest.kept_columns
-                return summarise(db, date=month.date, complete=complete, invalid=invalid, domain=domain, by=kept)
+                return summarise(
+                    db, date=month.date, complete=complete, invalid=invalid, domain=domain, by=kept
+                )
 
         return self._memo.get(("counts", month.hosts_state, domain), make)
 

@@ -1,9 +1,10 @@
 """Quick reading of one survey's table `hosts`. Whatever a visitor gave reaches SQL as a parameter."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypedDict, cast
+from uuid import uuid4
 
 from duckdb import DuckDBPyConnection
 
@@ -13,9 +14,10 @@ from webcensus.store.database import identifier, parquet
 from webcensus.store.tables import HOSTS
 from webcensus.web.catalogue import Month
 
-PAGE = 50
-_TALLIED = """host, domain, ip, family, site, visited, could_not_tell, heads_domain, structure, weight,
-              families, sampled_families, structure_families, content_families"""
+PAGE, PARTS = 50, 8
+_DRAWN = """file_row_number, outcome, title, category, vendor, network,
+            host, domain, ip, family, site, visited, could_not_tell, heads_domain, structure, weight,
+            families, sampled_families, structure_families, content_families"""
 
 
 class Listed(TypedDict):
@@ -46,6 +48,7 @@ class Part(TypedDict):
 
 class Place(TypedDict):
     names: int
+    domains: int
     families: int | None
     sampled_families: int | None
     network: str | None
@@ -60,6 +63,8 @@ class Selection:
     month: Month
     conditions: tuple[str, ...] = ("true",)
     values: tuple[object, ...] = ()
+    copy: str | None = None
+    """A table to read in place of the survey's file."""
 
     def where(self, condition: str, *values: object) -> Self:
         return replace(self, conditions=(*self.conditions, f"({condition})"), values=self.values + values)
@@ -74,6 +79,10 @@ class Selection:
     def under(self, domain: str | None) -> Self:
         return self.where("host = ? OR ends_with(host, ?)", domain, f".{domain}") if domain else self
 
+    def at(self, places: Sequence[int]) -> Self:
+        """Those in these rows of the file, which is then read only near them."""
+        return self.where(f"file_row_number IN ({', '.join(map(str, places))})" if places else "false")
+
     def rows(self, select: str, *values: object, then: str = "") -> list[dict[str, Any]]:
         """`values` are for the placeholders in `select`."""
         with self.db.cursor() as cursor:
@@ -85,53 +94,74 @@ class Selection:
         """In order of name. The bounds are names and not numbers, so that the last page is as quick as the first."""
         nearest, beyond, bound = ("max", "host < ?", before) if before else ("min", "host > ?", after or "")
         select = f"""count(*) AS total, count(*) FILTER ({beyond}) AS ahead,
-                     {nearest}(host, {size:d}) FILTER ({beyond}) AS hosts"""
+                     arg_{nearest}(file_row_number, host, {size:d}) FILTER ({beyond}) AS places"""
         [found] = self.rows(select, bound, bound)
-        hosts, total = sorted(found["hosts"] or []), found["total"]
-        offset = found["ahead"] - len(hosts) if before else total - found["ahead"]
+        chosen = replace(self, conditions=("true",), values=()).at(found["places"] or [])
+        rows = cast(list[Listed], chosen.rows(", ".join(Listed.__annotations__), then="ORDER BY host"))
+        total = found["total"]
+        offset = found["ahead"] - len(rows) if before else total - found["ahead"]
         return Listing(
             total=total,
             offset=offset,
-            rows=self._listed(hosts) if hosts else [],
-            previous=hosts[0] if hosts and offset else None,
-            next=hosts[-1] if hosts and offset + len(hosts) < total else None,
+            rows=rows,
+            previous=rows[0]["host"] if rows and offset else None,
+            next=rows[-1]["host"] if rows and offset + len(rows) < total else None,
         )
 
     def parts(self, columns: Sequence[str]) -> dict[str, list[Part]]:
-        """The sites by each column, the largest first."""
+        """The sites by each column: the largest parts, and then the others together, with no key."""
         names = ", ".join(map(identifier, columns))
-        sums = f"{names}, grouping({names}) AS others, count(*) AS seen, sum(weight) AS estimate"
-        found: dict[str, defaultdict[str, list[float]]] = {each: defaultdict(lambda: [0, 0.0]) for each in columns}
-        for row in self.where("site").rows(sums, then=f"GROUP BY GROUPING SETS ({names})"):
-            column = columns[f"{row['others']:0{len(columns)}b}".index("0")]
-            part = found[column][row[column] or UNKNOWN]
-            part[:] = part[0] + row["seen"], part[1] + row["estimate"]
-        return {
-            column: [
-                Part(key=key, seen=int(seen), estimate=estimate)
-                for key, (seen, estimate) in sorted(parts.items(), key=lambda it: (-it[1][1], it[0]))
-            ]
-            for column, parts in found.items()
-        }
+        keys = ", ".join(f"nullif({identifier(column)}, '')" for column in columns)
+        query = f"""
+            WITH parts AS (
+                SELECT grouping({names}) AS absent, coalesce({keys}, '{UNKNOWN}') AS key,
+                       count(*) AS seen, sum(weight) AS estimate
+                FROM {self._source} AND site GROUP BY GROUPING SETS ({names})
+            ), ranked AS (
+                SELECT absent, key, sum(seen) AS seen, sum(estimate) AS estimate,
+                       row_number() OVER (PARTITION BY absent ORDER BY sum(estimate) DESC, key) AS rank
+                FROM parts GROUP BY absent, key
+            )
+            SELECT absent, if(rank <= {PARTS}, key, NULL) AS shown, sum(seen), sum(estimate)
+            FROM ranked GROUP BY absent, shown ORDER BY min(rank)
+        """
+        found: dict[str, list[Part]] = {column: [] for column in columns}
+        with self.db.cursor() as cursor:
+            for absent, key, seen, estimate in cursor.execute(query, self.values).fetchall():
+                column = columns[f"{absent:0{len(columns)}b}".index("0")]
+                found[column].append(Part(key=key, seen=seen, estimate=estimate))
+        return found
 
-    def figures(self) -> tuple[Place, Figures]:
-        """For the names of one address."""
-        [counts] = self.rows(
+    @contextlib.contextmanager
+    def drawn(self) -> Iterator[tuple[Place, Self]]:
+        """For the names of one address: their counts, and a copy of those that were drawn.
+
+        The others add nothing to a figure, and a parking address has millions.
+        """
+        [place] = self.rows(
             """count(*) AS names, count(*) FILTER (heads_domain) AS domains, max(families) AS families,
                max(sampled_families) AS sampled_families, max(network) AS network, max(country) AS country"""
         )
-        # The names that were not drawn add nothing to a tally, and a parking address has millions.
-        drawn = self.where("sampled")
+        table = f"drawn_{uuid4().hex}"
         with self.db.cursor() as cursor:
-            cursor.execute(f"CREATE TEMP TABLE drawn AS SELECT {_TALLIED} FROM {drawn._source}", drawn.values)
-            whole, _ = tally(cursor, "drawn")
-        fit = Fit.of(whole, names=counts["names"], domains=counts.pop("domains"))
-        return cast(Place, counts), fit.figures(whole)
+            cursor.execute(
+                f"CREATE TABLE {table} AS SELECT {_DRAWN} FROM {self._source} AND sampled", self.values
+            )
+            try:
+                yield cast(Place, place), replace(self, conditions=("true",), values=(), copy=table)
+            finally:
+                cursor.execute(f"DROP TABLE {table}")
 
-    def _listed(self, hosts: list[str]) -> list[Listed]:
-        named = Selection(self.db, self.month).where(f"host IN ({', '.join('?' * len(hosts))})", *hosts)
-        return cast(list[Listed], named.rows(", ".join(Listed.__annotations__), then="ORDER BY host"))
+    def figures(self, *, names: int, domains: int) -> tuple[Figures, bool]:
+        """Of a copy, and whether most of its sites showed no front page."""
+        assert self.copy
+        with self.db.cursor() as cursor:
+            whole, _ = tally(cursor, self.copy)
+        [sites] = self.where("site").rows("count(*) FILTER (could_not_tell) * 2 > count(*) AS blind")
+        return Fit.of(whole, names=names, domains=domains).figures(whole), sites["blind"]
 
     @property
     def _source(self) -> str:
-        return f"{parquet([self.month.folder.file(HOSTS)])} WHERE {' AND '.join(self.conditions)}"
+        return (
+            f"{self.copy or parquet([self.month.folder.file(HOSTS)])} WHERE {' AND '.join(self.conditions)}"
+        )

@@ -36,7 +36,10 @@ def _operation(endpoint: Endpoint, schemas: "_Schemas") -> Json:
         "summary": inspect.getdoc(endpoint.view),
         "responses": {
             "200": {"description": "The answer.", **_content(schemas.of(endpoint.record))},
-            "default": {"description": "The cause of a refusal, and its mend.", **_content(schemas.of(Problem))},
+            "default": {
+                "description": "The cause of a refusal, and its mend.",
+                **_content(schemas.of(Problem)),
+            },
         },
     }
     if endpoint.method == "POST":

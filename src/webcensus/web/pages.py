@@ -29,16 +29,20 @@ def render(template: str, context: Context, path: str, query: Any, record: objec
     given = dataclasses.asdict(query) if query else {}
     with contextlib.suppress(Refusal):
         month = context.shelf.month(given.get("survey"))
-    return _templates().get_template(template).render(
-        it=record,
-        given=given,
-        asked=_asked(query, path) if query else {},
-        path=path,
-        month=month,
-        months=context.shelf.months,
-        links=Links(month.id if month else None, given.get("domain"), settings.names_sites),
-        on={need.name.lower(): need.is_met(settings) for need in Need},
-        added=None if settings.public else str(settings.added),
+    return (
+        _templates()
+        .get_template(template)
+        .render(
+            it=record,
+            given=given,
+            asked=_asked(query, path) if query else {},
+            path=path,
+            month=month,
+            months=context.shelf.months,
+            links=Links(month.id if month else None, given.get("domain"), settings.names_sites),
+            on={need.name.lower(): need.is_met(settings) for need in Need},
+            added=None if settings.public else str(settings.added),
+        )
     )
 
 

@@ -5,7 +5,7 @@ import ipaddress
 from collections.abc import Callable, Mapping
 from functools import cache
 from http import HTTPStatus
-from typing import Annotated, Any, NamedTuple, TypeVar, get_type_hints
+from typing import Annotated, Any, NamedTuple, TypeVar, cast, get_type_hints
 
 from webcensus.names.clean import clean_name, clean_suffix
 from webcensus.web.refusal import Refusal
@@ -23,7 +23,9 @@ class Kind(NamedTuple):
 
 
 def one_of(*choices: str) -> Kind:
-    return Kind(lambda text: choices[choices.index(text)], " or ".join(choices), {"type": "string", "enum": choices})
+    return Kind(
+        lambda text: choices[choices.index(text)], " or ".join(choices), {"type": "string", "enum": choices}
+    )
 
 
 def number(least: int, most: int) -> Kind:
@@ -46,6 +48,12 @@ class Nothing:
     """The query of a view that takes no parameter."""
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Scoped:
+    survey: Survey = None
+    domain: Domain = None
+
+
 class Parameter(NamedTuple):
     name: str
     required: bool
@@ -65,14 +73,16 @@ def parameters(query: type) -> list[Parameter]:
 
 def read_query(query: type[_Query], given: Mapping[str, str], *, strict: bool) -> _Query:
     """An empty value, which is what a form sends, is none. Only `strict` refuses a name that it does not know."""
-    known = {each.name: each for each in parameters(query)}
+    known = {each.name: each for each in parameters(cast(type, query))}
     for name in given if strict else ():
         if name not in known:
             raise _bad(f"There is no parameter “{name[:80]}” here. It takes: {', '.join(known) or 'none'}.")
     for each in known.values():
         if each.required and not given.get(each.name):
             raise _bad(f"“{each.name}” is missing: give {each.kind.wanted}.")
-    return query(**{name: _value(known[name], text) for name, text in given.items() if text and name in known})
+    return query(
+        **{name: _value(known[name], text) for name, text in given.items() if text and name in known}
+    )
 
 
 def _value(parameter: Parameter, text: str) -> object:

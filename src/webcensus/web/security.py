@@ -21,7 +21,9 @@ def check_host(headers: Headers, allowed: Collection[str]) -> None:
         try:
             ipaddress.ip_address(name)
         except ValueError:
-            message = f"This explorer does not answer to “{name[:80]}”: start it with --allow-host for that name."
+            message = (
+                f"This explorer does not answer to “{name[:80]}”: start it with --allow-host for that name."
+            )
             raise Refusal(HTTPStatus.MISDIRECTED_REQUEST, message) from None
 
 
@@ -32,13 +34,19 @@ def check_origin(headers: Headers) -> None:
     else:
         ours = "origin" not in headers or headers["origin"].partition("://")[2] == headers.get("host")
     if not ours:
-        raise Refusal(HTTPStatus.FORBIDDEN, "This came from another site's page: use the explorer's own form.")
+        raise Refusal(
+            HTTPStatus.FORBIDDEN, "This came from another site's page: use the explorer's own form."
+        )
 
 
 def response_headers(page: str = "") -> dict[str, str]:
     """The one inline style that is allowed is the report's, in the head of `page`."""
     inline = _STYLE.search(page.partition("</head>")[0])
-    digest = f" 'sha256-{base64.b64encode(hashlib.sha256(inline[1].encode()).digest()).decode()}'" if inline else ""
+    digest = (
+        f" 'sha256-{base64.b64encode(hashlib.sha256(inline[1].encode()).digest()).decode()}'"
+        if inline
+        else ""
+    )
     return {
         "Content-Security-Policy": (
             f"default-src 'none'; style-src 'self'{digest}; script-src 'self'; img-src data:; "

@@ -5,6 +5,8 @@ import socket
 import uvicorn
 
 from webcensus.errors import InputError
+from webcensus.survey import networks
+from webcensus.survey.settings import warn_without_contact
 from webcensus.web.app import make_app
 from webcensus.web.settings import Settings
 
@@ -17,11 +19,18 @@ class Server:
     def __init__(self, settings: Settings, host: str, port: int) -> None:
         if not settings.root.is_dir():
             raise InputError(f"{settings.root} is not a folder: give the one that holds the surveys' folders")
+        if settings.lookups:
+            networks.databases(settings.ip_db)
+            warn_without_contact(settings.network)
         try:
-            self._socket = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+            self._socket = socket.create_server(
+                (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+            )
         except OSError as error:
             cause = str(error.strerror).partition(" (while")[0]
-            raise InputError(f"cannot listen on {host}, port {port} ({cause}): give another --host or --port") from None
+            raise InputError(
+                f"cannot listen on {host}, port {port} ({cause}): give another --host or --port"
+            ) from None
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}/"
         config = uvicorn.Config(
             make_app(settings),

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from webcensus.net.options import NetworkOptions
+from webcensus.store.memory import DEFAULT_BUDGET
 
 ADDED = "added.txt"
 DEFAULT_LOOKUPS = 10
@@ -21,6 +22,7 @@ class Settings:
     allow_host: tuple[str, ...] = ()
     lookups: int = DEFAULT_LOOKUPS
     """A minute, for one visitor. 0 turns look-ups off."""
+    memory: int = DEFAULT_BUDGET
 
     @property
     def names_sites(self) -> bool:

@@ -1,0 +1,153 @@
+"""The time to build the report and to answer each page of the explorer: python -m benchmarks.explorer."""
+
+import argparse
+import contextlib
+import json
+import logging
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from typing import Any
+from urllib.parse import urlencode
+from urllib.request import ProxyHandler, build_opener
+
+from benchmarks.synthetic import synthesise
+from webcensus.net.options import NetworkOptions
+from webcensus.report.publish import write_report
+from webcensus.store import memory
+from webcensus.store.folder import MANIFEST
+from webcensus.survey.progress import log
+from webcensus.web.catalogue import SMALL
+from webcensus.web.explorer import PREPARED
+from webcensus.web.server import Server
+from webcensus.web.settings import Settings
+
+REPORT_TARGET, PAGE_TARGET = 30.0, 1.0
+REPEATS = 3
+
+
+@contextlib.contextmanager
+def serving(settings: Settings) -> Iterator[str]:
+    """The URL of an explorer that runs in a thread."""
+    server = Server(settings, "127.0.0.1", 0)
+    thread = threading.Thread(target=server.run)
+    thread.start()
+    try:
+        yield server.url.removesuffix("/")
+    finally:
+        server.stop()
+        thread.join()
+
+
+class _Preparation(logging.Handler):
+    """Waits for the explorer to log that it is prepared, or that it could not be."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.over = threading.Event()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            print(record.getMessage())
+        if record.getMessage() == PREPARED or record.levelno >= logging.WARNING:
+            self.over.set()
+
+
+def _fetch(url: str) -> bytes:
+    with build_opener(ProxyHandler({})).open(url) as response:
+        return bytes(response.read())
+
+
+def _seconds(url: str) -> float:
+    start = time.perf_counter()
+    _fetch(url)
+    return time.perf_counter() - start
+
+
+def _to(path: str, **query: object) -> str:
+    return f"{path}?{urlencode(query)}"
+
+
+def _pages(summary: dict[str, Any], site: str, months: int) -> dict[str, str]:
+    """Of each kind, the page that has the most to read."""
+    vendor, network, suffix = (summary["by"][column][0]["key"] for column in ("vendor", "network", "suffix"))
+    return {
+        "report": "/",
+        "report, largest suffix": _to("/report", domain=suffix),
+        **({"changes": "/changes"} if months > 1 else {}),
+        "surveys": "/surveys",
+        "vendors": "/vendors",
+        "largest vendor": _to("/vendor", key=vendor),
+        "networks": "/networks",
+        "largest network": _to("/network", key=network),
+        "largest address": f"/address/{summary['addresses_with_most_names'][0]['ip']}",
+        "sites": "/sites",
+        "sites, a late page": _to("/sites", show="names", after="z"),
+        "sites, filtered": _to("/sites", vendor=vendor, category="content", domain=suffix),
+        "search, common text": _to("/sites", q="shop"),
+        "search, absent text": _to("/sites", q="no such text", show="names"),
+        "site": f"/site/{site}",
+        "audit": "/audit",
+        "summary as JSON": "/api/summary",
+        "report as JSON": "/api/report",
+        "API": "/api",
+    }
+
+
+def measure(root: Path, names: int, months: int, budget: int) -> bool:
+    """Print the figures. Gives whether they meet the targets."""
+    folders = [root / f"{names}-names" / f"month-{month}" for month in range(months)]
+    for month, folder in enumerate(folders):
+        if not (folder / MANIFEST).exists():
+            synthesise(folder, names, month=month)
+    start = time.perf_counter()
+    with memory.budget(budget):
+        write_report(folders[-1], root / "report.html")
+    report = time.perf_counter() - start
+    print(f"{names:,} names, {months} months\nreport of one survey: {report:.1f} s")
+
+    preparation, slowest = _Preparation(), 0.0
+    log.addHandler(preparation)
+    log.setLevel(logging.INFO)
+    settings = Settings(folders[0].parent, root / "added.txt", NetworkOptions(), lookups=0, memory=budget)
+    start = time.perf_counter()
+    with serving(settings) as url:
+        print(f"front page, asked for at the start: {_seconds(url):.1f} s")
+        preparation.over.wait()
+        print(f"all prepared after: {time.perf_counter() - start:.1f} s")
+        summary = json.loads(_fetch(f"{url}/api/summary"))
+        site = json.loads(_fetch(f"{url}/api/sites?after=m"))["rows"][0]["host"]
+        print(f"{'page':26}{'first':>8}{'again':>8}")
+        for label, path in _pages(summary, site, months).items():
+            first, *again = (_seconds(url + path) for _ in range(1 + REPEATS))
+            slowest = max(slowest, first)
+            print(f"{label:26}{first:8.2f}{median(again):8.2f}", flush=True)
+        unprepared = url + _to("/report", domain="uk")
+        print(f"{'report, suffix unprepared':26}{_seconds(unprepared):8.2f}{_seconds(unprepared):8.2f}")
+    print(f"report under {REPORT_TARGET:g} s: {report < REPORT_TARGET}")
+    print(f"each page under {PAGE_TARGET:g} s once prepared: {slowest < PAGE_TARGET}")
+    return report < REPORT_TARGET and slowest < PAGE_TARGET
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--names", type=int, default=5_000_000)
+    parser.add_argument("--months", type=int, default=2)
+    parser.add_argument("--memory", default="1GB", metavar="SIZE")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the surveys here, for the next time")
+    asked = parser.parse_args()
+    if asked.names < SMALL or asked.months < 1:
+        parser.error(f"it takes at least {SMALL:,} names and one month")
+    with tempfile.TemporaryDirectory() as scratch:
+        return int(
+            not measure(
+                asked.keep or Path(scratch), asked.names, asked.months, memory.parse_size(asked.memory)
+            )
+        )
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

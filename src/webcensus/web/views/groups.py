@@ -1,0 +1,170 @@
+"""Sites that have something in common: a vendor, a network or an address."""
+
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Annotated, TypedDict
+
+from webcensus.report.rows import Figures, Row, Share
+from webcensus.report.summary import Summary, is_blind
+from webcensus.report.table import share_of
+from webcensus.report.veil import WITHHELD
+from webcensus.stats.estimate import Estimate
+from webcensus.web.explorer import Context
+from webcensus.web.hosts import PAGE, Listing, Part, Place
+from webcensus.web.queries import ADDRESS, TEXT, Scoped, Survey, number
+from webcensus.web.refusal import Refusal
+from webcensus.web.vendor_domains import owned_by, vendor_domains
+
+FIRST_SITES = 15
+_NONE = Estimate(seen=0, estimate=0, low=0, high=0)
+_PARTS = {
+    "vendor": ("product", "category", "network", "os"),
+    "network": ("vendor", "category", "ip", "os"),
+    "ip": ("vendor", "category"),
+}
+
+
+class Directory(TypedDict):
+    column: str
+    sites: Estimate
+    blind: bool
+    total: int
+    offset: int
+    rows: list[Row]
+
+
+class Members(TypedDict):
+    figures: Figures
+    blind: bool
+    parts: dict[str, list[Part]]
+    first: Listing | None
+
+
+class Standing(TypedDict):
+    survey: str
+    date: str
+    sites: Estimate
+    share: Share
+
+
+class Group(Members):
+    column: str
+    key: str
+    share: Share
+    history: list[Standing]
+    own_domains: list[str]
+    own: Listing | None
+
+
+class Address(Members, Place):
+    ip: str
+
+
+@dataclass(frozen=True, slots=True)
+class Browse(Scoped):
+    q: Annotated[str | None, TEXT, "Text that the name holds."] = None
+    offset: Annotated[int, number(0, 10**9), f"Rows to pass over. A page has {PAGE}."] = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Keyed(Scoped):
+    key: Annotated[str, TEXT, "Its `key` in the directory."]
+
+
+@dataclass(frozen=True, slots=True)
+class AtAddress:
+    ip: Annotated[str, ADDRESS, "The address."]
+    survey: Survey = None
+
+
+def vendors(context: Context, query: Browse) -> Directory:
+    """The vendors of server software, the largest first."""
+    return _directory(context, query, "vendor")
+
+
+def networks(context: Context, query: Browse) -> Directory:
+    """The networks that host sites, the largest first."""
+    return _directory(context, query, "network")
+
+
+def vendor(context: Context, query: Keyed) -> Group:
+    """One vendor: its figures and history, its first sites, and those under its `own` domains."""
+    group = _group(context, query, "vendor")
+    if context.explorer.settings.names_sites and query.key in vendor_domains():
+        sites = context.explorer.names(context.shelf.month(query.survey)).under(query.domain).where("site")
+        group["own_domains"] = vendor_domains()[query.key]
+        group["own"] = owned_by(sites, query.key).page(size=FIRST_SITES)
+    return group
+
+
+def network(context: Context, query: Keyed) -> Group:
+    """One network: its figures and history, what it runs, and its first sites."""
+    return _group(context, query, "network")
+
+
+def address(context: Context, query: AtAddress) -> Address:
+    """The names whose home is one address: their figures, what they run, and the first sites."""
+    names = context.explorer.names(context.shelf.month(query.survey)).having("ip", query.ip)
+    with names.drawn() as (place, drawn):
+        if not place["names"]:
+            raise Refusal(HTTPStatus.NOT_FOUND, f"No name of this survey has its home at {query.ip}.")
+        figures, blind = drawn.figures(names=place["names"], domains=place["domains"])
+        parts, first = drawn.parts(_PARTS["ip"]), drawn.where("site").page(size=FIRST_SITES)
+    return Address(**place, ip=query.ip, figures=figures, blind=blind, parts=parts, first=first)
+
+
+def _directory(context: Context, query: Browse, column: str) -> Directory:
+    counts = context.explorer.figures.counts(context.shelf.month(query.survey), query.domain)
+    wanted = (query.q or "").strip().casefold()
+    rows = [row for row in counts["by"][column] if wanted in row["key"].casefold()]
+    return Directory(
+        column=column,
+        sites=counts["sites"],
+        blind=is_blind(counts),
+        total=len(rows),
+        offset=query.offset,
+        rows=rows[query.offset : query.offset + PAGE],
+    )
+
+
+def _group(context: Context, query: Keyed, column: str) -> Group:
+    explorer, month = context.explorer, context.shelf.month(query.survey)
+    counts = explorer.figures.counts(month, query.domain)
+    row = _row(counts, column, query.key)
+    if row is None or WITHHELD in query.key:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"No site here has the {column} “{query.key[:80]}”.")
+    names = explorer.names(month).under(query.domain).having(column, query.key)
+    return Group(
+        column=column,
+        key=query.key,
+        figures=Figures(
+            sites=row["sites"],
+            domains=row["domains"],
+            active_sites=row["active_sites"],
+            content_sites=row["content_sites"],
+        ),
+        blind=is_blind(counts),
+        share=share_of(row["sites"], counts["sites"]["estimate"]),
+        parts=explorer.figures.shown(names.parts(_PARTS[column]), month),
+        history=_history(context, query, column),
+        first=names.where("site").page(size=FIRST_SITES) if explorer.settings.names_sites else None,
+        own_domains=[],
+        own=None,
+    )
+
+
+def _history(context: Context, query: Keyed, column: str) -> list[Standing]:
+    """The latest first. A large survey that has not been counted yet is left out, and not waited for."""
+    figures, history = context.explorer.figures, []
+    for month in reversed(context.shelf.months):
+        if figures.is_at_hand(month, query.domain):
+            counts = figures.counts(month, query.domain)
+            row = _row(counts, column, query.key)
+            sites = row["sites"] if row else _NONE
+            share = share_of(sites, counts["sites"]["estimate"])
+            history.append(Standing(survey=month.id, date=month.date, sites=sites, share=share))
+    return history
+
+
+def _row(counts: Summary, column: str, key: str) -> Row | None:
+    return next((row for row in counts["by"][column] if row["key"] == key), None)

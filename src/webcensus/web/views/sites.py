@@ -1,0 +1,136 @@
+"""Single sites: the search, and one site through the months."""
+
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Annotated, TypedDict, cast
+
+from webcensus.names.clean import InvalidName, clean_name
+from webcensus.web.explorer import Context
+from webcensus.web.hosts import PAGE, Listing, Selection
+from webcensus.web.links import FILTERS
+from webcensus.web.queries import ADDRESS, HOST, TEXT, Scoped, Survey, number, one_of
+from webcensus.web.refusal import Refusal
+from webcensus.web.vendor_domains import owned_by
+
+CHOICES = 40
+
+Key = Annotated[str | None, TEXT, "A `key` of the summary's breakdown of this name."]
+
+
+class Found(Listing):
+    choices: dict[str, list[str]]
+
+
+class Observed(TypedDict):
+    """Columns of `hosts`."""
+
+    host: str
+    outcome: str
+    site: bool
+    could_not_tell: bool
+    status: int | None
+    final_url: str | None
+    title: str | None
+    category: str | None
+    evidence: str | None
+    certificate: str | None
+    server: str | None
+    vendor: str | None
+    product: str | None
+    version: str | None
+    front: str | None
+    origin: str | None
+    os: str | None
+    os_version: str | None
+    os_source: str | None
+    os_confidence: str | None
+    ip: str | None
+    network: str | None
+    country: str | None
+
+
+class Sighting(Observed):
+    survey: str
+    date: str
+
+
+class Site(TypedDict):
+    facts: Sighting
+    history: list[Sighting]
+
+
+@dataclass(frozen=True, slots=True)
+class Search(Scoped):
+    q: Annotated[str | None, TEXT, "Text that the name or the title holds."] = None
+    show: Annotated[str, one_of("sites", "names"), "`sites`, the default, or all `names`."] = "sites"
+    vendor: Key = None
+    product: Key = None
+    os: Key = None
+    category: Key = None
+    network: Key = None
+    country: Key = None
+    ip: Annotated[str | None, ADDRESS, "The home address."] = None
+    own: Annotated[str | None, TEXT, "A vendor, for the sites under its own domains."] = None
+    column: Annotated[str | None, TEXT, "`redirect` or a kept column, to filter by `value`."] = None
+    value: Annotated[str | None, TEXT, "A `key` of the breakdown by `column`."] = None
+    after: Annotated[str | None, TEXT, "The `next` of the page before."] = None
+    before: Annotated[str | None, TEXT, "The `previous` of the page after."] = None
+    limit: Annotated[int, number(1, 1000), f"Rows on a page. Default: {PAGE}."] = PAGE
+
+
+@dataclass(frozen=True, slots=True)
+class Named:
+    name: Annotated[str, HOST, "The host name."]
+    survey: Survey = None
+
+
+def sites(context: Context, query: Search) -> Found:
+    """The sites that pass all filters, in order of name, and the commonest `choices` for each filter."""
+    month = context.shelf.month(query.survey)
+    names = _filtered(context.explorer.names(month), query)
+    listing = names.page(after=query.after, before=query.before, size=query.limit)
+    by = context.explorer.figures.counts(month)["by"]
+    return Found(
+        **listing, choices={column: [row["key"] for row in by[column][:CHOICES]] for column in FILTERS}
+    )
+
+
+def site(context: Context, query: Named) -> Site:
+    """What a survey found of one name, and what each survey did, the latest first."""
+    wanted, seen = context.shelf.month(query.survey), history(context, query.name)
+    if not seen:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"No survey here has the name {query.name}.")
+    return Site(facts=next((each for each in seen if each["survey"] == wanted.id), seen[0]), history=seen)
+
+
+def history(context: Context, host: str) -> list[Sighting]:
+    columns = ", ".join(Observed.__annotations__)
+    return [
+        cast(Sighting, row | {"survey": month.id, "date": month.date})
+        for month in reversed(context.shelf.months)
+        for row in context.explorer.index.named(context.explorer.names(month), host).rows(columns)
+    ]
+
+
+def _filtered(names: Selection, query: Search) -> Selection:
+    for column in (*FILTERS, "product", "ip"):
+        names = names.having(column, getattr(query, column))
+    if query.column or query.value:
+        columns = ["redirect", *names.month.folder.manifest.kept_columns]
+        if query.column not in columns or not query.value:
+            message = f"Give a “value”, and as its “column” one of: {', '.join(columns)}."
+            raise Refusal(HTTPStatus.BAD_REQUEST, message)
+        names = names.having(query.column, query.value)
+    if query.own:
+        names = owned_by(names, query.own)
+    if text := (query.q or "").strip():
+        names = names.where("contains(host, ?) OR contains(lower(title), lower(?))", _as_name(text), text)
+    return (names.where("site") if query.show == "sites" else names).under(query.domain)
+
+
+def _as_name(text: str) -> str:
+    """A pasted URL finds its host, and a name in another script its ASCII form."""
+    try:
+        return clean_name(text)
+    except InvalidName:
+        return text.lower()

@@ -1,0 +1,123 @@
+"""Whole surveys: the archive, a survey's figures and report, and what changed."""
+
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Annotated, TypedDict
+
+from markupsafe import Markup
+
+from webcensus.report import method_box
+from webcensus.report.compare import Comparison
+from webcensus.report.evidence import Point
+from webcensus.report.ledger import Entry
+from webcensus.report.rows import Share
+from webcensus.report.summary import Summary, is_blind
+from webcensus.stats.estimate import Estimate
+from webcensus.web.catalogue import Month, Unusable
+from webcensus.web.explorer import Context
+from webcensus.web.figures import MENU, Figures
+from webcensus.web.queries import TEXT, Nothing, Scoped
+from webcensus.web.refusal import Refusal
+
+
+class Archived(TypedDict):
+    id: str
+    date: str
+    names: int
+    sites: Estimate | None
+    active_sites: Estimate | None
+    blind: bool
+    deep: bool
+
+
+class Archive(TypedDict):
+    surveys: list[Archived]
+    unusable: list[Unusable]
+
+
+class Use(TypedDict):
+    label: str
+    domains: Share
+    per_mille: int
+
+
+class UseClass(Use):
+    parts: list[Use]
+
+
+class Report(TypedDict):
+    summary: Summary
+    use: list[UseClass]
+    trend: list[Point]
+    method: dict[str, list[str]]
+    commands: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Span(Scoped):
+    since: Annotated[str | None, TEXT, "The earlier survey's `id`. Default: the one before."] = None
+
+
+def surveys(context: Context, query: Nothing) -> Archive:
+    """The surveys, the latest first. `sites` is null until a large one has been counted."""
+    months = reversed(context.shelf.months)
+    return Archive(
+        surveys=[_archived(context.explorer.figures, month) for month in months],
+        unusable=[Unusable(each.id, context.explorer.local(each.reason)) for each in context.shelf.unusable],
+    )
+
+
+def summary(context: Context, query: Scoped) -> Summary:
+    """A survey's figures, as `webcensus summary --json` prints them."""
+    return context.explorer.figures.summary(context.shelf.month(query.survey), query.domain)
+
+
+def report(context: Context, query: Scoped) -> Report:
+    """What the report is made of: the figures, the use of the domains, the trend and the method."""
+    months = context.shelf.until(context.shelf.month(query.survey))
+    evidence = context.explorer.figures.evidence(months, query.domain)
+    ledger = evidence.ledger
+    return Report(
+        summary=evidence.summary,
+        use=[
+            UseClass(**_use(entry), parts=[_use(part) for part in ledger.parts[kind]])
+            for kind, entry in ledger.classes.items()
+        ],
+        trend=evidence.points,
+        method=dict(method_box.facts(evidence.manifest, evidence.summary)),
+        commands=method_box.commands(evidence.manifest, query.domain),
+    )
+
+
+def report_page(context: Context, query: Scoped) -> tuple[Markup, Markup]:
+    """The report's HTML before and after the menu."""
+    months = context.shelf.until(context.shelf.month(query.survey))
+    before, _, after = context.explorer.figures.report(months, query.domain).partition(MENU)
+    return Markup(before), Markup(after)
+
+
+def changes(context: Context, query: Span) -> Comparison:
+    """What changed since an earlier survey, as `webcensus compare --json` prints it."""
+    new = context.shelf.month(query.survey)
+    earlier = context.shelf.until(new)[:-1]
+    if not (query.since or earlier):
+        raise Refusal(HTTPStatus.NOT_FOUND, "This is the first survey, so there is none to compare it with.")
+    old = context.shelf.month(query.since) if query.since else earlier[-1]
+    return context.explorer.figures.changes(old, new, query.domain)
+
+
+def _archived(figures: Figures, month: Month) -> Archived:
+    counts = figures.counts(month) if figures.is_at_hand(month) else None
+    return Archived(
+        id=month.id,
+        date=month.date,
+        names=month.names,
+        sites=counts["sites"] if counts else None,
+        active_sites=counts["active_sites"] if counts else None,
+        blind=bool(counts and is_blind(counts)),
+        deep=month.has_deep,
+    )
+
+
+def _use(entry: Entry) -> Use:
+    return Use(label=entry.label, domains=entry.domains, per_mille=entry.per_mille)
