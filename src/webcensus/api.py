@@ -19,6 +19,7 @@ from webcensus.store.damage import damage_named
 from webcensus.store.database import read_only, scalar
 from webcensus.store.folder import REPORT, Folder
 from webcensus.store.manifest import Stage
+from webcensus.store.memory import budget
 from webcensus.store.tables import HOSTS
 from webcensus.survey.progress import Progress, unwatched
 from webcensus.survey.settings import (
@@ -41,8 +42,9 @@ if TYPE_CHECKING:
 class Survey:
     """A survey folder, finished or not. Each call reads what is committed at that time."""
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, *, memory: str | int | None = None) -> None:
         self.path = Folder.open(Path(path)).path
+        self._memory = memory
 
     def __repr__(self) -> str:
         return f"Survey({str(self.path)!r})"
@@ -87,7 +89,7 @@ class Survey:
         folder = Folder.open(self.path)
         if folder.manifest.command != "run" or not folder.manifest.is_done(Stage.SAMPLE):
             raise InputError(f"{self.path} has no plan: make one with run --dry-run")
-        with folder.connect() as db:
+        with budget(self._memory), folder.connect() as db:
             return plan(db, stored_options(folder.manifest))
 
     @contextlib.contextmanager
@@ -95,7 +97,7 @@ class Survey:
         folder = Folder.open(self.path)
         if not folder.manifest.is_done(Stage.NAMES):
             raise InputError(f"{self.path} has no names yet: run the same command again, or wait for it")
-        with damage_named(folder), folder.connect() as db:
+        with budget(self._memory), damage_named(folder), folder.connect() as db:
             if not folder.manifest.is_done(Stage.DERIVE):
                 from webcensus.survey.derive import hosts_source
 
@@ -103,9 +105,9 @@ class Survey:
             yield folder, db
 
 
-def open_survey(path: PathLike) -> Survey:
-    """Open the folder that a run or an import wrote."""
-    return Survey(path)
+def open_survey(path: PathLike, *, memory: str | int | None = None) -> Survey:
+    """Open the folder that a run or an import wrote. `memory` is the budget for reading it, such as "4GB"."""
+    return Survey(path, memory=memory)
 
 
 def run(
@@ -123,9 +125,9 @@ def run(
     """
     from webcensus.survey.run import run_survey
 
-    with _disk_faults_reported(out):
+    with _working_in(out, options.get("memory")):
         run_survey(several(lists), Path(out), given(options, RunKeywords.__optional_keys__), progress)
-    return _finished(out, report and not options.get("dry_run"), progress)
+    return _finished(out, report and not options.get("dry_run"), progress, options.get("memory"))
 
 
 def import_archives(
@@ -139,11 +141,11 @@ def import_archives(
     """Make a survey in the folder `out` from WARC files. No network."""
     from webcensus.survey.importing import import_survey
 
-    with _disk_faults_reported(out):
+    with _working_in(out, options.get("memory")):
         import_survey(
             several(archives), Path(out), given(options, ImportKeywords.__optional_keys__), progress
         )
-    return _finished(out, report, progress)
+    return _finished(out, report, progress, options.get("memory"))
 
 
 def deep(
@@ -152,9 +154,9 @@ def deep(
     """Add a deep-web survey to a finished run, or resume it. The options are the flags of `webcensus deep`."""
     from webcensus.survey.deep.run import deep_survey
 
-    with _disk_faults_reported(path):
+    with _working_in(path, options.get("memory")):
         deep_survey(Path(path), given(options, DeepKeywords.__optional_keys__), progress)
-    return _finished(path, report, progress)
+    return _finished(path, report, progress, options.get("memory"))
 
 
 def rsip(
@@ -168,7 +170,7 @@ def rsip(
     """Estimate the deep web of address ranges from a random sample of their addresses."""
     from webcensus.survey.deep.rsip import rsip_survey
 
-    with _disk_faults_reported(out):
+    with _working_in(out, options.get("memory")):
         rsip_survey(
             several(ranges), Path(out), sample, given(options, RsipKeywords.__optional_keys__), progress
         )
@@ -183,21 +185,23 @@ def overlap(first: PathLike, second: PathLike) -> OverlapFigures:
     return overlap_figures(*({it.name for it in listing if isinstance(it, Entry)} for listing in listings))
 
 
-def _finished(path: PathLike, report: bool, progress: Progress) -> Survey:
-    survey = Survey(path)
+def _finished(path: PathLike, report: bool, progress: Progress, memory: str | int | None) -> Survey:
+    survey = Survey(path, memory=memory)
     if report:
         progress("Reporting", 0, None)
         try:
-            write_report(survey.path, survey.path / REPORT)
+            with budget(memory):
+                write_report(survey.path, survey.path / REPORT)
         except InputError as error:  # the user gave none: it is the disk that failed
             raise RunError(f"the survey is whole, but has no report: {error}") from None
     return survey
 
 
 @contextlib.contextmanager
-def _disk_faults_reported(out: PathLike) -> Iterator[None]:
+def _working_in(out: PathLike, memory: str | int | None) -> Iterator[None]:
     try:
-        yield
+        with budget(memory):
+            yield
     except (OSError, duckdb.IOException) as error:
         cause = str(error).partition("\n")[0]
         raise RunError(f"cannot go on in {out} ({cause}): mend that, and the same command resumes") from error

@@ -2,16 +2,18 @@
 
 import json
 import math
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
-import duckdb
 import pyarrow as pa
 import pytest
 
 from tests.report.surveys import SCHEMA, blocked, dead, site, summary_of, undrawn, unresolved
 from webcensus.errors import InputError
-from webcensus.report import compare_pairs
 from webcensus.report.compare import compare, compare_tables
+from webcensus.store import memory
+from webcensus.store.database import open_database
 from webcensus.store.manifest import Manifest
 
 RUN = Manifest(
@@ -26,7 +28,7 @@ COLUMNS = SCHEMA.append(pa.field("tcp_signature", pa.string()))
 
 
 def compared(old, new, first=RUN, second=RUN):
-    with duckdb.connect(config={"threads": 1}) as db:
+    with tempfile.TemporaryDirectory() as spill, open_database(Path(spill)) as db:
         for name, rows in (("earlier", old), ("later", new)):
             db.from_arrow(pa.Table.from_pylist(rows, COLUMNS)).create(name)
         return compare_tables(db, "earlier", "later", first, second)
@@ -52,7 +54,7 @@ def crowd(drawn, names=1000, **columns):
 
 @pytest.mark.parametrize("slice_names", [2, 1000])
 def test_two_censuses_give_exact_changes_with_the_list_apart(monkeypatch, slice_names):
-    monkeypatch.setattr(compare_pairs, "_SLICE_NAMES", slice_names)
+    monkeypatch.setattr(memory, "slice_rows", lambda: slice_names)
     old = [site("same.com"), site("turns.com"), site("dies.com"), site("dropped.com"), dead("wakes.com")]
     new = [site("same.com"), site("turns.com", vendor="Caddy"), dead("dies.com"), site("wakes.com")]
     found = compared(old, [*new, site("a.com", vendor="Caddy"), site("b.com", vendor="Caddy")])
@@ -125,6 +127,13 @@ def test_one_seed_cancels_the_noise_that_two_seeds_add():
     assert compared(rows, rows, second=RESEEDED)["sites"]["high"] == pytest.approx(
         1.959964 * math.sqrt(variance + 10**2)
     )
+
+
+def test_slices_give_the_intervals_of_one_piece(monkeypatch):
+    old, new = crowd(range(200)), crowd(range(100), vendor="Caddy")
+    whole = compared(old, new)
+    monkeypatch.setattr(memory, "slice_rows", lambda: 140)
+    assert compared(old, new) == whole
 
 
 def test_a_swing_names_its_networks():

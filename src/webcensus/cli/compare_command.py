@@ -8,6 +8,7 @@ from typing import Annotated
 from rich.console import Console
 from typer import Argument, Option
 
+from webcensus.cli.options import MemoryOption
 from webcensus.cli.read_commands import AsJson
 
 
@@ -16,12 +17,13 @@ def compare(
     new: Annotated[Path, Argument(metavar="NEW", help="The later survey's folder.")],
     domain: Annotated[str | None, Option(metavar="SUFFIX", help="Only the names under this suffix.")] = None,
     as_json: AsJson = False,
+    memory: MemoryOption = None,
 ) -> None:
     """Print what changed between two surveys, with intervals."""
     from webcensus.cli.compare_figures import print_comparison
     from webcensus.report import compare as comparing
 
-    found = comparing.compare(old, new, domain=domain)
+    found = comparing.compare(old, new, domain=domain, memory=memory)
     if as_json:
         for warning in found["warnings"]:
             logging.getLogger("webcensus").warning(warning)

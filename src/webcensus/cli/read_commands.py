@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 import webcensus
 from webcensus.cli.figures import print_summary
+from webcensus.cli.options import MemoryOption
 from webcensus.cli.rows import Format, print_rows
 
 SurveyFolder = Annotated[Path, Argument(metavar="DIR", help="A survey's folder.")]
@@ -24,9 +25,10 @@ def summary(
         Option(metavar="COLUMN", help="Break the figures down by a column of hosts; repeatable."),
     ] = None,
     as_json: AsJson = False,
+    memory: MemoryOption = None,
 ) -> None:
     """Print a survey's figures, with bounds."""
-    figures = webcensus.open_survey(folder).summary(domain, by=by or ())
+    figures = webcensus.open_survey(folder, memory=memory).summary(domain, by=by or ())
     if as_json:
         print(json.dumps(figures, indent=2))
     else:
@@ -39,7 +41,8 @@ def query(
         str, Argument(metavar="SQL", help="One SELECT, in DuckDB's dialect. SHOW TABLES lists the views.")
     ],
     format: Annotated[Format, Option(help="JSON is an array of objects.")] = Format.TABLE,
+    memory: MemoryOption = None,
 ) -> None:
     """Run read-only SQL over a survey. The view hosts has a row for every name."""
-    with webcensus.open_survey(folder).query_batches(sql) as batches:
+    with webcensus.open_survey(folder, memory=memory).query_batches(sql) as batches:
         print_rows(batches, format, sys.stdout)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from webcensus.cli.options import MemoryOption
+
 
 def report(
     folders: Annotated[
@@ -19,8 +21,9 @@ def report(
     csv: Annotated[
         Path | None, Option(metavar="DIR", help="Also write each table in full to this folder, as CSV.")
     ] = None,
+    memory: MemoryOption = None,
 ) -> None:
     """Write one self-contained HTML report. Several surveys add trends."""
     from webcensus.report.publish import write_report
 
-    write_report(folders, out, domain=domain, list_sites=list_sites, csv=csv)
+    write_report(folders, out, domain=domain, list_sites=list_sites, csv=csv, memory=memory)

@@ -116,12 +116,17 @@ def import_archives(
     print_summary(survey.summary(), Console())
 
 
-def names(lists: Lists, column: Column = None) -> None:
+def names(lists: Lists, column: Column = None, memory: MemoryOption = None) -> None:
     """Print the clean, distinct names of host lists, sorted. No network."""
     from webcensus.store.database import open_database, scalar, stream
+    from webcensus.store.memory import budget
     from webcensus.survey.listing import read_lists
 
-    with tempfile.TemporaryDirectory(prefix="webcensus-") as scratch, open_database(Path(scratch)) as db:
+    with (
+        budget(memory),
+        tempfile.TemporaryDirectory(prefix="webcensus-") as scratch,
+        open_database(Path(scratch)) as db,
+    ):
         with progress_shown() as progress:
             read_lists(db, Path(scratch), lists, column=column, progress=progress)
         sys.stdout.writelines(f"{host}\n" for host in stream(db, "SELECT host FROM listed ORDER BY host"))

@@ -1,7 +1,6 @@
 """What changed between two surveys."""
 
 import os
-import tempfile
 from pathlib import Path
 
 from duckdb import DuckDBPyConnection
@@ -18,9 +17,10 @@ from webcensus.report.summary import STANDARD_COLUMNS
 from webcensus.stats.change import Evidence, count_change, share, share_change
 from webcensus.stats.tally import UNKNOWN
 from webcensus.store.damage import damage_named
-from webcensus.store.database import literal, open_database, parquet
+from webcensus.store.database import literal, parquet
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
+from webcensus.store.memory import budget
 from webcensus.store.tables import HOSTS
 
 __all__ = ["Comparison", "compare"]
@@ -31,24 +31,24 @@ SWING_SITES, SWING_SHARE = 5, 0.001
 
 
 def compare(
-    old: str | os.PathLike[str], new: str | os.PathLike[str], *, domain: str | None = None
+    old: str | os.PathLike[str],
+    new: str | os.PathLike[str],
+    *,
+    domain: str | None = None,
+    memory: str | int | None = None,
 ) -> Comparison:
     """What changed between two finished surveys, as `compare --json` prints it.
 
-    `domain` narrows it to the names under a suffix.
+    `domain` narrows it to the names under a suffix. `memory` is the budget for the work, such as "4GB".
     """
     suffix = asked_suffix(domain)
     before, after = (finished(Folder.open(Path(path))) for path in (old, new))
-    with (
-        damage_named(before),
-        damage_named(after),
-        tempfile.TemporaryDirectory(prefix="webcensus-") as spill,
-        open_database(Path(spill)) as db,
-    ):
-        db.execute("SET preserve_insertion_order = false")
-        found = compare_tables(
-            db, _hosts(before, suffix), _hosts(after, suffix), before.manifest, after.manifest
-        )
+    with budget(memory), damage_named(before), damage_named(after):
+        with after.connect() as db:
+            db.execute("SET preserve_insertion_order = false")
+            found = compare_tables(
+                db, _hosts(before, suffix), _hosts(after, suffix), before.manifest, after.manifest
+            )
         found["deep"], warnings = compare_deep(before, after, suffix)
     found["domain"] = suffix
     found["warnings"] += warnings

@@ -13,12 +13,13 @@ from webcensus.outcomes import Outcome
 from webcensus.report.summary import STANDARD_COLUMNS
 from webcensus.stats.change import Evidence, Moments
 from webcensus.stats.tally import UNKNOWN
+from webcensus.store import memory
 from webcensus.store.database import scalar
+from webcensus.store.slices import Cut, by_slices
 
 WHOLE = "whole"  # a column with one value, so that all sites are a row like any other
 # Under two seeds, a name rarer than this in both samples would stand for too many to be worth counting.
 LEAST_JOINT_CHANCE = 0.01
-_SLICE_NAMES = 1_000_000
 _COLUMNS = (WHOLE, *STANDARD_COLUMNS)
 
 
@@ -34,7 +35,7 @@ class Counted(NamedTuple):
 
 
 def pair(db: DuckDBPyConnection, old: str, new: str, *, same_seed: bool) -> Samples:
-    """Make the table `pairs`, in which names that are alike in both surveys share a row, and `thinned`.
+    """Make the table `pairs`, in which names that are alike in both surveys share a row, and `moments`.
 
     `old` and `new` are sources with the columns of `hosts`.
     """
@@ -43,34 +44,53 @@ def pair(db: DuckDBPyConnection, old: str, new: str, *, same_seed: bool) -> Samp
     independent = all(sampled) and not same_seed
     # One seed puts the families in one order, so the smaller sample lies within the larger.
     joint = f"CASE WHEN p1 * p2 >= {LEAST_JOINT_CHANCE} THEN p1 * p2 END" if independent else "least(p1, p2)"
-    slices = most // _SLICE_NAMES + 1
-    for part in range(slices):
-        inside = f"hash(host) % {slices} = {part}"
-        db.execute(f"""
-            {"INSERT INTO pairs" if part else "CREATE TABLE pairs AS"}
-            SELECT * EXCLUDE (host, ip1, ip2, family1, family2), ip1 <> ip2 AS moved, count(*) AS names,
-                   CASE WHEN drawn1 AND drawn2 THEN 1 / ({joint}) END AS joint_weight
-            FROM (FROM side1 WHERE {inside}) FULL JOIN (FROM side2 WHERE {inside}) USING (host)
-            GROUP BY ALL
-        """)
+    select = f"""
+        SELECT * EXCLUDE (host, ip1, ip2, family1, family2), ip1 <> ip2 AS moved, count(*) AS names,
+               CASE WHEN drawn1 AND drawn2 THEN 1 / ({joint}) END AS joint_weight
+        FROM slice1 FULL JOIN slice2 USING (host) GROUP BY ALL
+    """
+    paired = by_slices(db, most, lambda: select, slice1=Cut("side1", "host"), slice2=Cut("side2", "host"))
+    # It is read many times. Several slices are in files already, which are smaller than a table.
+    db.execute(f"CREATE {'TABLE' if most < memory.slice_rows() else 'VIEW'} pairs AS FROM {paired}")
+    _add_moments(db, independent=independent)
+    return Samples.INDEPENDENT if independent else Samples.PAIRED if any(sampled) else Samples.CENSUS
+
+
+def _add_moments(db: DuckDBPyConnection, *, independent: bool) -> None:
+    """For each value of each column, its covariances with itself and with all sites, summed over families."""
+    # Names on addresses that were visited in full add no variance.
     drawn = (
-        f"SELECT {n} AS side, family{n} AS family, p{n} AS p, "
-        + ", ".join(f"{column}{n} AS {column}" for column in _COLUMNS)
-        + f" FROM side{n} WHERE p{n} < 1 AND sites{n} > 0"
+        f"""SELECT {n} AS side, family{n} AS family, p{n} AS p,
+                   {", ".join(f"{column}{n} AS {column}" for column in _COLUMNS)}
+            FROM side{n} WHERE p{n} < 1 AND sites{n} > 0"""
         for n in (1, 2)
     )
-    db.execute(f"CREATE TABLE thinned AS {' UNION ALL '.join(drawn)}")
-    # Names on addresses that were visited in full add no variance. A family on several takes its least chance.
-    db.execute(f"""
-        CREATE TABLE families AS
-        SELECT family, 1 - p1 AS c11, 1 - p2 AS c22, {0 if independent else "1 - greatest(p1, p2)"} AS c12, x1, x2
-        FROM (
+    thinned = f"({' UNION ALL '.join(drawn)})"
+    terms = {
+        f"y{a}{other}{b}": f"c{min(a, b)}{max(a, b)} * y{a} * {other}{b}"
+        for other in "yx"
+        for a, b in ((1, 1), (2, 2), (1, 2), (2, 1))
+    }
+    select = f"""
+        WITH chances AS (
+            -- A family on several addresses takes its least chance.
             SELECT family, coalesce(min(p) FILTER (side = 1), 1) AS p1, coalesce(min(p) FILTER (side = 2), 1) AS p2,
+                   1 - p1 AS c11, 1 - p2 AS c22, {0 if independent else "1 - greatest(p1, p2)"} AS c12,
                    {_weighted("x")}
             FROM thinned GROUP BY family
+        ), cells AS (
+            SELECT family, place, key, {_weighted("y")}
+            FROM (SELECT family, side, p, unnest(range({len(_COLUMNS)})) AS place,
+                         unnest([{", ".join(map(key_sql, _COLUMNS))}]) AS key FROM thinned)
+            GROUP BY ALL
         )
-    """)
-    return Samples.INDEPENDENT if independent else Samples.PAIRED if any(sampled) else Samples.CENSUS
+        SELECT place, key, {", ".join(f"sum({term}) AS {name}" for name, term in terms.items())}
+        FROM cells JOIN chances USING (family) GROUP BY ALL
+    """
+    rows = scalar(db, f"SELECT count(*) FROM {thinned}")
+    parts = by_slices(db, rows, lambda: select, thinned=Cut(thinned, "family"))
+    sums = ", ".join(f"sum({name}) AS {name}" for name in terms)
+    db.execute(f"CREATE TABLE moments AS SELECT place, key, {sums} FROM {parts} GROUP BY ALL")
 
 
 def _weighted(name: str) -> str:
@@ -146,11 +166,9 @@ def count_whole(db: DuckDBPyConnection, *, least_weight: float) -> Counted:
 
 
 def _moments(db: DuckDBPyConnection, column: str) -> dict[str, tuple[Moments, Moments]]:
-    sums = "[sum(c11 * y1 * {x}1), sum(c22 * y2 * {x}2), sum(c12 * y1 * {x}2), sum(c12 * y2 * {x}1)]"
     rows = db.execute(f"""
-        SELECT key, {sums.format(x="y")}, {sums.format(x="x")}
-        FROM (SELECT family, {key_sql(column)} AS key, {_weighted("y")} FROM thinned GROUP BY ALL)
-        JOIN families USING (family) GROUP BY key
+        SELECT key, [y1y1, y2y2, y1y2, y2y1], [y1x1, y2x2, y1x2, y2x1]
+        FROM moments WHERE place = {_COLUMNS.index(column)}
     """).fetchall()
     return {key: (Moments(*own), Moments(*with_whole)) for key, own, with_whole in rows}
 

@@ -14,6 +14,8 @@ from duckdb import DuckDBPyConnection
 from webcensus.outcomes import Outcome
 from webcensus.report.rows import Scope, Share
 from webcensus.stats.estimate import gamma
+from webcensus.store.database import literal, scalar
+from webcensus.store.slices import Cut, by_slices
 
 
 class Class(StrEnum):
@@ -55,8 +57,11 @@ class Ledger(NamedTuple):
 
 
 def read_ledger(db: DuckDBPyConnection, scope: Scope) -> Ledger:
-    parameters = scope.parameters | {"rows": list(ROWS), "classes": [str(it) for it, _ in ROWS.values()]}
-    found = {key: sums for key, *sums in db.execute(_sql(scope.source), parameters).fetchall()}
+    _add_heads(db, scope)
+    rows = scalar(db, "SELECT count(*) FROM ledger_heads")
+    parts = by_slices(db, rows, _sums_sql, heads=Cut("ledger_heads", "address"))
+    query = f"SELECT key, sum(seen), sum(unseen), sum(variance), max(reach) FROM {parts} GROUP BY key"
+    found = {key: sums for key, *sums in db.execute(query).fetchall()}
     seen, undrawn, _, reach = found.get("all", (0, 0, 0, 0))
     total = round(seen + undrawn)
     estimates = [sum(found.get(row, (0, 0))[:2]) for row in ROWS]
@@ -89,29 +94,51 @@ def apportion(amounts: Sequence[float], total: int) -> list[int]:
     return counts
 
 
-def _sql(source: str) -> str:
+def _add_heads(db: DuckDBPyConnection, scope: Scope) -> None:
+    """Make `ledger_heads`: domains by verdict, and by address and family where those were drawn by chance."""
+    target = "regexp_extract(final_url, '^[a-z]+://([^/:?#]+)', 1) AS target"
+    verdicts = f"""
+        SELECT domain, CASE WHEN sampled_families < families THEN ip END AS address,
+               CASE WHEN outcome = '{Outcome.NOT_SAMPLED}' THEN NULL
+                    WHEN could_not_tell THEN if(category = 'blocked', 'blocked', 'untold')
+                    WHEN ip IS NULL AND NOT site THEN 'no_address'
+                    WHEN NOT site THEN 'no_server'
+                    ELSE coalesce(category, 'untold') END AS verdict,
+               CASE WHEN sampled_families < families AND verdict IS NOT NULL THEN family END AS unit,
+               coalesce(redirect = 'same_domain' AND site AND NOT could_not_tell, false) AS inward, {target}
+        FROM {scope.source} WHERE heads_domain
+    """
+    counted = (
+        f"SELECT address, unit, verdict, count(*) AS domains FROM ({verdicts}) WHERE NOT inward GROUP BY ALL"
+    )
+    db.execute(f"CREATE OR REPLACE TABLE ledger_heads AS {counted}", scope.parameters)
+    db.execute(f"CREATE OR REPLACE TABLE ledger_inward AS FROM ({verdicts}) WHERE inward", scope.parameters)
+    if not (rows := scalar(db, "SELECT count(*) FROM ledger_inward")):
+        return
+    # A domain whose name redirects to its own www is what that page is, even if both are listed.
+    pages = (
+        f"(SELECT domain, category, {target} FROM hosts WHERE category <> 'redirect' AND NOT heads_domain)"
+    )
+    select = """
+        SELECT address, unit, coalesce(category, verdict) AS verdict
+        FROM inward LEFT JOIN (SELECT domain, target, min(category) AS category FROM pages GROUP BY ALL)
+        USING (domain, target)
+    """
+    rows = max(rows, scalar(db, f"SELECT count(*) FROM {pages}"))
+    parts = by_slices(
+        db, rows, lambda: select, inward=Cut("ledger_inward", "domain"), pages=Cut(pages, "domain")
+    )
+    db.execute(f"""
+        INSERT INTO ledger_heads SELECT address, unit, verdict, count(*) FROM {parts} GROUP BY ALL;
+        DROP TABLE ledger_inward
+    """)
+
+
+def _sums_sql() -> str:
     """For each row, each class and `all`: the domains seen, those unseen, their variance, the largest weight."""
-    final_host = "regexp_extract(final_url, '^[a-z]+://([^/:?#]+)', 1)"
+    classes = " ".join(f"WHEN {literal(row)} THEN {literal(each)}" for row, (each, _) in ROWS.items())
     return f"""
-        WITH inward AS (
-            -- A domain whose name redirects to its own www is what that page is, even if both are listed.
-            SELECT head.host, min(page.category) AS category
-            FROM (SELECT host, domain, {final_host} AS target FROM {source}
-                  WHERE heads_domain AND redirect = 'same_domain') AS head
-            JOIN (SELECT domain, category, {final_host} AS target FROM hosts
-                  WHERE category <> 'redirect' AND NOT heads_domain) AS page USING (domain, target)
-            GROUP BY ALL
-        ), heads AS (
-            SELECT CASE WHEN sampled_families < families THEN ip END AS address,
-                   CASE WHEN sampled_families < families THEN family END AS unit,
-                   CASE WHEN outcome = '{Outcome.NOT_SAMPLED}' THEN NULL
-                        WHEN could_not_tell THEN if(own.category = 'blocked', 'blocked', 'untold')
-                        WHEN ip IS NULL AND NOT site THEN 'no_address'
-                        WHEN NOT site THEN 'no_server'
-                        ELSE coalesce(inward.category, own.category, 'untold') END AS verdict,
-                   count(*) AS domains
-            FROM {source} AS own LEFT JOIN inward USING (host) WHERE heads_domain GROUP BY ALL
-        ), units AS (
+        WITH units AS (
             SELECT address, unit, sum(domains) AS listed, sum(if(verdict IS NULL, 0, domains)) AS x
             FROM heads GROUP BY ALL
         ), addresses AS (
@@ -120,7 +147,7 @@ def _sql(source: str) -> str:
         ), cells AS (
             SELECT address, unit, key, sum(domains) AS y
             FROM (
-                SELECT *, unnest([verdict, $classes[list_position($rows, verdict)], 'all']) AS key
+                SELECT *, unnest([verdict, CASE verdict {classes} END, 'all']) AS key
                 FROM heads WHERE verdict IS NOT NULL
             ) GROUP BY ALL
         ), sums AS (
@@ -138,5 +165,6 @@ def _sql(source: str) -> str:
             -- Under a suffix, an address may have domains of which none was drawn.
             SELECT unnest(['untold', '{Class.UNTOLD}', 'all']), listed, 0, 0, 0 FROM addresses WHERE n = 0
         )
-        SELECT key, sum(seen)::DOUBLE, sum(unseen), sum(variance), max(reach) FROM scaled GROUP BY key
+        SELECT key, sum(seen)::DOUBLE AS seen, sum(unseen) AS unseen, sum(variance) AS variance, max(reach) AS reach
+        FROM scaled GROUP BY key
     """

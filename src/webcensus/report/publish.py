@@ -22,6 +22,7 @@ from webcensus.report.table import EMBEDDED_ROWS, Table
 from webcensus.report.veil import WITHHELD
 from webcensus.stats.tally import UNKNOWN
 from webcensus.store.folder import Folder
+from webcensus.store.memory import budget
 
 PathLike = str | os.PathLike[str]
 Link = Callable[[str, str], str | None]
@@ -37,11 +38,12 @@ def write_report(
     list_sites: bool = False,
     csv: PathLike | None = None,
     summary: Summary | None = None,
+    memory: str | int | None = None,
 ) -> None:
     """Write the report of the latest of some finished surveys, with trends over them all.
 
     `csv` is a folder for each table in full. `summary` saves computing the latest survey's again; it is
-    used if it has the same `domain` and a breakdown by each kept column.
+    used if it has the same `domain` and a breakdown by each kept column. `memory` is the budget for the work.
     """
     paths = [surveys] if isinstance(surveys, str | os.PathLike) else surveys
     folders = [Folder.open(Path(path)) for path in paths]
@@ -52,7 +54,8 @@ def write_report(
         and any(it.path.resolve() in target.parents for it in folders)
     ):
         raise InputError(f"{out} is a file of the survey: give another --out, such as report.html")
-    page, tables = _render(folders, domain, list_sites, None, _NO_NAVIGATION, summary)
+    with budget(memory):
+        page, tables = _render(folders, domain, list_sites, None, _NO_NAVIGATION, summary)
     files = {} if csv is None else {Path(csv, f"{each.name}.csv"): each.csv() for each in tables}
     for path, text in (files | {Path(out): page}).items():
         try:

@@ -11,7 +11,7 @@ from pathlib import Path
 import duckdb
 import pyarrow.parquet as pq
 
-from webcensus.errors import InputError
+from webcensus.errors import InputError, RunError
 from webcensus.store.database import literal, open_database, parquet, stream
 from webcensus.store.deep_tables import DEEP_TABLES
 from webcensus.store.manifest import Manifest, Stage
@@ -138,7 +138,10 @@ class Folder:
             db.execute(_VIEWS)
             if self.manifest.is_done(Stage.DERIVE):
                 db.execute(f"CREATE VIEW {HOSTS} AS FROM {parquet([self.file(HOSTS)])}")
-            yield db
+            try:
+                yield db
+            except duckdb.OutOfMemoryException:
+                raise RunError("the tables do not fit in the memory budget: give a higher --memory") from None
 
     def _add_view(self, db: duckdb.DuckDBPyConnection, table: Table) -> None:
         stepped = "step" in table.schema.names

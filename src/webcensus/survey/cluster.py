@@ -33,6 +33,8 @@ _MESSAGES_A_SHARD = 4  # that may wait on the scheduler
 class Cluster(Pool):
     """Each thread of the cluster runs one shard at a time, in a process of its own."""
 
+    is_local = False
+
     def __init__(self, address: str, most: int | None, out: Path) -> None:
         super().__init__()
         self._address, self._most = address, most

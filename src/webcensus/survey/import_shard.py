@@ -42,9 +42,25 @@ class Job(NamedTuple):
     journal: str | None
 
 
+class _OwnVisit(NamedTuple):
+    """A visit that one of our runs archived whole."""
+
+    host: str
+    options: NetworkOptions
+    journal: Journal
+
+
+_Found = tuple[list[Job], Reply | _OwnVisit | None]  # None: one of our visits that cannot be read
+
+
 class ReplayShard(NamedTuple):
     path: str | None
     jobs: bytes  # rows of Job, in the order of their records
+    held: list[_Found] | None = None
+
+    def loaded(self) -> "ReplayShard":
+        """For a worker that cannot read `path`."""
+        return ReplayShard(None, b"", list(_read(self)))
 
 
 class _Wanted(Exception):
@@ -76,38 +92,40 @@ def replay_shard(shard: ReplayShard, emit: Emit) -> None:
     outbox.flush()
 
 
-async def _replay_all(shard: ReplayShard, outbox: Outbox) -> None:
+def _read(shard: ReplayShard) -> Iterator[_Found]:
     with contextlib.ExitStack() as stack:
         archive = shard.path and stack.enter_context(contextlib.closing(Archive(shard.path)))
         for record, group in groupby(map(Job._make, unpack_rows(shard.jobs)), key=lambda job: job.record):
             jobs = list(group)
             suspects.note(jobs[0].host)
-            reply = Reply(Outcome.NOT_ARCHIVED)
-            if archive and record is not None:
-                records = archive.from_record(record, jobs[0].offset, jobs[0].url)
-                if jobs[0].kind == Kind.VISIT:
-                    outbox.add(_row(jobs[0], await _replay_own(records)))
-                    continue
-                reply = read_reply(records)
-            for job in jobs:
-                suspects.note(job.host)
-                outbox.add(await _go_on(job, reply))
+            if not archive or record is None:
+                yield jobs, Reply(Outcome.NOT_ARCHIVED)
+                continue
+            records = archive.from_record(record, jobs[0].offset, jobs[0].url)
+            yield jobs, _read_own(records) if jobs[0].kind == Kind.VISIT else read_reply(records)
 
 
-async def _replay_own(records: Iterator[WarcRecord]) -> Findings:
+def _read_own(records: Iterator[WarcRecord]) -> _OwnVisit | None:
+    # It may be cut off, damaged, or of another version.
+    with contextlib.suppress(StopIteration, OSError, ValueError, KeyError, TypeError):
+        return _OwnVisit(*read_visit(records))
+    return None
+
+
+async def _replay_all(shard: ReplayShard, outbox: Outbox) -> None:
+    for jobs, found in _read(shard) if shard.held is None else shard.held:
+        for job in jobs:
+            suspects.note(job.host)
+            if isinstance(found, Reply):
+                outbox.add(await _go_on(job, found))
+            else:
+                outbox.add(_row(job, await _replay_own(found) if found else Findings(Outcome.NOT_ARCHIVED)))
+
+
+async def _replay_own(own: _OwnVisit) -> Findings:
+    browser = Browser(own.options, _ArchivedWeb("", Reply()), own.journal)
     try:
-        host, options, journal = read_visit(records)
-    except (
-        StopIteration,
-        OSError,
-        ValueError,
-        KeyError,
-        TypeError,
-    ):  # cut off, damaged, or of another version
-        return Findings(Outcome.NOT_ARCHIVED)
-    browser = Browser(options, _ArchivedWeb("", Reply()), journal)
-    try:
-        return await Visit(browser).findings(host, await browser.open(host))
+        return await Visit(browser).findings(own.host, await browser.open(own.host))
     except _Wanted:
         return Findings(Outcome.NOT_ARCHIVED)
 

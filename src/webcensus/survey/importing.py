@@ -17,16 +17,17 @@ from webcensus.store.manifest import Input, Manifest, Stage, now
 from webcensus.store.tables import ALSO_LISTED, ANSWERS, CAPTURES, INVALID, SAMPLE, VISITS, VisitState
 from webcensus.survey import derive, listing, networks
 from webcensus.survey.import_shard import Job, ReplayShard, ScanShard, replay_shard, scan_shard
-from webcensus.survey.pools import open_pool
+from webcensus.survey.pools import cores, open_pool
 from webcensus.survey.progress import Progress, log
 from webcensus.survey.retrying import repair, surviving
 from webcensus.survey.settings import several, survey_date
 from webcensus.survey.shards import pack_rows
 from webcensus.survey.versions import versions
 from webcensus.survey.warc_reading import Kind
-from webcensus.survey.workers import Pool, WorkerDied
+from webcensus.survey.workers import Pool, WorkerDied, Workers
 
 _SHARD_VISITS = 5000
+_SHIPPED_VISITS = 200  # where a shard carries its pages with it
 
 # Of several captures of a URL, or of a host's front page, the first that shows a page counts.
 _BEST = "(coalesce(status, 200) NOT BETWEEN 200 AND 299, file, record)"
@@ -74,7 +75,8 @@ def import_survey(paths: Sequence[str], out: Path, keywords: Mapping[str, Any], 
         manifest.inputs = inputs  # they may have moved
         repair(folder)
         if not manifest.is_done(Stage.NAMES):
-            _index(folder, workers, progress)
+            with contextlib.nullcontext(workers) if workers.is_local else Workers(cores()) as indexers:
+                _index(folder, indexers, progress)
             _list_hosts(folder)
             folder.finish(Stage.NAMES, Stage.RESOLVE, Stage.SAMPLE)
         manifest.date = date or manifest.date
@@ -151,15 +153,16 @@ def _replay(folder: Folder, workers: Pool, progress: Progress) -> None:
             progress("Reading pages", done, total)
             if not left:
                 return
-            for results in workers.run(replay_shard, _shards(folder, db)):
+            for results in workers.run(replay_shard, _shards(folder, db, workers)):
                 table.add(results.rows)
                 done += results.rows["state"].to_pylist().count(VisitState.DONE)
                 progress("Reading pages", done, total)
 
 
-def _shards(folder: Folder, db: duckdb.DuckDBPyConnection) -> Iterator[ReplayShard]:
+def _shards(folder: Folder, db: duckdb.DuckDBPyConnection, workers: Pool) -> Iterator[ReplayShard]:
+    size = _SHARD_VISITS if workers.is_local else _SHIPPED_VISITS
     columns = ", ".join(f'"{name}"' for name in Job._fields)
-    slices = f"SELECT file, min(rowid), max(rowid) FROM todo GROUP BY file, rowid // {_SHARD_VISITS}"
+    slices = f"SELECT file, min(rowid), max(rowid) FROM todo GROUP BY file, rowid // {size}"
     for file, first, last in db.execute(slices).fetchall():
         jobs = db.sql(f"SELECT {columns} FROM todo WHERE rowid BETWEEN {first} AND {last} ORDER BY record")
         path = None if file is None else folder.manifest.inputs[file]["path"]

@@ -41,6 +41,8 @@ class WorkerDied(Exception):
 class Pool(ABC):
     """Where shards run."""
 
+    is_local = True  # whether they can read the parent's files
+
     def __init__(self) -> None:
         self._deaths = self._crashes = 0
 

@@ -1,11 +1,13 @@
 """The explorer on a socket."""
 
 import socket
+from pathlib import Path
 
 import uvicorn
 
 from webcensus.errors import InputError
 from webcensus.survey import networks
+from webcensus.survey.progress import log
 from webcensus.survey.settings import warn_without_contact
 from webcensus.web.app import make_app
 from webcensus.web.settings import Settings
@@ -31,6 +33,8 @@ class Server:
             raise InputError(
                 f"cannot listen on {host}, port {port} ({cause}): give another --host or --port"
             ) from None
+        if settings.lookups:
+            _make_list(settings.added)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}/"
         config = uvicorn.Config(
             make_app(settings),
@@ -50,3 +54,11 @@ class Server:
 
     def stop(self) -> None:
         self._server.should_exit = True
+
+
+def _make_list(path: Path) -> None:
+    """So that a monthly `run` can name it before anyone has added to it."""
+    try:
+        path.open("a").close()
+    except OSError as error:
+        log.warning(f"cannot write {path} ({error.strerror}), so no name can be added: give another --added")

@@ -18,7 +18,7 @@ from webcensus.web.vendor_domains import owned_by, vendor_domains
 FIRST_SITES = 15
 _NONE = Estimate(seen=0, estimate=0, low=0, high=0)
 _PARTS = {
-    "vendor": ("product", "category", "network", "os"),
+    "vendor": ("category", "network", "product", "os"),
     "network": ("vendor", "category", "ip", "os"),
     "ip": ("vendor", "category"),
 }
@@ -110,7 +110,9 @@ def address(context: Context, query: AtAddress) -> Address:
             raise Refusal(HTTPStatus.NOT_FOUND, f"No name of this survey has its home at {query.ip}.")
         figures, blind = drawn.figures(names=place["names"], domains=place["domains"])
         parts, first = drawn.parts(_PARTS["ip"]), drawn.where("site").page(size=FIRST_SITES)
-    return Address(**place, ip=query.ip, figures=figures, blind=blind, parts=parts, first=first)
+    return Address(
+        **place, ip=query.ip, figures=figures, blind=blind, parts=_adding_up(parts, figures), first=first
+    )
 
 
 def _directory(context: Context, query: Browse, column: str) -> Directory:
@@ -145,7 +147,7 @@ def _group(context: Context, query: Keyed, column: str) -> Group:
         ),
         blind=is_blind(counts),
         share=share_of(row["sites"], counts["sites"]["estimate"]),
-        parts=explorer.figures.shown(names.parts(_PARTS[column]), month),
+        parts=_adding_up(explorer.figures.shown(names.parts(_PARTS[column]), month), row),
         history=_history(context, query, column),
         first=names.where("site").page(size=FIRST_SITES) if explorer.settings.names_sites else None,
         own_domains=[],
@@ -164,6 +166,15 @@ def _history(context: Context, query: Keyed, column: str) -> list[Standing]:
             share = share_of(sites, counts["sites"]["estimate"])
             history.append(Standing(survey=month.id, date=month.date, sites=sites, share=share))
     return history
+
+
+def _adding_up(parts: dict[str, list[Part]], figures: Figures) -> dict[str, list[Part]]:
+    """A figure is kept within the number of names, and its parts shrink with it."""
+    for rows in parts.values():
+        whole = sum(row["estimate"] for row in rows)
+        for row in rows:
+            row["estimate"] *= figures["sites"]["estimate"] / whole
+    return parts
 
 
 def _row(counts: Summary, column: str, key: str) -> Row | None:

@@ -1,0 +1,42 @@
+import shutil
+
+import pytest
+
+import webcensus
+from benchmarks.explorer import serving
+from tests.scenarios import FAST, write_list
+from tests.web.visitors import ADDRESS_TABLE, NAMES, Visitor, settings, survey_options, world
+from webcensus.lab import Lab
+
+
+@pytest.fixture(scope="session")
+def surveyed(tmp_path_factory):
+    """Two months. In the second, shop.test has left nginx for Apache, and the deep web is surveyed."""
+    folder = tmp_path_factory.mktemp("explorer")
+    (folder / "ip2asn.tsv").write_text(ADDRESS_TABLE)
+    listed = write_list(folder, NAMES)
+    for month, server in (("2026-01", "nginx"), ("2026-02", "Apache/2.4.62")):
+        with Lab(world(server)) as lab:
+            options = survey_options(lab) | {"date": f"{month}-01", "ip_db": folder / "ip2asn.tsv"}
+            webcensus.run([listed], folder / "root" / month, **options)
+            if month == "2026-02":
+                webcensus.deep(folder / "root" / month, **(FAST | lab.options | {"workers": 1}))
+    return folder / "root"
+
+
+@pytest.fixture(scope="module")
+def root(surveyed, tmp_path_factory):
+    return shutil.copytree(surveyed, tmp_path_factory.mktemp("served") / "root")
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with Lab(world("Apache/2.4.62")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def owner(root, lab):
+    """A visitor of an explorer that is not public."""
+    with serving(settings(root, lab)) as url:
+        yield Visitor(url)
