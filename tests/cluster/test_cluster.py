@@ -3,6 +3,7 @@
 import contextlib
 import pickle
 import shutil
+import socket
 import subprocess
 import sys
 from collections import defaultdict
@@ -86,14 +87,16 @@ def test_an_import_equals_a_local_one_and_ships_its_pages(dask, local, tmp_path,
 
 
 def test_a_worker_with_other_rules_is_refused():
-    with pytest.raises(webcensus.InputError, match="install 0.0 there"):
+    with pytest.raises(webcensus.InputError, match=r"install 0\.0 there"):
         cluster_task.check_versions(dict.fromkeys(versions.versions(), "0.0"))
 
 
 def test_no_scheduler_is_named(local, tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
-    with pytest.raises(webcensus.InputError, match="no Dask scheduler answers"):
-        webcensus.run(local.listed, tmp_path / "out", scheduler="tcp://127.0.0.1:1", **local.options)
+    with socket.socket() as closed, pytest.raises(webcensus.InputError, match="no Dask scheduler answers"):
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        webcensus.run(local.listed, tmp_path / "out", scheduler=address, **local.options)
     assert not (tmp_path / "out").exists()
 
 

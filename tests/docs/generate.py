@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from tests.docs.limits import input_limits, page_limits, response_limits
 from webcensus.outcomes import Outcome
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -16,7 +17,7 @@ def outcomes():
     return "\n".join(["| outcome | stage | kind | meaning |", "|---|---|---|---|", *rows])
 
 
-PARTS = {"outcomes": outcomes}
+PARTS = {part.__name__: part for part in (outcomes, input_limits, response_limits, page_limits)}
 
 
 def regenerated(page):

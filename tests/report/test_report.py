@@ -22,7 +22,7 @@ from webcensus.report.table import exactly
 from webcensus.store.folder import Folder
 
 MARKUP, FORMULA, ESCAPE = "<b>x</b>&amp;", "=1+cmd|'x'!A0", "[red]a\x1b[2Jb"
-COLUMN = "<i>registrar"
+COLUMN, KEPT = "<i>registrar", "i_registrar"
 CROWD = [f"parked{n}.test" for n in range(160)]
 
 
@@ -110,7 +110,7 @@ def test_hostile_text_stays_text_in_the_page_and_its_charts(report, listing):
         assert each.tree.css("b, table i, figcaption i") == []
         assert "\x1b" not in each.everything
     assert {MARKUP, FORMULA, r"[red]a\x1b[2Jb"} <= set(listing.texts("#sites td"))
-    assert {MARKUP, FORMULA, r"[red]a\x1b[2Jb", COLUMN} <= set(report.texts("#parts th"))
+    assert {MARKUP, FORMULA, r"[red]a\x1b[2Jb", KEPT} <= set(report.texts("#parts th"))
     assert f"AS64512 {MARKUP}" in report.texts("#hosting svg text")
     for selector in ("#software svg text", "#trends svg text", "#vendor th"):
         assert any("<b>x" in text for text in report.texts(selector)), selector
@@ -135,7 +135,7 @@ def test_hostile_text_stays_text_in_the_terminal(old, new):
         print_rows(batches, Format.TABLE, table)
     for text in (
         table.getvalue(),
-        printed(print_summary, new.summary(by=COLUMN), by=[COLUMN]),
+        printed(print_summary, new.summary(by=KEPT), by=[KEPT]),
         printed(print_comparison, webcensus.compare(old.path, new.path)),
     ):
         assert "\x1b" not in text

@@ -2,12 +2,9 @@
 
 import asyncio
 import errno
-import os
 import socket
 import subprocess
-import sys
 import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -100,30 +97,43 @@ def test_a_full_disk_under_a_large_body_is_our_fault(monkeypatch):
     assert (reply.failure, reply.may_pass) == ("local_fault", True)
 
 
-OLD_SERVER = """
-import asyncio
-from tests.wild.test_connections import ask_own_server
+def test_a_server_without_secure_renegotiation_is_asked_again_and_not_turned_down():
+    alerts = []
 
-async def serve(reader, writer):
-    await reader.read(4096)
-    hello = b"\\2\\0\\0\\x26\\3\\3" + bytes(32) + b"\\0\\xc0\\x2f\\0"  # TLS 1.2, and no extension at all
-    writer.write(b"\\x16\\3\\3\\0\\x2a" + hello)
-    print("alert" if (await reader.read(1)) == b"\\x15" else "waits")
-    writer.close()
+    async def serve(reader, writer):
+        await reader.read(4096)
+        hello = b"\2\0\0\x26\3\3" + bytes(32) + b"\0\xc0\x2f\0"  # TLS 1.2, and no extension at all
+        writer.write(b"\x16\3\3\0\x2a" + hello)
+        alerts.append(False)
+        alerts[-1] = await reader.read(1) == b"\x15"
+        writer.close()
 
-asyncio.run(ask_own_server("https", "127.0.0.1", serve))
-"""
+    asyncio.run(ask_own_server("https", "127.0.0.1", serve))
+    assert (alerts[0], any(alerts[1:]), len(alerts)) == (True, False, 2)
 
 
-@pytest.mark.parametrize(("environment", "said"), [({}, "waits"), ({"OPENSSL_CONF": os.devnull}, "alert")])
-def test_a_server_without_secure_renegotiation_is_not_turned_down(environment, said):
-    """In a process of its own, since OpenSSL reads its configuration once."""
-    clean = {name: value for name, value in os.environ.items() if name != "OPENSSL_CONF"}
-    root = Path(__file__).parents[2]
-    out = subprocess.check_output(
-        [sys.executable, "-c", OLD_SERVER], env=clean | environment, cwd=root, text=True
-    )
-    assert out.strip() == said
+@pytest.mark.parametrize(
+    ("certificate", "verify", "found"),
+    [
+        (Certificate.VALID, True, (None, None)),
+        (Certificate.EXPIRED, True, ("bad_certificate", "expired")),
+        (Certificate.OTHER_NAME, True, ("bad_certificate", "wrong_name")),
+        (Certificate.SELF_SIGNED, False, (None, None)),
+    ],
+)
+def test_the_second_way_to_ask_judges_certificates_too(certificate, verify, found):
+    async def ask_verbatim(endpoints):
+        options = NetworkOptions(within=("127.0.0.0/8",), ca_file=str(endpoints.ca_file))
+        async with open_client(options) as client:
+            client.idle.append(client.connection())
+            request = Request(f"https://a.test:{endpoints.https_port}/", "127.1.0.1", verify)
+            return await client.idle[0].get_verbatim(request, on_send=lambda: None)
+
+    world = World()
+    world.add("a.test", "127.1.0.1", Site(THERE, certificate=certificate))
+    with Lab(world) as lab:
+        reply = asyncio.run(ask_verbatim(lab.endpoints))
+    assert (reply.failure, reply.detail) == found
 
 
 def test_few_descriptors_slow_a_run_and_change_nothing(tmp_path):

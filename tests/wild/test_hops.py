@@ -53,9 +53,10 @@ for label, (path, front) in {
     "xn--ls8h": ("/to", redirect("//💩.test/to")),
     "xn--fa-hia": ("/to", redirect("//faß.test/to")),
     "xn--a": ("/to", redirect("/to")),  # no valid Punycode
-    "under_score": ("/to", redirect("/to")),
 }.items():
     CASES.add(label, Site(front, routes={path: THERE}))
+CASES.add("underscore", redirect("http://a_b.underscore.test/"))
+CASES.world.add("a_b.underscore.test", next(CASES.free), Site(THERE))
 CASES.add("longest", chain(MAX_REDIRECTS))
 CASES.add("cookie", wants_cookie)
 CASES.add("too-long", chain(MAX_REDIRECTS + 1), outcome="redirect_loop", status=301, vendor="nginx")

@@ -24,7 +24,7 @@ else:
 MAX_LINE = 131_072
 
 _HEAD = 4096
-_MAX_LAYERS = 3
+MAX_LAYERS = 3
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -78,7 +78,7 @@ def _split(text: IO[str]) -> Iterator[list[str]]:
 
 def _unpack(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
     """Take off the layers of compression, told by their first bytes, since a pipe has no name."""
-    for layer in range(_MAX_LAYERS + 1):
+    for layer in range(MAX_LAYERS + 1):
         head = stream.read(_HEAD)
         whole = io.BufferedReader(_Replay(head, stream))
         decompress = next(
@@ -91,7 +91,7 @@ def _unpack(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
         else:
             _refuse_binary(head)
             return whole
-    raise ListFault(f"is compressed more than {_MAX_LAYERS} times over; unpack it first")
+    raise ListFault(f"is compressed more than {MAX_LAYERS} times over; unpack it first")
 
 
 def _spool(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:

@@ -7,12 +7,13 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from email.utils import parsedate_to_datetime
 
+import pycurl
+
 from webcensus.net.dns import Resolver
 from webcensus.net.guard import Guard
 from webcensus.net.handshakes import Handshakes
 from webcensus.net.http import Connection
 from webcensus.net.keeping import kept
-from webcensus.net.libcurl import pycurl
 from webcensus.net.link import Endpoint, Link
 from webcensus.net.messages import Origin, Reply, Request
 from webcensus.net.options import NetworkOptions

@@ -4,9 +4,9 @@ import os
 from typing import IO
 
 import certifi
+import pycurl
 
 from webcensus.errors import InputError, RunError
-from webcensus.net.libcurl import pycurl
 from webcensus.version import __version__
 
 _WEB = pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS

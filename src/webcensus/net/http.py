@@ -3,17 +3,18 @@
 import asyncio
 import errno
 import socket
+import ssl
 import time
 from collections.abc import Callable
 from typing import Any
 
 import certifi
+import pycurl
 
 from webcensus.net import verbatim
 from webcensus.net.codings import decoded
 from webcensus.net.guard import Guard
 from webcensus.net.handshakes import Handshakes
-from webcensus.net.libcurl import pycurl
 from webcensus.net.messages import MAX_BODY, Origin, Reply, Request, final_response, path_of
 from webcensus.net.options import NetworkOptions
 from webcensus.net.spool import Spool
@@ -41,6 +42,8 @@ _REFUSALS = frozenset(
         _E_TOO_LARGE,
     }
 )
+# Browsers talk to a server without RFC 5746. libcurl has no option for that, and no code of its own for it.
+_OLD_RENEGOTIATION = "unsafe legacy renegotiation"
 _CONNECT_FAILURES = {
     errno.ECONNREFUSED: Outcome.REFUSED,
     errno.ECONNRESET: Outcome.NO_RESPONSE,
@@ -77,14 +80,13 @@ class Connection:
     ) -> None:
         self._multi, self._guard, self._inspect = multi, guard, inspect
         self.went_stale = False  # whether the server closed the kept connection under the last request
-        self.refused_response = (
-            False  # whether libcurl gave up on the last one, which `get_verbatim` may read
-        )
+        self.refused_response = False  # whether libcurl gave up where `get_verbatim` may not
         self._handshakes = handshakes
         self._watch: Handshakes | None = None  # set while the socket's handshake is watched
         self._signature: str | None = None
         self._tls = False
         self._options = options
+        self._ca_file = options.ca_file or certifi.where()
         self._head = bytearray()
         self._body = Spool(MAX_BODY, options.concurrency)
         self._socket: socket.socket | None = None
@@ -105,7 +107,7 @@ class Connection:
             pycurl.CONNECTTIMEOUT_MS: max(1, round(options.timeout * 500)),
             pycurl.DNS_CACHE_TIMEOUT: 0,
             pycurl.BUFFERSIZE: 2**16,
-            pycurl.CAINFO: options.ca_file or certifi.where(),
+            pycurl.CAINFO: self._ca_file,
             pycurl.CAPATH: None,  # with a directory set, libcurl parses the CA file for each connection
             pycurl.SSLVERSION: pycurl.SSLVERSION_TLSv1_0,
             pycurl.SSL_CIPHER_LIST: verbatim.CIPHERS,
@@ -145,6 +147,7 @@ class Connection:
             await self._multi.add_handle(curl)
         except pycurl.error as error:
             code = int(error.args[0])
+            self.refused_response = _OLD_RENEGOTIATION in error.args[1]
         return self._reply(code, request)._replace(
             time=began,
             seconds=time.time() - began,
@@ -161,7 +164,12 @@ class Connection:
             try:
                 async with asyncio.timeout(self._options.timeout):
                     message = _message(request, self._options.user_agent)
-                    await verbatim.exchange(self._socket, request, message, self._body, on_send)
+                    await verbatim.exchange(
+                        self._socket, request, message, self._body, on_send, self._ca_file
+                    )
+            except ssl.SSLCertVerificationError as error:
+                detail = _CERTIFICATE_FAULTS.get(error.verify_code, "untrusted")
+                return Reply(Outcome.BAD_CERTIFICATE, complete=False, detail=detail, time=began)
             except OSError as error:
                 failure = Outcome.TIMEOUT if isinstance(error, TimeoutError) else Outcome.NO_RESPONSE
         try:
@@ -180,7 +188,7 @@ class Connection:
             return Reply(Outcome.LOCAL_FAULT)
         if code != pycurl.E_OK and not body:
             bad_chunks = code == pycurl.E_RECV_ERROR and b"chunked" in head.lower()
-            self.refused_response = bad_chunks or code in _REFUSALS
+            self.refused_response |= bad_chunks or code in _REFUSALS
         if head:
             complete = code == pycurl.E_OK and after_head is not None
             return decoded(Reply(None, head, body, complete), "content-encoding")

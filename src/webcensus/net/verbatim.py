@@ -1,7 +1,4 @@
-"""The second way to ask, for a response that libcurl refuses and a browser shows: read all bytes, then parse.
-
-It only follows an exchange in which libcurl has judged the server's certificate, so it checks none.
-"""
+"""The second way to ask, for a server that libcurl refuses and a browser reads: take all bytes, then parse."""
 
 import asyncio
 import contextlib
@@ -37,13 +34,19 @@ def parse(received: bytes, *, ended: bool) -> Reply:
 
 
 async def exchange(
-    ours: socket.socket, request: Request, message: bytes, spool: Spool, on_send: Callable[[], None]
+    ours: socket.socket,
+    request: Request,
+    message: bytes,
+    spool: Spool,
+    on_send: Callable[[], None],
+    ca_file: str,
 ) -> None:
     """Connect the socket, send `message`, and spool what comes. Returns at the server's close alone."""
     origin = Origin.of(request.url)
     ours.setblocking(False)
     await asyncio.get_running_loop().sock_connect(ours, (request.ip, origin.port))
-    tls, name = (_tls(), origin.host.strip("[]")) if origin.scheme == "https" else (None, None)
+    name = origin.host.strip("[]") if origin.scheme == "https" else None
+    tls = _tls(ca_file if request.verify else None) if name else None
     reader, writer = await asyncio.open_connection(sock=ours, ssl=tls, server_hostname=name, limit=2**14)
     with contextlib.ExitStack() as stack:
         stack.callback(writer.transport.abort)
@@ -55,9 +58,13 @@ async def exchange(
 
 
 @functools.cache
-def _tls() -> ssl.SSLContext:
+def _tls(ca_file: str | None) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    if ca_file:
+        context.load_verify_locations(ca_file)
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as libcurl has it
+    else:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     context.minimum_version = ssl.TLSVersion.MINIMUM_SUPPORTED
     context.options |= _LEGACY_SERVER_CONNECT
     context.set_ciphers(CIPHERS)

@@ -39,7 +39,7 @@ class Cluster(Pool):
         super().__init__()
         self._address, self._most = address, most
         self._survey = f"{socket.gethostname()}:{out.resolve()}"
-        self._running: dict[Future, str] = {}  # with the name of each one's ticket
+        self._running: dict[Future[Ending], str] = {}  # with the name of each one's ticket
         self._client: Any = None
 
     def __enter__(self) -> Self:
@@ -94,7 +94,7 @@ class Cluster(Pool):
             future = self._client.submit(cluster_task.carry_out, order.packed(), key=f"shard-{order.ticket}")
         self._running[future] = order.ticket
 
-    def _end(self, future: Future) -> None:
+    def _end(self, future: "Future[Ending]") -> None:
         try:
             ending = future.result()
         except KilledWorker:

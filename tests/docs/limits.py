@@ -1,0 +1,80 @@
+"""The tables of docs/limits.md, with the values that the code has."""
+
+from webcensus.identify import banner, packing, range_table
+from webcensus.names import clean, source
+from webcensus.net import dns, messages, robots
+from webcensus.page import bounding, form_markup, look, outline, read, refresh, urls
+from webcensus.survey import browser, network_cache, visit
+from webcensus.survey.deep import frontier, rsip
+
+
+def size(count):
+    unit, name = next(it for it in ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB")) if count >= it[0])
+    return f"{count // unit} {name}"
+
+
+def table(*rows):
+    lines = [
+        f"| {what} | {f'{most:,}' if isinstance(most, int) else most} | {past} |" for what, most, past in rows
+    ]
+    return "\n".join(["| what | limit | past it |", "|---|---:|---|", *lines])
+
+
+def input_limits():
+    return table(
+        ("characters in a line of a list", source.MAX_LINE, "exit 2, with the line's number"),
+        ("characters in a name; in a label", f"{clean.MAX_NAME}; {clean.MAX_LABEL}", "a row of `invalid`"),
+        ("layers of compression on a list", source.MAX_LAYERS, "exit 2"),
+        ("an address database, unpacked", size(packing.MAX_UNPACKED), "exit 2"),
+        ("characters in a line of one", range_table.MAX_LINE, "exit 2"),
+        (
+            "the download of `ip-db update`",
+            size(network_cache.MAX_DOWNLOAD),
+            "the cached table stays as it was",
+        ),
+        ("`rsip --sample`", rsip.MAX_SAMPLE, "exit 2"),
+    )
+
+
+def response_limits():
+    return table(
+        ("CNAMEs walked to explain a failure", dns.MAX_CNAMES, "the resolver's answer stands"),
+        ("addresses tried for one host", browser.MAX_ADDRESSES, "the others are not dialled"),
+        ("the status line and headers", size(messages.MAX_HEAD), "a site, and `complete` is false"),
+        (
+            "a body after inflation, also in an archive",
+            size(messages.MAX_BODY),
+            "cut, and `complete` is false",
+        ),
+        ("robots.txt", size(robots.MAX_ROBOTS_SIZE), "the whole lines before that count"),
+        ("its redirects", robots.MAX_ROBOTS_REDIRECTS, "as if there were none"),
+        ("its Crawl-delay", f"{robots.MAX_CRAWL_DELAY:g} s", "taken as that"),
+        ("redirects of a page", visit.MAX_REDIRECTS, "`redirect_loop`"),
+        ("characters in a redirect's URL", browser.MAX_URL_LENGTH, "`bad_redirect`"),
+        ("the delay of a refresh", f"{refresh.MAX_DELAY_SECONDS} s", "it is no redirect"),
+        (
+            "framed pages; their depth",
+            f"{read.MAX_FRAMES}; {visit.MAX_FRAME_DEPTH}",
+            "the rest are not fetched",
+        ),
+        ("requests after a visit's first page", browser.MAX_FURTHER_REQUESTS, "`too_slow`"),
+        ("the time for those", f"{browser.FURTHER_TIMEOUTS} × `--timeout`", "`too_slow`"),
+    )
+
+
+def page_limits():
+    return table(
+        ("tags, and so their nesting", bounding.MAX_TAGS, "the page is read up to there"),
+        ("unclosed formatting tags × all tags", bounding.MAX_REOPENED, "the page is read up to there"),
+        ("characters of text", look.MAX_TEXT, "the rest is not in the content fingerprint"),
+        ("characters of a title", read.MAX_TITLE_LENGTH, "cut"),
+        ("characters of a banner", banner.MAX_LENGTH, "the rest is not parsed"),
+        ("linked hosts", urls.MAX_LINKED_HOSTS, "the rest are not in `discovered.txt`"),
+        ("links that a crawl reads", outline.MAX_LINKS, "the rest are not followed"),
+        ("characters in a crawled URL", frontier.MAX_URL_LENGTH, "not followed"),
+        ("forms", form_markup.MAX_FORMS, "the rest are not read"),
+        ("fields of a form", form_markup.MAX_FIELDS, "hidden fields and tick boxes are dropped first"),
+        ("options of a list", form_markup.MAX_OPTIONS, "the rest are not read"),
+        ("characters of a label", form_markup.MAX_LABEL_LENGTH, "cut"),
+        ("characters of a value", form_markup.MAX_VALUE_LENGTH, "cut"),
+    )
