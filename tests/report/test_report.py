@@ -22,6 +22,7 @@ from webcensus.report.table import exactly
 from webcensus.store.folder import Folder
 
 MARKUP, FORMULA, ESCAPE = "<b>x</b>&amp;", "=1+cmd|'x'!A0", "[red]a\x1b[2Jb"
+NETWORK = "<b>x</b>[red]a"
 COLUMN, KEPT = "<i>registrar", "i_registrar"
 CROWD = [f"parked{n}.test" for n in range(160)]
 
@@ -47,7 +48,7 @@ def surveyed(folder, date, *, later):
     with (folder / "list.csv").open("w") as file:
         names = [*world.hosts, "gone.test", "www.gone.test"]
         csv.writer(file).writerows([["domain", COLUMN], *([it, kept.get(it, "plain")] for it in names)])
-    (folder / "ip2asn.tsv").write_text(f"127.0.0.0\t127.255.255.255\t64512\tNL\t{MARKUP}\n")
+    (folder / "ip2asn.tsv").write_text(f"127.0.0.0\t127.255.255.255\t64512\tNL\t{NETWORK}\n")
     with Lab(world) as lab:
         options = FAST | lab.options | {"workers": 1, "keep": COLUMN, "ip_db": folder / "ip2asn.tsv"}
         return webcensus.run(folder / "list.csv", folder / "survey", date=date, **options)
@@ -111,7 +112,7 @@ def test_hostile_text_stays_text_in_the_page_and_its_charts(report, listing):
         assert "\x1b" not in each.everything
     assert {MARKUP, FORMULA, r"[red]a\x1b[2Jb"} <= set(listing.texts("#sites td"))
     assert {MARKUP, FORMULA, r"[red]a\x1b[2Jb", KEPT} <= set(report.texts("#parts th"))
-    assert f"AS64512 {MARKUP}" in report.texts("#hosting svg text")
+    assert f"AS64512 {NETWORK}" in report.texts("#hosting svg text")
     for selector in ("#software svg text", "#trends svg text", "#vendor th"):
         assert any("<b>x" in text for text in report.texts(selector)), selector
 

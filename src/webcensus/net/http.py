@@ -147,7 +147,7 @@ class Connection:
             await self._multi.add_handle(curl)
         except pycurl.error as error:
             code = int(error.args[0])
-            self.refused_response = _OLD_RENEGOTIATION in error.args[1]
+            self.refused_response = _OLD_RENEGOTIATION in str(error)
         return self._reply(code, request)._replace(
             time=began,
             seconds=time.time() - began,
