@@ -1,15 +1,18 @@
-"""The CPU time of a command and of every process that it starts. Linux only."""
+"""The CPU time and memory of a command and of every process that it starts. Linux only."""
 
 import ctypes
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
+from statistics import median, median_high
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -22,6 +25,11 @@ class CommandError(Exception):
 class Cost:
     cpu_seconds: float
     wall_seconds: float
+    peak_bytes: int = 0
+    """The most that all its processes held at one time, by their resident sizes five times a second."""
+
+    def __str__(self) -> str:
+        return f"{self.cpu_seconds:.1f} CPU-s, {self.wall_seconds:.1f} s, {self.peak_bytes / 1e6:,.0f} MB"
 
 
 def measure(command: Sequence[str], environment: Mapping[str, str], timeout: float) -> Cost:
@@ -34,7 +42,8 @@ def measure(command: Sequence[str], environment: Mapping[str, str], timeout: flo
         timer = threading.Timer(timeout, _kill_group, [process.pid])
         timer.start()
         try:
-            cpu_seconds = _reap_group(process)
+            with _watching_memory(process.pid) as sizes:
+                cpu_seconds = _reap_group(process)
         except BaseException:
             _kill_group(process.pid)
             raise
@@ -47,7 +56,30 @@ def measure(command: Sequence[str], environment: Mapping[str, str], timeout: flo
             output.seek(0)
             last_words = output.read()[-2000:].decode(errors="replace")
             raise CommandError(f"{' '.join(command)} exited with {process.returncode}:\n{last_words}")
-    return Cost(cpu_seconds, wall_seconds)
+    return Cost(cpu_seconds, wall_seconds, max(sizes, default=0))
+
+
+def webcensus(*arguments: object, timeout: float) -> Cost:
+    """Measure the command. A system's OpenSSL configuration may prefer a dearer curve, so it gets none."""
+    command = [sys.executable, "-m", "webcensus", *map(str, arguments)]
+    return measure(command, {**os.environ, "OPENSSL_CONF": os.devnull}, timeout)
+
+
+def in_turns(trials: Mapping[str, Callable[[], Cost]], rounds: int) -> dict[str, Cost]:
+    """Each trial's median cost. They take turns to go first, so that a drifting machine favours none."""
+    costs: dict[str, list[Cost]] = {name: [] for name in trials}
+    for number in range(1, rounds + 1):
+        for name in trials if number % 2 else reversed(list(trials)):
+            costs[name].append(cost := trials[name]())
+            print(f"round {number}, {name}: {cost}", file=sys.stderr, flush=True)
+    return {
+        name: Cost(
+            median(cost.cpu_seconds for cost in runs),
+            median(cost.wall_seconds for cost in runs),
+            median_high(cost.peak_bytes for cost in runs),
+        )
+        for name, runs in costs.items()
+    }
 
 
 @contextmanager
@@ -61,6 +93,32 @@ def _adopting_orphans() -> Iterator[None]:
         yield
     finally:
         libc.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(0))
+
+
+@contextmanager
+def _watching_memory(pid: int) -> Iterator[list[int]]:
+    sizes, over = list[int](), threading.Event()
+
+    def watch() -> None:
+        while not over.wait(0.2):
+            sizes.append(_resident(str(pid)))
+
+    thread = threading.Thread(target=watch)
+    thread.start()
+    try:
+        yield sizes
+    finally:
+        over.set()
+        thread.join()
+
+
+def _resident(pid: str) -> int:
+    try:
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except OSError:  # it has just ended
+        return 0
+    return pages * os.sysconf("SC_PAGE_SIZE") + sum(map(_resident, children))
 
 
 def _reap_group(leader: subprocess.Popen[bytes]) -> float:

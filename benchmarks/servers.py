@@ -23,7 +23,7 @@ from benchmarks.sites import Site
 
 _APACHE_MODULES = Path("/usr/lib/apache2/modules")
 _NOBODY = 65534
-_START_SECONDS = 30
+_START_SECONDS = 120
 _STOP_SECONDS = 10
 
 
@@ -106,13 +106,12 @@ def nginx(sites: Sequence[Site], port: int, tls: Tls | None = None) -> Iterator[
                 pem.write_bytes(tls.authority.issue(hosts))
                 secure = f"listen {address}:{tls.port} ssl; ssl_certificate {pem}; ssl_certificate_key {pem};"
             servers.append(f"server {{ listen {address}:{port}; {secure} }}")
-        spools = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         config = f"""
             daemon off;
             pid {folder}/pid;
             events {{ worker_connections {2 * len(names) + 4096}; }}
             http {{
-                {" ".join(f"{spool}_temp_path {folder}/{spool};" for spool in spools)}
+                {_spools(folder)}
                 access_log off;
                 log_not_found off;
                 sendfile on;
@@ -124,6 +123,34 @@ def nginx(sites: Sequence[Site], port: int, tls: Tls | None = None) -> Iterator[
         """
         with _running(["nginx", "-e", "stderr", "-c"], config, folder, (list(names)[-1], port)):
             yield
+
+
+@contextmanager
+def nginx_everywhere(page: str, port: int) -> Iterator[None]:
+    """Serve one page, in which `$host` is the name asked for, on every address. For a network namespace alone."""
+    if len(subprocess.check_output(["ip", "-oneline", "link", "show", "up"]).splitlines()) != 1:
+        raise ServerError("a server on every address needs a network namespace with loopback alone")
+    with _folder() as folder:
+        config = f"""
+            daemon off;
+            master_process off;
+            user root;
+            pid {folder}/pid;
+            events {{ worker_connections 8192; }}
+            http {{
+                {_spools(folder)}
+                access_log off;
+                default_type text/html;
+                server {{ listen {port} backlog=4096; return 200 '{page}'; }}
+            }}
+        """
+        with _running(["nginx", "-e", "stderr", "-c"], config, folder, ("127.0.0.1", port)):
+            yield
+
+
+def _spools(folder: Path) -> str:
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    return " ".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
 
 
 @contextmanager

@@ -24,6 +24,20 @@ MAX_ADDRESSES = 500
 SCHEMES = ("http", "https")
 
 
+def add_data_option(parser: argparse.ArgumentParser) -> None:
+    def folder(text: str) -> Path:
+        if not Path(text, "pages", "pages.jsonl.gz").is_file():
+            raise argparse.ArgumentTypeError(f"{text} holds no pages/pages.jsonl.gz")
+        return Path(text)
+
+    usual = os.environ.get("WEBCENSUS_DATA", str(Path(__file__).parents[2] / "shared" / "data"))
+    parser.add_argument("--data", type=folder, default=usual, help="holds pages/pages.jsonl.gz")
+
+
+def usual_pages(data: Path) -> list[bytes]:
+    return sorted(real_pages(data), key=lambda page: abs(len(page) - PAGE_BYTES))[:PAGES]
+
+
 def make_sites(count: int, pages: Sequence[bytes]) -> list[Site]:
     """A registrable domain for each site, ten or more to an address, four addresses to a /24."""
     addresses = [f"127.1.{n // 4}.{n % 4 + 1}" for n in range(min(MAX_ADDRESSES, count // 10 + 1))]
@@ -95,19 +109,14 @@ def table(costs: dict[tuple[str, str], list[Cost]], names: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
-    default_data = os.environ.get("WEBCENSUS_DATA", Path(__file__).parents[2] / "shared" / "data")
-    parser.add_argument("--names", type=int, default=20_000, help="names in the list (%(default)s)")
+    parser.add_argument("--names", type=int, default=50_000, help="names in the list (%(default)s)")
     parser.add_argument("--rounds", type=int, default=3, help="runs of each contender (%(default)s)")
     parser.add_argument("--workers", type=int, default=1, help="webcensus's --workers (%(default)s)")
-    parser.add_argument("--data", type=Path, default=default_data, help="holds pages/pages.jsonl.gz")
+    add_data_option(parser)
     options = parser.parse_args()
     if min(options.names, options.rounds, options.workers) < 1:
         parser.error("--names, --rounds and --workers must be at least 1")
-    try:
-        pages = sorted(real_pages(options.data), key=lambda page: abs(len(page) - PAGE_BYTES))[:PAGES]
-    except FileNotFoundError as error:
-        parser.error(f"{error.filename} is absent: give its data folder with --data or WEBCENSUS_DATA")
-    sites = make_sites(options.names, pages)
+    sites = make_sites(options.names, usual_pages(options.data))
     try:
         costs = race([Webcensus(options.workers), Scrapy()], sites, options.rounds)
     except (servers.ServerError, CommandError, IncompleteRun) as error:

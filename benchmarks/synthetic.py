@@ -49,6 +49,16 @@ _MACROS = f"""
 
 def synthesise(path: Path, names: int, *, month: int = 0, deep: bool = True) -> Folder:
     """Write the survey of `names` names in month 0 to `path`, which must not hold one."""
+    observed = observe(path, names, month=month)
+    with Folder.claim(path, observed.manifest) as folder:
+        derive.derive(folder, unwatched)
+        if deep:
+            _crawl(folder, RunSettings().seed)
+    return folder
+
+
+def observe(path: Path, names: int, *, month: int = 0) -> Folder:
+    """The same, up to the last visit."""
     settings = RunSettings()
     date = _FIRST_DATE.replace(year=_FIRST_DATE.year + month // 12, month=1 + month % 12)
     manifest = Manifest(
@@ -68,10 +78,22 @@ def synthesise(path: Path, names: int, *, month: int = 0, deep: bool = True) -> 
             _visit(folder, db, month)
         manifest.finished = now()
         folder.finish(Stage.NAMES, Stage.RESOLVE, Stage.SAMPLE, Stage.VISIT)
-        derive.derive(folder, unwatched)
-        if deep:
-            _crawl(folder, settings.seed)
     return folder
+
+
+def write_inputs(folder: Folder, listed: Path, ip_db: Path) -> None:
+    """The host list, in no order, and the iptoasn table that the survey could have been made from."""
+    with folder.connect() as db:
+        db.execute(
+            f"COPY (SELECT host FROM names ORDER BY hash(host)) TO {literal(listed)} (FORMAT csv, HEADER false)"
+        )
+        # Networks change every four addresses. iptoasn has about 700,000 ranges.
+        ranges = """
+            SELECT min_by(ip, last), max_by(ip, last), asn, country, network
+            FROM (SELECT *, split_part(ip, '.', 4)::INT AS last FROM networks)
+            GROUP BY regexp_extract(ip, '.*[.]'), last // 4, asn, country, network
+        """
+        db.execute(f"COPY ({ranges}) TO {literal(ip_db)} (FORMAT csv, HEADER false, DELIMITER '\t')")
 
 
 def _write(folder: Folder, db: DuckDBPyConnection, table: Table, select: str) -> None:

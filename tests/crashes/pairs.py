@@ -30,4 +30,8 @@ def start(lab, folder, rate=20):
         rate,
         "--warc",
     ]
-    return subprocess.Popen(command(*arguments, *lab.arguments), stderr=subprocess.PIPE, text=True)
+    # A shell's background job ignores Ctrl-C, and hands that down.
+    as_in_a_terminal = ["env", "--default-signal=INT"]
+    return subprocess.Popen(
+        [*as_in_a_terminal, *command(*arguments, *lab.arguments)], stderr=subprocess.PIPE, text=True
+    )

@@ -114,14 +114,21 @@ def _record(owner: str, kind: int, data: bytes) -> bytes:
 
 
 class DnsOverUdp(asyncio.DatagramProtocol):
-    def __init__(self, resolver: Resolver) -> None:
-        self._resolver = resolver
+    def __init__(self, resolver: Resolver, latency: float) -> None:
+        self._resolver, self._latency = resolver, latency
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.DatagramTransport, transport)
 
     def datagram_received(self, data: bytes, addr: tuple[str | Any, int]) -> None:
-        if reply := self._resolver.reply(data, tcp=False):
+        reply = self._resolver.reply(data, tcp=False)
+        if reply and self._latency:
+            asyncio.get_running_loop().call_later(self._latency, self._send, reply, addr)
+        elif reply:
+            self._send(reply, addr)
+
+    def _send(self, reply: bytes, addr: tuple[str | Any, int]) -> None:
+        if not self._transport.is_closing():
             self._transport.sendto(reply, addr)
 
 

@@ -85,7 +85,9 @@ class Lab(Reachable):
         schemes: dict[str, Listeners],
     ) -> None:
         loop = asyncio.get_running_loop()
-        datagrams, _ = await loop.create_datagram_endpoint(partial(DnsOverUdp, self.dns), sock=udp)
+        datagrams, _ = await loop.create_datagram_endpoint(
+            partial(DnsOverUdp, self.dns, self.world.latency), sock=udp
+        )
         servers.append(datagrams)
         servers.append(await loop.create_server(partial(DnsOverTcp, self.dns, web.transports), sock=tcp))
         for scheme, listeners in schemes.items():

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from http.client import responses
 from typing import cast
 
+from webcensus.lab.faults import Delay
 from webcensus.lab.log import Log
 from webcensus.lab.replies import Handler, Page, Raw, Request, Response, Route
 from webcensus.lab.tls import Authority
@@ -103,7 +104,8 @@ class Connection(asyncio.Protocol):
             if self._web.log:
                 self._web.log.requests.append(request)
             site = self._web.world.site_at(request.host, self._address) or _NO_SUCH_SITE
-            self._answer(request, site, site.route(self._scheme, request.path))
+            route, latency = site.route(self._scheme, request.path), self._web.world.latency
+            self._answer(request, site, Delay(latency, route) if latency else route)
 
     def _next_request(self) -> Request | None:
         skipped = min(self._body_left, len(self._buffer))

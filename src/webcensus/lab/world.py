@@ -83,6 +83,7 @@ class World:
     pointers: dict[str, str] = field(default_factory=dict)  # the PTR record of an IPv4 address
     default_sites: dict[str, Site] = field(default_factory=dict)  # for a request by bare address
     old_tls: set[str] = field(default_factory=set)  # the addresses that speak TLS 1.0 alone
+    latency: float = 0.0  # seconds before each answer over UDP, and before each HTTP response
 
     def add(
         self,

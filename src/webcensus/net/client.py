@@ -18,6 +18,7 @@ from webcensus.net.link import Endpoint, Link
 from webcensus.net.messages import Origin, Reply, Request
 from webcensus.net.options import NetworkOptions
 from webcensus.net.pacer import MAX_PAUSE, Address, Pacer
+from webcensus.net.spool import Room
 from webcensus.outcomes import Outcome
 
 TRIES = 3  # of one request that is answered 429 or 503, or meets a closed connection, an outage or libcurl's refusal
@@ -56,6 +57,7 @@ class Client:
         self.link = Link(self._takes_connection, witnesses)
         self.handshakes = Handshakes(every=inspect)
         self.idle: list[Connection] = []
+        self._room = Room()
         self._multi, self._inspect = multi, inspect
 
     def forbids(self, request: Request) -> Outcome | None:
@@ -81,7 +83,12 @@ class Client:
         if self.idle:
             return self.idle.pop()
         return Connection(
-            self._multi, self.options, self.guard, inspect=self._inspect, handshakes=self.handshakes
+            self._multi,
+            self.options,
+            self.guard,
+            self._room,
+            inspect=self._inspect,
+            handshakes=self.handshakes,
         )
 
 

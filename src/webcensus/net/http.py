@@ -17,7 +17,7 @@ from webcensus.net.guard import Guard
 from webcensus.net.handshakes import Handshakes
 from webcensus.net.messages import MAX_BODY, Origin, Reply, Request, final_response, path_of
 from webcensus.net.options import NetworkOptions
-from webcensus.net.spool import Spool
+from webcensus.net.spool import Room, Spool
 from webcensus.outcomes import Outcome
 
 _CURL_FAILURES = {
@@ -74,6 +74,7 @@ class Connection:
         multi: pycurl.AsyncCurlMulti,
         options: NetworkOptions,
         guard: Guard,
+        room: Room,
         *,
         inspect: bool = False,
         handshakes: Handshakes | None = None,
@@ -88,7 +89,7 @@ class Connection:
         self._options = options
         self._ca_file = options.ca_file or certifi.where()
         self._head = bytearray()
-        self._body = Spool(MAX_BODY, options.concurrency)
+        self._body = Spool(MAX_BODY, room)
         self._socket: socket.socket | None = None
         self._fault: Outcome | None = None
         self._on_send: Callable[[], None] | None = None

@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from webcensus.outcomes import PASSING, Outcome
@@ -30,14 +31,15 @@ class Origin(NamedTuple):
     host: str
     port: int
 
-    @classmethod
-    def of(cls, url: str) -> "Origin":
+    @staticmethod
+    @lru_cache(maxsize=256)  # each layer asks it of the same URL
+    def of(url: str) -> "Origin":
         """The origin of an http(s) URL that is already normalised."""
         match = _ORIGIN.match(url)
         if match is None:
             raise ValueError(f"not an http(s) URL: {url}")
         scheme, host, port = match.groups()
-        return cls(scheme, host.rstrip("."), int(port) if port else 443 if scheme == "https" else 80)
+        return Origin(scheme, host.rstrip("."), int(port) if port else 443 if scheme == "https" else 80)
 
     def url(self, path: str = "/") -> str:
         usual = self.port == (443 if self.scheme == "https" else 80)
@@ -90,11 +92,9 @@ class Reply(NamedTuple):
         return int(match[1]) if match else None
 
     @property
-    def headers(self) -> list[tuple[str, str]]:
+    def headers(self) -> tuple[tuple[str, str], ...]:
         """All headers in order, unfolded, with their names in lower case."""
-        text = _FOLD.sub(" ", (self.head or b"").decode("utf-8", "replace"))
-        fields = (line.partition(":") for line in text.split("\n")[1:])
-        return [(name.strip().lower(), value.strip()) for name, colon, value in fields if colon]
+        return _fields(self.head or b"")
 
     @property
     def location(self) -> str | None:
@@ -117,6 +117,13 @@ class Reply(NamedTuple):
 
     def header(self, name: str) -> str | None:
         return next((value for key, value in self.headers if key == name), None)
+
+
+@lru_cache(maxsize=2)  # a reply's headers are asked for several times in a row
+def _fields(head: bytes) -> tuple[tuple[str, str], ...]:
+    lines = _FOLD.sub(" ", head.decode("utf-8", "replace")).split("\n")
+    fields = [line.partition(":") for line in lines[1:]]
+    return tuple([(name.strip().lower(), value.strip()) for name, colon, value in fields if colon])
 
 
 def final_response(received: bytes) -> tuple[bytes, bytes | None]:

@@ -44,7 +44,7 @@ class NetworkOptions:
     https_port: int = 443
     ca_file: str | None = None
     timeout: float = 20.0
-    concurrency: int = 1000
+    concurrency: int = 2000
 
     @property
     def user_agent(self) -> str:

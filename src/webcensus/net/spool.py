@@ -1,17 +1,24 @@
-"""A response while it arrives. A thousand bodies at their cap would fill the memory, so large ones wait on disk."""
+"""A response while it arrives. A thousand bodies at their cap would fill the memory, so the excess waits on disk."""
 
-import contextlib
 import tempfile
+from dataclasses import dataclass
 from typing import IO
 
-MAX_IN_MEMORY = 96 * 2**20  # of all that is arriving in one process, in equal shares for its connections
+MAX_IN_MEMORY = 96 * 2**20  # of all that is arriving in one process
+
+
+@dataclass(slots=True)
+class Room:
+    """The bytes of memory that a process's spools may still take."""
+
+    left: int = MAX_IN_MEMORY
 
 
 class Spool:
     """Takes bytes until it has more than `most`. `drain` makes it ready for the next response."""
 
-    def __init__(self, most: int, connections: int) -> None:
-        self._most, self._share = most, MAX_IN_MEMORY // connections
+    def __init__(self, most: int, room: Room) -> None:
+        self._most, self._room = most, room
         self._held = bytearray()
         self._size = 0
         self._file: IO[bytes] | None = None
@@ -20,7 +27,8 @@ class Spool:
     def take(self, chunk: bytes) -> int | None:
         """0 where no more is wanted, which makes libcurl end the transfer."""
         self._size += len(chunk)
-        if self._size <= self._share:
+        if self._file is None and len(chunk) <= self._room.left:
+            self._room.left -= len(chunk)
             self._held += chunk
         else:
             try:
@@ -35,11 +43,12 @@ class Spool:
         """What has come, up to `most` bytes. Raises OSError if the disk did not take it all."""
         held, file, fault = self._held, self._file, self._fault
         self._held, self._size, self._file, self._fault = bytearray(), 0, None, None
-        with file or contextlib.nullcontext():
-            if fault:
-                raise fault
-            if file:
+        self._room.left += len(held)
+        if file:
+            with file:
                 file.seek(0)
                 held += file.read(self._most)
+        if fault:
+            raise fault
         del held[self._most :]
         return bytes(held)

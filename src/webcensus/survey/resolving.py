@@ -13,7 +13,7 @@ from webcensus.survey.rounds import Crew
 from webcensus.survey.shards import pack_rows
 from webcensus.survey.workers import WorkerDied
 
-IN_FLIGHT = 400  # queries, over all workers; a quarter of that in later passes
+IN_FLIGHT = 100  # look-ups at first, over all workers. The first pass goes up to --concurrency
 LEAST_PASSES, MOST_PASSES = 3, 10
 _SHARD_NAMES = 50_000
 _NAMES_WORTH_A_WORKER = 2000
@@ -23,7 +23,7 @@ def resolve(crew: Crew, names: str, table: Table) -> None:
     """Add the answers that `table` lacks for `names`, a SELECT of `host` and `domain`."""
     unasked = f"SELECT host, domain, 1 AS step FROM ({names}) ANTI JOIN {table.name}_log USING (host)"
     while _count(crew.folder, unasked):
-        _pass(crew, table, "Resolving", unasked, IN_FLIGHT)
+        _pass(crew, table, "Resolving", unasked, crew.options.concurrency)
     troubled = f"""
         SELECT host, domain, step + 1 AS step FROM ({names}) JOIN {table.name} USING (host)
         WHERE outcome IN {literals(RESOLVER_TROUBLE)}
@@ -32,7 +32,7 @@ def resolve(crew: Crew, names: str, table: Table) -> None:
     for number in range(2, MOST_PASSES + 1):
         if not before:
             break
-        _pass(crew, table, "Resolving again", troubled, IN_FLIGHT // 4)
+        _pass(crew, table, "Resolving again", troubled, min(IN_FLIGHT, crew.options.concurrency))
         after = _count(crew.folder, troubled)
         # Lame delegations fail at every pass: go on only while a pass mends a tenth of what is left.
         if number >= LEAST_PASSES and after > 0.9 * before:
@@ -45,7 +45,7 @@ def _count(folder: Folder, names: str) -> int:
         return int(scalar(db, f"SELECT count(*) FROM ({names})"))
 
 
-def _pass(crew: Crew, table: Table, task: str, names: str, in_flight: int) -> None:
+def _pass(crew: Crew, table: Table, task: str, names: str, most_in_flight: int) -> None:
     folder, options, workers = crew.folder, crew.options, crew.workers
     with (
         contextlib.suppress(WorkerDied),
@@ -62,9 +62,9 @@ def _pass(crew: Crew, table: Table, task: str, names: str, in_flight: int) -> No
         total, done = scalar(db, "SELECT count(*) FROM todo"), 0
         sharing = min(workers.count, math.ceil(total / _NAMES_WORTH_A_WORKER))
         size = min(_SHARD_NAMES, math.ceil(total / sharing))
-        each = max(1, min(in_flight, options.concurrency) // sharing)
+        first, most = (max(1, in_flight // sharing) for in_flight in (IN_FLIGHT, most_in_flight))
         slices = (f"FROM todo WHERE rowid >= {at} AND rowid < {at + size}" for at in range(0, total, size))
-        shards = (ResolveShard(options, each, pack_rows(batches(db.sql(sql)))) for sql in slices)
+        shards = (ResolveShard(options, first, most, pack_rows(batches(db.sql(sql)))) for sql in slices)
         crew.report(task, done, total)
         for results in workers.run(resolve_shard, shards):
             answers.add(results.rows)

@@ -1,0 +1,83 @@
+"""The memory of each stage that works on tables, for a list of many millions. Network results are made up."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import cpu, synthetic
+from webcensus.store import memory
+from webcensus.store.folder import Folder
+from webcensus.survey import derive, listing, networks, sampling
+from webcensus.survey.progress import unwatched
+from webcensus.survey.settings import RunSettings
+
+_LIST, _IP_DB, _SURVEY = "names.txt", "ip2asn.tsv", "survey"
+
+
+def _read(root: Path) -> None:
+    folder = Folder.open(root / _SURVEY)
+    with folder.connect(writer=True) as db:
+        listing.read_lists(db, folder.work, [str(root / _LIST)], column=None, progress=unwatched)
+        listing.listed_digest(db)
+        listing.store_names(folder, db)
+
+
+def _sample(root: Path) -> None:
+    sampling.draw(Folder.open(root / _SURVEY), RunSettings())
+
+
+def _count(root: Path) -> None:
+    folder = Folder.open(root / _SURVEY)
+    networks.locate(folder, networks.databases([str(root / _IP_DB)]), unwatched)
+    derive.derive(folder, unwatched)
+
+
+_STAGES = {"read and group": _read, "sample": _sample, "locate and count": _count}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.tables", description=__doc__)
+    parser.add_argument("--names", type=int, default=20_000_000, help="names in the list (%(default)s)")
+    parser.add_argument("--memory", default="1GB", metavar="SIZE", help="the budget (%(default)s)")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the survey here, for the next time")
+    parser.add_argument("--stage", choices=_STAGES, help="do this one alone, on the survey in --keep")
+    asked = parser.parse_args()
+    if asked.stage:
+        (asked.keep / _SURVEY / "work").mkdir(exist_ok=True)
+        with memory.budget(asked.memory):
+            _STAGES[asked.stage](asked.keep)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        root, timeout = asked.keep or Path(scratch), 600 + asked.names / 5000
+        survey, budget = root / _SURVEY, ("--memory", asked.memory)
+        if not survey.exists():
+            with memory.budget("8GB"):
+                folder = synthetic.observe(survey, asked.names)
+                synthetic.write_inputs(folder, root / _LIST, root / _IP_DB)
+        print(f"{asked.names:,} names, --memory {asked.memory}")
+        for stage in _STAGES:
+            command = [
+                sys.executable,
+                "-m",
+                "benchmarks.tables",
+                "--keep",
+                str(root),
+                "--stage",
+                stage,
+                *budget,
+            ]
+            print(f"{stage}: {cpu.measure(command, os.environ, timeout)}", flush=True)
+        subprocess.run(["cp", "-al", survey, Path(scratch, "twin")], check=True)
+        for arguments in (
+            ("summary", survey),
+            ("report", survey, "--out", Path(scratch, "report.html")),
+            ("compare", survey, Path(scratch, "twin")),
+        ):
+            print(f"{arguments[0]}: {cpu.webcensus(*arguments, *budget, timeout=timeout)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
