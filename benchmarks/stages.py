@@ -60,7 +60,7 @@ def _curl(job: Job, sites: Sequence[Site]) -> cpu.Cost:
     config = job.names.with_name("curl")
     each = f'cacert {job.ca_file}\nheader "Connection: close"\nfail\noutput {os.devnull}\n'
     transfers = (
-        f"url {job.scheme}://{site.name}:{_port(job)}/\nconnect-to ::{site.addresses[0]}:\n{each}"
+        f'url "{job.scheme}://{site.name}:{_port(job)}/"\nconnect-to "::{site.addresses[0]}:"\n{each}'
         for site in sites
     )
     config.write_text("next\n".join(transfers))

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
 import webcensus
+from webcensus.page.bounding import bounded
 from webcensus.page.read import MAX_FRAMES, MAX_TITLE_LENGTH, read_page, structure_of
 
 URL = "http://a.test/dir/"
@@ -227,3 +228,14 @@ def test_reading_a_page_loads_nothing_for_its_forms():
         "print([name for name in sys.modules if name.startswith('webcensus.page.form')])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60) == "[]\n"
+
+
+@pytest.mark.parametrize("tag", ["<b id=%d>", "<I\tid=%d>", "<U/id=%d>", "<font id=%d>", "<sMaLL id=%d>"])
+def test_unclosed_formatting_cannot_multiply_a_tree(tag):
+    body = "<p>" + "".join(tag % n for n in range(600)) + "<p>x" * 5000
+    assert len(bounded(body.encode())) == body.index("<p>x") + 4 * (2000 - 601)
+
+
+def test_many_closed_formatting_tags_leave_a_page_whole():
+    body = b"<p><b>x</b>" * 5000
+    assert bounded(body) == body

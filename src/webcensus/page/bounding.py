@@ -13,15 +13,27 @@ _HARMLESS_TAGS = 2000  # half of them unclosed and half paragraphs make MAX_REOP
 _ALIKE = 3  # of tags that are the same in name and attributes, the standard opens this many anew
 
 _TAG = re.compile(rb"<")
-_FORMATTING = re.compile(
-    rb"<(/?)(b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])([^<>]*+)", re.IGNORECASE
-)
+_NAMES = rb"b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u"
+_FORMATTING = re.compile(rb"<(/?)(%b)(?=[\s/>])([^<>]*+)" % _NAMES, re.IGNORECASE)
+# By the two bytes after a "<", each with the bit set that makes a letter lower case.
+_MAY_BE_FORMATTING = np.zeros((256, 256), bool)
+for _name in _NAMES.split(b"|"):
+    _MAY_BE_FORMATTING[_name[0], [byte | 0x20 for byte in _name[1:2] or b"\t\n\v\f\r />"]] = True
 
 
 def bounded(body: bytes) -> bytes:
-    tags = int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord("<")))  # a fifth of the cost of count()
+    data = np.frombuffer(body, np.uint8)
+    opens = data == ord("<")
+    tags = int(np.count_nonzero(opens))  # a fifth of the cost of body.count()
     if tags <= _HARMLESS_TAGS:
         return body
+    if tags <= MAX_TAGS:
+        at = np.flatnonzero(opens[:-2])
+        if (
+            np.count_nonzero(_MAY_BE_FORMATTING[data[at + 1] | 0x20, data[at + 2] | 0x20]) * tags
+            <= MAX_REOPENED
+        ):
+            return body
     body = _first_tags(body, MAX_TAGS) if tags > MAX_TAGS else body
     most = max(_HARMLESS_TAGS, MAX_REOPENED // max(_most_unclosed(body), 1))
     return _first_tags(body, most) if min(tags, MAX_TAGS) > most else body

@@ -23,6 +23,7 @@ from webcensus.survey.visit import header_text
 from webcensus.survey.warc_records import ALSO_LISTED_URI, NAME_FIELD, read_note
 
 _GZIP = b"\x1f\x8b\x08"
+_NEAR = 4  # records, past which it is cheaper to read on than to begin anew at an offset
 _RESPONSES = (WarcRecordType.response, WarcRecordType.revisit)
 
 
@@ -144,7 +145,8 @@ def read_reply(records: Iterator[WarcRecord]) -> Reply:
     if (record := next(records, None)) is None:
         return Reply(Outcome.NOT_ARCHIVED)
     reply = _read_head(record)
-    reply = reply._replace(body=reply.body + record.reader.read(2 * MAX_BODY))
+    # FastWARC makes room for all that is asked for, however little there is.
+    reply = reply._replace(body=reply.body + record.reader.read(min(record.content_length, 2 * MAX_BODY)))
     # The rest of a segmented record is in continuation records, which are not joined to it.
     cut = "WARC-Truncated" in record.headers or "WARC-Segment-Number" in record.headers or _falls_short(reply)
     # Some crawlers store the decoded body under the original headers: then it stays as it is.
@@ -173,21 +175,34 @@ class Archive:
 
     def __init__(self, path: str) -> None:
         self._file = Path(path).open("rb")  # noqa: SIM115
-        self._in_order: Iterator[tuple[int, WarcRecord]] | None = None
+        self._seekable = True
+        self._onward: Iterator[tuple[int, WarcRecord]] = iter(())
+        self._last = 0
 
     def close(self) -> None:
         self._file.close()
 
     def from_record(self, number: int, offset: int, url: str) -> Iterator[WarcRecord]:
         """The records from the one that the index has for `url` on, or none if it is not there."""
-        if self._in_order is None:
-            self._file.seek(offset)
-            if (offset or not number) and (records := _starting_with(url, _records(self._file))):
-                return records
-            # The file is not compressed record by record, so an offset leads nowhere, or to another record.
-            self._file.seek(0)
-            self._in_order = enumerate(_records(self._file))
-        return _starting_with(url, (record for at, record in self._in_order if at >= number)) or iter(())
+        if not self._seekable:
+            return self._read_on_to(number, url) or iter(())
+        if number - self._last <= _NEAR and (records := self._read_on_to(number, url)):
+            return records
+        self._start_at(number, offset)
+        if (offset or not number) and (records := self._read_on_to(number, url)):
+            return records
+        # The file is not compressed record by record, so an offset leads nowhere, or to another record.
+        self._seekable = False
+        self._start_at(0, 0)
+        return self.from_record(number, offset, url)
+
+    def _start_at(self, number: int, offset: int) -> None:
+        self._file.seek(offset)
+        self._onward = enumerate(_records(self._file), number)
+
+    def _read_on_to(self, number: int, url: str) -> Iterator[WarcRecord] | None:
+        self._last = number
+        return _starting_with(url, (record for at, record in self._onward if at >= number))
 
 
 def _starting_with(url: str, records: Iterator[WarcRecord]) -> Iterator[WarcRecord] | None:
