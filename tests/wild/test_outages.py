@@ -1,6 +1,7 @@
 """Our resolver or our link fails in the middle of a run."""
 
 import asyncio
+import contextlib
 import socket
 
 import pytest
@@ -56,6 +57,21 @@ def test_a_resolver_that_stays_away_stops_the_run(switch, monkeypatch):
 
     with pytest.raises(RunError, match=r"the resolver .* does not answer"):
         with_resolver(scenario)
+
+
+@pytest.mark.parametrize("switch", ["outage", "cut_off"])
+def test_a_new_shard_waits_out_an_outage_that_began_before_it(switch, monkeypatch):
+    monkeypatch.setattr(dns, "FIRST_CONTACT_LIMIT", 0)
+    monkeypatch.setattr(dns, "_TRIES", 1)
+
+    async def scenario(lab, _):
+        setattr(lab.dns, switch, True)
+        asyncio.get_running_loop().call_later(1.5, setattr, lab.dns, switch, False)
+        fresh = dns.Resolver((lab.endpoints.resolver,), Guard(NetworkOptions()), "first.live.test")
+        with contextlib.closing(fresh):
+            return await outcomes(fresh, "live.test")
+
+    assert "ok" in with_resolver(scenario)
 
 
 def test_a_spell_of_lame_names_is_no_outage():

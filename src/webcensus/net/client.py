@@ -47,10 +47,11 @@ class Client:
         multi: pycurl.AsyncCurlMulti,
         inspect: bool,
         witnesses: Iterable[Endpoint],
+        resolved: str | None,
     ) -> None:
         self.options = options
         self.guard = Guard(options)
-        self.resolver = Resolver(options.resolver, self.guard)
+        self.resolver = Resolver(options.resolver, self.guard, resolved)
         self.pacer = Pacer(
             options.per_ip_rate, connections_possible(options.concurrency), options.agreed_rates
         )
@@ -94,11 +95,18 @@ class Client:
 
 @contextlib.asynccontextmanager
 async def open_client(
-    options: NetworkOptions, *, inspect: bool = False, witnesses: Iterable[Endpoint] = ()
+    options: NetworkOptions,
+    *,
+    inspect: bool = False,
+    witnesses: Iterable[Endpoint] = (),
+    resolved: str | None = None,
 ) -> AsyncIterator[Client]:
-    """To `inspect` is to keep what is too dear to keep of millions: each connection's certificate and signature."""
+    """To `inspect` is to keep what is too dear to keep of millions: each connection's certificate and signature.
+
+    `witnesses` are servers that have answered, and `resolved` a name that has: they tell an outage of ours.
+    """
     async with pycurl.AsyncCurlMulti() as multi:
-        client = Client(options, multi, inspect, witnesses)
+        client = Client(options, multi, inspect, witnesses, resolved)
         try:
             yield client
         finally:

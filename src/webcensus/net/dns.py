@@ -45,7 +45,8 @@ class _Records(NamedTuple):
 class Resolver:
     """Use one for a shard and close it: c-ares caches every answer, with no limit on their number."""
 
-    def __init__(self, servers: tuple[str, ...], guard: Guard) -> None:
+    def __init__(self, servers: tuple[str, ...], guard: Guard, answered: str | None = None) -> None:
+        """`answered` is a name that the survey has resolved, which shows that the servers can work."""
         self._guard = guard
         self._servers = ", ".join(servers) or "the system's"
         self._loop = asyncio.get_running_loop()
@@ -61,7 +62,7 @@ class Resolver:
             sock_state_cb=self._watch,
         )
         self._heard_at: float | None = None
-        self._answered: str | None = None  # the last name that had records
+        self._answered = answered  # the last name that had records
         self._servfails = 0
         self._checking = asyncio.Lock()
         self._outages = 0
@@ -136,7 +137,7 @@ class Resolver:
             heard_lately = self._heard_at is not None and began - self._heard_at < 1
             if heard_lately and not self._is_in_doubt(Outcome.DNS_SERVFAIL):
                 return
-            limit = FIRST_CONTACT_LIMIT if self._heard_at is None else OUTAGE_LIMIT
+            limit = OUTAGE_LIMIT if self._heard_at or self._answered else FIRST_CONTACT_LIMIT
             while self._is_in_doubt(await self._probe()):
                 if monotonic() - began > limit:
                     raise RunError(

@@ -77,6 +77,7 @@ class ErrandShard(NamedTuple):
     number: int
     of: int
     witnesses: list[Endpoint]
+    resolved: str | None
     jobs: bytes  # rows of Job: the largest addresses first, each in its sampling order
 
 
@@ -188,7 +189,7 @@ def run_errands(shard: ErrandShard, emit: Emit) -> None:
 
 async def _run_all(shard: ErrandShard, emit: Emit) -> None:
     async with (
-        open_client(shard.options, witnesses=shard.witnesses) as client,
+        open_client(shard.options, witnesses=shard.witnesses, resolved=shard.resolved) as client,
         reporting(shard.errand.table, emit) as (outbox, tasks),
     ):
         await _Worker(shard, client, outbox).admit_all(tasks)

@@ -25,6 +25,7 @@ _CHECK_EVERY = 0.05  # seconds
 
 class ResolveShard(NamedTuple):
     options: NetworkOptions
+    resolved: str | None  # a name that the survey has an answer for
     first_in_flight: int
     most_in_flight: int
     names: bytes  # rows of host, step, and whether to try www.
@@ -35,7 +36,7 @@ def resolve_shard(shard: ResolveShard, emit: Emit) -> None:
 
 
 async def _resolve_all(shard: ResolveShard, emit: Emit) -> None:
-    resolver = Resolver(shard.options.resolver, Guard(shard.options))
+    resolver = Resolver(shard.options.resolver, Guard(shard.options), shard.resolved)
     try:
         async with reporting(ANSWERS, emit) as (outbox, tasks):
             await _Lanes(resolver, unpack_rows(shard.names), outbox).widen(shard, tasks)

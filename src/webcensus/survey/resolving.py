@@ -9,7 +9,7 @@ from webcensus.store.database import batches, literals, scalar
 from webcensus.store.folder import Folder
 from webcensus.store.tables import Table
 from webcensus.survey.resolve_shard import ResolveShard, resolve_shard
-from webcensus.survey.rounds import Crew
+from webcensus.survey.rounds import Crew, resolved_name
 from webcensus.survey.shards import pack_rows
 from webcensus.survey.workers import WorkerDied
 
@@ -64,9 +64,13 @@ def _pass(crew: Crew, table: Table, task: str, names: str, most_in_flight: int) 
         size = min(_SHARD_NAMES, math.ceil(total / sharing))
         first, most = (max(1, in_flight // sharing) for in_flight in (IN_FLIGHT, most_in_flight))
         slices = (f"FROM todo WHERE rowid >= {at} AND rowid < {at + size}" for at in range(0, total, size))
-        shards = (ResolveShard(options, first, most, pack_rows(batches(db.sql(sql)))) for sql in slices)
+        resolved = resolved_name(db)  # each shard takes it as it is by then
+        shards = (
+            ResolveShard(options, resolved, first, most, pack_rows(batches(db.sql(sql)))) for sql in slices
+        )
         crew.report(task, done, total)
         for results in workers.run(resolve_shard, shards):
             answers.add(results.rows)
+            resolved = resolved or next((row["host"] for row in results.rows.to_pylist() if row["ip"]), None)
             done += results.rows.num_rows
             crew.report(task, done, total)

@@ -46,6 +46,11 @@ class Crew(NamedTuple):
             raise DeadlineReached
 
 
+def resolved_name(db: duckdb.DuckDBPyConnection) -> str | None:
+    name: str | None = scalar(db, "SELECT (SELECT host FROM answers_log WHERE ip NOTNULL LIMIT 1)")
+    return name
+
+
 def run_rounds(crew: Crew, errand: Errand, wanted: str, task: str) -> None:
     """Do the errand for each name of `wanted` that its table does not show as done.
 
@@ -90,6 +95,7 @@ def _shards(
         f"SELECT ip, url FROM requests WHERE status NOTNULL LIMIT {WITNESSES * 50}"
     ).fetchall()
     witnesses = list({(ip, Origin.of(url).port) for ip, url in answered})[:WITNESSES]
+    resolved = resolved_name(db)
     for number in range(count):
         # The largest addresses take longest at the polite rate, so they start first. The others are
         # shuffled, so that neighbours do not all queue for their block at once.
@@ -99,4 +105,4 @@ def _shards(
             FROM owned JOIN (SELECT ip, count(*) AS jobs FROM owned GROUP BY ip) USING (ip)
             ORDER BY jobs DESC, hash(ip), ip, priority, host
         """)
-        yield ErrandShard(errand, share, number, count, witnesses, pack_rows(batches(owned)))
+        yield ErrandShard(errand, share, number, count, witnesses, resolved, pack_rows(batches(owned)))

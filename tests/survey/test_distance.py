@@ -1,0 +1,34 @@
+"""A web with the Internet's shape. Speed is a benchmark's to show; here, what the run finds and has in flight."""
+
+from bisect import bisect_left
+
+import pytest
+
+from tests.scenarios import exactly, run_in
+from webcensus.lab import Lab, Port, internet_shaped
+from webcensus.survey.resolving import IN_FLIGHT
+
+
+def test_delay_and_silence_cost_no_site_that_answers(tmp_path):
+    world = internet_shaped(150, latency=0.05, largest=10)
+    silent = {address for address, ports in world.ports.items() if ports.https is Port.SILENT}
+    unheard = {name for name, host in world.hosts.items() if host.addresses[0] in silent}
+    with Lab(world) as lab:
+        result = run_in(lab, tmp_path, list(world.hosts), timeout=2)
+    assert unheard
+    assert result.total("sites") == exactly(150 - len(unheard))
+    assert {name for name, row in result.hosts.items() if row["outcome"] == "connect_timeout"} == unheard
+
+
+@pytest.mark.parametrize("concurrency", [IN_FLIGHT, 2 * IN_FLIGHT])
+def test_a_distant_resolver_gets_more_look_ups_at_once_up_to_the_concurrency(tmp_path, concurrency):
+    world = internet_shaped(700, latency=0.15)
+    with Lab(world) as lab:
+        run_in(lab, tmp_path, list(world.hosts), concurrency=concurrency, dry_run=True)
+    asked = {}
+    for query in lab.log.queries:
+        asked.setdefault((query.name, query.type), query.time)
+    begun = sorted(time for (_, kind), time in asked.items() if kind == "A")
+    # A look-up takes two answers, so those begun within 0.29 s were all in flight at once.
+    most = max(bisect_left(begun, time + 0.29) - at for at, time in enumerate(begun))
+    assert concurrency / 2 < most <= concurrency
