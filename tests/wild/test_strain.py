@@ -9,5 +9,5 @@ def test_the_excluded_receive_nothing_by_any_route(tmp_path):
 
 
 def test_misbehaving_servers_fit_in_a_gigabyte_and_change_no_other_site(tmp_path):
-    [verdict] = misbehaving(tmp_path, servers=75, limits=["ulimit -d"], timeout=3)
+    [verdict] = misbehaving(tmp_path, servers=75, limits=["ulimit -v"], timeout=3)
     assert verdict.passed, verdict.account

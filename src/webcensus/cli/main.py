@@ -1,7 +1,6 @@
 """The `webcensus` command. Commands import what they need when they run, so that `--help` is quick."""
 
 import logging
-import os
 import signal
 import sys
 from typing import Annotated
@@ -22,6 +21,7 @@ from webcensus.cli import (
     site_command,
     survey_commands,
 )
+from webcensus.cli.allocation import be_frugal
 from webcensus.cli.status import Warnings, tell
 from webcensus.errors import InputError, WebcensusError
 from webcensus.version import __version__
@@ -68,8 +68,7 @@ def _webcensus(
 
 
 def main() -> None:
-    # Our arrays are small, and a pool of BLAS threads in each process would only cost start-up time.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    be_frugal()
     logging.getLogger("webcensus").addHandler(Warnings())
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # commit and stop, as on Ctrl-C
     try:
@@ -77,3 +76,6 @@ def main() -> None:
     except WebcensusError as error:
         tell("error", str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except MemoryError:
+        tell("error", "out of memory: allow more, or lower --memory, --workers or --concurrency")
+        sys.exit(1)

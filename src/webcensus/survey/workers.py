@@ -28,6 +28,8 @@ _ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(2**26),
     "MALLOC_MMAP_THRESHOLD_": str(2**22),
     "GLIBC_TUNABLES": "glibc.malloc.tcache_count=256",  # OpenSSL and c-ares free small blocks by the thousand
+    "MALLOC_ARENA_MAX": "1",
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
     "OPENBLAS_NUM_THREADS": "1",
 }
 
