@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks import cpu, synthetic
 from webcensus.store import memory
 from webcensus.store.folder import Folder
+from webcensus.store.tables import NETWORKS
 from webcensus.survey import derive, listing, networks, sampling
 from webcensus.survey.progress import unwatched
 from webcensus.survey.settings import RunSettings
@@ -31,6 +32,7 @@ def _sample(root: Path) -> None:
 
 def _count(root: Path) -> None:
     folder = Folder.open(root / _SURVEY)
+    folder.file(NETWORKS.name).unlink(missing_ok=True)  # or a second time would find all done
     networks.locate(folder, networks.databases([str(root / _IP_DB)]), unwatched)
     derive.derive(folder, unwatched)
 

@@ -54,15 +54,22 @@ def _join(addresses: Iterable[str], paths: Sequence[Path]) -> tuple[list[str], l
 
 
 def find_locations(addresses: Iterable[str], paths: Sequence[Path]) -> dict[str, Location]:
-    ordered, places = _join(addresses, paths)
-    counts = Counter(places)
+    places = find_places(addresses, paths)
+    named = name_networks(Counter(places.values()))
+    return {
+        ip: named[place] if named else Location(None, block_of(ip), place.country)
+        for ip, place in places.items()
+    }
+
+
+def name_networks(counts: Counter[Place]) -> dict[Place, Location]:
+    """Each place's location. Empty where no network is known at all: addresses then go by `block_of`."""
     if not any(place.asn for place in counts):
-        return {
-            ip: Location(None, _block(ip), place.country) for ip, place in zip(ordered, places, strict=True)
-        }
+        return {}
     # A system has one key, even where its ranges spell its name in several ways, or lack it.
-    names = {place.asn: place.name for place, _ in reversed(counts.most_common()) if place.name}
-    locations = {
+    rarest_first = sorted(counts, key=lambda place: (counts[place], place.name or ""))
+    names = {place.asn: place.name for place in rarest_first if place.name}
+    return {
         place: Location(
             place.asn,
             f"AS{place.asn} {names.get(place.asn, '')}".strip() if place.asn else None,
@@ -70,10 +77,9 @@ def find_locations(addresses: Iterable[str], paths: Sequence[Path]) -> dict[str,
         )
         for place in counts
     }
-    return {ip: locations[place] for ip, place in zip(ordered, places, strict=True)}
 
 
-def _block(ip: str) -> str:
+def block_of(ip: str) -> str:
     if ":" in ip:
         return str(ipaddress.IPv6Network((ip, 48), strict=False))
     return ip.rpartition(".")[0] + ".0/24"

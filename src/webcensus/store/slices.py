@@ -32,10 +32,7 @@ def by_slices(db: duckdb.DuckDBPyConnection, rows: int, select: Callable[[], str
         for view, cut in cuts.items():
             db.execute(f"CREATE OR REPLACE VIEW {view} AS FROM {cut.source}")
         return f"({select()})"
-    files = {
-        view: _store(db, f"SELECT *, (hash({key}) % {count})::INTEGER AS slice FROM {source} ORDER BY slice")
-        for view, (source, key) in cuts.items()
-    }
+    files = {view: _sorted(db, cut, count) for view, cut in cuts.items()}
     parts = []
     for number in range(count):
         for view, file in files.items():
@@ -46,6 +43,14 @@ def by_slices(db: duckdb.DuckDBPyConnection, rows: int, select: Callable[[], str
         db.execute(f"DROP VIEW {view}")
         file.unlink()
     return parquet(parts)
+
+
+def _sorted(db: duckdb.DuckDBPyConnection, cut: Cut, count: int) -> Path:
+    """In two steps, so that the sort has the memory to itself, and so have the source's joins."""
+    unsorted = _store(db, f"SELECT *, (hash({cut.key}) % {count})::INTEGER AS slice FROM {cut.source}")
+    file = _store(db, f"FROM {parquet([unsorted])} ORDER BY slice")
+    unsorted.unlink()
+    return file
 
 
 def _store(db: duckdb.DuckDBPyConnection, select: str) -> Path:

@@ -1,17 +1,21 @@
 """The table `networks`: the network and country of each home address."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import duckdb
 import pyarrow as pa
 
 from webcensus.errors import InputError
-from webcensus.identify.ipdb import Location, find_locations, find_places
+from webcensus.identify.ipdb import Location, block_of, find_locations, find_places, name_networks
+from webcensus.identify.places import Place
+from webcensus.store import memory
 from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
-from webcensus.store.tables import NETWORKS
+from webcensus.store.tables import COUNT, NETWORKS, TEXT, Table, schema
 from webcensus.survey.listing import describe_input
 from webcensus.survey.network_cache import cached_table
 from webcensus.survey.progress import Progress, log
@@ -20,6 +24,10 @@ NO_DATABASE = (
     "no address database, so networks are address blocks and countries unknown: "
     "run `webcensus ip-db update`, or give --ip-db FILE"
 )
+
+
+_ADDRESSES_A_ROW = 4  # that take as much memory as one row of a slice
+_PLACES = Table("places", schema(place=COUNT, asn=COUNT, network=TEXT, country=TEXT))
 
 
 class Databases(NamedTuple):
@@ -42,7 +50,9 @@ def databases(paths: Sequence[str]) -> Databases:
 
 def look_up(addresses: Iterable[str], paths: Sequence[str] = ()) -> dict[str, Location]:
     """The location of each address, outside a survey: by the files given, else by the cached table."""
-    return _locations(addresses, _choose(paths))
+    chosen = _choose(paths)
+    _warn_without(chosen)
+    return find_locations(addresses, chosen.paths)
 
 
 def locate(folder: Folder, databases: Databases, progress: Progress) -> None:
@@ -58,19 +68,42 @@ def locate(folder: Folder, databases: Databases, progress: Progress) -> None:
         return
     progress("Locating", 0, None)
     with folder.connect(writer=True) as db:
-        found = _locations(stream(db, "SELECT DISTINCT ip FROM answers WHERE ip IS NOT NULL"), databases)
-        columns = [
-            list(found),
-            *([each[at] for each in found.values()] for at in range(len(Location._fields))),
-        ]
-        db.register("found", pa.table(columns, schema=NETWORKS.schema))
+        _warn_without(databases)
+        found = _networks_sql(db, databases.paths)
         # In this order, a run that is killed never leaves a table under the hashes of other files.
         folder.file(NETWORKS.name).unlink(missing_ok=True)
         finished = manifest.finished
         manifest.reopen(Stage.DERIVE)
         manifest.ip_dbs, manifest.finished = inputs, finished
         folder.save()
-        folder.write(db, NETWORKS.name, "FROM found")
+        folder.write(db, NETWORKS.name, found)
+
+
+def _networks_sql(db: duckdb.DuckDBPyConnection, paths: Sequence[Path]) -> str:
+    """The rows of `networks`. The databases are read through once for each slice of the addresses."""
+    db.execute("""
+        CREATE TABLE homes AS SELECT DISTINCT ip FROM answers WHERE ip NOTNULL;
+        CREATE TABLE placed (ip TEXT, place BIGINT, block TEXT);
+    """)
+    numbers: dict[Place, int] = {}
+    counts: Counter[Place] = Counter()
+    size = _ADDRESSES_A_ROW * memory.slice_rows()
+    for first in range(0, scalar(db, "SELECT count(*) FROM homes"), size):
+        places = find_places(
+            stream(db, f"FROM homes WHERE rowid BETWEEN {first} AND {first + size - 1}"), paths
+        )
+        counts.update(places.values())
+        numbered = [numbers.setdefault(place, len(numbers)) for place in places.values()]
+        db.from_arrow(
+            pa.table([list(places), numbered, list(map(block_of, places))], names=["a", "b", "c"])
+        ).insert_into("placed")
+    named = name_networks(counts)
+    rows = [(number, *named.get(place, (None, None, place.country))) for place, number in numbers.items()]
+    db.from_arrow(_PLACES.batch(rows)).create(_PLACES.name)
+    return f"""
+        SELECT ip, asn, {"network" if named else "block"} AS network, country
+        FROM placed JOIN places USING (place)
+    """
 
 
 def _has_every_address(folder: Folder) -> bool:
@@ -87,7 +120,6 @@ def _choose(paths: Sequence[str]) -> Databases:
     return Databases([path for path in [cached_table()] if path.is_file()], given=False)
 
 
-def _locations(addresses: Iterable[str], databases: Databases) -> dict[str, Location]:
+def _warn_without(databases: Databases) -> None:
     if not databases.paths:
         log.warning(NO_DATABASE)
-    return find_locations(addresses, databases.paths)

@@ -1,0 +1,50 @@
+"""Tables that are worked on in many slices give what one slice gives."""
+
+import shutil
+
+import pytest
+
+import webcensus
+from tests.scenarios import FAST, write_list
+from webcensus.lab import Lab, build_world
+from webcensus.store import memory
+from webcensus.store.folder import Folder
+from webcensus.survey import networks
+from webcensus.survey.progress import unwatched
+
+EXACT = "SELECT * EXCLUDE (final_url, tcp_signature) FROM hosts ORDER BY host"
+
+
+@pytest.fixture(scope="module")
+def both(tmp_path_factory):
+    seeded, folder = build_world(600, "slices"), tmp_path_factory.mktemp("slices")
+    (folder / "ip2asn.tsv").write_text(seeded.address_table)
+    listed = write_list(folder, seeded.names)
+    with Lab(seeded.world) as lab, pytest.MonkeyPatch.context() as patch:
+        options = (
+            FAST | lab.options | {"ip_db": folder / "ip2asn.tsv", "max_per_address": 20, "report": False}
+        )
+        whole = webcensus.run(listed, folder / "whole", date="2026-12-01", **options)
+        patch.setattr(memory, "slice_rows", lambda: 150)
+        sliced = webcensus.run(listed, folder / "sliced", date="2026-12-01", **options)
+    return whole, sliced
+
+
+def test_a_run_in_slices_has_the_same_rows_and_figures(both):
+    whole, sliced = both
+    assert sliced.query(EXACT) == whole.query(EXACT)
+    assert sliced.summary() == whole.summary()
+    assert whole.query("FROM hosts WHERE weight > 1").num_rows > 0
+
+
+def test_addresses_are_located_alike_in_slices(both, tmp_path, monkeypatch):
+    whole, _ = both
+    folder = Folder.open(shutil.copytree(whole.path, tmp_path / "copy"))
+    folder.work.mkdir()
+    folder.file("networks").unlink()
+    monkeypatch.setattr(memory, "slice_rows", lambda: 3)
+    networks.locate(folder, networks.databases([str(whole.path.parent / "ip2asn.tsv")]), unwatched)
+    with folder.connect() as db:
+        found = db.sql("FROM networks ORDER BY ip").to_arrow_table()
+    assert found == whole.query("FROM networks ORDER BY ip")
+    assert found.num_rows > 36
