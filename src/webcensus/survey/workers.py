@@ -27,8 +27,7 @@ _CRASHES = frozenset({signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGI
 _ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(2**26),
     "MALLOC_MMAP_THRESHOLD_": str(2**22),
-    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=256",  # OpenSSL and c-ares free small blocks by the thousand
-    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_ARENA_MAX": "1",  # this and the next save address space, which `ulimit -v` counts
     "ARROW_DEFAULT_MEMORY_POOL": "system",
     "OPENBLAS_NUM_THREADS": "1",
 }
