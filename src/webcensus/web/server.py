@@ -57,7 +57,7 @@ class Server:
 
 
 def _make_list(path: Path) -> None:
-    """So that a monthly `run` can name it before anyone has added to it."""
+    """At the start, so that the operator hears of a fault before a visitor does."""
     try:
         path.open("a").close()
     except OSError as error:
