@@ -15,6 +15,7 @@ from webcensus.lab import Certificate, Delay, Lab, Page, Port, Raw, Response, Si
 from webcensus.net.client import Line, open_client
 from webcensus.net.messages import Request
 from webcensus.net.options import NetworkOptions
+from webcensus.net.spool import Room
 
 CASES, THERE = Cases(), Response(200, PAGE)
 SLOPPY = Raw(OK + b"stray\r\n\r\n" + PAGE)
@@ -92,6 +93,7 @@ def test_without_ipv6_we_could_not_tell(monkeypatch):
 
 
 def test_a_full_disk_under_a_large_body_is_our_fault(monkeypatch):
+    monkeypatch.setattr("webcensus.net.client.Room", lambda: Room(len(PAGE) * 1000))
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda: open("/dev/full", "wb"))  # noqa: SIM115, PTH123
     reply = asyncio.run(ask_own_server("http", "127.0.0.1", sends(OK + b"\r\n" + PAGE * 3000)))
     assert (reply.failure, reply.may_pass) == ("local_fault", True)
