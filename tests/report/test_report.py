@@ -22,7 +22,7 @@ from webcensus.report.table import exactly
 from webcensus.store.folder import Folder
 
 MARKUP, FORMULA, ESCAPE = "<b>x</b>&amp;", "=1+cmd|'x'!A0", "[red]a\x1b[2Jb"
-NETWORK = "<b>x</b>[red]a"
+NETWORK = f"{MARKUP}[red]a"
 COLUMN, KEPT = "<i>registrar", "i_registrar"
 CROWD = [f"parked{n}.test" for n in range(160)]
 

@@ -32,10 +32,6 @@ def check(path: Path, max_unpacked: int = MAX_UNPACKED) -> None:
 
 def find_places(addresses: Iterable[str], paths: Sequence[Path]) -> dict[str, Place]:
     """What the databases say of each address. The first that knows a value gives it."""
-    return dict(zip(*_join(addresses, paths), strict=True))
-
-
-def _join(addresses: Iterable[str], paths: Sequence[Path]) -> tuple[list[str], list[Place]]:
     unordered = list(addresses)
     # Sorted as bytes in NumPy: a million 128-bit integers are slow to sort in Python.
     packed = np.array([number(ip).to_bytes(16) for ip in unordered], "S16")
@@ -50,7 +46,7 @@ def _join(addresses: Iterable[str], paths: Sequence[Path]) -> tuple[list[str], l
                 places = list(map(merge, places, answers)) if places else answers
         except DatabaseFault as fault:
             raise InputError(f"{path} {fault}") from None
-    return ordered, places or [NOWHERE] * len(ordered)
+    return dict(zip(ordered, places or [NOWHERE] * len(ordered), strict=True))
 
 
 def find_locations(addresses: Iterable[str], paths: Sequence[Path]) -> dict[str, Location]:

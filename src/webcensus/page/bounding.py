@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 MAX_TAGS = 200_000
 # The standard has each paragraph open anew all the <b>, <font> and the like that were left unclosed.
@@ -27,16 +28,17 @@ def bounded(body: bytes) -> bytes:
     tags = int(np.count_nonzero(opens))  # a fifth of the cost of body.count()
     if tags <= _HARMLESS_TAGS:
         return body
-    if tags <= MAX_TAGS:
-        at = np.flatnonzero(opens[:-2])
-        if (
-            np.count_nonzero(_MAY_BE_FORMATTING[data[at + 1] | 0x20, data[at + 2] | 0x20]) * tags
-            <= MAX_REOPENED
-        ):
-            return body
+    if tags <= MAX_TAGS and _formatting_at_most(data, opens) * tags <= MAX_REOPENED:
+        return body
     body = _first_tags(body, MAX_TAGS) if tags > MAX_TAGS else body
     most = max(_HARMLESS_TAGS, MAX_REOPENED // max(_most_unclosed(body), 1))
     return _first_tags(body, most) if min(tags, MAX_TAGS) > most else body
+
+
+def _formatting_at_most(data: NDArray[np.uint8], opens: NDArray[np.bool_]) -> int:
+    """A quick upper bound of `_most_unclosed`."""
+    at = np.flatnonzero(opens[:-2])
+    return int(np.count_nonzero(_MAY_BE_FORMATTING[data[at + 1] | 0x20, data[at + 2] | 0x20]))
 
 
 def _first_tags(body: bytes, number: int) -> bytes:
