@@ -52,8 +52,8 @@ def damaged(folder: Folder) -> Iterator[tuple[str, Path]]:
 
 def _is_readable(path: Path) -> bool:
     try:
-        with pq.ParquetFile(path) as file:
-            for _ in file.iter_batches(use_threads=False):
+        with pq.ParquetFile(path, pre_buffer=False) as file:  # or it keeps all that it has read
+            for _ in file.iter_batches(batch_size=8192, use_threads=False):
                 pass
     except (OSError, ValueError, pa.ArrowException):
         return False
