@@ -3,8 +3,11 @@ import string
 
 import pytest
 
+from webcensus.page.content import fingerprint
 from webcensus.page.duplicates import are_near_duplicates, representatives
+from webcensus.page.look import Look
 from webcensus.page.read import read_page
+from webcensus.page.reading import readings
 
 
 def prose(seed, words):
@@ -63,3 +66,10 @@ def test_many_pages_of_one_title_fall_into_their_sites_in_any_order():
     chosen = representatives(pages)
     assert len(set(chosen.values())) == 100
     assert representatives(reversed(pages)) == chosen
+
+
+@pytest.mark.parametrize("letters", [16, 300, 5000, 90_000])
+def test_the_size_of_a_text_is_about_its_distinct_shingles(letters):
+    text = "".join(random.Random(letters).choices(string.ascii_lowercase, k=letters))
+    [reading, _] = readings(fingerprint(Look("", (), text, ()), []))
+    assert reading.size == pytest.approx(letters - 15, rel=0.015)

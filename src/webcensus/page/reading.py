@@ -10,7 +10,7 @@ class Reading(NamedTuple):
     """A hash of the title, and of a shell's files. Near-duplicates agree on it."""
     heading: str
     size: int
-    """The number of distinct shingles, which is about that of the letters."""
+    """About the number of distinct shingles, and so of the letters."""
     sketch: bytes
 
     def __str__(self) -> str:
