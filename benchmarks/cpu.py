@@ -65,13 +65,17 @@ def webcensus(*arguments: object, timeout: float) -> Cost:
     return measure(command, {**os.environ, "OPENSSL_CONF": os.devnull}, timeout)
 
 
-def in_turns(trials: Mapping[str, Callable[[], Cost]], rounds: int) -> dict[str, Cost]:
-    """Each trial's median cost. They take turns to go first, so that a drifting machine favours none."""
+def in_turns(trials: Mapping[str, Callable[[], Cost]], rounds: int) -> dict[str, list[Cost]]:
+    """Each trial's costs. They take turns to go first, so that a drifting machine favours none."""
     costs: dict[str, list[Cost]] = {name: [] for name in trials}
     for number in range(1, rounds + 1):
         for name in trials if number % 2 else reversed(list(trials)):
             costs[name].append(cost := trials[name]())
             print(f"round {number}, {name}: {cost}", file=sys.stderr, flush=True)
+    return costs
+
+
+def medians(costs: Mapping[str, Sequence[Cost]]) -> dict[str, Cost]:
     return {
         name: Cost(
             median(cost.cpu_seconds for cost in runs),

@@ -38,7 +38,8 @@ def main() -> None:
         "near": internet_shaped(asked.names, latency=0, silent=0, largest=asked.largest),
         "Internet-shaped": internet_shaped(asked.names, largest=asked.largest),
     }
-    costs = cpu.in_turns({name: partial(survey, world) for name, world in worlds.items()}, asked.rounds)
+    trials = {name: partial(survey, world) for name, world in worlds.items()}
+    costs = cpu.medians(cpu.in_turns(trials, asked.rounds))
     print(
         f"{asked.names:,} names on {len(worlds['near'].listeners()):,} addresses, medians of {asked.rounds}"
     )

@@ -51,7 +51,7 @@ def main() -> None:
     ]
     with servers.nginx_everywhere(_PAGE, _PORT), servers.nsd(sites) as dns_port:
         trials = {f"{names:,} names": partial(survey, names, dns_port) for names in asked.names}
-        costs = cpu.in_turns(trials, asked.rounds)
+        costs = cpu.medians(cpu.in_turns(trials, asked.rounds))
     for name, cost in costs.items():
         print(f"{name}: {cost}")
     few, many = costs.values()

@@ -4,10 +4,10 @@ import argparse
 import os
 import sys
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from statistics import mean, median
@@ -15,7 +15,7 @@ from statistics import mean, median
 from benchmarks import servers
 from benchmarks.certificates import Authority
 from benchmarks.contenders import Contender, IncompleteRun, Job, Scrapy, Webcensus, check
-from benchmarks.cpu import CommandError, Cost, measure
+from benchmarks.cpu import CommandError, Cost, in_turns, measure
 from benchmarks.sites import Site, real_pages
 
 PAGE_BYTES = 55_000
@@ -78,17 +78,13 @@ def run_once(contender: Contender, job: Job, sites: Sequence[Site]) -> Cost:
 def race(
     contenders: Sequence[Contender], sites: Sequence[Site], rounds: int
 ) -> dict[tuple[str, str], list[Cost]]:
-    """The costs by scheme and contender. They take turns to go first, so a drifting machine favours none."""
-    costs = defaultdict(list)
+    """The costs by scheme and contender."""
+    costs = {}
     with serving(sites) as job:
-        for number in range(1, rounds + 1):
-            for scheme in SCHEMES:
-                for contender in contenders if number % 2 else reversed(contenders):
-                    cost = run_once(contender, replace(job, scheme=scheme), sites)
-                    costs[scheme, contender.name].append(cost)
-                    progress = f"round {number}, {scheme}, {contender.name}: {cost.cpu_seconds:.2f} CPU-s"
-                    print(progress, file=sys.stderr)
-    return dict(costs)
+        for scheme in SCHEMES:
+            trials = {it.name: partial(run_once, it, replace(job, scheme=scheme), sites) for it in contenders}
+            costs |= {(scheme, name): runs for name, runs in in_turns(trials, rounds).items()}
+    return costs
 
 
 def table(costs: dict[tuple[str, str], list[Cost]], names: int) -> str:

@@ -107,7 +107,7 @@ def _import(archive: Path, pages: int) -> cpu.Cost:
 
 def _show(trials: dict[str, Callable[[], cpu.Cost]], names: int, rounds: int) -> None:
     """The first trial is ours."""
-    costs = cpu.in_turns(trials, rounds)
+    costs = cpu.medians(cpu.in_turns(trials, rounds))
     ours = next(iter(costs.values())).cpu_seconds
     for name, cost in costs.items():
         print(f"| {name} | {names / cost.cpu_seconds:,.0f} | {ours / cost.cpu_seconds:.2f} |", flush=True)

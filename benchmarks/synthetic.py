@@ -16,7 +16,7 @@ from webcensus.store.database import literal
 from webcensus.store.deep_tables import DEEP_SITES, DEEP_UNITS
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage, now
-from webcensus.store.tables import ANSWERS, NAMES, NETWORKS, VISITS, Table
+from webcensus.store.tables import ANSWERS, INVALID, NAMES, NETWORKS, VISITS, Table
 from webcensus.survey import derive, sampling
 from webcensus.survey.deep.settings import DeepSettings
 from webcensus.survey.progress import unwatched
@@ -129,6 +129,7 @@ def _list_and_resolve(folder: Folder, db: DuckDBPyConnection, names: int, month:
         FROM owners
     """)
     _write(folder, db, NAMES, "SELECT host, domain, suffix, family FROM world ORDER BY host")
+    _write(folder, db, INVALID, "SELECT '' AS file LIMIT 0")
     _write(
         folder,
         db,

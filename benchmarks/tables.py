@@ -5,17 +5,27 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 from benchmarks import cpu, synthetic
+from webcensus.net.options import NetworkOptions
 from webcensus.store import memory
+from webcensus.store.deep_tables import DEEP_VISITS, FOUND_ANSWERS
 from webcensus.store.folder import Folder
-from webcensus.store.tables import NETWORKS
-from webcensus.survey import derive, listing, networks, sampling
+from webcensus.store.tables import ANSWERS, NETWORKS, VISITS
+from webcensus.survey import derive, listing, networks, resolving, sampling
 from webcensus.survey.progress import unwatched
+from webcensus.survey.rounds import Crew, run_rounds
 from webcensus.survey.settings import RunSettings
+from webcensus.survey.visit_errand import VisitErrand
+from webcensus.survey.workers import Pool
 
 _LIST, _IP_DB, _SURVEY = "names.txt", "ip2asn.tsv", "survey"
+_NO_NETWORK = ("--resolver", "127.0.0.1:9", "--within", "127.0.0.0/32")  # the guard refuses every address
 
 
 def _read(root: Path) -> None:
@@ -24,6 +34,34 @@ def _read(root: Path) -> None:
         listing.read_lists(db, folder.work, [str(root / _LIST)], column=None, progress=unwatched)
         listing.listed_digest(db)
         listing.store_names(folder, db)
+
+
+class _Planned(Exception):
+    pass
+
+
+class _NoWorkers(Pool):
+    """Takes all shards of a round, as two workers would, and works on none."""
+
+    count = 2
+
+    def run(self, work: object, shards: Iterable[object]) -> NoReturn:
+        deque(shards, maxlen=0)
+        raise _Planned
+
+    def stop(self) -> None:
+        """Nothing runs."""
+
+
+def _hand_out(root: Path) -> None:
+    """The parent's part in resolving and visiting: for tables that are empty, and for full ones."""
+    crew = Crew(Folder.open(root / _SURVEY), NetworkOptions(), _NoWorkers(), unwatched)
+    for table in (FOUND_ANSWERS, ANSWERS):
+        with suppress(_Planned):
+            resolving.resolve(crew, "FROM names", table)
+    for table in (DEEP_VISITS, VISITS):
+        with suppress(_Planned):
+            run_rounds(crew, VisitErrand(table), sampling.DRAWN, "")
 
 
 def _sample(root: Path) -> None:
@@ -37,7 +75,12 @@ def _count(root: Path) -> None:
     derive.derive(folder, unwatched)
 
 
-_STAGES = {"read and group": _read, "sample": _sample, "locate and count": _count}
+_STAGES = {
+    "read and group": _read,
+    "sample": _sample,
+    "hand out the work": _hand_out,
+    "locate and count": _count,
+}
 
 
 def main() -> None:
@@ -77,6 +120,7 @@ def main() -> None:
             ("summary", survey),
             ("report", survey, "--out", Path(scratch, "report.html")),
             ("compare", survey, Path(scratch, "twin")),
+            ("deep", survey, "--no-report", *_NO_NETWORK),
         ):
             print(f"{arguments[0]}: {cpu.webcensus(*arguments, *budget, timeout=timeout)}", flush=True)
 

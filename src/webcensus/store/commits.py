@@ -72,10 +72,12 @@ def append_missing(folder: Folder, db: duckdb.DuckDBPyConnection, table: Table, 
 
 def _committed_archive_size(folder: Folder) -> int:
     """Before the first commit, that is whatever the run opened the archive with."""
+    archive = folder.path / ARCHIVE
+    if not archive.exists():
+        return 0
     if parts := folder.files(VISITS):
         return int(pq.read_schema(parts[-1]).metadata[_ARCHIVE_SIZE])
-    archive = folder.path / ARCHIVE
-    return archive.stat().st_size if archive.exists() else 0
+    return archive.stat().st_size
 
 
 def write_archive(folder: Folder, offset: int | None, records: bytes) -> int:

@@ -169,8 +169,7 @@ def _visit(crew: Crew, *, warc: bool) -> None:
         log.warning(WITHOUT_CAPTURE)
     if warc and not crew.folder.files(VISITS):
         write_archive(crew.folder, 0, opening_record())
-    drawn = "SELECT host, priority, NULL AS task FROM sample WHERE sampled"
-    run_rounds(crew, VisitErrand(VISITS, warc), drawn, "Visiting")
+    run_rounds(crew, VisitErrand(VISITS, warc), sampling.DRAWN, "Visiting")
     doubt_total_silence(crew.folder)
     if warc:
         _close_archive(crew.folder)

@@ -13,6 +13,7 @@ from webcensus.store.slices import Cut, by_slices
 from webcensus.store.tables import NAMES, SAMPLE
 from webcensus.survey.settings import RunSettings
 
+DRAWN = "SELECT host, priority, NULL AS task FROM sample WHERE sampled"
 _LARGEST = 10
 
 

@@ -23,7 +23,7 @@ from webcensus.store.database import stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage, now
 from webcensus.store.tables import ANSWERS, SAMPLE, VISITS
-from webcensus.survey import derive, listing
+from webcensus.survey import derive, listing, sampling
 from webcensus.survey.deep import crawling
 from webcensus.survey.deep.settings import deep_settings
 from webcensus.survey.pools import open_pool
@@ -67,7 +67,7 @@ def rsip_survey(
         if not manifest.is_done(Stage.NAMES):
             _list_addresses(folder, addresses, seed)
         if not manifest.is_done(Stage.VISIT):
-            run_rounds(crew, VisitErrand(VISITS), "SELECT host, priority, NULL AS task FROM sample", "Asking")
+            run_rounds(crew, VisitErrand(VISITS), sampling.DRAWN, "Asking")
             folder.finish(Stage.VISIT)
         derive.derive(folder, progress)
         _name_servers(crew)
