@@ -7,6 +7,7 @@ from webcensus.page.form_keys import keys_of
 from webcensus.page.form_markup import Markup, read_markup
 from webcensus.page.form_model import classify, shipped_weights
 from webcensus.page.forms import Form
+from webcensus.page.parsing import base_url
 from webcensus.page.tree import Tree
 from webcensus.page.urls import resolve_url
 
@@ -30,8 +31,3 @@ def described_forms(tree: Tree, body: bytes, url: str) -> Iterator[tuple[Markup,
         # An empty action means the page itself, whatever its <base>.
         action = None if markup.action is None else resolve_url(base if markup.action else url, markup.action)
         yield markup, action, features_of(markup, action, url, title)
-
-
-def base_url(tree: Tree, url: str) -> str:
-    href = tree.base_href()
-    return (href and resolve_url(url, href)) or url

@@ -1,15 +1,13 @@
 """One response to what a crawler needs of it: where it leads, and its forms."""
 
 import re
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
 from webcensus.page.form_markup import MAX_LABEL_LENGTH, attributes, shown_text
-from webcensus.page.form_read import base_url, read_forms
+from webcensus.page.form_read import read_forms
 from webcensus.page.forms import Form
-from webcensus.page.read import read_headers
-from webcensus.page.refresh import refresh_target
+from webcensus.page.parsing import Headers, parse
 from webcensus.page.tree import Tree, is_hidden
 from webcensus.page.urls import resolve_url
 
@@ -44,21 +42,14 @@ class Outline:
     forms: tuple[Form, ...]
 
 
-def read_outline(
-    body: bytes, url: str, *, headers: Iterable[tuple[str, str]] | Mapping[str, str] = ()
-) -> Outline:
+def read_outline(body: bytes, url: str, *, headers: Headers = ()) -> Outline:
     """Read the response that `url` gave. Any bytes are a page: this does not raise on them."""
-    fields = list(headers.items() if isinstance(headers, Mapping) else headers)
-    charset, header_refreshes = read_headers(fields)
-    tree = Tree(body, charset)
-    base = base_url(tree, url)
-    directives = [(text, url) for text in header_refreshes]
-    directives += [(text, base) for text in tree.refresh_directives()]
+    tree, fields, base, refresh = parse(body, url, headers)
     return Outline(
         links=_links(tree, base, _forbids_following(tree, fields)),
         frames=_frames(tree, base, url),
         frames_only=bool(tree.frame_sources()),
-        refresh=refresh_target(url, directives),
+        refresh=refresh,
         forms=read_forms(tree, body, url),
     )
 

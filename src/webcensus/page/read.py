@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -12,8 +12,7 @@ from webcensus.page.category import Category
 from webcensus.page.content import fingerprint
 from webcensus.page.judge import judge
 from webcensus.page.look import Look, look_of
-from webcensus.page.refresh import refresh_target
-from webcensus.page.tree import Tree, is_encoding_label
+from webcensus.page.parsing import Headers, parse
 from webcensus.page.urls import host_of, other_hosts, resolve_url
 
 if TYPE_CHECKING:
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 MAX_TITLE_LENGTH = 300
 MAX_FRAMES = 8
 
-_CHARSET = re.compile(r""";\s*charset=["']?([\w.:-]{1,40})""", re.IGNORECASE | re.ASCII)
 # A browser collapses ASCII white space only: a no-break or ideographic space stays.
 _WHITE_SPACE = re.compile(r"[\t\n\f\r ]+")
 # The elements that the parser makes up, and those it makes of a plain text's <https://...> and <me@example.org>.
@@ -31,6 +29,8 @@ _NO_MARKUP = re.compile(r"html head body(?: https?:| [^ @]*@[^ ]*)*")
 
 @dataclass(frozen=True)
 class Page:
+    """Public are `title`, `structure`, `category`, `evidence` and `forms`. The rest serves the survey itself."""
+
     title: str | None
     """As a browser's tab shows it; None if absent or empty."""
     elements: str
@@ -65,19 +65,11 @@ def read_page(
     url: str,
     *,
     status: int = 200,
-    headers: Iterable[tuple[str, str]] | Mapping[str, str] = (),
+    headers: Headers = (),
 ) -> Page:
     """Read the response that `url` gave. Any bytes are a page: this does not raise on them."""
-    fields = list(headers.items() if isinstance(headers, Mapping) else headers)
-    charset, header_refreshes = read_headers(fields)
-    tree = Tree(body, charset)
+    tree, fields, base, refresh = parse(body, url, headers)
     elements = tree.elements()
-    base_href = tree.base_href()
-    base = (base_href and resolve_url(url, base_href)) or url
-    # A header is acted on before the document, and so before its <base>, has arrived.
-    directives = [(text, url) for text in header_refreshes]
-    directives += [(text, base) for text in tree.refresh_directives()]
-    refresh = refresh_target(url, directives)
     frames = _framed_urls(url, base, tree.frame_sources())
     title, links, host = _shown_title(tree.title()), tree.link_hrefs(), host_of(url) or ""
     look = look_of(tree, title or "", links, is_markup=not _NO_MARKUP.fullmatch(elements))
@@ -102,19 +94,6 @@ def read_page(
 def structure_of(parts: Iterable[str]) -> str:
     """The structure of a page's `elements` followed by those of the pages it frames."""
     return hashlib.md5(" ".join(parts).encode(), usedforsecurity=False).hexdigest()
-
-
-def read_headers(headers: Iterable[tuple[str, str]]) -> tuple[str | None, list[str]]:
-    """The Content-Type charset (the last one, as in a browser) and the Refresh values."""
-    charset = None
-    refreshes = []
-    for name, value in headers:
-        match name.lower():
-            case "content-type" if (found := _CHARSET.search(value)) and is_encoding_label(found[1]):
-                charset = found[1]
-            case "refresh":
-                refreshes.append(value)
-    return charset, refreshes
 
 
 def _shown_title(text: str | None) -> str | None:

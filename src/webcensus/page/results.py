@@ -9,9 +9,8 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from turbohtml import Element, Text
 
-from webcensus.page.read import read_headers
+from webcensus.page.parsing import parse
 from webcensus.page.totals import Total, stated_total
-from webcensus.page.tree import Tree
 from webcensus.page.urls import resolve_url
 
 MAX_RECORDS = 200
@@ -47,7 +46,7 @@ def words_of(text: str) -> list[str]:
 
 def read_results(body: bytes, url: str, *, headers: Iterable[tuple[str, str]] = ()) -> Results:
     """Records are the siblings of one shape that hold the most text, outside the page's navigation."""
-    page = Tree(body, read_headers(headers)[0]).document.select_one("body")
+    page = parse(body, url, headers).tree.document.select_one("body")
     if page is None:
         return Results(None, [], [])
     for element in page.select(_UNSHOWN):
