@@ -79,7 +79,7 @@ def race(
     contenders: Sequence[Contender], sites: Sequence[Site], rounds: int
 ) -> dict[tuple[str, str], list[Cost]]:
     """The costs by scheme and contender."""
-    costs = {}
+    costs: dict[tuple[str, str], list[Cost]] = {}
     with serving(sites) as job:
         for scheme in SCHEMES:
             trials = {it.name: partial(run_once, it, replace(job, scheme=scheme), sites) for it in contenders}

@@ -19,13 +19,16 @@ if TYPE_CHECKING:
         write_report,
     )
     from webcensus.identify.software import Software, read_server
+    from webcensus.page.forms import Form
     from webcensus.page.read import Page, read_page
-    from webcensus.survey.site import look_up_site
+    from webcensus.survey.site import SiteFacts, look_up_site
 
 __all__ = [
+    "Form",
     "InputError",
     "Page",
     "RunError",
+    "SiteFacts",
     "Software",
     "Survey",
     "WebcensusError",
@@ -45,6 +48,8 @@ __all__ = [
 
 _HOMES = {
     "look_up_site": "survey.site",
+    "SiteFacts": "survey.site",
+    "Form": "page.forms",
     "Page": "page.read",
     "read_page": "page.read",
     "Software": "identify.software",

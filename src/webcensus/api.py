@@ -9,14 +9,14 @@ import duckdb
 import pyarrow as pa
 
 from webcensus.errors import InputError, RunError
-from webcensus.names.clean import InvalidName, clean_suffix
 from webcensus.names.lists import Entry, read_list
 from webcensus.report.compare import compare as compare
 from webcensus.report.older_methods import OverlapFigures, RsipFigures, overlap_figures, rsip_figures
 from webcensus.report.publish import write_report as write_report
-from webcensus.report.summary import Summary, summarise
+from webcensus.report.rows import asked_suffix
+from webcensus.report.summary import Summary, summarise_survey
 from webcensus.store.damage import damage_named
-from webcensus.store.database import read_only, scalar
+from webcensus.store.database import read_only
 from webcensus.store.folder import REPORT, Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.memory import budget
@@ -54,22 +54,9 @@ class Survey:
 
         `by` adds a breakdown for each column of `hosts` that it names.
         """
-        try:
-            suffix = None if domain is None else clean_suffix(domain)
-        except InvalidName:
-            raise InputError(f"--domain takes a suffix such as gov.uk, not {domain!r}") from None
+        suffix = asked_suffix(domain)
         with self._connect() as (folder, db):
-            manifest, invalid = folder.manifest, scalar(db, "SELECT count(*) FROM invalid")
-            complete = manifest.is_done(Stage.VISIT)
-            return summarise(
-                db,
-                date=manifest.date,
-                complete=complete,
-                invalid=invalid,
-                domain=suffix,
-                by=several(by),
-                deep=manifest.deep,
-            )
+            return summarise_survey(db, folder.manifest, suffix, several(by))
 
     def query(self, sql: str) -> pa.Table:
         """The result of one SELECT over `hosts` and the other views. It can read no file but the survey's."""

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from tests.report.surveys import blocked, crowded_address, site, summary_of, unresolved
 from webcensus.cli.figures import print_summary
-from webcensus.cli.terminal import printable
+from webcensus.report.plain_text import printable
 
 
 def shown(summary, *, width=80, **options):

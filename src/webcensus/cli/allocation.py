@@ -3,14 +3,14 @@
 import os
 import resource
 
+from webcensus.store.memory import FRUGAL_ENVIRONMENT
+
 _M_ARENA_MAX = -8
 
 
 def be_frugal() -> None:
-    # Our arrays are small, and a pool of BLAS threads in each process would only cost start-up time.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Arrow's own allocator reserves a gigabyte of address space, and glibc 64 MB a thread: `ulimit -v` counts both.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    os.environ.update(FRUGAL_ENVIRONMENT | dict(os.environ))
+    # glibc reserves 64 MB of address space for each thread.
     if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
         import ctypes
 

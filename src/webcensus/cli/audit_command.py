@@ -12,6 +12,7 @@ from webcensus.cli.deep_figures import print_deep
 from webcensus.cli.read_commands import SurveyFolder
 from webcensus.cli.rows import Format, print_rows
 from webcensus.cli.sheet import Sheet
+from webcensus.cli.status import busy
 from webcensus.errors import InputError
 from webcensus.stats.deep_sample import DEFAULT_LABELS
 
@@ -113,9 +114,9 @@ def _places(site: "AuditSite") -> str:
 
 def _take_back(path: Path, edited: Path, labels: int | None) -> None:
     from webcensus.report.deep import summarise_deep
-    from webcensus.report.publish import write_report
-    from webcensus.store.folder import REPORT, Folder
-    from webcensus.survey.deep.audit import aim_at, auditable_hosts, deep_settings, save_labels
+    from webcensus.report.publish import renew_report
+    from webcensus.store.folder import Folder
+    from webcensus.survey.deep.audit import aim_at, auditable_hosts, finished_deep, save_labels
     from webcensus.survey.deep.audit_sheet import read_labels
 
     given = read_labels(edited, auditable_hosts(path))
@@ -125,6 +126,6 @@ def _take_back(path: Path, edited: Path, labels: int | None) -> None:
     folder, console = Folder.open(path), Console()
     Sheet(console).say(f"Labels stored: {len(given):,}.")
     with folder.connect() as db:
-        print_deep(summarise_deep(db, deep_settings(folder)), console)
-    if (path / REPORT).exists():  # it would go on saying that the count is unaudited
-        write_report(path, path / REPORT)
+        print_deep(summarise_deep(db, finished_deep(folder)), console)
+    with busy("Reporting"):
+        renew_report(folder)

@@ -8,8 +8,10 @@ from typing import Annotated
 from rich.console import Console
 from typer import Argument, Option
 
+import webcensus
 from webcensus.cli.options import MemoryOption
 from webcensus.cli.read_commands import AsJson
+from webcensus.cli.status import busy
 
 
 def compare(
@@ -21,9 +23,9 @@ def compare(
 ) -> None:
     """Print what changed between two surveys, with intervals."""
     from webcensus.cli.compare_figures import print_comparison
-    from webcensus.report import compare as comparing
 
-    found = comparing.compare(old, new, domain=domain, memory=memory)
+    with busy("Comparing"):
+        found = webcensus.compare(old, new, domain=domain, memory=memory)
     if as_json:
         for warning in found["warnings"]:
             logging.getLogger("webcensus").warning(warning)

@@ -11,12 +11,12 @@ import webcensus
 from webcensus.cli.deep_figures import print_deep
 from webcensus.cli.options import with_network_options
 from webcensus.cli.read_commands import AsJson
-from webcensus.cli.sheet import Sheet, between, number
-from webcensus.cli.status import resumable_work
+from webcensus.cli.sheet import Sheet, bounds, number
+from webcensus.cli.status import busy, resumable_work
 from webcensus.cli.survey_commands import NoReport, Out
-from webcensus.stats.deep_sample import Design
+from webcensus.stats.deep_sample import DEFAULT_BUDGET, Design
 from webcensus.stats.sample import DEFAULT_SEED
-from webcensus.survey.deep.settings import DEFAULT_BUDGET, DEFAULT_DEPTH, DEFAULT_PAGES
+from webcensus.survey.deep.settings import DEFAULT_DEPTH, DEFAULT_PAGES
 
 if TYPE_CHECKING:
     from webcensus.stats.estimate import Estimate
@@ -75,7 +75,8 @@ def deep(
         survey = webcensus.deep(
             folder, report=not no_report, progress=progress, sizes=sizes, **(network | options)
         )
-    figures = survey.summary()["deep"]
+    with busy("Counting"):
+        figures = survey.summary()["deep"]
     assert figures is not None
     print_deep(figures, Console())
 
@@ -131,10 +132,7 @@ def _print(counts: str, figures: dict[str, "Estimate"], assumption: str) -> None
     page.say(counts)
     page.table(
         ["", "Estimate", "Bounds", "Seen"],
-        [
-            [label, number(it["estimate"]), between(it["low"], it["high"]), number(it["seen"])]
-            for label, it in figures.items()
-        ],
+        [[label, number(it["estimate"]), bounds(it), number(it["seen"])] for label, it in figures.items()],
     )
     page.gap()
     page.say(assumption)

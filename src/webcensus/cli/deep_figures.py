@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from webcensus.cli.sheet import Sheet, between, number
+from webcensus.cli.sheet import Sheet, bounds, number
 
 if TYPE_CHECKING:
     from webcensus.report.deep import DeepSummary, Sizes
@@ -26,7 +26,7 @@ def print_deep(deep: "DeepSummary", console: Console) -> None:
     page.table(
         ["", "Estimate", "95% interval", "Seen"],
         [
-            [label, "" if rough else number(figure["estimate"]), _bounds(figure), number(figure["seen"])]
+            [label, "" if rough else number(figure["estimate"]), bounds(figure), number(figure["seen"])]
             for label, figure in rows.items()
         ],
     )
@@ -53,12 +53,8 @@ def _is_rough(sites: "Estimate", hits: int) -> bool:
     return hits < FEWEST_HITS and sites["low"] < sites["high"]
 
 
-def _bounds(figure: "Estimate") -> str:
-    return between(figure["low"], figure["high"])
-
-
 def _in_words(sites: "Estimate", hits: int) -> str:
-    return _bounds(sites) if _is_rough(sites, hits) else f"{number(sites['estimate'])} ({_bounds(sites)})"
+    return bounds(sites) if _is_rough(sites, hits) else f"{number(sites['estimate'])} ({bounds(sites)})"
 
 
 def _response(page: Sheet, deep: "DeepSummary", *, rough: bool) -> None:

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from webcensus.cli import hosting_figures
 from webcensus.cli.deep_figures import print_deep
-from webcensus.cli.sheet import Sheet, between, number
+from webcensus.cli.sheet import Sheet, between, bounds, number
 
 if TYPE_CHECKING:
     from webcensus.report.summary import Row, Summary
@@ -64,7 +64,7 @@ def _headline(page: Sheet, summary: "Summary") -> None:
     page.table(
         ["", "Estimate", "Bounds", "Seen"],
         [
-            [label, "" if hide else number(figure["estimate"]), _bounds(figure), number(figure["seen"])]
+            [label, "" if hide else number(figure["estimate"]), bounds(figure), number(figure["seen"])]
             for label, figure, hide in lines
         ],
     )
@@ -86,7 +86,7 @@ def _shares(page: Sheet, summary: "Summary", column: str, most: int) -> None:
             active = _amount([row["active_sites"] for row in part], summary["active_sites"])
             return [label, *sites, *domains, *active]
         # Bounds do not add up over rows.
-        return [label, *sites, *domains, _bounds(part[0]["active_sites"]) if len(part) == 1 else ""]
+        return [label, *sites, *domains, bounds(part[0]["active_sites"]) if len(part) == 1 else ""]
 
     body = [cells(row["key"], [row]) for row in rows[:most]]
     if rest := rows[most:]:
@@ -109,7 +109,7 @@ def _full_table(page: Sheet, summary: "Summary", column: str, rows: Sequence["Ro
             row["key"],
             *_amount([sites], summary["sites"]),
             number(domains["estimate"]),
-            _bounds(active) if blind else number(active["estimate"]),
+            bounds(active) if blind else number(active["estimate"]),
         ]
         spans = ["", _span(sites), "", _span(domains), "" if blind else _span(active)]
         if "active_share" in row and not blind:
@@ -174,10 +174,6 @@ def _amount(parts: Sequence["Estimate"], whole: "Estimate") -> list[str]:
     return [number(amount), f"{amount / whole['estimate']:.1%}" if whole["estimate"] else ""]
 
 
-def _bounds(figure: "Estimate") -> str:
-    return between(figure["low"], figure["high"])
-
-
 def _span(figure: "Estimate") -> str:
     """Bounds to set under an estimate; nothing where it is exact."""
-    return "" if figure["low"] == figure["high"] else f"({_bounds(figure).replace(' to ', '-')})"
+    return "" if figure["low"] == figure["high"] else f"({bounds(figure).replace(' to ', '-')})"

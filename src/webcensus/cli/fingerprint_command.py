@@ -8,7 +8,7 @@ from typer import Argument
 
 from webcensus.cli.read_commands import AsJson
 from webcensus.cli.rows import Format, print_rows
-from webcensus.cli.status import tell
+from webcensus.cli.status import busy, tell
 
 _IN_TABLE = ("ip", "os", "os_version", "os_confidence", "banner_os", "tcp_signature")
 
@@ -22,6 +22,8 @@ def fingerprint(
 
     from webcensus.identify.captured_servers import read_servers
 
+    with busy("Reading"):
+        servers = list(read_servers(capture))
     rows = [
         {
             "ip": server.ip,
@@ -30,7 +32,7 @@ def fingerprint(
             "ports": server.ports,
             "syn_acks": server.syn_acks,
         }
-        for server in read_servers(capture)
+        for server in servers
     ]
     if not rows:
         tell("warning", f"{capture} has no whole SYN-ACK; start the capture before the connections open")

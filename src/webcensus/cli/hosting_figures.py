@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from webcensus.cli.sheet import Sheet, between, number
+from webcensus.cli.sheet import Sheet, bounds, number
 
 if TYPE_CHECKING:
     from webcensus.report.rows import Share
@@ -26,7 +26,7 @@ def top_places(page: Sheet, summary: "Summary", column: str, most: int, *, blind
         [
             row["key"],
             *sites(row["sites"]["estimate"]),
-            between(row["active_sites"]["low"], row["active_sites"]["high"]),
+            bounds(row["active_sites"]),
             share_span(row["active_share"]).strip("()"),
         ]
         for row in rows[:most]
@@ -90,7 +90,7 @@ def addresses(page: Sheet, summary: "Summary", *, blind: bool) -> None:
                         f"{top['ip']} {top['network'] if top['network'] and top['network'].startswith('AS') else ''}",
                         number(top["names"]),
                         "" if blind else number(top["active_sites"]["estimate"]),
-                        between(top["active_sites"]["low"], top["active_sites"]["high"]),
+                        bounds(top["active_sites"]),
                     ]
                     for top in tops
                 ],

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from webcensus.cli.terminal import printable
+from webcensus.cli.status import busy
 from webcensus.errors import InputError
+from webcensus.report.plain_text import printable
 
 IPTOASN = "https://iptoasn.com/data/ip2asn-combined.tsv.gz"
 
@@ -24,5 +25,6 @@ def update(
 
     if not 0 < timeout <= 86_400:
         raise InputError("--timeout must be above 0 and at most 86400 seconds")
-    table = network_cache.update(url, timeout)
+    with busy("Fetching"):
+        table = network_cache.update(url, timeout)
     print(printable(f"Saved {table} ({table.stat().st_size:,} bytes). Runs without --ip-db now use it."))

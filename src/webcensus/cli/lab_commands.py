@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from webcensus.cli.status import busy
 from webcensus.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def lab(
         Path | None,
         Option(
             metavar="DIR",
-            help="Where to write the list, the address table and the options.",
+            help="Where to write the list, the address table, the options and the true deep-web sites.",
             show_default="a temporary folder",
         ),
     ] = None,
@@ -46,7 +47,8 @@ def lab(
     """Run the simulated web until stopped, and print the command that surveys it."""
     from webcensus.lab import LabProcess, build_month
 
-    seeded = build_month(names, seed, month).seeded
+    with busy("Building the lab"):
+        seeded = build_month(names, seed, month).seeded
     with (
         tempfile.TemporaryDirectory(prefix="webcensus-") as scratch,
         LabProcess(seeded.world, dns_port=dns_port, http_port=http_port, https_port=https_port) as running,
@@ -57,6 +59,7 @@ def lab(
         try:
             folder.mkdir(parents=True, exist_ok=True)
             listed, ip_db = write_inputs(folder, seeded)
+            (folder / "deep-sites.txt").write_text("".join(f"{name}\n" for name in seeded.deep_names()))
             config, options["ip_db"] = folder / "lab.toml", ip_db.name
             config.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in options.items()))
         except OSError as error:

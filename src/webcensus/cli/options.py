@@ -63,7 +63,7 @@ MemoryOption = Annotated[
     ),
 ]
 
-_NETWORK_OPTIONS = {
+NETWORK_OPTIONS = {
     "resolver": Annotated[
         list[str] | None, _network("IP[:PORT]", "DNS resolver; repeatable.", "the system's")
     ],
@@ -125,13 +125,13 @@ def with_network_options(command: Callable[..., None]) -> Callable[..., None]:
     own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
     added = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-        for name, annotation in _NETWORK_OPTIONS.items()
+        for name, annotation in NETWORK_OPTIONS.items()
     ]
 
     @functools.wraps(command)
     def configured(*, config: Path | None, **arguments: Any) -> None:
         command(**arguments)  # --config has done its work, as the defaults of the other flags
 
-    configured.__annotations__ = command.__annotations__ | _NETWORK_OPTIONS
+    configured.__annotations__ = command.__annotations__ | NETWORK_OPTIONS
     vars(configured)["__signature__"] = signature.replace(parameters=own + added)
     return configured

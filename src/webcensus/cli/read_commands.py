@@ -12,6 +12,7 @@ import webcensus
 from webcensus.cli.figures import print_summary
 from webcensus.cli.options import MemoryOption
 from webcensus.cli.rows import Format, print_rows
+from webcensus.cli.status import busy
 
 SurveyFolder = Annotated[Path, Argument(metavar="DIR", help="A survey's folder.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -28,7 +29,8 @@ def summary(
     memory: MemoryOption = None,
 ) -> None:
     """Print a survey's figures, with bounds."""
-    figures = webcensus.open_survey(folder, memory=memory).summary(domain, by=by or ())
+    with busy("Counting"):
+        figures = webcensus.open_survey(folder, memory=memory).summary(domain, by=by or ())
     if as_json:
         print(json.dumps(figures, indent=2))
     else:

@@ -5,7 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import webcensus
 from webcensus.cli.options import MemoryOption
+from webcensus.cli.status import busy
 
 
 def report(
@@ -24,6 +26,5 @@ def report(
     memory: MemoryOption = None,
 ) -> None:
     """Write one self-contained HTML report. Several surveys add trends."""
-    from webcensus.report.publish import write_report
-
-    write_report(folders, out, domain=domain, list_sites=list_sites, csv=csv, memory=memory)
+    with busy("Reporting"):
+        webcensus.write_report(folders, out, domain=domain, list_sites=list_sites, csv=csv, memory=memory)

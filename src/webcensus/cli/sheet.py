@@ -7,7 +7,8 @@ from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
 
-from webcensus.cli.terminal import printable
+from webcensus.report.plain_text import printable
+from webcensus.stats.estimate import Estimate
 
 _GAP = "  "
 _NARROWEST_KEY = 16
@@ -54,6 +55,10 @@ def _lines(row: Sequence[str], key_width: int, widths: Sequence[int]) -> Iterato
 def between(low: float, high: float) -> str:
     # Outward, so that rounding never narrows the bounds, but not for the noise in a sum of weights.
     return f"{math.floor(low + 1e-6):,} to {math.ceil(high - 1e-6):,}"
+
+
+def bounds(figure: Estimate) -> str:
+    return between(figure["low"], figure["high"])
 
 
 def number(value: float) -> str:

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from rich.console import Console
 from typer import Argument, Option
 
+import webcensus
 from webcensus.cli.options import with_network_options
 from webcensus.cli.read_commands import AsJson
 from webcensus.cli.sheet import Sheet
 from webcensus.cli.status import progress_shown
 from webcensus.cli.survey_commands import IpDb
-from webcensus.cli.terminal import printable
+from webcensus.report.plain_text import printable
 
 if TYPE_CHECKING:
     from webcensus.survey.site import SiteFacts
@@ -34,10 +35,8 @@ def site(
     **network: Any,
 ) -> None:
     """Show what one site is running, now."""
-    from webcensus.survey.site import look_up_site
-
     with progress_shown() as progress:
-        facts = look_up_site(name, samples=samples, ip_db=ip_db or (), progress=progress, **network)
+        facts = webcensus.look_up_site(name, samples=samples, ip_db=ip_db or (), progress=progress, **network)
     if as_json:
         print(json.dumps(dataclasses.asdict(facts), indent=2))
         return

@@ -9,8 +9,8 @@ from time import monotonic
 from rich import progress as bars
 from rich.console import Console
 
-from webcensus.cli.terminal import printable
 from webcensus.errors import RunError
+from webcensus.report.plain_text import printable
 
 _LOG_EVERY = 30.0  # seconds between lines of progress where there is no terminal, as under cron
 
@@ -23,6 +23,11 @@ def tell(kind: str, message: str) -> None:
 class Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         tell(record.levelname.lower(), record.getMessage())
+
+
+def busy(task: str) -> contextlib.AbstractContextManager[object]:
+    """A spinner for work that takes long on a large input. It shows only on a terminal, and leaves nothing."""
+    return Console(stderr=True).status(task, refresh_per_second=4)
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ import webcensus
 from webcensus.cli.figures import print_summary
 from webcensus.cli.options import MemoryOption, SchedulerOption, WorkersOption, with_network_options
 from webcensus.cli.plan import print_plan
-from webcensus.cli.status import progress_shown, resumable_work, tell
+from webcensus.cli.status import busy, progress_shown, resumable_work, tell
 from webcensus.stats.sample import DEFAULT_CAP, DEFAULT_SEED, Method
 
 _INVALID_SHOWN = 10
@@ -92,7 +92,7 @@ def run(
     if dry_run:
         print_plan(survey.plan(), Console())
     else:
-        print_summary(survey.summary(), Console())
+        _print_figures(survey)
 
 
 def import_archives(
@@ -113,7 +113,13 @@ def import_archives(
     options |= {"scheduler": scheduler, "memory": memory}
     with resumable_work() as progress:
         survey = webcensus.import_archives(archives, out, report=not no_report, progress=progress, **options)
-    print_summary(survey.summary(), Console())
+    _print_figures(survey)
+
+
+def _print_figures(survey: "webcensus.Survey") -> None:
+    with busy("Counting"):
+        summary = survey.summary()
+    print_summary(summary, Console())
 
 
 def names(lists: Lists, column: Column = None, memory: MemoryOption = None) -> None:

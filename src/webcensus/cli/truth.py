@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console
 
-from webcensus.cli.sheet import Sheet, between, number
+from webcensus.cli.sheet import Sheet, bounds, number
 
 if TYPE_CHECKING:
     from webcensus.lab import Month, Truth
@@ -61,7 +61,7 @@ def _line(label: str, true: int, figure: "Estimate | None") -> list[str]:
         number(true),
         number(figure["estimate"]),
         error,
-        between(figure["low"], figure["high"]),
+        bounds(figure),
         within,
     ]
 

@@ -32,6 +32,11 @@ class SeededWorld:
         """What stands at most `depth` links from a front page."""
         return add_up_deep(self.portals, depth)
 
+    def deep_names(self) -> list[str]:
+        """Every listed name of each deep-web site: what a faultless audit would answer yes to."""
+        deep = {form.host for form in self.deep_truth().planted_forms if form.database}
+        return sorted(name for portal in self.portals if portal.hosts[0] in deep for name in portal.hosts)
+
 
 def build_world(names: int = 20_000, seed: int | str = "lab") -> SeededWorld:
     """A world with exactly `names` listed names, each of which gives a verdict without a time-out."""

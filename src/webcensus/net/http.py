@@ -15,7 +15,15 @@ from webcensus.net import verbatim
 from webcensus.net.codings import decoded
 from webcensus.net.guard import Guard
 from webcensus.net.handshakes import Handshakes
-from webcensus.net.messages import MAX_BODY, Origin, Reply, Request, final_response, path_of
+from webcensus.net.messages import (
+    ACCEPT,
+    ACCEPT_ENCODING,
+    MAX_BODY,
+    Origin,
+    Reply,
+    Request,
+    final_response,
+)
 from webcensus.net.options import NetworkOptions
 from webcensus.net.spool import Room, Spool
 from webcensus.outcomes import Outcome
@@ -61,9 +69,6 @@ _CERTIFICATE_FAULTS = {
     10: "expired",
     18: "self_signed",
 }
-
-ACCEPT = "text/html,application/xhtml+xml,*/*;q=0.8"
-ACCEPT_ENCODING = "gzip, deflate"
 
 
 class Connection:
@@ -164,7 +169,7 @@ class Connection:
         if failure is None and self._socket is not None:
             try:
                 async with asyncio.timeout(self._options.timeout):
-                    message = _message(request, self._options.user_agent)
+                    message = request.head(self._options.user_agent, "Connection: close")
                     await verbatim.exchange(
                         self._socket, request, message, self._body, on_send, self._ca_file
                     )
@@ -270,19 +275,6 @@ class Connection:
             return self._socket is not None and bool(self._socket.getpeername())
         except OSError:
             return False
-
-
-def _message(request: Request, user_agent: str) -> bytes:
-    lines = [
-        f"GET {path_of(request.url)} HTTP/1.1",
-        f"Host: {Origin.of(request.url).url('').partition('://')[2]}",
-        f"User-Agent: {user_agent}",
-        f"Accept-Encoding: {ACCEPT_ENCODING}",
-        *([f"Cookie: {request.cookie}"] if request.cookie else []),
-        f"Accept: {ACCEPT}",
-        "Connection: close",
-    ]
-    return "\r\n".join([*lines, "", ""]).encode()
 
 
 def _has_route(request: Request) -> bool:

@@ -9,6 +9,8 @@ from webcensus.outcomes import PASSING, Outcome
 
 MAX_BODY = 3 * 2**20  # after inflation
 MAX_HEAD = 300 * 1024  # libcurl's limit too; Chromium's is 256 KiB
+ACCEPT = "text/html,application/xhtml+xml,*/*;q=0.8"
+ACCEPT_ENCODING = "gzip, deflate"
 
 _STATUS_LINE = re.compile(rb"HTTP\S*[ \t]+(\d{3,4})", re.IGNORECASE)
 _INTERIM = re.compile(rb"HTTP\S*[ \t]+1(?!01)\d\d\b", re.IGNORECASE)
@@ -66,6 +68,18 @@ class Request(NamedTuple):
     verify: bool = True
     purpose: Purpose = Purpose.PAGE
     cookie: str = ""
+
+    def head(self, user_agent: str, *more: str) -> bytes:
+        """The request as libcurl sends it, with `more` headers."""
+        lines = [
+            f"GET {path_of(self.url)} HTTP/1.1",
+            f"Host: {Origin.of(self.url).url('').partition('://')[2]}",
+            f"User-Agent: {user_agent}",
+            f"Accept-Encoding: {ACCEPT_ENCODING}",
+            *([f"Cookie: {self.cookie}"] if self.cookie else []),
+            f"Accept: {ACCEPT}",
+        ]
+        return "\r\n".join([*lines, *more, "", ""]).encode()
 
 
 class Reply(NamedTuple):

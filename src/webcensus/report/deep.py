@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 import numpy as np
 from duckdb import DuckDBPyConnection
 
+from webcensus.report.rows import Share
 from webcensus.stats.deep_estimate import Floats, Sample, if_silent_twice_as_deep
 from webcensus.stats.deep_sample import STRATA, Design
 from webcensus.stats.deep_share import share_interval
@@ -15,12 +16,6 @@ from webcensus.stats.estimate import Estimate
 FEWEST_ADDRESSES = 30
 FEWEST_LABELS = 30
 _STRATUM_NAMES = (f"up to {STRATA[0]}", f"{STRATA[0] + 1} to {STRATA[1]}", f"over {STRATA[1]}")
-
-
-class Share(TypedDict):
-    estimate: float
-    low: float
-    high: float
 
 
 class AuditState(TypedDict):

@@ -9,13 +9,13 @@ from duckdb import DuckDBPyConnection
 from webcensus.report.compare_conditions import differences, has_packets
 from webcensus.report.ledger import Ledger, read_ledger
 from webcensus.report.rows import Figures, Fit, Row, Scope
-from webcensus.report.summary import Summary, is_blind, summarise
+from webcensus.report.summary import Summary, is_blind, summarise_survey
 from webcensus.report.veil import veiled
 from webcensus.stats.tally import Breakdown, tally
 from webcensus.store.damage import damage_named
-from webcensus.store.database import parquet, scalar
+from webcensus.store.database import parquet
 from webcensus.store.folder import Folder
-from webcensus.store.manifest import Manifest, Stage
+from webcensus.store.manifest import Manifest
 from webcensus.store.tables import HOSTS
 
 TRENDED = ("vendor", "os")
@@ -50,15 +50,7 @@ def read_evidence(
     scope, manifest = Scope.under(domain), folders[-1].manifest
     with damage_named(folders[-1]), folders[-1].connect() as db:
         if not summary or summary["domain"] != domain or set(manifest.kept_columns) - set(summary["by"]):
-            summary = summarise(
-                db,
-                date=manifest.date,
-                complete=manifest.is_done(Stage.VISIT),
-                invalid=scalar(db, "SELECT count(*) FROM invalid"),
-                domain=domain,
-                by=manifest.kept_columns,
-                deep=manifest.deep,
-            )
+            summary = summarise_survey(db, manifest, domain, manifest.kept_columns)
         ledger = read_ledger(db, scope)
         sites = _sites(db, scope) if list_sites else None
         points = [_point(folder, scope) for folder in folders[:-1]] + [_last_point(summary)]

@@ -21,7 +21,7 @@ from webcensus.report.summary import Summary, is_blind
 from webcensus.report.table import EMBEDDED_ROWS, Table
 from webcensus.report.veil import WITHHELD
 from webcensus.stats.tally import UNKNOWN
-from webcensus.store.folder import Folder
+from webcensus.store.folder import REPORT, Folder
 from webcensus.store.memory import budget
 
 PathLike = str | os.PathLike[str]
@@ -37,13 +37,11 @@ def write_report(
     domain: str | None = None,
     list_sites: bool = False,
     csv: PathLike | None = None,
-    summary: Summary | None = None,
     memory: str | int | None = None,
 ) -> None:
     """Write the report of the latest of some finished surveys, with trends over them all.
 
-    `csv` is a folder for each table in full. `summary` saves computing the latest survey's again; it is
-    used if it has the same `domain` and a breakdown by each kept column. `memory` is the budget for the work.
+    `csv` is a folder for each table in full. `memory` is the budget for the work.
     """
     paths = [surveys] if isinstance(surveys, str | os.PathLike) else surveys
     folders = [Folder.open(Path(path)) for path in paths]
@@ -55,18 +53,28 @@ def write_report(
     ):
         raise InputError(f"{out} is a file of the survey: give another --out, such as report.html")
     with budget(memory):
-        page, tables = _render(folders, domain, list_sites, None, _NO_NAVIGATION, summary)
+        page, tables = _render(folders, domain, list_sites, None, _NO_NAVIGATION, None)
     files = {} if csv is None else {Path(csv, f"{each.name}.csv"): each.csv() for each in tables}
     for path, text in (files | {Path(out): page}).items():
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-                path.write_text(text, encoding="utf-8")
-                continue
-            with folders[-1].writing(path.resolve()) as draft:
-                draft.write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"cannot write {path} ({error.strerror}): give another place") from None
+        _write(folders[-1], path, text)
+
+
+def renew_report(folder: Folder, summary: Summary | None = None) -> None:
+    """Write a survey's own report again, if it has one: it would go on saying that the deep web is unaudited."""
+    if (path := folder.path / REPORT).exists():
+        _write(folder, path, render_report([folder], summary=summary))
+
+
+def _write(folder: Folder, path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+            path.write_text(text, encoding="utf-8")
+            return
+        with folder.writing(path.resolve()) as draft:
+            draft.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write {path} ({error.strerror}): give another place") from None
 
 
 def render_report(
@@ -78,7 +86,10 @@ def render_report(
     navigation: Markup = _NO_NAVIGATION,
     summary: Summary | None = None,
 ) -> str:
-    """The report as HTML. `link(column, key)` gives a key's URL, if any; `navigation` opens the body."""
+    """The report as HTML. `link(column, key)` gives a key's URL, if any; `navigation` opens the body.
+
+    `summary` saves computing the latest survey's again, if it has the same `domain` and each kept column.
+    """
     return _render(folders, domain, list_sites, link, navigation, summary)[0]
 
 

@@ -13,9 +13,10 @@ from webcensus.report.deep import DeepSummary, summarise_deep
 from webcensus.report.rows import Figures, Fit, Row, Scope, active_share, keep_within_sites
 from webcensus.report.untold import read_untold
 from webcensus.stats.tally import UNKNOWN, Breakdown, tally
-from webcensus.store.database import identifier
+from webcensus.store.database import identifier, scalar
+from webcensus.store.manifest import Manifest, Stage
 
-__all__ = ["Figures", "Row", "Summary", "is_blind", "summarise"]
+__all__ = ["Figures", "Row", "Summary", "is_blind", "summarise", "summarise_survey"]
 
 FORMAT = 1
 STANDARD_COLUMNS = ("vendor", "product", "os", "network", "country", "category", "suffix", "redirect")
@@ -42,6 +43,21 @@ class Summary(Figures, AddressTables):
     networks_by_os: list[network_systems.NetworkSystems]
     by: dict[str, list[Row]]
     deep: DeepSummary | None
+
+
+def summarise_survey(
+    db: DuckDBPyConnection, manifest: Manifest, domain: str | None, by: Sequence[str], *, deep: bool = True
+) -> Summary:
+    """`summarise` for the views of a survey's folder."""
+    return summarise(
+        db,
+        date=manifest.date,
+        complete=manifest.is_done(Stage.VISIT),
+        invalid=scalar(db, "SELECT count(*) FROM invalid"),
+        domain=domain,
+        by=by,
+        deep=manifest.deep if deep else None,
+    )
 
 
 def summarise(

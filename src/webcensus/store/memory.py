@@ -13,6 +13,10 @@ _FIXED, _COUNTED_SHARE = 250 * 10**6, 0.6
 _THREAD_BYTES = 200 * 10**6
 _ROW_BYTES = 3000  # of a name, in the widest query
 
+# To be set before the libraries are loaded. Our arrays are small, so BLAS threads would only cost start-up time,
+# and Arrow's own allocator reserves a gigabyte of address space, which `ulimit -v` counts.
+FRUGAL_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
+
 _budget = ContextVar("budget", default=DEFAULT_BUDGET)
 
 

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Unpack
 
-import uvloop
-
 from webcensus.errors import InputError
 from webcensus.identify.software import read_software
 from webcensus.identify.verdict import judge_system
 from webcensus.names.clean import InvalidName, clean_name
 from webcensus.names.domains import registrable_domain
 from webcensus.net.client import Client, Line, open_client
+from webcensus.net.loop import complete
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
 from webcensus.net.synacks import WITHOUT_CAPTURE, can_capture
 from webcensus.outcomes import Outcome
@@ -124,7 +123,7 @@ def look_up_site(
         async with open_client(network, inspect=True) as client:
             return await examine_site(client, name, samples=samples, ip_db=several(ip_db), progress=progress)
 
-    return uvloop.run(examine())
+    return complete(examine())
 
 
 async def examine_site(

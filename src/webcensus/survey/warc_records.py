@@ -16,8 +16,7 @@ from datetime import UTC, datetime
 
 from fastwarc.warc import WarcRecord, WarcRecordType
 
-from webcensus.net.http import ACCEPT, ACCEPT_ENCODING
-from webcensus.net.messages import MAX_BODY, MAX_HEAD, Origin, Reply, Request, path_of
+from webcensus.net.messages import MAX_BODY, MAX_HEAD, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
 from webcensus.survey.journal import Journal
 from webcensus.version import __version__
@@ -107,19 +106,11 @@ def _exchange(name: str, request: Request, reply: Reply, user_agent: str) -> lis
     cut = {} if reply.complete else {"WARC-Truncated": "unspecified"}
     about = {"Content-Type": media, "WARC-Payload-Digest": _digest(reply.body)}
     response = _record(kind, fields | cut | about, head + reply.body)
-    sent = [
-        f"GET {path_of(request.url)} HTTP/1.1",
-        f"Host: {Origin.of(request.url).url('').partition('://')[2]}",
-        f"User-Agent: {user_agent}",
-        f"Accept-Encoding: {ACCEPT_ENCODING}",
-        *([f"Cookie: {request.cookie}"] if request.cookie else []),
-        f"Accept: {ACCEPT}",
-    ]
     link = {
         "WARC-Concurrent-To": response.record_id or "",
         "Content-Type": "application/http; msgtype=request",
     }
-    asking = _record(WarcRecordType.request, fields | link, "\r\n".join([*sent, "", ""]).encode())
+    asking = _record(WarcRecordType.request, fields | link, request.head(user_agent))
     asking.record_date = response.record_date = datetime.fromtimestamp(reply.time, UTC)
     return [asking, response]
 

@@ -13,6 +13,7 @@ from types import TracebackType
 from typing import IO, NamedTuple, Self, TypeVar, cast
 
 from webcensus.errors import RunError
+from webcensus.store.memory import FRUGAL_ENVIRONMENT
 from webcensus.survey import suspects
 from webcensus.survey.progress import log
 
@@ -27,9 +28,8 @@ _CRASHES = frozenset({signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGI
 _ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(2**26),
     "MALLOC_MMAP_THRESHOLD_": str(2**22),
-    "MALLOC_ARENA_MAX": "1",  # this and the next save address space, which `ulimit -v` counts
-    "ARROW_DEFAULT_MEMORY_POOL": "system",
-    "OPENBLAS_NUM_THREADS": "1",
+    "MALLOC_ARENA_MAX": "1",  # saves address space, which `ulimit -v` counts
+    **FRUGAL_ENVIRONMENT,
 }
 
 

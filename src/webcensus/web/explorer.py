@@ -14,10 +14,9 @@ from starlette.concurrency import run_in_threadpool
 
 from webcensus.errors import WebcensusError
 from webcensus.report.breakdowns import TABLE_ROWS
-from webcensus.report.publish import write_report
+from webcensus.report.publish import renew_report
 from webcensus.store import memory
 from webcensus.store.database import open_database
-from webcensus.store.folder import REPORT
 from webcensus.survey.progress import log
 from webcensus.web.catalogue import Catalogue, Month, Shelf
 from webcensus.web.figures import Figures
@@ -82,15 +81,14 @@ class Explorer:
             self._stopping.wait(_WATCH_EVERY)
 
     def _rewrite_reports(self) -> None:
-        """A survey's own report would go on saying that its deep web is unaudited."""
         with self.labelling:
             stale, self.relabelled = self.relabelled, set()
         for month in self.catalogue.shelf().months:
-            if month.id in stale and (report := month.folder.path / REPORT).exists():
+            if month.id in stale:
                 try:
-                    write_report(month.folder.path, report, summary=self.figures.summary(month, None))
+                    renew_report(month.folder, self.figures.summary(month, None))
                 except _FAULTS as error:
-                    log.warning(f"could not rewrite {report}: {error}")
+                    log.warning(f"could not rewrite the report of {month.id}: {error}")
 
     def _prepare(self, shelf: Shelf) -> None:
         try:

@@ -12,10 +12,8 @@ from webcensus.report.compare import Comparison, compare
 from webcensus.report.deep import DeepSummary, summarise_deep
 from webcensus.report.evidence import Evidence, read_evidence
 from webcensus.report.publish import render_report
-from webcensus.report.summary import Summary, summarise
+from webcensus.report.summary import Summary, summarise_survey
 from webcensus.report.veil import veiled
-from webcensus.store.database import scalar
-from webcensus.store.manifest import Stage
 from webcensus.web.catalogue import Month
 from webcensus.web.links import Links
 from webcensus.web.memo import Memo
@@ -109,14 +107,11 @@ class Figures:
 
     def _counts(self, month: Month, domain: str | None) -> Summary:
         self.check_suffix(month, domain)
-        complete = month.folder.manifest.is_done(Stage.VISIT)
+        manifest = month.folder.manifest
 
         def make() -> Summary:
             with month.folder.connect() as db:
-                invalid, kept = scalar(db, "SELECT count(*) FROM invalid"), month.folder.manifest.kept_columns
-                return summarise(
-                    db, date=month.date, complete=complete, invalid=invalid, domain=domain, by=kept
-                )
+                return summarise_survey(db, manifest, domain, manifest.kept_columns, deep=False)
 
         return self._memo.get(("counts", month.hosts_state, domain), make)
 

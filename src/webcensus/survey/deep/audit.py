@@ -60,7 +60,7 @@ def audit_sample(path: Path, *, labels: int | None = None) -> list[AuditSite]:
     `labels` is the number of families to aim at, where it is not the one stored.
     """
     folder = Folder.open(path)
-    settings = deep_settings(folder) | ({"audit_labels": labels} if labels else {})
+    settings = finished_deep(folder) | ({"audit_labels": labels} if labels else {})
     with folder.connect() as db:
         units = read_units(db, settings)
         chosen = units.audit.order[: max(1, units.audit.wanted, units.audit.done)]
@@ -80,7 +80,7 @@ def audit_sample(path: Path, *, labels: int | None = None) -> list[AuditSite]:
 def auditable_hosts(path: Path) -> set[str]:
     """The sites that can take a label: those of this audit's sample, and of any larger one."""
     folder = Folder.open(path)
-    deep_settings(folder)
+    finished_deep(folder)
     with folder.connect() as db:
         return set(stream(db, "SELECT host FROM deep_sites WHERE distinct_site AND unit NOTNULL"))
 
@@ -107,11 +107,11 @@ def save_labels(path: Path, labels: Sequence[Label], *, withdrawn: Collection[st
 def aim_at(path: Path, labels: int) -> None:
     """Set the number of families at which the audit is complete."""
     with _claimed(path) as folder:
-        deep_settings(folder)["audit_labels"] = labels
+        finished_deep(folder)["audit_labels"] = labels
         folder.save()
 
 
-def deep_settings(folder: Folder) -> dict[str, Any]:
+def finished_deep(folder: Folder) -> dict[str, Any]:
     settings = folder.manifest.deep
     if not settings or not settings.get("finished"):
         raise InputError(
@@ -123,7 +123,7 @@ def deep_settings(folder: Folder) -> dict[str, Any]:
 @contextlib.contextmanager
 def _claimed(path: Path) -> Iterator[Folder]:
     folder = Folder.open(path)
-    deep_settings(folder)
+    finished_deep(folder)
     try:
         with Folder.claim(path, folder.manifest) as claimed:
             yield claimed

@@ -15,6 +15,7 @@ from webcensus.errors import InputError
 from webcensus.net.addresses import owner_key
 from webcensus.net.dns import Resolver
 from webcensus.net.guard import Guard
+from webcensus.net.loop import complete
 from webcensus.net.options import NetworkOptions
 from webcensus.outcomes import Outcome
 from webcensus.stats.sample import DEFAULT_SEED, Method, sample_sql
@@ -118,7 +119,7 @@ def _name_servers(crew: Crew) -> None:
     with crew.folder.connect(writer=True) as db:
         servers = list(stream(db, f"SELECT host FROM ({_SERVERS}) JOIN answers USING (host) WHERE step = 1"))
     crew.progress("Naming", 0, None)
-    names = asyncio.run(_reverse_names(crew.options, servers))
+    names = complete(_reverse_names(crew.options, servers))
     with Appender(crew.folder, ANSWERS) as answers:
         answers.add(ANSWERS.batch([_answer(ip, 2, name) for ip, name in zip(servers, names, strict=True)]))
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from webcensus.errors import InputError
-from webcensus.stats.deep_sample import Design
+from webcensus.stats.deep_sample import DEFAULT_BUDGET, Design
 
-DEFAULT_BUDGET, DEFAULT_DEPTH, DEFAULT_PAGES = 5000, 3, 60
+DEFAULT_DEPTH, DEFAULT_PAGES = 3, 60
 
 
 @dataclass(frozen=True, slots=True)
