@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # The tests start hundreds of processes, and each would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+.PHONY: demo test lint wheel
 
 demo: $(VENV)/.installed
 	$(BIN)/webcensus demo
@@ -19,6 +19,14 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds the wheel into dist/, and tries it as a stranger would: in a clean environment, from another folder.
+wheel: | $(BIN)/python
+	rm -rf dist
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	trial=$$(mktemp -d) && trap 'rm -rf "$$trial"' EXIT && $(PYTHON) -m venv "$$trial/venv" \
+	&& "$$trial/venv/bin/pip" install --quiet --constraint constraints.txt dist/*.whl \
+	&& cd "$$trial" && env -u PYTHONPATH venv/bin/webcensus demo --names 1000 --out demo && test -s demo/report.html
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
