@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from tests.docs.commands import commands, network_options
 from tests.docs.limits import input_limits, page_limits, response_limits
 from webcensus.outcomes import Outcome
 
@@ -17,7 +18,11 @@ def outcomes():
     return "\n".join(["| outcome | stage | kind | meaning |", "|---|---|---|---|", *rows])
 
 
-PARTS = {part.__name__: part for part in (outcomes, input_limits, response_limits, page_limits)}
+MAKERS = (commands, network_options, outcomes, input_limits, response_limits, page_limits)
+PARTS = {part.__name__: part for part in MAKERS}
+    part.__name__: part
+    for part in (commands, network_options, outcomes, input_limits, response_limits, page_limits)
+}
 
 
 def regenerated(page):

@@ -1,0 +1,111 @@
+"""The commands of the README and the tutorial, run as they are written."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+import webcensus
+from tests.docs.generate import DOCS
+from tests.scenarios import write_list
+from webcensus.lab import Lab, Site, World
+
+# Those that dial out by options of their own. `deep` takes its run's.
+DIALLING = ("webcensus run", "webcensus serve", "webcensus site", "webcensus rsip", "webcensus ip-db")
+
+
+def steps(page):
+    """Each block of Python, and each command of the shell's blocks without its remark."""
+    for language, block in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL):
+        if language == "python":
+            yield language, block
+        else:
+            for command in re.split(r"\n(?=\S)", block.strip()):
+                yield language, re.sub(r"  +# .*", "", command)
+
+
+def start(command, folder, **options):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    shell = ["bash", "-o", "pipefail", "-c", command]
+    return subprocess.Popen(shell, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True, **options)
+
+
+def output_of(command, folder):
+    with start(command, folder, stderr=subprocess.PIPE) as process:
+        said, errors = process.communicate(timeout=200)
+    assert process.returncode == 0, f"{command}\n{errors}"
+    return said
+
+
+@contextmanager
+def left_running(command, folder):
+    """Gives its first line, which it prints once it is ready."""
+    with start(f"exec {command}", folder) as process:
+        try:
+            yield process.stdout.readline()
+        finally:
+            process.terminate()
+
+
+def front_page(command, folder):
+    with left_running(f"{command} --port 0", folder) as line:
+        return build_opener(ProxyHandler({})).open(line.split()[-1], timeout=60).read().decode()
+
+
+def test_the_tutorial(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    said = {}
+    with ExitStack() as lab:
+        for language, step in steps(DOCS / "tutorial.md"):
+            assert not step.startswith(DIALLING) or re.search(r"--config \w+/lab\.toml", step)
+            if language == "python":
+                exec(step, {})
+            elif step.startswith("webcensus lab"):
+                lab.close()
+                assert "The lab serves" in lab.enter_context(left_running(step, tmp_path))
+            else:
+                run = front_page if step.startswith("webcensus serve") else output_of
+                said[step] = run(step, tmp_path)
+
+    def answer_to(words):
+        [answer] = (text for step, text in said.items() if words in step)
+        return answer
+
+    opted_out = Path("opt-outs.txt").read_text().strip()
+    assert f"{opted_out}:" in answer_to("FROM requests")
+    assert re.search(rf"^{re.escape(opted_out)} +excluded$", answer_to("'excluded'"), re.MULTILINE)
+    assert "From 2026-11-01 to 2026-12-01" in answer_to("compare")
+    assert "Deep web, audited" in answer_to("labels.csv")
+    assert "Active sites" in answer_to("serve")
+    assert opted_out not in Path("report.html").read_text()
+    assert re.search(r"[1-9]\d+ sites seen", capsys.readouterr().out)
+
+
+def test_the_readme(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    world = World()
+    world.add("a.test", "127.1.0.1", Site(server="Caddy"))
+    write_list(tmp_path, world.hosts).rename("zone.txt")
+    said, others = "", []
+    with Lab(world) as lab:
+        monkeypatch.setattr(webcensus, "run", partial(webcensus.run, **lab.options), raising=False)
+        for language, step in steps(DOCS.parent / "README.md"):
+            if language == "python":
+                exec(step, {})
+            elif not step.startswith("webcensus"):
+                others.append(step)
+            else:
+                if step.startswith("webcensus compare"):
+                    shutil.copytree("2026-12", "2026-11")
+                run = front_page if step.startswith("webcensus serve") else output_of
+                said += run(" ".join([step, *lab.arguments]) if step.startswith(DIALLING) else step, tmp_path)
+    assert re.search(r"a\.test +Caddy", said)
+    assert "No change." in said
+    assert "'estimate': 1.0" in capsys.readouterr().out
+    # .ci/run has the like of these, which a test cannot run within itself.
+    assert others == ["make demo", "make test", "pip install ."]
