@@ -1,11 +1,14 @@
 """docs/commands.md, from the same declarations as `--help`."""
 
 import inspect
+import re
 
 import typer
 
 from webcensus.cli.main import app
 from webcensus.cli.options import NETWORK_OPTIONS
+
+_PYTHON_TYPE = re.compile(r" <(?:list\[)?(?:str|path)\]?>$", re.IGNORECASE)
 
 
 def leaves(group=None, words="webcensus"):
@@ -24,7 +27,7 @@ def table(command, parameters):
 
 
 def escaped(records):
-    return [[cell.replace("|", r"\|") for cell in record] for record in records]
+    return [[_PYTHON_TYPE.sub("", cell).replace("|", r"\|") for cell in record] for record in records]
 
 
 def commands():

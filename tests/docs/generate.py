@@ -20,9 +20,6 @@ def outcomes():
 
 MAKERS = (commands, network_options, outcomes, input_limits, response_limits, page_limits)
 PARTS = {part.__name__: part for part in MAKERS}
-    part.__name__: part
-    for part in (commands, network_options, outcomes, input_limits, response_limits, page_limits)
-}
 
 
 def regenerated(page):

@@ -84,7 +84,7 @@ def deep(
 @with_network_options
 def rsip(
     ranges: Annotated[
-        list[str], Argument(metavar="CIDR...", help="The IPv4 ranges to sample. There is no default.")
+        list[str], Argument(metavar="CIDR", help="The IPv4 ranges to sample. There is no default.")
     ],
     sample: Annotated[int, Option(metavar="N", help="Addresses to draw.")],
     out: Out,

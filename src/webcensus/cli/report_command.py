@@ -13,7 +13,7 @@ from webcensus.cli.status import busy
 def report(
     folders: Annotated[
         list[Path],
-        Argument(metavar="DIR...", help="Finished surveys. The latest is reported; the others add trends."),
+        Argument(metavar="DIR", help="Finished surveys. The latest is reported; the others add trends."),
     ],
     out: Annotated[Path, Option(metavar="FILE", help="The HTML file to write.")],
     domain: Annotated[str | None, Option(metavar="SUFFIX", help="Only the names under this suffix.")] = None,

@@ -20,7 +20,7 @@ _INVALID_SHOWN = 10
 Lists = Annotated[
     list[str],
     Argument(
-        metavar="LIST...",
+        metavar="LIST",
         help="Host lists: text, CSV, TSV or DNS zones, compressed or not; - is standard input.",
     ),
 ]
@@ -96,7 +96,7 @@ def run(
 
 
 def import_archives(
-    archives: Annotated[list[str], Argument(metavar="WARC...", help="WARC files, compressed or not.")],
+    archives: Annotated[list[str], Argument(metavar="WARC", help="WARC files, compressed or not.")],
     out: Out,
     date: Annotated[
         str | None,
