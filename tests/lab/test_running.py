@@ -2,6 +2,7 @@ import errno
 import os
 import select
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -135,3 +136,12 @@ with LabProcess(World()) as lab:
     os.close(lab_process)
     assert ended
     assert not Path(ca_file).exists()
+
+
+def test_a_python_that_cannot_name_our_curve_serves_tls_too(monkeypatch):
+    def unknown_group(context, name):
+        raise ssl.SSLError("[EC: UNKNOWN_GROUP] unknown group")
+
+    monkeypatch.setattr(ssl.SSLContext, "set_ecdh_curve", unknown_group)
+    with Lab(world_of()) as lab:
+        assert get(lab, HERE, "a.test", scheme="https").status == 200

@@ -71,8 +71,8 @@ def _totals(sheet: Sheet, found: Comparison) -> None:
     )
     if untold["old"] or untold["new"]:
         sheet.say(
-            f"Could not tell: {untold['old']:,} names, then {untold['new']:,}. The {untold['both']:,} of both "
-            "surveys are taken as unchanged; the rest widen the intervals."
+            f"Could not tell whether they are sites: {untold['old']:,} names, then {untold['new']:,}. "
+            f"The {untold['both']:,} of both surveys are taken as unchanged; the rest widen the intervals."
         )
 
 

@@ -155,7 +155,8 @@ def _server_context(*, old: bool) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.sslobject_class = _TlsObject
     # A system's OpenSSL configuration may prefer P-384, which costs several times as much.
-    context.set_ecdh_curve("X25519")
+    with suppress(ssl.SSLError):  # early releases of Python 3.11, such as Debian 12's, cannot name this curve
+        context.set_ecdh_curve("X25519")
     context.num_tickets = 0
     if old:
         context.set_ciphers("DEFAULT:@SECLEVEL=0")
