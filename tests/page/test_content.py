@@ -4,10 +4,14 @@ import string
 import pytest
 
 from webcensus.page.content import fingerprint
-from webcensus.page.duplicates import are_near_duplicates, representatives
+from webcensus.page.duplicates import representatives
 from webcensus.page.look import Look
 from webcensus.page.read import read_page
 from webcensus.page.reading import readings
+
+
+def are_near_duplicates(one, other):
+    return len(set(representatives([one, other]).values())) == 1
 
 
 def prose(seed, words):

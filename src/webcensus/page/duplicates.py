@@ -14,11 +14,6 @@ _BAND = 4
 _FEW = 12
 
 
-def are_near_duplicates(one: str, other: str) -> bool:
-    """Whether two values of `Page.content` show the same site."""
-    return any(map(_alike, readings(one), readings(other)))
-
-
 def representatives(fingerprints: Iterable[str]) -> dict[str, str]:
     """For each fingerprint, the least of those that a chain of near-duplicates joins it to."""
     ordered = sorted(set(fingerprints))

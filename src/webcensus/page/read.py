@@ -41,7 +41,7 @@ class Page:
     evidence: str
     """What decided the category."""
     content: str | None
-    """The fingerprint of a page of the category `content`, to compare with `are_near_duplicates`."""
+    """The fingerprint of a page of the category `content`, for `duplicates.representatives`."""
     refresh: str | None
     """Where a Refresh header or a meta refresh sends a browser, if soon and to another URL."""
     frames: tuple[str, ...]
