@@ -168,7 +168,7 @@ def _sketch(letters: bytes) -> tuple[int, bytes]:
 
 
 def _distinct(cells: NDArray[np.int64]) -> int:
-    """Linear counting (Whang et al., 1990): off by about 0.3%, at a quarter of the cost of sorting."""
+    """Linear counting: off by about 0.3%, at a quarter of the cost of sorting."""
     hit = np.zeros(_CELLS, bool)
     hit[cells] = True
     return round(-_CELLS * math.log1p(-np.count_nonzero(hit) / (_CELLS + 1)))
