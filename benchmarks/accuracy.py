@@ -12,10 +12,10 @@ from dataclasses import dataclass
 import duckdb
 
 from benchmarks.zones import ZONES, Zone
-from webcensus.stats.distinct import bearers_sql
-from webcensus.stats.estimate import Estimate, fitting_scale
-from webcensus.stats.sample import Method, cuts_sql, families_sql, priority_sql, thinned_sql
-from webcensus.stats.tally import Measure, Tally, tally
+from webcensus.estimate.distinct import bearers_sql
+from webcensus.estimate.intervals import Estimate, fitting_scale
+from webcensus.estimate.sample import Method, cuts_sql, families_sql, priority_sql, thinned_sql
+from webcensus.estimate.tally import Measure, Tally, tally
 
 METHODS = (Method.DEFAULT, Method.NETCRAFT_2000)
 CAP = 999
@@ -79,7 +79,7 @@ class Simulation:
         """)
         in_full, visits_in_full = self._in_full
         whole.bands[ACTIVE] += in_full.bands[ACTIVE]
-        whole.untold[ACTIVE] += in_full.untold[ACTIVE]
+        whole.inconclusive[ACTIVE] += in_full.inconclusive[ACTIVE]
         scale = fitting_scale(whole.bands[ACTIVE], self._names)
         return Run(whole.estimate(ACTIVE, limit=self._names, scale=scale), visits + visits_in_full)
 

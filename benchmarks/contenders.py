@@ -12,7 +12,7 @@ from scrapy import Selector
 
 from benchmarks import scrapy_survey
 from benchmarks.sites import Site
-from webcensus.page.read import read_page
+from webcensus.facts.category.read import read_page
 
 
 class IncompleteRun(Exception):

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.deep_webs import RESPONSE_BY_BAND, Web, clustered, thinning
-from webcensus.stats.deep_audit import Tier, audit
-from webcensus.stats.deep_estimate import Ints, Sample, Stages, response_chances
-from webcensus.stats.deep_sample import BANDS, DEFAULT_BUDGET, DEFAULT_LABELS, STRATA, allocate, chances
-from webcensus.stats.estimate import Estimate
+from webcensus.deepweb.estimate.audit import Tier, audit
+from webcensus.deepweb.estimate.sample import BANDS, DEFAULT_BUDGET, DEFAULT_LABELS, STRATA, allocate, chances
+from webcensus.deepweb.estimate.totals import Ints, Sample, Stages, response_chances
+from webcensus.estimate.intervals import Estimate
 
 
 class Run(NamedTuple):

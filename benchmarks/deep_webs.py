@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webcensus.stats.deep_audit import Tier
-from webcensus.stats.deep_estimate import Flags, Floats, Ints
+from webcensus.deepweb.estimate.audit import Tier
+from webcensus.deepweb.estimate.totals import Flags, Floats, Ints
 
 FAMILIES_PER_HOST = 0.8
 DEEP_PER_HOST = 14_000 / 750_000

@@ -16,10 +16,10 @@ from urllib.request import ProxyHandler, build_opener
 
 from benchmarks.synthetic import synthesise
 from webcensus.net.options import NetworkOptions
-from webcensus.report.publish import write_report
+from webcensus.present.report.publish import write_report
+from webcensus.progress import log
 from webcensus.store import memory
 from webcensus.store.folder import MANIFEST
-from webcensus.survey.progress import log
 from webcensus.web.catalogue import SMALL
 from webcensus.web.explorer import PREPARED
 from webcensus.web.server import Server

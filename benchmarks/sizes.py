@@ -8,10 +8,10 @@ from typing import Any
 
 import webcensus
 from webcensus.lab import Lab, World
-from webcensus.lab.deep_database import Counts, Database
-from webcensus.lab.deep_forms import database_form
-from webcensus.lab.deep_portal import Portal
-from webcensus.lab.deep_wording import TOPICS, Language
+from webcensus.lab.deep.database import Counts, Database
+from webcensus.lab.deep.forms import database_form
+from webcensus.lab.deep.portal import Portal
+from webcensus.lab.deep.wording import TOPICS, Language
 
 RECORDS = (100, 1000, 5000)
 

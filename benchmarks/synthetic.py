@@ -10,18 +10,19 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
+from webcensus.deepweb.estimate import sample as deep_sample
+from webcensus.deepweb.settings import DeepSettings
+from webcensus.facts.versions import versions
 from webcensus.net.options import NetworkOptions
-from webcensus.stats import deep_sample
+from webcensus.progress import unwatched
 from webcensus.store.database import literal
 from webcensus.store.deep_tables import DEEP_SITES, DEEP_UNITS
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage, now
 from webcensus.store.tables import ANSWERS, INVALID, NAMES, NETWORKS, VISITS, Table
-from webcensus.survey import derive, sampling
-from webcensus.survey.deep.settings import DeepSettings
-from webcensus.survey.progress import unwatched
+from webcensus.survey import sampling
+from webcensus.survey.derive import hosts as derive
 from webcensus.survey.settings import RunSettings
-from webcensus.survey.versions import versions
 
 NETWORK_COUNT, RARE_BANNERS = 8000, 5000
 MONTHLY_GROWTH, MONTHLY_SWITCHES = 0.01, 0.005

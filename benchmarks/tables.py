@@ -13,16 +13,18 @@ from typing import NoReturn
 
 from benchmarks import cpu, synthetic
 from webcensus.net.options import NetworkOptions
+from webcensus.observe.resolving import passes as resolving
+from webcensus.observe.rounds import RunContext, run_rounds
+from webcensus.observe.scheduling.workers import Pool
+from webcensus.observe.visit_task import VisitTask
+from webcensus.progress import unwatched
 from webcensus.store import memory
 from webcensus.store.deep_tables import DEEP_VISITS, FOUND_ANSWERS
 from webcensus.store.folder import Folder
 from webcensus.store.tables import ANSWERS, NETWORKS, VISITS
-from webcensus.survey import derive, listing, networks, resolving, sampling
-from webcensus.survey.progress import unwatched
-from webcensus.survey.rounds import Crew, run_rounds
+from webcensus.survey import listing, networks, sampling
+from webcensus.survey.derive import hosts as derive
 from webcensus.survey.settings import RunSettings
-from webcensus.survey.visit_errand import VisitErrand
-from webcensus.survey.workers import Pool
 
 _LIST, _IP_DB, _SURVEY = "names.txt", "ip2asn.tsv", "survey"
 _NO_NETWORK = ("--resolver", "127.0.0.1:9", "--within", "127.0.0.0/32")  # the guard refuses every address
@@ -55,13 +57,13 @@ class _NoWorkers(Pool):
 
 def _hand_out(root: Path) -> None:
     """The parent's part in resolving and visiting: for tables that are empty, and for full ones."""
-    crew = Crew(Folder.open(root / _SURVEY), NetworkOptions(), _NoWorkers(), unwatched)
+    context = RunContext(Folder.open(root / _SURVEY), NetworkOptions(), _NoWorkers(), unwatched)
     for table in (FOUND_ANSWERS, ANSWERS):
         with suppress(_Planned):
-            resolving.resolve(crew, "FROM names", table)
+            resolving.resolve(context, "FROM names", table)
     for table in (DEEP_VISITS, VISITS):
         with suppress(_Planned):
-            run_rounds(crew, VisitErrand(table), sampling.DRAWN, "")
+            run_rounds(context, VisitTask(table), sampling.DRAWN, "")
 
 
 def _sample(root: Path) -> None:

@@ -18,20 +18,20 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["webcensus"], enable_loader_override=False):
+    from webcensus.deepweb.audit.sheet import read_labels
     from webcensus.errors import InputError
-    from webcensus.identify.captured_servers import read_servers
-    from webcensus.identify.ipdb import find_locations
-    from webcensus.identify.software import read_software
-    from webcensus.identify.verdict import judge_system
+    from webcensus.facts.network.ipdb import find_locations
+    from webcensus.facts.software.read import read_software
+    from webcensus.facts.system.verdict import judge_system
     from webcensus.names.lists import read_list
     from webcensus.net.codings import decoded
     from webcensus.net.messages import Reply, final_response
+    from webcensus.observe.archives.reading import CaptureKind, scan
+    from webcensus.observe.archives.shards import Job, ReplayShard, replay_shard
+    from webcensus.observe.pcap.servers import read_servers
+    from webcensus.observe.scheduling.shards import pack_rows
+    from webcensus.observe.visit import header_text
     from webcensus.signature import Signature
-    from webcensus.survey.deep.audit_sheet import read_labels
-    from webcensus.survey.import_shard import Job, ReplayShard, replay_shard
-    from webcensus.survey.shards import pack_rows
-    from webcensus.survey.visit import header_text
-    from webcensus.survey.warc_reading import Kind, scan
 
 import pyarrow as pa
 from seeds import SEEDS
@@ -69,7 +69,7 @@ def warc(path: Path) -> object:
     jobs = [
         Job(each.record, each.offset, each.kind, each.url, each.host, 1, each.url, None)._asdict()
         for each in captures
-        if each.kind in (Kind.FRONT, Kind.VISIT)
+        if each.kind in (CaptureKind.FRONT, CaptureKind.VISIT)
     ]
     if jobs:
         replay_shard(

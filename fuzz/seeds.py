@@ -10,9 +10,9 @@ import zipfile
 
 from webcensus.net.messages import Answer, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions
+from webcensus.observe.archives.records import closing_record, visit_records
+from webcensus.observe.journal import Journal
 from webcensus.outcomes import Outcome
-from webcensus.survey.journal import Journal
-from webcensus.survey.warc_records import closing_record, visit_records
 
 
 def _packed(plain: bytes) -> list[bytes]:

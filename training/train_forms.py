@@ -13,9 +13,9 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
 
-from webcensus.page.form_model import BIAS, MODEL_FILE, Weights, classify
-from webcensus.page.form_read import described_forms
-from webcensus.page.forms import Kind
+from webcensus.page.forms.form import FormKind
+from webcensus.page.forms.model import BIAS, MODEL_FILE, Weights, classify
+from webcensus.page.forms.read import described_forms
 from webcensus.page.tree import Tree
 
 FOLDS = 10
@@ -23,19 +23,24 @@ MIN_DOMAINS = 3
 SEARCH_C = 1.0
 RECORDS_C = 0.5
 
-Confusion = Counter[tuple[Kind, Kind]]
+Confusion = Counter[tuple[FormKind, FormKind]]
 
 
 @dataclass(frozen=True)
 class Example:
     domain: str
     features: set[str]
-    kind: Kind | None
+    kind: FormKind | None
     """None for a search of unclear kind: it teaches what a search is, and is not scored."""
 
 
 def load(path: Path) -> list[Example]:
-    kinds = {None: Kind.OTHER, "database": Kind.DATABASE, "site": Kind.SITE_SEARCH, "unclear": None}
+    kinds = {
+        None: FormKind.OTHER,
+        "database": FormKind.DATABASE,
+        "site": FormKind.SITE_SEARCH,
+        "unclear": None,
+    }
     examples = []
     with gzip.open(path, "rt", encoding="utf-8") as lines:
         for row in map(json.loads, lines):
@@ -46,9 +51,9 @@ def load(path: Path) -> list[Example]:
 
 
 def train(examples: Sequence[Example]) -> Weights:
-    searches = [e for e in examples if e.kind in (Kind.DATABASE, Kind.SITE_SEARCH)]
-    search = _fit(examples, [e.kind is not Kind.OTHER for e in examples], SEARCH_C, reads_page=False)
-    records = _fit(searches, [e.kind is Kind.DATABASE for e in searches], RECORDS_C, reads_page=True)
+    searches = [e for e in examples if e.kind in (FormKind.DATABASE, FormKind.SITE_SEARCH)]
+    search = _fit(examples, [e.kind is not FormKind.OTHER for e in examples], SEARCH_C, reads_page=False)
+    records = _fit(searches, [e.kind is FormKind.DATABASE for e in searches], RECORDS_C, reads_page=True)
     return {name: (search.get(name, 0.0), records.get(name, 0.0)) for name in sorted(search | records)}
 
 
@@ -77,7 +82,7 @@ def cross_validate(examples: Sequence[Example], seed: int = 0) -> Confusion:
     return confusion
 
 
-def scores(confusion: Confusion, positive: set[Kind]) -> dict[str, float]:
+def scores(confusion: Confusion, positive: set[FormKind]) -> dict[str, float]:
     cells: Counter[tuple[bool, bool]] = Counter()
     for (label, verdict), count in confusion.items():
         cells[label in positive, verdict in positive] += count
@@ -100,9 +105,12 @@ def main() -> None:
         parser.error(f"{arguments.forms} is no file: give the labelled forms")
     examples = load(arguments.forms)
     confusion = cross_validate(examples, arguments.seed)
-    for label in Kind:
-        print(f"{label:12}", *(f"{verdict} {confusion[label, verdict]:<4}" for verdict in Kind))
-    for name, positive in (("search", {Kind.DATABASE, Kind.SITE_SEARCH}), ("database", {Kind.DATABASE})):
+    for label in FormKind:
+        print(f"{label:12}", *(f"{verdict} {confusion[label, verdict]:<4}" for verdict in FormKind))
+    for name, positive in (
+        ("search", {FormKind.DATABASE, FormKind.SITE_SEARCH}),
+        ("database", {FormKind.DATABASE}),
+    ):
         print(f"{name:12}", *(f"{key} {value:.3f}" for key, value in scores(confusion, positive).items()))
     rows = "".join(f"{name}\t{search}\t{records}\n" for name, (search, records) in train(examples).items())
     header = "# Written by training/train_forms.py: feature, weight for search, weight for records.\n"

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
         run,
         write_report,
     )
-    from webcensus.identify.software import Software, read_server
-    from webcensus.page.forms import Form
-    from webcensus.page.read import Page, read_page
-    from webcensus.survey.site import SiteFacts, look_up_site
+    from webcensus.facts.category.read import Page, read_page
+    from webcensus.facts.software.read import Software, read_server
+    from webcensus.page.forms.form import Form
+    from webcensus.survey.site.look_up import SiteFacts, look_up_site
 
 __all__ = [
     "Form",
@@ -47,13 +47,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "look_up_site": "survey.site",
-    "SiteFacts": "survey.site",
-    "Form": "page.forms",
-    "Page": "page.read",
-    "read_page": "page.read",
-    "Software": "identify.software",
-    "read_server": "identify.software",
+    "look_up_site": "survey.site.look_up",
+    "SiteFacts": "survey.site.look_up",
+    "Form": "page.forms.form",
+    "Page": "facts.category.read",
+    "read_page": "facts.category.read",
+    "Software": "facts.software.read",
+    "read_server": "facts.software.read",
 }
 
 

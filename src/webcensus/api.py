@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Unpack
 import duckdb
 import pyarrow as pa
 
+from webcensus.deepweb.older.figures import OverlapFigures, RsipFigures, overlap_figures, rsip_figures
 from webcensus.errors import InputError, RunError
+from webcensus.estimate.rows import asked_suffix
 from webcensus.names.lists import Entry, read_list
-from webcensus.report.compare import compare as compare
-from webcensus.report.older_methods import OverlapFigures, RsipFigures, overlap_figures, rsip_figures
-from webcensus.report.publish import write_report as write_report
-from webcensus.report.rows import asked_suffix
-from webcensus.report.summary import Summary, summarise_survey
+from webcensus.present.report.publish import write_report as write_report
+from webcensus.progress import Progress, unwatched
+from webcensus.results import Summary, summarise_survey
+from webcensus.results import compare as compare
 from webcensus.store.damage import damage_named
 from webcensus.store.database import read_only
 from webcensus.store.folder import REPORT, Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.memory import budget
 from webcensus.store.tables import HOSTS
-from webcensus.survey.progress import Progress, unwatched
 from webcensus.survey.settings import (
     DeepKeywords,
     ImportKeywords,
@@ -86,7 +86,7 @@ class Survey:
             raise InputError(f"{self.path} has no names yet: run the same command again, or wait for it")
         with budget(self._memory), damage_named(folder), folder.connect() as db:
             if not folder.manifest.is_done(Stage.DERIVE):
-                from webcensus.survey.derive import hosts_source
+                from webcensus.survey.derive.hosts import hosts_source
 
                 db.execute(f"CREATE TABLE {HOSTS} AS FROM {hosts_source(db, folder)}")
             yield folder, db
@@ -139,7 +139,7 @@ def deep(
     path: PathLike, *, report: bool = True, progress: Progress = unwatched, **options: Unpack[DeepKeywords]
 ) -> Survey:
     """Add a deep-web survey to a finished run, or resume it. The options are the flags of `webcensus deep`."""
-    from webcensus.survey.deep.run import deep_survey
+    from webcensus.deepweb.run import deep_survey
 
     with _working_in(path, options.get("memory")):
         deep_survey(Path(path), given(options, DeepKeywords.__optional_keys__), progress)
@@ -155,7 +155,7 @@ def rsip(
     **options: Unpack[RsipKeywords],
 ) -> RsipFigures:
     """Estimate the deep web of address ranges from a random sample of their addresses."""
-    from webcensus.survey.deep.rsip import rsip_survey
+    from webcensus.deepweb.older.rsip import rsip_survey
 
     with _working_in(out, options.get("memory")):
         rsip_survey(

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Self
 
-VERDICT, UNTOLD = False, True
+VERDICT, INCONCLUSIVE = False, True
 
 
 class Outcome(StrEnum):
@@ -21,26 +21,41 @@ class Outcome(StrEnum):
 
     OK = "ok", "page", VERDICT, "the front page, or a redirect to another site, was read"
     NOT_SAMPLED = "not_sampled", "sample", VERDICT, "others on its address stand for it"
-    PENDING = "pending", "run", UNTOLD, "the run has not come to it yet"
+    PENDING = "pending", "run", INCONCLUSIVE, "the run has not come to it yet"
 
     NXDOMAIN = "nxdomain", "dns", VERDICT, "the name does not exist"
     NO_ADDRESS = "no_address", "dns", VERDICT, "the name exists and has no A or AAAA record"
     DANGLING_CNAME = "dangling_cname", "dns", VERDICT, "its CNAME leads to a name that does not exist"
     CNAME_LOOP = "cname_loop", "dns", VERDICT, "its CNAMEs lead in a circle"
-    DNS_SERVFAIL = "dns_servfail", "dns", UNTOLD, "the resolver answered SERVFAIL at every try"
-    DNS_TIMEOUT = "dns_timeout", "dns", UNTOLD, "the resolver did not answer for this name"
-    DNS_ERROR = "dns_error", "dns", UNTOLD, "the resolver refused the query, or its answer was unreadable"
+    DNS_SERVFAIL = "dns_servfail", "dns", INCONCLUSIVE, "the resolver answered SERVFAIL at every try"
+    DNS_TIMEOUT = "dns_timeout", "dns", INCONCLUSIVE, "the resolver did not answer for this name"
+    DNS_ERROR = (
+        "dns_error",
+        "dns",
+        INCONCLUSIVE,
+        "the resolver refused the query, or its answer was unreadable",
+    )
 
-    EXCLUDED = "excluded", "guard", UNTOLD, "the name, its CNAME or its address is in `--exclude`"
-    OUT_OF_RANGE = "out_of_range", "guard", UNTOLD, "the address is outside `--within`"
+    EXCLUDED = "excluded", "guard", INCONCLUSIVE, "the name, its CNAME or its address is in `--exclude`"
+    OUT_OF_RANGE = "out_of_range", "guard", INCONCLUSIVE, "the address is outside `--within`"
     PRIVATE_ADDRESS = "private_address", "guard", VERDICT, "the address is not on the public Internet"
 
     REFUSED = "refused", "connect", VERDICT, "the connection was refused"
     CONNECT_TIMEOUT = "connect_timeout", "connect", VERDICT, "no connection, again on a later try"
     UNREACHABLE = "unreachable", "connect", VERDICT, "a router said that the address cannot be reached"
-    NO_ROUTE = "no_route", "connect", UNTOLD, "this machine has no route there, as with no IPv6"
-    LOCAL_FAULT = "local_fault", "connect", UNTOLD, "this machine ran out of descriptors, ports or memory"
-    ADDRESS_STALLED = "address_stalled", "connect", UNTOLD, "the address stopped answering for all its names"
+    NO_ROUTE = "no_route", "connect", INCONCLUSIVE, "this machine has no route there, as with no IPv6"
+    LOCAL_FAULT = (
+        "local_fault",
+        "connect",
+        INCONCLUSIVE,
+        "this machine ran out of descriptors, ports or memory",
+    )
+    ADDRESS_STALLED = (
+        "address_stalled",
+        "connect",
+        INCONCLUSIVE,
+        "the address stopped answering for all its names",
+    )
 
     TLS_FAILED = "tls_failed", "tls", VERDICT, "the TLS handshake failed"
     BAD_CERTIFICATE = "bad_certificate", "tls", VERDICT, "the certificate is not valid for the name"
@@ -48,25 +63,25 @@ class Outcome(StrEnum):
     TIMEOUT = "timeout", "http", VERDICT, "connected, and no response came, again on a later try"
     NO_RESPONSE = "no_response", "http", VERDICT, "the server closed the connection without a response"
     NOT_HTTP = "not_http", "http", VERDICT, "what answered does not speak HTTP"
-    NO_BODY = "no_body", "http", UNTOLD, "a 2xx response broke off before any of its page came"
-    THROTTLED = "throttled", "http", UNTOLD, "429, or the address kept asking us to slow down"
-    TOO_SLOW = "too_slow", "http", UNTOLD, "the visit used up its time before the last redirect"
+    NO_BODY = "no_body", "http", INCONCLUSIVE, "a 2xx response broke off before any of its page came"
+    THROTTLED = "throttled", "http", INCONCLUSIVE, "429, or the address kept asking us to slow down"
+    TOO_SLOW = "too_slow", "http", INCONCLUSIVE, "the visit used up its time before the last redirect"
 
-    ROBOTS_DISALLOWED = "robots_disallowed", "robots", UNTOLD, "robots.txt forbids the front page"
-    ROBOTS_UNREAD = "robots_unread", "robots", UNTOLD, "robots.txt is there and could not be read"
+    ROBOTS_DISALLOWED = "robots_disallowed", "robots", INCONCLUSIVE, "robots.txt forbids the front page"
+    ROBOTS_UNREAD = "robots_unread", "robots", INCONCLUSIVE, "robots.txt is there and could not be read"
     ROBOTS_ERROR = "robots_error", "robots", VERDICT, "robots.txt answered 5xx, which forbids all pages"
 
     REDIRECT_LOOP = "redirect_loop", "page", VERDICT, "its redirects go in a circle or past the cap"
     BAD_REDIRECT = "bad_redirect", "page", VERDICT, "a redirect with no usable target"
-    BOT_WALL = "bot_wall", "page", UNTOLD, "a challenge or a firewall answered in place of the site"
-    UNREADABLE = "unreadable", "page", UNTOLD, "our own reading of its page failed"
-    CRAWL_BROKE_OFF = "crawl_broke_off", "crawl", UNTOLD, "the site stopped answering during its crawl"
-    NOT_ARCHIVED = "not_archived", "page", UNTOLD, "the archive does not hold its front page"
+    BOT_WALL = "bot_wall", "page", INCONCLUSIVE, "a challenge or a firewall answered in place of the site"
+    UNREADABLE = "unreadable", "page", INCONCLUSIVE, "our own reading of its page failed"
+    CRAWL_BROKE_OFF = "crawl_broke_off", "crawl", INCONCLUSIVE, "the site stopped answering during its crawl"
+    NOT_ARCHIVED = "not_archived", "page", INCONCLUSIVE, "the archive does not hold its front page"
 
 
 RESOLVER_TROUBLE = frozenset({Outcome.DNS_SERVFAIL, Outcome.DNS_TIMEOUT, Outcome.DNS_ERROR})
 
-UNTOLD_OUTCOMES = frozenset(outcome for outcome in Outcome if outcome.could_not_tell)
+INCONCLUSIVE_OUTCOMES = frozenset(outcome for outcome in Outcome if outcome.could_not_tell)
 
 GUARDED = frozenset(outcome for outcome in Outcome if outcome.stage == "guard")
 

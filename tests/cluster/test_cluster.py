@@ -13,10 +13,12 @@ import pytest
 import webcensus
 from benchmarks.servers import free_port
 from tests.scenarios import FAST, most_in_window, write_list
+from webcensus.facts import versions
 from webcensus.lab import Lab, build_world
-from webcensus.survey import cluster, cluster_task, versions
-from webcensus.survey.cluster_task import Order
-from webcensus.survey.import_shard import ReplayShard
+from webcensus.observe.archives.shards import ReplayShard
+from webcensus.observe.scheduling.cluster import child
+from webcensus.observe.scheduling.cluster import parent as cluster
+from webcensus.observe.scheduling.cluster.child import Order
 
 FACTS = "SELECT host, ip, outcome, status, vendor, category, structure, weight FROM hosts ORDER BY host"
 # Without a host, Dask looks for a route to a public address to learn its own.
@@ -88,7 +90,7 @@ def test_an_import_equals_a_local_one_and_ships_its_pages(dask, local, tmp_path,
 
 def test_a_worker_with_other_rules_is_refused():
     with pytest.raises(webcensus.InputError, match=r"install 0\.0 there"):
-        cluster_task.check_versions(dict.fromkeys(versions.versions(), "0.0"))
+        child.check_versions(dict.fromkeys(versions.versions(), "0.0"))
 
 
 def test_no_scheduler_is_named(local, tmp_path, monkeypatch):

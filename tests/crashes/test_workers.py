@@ -8,7 +8,7 @@ from tests.scenarios import run_in
 
 BROKEN_PARSER = """
 import os, signal
-from webcensus.page import read
+from webcensus.facts.category import read
 
 def read_page(body, url, read_page=read.read_page, **more):
     if "//n7.test" in url:

@@ -8,7 +8,7 @@ import pytest
 import webcensus
 from tests.scenarios import FAST, run_in
 from webcensus.lab import Lab, build_world
-from webcensus.lab.deep_database import Counts
+from webcensus.lab.deep.database import Counts
 
 DEPTH = 3
 

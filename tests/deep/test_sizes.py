@@ -9,18 +9,18 @@ from urllib.parse import quote
 
 import pytest
 
+from webcensus.deepweb.sizing.results import read_results
+from webcensus.deepweb.sizing.task import SizingTask
 from webcensus.lab import InTurn, Lab, Response, Site, World, redirect
-from webcensus.lab.deep_database import Counts, Database
-from webcensus.lab.deep_forms import database_form
-from webcensus.lab.deep_portal import Portal
-from webcensus.lab.deep_wording import TOPICS, Language
+from webcensus.lab.deep.database import Counts, Database
+from webcensus.lab.deep.forms import database_form
+from webcensus.lab.deep.portal import Portal
+from webcensus.lab.deep.wording import TOPICS, Language
 from webcensus.net.client import Line, open_client
-from webcensus.page.forms import Field, Form, Kind
+from webcensus.observe.journal import Journal
+from webcensus.observe.tasks import Job
+from webcensus.page.forms.form import Field, Form, FormKind
 from webcensus.page.outline import read_outline
-from webcensus.page.results import read_results
-from webcensus.survey.deep.sizing import SizingErrand
-from webcensus.survey.errands import Job
-from webcensus.survey.journal import Journal
 from webcensus.survey.settings import network_options
 
 URL = "http://a.test/search?q=oak"
@@ -111,7 +111,7 @@ class Carried(Exception):
 
 
 class Web:
-    """Gives up before each tenth request, as when an errand is carried to another owner."""
+    """Gives up before each tenth request, as when a task is carried to another owner."""
 
     def __init__(self, client):
         self.line, self.look_up, self._asked = Line(client), client.resolver.look_up, count(1)
@@ -123,18 +123,18 @@ class Web:
 
 
 def size(site, *forms):
-    """The errand's outcome, sitemap pages and databases, and the paths that the lab was asked for."""
+    """The task's outcome, sitemap pages and databases, and the paths that the lab was asked for."""
 
-    async def errand(options):
+    async def task(options):
         task = json.dumps(
             {"url": f"http://a.test:{options.http_port}/", "forms": [f.to_json() for f in forms]}
         )
-        job, journal = Job(**dict.fromkeys(Job._fields) | {"task": task}), Journal()
+        job, journal = Job(**dict.fromkeys(Job._fields) | {"detail": task}), Journal()
         async with open_client(options) as client:
             web = Web(client)
             while True:
                 try:
-                    return (await SizingErrand().run(job, options, web, journal)).columns
+                    return (await SizingTask().run(job, options, web, journal)).columns
                 except Carried:
                     journal = Journal.from_json(journal.to_json())
                 finally:
@@ -144,21 +144,23 @@ def size(site, *forms):
     world.add("a.test", "127.1.0.1", site)
     world.add("other.test", "127.2.0.1")
     with Lab(world) as lab:
-        columns = asyncio.run(errand(network_options(lab.options | {"per_ip_rate": 5000})))
+        columns = asyncio.run(task(network_options(lab.options | {"per_ip_rate": 5000})))
     assert {request.host for request in lab.log.requests} == {"a.test"}
     return *columns, [request.path for request in lab.log.requests]
 
 
 def form_of(*fields, action="http://a.test/search", **other):
     fields = fields or (Field("q", "text"),)
-    return replace(Form(action, "get", fields, Kind.DATABASE, 1.0, action, action), **other)
+    return replace(Form(action, "get", fields, FormKind.DATABASE, 1.0, action, action), **other)
 
 
 def size_database(database):
     portal, planted = Portal(1, "a", database.language), database_form(database)
     portal.pages["/"].forms.append(planted)
     [form] = read_outline(f"<meta charset=utf-8>{planted.html()}".encode(), "http://a.test/").forms
-    _, _, [(_, _, evidence, records, queries)], paths = size(portal.site(), replace(form, kind=Kind.DATABASE))
+    _, _, [(_, _, evidence, records, queries)], paths = size(
+        portal.site(), replace(form, kind=FormKind.DATABASE)
+    )
     assert len(set(paths)) == len(paths)
     assert queries == sum(path.startswith(database.action) for path in paths) <= 75
     return evidence, records
@@ -185,7 +187,7 @@ def test_each_kind_of_site_gives_its_best_evidence(language, counts, kind, least
 def test_forms_that_we_may_not_send_are_left_alone():
     forms = (
         form_of(method="post"),
-        form_of(kind=Kind.SITE_SEARCH),
+        form_of(kind=FormKind.SITE_SEARCH),
         form_of(action="http://other.test/search"),
         form_of(action="http://a.test/closed"),
     )

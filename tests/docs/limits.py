@@ -1,11 +1,17 @@
 """The tables of docs/limits.md, with the values that the code has."""
 
-from webcensus.identify import banner, packing, range_table
+from webcensus.deepweb.crawl import frontier
+from webcensus.deepweb.older import rsip
+from webcensus.facts.category import read
+from webcensus.facts.network import packing
+from webcensus.facts.network.ranges import table as range_table
+from webcensus.facts.software import banner
 from webcensus.names import clean, source
 from webcensus.net import dns, messages, robots
-from webcensus.page import bounding, form_markup, look, outline, read, refresh, urls
-from webcensus.survey import browser, network_cache, visit
-from webcensus.survey.deep import frontier, rsip
+from webcensus.observe import browser, visit
+from webcensus.page import bounding, look, outline, refresh, urls
+from webcensus.page.forms import markup as form_markup
+from webcensus.survey import network_cache
 
 
 def size(count):

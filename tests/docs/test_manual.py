@@ -3,7 +3,7 @@ import re
 import pytest
 
 from tests.docs.generate import DOCS, regenerated
-from webcensus.survey.derive import COLUMNS
+from webcensus.survey.derive.hosts import COLUMNS
 
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 

@@ -11,8 +11,8 @@ from selectolax.lexbor import LexborHTMLParser
 
 from tests.lab.clients import ask, dial, get
 from webcensus.lab import Lab, build_world
-from webcensus.lab.deep_database import Counts
-from webcensus.lab.deep_portal import Trap
+from webcensus.lab.deep.database import Counts
+from webcensus.lab.deep.portal import Trap
 
 
 @pytest.fixture(scope="module")

@@ -3,10 +3,10 @@ import string
 
 import pytest
 
+from webcensus.facts.category.read import read_page
 from webcensus.page.content import fingerprint
 from webcensus.page.duplicates import representatives
 from webcensus.page.look import Look
-from webcensus.page.read import read_page
 from webcensus.page.reading import readings
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from webcensus.page.form_markup import MAX_FIELDS, MAX_FORMS, MAX_OPTIONS
-from webcensus.page.form_words import concepts_of
-from webcensus.page.forms import Field, Form, Kind
+from webcensus.page.forms.form import Field, Form, FormKind
+from webcensus.page.forms.markup import MAX_FIELDS, MAX_FORMS, MAX_OPTIONS
+from webcensus.page.forms.words import concepts_of
 from webcensus.page.outline import read_outline
 
 
@@ -126,12 +126,12 @@ def test_a_web_search_engine_is_no_database():
     shop = (
         "<title>Shop: buy cheap products</title><form action={}><input name=q placeholder='Search products'>"
     )
-    assert forms(shop.format("/search"))[0].kind is Kind.DATABASE
-    assert forms(shop.format("//www.google.co.uk/search"))[0].kind is Kind.SITE_SEARCH
+    assert forms(shop.format("/search"))[0].kind is FormKind.DATABASE
+    assert forms(shop.format("//www.google.co.uk/search"))[0].kind is FormKind.SITE_SEARCH
 
 
 def test_a_box_with_no_sign_of_records_is_no_database():
-    assert box().kind is Kind.SITE_SEARCH
+    assert box().kind is FormKind.SITE_SEARCH
 
 
 @pytest.mark.parametrize(

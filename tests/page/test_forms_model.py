@@ -1,7 +1,7 @@
 import pytest
 
-from webcensus.page.form_model import shipped_weights
-from webcensus.page.forms import Kind
+from webcensus.page.forms.form import FormKind
+from webcensus.page.forms.model import shipped_weights
 
 pytest.importorskip("sklearn", reason="training needs scikit-learn: install the `train` extra")
 
@@ -23,5 +23,5 @@ def test_the_shipped_model_is_what_the_script_gives(examples):
 def test_cross_validation_on_unseen_domains(examples):
     confusion = train_forms.cross_validate(examples)
     assert confusion.total() == 1029
-    assert train_forms.scores(confusion, {Kind.DATABASE, Kind.SITE_SEARCH})["F1"] >= 0.95
-    assert train_forms.scores(confusion, {Kind.DATABASE})["F1"] >= 0.75
+    assert train_forms.scores(confusion, {FormKind.DATABASE, FormKind.SITE_SEARCH})["F1"] >= 0.95
+    assert train_forms.scores(confusion, {FormKind.DATABASE})["F1"] >= 0.75

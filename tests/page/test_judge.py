@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from webcensus.page.read import read_page
-from webcensus.page.rulebook import _phrase_index, plain_words
+from webcensus.facts.category.read import read_page
+from webcensus.facts.category.rulebook import _phrase_index, plain_words
 
 URL = "http://acme.test/"
 MENU = "".join(f'<a href="/p{n}">Page {n}</a>' for n in range(8))

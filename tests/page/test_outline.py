@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from webcensus.page.forms import Form
+from webcensus.page.forms.form import Form
 from webcensus.page.outline import MAX_LINKS, Link, read_outline
 
 URL = "http://a.test/"

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
 import webcensus
+from webcensus.facts.category.read import MAX_FRAMES, MAX_TITLE_LENGTH, read_page, structure_of
 from webcensus.page.bounding import bounded
-from webcensus.page.read import MAX_FRAMES, MAX_TITLE_LENGTH, read_page, structure_of
 
 URL = "http://a.test/dir/"
 
@@ -225,7 +225,7 @@ def test_forms_are_read_in_the_charset_of_the_response():
 def test_reading_a_page_loads_nothing_for_its_forms():
     code = (
         "import sys, webcensus; webcensus.read_page(b'<form><input name=q></form>', 'http://a.test/');"
-        "print([name for name in sys.modules if name.startswith('webcensus.page.form')])"
+        "print([name for name in sys.modules if name.startswith('webcensus.page.forms')])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True, timeout=60) == "[]\n"
 

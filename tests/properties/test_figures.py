@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 from tests.report.surveys import blocked, dead, site, summary_of, undrawn
 from tests.scenarios import exactly
-from webcensus.stats.estimate import Band, bounded, fitting_scale, unseen_count, unseen_distinct
-from webcensus.stats.proportion import wilson
-from webcensus.stats.sample import Method, sample_sql
+from webcensus.estimate.intervals import Band, bounded, fitting_scale, unseen_count, unseen_distinct, wilson
+from webcensus.estimate.sample import Method, sample_sql
 
 FIGURES = ("sites", "domains", "active_sites", "content_sites")
 SUMS = st.just(0.0) | st.floats(1e-6, 1e9)
@@ -29,11 +28,14 @@ def is_ordered(figure, limit):
     SUMS,
     st.integers(0, 10**7),
 )
-def test_any_sums_give_ordered_bounds(bands, estimator, untold, room):
+def test_any_sums_give_ordered_bounds(bands, estimator, inconclusive, room):
     seen = sum(band.seen for band in bands)
     limit = seen + room
     assert is_ordered(
-        bounded(seen, estimator(bands), untold=untold, limit=limit, scale=fitting_scale(bands, limit)), limit
+        bounded(
+            seen, estimator(bands), inconclusive=inconclusive, limit=limit, scale=fitting_scale(bands, limit)
+        ),
+        limit,
     )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from webcensus.identify.verdict import judge_system
+from webcensus.facts.system.verdict import judge_system
 from webcensus.signature import Signature
 
 

@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
-from webcensus.report.deep import summarise_deep
-from webcensus.stats.deep_sample import draw
+from webcensus.deepweb.estimate.sample import draw
+from webcensus.deepweb.estimate.summary import summarise_deep
 from webcensus.store.deep_tables import DEEP_SITES
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage

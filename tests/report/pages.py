@@ -6,7 +6,7 @@ import io
 
 from selectolax.lexbor import LexborHTMLParser
 
-from webcensus.report.publish import render_report
+from webcensus.present.report.publish import render_report
 from webcensus.store.folder import Folder
 
 

@@ -3,8 +3,8 @@
 import duckdb
 import pyarrow as pa
 
-from webcensus.report.summary import summarise
-from webcensus.stats.distinct import bearers_sql
+from webcensus.estimate.distinct import bearers_sql
+from webcensus.estimate.summary import summarise
 
 TEXT = ["host", "domain", "suffix", "family", "ip", "outcome", "structure", "content"]
 TEXT += ["vendor", "product", "os", "network", "country", "category", "redirect", "Registrar"]
@@ -72,7 +72,7 @@ def summary_of(rows, *, complete=True, **options):
             LEFT JOIN ({bearers_sql("facts", "structure")}) s USING (host)
             LEFT JOIN ({bearers_sql("facts", "content")}) c USING (host)
         """)
-        return summarise(db, date="2026-12-01", complete=complete, invalid=3, **options)
+        return summarise(db, date="2026-12-01", complete=complete, invalid=3, **options) | {"deep": None}
 
 
 def crowded_address():

@@ -11,7 +11,8 @@ import pytest
 
 from tests.report.surveys import SCHEMA, blocked, dead, site, summary_of, undrawn, unresolved
 from webcensus.errors import InputError
-from webcensus.report.compare import compare, compare_tables
+from webcensus.estimate.compare.tables import compare_tables
+from webcensus.results import compare
 from webcensus.store import memory
 from webcensus.store.database import open_database
 from webcensus.store.manifest import Manifest

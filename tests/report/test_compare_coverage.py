@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 from tests.report.test_compare import RUN
-from webcensus.report.compare import compare_tables
-from webcensus.stats.sample import Method, sample_sql
+from webcensus.estimate.compare.tables import compare_tables
+from webcensus.estimate.sample import Method, sample_sql
 
 VENDORS = ("nginx", "Apache", "LiteSpeed", "Caddy", None)  # None is no site
 

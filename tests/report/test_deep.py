@@ -5,9 +5,9 @@ import pytest
 from rich.console import Console
 
 from tests.report.deep_surveys import deep_summary, deep_survey, silent, site
-from webcensus.cli.deep_figures import print_deep
-from webcensus.stats.estimate import gamma
-from webcensus.stats.sample import u
+from webcensus.estimate.intervals import gamma
+from webcensus.estimate.sample import u
+from webcensus.present.terminal.deep import print_deep
 
 
 def exactly(count):

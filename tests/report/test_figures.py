@@ -6,8 +6,8 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from tests.report.surveys import blocked, crowded_address, site, summary_of, unresolved
-from webcensus.cli.figures import print_summary
-from webcensus.report.plain_text import printable
+from webcensus.present.plain_text import printable
+from webcensus.present.terminal.summary import print_summary
 
 
 def shown(summary, *, width=80, **options):
@@ -76,7 +76,7 @@ def test_printable_leaves_ordinary_text_alone():
 
 
 @pytest.mark.parametrize(
-    ("untold", "share", "warned", "retry"),
+    ("inconclusive", "share", "warned", "retry"),
     [
         ([unresolved("lost.org")], 0.01, False, False),
         ([unresolved(f"{n}.org") for n in range(3)], 0.03, True, True),
@@ -84,8 +84,10 @@ def test_printable_leaves_ordinary_text_alone():
         ([blocked("one.org", outcome="bot_wall", ip="192.0.2.2", drawn=(1, 20))], 0.2, True, False),
     ],
 )
-def test_a_warning_comes_with_enough_doubt_and_names_retry_where_that_can_help(untold, share, warned, retry):
-    summary = summary_of([*untold, *(site(f"{n}.com") for n in range(100 - len(untold)))])
+def test_a_warning_comes_with_enough_doubt_and_names_retry_where_that_can_help(
+    inconclusive, share, warned, retry
+):
+    summary = summary_of([*inconclusive, *(site(f"{n}.com") for n in range(100 - len(inconclusive)))])
     text = shown(summary, width=500)
     assert summary["could_not_tell_share"] == share
     assert f"They stand for {share:.1%} of the list" in text

@@ -12,13 +12,13 @@ from rich.console import Console
 import webcensus
 from tests.report.pages import Report
 from tests.scenarios import FAST, addresses
-from webcensus.cli.compare_figures import print_comparison
-from webcensus.cli.figures import print_summary
-from webcensus.cli.rows import Format, print_rows
 from webcensus.lab import Lab, Page, Port, Response, Site, World, redirect
 from webcensus.lab.placeholders import PARKED
-from webcensus.report import charts
-from webcensus.report.table import exactly
+from webcensus.present.report import charts
+from webcensus.present.table import exactly
+from webcensus.present.terminal.comparison import print_comparison
+from webcensus.present.terminal.rows import Format, print_rows
+from webcensus.present.terminal.summary import print_summary
 from webcensus.store.folder import Folder
 
 MARKUP, FORMULA, ESCAPE = "<b>x</b>&amp;", "=1+cmd|'x'!A0", "[red]a\x1b[2Jb"

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.report.surveys import blocked, crowded_address, dead, site, summary_of, undrawn, unresolved
 from webcensus.errors import InputError
-from webcensus.stats.estimate import gamma
+from webcensus.estimate.intervals import gamma
 
 MEASURES = ("sites", "domains", "active_sites", "content_sites")
 
@@ -117,7 +117,7 @@ def test_a_row_is_not_widened_by_an_address_where_it_has_no_name():
         ([unresolved("a.com", heads_domain=False), dead("www.a.com", heads_domain=True)], [1, 1, 1, 1]),
     ],
 )
-def test_untold_names_raise_the_upper_bounds_by_what_they_may_hide(rows, expected):
+def test_inconclusive_names_raise_the_upper_bounds_by_what_they_may_hide(rows, expected):
     assert highs(summary_of(rows + filler(9))) == expected
 
 
@@ -129,7 +129,7 @@ def test_a_silent_family_adds_its_weight_to_the_ceiling_and_nothing_to_the_estim
     assert silent == pytest.approx(redirected | {"high": redirected["high"] + 10})
 
 
-def test_an_untold_name_widens_its_own_row_or_every_row_where_that_is_unknown():
+def test_an_inconclusive_name_widens_its_own_row_or_every_row_where_that_is_unknown():
     rows = [site("a.com", "x"), site("b.net", "y", vendor="Apache"), blocked("c.com"), unresolved("d.net")]
     summary = summary_of(rows + filler(9))
     assert summary["could_not_tell"] == 2

@@ -6,7 +6,7 @@ import pytest
 
 from tests.scenarios import exactly, run_in
 from webcensus.lab import Lab, Port, internet_shaped
-from webcensus.survey.resolving import IN_FLIGHT
+from webcensus.observe.resolving.passes import IN_FLIGHT
 
 
 def test_delay_and_silence_cost_no_site_that_answers(tmp_path):

@@ -14,10 +14,10 @@ from tests.scenarios import Result, exactly
 from webcensus.names.source import zstd
 from webcensus.net.messages import MAX_BODY, Answer, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode
+from webcensus.observe.archives.reading import Archive, CaptureKind, read_reply, scan
+from webcensus.observe.archives.records import visit_records
+from webcensus.observe.journal import Journal
 from webcensus.outcomes import Outcome
-from webcensus.survey.journal import Journal
-from webcensus.survey.warc_reading import Archive, Kind, read_reply, scan
-from webcensus.survey.warc_records import visit_records
 
 
 def record(url, block, ip="192.0.2.1", kind="response"):
@@ -143,9 +143,9 @@ def first_pages(path, content):
         pages = {
             each.host: read_reply(archive.from_record(each.record, each.offset, each.url))
             for each in captures
-            if each.kind is Kind.FRONT
+            if each.kind is CaptureKind.FRONT
         }
-    return pages, [each.headers for each in captures if each.kind is Kind.FAULT]
+    return pages, [each.headers for each in captures if each.kind is CaptureKind.FAULT]
 
 
 BODIES = {f"h{n}.test": random.Random(n).randbytes(100).hex().encode() for n in range(6)}

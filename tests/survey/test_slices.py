@@ -7,10 +7,10 @@ import pytest
 import webcensus
 from tests.scenarios import FAST, write_list
 from webcensus.lab import Lab, build_world
+from webcensus.progress import unwatched
 from webcensus.store import memory
 from webcensus.store.folder import Folder
 from webcensus.survey import networks
-from webcensus.survey.progress import unwatched
 
 EXACT = "SELECT * EXCLUDE (final_url, tcp_signature) FROM hosts ORDER BY host"
 

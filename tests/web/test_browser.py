@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 import webcensus
 from tests.scenarios import write_list
 from tests.web.visitors import BANNER, MARKUP, survey_options
-from webcensus.survey.deep.audit import Label, audit_sample
+from webcensus.deepweb.audit.labels import Label, audit_sample
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 

@@ -101,9 +101,9 @@ def test_a_link_that_goes_down_for_longer_than_all_tries_kills_no_name(tmp_path,
     assert result.survey.query("FROM requests WHERE failure NOTNULL").num_rows > 0
 
 
-def judged(witness_answers, silences):
+def judged(control_answers, silences):
     """Whether the link takes each of some instant failures for its own fault."""
-    answers = iter(witness_answers)
+    answers = iter(control_answers)
 
     async def reachable(_):
         return next(answers)
@@ -115,7 +115,7 @@ def judged(witness_answers, silences):
     return asyncio.run(run())
 
 
-def test_a_spike_is_our_fault_only_while_no_witness_answers():
+def test_a_spike_is_our_fault_only_while_no_control_answers():
     assert judged([True], 3 * link.SPIKE) == [False] * 3 * link.SPIKE
     assert judged([False, True], link.SPIKE)[-1] is True
 

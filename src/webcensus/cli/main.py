@@ -7,21 +7,21 @@ from typing import Annotated
 
 import typer
 
-from webcensus.cli import (
-    audit_command,
-    compare_command,
-    deep_commands,
-    demo_command,
-    fingerprint_command,
-    ipdb_command,
-    lab_commands,
-    read_commands,
-    report_command,
-    serve_command,
-    site_command,
-    survey_commands,
-)
 from webcensus.cli.allocation import be_frugal
+from webcensus.cli.commands import (
+    audit,
+    compare,
+    deep,
+    demo,
+    fingerprint,
+    ipdb,
+    lab,
+    read,
+    report,
+    serve,
+    site,
+    survey,
+)
 from webcensus.cli.status import Warnings, tell
 from webcensus.errors import InputError, WebcensusError
 from webcensus.version import __version__
@@ -30,23 +30,23 @@ app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 
-app.command("run")(survey_commands.run)
-app.command("import")(survey_commands.import_archives)
-app.command("names")(survey_commands.names)
-app.command("summary")(read_commands.summary)
-app.command("query")(read_commands.query)
-app.command("compare")(compare_command.compare)
-app.command("report")(report_command.report)
-app.command("serve")(serve_command.serve)
-app.command("deep")(deep_commands.deep)
-app.command("audit")(audit_command.audit)
-app.command("rsip")(deep_commands.rsip)
-app.command("overlap")(deep_commands.overlap)
-app.command("site")(site_command.site)
-app.command("fingerprint")(fingerprint_command.fingerprint)
-app.add_typer(ipdb_command.app, name="ip-db")
-app.command("demo")(demo_command.demo)
-app.command("lab")(lab_commands.lab)
+app.command("run")(survey.run)
+app.command("import")(survey.import_archives)
+app.command("names")(survey.names)
+app.command("summary")(read.summary)
+app.command("query")(read.query)
+app.command("compare")(compare.compare)
+app.command("report")(report.report)
+app.command("serve")(serve.serve)
+app.command("deep")(deep.deep)
+app.command("audit")(audit.audit)
+app.command("rsip")(deep.rsip)
+app.command("overlap")(deep.overlap)
+app.command("site")(site.site)
+app.command("fingerprint")(fingerprint.fingerprint)
+app.add_typer(ipdb.app, name="ip-db")
+app.command("demo")(demo.demo)
+app.command("lab")(lab.lab)
 
 
 def _print_version(asked: bool) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from webcensus.cli.sheet import Sheet, number
+from webcensus.present.terminal.sheet import Sheet, number
 
 if TYPE_CHECKING:
     from webcensus.survey.sampling import Plan

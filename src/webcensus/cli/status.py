@@ -10,7 +10,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from webcensus.errors import RunError
-from webcensus.report.plain_text import printable
+from webcensus.present.plain_text import printable
 
 _LOG_EVERY = 30.0  # seconds between lines of progress where there is no terminal, as under cron
 

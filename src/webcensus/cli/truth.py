@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console
 
-from webcensus.cli.sheet import Sheet, bounds, number
+from webcensus.present.terminal.sheet import Sheet, bounds, number
 
 if TYPE_CHECKING:
+    from webcensus.deepweb.estimate.summary import DeepSummary
+    from webcensus.estimate.intervals import Estimate
+    from webcensus.estimate.rows import Row
     from webcensus.lab import Month, Truth
-    from webcensus.lab.deep_truth import DeepTruth
-    from webcensus.report.deep import DeepSummary
-    from webcensus.report.summary import Row, Summary
-    from webcensus.stats.estimate import Estimate
+    from webcensus.lab.deep.truth import DeepTruth
+    from webcensus.results import Summary
 
 _COLUMNS = ("Truth", "Estimate", "Error", "Bounds", "Within")
 

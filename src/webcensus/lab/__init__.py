@@ -1,6 +1,6 @@
 """A simulated web on 127.0.0.0/8, with real DNS, HTTP and HTTPS sockets, that knows its own truth."""
 
-from webcensus.lab.deep_truth import DeepTruth, PlantedForm
+from webcensus.lab.deep.truth import DeepTruth, PlantedForm
 from webcensus.lab.endpoints import Endpoints
 from webcensus.lab.faults import Delay, Drip, Endless, Hang, InTurn, Reset
 from webcensus.lab.log import Log, Query

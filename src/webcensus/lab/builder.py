@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address
 from typing import Any
 
-from webcensus.lab.deep_portal import Portal
-from webcensus.lab.deep_truth import PlantedPortal
+from webcensus.lab.deep.portal import Portal
+from webcensus.lab.deep.truth import PlantedPortal
 from webcensus.lab.placeholders import start_tags
 from webcensus.lab.replies import Response, Route, redirect
 from webcensus.lab.sites import Article, Shell

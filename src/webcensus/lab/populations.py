@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from webcensus.lab import placeholders
 from webcensus.lab.builder import Builder, Server
-from webcensus.lab.deep_populations import deep_site, site_with_closed_database, site_with_other_forms
+from webcensus.lab.deep.populations import deep_site, site_with_closed_database, site_with_other_forms
 from webcensus.lab.replies import Response, frameset, iframe, redirect
 from webcensus.lab.sites import Article, Shell
 from webcensus.lab.truth import Category

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from webcensus.errors import InputError
 from webcensus.lab.builder import Builder
-from webcensus.lab.deep_frames import name_addresses, two_listings
-from webcensus.lab.deep_truth import DeepTruth, PlantedPortal, add_up_deep
+from webcensus.lab.deep.frames import name_addresses, two_listings
+from webcensus.lab.deep.truth import DeepTruth, PlantedPortal, add_up_deep
 from webcensus.lab.hosters import assign_hosters, iptoasn_table
 from webcensus.lab.populations import MOST_NAMES_IN_A_SPECIMEN, POPULATIONS, plain_site
 from webcensus.lab.truth import Planted, Truth, add_up

@@ -46,7 +46,7 @@ class Client:
         options: NetworkOptions,
         multi: pycurl.AsyncCurlMulti,
         inspect: bool,
-        witnesses: Iterable[Endpoint],
+        controls: Iterable[Endpoint],
         resolved: str | None,
     ) -> None:
         self.options = options
@@ -55,7 +55,7 @@ class Client:
         self.pacer = Pacer(
             options.per_ip_rate, connections_possible(options.concurrency), options.agreed_rates
         )
-        self.link = Link(self._takes_connection, witnesses)
+        self.link = Link(self._takes_connection, controls)
         self.handshakes = Handshakes(every=inspect)
         self.idle: list[Connection] = []
         self._room = Room()
@@ -98,15 +98,15 @@ async def open_client(
     options: NetworkOptions,
     *,
     inspect: bool = False,
-    witnesses: Iterable[Endpoint] = (),
+    controls: Iterable[Endpoint] = (),
     resolved: str | None = None,
 ) -> AsyncIterator[Client]:
     """To `inspect` is to keep what is too dear to keep of millions: each connection's certificate and signature.
 
-    `witnesses` are servers that have answered, and `resolved` a name that has: they tell an outage of ours.
+    `controls` are servers that have answered, and `resolved` a name that has: they tell an outage of ours.
     """
     async with pycurl.AsyncCurlMulti() as multi:
-        client = Client(options, multi, inspect, witnesses, resolved)
+        client = Client(options, multi, inspect, controls, resolved)
         try:
             yield client
         finally:

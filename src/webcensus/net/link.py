@@ -11,7 +11,7 @@ from webcensus.outcomes import Outcome
 
 SPIKE = 12  # silent connections in a row that make us doubt the link
 OUTAGE_LIMIT = 90.0  # seconds that we wait for it
-WITNESSES = 16
+CONTROLS = 16
 _ASKED_AT_ONCE = 4
 _CHECK_EVERY = 3.0
 _LEAST_HUSH = 0.25  # seconds
@@ -21,13 +21,13 @@ Endpoint = tuple[str, int]
 
 
 class Link:
-    """Witnesses are servers that have answered. While none of them takes a connection, the fault is ours."""
+    """Controls are servers that have answered. While none of them takes a connection, the fault is ours."""
 
     def __init__(
-        self, reachable: Callable[[Endpoint], Awaitable[bool]], witnesses: Iterable[Endpoint]
+        self, reachable: Callable[[Endpoint], Awaitable[bool]], controls: Iterable[Endpoint]
     ) -> None:
         self._reachable = reachable
-        self._witnesses = deque(witnesses, WITNESSES)
+        self._controls = deque(controls, CONTROLS)
         self._silences = 0
         self._checking = asyncio.Lock()
         self._heard_at = self._checked_at = self._restored_at = float("-inf")
@@ -43,8 +43,8 @@ class Link:
             self._silences = 0
             if reply.answered:
                 self._heard_at = monotonic()
-                if endpoint not in self._witnesses:
-                    self._witnesses.append(endpoint)
+                if endpoint not in self._controls:
+                    self._controls.append(endpoint)
             return False
         began = monotonic() - reply.seconds
         self._silences += 1
@@ -56,14 +56,14 @@ class Link:
     def _is_in_doubt(self, began: float) -> bool:
         """At the end of a round there are too few requests for a spike: then one in a general hush is enough."""
         hush = max(self._heard_at, self._checked_at) < (began + monotonic()) / 2
-        if hush and len(self._witnesses) >= _ASKED_AT_ONCE and monotonic() - began > _LEAST_HUSH:
+        if hush and len(self._controls) >= _ASKED_AT_ONCE and monotonic() - began > _LEAST_HUSH:
             return True
-        spike = self._silences >= SPIKE and bool(self._witnesses)
+        spike = self._silences >= SPIKE and bool(self._controls)
         return spike and monotonic() - self._checked_at > _CHECK_EVERY
 
     async def _check(self) -> None:
         began, down = monotonic(), False
-        while not await self._any_witness():
+        while not await self._any_control():
             if monotonic() - began > OUTAGE_LIMIT:
                 raise RunError(
                     "servers that answered before take no connection now, so our own link seems to be down: "
@@ -75,10 +75,10 @@ class Link:
         if down:
             self._restored_at = self._checked_at
 
-    async def _any_witness(self) -> bool:
+    async def _any_control(self) -> bool:
         """One at a time and in turn, so that while all is well a check costs one server one connection."""
-        for _ in range(min(_ASKED_AT_ONCE, len(self._witnesses))):
-            self._witnesses.rotate()
-            if await self._reachable(self._witnesses[0]):
+        for _ in range(min(_ASKED_AT_ONCE, len(self._controls))):
+            self._controls.rotate()
+            if await self._reachable(self._controls[0]):
                 return True
         return False

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from webcensus.page.look import Look
 from webcensus.page.reading import SKETCH_SIZE, Reading
-from webcensus.page.rulebook import joined_words, replace_hosts
+from webcensus.page.words import joined_words, replace_hosts
 
 _SHINGLE = 16
 # In a longer text a date or a token is too small a part to be worth a search.

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from itertools import islice
 
-from webcensus.page.form_markup import MAX_LABEL_LENGTH, attributes, shown_text
-from webcensus.page.form_read import read_forms
-from webcensus.page.forms import Form
+from webcensus.page.forms.form import Form
+from webcensus.page.forms.markup import MAX_LABEL_LENGTH, attributes, shown_text
+from webcensus.page.forms.read import read_forms
 from webcensus.page.parsing import Headers, parse
 from webcensus.page.tree import Tree, is_hidden
 from webcensus.page.urls import resolve_url

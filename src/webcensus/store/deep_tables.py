@@ -5,9 +5,9 @@ import pyarrow as pa
 from webcensus.store.tables import (
     ANSWERS,
     COUNT,
-    ERRAND_COLUMNS,
     FLAG,
     SMALL,
+    TASK_COLUMNS,
     TEXT,
     TEXTS,
     VISITS,
@@ -28,16 +28,12 @@ _FORM = pa.struct(
 )
 CRAWLS = Table(
     "crawls",
-    schema(
-        **ERRAND_COLUMNS, url=TEXT, pages=COUNT, pages_seen=COUNT, forms=pa.list_(_FORM), discovered=TEXTS
-    ),
+    schema(**TASK_COLUMNS, url=TEXT, pages=COUNT, pages_seen=COUNT, forms=pa.list_(_FORM), discovered=TEXTS),
     appended=True,
 )
 
 _SIZE = pa.struct({"database": TEXT, "action": TEXT, "evidence": TEXT, "records": COUNT, "queries": SMALL})
-SIZES = Table(
-    "sizes", schema(**ERRAND_COLUMNS, sitemap_pages=COUNT, databases=pa.list_(_SIZE)), appended=True
-)
+SIZES = Table("sizes", schema(**TASK_COLUMNS, sitemap_pages=COUNT, databases=pa.list_(_SIZE)), appended=True)
 
 # Derived: a row for each name of a drawn family, and for each found host that was crawled too.
 DEEP_SITES = Table(

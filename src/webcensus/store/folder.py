@@ -81,6 +81,17 @@ class Folder:
         finally:
             os.close(lock)
 
+    @classmethod
+    def open_finished(cls, path: Path) -> "Folder":
+        """Open a folder that holds the figures of a run or an import."""
+        folder = cls.open(path)
+        manifest = folder.manifest
+        if manifest.command not in ("run", "import"):
+            raise InputError(f"{folder.path} was made by `{manifest.command}`: this takes runs and imports")
+        if not manifest.is_done(Stage.DERIVE):
+            raise InputError(f"{folder.path} is not finished: run its command again, or wait for it")
+        return folder
+
     def save(self) -> None:
         for table in _TABLES:
             if table.appended and (found := len(self.files(table))) > self.manifest.parts.get(table.name, 0):

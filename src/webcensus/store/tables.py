@@ -72,8 +72,8 @@ _REQUEST = pa.struct(
     }
 )
 
-# How each table of errands begins. `journal` is what an unfinished one needs to go on.
-ERRAND_COLUMNS = {
+# How each table of tasks begins. `journal` is what an unfinished one needs to go on.
+TASK_COLUMNS = {
     "host": TEXT,
     "step": SMALL,
     "attempt": SMALL,
@@ -88,7 +88,7 @@ ERRAND_COLUMNS = {
 VISITS = Table(
     "visits",
     schema(
-        **ERRAND_COLUMNS,
+        **TASK_COLUMNS,
         first_status=SMALL,
         first_headers=TEXT,
         status=SMALL,

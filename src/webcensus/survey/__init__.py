@@ -1,1 +1,1 @@
-"""The stages of a survey, and running their shards on processes."""
+"""The commands that fill a survey's folder, stage by stage."""

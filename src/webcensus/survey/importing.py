@@ -9,22 +9,23 @@ from typing import Any
 import duckdb
 
 from webcensus.errors import InputError
+from webcensus.facts.versions import versions
+from webcensus.observe.archives.reading import CaptureKind
+from webcensus.observe.archives.shards import Job, ReplayShard, ScanShard, replay_shard, scan_shard
+from webcensus.observe.retrying import repair, surviving
+from webcensus.observe.scheduling.pools import cores, open_pool
+from webcensus.observe.scheduling.shards import pack_rows
+from webcensus.observe.scheduling.workers import Pool, WorkerDied, Workers
 from webcensus.outcomes import Outcome
+from webcensus.progress import Progress, log
 from webcensus.store.commits import Appender, append_missing
 from webcensus.store.database import batches, literal, literals, scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Input, Manifest, Stage, now
 from webcensus.store.tables import ALSO_LISTED, ANSWERS, CAPTURES, INVALID, SAMPLE, VISITS, VisitState
-from webcensus.survey import derive, listing, networks
-from webcensus.survey.import_shard import Job, ReplayShard, ScanShard, replay_shard, scan_shard
-from webcensus.survey.pools import cores, open_pool
-from webcensus.survey.progress import Progress, log
-from webcensus.survey.retrying import repair, surviving
+from webcensus.survey import listing, networks
+from webcensus.survey.derive.hosts import derive
 from webcensus.survey.settings import several, survey_date
-from webcensus.survey.shards import pack_rows
-from webcensus.survey.versions import versions
-from webcensus.survey.warc_reading import Kind
-from webcensus.survey.workers import Pool, WorkerDied, Workers
 
 _SHARD_VISITS = 5000
 _SHIPPED_VISITS = 200  # where a shard carries its pages with it
@@ -35,10 +36,10 @@ _BEST = "(coalesce(status, 200) NOT BETWEEN 200 AND 299, file, record)"
 # The capture that speaks for each host: the last of our visits, else its front page, else its first response.
 _CHOSEN = f"""
     SELECT unnest(arg_min(captures, (
-        kind <> '{Kind.VISIT}', CASE WHEN kind = '{Kind.VISIT}' THEN (-file, -record) END,
-        kind <> '{Kind.FRONT}', CASE WHEN kind = '{Kind.FRONT}' THEN {_BEST} END, file, record
+        kind <> '{CaptureKind.VISIT}', CASE WHEN kind = '{CaptureKind.VISIT}' THEN (-file, -record) END,
+        kind <> '{CaptureKind.FRONT}', CASE WHEN kind = '{CaptureKind.FRONT}' THEN {_BEST} END, file, record
     )))
-    FROM captures WHERE kind NOT IN {literals([Kind.FAULT, Kind.ALSO_LISTED])} GROUP BY host
+    FROM captures WHERE kind NOT IN {literals([CaptureKind.FAULT, CaptureKind.ALSO_LISTED])} GROUP BY host
 """
 
 _UNFINISHED = f"""
@@ -46,7 +47,8 @@ _UNFINISHED = f"""
         SELECT host, step + 1 AS step, final_url AS url, journal FROM visits WHERE state = '{VisitState.CARRIED}'
     ), found AS (
         SELECT unnest(arg_min(captures, {_BEST})) FROM captures
-        WHERE kind IN {literals([Kind.FRONT, Kind.RESPONSE])} AND url IN (SELECT url FROM carried) GROUP BY url
+        WHERE kind IN {literals([CaptureKind.FRONT, CaptureKind.RESPONSE])}
+          AND url IN (SELECT url FROM carried) GROUP BY url
     )
     SELECT file, record, "offset", kind, url, host, 1 AS step, url AS front_url, NULL AS journal
     FROM chosen ANTI JOIN visits USING (host)
@@ -86,7 +88,7 @@ def import_survey(paths: Sequence[str], out: Path, keywords: Mapping[str, Any], 
             manifest.finished = now()
             folder.finish(Stage.VISIT)
         networks.locate(folder, databases, progress)
-        derive.derive(folder, progress)
+        derive(folder, progress)
 
 
 def _index(folder: Folder, workers: Pool, progress: Progress) -> None:
@@ -116,13 +118,15 @@ def _list_hosts(folder: Folder) -> None:
         paths = ", ".join(literal(listing.storable(each["path"])) for each in folder.manifest.inputs)
         faults = f"""
             SELECT [{paths}][file + 1] AS file, record + 1 AS line, url AS text, headers AS reason
-            FROM captures WHERE kind = '{Kind.FAULT}'
+            FROM captures WHERE kind = '{CaptureKind.FAULT}'
         """
         folder.write(db, INVALID.name, faults)
         for file, record, _, reason in db.execute(f"{faults} LIMIT 5").fetchall():
             log.warning(f"{file}, record {record}: {reason}")
         folder.write(
-            db, ALSO_LISTED.name, f"SELECT DISTINCT host FROM captures WHERE kind = '{Kind.ALSO_LISTED}'"
+            db,
+            ALSO_LISTED.name,
+            f"SELECT DISTINCT host FROM captures WHERE kind = '{CaptureKind.ALSO_LISTED}'",
         )
         whole = "0::DOUBLE AS priority, true AS sampled, 1::BIGINT AS families, 1::BIGINT AS sampled_families"
         folder.write(db, SAMPLE.name, f"SELECT host, ip, {whole} FROM chosen")
@@ -135,7 +139,7 @@ def _list_hosts(folder: Folder) -> None:
             VISITS,
             f"""
             SELECT host, 1 AS step, '{VisitState.DONE}' AS state, '{Outcome.NOT_ARCHIVED}' AS outcome, headers
-            FROM chosen WHERE kind NOT IN {literals([Kind.FRONT, Kind.VISIT])}
+            FROM chosen WHERE kind NOT IN {literals([CaptureKind.FRONT, CaptureKind.VISIT])}
             """,
         )
         latest = scalar(db, "SELECT max(try_cast(date[:10] AS DATE))::TEXT FROM chosen")

@@ -11,15 +11,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from webcensus.errors import InputError
+from webcensus.estimate.sample import families_sql
 from webcensus.names.domains import split_name
 from webcensus.names.lists import Entry, read_list
-from webcensus.stats.sample import families_sql
+from webcensus.progress import Progress
 from webcensus.store.database import parquet, scalar
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Input
 from webcensus.store.slices import Cut, by_slices
 from webcensus.store.tables import INVALID, NAMES, Table
-from webcensus.survey.progress import Progress
 
 _BATCH = 65_536
 _ENTRIES = Table(

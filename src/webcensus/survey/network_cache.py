@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 from webcensus.errors import RunError
-from webcensus.identify.ipdb import check
-from webcensus.identify.places import DatabaseFault
+from webcensus.facts.network.ipdb import check
+from webcensus.facts.network.places import DatabaseFault
 from webcensus.net.download import download
 
 MAX_DOWNLOAD = 256 << 20

@@ -9,8 +9,9 @@ import duckdb
 import pyarrow as pa
 
 from webcensus.errors import InputError
-from webcensus.identify.ipdb import Location, block_of, find_locations, find_places, name_networks
-from webcensus.identify.places import Place
+from webcensus.facts.network.ipdb import Location, block_of, find_locations, find_places, name_networks
+from webcensus.facts.network.places import Place
+from webcensus.progress import Progress, log
 from webcensus.store import memory
 from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
@@ -18,7 +19,6 @@ from webcensus.store.manifest import Stage
 from webcensus.store.tables import COUNT, NETWORKS, TEXT, Table, schema
 from webcensus.survey.listing import describe_input
 from webcensus.survey.network_cache import cached_table
-from webcensus.survey.progress import Progress, log
 
 NO_DATABASE = (
     "no address database, so networks are address blocks and countries unknown: "

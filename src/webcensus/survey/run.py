@@ -10,19 +10,24 @@ from pathlib import Path
 from typing import Any
 
 from webcensus.errors import InputError, RunError
+from webcensus.facts.versions import versions
 from webcensus.net.options import NetworkOptions
 from webcensus.net.synacks import WITHOUT_CAPTURE, can_capture
+from webcensus.observe.archives.records import closing_record, opening_record
+from webcensus.observe.deadline import DeadlineReached, parse_deadline
+from webcensus.observe.resolving.passes import resolve
+from webcensus.observe.retrying import doubt_total_silence, reopen_inconclusive, repair
+from webcensus.observe.rounds import RunContext, run_rounds
+from webcensus.observe.scheduling.pools import open_pool
+from webcensus.observe.visit_task import VisitTask
+from webcensus.progress import Progress, log
 from webcensus.store.commits import write_archive
 from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage, now
 from webcensus.store.tables import ANSWERS, INVALID, NAMES, VISITS
-from webcensus.survey import derive, listing, networks, resolving, sampling
-from webcensus.survey.deadline import DeadlineReached, parse_deadline
-from webcensus.survey.pools import open_pool
-from webcensus.survey.progress import Progress, log
-from webcensus.survey.retrying import doubt_total_silence, reopen_untold, repair
-from webcensus.survey.rounds import Crew, run_rounds
+from webcensus.survey import listing, networks, sampling
+from webcensus.survey.derive.hosts import COLUMNS, derive
 from webcensus.survey.settings import (
     RunSettings,
     network_options,
@@ -32,9 +37,6 @@ from webcensus.survey.settings import (
     survey_date,
     warn_without_contact,
 )
-from webcensus.survey.versions import versions
-from webcensus.survey.visit_errand import VisitErrand
-from webcensus.survey.warc_records import closing_record, opening_record
 
 # Rough allowances for each name.
 _TABLE_BYTES, _WARC_BYTES = 1000, 30_000
@@ -55,12 +57,12 @@ def run_survey(lists: Sequence[str], out: Path, keywords: Mapping[str, Any], pro
             raise InputError(f"{out} was made by `{manifest.command}`: give another --out")
         repair(folder)
         _read_names(folder, lists, settings, progress)
-        crew = Crew(folder, _adopt(folder, settings, options, date), workers, progress)
+        context = RunContext(folder, _adopt(folder, settings, options, date), workers, progress)
         if keywords.get("retry"):
-            reopen_untold(folder)
+            reopen_inconclusive(folder)
         try:
             _observe(
-                crew._replace(deadline=deadline - _check_room(folder, deadline)),
+                context._replace(deadline=deadline - _check_room(folder, deadline)),
                 settings,
                 dry_run=bool(keywords.get("dry_run")),
             )
@@ -72,22 +74,22 @@ def run_survey(lists: Sequence[str], out: Path, keywords: Mapping[str, Any], pro
             )
         if not keywords.get("dry_run"):
             networks.locate(folder, databases, progress)
-            derive.derive(folder, progress)
+            derive(folder, progress)
 
 
-def _observe(crew: Crew, settings: RunSettings, *, dry_run: bool) -> None:
-    folder, manifest = crew.folder, crew.folder.manifest
+def _observe(context: RunContext, settings: RunSettings, *, dry_run: bool) -> None:
+    folder, manifest = context.folder, context.folder.manifest
     if not manifest.is_done(Stage.RESOLVE):
-        resolving.resolve(crew, "FROM names", ANSWERS)
+        resolve(context, "FROM names", ANSWERS)
         folder.finish(Stage.RESOLVE)
     if not manifest.is_done(Stage.SAMPLE):
-        crew.progress("Sampling", 0, None)
+        context.progress("Sampling", 0, None)
         sampling.draw(folder, settings)
         folder.finish(Stage.SAMPLE)
     if not (dry_run or manifest.is_done(Stage.VISIT)):
         manifest.reopen(Stage.VISIT)  # a run that met its deadline has figures, which are now out of date
         folder.save()
-        _visit(crew, warc=settings.warc)
+        _visit(context, warc=settings.warc)
         manifest.finished = now()
         folder.finish(Stage.VISIT)
 
@@ -109,7 +111,7 @@ def _check_room(folder: Folder, deadline: float) -> float:
 def _read_names(folder: Folder, lists: Sequence[str], settings: RunSettings, progress: Progress) -> None:
     """Store the lists' names or, on a resume, make sure that they are the stored ones."""
     manifest, inputs = folder.manifest, [listing.describe_input(path) for path in lists]
-    kept = listing.kept_column_names(settings.keep, derive.COLUMNS)
+    kept = listing.kept_column_names(settings.keep, COLUMNS)
     hashes = [each["sha256"] for each in inputs]
     resumed = manifest.is_done(Stage.NAMES)
     if resumed and kept != manifest.kept_columns:
@@ -163,16 +165,16 @@ def _adopt(
     return options
 
 
-def _visit(crew: Crew, *, warc: bool) -> None:
-    warn_without_contact(crew.options)
+def _visit(context: RunContext, *, warc: bool) -> None:
+    warn_without_contact(context.options)
     if not can_capture():
         log.warning(WITHOUT_CAPTURE)
-    if warc and not crew.folder.files(VISITS):
-        write_archive(crew.folder, 0, opening_record())
-    run_rounds(crew, VisitErrand(VISITS, warc), sampling.DRAWN, "Visiting")
-    doubt_total_silence(crew.folder)
+    if warc and not context.folder.files(VISITS):
+        write_archive(context.folder, 0, opening_record())
+    run_rounds(context, VisitTask(VISITS, warc), sampling.DRAWN, "Visiting")
+    doubt_total_silence(context.folder)
     if warc:
-        _close_archive(crew.folder)
+        _close_archive(context.folder)
 
 
 def _close_archive(folder: Folder) -> None:

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import duckdb
 
+from webcensus.estimate.sample import sample_sql
 from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.net.pacer import BLOCK_FACTOR, Pacer
-from webcensus.stats.sample import sample_sql
 from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.slices import Cut, by_slices
 from webcensus.store.tables import NAMES, SAMPLE
 from webcensus.survey.settings import RunSettings
 
-DRAWN = "SELECT host, priority, NULL AS task FROM sample WHERE sampled"
+DRAWN = "SELECT host, priority, NULL AS detail FROM sample WHERE sampled"
 _LARGEST = 10
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, TypedDict, TypeVar
 
 from webcensus.errors import InputError
+from webcensus.estimate.sample import DEFAULT_CAP, DEFAULT_SEED, Method
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
-from webcensus.stats.sample import DEFAULT_CAP, DEFAULT_SEED, Method
+from webcensus.progress import log
 from webcensus.store.manifest import Manifest
 from webcensus.survey.exclusions import read_exclusions
-from webcensus.survey.progress import log
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]

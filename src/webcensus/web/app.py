@@ -21,8 +21,8 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from webcensus.errors import InputError, WebcensusError
+from webcensus.progress import log
 from webcensus.store import memory
-from webcensus.survey.progress import log
 from webcensus.web import pages, routes, security
 from webcensus.web.endpoint import Endpoint, Problem
 from webcensus.web.explorer import Context, Explorer
@@ -32,7 +32,7 @@ from webcensus.web.settings import Settings
 
 LARGEST_BODY = 16_384
 _STATIC = {
-    "style.css": ("webcensus.report", "templates/style.css", "text/css"),
+    "style.css": ("webcensus.present.report", "templates/style.css", "text/css"),
     "explorer.css": ("webcensus.web", "static/explorer.css", "text/css"),
     "audit.js": ("webcensus.web", "static/audit.js", "text/javascript"),
 }

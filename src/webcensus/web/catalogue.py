@@ -10,13 +10,13 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from webcensus.errors import InputError
-from webcensus.report.plain_text import printable
+from webcensus.present.plain_text import printable
 from webcensus.store.damage import damaged
 from webcensus.store.deep_tables import AUDIT
 from webcensus.store.folder import MANIFEST, Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.tables import HOSTS
-from webcensus.survey.derive import COLUMNS
+from webcensus.survey.derive.hosts import COLUMNS
 from webcensus.web.refusal import Refusal
 
 SMALL = 20_000  # names, which are counted and searched with no wait to speak of

@@ -13,11 +13,11 @@ import duckdb
 from starlette.concurrency import run_in_threadpool
 
 from webcensus.errors import WebcensusError
-from webcensus.report.breakdowns import TABLE_ROWS
-from webcensus.report.publish import renew_report
+from webcensus.present.report.breakdowns import TABLE_ROWS
+from webcensus.present.report.publish import renew_report
+from webcensus.progress import log
 from webcensus.store import memory
 from webcensus.store.database import open_database
-from webcensus.survey.progress import log
 from webcensus.web.catalogue import Catalogue, Month, Shelf
 from webcensus.web.figures import Figures
 from webcensus.web.hosts import Selection

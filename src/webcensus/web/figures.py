@@ -8,12 +8,12 @@ from typing import TypeVar
 from duckdb import DuckDBPyConnection
 from markupsafe import Markup
 
-from webcensus.report.compare import Comparison, compare
-from webcensus.report.deep import DeepSummary, summarise_deep
-from webcensus.report.evidence import Evidence, read_evidence
-from webcensus.report.publish import render_report
-from webcensus.report.summary import Summary, summarise_survey
-from webcensus.report.veil import veiled
+from webcensus.deepweb.estimate.summary import DeepSummary, summarise_deep
+from webcensus.estimate.compare.records import Comparison
+from webcensus.present.redaction import redacted
+from webcensus.present.report.data import ReportData, read_report_data
+from webcensus.present.report.publish import render_report
+from webcensus.results import Summary, compare, summarise_survey
 from webcensus.web.catalogue import Month
 from webcensus.web.links import Links
 from webcensus.web.memo import Memo
@@ -70,10 +70,10 @@ class Figures:
         )
         return self._memo.get(("report", domain, *(each.state for each in months)), make)
 
-    def evidence(self, months: Sequence[Month], domain: str | None) -> Evidence:
+    def evidence(self, months: Sequence[Month], domain: str | None) -> ReportData:
         """What `report` is made of."""
         folders, summary = [each.folder for each in months], self._summary(months[-1], domain)
-        make = partial(read_evidence, folders, domain, list_sites=self._names_sites, summary=summary)
+        make = partial(read_report_data, folders, domain, list_sites=self._names_sites, summary=summary)
         return self._memo.get(("evidence", domain, *(each.state for each in months)), make)
 
     def changes(self, old: Month, new: Month, domain: str | None) -> Comparison:
@@ -100,7 +100,7 @@ class Figures:
         if self._names_sites:
             return data
         with self._db.cursor() as cursor:
-            return veiled(data, cursor, [month.folder for month in months], public=_suffixes(counts))
+            return redacted(data, cursor, [month.folder for month in months], public=_suffixes(counts))
 
     def _summary(self, month: Month, domain: str | None) -> Summary:
         return {**self._counts(month, domain), "deep": self._deep(month, domain)}

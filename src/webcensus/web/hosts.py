@@ -8,8 +8,8 @@ from uuid import uuid4
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.report.rows import Figures, Fit
-from webcensus.stats.tally import UNKNOWN, tally
+from webcensus.estimate.rows import Figures, Fit
+from webcensus.estimate.tally import UNKNOWN, tally
 from webcensus.store.database import identifier, parquet
 from webcensus.store.tables import HOSTS
 from webcensus.web.catalogue import Month
@@ -46,7 +46,7 @@ class Part(TypedDict):
     estimate: float
 
 
-class Place(TypedDict):
+class AddressCounts(TypedDict):
     names: int
     domains: int
     families: int | None
@@ -133,7 +133,7 @@ class Selection:
         return found
 
     @contextlib.contextmanager
-    def drawn(self) -> Iterator[tuple[Place, Self]]:
+    def drawn(self) -> Iterator[tuple[AddressCounts, Self]]:
         """For the names of one address: their counts, and a copy of those that were drawn.
 
         The others add nothing to a figure, and a parking address has millions.
@@ -148,7 +148,7 @@ class Selection:
                 f"CREATE TABLE {table} AS SELECT {_DRAWN} FROM {self._source} AND sampled", self.values
             )
             try:
-                yield cast(Place, place), replace(self, conditions=("true",), values=(), copy=table)
+                yield cast(AddressCounts, place), replace(self, conditions=("true",), values=(), copy=table)
             finally:
                 cursor.execute(f"DROP TABLE {table}")
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 from urllib.parse import quote, urlencode
 
-from webcensus.report.veil import WITHHELD
-from webcensus.stats.tally import UNKNOWN
+from webcensus.estimate.tally import UNKNOWN
+from webcensus.present.redaction import WITHHELD
 
 FILTERS = ("vendor", "os", "category", "network", "country")
 

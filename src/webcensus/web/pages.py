@@ -11,8 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from webcensus.outcomes import Outcome
-from webcensus.report import table
-from webcensus.report.plain_text import printable
+from webcensus.present import table
+from webcensus.present.plain_text import printable
 from webcensus.web.endpoint import Need
 from webcensus.web.explorer import Context
 from webcensus.web.hosts import PAGE

@@ -6,8 +6,8 @@ from pathlib import Path
 import uvicorn
 
 from webcensus.errors import InputError
+from webcensus.progress import log
 from webcensus.survey import networks
-from webcensus.survey.progress import log
 from webcensus.survey.settings import warn_without_contact
 from webcensus.web.app import make_app
 from webcensus.web.settings import Settings

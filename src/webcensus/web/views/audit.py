@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Annotated, TypedDict
 
-from webcensus.survey.deep.audit import AuditSite, Label, audit_sample, save_labels
-from webcensus.survey.deep.audit_sheet import NO, SKIP, YES
+from webcensus.deepweb.audit.labels import AuditSite, Label, audit_sample, save_labels
+from webcensus.deepweb.audit.sheet import NO, SKIP, YES
 from webcensus.web.catalogue import Month
 from webcensus.web.explorer import Context
 from webcensus.web.links import Links
@@ -53,7 +53,7 @@ class Position:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class NewLabel:
     name: Annotated[str, HOST, "A site of the sample."]
     deep: Annotated[
         str, one_of(*_MEANINGS), "`yes`, `no` or `skip`: does a form search a database of records?"
@@ -76,7 +76,7 @@ def audit(context: Context, query: Position) -> Audit:
     )
 
 
-def label(context: Context, query: Verdict) -> Stored:
+def label(context: Context, query: NewLabel) -> Stored:
     """Store a site's label, in place of any earlier one."""
     month = _audited(context, query.survey)
     databases = query.databases if query.deep == YES else None

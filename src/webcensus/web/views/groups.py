@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Annotated, TypedDict
 
-from webcensus.report.rows import Figures, Row, Share
-from webcensus.report.summary import Summary, is_blind
-from webcensus.report.table import share_of
-from webcensus.report.veil import WITHHELD
-from webcensus.stats.estimate import Estimate
+from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.rows import Figures, Row, Share
+from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.present.redaction import WITHHELD
+from webcensus.present.table import share_of
+from webcensus.results import Summary
 from webcensus.web.explorer import Context
-from webcensus.web.hosts import PAGE, Listing, Part, Place
+from webcensus.web.hosts import PAGE, AddressCounts, Listing, Part
 from webcensus.web.queries import ADDRESS, TEXT, Scoped, Survey, number
 from webcensus.web.refusal import Refusal
 from webcensus.web.vendor_domains import owned_by, vendor_domains
@@ -56,7 +57,7 @@ class Group(Members):
     own: Listing | None
 
 
-class Address(Members, Place):
+class Address(Members, AddressCounts):
     ip: str
 
 
@@ -122,7 +123,7 @@ def _directory(context: Context, query: Browse, column: str) -> Directory:
     return Directory(
         column=column,
         sites=counts["sites"],
-        blind=is_blind(counts),
+        blind=is_mostly_inconclusive(counts),
         total=len(rows),
         offset=query.offset,
         rows=rows[query.offset : query.offset + PAGE],
@@ -145,7 +146,7 @@ def _group(context: Context, query: Keyed, column: str) -> Group:
             active_sites=row["active_sites"],
             content_sites=row["content_sites"],
         ),
-        blind=is_blind(counts),
+        blind=is_mostly_inconclusive(counts),
         share=share_of(row["sites"], counts["sites"]["estimate"]),
         parts=_adding_up(explorer.figures.shown(names.parts(_PARTS[column]), month), row),
         history=_history(context, query, column),

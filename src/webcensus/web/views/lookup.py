@@ -7,8 +7,8 @@ from typing import Annotated, TypedDict
 from starlette.concurrency import run_in_threadpool
 
 from webcensus.net.guard import Guard
-from webcensus.survey.progress import log
-from webcensus.survey.site import SiteFacts
+from webcensus.progress import log
+from webcensus.survey.site.look_up import SiteFacts
 from webcensus.web.added import add_name
 from webcensus.web.explorer import Context
 from webcensus.web.queries import HOST, TEXT

@@ -6,13 +6,14 @@ from typing import Annotated, TypedDict
 
 from markupsafe import Markup
 
-from webcensus.report import method_box
-from webcensus.report.compare import Comparison
-from webcensus.report.evidence import Point
-from webcensus.report.ledger import Entry
-from webcensus.report.rows import Share
-from webcensus.report.summary import Summary, is_blind
-from webcensus.stats.estimate import Estimate
+from webcensus.estimate.compare.records import Comparison
+from webcensus.estimate.domain_usage import UsageRow
+from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.rows import Share
+from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.present.report import method_box
+from webcensus.present.report.data import Point
+from webcensus.results import Summary
 from webcensus.web.catalogue import Month, Unusable
 from webcensus.web.explorer import Context
 from webcensus.web.figures import MENU, Figures
@@ -41,13 +42,13 @@ class Use(TypedDict):
     per_mille: int
 
 
-class UseClass(Use):
+class UseWithParts(Use):
     parts: list[Use]
 
 
 class Report(TypedDict):
     summary: Summary
-    use: list[UseClass]
+    use: list[UseWithParts]
     trend: list[Point]
     method: dict[str, list[str]]
     commands: list[str]
@@ -76,12 +77,12 @@ def report(context: Context, query: Scoped) -> Report:
     """What the report is made of: the figures, the use of the domains, the trend and the method."""
     months = context.shelf.until(context.shelf.month(query.survey))
     evidence = context.explorer.figures.evidence(months, query.domain)
-    ledger = evidence.ledger
+    usage = evidence.usage
     return Report(
         summary=evidence.summary,
         use=[
-            UseClass(**_use(entry), parts=[_use(part) for part in ledger.parts[kind]])
-            for kind, entry in ledger.classes.items()
+            UseWithParts(**_use(entry), parts=[_use(part) for part in usage.parts[kind]])
+            for kind, entry in usage.classes.items()
         ],
         trend=evidence.points,
         method=dict(method_box.facts(evidence.manifest, evidence.summary)),
@@ -114,10 +115,10 @@ def _archived(figures: Figures, month: Month) -> Archived:
         names=month.names,
         sites=counts["sites"] if counts else None,
         active_sites=counts["active_sites"] if counts else None,
-        blind=bool(counts and is_blind(counts)),
+        blind=bool(counts and is_mostly_inconclusive(counts)),
         deep=month.has_deep,
     )
 
 
-def _use(entry: Entry) -> Use:
+def _use(entry: UsageRow) -> Use:
     return Use(label=entry.label, domains=entry.domains, per_mille=entry.per_mille)

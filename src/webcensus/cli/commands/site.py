@@ -1,0 +1,109 @@
+"""The command `site`."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+from rich.console import Console
+from typer import Argument, Option
+
+import webcensus
+from webcensus.cli.commands.read import AsJson
+from webcensus.cli.commands.survey import IpDb
+from webcensus.cli.options import with_network_options
+from webcensus.cli.status import progress_shown
+from webcensus.present.plain_text import printable
+from webcensus.present.terminal.sheet import Sheet
+
+if TYPE_CHECKING:
+    from webcensus.survey.site.look_up import SiteFacts
+    from webcensus.survey.site.mix import Mix, Share
+
+_LABEL_WIDTH = 13
+
+
+@with_network_options
+def site(
+    name: Annotated[str, Argument(metavar="NAME", help="A host name, or a URL whose host is meant.")],
+    as_json: AsJson = False,
+    samples: Annotated[
+        int, Option(metavar="N", help="Repeat the request N times, and show the mix behind a load balancer.")
+    ] = 0,
+    ip_db: IpDb = None,
+    **network: Any,
+) -> None:
+    """Show what one site is running, now."""
+    with progress_shown() as progress:
+        facts = webcensus.look_up_site(name, samples=samples, ip_db=ip_db or (), progress=progress, **network)
+    if as_json:
+        print(json.dumps(dataclasses.asdict(facts), indent=2))
+        return
+    for label, value in _lines(facts):
+        if value:
+            print(f"{label:{_LABEL_WIDTH}}{printable(value)}")
+    page = Sheet(Console())
+    if facts.mix:
+        _print_mix(facts.mix, page)
+    elif samples:
+        page.gap()
+        page.say(f"No samples were taken: {facts.outcome.meaning}.")
+
+
+def _lines(facts: "SiteFacts") -> Iterator[tuple[str, str | None]]:
+    yield "Name", _noted(facts.host, facts.resolved_as and f"as {facts.resolved_as}")
+    doubt = "could not tell, " if facts.could_not_tell else ""
+    yield "Outcome", _noted(facts.outcome, doubt + facts.outcome.meaning)
+    yield "CNAMEs", " -> ".join(facts.cnames)
+    yield "Addresses", ", ".join(facts.addresses)
+    yield "Network", facts.network
+    yield "Country", facts.country
+    for number, hop in enumerate(facts.chain):
+        yield "" if number else "Requests", _noted(f"{hop.status or '-'} {hop.url} at {hop.ip}", hop.server)
+    if facts.chain and facts.final_url != facts.chain[-1].url:
+        yield "Points to", facts.final_url
+    yield "Title", facts.title
+    yield "Category", _noted(facts.category, facts.evidence)
+    yield "Software", _noted(" ".join(filter(None, (facts.product, facts.version))), facts.software_evidence)
+    yield "Vendor", facts.vendor
+    yield "In front", facts.front
+    yield "Origin", facts.origin
+    source = facts.os_source and f"by {facts.os_source}, {facts.os_confidence} confidence"
+    yield "OS", _noted(facts.os, source)
+    yield "  Version", facts.os_version
+    if len({facts.stack_os, facts.banner_os} - {"unknown"}) > 1:
+        yield "  Disagree", f"the stack says {facts.stack_os}, the banner {facts.banner_os}"
+    if certificate := facts.certificate:
+        yield "Certificate", certificate.validity
+        yield "  Issuer", certificate.issuer
+        yield "  Expires", certificate.expires
+        yield "  Names", ", ".join(certificate.names)
+
+
+def _noted(value: str | None, note: str | None) -> str | None:
+    return f"{value} ({note})" if value and note else value
+
+
+def _described(share: "Share") -> str:
+    on = "" if share.os == "unknown" else f" on {share.os}"
+    behind = "" if share.stack_os in ("unknown", share.os) else f", behind {share.stack_os}"
+    return share.product + on + behind
+
+
+def _print_mix(mix: "Mix", page: Sheet) -> None:
+    page.gap()
+    page.say(f"Responses from {mix.url}: {mix.responses:,}")
+    rows = [
+        [
+            _described(each),
+            f"{each.responses:,}",
+            f"{each.share:.0%}",
+            f"{math.floor(100 * each.low)}% to {math.ceil(100 * each.high)}%",
+        ]
+        for each in mix.shares
+    ]
+    if rows:
+        page.table(["Server", "Responses", "Share", "95% interval"], rows)
+    for failure in mix.failures:
+        page.say(f"{failure.samples:,} left out at {failure.ip}: {failure.outcome.meaning}.")

@@ -1,0 +1,142 @@
+"""The commands that read lists and archives."""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any
+
+from rich.console import Console
+from typer import Argument, Option
+
+import webcensus
+from webcensus.cli.options import MemoryOption, SchedulerOption, WorkersOption, with_network_options
+from webcensus.cli.plan import print_plan
+from webcensus.cli.status import busy, progress_shown, resumable_work, tell
+from webcensus.estimate.sample import DEFAULT_CAP, DEFAULT_SEED, Method
+from webcensus.present.terminal.summary import print_summary
+
+_INVALID_SHOWN = 10
+
+Lists = Annotated[
+    list[str],
+    Argument(
+        metavar="LIST",
+        help="Host lists: text, CSV, TSV or DNS zones, compressed or not; - is standard input.",
+    ),
+]
+Out = Annotated[Path, Option(metavar="DIR", help="The survey's folder.")]
+IpDb = Annotated[
+    list[Path] | None,
+    Option(
+        metavar="FILE",
+        help="Address database for networks and countries; repeatable.",
+        show_default="that of `ip-db update`",
+    ),
+]
+NoReport = Annotated[bool, Option("--no-report", help="Do not write DIR/report.html.")]
+Column = Annotated[str | None, Option(metavar="NAME-OR-NUMBER", help="The column that holds the names.")]
+
+
+@with_network_options
+def run(
+    lists: Lists,
+    out: Out,
+    method: Annotated[Method, Option(help="How many names of a crowded address to visit.")] = Method.DEFAULT,
+    seed: Annotated[
+        str, Option(metavar="TEXT", help="Keep it the same, and months are comparable.")
+    ] = DEFAULT_SEED,
+    max_per_address: Annotated[
+        int, Option(metavar="N", help="Most names to visit on one address.")
+    ] = DEFAULT_CAP,
+    column: Column = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column of the list to break figures down by; repeatable."),
+    ] = None,
+    date: Annotated[
+        str | None, Option(metavar="YYYY-MM-DD", help="The survey's date.", show_default="today")
+    ] = None,
+    ip_db: IpDb = None,
+    warc: Annotated[bool, Option("--warc", help="Keep the responses, in DIR/responses.warc.gz.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Resolve and sample, print the plan, and send no HTTP.")
+    ] = False,
+    retry: Annotated[
+        bool, Option("--retry", help="Try again the names of which a finished run could not tell.")
+    ] = False,
+    deadline: Annotated[
+        str | None,
+        Option(metavar="WHEN", help="Stop by then, as in 6h or 06:00, and estimate from the visits made."),
+    ] = None,
+    no_report: NoReport = False,
+    **network: Any,
+) -> None:
+    """Survey the names of host lists. The same command again resumes it."""
+    options: dict[str, Any] = {
+        "method": method,
+        "seed": seed,
+        "max_per_address": max_per_address,
+        "column": column,
+        "keep": keep,
+    }
+    options |= {
+        "date": date,
+        "ip_db": ip_db,
+        "warc": warc,
+        "dry_run": dry_run,
+        "retry": retry,
+        "deadline": deadline,
+    }
+    with resumable_work() as progress:
+        survey = webcensus.run(lists, out, report=not no_report, progress=progress, **(network | options))
+    if dry_run:
+        print_plan(survey.plan(), Console())
+    else:
+        _print_figures(survey)
+
+
+def import_archives(
+    archives: Annotated[list[str], Argument(metavar="WARC", help="WARC files, compressed or not.")],
+    out: Out,
+    date: Annotated[
+        str | None,
+        Option(metavar="YYYY-MM-DD", help="The survey's date.", show_default="that of the last response"),
+    ] = None,
+    ip_db: IpDb = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
+    memory: MemoryOption = None,
+    no_report: NoReport = False,
+) -> None:
+    """Make a survey from web archives. No network."""
+    options: dict[str, Any] = {"date": date, "ip_db": ip_db, "workers": workers}
+    options |= {"scheduler": scheduler, "memory": memory}
+    with resumable_work() as progress:
+        survey = webcensus.import_archives(archives, out, report=not no_report, progress=progress, **options)
+    _print_figures(survey)
+
+
+def _print_figures(survey: "webcensus.Survey") -> None:
+    with busy("Counting"):
+        summary = survey.summary()
+    print_summary(summary, Console())
+
+
+def names(lists: Lists, column: Column = None, memory: MemoryOption = None) -> None:
+    """Print the clean, distinct names of host lists, sorted. No network."""
+    from webcensus.store.database import open_database, scalar, stream
+    from webcensus.store.memory import budget
+    from webcensus.survey.listing import read_lists
+
+    with (
+        budget(memory),
+        tempfile.TemporaryDirectory(prefix="webcensus-") as scratch,
+        open_database(Path(scratch)) as db,
+    ):
+        with progress_shown() as progress:
+            read_lists(db, Path(scratch), lists, column=column, progress=progress)
+        sys.stdout.writelines(f"{host}\n" for host in stream(db, "SELECT host FROM listed ORDER BY host"))
+        for file, line, text, reason in db.execute(f"FROM unusable LIMIT {_INVALID_SHOWN}").fetchall():
+            tell("invalid", f"{file}, line {line}: {reason}: {text}")
+        if invalid := scalar(db, "SELECT count(*) FROM unusable"):
+            tell("warning", f"invalid lines left out: {invalid:,}")

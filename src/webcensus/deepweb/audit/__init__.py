@@ -1,0 +1,1 @@
+"""A person's labels for the crawled sites."""

@@ -1,0 +1,1 @@
+"""Crawling the drawn sites for their forms."""

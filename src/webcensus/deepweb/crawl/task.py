@@ -1,0 +1,197 @@
+"""One site's crawl. It follows links by GET, submits nothing, and notes the forms that it meets."""
+
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
+
+from webcensus.deepweb.crawl.frontier import Frontier, promise, without_session
+from webcensus.names.domains import registrable_domain
+from webcensus.net.messages import Origin, Purpose, Reply, path_of
+from webcensus.net.options import NetworkOptions
+from webcensus.observe.browser import Browser, Web
+from webcensus.observe.journal import Journal
+from webcensus.observe.tasks import Done, Job
+from webcensus.outcomes import PASSING, Outcome
+from webcensus.page.forms.form import Form
+from webcensus.page.outline import Outline, read_outline
+from webcensus.store.deep_tables import CRAWLS
+from webcensus.store.tables import Table
+
+MAX_FAILURES = 5  # requests with no response, after which the site is left alone
+_MAX_HOSTS = 200
+_AT_ONCE = 9  # the promise of a frame or a redirect: a browser would go there unasked
+
+
+class _Fetched(NamedTuple):
+    """What is kept of a page. Plain values, since it is stored when the crawl is carried to another owner."""
+
+    links: list[Any]  # of URL, steps of depth, and promise
+    forms: list[str]  # as JSON
+    hosts: list[str]
+    frames_only: bool = False
+
+
+class CrawlTask(NamedTuple):
+    """A job's detail is the URL at which its name's front page was found."""
+
+    depth: int
+    pages: int
+    table: Table = CRAWLS
+    keeps_connection: bool = True
+
+    async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
+        assert job.detail is not None
+        browser = Browser(options, web, journal, requests=self.pages)
+        return await _Crawl(job.detail, self, browser, journal).run()
+
+    def records(self, job: Job, options: NetworkOptions, journal: Journal) -> bytes:
+        return b""
+
+
+class _Crawl:
+    def __init__(self, start: str, limits: CrawlTask, browser: Browser, journal: Journal) -> None:
+        self._start, self._limits, self._browser, self._journal = start, limits, browser, journal
+        self._frontier = Frontier(limits.depth)
+        # By host less `www.`: the origin at which it is asked, and the folder below which it is this site.
+        self._scopes = {_stem(start): (Origin.of(start), "/")}
+        self._forms: defaultdict[str, list[tuple[str, Form]]] = defaultdict(list)
+        self._queries: set[tuple[str, str]] = set()
+        self._hosts: dict[str, None] = {}
+
+    async def run(self) -> Done:
+        self._frontier.add(self._start, 0, 0)
+        outcome, fetched, failures = Outcome.OK, 0, []
+        while fetched < self._limits.pages and (url := self._frontier.pop()):
+            if self._is_query(url) and url != self._start:
+                continue
+            page = await self._page(url)
+            if isinstance(page, _Fetched):
+                fetched += 1
+                self._take(url, page)
+            elif url == self._start or page in (Outcome.THROTTLED, Outcome.TOO_SLOW):
+                outcome = page
+                failures.append(page)
+                break
+            elif page.stage not in ("robots", "guard"):
+                failures.append(page)
+                if len(failures) >= MAX_FAILURES:
+                    outcome = Outcome.CRAWL_BROKE_OFF
+                    break
+        columns = (
+            outcome,
+            self._start,
+            fetched,
+            len(self._frontier.depths),
+            self._distinct_forms(),
+            list(self._hosts),
+        )
+        return Done(columns, any(failure in PASSING for failure in failures))
+
+    async def _page(self, url: str) -> _Fetched | Outcome:
+        notes = self._journal.notes
+        if url not in notes:
+            purpose = Purpose.PAGE if url == self._start else Purpose.CRAWL
+            _, reply, failure = await self._browser.fetch(url, purpose)
+            self._journal.forget_pages()
+            if failure or reply.status == 429:
+                return failure or Outcome.THROTTLED
+            notes[url] = self._read(url, reply)
+        return _Fetched(*notes[url])
+
+    def _read(self, url: str, reply: Reply) -> _Fetched:
+        if reply.location:
+            return _Fetched(self._redirect(url, reply.location), [], [])
+        if not 200 <= (reply.status or 200) < 300:
+            return _Fetched([], [], [])
+        outline = read_outline(reply.body, url, headers=reply.headers)
+        links = self._redirect(url, outline.refresh) if outline.refresh else []
+        links += self._frames(url, outline)
+        hosts: dict[str, None] = {}
+        for link in outline.links:
+            target = self._inside(link.url)
+            if target is None:
+                hosts[Origin.of(link.url).host] = None
+            elif not link.nofollow and (promised := promise(target, link.text)) is not None:
+                links.append((target, 1, promised))
+        return _Fetched(links, [form.to_json() for form in outline.forms], list(hosts), outline.frames_only)
+
+    def _redirect(self, url: str, reference: str) -> list[Any]:
+        target = self._browser.locate(url, reference)
+        return (
+            [(target, 0, _AT_ONCE)]
+            if target and self._inside(target) and promise(target, "") is not None
+            else []
+        )
+
+    def _frames(self, url: str, outline: Outline) -> list[Any]:
+        """A site's own frames, and any that are all it shows. Others are maps, videos and advertisements."""
+        domain = registrable_domain(Origin.of(url).host)
+        return [
+            (target, 0, _AT_ONCE)
+            for source in outline.frames
+            if (target := self._browser.locate(url, source))
+            and promise(target, "") is not None
+            and (outline.frames_only or registrable_domain(Origin.of(target).host) == domain)
+        ]
+
+    def _take(self, url: str, page: _Fetched) -> None:
+        for link, steps, _ in page.links:
+            if page.frames_only and not steps and self._frontier.depths[url] == 0:
+                # A front page that only frames another host's pages: the site lives there.
+                folder = path_of(link).partition("?")[0].rpartition("/")[0]
+                self._scopes.setdefault(_stem(link), (Origin.of(link), f"{folder}/"))
+        self._frontier.add_links(url, page.links)
+        for form in map(Form.from_json, page.forms):
+            self._forms[form.identity].append((url, form))
+            if form.action:
+                self._queries |= {
+                    (_path(form.action), field.name) for field in form.fields if field.is_entered
+                }
+        if len(self._hosts) < _MAX_HOSTS:
+            self._hosts.update(dict.fromkeys(page.hosts))
+
+    def _inside(self, url: str) -> str | None:
+        """The one spelling of a URL of this site; None for any other."""
+        origin, folder = self._scopes.get(_stem(url), (None, ""))
+        located = self._browser.locate(url, "")
+        if origin is None or located is None or not path_of(url).startswith(folder):
+            return None
+        theirs = Origin.of(located)
+        if theirs.scheme == origin.scheme and theirs.port != origin.port:
+            return None
+        return without_session(origin.url(path_of(url)))
+
+    def _is_query(self, url: str) -> bool:
+        """A link that fills in one of the site's forms is a query by another way."""
+        return any((_path(url), name) in self._queries for name, _ in parse_qsl(url.partition("?")[2], True))
+
+    def _distinct_forms(self) -> list[tuple[object, ...]]:
+        """A form that stands on many pages is one, of the kind that it was most often taken for."""
+        rows: list[tuple[object, ...]] = []
+        for sightings in self._forms.values():
+            [(kind, _)] = Counter(form.kind for _, form in sightings).most_common(1)
+            url, form = min(
+                ((url, form) for url, form in sightings if form.kind == kind),
+                key=lambda it: self._frontier.depths[it[0]],
+            )
+            rows.append(
+                (
+                    url,
+                    self._frontier.depths[url],
+                    form.action,
+                    form.method,
+                    kind,
+                    form.score,
+                    form.database,
+                    form.to_json(),
+                )
+            )
+        return rows
+
+
+def _stem(url: str) -> str:
+    return Origin.of(url).host.removeprefix("www.")
+
+
+def _path(url: str) -> str:
+    return path_of(url).partition("?")[0]

@@ -1,0 +1,1 @@
+"""The deep-web survey's sample designs and estimators."""

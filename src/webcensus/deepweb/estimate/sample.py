@@ -1,0 +1,168 @@
+"""Which families the deep-web survey crawls, in either design. docs/deep-method.md explains them.
+
+The command line imports `Design`, so nothing here loads a database or NumPy.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from webcensus.estimate.sample import u_sql
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+DEFAULT_BUDGET = 5000
+DEFAULT_LABELS = 600
+# The most names on an address of each class; one more class takes the rest.
+STRATA = (7, 40)
+BANDS = (1, 7, 40, 1000)
+PARKED_BAND = len(BANDS) + 1
+_CROWDED = 1000
+_LEAN = -0.2
+# Taken whole, one parking address could cost a thousand budgets.
+_MOST_FROM_ONE_ADDRESS = 0.1
+
+
+class Design(StrEnum):
+    FAMILIES = "families"
+    HOST_IP = "host-ip"
+
+
+class Allocation(NamedTuple):
+    """A host-ip sample's size: the addresses to draw from each stratum, and the most families of each."""
+
+    addresses: dict[int, int]
+    families: int
+
+
+def chances(families_by_names: Mapping[int, int], budget: float) -> dict[int, float]:
+    """The chance pi of a family, by the number of names on its address. The chances add up to the budget."""
+    leanings = {names: min(names, _CROWDED) ** _LEAN for names in families_by_names}
+    k = scale([(leanings[names], count) for names, count in families_by_names.items()], budget)
+    return {names: min(1.0, k * leaning) for names, leaning in leanings.items()}
+
+
+def scale(classes: Sequence[tuple[float, int]], total: float) -> float:
+    """The k at which min(1, k * size) adds up to `total` over classes of (size, count); infinite if none does."""
+    if total >= sum(count for _, count in classes):
+        return float("inf")
+    mass = sum(size * count for size, count in classes)
+    for size, count in sorted(classes, reverse=True):
+        if total * size <= mass:
+            break
+        total, mass = total - count, mass - size * count
+    return total / mass
+
+
+def allocate(strata: Mapping[int, Mapping[int, int]], budget: float) -> Allocation:
+    """One sampling rate for all strata. Each maps a number of families to the addresses that have so many."""
+    sizes = {stratum: sum(counts.values()) for stratum, counts in strata.items()}
+    largest = max((max(counts) for counts in strata.values()), default=0)
+
+    def cost(stratum: int, most: float) -> float:
+        return sum(min(families, most) * count for families, count in strata[stratum].items())
+
+    def drawn(stratum: int, rate: float) -> float:
+        return min(sizes[stratum], max(2, rate * sizes[stratum]))
+
+    # The limit on an address gives way where every address is drawn and some of the budget is left.
+    affordable = _largest(lambda most: sum(cost(stratum, most) for stratum in strata) <= budget, largest)
+    most = max(2, budget * _MOST_FROM_ONE_ADDRESS, affordable)
+    each = {stratum: cost(stratum, most) / size for stratum, size in sizes.items()}
+    rate = _largest(lambda rate: sum(drawn(stratum, rate) * each[stratum] for stratum in strata) <= budget, 1)
+    return Allocation({stratum: round(drawn(stratum, rate)) for stratum in strata}, round(most))
+
+
+def _largest(fits: Callable[[float], bool], limit: float) -> float:
+    """The largest number from 0 to `limit` that fits, by bisection."""
+    low, high = 0.0, limit
+    for _ in range(60):
+        middle = (low + high) / 2
+        low, high = (middle, high) if fits(middle) else (low, middle)
+    return low
+
+
+def draw(db: "DuckDBPyConnection", *, design: Design, seed: str, budget: int) -> None:
+    """Draw from the view `hosts` into the tables `drawn_units` and `drawn_names`.
+
+    A unit is a family, or in host-ip a family's names on one address. It has its chance `pi`, the `band` within
+    which non-response is made up for, and the number of `frame_units` that it was drawn from. Host-ip adds its
+    `stratum`, with `stratum_addresses` and `drawn_addresses`, and its address's `address_units` and `drawn_units`.
+    """
+    db.execute(f"""
+        CREATE OR REPLACE TEMP TABLE frame_addresses AS
+        SELECT ip, count(*) AS names, {_class_sql(STRATA)} AS stratum,
+               CASE WHEN 2 * count(*) FILTER (category = 'parked') > count(*) FILTER (category <> 'blocked')
+                    THEN {PARKED_BAND} ELSE {_class_sql(BANDS)} END AS band
+        FROM hosts WHERE ip NOTNULL GROUP BY ip
+    """)
+    by_family = design == Design.FAMILIES
+    (_draw_families if by_family else _draw_addresses)(db, seed, budget)
+    db.execute(f"""
+        CREATE OR REPLACE TABLE drawn_names AS
+        SELECT host, unit, drawn_units.priority
+        FROM hosts JOIN drawn_units USING ({"family" if by_family else "family, ip"})
+        WHERE hosts.ip NOTNULL ORDER BY ALL;
+        DROP TABLE frame_addresses; DROP TABLE frame_families
+    """)
+
+
+def _class_sql(limits: Sequence[int]) -> str:
+    return " + ".join(f"(count(*) > {limit})::INTEGER" for limit in limits)
+
+
+def _draw_families(db: "DuckDBPyConnection", seed: str, budget: int) -> None:
+    db.execute(f"""
+        CREATE OR REPLACE TEMP TABLE frame_families AS
+        SELECT family, ip, band, least(names, {_CROWDED}) AS names
+        FROM (SELECT family, arg_min(ip, (length(host), host)) AS ip FROM hosts WHERE hosts.ip NOTNULL GROUP BY family)
+        JOIN frame_addresses USING (ip)
+    """)
+    histogram = dict(
+        db.execute("SELECT names, count(*) FROM frame_families GROUP BY 1 ORDER BY 1").fetchall()
+    )
+    pi = chances(histogram, budget)
+    u = u_sql(seed, "deep", "family")
+    # The priority is the order in which a growing budget takes families in.
+    db.execute(
+        f"""
+        CREATE OR REPLACE TABLE drawn_units AS
+        SELECT family AS unit, family, ip, pi, band, {sum(histogram.values())}::BIGINT AS frame_units,
+               {u} * pow({_CROWDED} / names, {_LEAN}) AS priority
+        FROM frame_families JOIN (SELECT unnest($1::BIGINT[]) AS names, unnest($2::DOUBLE[]) AS pi) USING (names)
+        WHERE {u} < pi ORDER BY unit
+        """,
+        [list(pi), list(pi.values())],
+    )
+
+
+def _draw_addresses(db: "DuckDBPyConnection", seed: str, budget: int) -> None:
+    db.execute("""
+        CREATE OR REPLACE TEMP TABLE frame_families AS SELECT DISTINCT ip, family FROM hosts WHERE ip NOTNULL
+    """)
+    sized = "frame_addresses JOIN (SELECT ip, count(*) AS address_units FROM frame_families GROUP BY ip) USING (ip)"
+    strata: dict[int, dict[int, int]] = {}
+    histogram = db.execute(f"SELECT stratum, address_units, count(*) FROM {sized} GROUP BY ALL ORDER BY ALL")
+    for stratum, families, addresses in histogram.fetchall():
+        strata.setdefault(stratum, {})[families] = addresses
+    wanted = allocate(strata, budget)
+    db.execute(
+        f"""
+        CREATE OR REPLACE TABLE drawn_units AS
+        WITH addresses AS (
+            SELECT ip, band, stratum, address_units, drawn_addresses,
+                   least(address_units, {wanted.families}) AS drawn_units,
+                   count(*) OVER (PARTITION BY stratum) AS stratum_addresses
+            FROM {sized}
+            JOIN (SELECT unnest($1::INTEGER[]) AS stratum, unnest($2::BIGINT[]) AS drawn_addresses) USING (stratum)
+            QUALIFY row_number() OVER (PARTITION BY stratum ORDER BY {u_sql(seed, "ip", "ip")}) <= drawn_addresses
+        )
+        SELECT family || '@' || ip AS unit, family, addresses.*,
+               (drawn_addresses / stratum_addresses) * (drawn_units / address_units) AS pi,
+               (SELECT count(*) FROM frame_families) AS frame_units, {u_sql(seed, "deep", "family")} AS priority
+        FROM addresses JOIN frame_families USING (ip)
+        QUALIFY row_number() OVER (PARTITION BY ip ORDER BY priority) <= drawn_units ORDER BY unit
+        """,
+        [list(wanted.addresses), list(wanted.addresses.values())],
+    )

@@ -1,0 +1,188 @@
+"""The deep-web survey's figures: the object `deep` of `summary --json`."""
+
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+import numpy as np
+from duckdb import DuckDBPyConnection
+
+from webcensus.deepweb.estimate.sample import STRATA, Design
+from webcensus.deepweb.estimate.share import share_interval
+from webcensus.deepweb.estimate.totals import Floats, Sample, if_silent_twice_as_deep
+from webcensus.deepweb.estimate.units import IN_SCOPE, Units, read_units, scope
+from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.rows import Share
+
+FEWEST_ADDRESSES = 30
+FEWEST_LABELS = 30
+_STRATUM_NAMES = (f"up to {STRATA[0]}", f"{STRATA[0] + 1} to {STRATA[1]}", f"over {STRATA[1]}")
+
+
+class AuditState(TypedDict):
+    """Counts of units, for the whole list."""
+
+    wanted: int
+    labelled: int
+    usable: int
+    """Those labelled before the first gap in the audit's order."""
+    skipped: int
+    classifier_sites: Estimate
+    interim_sites: Estimate | None
+    """What the usable labels of an unfinished audit give, once there are enough to say anything."""
+    interim_hits: int
+
+
+class Found(TypedDict):
+    """Unlisted hosts that host-ip crawled too. Their chance is unknown, so they are in no estimate."""
+
+    hosts: int
+    sites: int
+    deep_sites: int
+    databases: int
+
+
+class Sizes(TypedDict):
+    """Rough weighted totals over the databases that the classifier found, audited or not."""
+
+    records: float
+    largest_share: float | None
+    pages: float
+    records_per_page: float | None
+
+
+class DeepSummary(TypedDict):
+    design: str
+    audited: bool
+    sites: Estimate
+    databases: Estimate
+    forms: Estimate
+    share: Share | None
+    """Of content sites, those that are deep-web sites."""
+    depth: int
+    frame_units: int
+    units: int
+    responded: int
+    hits: int
+    """The units in which the figures' deep-web sites were seen."""
+    response_rate: float | None
+    sites_if_silent_twice_as_deep: float
+    audit: AuditState
+    found: Found | None
+    sizes: Sizes | None
+    warnings: list[str]
+
+
+def summarise_deep(
+    db: DuckDBPyConnection, settings: Mapping[str, Any], *, domain: str | None = None
+) -> DeepSummary:
+    """The figures for the list, or for the clean name `domain` and those under it.
+
+    They are the person's where the audit is complete, and else the classifier's.
+    """
+    units = read_units(db, settings, domain=domain)
+    audited = units.audit.complete
+    values = units.labelled if audited else units.classified
+
+    def sample_with(rho: Floats) -> Sample:
+        responding = units.drawn.thinned(rho)
+        return units.audit.of(responding) if audited else responding
+
+    sample, responded = sample_with(units.rho), units.rho > 0
+    sites, databases, forms = map(sample.figure, values)
+    if not responded.any():
+        for figure in (sites, databases, forms):
+            figure["high"] = max(figure["high"], float(units.frame))
+    weights = units.drawn.weights
+    return {
+        "design": str(settings["design"]),
+        "audited": audited,
+        "sites": sites,
+        "databases": databases,
+        "forms": forms,
+        "share": _share(sample, values.sites, units.content_sites),
+        "depth": settings["depth"],
+        "frame_units": units.frame,
+        "units": len(units.keys),
+        "responded": int(responded.sum()),
+        "hits": _hits(sample, values.sites),
+        "response_rate": float(weights[responded].sum() / weights.sum()) if units.keys else None,
+        "sites_if_silent_twice_as_deep": (
+            sample_with(if_silent_twice_as_deep(units.rho)).total(values.sites).estimate
+        ),
+        "audit": _audit_state(units),
+        "found": _found(db, domain) if settings["design"] == Design.HOST_IP else None,
+        "sizes": _sizes(units) if settings.get("sizes") else None,
+        "warnings": _warnings(units),
+    }
+
+
+def _hits(sample: Sample, y: Floats) -> int:
+    return int(np.count_nonzero(y * sample.kept))
+
+
+def _share(sample: Sample, deep: Floats, sites: Floats) -> Share | None:
+    among = sites * sample.kept > 0
+    if not among.any():
+        return None
+    share = sample.ratio(deep, sites)
+    low = high = share.estimate
+    if not sample.is_census:
+        low, high = share_interval(share, units=int(among.sum()), freedom=sample.degrees_of_freedom(among))
+    return {"estimate": share.estimate, "low": low, "high": high}
+
+
+def _audit_state(units: Units) -> AuditState:
+    audit = units.audit
+    sample, usable = audit.of(units.responding), int(np.count_nonzero(audit.kept[audit.order]))
+    interim = not audit.complete and audit.representative and usable >= FEWEST_LABELS
+    return {
+        "wanted": max(audit.wanted, audit.done),
+        "labelled": int((units.answered & ~units.skipped)[audit.order].sum()),
+        "usable": usable,
+        "skipped": int((units.answered & units.skipped)[audit.order].sum()),
+        "classifier_sites": units.responding.figure(units.classified.sites),
+        "interim_sites": sample.figure(units.labelled.sites) if interim else None,
+        "interim_hits": _hits(sample, units.labelled.sites) if interim else 0,
+    }
+
+
+def _found(db: DuckDBPyConnection, domain: str | None) -> Found:
+    query = f"""
+        SELECT count(*), count(*) FILTER (distinct_site), count(*) FILTER (distinct_site AND databases > 0),
+               coalesce(sum(databases) FILTER (distinct_site), 0)
+        FROM deep_sites WHERE unit IS NULL AND {IN_SCOPE}
+    """
+    [(hosts, sites, deep_sites, databases)] = db.execute(query, scope(domain)).fetchall()
+    return {"hosts": hosts, "sites": sites, "deep_sites": deep_sites, "databases": databases}
+
+
+def _sizes(units: Units) -> Sizes:
+    weights = units.responding.weights
+    records, pages = float(weights @ units.records), float(weights @ units.pages)
+    return {
+        "records": records,
+        "largest_share": float(np.max(weights * units.largest_database)) / records if records else None,
+        "pages": pages,
+        "records_per_page": records / pages if pages else None,
+    }
+
+
+def _warnings(units: Units) -> list[str]:
+    warnings = []
+    if units.frame and not units.rho.any():
+        warnings.append("No drawn family gave a verdict, so nothing is known of the deep web.")
+    if not units.audit.representative:
+        warnings.append(
+            "The audit skipped every site of one kind (flagged, with a form, or with none), so its labels are "
+            "no fair sample: label some of the skipped sites."
+        )
+    if (stages := units.drawn.stages) is not None:
+        for stratum, name in enumerate(_STRATUM_NAMES):
+            inside = stages.stratum == stratum
+            addresses = len(np.unique(stages.address[inside]))
+            if addresses < FEWEST_ADDRESSES and np.any(stages.address_rate[inside] < 1):
+                warnings.append(
+                    f"Only {addresses} of the addresses with {name} names were drawn, so the interval may be "
+                    "too narrow: raise --budget, or use --design families."
+                )
+    return warnings

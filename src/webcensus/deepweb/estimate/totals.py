@@ -1,0 +1,147 @@
+"""The deep-web estimators, as pure functions on arrays that have an entry for each drawn unit."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from webcensus.estimate.compare.change import Change
+from webcensus.estimate.intervals import Z_95, Estimate, gamma
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+FEWEST_VERDICTS = 20
+_NOISE = 1e-9  # three copies of a site are thirds that need not add up to 1
+
+
+class WeightedTotal(NamedTuple):
+    estimate: float
+    variance: float
+
+
+class Stages(NamedTuple):
+    """A two-stage design: each unit's stratum and address, numbered from 0, and the two sampling rates."""
+
+    stratum: Ints
+    address: Ints
+    address_rate: Floats
+    unit_rate: Floats
+
+    def variance(self, z: Floats) -> float:
+        _, first, address = np.unique(self.address, return_index=True, return_inverse=True)
+        totals = np.bincount(address, z).astype(np.float64)
+        between = _spread(totals, self.stratum[first]) @ (1 - self.address_rate[first])
+        within = _spread(z, address) @ (self.address_rate * (1 - self.unit_rate))
+        return float(between + within)
+
+
+def _spread(values: Floats, group: Ints) -> Floats:
+    """Each value's part of n s^2 in its group."""
+    n = np.bincount(group)[group]
+    spread: Floats = (values - np.bincount(group, values)[group] / n) ** 2 * n / np.maximum(n - 1, 1)
+    return spread
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """Drawn units with their chances. Without `stages`, each was drawn independently of the others."""
+
+    pi: Floats
+    kept: Floats
+    """The chance that a drawn unit's value became known (rho * b), or 0 where it did not."""
+    typical_weight: float
+    """What one more find would at least have added."""
+    stages: Stages | None = None
+
+    @classmethod
+    def drawn(cls, pi: Floats, frame: int, stages: Stages | None = None) -> "Sample":
+        return cls(pi, np.ones(len(pi)), frame / max(1, len(pi)), stages)
+
+    def thinned(self, kept: Floats) -> "Sample":
+        """What is left after one more phase, such as response."""
+        return replace(self, kept=self.kept * kept)
+
+    @property
+    def weights(self) -> Floats:
+        p = self.pi * self.kept
+        return np.divide(1.0, p, out=np.zeros(len(p)), where=p > 0)
+
+    @property
+    def is_census(self) -> bool:
+        return self.typical_weight <= 1 and bool(np.all(self.pi * self.kept == 1))
+
+    def total(self, y: Floats) -> WeightedTotal:
+        z = y * self.weights
+        if self.stages is None:
+            return WeightedTotal(float(z.sum()), float((1 - self.pi * self.kept) @ z**2))
+        return WeightedTotal(
+            float(z.sum()), self.stages.variance(z) + float((self.pi * (1 - self.kept)) @ z**2)
+        )
+
+    def ratio(self, y: Floats, x: Floats) -> WeightedTotal:
+        """The ratio of two totals, of which the second is not 0."""
+        whole = self.total(x).estimate
+        ratio = self.total(y).estimate / whole
+        return WeightedTotal(ratio, self.total(y - ratio * x).variance / whole**2)
+
+    def degrees_of_freedom(self, among: Flags) -> int:
+        """Those of the variance for a part of the sample: its primary units less its strata."""
+        if self.stages is None:
+            return int(among.sum()) - 1
+        return len(np.unique(self.stages.address[among])) - len(np.unique(self.stages.stratum[among]))
+
+    def figure(self, y: Floats) -> Estimate:
+        """A total with its 95% interval, which never reaches below what was seen."""
+        total, variance = self.total(y)
+        seen = float(y[self.kept > 0].sum())
+        low, high = total, total
+        if not self.is_census:
+            low, high = gamma(total, variance, max(variance / total if total else 0.0, self.typical_weight))
+        return Estimate(
+            seen=math.floor(seen + _NOISE),
+            estimate=total,
+            low=min(total, max(low, seen)),
+            high=max(total, high),
+        )
+
+
+def response_chances(pi: Floats, band: Ints, responded: Flags) -> Floats:
+    """For a unit that gave a verdict, rho: the weighted share of its band that did. For a silent one, 0."""
+    group = _joined(np.bincount(band, responded).tolist())[band]
+    rho = np.bincount(group, responded / pi)[group] / np.bincount(group, 1 / pi)[group]
+    return np.where(responded, rho, 0.0)
+
+
+def _joined(verdicts: list[float]) -> Ints:
+    """A group for each band. One with too few verdicts joins the next, and the last the one before."""
+    groups, group, gathered = [], 0, 0.0
+    for count in verdicts:
+        groups.append(group)
+        gathered += count
+        if gathered >= FEWEST_VERDICTS:
+            group, gathered = group + 1, 0.0
+    return np.minimum(np.array(groups, dtype=np.int64), max(0, group - 1))
+
+
+def if_silent_twice_as_deep(rho: Floats) -> Floats:
+    """The chances that put 2/rho - 1 in place of 1/rho."""
+    return rho / (2 - rho)
+
+
+def change(y1: Floats, p1: Floats, y2: Floats, p2: Floats) -> Change:
+    """How a total moved between two surveys with one seed.
+
+    The arrays have an entry for each family of either sample. Its p is 0 in the survey that did not draw it.
+    """
+    z1, z2 = (np.divide(y, p, out=np.zeros(len(p)), where=p > 0) for y, p in ((y1, p1), (y2, p2)))
+    difference = float(z2.sum() - z1.sum())
+    drawn = np.concatenate([p1[p1 > 0], p2[p2 > 0]])
+    if np.all(drawn == 1):
+        return Change(difference, difference, difference)
+    variance = float((1 - p1) @ z1**2 + (1 - p2) @ z2**2 - 2 * (1 - np.maximum(p1, p2)) @ (z1 * z2))
+    reach = Z_95 * math.sqrt(max(0.0, variance) + float(np.mean(1 / drawn)) ** 2)
+    return Change(difference, difference - reach, difference + reach)

@@ -1,0 +1,132 @@
+"""A deep-web survey's tables as the arrays that the estimators take: one entry for each drawn unit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from duckdb import DuckDBPyConnection
+
+from webcensus.deepweb.estimate.audit import Audit, Tier, audit
+from webcensus.deepweb.estimate.sample import DEFAULT_LABELS, Design
+from webcensus.deepweb.estimate.totals import Flags, Floats, Sample, Stages, response_chances
+from webcensus.estimate.sample import u_sql
+
+IN_SCOPE = "ends_with('.' || host, $suffix)"
+
+
+class Values(NamedTuple):
+    """Each unit's y for the three headline figures."""
+
+    sites: Floats
+    databases: Floats
+    forms: Floats
+
+
+@dataclass(frozen=True, slots=True)
+class Units:
+    keys: list[str]
+    frame: int
+    drawn: Sample
+    rho: Floats
+    audit: Audit
+    answered: Flags
+    skipped: Flags
+    classified: Values
+    labelled: Values
+    content_sites: Floats
+    pages: Floats
+    records: Floats
+    largest_database: Floats
+
+    @property
+    def responding(self) -> Sample:
+        return self.drawn.thinned(self.rho)
+
+
+# A person who says "deep" and gives no number confirms the classifier's, or adds the one that it missed.
+_LABELLED_DATABASES = "coalesce(audit.databases, greatest(1, sites.databases))"
+_VALUES = {
+    "sites": "(sites.databases > 0)::INTEGER",
+    "databases": "sites.databases",
+    "forms": "sites.search_forms",
+    "labelled_sites": "deep::INTEGER",
+    "labelled_databases": f"deep::INTEGER * {_LABELLED_DATABASES}",
+    "labelled_forms": f"deep::INTEGER * greatest(sites.search_forms, {_LABELLED_DATABASES})",
+    "content_sites": "1",
+    "pages": "pages",
+    "records": "records",
+}
+
+
+def scope(domain: str | None) -> dict[str, str]:
+    """The parameter of `IN_SCOPE`."""
+    return {"suffix": "" if domain is None else f".{domain}"}
+
+
+def read_units(db: DuckDBPyConnection, settings: Mapping[str, Any], *, domain: str | None = None) -> Units:
+    """The units of `deep_units`, with what `deep_sites` and `audit` say of them. Outside `domain`, values are 0."""
+    column = db.execute(_units_sql(settings["seed"]), scope(domain)).fetchnumpy()
+
+    def floats(name: str) -> Floats:
+        return np.asarray(column[name], dtype=np.float64)
+
+    def whole(name: str) -> Any:
+        return np.asarray(column[name])
+
+    pi, stages = floats("pi"), None
+    if settings["design"] == Design.HOST_IP:
+        stages = Stages(
+            whole("stratum"),
+            np.unique(whole("ip"), return_inverse=True)[1],
+            floats("drawn_addresses") / floats("stratum_addresses"),
+            floats("drawn_units") / floats("address_units"),
+        )
+    frame = int(whole("frame_units")[0]) if len(pi) else _frame(db)
+    answered, skipped = whole("answered"), whole("skipped")
+    labels = settings.get("audit_labels") or DEFAULT_LABELS
+    return Units(
+        keys=whole("unit").tolist(),
+        frame=frame,
+        drawn=Sample.drawn(pi, frame, stages),
+        rho=response_chances(pi, whole("band"), whole("responded")),
+        audit=audit(whole("tier"), floats("u"), labels=labels, answered=answered, skipped=skipped),
+        answered=answered,
+        skipped=skipped,
+        classified=Values(*map(floats, Values._fields)),
+        labelled=Values(*(floats(f"labelled_{name}") for name in Values._fields)),
+        content_sites=floats("content_sites"),
+        pages=floats("pages"),
+        records=floats("records"),
+        largest_database=floats("largest_database"),
+    )
+
+
+def _frame(db: DuckDBPyConnection) -> int:
+    """The number of families, where a tiny budget drew none that could say it."""
+    [(families,)] = db.execute("SELECT count(DISTINCT family) FROM hosts WHERE ip NOTNULL").fetchall()
+    return int(families)
+
+
+def _units_sql(seed: str) -> str:
+    counted = f"FILTER (distinct_site AND {IN_SCOPE})"
+    values = ", ".join(
+        f"coalesce(sum({value} / coalesce(copies, 1)) {counted}, 0) AS {name}"
+        for name, value in _VALUES.items()
+    )
+    return f"""
+        WITH found AS (
+            SELECT unit, {values},
+                   coalesce(max(largest_database / coalesce(copies, 1)) {counted}, 0) AS largest_database,
+                   bool_and(coalesce(told, false)) AS responded,
+                   CASE WHEN NOT responded OR count(*) FILTER (distinct_site) = 0 THEN {Tier.NO_SITE:d}
+                        WHEN bool_or(distinct_site AND sites.databases > 0) THEN {Tier.FLAGGED:d}
+                        WHEN bool_or(distinct_site AND sites.forms > 0) THEN {Tier.FORM:d}
+                        ELSE {Tier.NO_FORM:d} END AS tier,
+                   count(*) FILTER (distinct_site AND audit.host IS NULL) = 0 AS answered,
+                   count(audit.host) FILTER (distinct_site AND deep IS NULL) > 0 AS skipped
+            FROM deep_units LEFT JOIN deep_sites AS sites USING (unit) LEFT JOIN audit USING (host)
+            GROUP BY unit
+        )
+        SELECT *, {u_sql(seed, "audit", "unit")} AS u FROM deep_units JOIN found USING (unit) ORDER BY unit
+    """

@@ -1,0 +1,1 @@
+"""The two older methods: random addresses, and the overlap of two listings."""

@@ -1,0 +1,74 @@
+"""The figures of `rsip` and `overlap`, each with the assumption that it rests on."""
+
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+from duckdb import DuckDBPyConnection
+
+from webcensus.deepweb.older.estimators import from_overlap, scaled_up
+from webcensus.errors import InputError
+from webcensus.estimate.intervals import Estimate
+
+
+class RsipFigures(TypedDict):
+    design: str
+    addresses: int
+    sampled: int
+    could_not_tell: int
+    servers: Estimate
+    sites: Estimate
+    databases: Estimate
+    forms: Estimate
+    assumption: str
+
+
+class OverlapFigures(TypedDict):
+    first: int
+    second: int
+    both: int
+    total: Estimate
+    assumption: str
+
+
+def rsip_figures(db: DuckDBPyConnection, settings: Mapping[str, Any]) -> RsipFigures:
+    def total(select: str) -> Estimate:
+        values = [value for (value,) in db.execute(select).fetchall()]
+        return scaled_up(values, settings["sample"], settings["population"])
+
+    deep = "FROM deep_sites WHERE distinct_site AND databases > 0"
+    [(inconclusive,)] = db.execute("""
+        SELECT count(*) FROM hosts LEFT JOIN deep_sites USING (host) WHERE coalesce(NOT told, could_not_tell)
+    """).fetchall()
+    return RsipFigures(
+        design="rsip",
+        addresses=settings["population"],
+        sampled=settings["sample"],
+        could_not_tell=inconclusive,
+        servers=total("SELECT 1 FROM hosts WHERE site"),
+        sites=total(f"SELECT 1 {deep}"),
+        databases=total(f"SELECT databases {deep}"),
+        forms=total(f"SELECT search_forms {deep}"),
+        assumption="This assumes that each site has one address to itself, and answers on it under its bare "
+        "address or its reverse-DNS name. Sites that share an address are missed, so on today's web the figures "
+        "are far too low, and their bounds do not show it. The forms are the classifier's, unaudited.",
+    )
+
+
+def overlap_figures(first: set[str], second: set[str]) -> OverlapFigures:
+    """`x` and `www.x` are one site."""
+    first, second = ({name.removeprefix("www.") for name in names} for names in (first, second))
+    both = len(first & second)
+    if not both:
+        raise InputError(
+            f"the listings have no site in common, so they show only that there are {len(first | second):,} "
+            "or more: give longer listings of the same population"
+        )
+    return OverlapFigures(
+        first=len(first),
+        second=len(second),
+        both=both,
+        total=from_overlap(len(first), len(second), both),
+        assumption="This assumes that the two listings are independent, and that every site has the same chance "
+        "of being listed. Real listings favour the same well-known sites, so the figure is too low, and its "
+        "bounds do not show it.",
+    )

@@ -1,0 +1,141 @@
+"""Random sampling of addresses, the method that Host-IP sampling was made to replace."""
+
+import asyncio
+import bisect
+import datetime
+import ipaddress
+import itertools
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from webcensus.deepweb.crawl import stages
+from webcensus.deepweb.settings import deep_settings
+from webcensus.errors import InputError
+from webcensus.estimate.sample import DEFAULT_SEED, Method, sample_sql
+from webcensus.facts.versions import versions
+from webcensus.net.addresses import owner_key
+from webcensus.net.dns import Resolver
+from webcensus.net.guard import Guard
+from webcensus.net.loop import complete
+from webcensus.net.options import NetworkOptions
+from webcensus.observe.rounds import RunContext, run_rounds
+from webcensus.observe.scheduling.pools import open_pool
+from webcensus.observe.visit_task import VisitTask
+from webcensus.outcomes import Outcome
+from webcensus.progress import Progress
+from webcensus.store.commits import Appender
+from webcensus.store.database import stream
+from webcensus.store.folder import Folder
+from webcensus.store.manifest import Manifest, Stage, now
+from webcensus.store.tables import ANSWERS, SAMPLE, VISITS
+from webcensus.survey import listing, sampling
+from webcensus.survey.derive.hosts import derive
+from webcensus.survey.settings import network_options, stored_options, warn_without_contact
+
+MAX_SAMPLE = 5_000_000
+_NAMING_AT_ONCE = 50
+_SERVERS = "SELECT host, host AS unit, priority FROM hosts WHERE site"
+
+
+def rsip_survey(
+    ranges: Sequence[str], out: Path, sample: int, keywords: Mapping[str, Any], progress: Progress
+) -> None:
+    options, settings, seed = (
+        network_options(keywords),
+        deep_settings(keywords),
+        keywords.get("seed", DEFAULT_SEED),
+    )
+    networks = _networks(ranges)
+    population = sum(network.num_addresses for network in networks)
+    addresses = _draw(networks, sample, seed)
+    if all(map(Guard(options).against_address, addresses)):
+        raise InputError("no address of these ranges may be contacted: see --within and --exclude")
+    fresh = Manifest("rsip", datetime.date.today().isoformat(), versions=versions())
+    fresh.settings = {"ranges": list(map(str, networks)), "population": population, "sample": len(addresses)}
+    fresh.settings |= {"seed": seed, "depth": settings.depth, "pages": settings.pages}
+    with open_pool(keywords, out) as workers, Folder.claim(out, fresh) as folder:
+        manifest = folder.manifest
+        if (manifest.command, manifest.settings) != (fresh.command, fresh.settings):
+            raise InputError(f"{out} holds another survey: repeat its command exactly, or give another --out")
+        stored = stored_options(manifest)
+        context = RunContext(
+            folder, options.excluding(stored.excluded_names, stored.excluded_ranges), workers, progress
+        )
+        manifest.network = asdict(context.options)
+        warn_without_contact(options)
+        if not manifest.is_done(Stage.NAMES):
+            _list_addresses(folder, addresses, seed)
+        if not manifest.is_done(Stage.VISIT):
+            run_rounds(context, VisitTask(VISITS), sampling.DRAWN, "Asking")
+            folder.finish(Stage.VISIT)
+        derive(folder, progress)
+        _name_servers(context)
+        stages.derive_sites(folder, stages.crawl(context, settings, _SERVERS), manifest.command)
+        manifest.finished = now()
+        folder.save()
+
+
+def _networks(ranges: Sequence[str]) -> list[ipaddress.IPv4Network]:
+    try:
+        return list(
+            ipaddress.collapse_addresses(ipaddress.IPv4Network(text, strict=False) for text in ranges)
+        )
+    except ValueError as error:
+        raise InputError(
+            f"give IPv4 ranges such as 192.0.2.0/24 (IPv6 is too sparse to sample): {error}"
+        ) from None
+
+
+def _draw(networks: Sequence[ipaddress.IPv4Network], sample: int, seed: str) -> list[str]:
+    """A simple random sample without replacement."""
+    if not (networks and 2 <= sample <= MAX_SAMPLE):
+        raise InputError(f"give one range or more, and a --sample from 2 to {MAX_SAMPLE:,}")
+    starts = [0, *itertools.accumulate(network.num_addresses for network in networks)]
+    numbers = random.Random(seed).sample(range(starts[-1]), min(sample, starts[-1]))
+    places = ((bisect.bisect(starts, number) - 1, number) for number in numbers)
+    return [str(networks[at][number - starts[at]]) for at, number in places]
+
+
+def _list_addresses(folder: Folder, addresses: Sequence[str], seed: str) -> None:
+    """Each address is a name that resolves to itself."""
+    with folder.connect(writer=True) as db, Appender(folder, ANSWERS) as answers:
+        listing.list_hosts(db, folder.work, addresses)
+        listing.store_names(folder, db)
+        frame = "(SELECT host, host AS ip, host AS family FROM listed)"
+        folder.write(db, SAMPLE.name, sample_sql(frame, method=Method.CENSUS, seed=seed, cap=1))
+        if not folder.files(ANSWERS):
+            answers.add(ANSWERS.batch([_answer(ip, 1, None) for ip in addresses]))
+    folder.finish(Stage.NAMES, Stage.RESOLVE, Stage.SAMPLE)
+
+
+def _answer(ip: str, step: int, name: str | None) -> tuple[object, ...]:
+    return ip, step, Outcome.OK, name, ip, owner_key(ip), [ip], []
+
+
+def _name_servers(context: RunContext) -> None:
+    """Each server is crawled under the name that reverse DNS gives it, if that name leads back to it."""
+    with context.folder.connect(writer=True) as db:
+        servers = list(stream(db, f"SELECT host FROM ({_SERVERS}) JOIN answers USING (host) WHERE step = 1"))
+    context.progress("Naming", 0, None)
+    names = complete(_reverse_names(context.options, servers))
+    with Appender(context.folder, ANSWERS) as answers:
+        answers.add(ANSWERS.batch([_answer(ip, 2, name) for ip, name in zip(servers, names, strict=True)]))
+
+
+async def _reverse_names(options: NetworkOptions, addresses: Sequence[str]) -> list[str | None]:
+    resolver, at_once = Resolver(options.resolver, Guard(options)), asyncio.Semaphore(_NAMING_AT_ONCE)
+
+    async def confirmed(ip: str) -> str | None:
+        async with at_once:
+            name = await resolver.name_of(ip)
+            answer = name and await resolver.look_up(name)
+            # An excluded name stays, so that the guard keeps us from its site under the bare address too.
+            return name if answer and (ip in answer.addresses or answer.outcome is Outcome.EXCLUDED) else None
+
+    try:
+        return await asyncio.gather(*map(confirmed, addresses))
+    finally:
+        resolver.close()

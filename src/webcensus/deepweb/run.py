@@ -1,0 +1,114 @@
+"""A deep-web survey from end to end. Its observations are kept by host, so another draw reuses them."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from webcensus.deepweb.crawl import stages
+from webcensus.deepweb.estimate.sample import Design, draw
+from webcensus.deepweb.settings import DeepSettings, deep_settings
+from webcensus.errors import InputError
+from webcensus.estimate.sample import u_sql
+from webcensus.facts.versions import versions
+from webcensus.names.clean import InvalidName, clean_suffix
+from webcensus.observe.resolving.passes import resolve
+from webcensus.observe.retrying import repair
+from webcensus.observe.rounds import RunContext
+from webcensus.observe.scheduling.pools import open_pool
+from webcensus.progress import Progress
+from webcensus.store.database import literal, scalar
+from webcensus.store.deep_tables import CRAWLS, DEEP_NAMES, DEEP_UNITS, FOUND_ANSWERS
+from webcensus.store.folder import FOUND_HOSTS, Folder
+from webcensus.store.manifest import Stage, now
+from webcensus.survey.derive.hosts import discovered_sql
+from webcensus.survey.settings import network_options, stored_options, warn_without_contact
+
+_DRAWN = "SELECT host, unit, priority FROM deep_names"
+# Of the drawn sites alone, or each resume would go one generation further.
+_DRAWN_HEARD = """(
+    SELECT discovered FROM deep_visits SEMI JOIN deep_names USING (host)
+    UNION ALL SELECT discovered FROM crawls SEMI JOIN deep_names USING (host)
+)"""
+
+
+def deep_survey(path: Path, keywords: Mapping[str, Any], progress: Progress) -> None:
+    with open_pool(keywords, path) as workers, Folder.claim(path, Folder.open(path).manifest) as folder:
+        manifest = folder.manifest
+        if manifest.command != "run":
+            raise InputError(f"{path} was made by `{manifest.command}`: a deep survey starts from a run")
+        repair(folder)
+        if not all(map(manifest.is_done, Stage)):
+            raise InputError(f"the run in {path} is not finished: repeat its command first")
+        context = RunContext(folder, network_options(keywords, stored_options(manifest)), workers, progress)
+        settings = _adopt(context, keywords)
+        warn_without_contact(context.options)
+        progress("Sampling", 0, None)
+        with folder.connect(writer=True) as db:
+            draw(db, design=Design(settings.design), seed=manifest.settings["seed"], budget=settings.budget)
+            folder.write(db, DEEP_UNITS.name, "FROM drawn_units")
+            folder.write(db, DEEP_NAMES.name, "FROM drawn_names")
+        fronts = stages.crawl(context, settings, _DRAWN)
+        _resolve_found(context)
+        if settings.design == Design.HOST_IP:
+            fronts = stages.crawl(
+                context, settings, f"{_DRAWN} UNION ALL ({_found_in_scope(folder, settings)})"
+            )
+        if settings.sizes:
+            stages.size(context, fronts)
+        stages.derive_sites(folder, fronts, settings.design)
+        manifest.deep = (manifest.deep or {}) | {"finished": now()}
+        folder.save()
+
+
+def _adopt(context: RunContext, keywords: Mapping[str, Any]) -> DeepSettings:
+    """Record the settings. Those not given are the earlier ones, but forms are queried only when asked."""
+    manifest = context.folder.manifest
+    old = manifest.deep or {}
+    settings = deep_settings(old | {"sizes": False} | dict(keywords))
+    for name in ("depth", "pages"):
+        if context.folder.files(CRAWLS) and old[name] != getattr(settings, name):
+            raise InputError(f"{context.folder.path} was crawled with --{name} {old[name]}: keep to that")
+    try:
+        suffix = settings.suffix and clean_suffix(settings.suffix)
+    except InvalidName:
+        raise InputError(f"--suffix takes a suffix such as ru, not {settings.suffix!r}") from None
+    same_draw = all(old.get(name) == getattr(settings, name) for name in ("design", "budget"))
+    manifest.deep = (
+        {"versions": versions(), "started": now(), "seed": manifest.settings["seed"]} | old | asdict(settings)
+    )
+    manifest.deep |= {
+        "suffix": suffix,
+        "finished": None,
+        "sizes": settings.sizes or bool(same_draw and old.get("finished") and old["sizes"]),
+    }
+    manifest.network = asdict(
+        stored_options(manifest).excluding(context.options.excluded_names, context.options.excluded_ranges)
+    )
+    context.folder.save()
+    return settings
+
+
+def _resolve_found(context: RunContext) -> None:
+    """The chance of finding a host is unknown, so it has no honest weight: it is for the next run's list."""
+    found = discovered_sql(_DRAWN_HEARD)
+    resolve(context, f"SELECT host, NULL AS domain FROM ({found})", FOUND_ANSWERS)
+    with context.folder.connect(writer=True) as db:
+        live = (
+            f"SELECT host FROM found_answers SEMI JOIN ({found}) USING (host) WHERE ip NOTNULL ORDER BY host"
+        )
+        context.folder.write_list(db, FOUND_HOSTS, live)
+
+
+def _found_in_scope(folder: Folder, settings: DeepSettings) -> str:
+    """As in the published design: found hosts on a drawn address or inside the studied suffix."""
+    with folder.connect(writer=True) as db:
+        suffix = (folder.manifest.deep or {})["suffix"] or scalar(
+            db, "SELECT mode(string_split(suffix, '.')[-1] ORDER BY suffix) FROM names"
+        )
+    return f"""
+        SELECT host, NULL AS unit, {u_sql(folder.manifest.settings["seed"], "found", "host")} AS priority
+        FROM found_answers SEMI JOIN ({discovered_sql(_DRAWN_HEARD)}) USING (host)
+        WHERE ip IN (SELECT ip FROM deep_units) OR (ip NOTNULL AND ends_with(host, {literal(f".{suffix}")}))
+        ORDER BY priority LIMIT {settings.budget:d}
+    """

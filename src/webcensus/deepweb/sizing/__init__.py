@@ -1,0 +1,1 @@
+"""Counting the records behind a search form."""

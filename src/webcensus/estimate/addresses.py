@@ -1,0 +1,176 @@
+"""Figures about single addresses: how active sites are spread over them, and those that stand out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, TypedDict
+
+from duckdb import DuckDBPyConnection
+
+from webcensus.estimate.intervals import Estimate, fitting_scale
+from webcensus.estimate.rows import Scope
+from webcensus.estimate.tally import Breakdown, Measure, Tally
+
+WIDE_ADDRESSES = 5
+TOP_ADDRESSES = 10
+COULD_NOT_TELL = "could not tell"
+
+_BAND_STARTS = (0, 1, 2, 10, 100, 1000, 10_000)
+
+
+class WideAddress(TypedDict):
+    """An address that was only sampled, and its active sites."""
+
+    ip: str
+    names: int
+    families: int
+    sampled_families: int
+    could_not_tell: int
+    estimate: float
+    floor: float
+    ceiling: float
+
+
+class TopAddress(TypedDict):
+    ip: str
+    network: str | None
+    country: str | None
+    names: int
+    active_sites: Estimate
+
+
+class AddressBand(TypedDict):
+    """The addresses whose number of active sites lies in a range."""
+
+    key: str
+    addresses: int
+    sampled_addresses: int
+    """Those of `addresses` that an estimate put here, and that may belong in another band."""
+    names: int
+
+
+class AddressTables(TypedDict):
+    wide_addresses: list[WideAddress]
+    addresses_by_active_sites: list[AddressBand]
+    addresses_with_most_names: list[TopAddress]
+    addresses_with_most_active_sites: list[TopAddress]
+
+
+class _Address(NamedTuple):
+    ip: str
+    network: str | None
+    country: str | None
+    names: int
+    families: int
+    sampled_families: int
+    inconclusive: int
+
+    def active_sites(self, table: Mapping[str, Tally]) -> Estimate:
+        # Under a suffix, an address may have names of which none was drawn.
+        reach = self.families / self.sampled_families - 1 if self.sampled_families else 0.0
+        row = table.get(self.ip) or Tally.undrawn(reach=reach)
+        scale = fitting_scale(row.bands[Measure.ACTIVE_SITES], self.names)
+        return row.estimate(Measure.ACTIVE_SITES, limit=self.names, scale=scale)
+
+    def top(self, table: Mapping[str, Tally]) -> TopAddress:
+        return TopAddress(
+            ip=self.ip,
+            network=self.network,
+            country=self.country,
+            names=self.names,
+            active_sites=self.active_sites(table),
+        )
+
+
+def gather(db: DuckDBPyConnection, scope: Scope) -> None:
+    """Make the table `by_address`. Its row without an `ip` holds the names that did not resolve."""
+    db.execute(
+        f"""CREATE OR REPLACE TEMP TABLE by_address AS
+            SELECT ip, any_value(network) AS network, any_value(country) AS country, count(*) AS names,
+                   max(families) AS families, max(sampled_families) AS sampled_families,
+                   count(*) FILTER (could_not_tell) AS inconclusive, count(*) FILTER (visited) AS visited,
+                   count(*) FILTER (heads_domain) AS domains,
+                   count(*) FILTER (site AND could_not_tell) AS inconclusive_sites,
+                   sum(weight) FILTER (site) AS sites,
+                   least(count(*), sum(
+                       CASE WHEN structure_families = 1 THEN weight WHEN structure_families > 1 THEN 1 ELSE 0 END
+                   )) AS active
+            FROM {scope.source} GROUP BY ip""",
+        scope.parameters,
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Addresses:
+    """The addresses that need bounds of their own, chosen from `by_address`."""
+
+    sampled: list[_Address]
+    most_names: list[_Address]
+    most_active: list[_Address]
+    bands: list[AddressBand]
+
+    @classmethod
+    def choose(cls, db: DuckDBPyConnection) -> "Addresses":
+        def select(clauses: str) -> list[_Address]:
+            query = f"SELECT {', '.join(_Address._fields)} FROM by_address WHERE ip IS NOT NULL {clauses}"
+            return [_Address(*row) for row in db.execute(query).fetchall()]
+
+        return cls(
+            select("AND sampled_families < families"),
+            select(f"ORDER BY names DESC, ip LIMIT {TOP_ADDRESSES}"),
+            select(f"AND active > 0 ORDER BY round(active, 6) DESC, ip LIMIT {TOP_ADDRESSES}"),
+            _bands(db),
+        )
+
+    @property
+    def breakdown(self) -> Breakdown:
+        key = "CASE WHEN sampled_families < families OR list_contains($addresses::TEXT[], ip) THEN ip END"
+        return Breakdown(key, key, {"addresses": [each.ip for each in self.most_names + self.most_active]})
+
+    def tables(self, table: Mapping[str, Tally]) -> AddressTables:
+        """`table` is the tally of `breakdown`."""
+        return AddressTables(
+            wide_addresses=self._wide(table),
+            addresses_by_active_sites=self.bands,
+            addresses_with_most_names=[each.top(table) for each in self.most_names],
+            addresses_with_most_active_sites=[each.top(table) for each in self.most_active],
+        )
+
+    def _wide(self, table: Mapping[str, Tally]) -> list[WideAddress]:
+        wide = [
+            WideAddress(
+                ip=each.ip,
+                names=each.names,
+                families=each.families,
+                sampled_families=each.sampled_families,
+                could_not_tell=each.inconclusive,
+                estimate=active["estimate"],
+                floor=active["low"],
+                ceiling=active["high"],
+            )
+            for each in self.sampled
+            if (active := each.active_sites(table))["high"] - active["low"] >= 1
+        ]
+        wide.sort(key=lambda address: (address["floor"] - address["ceiling"], address["ip"]))
+        return wide[:WIDE_ADDRESSES]
+
+
+def _bands(db: DuckDBPyConnection) -> list[AddressBand]:
+    steps = " ".join(f"WHEN round(active) >= {start} THEN {start}" for start in reversed(_BAND_STARTS))
+    query = f"""
+        SELECT CASE WHEN active = 0 AND (inconclusive > 0 OR visited = 0) THEN NULL {steps} END AS band,
+               count(*), count(*) FILTER (sampled_families < families), sum(names)
+        FROM by_address WHERE ip IS NOT NULL GROUP BY band ORDER BY band NULLS LAST
+    """
+    return [
+        AddressBand(key=_band_key(start), addresses=addresses, sampled_addresses=sampled, names=names)
+        for start, addresses, sampled, names in db.execute(query).fetchall()
+    ]
+
+
+def _band_key(start: int | None) -> str:
+    if start is None:
+        return COULD_NOT_TELL
+    if start == _BAND_STARTS[-1]:
+        return f"{start}+"
+    end = _BAND_STARTS[_BAND_STARTS.index(start) + 1] - 1
+    return f"{start}-{end}" if end > start else str(start)

@@ -1,0 +1,71 @@
+"""How a count of sites, or a share of them, moved between two surveys. docs/compare.md explains the formulas."""
+
+import math
+from typing import NamedTuple
+
+from webcensus.estimate.intervals import Z_95
+
+
+class Change(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+
+class Moments(NamedTuple):
+    """The sampling covariances of two counts, y and x, within and between the old (1) and the new survey (2)."""
+
+    y1x1: float = 0.0
+    y2x2: float = 0.0
+    y1x2: float = 0.0
+    y2x1: float = 0.0
+
+    def of_difference(self, y: tuple[float, float] = (1, 1), x: tuple[float, float] = (1, 1)) -> float:
+        """The covariance of the two changes, with each count multiplied by its factors for (old, new)."""
+        within = y[0] * x[0] * self.y1x1 + y[1] * x[1] * self.y2x2
+        return within - y[0] * x[1] * self.y1x2 - y[1] * x[0] * self.y2x1
+
+
+class TwoCounts(NamedTuple):
+    """What two surveys show of one row, or of all sites."""
+
+    old: float = 0.0
+    new: float = 0.0
+    old_hidden: float = 0.0
+    """The sites that the old survey may have missed because it could not tell."""
+    new_hidden: float = 0.0
+    own: Moments = Moments()
+    with_whole: Moments = Moments()
+    weight: float = 0.0
+    """What one change that the samples missed would have added; 0 for two censuses."""
+
+
+def reach(variance: float, weight: float) -> float:
+    """Half the width of a change's 95% interval."""
+    return Z_95 * math.sqrt(max(0.0, variance) + weight**2)
+
+
+def count_change(row: TwoCounts) -> Change:
+    change, error = row.new - row.old, reach(row.own.of_difference(), row.weight)
+    return Change(change, change - error - row.old_hidden, change + error + row.new_hidden)
+
+
+def share(part: float, whole: float) -> float:
+    return min(1.0, part / whole) if whole else 0.0
+
+
+def share_change(row: TwoCounts, whole: TwoCounts) -> Change:
+    """The change in the row's share of all sites, as a fraction. Its variance is that of a linearised ratio."""
+    old, new = share(row.old, whole.old), share(row.new, whole.new)
+    if not (whole.old and whole.new):
+        return Change(new - old, -1.0, 1.0)
+    part, rest = (1 / whole.old, 1 / whole.new), (old / whole.old, new / whole.new)
+    variance = (
+        row.own.of_difference(part, part)
+        - 2 * row.with_whole.of_difference(part, rest)
+        + whole.own.of_difference(rest, rest)
+    )
+    error = reach(variance, row.weight * max(part))
+    low = share(row.new, whole.new + whole.new_hidden) - share(row.old + row.old_hidden, whole.old)
+    high = share(row.new + row.new_hidden, whole.new) - share(row.old, whole.old + whole.old_hidden)
+    return Change(new - old, max(-1.0, low - error), min(1.0, high + error))

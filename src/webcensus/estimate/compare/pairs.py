@@ -1,0 +1,192 @@
+"""The sums that a comparison needs, in SQL over the `hosts` tables of two surveys.
+
+A column's suffix is its survey: 1 is the old one and 2 the new.
+"""
+
+from collections import defaultdict
+from enum import StrEnum
+from typing import NamedTuple
+
+from duckdb import DuckDBPyConnection
+
+from webcensus.estimate.compare.change import Moments, TwoCounts
+from webcensus.estimate.summary import STANDARD_COLUMNS
+from webcensus.estimate.tally import UNKNOWN
+from webcensus.outcomes import Outcome
+from webcensus.store import memory
+from webcensus.store.database import scalar
+from webcensus.store.slices import Cut, by_slices
+
+WHOLE = "whole"  # a column with one value, so that all sites are a row like any other
+# Under two seeds, a name rarer than this in both samples would stand for too many to be worth counting.
+LEAST_JOINT_CHANCE = 0.01
+_COLUMNS = (WHOLE, *STANDARD_COLUMNS)
+
+
+class Samples(StrEnum):
+    CENSUS = "census"
+    PAIRED = "paired"
+    INDEPENDENT = "independent"
+
+
+class Counted(NamedTuple):
+    evidence: TwoCounts
+    from_list: float
+
+
+def pair(db: DuckDBPyConnection, old: str, new: str, *, same_seed: bool) -> Samples:
+    """Make the table `pairs`, in which names that are alike in both surveys share a row, and `moments`.
+
+    `old` and `new` are sources with the columns of `hosts`.
+    """
+    most = max(_add_side(db, 1, old), _add_side(db, 2, new))
+    sampled = [scalar(db, f"SELECT count(*) > 0 FROM side{n} WHERE p{n} < 1") for n in (1, 2)]
+    independent = all(sampled) and not same_seed
+    # One seed puts the families in one order, so the smaller sample lies within the larger.
+    joint = f"CASE WHEN p1 * p2 >= {LEAST_JOINT_CHANCE} THEN p1 * p2 END" if independent else "least(p1, p2)"
+    select = f"""
+        SELECT * EXCLUDE (host, ip1, ip2, family1, family2), ip1 <> ip2 AS moved, count(*) AS names,
+               CASE WHEN drawn1 AND drawn2 THEN 1 / ({joint}) END AS joint_weight
+        FROM slice1 FULL JOIN slice2 USING (host) GROUP BY ALL
+    """
+    paired = by_slices(db, most, lambda: select, slice1=Cut("side1", "host"), slice2=Cut("side2", "host"))
+    # It is read many times. Several slices are in files already, which are smaller than a table.
+    db.execute(f"CREATE {'TABLE' if most < memory.slice_rows() else 'VIEW'} pairs AS FROM {paired}")
+    _add_moments(db, independent=independent)
+    return Samples.INDEPENDENT if independent else Samples.PAIRED if any(sampled) else Samples.CENSUS
+
+
+def _add_moments(db: DuckDBPyConnection, *, independent: bool) -> None:
+    """For each value of each column, its covariances with itself and with all sites, summed over families."""
+    # Names on addresses that were visited in full add no variance.
+    drawn = (
+        f"""SELECT {n} AS side, family{n} AS family, p{n} AS p,
+                   {", ".join(f"{column}{n} AS {column}" for column in _COLUMNS)}
+            FROM side{n} WHERE p{n} < 1 AND sites{n} > 0"""
+        for n in (1, 2)
+    )
+    thinned = f"({' UNION ALL '.join(drawn)})"
+    terms = {
+        f"y{a}{other}{b}": f"c{min(a, b)}{max(a, b)} * y{a} * {other}{b}"
+        for other in "yx"
+        for a, b in ((1, 1), (2, 2), (1, 2), (2, 1))
+    }
+    select = f"""
+        WITH chances AS (
+            -- A family on several addresses takes its least chance.
+            SELECT family, coalesce(min(p) FILTER (side = 1), 1) AS p1, coalesce(min(p) FILTER (side = 2), 1) AS p2,
+                   1 - p1 AS c11, 1 - p2 AS c22, {0 if independent else "1 - greatest(p1, p2)"} AS c12,
+                   {_weighted("x")}
+            FROM thinned GROUP BY family
+        ), cells AS (
+            SELECT family, place, key, {_weighted("y")}
+            FROM (SELECT family, side, p, unnest(range({len(_COLUMNS)})) AS place,
+                         unnest([{", ".join(map(key_sql, _COLUMNS))}]) AS key FROM thinned)
+            GROUP BY ALL
+        )
+        SELECT place, key, {", ".join(f"sum({term}) AS {name}" for name, term in terms.items())}
+        FROM cells JOIN chances USING (family) GROUP BY ALL
+    """
+    rows = scalar(db, f"SELECT count(*) FROM {thinned}")
+    parts = by_slices(db, rows, lambda: select, thinned=Cut(thinned, "family"))
+    sums = ", ".join(f"sum({name}) AS {name}" for name in terms)
+    db.execute(f"CREATE TABLE moments AS SELECT place, key, {sums} FROM {parts} GROUP BY ALL")
+
+
+def _weighted(name: str) -> str:
+    return ", ".join(f"sum(CASE WHEN side = {n} THEN 1 / p ELSE 0 END) AS {name}{n}" for n in (1, 2))
+
+
+def _add_side(db: DuckDBPyConnection, n: int, source: str) -> int:
+    """Make the view `side1` or `side2`, and give its number of names."""
+    [(names, seen, unseen)] = db.execute(f"""
+        SELECT count(*), count(*) FILTER (site), coalesce(sum(weight - 1) FILTER (site), 0) FROM {source}
+    """).fetchall()
+    scale = (
+        min(1.0, (names - seen) / unseen) if unseen else 1.0
+    )  # as in the summary: no more sites than names
+    keys = ", ".join(f"nullif({column}::VARCHAR, '') AS {column}{n}" for column in STANDARD_COLUMNS)
+    db.execute(f"""
+        CREATE VIEW side{n} AS
+        SELECT host, ip AS ip{n}, family AS family{n}, true AS listed{n}, '' AS {WHOLE}{n}, {keys},
+               outcome <> '{Outcome.NOT_SAMPLED}' AS drawn{n},
+               coalesce(sampled_families / families, 1) AS p{n},
+               CASE WHEN site THEN 1 + {scale:.17e} * (coalesce(weight, 1) - 1) ELSE 0 END AS sites{n},
+               CASE WHEN could_not_tell THEN coalesce(weight, 1) ELSE 0 END AS inconclusive{n}
+        FROM {source}
+    """)
+    return int(names)
+
+
+def key_sql(column: str) -> str:
+    return f"coalesce({column}, '{UNKNOWN}')"
+
+
+def mean_weight(db: DuckDBPyConnection) -> float:
+    """The mean of 1/p over the drawn names of both surveys."""
+    sums = (
+        " + ".join(f"coalesce(sum(names / {by.format(n)}) FILTER (drawn{n}), 0)" for n in (1, 2))
+        for by in ("p{}", "1")
+    )
+    [(weights, drawn)] = db.execute(f"SELECT {', '.join(sums)} FROM pairs").fetchall()
+    return float(weights / drawn) if drawn else 1.0
+
+
+def count_rows(db: DuckDBPyConnection, column: str, *, least_weight: float) -> dict[str, Counted]:
+    """The evidence for each value of `column` that a site has in either survey."""
+    sides = (
+        f"""SELECT {key_sql(f"{column}{n}")} AS key, {n} AS side, names * sites{n} AS sites, p{n} AS p,
+                   listed{3 - n} IS NULL AS alone
+            FROM pairs WHERE sites{n} > 0"""
+        for n in (1, 2)
+    )
+    counts = db.execute(f"""
+        SELECT key, sum(sites * (side = 1)::INTEGER), sum(sites * (side = 2)::INTEGER),
+               sum(sites * alone::INTEGER * (2 * side - 3)), sum(sites / p) / sum(sites)
+        FROM ({" UNION ALL ".join(sides)}) GROUP BY key
+    """).fetchall()
+    moments, old_hidden, new_hidden = _moments(db, column), _hidden(db, column, 1), _hidden(db, column, 2)
+    rows = {}
+    for key, old, new, from_list, weight in counts:
+        hidden = (each[key] + each[None] for each in (old_hidden, new_hidden))
+        # A row that lives on crowded addresses can hide a larger change than the mean weight allows for.
+        missed = max(least_weight, weight) if least_weight else 0.0
+        own, with_whole = moments.get(key, (Moments(), Moments()))
+        rows[key] = Counted(
+            TwoCounts(old, new, next(hidden), next(hidden), own, with_whole, missed), from_list
+        )
+    return rows
+
+
+def count_whole(db: DuckDBPyConnection, *, least_weight: float) -> Counted:
+    """The evidence for all sites, of which there may be none."""
+    hidden = (sum(_hidden(db, WHOLE, n).values()) for n in (1, 2))
+    empty = Counted(TwoCounts(0.0, 0.0, next(hidden), next(hidden), weight=least_weight), 0.0)
+    return count_rows(db, WHOLE, least_weight=least_weight).get("", empty)
+
+
+def _moments(db: DuckDBPyConnection, column: str) -> dict[str, tuple[Moments, Moments]]:
+    rows = db.execute(f"""
+        SELECT key, [y1y1, y2y2, y1y2, y2y1], [y1x1, y2x2, y1x2, y2x1]
+        FROM moments WHERE place = {_COLUMNS.index(column)}
+    """).fetchall()
+    return {key: (Moments(*own), Moments(*with_whole)) for key, own, with_whole in rows}
+
+
+def _hidden(db: DuckDBPyConnection, column: str, n: int) -> defaultdict[str | None, float]:
+    """By row, what survey `n` could not tell and the other could. Under None is what may belong to any row."""
+    other = 3 - n
+    # A site that showed no page still showed its banner and address: only what the page says is in doubt.
+    of_page = column in ("category", "redirect")
+    doubt = (
+        "coalesce(inconclusive{0}, 0)"
+        if of_page
+        else "CASE WHEN sites{0} = 0 THEN inconclusive{0} ELSE 0 END"
+    )
+    known = f"CASE WHEN sites{other} > 0 THEN {key_sql(f'{column}{other}')} END"
+    rows = db.execute(f"""
+        SELECT {known if of_page else f"coalesce({known}, {column}{n})"},
+               sum(names * ({doubt.format(n)} - {doubt.format(other)}))
+        FROM pairs WHERE {doubt.format(n)} > {doubt.format(other)} GROUP BY 1
+    """).fetchall()
+    return defaultdict(float, rows)

@@ -1,0 +1,104 @@
+"""What changed between two surveys."""
+
+from duckdb import DuckDBPyConnection
+
+from webcensus.estimate.compare import moves, pairs
+from webcensus.estimate.compare.change import TwoCounts, count_change, share, share_change
+from webcensus.estimate.compare.conditions import describe, differences, has_packets
+from webcensus.estimate.compare.pairs import Counted, Samples
+from webcensus.estimate.compare.records import ChangeRow, Comparison, CountChange, Side, Swing, movement, tidy
+from webcensus.estimate.summary import STANDARD_COLUMNS
+from webcensus.estimate.tally import UNKNOWN
+from webcensus.store.manifest import Manifest
+
+FORMAT = 1
+# A swing is news both in sites and in points, of at least this many sites, and this share of all.
+SWING_SITES, SWING_SHARE = 5, 0.001
+
+
+def compare_tables(
+    db: DuckDBPyConnection, old: str, new: str, first: Manifest, second: Manifest
+) -> Comparison:
+    """The comparison of two SQL sources with the columns of `hosts`, without the deep web."""
+    samples = pairs.pair(db, old, new, same_seed=first.settings.get("seed") == second.settings.get("seed"))
+    weight = 0.0 if samples is Samples.CENSUS else pairs.mean_weight(db)
+    whole = pairs.count_whole(db, least_weight=weight)
+    by = {column: _rows(db, column, whole.evidence, weight) for column in STANDARD_COLUMNS}
+    unlike = differences(first, second, captured=[has_packets(db, old), has_packets(db, new)])
+    return {
+        "format": FORMAT,
+        "old": _side(first),
+        "new": _side(second),
+        "domain": None,
+        "samples": samples.value,
+        "differences": unlike,
+        "warnings": [*map(describe, unlike), *_warnings(db, first, second, samples)],
+        "names": moves.growth(db),
+        "could_not_tell": moves.inconclusive(db),
+        "sites": _total(whole),
+        "turnover": moves.turnover(db),
+        "by": by,
+        "switches": {"vendor": moves.switches(db, "vendor"), "network": moves.switches(db, "network")},
+        "swings": _swings(db, by, whole.evidence),
+        "deep": None,
+    }
+
+
+def _side(manifest: Manifest) -> Side:
+    method, seed = (manifest.settings.get(name) for name in ("method", "seed"))
+    return Side(date=manifest.date, command=manifest.command, method=method, seed=seed)
+
+
+def _total(counted: Counted) -> CountChange:
+    row = counted.evidence
+    return {
+        **movement(row.old, row.new, count_change(row)),
+        "on_both_lists": tidy(row.new - row.old - counted.from_list),
+        "from_list": tidy(counted.from_list),
+    }
+
+
+def _rows(db: DuckDBPyConnection, column: str, whole: TwoCounts, weight: float) -> list[ChangeRow]:
+    rows: list[ChangeRow] = []
+    for key, counted in pairs.count_rows(db, column, least_weight=weight).items():
+        if (column, key) == ("redirect", UNKNOWN):  # the sites that do not redirect
+            continue
+        row = counted.evidence
+        shares = share(row.old, whole.old), share(row.new, whole.new)
+        rows.append(
+            {"key": key, **_total(counted), "share": movement(*shares, share_change(row, whole), unit=100)}
+        )
+    return sorted(rows, key=lambda row: (-row["new"], -row["old"], row["key"]))
+
+
+def _swings(db: DuckDBPyConnection, by: dict[str, list[ChangeRow]], whole: TwoCounts) -> list[Swing]:
+    least = max(SWING_SITES, SWING_SHARE * max(whole.old, whole.new))
+    found = []
+    for column, rows in by.items():
+        if column != "network":
+            large = [
+                row for row in rows if row["news"] and row["share"]["news"] and abs(row["change"]) >= least
+            ]
+            found += moves.swings(db, column, sorted(large, key=lambda row: -abs(row["change"])))
+    return found
+
+
+def _warnings(db: DuckDBPyConnection, old: Manifest, new: Manifest, samples: Samples) -> list[str]:
+    warnings = []
+    if old.date > new.date:
+        warnings.append(
+            f"OLD ({old.date}) is dated after NEW ({new.date}): gains and losses may be reversed."
+        )
+    names = moves.growth(db)
+    if names["old"] == names["removed"]:
+        warnings.append("The surveys have no name in common, so any change is that of the list.")
+    if samples is Samples.INDEPENDENT:
+        warnings.append(
+            "The seeds differ, so the samples are independent and the intervals wider: keep one --seed."
+        )
+        if unreached := moves.beyond_reach(db, pairs.LEAST_JOINT_CHANCE):
+            warnings.append(
+                f"The samples share too few of {unreached:,} names on crowded addresses, so those are left out "
+                "of the sites that are new, gone or switched."
+            )
+    return warnings

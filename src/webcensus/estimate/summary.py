@@ -1,0 +1,119 @@
+"""A survey's figures, from the view `hosts`: all that `summary --json` prints but the deep web."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+from duckdb import DuckDBPyConnection
+
+from webcensus.errors import InputError
+from webcensus.estimate import network_systems
+from webcensus.estimate.addresses import Addresses, AddressTables, gather
+from webcensus.estimate.inconclusive import read_inconclusive
+from webcensus.estimate.rows import Figures, Fit, Row, Scope, active_share, keep_within_sites
+from webcensus.estimate.tally import UNKNOWN, Breakdown, tally
+from webcensus.store.database import identifier
+
+FORMAT = 1
+STANDARD_COLUMNS = ("vendor", "product", "os", "network", "country", "category", "suffix", "redirect")
+
+
+class SiteSummary(Figures, AddressTables):
+    format: int
+    date: str
+    complete: bool
+    domain: str | None
+    """The suffix to which the figures are narrowed."""
+    names: int
+    invalid: int
+    resolved: int
+    addresses: int
+    visited: int
+    could_not_tell: int
+    could_not_tell_sites: int
+    """Those of `could_not_tell` that answered, but showed us no front page."""
+    could_not_tell_by_reason: dict[str, int]
+    could_not_tell_share: float
+    """Of the list, with a drawn name counting for all that it stands for."""
+    warnings: list[str]
+    networks_by_os: list[network_systems.NetworkSystems]
+    by: dict[str, list[Row]]
+
+
+def summarise(
+    db: DuckDBPyConnection,
+    *,
+    date: str,
+    complete: bool,
+    invalid: int,
+    domain: str | None = None,
+    by: Sequence[str] = (),
+) -> SiteSummary:
+    """The figures of the names in `hosts`, or of the clean name `domain` and those under it.
+
+    `by` names columns of `hosts` to break the figures down by, beside the standard ones.
+    """
+    columns = list(dict.fromkeys([*STANDARD_COLUMNS, *_columns_named(db, by)]))
+    scope = Scope.under(domain)
+    gather(db, scope)
+    [counts] = db.execute("""
+        SELECT sum(names), sum(domains), sum(names) FILTER (ip IS NOT NULL), count(ip), sum(visited),
+               sum(inconclusive_sites)
+        FROM by_address
+    """).fetchall()
+    names, domains, resolved, address_count, visited, inconclusive_sites = (count or 0 for count in counts)
+    inconclusive = read_inconclusive(db, scope, names)
+    addresses, networks = Addresses.choose(db), network_systems.largest(db)
+    breakdowns = [addresses.breakdown, network_systems.breakdown(networks), *map(_breakdown, columns)]
+    whole, (by_address, by_system, *tallies) = tally(db, scope.source, breakdowns, scope.parameters)
+    fit = Fit.of(whole, names=names, domains=domains)
+    tables = dict(zip(columns, tallies, strict=True))
+    rows = {column: fit.rows(table) for column, table in tables.items()}
+    rows["redirect"] = [row for row in rows["redirect"] if row["key"] != UNKNOWN]
+    systems = network_systems.by_system(networks, by_system, fit, tables["network"].get(UNKNOWN))
+    for row in chain(rows["os"], rows["network"], rows["country"], *(each["os"] for each in systems)):
+        keep_within_sites(row)
+    for row in rows["network"] + rows["country"]:
+        row["active_share"] = active_share(row)
+    return {
+        "format": FORMAT,
+        "date": date,
+        "complete": complete,
+        "domain": domain,
+        "names": names,
+        "invalid": invalid,
+        "resolved": resolved,
+        "addresses": address_count,
+        "visited": visited,
+        "could_not_tell": sum(inconclusive.names.values()),
+        "could_not_tell_sites": inconclusive_sites,
+        "could_not_tell_by_reason": inconclusive.names,
+        "could_not_tell_share": round(inconclusive.share, 6),
+        "warnings": inconclusive.warnings() if complete else [],
+        **fit.figures(whole),
+        "by": rows,
+        "networks_by_os": systems,
+        **addresses.tables(by_address),
+    }
+
+
+def _columns_named(db: DuckDBPyConnection, wanted: Sequence[str]) -> list[str]:
+    """The columns of `hosts` that a user means, in the view's own spelling."""
+    columns = {column.casefold(): column for column in db.sql("FROM hosts").columns}
+    for name in wanted:
+        if name.casefold() not in columns:
+            choices = ", ".join(sorted(columns.values()))
+            raise InputError(
+                f"there is no column {name!r} to break the figures down by; choose from {choices}"
+            )
+    return [columns[name.casefold()] for name in wanted]
+
+
+def _breakdown(column: str) -> Breakdown:
+    quoted = identifier(column)
+    # `blocked` says that we did not see the page, not what the page is: it may belong in any category.
+    return Breakdown(quoted, inconclusive_key="NULL" if column == "category" else quoted)
+
+
+def is_mostly_inconclusive(summary: SiteSummary) -> bool:
+    """Whether most sites showed no front page, so that an estimate of active sites would mislead."""
+    return summary["could_not_tell_sites"] * 2 > summary["sites"]["seen"]

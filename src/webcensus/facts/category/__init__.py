@@ -1,0 +1,1 @@
+"""What kind of front page a site has."""

@@ -1,0 +1,196 @@
+"""A response's category, and the evidence for it.
+
+The same words mean more in a title than in the text, and more the less else a page has to show.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from webcensus.facts.category.categories import Category
+from webcensus.facts.category.rulebook import (
+    UNSPACED,
+    MarkerPlace,
+    Phrase,
+    Strength,
+    markers,
+    phrases_in,
+    plain_words,
+)
+from webcensus.page.look import MAX_SEARCHED, Look
+
+
+class Judgement(NamedTuple):
+    category: Category
+    evidence: str
+
+
+class _Size(NamedTuple):
+    letters: int
+    own_links: int
+
+    def within(self, letters: int, own_links: int) -> bool:
+        return self.letters <= letters and self.own_links <= own_links
+
+
+# Where one place says two things: a parked page may be "coming soon", and a wall says "access denied".
+_PRECEDENCE = (
+    Category.BLOCKED,
+    Category.SUSPENDED,
+    Category.PARKED,
+    Category.DEFAULT,
+    Category.CONSTRUCTION,
+    Category.ERROR,
+)
+_REFUSALS = frozenset({401, 403, 405, 406, 412, 418, 429, 503})
+_RICH = _Size(MAX_SEARCHED + 1, 100)
+_MAX_LINKS, _MAX_OWN_LINKS = 80, 15
+_CODE_HEAD, _CODE_TAIL = 12_000, 4000
+_ASCII = bytes(range(128))
+_ASCII_SPACES = bytes(code for code in _ASCII if chr(code).isspace())
+_CLAUSE_END = re.compile(r"[\n|!?:,…•·–—｜。！，、]|\s-\s|\.(?!\w)")
+# Links that lead to no other page of the site. Ready-made searches are what parking pages are filled with.
+_NO_PAGE = re.compile(r"\s*(?:$|#|/$|/#|mailto:|tel:|javascript:|[^?]*\?(?:q|query|keyword|search)=)")
+
+
+def judge(
+    look: Look, body: bytes, url: str, host: str, status: int, headers: Sequence[tuple[str, str]]
+) -> Judgement:
+    for verdict in _verdicts(look, body, url, host, status, headers):
+        if _goes_with(verdict.category, status):
+            return verdict
+    if not 200 <= status < 300:
+        other = Category.REDIRECT if 300 <= status < 400 else Category.ERROR
+        return Judgement(Category.BLOCKED if status == 429 else other, f"status {status}")
+    if look.text and not look.text.isspace():
+        return Judgement(Category.CONTENT, "text, and no sign of a placeholder")
+    if look.shows_more:
+        return Judgement(Category.CONTENT, "no text, but scripts, images or frames")
+    return Judgement(Category.BLANK, "no text, script, image or frame")
+
+
+def _goes_with(category: Category, status: int) -> bool:
+    if 200 <= status < 300 or category in (Category.BLOCKED, Category.SUSPENDED):
+        return True
+    # The test page of Red Hat's family comes with 403.
+    return (category, status) in {
+        (Category.CONSTRUCTION, 503),
+        (Category.DEFAULT, 403),
+        (Category.PARKED, 403),
+        (Category.PARKED, 410),
+    }
+
+
+def _verdicts(
+    look: Look, body: bytes, url: str, host: str, status: int, headers: Sequence[tuple[str, str]]
+) -> Iterator[Judgement]:
+    """All that speaks against content, the strongest first."""
+    size = _size(look, host)
+    title = look.title.lower()
+    for marker, category in markers(MarkerPlace.TITLE):
+        if title.startswith(marker):
+            yield Judgement(category, f'title starts with "{marker}"')
+    if size is _RICH and status < 300:
+        # A marketplace's lander has all its menus, but is titled as an offer of this very name.
+        if host.removeprefix("www.") in title:
+            yield from (v for v in _said("title", look.title, sure=0.6) if v.category is Category.PARKED)
+        return
+    yield from _marked(MarkerPlace.HEADER, "\n".join(f"{name}: {value}" for name, value in headers))
+    yield from _marked(
+        MarkerPlace.URL, " ".join([url, *(v for name, v in headers if name.lower() == "location")])
+    )
+    code = ""
+    if size.within(1500, 6):
+        ends = body if len(body) <= _CODE_HEAD + _CODE_TAIL else body[:_CODE_HEAD] + body[-_CODE_TAIL:]
+        code = " ".join([ends.decode("latin-1"), *look.code])
+    marked = _marked(MarkerPlace.CODE, code)
+    yield from (verdict for verdict in marked if verdict.category is Category.BLOCKED)
+    worded = list(_wording(look, size, status))
+    # Walls and suspensions are often titled like plain errors.
+    yield from (verdict for verdict in worded if verdict.category is not Category.ERROR)
+    yield from marked
+    if status in _REFUSALS and status != 401 and size.within(600, 3):
+        yield from _marked(MarkerPlace.REFUSAL, code)
+    yield from worded
+
+
+def _wording(look: Look, size: _Size, status: int) -> Iterator[Judgement]:
+    if status >= 400 and size.letters <= MAX_SEARCHED:
+        # The status already says that this is not the site, whatever menus stand around the notice.
+        size = _Size(min(size.letters, 700), 0)
+    if not size.within(MAX_SEARCHED, _MAX_OWN_LINKS):
+        return
+    sparse, small, tiny = size.within(1300, 4), size.within(700, 3), size.within(250, 2)
+    bare = size.within(50, 1)
+    title_hint = 0 if size.within(120, 1) else 0.65 if sparse else None
+    sure = 0 if sparse else 0.25 if size.own_links <= 1 else 0.5
+    yield from _said("title", look.title, sure=sure, hint=title_hint, whole=small)
+    for heading in look.headings:
+        yield from _said("heading", heading, sure=sure, hint=0.65 if small else None, whole=tiny)
+    if not sparse and size.letters <= 1300 and plain_words(look.title) == "hostname":
+        # A parking page has no name but its host's, and its many links are advertisements.
+        yield from (v for v in _said("text", look.text, sure=0) if v.category is Category.PARKED)
+    if sparse:
+        yield from _said("text", look.text, sure=0, hint=0.65 if tiny else None, whole=bare)
+    elif size.own_links <= 4:
+        yield from _said("text", " ".join(look.text.split(None, 40)[:40])[:300], sure=0.3)
+
+
+def _said(
+    place: str, text: str, *, sure: float, hint: float | None = None, whole: bool = False
+) -> Iterator[Judgement]:
+    """The phrases in `text` that make up at least the given share of one of its clauses."""
+    words = plain_words(text)
+    for phrase in sorted(phrases_in(words), key=_rank):
+        if phrase.strength is Strength.WHOLE:
+            counts = whole and _is_all_of(phrase, words)
+        else:
+            share = sure if phrase.strength is Strength.SURE else hint
+            counts = share is not None and (share == 0 or _share(phrase, text) >= share)
+        if counts:
+            yield Judgement(phrase.category, f'{place} says "{phrase.text}"')
+
+
+def _rank(phrase: Phrase) -> tuple[bool, int, int]:
+    return phrase.strength is not Strength.SURE, _PRECEDENCE.index(phrase.category), -len(phrase.text)
+
+
+def _is_all_of(phrase: Phrase, words: str) -> bool:
+    """Leaving aside the host's name and a version number."""
+    return words.startswith((phrase.text, "hostname")) and all(
+        word == "hostname" or word.isdigit() for word in words.replace(phrase.text, "", 1).split()
+    )
+
+
+def _share(phrase: Phrase, text: str) -> float:
+    clauses = [plain_words(clause) for clause in (text, *_CLAUSE_END.split(text)) if clause]
+    return max((len(phrase.text) / len(clause) for clause in clauses if phrase.text in clause), default=0)
+
+
+def _marked(place: MarkerPlace, text: str) -> list[Judgement]:
+    if not text:
+        return []
+    text = text.lower()
+    shown = MarkerPlace.CODE if place is MarkerPlace.REFUSAL else place
+    return [Judgement(kind, f'{shown} has "{mark}"') for mark, kind in markers(place) if mark in text]
+
+
+def _size(look: Look, host: str) -> _Size:
+    if len(look.links) > _MAX_LINKS:
+        return _RICH
+    own = host.removeprefix("www.")
+    pages = set()
+    for link in dict.fromkeys(look.links):
+        if ("//" not in link or own in link) and not _NO_PAGE.match(link):
+            pages.add(link)
+            if len(pages) > _MAX_OWN_LINKS:
+                return _RICH
+    # Most texts are nearly all ASCII, which is counted as bytes at a fraction of the cost.
+    data = look.text.encode(errors="replace").translate(None, _ASCII_SPACES)
+    beyond_ascii = data.translate(None, _ASCII)
+    others = "".join(beyond_ascii.decode().split())
+    letters = len(data) - len(beyond_ascii) + len(others)
+    if letters > MAX_SEARCHED:
+        return _RICH
+    # An ideograph says as much as three letters.
+    return _Size(letters + 2 * len(UNSPACED.findall(others)), len(pages))

@@ -1,0 +1,108 @@
+"""One response to the facts that a survey keeps about it."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from webcensus.facts.category.categories import Category
+from webcensus.facts.category.judge import judge
+from webcensus.page.content import fingerprint
+from webcensus.page.look import Look, look_of
+from webcensus.page.parsing import Headers, parse
+from webcensus.page.urls import host_of, other_hosts, resolve_url
+
+if TYPE_CHECKING:
+    from webcensus.page.forms.form import Form
+
+MAX_TITLE_LENGTH = 300
+MAX_FRAMES = 8
+
+# A browser collapses ASCII white space only: a no-break or ideographic space stays.
+_WHITE_SPACE = re.compile(r"[\t\n\f\r ]+")
+# The elements that the parser makes up, and those it makes of a plain text's <https://...> and <me@example.org>.
+_NO_MARKUP = re.compile(r"html head body(?: https?:| [^ @]*@[^ ]*)*")
+
+
+@dataclass(frozen=True)
+class Page:
+    """Public are `title`, `structure`, `category`, `evidence` and `forms`. The rest serves the survey itself."""
+
+    title: str | None
+    """As a browser's tab shows it; None if absent or empty."""
+    elements: str
+    """Lower-case element names in document order, joined by one space."""
+    structure: str
+    """The MD5 of `elements`, in hex."""
+    category: Category
+    evidence: str
+    """What decided the category."""
+    content: str | None
+    """The fingerprint of a page of the category `content`, for `duplicates.representatives`."""
+    refresh: str | None
+    """Where a Refresh header or a meta refresh sends a browser, if soon and to another URL."""
+    frames: tuple[str, ...]
+    """The other pages that a frameset, or a page that is nothing but an iframe, shows."""
+    linked_hosts: tuple[str, ...]
+    """The other hosts that its links name."""
+    look: Look = field(repr=False, compare=False)
+    _response: tuple[bytes, str, list[tuple[str, str]]] = field(repr=False, compare=False)
+
+    @cached_property
+    def forms(self) -> "tuple[Form, ...]":
+        """The page's forms. They are read at the first use, since a visit needs none."""
+        from webcensus.page.outline import read_outline
+
+        body, url, headers = self._response
+        return read_outline(body, url, headers=headers).forms
+
+
+def read_page(
+    body: bytes,
+    url: str,
+    *,
+    status: int = 200,
+    headers: Headers = (),
+) -> Page:
+    """Read the response that `url` gave. Any bytes are a page: this does not raise on them."""
+    tree, fields, base, refresh = parse(body, url, headers)
+    elements = tree.elements()
+    frames = _framed_urls(url, base, tree.frame_sources())
+    title, links, host = _shown_title(tree.title()), tree.link_hrefs(), host_of(url) or ""
+    look = look_of(tree, title or "", links, is_markup=not _NO_MARKUP.fullmatch(elements))
+    category, evidence = judge(look, body, url, host, status, fields)
+    if refresh and category is Category.BLANK:
+        category, evidence = Category.REDIRECT, "nothing but a refresh"
+    return Page(
+        title=title,
+        elements=elements,
+        structure=structure_of([elements]),
+        category=category,
+        evidence=evidence,
+        content=fingerprint(look, [host]) if category is Category.CONTENT else None,
+        refresh=refresh,
+        frames=frames,
+        linked_hosts=other_hosts(url, links),
+        look=look,
+        _response=(body, url, fields),
+    )
+
+
+def structure_of(parts: Iterable[str]) -> str:
+    """The structure of a page's `elements` followed by those of the pages it frames."""
+    return hashlib.md5(" ".join(parts).encode(), usedforsecurity=False).hexdigest()
+
+
+def _shown_title(text: str | None) -> str | None:
+    return _WHITE_SPACE.sub(" ", text or "").lstrip(" ")[:MAX_TITLE_LENGTH].rstrip(" ") or None
+
+
+def _framed_urls(url: str, base: str, sources: list[str]) -> tuple[str, ...]:
+    if not sources:
+        return ()
+    own = resolve_url(url, "")  # A browser leaves a frame of the page itself empty.
+    targets = (resolve_url(base, source) for source in sources)
+    return tuple(islice((target for target in targets if target and target != own), MAX_FRAMES))

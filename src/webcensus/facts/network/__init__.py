@@ -1,0 +1,1 @@
+"""The network and country of a site's address."""

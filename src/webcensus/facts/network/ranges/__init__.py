@@ -1,0 +1,1 @@
+"""Address databases that are text tables of ranges."""

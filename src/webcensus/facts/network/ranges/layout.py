@@ -1,0 +1,161 @@
+"""Which columns of a table of address ranges hold what: told from its header, or else from its values."""
+
+import csv
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from webcensus.facts.network.places import (
+    DatabaseFault,
+    has_value,
+    is_country,
+    is_origin,
+    span_between,
+    span_of_prefix,
+)
+
+NOT_A_DATABASE = (
+    "is no address database: give a .mmdb file, or a UTF-8 table of ranges with AS numbers or countries"
+)
+
+_DELIMITERS = ("\t", ",", ";", "|", " ")
+_CONTINENTS = frozenset({"AF", "AN", "AS", "EU", "NA", "OC", "SA", "ZZ"})
+
+# Titles without case or punctuation, the best first.
+_ASN_TITLES = ("asn", "autonomoussystemnumber", "asnumber", "asnum", "originas", "origin", "as")
+_NAME_TITLES = (
+    *("asname", "autonomoussystemorganization", "asorganization", "asorg", "asdescription", "asnname"),
+    *("organization", "organisation", "org", "name", "description", "isp", "as"),
+)
+_COUNTRY_TITLES = ("countrycode", "countryisocode", "isocode", "cc", "country")
+_GEONAME_TITLES = ("geonameid", "registeredcountrygeonameid")
+
+
+class Notation(NamedTuple):
+    """A way to write a range in `width` cells, from cell number `at` on."""
+
+    width: int
+    span: Callable[[Sequence[str], int], tuple[int, int]]
+
+
+def _cidr(cells: Sequence[str], at: int) -> tuple[int, int]:
+    address, _, length = cells[at].strip().partition("/")
+    return span_of_prefix(address, length)
+
+
+PFX2AS = Notation(2, lambda cells, at: span_of_prefix(cells[at].strip(), cells[at + 1].strip()))
+_NOTATIONS = (
+    Notation(2, lambda cells, at: span_between(cells[at].strip(), cells[at + 1].strip())),
+    PFX2AS,
+    Notation(1, _cidr),
+)
+BAD_RANGE = (ValueError, OSError, IndexError, csv.Error)
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    delimiter: str
+    first_row: int
+    """How many lines stand above the first range."""
+    notation: Notation
+    at: int
+    header: list[str]
+    asn: int | None
+    name: int | None
+    country: int | None
+    geonames: tuple[int, ...] = ()
+    """MaxMind's CSV gives a country as a key into a second file."""
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    # iptoasn quotes nothing, so a quote that is not CSV's is part of a name, and swallows no further row.
+    if '"' in line:
+        with suppress(csv.Error):
+            return next(csv.reader([line.rstrip()], delimiter=delimiter, skipinitialspace=True, strict=True))
+        if delimiter != "\t":
+            return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return line.split() if delimiter == " " else line.rstrip("\n").split(delimiter)
+
+
+def find_layout(lines: Sequence[str]) -> Layout:
+    """The layout of the table that begins with `lines`."""
+    for first_row, line in enumerate(lines):
+        if line.startswith("#"):
+            continue
+        for delimiter in _DELIMITERS:
+            if found := _find_range(line, delimiter):
+                return _layout(lines, first_row, delimiter, *found)
+    raise DatabaseFault(NOT_A_DATABASE)
+
+
+def _find_range(line: str, delimiter: str) -> tuple[Notation, int] | None:
+    with suppress(csv.Error):
+        cells = split(line, delimiter)
+        # Two integers may be anything, such as a row number and an AS number, so they are tried last.
+        for at in sorted(range(len(cells)), key=lambda at: cells[at].strip().isdigit()):
+            for notation in _NOTATIONS:
+                with suppress(*BAD_RANGE):
+                    notation.span(cells, at)
+                    return notation, at
+    return None
+
+
+def _layout(lines: Sequence[str], first_row: int, delimiter: str, notation: Notation, at: int) -> Layout:
+    above = [split(line, delimiter) for line in lines[:first_row] if line.strip(delimiter + ' "\n')]
+    header = above[-1] if above else []
+    rows = [split(line, delimiter) for line in lines[first_row:] if _find_range(line, delimiter)]
+    columns = {
+        place: [cell for row in rows if place < len(row) and has_value(cell := row[place].strip())]
+        for place in range(max(map(len, rows)))
+        if not at <= place < at + notation.width
+    }
+    titles = {re.sub("[^a-z]", "", title.lower()): place for place, title in enumerate(header)}
+
+    def titled(wanted: Sequence[str]) -> list[int]:
+        return [titles[title] for title in wanted if titles.get(title) in columns]
+
+    asns = titled(_ASN_TITLES)
+    names = [place for place in titled(_NAME_TITLES) if place not in asns[:1]]
+    countries = [place for place in titled(_COUNTRY_TITLES) if _mostly(is_country, columns[place] or ["ZZ"])]
+    geonames = () if countries else tuple(titled(_GEONAME_TITLES))
+    if not (asns or countries or geonames):
+        asns, names, countries = _by_values(columns)
+    elif not asns and any(title.startswith("as") for title in titles):
+        asns = _by_values(columns)[0]
+    elif not (countries or geonames):
+        countries = _by_values(columns)[2]
+    if not (asns or countries or geonames):
+        raise DatabaseFault(
+            "has ranges, but no AS numbers or two-letter country codes: title those columns asn and country"
+        )
+    asn, name, country = (places[0] if places else None for places in (asns, names, countries))
+    return Layout(delimiter, first_row, notation, at, header, asn, name, country, geonames)
+
+
+def _mostly(fits: Callable[[str], bool], values: Sequence[str]) -> bool:
+    """A bad cell must be reported with its line, and not make its column pass for something else."""
+    return 2 * sum(map(fits, values)) > len(values)
+
+
+def _is_numeric(text: str) -> bool:
+    """Also as a spreadsheet spoils a number, so that such a column is refused and not passed over."""
+    return is_origin(text) or re.fullmatch(r"\d[\d\s.,'eE+]*", text) is not None
+
+
+def _by_values(columns: dict[int, list[str]]) -> tuple[list[int], list[int], list[int]]:
+    """The columns that may be the AS number, its name and the country."""
+    countries = [place for place, values in columns.items() if _mostly(is_country, values)]
+    if len(countries) > 1 and _CONTINENTS.issuperset(columns[countries[0]]):
+        del countries[0]  # DB-IP's city table
+    # Numbers after a country are postcodes, and two side by side are the range again, as integers.
+    numeric = [
+        place
+        for place, values in columns.items()
+        if (_mostly(is_origin, values) and not (countries and place > countries[0] + 1))
+        or (_mostly(_is_numeric, values) and not (countries and place > countries[0]))
+    ]
+    asns = [place for place in numeric if place - 1 not in numeric and place + 1 not in numeric]
+    names = [place for place in columns if asns and place > asns[0] and place not in countries]
+    return asns, names, countries

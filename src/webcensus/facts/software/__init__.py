@@ -1,0 +1,1 @@
+"""The software that a site runs, from its headers."""

@@ -1,0 +1,331 @@
+"""What a response says about the software behind it. The rules are the tables beside this file."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from importlib.resources import files
+from types import MappingProxyType
+
+from webcensus.facts.software.banner import Banner, Product, clean, parse_banner
+from webcensus.facts.software.systems import System
+
+NO_BANNER = "(none)"
+
+
+@dataclass(frozen=True, slots=True)
+class Software:
+    """The software of one response. `os` is that of the machine that wrote the headers, which may be
+    behind `front`."""
+
+    vendor: str
+    product: str
+    version: str | None = None
+    os: System = System.UNKNOWN
+    os_version: str | None = None
+    modules: tuple[str, ...] = ()
+    front: str | None = None
+    origin: str | None = None
+    known: bool = False
+    evidence: str = ""
+
+
+class _Role(StrEnum):
+    CDN = "cdn"
+    PROXY = "proxy"
+    SERVER = "server"
+    PLATFORM = "platform"  # A hosted service, which may be built from any server.
+    PART = "part"  # A library, runtime or protocol that is listed beside the server.
+
+
+# Outermost first: a CDN stands before a site's own load balancer.
+_FRONTS = (_Role.CDN, _Role.PROXY)
+
+
+@dataclass(frozen=True, slots=True)
+class _Rule:
+    vendor: str
+    product: str
+    role: _Role
+    os: System
+    versioned: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class _HeaderRule:
+    header: str
+    value: re.Pattern[str] | None
+    rule: _Rule
+    names_product: bool
+
+
+@dataclass(frozen=True, slots=True)
+class _SystemRule:
+    pattern: re.Pattern[str]
+    os: System
+    release: str
+
+
+@dataclass(frozen=True, slots=True)
+class _Mention:
+    """A product in a banner, with the rule that knows it."""
+
+    product: Product
+    rule: _Rule | None
+
+
+@dataclass(frozen=True, slots=True)
+class _Clue:
+    """What a header other than the banner shows."""
+
+    rule: _Rule
+    evidence: str
+    names_product: bool = False
+
+
+def rule_rows(name: str) -> Iterator[dict[str, str]]:
+    lines = (
+        (files("webcensus.facts") / ("system" if name == "stacks.tsv" else "software") / name)
+        .read_text(encoding="utf-8")
+        .splitlines()
+    )
+    rows = (line for line in lines if line and not line.startswith("#"))
+    return csv.DictReader(rows, delimiter="\t", quoting=csv.QUOTE_NONE, restval="")
+
+
+def _rule(row: Mapping[str, str]) -> _Rule:
+    os = System(row["os"] or System.UNKNOWN)
+    return _Rule(row["vendor"], row["product"], _Role(row["role"]), os, row.get("version") != "ignore")
+
+
+def _words(name: str) -> list[str]:
+    """Vendors spell one name `IBM_HTTP_Server`, `IBM-HTTP-Server` and `IBM HTTP Server`."""
+    return name.lower().replace("_", " ").replace("-", " ").split()
+
+
+_SERVERS = {
+    " ".join(_words(name)): _rule(row) for row in rule_rows("servers.tsv") for name in row["names"].split("|")
+}
+_MOST_WORDS = max(len(name.split()) for name in _SERVERS)
+_HEADERS = tuple(
+    _HeaderRule(
+        header,
+        re.compile(row["value"], re.IGNORECASE) if row["value"] else None,
+        _rule(row),
+        row["alone"] == "yes",
+    )
+    for row in rule_rows("headers.tsv")
+    for header in row["headers"].split("|")
+)
+_SYSTEMS = tuple(
+    # Letters on neither side, so that `aix` is not found in `Caixa`. Digits may touch: `2ubuntu6`.
+    _SystemRule(
+        re.compile(f"(?<![a-z])(?:{row['pattern']})(?![a-z])", re.IGNORECASE | re.ASCII),
+        System(row["os"]),
+        row["release"],
+    )
+    for row in rule_rows("systems.tsv")
+)
+
+_BY_VALUE = {"server", "x-powered-by"} | {rule.header for rule in _HEADERS if rule.value}
+
+TELLING_HEADERS: Mapping[str, bool] = MappingProxyType(
+    {name: name in _BY_VALUE for name in sorted(_BY_VALUE | {rule.header for rule in _HEADERS})}
+)
+"""Each header that `read_software` looks at, and whether its value matters or only its presence."""
+
+
+def read_server(header: str) -> Software:
+    """The software that one Server header names. Any string gets an answer."""
+    return read_software([("server", header)])
+
+
+def read_software(headers: Iterable[tuple[str, str]]) -> Software:
+    """The software that a response's headers show. The first Server header is the banner."""
+    values: dict[str, list[str]] = {}
+    for name, value in headers:
+        if name.lower() in TELLING_HEADERS:
+            values.setdefault(name.lower(), []).append(value)
+    banner, *later = [parse_banner(value) for value in values.get("server", [""])]
+    clues = [*_banner_clues(later), *_header_clues(values)]
+
+    software, rule = _from_banner(banner) if banner.text else _without_banner(clues)
+    software = _with_layers(software, rule, clues)
+    return _with_system(software, banner, values.get("x-powered-by", []), clues)
+
+
+def _from_banner(banner: Banner) -> tuple[Software, _Rule | None]:
+    mentions = list(_mentions(banner.products))
+    main = _main(mentions)
+    if main is None or main.rule is None:
+        return _unknown(banner), None
+    rule = main.rule
+    software = Software(
+        vendor=rule.vendor,
+        product=rule.product,
+        version=main.product.version if rule.versioned else None,
+        os=rule.os,
+        modules=tuple(str(m.product) for m in mentions if m is not main and (m.rule or m.product.version)),
+        known=True,
+        evidence=f"banner names {main.product}",
+    )
+    return software, rule
+
+
+def _mentions(tokens: Sequence[Product]) -> Iterator[_Mention]:
+    """The banner's products, where a known name of several words is one product."""
+    at = 0
+    while at < len(tokens):
+        phrase = _phrase(tokens[at : at + _MOST_WORDS])
+        length, rule = _longest_name(phrase)
+        yield _Mention(_joined(phrase[:length]), rule)
+        at += length
+
+
+def _phrase(tokens: Sequence[Product]) -> Sequence[Product]:
+    """The first tokens that could be one name: a version ends it."""
+    return tokens[: next((n for n, token in enumerate(tokens, 1) if token.version), len(tokens))]
+
+
+def _joined(tokens: Sequence[Product]) -> Product:
+    return Product(" ".join(token.name for token in tokens), tokens[-1].version)
+
+
+def _longest_name(phrase: Sequence[Product]) -> tuple[int, _Rule | None]:
+    """How many tokens the longest known name takes, and its rule. `name *` also matches `name-anything`."""
+    best: tuple[int, _Rule | None] = (1, None)
+    words: list[str] = []
+    for length, token in enumerate(phrase, 1):
+        for word in _words(token.name)[:_MOST_WORDS]:
+            words.append(word)
+            if rule := _SERVERS.get(" ".join(words) + " *"):
+                best = (length, rule)
+        if rule := _SERVERS.get(" ".join(words)):
+            best = (length, rule)
+    return best
+
+
+def _main(mentions: Sequence[_Mention]) -> _Mention | None:
+    """The first known server, since products are listed by significance; else a banner's leading part."""
+    after_stranger = False
+    for mention in mentions:
+        if mention.rule is None:
+            after_stranger = True
+        # In prose, such as `not Apache`, a known word names nothing unless it comes with a version.
+        elif mention.rule.role is not _Role.PART and (mention.product.version or not after_stranger):
+            return mention
+    # A part with no vendor is a protocol or a system, which only ever precedes the product.
+    return next((m for m in mentions if m.rule is None or m.rule.vendor), None)
+
+
+def _unknown(banner: Banner) -> Software:
+    tokens = banner.products
+    # Skip the preamble of `Linux UPnP/1.0 Acme/2`, but no word of a name such as `HTTP Server`.
+    parts = next((n for n, token in enumerate(tokens) if not _is_part(token)), 0)
+    start = max((n + 1 for n in range(parts) if tokens[n].version), default=0)
+    phrase = _phrase(tokens[start:])
+    # The name also ends where a module starts: `Acme mod_ssl/2.4`.
+    length = next((n for n in range(1, len(phrase)) if _is_module(phrase[n])), len(phrase))
+    product = _joined(phrase[:length]) if phrase else Product(banner.text)
+    return Software(
+        vendor=product.name,
+        product=product.name,
+        version=product.version,
+        modules=tuple(str(token) for token in tokens[start + length :] if token.version),
+        evidence="no rule knows the banner",
+    )
+
+
+def _is_part(token: Product) -> bool:
+    rule = _longest_name([token])[1]
+    return rule is not None and rule.role is _Role.PART
+
+
+def _is_module(token: Product) -> bool:
+    return token.version is not None and _is_part(token)
+
+
+def _without_banner(clues: Sequence[_Clue]) -> tuple[Software, _Rule | None]:
+    clue = next((clue for clue in clues if clue.names_product), None)
+    if clue is None:
+        return Software(NO_BANNER, NO_BANNER, evidence="no banner"), None
+    # Vendors' shares count banners alone, so that they can be set beside those of other surveys.
+    evidence = f"no banner, product from {clue.evidence}"
+    return Software(NO_BANNER, clue.rule.product, known=True, evidence=evidence), clue.rule
+
+
+def _banner_clues(banners: Iterable[Banner]) -> Iterator[_Clue]:
+    """Some proxies add their own Server header and pass the origin's on after it."""
+    for banner in banners:
+        if rule := _from_banner(banner)[1]:
+            yield _Clue(rule, "a later Server header")
+
+
+def _header_clues(values: Mapping[str, Sequence[str]]) -> Iterator[_Clue]:
+    for row in _HEADERS:
+        if row.header not in values:
+            continue
+        if row.value is None:
+            yield _Clue(row.rule, row.header, row.names_product)
+        elif found := next(filter(None, (row.value.search(clean(v)) for v in values[row.header])), None):
+            yield _Clue(row.rule, f"{row.header}: {found[0]}", row.names_product)
+
+
+def _with_layers(software: Software, rule: _Rule | None, clues: Sequence[_Clue]) -> Software:
+    """Tell what stands in front from the origin behind it."""
+    own = [_Clue(rule, "")] if rule else []
+    front = next((c for role in _FRONTS for c in [*own, *clues] if c.rule.role is role), None)
+    behind = next((c for c in clues if c.rule.role in (_Role.SERVER, _Role.PLATFORM)), None)
+    if rule and rule.role not in _FRONTS:
+        # nginx that passes on another vendor's server header is acting as that server's proxy.
+        relays = (
+            behind is not None
+            and rule.role is behind.rule.role is _Role.SERVER
+            and behind.rule.vendor != rule.vendor
+        )
+        if relays:
+            front = front or own[0]
+        else:
+            behind = own[0]
+    if front is None:
+        return software
+
+    origin = behind.rule.product if behind else None
+    if origin is None and rule is None and software.product != NO_BANNER:
+        origin = software.product
+    notes = [
+        f"{layer} from {clue.evidence}"
+        for layer, clue in (("front", front), ("origin", behind))
+        if clue and clue.evidence
+    ]
+    return _noted(replace(software, front=front.rule.product, origin=origin), *notes)
+
+
+def _with_system(
+    software: Software, banner: Banner, powered_by: Sequence[str], clues: Sequence[_Clue]
+) -> Software:
+    """The banner's own words come first, then what its product runs on, then the other headers."""
+    if named := _named_system(software, banner.text, "the banner"):
+        return named
+    if software.os is not System.UNKNOWN:
+        return _noted(software, "os from the product")
+    if named := _named_system(software, clean(" ".join(powered_by)), "x-powered-by"):
+        return named
+    if clue := next((clue for clue in clues if clue.rule.os is not System.UNKNOWN), None):
+        return _noted(replace(software, os=clue.rule.os), f"os from {clue.evidence}")
+    return software
+
+
+def _named_system(software: Software, text: str, source: str) -> Software | None:
+    for row in _SYSTEMS if text else ():
+        if found := row.pattern.search(text):
+            if row.os is System.UNKNOWN:
+                return None
+            release = found.expand(row.release).strip() or None
+            return _noted(replace(software, os=row.os, os_version=release), f"os from {found[0]} in {source}")
+    return None
+
+
+def _noted(software: Software, *notes: str) -> Software:
+    return replace(software, evidence="; ".join([software.evidence, *notes]))

@@ -1,0 +1,1 @@
+"""The operating system of a site's address."""

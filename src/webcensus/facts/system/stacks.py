@@ -1,0 +1,108 @@
+"""The TCP/IP stack behind a signature. The rules are in `stacks.tsv`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from webcensus.facts.software.read import rule_rows
+from webcensus.facts.software.systems import System
+from webcensus.signature import Signature
+
+_INITIAL_TTLS = (32, 64, 128, 255)
+_TIMESTAMPS_SIZE = 12
+_MARKS: Mapping[str, Callable[[Signature], bool]] = {
+    # IPv6 has no ID and no DF, so it contradicts none of these three.
+    "id0": lambda signature: signature.zero_id is not False,
+    "id": lambda signature: signature.zero_id is not True,
+    "df": lambda signature: signature.df is not False,
+    "clock0": lambda signature: signature.value("T") == 0,
+    "clock1": lambda signature: signature.value("T") == 1,
+}
+
+
+class Confidence(StrEnum):
+    HIGH = "high"
+    MEDIUM = "medium"
+    LOW = "low"
+
+
+_LESS = {Confidence.HIGH: Confidence.MEDIUM, Confidence.MEDIUM: Confidence.LOW}
+
+
+@dataclass(frozen=True, slots=True)
+class Stack:
+    os: System
+    name: str  # the system, or for `other` the product
+    version: str | None
+    confidence: Confidence
+    captured: bool  # judged by the packet itself, and not by TCP_INFO
+
+
+@dataclass(frozen=True, slots=True)
+class _Rule:
+    """An empty set matches anything."""
+
+    stack: Stack
+    layouts: frozenset[str]
+    ttls: frozenset[str]
+    windows: frozenset[str]
+    scales: frozenset[str]
+    marks: tuple[Callable[[Signature], bool], ...]
+    answers: frozenset[str]  # options that the stack sends whenever they are offered
+
+
+def _rule(row: Mapping[str, str]) -> _Rule:
+    layouts, ttls, windows, scales = (
+        frozenset(row[column].split("|") if row[column] else ())
+        for column in ("layouts", "ttl", "window", "scale")
+    )
+    captured = not row["layouts"].startswith("{")
+    stack = Stack(
+        System(row["os"]), row["stack"], row["version"] or None, Confidence(row["confidence"]), captured
+    )
+    marks = tuple(_MARKS[mark] for mark in row["marks"].split())
+    return _Rule(stack, layouts, ttls, windows, scales, marks, frozenset(row["answers"]))
+
+
+_RULES = tuple(map(_rule, rule_rows("stacks.tsv")))
+
+
+def read_stack(signature: Signature) -> Stack | None:
+    """The stack that sends such a SYN-ACK, or None where no rule knows one."""
+    layout, windows, scale = _layout(signature), _window_forms(signature), signature.value("W")
+    ttl = next((str(start) for start in _INITIAL_TTLS if signature.ttl and signature.ttl <= start), "")
+    declined = set(signature.offered or "") - set(layout)
+    for rule in _RULES:
+        if (
+            (not rule.layouts or layout in rule.layouts)
+            and (not rule.ttls or ttl in rule.ttls)
+            and (not rule.windows or windows & rule.windows)
+            and (not rule.scales or ("" if scale is None else str(scale)) in rule.scales)
+            and all(mark(signature) for mark in rule.marks)
+        ):
+            if not declined & rule.answers:
+                return rule.stack
+            # The short layout fits, but this stack would have sent the long one unless someone changed it.
+            if less := _LESS.get(rule.stack.confidence):
+                return replace(rule.stack, confidence=less)
+    return None
+
+
+def _layout(signature: Signature) -> str:
+    """The options' letters. Those of other kinds, as of MPTCP and Fast Open, come last and tell nothing."""
+    layout, other, _ = "".join(option[0] for option in signature.options).partition("X")
+    if other:
+        layout = layout.rstrip("N")
+    return layout if signature.captured else f"{{{layout}}}"
+
+
+def _window_forms(signature: Signature) -> set[str]:
+    """The ways in which a rule may spell this window: `14600`, `10*mss`, `n*mss`."""
+    window, mss = signature.window, signature.value("M") or 0
+    if not window:
+        return set()
+    forms = {str(window)}
+    for segment in (mss, mss - _TIMESTAMPS_SIZE):
+        if segment > 0 and window % segment == 0:
+            forms |= {f"{window // segment}*mss", "n*mss"}
+    return forms

@@ -1,0 +1,20 @@
+"""The versions of all that decides a survey's results, so that an upgrade is never taken for a trend."""
+
+import hashlib
+from importlib.metadata import version
+from pathlib import Path
+
+from webcensus.names.domains import suffix_list_version
+from webcensus.version import __version__
+
+
+def versions() -> dict[str, str]:
+    rules = hashlib.sha256()
+    for file in sorted(Path(__file__).parents[1].glob("[fp]*/*/*.tsv")):
+        rules.update(file.read_bytes())
+    return {
+        "webcensus": __version__,
+        "rules": rules.hexdigest()[:16],
+        "suffix_list": suffix_list_version(),
+        "html_parser": f"turbohtml {version('turbohtml')}",
+    }

@@ -1,1 +1,0 @@
-"""What a server runs, from what it showed. No network."""

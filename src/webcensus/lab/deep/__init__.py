@@ -1,0 +1,1 @@
+"""The lab's deep web: sites with forms and databases."""

@@ -1,0 +1,137 @@
+"""A database behind a form: seeded records, and the pages of results that a query gets."""
+
+import itertools
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from webcensus.lab.deep.wording import RECORD_WORDS, Language, Topic
+
+FACETS = 5
+_PAGE = 10
+_CAP = 50
+_INVENTED_WORDS = 600
+_TOTALS = (
+    "{total} {units} found|Найдено {total} {units}",
+    "Showing {first}\N{EN DASH}{last} of {total} {units}|Показано {first}\N{EN DASH}{last} из {total}",
+    "Results: <b>{total}</b>|Всего найдено: <b>{total}</b>",
+)
+
+
+class Counts(Enum):
+    """What a page of results gives away."""
+
+    TOTAL = auto()  # an empty query matches everything, and each page states its matches
+    HITS = auto()  # each page states its matches, and an empty query is refused
+    NONE = auto()  # no count, and only the first 50 matches
+    NONE_AND_NO_EMPTY_QUERY = auto()
+
+
+class Record(NamedTuple):
+    number: int
+    words: tuple[str, ...]
+    facet: int
+    measure: int
+
+
+@dataclass(frozen=True, slots=True)
+class Database:
+    seed: str
+    topic: Topic
+    language: Language
+    records: int
+    counts: Counts = Counts.TOTAL
+    method: str = "get"
+    disallowed: bool = False  # robots.txt forbids its results
+    style: int = 0  # picks the markup of its forms and results
+
+    @property
+    def action(self) -> str:
+        return f"/{self.topic.path}/{('search', 'results.php', 'list')[self.style % 3]}"
+
+    def results(self, query: Mapping[str, str]) -> str:
+        say, topic = self.language.say, self.topic
+        asked = {name: value for name, value in query.items() if name != "page"}
+        words = query.get(topic.keyword, "").lower().split()
+        if not words and self.counts in (Counts.HITS, Counts.NONE_AND_NO_EMPTY_QUERY):
+            return f"<p>{say('Please enter at least 3 characters.|Введите не менее 3 символов.')}</p>"
+        matches = self._matches(words, query)
+        counted = self.counts in (Counts.TOTAL, Counts.HITS)
+        matches = matches if counted else matches[:_CAP]
+        page = max(1, _integer(query.get("page"), 1))
+        shown = matches[(page - 1) * _PAGE : page * _PAGE]
+        if not shown:
+            return f"<p>{say('Nothing matches your search.|По вашему запросу ничего не найдено.')}</p>"
+        first = (page - 1) * _PAGE + 1
+        total = say(_TOTALS[self.style // 3 % 3]).format(
+            total=self.language.number(len(matches)),
+            units=say(topic.units),
+            first=first,
+            last=first + len(shown) - 1,
+        )
+        pager = " ".join(
+            f'<a href="?{urlencode(asked | {"page": number}).replace("&", "&amp;")}">{number}</a>'
+            for number in range(max(1, page - 3), min(page + 4, (len(matches) - 1) // _PAGE + 1) + 1)
+            if number != page
+        )
+        return f'<p>{total if counted else ""}</p>{self._listing(shown)}<div class="pages">{pager}</div>'
+
+    def record_path(self, number: int) -> str:
+        return f"/{self.topic.path}/view/{number}"
+
+    def record_page(self, number: int) -> str:
+        return self._listing([_records(self)[number - 1]])
+
+    def _matches(self, words: list[str], query: Mapping[str, str]) -> list[Record]:
+        topic = self.topic
+        facet = _integer(query.get(topic.facet), 0)
+        low = _integer(query.get(f"{topic.measure}_from"), 0)
+        high = _integer(query.get(f"{topic.measure}_to"), 10**9)
+        wanted = set(words)
+        return [
+            record
+            for record in _records(self)
+            if wanted.issubset(record.words) and facet in (0, record.facet) and low <= record.measure <= high
+        ]
+
+    def _listing(self, records: list[Record]) -> str:
+        around, row = (
+            ("<ol>{}</ol>", "<li><h3>{link}</h3><p>{text}</p><small>{measure}</small></li>"),
+            ("<table>{}</table>", "<tr><td>{link}</td><td>{text}</td><td>{measure}</td></tr>"),
+            ("<div>{}</div>", '<div class="card">{link}<p>{text}</p><span>{measure}</span></div>'),
+        )[self.style // 9 % 3]
+        label = self.language.say(self.topic.measure_label)
+        rows = (
+            row.format(
+                link=f'<a href="{self.record_path(each.number)}">{" ".join(each.words[:3]).title()}</a>',
+                text=" ".join(each.words[3:]),
+                measure=f"{label}: {each.measure}",
+            )
+            for each in records
+        )
+        return around.format("".join(rows))
+
+
+def _integer(text: str | None, otherwise: int) -> int:
+    return int(text) if text and text.isdecimal() and len(text) < 10 else otherwise
+
+
+@lru_cache(maxsize=64)
+def _records(database: Database) -> list[Record]:
+    draw, language = random.Random(database.seed), database.language
+    words = language.say(RECORD_WORDS).split() + [language.invent(draw) for _ in range(_INVENTED_WORDS)]
+    zipf = list(itertools.accumulate(1 / (rank + 5) for rank in range(len(words))))
+    least, most = (1950, 2025) if database.topic.measure in ("year", "founded") else (100, 250_000)
+    return [
+        Record(
+            number,
+            tuple(draw.choices(words, cum_weights=zipf, k=9)),
+            draw.randint(1, FACETS),
+            draw.randint(least, most),
+        )
+        for number in range(1, database.records + 1)
+    ]

@@ -1,0 +1,173 @@
+"""A site of several pages, with forms, traps and perhaps databases. Its pages are written when asked for."""
+
+import gzip
+import random
+import re
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+from urllib.parse import parse_qsl
+
+from webcensus.lab.deep.database import Database
+from webcensus.lab.deep.forms import TOKEN, Form
+from webcensus.lab.deep.wording import Language, portal_wording
+from webcensus.lab.replies import Request, Response, Wire, block_tags, frameset
+from webcensus.lab.world import NOT_FOUND, Site
+
+DISALLOWED = "/private/"
+_CALENDAR, _GROWING = "/events/", "/docs/"
+_URLS_PER_SITEMAP = 500
+_XML = (("Content-Type", "application/xml"),)
+
+
+class Trap(Enum):
+    CALENDAR = auto()  # each month links to the months around it
+    GROWING_PATH = auto()  # each page links to folders below itself
+    SESSION_IDS = auto()  # each link carries a new one
+
+
+class Sitemap(Enum):
+    PAGES = auto()  # one file at /sitemap.xml
+    RECORDS = auto()  # an index, named in robots.txt, of gzipped files that list the records too
+
+
+class Link(NamedTuple):
+    path: str
+    text: str
+    nofollow: bool = False
+
+
+@dataclass(slots=True)
+class Leaf:
+    """One page. Its `depth` is None where a polite crawler has no way to it."""
+
+    depth: int | None
+    links: list[Link] = field(default_factory=list)
+    forms: list[Form] = field(default_factory=list)
+    frame: str | None = None  # the path of a page that it shows in an iframe
+
+
+@dataclass(slots=True)
+class Portal:
+    structure: int
+    subject: str
+    language: Language = Language.ENGLISH
+    pages: dict[str, Leaf] = field(default_factory=lambda: {"/": Leaf(0)})
+    header: list[Form] = field(default_factory=list)  # on every page
+    framed: bool = False  # the front page is a frameset around /main.html
+    trap: Trap | None = None
+    sitemap: Sitemap | None = None
+
+    def site(self, server: str | None = "nginx") -> Site:
+        return Site(self, server=server, catch_all=self, robots=self)
+
+    def add_page(self, parent: str, link: Link) -> Leaf:
+        above = self.pages[parent]
+        above.links.append(link)
+        closed = link.nofollow or link.path.startswith(DISALLOWED)
+        self.pages[link.path] = Leaf(None if closed or above.depth is None else above.depth + 1)
+        return self.pages[link.path]
+
+    def add_frame(self, parent: str, path: str) -> Leaf:
+        self.pages[parent].frame = path
+        self.pages[path] = Leaf(self.pages[parent].depth)
+        return self.pages[path]
+
+    def databases(self) -> list[Database]:
+        forms = (*self.header, *(form for leaf in self.pages.values() for form in leaf.forms))
+        return list(dict.fromkeys(form.database for form in forms if form.database))
+
+    def sitemap_paths(self) -> list[str]:
+        paths = [path for path, leaf in self.pages.items() if leaf.depth is not None]
+        if self.sitemap is Sitemap.RECORDS:
+            paths += [each.record_path(n + 1) for each in self.databases() for n in range(each.records)]
+        return paths
+
+    async def __call__(self, request: Request, _: Wire) -> Response:
+        path, __, query = request.path.partition("?")
+        if path == "/robots.txt":
+            return Response(body=self._robots(request), headers=(("Content-Type", "text/plain"),))
+        if path.startswith("/sitemap"):
+            return self._sitemap(request, path)
+        if self.framed and path == "/":
+            return frameset("/main.html")
+        leaf = self.pages.get("/" if self.framed and path == "/main.html" else path)
+        if leaf is not None:
+            return self._page(request, self._content(path, leaf), leaf.links)
+        asked = dict(parse_qsl(query, keep_blank_values=True))
+        for database in self.databases():
+            if path == database.action:
+                if request.method.lower() != database.method:
+                    return Response(405, "Method not allowed")
+                return self._page(request, database.results(asked), [])
+            number = re.fullmatch(rf"/{database.topic.path}/view/([1-9]\d{{0,8}})", path)
+            if number and int(number[1]) <= database.records:
+                return self._page(request, database.record_page(int(number[1])), [])
+        links = self._trap_links(path, asked)
+        return self._page(request, "", links) if links else NOT_FOUND
+
+    def _trap_links(self, path: str, asked: dict[str, str]) -> list[Link]:
+        say = self.language.say
+        if self.trap is Trap.CALENDAR and path in ("/", _CALENDAR):
+            month = int(text) if (text := asked.get("month", "")).isdecimal() else 24_000
+            return [Link(f"{_CALENDAR}?month={month + step}", f"{step:+}") for step in range(-6, 7) if step]
+        if self.trap is Trap.GROWING_PATH and (path == "/" or path.startswith(_GROWING)):
+            folder = _GROWING if path == "/" else path
+            return [Link(f"{folder}{name}/", say("Documents|Документы")) for name in ("files", "old")]
+        return []
+
+    def _content(self, path: str, leaf: Leaf) -> str:
+        sentences = portal_wording(self.subject + path, self.language).sentences
+        tags = block_tags(self.structure)
+        blocks = "".join(
+            f"<{tag}><p>{' '.join(sentences[place :: len(tags)])}</p></{tag}>"
+            for place, tag in enumerate(tags)
+        )
+        frame = f'<iframe src="{leaf.frame}" width="700" height="400"></iframe>' if leaf.frame else ""
+        return blocks + "".join(form.html() for form in leaf.forms) + frame
+
+    def _page(self, request: Request, content: str, links: list[Link]) -> Response:
+        say, title = self.language.say, portal_wording(self.subject, self.language).title
+        token = random.Random(f"{request.connection} {request.time}").randbytes(16).hex()
+        session = f"?PHPSESSID={token}" if self.trap is Trap.SESSION_IDS else ""
+        if links is self.pages["/"].links:
+            links = [*self._trap_links("/", {}), *links]
+        menu = "".join(
+            f'<li><a href="{link.path}{session}"{" rel=nofollow" * link.nofollow}>{link.text}</a></li>'
+            for link in (Link("/", say("Home|Главная")), *links)
+        )
+        header = "".join(form.html() for form in self.header)
+        html = (
+            f'<!doctype html><html lang="{self.language}"><head><meta charset="utf-8"><title>{title}</title>'
+            f"</head><body><header>{header}<nav><ul>{menu}</ul></nav></header><h1>{title}</h1>"
+            f"<main>{content}</main><footer>&copy; 2009\N{EN DASH}2026 {request.host}</footer></body></html>"
+        )
+        return Response(body=html.replace(TOKEN, token))
+
+    def _robots(self, request: Request) -> str:
+        closed = (DISALLOWED, *(each.action for each in self.databases() if each.disallowed))
+        lines = ["User-agent: *", *(f"Disallow: {path}" for path in closed)]
+        if self.sitemap is Sitemap.RECORDS:
+            lines.append(f"Sitemap: {request.scheme}://{request.host}/sitemap_index.xml")
+        return "\n".join(lines) + "\n"
+
+    def _sitemap(self, request: Request, path: str) -> Response:
+        def xml(root: str, entry: str, paths: list[str]) -> bytes:
+            origin = f"{request.scheme}://{request.host}"
+            entries = "".join(f"<{entry}><loc>{origin}{each}</loc></{entry}>" for each in paths)
+            space = "http://www.sitemaps.org/schemas/sitemap/0.9"
+            return (
+                f'<?xml version="1.0" encoding="UTF-8"?><{root} xmlns="{space}">{entries}</{root}>'.encode()
+            )
+
+        paths = self.sitemap_paths()
+        if self.sitemap is Sitemap.PAGES and path == "/sitemap.xml":
+            return Response(body=xml("urlset", "url", paths), headers=_XML)
+        if self.sitemap is Sitemap.RECORDS:
+            starts = {f"/sitemap-{at}.xml.gz": at for at in range(0, len(paths), _URLS_PER_SITEMAP)}
+            if path == "/sitemap_index.xml":
+                return Response(body=xml("sitemapindex", "sitemap", list(starts)), headers=_XML)
+            if path in starts:
+                part = xml("urlset", "url", paths[starts[path] :][:_URLS_PER_SITEMAP])
+                return Response(body=gzip.compress(part), headers=(("Content-Type", "application/gzip"),))
+        return NOT_FOUND

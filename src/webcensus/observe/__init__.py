@@ -1,0 +1,1 @@
+"""Resolving, visiting and reading archives: what came back for each name."""

@@ -1,0 +1,135 @@
+"""A run's visits as standard WARC records.
+
+A visit is a metadata record with its journal, then a request and a response record for each reply. Other
+tools read the responses. `import` also reads the journal, which has what no response shows: the failures,
+the look-ups, and the name that a redirect or a frame was fetched for.
+"""
+
+import base64
+import gzip
+import hashlib
+import io
+import json
+import re
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+
+from fastwarc.warc import WarcRecord, WarcRecordType
+
+from webcensus.net.messages import MAX_BODY, MAX_HEAD, Reply, Request
+from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
+from webcensus.observe.journal import Journal
+from webcensus.version import __version__
+
+NAME_FIELD = "WebCensus-Name"  # on each record of a visit
+ALSO_LISTED_URI = "urn:webcensus:also-listed"
+MAX_NOTE = 64 * 2**20
+
+_DECIDING_OPTIONS = ("robots", "scheme", "http_port", "https_port", "timeout")
+# A reply holds its body decoded. Like Common Crawl, we rename the headers that described it before.
+_WIRE_HEADERS = re.compile(rb"(?im)^(?=(?:content-encoding|transfer-encoding|content-length)[ \t]*:)")
+
+
+def opening_record() -> bytes:
+    info = f"software: webcensus/{__version__}\r\nformat: WARC File Format 1.1\r\n"
+    return _write(
+        _record(WarcRecordType.warcinfo, {"Content-Type": "application/warc-fields"}, info.encode())
+    )
+
+
+def closing_record(unvisited: list[str]) -> bytes:
+    """The listed names that redirects ended at, and that have no visit of their own in the archive."""
+    fields = {"WARC-Target-URI": ALSO_LISTED_URI, "Content-Type": "text/plain"}
+    return _write(_record(WarcRecordType.metadata, fields, "\n".join(unvisited).encode()))
+
+
+def visit_records(name: str, host: str, options: NetworkOptions, journal: Journal) -> bytes:
+    bodiless = Journal(
+        journal.answers, {key: reply._replace(body=b"") for key, reply in journal.replies.items()}
+    )
+    note = {"host": host, "journal": bodiless.to_json()} | {
+        key: getattr(options, key) for key in _DECIDING_OPTIONS
+    }
+    fields = {
+        "WARC-Target-URI": next(iter(journal.replies)).url,
+        "WARC-IP-Address": journal.answers[host].addresses[0],
+        "Content-Type": "application/json",
+        NAME_FIELD: name,
+    }
+    records = [_record(WarcRecordType.metadata, fields, json.dumps(note).encode())]
+    for request, reply in journal.replies.items():
+        if reply.answered:
+            records += _exchange(name, request, reply, options.user_agent)
+    return b"".join(map(_write, records))
+
+
+def read_note(record: WarcRecord) -> str:
+    """The text of one of our metadata records. Raises ValueError."""
+    # The length comes first: to verify, FastWARC allocates whatever the header claims.
+    if record.content_length > MAX_NOTE or not record.verify_block_digest():
+        raise ValueError("it is damaged: its digest does not match")
+    return record.reader.read().decode()
+
+
+def read_visit(records: Iterator[WarcRecord]) -> tuple[str, NetworkOptions, Journal]:
+    """The host, options and journal of the visit whose records come next."""
+    stored = json.loads(read_note(next(records)))
+    journal = Journal.from_json(stored["journal"])
+    payloads = (record for record in records if record.record_type != WarcRecordType.request)
+    for request, reply in journal.replies.items():
+        if reply.answered:
+            payload = next(payloads)
+            block = payload.reader.read(2 * MAX_HEAD + MAX_BODY)
+            if _digest(block) != payload.headers.get("WARC-Block-Digest"):
+                raise ValueError("the response is damaged")
+            if (
+                payload.record_type == WarcRecordType.metadata
+                or payload.headers.get("WARC-Target-URI") != request.url
+            ):
+                raise ValueError("the response is missing")
+            journal.replies[request] = reply._replace(
+                body=block.partition(b"\r\n\r\n")[2] if reply.head else block
+            )
+    values = {key: stored[key] for key in _DECIDING_OPTIONS}
+    values |= {"robots": RobotsMode(stored["robots"]), "scheme": Scheme(stored["scheme"])}
+    return stored["host"], NetworkOptions(**values), journal
+
+
+def _exchange(name: str, request: Request, reply: Reply, user_agent: str) -> list[WarcRecord]:
+    fields = {"WARC-Target-URI": request.url, "WARC-IP-Address": request.ip, NAME_FIELD: name}
+    if reply.head:
+        lines = [line.rstrip(b"\r") for line in _WIRE_HEADERS.sub(b"X-Crawler-", reply.head).split(b"\n")]
+        head = b"\r\n".join([*filter(None, lines), b"Content-Length: %d" % len(reply.body), b"", b""])
+        kind, media = WarcRecordType.response, "application/http; msgtype=response"
+    else:  # HTTP/0.9
+        head, kind, media = b"", WarcRecordType.resource, "text/html"
+    cut = {} if reply.complete else {"WARC-Truncated": "unspecified"}
+    about = {"Content-Type": media, "WARC-Payload-Digest": _digest(reply.body)}
+    response = _record(kind, fields | cut | about, head + reply.body)
+    link = {
+        "WARC-Concurrent-To": response.record_id or "",
+        "Content-Type": "application/http; msgtype=request",
+    }
+    asking = _record(WarcRecordType.request, fields | link, request.head(user_agent))
+    asking.record_date = response.record_date = datetime.fromtimestamp(reply.time, UTC)
+    return [asking, response]
+
+
+def _digest(data: bytes) -> str:
+    return "sha1:" + base64.b32encode(hashlib.sha1(data, usedforsecurity=False).digest()).decode()
+
+
+def _record(kind: WarcRecordType, fields: Mapping[str, str], block: bytes) -> WarcRecord:
+    record = WarcRecord()
+    record.init_headers(kind)
+    for name, value in fields.items():
+        record.headers[name] = value
+    record.set_bytes_content(block)
+    return record
+
+
+def _write(record: WarcRecord) -> bytes:
+    """Each record is a gzip member of its own, so that readers can seek to it."""
+    plain = io.BytesIO()
+    record.write(plain, checksum_data=True)
+    return gzip.compress(plain.getvalue(), compresslevel=3)

@@ -1,0 +1,186 @@
+"""Getting a URL as a survey does: through robots.txt, over the addresses of its host, past a bad certificate."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol
+
+from webcensus.net.addresses import parse_address
+from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request, path_of
+from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
+from webcensus.net.robots import MAX_ROBOTS_REDIRECTS, Robots, read_robots
+from webcensus.observe.journal import Journal
+from webcensus.outcomes import PASSING, Outcome
+from webcensus.page.urls import resolve_url
+
+MAX_URL_LENGTH = 16_000
+MAX_ADDRESSES = 3  # of one host
+MAX_FURTHER_REQUESTS = 60  # after the first page: redirects, frames and their robots.txt
+FURTHER_TIMEOUTS = 4  # the time that those may take together, in units of --timeout
+
+# Below 1024 live mail, SSH and the like, which a stranger's redirect must not aim us at.
+_LOW_WEB_PORTS = frozenset({80, 81, 82, 88, 443, 444})
+
+
+class Web(Protocol):
+    """Where a visit hears what its journal does not hold: the network, or an archive."""
+
+    async def look_up(self, host: str) -> Answer: ...
+
+    async def get(self, request: Request, delay: float) -> Reply: ...
+
+
+class Route(NamedTuple):
+    ip: str
+    verify: bool
+
+
+class Fetched(NamedTuple):
+    url: str
+    reply: Reply  # with a failure, this may be the reply for robots.txt, which still shows a site
+    failure: Outcome | None = None
+
+
+def most_telling(failures: Iterable[Outcome]) -> Outcome:
+    """Of the ways in which a host failed, the one to report: any doubt first, else the furthest we came."""
+    return max(failures, key=lambda it: (it.could_not_tell, it.stage in ("tls", "http"), it in PASSING))
+
+
+class Browser:
+    """Holds what one visit learns of its hosts. It sends nothing that its journal has the reply to."""
+
+    def __init__(
+        self, options: NetworkOptions, web: Web, journal: Journal, *, requests: int = MAX_FURTHER_REQUESTS
+    ) -> None:
+        self.bad_certificates: dict[Origin, str | None] = {}
+        self._options, self._web, self._journal = options, web, journal
+        self._robots: dict[Origin, tuple[Robots, Reply]] = {}
+        self._working: dict[str, str] = {}
+        self._requests_left = requests
+        self._seconds_left = FURTHER_TIMEOUTS * options.timeout * (requests / MAX_FURTHER_REQUESTS)
+
+    async def open(self, host: str) -> Fetched:
+        """The front page: HTTPS, then HTTP, then unverified HTTPS, on each address until one answers."""
+        answer, options = await self._look_up(host), self._options
+        secure, plain = Origin("https", host, options.https_port), Origin("http", host, options.http_port)
+        ways = [(secure, True), (plain, True), (secure, False)]
+        tried: list[Fetched] = []
+        for ip in _worth_trying(answer.addresses):
+            for origin, verify in ways:
+                if options.scheme in (Scheme.AUTO, origin.scheme) and (
+                    verify or origin in self.bad_certificates
+                ):
+                    fetched = await self.fetch(origin.url(), Purpose.PAGE, route=Route(ip, verify))
+                    if fetched.failure is None or _is_ban(fetched):
+                        return fetched
+                    tried.append(fetched)
+        failure = (
+            most_telling(fetched.failure for fetched in tried if fetched.failure) if tried else answer.outcome
+        )
+        heard = next((fetched for fetched in tried if fetched.reply.answered), Fetched("", Reply(failure)))
+        return heard._replace(failure=failure)
+
+    async def fetch(
+        self, url: str, purpose: Purpose, *, route: Route | None = None, cookie: str = ""
+    ) -> Fetched:
+        """One URL, if robots.txt allows it. Redirects are the caller's to follow."""
+        robots, heard = Robots(), None
+        if self._options.robots is RobotsMode.ALWAYS or purpose not in (Purpose.PAGE, Purpose.FRAME):
+            robots, heard = await self._robots_of(Origin.of(url), route)
+            if failure := heard.failure or robots.against(url):
+                return Fetched(url, heard, failure)
+        reply = await self._get(Request(url, "", True, purpose, cookie), route, robots.delay)
+        return Fetched(url, heard if heard and not reply.answered else reply, reply.failure)
+
+    def locate(self, base: str, reference: str) -> str | None:
+        """The URL to ask for a reference, on --http-port or --https-port where it names no port."""
+        url = resolve_url(base, reference)
+        if url is None or len(url) > MAX_URL_LENGTH:
+            return None
+        origin = Origin.of(url)
+        usual, ours = (
+            (443, self._options.https_port) if origin.scheme == "https" else (80, self._options.http_port)
+        )
+        if origin.port in (usual, ours):
+            origin = origin._replace(port=ours)
+        elif origin.port < 1024 and origin.port not in _LOW_WEB_PORTS:
+            return None
+        return origin.url(path_of(url)) if origin.host else None
+
+    async def robots_of(self, url: str) -> Robots:
+        return (await self._robots_of(Origin.of(url), None))[0]
+
+    async def _robots_of(self, origin: Origin, route: Route | None) -> tuple[Robots, Reply]:
+        """The origin's rules, and its own reply."""
+        if origin not in self._robots:
+            url = origin.url("/robots.txt")
+            own = reply = await self._get(Request(url, "", True, Purpose.ROBOTS), route)
+            if not own.answered:
+                return Robots(), own
+            for _ in range(MAX_ROBOTS_REDIRECTS):
+                target = self.locate(url, location) if (location := reply.location) else None
+                if target is None:
+                    break
+                further = await self._get(Request(target, "", True, Purpose.ROBOTS), None)
+                if further.failure and _leads_nowhere(further.failure):
+                    break  # like one redirect too many, one that leads nowhere means no robots.txt
+                url, reply = target, further
+            self._robots[origin] = read_robots(reply), own
+        return self._robots[origin]
+
+    async def _get(self, request: Request, route: Route | None, delay: float = 0.0) -> Reply:
+        """Send a request by the given route, or else by the first that works."""
+        origin = Origin.of(request.url)
+        if route:
+            return await self._send(request._replace(ip=route.ip, verify=route.verify), origin, delay)
+        if self._requests_left <= 0 or self._seconds_left <= 0:
+            return Reply(Outcome.TOO_SLOW)
+        self._requests_left -= 1
+        answer = await self._look_up(origin.host)
+        working = self._working.get(origin.host)
+        failures = []
+        for ip in [working] if working else _worth_trying(answer.addresses):
+            verify = origin not in self.bad_certificates
+            reply = await self._send(request._replace(ip=ip, verify=verify), origin, delay)
+            if reply.failure is Outcome.BAD_CERTIFICATE:
+                reply = await self._send(request._replace(ip=ip, verify=False), origin, delay)
+            self._seconds_left -= reply.seconds
+            if reply.failure is None:
+                return reply
+            failures.append(reply.failure)
+        return Reply(most_telling(failures) if failures else answer.outcome)
+
+    async def _send(self, request: Request, origin: Origin, delay: float) -> Reply:
+        reply = self._journal.replies.get(request)
+        if reply is None:
+            reply = self._journal.replies[request] = await self._web.get(request, delay)
+        if reply.answered:
+            self._working[origin.host] = request.ip
+        elif reply.failure is Outcome.BAD_CERTIFICATE:
+            self.bad_certificates[origin] = reply.detail
+        return reply
+
+    async def _look_up(self, host: str) -> Answer:
+        if host not in self._journal.answers:
+            literal = parse_address(host)
+            self._journal.answers[host] = (
+                Answer(Outcome.OK, (literal,)) if literal else await self._web.look_up(host)
+            )
+        return self._journal.answers[host]
+
+
+def _leads_nowhere(failure: Outcome) -> bool:
+    """Whether a failure shows that there is nothing for us to read. SERVFAIL is what lapsed domains give."""
+    if failure is Outcome.DNS_SERVFAIL or failure.stage == "guard":
+        return True
+    return not (failure.could_not_tell or failure in PASSING)
+
+
+def _is_ban(fetched: Fetched) -> bool:
+    """Whether the site told us to stay away, so that another way in must not be tried."""
+    return fetched.failure is not None and (
+        fetched.failure.stage == "robots" or fetched.failure is Outcome.THROTTLED
+    )
+
+
+def _worth_trying(addresses: tuple[str, ...]) -> tuple[str, ...]:
+    """The first few; the last is among them, so that a host with many IPv4 addresses is tried on IPv6 too."""
+    return addresses if len(addresses) <= MAX_ADDRESSES else (*addresses[: MAX_ADDRESSES - 1], addresses[-1])

@@ -1,0 +1,1 @@
+"""Reading servers' SYN-ACKs from a packet capture."""

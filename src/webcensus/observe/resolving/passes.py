@@ -1,0 +1,76 @@
+"""The second stage: names to addresses, with slower passes for those that the resolver had trouble with."""
+
+import contextlib
+import math
+
+from webcensus.observe.resolving.shard import ResolveShard, resolve_shard
+from webcensus.observe.rounds import RunContext, resolved_name
+from webcensus.observe.scheduling.shards import pack_rows
+from webcensus.observe.scheduling.workers import WorkerDied
+from webcensus.outcomes import RESOLVER_TROUBLE
+from webcensus.store.commits import Appender
+from webcensus.store.database import batches, literals, scalar
+from webcensus.store.folder import Folder
+from webcensus.store.tables import Table
+
+IN_FLIGHT = 100  # look-ups at first, over all workers. The first pass goes up to --concurrency
+LEAST_PASSES, MOST_PASSES = 3, 10
+_SHARD_NAMES = 50_000
+_NAMES_WORTH_A_WORKER = 2000
+
+
+def resolve(context: RunContext, names: str, table: Table) -> None:
+    """Add the answers that `table` lacks for `names`, a SELECT of `host` and `domain`."""
+    unasked = f"SELECT host, domain, 1 AS step FROM ({names}) ANTI JOIN {table.name}_log USING (host)"
+    while _count(context.folder, unasked):
+        _pass(context, table, "Resolving", unasked, context.options.concurrency)
+    troubled = f"""
+        SELECT host, domain, step + 1 AS step FROM ({names}) JOIN {table.name} USING (host)
+        WHERE outcome IN {literals(RESOLVER_TROUBLE)}
+    """
+    before = _count(context.folder, troubled)
+    for number in range(2, MOST_PASSES + 1):
+        if not before:
+            break
+        _pass(context, table, "Resolving again", troubled, min(IN_FLIGHT, context.options.concurrency))
+        after = _count(context.folder, troubled)
+        # Lame delegations fail at every pass: go on only while a pass mends a tenth of what is left.
+        if number >= LEAST_PASSES and after > 0.9 * before:
+            break
+        before = after
+
+
+def _count(folder: Folder, names: str) -> int:
+    with folder.connect(writer=True) as db:
+        return int(scalar(db, f"SELECT count(*) FROM ({names})"))
+
+
+def _pass(context: RunContext, table: Table, task: str, names: str, most_in_flight: int) -> None:
+    folder, options, workers = context.folder, context.options, context.workers
+    with (
+        contextlib.suppress(WorkerDied),
+        folder.connect(writer=True) as db,
+        Appender(folder, table) as answers,
+    ):
+        # A registrable domain with no address is tried as www., unless that is listed too.
+        db.execute(f"""
+            CREATE TABLE todo AS
+            SELECT asked.host, step, asked.host = asked.domain AND www.host IS NULL AS try_www
+            FROM ({names}) AS asked
+            LEFT JOIN (SELECT host FROM names WHERE starts_with(host, 'www.')) AS www ON www.host[5:] = asked.host
+        """)
+        total, done = scalar(db, "SELECT count(*) FROM todo"), 0
+        sharing = min(workers.count, math.ceil(total / _NAMES_WORTH_A_WORKER))
+        size = min(_SHARD_NAMES, math.ceil(total / sharing))
+        first, most = (max(1, in_flight // sharing) for in_flight in (IN_FLIGHT, most_in_flight))
+        slices = (f"FROM todo WHERE rowid >= {at} AND rowid < {at + size}" for at in range(0, total, size))
+        resolved = resolved_name(db)  # each shard takes it as it is by then
+        shards = (
+            ResolveShard(options, resolved, first, most, pack_rows(batches(db.sql(sql)))) for sql in slices
+        )
+        context.report(task, done, total)
+        for results in workers.run(resolve_shard, shards):
+            answers.add(results.rows)
+            resolved = resolved or next((row["host"] for row in results.rows.to_pylist() if row["ip"]), None)
+            done += results.rows.num_rows
+            context.report(task, done, total)

@@ -1,0 +1,81 @@
+"""A worker's part in resolving."""
+
+import asyncio
+import math
+import statistics
+from collections.abc import Iterator
+from time import monotonic
+from typing import Any, NamedTuple
+
+import uvloop
+
+from webcensus.net.addresses import owner_key
+from webcensus.net.dns import Resolver
+from webcensus.net.guard import Guard
+from webcensus.net.options import NetworkOptions
+from webcensus.observe.resolving.www_fallback import look_up_with_www
+from webcensus.observe.scheduling.shards import Emit, Outbox, reporting, unpack_rows
+from webcensus.outcomes import Outcome
+from webcensus.store.tables import ANSWERS
+
+_STRAINED = 1.3  # times the quickest median answer: look-ups then queue, at the resolver or here
+_STARTED_AT_ONCE = 16  # a larger burst overflows a resolver's socket
+_CHECK_EVERY = 0.05  # seconds
+
+
+class ResolveShard(NamedTuple):
+    options: NetworkOptions
+    resolved: str | None  # a name that the survey has an answer for
+    first_in_flight: int
+    most_in_flight: int
+    names: bytes  # rows of host, step, and whether to try www.
+
+
+def resolve_shard(shard: ResolveShard, emit: Emit) -> None:
+    uvloop.run(_resolve_all(shard, emit))
+
+
+async def _resolve_all(shard: ResolveShard, emit: Emit) -> None:
+    resolver = Resolver(shard.options.resolver, Guard(shard.options), shard.resolved)
+    try:
+        async with reporting(ANSWERS, emit) as (outbox, tasks):
+            await _Lanes(resolver, unpack_rows(shard.names), outbox).widen(shard, tasks)
+    finally:
+        resolver.close()
+
+
+class _Lanes:
+    """Each lane looks up one name after another. A distant resolver needs many, and a busy one is spared them."""
+
+    def __init__(self, resolver: Resolver, names: Iterator[tuple[Any, ...]], outbox: Outbox) -> None:
+        self._resolver, self._names, self._outbox = resolver, names, outbox
+        self._seconds: list[float] = []
+        self._names_left = True
+
+    async def widen(self, shard: ResolveShard, tasks: asyncio.TaskGroup) -> None:
+        """Double the lanes for as long as that does not make the answers slower."""
+        lanes, wanted, quickest = 0, shard.first_in_flight, math.inf
+        while lanes < shard.most_in_flight and self._names_left:
+            while lanes < min(wanted, shard.most_in_flight):
+                tasks.create_task(self._lane())
+                lanes += 1
+                if lanes % _STARTED_AT_ONCE == 0:
+                    await asyncio.sleep(0.002)
+            self._seconds.clear()
+            while len(self._seconds) < lanes and self._names_left:
+                await asyncio.sleep(_CHECK_EVERY)
+            usual = statistics.median(self._seconds or [math.inf])
+            if usual > _STRAINED * quickest:
+                return
+            wanted, quickest = 2 * lanes, min(quickest, usual)
+
+    async def _lane(self) -> None:
+        for host, step, try_www in self._names:
+            began = monotonic()
+            answer, resolved_as = await look_up_with_www(self._resolver, host, try_www)
+            self._seconds.append(monotonic() - began)
+            ip = answer.addresses[0] if answer.outcome is Outcome.OK else None
+            owner = owner_key(ip) if ip else None
+            row = (host, step, answer.outcome, resolved_as, ip, owner, answer.addresses, answer.cnames)
+            self._outbox.add(row)
+        self._names_left = False

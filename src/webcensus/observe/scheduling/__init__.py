@@ -1,0 +1,1 @@
+"""Running shards of work on processes or on a cluster."""

@@ -1,0 +1,195 @@
+"""A worker's part in a round: the tasks whose next request goes to a block that it owns.
+
+A task is all that is asked on behalf of one name: its visit, its crawl, or the sizing of its databases.
+"""
+
+import asyncio
+from collections import OrderedDict, deque
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple, Protocol
+
+import uvloop
+
+from webcensus.errors import WebcensusError
+from webcensus.net.addresses import owner_key
+from webcensus.net.client import Client, Line, open_client
+from webcensus.net.link import Endpoint
+from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
+from webcensus.net.options import NetworkOptions
+from webcensus.net.pacer import connections_for
+from webcensus.observe.browser import Web
+from webcensus.observe.journal import Journal
+from webcensus.observe.scheduling import suspects
+from webcensus.observe.scheduling.shards import Emit, Outbox, reporting, unpack_rows
+from webcensus.outcomes import Outcome
+from webcensus.progress import log
+from webcensus.store.tables import Table, VisitState
+
+ATTEMPTS = 2
+# More tasks than connections are under way on an address, since some are away at others or wait out a delay.
+_LANES_PER_CONNECTION = 4
+_MAX_LANES = 50_000
+_LANES_PER_TURN = 32
+_ROBOTS_CACHE = 256
+_ROBOTS_CACHE_BODY = 2**18
+
+
+class Job(NamedTuple):
+    ip: str  # where its next request goes
+    host: str
+    step: int
+    attempt: int
+    resolved_as: str | None
+    addresses: list[str]
+    cnames: list[str]
+    journal: str | None
+    detail: str | None  # what else the task must know
+
+    @property
+    def start_host(self) -> str:
+        return self.resolved_as or self.host
+
+
+class Done(NamedTuple):
+    columns: Sequence[object]  # of the task's table, from `outcome` on
+    worth_retrying: bool = False
+
+
+class Task(Protocol):
+    @property
+    def table(self) -> Table: ...
+
+    @property
+    def keeps_connection(self) -> bool:
+        """Whether it asks one host for page after page."""
+
+    async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
+        """Called again with the stored journal, at another owner, when `web` leaves this one's blocks."""
+
+    def records(self, job: Job, options: NetworkOptions, journal: Journal) -> bytes:
+        """What goes into the WARC once it is done."""
+
+
+class TaskShard(NamedTuple):
+    task: Task
+    options: NetworkOptions
+    number: int
+    of: int
+    controls: list[Endpoint]
+    resolved: str | None
+    jobs: bytes  # rows of Job: the largest addresses first, each in its sampling order
+
+
+class _Elsewhere(Exception):
+    """The next request is for another shard to make."""
+
+    def __init__(self, ip: str) -> None:
+        self.ip = ip
+
+
+class _OwnedWeb:
+    """The network as one task sees it from one shard."""
+
+    def __init__(self, worker: "_Worker", job: Job) -> None:
+        self.line = Line(worker.client)
+        self._worker, self._job = worker, job
+
+    async def look_up(self, host: str) -> Answer:
+        self.line.hang_up()
+        return await self._worker.client.resolver.look_up(host)
+
+    async def get(self, request: Request, delay: float) -> Reply:
+        shard, cache = self._worker.shard, self._worker.robots_cache
+        if owner_key(request.ip) % shard.of != shard.number and not self._worker.client.forbids(request):
+            raise _Elsewhere(request.ip)
+        robots = request.purpose is Purpose.ROBOTS
+        if robots and request in cache:
+            cache.move_to_end(request)
+            return cache[request]
+        suspects.note("")
+        reply = await self.line.get(request, keep_open=robots or shard.task.keeps_connection, delay=delay)
+        suspects.note(self._job.host)  # what came is read before any other task runs
+        # Thousands of parked or framing names can lead to one other host's robots.txt.
+        shared = robots and Origin.of(request.url).host != self._job.start_host
+        if shared and (reply.status or 500) < 429 and len(reply.body) <= _ROBOTS_CACHE_BODY:
+            cache[request] = reply
+            if len(cache) > _ROBOTS_CACHE:
+                cache.popitem(last=False)
+        return reply
+
+
+class _Worker:
+    def __init__(self, shard: TaskShard, client: Client, outbox: Outbox) -> None:
+        self.shard, self.client, self._outbox = shard, client, outbox
+        self.robots_cache: OrderedDict[Request, Reply] = OrderedDict()
+        self._lanes = asyncio.Semaphore(_MAX_LANES)
+
+    async def admit_all(self, tasks: asyncio.TaskGroup) -> None:
+        """Give each address a queue of its own, as fast as there are connections and processor time for it."""
+        started = 0
+        for ip, jobs in groupby(map(Job._make, unpack_rows(self.shard.jobs)), key=lambda job: job.ip):
+            queue = deque(jobs)
+            most_lanes = _LANES_PER_CONNECTION * connections_for(self.client.pacer.rate_of(ip))
+            for _ in range(min(len(queue), most_lanes)):
+                await self._lanes.acquire()
+                tasks.create_task(self._lane(queue))
+                started += 1
+                if started % _LANES_PER_TURN == 0:
+                    await asyncio.sleep(0)
+                    await self.client.pacer.room()
+
+    async def _lane(self, queue: deque[Job]) -> None:
+        while queue:
+            await self._do(queue.popleft())
+        self._lanes.release()
+
+    async def _do(self, job: Job) -> None:
+        task, options = self.shard.task, self.shard.options
+        journal = Journal.from_json(job.journal) if job.journal else Journal()
+        excluded = any(map(self.client.guard.against_name, job.cnames))  # perhaps since it was resolved
+        journal.answers[job.start_host] = (
+            Answer(Outcome.EXCLUDED) if excluded else Answer(Outcome.OK, tuple(job.addresses))
+        )
+        web = _OwnedWeb(self, job)
+        suspects.note(job.host)
+        state, attempt, next_ip, records = VisitState.DONE, job.attempt, None, b""
+        try:
+            done = await task.run(job, options, web, journal)
+        except _Elsewhere as elsewhere:
+            state, next_ip, done = VisitState.CARRIED, elsewhere.ip, Done([Outcome.PENDING])
+        except WebcensusError:
+            raise
+        except Exception as error:  # a fault of ours, which must cost this name and not the run
+            log.warning(f"could not finish {job.host}: {error!r}")
+            done = Done([Outcome.UNREADABLE])
+        else:
+            if done.worth_retrying and attempt < ATTEMPTS:
+                state, attempt, next_ip = VisitState.RETRY, attempt + 1, job.addresses[0]
+                journal.forget_passing_failures()
+            else:
+                records = task.records(job, options, journal)
+        finally:
+            suspects.note("")
+            web.line.hang_up()
+        onward = (next_ip, owner_key(next_ip), journal.to_json()) if next_ip else (None, None, None)
+        requests = [_logged(*sent) for sent in web.line.sent]
+        row = (job.host, job.step, attempt, state, *onward, requests, *done.columns)
+        self._outbox.add(row + (None,) * (len(task.table.schema) - len(row)), records)
+
+
+def _logged(request: Request, reply: Reply) -> tuple[object, ...]:
+    time = int(reply.time * 1e6)
+    return time, request.ip, request.url, request.purpose, reply.status, reply.failure, reply.signature
+
+
+def run_tasks(shard: TaskShard, emit: Emit) -> None:
+    uvloop.run(_run_all(shard, emit))
+
+
+async def _run_all(shard: TaskShard, emit: Emit) -> None:
+    async with (
+        open_client(shard.options, controls=shard.controls, resolved=shard.resolved) as client,
+        reporting(shard.task.table, emit) as (outbox, tasks),
+    ):
+        await _Worker(shard, client, outbox).admit_all(tasks)

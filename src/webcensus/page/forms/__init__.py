@@ -1,0 +1,1 @@
+"""A page's forms, and whether each searches a database."""

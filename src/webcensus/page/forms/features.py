@@ -1,0 +1,121 @@
+"""What the classifier sees of a form: its shape, and the concepts in each part of it and of its page.
+
+No feature holds a word of the page, so the model fits every language of the lexicon and names no site.
+"""
+
+import re
+from collections import Counter
+from urllib.parse import unquote
+
+from webcensus.page.forms.form import BUTTONS, TYPED, Field
+from webcensus.page.forms.markup import Markup
+from webcensus.page.forms.words import concepts_of
+from webcensus.page.urls import host_of
+
+_ENGINE = re.compile(
+    r"(?:(?:www|cse|search|go|nova|html|lite|site)\.)?"
+    r"(?:(?:google|yandex|yahoo)\.(?:com?\.)?\w+|(?:bing|duckduckgo|baidu|sogou|naver|startpage|qwant)\.com"
+    r"|ya\.ru|ecosia\.org|seznam\.cz)|go\.mail\.ru|nova\.rambler\.ru"
+)
+_ENGINE_FIELDS = frozenset({"cx", "cof", "sitesearch", "as_sitesearch", "searchid"})
+_RECORDS = frozenset(
+    {"shop", "product", "catalog", "price", "travel", "listing", "registry", "library", "attribute", "code"}
+)
+_PAGES = frozenset({"site", "forum", "news", "about"})
+_SEEKING = frozenset({"search", "query", "filter"})
+_SENDING = frozenset({"login", "password", "signup", "subscribe", "message", "email", "vote", "cart"})
+_GROUPS = {"RECORDS": _RECORDS, "PAGES": _PAGES, "SEEKING": _SEEKING, "SENDING": _SENDING}
+_SHAPES = {"search": "text", "tel": "text", "url": "text", "range": "number", "month": "date"}
+
+
+def goes_to_engine(markup: Markup, action: str | None) -> bool:
+    """Whether it is a box for a web search engine, by its address or by the fields of a hosted search."""
+    if not any(field.type in TYPED for field in markup.fields):
+        return False
+    names = {field.name for field in markup.fields}
+    if _ENGINE.fullmatch(host_of(action or "") or "") and names & {
+        "q",
+        "as_q",
+        "text",
+        "p",
+        "query",
+        "wd",
+        "words",
+    }:
+        return True
+    return bool(names & {"q", "text"}) and bool(names & _ENGINE_FIELDS)
+
+
+def features_of(markup: Markup, action: str | None, url: str, title: str) -> set[str]:
+    entered = [field for field in markup.fields if field.is_entered]
+    buttons = [field for field in markup.fields if field.type in BUTTONS]
+    hidden = [field for field in markup.fields if field.type == "hidden"]
+    target = unquote(markup.action or "")
+    parts = {
+        "action": re.sub(r"^(?:https?:)?//[^/]*", "", target),
+        "form": markup.names,
+        "name": " ".join(field.name for field in entered),
+        "id": " ".join([markup.field_names, *(field.name for field in buttons)]),
+        "label": " ".join(f"{f.label} {f.value if f.type in TYPED else ''}" for f in entered),
+        "button": " ".join(field.label for field in buttons),
+        "hidden": " ".join(f"{field.name} {field.value[:30]}" for field in hidden),
+        "option": " ".join(text for field in entered for _, text in field.options[:4]),
+        "text": markup.text,
+        "title": title,
+        "url": unquote(url).partition("//")[2],
+    }
+    found = {part: _with_groups(concepts_of(text)) for part, text in parts.items()}
+    found["shown"] = found["label"] | found["button"] | found["text"]
+    found["code"] = found["action"] | found["form"] | found["name"] | found["id"]
+    found["any"] = found["shown"] | found["code"]
+    found["page"] = found["title"] | found["url"]
+    features = {f"{part}:{concept}" for part, concepts in found.items() for concept in concepts}
+    for group in _GROUPS:
+        features |= _at_least(f"parts_{group}", sum(group in found[part] for part in parts), (2, 3, 4))
+    features |= _shape(entered) | {f"method={markup.method}"}
+    if not buttons:
+        features.add("no_button")
+    if len(entered) == 1 and entered[0].name == "s" and not hidden:
+        features.add("blog_box")  # WordPress's search of posts.
+    if goes_to_engine(markup, action):
+        features.add("engine")
+    return features | _readings(features)
+
+
+def _readings(features: set[str]) -> set[str]:
+    """What holds only of features together, which a linear model cannot find by itself."""
+    sends = features & {"shown:SENDING", "name:SENDING", "password>=1", "textarea>=1", "email>=1"}
+    several = "entered>=2" in features
+    own_records = features & {"any:RECORDS", "shown:category", "shown:place", "shown:person"}
+    # "Search this site" finds goods in a shop, and pages elsewhere.
+    says_pages = features & {"label:PAGES", "blog_box"}
+    page_records = ("page:shop" if says_pages else "page:RECORDS") in features
+    readings = {
+        "asks_only": not sends and features & {"button:SEEKING", "button:show"},
+        "gets_records": not sends and several and own_records and "method=get" in features,
+        "lone_box": "only=text" in features and not own_records and not page_records,
+    }
+    return {name for name, holds in readings.items() if holds}
+
+
+def _with_groups(concepts: set[str]) -> set[str]:
+    """A rare concept borrows the weight of its group."""
+    return concepts | {group for group, members in _GROUPS.items() if concepts & members}
+
+
+def _shape(entered: list[Field]) -> set[str]:
+    controls = {(_SHAPES.get(f.type, f.type), f.name or str(place)) for place, f in enumerate(entered)}
+    counts = Counter(shape for shape, _ in controls)
+    features = _at_least("entered", len(controls), (1, 2, 3, 5, 8))
+    for shape, count in counts.items():
+        features |= _at_least(shape, count, (1, 2, 4))
+    features |= _at_least("options", max((len(field.options) for field in entered), default=0), (5, 15))
+    if len(controls) == 1:
+        features.add(f"only={next(iter(counts))}")
+    if any(field.type == "search" for field in entered):
+        features.add("type=search")
+    return features
+
+
+def _at_least(name: str, count: int, steps: tuple[int, ...]) -> set[str]:
+    return {f"{name}>={step}" for step in steps if count >= step}

@@ -1,0 +1,44 @@
+"""Two logistic regressions: is a form a search, and if so, is it one of records?"""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+
+from webcensus.page.forms.form import FormKind
+
+MODEL_FILE = Path(__file__).parent / "model.tsv"
+BIAS = "bias"
+# A box with no sign of records is a toss-up in the training pages, which are rich in shops. In a survey
+# site searches far outnumber databases, and each false one is scaled up, so it never counts as one.
+_LONE_BOX = 0.4
+
+Weights = Mapping[str, tuple[float, float]]
+
+
+def classify(features: set[str], weights: Weights) -> tuple[FormKind, float]:
+    """The kind, and the probability of `database`."""
+    if "engine" in features:
+        return FormKind.SITE_SEARCH, 0.0
+    if "entered>=1" not in features:
+        return FormKind.OTHER, 0.0
+    rows = [weights[name] for name in features | {BIAS} if name in weights]
+    search, records = _logistic(row[0] for row in rows), _logistic(row[1] for row in rows)
+    if "lone_box" in features:
+        records = min(records, _LONE_BOX)
+    chances = {
+        FormKind.OTHER: 1 - search,
+        FormKind.SITE_SEARCH: search * (1 - records),
+        FormKind.DATABASE: search * records,
+    }
+    return max(chances, key=chances.__getitem__), round(chances[FormKind.DATABASE], 4)
+
+
+@cache
+def shipped_weights() -> Weights:
+    rows = (line.split("\t") for line in MODEL_FILE.read_text("utf-8").splitlines() if line[0] != "#")
+    return {name: (float(search), float(records)) for name, search, records in rows}
+
+
+def _logistic(weights: Iterable[float]) -> float:
+    return (1 + math.tanh(math.fsum(weights) / 2)) / 2

@@ -1,0 +1,18 @@
+"""Cutting a page's text into words, and finding the host names in it."""
+
+import re
+
+_INNER_DOT = re.compile(r"\.[a-z]")
+_HOST_NAME = re.compile(r"(?<![a-z0-9-])(?:[a-z0-9-]{1,63}\.){1,8}(?:xn--[a-z0-9-]+|[a-z]{2,24})(?![a-z0-9])")
+_ONLY_WORDS = bytes(code if chr(code).isalnum() else ord(" ") for code in range(256))
+
+
+def joined_words(text: str, word: re.Pattern[str]) -> str:
+    """The matches of `word`, one space apart. In ASCII they must be the runs of letters and digits."""
+    if text.isascii():
+        return b" ".join(text.encode().translate(_ONLY_WORDS).split()).decode()
+    return " ".join(word.findall(text))
+
+
+def replace_hosts(text: str, stand_in: str) -> str:
+    return _HOST_NAME.sub(stand_in, text) if _INNER_DOT.search(text) else text

@@ -1,0 +1,118 @@
+"""All that a report says, read from the surveys' folders."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from webcensus.estimate.compare.conditions import differences, has_packets
+from webcensus.estimate.domain_usage import DomainUsage, read_domain_usage
+from webcensus.estimate.rows import Figures, Fit, Row, Scope
+from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.estimate.tally import Breakdown, tally
+from webcensus.present.redaction import redacted
+from webcensus.results import Summary, summarise_survey
+from webcensus.store.damage import damage_named
+from webcensus.store.database import parquet
+from webcensus.store.folder import Folder
+from webcensus.store.manifest import Manifest
+from webcensus.store.tables import HOSTS
+
+TRENDED = ("vendor", "os")
+LISTED_SITES = 2000
+
+
+class Point(Figures):
+    """As much of a survey as trends need."""
+
+    date: str
+    names: int
+    blind: bool
+    by: dict[str, list[Row]]
+    differs: list[str]
+    """In what it was made otherwise than the survey before it."""
+
+
+@dataclass(frozen=True, slots=True)
+class ReportData:
+    summary: Summary
+    manifest: Manifest
+    usage: DomainUsage
+    points: list[Point]
+    sites: list[tuple[str | None, ...]] | None
+    """None where no site may be named."""
+
+
+def read_report_data(
+    folders: Sequence[Folder], domain: str | None, *, list_sites: bool, summary: Summary | None
+) -> ReportData:
+    """`folders` are finished and in order of date. `summary` saves work if it is the one that is needed."""
+    scope, manifest = Scope.under(domain), folders[-1].manifest
+    with damage_named(folders[-1]), folders[-1].connect() as db:
+        if not summary or summary["domain"] != domain or set(manifest.kept_columns) - set(summary["by"]):
+            summary = summarise_survey(db, manifest, domain, manifest.kept_columns)
+        usage = read_domain_usage(db, scope)
+        sites = _sites(db, scope) if list_sites else None
+        points = [_point(folder, scope) for folder in folders[:-1]] + [_last_point(summary)]
+        for point, before, after in zip(points[1:], folders, folders[1:], strict=False):
+            point["differs"] = _differences(db, before, after)
+        if not list_sites:
+            # A public suffix is no secret, and the suffix of the report is the reader's own choice.
+            public = {domain or "", *(row["key"] for row in summary["by"]["suffix"])}
+            texts: dict[str, Any] = asdict(manifest) | {
+                "inputs": [it | {"path": ""} for it in manifest.inputs]
+            }
+            summary, texts, points = redacted((summary, texts, points), db, folders, public=public)
+            manifest = Manifest(**texts)
+    return ReportData(summary, manifest, usage, points, sites)
+
+
+def _sites(db: DuckDBPyConnection, scope: Scope) -> list[tuple[str | None, ...]]:
+    query = f"""SELECT host, title, category, vendor, network FROM {scope.source} WHERE site
+                ORDER BY category IS DISTINCT FROM 'content', host LIMIT {LISTED_SITES}"""
+    return db.execute(query, scope.parameters).fetchall()
+
+
+def _point(folder: Folder, scope: Scope) -> Point:
+    with damage_named(folder), folder.connect() as db:
+        query = f"""SELECT count(*), count(*) FILTER (heads_domain), count(*) FILTER (site AND could_not_tell)
+                    FROM {scope.source}"""
+        [(names, domains, inconclusive_sites)] = db.execute(query, scope.parameters).fetchall()
+        whole, tables = tally(db, scope.source, [Breakdown(it, it) for it in TRENDED], scope.parameters)
+    fit = Fit.of(whole, names=names, domains=domains)
+    figures = fit.figures(whole)
+    return {
+        **figures,
+        "date": folder.manifest.date,
+        "names": names,
+        "blind": inconclusive_sites * 2 > figures["sites"]["seen"],
+        "by": dict(zip(TRENDED, map(fit.rows, tables), strict=True)),
+        "differs": [],
+    }
+
+
+def _last_point(summary: Summary) -> Point:
+    return Point(
+        sites=summary["sites"],
+        domains=summary["domains"],
+        active_sites=summary["active_sites"],
+        content_sites=summary["content_sites"],
+        date=summary["date"],
+        names=summary["names"],
+        blind=is_mostly_inconclusive(summary),
+        by={column: summary["by"][column] for column in TRENDED},
+        differs=[],
+    )
+
+
+def _differences(db: DuckDBPyConnection, old: Folder, new: Folder) -> list[str]:
+    """What may move a trend. A new address database cannot: no trend is by network or country."""
+    captured = [has_packets(db, parquet([each.file(HOSTS)])) for each in (old, new)]
+    found = differences(old.manifest, new.manifest, captured=captured)
+    unlike = [it["what"] for it in found if {"sites", "category", *TRENDED} & set(it["tables"])]
+    # The estimate of active sites errs upward, and the more so the smaller the sample.
+    before, after = (
+        [it.manifest.settings.get(name) for name in ("method", "max_per_address")] for it in (old, new)
+    )
+    return unlike + ["sample size"] * (before != after)

@@ -1,1 +1,0 @@
-"""Figures from a survey's tables."""

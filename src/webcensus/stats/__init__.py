@@ -1,1 +1,0 @@
-"""Sample designs, estimators and intervals."""

@@ -1,0 +1,1 @@
+"""From what was observed to the table `hosts`. It needs no network."""

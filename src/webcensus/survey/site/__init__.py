@@ -1,0 +1,1 @@
+"""One site, looked up now."""
