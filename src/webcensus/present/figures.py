@@ -1,0 +1,91 @@
+"""How a count, a share, a change or an interval is written, in every output.
+
+An estimate is rounded to the nearest. Bounds are rounded outward, so that rounding never narrows them. An
+interval that excludes 0 gets as many decimals as it takes to show that: 0.4 to 9.2 is written "+0.4 to +10".
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+_NOISE = 6  # a sum of weights holds only noise beyond this many decimals
+
+
+class Bounds(NamedTuple):
+    low: str
+    high: str
+    exact: bool
+
+    def __str__(self) -> str:
+        return f"{self.low} to {self.high}"
+
+    @property
+    def short(self) -> str:
+        """With a dash, as in 25–32%, unless that could be read as a sign."""
+        if self.low == self.high:
+            return self.high
+        if self.high.startswith("+") or self.low.startswith("-"):
+            return str(self)
+        return f"{self.low.removesuffix('%')}–{self.high}"
+
+
+def number(value: float, decimals: int = 0) -> str:
+    return f"{value:,.{decimals}f}"
+
+
+def percent(share: float, decimals: int = 1) -> str:
+    """A share too small to show is written as <0.1%, and not as none."""
+    least = 10**-decimals
+    return f"<{least}%" if 0 < 100 * share < least / 2 else f"{share:.{decimals}%}"
+
+
+def signed(value: float, decimals: int = 0, *, news: bool = False) -> str:
+    """A change. One that is `news` is never rounded to 0."""
+    while news and decimals < _NOISE and not round(value, decimals):
+        decimals += 1
+    return f"{value:+,.{decimals}f}" if round(value, decimals) else number(0, decimals)
+
+
+def signed_percent(share: float) -> str:
+    return f"{signed(100 * share, 1)}%"
+
+
+def is_exact(figure: Mapping[str, Any]) -> bool:
+    return not round(figure["high"] - figure["low"], _NOISE)
+
+
+def bounds(figure: Mapping[str, Any]) -> Bounds:
+    """Those of a count: `figure` is any record with a `low` and a `high`."""
+    return _outward(figure, number)
+
+
+def change_bounds(change: Mapping[str, Any]) -> Bounds:
+    return _outward(change, signed)
+
+
+def share_bounds(share: Mapping[str, Any], decimals: int = 1) -> Bounds:
+    """An exact share is no interval, so it is rounded as its estimate is."""
+    if is_exact(share):
+        return Bounds(percent(share["low"], decimals), percent(share["low"], decimals), exact=True)
+    per_cent = {end: 100 * share[end] for end in ("low", "high")}
+    return _outward(per_cent, lambda value, places: f"{number(value, places)}%", decimals)
+
+
+def in_words(figure: Mapping[str, Any], *, alone: bool = False) -> str:
+    """A count for a sentence. `alone` gives the bounds without the estimate."""
+    if is_exact(figure):
+        return number(figure["estimate"])
+    return str(bounds(figure)) if alone else f"about {number(figure['estimate'])} ({bounds(figure)})"
+
+
+def _outward(figure: Mapping[str, Any], write: Callable[[float, int], str], decimals: int = 0) -> Bounds:
+    low, low_decimals = _rounded_down(figure["low"], decimals)
+    high, high_decimals = _rounded_down(-figure["high"], decimals)
+    return Bounds(write(low, low_decimals), write(0 - high, high_decimals), is_exact(figure))
+
+
+def _rounded_down(value: float, decimals: int) -> tuple[float, int]:
+    """The rounded value and its decimals, which are more than asked for if a positive value would become 0."""
+    value = round(value, _NOISE)
+    steps = math.floor(round(value * 10**decimals, _NOISE))
+    return _rounded_down(value, decimals + 1) if value > 0 and not steps else (steps / 10**decimals, decimals)
