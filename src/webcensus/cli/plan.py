@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from webcensus.present.terminal.sheet import Sheet, number
+from webcensus.present.figures import number
+from webcensus.present.terminal.sheet import Sheet
 
 if TYPE_CHECKING:
     from webcensus.survey.sampling import Plan

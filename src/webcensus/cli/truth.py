@@ -1,11 +1,13 @@
 """What `demo` prints: each estimate beside the lab's truth."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rich.console import Console
 
-from webcensus.present.terminal.sheet import Sheet, bounds, number
+from webcensus.present.figures import bounds, number, signed_percent
+from webcensus.present.tables.counts import DEEP_MEASURES, MEASURES
+from webcensus.present.terminal.sheet import Sheet
 
 if TYPE_CHECKING:
     from webcensus.deepweb.estimate.summary import DeepSummary
@@ -22,28 +24,25 @@ def print_beside_truth(summary: "Summary", truth: "Truth", console: Console) -> 
     page = Sheet(console)
     page.say("A survey of the lab, a simulated web on this machine", "bold")
     page.say(
-        f"Names: {summary['names']:,}. Addresses: {summary['addresses']:,}. Visited: {summary['visited']:,}."
+        f"Names: {number(summary['names'])}. Addresses: {number(summary['addresses'])}. "
+        f"Visited: {number(summary['visited'])}."
     )
-    page.table(
-        ["", *_COLUMNS],
-        [
-            _line("Sites", truth.sites, summary["sites"]),
-            _line("Domains", truth.domains, summary["domains"]),
-            _line("Active sites", truth.active_sites, summary["active_sites"]),
-            _line("Content sites", truth.content_sites, summary["content_sites"]),
-        ],
-    )
+    page.table(["", *_COLUMNS], _totals(MEASURES, truth, summary))
     page.gap()
     page.say(
         f"As a count of content sites, the structure count is off by "
-        f"{summary['active_sites']['estimate'] / truth.content_sites - 1:+.1%}. It takes "
-        f"{truth.placeholder_structures:,} placeholders for sites, and misses "
-        f"{truth.content_sites - truth.active_sites + truth.placeholder_structures:,} sites that share a "
-        f"theme or a script shell. Neither count has the {truth.behind_walls:,} sites behind bot walls."
+        f"{signed_percent(summary['active_sites']['estimate'] / truth.content_sites - 1)}. It takes "
+        f"{number(truth.placeholder_structures)} placeholders for sites, and misses "
+        f"{number(truth.content_sites - truth.active_sites + truth.placeholder_structures)} sites that share a "
+        f"theme or a script shell. Neither count has the {number(truth.behind_walls)} sites behind bot walls."
     )
     page.table(["Sites by vendor", *_COLUMNS], _lines(truth.sites_by_vendor, summary["by"]["vendor"]))
     page.table(["Sites by category", *_COLUMNS], _lines(truth.sites_by_category, summary["by"]["category"]))
     page.table(["Sites by country", *_COLUMNS], _lines(truth.sites_by_country, summary["by"]["country"]))
+
+
+def _totals(labels: Mapping[str, str], truth: object, figures: Mapping[str, Any]) -> list[list[str]]:
+    return [_line(label, getattr(truth, name), figures[name]) for name, label in labels.items()]
 
 
 def _lines(truths: Mapping[str, int], rows: Sequence["Row"]) -> list[list[str]]:
@@ -54,31 +53,18 @@ def _lines(truths: Mapping[str, int], rows: Sequence["Row"]) -> list[list[str]]:
 def _line(label: str, true: int, figure: "Estimate | None") -> list[str]:
     if figure is None:
         return [label, number(true), "not seen", "", "", "no"]
-    error = f"{figure['estimate'] / true - 1:+.1%}" if true else ""
+    error = signed_percent(figure["estimate"] / true - 1) if true else ""
     # Against the bounds as they are printed, rounded outward.
     within = "yes" if figure["low"] - 1 < true < figure["high"] + 1 else "no"
-    return [
-        label,
-        number(true),
-        number(figure["estimate"]),
-        error,
-        bounds(figure),
-        within,
-    ]
+    return [label, number(true), number(figure["estimate"]), error, str(bounds(figure)), within]
 
 
 def print_deep_beside_truth(deep: "DeepSummary", truth: "DeepTruth", console: Console) -> None:
     page = Sheet(console)
-    page.table(
-        ["The deep web", *_COLUMNS],
-        [
-            _line("Deep-web sites", truth.sites, deep["sites"]),
-            _line("Databases", truth.databases, deep["databases"]),
-            _line("Search forms", truth.forms, deep["forms"]),
-        ],
-    )
+    page.table(["The deep web", *_COLUMNS], _totals(DEEP_MEASURES, truth, deep))
     page.say(
-        f"From {deep['units']:,} of {deep['frame_units']:,} families. These are the classifier's counts, unaudited."
+        f"From {number(deep['units'])} of {number(deep['frame_units'])} families. "
+        "These are the classifier's counts, unaudited."
     )
 
 
@@ -93,7 +79,8 @@ def print_months(months: Sequence[tuple["Month", "Summary"]], console: Console) 
     for month, summary in months:
         if moved := month.migration:
             page.say(
-                f"By {summary['date']}, {moved.hoster} moved {moved.sites:,} sites from {moved.old} to {moved.new}."
+                f"By {summary['date']}, {moved.hoster} moved {number(moved.sites)} sites "
+                f"from {moved.old} to {moved.new}."
             )
 
 

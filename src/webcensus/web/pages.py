@@ -2,25 +2,19 @@
 
 import contextlib
 import dataclasses
-import datetime
-from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from jinja2 import Environment
 
 from webcensus.outcomes import Outcome
-from webcensus.present import table
-from webcensus.present.plain_text import printable
+from webcensus.present.html import environment
+from webcensus.present.tables import changes
 from webcensus.web.endpoint import Need
 from webcensus.web.explorer import Context
 from webcensus.web.hosts import PAGE
 from webcensus.web.links import Links
 from webcensus.web.refusal import Refusal
-
-_CHANGES = 8
-_HEADINGS = {"os": "Operating system", "ip": "Address"}
 
 
 def render(template: str, context: Context, path: str, query: Any, record: object) -> str:
@@ -56,43 +50,14 @@ def _asked(query: Any, path: str) -> dict[str, object]:
     }
 
 
-def _largest(changes: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """News first."""
-    return sorted(changes, key=lambda row: (not row.get("news", True), -abs(row["change"])))[:_CHANGES]
-
-
-def _as_text(value: object) -> object:
-    if value is None:
-        return ""
-    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
 def _meaning(outcome: str) -> str:
     return next((each.meaning.replace("`", "") for each in Outcome if each == outcome), outcome)
 
 
-def _signed(value: float, decimals: int = 0) -> str:
-    return f"{value:+,.{decimals}f}".replace("-", "−") if round(value, decimals) else f"{0:.{decimals}f}"
-
-
 @cache
 def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("webcensus.web"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_as_text,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters.update(
-        day=lambda date: "{0.day} {0:%B %Y}".format(datetime.date.fromisoformat(date)),
-        heading=lambda column: _HEADINGS.get(column, column.capitalize()),
-        meaning=_meaning,
-        number=table.number,
-        signed=_signed,
-    )
+    templates = environment("webcensus.web", changes=changes, PAGE=PAGE)
+    templates.filters["meaning"] = _meaning
     # A stranger's URL may be `javascript:`.
     templates.tests["web_url"] = lambda url: bool(url) and url.startswith(("http://", "https://"))
-    templates.globals.update(cells=table, largest=_largest, PAGE=PAGE)
     return templates

@@ -15,8 +15,9 @@ from webcensus.cli.status import busy, resumable_work
 from webcensus.deepweb.estimate.sample import DEFAULT_BUDGET, Design
 from webcensus.deepweb.settings import DEFAULT_DEPTH, DEFAULT_PAGES
 from webcensus.estimate.sample import DEFAULT_SEED
+from webcensus.present.tables.counts import total
 from webcensus.present.terminal.deep import print_deep
-from webcensus.present.terminal.sheet import Sheet, bounds, number
+from webcensus.present.terminal.sheet import Sheet
 
 if TYPE_CHECKING:
     from webcensus.estimate.intervals import Estimate
@@ -130,9 +131,6 @@ def overlap(first: Listing, second: Listing, as_json: AsJson = False) -> None:
 def _print(counts: str, figures: dict[str, "Estimate"], assumption: str) -> None:
     page = Sheet(Console())
     page.say(counts)
-    page.table(
-        ["", "Estimate", "Bounds", "Seen"],
-        [[label, number(it["estimate"]), bounds(it), number(it["seen"])] for label, it in figures.items()],
-    )
+    page.totals(total(label, figure) for label, figure in figures.items())
     page.gap()
     page.say(assumption)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,6 +13,7 @@ from webcensus.cli.commands.read import AsJson
 from webcensus.cli.commands.survey import IpDb
 from webcensus.cli.options import with_network_options
 from webcensus.cli.status import progress_shown
+from webcensus.present import figures
 from webcensus.present.plain_text import printable
 from webcensus.present.terminal.sheet import Sheet
 
@@ -93,17 +93,16 @@ def _described(share: "Share") -> str:
 
 def _print_mix(mix: "Mix", page: Sheet) -> None:
     page.gap()
-    page.say(f"Responses from {mix.url}: {mix.responses:,}")
+    page.say(f"Responses from {mix.url}: {figures.number(mix.responses)}")
     rows = [
         [
             _described(each),
-            f"{each.responses:,}",
-            f"{each.share:.0%}",
-            f"{math.floor(100 * each.low)}% to {math.ceil(100 * each.high)}%",
+            figures.number(each.responses),
+            figures.percent(each.share, 0),
+            str(figures.share_bounds({"low": each.low, "high": each.high}, 0)),
         ]
         for each in mix.shares
     ]
-    if rows:
-        page.table(["Server", "Responses", "Share", "95% interval"], rows)
+    page.table(["Server", "Responses", "Share", "95% interval"], rows)
     for failure in mix.failures:
-        page.say(f"{failure.samples:,} left out at {failure.ip}: {failure.outcome.meaning}.")
+        page.say(f"{figures.number(failure.samples)} left out at {failure.ip}: {failure.outcome.meaning}.")

@@ -13,8 +13,8 @@ import leather  # type: ignore[import-untyped]
 from markupsafe import Markup
 
 from webcensus.estimate.rows import Share
+from webcensus.present.figures import is_exact
 from webcensus.present.plain_text import printable
-from webcensus.present.table import is_exact
 
 _WIDTH = 400  # about a phone's, so that one drawing serves there and in two columns
 _SLOT = 12  # the height of a bar; a row's label takes two

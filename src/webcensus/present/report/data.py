@@ -9,12 +9,12 @@ from duckdb import DuckDBPyConnection
 from webcensus.estimate.compare.conditions import differences, has_packets
 from webcensus.estimate.domain_usage import DomainUsage, read_domain_usage
 from webcensus.estimate.rows import Figures, Fit, Row, Scope
-from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.estimate.summary import STANDARD_COLUMNS, is_mostly_inconclusive
 from webcensus.estimate.tally import Breakdown, tally
 from webcensus.present.redaction import redacted
 from webcensus.results import Summary, summarise_survey
 from webcensus.store.damage import damage_named
-from webcensus.store.database import parquet
+from webcensus.store.database import identifier, parquet
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
 from webcensus.store.tables import HOSTS
@@ -54,9 +54,10 @@ def read_report_data(
             summary = summarise_survey(db, manifest, domain, manifest.kept_columns)
         usage = read_domain_usage(db, scope)
         sites = _sites(db, scope) if list_sites else None
-        points = [_point(folder, scope) for folder in folders[:-1]] + [_last_point(summary)]
+        trended = [*TRENDED, *fact_columns(summary, manifest)]
+        points = [_point(folder, scope, trended) for folder in folders[:-1]] + [_last_point(summary, trended)]
         for point, before, after in zip(points[1:], folders, folders[1:], strict=False):
-            point["differs"] = _differences(db, before, after)
+            point["differs"] = _differences(db, before, after, trended)
         if not list_sites:
             # A public suffix is no secret, and the suffix of the report is the reader's own choice.
             public = {domain or "", *(row["key"] for row in summary["by"]["suffix"])}
@@ -68,18 +69,24 @@ def read_report_data(
     return ReportData(summary, manifest, usage, points, sites)
 
 
+def fact_columns(summary: Summary, manifest: Manifest) -> list[str]:
+    """The breakdowns that have no place of their own in the report, and did not come with the list."""
+    return [it for it in summary["by"] if it not in (*STANDARD_COLUMNS, *manifest.kept_columns)]
+
+
 def _sites(db: DuckDBPyConnection, scope: Scope) -> list[tuple[str | None, ...]]:
     query = f"""SELECT host, title, category, vendor, network FROM {scope.source} WHERE site
                 ORDER BY category IS DISTINCT FROM 'content', host LIMIT {LISTED_SITES}"""
     return db.execute(query, scope.parameters).fetchall()
 
 
-def _point(folder: Folder, scope: Scope) -> Point:
+def _point(folder: Folder, scope: Scope, trended: Sequence[str]) -> Point:
     with damage_named(folder), folder.connect() as db:
         query = f"""SELECT count(*), count(*) FILTER (heads_domain), count(*) FILTER (site AND could_not_tell)
                     FROM {scope.source}"""
         [(names, domains, inconclusive_sites)] = db.execute(query, scope.parameters).fetchall()
-        whole, tables = tally(db, scope.source, [Breakdown(it, it) for it in TRENDED], scope.parameters)
+        held = {it: identifier(it) for it in trended if it in db.sql("FROM hosts").columns}
+        whole, tables = tally(db, scope.source, [Breakdown(it, it) for it in held.values()], scope.parameters)
     fit = Fit.of(whole, names=names, domains=domains)
     figures = fit.figures(whole)
     return {
@@ -87,12 +94,12 @@ def _point(folder: Folder, scope: Scope) -> Point:
         "date": folder.manifest.date,
         "names": names,
         "blind": inconclusive_sites * 2 > figures["sites"]["seen"],
-        "by": dict(zip(TRENDED, map(fit.rows, tables), strict=True)),
+        "by": dict(zip(held, map(fit.rows, tables), strict=True)),
         "differs": [],
     }
 
 
-def _last_point(summary: Summary) -> Point:
+def _last_point(summary: Summary, trended: Sequence[str]) -> Point:
     return Point(
         sites=summary["sites"],
         domains=summary["domains"],
@@ -101,16 +108,16 @@ def _last_point(summary: Summary) -> Point:
         date=summary["date"],
         names=summary["names"],
         blind=is_mostly_inconclusive(summary),
-        by={column: summary["by"][column] for column in TRENDED},
+        by={column: summary["by"][column] for column in trended},
         differs=[],
     )
 
 
-def _differences(db: DuckDBPyConnection, old: Folder, new: Folder) -> list[str]:
+def _differences(db: DuckDBPyConnection, old: Folder, new: Folder, trended: Sequence[str]) -> list[str]:
     """What may move a trend. A new address database cannot: no trend is by network or country."""
     captured = [has_packets(db, parquet([each.file(HOSTS)])) for each in (old, new)]
     found = differences(old.manifest, new.manifest, captured=captured)
-    unlike = [it["what"] for it in found if {"sites", "category", *TRENDED} & set(it["tables"])]
+    unlike = [it["what"] for it in found if {"sites", "category", *trended} & set(it["tables"])]
     # The estimate of active sites errs upward, and the more so the smaller the sample.
     before, after = (
         [it.manifest.settings.get(name) for name in ("method", "max_per_address")] for it in (old, new)

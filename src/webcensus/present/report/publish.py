@@ -1,26 +1,25 @@
 """The report: one HTML file that needs no network and no script."""
 
 import base64
-import datetime
 import os
-import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 from markupsafe import Markup
 
 from webcensus.errors import InputError
 from webcensus.estimate.rows import asked_suffix
-from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.estimate.tally import UNKNOWN
-from webcensus.present import table
-from webcensus.present.plain_text import printable
+from webcensus.present.figures import in_words
+from webcensus.present.html import environment
 from webcensus.present.redaction import WITHHELD
-from webcensus.present.report import breakdowns, counts, databases, method_box, trends
-from webcensus.present.report.data import read_report_data
-from webcensus.present.table import EMBEDDED_ROWS, Table
+from webcensus.present.report import breakdowns, method_box, overview, trends
+from webcensus.present.report.data import fact_columns, read_report_data
+from webcensus.present.table import Line, Table
+from webcensus.present.tables import addresses
+from webcensus.present.tables.breakdowns import is_known
 from webcensus.results import Summary
 from webcensus.store.folder import REPORT, Folder
 from webcensus.store.memory import budget
@@ -28,6 +27,7 @@ from webcensus.store.memory import budget
 PathLike = str | os.PathLike[str]
 Link = Callable[[str, str], str | None]
 
+EMBEDDED_ROWS = 2000  # of a table's CSV inside the page
 _NO_NAVIGATION = Markup()
 
 
@@ -110,21 +110,17 @@ def _render(
 
     def attach(shown: Table) -> str:
         tables.append(shown)
-        return (
-            "data:text/csv;charset=utf-8;base64,"
-            + base64.b64encode(shown.csv(EMBEDDED_ROWS).encode()).decode()
-        )
+        return base64.b64encode(shown.csv(EMBEDDED_ROWS).encode()).decode()
 
-    def href(column: str | None, key: str) -> str | None:
-        return link(column, key) if link and column and key != UNKNOWN and WITHHELD not in key else None
+    def href(column: str, key: str, _: Line) -> str | None:
+        return link(column, key) if link and key != UNKNOWN and WITHHELD not in key else None
 
     page = _templates().get_template("report.html")
     html = page.render(
         evidence=evidence,
         summary=evidence.summary,
-        bounds_alone=is_mostly_inconclusive(evidence.summary),
-        known=[it for it in evidence.summary["by"] if breakdowns.is_known(evidence.summary, it)],
-        kept=_file_names(evidence.manifest.kept_columns),
+        known=[it for it in evidence.summary["by"] if is_known(evidence.summary, it)],
+        facts=fact_columns(evidence.summary, evidence.manifest),
         navigation=navigation,
         attach=attach,
         href=href,
@@ -139,40 +135,15 @@ def _in_order(folders: Sequence[Folder]) -> list[Folder]:
     return sorted(distinct.values(), key=lambda folder: (folder.manifest.date, folder.manifest.started))
 
 
-def _file_names(columns: Sequence[str]) -> dict[str, str]:
-    """A column's title is a stranger's text: only its plain letters go into the name of a file."""
-    return {
-        column: "-".join(["kept", str(place), *re.findall(r"[a-z0-9]+", column.lower()[:40])])
-        for place, column in enumerate(columns, 1)
-    }
-
-
-def _long_date(date: str) -> str:
-    day = datetime.date.fromisoformat(date)
-    return f"{day.day} {day:%B %Y}"
-
-
-def _as_text(value: object) -> object:
-    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
 @cache
 def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("webcensus.present.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_as_text,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["long_date"] = _long_date
-    templates.globals.update(
+    return environment(
+        "webcensus.present.report",
+        addresses=addresses,
         breakdowns=breakdowns,
-        counts=counts,
-        databases=databases,
+        overview=overview,
         method_box=method_box,
         trends=trends,
-        cells=table,
+        in_words=in_words,
+        EMBEDDED_ROWS=EMBEDDED_ROWS,
     )
-    return templates

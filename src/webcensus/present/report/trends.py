@@ -1,15 +1,20 @@
 """The report's part on several surveys: figures over time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from webcensus.estimate.rows import Share
 from webcensus.estimate.tally import UNKNOWN
-from webcensus.present import table as cells
+from webcensus.present.headings import heading, headings_of, in_sentence
+from webcensus.present.report.breakdowns import file_name
 from webcensus.present.report.charts import Bar, Chart, lines
 from webcensus.present.report.data import Point
-from webcensus.present.table import Line, Table, bounded, exactly, plain, share_of, worded
+from webcensus.present.table import Line, Table, bounded_portion, count, exactly, share_of, words
+from webcensus.present.tables.counts import headline
+from webcensus.results import Summary
 
 LINES = 5
+_NOT_RECORDED = "not recorded"
+_TITLES = {"vendor": "Vendors' share of sites", "os": "Operating systems' share of sites"}
 
 
 def charts(points: Sequence[Point]) -> list[Chart]:
@@ -22,39 +27,43 @@ def charts(points: Sequence[Point]) -> list[Chart]:
     drawn = [lines("Sites over time", dates, counts, shares=False, breaks=breaks)]
     if shares := _shares(points, "vendor"):
         series = {key: [Bar(it, "") for it in values] for key, values in shares.items()}
-        drawn.append(lines("Vendors' share of sites", dates, series, shares=True, breaks=breaks))
+        drawn.append(lines(_TITLES["vendor"], dates, series, shares=True, breaks=breaks))
     return drawn
 
 
-def tables(points: Sequence[Point]) -> list[Table]:
-    key = worded("Survey", "date")
-    counts = [
-        Line(
-            it["date"],
-            [
-                cells.count(it["names"]),
-                cells.amount(it["sites"]),
-                cells.amount(it["domains"]),
-                cells.amount(it["active_sites"], alone=it["blind"]),
-                cells.amount(it["content_sites"], alone=it["blind"]),
-                cells.words(", ".join(it["differs"])),
-            ],
-        )
-        for it in points
-    ]
-    columns = [plain("Names", "names"), bounded("Sites", "sites"), bounded("", "domains")]
-    columns += [bounded("Active sites", "active_sites"), bounded("Content sites", "content_sites")]
-    flag = worded("Changed method" if any(it["differs"] for it in points) else "", "changed_method")
-    made = [Table("trend", "The surveys", key, [*columns, flag], counts)]
-    for column, title in (("vendor", "Vendors' share of sites"), ("os", "Operating systems' share of sites")):
-        if shares := _shares(points, column):
+def tables(points: Sequence[Point], summary: Summary) -> Iterator[Table]:
+    """`summary` is that of the last survey."""
+    columns = {
+        "names": "Names",
+        "sites": "Sites",
+        "domains": "",
+        "active_sites": "Active sites",
+        "content_sites": "Content sites",
+        "changed_method": "Changed method" if any(it["differs"] for it in points) else "",
+    }
+    yield Table("trend", "The surveys", columns, [_counts(it) for it in points], "date", "Survey")
+    for column in points[-1]["by"]:
+        recorded = [it for it in points if _has_recorded(it, column)]
+        if len(recorded) > 1 and (shares := _shares(recorded, column)):
             rows = [
-                Line(point["date"], [cells.bounded_portion(values[at]) for values in shares.values()])
-                for at, point in enumerate(points)
+                Line(point["date"], {f"{key}_percent": bounded_portion(it[at]) for key, it in shares.items()})
+                for at, point in enumerate(recorded)
             ]
-            heads = [bounded(name, f"{name}_percent") for name in shares]
-            made.append(Table(f"trend-{column}", title, key, heads, rows))
-    return made
+            name = in_sentence(heading(column, headings_of(summary), "report"))
+            title = _TITLES.get(column, f"Share of sites by {name}")
+            columns = {f"{key}_percent": key for key in shares}
+            yield Table(f"trend-{file_name(column)}", title, columns, rows, "date", "Survey")
+
+
+def _counts(point: Point) -> Line:
+    cells = {name: line.cells["estimate"] for name, line in headline(point, alone=point["blind"]).items()}
+    cells |= {"names": count(point["names"]), "changed_method": words(", ".join(point["differs"]))}
+    return Line(point["date"], cells)
+
+
+def _has_recorded(point: Point, column: str) -> bool:
+    """A survey from before a fact existed has no share of it, and must not be shown with 0%."""
+    return column in point["by"] and {row["key"] for row in point["by"][column]} != {_NOT_RECORDED}
 
 
 def _shares(points: Sequence[Point], column: str) -> dict[str, list[Share]]:

@@ -1,17 +1,17 @@
-"""Paragraphs, tables and numbers as plain text for people."""
+"""Paragraphs and tables as plain text for people."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
 
-from webcensus.estimate.intervals import Estimate
 from webcensus.present.plain_text import printable
+from webcensus.present.table import Cell, Line, Tone
 
 _GAP = "  "
 _NARROWEST_KEY = 16
+_MARKS = {Tone.GAIN: "*", Tone.LOSS: "*", Tone.STEADY: " "}
 
 
 class Sheet:
@@ -30,7 +30,27 @@ class Sheet:
         for line in Text(printable(words)).wrap(self._console, self._console.width):
             self._line(line.plain, style)
 
+    def show(
+        self, heading: str, lines: Iterable[Line], columns: Mapping[str, str], *, bounds_below: bool = False
+    ) -> None:
+        """Print lines of the table model, with a heading for each chosen field.
+
+        The field `sites.bounds` gives the bounds of `sites` as "4 to 5", and `sites.short` as "4-5".
+        """
+        fields, rows = [field.partition(".")[::2] for field in columns], []
+        for line in lines:
+            rows.append([line.key, *(cell_text(line.cell(field), part) for field, part in fields)])
+            if bounds_below and any(below := [cell_text(line.cell(field), "below") for field, _ in fields]):
+                rows.append(["", *below])
+        self.table([heading, *columns.values()], rows)
+
+    def totals(self, lines: Iterable[Line], bounds: str = "Bounds") -> None:
+        self.show("", lines, {"estimate": "Estimate", "estimate.bounds": bounds, "seen": "Seen"})
+
     def table(self, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        """Print cells of plain text. A table with no rows is left out."""
+        if not rows:
+            return
         cells = [[printable(cell) for cell in row] for row in (header, *rows)]
         key_width, *widths = (max(map(cell_len, column)) for column in zip(*cells, strict=True))
         room = self._console.width - sum(width + len(_GAP) for width in widths)
@@ -52,14 +72,12 @@ def _lines(row: Sequence[str], key_width: int, widths: Sequence[int]) -> Iterato
     yield from rest
 
 
-def between(low: float, high: float) -> str:
-    # Outward, so that rounding never narrows the bounds, but not for the noise in a sum of weights.
-    return f"{math.floor(low + 1e-6):,} to {math.ceil(high - 1e-6):,}"
-
-
-def bounds(figure: Estimate) -> str:
-    return between(figure["low"], figure["high"])
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}"
+def cell_text(cell: Cell, part: str = "") -> str:
+    match part:
+        case "bounds":
+            return str(cell.bounds or "")
+        case "short":
+            return cell.bounds.short.replace("–", "-") if cell.bounds else ""
+        case "below":
+            return f"({cell_text(cell, 'short')})" if cell.aside else ""
+    return cell.text + _MARKS.get(cell.tone, "")

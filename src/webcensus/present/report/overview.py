@@ -1,0 +1,122 @@
+"""The report's overview: the headline, the domains, and the way from names to content."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from webcensus.estimate.domain_usage import DomainUsage, UsageRow, UseClass
+from webcensus.estimate.rows import Row
+from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.estimate.tally import UNKNOWN
+from webcensus.present.figures import in_words, is_exact, number, percent
+from webcensus.present.report.charts import Bar, Chart, bars
+from webcensus.present.table import Cell, Line, Table, amount, exactly, share_of, words
+from webcensus.present.tables import counts
+from webcensus.results import Summary
+
+_UNNAMED = (UNKNOWN, "(none)")
+_LEVELS = {"class": "group", "category": "part", "total": "total"}
+
+
+def _lines(summary: Summary) -> dict[str, Line]:
+    def exact(label: str, value: int, meaning: str) -> Line:
+        return Line(label, {"estimate": amount(exactly(value)), "meaning": words(meaning)})
+
+    return {
+        "names": exact("Names", summary["names"], "host names on the list"),
+        "resolved": exact("Names with an address", summary["resolved"], "found in the DNS, or in an archive"),
+        **counts.headline(summary, alone=is_mostly_inconclusive(summary)),
+    }
+
+
+def headline(summary: Summary) -> list[Line]:
+    return [line for name, line in _lines(summary).items() if name != "resolved"]
+
+
+def sentences(summary: Summary, usage: DomainUsage) -> Iterator[str]:
+    if not summary["names"]:
+        yield "The list has no names" + (f" under {summary['domain']}." if summary["domain"] else ".")
+        return
+    sites, bounds_alone = summary["sites"], is_mostly_inconclusive(summary)
+    if sites["seen"] == summary["names"] > 1:
+        yield f"All {number(summary['names'])} names answered on the web."
+    else:
+        yield f"Of {_many(summary['names'], 'name')}, {in_words(sites)} answered on the web."
+    if not sites["seen"]:
+        return
+    if bounds_alone:
+        yield "Most of them showed no front page, so active sites can only be bounded."
+    else:
+        high, low, error = (percent(usage.classes[it].per_mille / 1000) for it in list(UseClass)[:3])
+        yield f"With copies and templates counted once, active sites number {in_words(summary['active_sites'])}."
+        if usage.total:
+            yield (
+                f"Of {_many(usage.total, 'registered domain')}, {high} show content of their own, "
+                f"{low} a placeholder, and {error} an error or nothing."
+            )
+    vendors = [row for row in summary["by"]["vendor"] if row["key"] not in _UNNAMED]
+    if vendors:
+        yield _leader(vendors, summary, bounds_alone=bounds_alone)
+
+
+def _leader(vendors: list[Row], summary: Summary, *, bounds_alone: bool) -> str:
+    first, whole = vendors[0], summary["active_sites"]["estimate"]
+    share = percent(first["sites"]["estimate"] / summary["sites"]["estimate"])
+    sentence = f"{first['key'][:60]} serves {share} of sites"
+    if bounds_alone or not whole:
+        return f"{sentence}."
+    sentence += f" and {percent(first['active_sites']['estimate'] / whole)} of active sites"
+    best = max(vendors, key=lambda row: row["active_sites"]["estimate"])
+    if best["active_sites"]["low"] > first["active_sites"]["high"]:
+        lead = percent(best["active_sites"]["estimate"] / whole)
+        sentence += f"; by active sites, {best['key'][:60]} leads with {lead}"
+    return f"{sentence}."
+
+
+def _many(count: int, noun: str) -> str:
+    return f"{number(count)} {noun}{'s' * (count != 1)}"
+
+
+def domains_table(usage: DomainUsage, *, brief: bool) -> Table:
+    """`brief` leaves out the categories that hold nothing."""
+
+    def line(entry: UsageRow, level: str) -> Line:
+        share = Cell(percent(entry.per_mille / 1000), (entry.per_mille / 10,))
+        cells = {"domains": amount(entry.domains), "percent": share, "level": words(level)}
+        return Line(entry.label, cells, _LEVELS[level])
+
+    lines = []
+    for each, entry in usage.classes.items():
+        parts = [part for part in usage.parts[each] if part.domains["high"] or not brief]
+        lines += [line(entry, "class"), *(line(part, "category") for part in parts)]
+    lines.append(line(UsageRow("All domains", exactly(usage.total), 1000 * bool(usage.total)), "total"))
+    note = ""
+    if not all(is_exact(entry.domains) for entry in usage.classes.values()):
+        note = (
+            "Bounds are the 95% sampling error. The domains drawn on each address are scaled to the number "
+            "listed there, so a sum of rows can differ a little from the headline's domains with a site."
+        )
+    columns = {"domains": "Domains", "percent": "Share", "level": ""}
+    return Table("domains", "Registered domains by use", columns, lines, "use", "Use", note)
+
+
+def domains_chart(usage: DomainUsage) -> Chart:
+    rows = [
+        (it.label, [Bar(share_of(it.domains, usage.total), percent(it.per_mille / 1000))])
+        for it in usage.classes.values()
+    ]
+    return bars("Share of registered domains", rows, shares=True)
+
+
+def steps(summary: Summary) -> tuple[Table, Chart]:
+    """The way from names to content sites."""
+    figures: dict[str, Any] = {**summary, "names": exactly(summary["names"])}
+    figures["resolved"] = exactly(summary["resolved"])
+    lines, rows = [], []
+    for name, line in _lines(summary).items():
+        if name != "domains":
+            cell = line.cells["estimate"]
+            lines.append(Line(line.key, {**line.cells, "count": cell}))
+            rows.append((line.key, [Bar(figures[name], cell.main, alone=not cell.text)]))
+    columns = {"count": "Count", "meaning": "What is counted"}
+    table = Table("steps", "The counts, step by step", columns, lines, "step", "Step")
+    return table, bars("From names to content sites", rows, shares=False)

@@ -1,0 +1,96 @@
+"""The tables of a comparison: gains and losses, large swings, switches and the deep web."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from webcensus.estimate.compare.records import ChangeRow, Comparison, DeepChange, Switch
+from webcensus.present.figures import percent, signed
+from webcensus.present.headings import Medium, heading, headings_of, in_sentence
+from webcensus.present.table import Cell, Line, Table, change, count, scaled, words
+
+_SWITCHES = 10
+_LEFT_OUT = ("product", "redirect")  # they would repeat the tables of vendors and of categories
+
+
+class LargeSwing(NamedTuple):
+    heading: str
+    key: str
+    change: Cell
+    from_list: str
+    """Empty unless added and removed names made most of it."""
+    cause: str
+    """How much of it lay at `network`, as in "80% of it"."""
+    network: str | None
+    doubted: bool
+    """Whether the surveys differ in something that may have caused it."""
+
+
+def has_moved(row: ChangeRow) -> bool:
+    return bool(row["change"] or row["from_list"])
+
+
+def gains_and_losses(found: Comparison, medium: Medium, most: int) -> Iterator[Table]:
+    """A table for each column in which something moved, with the news first."""
+    for column, rows in found["by"].items():
+        # Only the terminal shows the list's part, which can have moved where the sum has not.
+        moved = [row for row in rows if (has_moved(row) if medium == "terminal" else row["change"])]
+        if moved and column not in _LEFT_OUT:
+            moved.sort(key=lambda row: (not row["news"], -abs(row["change"])))
+            lines, omitted = [_line(row) for row in moved[:most]], len(moved[most:])
+            name = heading(column, headings_of(found), medium)
+            columns = {"new": "Sites", "change": "Change", "points": "Points"}
+            title = f"By {in_sentence(name)}"
+            yield Table(f"by-{column}", title, columns, lines, column, name, omitted=omitted, links=column)
+
+
+def _line(row: ChangeRow) -> Line:
+    cells = {
+        "new": count(row["new"]),
+        "change": change(row),
+        "from_list": Cell(signed(row["from_list"]), (row["from_list"],)),
+        "points": change(row["share"], decimals=2)._replace(bounds=None),
+    }
+    return Line(row["key"], cells, "" if row["new"] else "gone")
+
+
+def swings(found: Comparison, medium: Medium, most: int) -> list[LargeSwing]:
+    rows = {(column, row["key"]): row for column, table in found["by"].items() for row in table}
+    doubted = {column for each in found["differences"] for column in each["tables"]}
+    large = []
+    for swing in sorted(found["swings"], key=lambda each: -abs(each["change"])):
+        column, cause, network = swing["table"], "", None
+        if column in _LEFT_OUT or not (row := rows.get((column, swing["key"]))):
+            continue
+        if swing["networks"]:
+            first = swing["networks"][0]
+            network, share = first["network"], first["share"]
+            cause = f"with {signed(first['change'])}" if share > 1 else f"{percent(share, 0)} of it"
+        from_list = signed(row["from_list"]) if row["from_list"] / row["change"] >= 0.5 else ""
+        name = heading(column, headings_of(found), medium)
+        large.append(LargeSwing(name, row["key"], change(row), from_list, cause, network, column in doubted))
+    return large[:most]
+
+
+def switches(found: Comparison) -> Iterator[Table]:
+    for column in ("vendor", "network"):
+        if rows := found["switches"][column]:
+            lines, omitted = [_switch(it, column) for it in rows[:_SWITCHES]], len(rows[_SWITCHES:])
+            columns = {"to": "To", "sites": "Sites"}
+            yield Table(f"switched-{column}", f"Of {column}", columns, lines, "from", "From", omitted=omitted)
+
+
+def _switch(it: Switch, column: str) -> Line:
+    to, sites = words(it["to"], links=column), scaled(it["sites"], it["seen"])
+    return Line(it["from"], {"to": to, "sites": sites, "seen": count(it["seen"])})
+
+
+def deep_web(deep: DeepChange) -> Table:
+    figures = {"sites": deep["sites"], "databases": deep["databases"], "forms": deep["forms"]}
+    lines = [
+        Line(
+            name, {"old": count(it["old"]), "new": count(it["new"]), "change": change(it)}, label=name.title()
+        )
+        for name, it in figures.items()
+    ]
+    columns = {"old": "Before", "new": "Now", "change": "Change"}
+    return Table("deep-web", "", columns, lines, "counted", "Count")

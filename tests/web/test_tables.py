@@ -1,0 +1,81 @@
+"""The terminal, the report and the explorer show the same figures alike, whatever columns they come in."""
+
+import copy
+import io
+
+import pytest
+from rich.console import Console
+
+import webcensus
+from tests.report.pages import Report
+from tests.report.test_figures import cells, shown
+from webcensus.present.terminal.comparison import print_comparison
+from webcensus.web.figures import Figures
+
+HEADING = "IPv6 <b>reach"
+
+
+@pytest.fixture
+def comparison(root):
+    found = webcensus.compare(root / "2026-01", root / "2026-02")
+    [row] = (it for it in found["by"]["vendor"] if it["key"] == "Apache")
+    row.update(new=12, change=4.8, low=0.4, high=9.2, news=True)
+    return found
+
+
+@pytest.fixture
+def outputs(owner, monkeypatch):
+    def show(found):
+        console = Console(file=io.StringIO(), width=120)
+        print_comparison(found, console)
+        monkeypatch.setattr(Figures, "changes", lambda *_: found)
+        return cells(console.file.getvalue()), Report(owner.get("/changes").text)
+
+    return show
+
+
+def test_a_change_has_one_interval(comparison, outputs):
+    terminal, explorer = outputs(comparison)
+    assert ["Apache", "12", "+5*", "+0.4 to +10"] in [row[:4] for row in terminal]
+    assert explorer.texts("#by-vendor .gain .bounds") == ["+0.4 to +10"]
+
+
+def test_a_count_has_one_interval(root, owner, monkeypatch):
+    survey = webcensus.open_survey(root / "2026-01")
+    summary = survey.summary()
+    summary["active_sites"].update(estimate=4.8, low=1.9, high=9.2)
+    monkeypatch.setattr(Figures, "counts", lambda *_: summary)
+    assert ["Active sites", "5", "1 to 10"] in [row[:3] for row in cells(shown(summary))]
+    report = Report.of(survey, summary=summary)
+    assert "1 to 10" in report.texts(".figures .within")
+    assert "1–10" in report.texts("#steps .bounds")
+    assert "1–10" in Report(owner.get("/surveys").text).texts(".archive .bounds")
+
+
+def test_a_further_column_of_a_comparison_is_shown_and_an_empty_one_is_not(comparison, outputs):
+    [row] = (it for it in comparison["by"]["vendor"] if it["key"] == "Apache")
+    comparison["by"] |= {"ipv6": [row | {"key": "true"}], "vendor": []}
+    comparison["headings"] = {"ipv6": HEADING}
+    comparison["swings"] = [
+        {"table": table, "key": key, "change": 4.8, "networks": []}
+        for table, key in (("ipv6", "true"), ("vendor", "Apache"))
+    ]
+    terminal, explorer = outputs(comparison)
+    keys = {row[0] for row in terminal}
+    assert {"ipv6 <b>reach", "true", "ipv6 <b>reach true +5"} <= keys
+    assert "vendor" not in keys
+    assert explorer.texts("#by-ipv6 figcaption, #by-vendor") == [f"By {HEADING}"]
+    assert explorer.texts(".swings li") == [f"{HEADING} true +5"]
+
+
+def test_a_further_column_of_a_summary_is_shown_with_its_trend(root):
+    old, new = (webcensus.open_survey(root / it) for it in ("2026-01", "2026-02"))
+    summary = new.summary(by=["site"])
+    summary["by"]["only_now"] = copy.deepcopy(summary["by"]["site"])
+    summary["headings"] = {"site": HEADING}
+    assert {HEADING, "Only_now", "true"} <= {row[0] for row in cells(shown(summary))}
+    report = Report.of(old, new, summary=summary)
+    assert report.texts("#facts figcaption span") == [f"Sites by {HEADING}", "Sites by only_now"]
+    assert [(row["site"], row["sites_percent"]) for row in report.rows("fact-site")] == [("true", "100.0")]
+    assert [row["true_percent"] for row in report.rows("trend-fact-site")] == ["100.0", "100.0"]
+    assert "trend-fact-only_now.csv" not in report.files
