@@ -1,5 +1,6 @@
 """The tables of docs/limits.md, with the values that the code has."""
 
+from webcensus import unpacking
 from webcensus.deepweb.crawl import frontier
 from webcensus.deepweb.older import rsip
 from webcensus.facts.category import read
@@ -30,7 +31,7 @@ def input_limits():
     return table(
         ("characters in a line of a list", source.MAX_LINE, "exit 2, with the line's number"),
         ("characters in a name; in a label", f"{clean.MAX_NAME}; {clean.MAX_LABEL}", "a row of `invalid`"),
-        ("layers of compression on a list", source.MAX_LAYERS, "exit 2"),
+        ("layers of compression on a list or an address database", unpacking.MAX_LAYERS, "exit 2"),
         ("an address database, unpacked", size(packing.MAX_UNPACKED), "exit 2"),
         ("characters in a line of one", range_table.MAX_LINE, "exit 2"),
         (

@@ -187,9 +187,18 @@ def test_a_bad_file_is_refused_in_one_line(saved, text, words):
     assert "\n" not in str(raised.value)
 
 
-def test_unpacking_is_bounded(saved):
+@pytest.mark.parametrize(
+    "content",
+    [
+        gzip.compress(TABLE * 20_000),
+        tarred({"LICENSE.txt": TABLE * 20_000, "a.tsv": TABLE}),
+        zipped({"a.tsv": gzip.compress(TABLE * 20_000)}),
+    ],
+    ids=["gzip", "tar", "gzip in zip"],
+)
+def test_unpacking_is_bounded(saved, content):
     with pytest.raises(DatabaseFault, match="more than 1 MiB"):
-        check(*saved(gzip.compress(TABLE * 20_000)), 1 << 20)
+        check(*saved(content), 1 << 20)
 
 
 @pytest.mark.parametrize(

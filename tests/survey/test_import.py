@@ -11,13 +11,13 @@ from warcio import ArchiveIterator
 
 import webcensus
 from tests.scenarios import Result, exactly
-from webcensus.names.source import zstd
 from webcensus.net.messages import MAX_BODY, Answer, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.observe.archives.reading import Archive, CaptureKind, read_reply, scan
 from webcensus.observe.archives.records import visit_records
 from webcensus.observe.journal import Journal
 from webcensus.outcomes import Outcome
+from webcensus.unpacking import zstd
 
 
 def record(url, block, ip="192.0.2.1", kind="response"):

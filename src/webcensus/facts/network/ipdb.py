@@ -13,10 +13,11 @@ import numpy as np
 
 from webcensus.errors import InputError
 from webcensus.facts.network import mmdb
-from webcensus.facts.network.packing import MAX_UNPACKED, unpack
+from webcensus.facts.network.packing import MAX_UNPACKED, database_files
 from webcensus.facts.network.places import NOWHERE, DatabaseFault, Place, number
 from webcensus.facts.network.ranges import table
 from webcensus.facts.network.ranges.layout import NOT_A_DATABASE
+from webcensus.unpacking import UnpackFault
 
 
 class Location(NamedTuple):
@@ -94,7 +95,7 @@ def _answers(
     """The addresses' places according to each database in a file."""
     try:
         with tempfile.TemporaryDirectory(prefix="webcensus-") as scratch:
-            files = unpack(path, Path(scratch), max_unpacked)
+            files = database_files(path, Path(scratch), max_unpacked)
             beside = Path(scratch) if len(files) > 1 else path.parent
             # MaxMind's locations are read with the table that refers to them.
             for file in [file for file in files if not file.match(table.LOCATIONS)] or files:
@@ -102,6 +103,8 @@ def _answers(
                     yield mmdb.look_up(file, addresses)
                 else:
                     yield table.look_up(file, numbers, beside)
+    except UnpackFault as fault:
+        raise DatabaseFault(str(fault)) from None
     except csv.Error:
         raise DatabaseFault(NOT_A_DATABASE) from None
     except OSError as error:
