@@ -29,6 +29,8 @@ TYPES = {
     "null": (type(None),),
 }
 TYPES |= {"array": (list,), "object": (dict,)}
+# The description lets any record have further keys. Only these are meant to.
+OPEN_RECORDS = {"Sighting", "SiteFacts"}
 
 
 def faults(value, schema, named, at=""):
@@ -46,8 +48,10 @@ def faults(value, schema, named, at=""):
     elif isinstance(value, dict):
         yield from (f"{at} lacks {key}" for key in schema.get("required", ()) if key not in value)
         for key, each in value.items():
-            inner = schema.get("properties", {}).get(key, schema["additionalProperties"])
-            yield from faults(each, inner, named, f"{at}.{key}") if inner else [f"{at} has {key}"]
+            if inner := schema.get("properties", {}).get(key, schema.get("additionalProperties")):
+                yield from faults(each, inner, named, f"{at}.{key}")
+            elif schema["title"] not in OPEN_RECORDS:
+                yield f"{at} has {key}"
 
 
 def test_every_call_answers_as_it_is_described(owner):
@@ -208,7 +212,8 @@ def test_the_command_serves_until_it_is_told_to_stop(root, lab):
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys, webcensus.cli.main; print(*{'duckdb', 'starlette', 'uvicorn', 'jinja2'} & set(sys.modules))"
+    heavy = {"duckdb", "starlette", "uvicorn", "jinja2", "msgspec"}
+    code = f"import sys, webcensus.cli.main; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
 

@@ -15,29 +15,33 @@ LONGEST = 2000
 _Query = TypeVar("_Query")
 
 
-class Kind(NamedTuple):
+class ValueKind(NamedTuple):
+    """How a parameter's text is read, and how a refusal and the OpenAPI description say what it takes."""
+
     read: Callable[[str], object]
     """Raises ValueError."""
     wanted: str
     schema: Mapping[str, Any] = {"type": "string"}
 
 
-def one_of(*choices: str) -> Kind:
-    return Kind(
+def one_of(*choices: str) -> ValueKind:
+    return ValueKind(
         lambda text: choices[choices.index(text)], " or ".join(choices), {"type": "string", "enum": choices}
     )
 
 
-def number(least: int, most: int) -> Kind:
+def number(least: int, most: int) -> ValueKind:
     allowed = range(least, most + 1)
     schema = {"type": "integer", "minimum": least, "maximum": most}
-    return Kind(lambda text: allowed[allowed.index(int(text))], f"a number from {least} to {most:,}", schema)
+    return ValueKind(
+        lambda text: allowed[allowed.index(int(text))], f"a number from {least} to {most:,}", schema
+    )
 
 
-TEXT = Kind(str, "text")
-HOST = Kind(clean_name, "a host name such as example.org")
-SUFFIX = Kind(clean_suffix, "a suffix such as gov.uk")
-ADDRESS = Kind(lambda text: str(ipaddress.ip_address(text.strip())), "an IP address")
+TEXT = ValueKind(str, "text")
+HOST = ValueKind(clean_name, "a host name such as example.org")
+SUFFIX = ValueKind(clean_suffix, "a suffix such as gov.uk")
+ADDRESS = ValueKind(lambda text: str(ipaddress.ip_address(text.strip())), "an IP address")
 
 Survey = Annotated[str | None, TEXT, "The survey's `id`. Default: the latest."]
 Domain = Annotated[str | None, SUFFIX, "Only this name and those under it."]
@@ -57,13 +61,13 @@ class Scoped:
 class Parameter(NamedTuple):
     name: str
     required: bool
-    kind: Kind
+    kind: ValueKind
     description: str
 
 
 @cache
 def parameters(query: type) -> list[Parameter]:
-    """Each field is `Annotated[its type, its Kind, its description]`."""
+    """Each field is `Annotated[its type, its ValueKind, its description]`."""
     hints = get_type_hints(query, include_extras=True)
     return [
         Parameter(field.name, field.default is dataclasses.MISSING, *hints[field.name].__metadata__)

@@ -29,7 +29,7 @@ API = (
 
 def description(context: Context, query: Nothing) -> dict[str, Any]:
     """Of the calls that are on."""
-    return openapi.describe(each for each in API if each.need.is_met(context.explorer.settings))
+    return openapi.describe([each for each in API if each.need.is_met(context.explorer.settings)])
 
 
 DESCRIPTION = Endpoint("GET", "/openapi.json", description, None)

@@ -32,7 +32,7 @@ class AuditState(TypedDict):
     interim_hits: int
 
 
-class Found(TypedDict):
+class FoundHosts(TypedDict):
     """Unlisted hosts that host-ip crawled too. Their chance is unknown, so they are in no estimate."""
 
     hosts: int
@@ -67,7 +67,7 @@ class DeepSummary(TypedDict):
     response_rate: float | None
     sites_if_silent_twice_as_deep: float
     audit: AuditState
-    found: Found | None
+    found: FoundHosts | None
     sizes: Sizes | None
     warnings: list[str]
 
@@ -146,7 +146,7 @@ def _audit_state(units: Units) -> AuditState:
     }
 
 
-def _found(db: DuckDBPyConnection, domain: str | None) -> Found:
+def _found(db: DuckDBPyConnection, domain: str | None) -> FoundHosts:
     query = f"""
         SELECT count(*), count(*) FILTER (distinct_site), count(*) FILTER (distinct_site AND databases > 0),
                coalesce(sum(databases) FILTER (distinct_site), 0)
