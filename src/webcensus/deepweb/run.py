@@ -1,7 +1,7 @@
 """A deep-web survey from end to end. Its observations are kept by host, so another draw reuses them."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,7 @@ def deep_survey(path: Path, keywords: Mapping[str, Any], progress: Progress) -> 
         warn_without_contact(context.options)
         progress("Sampling", 0, None)
         with folder.connect(writer=True) as db:
-            draw(db, design=Design(settings.design), seed=manifest.settings["seed"], budget=settings.budget)
+            draw(db, design=Design(settings.design), seed=settings.seed, budget=settings.budget)
             folder.write(db, DEEP_UNITS.name, "FROM drawn_units")
             folder.write(db, DEEP_NAMES.name, "FROM drawn_names")
         fronts = stages.crawl(context, settings, _DRAWN)
@@ -65,23 +65,19 @@ def _adopt(context: RunContext, keywords: Mapping[str, Any]) -> DeepSettings:
     """Record the settings. Those not given are the earlier ones, but forms are queried only when asked."""
     manifest = context.folder.manifest
     old = manifest.deep or {}
-    settings = deep_settings(old | {"sizes": False} | dict(keywords))
+    settings = deep_settings(old | {"sizes": False, **keywords, "seed": manifest.settings["seed"]})
     for name in ("depth", "pages"):
         if context.folder.files(CRAWLS) and old[name] != getattr(settings, name):
             raise InputError(f"{context.folder.path} was crawled with --{name} {old[name]}: keep to that")
     try:
-        suffix = settings.suffix and clean_suffix(settings.suffix)
+        settings = replace(settings, suffix=settings.suffix and clean_suffix(settings.suffix))
     except InvalidName:
         raise InputError(f"--suffix takes a suffix such as ru, not {settings.suffix!r}") from None
     same_draw = all(old.get(name) == getattr(settings, name) for name in ("design", "budget"))
-    manifest.deep = (
-        {"versions": versions(), "started": now(), "seed": manifest.settings["seed"]} | old | asdict(settings)
-    )
-    manifest.deep |= {
-        "suffix": suffix,
-        "finished": None,
-        "sizes": settings.sizes or bool(same_draw and old.get("finished") and old["sizes"]),
-    }
+    sized = settings.sizes or bool(same_draw and old.get("finished") and old["sizes"])
+    stored = asdict(settings) | {"sizes": sized, "finished": None}
+    del stored["audit_labels"]  # only `audit --labels` stores it
+    manifest.deep = {"versions": versions(), "started": now()} | old | stored
     manifest.network = asdict(
         stored_options(manifest).excluding(context.options.excluded_names, context.options.excluded_ranges)
     )
@@ -103,11 +99,11 @@ def _resolve_found(context: RunContext) -> None:
 def _found_in_scope(folder: Folder, settings: DeepSettings) -> str:
     """As in the published design: found hosts on a drawn address or inside the studied suffix."""
     with folder.connect(writer=True) as db:
-        suffix = (folder.manifest.deep or {})["suffix"] or scalar(
+        suffix = settings.suffix or scalar(
             db, "SELECT mode(string_split(suffix, '.')[-1] ORDER BY suffix) FROM names"
         )
     return f"""
-        SELECT host, NULL AS unit, {u_sql(folder.manifest.settings["seed"], "found", "host")} AS priority
+        SELECT host, NULL AS unit, {u_sql(settings.seed, "found", "host")} AS priority
         FROM found_answers SEMI JOIN ({discovered_sql(_DRAWN_HEARD)}) USING (host)
         WHERE ip IN (SELECT ip FROM deep_units) OR (ip NOTNULL AND ends_with(host, {literal(f".{suffix}")}))
         ORDER BY priority LIMIT {settings.budget:d}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from webcensus.deepweb.estimate.units import read_units
+from webcensus.deepweb.settings import deep_settings
 from webcensus.errors import InputError
 from webcensus.store.database import stream
 from webcensus.store.deep_tables import AUDIT
@@ -60,7 +61,7 @@ def audit_sample(path: Path, *, labels: int | None = None) -> list[AuditSite]:
     `labels` is the number of families to aim at, where it is not the one stored.
     """
     folder = Folder.open(path)
-    settings = finished_deep(folder) | ({"audit_labels": labels} if labels else {})
+    settings = deep_settings(finished_deep(folder) | ({"audit_labels": labels} if labels else {}))
     with folder.connect() as db:
         units = read_units(db, settings)
         chosen = units.audit.order[: max(1, units.audit.wanted, units.audit.done)]

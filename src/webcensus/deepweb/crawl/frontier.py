@@ -40,6 +40,8 @@ _SESSION = re.compile(
 )
 _VARIABLE = re.compile(r"\d+|=[^&]*")
 
+Lead = tuple[str, int, int]  # a link to follow: its URL, the steps of depth that it costs, and its promise
+
 
 def without_session(url: str) -> str:
     """One address for a page whose links hand each visitor another."""
@@ -64,7 +66,7 @@ class Frontier:
         self._queue: list[tuple[float, int, str]] = []
         self._alike: Counter[str] = Counter()
         self._crowding: dict[str, float] = {}
-        self._links: dict[str, list[tuple[str, int, int]]] = {}  # of the pages handed out
+        self._links: dict[str, list[Lead]] = {}  # of the pages handed out
 
     def add(self, url: str, depth: int, promised: int) -> None:
         if depth > self._deepest or depth >= self.depths.get(url, depth + 1):
@@ -83,8 +85,7 @@ class Frontier:
         elif self._crowding[url] < MAX_ALIKE:
             heapq.heappush(self._queue, (depth - promised + self._crowding[url] / 2, len(self.depths), url))
 
-    def add_links(self, page: str, links: list[tuple[str, int, int]]) -> None:
-        """Each link has its URL, the steps of depth that it costs, and its promise."""
+    def add_links(self, page: str, links: list[Lead]) -> None:
         self._links[page] = links
         for link, step, promised in links:
             self.add(link, self.depths[page] + step, promised)

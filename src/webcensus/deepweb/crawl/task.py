@@ -1,10 +1,10 @@
 """One site's crawl. It follows links by GET, submits nothing, and notes the forms that it meets."""
 
 from collections import Counter, defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import parse_qsl
 
-from webcensus.deepweb.crawl.frontier import Frontier, promise, without_session
+from webcensus.deepweb.crawl.frontier import Frontier, Lead, promise, without_session
 from webcensus.names.domains import registrable_domain
 from webcensus.net.messages import Origin, Purpose, Reply, path_of
 from webcensus.net.options import NetworkOptions
@@ -25,7 +25,7 @@ _AT_ONCE = 9  # the promise of a frame or a redirect: a browser would go there u
 class _Fetched(NamedTuple):
     """What is kept of a page. Plain values, since it is stored when the crawl is carried to another owner."""
 
-    links: list[Any]  # of URL, steps of depth, and promise
+    links: list[Lead]
     forms: list[str]  # as JSON
     hosts: list[str]
     frames_only: bool = False
@@ -77,14 +77,8 @@ class _Crawl:
                 if len(failures) >= MAX_FAILURES:
                     outcome = Outcome.CRAWL_BROKE_OFF
                     break
-        columns = (
-            outcome,
-            self._start,
-            fetched,
-            len(self._frontier.depths),
-            self._distinct_forms(),
-            list(self._hosts),
-        )
+        seen = len(self._frontier.depths)
+        columns = (outcome, self._start, fetched, seen, self._distinct_forms(), list(self._hosts))
         return Done(columns, any(failure in PASSING for failure in failures))
 
     async def _page(self, url: str) -> _Fetched | Outcome:
@@ -115,15 +109,13 @@ class _Crawl:
                 links.append((target, 1, promised))
         return _Fetched(links, [form.to_json() for form in outline.forms], list(hosts), outline.frames_only)
 
-    def _redirect(self, url: str, reference: str) -> list[Any]:
+    def _redirect(self, url: str, reference: str) -> list[Lead]:
         target = self._browser.locate(url, reference)
-        return (
-            [(target, 0, _AT_ONCE)]
-            if target and self._inside(target) and promise(target, "") is not None
-            else []
-        )
+        if target and self._inside(target) and promise(target, "") is not None:
+            return [(target, 0, _AT_ONCE)]
+        return []
 
-    def _frames(self, url: str, outline: Outline) -> list[Any]:
+    def _frames(self, url: str, outline: Outline) -> list[Lead]:
         """A site's own frames, and any that are all it shows. Others are maps, videos and advertisements."""
         domain = registrable_domain(Origin.of(url).host)
         return [
@@ -174,17 +166,9 @@ class _Crawl:
                 ((url, form) for url, form in sightings if form.kind == kind),
                 key=lambda it: self._frontier.depths[it[0]],
             )
+            depth = self._frontier.depths[url]
             rows.append(
-                (
-                    url,
-                    self._frontier.depths[url],
-                    form.action,
-                    form.method,
-                    kind,
-                    form.score,
-                    form.database,
-                    form.to_json(),
-                )
+                (url, depth, form.action, form.method, kind, form.score, form.database, form.to_json())
             )
         return rows
 

@@ -5,6 +5,7 @@ import numpy as np
 from webcensus.deepweb.estimate.sample import Design
 from webcensus.deepweb.estimate.totals import Floats, Sample, change
 from webcensus.deepweb.estimate.units import Units, read_units
+from webcensus.deepweb.settings import deep_settings
 from webcensus.estimate.compare.change import Change, reach
 from webcensus.estimate.compare.records import DeepChange, Movement, movement
 from webcensus.store.folder import Folder
@@ -12,16 +13,15 @@ from webcensus.store.folder import Folder
 
 def compare_deep(old: Folder, new: Folder, domain: str | None) -> tuple[DeepChange | None, list[str]]:
     """The change, where both surveys have a deep web, and warnings."""
-    first, second = (
-        each if each and each.get("finished") else None for each in (old.manifest.deep, new.manifest.deep)
-    )
+    stored = (old.manifest.deep or {}, new.manifest.deep or {})
+    first, second = (deep_settings(each) if each.get("finished") else None for each in stored)
     if first is None or second is None:
         return None, ["Only one survey has a finished deep-web survey."] if first or second else []
     with old.connect() as db:
         before = read_units(db, first, domain=domain)
     with new.connect() as db:
         after = read_units(db, second, domain=domain)
-    paired = first["seed"] == second["seed"] and first["design"] == second["design"] == Design.FAMILIES
+    paired = first.seed == second.seed and first.design == second.design == Design.FAMILIES
     return deep_change(before, after, paired=paired)
 
 
@@ -42,8 +42,8 @@ def deep_change(old: Units, new: Units, *, paired: bool) -> tuple[DeepChange | N
     def moved(y1: Floats, y2: Floats) -> Movement:
         if paired:
             found = change(
-                *aligned(slice(len(y1)), y1, before.pi * before.kept),
-                *aligned(slice(len(y1), None), y2, after.pi * after.kept),
+                *aligned(slice(len(y1)), y1, before.chance),
+                *aligned(slice(len(y1), None), y2, after.chance),
             )
         else:
             found = _independent(before, y1, after, y2)
@@ -52,13 +52,10 @@ def deep_change(old: Units, new: Units, *, paired: bool) -> tuple[DeepChange | N
     sites, databases, forms = map(
         moved, *(each.labelled if audited else each.classified for each in (old, new))
     )
-    one_audit = old.audit.complete != new.audit.complete
-    return (
-        DeepChange(audited=audited, sites=sites, databases=databases, forms=forms),
-        ["Only one deep-web survey is audited, so the classifier's counts are compared."]
-        if one_audit
-        else [],
-    )
+    warnings = []
+    if old.audit.complete != new.audit.complete:
+        warnings.append("Only one deep-web survey is audited, so the classifier's counts are compared.")
+    return DeepChange(audited=audited, sites=sites, databases=databases, forms=forms), warnings
 
 
 def _independent(old: Sample, y1: Floats, new: Sample, y2: Floats) -> Change:

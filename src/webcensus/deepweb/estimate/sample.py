@@ -3,6 +3,7 @@
 The command line imports `Design`, so nothing here loads a database or NumPy.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,9 +17,9 @@ DEFAULT_BUDGET = 5000
 DEFAULT_LABELS = 600
 # The most names on an address of each class; one more class takes the rest.
 STRATA = (7, 40)
-BANDS = (1, 7, 40, 1000)
-PARKED_BAND = len(BANDS) + 1
 _CROWDED = 1000
+BANDS = (1, *STRATA, _CROWDED)
+PARKED_BAND = len(BANDS) + 1
 _LEAN = -0.2
 # Taken whole, one parking address could cost a thousand budgets.
 _MOST_FROM_ONE_ADDRESS = 0.1
@@ -38,9 +39,13 @@ class Allocation(NamedTuple):
 
 def chances(families_by_names: Mapping[int, int], budget: float) -> dict[int, float]:
     """The chance pi of a family, by the number of names on its address. The chances add up to the budget."""
-    leanings = {names: min(names, _CROWDED) ** _LEAN for names in families_by_names}
-    k = scale([(leanings[names], count) for names, count in families_by_names.items()], budget)
-    return {names: min(1.0, k * leaning) for names, leaning in leanings.items()}
+    k = scale([(_leaning(names), count) for names, count in families_by_names.items()], budget)
+    return {names: min(1.0, k * _leaning(names)) for names in families_by_names}
+
+
+def _leaning(names: int) -> float:
+    """How many times likelier a family on an address of so many names is drawn than one on a crowded address."""
+    return math.pow(min(names, _CROWDED) / _CROWDED, _LEAN)
 
 
 def scale(classes: Sequence[tuple[float, int]], total: float) -> float:
@@ -113,9 +118,9 @@ def _class_sql(limits: Sequence[int]) -> str:
 
 
 def _draw_families(db: "DuckDBPyConnection", seed: str, budget: int) -> None:
-    db.execute(f"""
+    db.execute("""
         CREATE OR REPLACE TEMP TABLE frame_families AS
-        SELECT family, ip, band, least(names, {_CROWDED}) AS names
+        SELECT family, ip, band, names
         FROM (SELECT family, arg_min(ip, (length(host), host)) AS ip FROM hosts WHERE hosts.ip NOTNULL GROUP BY family)
         JOIN frame_addresses USING (ip)
     """)
@@ -129,11 +134,11 @@ def _draw_families(db: "DuckDBPyConnection", seed: str, budget: int) -> None:
         f"""
         CREATE OR REPLACE TABLE drawn_units AS
         SELECT family AS unit, family, ip, pi, band, {sum(histogram.values())}::BIGINT AS frame_units,
-               {u} * pow({_CROWDED} / names, {_LEAN}) AS priority
-        FROM frame_families JOIN (SELECT unnest($1::BIGINT[]) AS names, unnest($2::DOUBLE[]) AS pi) USING (names)
-        WHERE {u} < pi ORDER BY unit
+               {u} / leaning AS priority
+        FROM (SELECT unnest($1::BIGINT[]) AS names, unnest($2::DOUBLE[]) AS pi, unnest($3::DOUBLE[]) AS leaning)
+        JOIN frame_families USING (names) WHERE {u} < pi ORDER BY unit
         """,
-        [list(pi), list(pi.values())],
+        [list(pi), list(pi.values()), list(map(_leaning, pi))],
     )
 
 

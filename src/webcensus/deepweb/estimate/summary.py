@@ -10,6 +10,7 @@ from webcensus.deepweb.estimate.sample import STRATA, Design
 from webcensus.deepweb.estimate.share import share_interval
 from webcensus.deepweb.estimate.totals import Floats, Sample, if_silent_twice_as_deep
 from webcensus.deepweb.estimate.units import IN_SCOPE, Units, read_units, scope
+from webcensus.deepweb.settings import deep_settings
 from webcensus.estimate.intervals import Estimate
 from webcensus.estimate.rows import Share
 
@@ -73,12 +74,13 @@ class DeepSummary(TypedDict):
 
 
 def summarise_deep(
-    db: DuckDBPyConnection, settings: Mapping[str, Any], *, domain: str | None = None
+    db: DuckDBPyConnection, stored: Mapping[str, Any], *, domain: str | None = None
 ) -> DeepSummary:
     """The figures for the list, or for the clean name `domain` and those under it.
 
     They are the person's where the audit is complete, and else the classifier's.
     """
+    settings = deep_settings(stored)
     units = read_units(db, settings, domain=domain)
     audited = units.audit.complete
     values = units.labelled if audited else units.classified
@@ -94,13 +96,13 @@ def summarise_deep(
             figure["high"] = max(figure["high"], float(units.frame))
     weights = units.drawn.weights
     return {
-        "design": str(settings["design"]),
+        "design": str(settings.design),
         "audited": audited,
         "sites": sites,
         "databases": databases,
         "forms": forms,
         "share": _share(sample, values.sites, units.content_sites),
-        "depth": settings["depth"],
+        "depth": settings.depth,
         "frame_units": units.frame,
         "units": len(units.keys),
         "responded": int(responded.sum()),
@@ -110,8 +112,8 @@ def summarise_deep(
             sample_with(if_silent_twice_as_deep(units.rho)).total(values.sites).estimate
         ),
         "audit": _audit_state(units),
-        "found": _found(db, domain) if settings["design"] == Design.HOST_IP else None,
-        "sizes": _sizes(units) if settings.get("sizes") else None,
+        "found": _found(db, domain) if settings.design == Design.HOST_IP else None,
+        "sizes": _sizes(units) if settings.sizes else None,
         "warnings": _warnings(units),
     }
 

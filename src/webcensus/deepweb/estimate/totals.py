@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from webcensus.estimate.compare.change import Change
-from webcensus.estimate.intervals import Z_95, Estimate, gamma
+from webcensus.estimate.compare.change import Change, reach
+from webcensus.estimate.intervals import Estimate, gamma
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -66,21 +66,25 @@ class Sample:
         return replace(self, kept=self.kept * kept)
 
     @property
+    def chance(self) -> Floats:
+        """The chance that a unit is drawn and its value becomes known."""
+        return self.pi * self.kept
+
+    @property
     def weights(self) -> Floats:
-        p = self.pi * self.kept
-        return np.divide(1.0, p, out=np.zeros(len(p)), where=p > 0)
+        return _weights(self.chance)
 
     @property
     def is_census(self) -> bool:
-        return self.typical_weight <= 1 and bool(np.all(self.pi * self.kept == 1))
+        return self.typical_weight <= 1 and bool(np.all(self.chance == 1))
 
     def total(self, y: Floats) -> WeightedTotal:
         z = y * self.weights
         if self.stages is None:
-            return WeightedTotal(float(z.sum()), float((1 - self.pi * self.kept) @ z**2))
-        return WeightedTotal(
-            float(z.sum()), self.stages.variance(z) + float((self.pi * (1 - self.kept)) @ z**2)
-        )
+            variance = float((1 - self.chance) @ z**2)
+        else:
+            variance = self.stages.variance(z) + float((self.pi * (1 - self.kept)) @ z**2)
+        return WeightedTotal(float(z.sum()), variance)
 
     def ratio(self, y: Floats, x: Floats) -> WeightedTotal:
         """The ratio of two totals, of which the second is not 0."""
@@ -107,6 +111,10 @@ class Sample:
             low=min(total, max(low, seen)),
             high=max(total, high),
         )
+
+
+def _weights(chance: Floats) -> Floats:
+    return np.divide(1.0, chance, out=np.zeros(len(chance)), where=chance > 0)
 
 
 def response_chances(pi: Floats, band: Ints, responded: Flags) -> Floats:
@@ -137,11 +145,11 @@ def change(y1: Floats, p1: Floats, y2: Floats, p2: Floats) -> Change:
 
     The arrays have an entry for each family of either sample. Its p is 0 in the survey that did not draw it.
     """
-    z1, z2 = (np.divide(y, p, out=np.zeros(len(p)), where=p > 0) for y, p in ((y1, p1), (y2, p2)))
+    z1, z2 = y1 * _weights(p1), y2 * _weights(p2)
     difference = float(z2.sum() - z1.sum())
     drawn = np.concatenate([p1[p1 > 0], p2[p2 > 0]])
     if np.all(drawn == 1):
         return Change(difference, difference, difference)
     variance = float((1 - p1) @ z1**2 + (1 - p2) @ z2**2 - 2 * (1 - np.maximum(p1, p2)) @ (z1 * z2))
-    reach = Z_95 * math.sqrt(max(0.0, variance) + float(np.mean(1 / drawn)) ** 2)
-    return Change(difference, difference - reach, difference + reach)
+    error = reach(variance, float(np.mean(1 / drawn)))
+    return Change(difference, difference - error, difference + error)

@@ -1,15 +1,15 @@
 """A deep-web survey's tables as the arrays that the estimators take: one entry for each drawn unit."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from duckdb import DuckDBPyConnection
 
 from webcensus.deepweb.estimate.audit import Audit, Tier, audit
-from webcensus.deepweb.estimate.sample import DEFAULT_LABELS, Design
+from webcensus.deepweb.estimate.sample import Design
 from webcensus.deepweb.estimate.totals import Flags, Floats, Sample, Stages, response_chances
+from webcensus.deepweb.settings import DeepSettings
 from webcensus.estimate.sample import u_sql
 
 IN_SCOPE = "ends_with('.' || host, $suffix)"
@@ -64,33 +64,30 @@ def scope(domain: str | None) -> dict[str, str]:
     return {"suffix": "" if domain is None else f".{domain}"}
 
 
-def read_units(db: DuckDBPyConnection, settings: Mapping[str, Any], *, domain: str | None = None) -> Units:
+def read_units(db: DuckDBPyConnection, settings: DeepSettings, *, domain: str | None = None) -> Units:
     """The units of `deep_units`, with what `deep_sites` and `audit` say of them. Outside `domain`, values are 0."""
-    column = db.execute(_units_sql(settings["seed"]), scope(domain)).fetchnumpy()
+    fetched = db.execute(_units_sql(settings.seed), scope(domain)).fetchnumpy()
+    column = {name: np.asarray(values) for name, values in fetched.items()}
 
     def floats(name: str) -> Floats:
         return np.asarray(column[name], dtype=np.float64)
 
-    def whole(name: str) -> Any:
-        return np.asarray(column[name])
-
     pi, stages = floats("pi"), None
-    if settings["design"] == Design.HOST_IP:
+    if settings.design == Design.HOST_IP:
         stages = Stages(
-            whole("stratum"),
-            np.unique(whole("ip"), return_inverse=True)[1],
+            column["stratum"],
+            np.unique(column["ip"], return_inverse=True)[1],
             floats("drawn_addresses") / floats("stratum_addresses"),
             floats("drawn_units") / floats("address_units"),
         )
-    frame = int(whole("frame_units")[0]) if len(pi) else _frame(db)
-    answered, skipped = whole("answered"), whole("skipped")
-    labels = settings.get("audit_labels") or DEFAULT_LABELS
+    frame = int(column["frame_units"][0]) if len(pi) else _frame(db)
+    answered, skipped, labels = column["answered"], column["skipped"], settings.audit_labels
     return Units(
-        keys=whole("unit").tolist(),
+        keys=column["unit"].tolist(),
         frame=frame,
         drawn=Sample.drawn(pi, frame, stages),
-        rho=response_chances(pi, whole("band"), whole("responded")),
-        audit=audit(whole("tier"), floats("u"), labels=labels, answered=answered, skipped=skipped),
+        rho=response_chances(pi, column["band"], column["responded"]),
+        audit=audit(column["tier"], floats("u"), labels=labels, answered=answered, skipped=skipped),
         answered=answered,
         skipped=skipped,
         classified=Values(*map(floats, Values._fields)),

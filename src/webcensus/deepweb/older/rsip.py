@@ -14,7 +14,7 @@ from typing import Any
 from webcensus.deepweb.crawl import stages
 from webcensus.deepweb.settings import deep_settings
 from webcensus.errors import InputError
-from webcensus.estimate.sample import DEFAULT_SEED, Method, sample_sql
+from webcensus.estimate.sample import Method, sample_sql
 from webcensus.facts.versions import versions
 from webcensus.net.addresses import owner_key
 from webcensus.net.dns import Resolver
@@ -43,19 +43,15 @@ _SERVERS = "SELECT host, host AS unit, priority FROM hosts WHERE site"
 def rsip_survey(
     ranges: Sequence[str], out: Path, sample: int, keywords: Mapping[str, Any], progress: Progress
 ) -> None:
-    options, settings, seed = (
-        network_options(keywords),
-        deep_settings(keywords),
-        keywords.get("seed", DEFAULT_SEED),
-    )
+    options, settings = network_options(keywords), deep_settings(keywords)
     networks = _networks(ranges)
     population = sum(network.num_addresses for network in networks)
-    addresses = _draw(networks, sample, seed)
+    addresses = _draw(networks, sample, settings.seed)
     if all(map(Guard(options).against_address, addresses)):
         raise InputError("no address of these ranges may be contacted: see --within and --exclude")
     fresh = Manifest("rsip", datetime.date.today().isoformat(), versions=versions())
     fresh.settings = {"ranges": list(map(str, networks)), "population": population, "sample": len(addresses)}
-    fresh.settings |= {"seed": seed, "depth": settings.depth, "pages": settings.pages}
+    fresh.settings |= {"seed": settings.seed, "depth": settings.depth, "pages": settings.pages}
     with open_pool(keywords, out) as workers, Folder.claim(out, fresh) as folder:
         manifest = folder.manifest
         if (manifest.command, manifest.settings) != (fresh.command, fresh.settings):
@@ -67,7 +63,7 @@ def rsip_survey(
         manifest.network = asdict(context.options)
         warn_without_contact(options)
         if not manifest.is_done(Stage.NAMES):
-            _list_addresses(folder, addresses, seed)
+            _list_addresses(folder, addresses, settings.seed)
         if not manifest.is_done(Stage.VISIT):
             run_rounds(context, VisitTask(VISITS), sampling.DRAWN, "Asking")
             folder.finish(Stage.VISIT)
