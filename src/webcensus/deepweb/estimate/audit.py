@@ -19,7 +19,7 @@ class Tier(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Audit:
+class AuditSample:
     """An audit as far as it has come. Only an unbroken start of its order is a fair sample."""
 
     order: Ints
@@ -44,7 +44,7 @@ class Audit:
         return replace(sample.thinned(self.kept), typical_weight=heavier)
 
 
-def audit(tier: Ints, u: Floats, *, labels: int, answered: Flags, skipped: Flags) -> Audit:
+def audit(tier: Ints, u: Floats, *, labels: int, answered: Flags, skipped: Flags) -> AuditSample:
     """The audit that aims at `labels` units. Those `answered` have labels, or were `skipped` as impossible to tell."""
     units = np.flatnonzero(tier)
     order = units[np.argsort(u[units] / tier[units], kind="stable")]
@@ -61,4 +61,4 @@ def audit(tier: Ints, u: Floats, *, labels: int, answered: Flags, skipped: Flags
         told = peers[~skipped[peers]]
         kept[told] = min(1.0, c * each) * len(told) / len(peers)
         representative &= len(told) > 0
-    return Audit(order, wanted, done, kept, representative)
+    return AuditSample(order, wanted, done, kept, representative)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from webcensus.deepweb.estimate.audit import Audit, Tier, audit
+from webcensus.deepweb.estimate.audit import AuditSample, Tier, audit
 from webcensus.deepweb.estimate.sample import Design
 from webcensus.deepweb.estimate.totals import Flags, Floats, Sample, Stages, response_chances
 from webcensus.deepweb.settings import DeepSettings
@@ -29,7 +29,7 @@ class Units:
     frame: int
     drawn: Sample
     rho: Floats
-    audit: Audit
+    audit: AuditSample
     answered: Flags
     skipped: Flags
     classified: Values

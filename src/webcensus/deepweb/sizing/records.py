@@ -10,7 +10,7 @@ from typing import NamedTuple
 from webcensus.deepweb.crawl.frontier import without_session
 from webcensus.deepweb.sizing.fetch import Fetcher, Spent
 from webcensus.deepweb.sizing.queries import Queries
-from webcensus.deepweb.sizing.results import Record, Results, read_results
+from webcensus.deepweb.sizing.results import ListedRecord, ResultsPage, read_results
 from webcensus.deepweb.sizing.totals import Precision, StatedTotal
 from webcensus.net.messages import Purpose, Reply
 
@@ -41,9 +41,9 @@ class Size(NamedTuple):
 class Sizer:
     def __init__(self, fetcher: Fetcher, queries: Queries, site: str) -> None:
         self._fetcher, self._queries, self._site = fetcher, queries, site
-        self._furniture = Results(None, [], [])  # what a page shows whatever is asked
-        self._seen: dict[str, Record] = {}
-        self._sample: dict[str, Record] = {}  # the records that words other than the probes returned
+        self._furniture = ResultsPage(None, [], [])  # what a page shows whatever is asked
+        self._seen: dict[str, ListedRecord] = {}
+        self._sample: dict[str, ListedRecord] = {}  # the records that words other than the probes returned
         self._probes: dict[str, int] = {}  # their hit counts
         self._vocabulary: Counter[str] = Counter()
         self._most_hits = 0
@@ -126,11 +126,11 @@ class Sizer:
             self._most_hits = max(self._most_hits, total.number)
         return total
 
-    async def _read(self, url: str) -> Results:
+    async def _read(self, url: str) -> ResultsPage:
         total, records, words = await self._fetcher.read(url, Purpose.QUERY, _results) or (None, [], [])
-        return Results(
+        return ResultsPage(
             StatedTotal(total[0], Precision(total[1]), total[2]) if total else None,
-            [Record(without_session(address), title, its) for address, title, its in records],
+            [ListedRecord(without_session(address), title, its) for address, title, its in records],
             words,
         )
 
@@ -142,5 +142,5 @@ class Sizer:
         return round(len(self._sample) * sum(self._probes.values()) / holding)
 
 
-def _results(url: str, reply: Reply) -> Results:
+def _results(url: str, reply: Reply) -> ResultsPage:
     return read_results(reply.body, url, headers=reply.headers)

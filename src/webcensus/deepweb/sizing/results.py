@@ -26,7 +26,7 @@ _WORD = re.compile(r"[^\W\d_]{3,30}")
 _RANK = re.compile(r"^\d{1,4}[.)]? ")
 
 
-class Record(NamedTuple):
+class ListedRecord(NamedTuple):
     """One record may show under several addresses or several titles, so both are kept."""
 
     address: str
@@ -34,9 +34,9 @@ class Record(NamedTuple):
     words: list[str]
 
 
-class Results(NamedTuple):
+class ResultsPage(NamedTuple):
     total: StatedTotal | None
-    records: list[Record]
+    records: list[ListedRecord]
     words: list[str]  # of the rest of the page
 
 
@@ -44,21 +44,21 @@ def words_of(text: str) -> list[str]:
     return list(dict.fromkeys(_WORD.findall(text.lower())))
 
 
-def read_results(body: bytes, url: str, *, headers: Iterable[tuple[str, str]] = ()) -> Results:
+def read_results(body: bytes, url: str, *, headers: Iterable[tuple[str, str]] = ()) -> ResultsPage:
     """Records are the siblings of one shape that hold the most text, outside the page's navigation."""
     page = parse(body, url, headers).tree.document.select_one("body")
     if page is None:
-        return Results(None, [], [])
+        return ResultsPage(None, [], [])
     for element in page.select(_UNSHOWN):
         element.extract()
     listed = _listed(page, url)
     for element, _ in listed:
         element.extract()  # a title such as "100 results" is not the page's total
     words = words_of(" ".join(page.stripped_strings))[: _MAX_WORDS * 2]
-    return Results(stated_total(_lines(page)), [record for _, record in listed[:MAX_RECORDS]], words)
+    return ResultsPage(stated_total(_lines(page)), [record for _, record in listed[:MAX_RECORDS]], words)
 
 
-def _listed(page: Element, url: str) -> list[tuple[Element, Record]]:
+def _listed(page: Element, url: str) -> list[tuple[Element, ListedRecord]]:
     navigation: set[Element] = set()
     for part in page.select(_NAVIGATION):
         if part not in navigation:
@@ -84,17 +84,17 @@ def _shape(item: Element) -> tuple[str, ...]:
     return tuple(islice((tag for tag in inside if tag not in _INLINE), 2))
 
 
-def _record(item: Element, url: str) -> Record | None:
+def _record(item: Element, url: str) -> ListedRecord | None:
     text = _RANK.sub("", " ".join(islice(item.stripped_strings, 100)))
     words = words_of(text[:2000])[:_MAX_WORDS]
     anchors = item.select("a[href]")
     if not anchors:
         is_row = item.tag == "tr" and len(item.select("td")) > 1
-        return Record(text[:200], text[:200], words) if is_row and words else None
+        return ListedRecord(text[:200], text[:200], words) if is_row and words else None
     for anchor in anchors[:5]:
         title = " ".join(anchor.text.split())[:200]
         if _WORD.search(title) and (address := _record_address(anchor.attr("href") or "", url)):
-            return Record(address, title, words)
+            return ListedRecord(address, title, words)
     return None
 
 

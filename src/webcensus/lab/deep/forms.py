@@ -9,14 +9,14 @@ from webcensus.lab.deep.wording import Language
 TOKEN = "$token"  # stands for a value that differs at each request
 
 
-class Kind(StrEnum):
+class PlantedKind(StrEnum):
     DATABASE = "database"
     SITE_SEARCH = "site_search"
     OTHER = "other"
 
 
 class Form(NamedTuple):
-    kind: Kind
+    kind: PlantedKind
     action: str
     method: str
     controls: str
@@ -55,7 +55,9 @@ def database_form(database: Database) -> Form:
             for name, label, control in rows
         )
         controls += f'<button type="submit">{say("Show results|Показать")}</button>'
-    return Form(Kind.DATABASE, database.action, database.method, controls, say(topic.heading), database)
+    return Form(
+        PlantedKind.DATABASE, database.action, database.method, controls, say(topic.heading), database
+    )
 
 
 def database_box(database: Database) -> Form:
@@ -65,7 +67,7 @@ def database_box(database: Database) -> Form:
         f'<input type="search" name="{topic.keyword}" placeholder="{say(topic.prompt)}">'
         f"<button>{say('Find|Найти')}</button>"
     )
-    return Form(Kind.DATABASE, database.action, database.method, controls, database=database)
+    return Form(PlantedKind.DATABASE, database.action, database.method, controls, database=database)
 
 
 def site_search(language: Language, style: int) -> Form:
@@ -88,7 +90,7 @@ def site_search(language: Language, style: int) -> Form:
             '<input type="hidden" name="option" value="com_search">',
         ),
     )[style % 3]
-    return Form(Kind.SITE_SEARCH, action, "get", controls)
+    return Form(PlantedKind.SITE_SEARCH, action, "get", controls)
 
 
 def login(language: Language) -> Form:
@@ -99,7 +101,7 @@ def login(language: Language) -> Form:
         f'<label><input type="checkbox" name="remember"> {say("Remember me|Запомнить меня")}</label>'
         f"<button>{say('Sign in|Войти')}</button>"
     )
-    return Form(Kind.OTHER, "/account/session", "post", controls, say("Members|Личный кабинет"))
+    return Form(PlantedKind.OTHER, "/account/session", "post", controls, say("Members|Личный кабинет"))
 
 
 def newsletter(language: Language) -> Form:
@@ -108,4 +110,4 @@ def newsletter(language: Language) -> Form:
         f'<input type="email" name="email" placeholder="{say("Your e-mail address|Ваша почта")}">'
         f'<input type="submit" value="{say("Subscribe|Подписаться")}">'
     )
-    return Form(Kind.OTHER, "/subscribe", "post", controls, say("Our newsletter|Рассылка новостей"))
+    return Form(PlantedKind.OTHER, "/subscribe", "post", controls, say("Our newsletter|Рассылка новостей"))

@@ -5,7 +5,7 @@ import random
 from webcensus.lab.builder import Builder
 from webcensus.lab.deep import forms as deep_forms
 from webcensus.lab.deep.database import Counts, Database
-from webcensus.lab.deep.portal import DISALLOWED, Link, Portal, Sitemap, Trap
+from webcensus.lab.deep.portal import DISALLOWED, Portal, PortalLink, Sitemap, Trap
 from webcensus.lab.deep.truth import PlantedPortal
 from webcensus.lab.deep.wording import TOPICS, Language, Topic
 
@@ -54,7 +54,9 @@ def site_with_closed_database(b: Builder) -> None:
     """Its form stands where a polite crawler does not go, so it is no deep-web site in the truth."""
     portal, topic = _portal(b), b.random.choice(TOPICS)
     text = portal.language.say(topic.link)
-    link = b.random.choice((Link(f"{DISALLOWED}{topic.path}/", text), Link("/staff/", text, nofollow=True)))
+    link = b.random.choice(
+        (PortalLink(f"{DISALLOWED}{topic.path}/", text), PortalLink("/staff/", text, nofollow=True))
+    )
     portal.add_page("/", link).forms.append(deep_forms.database_form(_database(portal, topic, b.random)))
     _plant(b, portal)
 
@@ -62,7 +64,7 @@ def site_with_closed_database(b: Builder) -> None:
 def _portal(b: Builder) -> Portal:
     page, language = b.page(b.label()), Language.RUSSIAN if b.random.random() < 0.35 else Language.ENGLISH
     portal = Portal(page.structure, page.subject, language, framed=b.random.random() < 0.05)
-    portal.add_page("/", Link("/about/", language.say("About us|О нас")))
+    portal.add_page("/", PortalLink("/about/", language.say("About us|О нас")))
     return portal
 
 
@@ -86,11 +88,11 @@ def _add_database(portal: Portal, topic: Topic, draw: random.Random) -> Database
     revealing, path = draw.random() < 0.65, "/"
     for step in range(depth):
         if not revealing:
-            link = Link(f"/node/{len(portal.pages) + 10}", say(_UNREVEALING[step]))
+            link = PortalLink(f"/node/{len(portal.pages) + 10}", say(_UNREVEALING[step]))
         elif step == depth - 1:
-            link = Link(f"/{topic.path}/", say(topic.link))
+            link = PortalLink(f"/{topic.path}/", say(topic.link))
         else:
-            link = Link(f"{path}{Language.ENGLISH.say(_SECTIONS[step])}/", say(_SECTIONS[step]).title())
+            link = PortalLink(f"{path}{Language.ENGLISH.say(_SECTIONS[step])}/", say(_SECTIONS[step]).title())
         if link.path not in portal.pages:
             portal.add_page(path, link)
         path = link.path
@@ -102,7 +104,7 @@ def _add_database(portal: Portal, topic: Topic, draw: random.Random) -> Database
 
 
 def _add_login(portal: Portal) -> None:
-    link = Link("/account/", portal.language.say("Members|Личный кабинет"))
+    link = PortalLink("/account/", portal.language.say("Members|Личный кабинет"))
     portal.add_page("/", link).forms.append(deep_forms.login(portal.language))
 
 

@@ -31,7 +31,7 @@ class Sitemap(Enum):
     RECORDS = auto()  # an index, named in robots.txt, of gzipped files that list the records too
 
 
-class Link(NamedTuple):
+class PortalLink(NamedTuple):
     path: str
     text: str
     nofollow: bool = False
@@ -42,7 +42,7 @@ class Leaf:
     """One page. Its `depth` is None where a polite crawler has no way to it."""
 
     depth: int | None
-    links: list[Link] = field(default_factory=list)
+    links: list[PortalLink] = field(default_factory=list)
     forms: list[Form] = field(default_factory=list)
     frame: str | None = None  # the path of a page that it shows in an iframe
 
@@ -61,7 +61,7 @@ class Portal:
     def site(self, server: str | None = "nginx") -> Site:
         return Site(self, server=server, catch_all=self, robots=self)
 
-    def add_page(self, parent: str, link: Link) -> Leaf:
+    def add_page(self, parent: str, link: PortalLink) -> Leaf:
         above = self.pages[parent]
         above.links.append(link)
         closed = link.nofollow or link.path.startswith(DISALLOWED)
@@ -106,14 +106,16 @@ class Portal:
         links = self._trap_links(path, asked)
         return self._page(request, "", links) if links else NOT_FOUND
 
-    def _trap_links(self, path: str, asked: dict[str, str]) -> list[Link]:
+    def _trap_links(self, path: str, asked: dict[str, str]) -> list[PortalLink]:
         say = self.language.say
         if self.trap is Trap.CALENDAR and path in ("/", _CALENDAR):
             month = int(text) if (text := asked.get("month", "")).isdecimal() else 24_000
-            return [Link(f"{_CALENDAR}?month={month + step}", f"{step:+}") for step in range(-6, 7) if step]
+            return [
+                PortalLink(f"{_CALENDAR}?month={month + step}", f"{step:+}") for step in range(-6, 7) if step
+            ]
         if self.trap is Trap.GROWING_PATH and (path == "/" or path.startswith(_GROWING)):
             folder = _GROWING if path == "/" else path
-            return [Link(f"{folder}{name}/", say("Documents|Документы")) for name in ("files", "old")]
+            return [PortalLink(f"{folder}{name}/", say("Documents|Документы")) for name in ("files", "old")]
         return []
 
     def _content(self, path: str, leaf: Leaf) -> str:
@@ -126,7 +128,7 @@ class Portal:
         frame = f'<iframe src="{leaf.frame}" width="700" height="400"></iframe>' if leaf.frame else ""
         return blocks + "".join(form.html() for form in leaf.forms) + frame
 
-    def _page(self, request: Request, content: str, links: list[Link]) -> Response:
+    def _page(self, request: Request, content: str, links: list[PortalLink]) -> Response:
         say, title = self.language.say, portal_wording(self.subject, self.language).title
         token = random.Random(f"{request.connection} {request.time}").randbytes(16).hex()
         session = f"?PHPSESSID={token}" if self.trap is Trap.SESSION_IDS else ""
@@ -134,7 +136,7 @@ class Portal:
             links = [*self._trap_links("/", {}), *links]
         menu = "".join(
             f'<li><a href="{link.path}{session}"{" rel=nofollow" * link.nofollow}>{link.text}</a></li>'
-            for link in (Link("/", say("Home|Главная")), *links)
+            for link in (PortalLink("/", say("Home|Главная")), *links)
         )
         header = "".join(form.html() for form in self.header)
         html = (

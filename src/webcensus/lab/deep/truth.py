@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from webcensus.lab.deep.database import Database
-from webcensus.lab.deep.forms import Kind
+from webcensus.lab.deep.forms import PlantedKind
 from webcensus.lab.deep.portal import Portal
 
 
@@ -16,7 +16,7 @@ class PlantedForm(NamedTuple):
     path: str
     action: str
     method: str
-    kind: Kind
+    kind: PlantedKind
     depth: int | None  # None behind a nofollow link or robots.txt
     database: Database | None
 
