@@ -25,7 +25,7 @@ from webcensus.survey.derive.hosts import discovered_sql
 from webcensus.survey.settings import network_options, stored_options, warn_without_contact
 
 _DRAWN = "SELECT host, unit, priority FROM deep_names"
-# Of the drawn sites alone, or each resume would go one generation further.
+# Only the hosts that drawn sites link to. Otherwise each resume would follow the found hosts' links as well.
 _DRAWN_HEARD = """(
     SELECT discovered FROM deep_visits SEMI JOIN deep_names USING (host)
     UNION ALL SELECT discovered FROM crawls SEMI JOIN deep_names USING (host)
@@ -62,7 +62,7 @@ def deep_survey(path: Path, keywords: Mapping[str, Any], progress: Progress) -> 
 
 
 def _adopt(context: RunContext, keywords: Mapping[str, Any]) -> DeepSettings:
-    """Record the settings. Those not given are the earlier ones, but forms are queried only when asked."""
+    """Record the settings. One that is not given keeps its earlier value, except `sizes`, which queries forms."""
     manifest = context.folder.manifest
     old = manifest.deep or {}
     settings = deep_settings(old | {"sizes": False, **keywords, "seed": manifest.settings["seed"]})
@@ -86,7 +86,7 @@ def _adopt(context: RunContext, keywords: Mapping[str, Any]) -> DeepSettings:
 
 
 def _resolve_found(context: RunContext) -> None:
-    """The chance of finding a host is unknown, so it has no honest weight: it is for the next run's list."""
+    """List the live found hosts for the next run. Their chance of being found is unknown, so they get no weight."""
     found = discovered_sql(_DRAWN_HEARD)
     resolve(context, f"SELECT host, NULL AS domain FROM ({found})", FOUND_ANSWERS)
     with context.folder.connect(writer=True) as db:
@@ -97,7 +97,7 @@ def _resolve_found(context: RunContext) -> None:
 
 
 def _found_in_scope(folder: Folder, settings: DeepSettings) -> str:
-    """As in the published design: found hosts on a drawn address or inside the studied suffix."""
+    """SQL for the found hosts that the published design crawls: those on a drawn address or in the studied suffix."""
     with folder.connect(writer=True) as db:
         suffix = settings.suffix or scalar(
             db, "SELECT mode(string_split(suffix, '.')[-1] ORDER BY suffix) FROM names"

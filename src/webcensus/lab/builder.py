@@ -102,7 +102,7 @@ class Builder:
         return self.random.choices(self._shared, cum_weights=self._popularity)[0]
 
     def any_shared_server(self) -> Server:
-        """Each as likely as another, however many names it has."""
+        """Draw a shared server, each with the same chance however many names it has."""
         return self.random.choice(self._shared)
 
     def provider(self, key: str, *, servers: int = 1, addresses: int = 1) -> Server:

@@ -22,7 +22,7 @@ def main() -> None:
     try:
         with Lab(world, record=False, **ports) as lab:
             _tell_parent(lab.endpoints)
-            # The pipe alone does not show a killed parent: its forked workers may still hold the other end.
+            # The pipe may stay open after the parent is killed, since its forked workers hold the other end.
             while os.getppid() == parent:
                 if select.select([sys.stdin], [], [], _PARENT_CHECK_SECONDS)[0]:
                     break

@@ -36,7 +36,7 @@ class Reachable:
 
     @property
     def arguments(self) -> list[str]:
-        """The same as command-line flags."""
+        """Give `options` as command-line flags."""
         flags = []
         for keyword, value in self.options.items():
             for each in value if isinstance(value, list) else [value]:

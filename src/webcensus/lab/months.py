@@ -144,7 +144,7 @@ class _Passing:
         self.planted[name] = replace(self.planted[name], address=address, vendor=_VENDORS[banner])
 
     def _add(self, place: int, address: str, banner: str | None) -> str:
-        # No label of month 0 has a digit, and its structures stay far below a month's first.
+        # The name and structure are new: month 0 has no digits in its labels, and no structure near 10**7.
         name = f"{''.join(self.random.choices(SYLLABLES, k=3))}{self.number}-{place}.test"
         page = Article(self.number * 10**7 + place, name)
         self.world.add(name, address, Site(page, server=banner))
@@ -154,7 +154,7 @@ class _Passing:
         return name
 
     def _migrate(self) -> Migration | None:
-        """A large hoster replaces its commonest vendor. Bot walls are not its own, and stay."""
+        """A large hoster replaces its commonest vendor. Bot walls belong to other companies, so they stay."""
         homes = {
             name: self._hoster(each.address)
             for name, each in self.planted.items()

@@ -1,4 +1,4 @@
-"""Pages with nobody at home, as providers and servers write them. `$` stands for the host name.
+"""Parking, default and other placeholder pages, as providers and servers write them. `$` stands for the host name.
 
 Every element is spelled out, the optional ones too, so that a page's start tags are its structure.
 """

@@ -1,6 +1,6 @@
 """The kinds of site in the seeded world.
 
-Each function plants one specimen of its kind and lists its names as what a visit must make of them. A new
+Each function plants one specimen of its kind and records what a visit must find for its names. A new
 kind is one function and one row of `POPULATIONS`.
 """
 
@@ -41,7 +41,7 @@ def parked_domain(b: Builder) -> None:
 
 
 def randomly_parked_domain(b: Builder) -> None:
-    """Nearly each is an active site by its structure."""
+    """The page is shuffled for each name, so nearly every one counts as an active site by its structure."""
     page = placeholders.random_parking(b.random)
     b.plant_placeholder(b.domain(), b.provider("random parking", servers=2), Category.PARKED, page)
 
@@ -107,7 +107,7 @@ def redirecting_www_alias(b: Builder) -> None:
 
 
 def cross_tld_alias(b: Builder) -> None:
-    """One page under two suffixes: one active site on one address, two on two."""
+    """One page under two suffixes. It is one active site if they share an address, and otherwise two."""
     label, server = b.label(), b.shared_server()
     page = b.page(label)
     other = server if b.random.random() < 0.8 else b.shared_server()
@@ -130,7 +130,7 @@ def forwarded_domain(b: Builder) -> None:
 
 
 def only_www_resolves(b: Builder) -> None:
-    """The domain stands for its `www.`, unless that is listed too."""
+    """Only `www.` resolves. Its site counts for the bare domain, unless the `www.` name is listed too."""
     name, server = b.domain(), b.shared_server()
     page = b.page(name)
     b.world.add(name)
@@ -143,7 +143,7 @@ def only_www_resolves(b: Builder) -> None:
 
 
 def redirect_to_unlisted_www(b: Builder) -> None:
-    """The page and its software go to the shortest name that leads there; the address stays its own."""
+    """The page and its software count for the shortest name that redirects to it, which keeps its own address."""
     name, server = b.domain(), b.shared_server()
     origin = server if b.random.random() < 0.6 else b.shared_server()
     page = b.page(name)

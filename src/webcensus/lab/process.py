@@ -51,7 +51,7 @@ class LabProcess(Reachable):
 
 
 def _stop(child: "subprocess.Popen[bytes]") -> None:
-    # A byte and not just the pipe's end, which would not come while a forked worker holds a copy of it.
+    # Send a byte: closing the pipe would go unnoticed while a forked worker holds a copy of it.
     with suppress(subprocess.TimeoutExpired):
         child.communicate(b"\n", timeout=10)
     child.kill()

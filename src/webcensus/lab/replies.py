@@ -47,7 +47,7 @@ _BLOCKS = ("section", "article", "aside", "div")
 
 
 def block_tags(structure: int) -> list[str]:
-    """One block for each base-4 digit, so that no two structures share an element sequence.
+    """Give one block element for each base-4 digit of `structure`, so that no two structures share an element sequence.
 
     They are elements that an HTML parser never closes, moves or adds by itself.
     """

@@ -21,7 +21,7 @@ _THEME_FOOTER = (
 
 @dataclass(frozen=True, slots=True)
 class Article:
-    """Elements by `structure`, words by `subject`. The host name, a date and a counter differ by request."""
+    """`structure` decides its elements and `subject` its words. A host name, date and counter vary by request."""
 
     structure: int
     subject: str

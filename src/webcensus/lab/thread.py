@@ -72,7 +72,7 @@ class Lab(Reachable):
 
     def __exit__(self, *exc_info: object) -> None:
         self._stack.close()
-        # To a client a broken handler is one more bad server, and a test could pass on it.
+        # A handler's bug looks to the client like one more bad server, so a test could pass unless it is raised.
         if self._failures:
             raise self._failures[0]
 

@@ -15,7 +15,7 @@ from cryptography.x509.oid import NameOID
 
 from webcensus.lab.world import Certificate, World
 
-# Loading a certificate costs several handshakes, and a long one slows every client: names share in batches.
+# Loading a certificate takes as long as several handshakes, so names share one. Too many would slow each client.
 _NAMES_PER_CERTIFICATE = 32
 _OTHER_NAME = ("someone-else.invalid",)
 _SIGNS_CERTIFICATES = x509.KeyUsage(

@@ -50,7 +50,7 @@ class Wording(NamedTuple):
 
 
 def wording_of(subject: str) -> Wording:
-    """The same words for the same subject, and others for any other."""
+    """Draw a site's words with its subject as the seed, so that each subject always has the same ones."""
     draw = random.Random(subject)
 
     def word(slot: re.Match[str]) -> str:

@@ -48,7 +48,7 @@ class Site:
     http: Mapping[str, Route] = field(default_factory=dict)
     https: Mapping[str, Route] = field(default_factory=dict)
     catch_all: Route = NOT_FOUND
-    # Apart from the catch-all, so that a fault meant for the pages does not stop a visit before them.
+    # This is separate from `catch_all`, so that a fault meant for the pages does not end a visit at robots.txt.
     robots: str | Route = NOT_FOUND
     certificate: Certificate = Certificate.VALID
 

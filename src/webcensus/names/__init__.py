@@ -1,1 +1,1 @@
-"""Host lists to clean names, families and domains."""
+"""Reads host lists, cleans their names, and finds each name's domain."""

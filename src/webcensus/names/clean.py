@@ -1,4 +1,4 @@
-"""One host, URL or Unicode name to the one spelling that the survey uses."""
+"""Turns a host, URL or Unicode name into the one spelling that the survey uses."""
 
 import re
 
@@ -47,7 +47,7 @@ def _to_ascii(host: str) -> str:
         mapped = idna.uts46_remap(host, std3_rules=False)
         if " " in mapped:
             raise InvalidName("white space")
-        # Label by label, because registries hold xn-- labels that strict IDNA refuses.
+        # Only the labels that need it are encoded, because registries hold xn-- labels that strict IDNA refuses.
         return ".".join(label if label.isascii() else _encode_label(label) for label in mapped.split("."))
     except idna.IDNAError:
         raise InvalidName("not a valid Unicode name") from None

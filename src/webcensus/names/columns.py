@@ -12,12 +12,12 @@ _HOST = "(?:dom[aä]in[e]?|domäne|dominio|домен|host|fqdn|url|uri|origin|w
 _is_host_title = re.compile(rf"{_HOST}(?: ?names?)?").fullmatch
 _mentions_host = re.compile(rf"\b{_HOST}(?:names?)?\b").search
 _mentions_reversal = re.compile(r"\b(?:rev|reversed)\b").search
-# Hosts that serve the listed name, and are not it.
+# These titles mark a column of hosts that serve the listed names, such as their name servers.
 _mentions_service = re.compile(
     r"\b(?:e?mail|contact|d?ns|n(?:ame)? ?servers?|mx|cname|whois|rdap|registrar|tld|suffix)\d*\b"
 ).search
 _is_name_server = re.compile(r"(?:[^.]+\.)?p?d?ns-?\d*[a-z]?\.[^.]+\.").match
-# Lists of private and trial networks end in these, and are not reversed for that.
+# Names on private and trial networks end in these, which is no sign that the names are reversed.
 _PRIVATE_TLDS = frozenset({"test", "example", "invalid", "localhost", "local", "internal", "lan", "corp"})
 
 

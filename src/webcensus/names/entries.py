@@ -21,7 +21,7 @@ class Invalid(NamedTuple):
 
 
 class ListFault(Exception):
-    """The cause and mend of a list that cannot be read. `read_list` adds the file's name."""
+    """Why a list cannot be read, and what to do about it. `read_list` adds the file's name."""
 
 
 def invalid(line: int, text: str, reason: str) -> Invalid:

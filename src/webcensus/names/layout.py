@@ -75,13 +75,13 @@ def find_layout(head: Sequence[str], column: str | None, keep: Sequence[str]) ->
 def _best_reading(head: Sequence[str]) -> _Reading:
     """Take the separator that brings out the most names."""
     text = "\n".join(head)
-    # Tabs and spaces may be mixed, and NONE is in every text.
+    # A tab counts as a space too, since the two may be mixed. NONE is the empty string, so it is always tried.
     readings = [_read(head, each) for each in Separator if each.value in text.replace("\t", "\t ")]
     top = max(reading.score for reading in readings)
     if not top:
         split = (each for each in readings if each.regular_rows * 2 > len(each.rows))
         return next(split, readings[-1])
-    # A URL's path hides any separator, and spaces stand in for tabs, so several can come close.
+    # Several can score alike: a wrong separator passes as part of a URL's path, and spaces also split at tabs.
     close = [reading for reading in readings if reading.score >= 0.8 * top]
     delimited = [each for each in close if each.separator not in (Separator.SPACES, Separator.NONE)]
     return max(delimited, key=lambda reading: reading.regular_rows, default=close[0])

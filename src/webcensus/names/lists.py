@@ -46,7 +46,7 @@ def read_list(
 
 
 def _take_head(lines: Iterator[str]) -> list[str]:
-    """Take the lines from which the shape is told. A long preamble of comments does not use them up."""
+    """Take the first lines, which show the list's shape. Comments do not count towards their number."""
     head = []
     telling = size = 0
     for line in lines:

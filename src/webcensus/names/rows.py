@@ -1,4 +1,4 @@
-"""Lines of text to rows of cells."""
+"""Splits lines of text into rows of cells."""
 
 import csv
 import re
@@ -23,7 +23,7 @@ class Separator(Enum):
 Row = tuple[int, list[str]]
 """The number of a row's first line, and its cells."""
 
-# A spreadsheet's error cell is data. Excel's `sep=` line is not.
+# A spreadsheet's error cell, such as `#N/A`, starts no comment. Excel's `sep=` line counts as one.
 _is_comment = re.compile(r"\s*(?:#(?!N/A|NAME\?|[A-Z/0]+!)|//(?:\s|$)|sep=.$)").match
 _END_COMMENT = re.compile(r"\s#.*")
 

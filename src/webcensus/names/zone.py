@@ -29,7 +29,7 @@ _has_url_syntax = re.compile(r"[/\\?#:]").search
 class _Record(NamedTuple):
     line: int
     owner: str
-    """Absolute and without the last dot; the whole text where the type is unknown."""
+    """The absolute name without its last dot or, if the type is unknown, the text of the whole line."""
     type: str | None
     origin: str | None
 
@@ -46,7 +46,8 @@ def is_zone(head: Sequence[str]) -> bool:
         kind = None if "," in words[0] else _record_type(words if line[0].isspace() else words[1:])
         has_class |= kind in ("SOA", "NS") and "IN" in words[:4]
         types.append(kind)
-    # A table may have NS in a cell, and a signed zone may be mostly the continued lines of keys.
+    # Without a class, many lines must be records, since a table may have NS in a cell. With one, few need be,
+    # since a signed zone may consist mostly of the continued lines of keys.
     least_share = 0.05 if has_class else 0.5
     records = len(types) - types.count(None)
     return ("SOA" in types or "NS" in types) and records > least_share * len(types)
@@ -55,7 +56,7 @@ def is_zone(head: Sequence[str]) -> bool:
 def read_zone(lines: Iterable[str]) -> Iterator[Entry | Invalid]:
     """Yield the owner of each run of NS records, other than the apex."""
     records = _records(lines)
-    # A sorted zone has the apex's NS records before its SOA, and a part of a zone has only its origin.
+    # Look ahead for the SOA, which a sorted zone has after the apex's NS records. Without one, use the origin.
     first = list(islice(records, _LOOK_AHEAD))
     apex = next((each.owner for each in first if each.type == "SOA"), first[0].origin if first else None)
     previous = None
@@ -90,7 +91,7 @@ def _records(lines: Iterable[str]) -> Iterator[_Record]:
             continue
         kind = _record_type(words if indented else words[1:])
         if not indented:
-            # An omitted owner is the last one as it stood, even after a new $ORIGIN.
+            # A record that omits its owner has the previous record's, even after a new $ORIGIN.
             owner, owner_origin = words[0], origin
         if kind is None:
             yield _Record(line, " ".join(words), None, origin)

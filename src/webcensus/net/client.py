@@ -21,11 +21,12 @@ from webcensus.net.pacer import MAX_PAUSE, Address, Pacer
 from webcensus.net.spool import Room
 from webcensus.outcomes import Outcome
 
-TRIES = 3  # of one request that is answered 429 or 503, or meets a closed connection, an outage or libcurl's refusal
+# A request is tried again after a 429 or 503, a stale connection, an outage, or a response that libcurl refuses.
+TRIES = 3
 _SPARE_DESCRIPTORS = 100
 _DESCRIPTORS_EACH = 3  # our socket, libcurl's duplicate, and the file of a large body
 _PROBE_TIMEOUT = 3.0
-_IDLE_LIMIT = 2.0  # seconds for which a stranger's connection is kept open unused
+_IDLE_LIMIT = 2.0  # seconds for which we keep a server's connection open without using it
 
 
 def connections_possible(wanted: int) -> int:
@@ -39,7 +40,7 @@ def connections_possible(wanted: int) -> int:
 
 
 class Client:
-    """One process's share of the network. Make it with `open_client`."""
+    """The resolver, pacer and connections that one process's requests share. Make it with `open_client`."""
 
     def __init__(
         self,
@@ -101,9 +102,10 @@ async def open_client(
     controls: Iterable[Endpoint] = (),
     resolved: str | None = None,
 ) -> AsyncIterator[Client]:
-    """To `inspect` is to keep what is too dear to keep of millions: each connection's certificate and signature.
+    """Open a client. With `inspect` it keeps each connection's certificate and signature, too costly for a survey.
 
-    `controls` are servers that have answered, and `resolved` a name that has: they tell an outage of ours.
+    `controls` are servers, and `resolved` is a name, that answered earlier. If they stop answering too, the fault
+    is on our side.
     """
     async with pycurl.AsyncCurlMulti() as multi:
         client = Client(options, multi, inspect, controls, resolved)
@@ -125,7 +127,7 @@ class Line:
         self._peer: tuple[Origin, str, bool] | None = None
         self._address: Address | None = None
         self._connection: Connection | None = None
-        self._refused: Request | None = None  # the last whose response libcurl would not read
+        self._refused: Request | None = None  # the last request whose response libcurl would not read
 
     async def get(self, request: Request, *, keep_open: bool = False, delay: float = 0.0) -> Reply:
         """`keep_open` says that the same origin is likely to be asked next; `delay` is its Crawl-delay."""
@@ -176,7 +178,7 @@ class Line:
         busy = status in (429, 503)
         wait = _retry_after(reply) if busy else 0.0
         if busy:
-            # A 503 may be about one site, and so its "back in an hour"; a 429 is about us.
+            # A 429 is aimed at us. A 503 may concern one site, so its long Retry-After does not pause the address.
             address.slow_down(
                 wait if status == 429 or wait <= MAX_PAUSE else 0.0, strike=first or status == 429
             )

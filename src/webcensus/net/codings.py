@@ -20,9 +20,9 @@ _STEP = 16384
 
 
 def _inflate(coded: bytes) -> bytes:
-    """gzip or zlib by its header, else the bare deflate that old servers send."""
+    """Inflate gzip or zlib, as the header says, or else the bare deflate that old servers send."""
     body, size = bytearray(), len(coded)
-    # zlib drops the output of a call that fails. So the checksum, which browsers ignore, goes in apart.
+    # zlib drops the output of a call that fails. So the checksum, which browsers ignore, gets its own call.
     cuts = [*range(0, size - 8, _STEP), max(size - 8, 0), max(size - 4, 0), size]
     for window in (32 + zlib.MAX_WBITS, -zlib.MAX_WBITS):
         inflater = zlib.decompressobj(window)

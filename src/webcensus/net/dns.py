@@ -1,4 +1,4 @@
-"""Look-ups on c-ares, driven by the event loop itself: a thread would cost a hand-over for each answer."""
+"""DNS look-ups with c-ares. The event loop drives it, since a thread would have to hand each answer over."""
 
 import asyncio
 import ipaddress
@@ -20,8 +20,8 @@ MAX_CNAMES = 16
 OUTAGE_LIMIT = 90.0  # seconds that we wait for a resolver that has answered before
 FIRST_CONTACT_LIMIT = 8.0  # and for one that never has
 SPIKE = 100  # SERVFAILs in a row that make us doubt the resolver's own link
-# After three answers c-ares drops the time-out that it was given for five times their mean delay, but at
-# least this. It doubles that at each try, so the tries set our patience: about 3 seconds with a near resolver.
+# After three answers c-ares replaces our time-out with five times their mean delay, but at least _FIRST_WAIT.
+# It doubles that at each try, so _TRIES sets how long we wait in all: about 3 seconds with a near resolver.
 _FIRST_WAIT, _TRIES = 0.25, 4
 _TICK = 0.1
 _HOST_NAME = re.compile(r"([a-z0-9-]+\.)+[a-z][a-z0-9-]*")
@@ -43,7 +43,7 @@ class _Records(NamedTuple):
 
 
 class Resolver:
-    """Use one for a shard and close it: c-ares caches every answer, with no limit on their number."""
+    """Make one for each shard and then close it: c-ares caches every answer, with no limit on their number."""
 
     def __init__(self, servers: tuple[str, ...], guard: Guard, answered: str | None = None) -> None:
         """`answered` is a name that the survey has resolved, which shows that the servers can work."""
@@ -121,7 +121,7 @@ class Resolver:
                 return records
 
     def _is_in_doubt(self, failure: Outcome | None) -> bool:
-        """A resolver that has lost its own link still answers, with SERVFAIL."""
+        """Whether the resolver may be at fault. One that has lost its own link still answers, with SERVFAIL."""
         if failure is Outcome.DNS_SERVFAIL:
             return self._servfails >= SPIKE and self._answered is not None
         return failure is Outcome.DNS_TIMEOUT

@@ -19,7 +19,7 @@ def download(url: str, file: IO[bytes], *, max_bytes: int, seconds: float) -> No
     full: OSError | None = None
 
     def write(data: bytes) -> int:
-        """Any answer but the length of `data` ends the transfer."""
+        """libcurl ends the transfer if this returns anything but the length of `data`."""
         nonlocal received, full
         received += len(data)
         try:

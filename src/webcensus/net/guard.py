@@ -1,4 +1,4 @@
-"""Which names and addresses may be contacted. Pure: the HTTP client asks it at every socket."""
+"""Which names and addresses may be contacted. The HTTP client asks before it opens any socket."""
 
 import ipaddress
 from collections.abc import Iterable
@@ -67,7 +67,7 @@ class Guard:
         return None if packed in _UNICAST and packed not in _SPECIAL else Outcome.PRIVATE_ADDRESS
 
     def against_name(self, host: str) -> Outcome | None:
-        """An excluded name takes all names under it along."""
+        """Excluding a name also excludes every name under it."""
         while host and self._names:
             if host in self._names:
                 return Outcome.EXCLUDED

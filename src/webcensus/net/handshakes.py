@@ -8,7 +8,7 @@ from pathlib import Path
 from webcensus.net.synacks import SynAcks
 from webcensus.signature import Signature
 
-_TRIES = 2  # signatures from TCP_INFO for an address: the first may be of TLS, which hides the window
+_TRIES = 2  # TCP_INFO is read twice for an address, since a TLS connection hides the first window
 _SWITCHES = {"S": "tcp_sack", "T": "tcp_timestamps", "W": "tcp_window_scaling"}
 
 # Linux's struct tcp_info.
@@ -19,7 +19,7 @@ _TIMESTAMPS_SIZE = 12
 
 
 class Handshakes:
-    """Leaves an address alone once it has its signature, unless told to watch `every` connection."""
+    """Watches an address's connections until its signature is known, or all of them with `every`."""
 
     def __init__(self, *, every: bool) -> None:
         self._every = every

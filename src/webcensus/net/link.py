@@ -1,4 +1,4 @@
-"""Telling a spell of dead servers from an outage of our own link."""
+"""Tells a run of dead servers apart from an outage of our own link to the Internet."""
 
 import asyncio
 from collections import deque
@@ -21,7 +21,7 @@ Endpoint = tuple[str, int]
 
 
 class Link:
-    """Controls are servers that have answered. While none of them takes a connection, the fault is ours."""
+    """Keeps some servers that answered earlier as controls. If none accepts a connection, the fault is ours."""
 
     def __init__(
         self, reachable: Callable[[Endpoint], Awaitable[bool]], controls: Iterable[Endpoint]
@@ -54,7 +54,10 @@ class Link:
         return began < self._restored_at
 
     def _is_in_doubt(self, began: float) -> bool:
-        """At the end of a round there are too few requests for a spike: then one in a general hush is enough."""
+        """Whether to check the link: after many silent connections in a row, or one while nothing else answered.
+
+        The second case covers the end of a round, when too few requests are left for the first.
+        """
         hush = max(self._heard_at, self._checked_at) < (began + monotonic()) / 2
         if hush and len(self._controls) >= _ASKED_AT_ONCE and monotonic() - began > _LEAST_HUSH:
             return True
@@ -76,7 +79,7 @@ class Link:
             self._restored_at = self._checked_at
 
     async def _any_control(self) -> bool:
-        """One at a time and in turn, so that while all is well a check costs one server one connection."""
+        """Whether any control answers. They are asked in turn, so a check of a sound link costs one connection."""
         for _ in range(min(_ASKED_AT_ONCE, len(self._controls))):
             self._controls.rotate()
             if await self._reachable(self._controls[0]):

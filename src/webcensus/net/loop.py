@@ -11,7 +11,7 @@ _Result = TypeVar("_Result")
 
 
 def complete(work: Coroutine[Any, Any, _Result]) -> _Result:
-    """A notebook's thread has an event loop running already, so there the work gets a thread of its own."""
+    """Run a coroutine to its end. If an event loop is running already, as in a notebook, use another thread."""
     if not _in_event_loop():
         return uvloop.run(work)
     with ThreadPoolExecutor(1) as thread:

@@ -28,7 +28,7 @@ class RobotsMode(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class NetworkOptions:
-    """Plain values only, checked once, so that they can go to any worker and into a manifest."""
+    """The values are checked once, and are all plain so that they can go to any worker and into a manifest."""
 
     resolver: tuple[str, ...] = ()
     within: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
-"""Whose turn it is: the rate and the connections allowed to each address, and the rate to its block.
+"""Pacing: the request rate and the connections allowed to each address, and the rate to its /24 or /48 block.
 
-A pacer sees one process. The limits hold over a whole survey because a block has one owner at a time.
+A pacer sees one process. The limits hold over a whole survey because one worker at a time visits a block.
 """
 
 import asyncio
@@ -38,7 +38,7 @@ class Block:
 
 
 class Address:
-    """What we owe one address, and what we have learnt of its ports."""
+    """When one address may next be asked, and what we have learnt of its ports."""
 
     def __init__(self, rate: float, block: Block) -> None:
         self.block = block
@@ -53,7 +53,7 @@ class Address:
         self._stalls: dict[int, int] = {}
 
     def mark(self) -> None:
-        """Start the interval anew. Done again as the request leaves, or a slow handshake would bunch two."""
+        """Restart the interval. This is repeated as a request is sent, or a slow handshake could bunch up two."""
         self.due = max(self.due, monotonic() + self.interval)
 
     def take_turn(self) -> bool:
@@ -142,8 +142,8 @@ class Pacer:
     async def first_turn(self, address: Address) -> None:
         """Wait until a connection may be opened, and take a slot for it.
 
-        Waiting for the address holds no slot. Waiting for a slot holds no lock that an open connection
-        needs, or those that have all the slots could never finish.
+        No slot is held while we wait for the address. While we wait for a slot, we hold no lock that an open
+        connection needs: otherwise the connections that have all the slots could never finish.
         """
         async with address.door:
             while True:
@@ -163,7 +163,7 @@ class Pacer:
             block.due = monotonic() + address.interval / BLOCK_FACTOR
 
     def _sweep(self) -> None:
-        """Forget the addresses that have long been owed nothing."""
+        """Forget the addresses that are not in use and whose interval ended long ago."""
         now = monotonic()
         if now - self._swept_at > _FORGET_AFTER:
             self._swept_at = now

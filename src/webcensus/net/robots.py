@@ -1,7 +1,7 @@
 """What a robots.txt response allows, by RFC 9309.
 
-Protego matches the paths. We choose the groups, since it would take `web` for our name and not
-`webcensus/1.0`, and would copy each rule for each agent that a group names.
+Protego matches the paths. We choose the group of rules ourselves, because Protego would apply a group for `web` to
+us but not one for `webcensus/1.0`, and would copy each rule for each agent that a group names.
 """
 
 import base64
@@ -20,7 +20,7 @@ MAX_ROBOTS_SIZE = 512 * 1024  # the RFC asks for 500 KiB at least
 MAX_ROBOTS_REDIRECTS = 5
 MAX_CRAWL_DELAY = 10.0
 
-# With the usual slips: a space for the hyphen or the colon, and wrong counts of s and l.
+# This accepts the usual misspellings: a space for the hyphen or the colon, and wrong counts of s and l.
 _RECORD = re.compile(
     rb"[\r\n][ \t]*+(?:(user[- ]?agent)|(allow|diss?all?[oa]w|crawl[- ]delay)|site-?maps?)"
     rb"(?:[ \t]*+:|[ \t])([^\r\n#]*+)",
@@ -33,7 +33,7 @@ _OURS, _ANY = ROBOTS_NAME.encode(), b"*"
 class Robots(NamedTuple):
     """With neither rules nor a ban, everything is allowed.
 
-    Parsed rules take twenty times the room of their text, and thousands of visits may be waiting with theirs.
+    The rules are kept as text. Parsed, they take twenty times the memory, and thousands of visits may hold some.
     """
 
     source: bytes | str = b""  # what `_rules_for_us` gave, or `Reply.rules`

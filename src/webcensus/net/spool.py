@@ -1,4 +1,4 @@
-"""A response while it arrives. A thousand bodies at their cap would fill the memory, so the excess waits on disk."""
+"""Holds responses while they arrive. A thousand large bodies would fill the memory, so the excess goes to disk."""
 
 import tempfile
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Spool:
         self._fault: OSError | None = None
 
     def take(self, chunk: bytes) -> int | None:
-        """0 where no more is wanted, which makes libcurl end the transfer."""
+        """Store a chunk. Returns 0 if no more is wanted, which makes libcurl end the transfer."""
         self._size += len(chunk)
         if self._file is None and len(chunk) <= self._room.left:
             self._room.left -= len(chunk)

@@ -41,7 +41,7 @@ def can_capture() -> bool:
 
 
 def _listen(family: socket.AddressFamily) -> socket.socket | None:
-    """A raw IP socket sees a packet after the firewall, as TCP does. A packet socket would see dropped ones."""
+    """Open a raw IP socket, if allowed. Unlike a packet socket, it sees only what the firewall lets through."""
     if sys.platform != "linux":
         return None
     start = _X_IS_IPV4_HEADER_LENGTH if family == socket.AF_INET else _X_IS_ZERO
@@ -69,7 +69,7 @@ class SynAcks:
         self._listeners = {
             family: listener for family in (socket.AF_INET, socket.AF_INET6) if (listener := _listen(family))
         }
-        # By the server's address and port, since ours is not chosen until libcurl connects.
+        # The key is the server's address and port, since our port is not chosen until libcurl connects.
         self._expected: dict[bytes, dict[socket.socket, Signature | None]] = {}
         self._peers: dict[socket.socket, bytes] = {}
         for family, listener in self._listeners.items():

@@ -1,4 +1,4 @@
-"""The second way to ask, for a server that libcurl refuses and a browser reads: take all bytes, then parse."""
+"""The fallback for a response that libcurl refuses but a browser reads: receive all bytes, then parse leniently."""
 
 import asyncio
 import contextlib
@@ -41,7 +41,7 @@ async def exchange(
     on_send: Callable[[], None],
     ca_file: str,
 ) -> None:
-    """Connect the socket, send `message`, and spool what comes. Returns at the server's close alone."""
+    """Connect the socket, send `message`, and spool what comes. Returns only when the server closes."""
     origin = Origin.of(request.url)
     ours.setblocking(False)
     await asyncio.get_running_loop().sock_connect(ours, (request.ip, origin.port))

@@ -16,7 +16,7 @@ from webcensus.store.folder import Folder
 
 
 class Label(NamedTuple):
-    """A person's word on one site."""
+    """A person's label for one site."""
 
     host: str
     deep: bool | None
@@ -56,9 +56,9 @@ _SITES = """
 
 
 def audit_sample(path: Path, *, labels: int | None = None) -> list[AuditSite]:
-    """The sites to label, in an order of which any start is a fair sample.
+    """The sites to label, ordered so that the first n of them are a fair sample for any n.
 
-    `labels` is the number of families to aim at, where it is not the one stored.
+    `labels` is the number of families to aim at. By default it is the number stored with the survey.
     """
     folder = Folder.open(path)
     settings = deep_settings(finished_deep(folder) | ({"audit_labels": labels} if labels else {}))

@@ -15,7 +15,7 @@ from webcensus.names.source import read_blocks
 HOST, DEEP, DATABASES = "host", "deep", "databases"
 YES, NO, SKIP = "yes", "no", "skip"
 
-# With the words that spreadsheets in these languages write for TRUE and FALSE.
+# These include the words that spreadsheets in these languages write for TRUE and FALSE.
 _SPELLINGS = {
     True: "yes y true t 1 x ✓ ✔ да д истина так ja j wahr waar oui vrai sí si verdadero vero sim verdadeiro tak prawda",
     False: "no n false f 0 нет н ложь ні nein falsch nee nej onwaar non faux falso não nao nie fałsz",
@@ -23,12 +23,12 @@ _SPELLINGS = {
 }
 _MEANINGS = {word: meaning for meaning, words in _SPELLINGS.items() for word in words.split()}
 _SEPARATORS = ",;\t|"
-# A spreadsheet may show 2 as 2.00. With three zeros it could as well be two thousand.
+# A spreadsheet may show 2 as 2.00. 2.000 is refused, because it could as well mean two thousand.
 _WHOLE = re.compile(r"([0-9]{1,6})(?:[.,]00?)?")
 
 
 class _RowFault(Exception):
-    """What is wrong with a row, and the mend."""
+    """What is wrong with a row, and what to do about it."""
 
 
 def read_labels(path: Path, known: Container[str]) -> list[Label]:

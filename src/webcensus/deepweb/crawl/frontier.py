@@ -44,7 +44,7 @@ Lead = tuple[str, int, int]  # a link to follow: its URL, the steps of depth tha
 
 
 def without_session(url: str) -> str:
-    """One address for a page whose links hand each visitor another."""
+    """Remove session and tracking parameters, which would give one page a new URL at each visit."""
     return _SESSION.sub("", url).rstrip("?&")
 
 

@@ -19,11 +19,11 @@ from webcensus.store.tables import Table
 
 MAX_FAILURES = 5  # requests with no response, after which the site is left alone
 _MAX_HOSTS = 200
-_AT_ONCE = 9  # the promise of a frame or a redirect: a browser would go there unasked
+_AT_ONCE = 9  # frames and redirects get the highest promise, since a browser follows them unasked
 
 
 class _Fetched(NamedTuple):
-    """What is kept of a page. Plain values, since it is stored when the crawl is carried to another owner."""
+    """What is kept of a page. Its values are plain, since they are stored when a crawl moves to another worker."""
 
     links: list[Lead]
     forms: list[str]  # as JSON
@@ -52,7 +52,7 @@ class _Crawl:
     def __init__(self, start: str, limits: CrawlTask, browser: Browser, journal: Journal) -> None:
         self._start, self._limits, self._browser, self._journal = start, limits, browser, journal
         self._frontier = Frontier(limits.depth)
-        # By host less `www.`: the origin at which it is asked, and the folder below which it is this site.
+        # For each of the site's hosts, without `www.`: the origin to ask, and the folder that holds the site.
         self._scopes = {_stem(start): (Origin.of(start), "/")}
         self._forms: defaultdict[str, list[tuple[str, Form]]] = defaultdict(list)
         self._queries: set[tuple[str, str]] = set()
@@ -154,11 +154,11 @@ class _Crawl:
         return without_session(origin.url(path_of(url)))
 
     def _is_query(self, url: str) -> bool:
-        """A link that fills in one of the site's forms is a query by another way."""
+        """Whether the URL fills in one of the site's forms, so that following it would submit a query."""
         return any((_path(url), name) in self._queries for name, _ in parse_qsl(url.partition("?")[2], True))
 
     def _distinct_forms(self) -> list[tuple[object, ...]]:
-        """A form that stands on many pages is one, of the kind that it was most often taken for."""
+        """Give one row for each form, however many pages show it, with the kind that it was most often given."""
         rows: list[tuple[object, ...]] = []
         for sightings in self._forms.values():
             [(kind, _)] = Counter(form.kind for _, form in sightings).most_common(1)

@@ -20,7 +20,7 @@ class Tier(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class AuditSample:
-    """An audit as far as it has come. Only an unbroken start of its order is a fair sample."""
+    """An audit as far as it has come. Only the units before the first gap in its order are a fair sample."""
 
     order: Ints
     """The units that have a site, in the order in which a growing audit takes them in."""
@@ -29,16 +29,16 @@ class AuditSample:
     done: int
     """How many are labelled or skipped before the first that is neither."""
     kept: Floats
-    """b for the units whose labels count, 1 for those that need none, else 0."""
+    """A unit's chance of being labelled, if its label counts. It is 1 for a unit with no site, and else 0."""
     representative: bool
-    """False where all that was done in some tier was skipped, so that no label stands for it."""
+    """False if the person skipped every unit that they reached in some tier, so that no label stands for it."""
 
     @property
     def complete(self) -> bool:
         return self.done >= max(1, self.wanted) and self.representative
 
     def of(self, sample: Sample) -> Sample:
-        """The labelled part of `sample`. A find that it missed would have weighed more by as much as it is smaller."""
+        """The labelled part of `sample`. Its typical weight grows by the factor by which the sample shrinks."""
         labelled = max(1, int(np.count_nonzero(self.kept[self.order])))
         heavier = sample.typical_weight * max(1, len(self.order)) / labelled
         return replace(sample.thinned(self.kept), typical_weight=heavier)
@@ -59,6 +59,7 @@ def audit(tier: Ints, u: Floats, *, labels: int, answered: Flags, skipped: Flags
     for each in np.unique(tier[order[:done]]):
         peers = order[:done][tier[order[:done]] == each]
         told = peers[~skipped[peers]]
+        # The others of its tier stand in for a skipped unit: with 2 of 10 skipped, each label weighs 10/8 as much.
         kept[told] = min(1.0, c * each) * len(told) / len(peers)
         representative &= len(told) > 0
     return AuditSample(order, wanted, done, kept, representative)

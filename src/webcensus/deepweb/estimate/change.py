@@ -12,7 +12,7 @@ from webcensus.store.folder import Folder
 
 
 def compare_deep(old: Folder, new: Folder, domain: str | None) -> tuple[DeepChange | None, list[str]]:
-    """The change, where both surveys have a deep web, and warnings."""
+    """Return the change, or None unless both have a finished deep-web survey, and any warnings."""
     stored = (old.manifest.deep or {}, new.manifest.deep or {})
     first, second = (deep_settings(each) if each.get("finished") else None for each in stored)
     if first is None or second is None:
@@ -26,7 +26,7 @@ def compare_deep(old: Folder, new: Folder, domain: str | None) -> tuple[DeepChan
 
 
 def deep_change(old: Units, new: Units, *, paired: bool) -> tuple[DeepChange | None, list[str]]:
-    """`paired` says that both drew families by one seed."""
+    """Return the change and any warnings. `paired` says that both surveys drew families with the same seed."""
     if not (old.rho.any() and new.rho.any()):
         return None, ["No drawn family of one deep-web survey gave a verdict, so the two are not compared."]
     # A person's count set against the classifier's would show the classifier's errors as a change.

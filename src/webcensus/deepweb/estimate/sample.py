@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 
 DEFAULT_BUDGET = 5000
 DEFAULT_LABELS = 600
-# The most names on an address of each class; one more class takes the rest.
+# Addresses are classed by their number of names. These are the classes' upper limits; a last class has none.
 STRATA = (7, 40)
 _CROWDED = 1000
 BANDS = (1, *STRATA, _CROWDED)
 PARKED_BAND = len(BANDS) + 1
 _LEAN = -0.2
-# Taken whole, one parking address could cost a thousand budgets.
+# The share of the budget that one address may take. A parking address could hold a thousand times the budget.
 _MOST_FROM_ONE_ADDRESS = 0.1
 
 
@@ -61,7 +61,7 @@ def scale(classes: Sequence[tuple[float, int]], total: float) -> float:
 
 
 def allocate(strata: Mapping[int, Mapping[int, int]], budget: float) -> Allocation:
-    """One sampling rate for all strata. Each maps a number of families to the addresses that have so many."""
+    """Spend the budget at one rate in all strata. `strata[s][n]` counts the addresses in s that have n families."""
     sizes = {stratum: sum(counts.values()) for stratum, counts in strata.items()}
     largest = max((max(counts) for counts in strata.values()), default=0)
 
@@ -71,7 +71,7 @@ def allocate(strata: Mapping[int, Mapping[int, int]], budget: float) -> Allocati
     def drawn(stratum: int, rate: float) -> float:
         return min(sizes[stratum], max(2, rate * sizes[stratum]))
 
-    # The limit on an address gives way where every address is drawn and some of the budget is left.
+    # If every address is drawn and some of the budget is left, the limit for one address is raised to use it.
     affordable = _largest(lambda most: sum(cost(stratum, most) for stratum in strata) <= budget, largest)
     most = max(2, budget * _MOST_FROM_ONE_ADDRESS, affordable)
     each = {stratum: cost(stratum, most) / size for stratum, size in sizes.items()}
@@ -91,8 +91,8 @@ def _largest(fits: Callable[[float], bool], limit: float) -> float:
 def draw(db: "DuckDBPyConnection", *, design: Design, seed: str, budget: int) -> None:
     """Draw from the view `hosts` into the tables `drawn_units` and `drawn_names`.
 
-    A unit is a family, or in host-ip a family's names on one address. It has its chance `pi`, the `band` within
-    which non-response is made up for, and the number of `frame_units` that it was drawn from. Host-ip adds its
+    A unit is a family, or in host-ip a family's names on one address. It has its chance `pi`, its `band`, whose other
+    units stand in for it if it gives no answer, and the number of `frame_units` to draw from. Host-ip adds its
     `stratum`, with `stratum_addresses` and `drawn_addresses`, and its address's `address_units` and `drawn_units`.
     """
     db.execute(f"""

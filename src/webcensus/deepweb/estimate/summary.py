@@ -25,7 +25,7 @@ class AuditState(TypedDict):
     wanted: int
     labelled: int
     usable: int
-    """Those labelled before the first gap in the audit's order."""
+    """The labelled units that come before the first unlabelled one in the audit's order."""
     skipped: int
     classifier_sites: Estimate
     interim_sites: Estimate | None
@@ -78,7 +78,7 @@ def summarise_deep(
 ) -> DeepSummary:
     """The figures for the list, or for the clean name `domain` and those under it.
 
-    They are the person's where the audit is complete, and else the classifier's.
+    They rest on a person's labels if the audit is complete, and otherwise on the classifier's verdicts.
     """
     settings = deep_settings(stored)
     units = read_units(db, settings, domain=domain)

@@ -15,7 +15,7 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 FEWEST_VERDICTS = 20
-_NOISE = 1e-9  # three copies of a site are thirds that need not add up to 1
+_NOISE = 1e-9  # three copies of a site count a third each, and in floating point may add up to under 1
 
 
 class WeightedTotal(NamedTuple):
@@ -40,7 +40,7 @@ class Stages(NamedTuple):
 
 
 def _spread(values: Floats, group: Ints) -> Floats:
-    """Each value's part of n s^2 in its group."""
+    """Each value's term of n s^2, where n is the size of its group and s^2 the group's sample variance."""
     n = np.bincount(group)[group]
     spread: Floats = (values - np.bincount(group, values)[group] / n) ** 2 * n / np.maximum(n - 1, 1)
     return spread
@@ -52,9 +52,9 @@ class Sample:
 
     pi: Floats
     kept: Floats
-    """The chance that a drawn unit's value became known (rho * b), or 0 where it did not."""
+    """The chance that a drawn unit responded and, in an audit, was labelled. It is 0 for a unit that was not."""
     typical_weight: float
-    """What one more find would at least have added."""
+    """The least that one more deep-web site in the sample would have added to the estimate."""
     stages: Stages | None = None
 
     @classmethod
@@ -62,7 +62,7 @@ class Sample:
         return cls(pi, np.ones(len(pi)), frame / max(1, len(pi)), stages)
 
     def thinned(self, kept: Floats) -> "Sample":
-        """What is left after one more phase, such as response."""
+        """The sample after a further phase, such as response, that keeps each unit with the chance `kept`."""
         return replace(self, kept=self.kept * kept)
 
     @property
@@ -93,7 +93,7 @@ class Sample:
         return WeightedTotal(ratio, self.total(y - ratio * x).variance / whole**2)
 
     def degrees_of_freedom(self, among: Flags) -> int:
-        """Those of the variance for a part of the sample: its primary units less its strata."""
+        """The variance's degrees of freedom in a part of the sample: its primary units less its strata."""
         if self.stages is None:
             return int(among.sum()) - 1
         return len(np.unique(self.stages.address[among])) - len(np.unique(self.stages.stratum[among]))
@@ -118,14 +118,14 @@ def _weights(chance: Floats) -> Floats:
 
 
 def response_chances(pi: Floats, band: Ints, responded: Flags) -> Floats:
-    """For a unit that gave a verdict, rho: the weighted share of its band that did. For a silent one, 0."""
+    """Each unit's chance of responding (rho): the weighted share of its band that did, or 0 if it did not."""
     group = _joined(np.bincount(band, responded).tolist())[band]
     rho = np.bincount(group, responded / pi)[group] / np.bincount(group, 1 / pi)[group]
     return np.where(responded, rho, 0.0)
 
 
 def _joined(verdicts: list[float]) -> Ints:
-    """A group for each band. One with too few verdicts joins the next, and the last the one before."""
+    """Number the bands' groups. A band with too few verdicts joins the next one or, if last, the one before."""
     groups, group, gathered = [], 0, 0.0
     for count in verdicts:
         groups.append(group)
@@ -136,14 +136,15 @@ def _joined(verdicts: list[float]) -> Ints:
 
 
 def if_silent_twice_as_deep(rho: Floats) -> Floats:
-    """The chances that put 2/rho - 1 in place of 1/rho."""
+    """The response chances that count each silent unit twice, by making the weight 2/rho - 1 instead of 1/rho."""
     return rho / (2 - rho)
 
 
 def change(y1: Floats, p1: Floats, y2: Floats, p2: Floats) -> Change:
     """How a total moved between two surveys with one seed.
 
-    The arrays have an entry for each family of either sample. Its p is 0 in the survey that did not draw it.
+    The arrays have an entry for each family of either sample. y is its value and p its chance, which is 0
+    in a survey that did not draw it.
     """
     z1, z2 = y1 * _weights(p1), y2 * _weights(p2)
     difference = float(z2.sum() - z1.sum())

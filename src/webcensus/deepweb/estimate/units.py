@@ -16,7 +16,7 @@ IN_SCOPE = "ends_with('.' || host, $suffix)"
 
 
 class Values(NamedTuple):
-    """Each unit's y for the three headline figures."""
+    """What each unit adds to the three headline figures, before weighting."""
 
     sites: Floats
     databases: Floats
@@ -100,7 +100,7 @@ def read_units(db: DuckDBPyConnection, settings: DeepSettings, *, domain: str | 
 
 
 def _frame(db: DuckDBPyConnection) -> int:
-    """The number of families, where a tiny budget drew none that could say it."""
+    """Count the list's families. The drawn units carry that number, but a tiny budget may have drawn none."""
     [(families,)] = db.execute("SELECT count(DISTINCT family) FROM hosts WHERE ip NOTNULL").fetchall()
     return int(families)
 

@@ -55,7 +55,7 @@ def rsip_figures(db: DuckDBPyConnection, settings: Mapping[str, Any]) -> RsipFig
 
 
 def overlap_figures(first: set[str], second: set[str]) -> OverlapFigures:
-    """`x` and `www.x` are one site."""
+    """Estimate the number of sites from two listings, in which `x` and `www.x` count as one site."""
     first, second = ({name.removeprefix("www.") for name in names} for names in (first, second))
     both = len(first & second)
     if not both:

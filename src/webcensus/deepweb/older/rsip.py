@@ -96,7 +96,7 @@ def _draw(networks: Sequence[ipaddress.IPv4Network], sample: int, seed: str) -> 
 
 
 def _list_addresses(folder: Folder, addresses: Sequence[str], seed: str) -> None:
-    """Each address is a name that resolves to itself."""
+    """Store the addresses as a survey's list, each as a name that resolves to itself."""
     with folder.connect(writer=True) as db, Appender(folder, ANSWERS) as answers:
         listing.list_hosts(db, folder.work, addresses)
         listing.store_names(folder, db)
@@ -128,7 +128,7 @@ async def _reverse_names(options: NetworkOptions, addresses: Sequence[str]) -> l
         async with at_once:
             name = await resolver.name_of(ip)
             answer = name and await resolver.look_up(name)
-            # An excluded name stays, so that the guard keeps us from its site under the bare address too.
+            # An excluded name is kept, so that the guard refuses its site under the bare address too.
             return name if answer and (ip in answer.addresses or answer.outcome is Outcome.EXCLUDED) else None
 
     try:

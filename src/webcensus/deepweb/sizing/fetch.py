@@ -1,4 +1,7 @@
-"""The requests of one site's sizing: each is counted, and none is sent twice."""
+"""The requests of one site's sizing: each is counted, and none is sent twice.
+
+They are counted by account, such as the sitemaps or one form, and each account has its own limit.
+"""
 
 from collections.abc import Callable
 from typing import Any, Protocol, runtime_checkable
@@ -21,7 +24,7 @@ class _HasLine(Protocol):
 
 
 class Spent(Exception):
-    """An account may send nothing more."""
+    """The current account may send no more requests."""
 
 
 class _Meter:
@@ -54,7 +57,7 @@ class _Meter:
 
 
 class Fetcher:
-    """Keeps what was read of each URL in the journal's notes, so that a rerun replays it."""
+    """Keeps what was read from each URL in the journal's notes, so that a repeated task does not fetch it again."""
 
     def __init__(self, site: str, options: NetworkOptions, web: Web, journal: Journal, requests: int) -> None:
         self.unheard: Outcome | None = None  # why robots.txt gave no answer, where a later try may get one
@@ -81,7 +84,7 @@ class Fetcher:
         return url if len(domains) == 1 else None
 
     async def read(self, url: str, purpose: Purpose, reader: Callable[[str, Reply], Any]) -> Any:
-        """What `reader` makes of the 2xx response that the URL leads to, in values that JSON keeps; else None."""
+        """Apply `reader` to the 2xx response that the URL leads to, if any. Its result must survive JSON."""
         notes = self._journal.notes
         for _ in range(1 + _MAX_REDIRECTS):
             if self._failures >= _MAX_FAILURES:

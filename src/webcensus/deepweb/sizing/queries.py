@@ -18,7 +18,7 @@ _ARRANGES = re.compile(r"sort|order|limit|page|rows|view|lang|field|operator|mod
 
 
 class Queries:
-    """A form filled in as widely as it allows. It is `narrowed` where some control has no choice for "any"."""
+    """A form filled in as widely as it allows. It is `narrowed` where some field has no choice for "any"."""
 
     def __init__(self, form: Form, action: str) -> None:
         self.narrowed = False
@@ -46,11 +46,11 @@ class Queries:
                 yield from (self.url(field.name, value) for value, _ in field.options)
 
     def words(self) -> list[str]:
-        """Those of its lists, which are likely to be in its records too."""
+        """Words from the form's drop-down lists, which are likely to be in its records too."""
         return words_of(" ".join(text for field in self._fields for _, text in field.options[1:6]))
 
     def _widest(self, field: Field) -> str | None:
-        """What to send for a control; None for nothing."""
+        """The value of a field that leaves out the fewest records, or None if the field is not to be sent."""
         if field.type == "hidden":
             return field.value
         if not field.is_entered:

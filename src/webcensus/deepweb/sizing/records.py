@@ -17,7 +17,7 @@ from webcensus.net.messages import Purpose, Reply
 MAX_QUERIES = 75
 _NONSENSE = "zqxwvkjh"
 _WILDCARDS = ("*", "%")
-_CHECKS = 3  # hit counts that a stated total must hold, since a site may take `*` for a letter
+_CHECKS = 3  # words whose hits must not exceed a stated total, since a site may search for `*` literally
 _MAX_CHECK_WORDS = 10
 _MIN_PROBES = 5
 _MAX_BARREN = 20  # queries in a row that show nothing new
@@ -44,13 +44,13 @@ class Sizer:
         self._furniture = ResultsPage(None, [], [])  # what a page shows whatever is asked
         self._seen: dict[str, ListedRecord] = {}
         self._sample: dict[str, ListedRecord] = {}  # the records that words other than the probes returned
-        self._probes: dict[str, int] = {}  # their hit counts
+        self._probes: dict[str, int] = {}  # the hit count of each probe word
         self._vocabulary: Counter[str] = Counter()
         self._most_hits = 0
         self._whole: StatedTotal | None = None  # stated for a query that should match everything
 
     async def size(self) -> Size | None:
-        """None where nothing was learnt."""
+        """Query the form and give its database's size, or None if the answers showed nothing."""
         with suppress(Spent):
             await self._ask_all()
         # Addresses and titles can each differ for one record, as with a rank in the link or a cut title.
@@ -78,7 +78,10 @@ class Sizer:
                 await self._ask(url)
 
     async def _ask_words(self, keyword: str) -> None:
-        """Every third word is a probe, so that sizing which is cut short still has both kinds."""
+        """Query word by word, to collect a sample of records and the hit counts of probe words for `_rough`.
+
+        Every third word is a probe, so that a sizing that is cut short still has both.
+        """
         draw, asked, barren, counted = random.Random(0), set[str](), 0, 0
         is_russian = any("а" <= word[0] <= "я" for word in self._furniture.words[:10])
         openers = zip_longest(self._queries.words(), _FIRST_WORDS[is_russian].split(), self._furniture.words)
@@ -118,7 +121,7 @@ class Sizer:
                     self._sample[record.address] = record
         if total is None or total.number < max(1, len(listed)):
             return None
-        # A count that nonsense gets too is a slogan, a visitor counter, or the answer to whatever has no match.
+        # A count that a nonsense word also gets is a slogan, a visitor counter, or the answer to any failed search.
         idle = self._furniture.total
         if idle and 0 < idle.number <= total.number and not (is_whole and total.of_matches and total == idle):
             return None
@@ -135,7 +138,7 @@ class Sizer:
         )
 
     def _rough(self) -> int:
-        """The sample is to the database as its records with a probe's word are to that word's hits."""
+        """Scale the sample up. If it holds 5 of the 500 records that match the probes, it is 1% of the database."""
         holding = sum(word in record.words for word in self._probes for record in self._sample.values())
         if len(self._probes) < _MIN_PROBES or not holding:
             return 0

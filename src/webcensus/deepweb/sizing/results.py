@@ -1,4 +1,4 @@
-"""A page of search results to the records that it lists and the total that it states."""
+"""Reading a page of search results: the records that it lists and the total that it states."""
 
 import re
 from collections import defaultdict
@@ -99,7 +99,7 @@ def _record(item: Element, url: str) -> ListedRecord | None:
 
 
 def _record_address(reference: str, url: str) -> str | None:
-    """Without what it repeats of the query. None for another page, order or facet of the same search."""
+    """A link's target, less the search's own parameters. None for another page, order or facet of the search."""
     target = resolve_url(url, reference)
     if target is None:
         return None
@@ -113,7 +113,7 @@ def _record_address(reference: str, url: str) -> str | None:
 
 
 def _lines(page: Element) -> list[str]:
-    """The text that is no link's, broken wherever an element other than an inline one starts or ends."""
+    """The text outside links, broken wherever an element other than an inline one starts or ends."""
     parts: list[str] = []
     pending: list[object] = [page]
     while pending:

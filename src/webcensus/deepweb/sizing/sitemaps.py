@@ -23,7 +23,7 @@ class _Sitemap(NamedTuple):
 
 
 async def sitemap_pages(fetcher: Fetcher, site: str) -> int | None:
-    """From the sitemaps that robots.txt names, else from /sitemap.xml. None where none could be read."""
+    """Count the pages in the sitemaps that robots.txt names, or else in /sitemap.xml. None if none is readable."""
     fetcher.charge("sitemaps", MAX_SITEMAP_REQUESTS)
     with suppress(Spent):
         rules = (await fetcher.browser.robots_of(site)).rules
@@ -69,6 +69,6 @@ def _read(_: str, reply: Reply) -> _Sitemap | None:
 
 
 def _spread(files: list[AnyStr]) -> list[AnyStr]:
-    """Evenly over the list, since an index groups its files by kind."""
+    """Pick a few files at even steps through the list, since an index groups its files by kind."""
     taken = min(len(files), _SAMPLE)
     return [files[(2 * at + 1) * len(files) // (2 * taken)] for at in range(taken)]

@@ -31,7 +31,7 @@ class SizingTask(NamedTuple):
         assert job.detail is not None
         task = json.loads(job.detail)
         site, forms = task["url"], [Form.from_json(text) for text in task["forms"] or ()]
-        # The browser's time follows its requests, and a search takes longer than a page.
+        # The browser's time limit grows with `requests`. It is tripled, since a search takes longer than a page.
         most = MAX_SITEMAP_REQUESTS + MAX_QUERIES * min(len(forms), MAX_DATABASES)
         fetcher = Fetcher(site, options, web, journal, requests=3 * most)
         pages = await sitemap_pages(fetcher, site)

@@ -16,7 +16,7 @@ class Precision(StrEnum):
 class StatedTotal(NamedTuple):
     number: int
     precision: Precision
-    of_matches: bool  # it speaks of the search; "1,234 products" may be a slogan on every page
+    of_matches: bool  # whether the wording refers to the search; "1,234 products" may be a slogan
 
 
 _MAX_LINE = 300
@@ -61,7 +61,7 @@ _END = r"(?![a-zа-я])"
 _START = r"(?<![a-zа-я])"
 _NOUN = f"(?:{_MATCHES}|{_THINGS})"
 
-# The first that fits decides. Each has whether it speaks of the search, and whether a year could stand there.
+# The first pattern that matches decides. Its flags say whether it refers to the search, and could match a year.
 _WAYS = [
     (re.compile(pattern, re.IGNORECASE), of_matches, may_be_year)
     for pattern, of_matches, may_be_year in (
@@ -105,7 +105,7 @@ def stated_total(lines: Iterable[str]) -> StatedTotal | None:
 
 
 def _is_no_total(match: re.Match[str]) -> bool:
-    """As in "Top 10 results" and "Our 2019 results"."""
+    """Whether the number is a part of the results or a year, as in "Top 10 results" and "Our 2019 results"."""
     before, after = match.string[: match.start()], match.string[match.end() :]
     if _YEAR.fullmatch(match["number"]):
         return bool(before) or not _AFTER_A_COUNT.match(after)

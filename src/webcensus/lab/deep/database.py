@@ -23,7 +23,7 @@ _TOTALS = (
 
 
 class Counts(Enum):
-    """What a page of results gives away."""
+    """What a page of results says about the number of matches."""
 
     TOTAL = auto()  # an empty query matches everything, and each page states its matches
     HITS = auto()  # each page states its matches, and an empty query is refused

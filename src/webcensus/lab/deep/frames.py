@@ -10,7 +10,7 @@ from webcensus.lab.world import World
 
 
 def name_addresses(world: World, hosters: Mapping[str, Hoster], seed: str) -> None:
-    """Give each address a PTR record, and each that has one site that site as its default."""
+    """Give each address a PTR record, and make an address's only site its default site."""
     draw = random.Random(f"pointers {seed}")
     names: defaultdict[str, list[str]] = defaultdict(list)
     for name, host in world.hosts.items():
@@ -22,7 +22,7 @@ def name_addresses(world: World, hosters: Mapping[str, Hoster], seed: str) -> No
         if alone and first:
             world.default_sites[address] = first
         hoster = hosters[block_of(address)].name.lower().replace(" ", "-")
-        # The owner of a whole server often names it; on a shared one the hoster seldom lets a customer.
+        # A dedicated server's PTR record often names its site. A shared server's seldom names a customer's.
         world.pointers[address] = (
             draw.choice(own)
             if draw.random() < (0.6 if alone else 0.15)

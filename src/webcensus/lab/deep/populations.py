@@ -1,4 +1,4 @@
-"""The seeded world's portals: deep-web sites, and sites whose forms make them none."""
+"""The seeded world's portals: deep-web sites, and sites that have forms but are not deep-web sites."""
 
 import random
 
@@ -51,7 +51,7 @@ def site_with_other_forms(b: Builder) -> None:
 
 
 def site_with_closed_database(b: Builder) -> None:
-    """Its form stands where a polite crawler does not go, so it is no deep-web site in the truth."""
+    """Its form stands where a polite crawler does not go, so the truth does not count it as a deep-web site."""
     portal, topic = _portal(b), b.random.choice(TOPICS)
     text = portal.language.say(topic.link)
     link = b.random.choice(

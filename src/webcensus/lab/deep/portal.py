@@ -23,7 +23,7 @@ _XML = (("Content-Type", "application/xml"),)
 class Trap(Enum):
     CALENDAR = auto()  # each month links to the months around it
     GROWING_PATH = auto()  # each page links to folders below itself
-    SESSION_IDS = auto()  # each link carries a new one
+    SESSION_IDS = auto()  # each link carries a new session id
 
 
 class Sitemap(Enum):

@@ -13,7 +13,7 @@ class Language(StrEnum):
     RUSSIAN = "ru"
 
     def say(self, both: str) -> str:
-        """Its half of "English|русский"."""
+        """Pick this language's half of a text written as "English|русский"."""
         return both.split("|")[self is Language.RUSSIAN]
 
     def number(self, value: int) -> str:
