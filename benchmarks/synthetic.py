@@ -12,7 +12,8 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.deepweb.estimate import sample as deep_sample
 from webcensus.deepweb.settings import DeepSettings
-from webcensus.facts.versions import versions
+from webcensus.facts.core.registry import Registry
+from webcensus.facts.core.versions import versions
 from webcensus.net.options import NetworkOptions
 from webcensus.progress import unwatched
 from webcensus.store.database import literal
@@ -21,7 +22,7 @@ from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage, now
 from webcensus.store.tables import ANSWERS, INVALID, NAMES, NETWORKS, VISITS, Table
 from webcensus.survey import sampling
-from webcensus.survey.derive import hosts as derive
+from webcensus.survey.derive.hosts import derive
 from webcensus.survey.settings import RunSettings
 
 NETWORK_COUNT, RARE_BANNERS = 8000, 5000
@@ -52,7 +53,7 @@ def synthesise(path: Path, names: int, *, month: int = 0, deep: bool = True) -> 
     """Write the survey of `names` names in month 0 to `path`, which must not hold one."""
     observed = observe(path, names, month=month)
     with Folder.claim(path, observed.manifest) as folder:
-        derive.derive(folder, unwatched)
+        derive(folder, Registry(), unwatched)
         if deep:
             _crawl(folder, RunSettings().seed)
     return folder

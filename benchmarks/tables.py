@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from benchmarks import cpu, synthetic
+from webcensus.facts.core.registry import Registry
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.resolving import passes as resolving
 from webcensus.observe.rounds import RunContext, run_rounds
@@ -23,7 +24,7 @@ from webcensus.store.deep_tables import DEEP_VISITS, FOUND_ANSWERS
 from webcensus.store.folder import Folder
 from webcensus.store.tables import ANSWERS, NETWORKS, VISITS
 from webcensus.survey import listing, networks, sampling
-from webcensus.survey.derive import hosts as derive
+from webcensus.survey.derive.hosts import derive
 from webcensus.survey.settings import RunSettings
 
 _LIST, _IP_DB, _SURVEY = "names.txt", "ip2asn.tsv", "survey"
@@ -74,7 +75,7 @@ def _count(root: Path) -> None:
     folder = Folder.open(root / _SURVEY)
     folder.file(NETWORKS.name).unlink(missing_ok=True)  # or a second time would find all done
     networks.locate(folder, networks.databases([str(root / _IP_DB)]), unwatched)
-    derive.derive(folder, unwatched)
+    derive(folder, Registry(), unwatched)
 
 
 _STAGES = {

@@ -114,6 +114,7 @@ def main() -> None:
         print(f"{name:12}", *(f"{key} {value:.3f}" for key, value in scores(confusion, positive).items()))
     rows = "".join(f"{name}\t{search}\t{records}\n" for name, (search, records) in train(examples).items())
     header = "# Written by training/train_forms.py: feature, weight for search, weight for records.\n"
+    header += "feature\tsearch\trecords\n"
     arguments.out.write_text(header + rows, encoding="utf-8")
 
 

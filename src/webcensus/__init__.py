@@ -9,23 +9,29 @@ from webcensus.version import __version__
 if TYPE_CHECKING:
     from webcensus.api import (
         Survey,
+        analyse,
         compare,
         deep,
         import_archives,
         open_survey,
         overlap,
+        prune,
         rsip,
         run,
         write_report,
     )
     from webcensus.facts.category.read import Page, read_page
+    from webcensus.facts.core.fact import fact
+    from webcensus.facts.core.observation import Observation
     from webcensus.facts.software.read import Software, read_server
     from webcensus.page.forms.form import Form
-    from webcensus.survey.site.look_up import SiteFacts, look_up_site
+    from webcensus.survey.site.look_up import look_up_site
+    from webcensus.survey.site.records import SiteFacts
 
 __all__ = [
     "Form",
     "InputError",
+    "Observation",
     "Page",
     "RunError",
     "SiteFacts",
@@ -33,12 +39,15 @@ __all__ = [
     "Survey",
     "WebcensusError",
     "__version__",
+    "analyse",
     "compare",
     "deep",
+    "fact",
     "import_archives",
     "look_up_site",
     "open_survey",
     "overlap",
+    "prune",
     "read_page",
     "read_server",
     "rsip",
@@ -48,7 +57,9 @@ __all__ = [
 
 _HOMES = {
     "look_up_site": "survey.site.look_up",
-    "SiteFacts": "survey.site.look_up",
+    "SiteFacts": "survey.site.records",
+    "fact": "facts.core.fact",
+    "Observation": "facts.core.observation",
     "Form": "page.forms.form",
     "Page": "facts.category.read",
     "read_page": "facts.category.read",

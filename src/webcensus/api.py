@@ -1,7 +1,7 @@
 """The Python API. `webcensus` exports all of it."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -11,6 +11,8 @@ import pyarrow as pa
 from webcensus.deepweb.older.figures import OverlapFigures, RsipFigures, overlap_figures, rsip_figures
 from webcensus.errors import InputError, RunError
 from webcensus.estimate.rows import asked_suffix
+from webcensus.facts.core.declaration import Declaration
+from webcensus.facts.core.registry import Registry
 from webcensus.names.lists import Entry, read_list
 from webcensus.present.report.publish import write_report as write_report
 from webcensus.progress import Progress, unwatched
@@ -21,8 +23,10 @@ from webcensus.store.database import read_only
 from webcensus.store.folder import REPORT, Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.memory import budget
+from webcensus.store.pruning import prune_survey
 from webcensus.store.tables import HOSTS
 from webcensus.survey.settings import (
+    AnalyseKeywords,
     DeepKeywords,
     ImportKeywords,
     PathLike,
@@ -32,7 +36,6 @@ from webcensus.survey.settings import (
     Texts,
     given,
     several,
-    stored_options,
 )
 
 if TYPE_CHECKING:
@@ -55,8 +58,8 @@ class Survey:
         `by` adds a breakdown for each column of `hosts` that it names.
         """
         suffix = asked_suffix(domain)
-        with self._connect() as (folder, db):
-            return summarise_survey(db, folder.manifest, suffix, several(by))
+        with self._connect() as (folder, db, facts):
+            return summarise_survey(db, folder, suffix, several(by), facts=facts)
 
     def query(self, sql: str) -> pa.Table:
         """The result of one SELECT over `hosts` and the other views. It can read no file but the survey's."""
@@ -66,7 +69,7 @@ class Survey:
     @contextlib.contextmanager
     def query_batches(self, sql: str) -> Iterator[pa.RecordBatchReader]:
         """Like `query`, for a result that may not fit in memory."""
-        with self._connect() as (folder, db), read_only(db, folder.path, sql) as batches:
+        with self._connect() as (folder, db, _), read_only(db, folder.path, sql) as batches:
             yield batches
 
     def plan(self) -> "Plan":
@@ -77,19 +80,22 @@ class Survey:
         if folder.manifest.command != "run" or not folder.manifest.is_done(Stage.SAMPLE):
             raise InputError(f"{self.path} has no plan: make one with run --dry-run")
         with budget(self._memory), folder.connect() as db:
-            return plan(db, stored_options(folder.manifest))
+            return plan(db, folder)
 
     @contextlib.contextmanager
-    def _connect(self) -> Iterator[tuple[Folder, duckdb.DuckDBPyConnection]]:
+    def _connect(self) -> Iterator[tuple[Folder, duckdb.DuckDBPyConnection, Sequence[Declaration]]]:
         folder = Folder.open(self.path)
         if not folder.manifest.is_done(Stage.NAMES):
             raise InputError(f"{self.path} has no names yet: run the same command again, or wait for it")
         with budget(self._memory), damage_named(folder), folder.connect() as db:
-            if not folder.manifest.is_done(Stage.DERIVE):
+            if folder.manifest.is_done(Stage.DERIVE):
+                yield folder, db, folder.hosts().facts
+            else:
                 from webcensus.survey.derive.hosts import hosts_source
 
-                db.execute(f"CREATE TABLE {HOSTS} AS FROM {hosts_source(db, folder)}")
-            yield folder, db
+                source, facts = hosts_source(db, folder, Registry())
+                db.execute(f"CREATE TABLE {HOSTS} AS FROM {source}")
+                yield folder, db, facts
 
 
 def open_survey(path: PathLike, *, memory: str | int | None = None) -> Survey:
@@ -133,6 +139,26 @@ def import_archives(
             several(archives), Path(out), given(options, ImportKeywords.__optional_keys__), progress
         )
     return _finished(out, report, progress, options.get("memory"))
+
+
+def analyse(
+    path: PathLike, *, report: bool = True, progress: Progress = unwatched, **options: Unpack[AnalyseKeywords]
+) -> Survey:
+    """Derive every fact of a finished run or import again from what it has stored. No network.
+
+    The options are the flags of `webcensus analyse`. `facts` takes declared functions as well as Python files.
+    """
+    from webcensus.survey.analysis import analyse_survey
+
+    with _working_in(path, options.get("memory")):
+        analyse_survey(Path(path), given(options, AnalyseKeywords.__optional_keys__), progress)
+    return _finished(path, report, progress, options.get("memory"))
+
+
+def prune(path: PathLike, *, warc: bool = False) -> int:
+    """Drop a survey's stored pages, and with `warc` its own WARC too. It gives the number of bytes freed."""
+    with _working_in(path, None):
+        return prune_survey(Path(path), warc=warc)
 
 
 def deep(

@@ -8,16 +8,17 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.deepweb.estimate.change import compare_deep
 from webcensus.deepweb.estimate.summary import DeepSummary, summarise_deep
+from webcensus.estimate.compare.conditions import Compared
 from webcensus.estimate.compare.records import Comparison
 from webcensus.estimate.compare.tables import compare_tables
 from webcensus.estimate.rows import asked_suffix
 from webcensus.estimate.summary import SiteSummary, summarise
+from webcensus.facts.core.declaration import Declaration
 from webcensus.store.damage import damage_named
-from webcensus.store.database import literal, parquet, scalar
+from webcensus.store.database import scalar
 from webcensus.store.folder import Folder
-from webcensus.store.manifest import Manifest, Stage
+from webcensus.store.manifest import Stage
 from webcensus.store.memory import budget
-from webcensus.store.tables import HOSTS
 
 
 class Summary(SiteSummary):
@@ -27,12 +28,28 @@ class Summary(SiteSummary):
 
 
 def summarise_survey(
-    db: DuckDBPyConnection, manifest: Manifest, domain: str | None, by: Sequence[str], *, deep: bool = True
+    db: DuckDBPyConnection,
+    folder: Folder,
+    domain: str | None,
+    by: Sequence[str],
+    *,
+    deep: bool = True,
+    facts: Sequence[Declaration] = (),
 ) -> Summary:
-    """The figures of the views in `db`. With `deep=False` those of the deep web are left out."""
+    """The figures of the views in `db`. With `deep=False` those of the deep web are left out.
+
+    `facts` are given for an unfinished survey, which has no file of `hosts` yet.
+    """
+    manifest, facts = folder.manifest, facts or folder.hosts().facts
     invalid = scalar(db, "SELECT count(*) FROM invalid")
     sites = summarise(
-        db, date=manifest.date, complete=manifest.is_done(Stage.VISIT), invalid=invalid, domain=domain, by=by
+        db,
+        date=manifest.date,
+        complete=manifest.is_done(Stage.VISIT),
+        invalid=invalid,
+        domain=domain,
+        by=by,
+        facts=facts,
     )
     crawl = manifest.deep if deep else None
     return {
@@ -57,17 +74,8 @@ def compare(
     with budget(memory), damage_named(before), damage_named(after):
         with after.connect() as db:
             db.execute("SET preserve_insertion_order = false")
-            found = compare_tables(
-                db, _hosts(before, suffix), _hosts(after, suffix), before.manifest, after.manifest
-            )
+            found = compare_tables(db, Compared.of(before, suffix), Compared.of(after, suffix))
         found["deep"], warnings = compare_deep(before, after, suffix)
     found["domain"] = suffix
     found["warnings"] += warnings
     return found
-
-
-def _hosts(folder: Folder, suffix: str | None) -> str:
-    table = parquet([folder.file(HOSTS)])
-    return (
-        table if suffix is None else f"(FROM {table} WHERE ends_with('.' || host, {literal(f'.{suffix}')}))"
-    )

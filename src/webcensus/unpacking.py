@@ -18,9 +18,9 @@ from pathlib import PurePosixPath
 from typing import IO, Any, NamedTuple
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 MAX_LAYERS = 3
 

@@ -12,8 +12,9 @@ import pytest
 
 import webcensus
 from benchmarks.servers import free_port
+from tests.analysis.webs import write_own
 from tests.scenarios import FAST, most_in_window, write_list
-from webcensus.facts import versions
+from webcensus.facts.core import versions
 from webcensus.lab import Lab, build_world
 from webcensus.observe.archives.shards import ReplayShard
 from webcensus.observe.scheduling.cluster import child
@@ -53,7 +54,9 @@ def dask(tmp_path_factory):
 class Local:
     def __init__(self, lab, seeded, folder):
         self.lab, self.listed = lab, write_list(folder, seeded.names)
-        self.options = FAST | lab.options | {"warc": True, "date": "2026-12-01", "report": False}
+        self.options = (
+            FAST | lab.options | {"method": "census", "warc": True, "date": "2026-12-01", "report": False}
+        )
         self.survey = webcensus.run(self.listed, folder / "survey", **self.options)
         self.archive = self.survey.path / "responses.warc.gz"
 
@@ -86,6 +89,19 @@ def test_an_import_equals_a_local_one_and_ships_its_pages(dask, local, tmp_path,
     assert {(type(it), it.path) for it in (pickle.loads(it)[0].shard for it in shipped)} == {
         (ReplayShard, None)
     }
+
+
+def test_own_rules_and_facts_reach_the_workers(dask, local, tmp_path):
+    own, options = write_own(tmp_path), local.options | {"warc": False}
+    (own["rules"] / "markers.tsv").write_text("parked\tcode\t<footer>")
+    near = webcensus.run(local.listed, tmp_path / "near", **own, **options)
+    far = webcensus.run(local.listed, tmp_path / "far", scheduler=dask.address, **own, **options)
+    assert far.summary() == near.summary()
+    assert far.summary()["by"]["category"] != local.survey.summary()["by"]["category"]
+    webcensus.analyse(far.path, without=["company"], report=False)
+    assert (
+        webcensus.analyse(far.path, scheduler=dask.address, report=False, **own).summary() == near.summary()
+    )
 
 
 def test_a_worker_with_other_rules_is_refused():

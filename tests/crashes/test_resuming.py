@@ -72,14 +72,14 @@ def test_the_manifest_says_what_the_survey_was_made_from(lab, tmp_path):
     survey = run_in(lab, tmp_path, NAMES[:2], date="2026-12").survey
     manifest = json.loads((survey.path / "survey.json").read_text())
     assert (manifest["format"], manifest["date"], set(manifest["stages"].values())) == (
-        1,
+        2,
         "2026-12-01",
         {"done"},
     )
     assert len(manifest["inputs"][0]["sha256"]) == 64
     assert manifest["started"] <= manifest["finished"]
-    (survey.path / "survey.json").write_text(json.dumps(manifest | {"format": 2}))
-    with pytest.raises(InputError, match=r"format 2.*upgrade"):
+    (survey.path / "survey.json").write_text(json.dumps(manifest | {"format": 3}))
+    with pytest.raises(InputError, match=r"format 3.*upgrade"):
         webcensus.open_survey(survey.path)
 
 

@@ -3,7 +3,8 @@
 from webcensus import unpacking
 from webcensus.deepweb.crawl import frontier
 from webcensus.deepweb.older import rsip
-from webcensus.facts.category import read
+from webcensus.facts.category import read, rulebook
+from webcensus.facts.core import own
 from webcensus.facts.network import packing
 from webcensus.facts.network.ranges import table as range_table
 from webcensus.facts.software import banner
@@ -38,6 +39,12 @@ def input_limits():
             "the download of `ip-db update`",
             size(network_cache.MAX_DOWNLOAD),
             "the cached table stays as it was",
+        ),
+        ("a file of `--rules`", size(own.MAX_RULE_FILE), "exit 2"),
+        (
+            "choices in one of its phrases; phrases that they make",
+            f"{rulebook.MAX_CHOICES}; {rulebook.MAX_SPELLINGS:,}",
+            "exit 2",
         ),
         ("`rsip --sample`", rsip.MAX_SAMPLE, "exit 2"),
     )

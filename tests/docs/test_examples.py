@@ -12,8 +12,8 @@ from urllib.request import ProxyHandler, build_opener
 
 import webcensus
 from tests.docs.generate import DOCS
-from tests.scenarios import write_list
-from webcensus.lab import Lab, Site, World
+from tests.scenarios import survey_of, write_list
+from webcensus.lab import Lab, Page, Site, World
 
 # Those that dial out by options of their own. `deep` takes its run's.
 DIALLING = ("webcensus run", "webcensus serve", "webcensus site", "webcensus rsip", "webcensus ip-db")
@@ -84,6 +84,19 @@ def test_the_tutorial(tmp_path, monkeypatch, capsys):
     assert "Active sites" in answer_to("serve")
     assert opted_out not in Path("report.html").read_text()
     assert re.search(r"[1-9]\d+ sites seen", capsys.readouterr().out)
+
+
+def test_the_guide_to_facts_and_rules(tmp_path):
+    guide, world = DOCS / "facts.md", World()
+    world.add("firm.test", "127.1.0.1", Site(Page(1, "Bakkerij, KvK 123")))
+    world.add("asleep.test", "127.1.0.2", Site(Page(2, "Dit adres slaapt nog")))
+    survey_of(world, tmp_path, world.hosts).survey.path.rename(tmp_path / "2026-12")
+    for name, text in re.findall(r"Put this in `(.+?)`.*?```\w+\n(.*?)```", guide.read_text(), re.DOTALL):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    _, summary, parked = (output_of(step, tmp_path) for language, step in steps(guide) if language == "sh")
+    assert re.search(r"Company number.*\n(.*\n)*true +1 +50\.0%", summary)
+    assert re.findall(r"\w+\.test", parked) == ["asleep.test"]
 
 
 def test_the_readme(tmp_path, monkeypatch, capsys):

@@ -3,7 +3,8 @@ import re
 import pytest
 
 from tests.docs.generate import DOCS, regenerated
-from webcensus.survey.derive.hosts import COLUMNS
+from webcensus.facts.core.registry import built_in
+from webcensus.store.tables import FIRST_COLUMNS, NOT_TOLD
 
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 
@@ -20,4 +21,9 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_every_column_of_hosts_is_described():
-    assert [name for name in COLUMNS if f"`{name}`" not in (DOCS / "tables.md").read_text()] == []
+    of_facts = [column.name for fact in built_in() for column in fact.declaration.columns]
+    assert [
+        name
+        for name in (*FIRST_COLUMNS, *of_facts, NOT_TOLD)
+        if f"`{name}`" not in (DOCS / "tables.md").read_text()
+    ] == []

@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from webcensus.facts.software.read import TELLING_HEADERS, read_server, read_software
+from webcensus.facts.core.observation import Headers
+from webcensus.facts.software.read import read_server, read_software, software_of
+from webcensus.facts.software.rules import rules
 from webcensus.facts.software.systems import System
 
 
@@ -136,16 +138,12 @@ def test_whole_responses(text, vendor, front, origin, os):
 @pytest.mark.parametrize("text", [row[0] for row in RESPONSES])
 def test_the_telling_headers_are_all_that_matters(text):
     headers = response(text + "|Date: today")
-    reduced = [
-        (name.lower(), value if TELLING_HEADERS[name.lower()] else "")
-        for name, value in headers
-        if name.lower() in TELLING_HEADERS
-    ]
-    assert read_software(reduced) == read_software(headers)
+    stored = Headers("\n".join(f"{name.lower()}: {value}" for name, value in headers))
+    assert software_of(stored) == read_software(headers)
 
 
 def test_only_headers_with_steady_values_are_read_by_value():
-    by_value = {name for name, matters in TELLING_HEADERS.items() if matters}
+    by_value = {name for name, matters in rules().telling.items() if matters}
     assert by_value == {"server", "x-powered-by", "x-turbo-charged-by", "x-cdn"}
 
 

@@ -1,17 +1,24 @@
 """Folders that releases wrote. `format-N` is never made again or edited: later code must go on reading it.
 
 `format-1` is a lab of 300 names with an address database, a kept column, a deep survey with sizes, and an audit.
-`format-1.json` is what it gave when it was written.
+`format-2` is the same, with its pages, and analysed with a user's rules and facts. Each `format-N.json` is what the
+folder gave when it was written.
 """
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 import webcensus
-from tests.scenarios import cli
+from benchmarks.explorer import serving
+from tests.analysis.webs import write_own
+from tests.release import kept_web
+from tests.scenarios import FAST, cli
+from tests.web.visitors import Visitor, settings
+from webcensus.lab import Lab
 from webcensus.store.manifest import FORMAT
 
 HERE = Path(__file__).parent
@@ -43,7 +50,16 @@ def assert_holds(found, expected):
 def test_it_gives_the_figures_and_the_tables_that_it_gave(kept):
     folder, expected = kept
     before, survey = contents(folder), webcensus.open_survey(folder)
-    assert_holds(survey.summary(by="registrar"), expected["summary"])
+    summary = survey.summary(by="registrar")
+    if "facts" not in expected["summary"]:
+        # A corrected result: the bounds of format 1 left out that a site behind a bot wall may be of any category.
+        walls = next(row for row in summary["by"]["category"] if row["key"] == "blocked")
+        for row in (
+            row for name in ("category", "redirect") for row in expected["summary"]["by"].get(name, [])
+        ):
+            if row["key"] != "blocked":
+                row["sites"]["high"] += walls["sites"]["estimate"]
+    assert_holds(summary, expected["summary"])
     for view, (rows, columns) in expected["views"].items():
         table = survey.query(f"FROM {view}")
         assert (table.num_rows, set(columns.split()) - set(table.column_names)) == (rows, set()), view
@@ -67,6 +83,62 @@ def test_its_observations_still_give_its_figures(kept):
     (folder / "hosts.parquet").unlink()
     figures = {key: expected["summary"][key] for key in ("sites", "domains", "active_sites", "content_sites")}
     assert_holds(webcensus.open_survey(folder).summary(), figures)
+
+
+def test_it_can_be_analysed_and_keeps_its_counts(kept, tmp_path):
+    folder, expected = kept
+    summary = webcensus.analyse(folder, report=False).summary()
+    assert_holds(
+        summary, {key: expected["summary"][key] for key in ("sites", "domains", "active_sites", "deep")}
+    )
+    assert all(summary["facts"].values())
+
+
+def test_format_1_gains_the_facts_of_dns_and_headers_in_every_output(tmp_path):
+    old, new = (shutil.copytree(HERE / "format-1", tmp_path / "root" / name) for name in ("old", "new"))
+    before = webcensus.open_survey(old)
+    assert [row["key"] for row in before.summary(by="hsts")["by"]["hsts"]] == ["not recorded"]
+    after = webcensus.analyse(new)
+    verdicts = "SELECT host, category, evidence, structure, content, network, weight FROM hosts ORDER BY host"
+    assert after.query(verdicts) == before.query(verdicts)
+    assert {"hsts", "ipv6"} <= set(webcensus.compare(old, new)["not_compared"])
+    [host] = after.query("SELECT min(host) FROM hosts WHERE site")[0].to_pylist()
+    with Lab(kept_web.world()) as lab, serving(settings(tmp_path / "root", lab)) as url:
+        visitor = Visitor(url)
+        for name, label in (("hsts", "HSTS"), ("ipv6", "IPv6")):
+            assert re.search(rf"{label} .*\nfalse +270 ", cli("summary", new, "--by", name).stdout)
+            assert [(row["key"], row["new"]) for row in webcensus.compare(new, new)["by"][name]] == [
+                ("false", 270)
+            ]
+            assert label in (new / "report.html").read_text()
+            assert visitor.api("/summary", survey="new")["by"][name][0]["key"] == "false"
+            assert visitor.api("/sites", survey="new", column=name, value="false")["total"] == 230
+            for survey, value, text in (("new", False, "no"), ("old", None, "not recorded")):
+                assert visitor.api(f"/site/{host}", survey=survey)["facts"][name] is value
+                assert f"<dt>{label}</dt><dd><bdi>{text}<" in visitor.get(f"/site/{host}", survey=survey).text
+
+
+def test_a_kept_column_keeps_its_name_and_a_warc_of_format_1_is_read(tmp_path):
+    folder = shutil.copytree(HERE / "format-1-kept", tmp_path / "survey")
+    survey, rows = (
+        webcensus.open_survey(folder),
+        "SELECT DISTINCT hsts, site_hsts, category FROM hosts WHERE site",
+    )
+
+    def found():
+        return {tuple(row.values()) for row in survey.query(rows).to_pylist()}
+
+    assert found() == {("asked", None, "content"), ("not asked", None, "content")}
+    with pytest.raises(webcensus.InputError, match="use `webcensus analyse`"):
+        webcensus.import_archives(folder / "responses.warc.gz", tmp_path / "imported")
+    (tmp_path / "names.csv").write_text(kept_web.LIST)
+    with Lab(kept_web.world()) as lab:
+        options = FAST | lab.options | {"keep": "HSTS", "warc": True, "max_per_address": 6}
+        summary = webcensus.run(tmp_path / "names.csv", folder, **options).summary(by="hsts")
+    assert {row["key"]: row["sites"]["seen"] for row in summary["by"]["hsts"]} == {"asked": 3, "not asked": 3}
+    assert found() == {("asked", True, "content"), ("not asked", True, "content")}
+    webcensus.analyse(folder, rules=write_own(tmp_path)["rules"])
+    assert found() == {("asked", True, "parked"), ("not asked", True, "parked")}
 
 
 @pytest.mark.parametrize(

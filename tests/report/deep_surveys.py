@@ -49,7 +49,7 @@ def deep_survey(path, sites, *, found=(), **settings):
                 SELECT host, ip, string_split(host, '.')[-2] AS family, 'content' AS category FROM given
             """)
             draw(db, design=settings["design"], seed=settings["seed"], budget=settings["budget"])
-            folder.write(db, "hosts", "FROM hosts")
+            folder.write(db, "hosts", "SELECT *, true AS site, false AS could_not_tell FROM hosts")
             folder.write(db, "deep_units", "FROM drawn_units")
             crawled = (
                 "SELECT given.* REPLACE (drawn_names.unit AS unit) FROM given JOIN drawn_names USING (host)"

@@ -5,6 +5,8 @@ import pyarrow as pa
 
 from webcensus.estimate.distinct import bearers_sql
 from webcensus.estimate.summary import summarise
+from webcensus.facts.core.registry import Registry
+from webcensus.store.stamps import FACTS_OF_FORMAT_1
 
 TEXT = ["host", "domain", "suffix", "family", "ip", "outcome", "structure", "content"]
 TEXT += ["vendor", "product", "os", "network", "country", "category", "redirect", "Registrar"]
@@ -13,7 +15,9 @@ SCHEMA = pa.schema(
     + [(column, pa.bool_()) for column in ("sampled", "visited", "site", "could_not_tell", "heads_domain")]
     + [(column, pa.int64()) for column in ("families", "sampled_families")]
     + [(column, pa.float64()) for column in ("priority", "weight")]
+    + [("inconclusive_facts", pa.list_(pa.string()))]
 )
+FACTS = [each.declaration for each in Registry().facts if each.declaration.name in FACTS_OF_FORMAT_1]
 
 
 def site(host, structure=None, *, ip="192.0.2.1", drawn=(1, 1), **columns):
@@ -53,7 +57,13 @@ def undrawn(host, **columns):
 
 
 def blocked(host, **columns):
-    return site(host, **{"could_not_tell": True, "outcome": "robots", "category": "blocked"} | columns)
+    hidden = {
+        "could_not_tell": True,
+        "outcome": "robots",
+        "category": "blocked",
+        "inconclusive_facts": ["category"],
+    }
+    return site(host, **hidden | columns)
 
 
 def unresolved(host, **columns):
@@ -72,7 +82,9 @@ def summary_of(rows, *, complete=True, **options):
             LEFT JOIN ({bearers_sql("facts", "structure")}) s USING (host)
             LEFT JOIN ({bearers_sql("facts", "content")}) c USING (host)
         """)
-        return summarise(db, date="2026-12-01", complete=complete, invalid=3, **options) | {"deep": None}
+        return summarise(db, date="2026-12-01", complete=complete, invalid=3, facts=FACTS, **options) | {
+            "deep": None
+        }
 
 
 def crowded_address():

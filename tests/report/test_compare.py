@@ -9,8 +9,9 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from tests.report.surveys import SCHEMA, blocked, dead, site, summary_of, undrawn, unresolved
+from tests.report.surveys import FACTS, SCHEMA, blocked, dead, site, summary_of, undrawn, unresolved
 from webcensus.errors import InputError
+from webcensus.estimate.compare.conditions import Compared
 from webcensus.estimate.compare.tables import compare_tables
 from webcensus.results import compare
 from webcensus.store import memory
@@ -32,7 +33,7 @@ def compared(old, new, first=RUN, second=RUN):
     with tempfile.TemporaryDirectory() as spill, open_database(Path(spill)) as db:
         for name, rows in (("earlier", old), ("later", new)):
             db.from_arrow(pa.Table.from_pylist(rows, COLUMNS)).create(name)
-        return compare_tables(db, "earlier", "later", first, second)
+        return compare_tables(db, Compared("earlier", first, FACTS), Compared("later", second, FACTS))
 
 
 def row(found, table, key):
@@ -151,7 +152,6 @@ def test_a_swing_names_its_networks():
     ("changed", "what", "table"),
     [
         ({"versions": RUN.versions | {"webcensus": "2"}}, "program", "sites"),
-        ({"versions": RUN.versions | {"rules": "z"}}, "rules or model", "vendor"),
         ({"versions": RUN.versions | {"suffix_list": "z"}}, "suffix list", "suffix"),
         ({"ip_dbs": [{"path": "x", "sha256": "ab"}]}, "address database", "country"),
         ({"network": RUN.network | {"robots": "crawl"}}, "--robots", "category"),

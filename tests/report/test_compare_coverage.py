@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from tests.report.test_compare import RUN
+from webcensus.estimate.compare.conditions import Compared
 from webcensus.estimate.compare.tables import compare_tables
 from webcensus.estimate.sample import Method, sample_sql
 
@@ -57,7 +58,11 @@ def coverage(runs, *, one_seed):
                 db.from_arrow(table).create(f"month{n}")
                 db.execute(f"CREATE TABLE hosts{n} AS {surveyed(f'month{n}', seed)}")
             found = compare_tables(
-                db, "hosts0", "hosts1", *(replace(RUN, settings={"seed": it}) for it in seeds)
+                db,
+                *(
+                    Compared(f"hosts{n}", replace(RUN, settings={"seed": it}), ())
+                    for n, it in enumerate(seeds)
+                ),
             )
         for row in found["by"]["vendor"]:
             key, share = row["key"], row["share"]

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import shutil
-from dataclasses import replace
 
 import pytest
 from rich.console import Console
@@ -19,7 +18,6 @@ from webcensus.present.table import exactly
 from webcensus.present.terminal.comparison import print_comparison
 from webcensus.present.terminal.rows import Format, print_rows
 from webcensus.present.terminal.summary import print_summary
-from webcensus.store.folder import Folder
 
 MARKUP, FORMULA, ESCAPE = "<b>x</b>&amp;", "=1+cmd|'x'!A0", "[red]a\x1b[2Jb"
 NETWORK = f"{MARKUP}[red]a"
@@ -156,12 +154,10 @@ def test_trends_are_in_order_of_date_and_flag_an_upgrade_alone(report, old, new,
     trend = [(row["date"], float(row["sites"])) for row in report.rows("trend")]
     assert trend == list(zip(("2026-11-01", "2026-12-01"), sites, strict=True))
     assert report.tree.css("#trends .notice, #trends .break") == []
-    upgraded = Folder.open(shutil.copytree(old.path, tmp_path / "old"))
-    manifest = upgraded.manifest
-    upgraded.manifest = replace(manifest, versions=manifest.versions | {"rules": "older"}, ip_dbs=[])
-    upgraded.save()
+    (tmp_path / "servers.tsv").write_text("acme\tAcme\tAcme\tserver")
+    upgraded = webcensus.analyse(shutil.copytree(old.path, tmp_path / "old"), rules=tmp_path, report=False)
     flagged = Report.of(upgraded, new)
-    assert flagged.rows("trend")[1]["changed_method"] == "rules or model"
+    assert flagged.rows("trend")[1]["changed_method"] == "the fact software, the fact system"
     assert len(flagged.tree.css("#trends .break")) == 2
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import webcensus
 from tests.scenarios import exactly, run_in, survey_of
-from webcensus.lab import Lab, Page, Site, World, build_world, frameset, redirect
+from webcensus.lab import DnsFault, Lab, Page, Site, World, build_world, frameset, redirect
 
 HOME = "127.1.0.1"
 
@@ -113,13 +113,13 @@ def test_a_dry_run_plans_and_sends_no_http(crowded, tmp_path):
     assert result.survey.summary()["complete"] is False
 
 
-def test_a_warc_of_a_sample_knows_the_listed_names_that_were_not_visited(tmp_path):
+def test_a_warc_knows_the_listed_names_that_were_not_visited(tmp_path):
     world, names = World(), []
     for n in range(6):
         world.add(f"n{n}.test", f"127.2.{n}.1", Site(redirect(f"https://www.n{n}.test/")))
-        world.add(f"www.n{n}.test", HOME)
+        world.add(f"www.n{n}.test", HOME, fault=DnsFault.NXDOMAIN, recovers_after=int(n > 1))
         names += [f"n{n}.test", f"www.n{n}.test"]
-    survey = survey_of(world, tmp_path, names, warc=True, max_per_address=2).survey
+    survey = survey_of(world, tmp_path, names, warc=True).survey
     summary = webcensus.import_archives(survey.path / "responses.warc.gz", tmp_path / "in").summary()
     assert {row["key"]: row["sites"]["seen"] for row in summary["by"]["category"]} == {
         "redirect": 6,

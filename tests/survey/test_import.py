@@ -16,6 +16,7 @@ from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.observe.archives.reading import Archive, CaptureKind, read_reply, scan
 from webcensus.observe.archives.records import visit_records
 from webcensus.observe.journal import Journal
+from webcensus.observe.notes import Heard
 from webcensus.outcomes import Outcome
 from webcensus.unpacking import zstd
 
@@ -202,7 +203,7 @@ def own_visit(host):
         {host: Answer(Outcome.OK, (ip,))},
         {Request(f"https://{host}/", ip): Reply(None, head, b"<title>Ours</title>Some words")},
     )
-    return gzip.decompress(visit_records(host, host, NetworkOptions(robots=RobotsMode.CRAWL), journal))
+    return gzip.decompress(visit_records(host, Heard(host, NetworkOptions(robots=RobotsMode.CRAWL), journal)))
 
 
 def test_a_page_that_is_elsewhere_or_damaged_is_no_verdict(tmp_path, caplog):

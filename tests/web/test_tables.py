@@ -1,7 +1,7 @@
 """The terminal, the report and the explorer show the same figures alike, whatever columns they come in."""
 
-import copy
 import io
+import shutil
 
 import pytest
 from rich.console import Console
@@ -68,14 +68,26 @@ def test_a_further_column_of_a_comparison_is_shown_and_an_empty_one_is_not(compa
     assert explorer.texts(".swings li") == [f"{HEADING} true +5"]
 
 
-def test_a_further_column_of_a_summary_is_shown_with_its_trend(root):
-    old, new = (webcensus.open_survey(root / it) for it in ("2026-01", "2026-02"))
-    summary = new.summary(by=["site"])
-    summary["by"]["only_now"] = copy.deepcopy(summary["by"]["site"])
-    summary["headings"] = {"site": HEADING}
-    assert {HEADING, "Only_now", "true"} <= {row[0] for row in cells(shown(summary))}
-    report = Report.of(old, new, summary=summary)
-    assert report.texts("#facts figcaption span") == [f"Sites by {HEADING}", "Sites by only_now"]
-    assert [(row["site"], row["sites_percent"]) for row in report.rows("fact-site")] == [("true", "100.0")]
-    assert [row["true_percent"] for row in report.rows("trend-fact-site")] == ["100.0", "100.0"]
+def test_a_fact_is_shown_with_a_trend_over_the_surveys_that_read_it_alike(root, tmp_path):
+    def analysed(month, version):
+        @webcensus.fact(needs="dns", label=HEADING, version="1")
+        def reach(site) -> bool:
+            return True
+
+        @webcensus.fact(needs="dns", version=version)
+        def only_now(site) -> bool:
+            return True
+
+        return webcensus.analyse(
+            shutil.copytree(root / month, tmp_path / month), facts=[reach, only_now], report=False
+        )
+
+    old, new = analysed("2026-01", "1"), analysed("2026-02", "2")
+    assert {HEADING, "Only now", "true"} <= {row[0] for row in cells(shown(new.summary()))}
+    report = Report.of(old, new)
+    assert report.texts("#facts figcaption span") == [
+        f"Sites by {it}" for it in ("HSTS", "IPv6", HEADING, "only now")
+    ]
+    assert [(row["reach"], row["sites_percent"]) for row in report.rows("fact-reach")] == [("true", "100.0")]
+    assert [row["true_percent"] for row in report.rows("trend-fact-reach")] == ["100.0", "100.0"]
     assert "trend-fact-only_now.csv" not in report.files

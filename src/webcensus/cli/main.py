@@ -9,6 +9,7 @@ import typer
 
 from webcensus.cli.allocation import be_frugal
 from webcensus.cli.commands import (
+    analyse,
     audit,
     compare,
     deep,
@@ -32,6 +33,8 @@ app = typer.Typer(
 
 app.command("run")(survey.run)
 app.command("import")(survey.import_archives)
+app.command("analyse")(analyse.analyse)
+app.command("prune")(analyse.prune)
 app.command("names")(survey.names)
 app.command("summary")(read.summary)
 app.command("query")(read.query)

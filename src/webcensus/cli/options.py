@@ -13,7 +13,7 @@ from webcensus.errors import InputError
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
 
 _DEFAULTS = NetworkOptions()
-_PATH_OPTIONS = ("exclude", "ca_file", "ip_db")
+_PATH_OPTIONS = ("exclude", "ca_file", "ip_db", "rules", "facts")
 
 
 def _network(metavar: str | None, help: str, default: object = False) -> Any:

@@ -26,9 +26,17 @@ def print_plan(plan: "Plan", console: Console) -> None:
     page.gap()
     page.say(f"Visits: {plan.visits:,}. Requests: at least {plan.requests:,}.", "bold")
     page.say(f"Least time that politeness allows: {_duration(plan.seconds)}.", "bold")
+    tables, pages, free = map(_size, plan.disk)
+    kept = f"{pages} for the pages" if plan.disk.pages else "none for pages"
+    page.say(f"Disk: about {tables} for the tables and {kept}. Free: {free}.", "bold")
     page.say(
-        "Redirects, frames and slow servers add to both. No HTTP was sent: leave out --dry-run to go on."
+        "Redirects, frames and slow servers add to the requests and the time. "
+        "No HTTP was sent: leave out --dry-run to go on."
     )
+
+
+def _size(size: int) -> str:
+    return f"{size / 10**9:,.1f} GB" if size >= 10**9 else f"{math.ceil(size / 10**6)} MB"
 
 
 def _duration(seconds: float) -> str:

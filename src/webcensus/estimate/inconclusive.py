@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
+from webcensus.estimate.dimensions import UNKNOWN
 from webcensus.estimate.rows import Scope
-from webcensus.estimate.tally import UNKNOWN
 from webcensus.outcomes import Outcome
 
 # Shares of the list. Any real list has some bot walls and refusals, but few faults that pass.

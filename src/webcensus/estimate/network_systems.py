@@ -5,8 +5,9 @@ from typing import TypedDict
 
 from duckdb import DuckDBPyConnection
 
+from webcensus.estimate.dimensions import UNKNOWN
 from webcensus.estimate.rows import Fit, Row
-from webcensus.estimate.tally import UNKNOWN, Breakdown, Tally
+from webcensus.estimate.tally import Breakdown, Tally
 
 TOP_NETWORKS = 20
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import NotRequired, TypedDict, cast
 
 from webcensus.errors import InputError
+from webcensus.estimate.dimensions import UNKNOWN
 from webcensus.estimate.intervals import Estimate, fitting_scale
-from webcensus.estimate.tally import UNKNOWN, Measure, Tally
+from webcensus.estimate.tally import Measure, Tally
 from webcensus.names.clean import InvalidName, clean_suffix
 
 
@@ -80,15 +81,14 @@ class Fit:
         )
 
     def rows(self, table: Mapping[str, Tally], unplaced: Tally | None = None) -> list[Row]:
-        """The rows that hold a site, the largest first."""
-        rows = [
-            cast(
-                Row,
-                {"key": key, **self.figures(row, None if key == UNKNOWN else table.get(UNKNOWN), unplaced)},
-            )
-            for key, row in table.items()
-            if row.seen(Measure.SITES)
-        ]
+        """The rows that hold a site, the largest first. A hidden site raises the bounds of each row but its own."""
+        hiding = {key: Tally(inconclusive=row.hidden) for key, row in table.items() if row.hidden}
+        rows = []
+        for key, row in table.items():
+            if row.seen(Measure.SITES):
+                others = [it for its_key, it in hiding.items() if its_key != key]
+                figures = self.figures(row, None if key == UNKNOWN else table.get(UNKNOWN), unplaced, *others)
+                rows.append(cast(Row, {"key": key, **figures}))
         return sorted(rows, key=lambda row: (-row["sites"]["estimate"], row["key"]))
 
 

@@ -1,6 +1,6 @@
 """A survey's figures, from the view `hosts`: all that `summary --json` prints but the deep web."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from duckdb import DuckDBPyConnection
@@ -8,13 +8,13 @@ from duckdb import DuckDBPyConnection
 from webcensus.errors import InputError
 from webcensus.estimate import network_systems
 from webcensus.estimate.addresses import Addresses, AddressTables, gather
+from webcensus.estimate.dimensions import UNKNOWN, dimensions
 from webcensus.estimate.inconclusive import read_inconclusive
 from webcensus.estimate.rows import Figures, Fit, Row, Scope, active_share, keep_within_sites
-from webcensus.estimate.tally import UNKNOWN, Breakdown, tally
-from webcensus.store.database import identifier
+from webcensus.estimate.tally import Breakdown, tally
+from webcensus.facts.core.declaration import MIXED, Declaration
 
 FORMAT = 1
-STANDARD_COLUMNS = ("vendor", "product", "os", "network", "country", "category", "suffix", "redirect")
 
 
 class SiteSummary(Figures, AddressTables):
@@ -37,6 +37,10 @@ class SiteSummary(Figures, AddressTables):
     warnings: list[str]
     networks_by_os: list[network_systems.NetworkSystems]
     by: dict[str, list[Row]]
+    headings: dict[str, str]
+    """Of those tables in `by` that show a fact."""
+    facts: dict[str, str | None]
+    """The version of each fact, or null where the survey has not recorded it."""
 
 
 def summarise(
@@ -47,12 +51,13 @@ def summarise(
     invalid: int,
     domain: str | None = None,
     by: Sequence[str] = (),
+    facts: Sequence[Declaration] = (),
 ) -> SiteSummary:
     """The figures of the names in `hosts`, or of the clean name `domain` and those under it.
 
-    `by` names columns of `hosts` to break the figures down by, beside the standard ones.
+    `by` names columns of `hosts` to break the figures down by, beside those of its `facts`.
     """
-    columns = list(dict.fromkeys([*STANDARD_COLUMNS, *_columns_named(db, by)]))
+    columns = {each.column: each for each in dimensions(facts, _columns_named(db, by))}
     scope = Scope.under(domain)
     gather(db, scope)
     [counts] = db.execute("""
@@ -63,7 +68,11 @@ def summarise(
     names, domains, resolved, address_count, visited, inconclusive_sites = (count or 0 for count in counts)
     inconclusive = read_inconclusive(db, scope, names)
     addresses, networks = Addresses.choose(db), network_systems.largest(db)
-    breakdowns = [addresses.breakdown, network_systems.breakdown(networks), *map(_breakdown, columns)]
+    breakdowns = [
+        addresses.breakdown,
+        network_systems.breakdown(networks),
+        *map(Breakdown.of, columns.values()),
+    ]
     whole, (by_address, by_system, *tallies) = tally(db, scope.source, breakdowns, scope.parameters)
     fit = Fit.of(whole, names=names, domains=domains)
     tables = dict(zip(columns, tallies, strict=True))
@@ -88,9 +97,11 @@ def summarise(
         "could_not_tell_sites": inconclusive_sites,
         "could_not_tell_by_reason": inconclusive.names,
         "could_not_tell_share": round(inconclusive.share, 6),
-        "warnings": inconclusive.warnings() if complete else [],
+        "warnings": [*(inconclusive.warnings() if complete else []), *_fact_warnings(facts)],
         **fit.figures(whole),
         "by": rows,
+        "headings": {column: each.heading for column, each in columns.items() if each.heading},
+        "facts": {fact.name: fact.version for fact in facts},
         "networks_by_os": systems,
         **addresses.tables(by_address),
     }
@@ -108,10 +119,12 @@ def _columns_named(db: DuckDBPyConnection, wanted: Sequence[str]) -> list[str]:
     return [columns[name.casefold()] for name in wanted]
 
 
-def _breakdown(column: str) -> Breakdown:
-    quoted = identifier(column)
-    # `blocked` says that we did not see the page, not what the page is: it may belong in any category.
-    return Breakdown(quoted, inconclusive_key="NULL" if column == "category" else quoted)
+def _fact_warnings(facts: Sequence[Declaration]) -> Iterator[str]:
+    for fact in facts:
+        if fact.failures:
+            yield f"The fact {fact.name} failed for {fact.failures:,} of the names, so we could not tell it for them."
+        if MIXED in (fact.version or ""):
+            yield f"The rules of {fact.name} were not the same for all sites: analyse applies one set to all."
 
 
 def is_mostly_inconclusive(summary: SiteSummary) -> bool:

@@ -5,15 +5,16 @@ keys of its rows. All breakdowns share the passes over the names.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from duckdb import DuckDBPyConnection
 
+from webcensus.estimate.dimensions import UNKNOWN, Dimension, stacked_sql
 from webcensus.estimate.intervals import Band, Estimate, bounded, unseen_count, unseen_distinct
-
-UNKNOWN = "unknown"
+from webcensus.facts.core.declaration import Need
+from webcensus.store.tables import NOT_TOLD
 
 
 class Measure(StrEnum):
@@ -45,6 +46,16 @@ class Breakdown:
     """The same for a name of which we could not tell; null where its row is in doubt too."""
     parameters: Mapping[str, object] = field(default_factory=dict)
     """Values that both expressions name."""
+    is_list: bool = False
+    hidden: str = "false"
+    """Whether a name is a site that may belong in another row, because we could not tell its value."""
+
+    @classmethod
+    def of(cls, by: Dimension) -> "Breakdown":
+        # `blocked` says that we did not see the page, not what the page is.
+        of_page = by.fact is not None and by.fact.needs is Need.PAGE
+        nothing = "NULL::VARCHAR[]" if by.is_list else "NULL"
+        return cls(by.value, nothing if of_page and by.is_recorded else by.value, {}, by.is_list, by.hidden)
 
 
 @dataclass(slots=True)
@@ -53,6 +64,8 @@ class Tally:
 
     bands: defaultdict[Measure, list[Band]] = field(default_factory=lambda: defaultdict(list))
     inconclusive: defaultdict[Measure, float] = field(default_factory=lambda: defaultdict(float))
+    hidden: defaultdict[Measure, float] = field(default_factory=lambda: defaultdict(float))
+    """How much of what it counts may belong in another row."""
 
     @classmethod
     def undrawn(cls, *, reach: float) -> "Tally":
@@ -83,46 +96,49 @@ def tally(
         parameters or {}
     )
     tables: list[dict[str, Tally]] = [defaultdict(Tally) for _ in parts]
-    observed = db.execute(_bands_sql(source, [part.key for part in parts]), parameters).fetchall()
+    observed = db.execute(_bands_sql(source, parts), parameters).fetchall()
     for table, key, *bands in observed:
         for measure, (seen, *sums) in zip(Measure, bands, strict=True):
             tables[table][key].bands[measure].append(Band(int(seen), *sums))
-    inconclusive = db.execute(
-        _inconclusive_sql(source, [part.inconclusive_key for part in parts]), parameters
-    ).fetchall()
+    inconclusive = db.execute(_inconclusive_sql(source, parts), parameters).fetchall()
     for table, key, *weights in inconclusive:
         tables[table][key].inconclusive.update(zip(Measure, weights, strict=True))
+    if any(part.hidden != "false" for part in parts):
+        for table, key, *weights in db.execute(_hidden_sql(source, parts), parameters).fetchall():
+            tables[table][key].hidden.update(zip(Measure, weights, strict=True))
     return tables[0][UNKNOWN], [dict(table) for table in tables[1:]]
 
 
-def _named(keys: Sequence[str]) -> str:
+def _named(keys: Iterable[str]) -> str:
     """The keys as columns key_0, key_1 and so on."""
     return ", ".join(f"({key}) AS key_{place}" for place, key in enumerate(keys))
 
 
-def _stacked(keys: Sequence[str]) -> str:
-    """Columns that repeat a row for each breakdown, with its number and the row's key in it, as text."""
-    columns = ", ".join(
-        f"coalesce(nullif(key_{place}::VARCHAR, ''), '{UNKNOWN}')" for place in range(len(keys))
+def _stacked(parts: Sequence[Breakdown]) -> str:
+    return stacked_sql(
+        [
+            (f"key_{at}" if it.is_list else f"nullif(key_{at}::VARCHAR, '')", it.is_list)
+            for at, it in enumerate(parts)
+        ]
     )
-    return f"unnest({list(range(len(keys)))}) AS breakdown, unnest([{columns}]) AS key"
 
 
 def _each(template: str) -> str:
     return ", ".join(template.format(x=measure, seen_in=_SEEN_IN[measure]) for measure in Measure)
 
 
-def _bands_sql(source: str, keys: Sequence[str]) -> str:
+def _bands_sql(source: str, parts: Sequence[Breakdown]) -> str:
     """The fields of a `Band` for each breakdown, key, band of sampling rates, and measure."""
     return f"""
         WITH exact AS (
             -- An address visited in full has no variance, so all such addresses merge into one.
-            SELECT {_named(keys)}, {_each("count({seen_in}) AS {x}_d")}
+            SELECT {_named(it.key for it in parts)}, {_each("count({seen_in}) AS {x}_d")}
             FROM {source}
             WHERE visited AND (sampled_families < families) IS NOT TRUE
             GROUP BY ALL
         ), cells AS (
-            SELECT {_named(keys)}, ip AS address, family AS unit, families AS total, sampled_families AS m,
+            SELECT {_named(it.key for it in parts)}, ip AS address, family AS unit,
+                   families AS total, sampled_families AS m,
                    {_each("count({seen_in}) AS {x}_d")},
                    {_each("count(CASE WHEN {seen_in} = 1 THEN 1 END) AS {x}_f1")},
                    {_each("count(CASE WHEN {seen_in} = 2 THEN 1 END) AS {x}_f2")}
@@ -139,7 +155,7 @@ def _bands_sql(source: str, keys: Sequence[str]) -> str:
             )
             GROUP BY ALL
         ), stacked AS (
-            SELECT {_stacked(keys)}, COLUMNS('^(address|total|m|alike|split_unit)$|_(d|f1|f2)$') FROM merged
+            SELECT {_stacked(parts)}, COLUMNS('^(address|total|m|alike|split_unit)$|_(d|f1|f2)$') FROM merged
         ), units AS (
             SELECT * EXCLUDE (split_unit) FROM stacked WHERE split_unit IS NULL
             UNION ALL BY NAME
@@ -148,7 +164,7 @@ def _bands_sql(source: str, keys: Sequence[str]) -> str:
             GROUP BY breakdown, key, address, total, m, split_unit
             UNION ALL BY NAME
             SELECT breakdown, key, 1 AS total, 1 AS m, 1 AS alike, sum(COLUMNS('_d$'))::BIGINT
-            FROM (SELECT {_stacked(keys)}, COLUMNS('_d$') FROM exact)
+            FROM (SELECT {_stacked(parts)}, COLUMNS('_d$') FROM exact)
             GROUP BY breakdown, key
             UNION ALL BY NAME
             -- The whole keeps its undrawn names: a suffix none of whose names was drawn may still hold sites.
@@ -180,11 +196,27 @@ _BAND = """[
 ]"""
 
 
-def _inconclusive_sql(source: str, keys: Sequence[str]) -> str:
+def _hidden_sql(source: str, parts: Sequence[Breakdown]) -> str:
+    """For each breakdown and key, how much of each measure its sites with a hidden value stand for."""
+    hidden = f"[{', '.join(part.hidden for part in parts)}]"
+    return f"""
+        WITH cells AS (
+            SELECT {_named(it.key for it in parts)}, {hidden} AS is_hidden,
+                   {_each("sum(CASE WHEN ({seen_in}) NOTNULL THEN weight::DOUBLE ELSE 0 END) AS {x}_weight")}
+            FROM {source} WHERE site AND len({NOT_TOLD}) > 0 GROUP BY ALL
+        )
+        SELECT breakdown, key, sum(COLUMNS('_weight$'))
+        FROM (SELECT {_stacked(parts)}, is_hidden, COLUMNS('_weight$') FROM cells)
+        WHERE is_hidden[breakdown + 1] GROUP BY breakdown, key
+    """
+
+
+def _inconclusive_sql(source: str, parts: Sequence[Breakdown]) -> str:
     """For each breakdown and key, how much of each measure the names of which we could not tell may hide."""
     return f"""
         WITH inconclusive AS (
-            SELECT {_named(keys)}, host, domain, ip, site, heads_domain, structure IS NULL AS silent,
+            SELECT {_named(it.inconclusive_key for it in parts)},
+                   host, domain, ip, site, heads_domain, structure IS NULL AS silent,
                    coalesce(weight, 1)::DOUBLE AS counts_for,
                    CASE WHEN starts_with(host, 'www.') THEN host[5:] ELSE 'www.' || host END AS twin
             FROM {source}
@@ -213,6 +245,6 @@ def _inconclusive_sql(source: str, keys: Sequence[str]) -> str:
             SELECT COLUMNS('^key_'), sum(COLUMNS('^(sites|domains|fingerprints)$')) FROM doubts GROUP BY ALL
         )
         SELECT breakdown, key, sum(sites), sum(domains), sum(fingerprints), sum(fingerprints)
-        FROM (SELECT {_stacked(keys)}, * FROM cells)
+        FROM (SELECT {_stacked(parts)}, * FROM cells)
         GROUP BY breakdown, key
     """

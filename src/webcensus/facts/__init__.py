@@ -1,1 +1,1 @@
-"""What we say about a site: one module or folder for each fact, with its rules beside it."""
+"""One module for each fact, or one folder with a module `fact` and its rules. `core` is what they share."""

@@ -60,7 +60,7 @@ class Client:
         self.handshakes = Handshakes(every=inspect)
         self.idle: list[Connection] = []
         self._room = Room()
-        self._multi, self._inspect = multi, inspect
+        self._multi = multi
 
     def forbids(self, request: Request) -> Outcome | None:
         return self.guard.against_name(Origin.of(request.url).host) or self.guard.against_address(request.ip)
@@ -89,7 +89,6 @@ class Client:
             self.options,
             self.guard,
             self._room,
-            inspect=self._inspect,
             handshakes=self.handshakes,
         )
 
@@ -102,7 +101,7 @@ async def open_client(
     controls: Iterable[Endpoint] = (),
     resolved: str | None = None,
 ) -> AsyncIterator[Client]:
-    """Open a client. With `inspect` it keeps each connection's certificate and signature, too costly for a survey.
+    """Open a client. With `inspect` it keeps the signature of every connection, which is too costly for a survey.
 
     `controls` are servers, and `resolved` is a name, that answered earlier. If they stop answering too, the fault
     is on our side.

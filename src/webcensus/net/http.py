@@ -81,10 +81,9 @@ class Connection:
         guard: Guard,
         room: Room,
         *,
-        inspect: bool = False,
         handshakes: Handshakes | None = None,
     ) -> None:
-        self._multi, self._guard, self._inspect = multi, guard, inspect
+        self._multi, self._guard = multi, guard
         self.went_stale = False  # whether the server closed the kept connection under the last request
         self.refused_response = False  # whether libcurl gave up where `get_verbatim` may not
         self._handshakes = handshakes
@@ -121,7 +120,7 @@ class Connection:
             pycurl.TLS13_CIPHERS: "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256",
             pycurl.SSL_EC_CURVES: "X25519:P-256:P-384:P-521",
             pycurl.SSL_SESSIONID_CACHE: False,
-            pycurl.OPT_CERTINFO: inspect,
+            pycurl.OPT_CERTINFO: True,
             pycurl.OPENSOCKETFUNCTION: self._open_socket,
             pycurl.PREREQFUNCTION: self._about_to_send,
             pycurl.HEADERFUNCTION: self._head.extend,
@@ -267,7 +266,7 @@ class Connection:
         return _CURL_FAILURES.get(code, Outcome.NOT_HTTP if self._socket else Outcome.LOCAL_FAULT)
 
     def _certificate(self) -> str | None:
-        chain = self._curl.getinfo(pycurl.INFO_CERTINFO) if self._inspect else None
+        chain = self._curl.getinfo(pycurl.INFO_CERTINFO) if self._tls else None
         return dict(chain[0]).get("Cert") if chain else None
 
     def _is_connected(self) -> bool:

@@ -93,7 +93,7 @@ class Reply(NamedTuple):
     time: float = 0.0  # when it was asked for, in Unix time; 0 if we never dialled
     seconds: float = 0.0
     signature: str | None = None  # of the SYN-ACK, where this request opened a connection that was watched
-    certificate: str | None = None  # the server's, in PEM, if the client was opened to inspect
+    certificate: str | None = None  # the server's, in PEM, where this request opened a TLS connection
     rules: str | None = None  # of a robots.txt whose body was too large to keep
 
     @property

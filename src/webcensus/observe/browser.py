@@ -51,7 +51,7 @@ class Browser:
         self, options: NetworkOptions, web: Web, journal: Journal, *, requests: int = MAX_FURTHER_REQUESTS
     ) -> None:
         self.bad_certificates: dict[Origin, str | None] = {}
-        self._options, self._web, self._journal = options, web, journal
+        self._options, self._web, self.journal = options, web, journal
         self._robots: dict[Origin, tuple[Robots, Reply]] = {}
         self._working: dict[str, str] = {}
         self._requests_left = requests
@@ -149,9 +149,9 @@ class Browser:
         return Reply(most_telling(failures) if failures else answer.outcome)
 
     async def _send(self, request: Request, origin: Origin, delay: float) -> Reply:
-        reply = self._journal.replies.get(request)
+        reply = self.journal.replies.get(request)
         if reply is None:
-            reply = self._journal.replies[request] = await self._web.get(request, delay)
+            reply = self.journal.replies[request] = await self._web.get(request, delay)
         if reply.answered:
             self._working[origin.host] = request.ip
         elif reply.failure is Outcome.BAD_CERTIFICATE:
@@ -159,12 +159,12 @@ class Browser:
         return reply
 
     async def _look_up(self, host: str) -> Answer:
-        if host not in self._journal.answers:
+        if host not in self.journal.answers:
             literal = parse_address(host)
-            self._journal.answers[host] = (
+            self.journal.answers[host] = (
                 Answer(Outcome.OK, (literal,)) if literal else await self._web.look_up(host)
             )
-        return self._journal.answers[host]
+        return self.journal.answers[host]
 
 
 def _leads_nowhere(failure: Outcome) -> bool:

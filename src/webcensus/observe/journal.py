@@ -13,6 +13,8 @@ from typing import Any
 from webcensus.net.messages import Answer, Purpose, Reply, Request
 from webcensus.outcomes import PASSING, Outcome
 
+ANYWHERE = Answer(Outcome.OK, ("0.0.0.0",))  # an archive's answer for any host, as it is asked by URL alone
+
 
 @dataclass(slots=True)
 class Journal:

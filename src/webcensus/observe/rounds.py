@@ -6,12 +6,13 @@ needs another owner's address, or a later try, is stored and goes on in the next
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import duckdb
 
+from webcensus.facts.core.declaration import Declaration
 from webcensus.net.link import CONTROLS
 from webcensus.net.messages import Origin
 from webcensus.net.options import NetworkOptions
@@ -24,6 +25,7 @@ from webcensus.progress import Progress
 from webcensus.store.commits import Appender
 from webcensus.store.database import batches, scalar
 from webcensus.store.folder import Folder
+from webcensus.store.pages import PageWriter
 from webcensus.store.tables import VisitState
 
 _SHARD_JOBS = 500_000
@@ -38,6 +40,7 @@ class RunContext(NamedTuple):
     workers: Pool
     progress: Progress
     deadline: float = math.inf  # in Unix time
+    pages: PageWriter | None = None
 
     def report(self, label: str, done: int, total: int) -> None:
         self.progress(label, done, total)
@@ -51,17 +54,20 @@ def resolved_name(db: duckdb.DuckDBPyConnection) -> str | None:
     return name
 
 
-def run_rounds(context: RunContext, task: Task, wanted: str, label: str) -> None:
+def run_rounds(
+    context: RunContext, task: Task, wanted: str, label: str, facts: Sequence[Declaration] = ()
+) -> None:
     """Do the task for each name of `wanted` that its table does not show as done.
 
     `wanted` is a SELECT of `host`, `priority` (the order on an address) and `detail`.
+    `facts` are those that the task reads.
     """
     folder, options, workers = context.folder, context.options, context.workers
     while True:
         with (
             surviving(folder, task.table),
             folder.connect(writer=True) as db,
-            Appender(folder, task.table) as table,
+            Appender(folder, task.table, facts, context.pages) as table,
         ):
             db.execute(f"""
                 CREATE TABLE todo AS

@@ -5,7 +5,7 @@ A task is all that is asked on behalf of one name: its visit, its crawl, or the 
 
 import asyncio
 from collections import OrderedDict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import NamedTuple, Protocol
 
@@ -24,6 +24,7 @@ from webcensus.observe.scheduling import suspects
 from webcensus.observe.scheduling.shards import Emit, Outbox, reporting, unpack_rows
 from webcensus.outcomes import Outcome
 from webcensus.progress import log
+from webcensus.store.commits import Kept
 from webcensus.store.tables import Table, VisitState
 
 ATTEMPTS = 2
@@ -54,6 +55,9 @@ class Job(NamedTuple):
 class Done(NamedTuple):
     columns: Sequence[object]  # of the task's table, from `outcome` on
     worth_retrying: bool = False
+    keep: Callable[[], Kept] | None = (
+        None  # it gives what is kept of the pages, and is called if this try counts
+    )
 
 
 class Task(Protocol):
@@ -66,9 +70,6 @@ class Task(Protocol):
 
     async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
         """Called again with the stored journal, at another owner, when `web` leaves this one's blocks."""
-
-    def records(self, job: Job, options: NetworkOptions, journal: Journal) -> bytes:
-        """What goes into the WARC once it is done."""
 
 
 class TaskShard(NamedTuple):
@@ -153,7 +154,7 @@ class _Worker:
         )
         web = _OwnedWeb(self, job)
         suspects.note(job.host)
-        state, attempt, next_ip, records = VisitState.DONE, job.attempt, None, b""
+        state, attempt, next_ip, kept = VisitState.DONE, job.attempt, None, None
         try:
             done = await task.run(job, options, web, journal)
         except _Elsewhere as elsewhere:
@@ -167,15 +168,15 @@ class _Worker:
             if done.worth_retrying and attempt < ATTEMPTS:
                 state, attempt, next_ip = VisitState.RETRY, attempt + 1, job.addresses[0]
                 journal.forget_passing_failures()
-            else:
-                records = task.records(job, options, journal)
+            elif done.keep:
+                kept = done.keep()
         finally:
             suspects.note("")
             web.line.hang_up()
         onward = (next_ip, owner_key(next_ip), journal.to_json()) if next_ip else (None, None, None)
         requests = [_logged(*sent) for sent in web.line.sent]
         row = (job.host, job.step, attempt, state, *onward, requests, *done.columns)
-        self._outbox.add(row + (None,) * (len(task.table.schema) - len(row)), records)
+        self._outbox.add(row + (None,) * (len(task.table.schema) - len(row)), kept)
 
 
 def _logged(request: Request, reply: Reply) -> tuple[object, ...]:

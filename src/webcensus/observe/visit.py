@@ -4,42 +4,22 @@ import re
 from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
-from webcensus.facts.category.read import MAX_FRAMES, Page, read_page, structure_of
-from webcensus.names.domains import registrable_domain, split_name
+from webcensus.facts.category.read import MAX_FRAMES, Page, read_page
+from webcensus.facts.category.verdict import Framed, VisitVerdict, categorise, without_page
+from webcensus.facts.core.registry import Registry
+from webcensus.names.domains import registrable_domain
 from webcensus.net.messages import Origin, Purpose, Reply
 from webcensus.observe.browser import Browser, Fetched
+from webcensus.observe.findings import Findings
+from webcensus.observe.reading import read_in_visit
 from webcensus.outcomes import PASSING, Outcome
-from webcensus.page.content import fingerprint
-from webcensus.page.look import joined
 from webcensus.progress import log
 
 MAX_REDIRECTS = 20  # as in browsers
 MAX_FRAME_DEPTH = 3
 _MAX_COOKIES = 20
 
-_BANS = (Outcome.ROBOTS_DISALLOWED, Outcome.ROBOTS_UNREAD, Outcome.THROTTLED)
 _COOKIE = re.compile(r"([!-:<>-~]{1,100}) *= *+([ -:<-~]{0,4096})(?:;|$)")
-
-
-class Findings(NamedTuple):
-    """The columns of the table `visits`, from `outcome` on. A name is a site if it has `headers`."""
-
-    outcome: Outcome
-    first_status: int | None = None  # these two only where the last response is not the first
-    first_headers: str | None = None
-    status: int | None = None
-    headers: str | None = None
-    complete: bool | None = None
-    final_url: str | None = None
-    final_host: str | None = None  # None where the redirects left the domain or went nowhere
-    category: Category | None = None
-    title: str | None = None
-    structure: str | None = None
-    content: str | None = None
-    evidence: str | None = None  # what decided the category
-    destination: str | None = None  # of a redirect out of the domain: same_suffix or elsewhere
-    certificate: str | None = None
-    discovered: tuple[str, ...] = ()
 
 
 class _Landing(NamedTuple):
@@ -51,67 +31,70 @@ class _Landing(NamedTuple):
     page: Page | None = None
 
 
-class _Seen(NamedTuple):
-    category: Category | None
-    evidence: str | None = None
-    content: str | None = None
+class Visited(NamedTuple):
+    findings: Findings
+    worth_retrying: bool
 
 
 def header_text(reply: Reply) -> str:
     return "\n".join(f"{name}: {value}" for name, value in reply.headers)
 
 
-class Visit:
-    def __init__(self, browser: Browser) -> None:
+async def visit(host: str, browser: Browser, registry: Registry, url: str | None = None) -> Visited:
+    """Visit the host's front page, or `url` in its place. Runs, imports, analyses and look-ups all come here."""
+    with registry.rules.in_force():
+        first = await (browser.fetch(url, Purpose.PAGE) if url else browser.open(host))
+        under_way = _Visit(host, browser, registry)
+        findings = await under_way.findings(first)
+    unheard = findings.headers is None and browser.journal.has_passing_failures()
+    return Visited(findings, under_way.worth_retrying or unheard)
+
+
+class _Visit:
+    def __init__(self, host: str, browser: Browser, registry: Registry) -> None:
         self.worth_retrying = False
-        self._browser = browser
+        self._host, self._browser, self._registry = host, browser, registry
         self._hosts: dict[str, None] = {}
-        self._framed: set[str] = set()
+        self._frame_urls: set[str] = set()
         self._frame_doubt: Outcome | None = None  # why a framed page could not be told
 
-    async def findings(self, host: str, first: Fetched) -> Findings:
+    async def findings(self, first: Fetched) -> Findings:
         """Go on from the reply to the request for the host's front page."""
+        host = self._host
         landing = await self._follow(first, Purpose.PAGE, registrable_domain(host))
         self.worth_retrying |= landing.failure in PASSING
-        outcome = landing.failure or Outcome.OK
         if not first.reply.answered:
-            return Findings(outcome, certificate=self._certificate(host, None))
-        page, went_on = landing.page, landing.reply is not first.reply
+            return Findings(landing.failure or Outcome.OK, certificate=self._validity(None))
+        page, went_on, last_host = landing.page, landing.reply is not first.reply, Origin.of(landing.url).host
+        framed: list[Framed] = []
+        if page and landing.failure is None and 200 <= (landing.reply.status or 200) < 300:
+            framed = await self._framed_pages(landing.url, page, MAX_FRAME_DEPTH)
+            verdict = categorise(host, page, framed, self._frame_doubt)
+            self._hosts.update(dict.fromkeys(page.linked_hosts))
+        elif page and landing.failure in (None, Outcome.BOT_WALL):
+            verdict = VisitVerdict(landing.failure or Outcome.OK, page.category, page.evidence)
+        else:
+            verdict = without_page(host, last_host, landing.failure)
+        self._hosts.pop(host, None)
         lost = landing.failure in (Outcome.REDIRECT_LOOP, Outcome.BAD_REDIRECT)
         # Only a page speaks for the name. Where none was reached, the name keeps its first response.
         shown = landing.reply if page else first.reply
-        structure, seen = None, _seen_at(landing)
-        if page and landing.failure is None and 200 <= (landing.reply.status or 200) < 300:
-            framed = await self._framed_pages(landing.url, page, MAX_FRAME_DEPTH)
-            structure = page.structure
-            if framed:
-                structure = structure_of([page.elements, *(inner.elements for _, inner in framed)])
-                seen = _seen_through_frames(host, framed) if page.category is Category.CONTENT else seen
-            if seen.category is Category.BLOCKED:
-                outcome, structure = Outcome.BOT_WALL, None
-            elif self._frame_doubt and not framed:  # or all framesets over unseen pages would be one site
-                outcome, structure = self._frame_doubt, None
-                seen = _Seen(Category.BLOCKED if outcome in _BANS else None, f"in a frame: {outcome.meaning}")
-            self._hosts.update(dict.fromkeys(page.linked_hosts))
-        self._hosts.pop(host, None)
-        return Findings(
-            outcome=outcome,
+        findings = Findings(
+            **verdict._asdict(),
             first_status=first.reply.status if page and went_on else None,
             first_headers=header_text(first.reply) if page and went_on else None,
             status=None if first.failure else shown.status,
             headers=header_text(shown),
             complete=shown.complete,
             final_url=landing.url,
-            final_host=Origin.of(landing.url).host if (page or landing.failure) and not lost else None,
-            category=seen.category,
+            final_host=last_host if (page or landing.failure) and not lost else None,
             title=page.title if page else None,
-            structure=structure,
-            content=seen.content,
-            evidence=seen.evidence,
-            destination=_destination(host, landing.url) if seen.category is Category.REDIRECT else None,
-            certificate=self._certificate(host, first.url),
+            certificate=self._validity(first.url),
             discovered=tuple(self._hosts),
         )
+        pages = [page, *(it.page for it in framed)] if page and findings.outcome is Outcome.OK else []
+        facts = read_in_visit(self._registry, host, self._browser.journal, findings, pages, shown.body)
+        return findings._replace(facts=facts)
 
     async def _follow(self, fetched: Fetched, purpose: Purpose, domain: str | None) -> _Landing:
         """Follow HTTP redirects and meta refreshes, inside `domain` if one is given."""
@@ -155,15 +138,15 @@ class Visit:
                 return _Landing(fetched.url, fetched.reply, Outcome.BOT_WALL, page)
         return _Landing(*fetched)
 
-    async def _framed_pages(self, url: str, page: Page, depth: int) -> list[tuple[str, Page]]:
-        """Each page that this one frames, with its URL, in document order. A page counts once."""
+    async def _framed_pages(self, url: str, page: Page, depth: int) -> list[Framed]:
+        """Each page that this one frames, in document order. A page counts once."""
         pages = []
-        self._framed.add(url)
+        self._frame_urls.add(url)
         for source in page.frames if depth else ():
             target = self._browser.locate(url, source)
-            if target is None or target in self._framed or len(self._framed) > MAX_FRAMES:
+            if target is None or target in self._frame_urls or len(self._frame_urls) > MAX_FRAMES:
                 continue
-            self._framed.add(target)
+            self._frame_urls.add(target)
             self._hosts[Origin.of(target).host] = None
             landing = await self._follow(
                 await self._browser.fetch(target, Purpose.FRAME), Purpose.FRAME, None
@@ -172,13 +155,13 @@ class Visit:
             if _hides_page(landing):
                 self._frame_doubt = landing.failure
             elif landing.page:
-                pages.append((landing.url, landing.page))
+                pages.append(Framed(Origin.of(landing.url).host, landing.page))
                 pages += await self._framed_pages(landing.url, landing.page, depth - 1)
         return pages
 
-    def _certificate(self, host: str, answered_at: str | None) -> str | None:
+    def _validity(self, answered_at: str | None) -> str | None:
         for origin, fault in self._browser.bad_certificates.items():
-            if origin.host == host:
+            if origin.host == self._host:
                 return fault
         return "valid" if answered_at and answered_at.startswith("https:") else None
 
@@ -197,34 +180,6 @@ def _hides_page(landing: _Landing) -> bool:
     if failure is None or failure is Outcome.BOT_WALL or failure.stage == "guard":
         return False
     return failure.could_not_tell
-
-
-def _seen_at(landing: _Landing) -> _Seen:
-    page, failure = landing.page, landing.failure
-    if page and failure in (None, Outcome.BOT_WALL):
-        return _Seen(page.category, page.evidence, page.content)
-    if failure is None:
-        return _Seen(Category.REDIRECT, "it redirects out of its domain")
-    if failure in _BANS:
-        return _Seen(Category.BLOCKED, failure.meaning)
-    return _Seen(None) if failure.could_not_tell else _Seen(Category.ERROR, failure.meaning)
-
-
-def _seen_through_frames(host: str, framed: list[tuple[str, Page]]) -> _Seen:
-    """One frame with content makes a site; else the first that shows anything decides."""
-    shown = [(url, page) for url, page in framed if not page.frames] or framed
-    contents = [(url, page) for url, page in shown if page.category is Category.CONTENT]
-    if not contents:
-        page = min((page for _, page in shown), key=lambda page: page.category is Category.BLANK)
-        return _Seen(page.category, f"in a frame: {page.evidence}")
-    hosts = dict.fromkeys([*(Origin.of(url).host for url, _ in contents), host])
-    content = fingerprint(joined([page.look for _, page in contents]), hosts)
-    return _Seen(Category.CONTENT, f"in a frame: {contents[0][1].evidence}", content)
-
-
-def _destination(host: str, url: str) -> str:
-    same = split_name(host).suffix == split_name(Origin.of(url).host).suffix
-    return "same_suffix" if same else "elsewhere"
 
 
 def _keep_cookies(jar: dict[str, str], reply: Reply) -> None:

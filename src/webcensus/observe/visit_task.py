@@ -1,31 +1,33 @@
 """A visit to a front page, as a task."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import partial
 
+from webcensus.facts.core.registry import Registry
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.archives.records import visit_records
 from webcensus.observe.browser import Browser, Web
 from webcensus.observe.journal import Journal
+from webcensus.observe.notes import Heard
 from webcensus.observe.tasks import Done, Job
-from webcensus.observe.visit import Visit
+from webcensus.observe.visit import visit
+from webcensus.store.pages import Packer
 from webcensus.store.tables import Table
 
 
-class VisitTask(NamedTuple):
+@dataclass(frozen=True)
+class VisitTask:
     table: Table
+    registry: Registry = field(default_factory=Registry)
     warc: bool = False
+    packer: Packer | None = None  # given where the pages go to the page store
     keeps_connection: bool = False
 
     async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
-        browser = Browser(options, web, journal)
-        visit = Visit(browser)
-        findings = await visit.findings(job.start_host, await browser.open(job.start_host))
-        unheard = findings.headers is None
-        return Done(findings, visit.worth_retrying or (unheard and journal.has_passing_failures()))
-
-    def records(self, job: Job, options: NetworkOptions, journal: Journal) -> bytes:
-        return (
-            visit_records(job.host, job.start_host, options, journal)
-            if self.warc and journal.replies
-            else b""
-        )
+        findings, worth_retrying = await visit(job.start_host, Browser(options, web, journal), self.registry)
+        done, heard = Done(findings, worth_retrying), Heard(job.start_host, options, journal)
+        if self.warc and journal.replies:
+            return done._replace(keep=partial(visit_records, job.host, heard))
+        if self.packer and findings.headers is not None:
+            return done._replace(keep=partial(heard.packed, self.packer, job.host, job.step))
+        return done

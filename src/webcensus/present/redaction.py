@@ -8,9 +8,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from webcensus.names.clean import InvalidName, clean_suffix
-from webcensus.store.database import parquet
 from webcensus.store.folder import Folder
-from webcensus.store.tables import HOSTS
 
 WITHHELD = "[name "
 _DOTTED = re.compile(r"(?<![\w-])[\w-]+(?:\.[\w-]+)+")
@@ -50,11 +48,10 @@ def _listed(db: DuckDBPyConnection, candidates: set[str], folders: Sequence[Fold
     if not candidates:
         return set()
     db.register("candidates", pa.table({"name": sorted(candidates)}))
-    query = f"""
-        SELECT DISTINCT name
-        FROM (SELECT unnest([host, domain]) AS name FROM {parquet(it.file(HOSTS) for it in folders)})
-        SEMI JOIN candidates USING (name)
-    """
+    names = " UNION ALL ".join(
+        f"SELECT unnest([host, domain]) AS name FROM {it.hosts().source()}" for it in folders
+    )
+    query = f"SELECT DISTINCT name FROM ({names}) SEMI JOIN candidates USING (name)"
     return {name for (name,) in db.execute(query).fetchall()}
 
 

@@ -1,6 +1,7 @@
 """Appending to a table. Rows count as done once their part has its name."""
 
 import os
+from collections.abc import Sequence
 from time import monotonic
 from types import TracebackType
 from typing import Self
@@ -9,19 +10,28 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import batches
 from webcensus.store.folder import ARCHIVE, Folder
+from webcensus.store.pages import PackedVisit, PageWriter
+from webcensus.store.stamps import STAMP_KEY, Stamp
 from webcensus.store.tables import VISITS, Table
 
 COMMIT_EVERY = 5.0  # seconds
 _ARCHIVE_SIZE = b"webcensus.archive_size"
 
+Kept = bytes | PackedVisit  # a visit as WARC records, or for the page store
+
 
 class Appender:
     """Commits every few seconds, and on leaving its `with` block for any reason."""
 
-    def __init__(self, folder: Folder, table: Table) -> None:
-        self._folder, self._table = folder, table
+    def __init__(
+        self, folder: Folder, table: Table, facts: Sequence[Declaration] = (), pages: PageWriter | None = None
+    ) -> None:
+        """`facts` are those that the rows were read with, and `pages` takes the rows' packed visits."""
+        self._folder, self._table, self._pages = folder, table, pages
+        self._stamp = Stamp(tuple(facts)).to_json()
         self._batches: list[pa.RecordBatch] = []
         parts = folder.files(table)
         self._number = int(parts[-1].stem) if parts else 0
@@ -35,9 +45,11 @@ class Appender:
     def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
         self.commit()
 
-    def add(self, rows: pa.RecordBatch, records: bytes = b"") -> None:
-        """`records` are the rows' WARC records, which are committed with them."""
-        if records:
+    def add(self, rows: pa.RecordBatch, kept: Sequence[Kept] = ()) -> None:
+        """What the rows keep of their pages is committed with them."""
+        if self._pages:
+            self._pages.add([each for each in kept if isinstance(each, PackedVisit)])
+        if records := b"".join(each for each in kept if isinstance(each, bytes)):
             self._archive_size = write_archive(self._folder, self._archive_size, records)
         if rows.num_rows:
             self._batches.append(rows)
@@ -48,10 +60,14 @@ class Appender:
         # Taken first, so that an interrupt in the middle cannot commit the same rows twice.
         batches, self._batches = self._batches, []
         self._committed_at = monotonic()
+        if self._pages:
+            self._pages.commit()
         if batches:
+            if self._table is VISITS:
+                self._folder.upgrade()
             self._number += 1
             rows = pa.Table.from_batches(batches).replace_schema_metadata(
-                {_ARCHIVE_SIZE: str(self._archive_size)}
+                {_ARCHIVE_SIZE: str(self._archive_size), STAMP_KEY: self._stamp}
             )
             with self._folder.writing(
                 self._folder.path / self._table.name / f"{self._number:06}.parquet"

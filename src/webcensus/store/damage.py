@@ -20,6 +20,7 @@ from webcensus.store.tables import (
     NAMES,
     NETWORKS,
     OBSERVED,
+    READINGS,
     SAMPLE,
     VISITS,
 )
@@ -65,7 +66,7 @@ def damage_named(folder: Folder) -> Iterator[None]:
     """Where reading a survey fails because of a damaged file, say which, and how to get it back."""
     try:
         yield
-    except (duckdb.Error, pa.ArrowException, InputError) as error:
+    except (duckdb.Error, pa.ArrowException, OSError, InputError) as error:
         ours = isinstance(error, InputError) and "parquet" not in str(error).lower()  # a query's own fault
         for name, path in () if ours else damaged(folder):
             command = "deep" if name in {table.name for table in DEEP_TABLES} else folder.manifest.command
@@ -79,9 +80,15 @@ def damage_named(folder: Folder) -> Iterator[None]:
 def set_aside(folder: Folder) -> list[Path]:
     """Rename the damaged files and reopen their stages. A person's labels are not ours to make again."""
     found = [(name, path) for name, path in damaged(folder) if name != AUDIT.name]
+    if any(
+        name == VISITS.name for name, _ in found
+    ):  # the parts that are made again take the lost ones' numbers
+        found += [(READINGS.name, path) for path in folder.files(READINGS)]
     manifest = folder.manifest
     for name, _ in found:
-        if name in _MADE_BY:
+        if name == READINGS.name:
+            manifest.reopen(Stage.DERIVE)
+        elif name in _MADE_BY:
             # An import fills the tables before its visits all at once.
             early = manifest.command != "run" and _MADE_BY[name] is not Stage.DERIVE
             manifest.reopen(Stage.NAMES if early else _MADE_BY[name])

@@ -12,13 +12,27 @@ import duckdb
 import pyarrow.parquet as pq
 
 from webcensus.errors import InputError, RunError
+from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import literal, open_database, parquet, stream
 from webcensus.store.deep_tables import DEEP_TABLES
-from webcensus.store.manifest import Manifest, Stage
-from webcensus.store.tables import ANSWERS, CAPTURES, HOSTS, OBSERVED, Table
+from webcensus.store.hosts import Hosts
+from webcensus.store.manifest import FORMAT, Manifest, Stage
+from webcensus.store.stamps import STAMP_KEY, Stamp, read_stamp, together
+from webcensus.store.tables import (
+    ANALYSIS_CAPTURES,
+    ANALYSIS_VISITS,
+    ANSWERS,
+    CAPTURES,
+    HOSTS,
+    OBSERVED,
+    READINGS,
+    VISITS,
+    Table,
+)
 
 MANIFEST = "survey.json"
 ARCHIVE = "responses.warc.gz"
+PAGES = "pages.sqlite"
 REPORT = "report.html"
 DISCOVERED = "discovered.txt"
 FOUND_HOSTS = "deep-discovered.txt"
@@ -26,7 +40,9 @@ _WORK = "work"
 _WRITING = "COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 32768"  # each thread holds a row group
 _TABLES = (*OBSERVED, *DEEP_TABLES)
 _SENT = " UNION ALL ".join(
-    f"SELECT host, requests FROM {table.name}_log" for table in _TABLES if "requests" in table.schema.names
+    f"SELECT host, requests FROM {table.name}_log"
+    for table in _TABLES
+    if table.appended and "requests" in table.schema.names
 )
 _VIEWS = f"""
     CREATE VIEW requests AS SELECT host, unnest(requests, recursive := true) FROM ({_SENT});
@@ -99,6 +115,12 @@ class Folder:
         with self.writing(self.path / MANIFEST) as draft:
             draft.write_text(self.manifest.to_json(), encoding="utf-8")
 
+    def upgrade(self) -> None:
+        """Call it before writing anything with a stamp, which the code of format 1 would misread."""
+        if self.manifest.format < FORMAT:
+            self.manifest.format = FORMAT
+            self.save()
+
     def finish(self, *stages: Stage) -> None:
         self.manifest.stages.update(dict.fromkeys(stages, "done"))
         self.save()
@@ -127,10 +149,33 @@ class Folder:
         """How many a table has, replaced ones too."""
         return sum(pq.read_metadata(path).num_rows for path in self.files(table))
 
-    def write(self, db: duckdb.DuckDBPyConnection, name: str, select: str) -> None:
+    def hosts(self) -> Hosts:
+        return Hosts.read(self.file(HOSTS), self.manifest)
+
+    def stamp(self, path: Path) -> Stamp:
+        return read_stamp(path, self.manifest)
+
+    def visit_files(self) -> list[Path]:
+        """The files that hold the visits in force: what `analyse` last made of them, and the parts since."""
+        readings = self.files(READINGS)
+        last = self.stamp(readings[0]).last_part if readings else 0
+        return [*readings, *(part for part in self.files(VISITS) if int(part.stem) > last)]
+
+    def facts_of_visits(self) -> list[Declaration]:
+        """The facts that were read with the pages at hand, with the versions that they were read by."""
+        return together(
+            it for path in self.visit_files() for it in self.stamp(path).facts if it.needs.in_visit
+        )
+
+    def write(
+        self, db: duckdb.DuckDBPyConnection, name: str, select: str, stamp: Stamp | None = None
+    ) -> None:
         """Replace a table with the result of a query."""
+        if stamp:
+            self.upgrade()
+        stamped = f", KV_METADATA {{{literal(STAMP_KEY)}: {literal(stamp.to_json())}}}" if stamp else ""
         with self.writing(self.file(name)) as draft:
-            db.execute(f"COPY ({select}) TO {literal(draft)} (FORMAT parquet, {_WRITING})")
+            db.execute(f"COPY ({select}) TO {literal(draft)} (FORMAT parquet, {_WRITING}{stamped})")
 
     def write_list(self, db: duckdb.DuckDBPyConnection, name: str, select: str) -> None:
         """Replace a host list with the one column of a query."""
@@ -144,29 +189,45 @@ class Folder:
             tempfile.TemporaryDirectory(prefix="webcensus-", dir=self.work if writer else None) as spill,
             open_database(Path(spill)) as db,
         ):
-            for table in _TABLES:
+            for table in (*_TABLES, *[ANALYSIS_VISITS, ANALYSIS_CAPTURES] * writer):
                 self._add_view(db, table)
             db.execute(_VIEWS)
             if self.manifest.is_done(Stage.DERIVE):
-                db.execute(f"CREATE VIEW {HOSTS} AS FROM {parquet([self.file(HOSTS)])}")
+                db.execute(f"CREATE VIEW {HOSTS} AS FROM {self.hosts().source()}")
             try:
                 yield db
             except duckdb.OutOfMemoryException:
                 raise RunError("the tables do not fit in the memory budget: give a higher --memory") from None
 
     def _add_view(self, db: duckdb.DuckDBPyConnection, table: Table) -> None:
+        if table is READINGS:  # it shows through `visits`
+            return
         stepped = "step" in table.schema.names
         name = f"{table.name}_log" if stepped else table.name
-        if files := self.files(table):
-            db.execute(f"CREATE VIEW {name} AS FROM {parquet(files)}")
-        else:
-            db.from_arrow(table.schema.empty_table()).create(name)
+        _view_of_files(db, name, table, self.files(table))
+        if table is VISITS and self.files(READINGS):
+            _view_of_files(db, name := "visits_read", table, self.visit_files())
         if stepped:
             db.execute(f"""
                 CREATE VIEW {table.name} AS
                 FROM {name} AS kept ANTI JOIN (SELECT host, step FROM {name} WHERE step > 1) AS later
                 ON later.host = kept.host AND later.step > kept.step
             """)
+
+
+def _view_of_files(db: duckdb.DuckDBPyConnection, name: str, table: Table, files: list[Path]) -> None:
+    """A column that the files are too old to have is null."""
+    empty = db.from_arrow(table.schema.empty_table())
+    if not files:
+        empty.create(name)
+        return
+    found = {*pq.read_schema(files[0]).names, *pq.read_schema(files[-1]).names}
+    lacking = (
+        f', NULL::{kind} AS "{it}"'
+        for it, kind in zip(empty.columns, empty.types, strict=True)
+        if it not in found
+    )
+    db.execute(f"CREATE VIEW {name} AS SELECT *{''.join(lacking)} FROM {parquet(files)}")
 
 
 def _has_work(folder: Folder) -> bool:
@@ -183,7 +244,7 @@ def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:
     if (path / MANIFEST).exists():
         found = Manifest.read(path / MANIFEST)
         return found if _has_work(Folder(path, found)) else fresh
-    ours = {_WORK, f"{HOSTS}.parquet", ARCHIVE, DISCOVERED, REPORT}
+    ours = {_WORK, f"{HOSTS}.parquet", ARCHIVE, PAGES, DISCOVERED, REPORT}
     ours |= {table.name if table.appended else f"{table.name}.parquet" for table in _TABLES}
     for entry in path.iterdir():
         if entry.name in ours:

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 from webcensus.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Stage(StrEnum):
@@ -36,9 +36,12 @@ class Manifest:
     format: int = FORMAT
     started: str = field(default_factory=now)
     finished: str | None = None
-    versions: dict[str, str] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)  # of the program that began the survey
     inputs: list[Input] = field(default_factory=list)
     ip_dbs: list[Input] = field(default_factory=list)
+    rules: list[str] = field(default_factory=list)  # the names of the user's rule files
+    facts: list[str] = field(default_factory=list)  # the names of the user's facts
+    analysis: str | None = None  # while one is unfinished, a digest of all that its results depend on
     names_digest: str | None = None
     kept_columns: list[str] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)

@@ -104,9 +104,13 @@ VISITS = Table(
         destination=TEXT,
         certificate=TEXT,
         discovered=TEXTS,
+        facts=TEXT,
     ),
     appended=True,
 )
+
+# The visits as `analyse` last read them. These rows stand in for all the parts of `visits` that it had then.
+READINGS = Table("readings", VISITS.schema)
 
 # An import's index of its archives. `file` is a position in the manifest's inputs.
 CAPTURES = Table(
@@ -129,6 +133,21 @@ CAPTURES = Table(
 # What the address databases said of each home address. Kept, so that the survey does not need them again.
 NETWORKS = Table("networks", schema(ip=TEXT, asn=COUNT, network=TEXT, country=TEXT))
 
-OBSERVED = (NETWORKS, NAMES, INVALID, ALSO_LISTED, ANSWERS, SAMPLE, VISITS, CAPTURES)
+OBSERVED = (NETWORKS, NAMES, INVALID, ALSO_LISTED, ANSWERS, SAMPLE, VISITS, READINGS, CAPTURES)
 
-HOSTS = "hosts"  # derived from the others; its columns depend on the list's kept ones
+# What an unfinished `analyse` has done so far: its visits, and its index of a run's own WARC.
+ANALYSIS_VISITS = VISITS._replace(name="analysis_visits")
+ANALYSIS_CAPTURES = CAPTURES._replace(name="analysis_captures")
+
+# It is derived from the others. It has FIRST_COLUMNS, the list's kept columns, those of later facts, and NOT_TOLD.
+HOSTS = "hosts"
+FIRST_COLUMNS = (
+    *("host", "domain", "suffix", "ip", "visited", "outcome", "site", "could_not_tell"),
+    *("status", "final_url", "title", "complete", "certificate", "server"),
+    *("vendor", "product", "version", "front", "origin", "software_evidence"),
+    *("os", "os_version", "os_source", "os_confidence", "stack_os", "banner_os", "tcp_signature"),
+    *("asn", "network", "country", "category", "evidence", "redirect", "structure", "content", "weight"),
+    *("family", "priority", "sampled", "families", "sampled_families", "heads_domain"),
+    *("structure_families", "content_families"),
+)
+NOT_TOLD = "inconclusive_facts"

@@ -1,65 +1,35 @@
 """A survey from WARC files: index them, then make each host's visit on what they hold."""
 
-import contextlib
 import datetime
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import duckdb
 
 from webcensus.errors import InputError
-from webcensus.facts.versions import versions
+from webcensus.estimate.sample import DEFAULT_SEED, priority_sql
+from webcensus.facts.core.versions import versions
 from webcensus.observe.archives.reading import CaptureKind
-from webcensus.observe.archives.shards import Job, ReplayShard, ScanShard, replay_shard, scan_shard
-from webcensus.observe.retrying import repair, surviving
-from webcensus.observe.scheduling.pools import cores, open_pool
-from webcensus.observe.scheduling.shards import pack_rows
-from webcensus.observe.scheduling.workers import Pool, WorkerDied, Workers
+from webcensus.observe.archives.replaying import WITH_FRONT_PAGE, Archives, index, replay
+from webcensus.observe.retrying import repair
+from webcensus.observe.scheduling.pools import open_pool
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress, log
-from webcensus.store.commits import Appender, append_missing
-from webcensus.store.database import batches, literal, literals, scalar, stream
-from webcensus.store.folder import Folder
+from webcensus.store.commits import append_missing
+from webcensus.store.database import literal, scalar, stream
+from webcensus.store.folder import ARCHIVE, MANIFEST, Folder
 from webcensus.store.manifest import Input, Manifest, Stage, now
-from webcensus.store.tables import ALSO_LISTED, ANSWERS, CAPTURES, INVALID, SAMPLE, VISITS, VisitState
+from webcensus.store.tables import ALSO_LISTED, ANSWERS, INVALID, SAMPLE, VISITS, VisitState
 from webcensus.survey import listing, networks
-from webcensus.survey.derive.hosts import derive
-from webcensus.survey.settings import several, survey_date
+from webcensus.survey.finishing import adopt_registry, finish
+from webcensus.survey.settings import ImportKeywords, registry_of, several, survey_date
 
-_SHARD_VISITS = 5000
-_SHIPPED_VISITS = 200  # where a shard carries its pages with it
-
-# Of several captures of a URL, or of a host's front page, the first that shows a page counts.
-_BEST = "(coalesce(status, 200) NOT BETWEEN 200 AND 299, file, record)"
-
-# The capture that speaks for each host: the last of our visits, else its front page, else its first response.
-_CHOSEN = f"""
-    SELECT unnest(arg_min(captures, (
-        kind <> '{CaptureKind.VISIT}', CASE WHEN kind = '{CaptureKind.VISIT}' THEN (-file, -record) END,
-        kind <> '{CaptureKind.FRONT}', CASE WHEN kind = '{CaptureKind.FRONT}' THEN {_BEST} END, file, record
-    )))
-    FROM captures WHERE kind NOT IN {literals([CaptureKind.FAULT, CaptureKind.ALSO_LISTED])} GROUP BY host
-"""
-
-_UNFINISHED = f"""
-    WITH carried AS (
-        SELECT host, step + 1 AS step, final_url AS url, journal FROM visits WHERE state = '{VisitState.CARRIED}'
-    ), found AS (
-        SELECT unnest(arg_min(captures, {_BEST})) FROM captures
-        WHERE kind IN {literals([CaptureKind.FRONT, CaptureKind.RESPONSE])}
-          AND url IN (SELECT url FROM carried) GROUP BY url
-    )
-    SELECT file, record, "offset", kind, url, host, 1 AS step, url AS front_url, NULL AS journal
-    FROM chosen ANTI JOIN visits USING (host)
-    UNION ALL
-    SELECT found.file, found.record, found."offset", found.kind, carried.url, carried.host, step, chosen.url, journal
-    FROM carried JOIN chosen USING (host) LEFT JOIN found ON found.url = carried.url
-"""
+_LEAST_CHANCE = 1e-6  # that a census has, by luck, an address whose priorities are all so low
 
 
-def import_survey(paths: Sequence[str], out: Path, keywords: Mapping[str, Any], progress: Progress) -> None:
+def import_survey(paths: Sequence[str], out: Path, keywords: ImportKeywords, progress: Progress) -> None:
     date, databases = survey_date(keywords), networks.databases(several(keywords.get("ip_db", ())))
+    registry = registry_of(keywords)
     for path in paths:
         if not Path(path).is_file():
             raise InputError(f"{path} is not a file: give WARC files, which an import reads more than once")
@@ -76,44 +46,32 @@ def import_survey(paths: Sequence[str], out: Path, keywords: Mapping[str, Any], 
             raise InputError(f"{out} holds a survey of other input: give that input, or another --out")
         manifest.inputs = inputs  # they may have moved
         repair(folder)
+        adopt_registry(folder, registry, finished=all(map(manifest.is_done, Stage)))
+        archives = Archives(folder, [each["path"] for each in inputs])
         if not manifest.is_done(Stage.NAMES):
-            with contextlib.nullcontext(workers) if workers.is_local else Workers(cores()) as indexers:
-                _index(folder, indexers, progress)
-            _list_hosts(folder)
+            index(archives, workers, progress)
+            _list_hosts(archives)
             folder.finish(Stage.NAMES, Stage.RESOLVE, Stage.SAMPLE)
         manifest.date = date or manifest.date
         folder.save()
         if not manifest.is_done(Stage.VISIT):
-            _replay(folder, workers, progress)
+            replay(archives, registry, workers, progress)
             manifest.finished = now()
             folder.finish(Stage.VISIT)
-        networks.locate(folder, databases, progress)
-        derive(folder, progress)
+        finish(folder, registry, databases, progress)
 
 
-def _index(folder: Folder, workers: Pool, progress: Progress) -> None:
-    inputs = folder.manifest.inputs
-    while True:
-        with folder.connect(writer=True) as db:
-            done = set(stream(db, "SELECT DISTINCT file FROM captures"))
-        shards = (ScanShard(number, each["path"]) for number, each in enumerate(inputs) if number not in done)
-        progress("Indexing", len(done), len(inputs))
-        with contextlib.suppress(WorkerDied), Appender(folder, CAPTURES) as table:
-            for count, results in enumerate(workers.run(scan_shard, shards), len(done) + 1):
-                table.add(results.rows)
-                progress("Indexing", count, len(inputs))
-            return
-
-
-def _list_hosts(folder: Folder) -> None:
+def _list_hosts(archives: Archives) -> None:
     """Fill the tables that a run makes before its visits, and those visits that need no front page."""
+    folder = archives.folder
     with folder.connect(writer=True) as db:
-        db.execute(f"CREATE TABLE chosen AS {_CHOSEN}")
+        archives.choose(db)
         if not scalar(db, "SELECT count(*) FROM chosen"):
             raise InputError(
                 "the archives hold no HTTP response: give WARC files with response records, not WAT or WET"
             )
         listing.list_hosts(db, folder.work, stream(db, "SELECT host FROM chosen"))
+        _refuse_samples(db, archives.paths)
         listing.store_names(folder, db)
         paths = ", ".join(literal(listing.storable(each["path"])) for each in folder.manifest.inputs)
         faults = f"""
@@ -130,8 +88,12 @@ def _list_hosts(folder: Folder) -> None:
         )
         whole = "0::DOUBLE AS priority, true AS sampled, 1::BIGINT AS families, 1::BIGINT AS sampled_families"
         folder.write(db, SAMPLE.name, f"SELECT host, ip, {whole} FROM chosen")
+        addresses = f"CASE WHEN kind = '{CaptureKind.VISIT}' THEN string_split(headers, ' ') END AS addresses"
         append_missing(
-            folder, db, ANSWERS, f"SELECT host, 1 AS step, '{Outcome.OK}' AS outcome, ip FROM chosen"
+            folder,
+            db,
+            ANSWERS,
+            f"SELECT host, 1 AS step, '{Outcome.OK}' AS outcome, ip, {addresses} FROM chosen",
         )
         append_missing(
             folder,
@@ -139,35 +101,36 @@ def _list_hosts(folder: Folder) -> None:
             VISITS,
             f"""
             SELECT host, 1 AS step, '{VisitState.DONE}' AS state, '{Outcome.NOT_ARCHIVED}' AS outcome, headers
-            FROM chosen WHERE kind NOT IN {literals([CaptureKind.FRONT, CaptureKind.VISIT])}
+            FROM chosen WHERE kind NOT IN {WITH_FRONT_PAGE}
             """,
         )
         latest = scalar(db, "SELECT max(try_cast(date[:10] AS DATE))::TEXT FROM chosen")
         folder.manifest.date = latest or folder.manifest.date
 
 
-def _replay(folder: Folder, workers: Pool, progress: Progress) -> None:
-    """In rounds, as a run does: a visit that needs another URL goes on where the index has it."""
-    while True:
-        with surviving(folder, VISITS), folder.connect(writer=True) as db, Appender(folder, VISITS) as table:
-            db.execute(f"CREATE TABLE chosen AS {_CHOSEN}")
-            db.execute(f"CREATE TABLE todo AS FROM ({_UNFINISHED}) ORDER BY file, record")
-            total, left = scalar(db, "SELECT count(*) FROM chosen"), scalar(db, "SELECT count(*) FROM todo")
-            done = total - left
-            progress("Reading pages", done, total)
-            if not left:
-                return
-            for results in workers.run(replay_shard, _shards(folder, db, workers)):
-                table.add(results.rows)
-                done += results.rows["state"].to_pylist().count(VisitState.DONE)
-                progress("Reading pages", done, total)
+def _refuse_samples(db: duckdb.DuckDBPyConnection, paths: Sequence[str]) -> None:
+    """The WARC of a sampled run holds the drawn names and not their weights, so its totals would be far too low."""
+    said = f"SELECT file, arg_max(headers, record) FROM captures WHERE kind = '{CaptureKind.LEFT_OUT}' GROUP BY file"
+    left_out = dict(db.execute(said).fetchall())
+    for file in list(stream(db, f"SELECT DISTINCT file FROM chosen WHERE kind = '{CaptureKind.VISIT}'")):
+        path = Path(paths[file])
+        if left_out[file] != "0" if file in left_out else _seems_sampled(db, file, path):
+            raise InputError(
+                f"{path} holds only the sample that its run drew, so an import would give totals that are too low: "
+                "use `webcensus analyse` on that run's folder, which has the weights"
+            )
 
 
-def _shards(folder: Folder, db: duckdb.DuckDBPyConnection, workers: Pool) -> Iterator[ReplayShard]:
-    size = _SHARD_VISITS if workers.is_local else _SHIPPED_VISITS
-    columns = ", ".join(f'"{name}"' for name in Job._fields)
-    slices = f"SELECT file, min(rowid), max(rowid) FROM todo GROUP BY file, rowid // {size}"
-    for file, first, last in db.execute(slices).fetchall():
-        jobs = db.sql(f"SELECT {columns} FROM todo WHERE rowid BETWEEN {first} AND {last} ORDER BY record")
-        path = None if file is None else folder.manifest.inputs[file]["path"]
-        yield ReplayShard(path, pack_rows(batches(jobs)))
+def _seems_sampled(db: duckdb.DuckDBPyConnection, file: int, path: Path) -> bool:
+    """A WARC of format 1 does not say. Its folder does, and so may its names: a sample has the lowest priorities."""
+    if path.name == ARCHIVE and path.with_name(MANIFEST).exists():
+        with Folder.open(path.parent).connect() as run:
+            return bool(scalar(run, "SELECT EXISTS (FROM sample WHERE NOT sampled)"))
+    chances = f"""
+        SELECT max({priority_sql(DEFAULT_SEED)}) ** count(DISTINCT family) AS chance
+        FROM listed JOIN chosen USING (host) WHERE file = {file} GROUP BY ip
+    """
+    if scalar(db, f"SELECT min(chance) < {_LEAST_CHANCE} / count(*) FROM ({chances})"):
+        return True
+    log.warning(f"{path} does not say whether its run drew a sample: if it did, the totals are too low")
+    return False

@@ -9,13 +9,15 @@ import duckdb
 import pyarrow as pa
 
 from webcensus.errors import InputError
-from webcensus.facts.network.ipdb import Location, block_of, find_locations, find_places, name_networks
+from webcensus.facts.core.observation import Location
+from webcensus.facts.network.ipdb import block_of, find_locations, find_places, name_networks
 from webcensus.facts.network.places import Place
 from webcensus.progress import Progress, log
 from webcensus.store import memory
 from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
+from webcensus.store.stamps import Stamp
 from webcensus.store.tables import COUNT, NETWORKS, TEXT, Table, schema
 from webcensus.survey.listing import describe_input
 from webcensus.survey.network_cache import cached_table
@@ -57,26 +59,20 @@ def look_up(addresses: Iterable[str], paths: Sequence[str] = ()) -> dict[str, Lo
 
 def locate(folder: Folder, databases: Databases, progress: Progress) -> None:
     """Write the table, unless the survey has it from these databases, or has it and is given none."""
-    manifest = folder.manifest
-    located = bool(folder.files(NETWORKS)) and (manifest.is_done(Stage.DERIVE) or _has_every_address(folder))
-    if manifest.ip_dbs and not databases.given:
+    files = folder.files(NETWORKS)
+    before = folder.stamp(files[0]).ip_dbs if files else folder.manifest.ip_dbs
+    located = bool(files) and (folder.manifest.is_done(Stage.DERIVE) or _has_every_address(folder))
+    if before and not databases.given:
         if located:
             return
-        databases = _choose([each["path"] for each in manifest.ip_dbs])  # a retry has found more addresses
+        databases = _choose([each["path"] for each in before])  # a retry has found more addresses
     inputs = [describe_input(str(path)) for path in databases.paths]
-    if located and [each["sha256"] for each in inputs] == [each["sha256"] for each in manifest.ip_dbs]:
+    if located and [each["sha256"] for each in inputs] == [each["sha256"] for each in before]:
         return
     progress("Locating", 0, None)
     with folder.connect(writer=True) as db:
         _warn_without(databases)
-        found = _networks_sql(db, databases.paths)
-        # In this order, a run that is killed never leaves a table under the hashes of other files.
-        folder.file(NETWORKS.name).unlink(missing_ok=True)
-        finished = manifest.finished
-        manifest.reopen(Stage.DERIVE)
-        manifest.ip_dbs, manifest.finished = inputs, finished
-        folder.save()
-        folder.write(db, NETWORKS.name, found)
+        folder.write(db, NETWORKS.name, _networks_sql(db, databases.paths), Stamp(ip_dbs=tuple(inputs)))
 
 
 def _networks_sql(db: duckdb.DuckDBPyConnection, paths: Sequence[Path]) -> str:

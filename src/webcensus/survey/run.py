@@ -1,16 +1,16 @@
 """A run from end to end: each stage that is not done yet, in order."""
 
+import contextlib
 import datetime
 import math
-import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from webcensus.errors import InputError, RunError
-from webcensus.facts.versions import versions
+from webcensus.facts.core.registry import Registry
+from webcensus.facts.core.versions import versions
 from webcensus.net.options import NetworkOptions
 from webcensus.net.synacks import WITHOUT_CAPTURE, can_capture
 from webcensus.observe.archives.records import closing_record, opening_record
@@ -25,12 +25,15 @@ from webcensus.store.commits import write_archive
 from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage, now
-from webcensus.store.tables import ANSWERS, INVALID, NAMES, VISITS
+from webcensus.store.pages import Packer, PageWriter
+from webcensus.store.tables import ANSWERS, FIRST_COLUMNS, INVALID, NAMES, NOT_TOLD, VISITS
 from webcensus.survey import listing, networks, sampling
-from webcensus.survey.derive.hosts import COLUMNS, derive
+from webcensus.survey.finishing import adopt_registry, finish
 from webcensus.survey.settings import (
+    RunKeywords,
     RunSettings,
     network_options,
+    registry_of,
     run_settings,
     several,
     stored_options,
@@ -38,17 +41,15 @@ from webcensus.survey.settings import (
     warn_without_contact,
 )
 
-# Rough allowances for each name.
-_TABLE_BYTES, _WARC_BYTES = 1000, 30_000
 _CLOSING_SECONDS, _NAMES_COUNTED_A_SECOND = 5, 30_000
 
 # Visits made under two values of one of these would not be one survey.
 _FIXED_BY_VISITS = ("method", "seed", "warc", "robots", "scheme")
 
 
-def run_survey(lists: Sequence[str], out: Path, keywords: Mapping[str, Any], progress: Progress) -> None:
+def run_survey(lists: Sequence[str], out: Path, keywords: RunKeywords, progress: Progress) -> None:
     settings, options, date = run_settings(keywords), network_options(keywords), survey_date(keywords)
-    databases = networks.databases(several(keywords.get("ip_db", ())))
+    databases, registry = networks.databases(several(keywords.get("ip_db", ()))), registry_of(keywords)
     deadline = parse_deadline(keywords["deadline"]) if "deadline" in keywords else math.inf
     fresh = Manifest("run", datetime.date.today().isoformat(), versions=versions())
     with open_pool(keywords, out) as workers, Folder.claim(out, fresh) as folder:
@@ -58,12 +59,17 @@ def run_survey(lists: Sequence[str], out: Path, keywords: Mapping[str, Any], pro
         repair(folder)
         _read_names(folder, lists, settings, progress)
         context = RunContext(folder, _adopt(folder, settings, options, date), workers, progress)
+        adopt_registry(
+            folder, registry, finished=all(map(manifest.is_done, Stage)) and not keywords.get("retry")
+        )
+        folder.save()
         if keywords.get("retry"):
             reopen_inconclusive(folder)
         try:
             _observe(
-                context._replace(deadline=deadline - _check_room(folder, deadline)),
+                context._replace(deadline=deadline - _closing_seconds(folder, deadline)),
                 settings,
+                registry,
                 dry_run=bool(keywords.get("dry_run")),
             )
         except DeadlineReached:
@@ -73,11 +79,10 @@ def run_survey(lists: Sequence[str], out: Path, keywords: Mapping[str, Any], pro
                 "stopped at the deadline: the figures are those of the visits made, and the same command goes on"
             )
         if not keywords.get("dry_run"):
-            networks.locate(folder, databases, progress)
-            derive(folder, progress)
+            finish(folder, registry, databases, progress)
 
 
-def _observe(context: RunContext, settings: RunSettings, *, dry_run: bool) -> None:
+def _observe(context: RunContext, settings: RunSettings, registry: Registry, *, dry_run: bool) -> None:
     folder, manifest = context.folder, context.folder.manifest
     if not manifest.is_done(Stage.RESOLVE):
         resolve(context, "FROM names", ANSWERS)
@@ -86,32 +91,34 @@ def _observe(context: RunContext, settings: RunSettings, *, dry_run: bool) -> No
         context.progress("Sampling", 0, None)
         sampling.draw(folder, settings)
         folder.finish(Stage.SAMPLE)
+    if not manifest.is_done(Stage.VISIT):
+        _check_room(folder, settings)
     if not (dry_run or manifest.is_done(Stage.VISIT)):
         manifest.reopen(Stage.VISIT)  # a run that met its deadline has figures, which are now out of date
         folder.save()
-        _visit(context, warc=settings.warc)
+        _visit(context, settings, registry)
         manifest.finished = now()
         folder.finish(Stage.VISIT)
 
 
-def _check_room(folder: Folder, deadline: float) -> float:
-    """Warn of a disk that may fill up, and give the seconds to keep free before the deadline for counting."""
-    names = folder.rows(NAMES)
-    needed, free = (
-        names * (_WARC_BYTES if folder.manifest.settings["warc"] else _TABLE_BYTES),
-        shutil.disk_usage(folder.path).free,
-    )
-    if free < needed and not folder.manifest.is_done(Stage.VISIT):
-        log.warning(
-            f"this run may need {needed // 10**6:,} MB, and {folder.path} has {free // 10**6:,} MB free"
-        )
-    return min(_CLOSING_SECONDS + names / _NAMES_COUNTED_A_SECOND, (deadline - time.time()) / 3)
+def _check_room(folder: Folder, settings: RunSettings) -> None:
+    with folder.connect(writer=True) as db:
+        disk = sampling.disk_needed(db, settings, folder.path)
+    needed, free = (disk.tables + disk.pages) // 10**6, disk.free // 10**6
+    if free < needed:
+        then = ": it stops keeping pages before the disk is full" * bool(disk.pages and not settings.warc)
+        log.warning(f"this run may need {needed:,} MB, and {folder.path} has {free:,} MB free{then}")
+
+
+def _closing_seconds(folder: Folder, deadline: float) -> float:
+    """The time to keep free before the deadline, for counting."""
+    return min(_CLOSING_SECONDS + folder.rows(NAMES) / _NAMES_COUNTED_A_SECOND, (deadline - time.time()) / 3)
 
 
 def _read_names(folder: Folder, lists: Sequence[str], settings: RunSettings, progress: Progress) -> None:
     """Store the lists' names or, on a resume, make sure that they are the stored ones."""
     manifest, inputs = folder.manifest, [listing.describe_input(path) for path in lists]
-    kept = listing.kept_column_names(settings.keep, COLUMNS)
+    kept = listing.kept_column_names(settings.keep, [*FIRST_COLUMNS, NOT_TOLD])
     hashes = [each["sha256"] for each in inputs]
     resumed = manifest.is_done(Stage.NAMES)
     if resumed and kept != manifest.kept_columns:
@@ -142,7 +149,7 @@ def _read_names(folder: Folder, lists: Sequence[str], settings: RunSettings, pro
 def _adopt(
     folder: Folder, settings: RunSettings, options: NetworkOptions, date: str | None
 ) -> NetworkOptions:
-    """Record the settings, refusing those that do not fit the visits already made."""
+    """Put the settings in the manifest, refusing those that do not fit the visits already made."""
     manifest = folder.manifest
     stored = stored_options(manifest)
     options = options.excluding(stored.excluded_names, stored.excluded_ranges)
@@ -161,20 +168,23 @@ def _adopt(
         asdict(options),
         date or manifest.date,
     )
-    folder.save()
     return options
 
 
-def _visit(context: RunContext, *, warc: bool) -> None:
+def _visit(context: RunContext, settings: RunSettings, registry: Registry) -> None:
+    folder = context.folder
     warn_without_contact(context.options)
     if not can_capture():
         log.warning(WITHOUT_CAPTURE)
-    if warc and not context.folder.files(VISITS):
-        write_archive(context.folder, 0, opening_record())
-    run_rounds(context, VisitTask(VISITS, warc), sampling.DRAWN, "Visiting")
-    doubt_total_silence(context.folder)
-    if warc:
-        _close_archive(context.folder)
+    if settings.warc and not folder.files(VISITS):
+        write_archive(folder, 0, opening_record(sampling.left_out(folder)))
+    task = VisitTask(VISITS, registry, settings.warc, Packer() if settings.pages else None)
+    with contextlib.closing(PageWriter(folder)) as pages:
+        facts = registry.declared(in_visit=True)
+        run_rounds(context._replace(pages=pages), task, sampling.DRAWN, "Visiting", facts)
+    doubt_total_silence(folder)
+    if settings.warc:
+        _close_archive(folder)
 
 
 def _close_archive(folder: Folder) -> None:
@@ -183,4 +193,4 @@ def _close_archive(folder: Folder) -> None:
             SELECT DISTINCT final_host FROM visits
             WHERE final_host IN (SELECT host FROM names ANTI JOIN visits USING (host)) ORDER BY ALL
         """
-        write_archive(folder, None, closing_record(list(stream(db, unvisited))))
+        write_archive(folder, None, closing_record(list(stream(db, unvisited)), sampling.left_out(folder)))

@@ -1,20 +1,24 @@
 """The third stage: which names to visit, and the plan that follows from it."""
 
+import shutil
+from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
 
 from webcensus.estimate.sample import sample_sql
-from webcensus.net.options import NetworkOptions, RobotsMode
+from webcensus.net.options import RobotsMode
 from webcensus.net.pacer import BLOCK_FACTOR, Pacer
 from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
+from webcensus.store.pages import PAGE_BYTES, TABLE_BYTES
 from webcensus.store.slices import Cut, by_slices
 from webcensus.store.tables import NAMES, SAMPLE
-from webcensus.survey.settings import RunSettings
+from webcensus.survey.settings import RunSettings, stored_options, stored_settings
 
 DRAWN = "SELECT host, priority, NULL AS detail FROM sample WHERE sampled"
 _LARGEST = 10
+_WARC_BYTES = 30_000  # of one visit
 
 
 class PlannedAddress(NamedTuple):
@@ -25,9 +29,15 @@ class PlannedAddress(NamedTuple):
     seconds: float
 
 
-class Plan(NamedTuple):
-    """What the visits take at the least: redirects, frames and fallbacks between schemes add to it."""
+class Disk(NamedTuple):
+    """In bytes: what the tables and the pages may take, and what the folder's disk has."""
 
+    tables: int
+    pages: int
+    free: int
+
+
+class _Visits(NamedTuple):
     names: int
     resolved: int
     addresses: int
@@ -35,6 +45,27 @@ class Plan(NamedTuple):
     requests: int
     seconds: float
     largest: list[PlannedAddress]
+
+
+class Plan(_Visits):
+    """What the visits take at the least: redirects, frames and fallbacks between schemes add to it."""
+
+    disk: Disk  # no part of the tuple, which programs may unpack
+
+
+def left_out(folder: Folder) -> int:
+    with folder.connect(writer=True) as db:
+        return int(scalar(db, "SELECT count(*) FROM sample WHERE NOT sampled"))
+
+
+def disk_needed(db: duckdb.DuckDBPyConnection, settings: RunSettings, path: Path) -> Disk:
+    """For the visits that are still to be made, if each finds a page of its own."""
+    names, visits = (
+        scalar(db, f"SELECT count(*) FROM {it}")
+        for it in ("names", f"({DRAWN}) ANTI JOIN visits USING (host)")
+    )
+    each = _WARC_BYTES if settings.warc else PAGE_BYTES * settings.pages
+    return Disk(names * TABLE_BYTES, visits * each, shutil.disk_usage(path).free)
 
 
 def draw(folder: Folder, settings: RunSettings) -> None:
@@ -45,7 +76,8 @@ def draw(folder: Folder, settings: RunSettings) -> None:
         folder.write(db, SAMPLE.name, f"FROM {drawn}")
 
 
-def plan(db: duckdb.DuckDBPyConnection, options: NetworkOptions) -> Plan:
+def plan(db: duckdb.DuckDBPyConnection, folder: Folder) -> Plan:
+    options = stored_options(folder.manifest)
     each = 2 if options.robots == RobotsMode.ALWAYS else 1
     pacer = Pacer(options.per_ip_rate, options.concurrency, options.agreed_rates)
     db.execute("""
@@ -67,6 +99,6 @@ def plan(db: duckdb.DuckDBPyConnection, options: NetworkOptions) -> Plan:
         PlannedAddress(ip, names, kin, count, count * each / pacer.rate_of(ip))
         for ip, names, kin, count in largest.fetchall()
     ]
-    return Plan(
-        scalar(db, "SELECT count(*) FROM names"), resolved, addresses, visits, visits * each, seconds, rows
-    )
+    found = Plan(folder.rows(NAMES), resolved, addresses, visits, visits * each, seconds, rows)
+    found.disk = disk_needed(db, stored_settings(folder.manifest), folder.path)
+    return found

@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypedDict, TypeVar, cast
 
 from webcensus.errors import InputError
 from webcensus.estimate.sample import DEFAULT_CAP, DEFAULT_SEED, Method
+from webcensus.facts.core.fact import Fact
+from webcensus.facts.core.registry import Registry
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
 from webcensus.progress import log
 from webcensus.store.manifest import Manifest
@@ -18,11 +20,19 @@ from webcensus.survey.exclusions import read_exclusions
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
 Texts = str | Sequence[str]
+Facts = Fact | PathLike | Sequence[Fact | PathLike]
 
 _Choice = TypeVar("_Choice", bound=StrEnum)
+_Keywords = TypeVar("_Keywords", bound=Mapping[str, object])
 
 
-class NetworkKeywords(TypedDict, total=False):
+class WorkKeywords(TypedDict, total=False):
+    workers: int
+    scheduler: str
+    memory: str | int
+
+
+class NetworkKeywords(WorkKeywords, total=False):
     resolver: Texts
     within: Texts
     exclude: Paths
@@ -37,12 +47,17 @@ class NetworkKeywords(TypedDict, total=False):
     ca_file: PathLike
     timeout: float
     concurrency: int
-    workers: int
-    scheduler: str
-    memory: str | int
 
 
-class RunKeywords(NetworkKeywords, total=False):
+class ReadingKeywords(TypedDict, total=False):
+    """What decides the facts of a site, once it is observed."""
+
+    ip_db: Paths
+    rules: Paths
+    facts: Facts
+
+
+class RunKeywords(NetworkKeywords, ReadingKeywords, total=False):
     method: str
     seed: str
     max_per_address: int
@@ -50,10 +65,10 @@ class RunKeywords(NetworkKeywords, total=False):
     keep: Texts
     date: str | datetime.date
     warc: bool
+    pages: bool
     dry_run: bool
     retry: bool
     deadline: str | float | datetime.datetime
-    ip_db: Paths
 
 
 class DeepKeywords(NetworkKeywords, total=False):
@@ -71,12 +86,12 @@ class RsipKeywords(NetworkKeywords, total=False):
     pages: int
 
 
-class ImportKeywords(TypedDict, total=False):
-    ip_db: Paths
+class ImportKeywords(WorkKeywords, ReadingKeywords, total=False):
     date: str | datetime.date
-    workers: int
-    scheduler: str
-    memory: str | int
+
+
+class AnalyseKeywords(WorkKeywords, ReadingKeywords, total=False):
+    without: Texts
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,13 +104,14 @@ class RunSettings:
     column: str | None = None
     keep: tuple[str, ...] = ()
     warc: bool = False
+    pages: bool = True
 
 
-def given(keywords: Mapping[str, Any], known: frozenset[str]) -> dict[str, Any]:
+def given(keywords: _Keywords, known: frozenset[str]) -> _Keywords:
     """The keywords that have a value. Unknown ones are refused as a function would refuse them."""
     if unknown := sorted(keywords.keys() - known):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
-    return {name: value for name, value in keywords.items() if value is not None}
+    return cast(_Keywords, {name: value for name, value in keywords.items() if value is not None})
 
 
 def several(value: Any) -> tuple[str, ...]:
@@ -141,10 +157,23 @@ def run_settings(keywords: Mapping[str, Any]) -> RunSettings:
     settings = RunSettings(**values)
     if settings.max_per_address < 2:
         raise InputError(f"--max-per-address must be 2 or more, not {settings.max_per_address}")
+    if settings.warc and not settings.pages:
+        raise InputError("--warc keeps the pages and --no-pages keeps none: give one of them")
     return settings
 
 
-def survey_date(keywords: Mapping[str, Any]) -> str | None:
+def stored_settings(manifest: Manifest) -> RunSettings:
+    """The settings that a survey was last run with. Format 1 kept pages only in a WARC."""
+    return run_settings({"pages": bool(manifest.settings.get("warc"))} | manifest.settings)
+
+
+def registry_of(keywords: ReadingKeywords) -> Registry:
+    from webcensus.facts.core.own import load_registry
+
+    return load_registry(several(keywords.get("rules", ())), keywords.get("facts", ()))
+
+
+def survey_date(keywords: RunKeywords | ImportKeywords) -> str | None:
     """The date given, if any. A month stands for its first day."""
     if "date" not in keywords:
         return None

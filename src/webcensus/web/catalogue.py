@@ -7,16 +7,14 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
 from webcensus.errors import InputError
 from webcensus.present.plain_text import printable
 from webcensus.store.damage import damaged
 from webcensus.store.deep_tables import AUDIT
 from webcensus.store.folder import MANIFEST, Folder
+from webcensus.store.hosts import Hosts
 from webcensus.store.manifest import Stage
-from webcensus.store.tables import HOSTS
-from webcensus.survey.derive.hosts import COLUMNS
+from webcensus.store.tables import FIRST_COLUMNS, HOSTS
 from webcensus.web.refusal import Refusal
 
 SMALL = 20_000  # names, which are counted and searched with no wait to speak of
@@ -28,7 +26,7 @@ class Month:
 
     id: str
     folder: Folder
-    names: int
+    hosts: Hosts
     has_deep: bool
     hosts_state: Hashable
     """Changes with `hosts`, and not with the deep-web survey or its labels."""
@@ -37,6 +35,10 @@ class Month:
     @property
     def date(self) -> str:
         return self.folder.manifest.date
+
+    @property
+    def names(self) -> int:
+        return self.hosts.rows
 
     @property
     def is_small(self) -> bool:
@@ -145,12 +147,12 @@ def _month(name: str, path: Path) -> Month:
     datetime.date.fromisoformat(manifest.date)
     datetime.datetime.fromisoformat(manifest.started)
     try:
-        table = pq.read_metadata(hosts)
+        table = folder.hosts()
     except (OSError, ValueError):
         raise InputError(_damage(hosts)) from None
-    if missing := {*COLUMNS, *manifest.kept_columns}.difference(table.schema.names):
+    if missing := {*FIRST_COLUMNS, *manifest.kept_columns}.difference(table.columns):
         raise InputError(f"its table {HOSTS} has no column {min(missing)}: run the survey's command again")
     hosts_state = (path, manifest.date, _file_state(hosts))
     state = (hosts_state, manifest.to_json(), _file_state(folder.file(AUDIT.name)))
     has_deep = bool(manifest.deep and manifest.deep["finished"])
-    return Month(name, folder, table.num_rows, has_deep, hosts_state, state)
+    return Month(name, folder, table, has_deep, hosts_state, state)

@@ -111,7 +111,7 @@ class Figures:
 
         def make() -> Summary:
             with month.folder.connect() as db:
-                return summarise_survey(db, manifest, domain, manifest.kept_columns, deep=False)
+                return summarise_survey(db, month.folder, domain, manifest.kept_columns, deep=False)
 
         return self._memo.get(("counts", month.hosts_state, domain), make)
 

@@ -8,10 +8,10 @@ from uuid import uuid4
 
 from duckdb import DuckDBPyConnection
 
+from webcensus.estimate.dimensions import UNKNOWN, dimensions, keys_sql
 from webcensus.estimate.rows import Figures, Fit
-from webcensus.estimate.tally import UNKNOWN, tally
-from webcensus.store.database import identifier, parquet
-from webcensus.store.tables import HOSTS
+from webcensus.estimate.tally import tally
+from webcensus.store.database import identifier
 from webcensus.web.catalogue import Month
 
 PAGE, PARTS = 50, 8
@@ -73,8 +73,10 @@ class Selection:
         """Those in a row of a breakdown by the column."""
         if key is None:
             return self
-        name = identifier(column)
-        return self.where(f"coalesce({name}, '') IN ('', ?)" if key == UNKNOWN else f"{name} = ?", key)
+        [by] = [each for each in dimensions(self.month.hosts.facts, [column]) if each.column == column]
+        if by.is_list or key == UNKNOWN:
+            return self.where(f"list_contains({keys_sql(by.value, is_list=by.is_list)}, ?)", key)
+        return self.where(f"{identifier(column)}::VARCHAR = ?", key)
 
     def under(self, domain: str | None) -> Self:
         return self.where("host = ? OR ends_with(host, ?)", domain, f".{domain}") if domain else self
@@ -162,6 +164,4 @@ class Selection:
 
     @property
     def _source(self) -> str:
-        return (
-            f"{self.copy or parquet([self.month.folder.file(HOSTS)])} WHERE {' AND '.join(self.conditions)}"
-        )
+        return f"{self.copy or self.month.hosts.source(numbered=True)} WHERE {' AND '.join(self.conditions)}"

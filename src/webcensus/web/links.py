@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 from urllib.parse import quote, urlencode
 
-from webcensus.estimate.tally import UNKNOWN
+from webcensus.estimate.dimensions import UNKNOWN
 from webcensus.present.redaction import WITHHELD
 
 FILTERS = ("vendor", "os", "category", "network", "country")

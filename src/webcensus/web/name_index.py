@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from webcensus.store.database import literal, parquet
-from webcensus.store.tables import HOSTS
 from webcensus.web.catalogue import Month
 from webcensus.web.hosts import Selection
 
@@ -21,7 +20,7 @@ class NameIndex:
             with month.folder.connect() as db:
                 db.execute(f"""
                     COPY (SELECT hash(host) AS key, file_row_number AS place
-                          FROM {parquet([month.folder.file(HOSTS)])} ORDER BY key)
+                          FROM {month.hosts.source(numbered=True)} ORDER BY key)
                     TO {literal(file)} (FORMAT parquet)
                 """)
             self._files[month.hosts_state] = file

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import webcensus
 from webcensus.cli.commands.read import AsJson
-from webcensus.cli.commands.survey import IpDb
+from webcensus.cli.commands.survey import FactsOption, IpDb, RulesOption
 from webcensus.cli.options import with_network_options
 from webcensus.cli.status import progress_shown
 from webcensus.present import figures
@@ -18,8 +18,8 @@ from webcensus.present.plain_text import printable
 from webcensus.present.terminal.sheet import Sheet
 
 if TYPE_CHECKING:
-    from webcensus.survey.site.look_up import SiteFacts
-    from webcensus.survey.site.mix import Mix, Share
+    from webcensus.survey.site.mix import Mix, ServerShare
+    from webcensus.survey.site.records import SiteFacts
 
 _LABEL_WIDTH = 13
 
@@ -32,26 +32,39 @@ def site(
         int, Option(metavar="N", help="Repeat the request N times, and show the mix behind a load balancer.")
     ] = 0,
     ip_db: IpDb = None,
+    rules: RulesOption = None,
+    facts: FactsOption = None,
     **network: Any,
 ) -> None:
     """Show what one site is running, now."""
     with progress_shown() as progress:
-        facts = webcensus.look_up_site(name, samples=samples, ip_db=ip_db or (), progress=progress, **network)
+        found = webcensus.look_up_site(
+            name,
+            samples=samples,
+            ip_db=ip_db or (),
+            rules=rules or (),
+            facts=facts or (),
+            progress=progress,
+            **network,
+        )
     if as_json:
-        print(json.dumps(dataclasses.asdict(facts), indent=2))
+        print(json.dumps(dataclasses.asdict(found), indent=2))
         return
-    for label, value in _lines(facts):
+    for label, value in _lines(found):
         if value:
-            print(f"{label:{_LABEL_WIDTH}}{printable(value)}")
+            print(f"{printable(label):{_LABEL_WIDTH - 1}} {printable(value)}")
     page = Sheet(Console())
-    if facts.mix:
-        _print_mix(facts.mix, page)
+    if found.mix:
+        _print_mix(found.mix, page)
     elif samples:
         page.gap()
-        page.say(f"No samples were taken: {facts.outcome.meaning}.")
+        page.say(f"No samples were taken: {found.outcome.meaning}.")
 
 
 def _lines(facts: "SiteFacts") -> Iterator[tuple[str, str | None]]:
+    from webcensus.present.site import labelled
+    from webcensus.survey.site.records import later_facts
+
     yield "Name", _noted(facts.host, facts.resolved_as and f"as {facts.resolved_as}")
     doubt = "could not tell, " if facts.could_not_tell else ""
     yield "Outcome", _noted(facts.outcome, doubt + facts.outcome.meaning)
@@ -74,6 +87,8 @@ def _lines(facts: "SiteFacts") -> Iterator[tuple[str, str | None]]:
     yield "  Version", facts.os_version
     if len({facts.stack_os, facts.banner_os} - {"unknown"}) > 1:
         yield "  Disagree", f"the stack says {facts.stack_os}, the banner {facts.banner_os}"
+    for each in labelled(later_facts(facts), dataclasses.asdict(facts)):
+        yield each["label"], each["text"]
     if certificate := facts.certificate:
         yield "Certificate", certificate.validity
         yield "  Issuer", certificate.issuer
@@ -85,7 +100,7 @@ def _noted(value: str | None, note: str | None) -> str | None:
     return f"{value} ({note})" if value and note else value
 
 
-def _described(share: "Share") -> str:
+def _described(share: "ServerShare") -> str:
     on = "" if share.os == "unknown" else f" on {share.os}"
     behind = "" if share.stack_os in ("unknown", share.os) else f", behind {share.stack_os}"
     return share.product + on + behind

@@ -33,6 +33,16 @@ IpDb = Annotated[
         show_default="that of `ip-db update`",
     ),
 ]
+RulesOption = Annotated[
+    list[Path] | None,
+    Option(
+        metavar="DIR",
+        help="A folder of your own rule files, which come before the built-in ones; repeatable.",
+    ),
+]
+FactsOption = Annotated[
+    list[Path] | None, Option(metavar="FILE.py", help="A Python file of your own facts; repeatable.")
+]
 NoReport = Annotated[bool, Option("--no-report", help="Do not write DIR/report.html.")]
 Column = Annotated[str | None, Option(metavar="NAME-OR-NUMBER", help="The column that holds the names.")]
 
@@ -57,7 +67,12 @@ def run(
         str | None, Option(metavar="YYYY-MM-DD", help="The survey's date.", show_default="today")
     ] = None,
     ip_db: IpDb = None,
+    rules: RulesOption = None,
+    facts: FactsOption = None,
     warc: Annotated[bool, Option("--warc", help="Keep the responses, in DIR/responses.warc.gz.")] = False,
+    no_pages: Annotated[
+        bool, Option("--no-pages", help="Keep no pages, so that `analyse` cannot read them again.")
+    ] = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Resolve and sample, print the plan, and send no HTTP.")
     ] = False,
@@ -78,11 +93,12 @@ def run(
         "max_per_address": max_per_address,
         "column": column,
         "keep": keep,
-    }
-    options |= {
         "date": date,
         "ip_db": ip_db,
+        "rules": rules,
+        "facts": facts,
         "warc": warc,
+        "pages": not no_pages,
         "dry_run": dry_run,
         "retry": retry,
         "deadline": deadline,
@@ -92,7 +108,7 @@ def run(
     if dry_run:
         print_plan(survey.plan(), Console())
     else:
-        _print_figures(survey)
+        print_figures(survey)
 
 
 def import_archives(
@@ -103,20 +119,22 @@ def import_archives(
         Option(metavar="YYYY-MM-DD", help="The survey's date.", show_default="that of the last response"),
     ] = None,
     ip_db: IpDb = None,
+    rules: RulesOption = None,
+    facts: FactsOption = None,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,
     memory: MemoryOption = None,
     no_report: NoReport = False,
 ) -> None:
     """Make a survey from web archives. No network."""
-    options: dict[str, Any] = {"date": date, "ip_db": ip_db, "workers": workers}
-    options |= {"scheduler": scheduler, "memory": memory}
+    options: dict[str, Any] = {"date": date, "ip_db": ip_db, "rules": rules, "facts": facts}
+    options |= {"workers": workers, "scheduler": scheduler, "memory": memory}
     with resumable_work() as progress:
         survey = webcensus.import_archives(archives, out, report=not no_report, progress=progress, **options)
-    _print_figures(survey)
+    print_figures(survey)
 
 
-def _print_figures(survey: "webcensus.Survey") -> None:
+def print_figures(survey: "webcensus.Survey") -> None:
     with busy("Counting"):
         summary = survey.summary()
     print_summary(summary, Console())

@@ -44,9 +44,6 @@ class CrawlTask(NamedTuple):
         browser = Browser(options, web, journal, requests=self.pages)
         return await _Crawl(job.detail, self, browser, journal).run()
 
-    def records(self, job: Job, options: NetworkOptions, journal: Journal) -> bytes:
-        return b""
-
 
 class _Crawl:
     def __init__(self, start: str, limits: CrawlTask, browser: Browser, journal: Journal) -> None:

@@ -15,7 +15,8 @@ from webcensus.deepweb.crawl import stages
 from webcensus.deepweb.settings import deep_settings
 from webcensus.errors import InputError
 from webcensus.estimate.sample import Method, sample_sql
-from webcensus.facts.versions import versions
+from webcensus.facts.core.registry import Registry
+from webcensus.facts.core.versions import versions
 from webcensus.net.addresses import owner_key
 from webcensus.net.dns import Resolver
 from webcensus.net.guard import Guard
@@ -67,7 +68,8 @@ def rsip_survey(
         if not manifest.is_done(Stage.VISIT):
             run_rounds(context, VisitTask(VISITS), sampling.DRAWN, "Asking")
             folder.finish(Stage.VISIT)
-        derive(folder, progress)
+        if not manifest.is_done(Stage.DERIVE):
+            derive(folder, Registry(), progress)
         _name_servers(context)
         stages.derive_sites(folder, stages.crawl(context, settings, _SERVERS), manifest.command)
         manifest.finished = now()

@@ -43,9 +43,6 @@ class SizingTask(NamedTuple):
         outcome = Outcome.THROTTLED if fetcher.throttled else fetcher.unheard or Outcome.OK
         return Done((outcome, pages, rows), worth_retrying=fetcher.unheard is not None)
 
-    def records(self, job: Job, options: NetworkOptions, journal: Journal) -> bytes:
-        return b""
-
 
 async def _usable(fetcher: Fetcher, site: str, forms: Iterable[Form]) -> list[tuple[Form, Queries]]:
     """For each database, the form that we may send and that shows most of it."""

@@ -1,52 +1,93 @@
 """What differs between two surveys other than the web, so that an upgrade is never published as a trend."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.compare.records import Difference
-from webcensus.estimate.summary import STANDARD_COLUMNS
-from webcensus.store.database import scalar
+from webcensus.estimate.dimensions import NOT_RECORDED, STANDARD_COLUMNS
+from webcensus.facts.core.declaration import Declaration
+from webcensus.store.database import literal, scalar
+from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
 
 _DEEP = ("deep",)
 _ALL = ("sites", *STANDARD_COLUMNS, "switches", *_DEEP)
-_VERSIONS = {
-    "webcensus": ("program", _ALL),
-    "rules": ("rules or model", ("vendor", "product", "os", "category", "redirect", "switches", *_DEEP)),
-    "suffix_list": ("suffix list", _ALL),  # it decides which redirects are followed, and the families
-    "html_parser": ("HTML parser", ("category", "redirect", *_DEEP)),
-}
+# The suffix list decides which redirects are followed, and the families.
+_VERSIONS = {"webcensus": "program", "suffix_list": "suffix list"}
+_OF_FACT = "the fact "
 
 
-def has_packets(db: DuckDBPyConnection, hosts: str) -> bool | None:
-    """Whether a survey read whole SYN-ACKs; None where it met no server."""
-    found: bool | None = scalar(db, f"SELECT bool_or(contains(tcp_signature, 'ttl=')) FROM {hosts}")
+class Compared(NamedTuple):
+    """One of two surveys. `source` is SQL with the columns of `hosts`."""
+
+    source: str
+    manifest: Manifest
+    facts: Sequence[Declaration]
+
+    @classmethod
+    def of(cls, folder: Folder, suffix: str | None = None) -> "Compared":
+        hosts = folder.hosts()
+        under = f"(FROM {hosts.source()} WHERE ends_with('.' || host, {literal(f'.{suffix}')}))"
+        manifest = replace(folder.manifest, ip_dbs=list(hosts.stamp.ip_dbs))
+        return cls(under if suffix else hosts.source(), manifest, hosts.facts)
+
+
+def unlike_facts(old: Compared, new: Compared) -> dict[str, Difference]:
+    """By name, the facts whose values cannot be set against each other."""
+    before, after = ({fact.name: fact for fact in each.facts if fact.version} for each in (old, new))
+    found = {}
+    for name, fact in (before | after).items():
+        if not (name in before and name in after and before[name].is_like(after[name])):
+            first, second = (
+                str(each[name].version) if name in each else NOT_RECORDED for each in (before, after)
+            )
+            tables = [column.name for column in fact.columns if column.heading]
+            found[name] = Difference(what=_OF_FACT + name, old=first, new=second, tables=tables)
     return found
 
 
-def differences(old: Manifest, new: Manifest, *, captured: Sequence[bool | None]) -> list[Difference]:
-    """`captured` is `has_packets` of each."""
-    return [
-        Difference(what=what, old=str(before), new=str(after), tables=list(tables))
-        for what, before, after, tables in _conditions(old, new, captured)
-        if before != after
+def differences(db: DuckDBPyConnection, old: Compared, new: Compared) -> list[Difference]:
+    # Whether each survey read whole SYN-ACKs. It is null where a survey met no server.
+    captured = [
+        scalar(db, f"SELECT bool_or(contains(tcp_signature, 'ttl=')) FROM {it.source}") for it in (old, new)
     ]
+    conditions = (
+        Difference(what=what, old=str(before), new=str(after), tables=list(tables))
+        for what, before, after, tables in _conditions(old.manifest, new.manifest, captured)
+        if before != after
+    )
+    return [*conditions, *unlike_facts(old, new).values()]
 
 
 def describe(difference: Difference) -> str:
-    return (
-        f"The surveys differ in {difference['what']} ({difference['old']}, then {difference['new']}). "
-        f"That alone may move: {', '.join(difference['tables'])}."
+    what, old, new, tables = (
+        difference["what"],
+        difference["old"],
+        difference["new"],
+        ", ".join(difference["tables"]),
     )
+    if what.startswith(_OF_FACT):
+        cause = (
+            f"Only one survey has {what}"
+            if NOT_RECORDED in (old, new)
+            else f"The rules of {what} differ ({old}, then {new})"
+        )
+        return (
+            f"{cause}, so no trend is given for {tables or 'it'}. "
+            "Run analyse on both surveys with the same rules and facts."
+        )
+    return f"The surveys differ in {what} ({old}, then {new}). That alone may move: {tables}."
 
 
 def _conditions(
     old: Manifest, new: Manifest, captured: Sequence[bool | None]
 ) -> Iterator[tuple[str, object, object, Sequence[str]]]:
     yield "command", old.command, new.command, _ALL
-    for name, (what, tables) in _VERSIONS.items():
-        yield what, old.versions.get(name), new.versions.get(name), tables
+    for name, what in _VERSIONS.items():
+        yield what, old.versions.get(name), new.versions.get(name), _ALL
     yield "address database", _databases(old), _databases(new), ("network", "country", "switches")
     if old.command == new.command == "run":
         if None not in captured:
@@ -58,9 +99,8 @@ def _conditions(
         for flag in ("design", "depth", "pages"):
             yield f"deep --{flag}", old.deep.get(flag), new.deep.get(flag), _DEEP
         # `deep` can be run long after its run, by another program.
-        if old.versions == new.versions:
-            before, after = (" ".join(each.get("versions", {}).values()) for each in (old.deep, new.deep))
-            yield "the program, rules or model of deep", before, after, _DEEP
+        before, after = (" ".join(each.get("versions", {}).values()) for each in (old.deep, new.deep))
+        yield "the program, rules or model of deep", before, after, _DEEP
 
 
 def _databases(manifest: Manifest) -> str:

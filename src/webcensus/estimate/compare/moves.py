@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.compare.pairs import key_sql
+from webcensus.estimate.compare.pairs import Paired
 from webcensus.estimate.compare.records import (
     Cause,
     ChangeRow,
@@ -15,6 +15,7 @@ from webcensus.estimate.compare.records import (
     Turnover,
     tidy,
 )
+from webcensus.estimate.dimensions import UNKNOWN
 
 _CAUSES = 3
 _TOLD = "inconclusive1 = 0 AND inconclusive2 = 0"
@@ -80,15 +81,16 @@ def switches(db: DuckDBPyConnection, column: str) -> list[Switch]:
     return [{"from": old, "to": new, "sites": sites, "seen": seen} for old, new, sites, seen in rows]
 
 
-def swings(db: DuckDBPyConnection, column: str, rows: Sequence[ChangeRow]) -> list[Swing]:
+def swings(db: DuckDBPyConnection, column: Paired, rows: Sequence[ChangeRow]) -> list[Swing]:
     """Each of `rows` with the networks that moved it most in its direction."""
     if not rows:
         return []
     found = {
-        row["key"]: Swing(table=column, key=row["key"], change=row["change"], networks=[]) for row in rows
+        row["key"]: Swing(table=column.name, key=row["key"], change=row["change"], networks=[])
+        for row in rows
     }
     sides = (
-        f"""SELECT {key_sql(f"{column}{n}")} AS key, {key_sql(f"network{n}")} AS network,
+        f"""SELECT unnest({column.keys(n)}) AS key, coalesce(network{n}, '{UNKNOWN}') AS network,
                    {sign} * names * sites{n} AS sites
             FROM pairs WHERE sites{n} > 0"""
         for n, sign in ((1, -1), (2, 1))

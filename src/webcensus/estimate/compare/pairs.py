@@ -4,23 +4,24 @@ A column's suffix is its survey: 1 is the old one and 2 the new.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.compare.change import Moments, TwoCounts
-from webcensus.estimate.summary import STANDARD_COLUMNS
-from webcensus.estimate.tally import UNKNOWN
+from webcensus.estimate.dimensions import Dimension, keys_sql, stacked_sql
 from webcensus.outcomes import Outcome
 from webcensus.store import memory
 from webcensus.store.database import scalar
 from webcensus.store.slices import Cut, by_slices
+from webcensus.store.tables import NOT_TOLD
 
-WHOLE = "whole"  # a column with one value, so that all sites are a row like any other
 # Under two seeds, a name rarer than this in both samples would stand for too many to be worth counting.
 LEAST_JOINT_CHANCE = 0.01
-_COLUMNS = (WHOLE, *STANDARD_COLUMNS)
+# Columns that `pairs` has under their own names, for the switches. They are null where they are not compared.
+_SWITCHING = ("vendor", "network")
 
 
 class Samples(StrEnum):
@@ -34,12 +35,43 @@ class Counted(NamedTuple):
     from_list: float
 
 
-def pair(db: DuckDBPyConnection, old: str, new: str, *, same_seed: bool) -> Samples:
+class Paired(NamedTuple):
+    """A column that both surveys have. In `pairs` it goes by its place, as a fact may have any name."""
+
+    place: int
+    old: Dimension | None = (
+        None  # None for a column with one value, which makes all sites a row like any other
+    )
+    new: Dimension | None = None
+
+    @property
+    def name(self) -> str:
+        return self.new.column if self.new else ""
+
+    @property
+    def is_list(self) -> bool:
+        return self.new is not None and self.new.is_list
+
+    @property
+    def alias(self) -> str:
+        return self.name if self.name in _SWITCHING else f"by{self.place}_"
+
+    def keys(self, n: int) -> str:
+        """SQL for the list of the rows that a site of survey `n` counts in."""
+        return keys_sql(f"{self.alias}{n}", is_list=self.is_list)
+
+
+WHOLE = Paired(0)
+
+
+def pair(
+    db: DuckDBPyConnection, old: str, new: str, columns: Sequence[Paired], *, same_seed: bool
+) -> Samples:
     """Make the table `pairs`, in which names that are alike in both surveys share a row, and `moments`.
 
     `old` and `new` are sources with the columns of `hosts`.
     """
-    most = max(_add_side(db, 1, old), _add_side(db, 2, new))
+    most = max(_add_side(db, 1, old, columns), _add_side(db, 2, new, columns))
     sampled = [scalar(db, f"SELECT count(*) > 0 FROM side{n} WHERE p{n} < 1") for n in (1, 2)]
     independent = all(sampled) and not same_seed
     # One seed puts the families in one order, so the smaller sample lies within the larger.
@@ -52,16 +84,16 @@ def pair(db: DuckDBPyConnection, old: str, new: str, *, same_seed: bool) -> Samp
     paired = by_slices(db, most, lambda: select, slice1=Cut("side1", "host"), slice2=Cut("side2", "host"))
     # It is read many times. Several slices are in files already, which are smaller than a table.
     db.execute(f"CREATE {'TABLE' if most < memory.slice_rows() else 'VIEW'} pairs AS FROM {paired}")
-    _add_moments(db, independent=independent)
+    _add_moments(db, columns, independent=independent)
     return Samples.INDEPENDENT if independent else Samples.PAIRED if any(sampled) else Samples.CENSUS
 
 
-def _add_moments(db: DuckDBPyConnection, *, independent: bool) -> None:
+def _add_moments(db: DuckDBPyConnection, columns: Sequence[Paired], *, independent: bool) -> None:
     """For each value of each column, its covariances with itself and with all sites, summed over families."""
     # Names on addresses that were visited in full add no variance.
     drawn = (
         f"""SELECT {n} AS side, family{n} AS family, p{n} AS p,
-                   {", ".join(f"{column}{n} AS {column}" for column in _COLUMNS)}
+                   {", ".join(f"{it.alias}{n} AS by{it.place}" for it in columns)}
             FROM side{n} WHERE p{n} < 1 AND sites{n} > 0"""
         for n in (1, 2)
     )
@@ -79,9 +111,8 @@ def _add_moments(db: DuckDBPyConnection, *, independent: bool) -> None:
                    {_weighted("x")}
             FROM thinned GROUP BY family
         ), cells AS (
-            SELECT family, place, key, {_weighted("y")}
-            FROM (SELECT family, side, p, unnest(range({len(_COLUMNS)})) AS place,
-                         unnest([{", ".join(map(key_sql, _COLUMNS))}]) AS key FROM thinned)
+            SELECT family, breakdown AS place, key, {_weighted("y")}
+            FROM (SELECT family, side, p, {stacked_sql([(f"by{it.place}", it.is_list) for it in columns])} FROM thinned)
             GROUP BY ALL
         )
         SELECT place, key, {", ".join(f"sum({term}) AS {name}" for name, term in terms.items())}
@@ -97,7 +128,7 @@ def _weighted(name: str) -> str:
     return ", ".join(f"sum(CASE WHEN side = {n} THEN 1 / p ELSE 0 END) AS {name}{n}" for n in (1, 2))
 
 
-def _add_side(db: DuckDBPyConnection, n: int, source: str) -> int:
+def _add_side(db: DuckDBPyConnection, n: int, source: str, columns: Sequence[Paired]) -> int:
     """Make the view `side1` or `side2`, and give its number of names."""
     [(names, seen, unseen)] = db.execute(f"""
         SELECT count(*), count(*) FILTER (site), coalesce(sum(weight - 1) FILTER (site), 0) FROM {source}
@@ -105,10 +136,20 @@ def _add_side(db: DuckDBPyConnection, n: int, source: str) -> int:
     scale = (
         min(1.0, (names - seen) / unseen) if unseen else 1.0
     )  # as in the summary: no more sites than names
-    keys = ", ".join(f"nullif({column}::VARCHAR, '') AS {column}{n}" for column in STANDARD_COLUMNS)
+    own = {it: by for it in columns if (by := it.old if n == 1 else it.new)}
+    values = (
+        dict.fromkeys(_SWITCHING, "NULL::VARCHAR")
+        | {WHOLE.alias: "''"}
+        | {it.alias: by.value for it, by in own.items()}
+    )
+    keys = [f"{value} AS {alias}{n}" for alias, value in values.items()]
+    # For a site that hid some facts: the places of their columns, and its weight.
+    hides = f"site AND len({NOT_TOLD}) > 0" if any(by.fact for by in own.values()) else "false"
+    places = ", ".join(f"if({by.hidden}, {it.place}, NULL)" for it, by in own.items())
+    keys += [f"if({hides}, [{places}], NULL) AS hidden{n}", f"if({hides}, weight, NULL) AS doubt{n}"]
     db.execute(f"""
         CREATE VIEW side{n} AS
-        SELECT host, ip AS ip{n}, family AS family{n}, true AS listed{n}, '' AS {WHOLE}{n}, {keys},
+        SELECT host, ip AS ip{n}, family AS family{n}, true AS listed{n}, {", ".join(keys)},
                outcome <> '{Outcome.NOT_SAMPLED}' AS drawn{n},
                coalesce(sampled_families / families, 1) AS p{n},
                CASE WHEN site THEN 1 + {scale:.17e} * (coalesce(weight, 1) - 1) ELSE 0 END AS sites{n},
@@ -116,10 +157,6 @@ def _add_side(db: DuckDBPyConnection, n: int, source: str) -> int:
         FROM {source}
     """)
     return int(names)
-
-
-def key_sql(column: str) -> str:
-    return f"coalesce({column}, '{UNKNOWN}')"
 
 
 def mean_weight(db: DuckDBPyConnection) -> float:
@@ -132,10 +169,10 @@ def mean_weight(db: DuckDBPyConnection) -> float:
     return float(weights / drawn) if drawn else 1.0
 
 
-def count_rows(db: DuckDBPyConnection, column: str, *, least_weight: float) -> dict[str, Counted]:
+def count_rows(db: DuckDBPyConnection, column: Paired, *, least_weight: float) -> dict[str, Counted]:
     """The evidence for each value of `column` that a site has in either survey."""
     sides = (
-        f"""SELECT {key_sql(f"{column}{n}")} AS key, {n} AS side, names * sites{n} AS sites, p{n} AS p,
+        f"""SELECT unnest({column.keys(n)}) AS key, {n} AS side, names * sites{n} AS sites, p{n} AS p,
                    listed{3 - n} IS NULL AS alone
             FROM pairs WHERE sites{n} > 0"""
         for n in (1, 2)
@@ -165,28 +202,25 @@ def count_whole(db: DuckDBPyConnection, *, least_weight: float) -> Counted:
     return count_rows(db, WHOLE, least_weight=least_weight).get("", empty)
 
 
-def _moments(db: DuckDBPyConnection, column: str) -> dict[str, tuple[Moments, Moments]]:
+def _moments(db: DuckDBPyConnection, column: Paired) -> dict[str, tuple[Moments, Moments]]:
     rows = db.execute(f"""
         SELECT key, [y1y1, y2y2, y1y2, y2y1], [y1x1, y2x2, y1x2, y2x1]
-        FROM moments WHERE place = {_COLUMNS.index(column)}
+        FROM moments WHERE place = {column.place}
     """).fetchall()
     return {key: (Moments(*own), Moments(*with_whole)) for key, own, with_whole in rows}
 
 
-def _hidden(db: DuckDBPyConnection, column: str, n: int) -> defaultdict[str | None, float]:
+def _hidden(db: DuckDBPyConnection, column: Paired, n: int) -> defaultdict[str | None, float]:
     """By row, what survey `n` could not tell and the other could. Under None is what may belong to any row."""
     other = 3 - n
-    # A site that showed no page still showed its banner and address: only what the page says is in doubt.
-    of_page = column in ("category", "redirect")
-    doubt = (
-        "coalesce(inconclusive{0}, 0)"
-        if of_page
-        else "CASE WHEN sites{0} = 0 THEN inconclusive{0} ELSE 0 END"
-    )
-    known = f"CASE WHEN sites{other} > 0 THEN {key_sql(f'{column}{other}')} END"
+    # A site is in doubt only for the facts that it hid. One behind a bot wall still showed its banner.
+    doubt = "if(sites{0} = 0, inconclusive{0}, if(list_contains(hidden{0}, {1}), doubt{0}, 0))"
+    ours, theirs = (doubt.format(it, column.place) for it in (n, other))
+    keys = f"""CASE WHEN sites{other} > 0 THEN {column.keys(other)}
+                    WHEN sites{n} = 0 AND {column.alias}{n} NOTNULL THEN {column.keys(n)} ELSE [NULL] END"""
     rows = db.execute(f"""
-        SELECT {known if of_page else f"coalesce({known}, {column}{n})"},
-               sum(names * ({doubt.format(n)} - {doubt.format(other)}))
-        FROM pairs WHERE {doubt.format(n)} > {doubt.format(other)} GROUP BY 1
+        SELECT key, sum(doubt)
+        FROM (SELECT unnest({keys}) AS key, names * ({ours} - {theirs}) AS doubt FROM pairs WHERE {ours} > {theirs})
+        GROUP BY key
     """).fetchall()
     return defaultdict(float, rows)

@@ -107,12 +107,15 @@ class Comparison(TypedDict):
     samples: str
     """`census`, `paired` or `independent`."""
     differences: list[Difference]
+    not_compared: list[str]
+    """The facts that differ in their rules, or that one survey lacks. Their tables in `by` are empty."""
     warnings: list[str]
     names: Growth
     could_not_tell: Inconclusive
     sites: CountChange
     turnover: Turnover
     by: dict[str, list[ChangeRow]]
+    headings: dict[str, str]
     switches: Switches
     swings: list[Swing]
     deep: DeepChange | None

@@ -4,11 +4,10 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.compare import moves, pairs
 from webcensus.estimate.compare.change import TwoCounts, count_change, share, share_change
-from webcensus.estimate.compare.conditions import describe, differences, has_packets
-from webcensus.estimate.compare.pairs import Counted, Samples
+from webcensus.estimate.compare.conditions import Compared, describe, differences, unlike_facts
+from webcensus.estimate.compare.pairs import Counted, Paired, Samples
 from webcensus.estimate.compare.records import ChangeRow, Comparison, CountChange, Side, Swing, movement, tidy
-from webcensus.estimate.summary import STANDARD_COLUMNS
-from webcensus.estimate.tally import UNKNOWN
+from webcensus.estimate.dimensions import UNKNOWN, dimensions, matched
 from webcensus.store.manifest import Manifest
 
 FORMAT = 1
@@ -16,15 +15,16 @@ FORMAT = 1
 SWING_SITES, SWING_SHARE = 5, 0.001
 
 
-def compare_tables(
-    db: DuckDBPyConnection, old: str, new: str, first: Manifest, second: Manifest
-) -> Comparison:
-    """The comparison of two SQL sources with the columns of `hosts`, without the deep web."""
-    samples = pairs.pair(db, old, new, same_seed=first.settings.get("seed") == second.settings.get("seed"))
+def compare_tables(db: DuckDBPyConnection, old: Compared, new: Compared) -> Comparison:
+    """The comparison of two surveys, without the deep web."""
+    first, second, unlike = old.manifest, new.manifest, differences(db, old, new)
+    tables, not_compared = dimensions(new.facts), unlike_facts(old, new)
+    columns = [pairs.WHOLE, *(Paired(place, *it) for place, it in enumerate(matched(old.facts, tables), 1))]
+    same_seed = first.settings.get("seed") == second.settings.get("seed")
+    samples = pairs.pair(db, old.source, new.source, columns, same_seed=same_seed)
     weight = 0.0 if samples is Samples.CENSUS else pairs.mean_weight(db)
     whole = pairs.count_whole(db, least_weight=weight)
-    by = {column: _rows(db, column, whole.evidence, weight) for column in STANDARD_COLUMNS}
-    unlike = differences(first, second, captured=[has_packets(db, old), has_packets(db, new)])
+    rows = {column: _rows(db, column, whole.evidence, weight) for column in columns[1:]}
     return {
         "format": FORMAT,
         "old": _side(first),
@@ -32,14 +32,16 @@ def compare_tables(
         "domain": None,
         "samples": samples.value,
         "differences": unlike,
+        "not_compared": list(not_compared),
         "warnings": [*map(describe, unlike), *_warnings(db, first, second, samples)],
         "names": moves.growth(db),
         "could_not_tell": moves.inconclusive(db),
         "sites": _total(whole),
         "turnover": moves.turnover(db),
-        "by": by,
+        "by": {it.column: [] for it in tables} | {column.name: its for column, its in rows.items()},
+        "headings": {it.column: it.heading for it in tables if it.heading},
         "switches": {"vendor": moves.switches(db, "vendor"), "network": moves.switches(db, "network")},
-        "swings": _swings(db, by, whole.evidence),
+        "swings": _swings(db, rows, whole.evidence),
         "deep": None,
     }
 
@@ -58,10 +60,10 @@ def _total(counted: Counted) -> CountChange:
     }
 
 
-def _rows(db: DuckDBPyConnection, column: str, whole: TwoCounts, weight: float) -> list[ChangeRow]:
+def _rows(db: DuckDBPyConnection, column: Paired, whole: TwoCounts, weight: float) -> list[ChangeRow]:
     rows: list[ChangeRow] = []
     for key, counted in pairs.count_rows(db, column, least_weight=weight).items():
-        if (column, key) == ("redirect", UNKNOWN):  # the sites that do not redirect
+        if (column.name, key) == ("redirect", UNKNOWN):  # the sites that do not redirect
             continue
         row = counted.evidence
         shares = share(row.old, whole.old), share(row.new, whole.new)
@@ -71,11 +73,11 @@ def _rows(db: DuckDBPyConnection, column: str, whole: TwoCounts, weight: float) 
     return sorted(rows, key=lambda row: (-row["new"], -row["old"], row["key"]))
 
 
-def _swings(db: DuckDBPyConnection, by: dict[str, list[ChangeRow]], whole: TwoCounts) -> list[Swing]:
+def _swings(db: DuckDBPyConnection, by: dict[Paired, list[ChangeRow]], whole: TwoCounts) -> list[Swing]:
     least = max(SWING_SITES, SWING_SHARE * max(whole.old, whole.new))
     found = []
     for column, rows in by.items():
-        if column != "network":
+        if column.name != "network":
             large = [
                 row for row in rows if row["news"] and row["share"]["news"] and abs(row["change"]) >= least
             ]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.rulebook import (
+    PRECEDENCE,
     UNSPACED,
     MarkerPlace,
     Phrase,
@@ -33,15 +34,6 @@ class _Size(NamedTuple):
         return self.letters <= letters and self.own_links <= own_links
 
 
-# Where one place says two things: a parked page may be "coming soon", and a wall says "access denied".
-_PRECEDENCE = (
-    Category.BLOCKED,
-    Category.SUSPENDED,
-    Category.PARKED,
-    Category.DEFAULT,
-    Category.CONSTRUCTION,
-    Category.ERROR,
-)
 _REFUSALS = frozenset({401, 403, 405, 406, 412, 418, 429, 503})
 _RICH = _Size(MAX_SEARCHED + 1, 100)
 _MAX_LINKS, _MAX_OWN_LINKS = 80, 15
@@ -87,7 +79,7 @@ def _verdicts(
     """All that speaks against content, the strongest first."""
     size = _size(look, host)
     title = look.title.lower()
-    for marker, category in markers(MarkerPlace.TITLE):
+    for marker, category in markers()[MarkerPlace.TITLE]:
         if title.startswith(marker):
             yield Judgement(category, f'title starts with "{marker}"')
     if size is _RICH and status < 300:
@@ -151,8 +143,13 @@ def _said(
             yield Judgement(phrase.category, f'{place} says "{phrase.text}"')
 
 
-def _rank(phrase: Phrase) -> tuple[bool, int, int]:
-    return phrase.strength is not Strength.SURE, _PRECEDENCE.index(phrase.category), -len(phrase.text)
+def _rank(phrase: Phrase) -> tuple[bool, bool, int, int]:
+    return (
+        phrase.built_in,
+        phrase.strength is not Strength.SURE,
+        PRECEDENCE.index(phrase.category),
+        -len(phrase.text),
+    )
 
 
 def _is_all_of(phrase: Phrase, words: str) -> bool:
@@ -172,7 +169,7 @@ def _marked(place: MarkerPlace, text: str) -> list[Judgement]:
         return []
     text = text.lower()
     shown = MarkerPlace.CODE if place is MarkerPlace.REFUSAL else place
-    return [Judgement(kind, f'{shown} has "{mark}"') for mark, kind in markers(place) if mark in text]
+    return [Judgement(kind, f'{shown} has "{mark}"') for mark, kind in markers()[place] if mark in text]
 
 
 def _size(look: Look, host: str) -> _Size:

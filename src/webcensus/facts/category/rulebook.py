@@ -1,19 +1,31 @@
 """The rows of wording.tsv and markers.tsv, and finding their phrases in a text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from functools import cache
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
 from webcensus.page.words import joined_words, replace_hosts
+from webcensus.rulefiles import Row, RuleFile, choice, compiled, required
 
 UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _WORD = re.compile(r"[^\W_]+")
 _CHOICE = re.compile(r"\(([^()]*)\)")
+MAX_CHOICES, MAX_SPELLINGS = 50, 10_000
+
+# Where one place says two things: a parked page may be "coming soon", and a wall says "access denied".
+PRECEDENCE = (
+    Category.BLOCKED,
+    Category.SUSPENDED,
+    Category.PARKED,
+    Category.DEFAULT,
+    Category.CONSTRUCTION,
+    Category.ERROR,
+)
+_MARKED = (*PRECEDENCE, Category.LISTING, Category.BLANK)
 
 
 class Strength(StrEnum):
@@ -34,6 +46,7 @@ class Phrase(NamedTuple):
     text: str
     category: Category
     strength: Strength
+    built_in: bool = True
 
 
 def plain_words(text: str) -> str:
@@ -54,38 +67,59 @@ def phrases_in(words: str) -> list[Phrase]:
     return found
 
 
-@cache
-def markers(place: MarkerPlace) -> list[tuple[str, Category]]:
-    return [(marker, Category(category)) for category, where, marker in _rows("markers") if where == place]
+def _phrases(row: Row) -> list[Phrase]:
+    category, strength = choice(row, "category", PRECEDENCE), choice(row, "strength", Strength, Strength.SURE)
+    spellings = list(islice(_spellings(required(row, "phrase")), MAX_SPELLINGS + 1))
+    if len(spellings) > MAX_SPELLINGS:
+        raise ValueError(f"its choices make more than {MAX_SPELLINGS:,} phrases: split it into several rows")
+    texts = dict.fromkeys(map(plain_words, spellings))
+    if "" in texts:
+        raise ValueError("the phrase, or one of its choices, has no words")
+    return [Phrase(text, category, strength) for text in texts]
 
 
-@cache
+def _marker(row: Row) -> tuple[MarkerPlace, str, Category]:
+    return (
+        choice(row, "place", MarkerPlace),
+        required(row, "marker").lower(),
+        choice(row, "category", _MARKED),
+    )
+
+
+WORDING = RuleFile(Path(__file__).with_name("wording.tsv"), _phrases)
+MARKERS = RuleFile(Path(__file__).with_name("markers.tsv"), _marker)
+
+
+@compiled
+def markers() -> dict[MarkerPlace, list[tuple[str, Category]]]:
+    rules = MARKERS.rules()
+    return {
+        place: [(marker, category) for where, marker, category in rules if where is place]
+        for place in MarkerPlace
+    }
+
+
+@compiled
 def _phrase_index() -> dict[Sequence[str], list[Phrase]]:
     """Phrases by their first two words, or by their first letter in a script that has no spaces."""
     index: dict[Sequence[str], list[Phrase]] = {}
-    for category, strength, _language, pattern in _rows("wording"):
-        meaning = Category(category), Strength(strength)
-        for spelling in dict.fromkeys(_spellings(pattern)):
-            words = spelling.split()
-            opening = tuple(words[:2]) if len(words) > 1 else words[0]
-            if UNSPACED.match(words[0]):
-                opening = words[0][0]
-            index.setdefault(opening, []).append(Phrase(" ".join(words), *meaning))
+    own = len(WORDING.own_rows())
+    for place, phrases in enumerate(WORDING.rules()):
+        for phrase in phrases:
+            first, *rest = phrase.text.split()
+            opening = first[0] if UNSPACED.match(first) else (first, rest[0]) if rest else first
+            index.setdefault(opening, []).append(phrase._replace(built_in=False) if place < own else phrase)
     return index
 
 
-def _spellings(pattern: str) -> list[str]:
+def _spellings(pattern: str) -> Iterator[str]:
     """`a (b|c|)` stands for `a b`, `a c` and `a`."""
-    choice = _CHOICE.search(pattern)
-    if choice is None:
-        return [pattern]
-    before, after = pattern[: choice.start()], pattern[choice.end() :]
-    if "(" in before:
-        return [text for option in choice[1].split("|") for text in _spellings(before + option + after)]
-    endings = _spellings(after)
-    return [before + option + ending for option in choice[1].split("|") for ending in endings]
-
-
-def _rows(name: str) -> list[list[str]]:
-    lines = (Path(__file__).parent / f"{name}.tsv").read_text(encoding="utf-8").splitlines()
-    return [line.split("\t") for line in lines[1:]]
+    if found := _CHOICE.search(pattern):
+        if pattern.count("(") > MAX_CHOICES:
+            raise ValueError(f"the phrase has more than {MAX_CHOICES} choices: split it into several rows")
+        for option in found[1].split("|"):
+            yield from _spellings(pattern[: found.start()] + option + pattern[found.end() :])
+    elif re.search(r"[()|]", pattern):
+        raise ValueError("a bracket or a | stands alone: write a choice as in (is|was) parked")
+    else:
+        yield pattern

@@ -7,24 +7,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from webcensus.errors import InputError
+from webcensus.facts.core.observation import Location
 from webcensus.facts.network import mmdb
 from webcensus.facts.network.packing import MAX_UNPACKED, database_files
 from webcensus.facts.network.places import NOWHERE, DatabaseFault, Place, number
 from webcensus.facts.network.ranges import table
 from webcensus.facts.network.ranges.layout import NOT_A_DATABASE
 from webcensus.unpacking import UnpackFault
-
-
-class Location(NamedTuple):
-    asn: int | None
-    network: str | None
-    """`AS13335 Cloudflare, Inc.`, or the address block where no network is known at all."""
-    country: str | None
 
 
 def check(path: Path, max_unpacked: int = MAX_UNPACKED) -> None:

@@ -1,15 +1,14 @@
 """What a response says about the software behind it. The rules are the tables beside this file."""
 
-import csv
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import StrEnum
-from importlib.resources import files
-from types import MappingProxyType
+from functools import lru_cache
 
+from webcensus.facts.core.observation import Headers
 from webcensus.facts.software.banner import Banner, Product, clean, parse_banner
+from webcensus.facts.software.rules import Role, Rule, name_words, rules
 from webcensus.facts.software.systems import System
+from webcensus.rulefiles import compiled
 
 NO_BANNER = "(none)"
 
@@ -31,40 +30,8 @@ class Software:
     evidence: str = ""
 
 
-class _Role(StrEnum):
-    CDN = "cdn"
-    PROXY = "proxy"
-    SERVER = "server"
-    PLATFORM = "platform"  # A hosted service, which may be built from any server.
-    PART = "part"  # A library, runtime or protocol that is listed beside the server.
-
-
 # Outermost first: a CDN stands before a site's own load balancer.
-_FRONTS = (_Role.CDN, _Role.PROXY)
-
-
-@dataclass(frozen=True, slots=True)
-class _Rule:
-    vendor: str
-    product: str
-    role: _Role
-    os: System
-    versioned: bool = True
-
-
-@dataclass(frozen=True, slots=True)
-class _HeaderRule:
-    header: str
-    value: re.Pattern[str] | None
-    rule: _Rule
-    names_product: bool
-
-
-@dataclass(frozen=True, slots=True)
-class _SystemRule:
-    pattern: re.Pattern[str]
-    os: System
-    release: str
+_FRONTS = (Role.CDN, Role.PROXY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,68 +39,16 @@ class _Mention:
     """A product in a banner, with the rule that knows it."""
 
     product: Product
-    rule: _Rule | None
+    rule: Rule | None
 
 
 @dataclass(frozen=True, slots=True)
 class _Clue:
     """What a header other than the banner shows."""
 
-    rule: _Rule
+    rule: Rule
     evidence: str
     names_product: bool = False
-
-
-def rule_rows(name: str) -> Iterator[dict[str, str]]:
-    lines = (
-        (files("webcensus.facts") / ("system" if name == "stacks.tsv" else "software") / name)
-        .read_text(encoding="utf-8")
-        .splitlines()
-    )
-    rows = (line for line in lines if line and not line.startswith("#"))
-    return csv.DictReader(rows, delimiter="\t", quoting=csv.QUOTE_NONE, restval="")
-
-
-def _rule(row: Mapping[str, str]) -> _Rule:
-    os = System(row["os"] or System.UNKNOWN)
-    return _Rule(row["vendor"], row["product"], _Role(row["role"]), os, row.get("version") != "ignore")
-
-
-def _words(name: str) -> list[str]:
-    """Vendors spell one name `IBM_HTTP_Server`, `IBM-HTTP-Server` and `IBM HTTP Server`."""
-    return name.lower().replace("_", " ").replace("-", " ").split()
-
-
-_SERVERS = {
-    " ".join(_words(name)): _rule(row) for row in rule_rows("servers.tsv") for name in row["names"].split("|")
-}
-_MOST_WORDS = max(len(name.split()) for name in _SERVERS)
-_HEADERS = tuple(
-    _HeaderRule(
-        header,
-        re.compile(row["value"], re.IGNORECASE) if row["value"] else None,
-        _rule(row),
-        row["alone"] == "yes",
-    )
-    for row in rule_rows("headers.tsv")
-    for header in row["headers"].split("|")
-)
-_SYSTEMS = tuple(
-    # Letters on neither side, so that `aix` is not found in `Caixa`. Digits may touch: `2ubuntu6`.
-    _SystemRule(
-        re.compile(f"(?<![a-z])(?:{row['pattern']})(?![a-z])", re.IGNORECASE | re.ASCII),
-        System(row["os"]),
-        row["release"],
-    )
-    for row in rule_rows("systems.tsv")
-)
-
-_BY_VALUE = {"server", "x-powered-by"} | {rule.header for rule in _HEADERS if rule.value}
-
-TELLING_HEADERS: Mapping[str, bool] = MappingProxyType(
-    {name: name in _BY_VALUE for name in sorted(_BY_VALUE | {rule.header for rule in _HEADERS})}
-)
-"""Each header that `read_software` looks at, and whether its value matters or only its presence."""
 
 
 def read_server(header: str) -> Software:
@@ -141,11 +56,29 @@ def read_server(header: str) -> Software:
     return read_software([("server", header)])
 
 
+def software_of(headers: Headers) -> Software:
+    """`read_software` for millions of sites, whose telling headers come down to a few sets."""
+    return _remembering()(headers.text)
+
+
+@compiled
+def _remembering() -> Callable[[str], Software]:
+    telling, read = rules().telling, lru_cache(maxsize=2**14)(read_software)
+
+    @lru_cache(maxsize=1)  # two facts ask it of one site
+    def read_text(text: str) -> Software:
+        fields = [line.partition(": ") for line in text.split("\n")]
+        return read(tuple([(name, value * telling[name]) for name, _, value in fields if name in telling]))
+
+    return read_text
+
+
 def read_software(headers: Iterable[tuple[str, str]]) -> Software:
     """The software that a response's headers show. The first Server header is the banner."""
     values: dict[str, list[str]] = {}
+    telling = rules().telling
     for name, value in headers:
-        if name.lower() in TELLING_HEADERS:
+        if name.lower() in telling:
             values.setdefault(name.lower(), []).append(value)
     banner, *later = [parse_banner(value) for value in values.get("server", [""])]
     clues = [*_banner_clues(later), *_header_clues(values)]
@@ -155,7 +88,7 @@ def read_software(headers: Iterable[tuple[str, str]]) -> Software:
     return _with_system(software, banner, values.get("x-powered-by", []), clues)
 
 
-def _from_banner(banner: Banner) -> tuple[Software, _Rule | None]:
+def _from_banner(banner: Banner) -> tuple[Software, Rule | None]:
     mentions = list(_mentions(banner.products))
     main = _main(mentions)
     if main is None or main.rule is None:
@@ -177,7 +110,7 @@ def _mentions(tokens: Sequence[Product]) -> Iterator[_Mention]:
     """The banner's products, where a known name of several words is one product."""
     at = 0
     while at < len(tokens):
-        phrase = _phrase(tokens[at : at + _MOST_WORDS])
+        phrase = _phrase(tokens[at : at + rules().most_words])
         length, rule = _longest_name(phrase)
         yield _Mention(_joined(phrase[:length]), rule)
         at += length
@@ -192,16 +125,16 @@ def _joined(tokens: Sequence[Product]) -> Product:
     return Product(" ".join(token.name for token in tokens), tokens[-1].version)
 
 
-def _longest_name(phrase: Sequence[Product]) -> tuple[int, _Rule | None]:
+def _longest_name(phrase: Sequence[Product]) -> tuple[int, Rule | None]:
     """How many tokens the longest known name takes, and its rule. `name *` also matches `name-anything`."""
-    best: tuple[int, _Rule | None] = (1, None)
+    best: tuple[int, Rule | None] = (1, None)
     words: list[str] = []
     for length, token in enumerate(phrase, 1):
-        for word in _words(token.name)[:_MOST_WORDS]:
+        for word in name_words(token.name)[: rules().most_words]:
             words.append(word)
-            if rule := _SERVERS.get(" ".join(words) + " *"):
+            if rule := rules().servers.get(" ".join(words) + " *"):
                 best = (length, rule)
-        if rule := _SERVERS.get(" ".join(words)):
+        if rule := rules().servers.get(" ".join(words)):
             best = (length, rule)
     return best
 
@@ -213,7 +146,7 @@ def _main(mentions: Sequence[_Mention]) -> _Mention | None:
         if mention.rule is None:
             after_stranger = True
         # In prose, such as `not Apache`, a known word names nothing unless it comes with a version.
-        elif mention.rule.role is not _Role.PART and (mention.product.version or not after_stranger):
+        elif mention.rule.role is not Role.PART and (mention.product.version or not after_stranger):
             return mention
     # A part with no vendor is a protocol or a system, which only ever precedes the product.
     return next((m for m in mentions if m.rule is None or m.rule.vendor), None)
@@ -239,14 +172,14 @@ def _unknown(banner: Banner) -> Software:
 
 def _is_part(token: Product) -> bool:
     rule = _longest_name([token])[1]
-    return rule is not None and rule.role is _Role.PART
+    return rule is not None and rule.role is Role.PART
 
 
 def _is_module(token: Product) -> bool:
     return token.version is not None and _is_part(token)
 
 
-def _without_banner(clues: Sequence[_Clue]) -> tuple[Software, _Rule | None]:
+def _without_banner(clues: Sequence[_Clue]) -> tuple[Software, Rule | None]:
     clue = next((clue for clue in clues if clue.names_product), None)
     if clue is None:
         return Software(NO_BANNER, NO_BANNER, evidence="no banner"), None
@@ -263,7 +196,7 @@ def _banner_clues(banners: Iterable[Banner]) -> Iterator[_Clue]:
 
 
 def _header_clues(values: Mapping[str, Sequence[str]]) -> Iterator[_Clue]:
-    for row in _HEADERS:
+    for row in rules().headers:
         if row.header not in values:
             continue
         if row.value is None:
@@ -272,16 +205,16 @@ def _header_clues(values: Mapping[str, Sequence[str]]) -> Iterator[_Clue]:
             yield _Clue(row.rule, f"{row.header}: {found[0]}", row.names_product)
 
 
-def _with_layers(software: Software, rule: _Rule | None, clues: Sequence[_Clue]) -> Software:
+def _with_layers(software: Software, rule: Rule | None, clues: Sequence[_Clue]) -> Software:
     """Tell what stands in front from the origin behind it."""
     own = [_Clue(rule, "")] if rule else []
     front = next((c for role in _FRONTS for c in [*own, *clues] if c.rule.role is role), None)
-    behind = next((c for c in clues if c.rule.role in (_Role.SERVER, _Role.PLATFORM)), None)
+    behind = next((c for c in clues if c.rule.role in (Role.SERVER, Role.PLATFORM)), None)
     if rule and rule.role not in _FRONTS:
         # nginx that passes on another vendor's server header is acting as that server's proxy.
         relays = (
             behind is not None
-            and rule.role is behind.rule.role is _Role.SERVER
+            and rule.role is behind.rule.role is Role.SERVER
             and behind.rule.vendor != rule.vendor
         )
         if relays:
@@ -318,7 +251,7 @@ def _with_system(
 
 
 def _named_system(software: Software, text: str, source: str) -> Software | None:
-    for row in _SYSTEMS if text else ():
+    for row in rules().systems if text else ():
         if found := row.pattern.search(text):
             if row.os is System.UNKNOWN:
                 return None

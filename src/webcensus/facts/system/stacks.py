@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import lru_cache
+from pathlib import Path
 
-from webcensus.facts.software.read import rule_rows
 from webcensus.facts.software.systems import System
+from webcensus.rulefiles import Row, RuleFile, choice, compiled, required
 from webcensus.signature import Signature
 
 _INITIAL_TTLS = (32, 64, 128, 255)
@@ -51,20 +53,33 @@ class _Rule:
     answers: frozenset[str]  # options that the stack sends whenever they are offered
 
 
-def _rule(row: Mapping[str, str]) -> _Rule:
+def _rule(row: Row) -> _Rule:
     layouts, ttls, windows, scales = (
         frozenset(row[column].split("|") if row[column] else ())
         for column in ("layouts", "ttl", "window", "scale")
     )
-    captured = not row["layouts"].startswith("{")
+    if not (layouts or ttls or windows or scales):
+        raise ValueError("it would match every stack: give layouts, ttl, window or scale")
+    os, confidence = choice(row, "os", System), choice(row, "confidence", Confidence)
     stack = Stack(
-        System(row["os"]), row["stack"], row["version"] or None, Confidence(row["confidence"]), captured
+        os, required(row, "stack"), row["version"] or None, confidence, not row["layouts"].startswith("{")
     )
-    marks = tuple(_MARKS[mark] for mark in row["marks"].split())
+    marks = tuple(_MARKS[choice({"marks": mark}, "marks", _MARKS)] for mark in row["marks"].split())
     return _Rule(stack, layouts, ttls, windows, scales, marks, frozenset(row["answers"]))
 
 
-_RULES = tuple(map(_rule, rule_rows("stacks.tsv")))
+STACKS = RuleFile(Path(__file__).with_name("stacks.tsv"), _rule)
+_rules = compiled(STACKS.rules)
+
+
+def stack_of(signature: str) -> Stack | None:
+    """`read_stack` for the text that a survey stores, which all the sites of an address share."""
+    return _remembering()(signature)
+
+
+@compiled
+def _remembering() -> Callable[[str], Stack | None]:
+    return lru_cache(maxsize=2**14)(lambda text: read_stack(Signature.parse(text)))
 
 
 def read_stack(signature: Signature) -> Stack | None:
@@ -72,7 +87,7 @@ def read_stack(signature: Signature) -> Stack | None:
     layout, windows, scale = _layout(signature), _window_forms(signature), signature.value("W")
     ttl = next((str(start) for start in _INITIAL_TTLS if signature.ttl and signature.ttl <= start), "")
     declined = set(signature.offered or "") - set(layout)
-    for rule in _RULES:
+    for rule in _rules():
         if (
             (not rule.layouts or layout in rule.layouts)
             and (not rule.ttls or ttl in rule.ttls)

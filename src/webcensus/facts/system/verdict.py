@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from webcensus.facts.software.read import Software
 from webcensus.facts.software.systems import System
-from webcensus.facts.system.stacks import Confidence, Stack, read_stack
-from webcensus.signature import Signature
+from webcensus.facts.system.stacks import Confidence, Stack, stack_of
 
 
 class Source(StrEnum):
@@ -40,7 +39,7 @@ class SystemVerdict(NamedTuple):
 
 def judge_system(signature: str | None, software: Software | None = None) -> SystemVerdict:
     """The system of the machine that sent this signature and these headers."""
-    stack = read_stack(Signature.parse(signature)) if signature else None
+    stack = stack_of(signature) if signature else None
     return weigh(stack, Claim.of(software) if software else Claim())
 
 

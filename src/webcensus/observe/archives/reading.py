@@ -17,7 +17,8 @@ from webcensus.errors import InputError
 from webcensus.net.addresses import parse_address
 from webcensus.net.codings import decoded
 from webcensus.net.messages import MAX_BODY, MAX_HEAD, Origin, Reply, final_response, path_of
-from webcensus.observe.archives.records import ALSO_LISTED_URI, NAME_FIELD, read_note
+from webcensus.observe.archives.records import ALSO_LISTED_URI, LEFT_OUT_FIELD, NAME_FIELD, read_note
+from webcensus.observe.notes import Heard
 from webcensus.observe.visit import header_text
 from webcensus.outcomes import Outcome
 from webcensus.page.urls import resolve_url
@@ -31,8 +32,9 @@ class CaptureKind(StrEnum):
     FRONT = "front"  # a response for a host's front page
     RESPONSE = "response"  # any other
     REVISIT = "revisit"  # a response whose body is stored elsewhere
-    VISIT = "visit"  # a whole visit of one of our runs
+    VISIT = "visit"  # a whole visit of one of our runs; `headers` has the name's addresses
     ALSO_LISTED = "also_listed"
+    LEFT_OUT = "left_out"  # `headers` is the number of names that the run's sample left out
     FAULT = "fault"  # `url` is what could not be read, and `headers` says why
 
 
@@ -86,6 +88,8 @@ def _captures(record: WarcRecord, number: int, hosts: set[str | None]) -> Iterat
     ip = parse_address(fields.get("WARC-IP-Address") or "")
     at = Capture(number, record.stream_pos, CaptureKind.RESPONSE, ip=ip, date=fields.get("WARC-Date"))
     fault = at._replace(kind=CaptureKind.FAULT, url=uri[:300])
+    if LEFT_OUT_FIELD in fields:
+        yield at._replace(kind=CaptureKind.LEFT_OUT, headers=fields[LEFT_OUT_FIELD])
     if not (fields.get("Content-Length") or "").isdecimal():
         yield fault._replace(headers="its header is cut short, or has no Content-Length")
     elif NAME_FIELD in fields or uri == ALSO_LISTED_URI:
@@ -107,8 +111,13 @@ def _own_captures(record: WarcRecord, at: Capture) -> Iterator[Capture]:
     if record.record_type != WarcRecordType.metadata:
         return
     if name := record.headers.get(NAME_FIELD):
-        yield at._replace(kind=CaptureKind.VISIT, host=name, url=_target(record))
-        read_note(record)  # for its fault: the name of a damaged visit stays, as one that we could not tell
+        at = at._replace(kind=CaptureKind.VISIT, host=name, url=_target(record))
+        try:
+            heard = Heard.from_note(read_note(record))
+            yield at._replace(headers=" ".join(heard.journal.answers[heard.host].addresses))
+        except (ValueError, KeyError, TypeError) as error:
+            yield at  # the name of a damaged visit stays, as one that we could not tell
+            raise ValueError(error) from None
     else:
         yield from (
             at._replace(kind=CaptureKind.ALSO_LISTED, host=host) for host in read_note(record).split()

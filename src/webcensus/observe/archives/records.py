@@ -9,7 +9,6 @@ import base64
 import gzip
 import hashlib
 import io
-import json
 import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
@@ -17,46 +16,39 @@ from datetime import UTC, datetime
 from fastwarc.warc import WarcRecord, WarcRecordType
 
 from webcensus.net.messages import MAX_BODY, MAX_HEAD, Reply, Request
-from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
-from webcensus.observe.journal import Journal
+from webcensus.observe.notes import Heard
 from webcensus.version import __version__
 
 NAME_FIELD = "WebCensus-Name"  # on each record of a visit
+LEFT_OUT_FIELD = "WebCensus-Left-Out"  # how many names the run's sample left out; the last such field counts
 ALSO_LISTED_URI = "urn:webcensus:also-listed"
 MAX_NOTE = 64 * 2**20
 
-_DECIDING_OPTIONS = ("robots", "scheme", "http_port", "https_port", "timeout")
 # A reply holds its body decoded. Like Common Crawl, we rename the headers that described it before.
 _WIRE_HEADERS = re.compile(rb"(?im)^(?=(?:content-encoding|transfer-encoding|content-length)[ \t]*:)")
 
 
-def opening_record() -> bytes:
+def opening_record(left_out: int) -> bytes:
     info = f"software: webcensus/{__version__}\r\nformat: WARC File Format 1.1\r\n"
-    return _write(
-        _record(WarcRecordType.warcinfo, {"Content-Type": "application/warc-fields"}, info.encode())
-    )
+    fields = {"Content-Type": "application/warc-fields", LEFT_OUT_FIELD: str(left_out)}
+    return _write(_record(WarcRecordType.warcinfo, fields, info.encode()))
 
 
-def closing_record(unvisited: list[str]) -> bytes:
+def closing_record(unvisited: list[str], left_out: int) -> bytes:
     """The listed names that redirects ended at, and that have no visit of their own in the archive."""
-    fields = {"WARC-Target-URI": ALSO_LISTED_URI, "Content-Type": "text/plain"}
+    fields = {"WARC-Target-URI": ALSO_LISTED_URI, "Content-Type": "text/plain", LEFT_OUT_FIELD: str(left_out)}
     return _write(_record(WarcRecordType.metadata, fields, "\n".join(unvisited).encode()))
 
 
-def visit_records(name: str, host: str, options: NetworkOptions, journal: Journal) -> bytes:
-    bodiless = Journal(
-        journal.answers, {key: reply._replace(body=b"") for key, reply in journal.replies.items()}
-    )
-    note = {"host": host, "journal": bodiless.to_json()} | {
-        key: getattr(options, key) for key in _DECIDING_OPTIONS
-    }
+def visit_records(name: str, heard: Heard) -> bytes:
+    host, options, journal = heard
     fields = {
         "WARC-Target-URI": next(iter(journal.replies)).url,
         "WARC-IP-Address": journal.answers[host].addresses[0],
         "Content-Type": "application/json",
         NAME_FIELD: name,
     }
-    records = [_record(WarcRecordType.metadata, fields, json.dumps(note).encode())]
+    records = [_record(WarcRecordType.metadata, fields, heard.note().encode())]
     for request, reply in journal.replies.items():
         if reply.answered:
             records += _exchange(name, request, reply, options.user_agent)
@@ -71,10 +63,10 @@ def read_note(record: WarcRecord) -> str:
     return record.reader.read().decode()
 
 
-def read_visit(records: Iterator[WarcRecord]) -> tuple[str, NetworkOptions, Journal]:
-    """The host, options and journal of the visit whose records come next."""
-    stored = json.loads(read_note(next(records)))
-    journal = Journal.from_json(stored["journal"])
+def read_visit(records: Iterator[WarcRecord]) -> Heard:
+    """The visit whose records come next."""
+    heard = Heard.from_note(read_note(next(records)))
+    journal = heard.journal
     payloads = (record for record in records if record.record_type != WarcRecordType.request)
     for request, reply in journal.replies.items():
         if reply.answered:
@@ -90,9 +82,7 @@ def read_visit(records: Iterator[WarcRecord]) -> tuple[str, NetworkOptions, Jour
             journal.replies[request] = reply._replace(
                 body=block.partition(b"\r\n\r\n")[2] if reply.head else block
             )
-    values = {key: stored[key] for key in _DECIDING_OPTIONS}
-    values |= {"robots": RobotsMode(stored["robots"]), "scheme": Scheme(stored["scheme"])}
-    return stored["host"], NetworkOptions(**values), journal
+    return heard
 
 
 def _exchange(name: str, request: Request, reply: Reply, user_agent: str) -> list[WarcRecord]:

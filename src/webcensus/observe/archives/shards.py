@@ -1,4 +1,4 @@
-"""A worker's part in an import: indexing a file, and making visits on what the file holds."""
+"""A worker's part in an import or an analysis: indexing a file, and making visits on what is stored."""
 
 import asyncio
 import contextlib
@@ -8,20 +8,23 @@ from typing import NamedTuple
 
 from fastwarc.warc import WarcRecord
 
-from webcensus.net.messages import Answer, Purpose, Reply, Request
+from webcensus.facts.core.registry import Registry
+from webcensus.net.messages import Answer, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.observe.archives.reading import Archive, CaptureKind, read_reply, scan
 from webcensus.observe.archives.records import read_visit
 from webcensus.observe.browser import Browser
-from webcensus.observe.journal import Journal
+from webcensus.observe.findings import Findings
+from webcensus.observe.journal import ANYWHERE, Journal
+from webcensus.observe.notes import Heard
 from webcensus.observe.scheduling import suspects
 from webcensus.observe.scheduling.shards import Emit, Outbox, Results, unpack_rows
-from webcensus.observe.visit import Findings, Visit
+from webcensus.observe.visit import visit
 from webcensus.outcomes import Outcome
+from webcensus.store.pages import PackedVisit
 from webcensus.store.tables import CAPTURES, VISITS, VisitState
 
 _AS_ARCHIVED = NetworkOptions(robots=RobotsMode.CRAWL)
-_ANYWHERE = Answer(Outcome.OK, ("0.0.0.0",))  # an archive is asked by URL alone
 
 
 class ScanShard(NamedTuple):
@@ -42,25 +45,25 @@ class Job(NamedTuple):
     journal: str | None
 
 
-class _OwnVisit(NamedTuple):
-    """A visit that one of our runs archived whole."""
-
-    host: str
-    options: NetworkOptions
-    journal: Journal
-
-
-_Found = tuple[list[Job], Reply | _OwnVisit | None]  # None: one of our visits that cannot be read
+_Found = tuple[list[Job], Reply | Heard | None]  # None: one of our visits that cannot be read
 
 
 class ReplayShard(NamedTuple):
+    registry: Registry
     path: str | None
     jobs: bytes  # rows of Job, in the order of their records
     held: list[_Found] | None = None
 
     def loaded(self) -> "ReplayShard":
         """For a worker that cannot read `path`."""
-        return ReplayShard(None, b"", list(_read(self)))
+        return ReplayShard(self.registry, None, b"", list(_read(self)))
+
+
+class StoredShard(NamedTuple):
+    """Visits from a survey's page store."""
+
+    registry: Registry
+    visits: list[PackedVisit]
 
 
 class _Wanted(Exception):
@@ -69,14 +72,16 @@ class _Wanted(Exception):
 
 
 class _ArchivedWeb(NamedTuple):
-    url: str
+    """It has the reply for one URL. With no URL, it has that reply for all."""
+
+    url: str | None
     reply: Reply
 
     async def look_up(self, _host: str) -> Answer:
-        return _ANYWHERE
+        return ANYWHERE
 
     async def get(self, request: Request, _delay: float) -> Reply:
-        if request.url != self.url:
+        if self.url not in (None, request.url):
             raise _Wanted(request.url)
         return self.reply
 
@@ -86,9 +91,11 @@ def scan_shard(shard: ScanShard, emit: Emit) -> None:
     emit(Results(CAPTURES.batch([(shard.file, *capture) for capture in scan(shard.path)])))
 
 
-def replay_shard(shard: ReplayShard, emit: Emit) -> None:
+def replay_shard(shard: ReplayShard | StoredShard, emit: Emit) -> None:
     outbox = Outbox(VISITS, emit)
-    asyncio.run(_replay_all(shard, outbox))
+    asyncio.run(
+        _replay_all(shard, outbox) if isinstance(shard, ReplayShard) else _replay_stored(shard, outbox)
+    )
     outbox.flush()
 
 
@@ -105,10 +112,10 @@ def _read(shard: ReplayShard) -> Iterator[_Found]:
             yield jobs, _read_own(records) if jobs[0].kind == CaptureKind.VISIT else read_reply(records)
 
 
-def _read_own(records: Iterator[WarcRecord]) -> _OwnVisit | None:
+def _read_own(records: Iterator[WarcRecord]) -> Heard | None:
     # It may be cut off, damaged, or of another version.
     with contextlib.suppress(StopIteration, OSError, ValueError, KeyError, TypeError):
-        return _OwnVisit(*read_visit(records))
+        return read_visit(records)
     return None
 
 
@@ -117,30 +124,34 @@ async def _replay_all(shard: ReplayShard, outbox: Outbox) -> None:
         for job in jobs:
             suspects.note(job.host)
             if isinstance(found, Reply):
-                outbox.add(await _go_on(job, found))
+                outbox.add(await _go_on(job, found, shard.registry))
             else:
-                outbox.add(_row(job, await _replay_own(found) if found else Findings(Outcome.NOT_ARCHIVED)))
+                outbox.add(_row(job.host, job.step, await _replay_own(found, shard.registry)))
 
 
-async def _replay_own(own: _OwnVisit) -> Findings:
-    browser = Browser(own.options, _ArchivedWeb("", Reply()), own.journal)
-    try:
-        return await Visit(browser).findings(own.host, await browser.open(own.host))
-    except _Wanted:
+async def _replay_stored(shard: StoredShard, outbox: Outbox) -> None:
+    for packed in shard.visits:
+        suspects.note(packed.host)
+        outbox.add(_row(packed.host, 1, await _replay_own(Heard.unpacked(packed), shard.registry)))
+
+
+async def _replay_own(heard: Heard | None, registry: Registry) -> Findings:
+    """Under new rules a visit may ask for a page that it did not fetch then. That page is `not_archived`."""
+    if heard is None:
         return Findings(Outcome.NOT_ARCHIVED)
+    browser = Browser(heard.options, _ArchivedWeb(None, Reply(Outcome.NOT_ARCHIVED)), heard.journal)
+    return (await visit(heard.host, browser, registry)).findings
 
 
-async def _go_on(job: Job, reply: Reply) -> tuple[object, ...]:
+async def _go_on(job: Job, reply: Reply, registry: Registry) -> tuple[object, ...]:
     journal = Journal.from_json(job.journal) if job.journal else Journal()
     browser = Browser(_AS_ARCHIVED, _ArchivedWeb(job.url, reply), journal)
     try:
-        return _row(
-            job, await Visit(browser).findings(job.host, await browser.fetch(job.front_url, Purpose.PAGE))
-        )
+        return _row(job.host, job.step, (await visit(job.host, browser, registry, job.front_url)).findings)
     except _Wanted as wanted:
-        return _row(job, Findings(Outcome.PENDING, final_url=wanted.url), journal.to_json())
+        return _row(job.host, job.step, Findings(Outcome.PENDING, final_url=wanted.url), journal.to_json())
 
 
-def _row(job: Job, findings: Findings, journal: str | None = None) -> tuple[object, ...]:
+def _row(host: str, step: int, findings: Findings, journal: str | None = None) -> tuple[object, ...]:
     state = VisitState.CARRIED if journal else VisitState.DONE
-    return (job.host, job.step, 1, state, None, None, journal, (), *findings)
+    return (host, step, 1, state, None, None, journal, (), *findings)

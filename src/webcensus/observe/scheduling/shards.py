@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from webcensus.store.commits import Kept
 from webcensus.store.tables import Table
 
 _FLUSH_EVERY = 0.5  # seconds
@@ -15,7 +16,7 @@ _FLUSH_ROWS = 2000
 
 class Results(NamedTuple):
     rows: pa.RecordBatch
-    records: bytes = b""  # their WARC records
+    kept: Sequence[Kept] = ()
 
 
 Emit = Callable[[Results], None]
@@ -41,17 +42,17 @@ class Outbox:
     def __init__(self, table: Table, emit: Emit) -> None:
         self._table, self._emit = table, emit
         self._rows: list[Sequence[Any]] = []
-        self._records: list[bytes] = []
+        self._kept: list[Kept] = []
 
-    def add(self, row: Sequence[Any], records: bytes = b"") -> None:
+    def add(self, row: Sequence[Any], kept: Kept | None = None) -> None:
         self._rows.append(row)
-        self._records.append(records)
+        self._kept += [kept] if kept else []
         if len(self._rows) >= _FLUSH_ROWS:
             self.flush()
 
     def flush(self) -> None:
-        self._emit(Results(self._table.batch(self._rows), b"".join(self._records)))
-        self._rows, self._records = [], []
+        self._emit(Results(self._table.batch(self._rows), self._kept))
+        self._rows, self._kept = [], []
 
 
 @contextlib.asynccontextmanager

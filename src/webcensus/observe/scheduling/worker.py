@@ -2,6 +2,7 @@
 
 import gc
 import os
+import pickle
 import queue
 import sys
 import threading
@@ -19,7 +20,7 @@ def serve(pipe: Connection) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     while True:
         try:
-            work, shard = pipe.recv()
+            order = pipe.recv_bytes()
         except (EOFError, OSError):
             os._exit(1)
         # Visits make many short-lived objects and few cycles: look for those seldom, and never among the imports.
@@ -27,6 +28,7 @@ def serve(pipe: Connection) -> None:
         gc.freeze()
         gc.set_threshold(50_000, 5, 5)
         try:
+            work, shard = pickle.loads(order)
             work(shard, outbox.put)
             suspects.note("")
             outbox.put(None)

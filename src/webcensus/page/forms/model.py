@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from webcensus.page.forms.form import FormKind
+from webcensus.rulefiles import read_rows
 
 MODEL_FILE = Path(__file__).parent / "model.tsv"
 BIAS = "bias"
@@ -36,8 +37,7 @@ def classify(features: set[str], weights: Weights) -> tuple[FormKind, float]:
 
 @cache
 def shipped_weights() -> Weights:
-    rows = (line.split("\t") for line in MODEL_FILE.read_text("utf-8").splitlines() if line[0] != "#")
-    return {name: (float(search), float(records)) for name, search, records in rows}
+    return {row["feature"]: (float(row["search"]), float(row["records"])) for row in read_rows(MODEL_FILE)}
 
 
 def _logistic(weights: Iterable[float]) -> float:

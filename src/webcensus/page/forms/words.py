@@ -5,6 +5,8 @@ import unicodedata
 from functools import cache, lru_cache
 from pathlib import Path
 
+from webcensus.rulefiles import read_rows
+
 _MAX_TEXT = 4000
 _MAX_WORD = 60
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -39,12 +41,9 @@ def _concepts(word: str) -> frozenset[str]:
 def _lexicon() -> tuple[dict[str, set[str]], int]:
     """The concepts of each entry, spelt with ^ and $ where it must meet a word's edge; the longest's length."""
     entries: dict[str, set[str]] = {}
-    for line in (Path(__file__).parent / "lexicon.tsv").read_text("utf-8").splitlines():
-        if not line or line.startswith("#"):
-            continue
-        concept, listed = line.split("\t")
-        for entry in listed.split():
+    for row in read_rows(Path(__file__).with_name("lexicon.tsv")):
+        for entry in row["words"].split():
             (word,) = words_of(entry)
             key = ("" if entry.startswith("*") else "^") + word + ("" if entry.endswith("*") else "$")
-            entries.setdefault(key, set()).add(concept)
+            entries.setdefault(key, set()).add(row["concept"])
     return entries, max(map(len, entries))

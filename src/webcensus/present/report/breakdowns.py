@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from webcensus.estimate.dimensions import STANDARD_COLUMNS, UNKNOWN
 from webcensus.estimate.domain_usage import ROWS
 from webcensus.estimate.rows import Share
-from webcensus.estimate.summary import STANDARD_COLUMNS, is_mostly_inconclusive
-from webcensus.estimate.tally import UNKNOWN
+from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.present.figures import number, percent
 from webcensus.present.headings import heading, headings_of, in_sentence
 from webcensus.present.report.charts import Bar, Chart, bars

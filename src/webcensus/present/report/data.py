@@ -6,18 +6,18 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.compare.conditions import differences, has_packets
+from webcensus.estimate.compare.conditions import Compared, differences
+from webcensus.estimate.dimensions import STANDARD_COLUMNS, dimensions, matched
 from webcensus.estimate.domain_usage import DomainUsage, read_domain_usage
 from webcensus.estimate.rows import Figures, Fit, Row, Scope
-from webcensus.estimate.summary import STANDARD_COLUMNS, is_mostly_inconclusive
+from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.estimate.tally import Breakdown, tally
+from webcensus.facts.core.declaration import Declaration
 from webcensus.present.redaction import redacted
 from webcensus.results import Summary, summarise_survey
 from webcensus.store.damage import damage_named
-from webcensus.store.database import identifier, parquet
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
-from webcensus.store.tables import HOSTS
 
 TRENDED = ("vendor", "os")
 LISTED_SITES = 2000
@@ -51,13 +51,15 @@ def read_report_data(
     scope, manifest = Scope.under(domain), folders[-1].manifest
     with damage_named(folders[-1]), folders[-1].connect() as db:
         if not summary or summary["domain"] != domain or set(manifest.kept_columns) - set(summary["by"]):
-            summary = summarise_survey(db, manifest, domain, manifest.kept_columns)
+            summary = summarise_survey(db, folders[-1], domain, manifest.kept_columns)
         usage = read_domain_usage(db, scope)
         sites = _sites(db, scope) if list_sites else None
         trended = [*TRENDED, *fact_columns(summary, manifest)]
-        points = [_point(folder, scope, trended) for folder in folders[:-1]] + [_last_point(summary, trended)]
+        points = [_point(folder, scope, folders[-1].hosts().facts) for folder in folders[:-1]] + [
+            _last_point(summary, trended)
+        ]
         for point, before, after in zip(points[1:], folders, folders[1:], strict=False):
-            point["differs"] = _differences(db, before, after, trended)
+            point["differs"] = _differences(db, before, after)
         if not list_sites:
             # A public suffix is no secret, and the suffix of the report is the reader's own choice.
             public = {domain or "", *(row["key"] for row in summary["by"]["suffix"])}
@@ -80,13 +82,20 @@ def _sites(db: DuckDBPyConnection, scope: Scope) -> list[tuple[str | None, ...]]
     return db.execute(query, scope.parameters).fetchall()
 
 
-def _point(folder: Folder, scope: Scope, trended: Sequence[str]) -> Point:
+def _point(folder: Folder, scope: Scope, latest: Sequence[Declaration]) -> Point:
+    """A later fact has a trend only over the surveys that read it as the latest did."""
     with damage_named(folder), folder.connect() as db:
         query = f"""SELECT count(*), count(*) FILTER (heads_domain), count(*) FILTER (site AND could_not_tell)
                     FROM {scope.source}"""
         [(names, domains, inconclusive_sites)] = db.execute(query, scope.parameters).fetchall()
-        held = {it: identifier(it) for it in trended if it in db.sql("FROM hosts").columns}
-        whole, tables = tally(db, scope.source, [Breakdown(it, it) for it in held.values()], scope.parameters)
+        facts = folder.hosts().facts
+        held = {it.column: it for it in dimensions(facts) if it.column in TRENDED}
+        held |= {
+            new.column: old
+            for old, new in matched(facts, dimensions(latest))
+            if new.column not in STANDARD_COLUMNS
+        }
+        whole, tables = tally(db, scope.source, list(map(Breakdown.of, held.values())), scope.parameters)
     fit = Fit.of(whole, names=names, domains=domains)
     figures = fit.figures(whole)
     return {
@@ -113,11 +122,10 @@ def _last_point(summary: Summary, trended: Sequence[str]) -> Point:
     )
 
 
-def _differences(db: DuckDBPyConnection, old: Folder, new: Folder, trended: Sequence[str]) -> list[str]:
+def _differences(db: DuckDBPyConnection, old: Folder, new: Folder) -> list[str]:
     """What may move a trend. A new address database cannot: no trend is by network or country."""
-    captured = [has_packets(db, parquet([each.file(HOSTS)])) for each in (old, new)]
-    found = differences(old.manifest, new.manifest, captured=captured)
-    unlike = [it["what"] for it in found if {"sites", "category", *trended} & set(it["tables"])]
+    found = differences(db, Compared.of(old), Compared.of(new))
+    unlike = [it["what"] for it in found if {"sites", "category", *TRENDED} & set(it["tables"])]
     # The estimate of active sites errs upward, and the more so the smaller the sample.
     before, after = (
         [it.manifest.settings.get(name) for name in ("method", "max_per_address")] for it in (old, new)

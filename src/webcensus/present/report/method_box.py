@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from webcensus.estimate.dimensions import NOT_RECORDED
 from webcensus.results import Summary
 from webcensus.store.manifest import Input, Manifest
 
@@ -34,7 +35,16 @@ def facts(manifest: Manifest, summary: Summary) -> Iterator[tuple[str, list[str]
         yield "Resolver", ["Chosen for the survey" if network.get("resolver") else "The system's"]
         if network.get("contact"):
             yield "Contact", [network["contact"]]
-    yield "Versions", ["; ".join(f"{name.replace('_', ' ')} {value}" for name, value in versions.items())]
+    program = (
+        f"{name.replace('_', ' ')} {versions[name]}"
+        for name in ("webcensus", "suffix_list")
+        if name in versions
+    )
+    yield "Versions", ["; ".join(program)]
+    yield (
+        "Facts",
+        ["; ".join(f"{name} {version or NOT_RECORDED}" for name, version in summary["facts"].items())],
+    )
 
 
 def commands(manifest: Manifest, domain: str | None) -> list[str]:
@@ -42,6 +52,7 @@ def commands(manifest: Manifest, domain: str | None) -> list[str]:
     network = manifest.network
     first = [manifest.command, "WARC" if manifest.command == "import" else "LIST", "--out", "DIR"]
     first += ["--date", manifest.date, *["--ip-db", "FILE"] * len(manifest.ip_dbs)]
+    first += ["--rules", "RULES"] * bool(manifest.rules) + ["--facts", "FILE"] * bool(manifest.facts)
     if manifest.command == "run":
         ports = [name for name, usual in _USUAL_PORTS.items() if network.get(name, usual) != usual]
         first += [

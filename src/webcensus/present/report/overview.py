@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from webcensus.estimate.dimensions import UNKNOWN
 from webcensus.estimate.domain_usage import DomainUsage, UsageRow, UseClass
 from webcensus.estimate.rows import Row
 from webcensus.estimate.summary import is_mostly_inconclusive
-from webcensus.estimate.tally import UNKNOWN
 from webcensus.present.figures import in_words, is_exact, number, percent
 from webcensus.present.report.charts import Bar, Chart, bars
 from webcensus.present.table import Cell, Line, Table, amount, exactly, share_of, words

@@ -10,8 +10,8 @@ from jinja2 import Environment
 from markupsafe import Markup
 
 from webcensus.errors import InputError
+from webcensus.estimate.dimensions import UNKNOWN
 from webcensus.estimate.rows import asked_suffix
-from webcensus.estimate.tally import UNKNOWN
 from webcensus.present.figures import in_words
 from webcensus.present.html import environment
 from webcensus.present.redaction import WITHHELD

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from webcensus.estimate.dimensions import UNKNOWN
 from webcensus.estimate.rows import Share
-from webcensus.estimate.tally import UNKNOWN
 from webcensus.present.headings import heading, headings_of, in_sentence
 from webcensus.present.report.breakdowns import file_name
 from webcensus.present.report.charts import Bar, Chart, lines
@@ -13,7 +13,6 @@ from webcensus.present.tables.counts import headline
 from webcensus.results import Summary
 
 LINES = 5
-_NOT_RECORDED = "not recorded"
 _TITLES = {"vendor": "Vendors' share of sites", "os": "Operating systems' share of sites"}
 
 
@@ -43,7 +42,7 @@ def tables(points: Sequence[Point], summary: Summary) -> Iterator[Table]:
     }
     yield Table("trend", "The surveys", columns, [_counts(it) for it in points], "date", "Survey")
     for column in points[-1]["by"]:
-        recorded = [it for it in points if _has_recorded(it, column)]
+        recorded = [it for it in points if column in it["by"]]
         if len(recorded) > 1 and (shares := _shares(recorded, column)):
             rows = [
                 Line(point["date"], {f"{key}_percent": bounded_portion(it[at]) for key, it in shares.items()})
@@ -59,11 +58,6 @@ def _counts(point: Point) -> Line:
     cells = {name: line.cells["estimate"] for name, line in headline(point, alone=point["blind"]).items()}
     cells |= {"names": count(point["names"]), "changed_method": words(", ".join(point["differs"]))}
     return Line(point["date"], cells)
-
-
-def _has_recorded(point: Point, column: str) -> bool:
-    """A survey from before a fact existed has no share of it, and must not be shown with 0%."""
-    return column in point["by"] and {row["key"] for row in point["by"][column]} != {_NOT_RECORDED}
 
 
 def _shares(points: Sequence[Point], column: str) -> dict[str, list[Share]]:

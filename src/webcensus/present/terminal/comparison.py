@@ -68,9 +68,12 @@ def _totals(sheet: Sheet, found: Comparison) -> None:
         f"({interval}): {signed(sites['on_both_lists'])} on names of both lists, "
         f"{signed(sites['from_list'])} from the list."
     )
+    by_vendor = (
+        "An unknown number" if "software" in found["not_compared"] else number(turnover["switched_vendor"])
+    )
     sheet.say(
         f"{number(turnover['new'])} sites are new and {number(turnover['gone'])} gone. "
-        f"{number(turnover['switched_vendor'])} switched vendor and {number(turnover['switched_network'])} network."
+        f"{by_vendor} switched vendor and {number(turnover['switched_network'])} network."
     )
     inconclusive = found["could_not_tell"]
     if inconclusive["old"] or inconclusive["new"]:

@@ -1,38 +1,48 @@
 """The last stage: from what was observed to the table `hosts`, one row a name. No network."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import duckdb
 
 from webcensus.estimate.distinct import bearers_sql
+from webcensus.facts.core.declaration import Declaration
+from webcensus.facts.core.registry import Registry
 from webcensus.observe.deadline import sample_so_far
 from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome
 from webcensus.progress import Progress
-from webcensus.store.database import identifier, literals
+from webcensus.store.database import identifier, literal, literals
 from webcensus.store.folder import DISCOVERED, Folder
-from webcensus.store.manifest import Stage
+from webcensus.store.hosts import placed
+from webcensus.store.manifest import Input, Stage
 from webcensus.store.slices import Cut, by_slices
-from webcensus.store.tables import HOSTS, NAMES, VisitState
-from webcensus.survey.derive import contents, systems
+from webcensus.store.stamps import Stamp
+from webcensus.store.tables import FIRST_COLUMNS, HOSTS, NAMES, NETWORKS, NOT_TOLD, VisitState
+from webcensus.survey.derive import contents
+from webcensus.survey.derive.facts import SIGNATURES, FactReader
 from webcensus.survey.derive.seen import seen_sql, yielding_sql
 
-COLUMNS = (
-    *("host", "domain", "suffix", "ip", "visited", "outcome", "site", "could_not_tell"),
-    *("status", "final_url", "title", "complete", "certificate", "server"),
-    *systems.COLUMNS,
-    *("asn", "network", "country", "category", "evidence", "redirect", "structure", "content", "weight"),
-    *("family", "priority", "sampled", "families", "sampled_families", "heads_domain"),
-    *("structure_families", "content_families"),
-)
 
-
-def derive(folder: Folder, progress: Progress) -> None:
-    if folder.manifest.is_done(Stage.DERIVE):
-        return
+def derive(
+    folder: Folder, registry: Registry, progress: Progress, carried: Sequence[Declaration] = ()
+) -> None:
+    """Write `hosts` anew. The facts `carried` keep the values that the present table has for them."""
     progress("Counting", 0, None)
     with folder.connect(writer=True) as db:
-        folder.write(db, HOSTS, f"FROM {hosts_source(db, folder)}")
+        source, facts = hosts_source(db, folder, registry, carried)
         folder.write_list(db, DISCOVERED, f"{discovered_sql('visits')} ORDER BY host")
+        write_hosts(folder, db, f"FROM {source}", facts)
+
+
+def write_hosts(
+    folder: Folder, db: duckdb.DuckDBPyConnection, select: str, facts: Sequence[Declaration]
+) -> None:
+    """The query must have its networks from the present table `networks`."""
+    ip_dbs = [each for path in folder.files(NETWORKS) for each in folder.stamp(path).ip_dbs]
+    # People pass this file on, so it names the databases by their hashes alone.
+    hashes = (Input(path="", sha256=each["sha256"]) for each in ip_dbs)
+    folder.write(db, HOSTS, select, Stamp(tuple(facts), tuple(hashes)))
+    folder.manifest.ip_dbs = ip_dbs
     folder.finish(Stage.DERIVE)
 
 
@@ -45,8 +55,13 @@ def discovered_sql(source: str) -> str:
     """
 
 
-def hosts_source(db: duckdb.DuckDBPyConnection, folder: Folder) -> str:
-    """Work out `hosts`: first what depends on a name's domain, then on its address. Unfinished work is `pending`."""
+def hosts_source(
+    db: duckdb.DuckDBPyConnection, folder: Folder, registry: Registry, carried: Sequence[Declaration] = ()
+) -> tuple[str, list[Declaration]]:
+    """Work out `hosts`, and give its SQL and its facts. Unfinished work is `pending`.
+
+    First comes what depends on a name's domain, and then what depends on its address.
+    """
     manifest, names = folder.manifest, folder.rows(NAMES)
     whole = manifest.is_done(Stage.VISIT) or manifest.command == "import"
     db.execute(f"CREATE VIEW drawn AS FROM {'sample' if whole else sample_so_far(db, names)}")
@@ -58,21 +73,72 @@ def hosts_source(db: duckdb.DuckDBPyConnection, folder: Folder) -> str:
     """)
     db.execute("CREATE TABLE away AS SELECT host, final_host FROM finished WHERE final_host <> host")
     located = """(
-        SELECT names.*, ip, outcome AS answer, len(addresses) > 1 AS balanced, final_host
+        SELECT names.*, ip, outcome AS answer, addresses, len(addresses) > 1 AS balanced, final_host
         FROM names LEFT JOIN answers USING (host) LEFT JOIN away USING (host)
     )"""
-    placed = by_slices(db, names, lambda: _IN_DOMAIN, located=Cut(located, "domain"))
+    in_domains = by_slices(db, names, lambda: _IN_DOMAIN, located=Cut(located, "domain"))
+    reader = FactReader(registry, _facts_of_visits(folder, registry, carried))
+    facts = _all_facts(folder, registry, reader, carried)
+    columns = _columns(facts, manifest.kept_columns, reader, carried)
     address = "coalesce(ip, host)"  # names without one would all fall into one slice
-    return by_slices(
+    source = by_slices(
         db,
         names,
-        lambda: _on_addresses(db, manifest.kept_columns),
-        some_names=Cut(placed, address),
+        lambda: _on_addresses(db, reader, columns),
+        some_names=Cut(in_domains, address),
         some_drawn=Cut("drawn", address),
         some_visits=Cut("finished", address),
         some_requests=Cut("(SELECT ip, signature FROM requests WHERE signature NOTNULL)", "ip"),
         some_networks=Cut("networks", "ip"),
+        some_carried=Cut(_carried_source(carried), address),
     )
+    reader.warn_of_failures()
+    return source, _all_facts(folder, registry, reader, carried)
+
+
+def _facts_of_visits(folder: Folder, registry: Registry, carried: Sequence[Declaration]) -> list[Declaration]:
+    """A user's fact that the visits were read with counts for as long as the survey names it."""
+    known = {fact.declaration.name for fact in registry.facts}.union(folder.manifest.facts)
+    known -= {fact.name for fact in carried}
+    return [
+        fact for fact in folder.facts_of_visits() or registry.declared(in_visit=True) if fact.name in known
+    ]
+
+
+def _all_facts(
+    folder: Folder, registry: Registry, reader: FactReader, carried: Sequence[Declaration]
+) -> list[Declaration]:
+    """A fact that needs the page, and that no visit was read with, is not recorded."""
+    facts = {it.declaration.name: replace(it.declaration, version=None) for it in registry.facts}
+    facts |= {fact.name: fact for fact in (*reader.declarations(), *carried)}
+    return placed(list(facts.values()), folder.manifest.kept_columns)
+
+
+def _carried_source(carried: Sequence[Declaration]) -> str:
+    """For each name, the present values of the carried facts, and those of them that we could not tell."""
+    if not carried:
+        return "(SELECT host, ip, []::TEXT[] AS not_told_before FROM answers LIMIT 0)"
+    values = ", ".join(
+        f"{identifier(it.field)} := {identifier(it.name)}" for fact in carried for it in fact.columns
+    )
+    names = ", ".join(literal(fact.name) for fact in carried)
+    not_told = f"list_intersect({NOT_TOLD}, [{names}])"
+    return f"(SELECT host, ip, struct_pack({values}) AS before, {not_told} AS not_told_before FROM {HOSTS})"
+
+
+def _columns(
+    facts: Sequence[Declaration], kept: Sequence[str], reader: FactReader, carried: Sequence[Declaration]
+) -> str:
+    """The select list of `hosts`."""
+    values = {name: name for name in FIRST_COLUMNS} | {name: f"kept[{at}]" for at, name in enumerate(kept, 1)}
+    for fact in facts:
+        for column in fact.columns:
+            if fact.name in (each.name for each in carried):
+                values[column.name] = f"before.{identifier(column.field)}"
+            elif column.name not in values or (fact.name, column.field) in reader.aliases:
+                values[column.name] = reader.aliases.get((fact.name, column.field), f"NULL::{column.type}")
+    values[NOT_TOLD] = "coalesce(not_told, []) || coalesce(not_told_before, [])"
+    return ", ".join(f"{value} AS {identifier(name)}" for name, value in values.items())
 
 
 _IN_DOMAIN = f"""
@@ -83,17 +149,19 @@ _IN_DOMAIN = f"""
 """
 
 
-def _on_addresses(db: duckdb.DuckDBPyConnection, kept_columns: Sequence[str]) -> str:
+def _on_addresses(db: duckdb.DuckDBPyConnection, reader: FactReader, columns: str) -> str:
     """The rows of `hosts` for a slice of the addresses."""
     db.execute("CREATE OR REPLACE TABLE placed AS FROM some_names")
     visits = "(FROM some_visits JOIN (SELECT host, family, balanced, yields FROM placed) USING (host))"
     db.execute(f"CREATE OR REPLACE TABLE seen AS {seen_sql(visits, 'ip', 'family', 'priority')}")
     contents.settle(db)
-    kept = [f"kept[{place}] AS {identifier(name)}" for place, name in enumerate(kept_columns, 1)]
+    db.execute(f"CREATE OR REPLACE TABLE signatures AS {SIGNATURES}")
+    reader.fill_table(db)
     return f"""
         WITH joined AS (
             SELECT placed.*, seen.* EXCLUDE (host, ip, family, priority, outcome, site, visited),
-                   systems.* EXCLUDE (host), sample.priority, sample.families, sampled_families,
+                   fact_values.* EXCLUDE (host), some_carried.* EXCLUDE (host, ip),
+                   sample.priority, sample.families, sampled_families,
                    coalesce(sampled, false) AS sampled,
                    coalesce(site, false) AS site,
                    coalesce(visited, false) AS visited,
@@ -104,15 +172,16 @@ def _on_addresses(db: duckdb.DuckDBPyConnection, kept_columns: Sequence[str]) ->
                        CASE WHEN NOT sampled THEN '{Outcome.NOT_SAMPLED}' ELSE '{Outcome.PENDING}' END
                    ) AS outcome,
                    structures.families AS structure_families, contents.families AS content_families,
-                   asn, network, country
+                   CASE WHEN site THEN signatures.tcp_signature END AS tcp_signature
             FROM placed
-            LEFT JOIN some_networks USING (ip)
+            LEFT JOIN signatures USING (ip)
             LEFT JOIN some_drawn AS sample USING (host)
             LEFT JOIN seen USING (host)
             LEFT JOIN ({bearers_sql("seen", "structure")}) AS structures USING (host)
             LEFT JOIN ({bearers_sql("seen", "content")}) AS contents USING (host)
-            LEFT JOIN ({systems.systems_sql(db, "some_requests")}) AS systems USING (host)
+            LEFT JOIN fact_values USING (host)
+            LEFT JOIN some_carried USING (host)
         )
-        SELECT {", ".join([*COLUMNS, *kept])}
+        SELECT {columns}
         FROM (SELECT *, outcome IN {literals(INCONCLUSIVE_OUTCOMES)} AS could_not_tell FROM joined)
     """

@@ -3,7 +3,6 @@
 from webcensus.facts.category.categories import Category
 from webcensus.outcomes import GUARDED, Outcome
 from webcensus.store.database import literals
-from webcensus.survey.derive import systems
 
 
 def yielding_sql(visits: str, names: str) -> str:
@@ -48,8 +47,6 @@ def seen_sql(visits: str, *kept: str) -> str:
                    AS evidence,
                CASE WHEN yields THEN 'same_domain'
                     WHEN category = '{Category.REDIRECT}' THEN destination END AS redirect,
-               regexp_extract_all(banner, '(?m)^server: (.*)', 1)[1] AS server,
-               {systems.telling_sql("banner")} AS telling,
-               {systems.telling_sql("coalesce(first_headers, headers)")} AS first_telling
+               regexp_extract_all(banner, '(?m)^server: (.*)', 1)[1] AS server
         FROM judged
     """

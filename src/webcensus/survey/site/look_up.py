@@ -1,14 +1,15 @@
 """What one site is running, now: the visit of a survey, with nothing stored."""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import keyword
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 from typing import Unpack
 
 from webcensus.errors import InputError
-from webcensus.facts.category.categories import Category
-from webcensus.facts.software.read import read_software
-from webcensus.facts.system.verdict import judge_system
+from webcensus.facts.core.certificate import read_certificate
+from webcensus.facts.core.observation import Headers
+from webcensus.facts.core.registry import Reading, Registry
 from webcensus.names.clean import InvalidName, clean_name
 from webcensus.names.domains import registrable_domain
 from webcensus.net.client import Client, Line, open_client
@@ -16,71 +17,30 @@ from webcensus.net.loop import complete
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
 from webcensus.net.synacks import WITHOUT_CAPTURE, can_capture
 from webcensus.observe.browser import Browser
+from webcensus.observe.findings import Findings
 from webcensus.observe.journal import Journal
+from webcensus.observe.reading import SIGNATURE_MARKS, Known, certificate_shown, read_name
 from webcensus.observe.resolving.www_fallback import look_up_with_www
 from webcensus.observe.tasks import ATTEMPTS
-from webcensus.observe.visit import Findings, Visit
+from webcensus.observe.visit import visit
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress, log, unwatched
+from webcensus.store.hosts import placed
+from webcensus.store.stamps import FACTS_OF_FORMAT_1
+from webcensus.store.tables import NOT_TOLD
 from webcensus.survey import networks
 from webcensus.survey.settings import (
+    Facts,
     NetworkKeywords,
     Paths,
     given,
     network_options,
+    registry_of,
     several,
     warn_without_contact,
 )
-from webcensus.survey.site.certificate import Certificate, certificate_of
-from webcensus.survey.site.mix import MAX_SAMPLES, Mix, sample_mix
-
-
-@dataclass(frozen=True, slots=True)
-class Hop:
-    url: str
-    ip: str
-    status: int | None
-    server: str | None
-
-
-@dataclass(frozen=True, slots=True)
-class SiteFacts:
-    """Fields that are also columns of `hosts` mean what those do. `dataclasses.asdict` gives the JSON."""
-
-    host: str
-    outcome: Outcome
-    could_not_tell: bool
-    site: bool = False
-    resolved_as: str | None = None
-    ip: str | None = None
-    addresses: tuple[str, ...] = ()
-    cnames: tuple[str, ...] = ()
-    asn: int | None = None
-    network: str | None = None
-    country: str | None = None
-    chain: tuple[Hop, ...] = ()
-    status: int | None = None
-    final_url: str | None = None
-    title: str | None = None
-    category: Category | None = None
-    evidence: str | None = None
-    structure: str | None = None
-    server: str | None = None
-    vendor: str | None = None
-    product: str | None = None
-    version: str | None = None
-    front: str | None = None
-    origin: str | None = None
-    software_evidence: str | None = None
-    os: str | None = None
-    os_version: str | None = None
-    os_source: str | None = None
-    os_confidence: str | None = None
-    stack_os: str | None = None
-    banner_os: str | None = None
-    tcp_signature: str | None = None
-    certificate: Certificate | None = None
-    mix: Mix | None = None
+from webcensus.survey.site.mix import MAX_SAMPLES, sample_mix
+from webcensus.survey.site.records import Hop, SiteFacts, site_facts
 
 
 class _DirectWeb:
@@ -105,6 +65,8 @@ def look_up_site(
     *,
     samples: int = 0,
     ip_db: Paths = (),
+    rules: Paths = (),
+    facts: Facts = (),
     progress: Progress = unwatched,
     **options: Unpack[NetworkKeywords],
 ) -> SiteFacts:
@@ -115,43 +77,59 @@ def look_up_site(
     _checked_host(name, samples)
     network = network_options(given(options, NetworkKeywords.__optional_keys__))
     networks.databases(several(ip_db))
+    registry = registry_of({"rules": rules or (), "facts": facts or ()})
     warn_without_contact(network)
     if not can_capture():
         log.warning(WITHOUT_CAPTURE)
 
     async def examine() -> SiteFacts:
         async with open_client(network, inspect=True) as client:
-            return await examine_site(client, name, samples=samples, ip_db=several(ip_db), progress=progress)
+            return await examine_site(
+                client, name, samples=samples, ip_db=several(ip_db), registry=registry, progress=progress
+            )
 
     return complete(examine())
 
 
 async def examine_site(
-    client: Client, name: str, *, samples: int = 0, ip_db: Sequence[str] = (), progress: Progress = unwatched
+    client: Client,
+    name: str,
+    *,
+    samples: int = 0,
+    ip_db: Sequence[str] = (),
+    registry: Registry | None = None,
+    progress: Progress = unwatched,
 ) -> SiteFacts:
-    """`look_up_site` on a client that others may share. Open it with `inspect=True` to read certificates."""
-    host = _checked_host(name, samples)
+    """`look_up_site` on a client that others may share. Open it with `inspect=True`."""
+    host, registry = _checked_host(name, samples), registry or Registry()
     progress("Visiting", 0, None)
     answer, resolved_as = await look_up_with_www(client.resolver, host, host == registrable_domain(host))
     facts = SiteFacts(
         host, answer.outcome, answer.outcome.could_not_tell, resolved_as=resolved_as, cnames=answer.cnames
     )
     if answer.outcome is not Outcome.OK:
-        return facts
+        return _with_facts(facts, registry, {})
     start, home, web = resolved_as or host, answer.addresses[0], _DirectWeb(client)
     journal = Journal({start: answer})
-    findings = await _visit(start, client, web, journal)
+    for _ in range(ATTEMPTS):
+        journal.forget_passing_failures()
+        findings, worth_retrying = await visit(start, Browser(client.options, web, journal), registry)
+        if not worth_retrying:
+            break
     facts = _with_findings(replace(facts, ip=home, addresses=answer.addresses), findings, journal)
     if findings.certificate:
-        facts = replace(facts, certificate=await certificate_of(start, findings.certificate, journal, web))
-    if samples and facts.chain and facts.outcome is not Outcome.THROTTLED:
-        # The last page on the name's own host: its redirects may come from the balancer itself.
-        url = [hop.url for hop in facts.chain if Origin.of(hop.url).host == start][-1]
-        # Addresses that we may not dial would only use up samples.
-        allowed = [ip for ip in answer.addresses if not client.guard.against_address(ip)]
-        facts = replace(facts, mix=await sample_mix(url, allowed, samples, client.options, web, progress))
-    place = (await asyncio.to_thread(networks.look_up, [home], ip_db))[home]
-    return replace(facts, asn=place.asn, network=place.network, country=place.country)
+        pem = certificate_shown(start, journal) or await _refused_certificate(start, journal, web)
+        facts = replace(facts, certificate=read_certificate(findings.certificate, pem))
+    with registry.rules.in_force():
+        if samples and facts.chain and facts.outcome is not Outcome.THROTTLED:
+            # The last page on the name's own host: its redirects may come from the balancer itself.
+            url = [hop.url for hop in facts.chain if Origin.of(hop.url).host == start][-1]
+            # Addresses that we may not dial would only use up samples.
+            allowed = [ip for ip in answer.addresses if not client.guard.against_address(ip)]
+            facts = replace(facts, mix=await sample_mix(url, allowed, samples, client.options, web, progress))
+        place = (await asyncio.to_thread(networks.look_up, [home], ip_db))[home]
+        known = Known(host, answer.addresses, place, findings if facts.site else None, facts.tcp_signature)
+        return _with_facts(facts, registry, read_name(registry, registry.declared(in_visit=True), known))
 
 
 def _checked_host(name: str, samples: int) -> str:
@@ -165,28 +143,21 @@ def _checked_host(name: str, samples: int) -> str:
         ) from None
 
 
-async def _visit(host: str, client: Client, web: _DirectWeb, journal: Journal) -> Findings:
-    for attempt in range(ATTEMPTS):
-        if attempt:
-            journal.forget_passing_failures()
-        browser = Browser(client.options, web, journal)
-        visit = Visit(browser)
-        findings = await visit.findings(host, await browser.open(host))
-        if not visit.worth_retrying:
-            break
-    return findings
+async def _refused_certificate(host: str, journal: Journal, web: _DirectWeb) -> str | None:
+    """libcurl keeps no certificate that it refused, so ask again for robots.txt, which is never forbidden."""
+    own = {key: reply for key, reply in journal.replies.items() if Origin.of(key.url).host == host}
+    for refused, reply in own.items():
+        if reply.failure is Outcome.BAD_CERTIFICATE and all(each.status != 429 for each in own.values()):
+            unverified = Request(Origin.of(refused.url).url("/robots.txt"), refused.ip, False, Purpose.ROBOTS)
+            return (await web.get(unverified, 0.0)).certificate
+    return None
 
 
 def _with_findings(facts: SiteFacts, findings: Findings, journal: Journal) -> SiteFacts:
     facts = replace(facts, outcome=findings.outcome, could_not_tell=findings.outcome.could_not_tell)
     if findings.headers is None:
         return facts
-    headers = _pairs(findings.headers)
-    software = read_software(headers)
-    # The system is that of the home address, so of the name's own first response, wherever that led.
     signatures = (reply.signature for request, reply in journal.replies.items() if request.ip == facts.ip)
-    signature = max(filter(None, signatures), key=len, default=None)
-    system = judge_system(signature, read_software(_pairs(findings.first_headers or findings.headers)))
     return replace(
         facts,
         site=True,
@@ -200,18 +171,25 @@ def _with_findings(facts: SiteFacts, findings: Findings, journal: Journal) -> Si
         title=findings.title,
         category=findings.category,
         evidence=findings.evidence,
+        redirect=findings.destination,
         structure=findings.structure,
-        server=next((value for name, value in headers if name == "server"), None),
-        vendor=software.vendor,
-        product=software.product,
-        version=software.version,
-        front=software.front,
-        origin=software.origin,
-        software_evidence=software.evidence,
-        tcp_signature=signature,
-        **system._asdict(),
+        server=Headers(findings.headers).get("server"),
+        tcp_signature=max(
+            filter(None, signatures),
+            key=lambda it: ([mark in it for mark in SIGNATURE_MARKS], it),
+            default=None,
+        ),
     )
 
 
-def _pairs(headers: str) -> list[tuple[str, str]]:
-    return [(name, value) for name, _, value in (line.partition(": ") for line in headers.split("\n"))]
+def _with_facts(facts: SiteFacts, registry: Registry, readings: Mapping[str, Reading]) -> SiteFacts:
+    values = {each.name: getattr(facts, each.name) for each in fields(facts)}
+    declared = placed([each.declaration for each in registry.facts], [*values, *keyword.kwlist])
+    for fact in declared:
+        if isinstance(reading := readings.get(fact.key), list):
+            values.update(zip((column.name for column in fact.columns), reading, strict=True))
+        elif fact.key in readings:
+            values[NOT_TOLD].append(fact.name)
+            if reading:
+                log.warning(f"the fact {fact.name} failed for {facts.host}: {reading}")
+    return site_facts(tuple(fact for fact in declared if fact.name not in FACTS_OF_FORMAT_1), values)

@@ -20,7 +20,7 @@ MAX_SAMPLES = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class Share:
+class ServerShare:
     """One kind of server's share of the responses, with its 95% interval."""
 
     vendor: str
@@ -45,7 +45,7 @@ class Failure:
 class Mix:
     url: str
     responses: int
-    shares: tuple[Share, ...]
+    shares: tuple[ServerShare, ...]
     failures: tuple[Failure, ...]
 
 
@@ -75,7 +75,7 @@ async def sample_mix(
             break
     total = sum(map(len, seen.values()))
     shares = (
-        Share(*kind, len(ips), len(ips) / total, *wilson(len(ips), total), tuple(dict.fromkeys(ips)))
+        ServerShare(*kind, len(ips), len(ips) / total, *wilson(len(ips), total), tuple(dict.fromkeys(ips)))
         for kind, ips in sorted(seen.items(), key=lambda each: (-len(each[1]), each[0]))
     )
     return Mix(url, total, tuple(shares), tuple(Failure(*key, count) for key, count in failures.items()))

@@ -1,14 +1,15 @@
 """What's that site running? And putting it on the list."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from http import HTTPStatus
 from typing import Annotated, TypedDict
 
 from starlette.concurrency import run_in_threadpool
 
 from webcensus.net.guard import Guard
+from webcensus.present.site import Labelled, labelled
 from webcensus.progress import log
-from webcensus.survey.site.look_up import SiteFacts
+from webcensus.survey.site.records import SiteFacts, later_facts
 from webcensus.web.added import add_name
 from webcensus.web.explorer import Context
 from webcensus.web.queries import HOST, TEXT
@@ -19,6 +20,7 @@ from webcensus.web.views.sites import Sighting, history
 class LookedUp(TypedDict):
     facts: SiteFacts
     history: list[Sighting]
+    labelled: list[Labelled]
 
 
 class Added(TypedDict):
@@ -44,7 +46,8 @@ async def look_up(context: Context, query: Target) -> LookedUp:
     explorer = context.explorer
     explorer.lookups.spend(context.visitor)
     seen = await run_in_threadpool(history, context, query.name) if explorer.settings.names_sites else []
-    return LookedUp(facts=await explorer.live.look_up(query.name), history=seen)
+    found = await explorer.live.look_up(query.name)
+    return LookedUp(facts=found, history=seen, labelled=labelled(later_facts(found), asdict(found)))
 
 
 async def add(context: Context, query: Target) -> Added:

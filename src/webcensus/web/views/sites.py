@@ -4,7 +4,11 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Annotated, TypedDict, cast
 
+from webcensus.estimate.dimensions import dimensions
 from webcensus.names.clean import InvalidName, clean_name
+from webcensus.present.site import Labelled, labelled
+from webcensus.store.database import identifier
+from webcensus.store.tables import FIRST_COLUMNS, NOT_TOLD
 from webcensus.web.explorer import Context
 from webcensus.web.hosts import PAGE, Listing, Selection
 from webcensus.web.links import FILTERS
@@ -50,13 +54,20 @@ class Observed(TypedDict):
 
 
 class Sighting(Observed):
+    """It also has a key for each column of a later fact, such as `hsts`."""
+
     survey: str
     date: str
+    not_recorded: list[str]
+    """The facts that this survey lacks."""
+    inconclusive_facts: list[str]
 
 
 class Site(TypedDict):
     facts: Sighting
     history: list[Sighting]
+    labelled: list[Labelled]
+    """The later facts of `facts`, in words."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +82,9 @@ class Search(Scoped):
     country: Key = None
     ip: Annotated[str | None, ADDRESS, "The home address."] = None
     own: Annotated[str | None, TEXT, "A vendor, for the sites under its own domains."] = None
-    column: Annotated[str | None, TEXT, "`redirect` or a kept column, to filter by `value`."] = None
+    column: Annotated[
+        str | None, TEXT, "`redirect`, a later fact or a kept column, to filter by `value`."
+    ] = None
     value: Annotated[str | None, TEXT, "A `key` of the breakdown by `column`."] = None
     after: Annotated[str | None, TEXT, "The `next` of the page before."] = None
     before: Annotated[str | None, TEXT, "The `previous` of the page after."] = None
@@ -100,23 +113,32 @@ def site(context: Context, query: Named) -> Site:
     wanted, seen = context.shelf.month(query.survey), history(context, query.name)
     if not seen:
         raise Refusal(HTTPStatus.NOT_FOUND, f"No survey here has the name {query.name}.")
-    return Site(facts=next((each for each in seen if each["survey"] == wanted.id), seen[0]), history=seen)
+    shown = next((each for each in seen if each["survey"] == wanted.id), seen[0])
+    declared = context.shelf.month(shown["survey"]).hosts.facts
+    return Site(facts=shown, history=seen, labelled=labelled(declared, shown))
 
 
 def history(context: Context, host: str) -> list[Sighting]:
-    columns = ", ".join(Observed.__annotations__)
-    return [
-        cast(Sighting, row | {"survey": month.id, "date": month.date})
-        for month in reversed(context.shelf.months)
-        for row in context.explorer.index.named(context.explorer.names(month), host).rows(columns)
-    ]
+    found = []
+    for month in reversed(context.shelf.months):
+        facts, names = month.hosts.facts, context.explorer.index.named(context.explorer.names(month), host)
+        later = [column.name for fact in facts for column in fact.columns if column.name not in FIRST_COLUMNS]
+        about = {
+            "survey": month.id,
+            "date": month.date,
+            "not_recorded": [it.name for it in facts if not it.version],
+        }
+        rows = names.rows(", ".join(map(identifier, [*Observed.__annotations__, *later, NOT_TOLD])))
+        found += [cast(Sighting, row | about) for row in rows]
+    return found
 
 
 def _filtered(names: Selection, query: Search) -> Selection:
     for column in (*FILTERS, "product", "ip"):
         names = names.having(column, getattr(query, column))
     if query.column or query.value:
-        columns = ["redirect", *names.month.folder.manifest.kept_columns]
+        tables = dimensions(names.month.hosts.facts, names.month.folder.manifest.kept_columns)
+        columns = [each.column for each in tables if each.column not in (*FILTERS, "product", "suffix")]
         if query.column not in columns or not query.value:
             message = f"Give a “value”, and as its “column” one of: {', '.join(columns)}."
             raise Refusal(HTTPStatus.BAD_REQUEST, message)

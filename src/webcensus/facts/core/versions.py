@@ -10,7 +10,7 @@ from webcensus.version import __version__
 
 def versions() -> dict[str, str]:
     rules = hashlib.sha256()
-    for file in sorted(Path(__file__).parents[1].glob("[fp]*/*/*.tsv")):
+    for file in sorted(Path(__file__).parents[2].glob("[fp]*/*/*.tsv")):
         rules.update(file.read_bytes())
     return {
         "webcensus": __version__,

@@ -1,0 +1,42 @@
+"""The certificate that a site showed."""
+
+import contextlib
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Certificate:
+    """`validity` is the column `certificate` of `hosts`. The rest is None where it could not be read."""
+
+    validity: str
+    issuer: str | None = None
+    subject: str | None = None
+    issued: str | None = None
+    expires: str | None = None
+    names: tuple[str, ...] = ()
+
+
+def read_certificate(validity: str, pem: str | None) -> Certificate:
+    from cryptography import x509
+
+    names = []
+    try:
+        parsed = x509.load_pem_x509_certificate((pem or "").encode())
+        with contextlib.suppress(
+            x509.ExtensionNotFound, x509.DuplicateExtension, x509.UnsupportedGeneralNameType
+        ):
+            alternatives = parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName)
+            names = alternatives.value.get_values_for_type(x509.DNSName)
+        return Certificate(
+            validity,
+            parsed.issuer.rfc4514_string(),
+            parsed.subject.rfc4514_string(),
+            parsed.not_valid_before_utc.isoformat(),
+            parsed.not_valid_after_utc.isoformat(),
+            tuple(names),
+        )
+    except (
+        ValueError,
+        x509.InvalidVersion,
+    ):  # OpenSSL takes malformed certificates that this parser does not
+        return Certificate(validity)

@@ -1,0 +1,84 @@
+"""What a survey records about each of its facts, so that a reader needs none of their code."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Self
+
+MIXED = "+"  # it joins the versions of a fact whose values were not all read with one
+
+
+class Need(StrEnum):
+    """What a fact looks at. Each includes those before it."""
+
+    DNS = "dns"
+    HEADERS = "headers"
+    TLS = "tls"
+    PAGE = "page"
+
+    @property
+    def in_visit(self) -> bool:
+        """Whether the worker that has the page reads such a fact. The others are read from the tables."""
+        return self in (Need.TLS, Need.PAGE)
+
+
+class ValueType(StrEnum):
+    """The values are DuckDB's names of the types."""
+
+    FLAG = "BOOLEAN"
+    WHOLE = "BIGINT"
+    NUMBER = "DOUBLE"
+    TEXT = "VARCHAR"
+    TEXTS = "VARCHAR[]"
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    name: str
+    """In the table `hosts`."""
+    field: str
+    """The fact's own name for it, which differs where a column of the list has taken that."""
+    type: ValueType
+    heading: str | None = None
+    """A column with a heading gets a table in the summary, the comparison and the report."""
+
+
+@dataclass(frozen=True)
+class Declaration:
+    name: str
+    needs: Need
+    columns: tuple[Column, ...]
+    version: str | None = None
+    """It changes with the fact's code and rules. None means that the survey has not recorded the fact."""
+    failures: int = 0
+    """The names for which its function raised."""
+
+    @cached_property
+    def key(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    def is_like(self, other: "Declaration") -> bool:
+        """Whether a change between the two can only be a change in the web."""
+        return self.version == other.version and MIXED not in (self.version or MIXED)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        columns = (Column(**each | {"type": ValueType(each["type"])}) for each in stored["columns"])
+        return cls(
+            stored["name"], Need(stored["needs"]), tuple(columns), stored["version"], stored["failures"]
+        )
+
+
+def beside(taken: Iterable[str], facts: Iterable[Declaration]) -> Iterator[Declaration]:
+    """The facts with `site_` before each column whose name is taken."""
+    used = set(taken)
+    for fact in facts:
+        columns = []
+        for column in fact.columns:
+            name = column.field
+            while name in used:
+                name = f"site_{name}"
+            used.add(name)
+            columns.append(replace(column, name=name))
+        yield replace(fact, columns=tuple(columns))

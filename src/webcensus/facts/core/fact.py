@@ -1,0 +1,73 @@
+"""A fact: a pure function of an observation, with a name, what it needs, and the columns that it fills."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib import metadata
+from typing import Any
+
+from webcensus.errors import InputError
+from webcensus.facts.core.declaration import Column, Declaration, Need
+from webcensus.facts.core.observation import Observation
+from webcensus.facts.core.values import fields_of
+from webcensus.rulefiles import RuleFile, digest_of
+
+
+@dataclass(frozen=True, eq=False)
+class Fact:
+    """Calling it calls its function."""
+
+    declaration: Declaration
+    function: Callable[[Observation], Any] | None
+    """Only `category` has none. The visit itself decides it, since a bot wall ends a visit."""
+    rules: Sequence[RuleFile[Any]] = ()
+    trusted: bool = False
+    """Whether its values go unchecked. mypy has checked those of a built-in fact, and checking each is slow."""
+
+    def __call__(self, site: Observation) -> Any:
+        assert self.function
+        return self.function(site)
+
+    def stamped(self) -> Declaration:
+        """The declaration, with a version that also covers the columns and the rules in force."""
+        own = self.declaration
+        parser = metadata.version("turbohtml") if own.needs is Need.PAGE else None
+        rows = [[*file.own_rows(), *file.rows] for file in self.rules]
+        columns = [(column.field, column.type.value) for column in own.columns]
+        return replace(own, version=digest_of([own.version, own.needs.value, columns, rows, parser]))
+
+
+def fact(
+    *,
+    needs: str,
+    label: str | Mapping[str, str] | None = None,
+    version: str | None = None,
+) -> Callable[[Callable[[Observation], Any]], Fact]:
+    """Declare a function of an `Observation` as a fact about a site. The function's name is the column's.
+
+    `needs` is `dns`, `headers`, `tls` or `page`. The return annotation is the column's type: bool, int, float,
+    str or list[str], or a NamedTuple of those for several columns. None means that the fact does not apply.
+
+    `label` is the heading of the fact's table. As a mapping, it names the columns that get a table. Surveys are
+    compared only where a fact has one `version`, which is by default a hash of the function's source.
+    """
+    if needs not in list(Need):
+        raise InputError(f"a fact needs one of {', '.join(Need)}, not {needs!r}")
+
+    def declare(function: Callable[[Observation], Any]) -> Fact:
+        name = getattr(function, "__name__", repr(function)).lower()
+        if not name.isidentifier():
+            raise InputError(f"a fact is a function with a name, which {name} is not: write it with def")
+        fields = fields_of(name, function)
+        plain = {field: field.replace("_", " ").strip().capitalize() for field in fields}
+        headings = (
+            plain if label is None else {next(iter(fields)): label} if isinstance(label, str) else label
+        )
+        columns = tuple(Column(field, field, kind, headings.get(field)) for field, kind in fields.items())
+        return Fact(Declaration(name, Need(needs), columns, version), function)
+
+    return declare
+
+
+def ruled_by(*files: RuleFile[Any]) -> Callable[[Fact], Fact]:
+    """Name the rule files of a built-in fact, so that its version follows them and `--rules` takes their like."""
+    return lambda declared: replace(declared, rules=files)

@@ -1,0 +1,93 @@
+"""The facts of a survey: the built-in ones, which are found in the package, and then a user's."""
+
+import importlib
+import pkgutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any
+
+import webcensus.facts
+from webcensus.facts.core.declaration import Declaration, Need
+from webcensus.facts.core.fact import Fact
+from webcensus.facts.core.observation import NotObserved, Observation
+from webcensus.facts.core.values import Value, checked
+from webcensus.rulefiles import OwnRules
+
+Reading = list[Value] | str | None
+"""The values of a fact's columns; or the error that it raised; or None where we could not tell."""
+
+_FIRST_SEEN_WITH = {
+    **dict.fromkeys(["url", "status", "headers", "secure"], Need.HEADERS),
+    "certificate": Need.TLS,
+    **dict.fromkeys(["title", "text", "body"], Need.PAGE),
+}
+
+
+@cache
+def built_in() -> tuple[Fact, ...]:
+    modules = (
+        importlib.import_module(f"webcensus.facts.{each.name}{'.fact' * each.ispkg}")
+        for each in pkgutil.iter_modules(webcensus.facts.__path__)
+        if each.name != "core"
+    )
+    return tuple(dict.fromkeys(it for module in modules for it in facts_in(module)))
+
+
+def facts_in(module: object) -> list[Fact]:
+    return [each for each in vars(module).values() if isinstance(each, Fact)]
+
+
+@dataclass(frozen=True)
+class Registry:
+    own: tuple[Fact, ...] = ()
+    rules: OwnRules = field(default_factory=OwnRules)
+
+    @cached_property
+    def facts(self) -> list[Fact]:
+        """All facts, each with the version that it has under these rules."""
+        with self.rules.in_force():
+            return [
+                Fact(it.stamped(), it.function, trusted=it in built_in()) for it in (*built_in(), *self.own)
+            ]
+
+    def declared(self, *, in_visit: bool) -> list[Declaration]:
+        return [each.declaration for each in self.facts if each.declaration.needs.in_visit is in_visit]
+
+    def needing(self, need: Need) -> list[Fact]:
+        return self._by_need[need]
+
+    @cached_property
+    def _by_need(self) -> dict[Need, list[Fact]]:
+        return {
+            need: [it for it in self.facts if it.function and it.declaration.needs is need] for need in Need
+        }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker gets the rules, and the code of those facts that it reads."""
+        if not self.own:
+            return Registry, ((), self.rules)
+        from webcensus.facts.core.shipping import pack, unpack
+
+        return unpack, (pack([each for each in self.own if each.declaration.needs.in_visit]), self.rules)
+
+
+def read_facts(facts: Iterable[Fact], observed: Mapping[str, object]) -> dict[str, Reading]:
+    """Each fact's reading of one observation, by the key of its declaration."""
+    site = Observation(**observed)
+    return {fact.declaration.key: _read(fact, site) for fact in facts}
+
+
+def _read(fact: Fact, site: Observation) -> Reading:
+    try:
+        result = fact(site)
+        if fact.trusted and result is not None:
+            return list(result) if isinstance(result, tuple) else [result]
+        return checked(fact.declaration.columns, result)
+    except NotObserved as error:
+        need, order = _FIRST_SEEN_WITH.get(error.name or "", Need.DNS), list(Need)
+        if order.index(need) > order.index(fact.declaration.needs):
+            return f'it reads {error.name}, for which it must be declared with needs="{need}"'
+        return None
+    except (Exception, SystemExit) as error:  # a user's fault costs this fact for this name, and nothing else
+        return f"{type(error).__name__}: {error}"[:300]

@@ -1,0 +1,24 @@
+"""The fact `software`."""
+
+from typing import NamedTuple
+
+from webcensus.facts.core.fact import fact, ruled_by
+from webcensus.facts.core.observation import Observation
+from webcensus.facts.software.read import software_of
+from webcensus.facts.software.rules import RULE_FILES
+
+
+class SoftwareColumns(NamedTuple):
+    vendor: str
+    product: str
+    version: str | None
+    front: str | None
+    origin: str | None
+    software_evidence: str
+
+
+@ruled_by(*RULE_FILES)
+@fact(needs="headers", label={"vendor": "Vendor", "product": "Product"}, version="1")
+def software(site: Observation) -> SoftwareColumns:
+    it = software_of(site.headers)
+    return SoftwareColumns(it.vendor, it.product, it.version, it.front, it.origin, it.evidence)

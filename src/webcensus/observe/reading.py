@@ -1,0 +1,111 @@
+"""From what was observed of one name to its facts. Runs, imports, analyses and look-ups all come here.
+
+A fact that needs the certificate or the page is read in the visit, by the worker that has them. The others are
+read afterwards from the tables, so that they can be added to a survey that has kept no page.
+"""
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from webcensus.facts.core.certificate import read_certificate
+from webcensus.facts.core.declaration import Declaration, Need
+from webcensus.facts.core.observation import Headers, Location
+from webcensus.facts.core.registry import Reading, Registry, read_facts
+from webcensus.net.messages import Origin
+from webcensus.observe.findings import Findings
+from webcensus.observe.journal import ANYWHERE, Journal
+from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome
+
+if TYPE_CHECKING:
+    from webcensus.facts.category.read import Page
+
+# An address's signature is the fullest that its connections gave: one from a packet, else one with a window.
+SIGNATURE_MARKS = ("ttl=", "win=")
+
+
+class Known(NamedTuple):
+    """What a survey's tables hold about one name."""
+
+    host: str
+    addresses: Sequence[str] | None  # None where an archive does not say
+    location: Location
+    findings: Findings | None  # None for a name that is no site
+    signature: str | None = None
+    yields: bool = False  # whether its page counts for another name, which makes this one a redirect
+
+
+def read_in_visit(
+    registry: Registry, host: str, journal: Journal, findings: Findings, pages: Sequence["Page"], body: bytes
+) -> str | None:
+    """The column `facts` of a site's visit. `pages` are its front page and frames, if it showed them."""
+    of_tls, of_page = registry.needing(Need.TLS), registry.needing(Need.PAGE)
+    if not (of_tls or of_page):
+        return None
+    observed = {"host": host} | _responses(findings, yields=False)
+    pem, validity = certificate_shown(host, journal), findings.certificate
+    if (answer := journal.answers.get(host, ANYWHERE)) != ANYWHERE:
+        observed["addresses"] = answer.addresses
+    if pem or validity != "valid":  # a valid certificate always comes, but not every archive has kept it
+        observed["certificate"] = read_certificate(validity, pem) if validity else None
+    readings = read_facts(of_tls, observed)
+    if pages:
+        text = "\n".join(page.look.text for page in pages)
+        readings |= read_facts(of_page, observed | {"title": pages[0].title, "text": text, "body": body})
+    else:
+        readings |= {it.declaration.key: [None] * len(it.declaration.columns) for it in of_page}
+    return json.dumps(readings)
+
+
+def read_name(registry: Registry, of_visits: Sequence[Declaration], known: Known) -> dict[str, Reading]:
+    """The readings of all facts, by their keys. A fact that does not apply to the name is left out.
+
+    `of_visits` are the facts that the survey's visits were read with.
+    """
+    findings = known.findings
+    observed: dict[str, object] = {"host": known.host, "location": known.location}
+    if known.addresses is not None:
+        observed["addresses"] = tuple(known.addresses)
+    readings = read_facts(registry.needing(Need.DNS), observed)
+    if findings is None:
+        return readings
+    observed |= _responses(findings, yields=known.yields) | {"signature": known.signature}
+    readings |= read_facts(registry.needing(Need.HEADERS), observed)
+    stored = json.loads(findings.facts) if findings.facts else {}
+    for fact in of_visits:
+        if fact.needs is Need.PAGE and known.yields:
+            continue
+        if fact.needs is Need.PAGE and findings.outcome in INCONCLUSIVE_OUTCOMES:
+            readings[fact.key] = None
+        elif fact.name != "category":  # which has columns of its own in `visits`
+            readings[fact.key] = stored.get(fact.key)
+    return readings
+
+
+def certificate_shown(host: str, journal: Journal) -> str | None:
+    """The host's own certificate, in PEM. Where one address showed a bad one, it is that one."""
+    own = [(key.ip, reply) for key, reply in journal.replies.items() if Origin.of(key.url).host == host]
+    refused = next((ip for ip, reply in own if reply.failure is Outcome.BAD_CERTIFICATE), None)
+    return next((reply.certificate for ip, reply in own if reply.certificate and refused in (None, ip)), None)
+
+
+def _responses(findings: Findings, *, yields: bool) -> dict[str, object]:
+    """A name that yields its page is known by its own first response."""
+    first = Headers(findings.first_headers or findings.headers or "")
+    last = findings.first_headers is not None and not yields
+    observed: dict[str, object] = {
+        "headers": Headers(findings.headers or "") if last else first,
+        "first_headers": first,
+    }
+    if url := findings.final_url:  # an archive that lacks the front page has the headers of some other
+        secure = (
+            url.startswith("https:") and findings.certificate in (None, "valid")
+            if last
+            else findings.certificate == "valid"
+        )
+        observed |= {
+            "url": url,
+            "status": findings.status if last else findings.first_status or findings.status,
+            "secure": secure,
+        }
+    return observed

@@ -1,0 +1,144 @@
+"""The pages and certificates that a run keeps, so that its facts can be derived again.
+
+They lie in one SQLite file. Each body and each certificate is stored once, compressed, under a hash of its
+content. Each visit has a note of all else that it heard, and the hashes of its contents in order.
+"""
+
+import contextlib
+import hashlib
+import shutil
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from webcensus.errors import InputError
+from webcensus.progress import log
+from webcensus.store.folder import PAGES, Folder
+from webcensus.store.tables import NAMES
+from webcensus.unpacking import zstd
+
+# Allowances for planning: the tables of one name, and the packed front page of one visit.
+TABLE_BYTES, PAGE_BYTES = 1000, 25_000
+_LEAST_FREE = 50 * 10**6
+_HASH, _LEVEL = 16, 5  # at this level, pages take a little less than under gzip
+_REMEMBERED = 100_000
+# A small page size wastes less at the end of each content.
+_SCHEMA = """
+    PRAGMA page_size = 1024;
+    CREATE TABLE IF NOT EXISTS contents (hash BLOB PRIMARY KEY, packed BLOB);
+    CREATE TABLE IF NOT EXISTS visits (host TEXT, step INTEGER, note BLOB, hashes BLOB, PRIMARY KEY (host, step));
+"""
+
+
+class PackedVisit(NamedTuple):
+    host: str
+    step: int
+    note: bytes
+    hashes: bytes
+    contents: dict[bytes, bytes]
+    """Packed, by hash. On the way to the store it leaves out those that went before."""
+
+    def unpacked(self) -> tuple[str, list[bytes]] | None:
+        """The note and the contents, or None where any of them is lost or damaged."""
+        with contextlib.suppress(KeyError, TypeError, ValueError, zstd.ZstdError):
+            contents = [zstd.decompress(self.contents[each]) for each in _split(self.hashes)]
+            if b"".join(map(_hash, contents)) == self.hashes:
+                return zstd.decompress(self.note).decode(), contents
+        return None
+
+
+class Packer:
+    """Packs visits in a worker. A page that thousands of names show is compressed and sent once."""
+
+    def __init__(self) -> None:
+        self._sent: set[bytes] = set()
+
+    def pack(self, host: str, step: int, note: str, contents: Sequence[bytes]) -> PackedVisit:
+        hashes = list(map(_hash, contents))
+        fresh = {key: it for key, it in zip(hashes, contents, strict=True) if key not in self._sent}
+        self._sent = set() if len(self._sent) > _REMEMBERED else self._sent
+        self._sent.update(hashes)
+        packed = {key: zstd.compress(content, _LEVEL) for key, content in fresh.items()}
+        return PackedVisit(host, step, zstd.compress(note.encode(), _LEVEL), b"".join(hashes), packed)
+
+
+class PageWriter:
+    """Pages never cost a run its results: it stops keeping them at a fault, or before the tables lose their room."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._path = folder.path / PAGES
+        self._reserve = _LEAST_FREE + folder.rows(NAMES) * TABLE_BYTES
+        self._db: sqlite3.Connection | None = None
+        self._stopped = False
+
+    def add(self, visits: Sequence[PackedVisit]) -> None:
+        if self._stopped or not visits:
+            return
+        contents = [each for visit in visits for each in visit.contents.items()]
+        if (
+            shutil.disk_usage(self._path.parent).free - sum(len(packed) for _, packed in contents)
+            < self._reserve
+        ):
+            self.commit()
+            self._stop("the disk is nearly full")
+            return
+        with self._giving_up_at_faults():
+            if self._db is None:
+                self._db = sqlite3.connect(self._path)
+                self._db.executescript(_SCHEMA)
+            self._db.executemany("INSERT OR IGNORE INTO contents VALUES (?, ?)", contents)
+            self._db.executemany(
+                "INSERT OR REPLACE INTO visits VALUES (?, ?, ?, ?)", [it[:4] for it in visits]
+            )
+
+    def commit(self) -> None:
+        with self._giving_up_at_faults():
+            if self._db:
+                self._db.commit()
+
+    def close(self) -> None:
+        db, self._db = self._db, None
+        if db:
+            db.close()
+
+    @contextlib.contextmanager
+    def _giving_up_at_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            self._stop(f"{self._path} cannot be written ({error})")
+
+    def _stop(self, cause: str) -> None:
+        self._stopped = True
+        self.close()
+        log.warning(
+            f"{cause}, so the run goes on without keeping pages: `analyse` cannot read those sites again"
+        )
+
+
+def read_visits(folder: Folder, wanted: Iterable[tuple[str, int]]) -> Iterator[PackedVisit]:
+    """Those of the visits, given by host and step, that the store has."""
+    path = folder.path / PAGES
+    try:
+        with contextlib.closing(sqlite3.connect(path)) as db:
+            db.executescript(_SCHEMA)  # a run that was killed before its first commit left an empty file
+            for key in wanted:
+                for note, hashes in db.execute(
+                    "SELECT note, hashes FROM visits WHERE host = ? AND step = ?", key
+                ):
+                    found = (
+                        db.execute("SELECT * FROM contents WHERE hash = ?", [it]) for it in {*_split(hashes)}
+                    )
+                    yield PackedVisit(*key, note, hashes, dict(row for rows in found for row in rows))
+    except sqlite3.Error as error:
+        raise InputError(
+            f"{path} is damaged ({error}): restore it, or drop it with `webcensus prune`"
+        ) from None
+
+
+def _hash(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()[:_HASH]
+
+
+def _split(hashes: bytes) -> list[bytes]:
+    return [hashes[start : start + _HASH] for start in range(0, len(hashes), _HASH)]

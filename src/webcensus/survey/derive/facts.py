@@ -1,0 +1,100 @@
+"""The facts of each name in a slice of the addresses, as a table."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import duckdb
+import pyarrow as pa
+
+from webcensus.facts.core.declaration import Declaration, ValueType
+from webcensus.facts.core.observation import Location
+from webcensus.facts.core.registry import Registry
+from webcensus.observe.findings import Findings
+from webcensus.observe.reading import SIGNATURE_MARKS, Known, read_name
+from webcensus.progress import log
+from webcensus.store.database import batches, literal
+from webcensus.store.tables import COUNT, FLAG, TEXT, TEXTS, Table
+
+_ARROW_TYPES = dict(zip(ValueType, (FLAG, COUNT, pa.float64(), TEXT, TEXTS), strict=True))
+_FULLNESS = ", ".join(f"contains(signature, {literal(mark)})" for mark in SIGNATURE_MARKS)
+SIGNATURES = (
+    f"SELECT ip, arg_max(signature, ({_FULLNESS}, signature)) AS tcp_signature FROM some_requests GROUP BY ip"
+)
+
+_FINDINGS = (
+    "outcome",
+    "first_status",
+    "first_headers",
+    "status",
+    "headers",
+    "final_url",
+    "certificate",
+    "facts",
+)
+_KNOWN = f"""
+    WITH located AS (
+        SELECT host, addresses, asn, network, country, yields, ip FROM placed LEFT JOIN some_networks USING (ip)
+    )
+    SELECT host, addresses, asn, network, country, tcp_signature, yields, {", ".join(_FINDINGS)}
+    FROM some_visits JOIN located USING (host) LEFT JOIN signatures ON signatures.ip = located.ip WHERE headers NOTNULL
+    UNION ALL BY NAME
+    SELECT * EXCLUDE (ip) FROM located ANTI JOIN (FROM seen WHERE site) USING (host) WHERE ip NOTNULL
+"""
+
+
+class FactReader:
+    """It reads the registry's facts, and takes those that were read in the visits as they are."""
+
+    def __init__(self, registry: Registry, of_visits: Sequence[Declaration]) -> None:
+        self._registry, self._of_visits = registry, of_visits
+        self._facts = [*registry.declared(in_visit=False), *of_visits]
+        self._failures: Counter[str] = Counter()
+        self._first_failures: dict[str, str] = {}
+        # The columns go by their places, so that no name that a user chose can clash with one of ours.
+        columns = [(fact.name, it) for fact in self._facts if fact.name != "category" for it in fact.columns]
+        self.aliases = {(name, it.field): f"fact_{place}" for place, (name, it) in enumerate(columns)}
+        types = {self.aliases[name, it.field]: _ARROW_TYPES[it.type] for name, it in columns}
+        self._table = Table("fact_values", pa.schema({"host": TEXT, **types, "not_told": TEXTS}))
+
+    def declarations(self) -> list[Declaration]:
+        return [replace(fact, failures=self._failures[fact.name]) for fact in self._facts]
+
+    def warn_of_failures(self) -> None:
+        for name, first in self._first_failures.items():
+            log.warning(f"the fact {name} failed for {self._failures[name]:,} of the names, such as {first}")
+
+    def fill_table(self, db: duckdb.DuckDBPyConnection) -> None:
+        """Make the table `fact_values` for the names of the table `placed` that have an address or a site."""
+        db.execute(f"DROP TABLE IF EXISTS {self._table.name}")
+        db.from_arrow(self._table.batch([])).create(self._table.name)
+        # A connection of its own, since a write on `db` would end the stream.
+        with db.cursor() as reader, self._registry.rules.in_force():
+            for batch in batches(reader.sql(_KNOWN)):
+                rows = list(map(self._row, _known(batch)))
+                db.from_arrow(self._table.batch(rows)).insert_into(self._table.name)
+
+    def _row(self, known: Known) -> list[object]:
+        readings = read_name(self._registry, self._of_visits, known)
+        row: list[object] = [known.host]
+        not_told = []
+        for fact in self._facts:
+            reading = readings.get(fact.key)
+            if isinstance(reading, list):
+                row += reading
+                continue
+            if fact.name != "category":
+                row += [None] * len(fact.columns)
+            if fact.key in readings:
+                not_told.append(fact.name)
+            if reading:
+                self._failures[fact.name] += 1
+                self._first_failures.setdefault(fact.name, f"{known.host}: {reading}")
+        return [*row, not_told]
+
+
+def _known(batch: pa.RecordBatch) -> Iterator[Known]:
+    rows = zip(*(column.to_pylist() for column in batch.columns), strict=True)
+    for host, addresses, asn, network, country, signature, yields, *found in rows:
+        findings = Findings(**dict(zip(_FINDINGS, found, strict=True))) if found[0] else None
+        yield Known(host, addresses, Location(asn, network, country), findings, signature, yields)

@@ -1,0 +1,188 @@
+"""A user's facts: their types, their faults, their names and where their code may come from."""
+
+import dataclasses
+import pickle
+import shutil
+import sys
+import threading
+from typing import NamedTuple
+
+import pytest
+
+import webcensus
+from tests.analysis.webs import WALL
+from tests.scenarios import FAST, addresses, cli, run_in
+from webcensus.facts.core.own import load_registry
+from webcensus.lab import Lab, Page, Site, World
+
+NAMES = [*(f"shop{n}.test" for n in range(5)), *(f"wall{n}.test" for n in range(5))]
+
+
+@pytest.fixture(scope="module")
+def lab():
+    world = World()
+    for n, (name, address) in enumerate(zip(NAMES, addresses(), strict=False)):
+        world.add(name, address, Site(Page(n, f"Shop number {n}")) if n < 5 else WALL)
+    with Lab(world) as running:
+        yield running
+
+
+def bounds(summary, column):
+    return {row["key"]: (row["sites"]["low"], row["sites"]["high"]) for row in summary["by"][column]}
+
+
+def test_what_a_fact_needs_decides_who_could_not_be_told(lab, tmp_path):
+    @webcensus.fact(needs="page")
+    def words(site) -> list[str]:
+        return [word for word in ("Shop", "0", "Bank") if word in site.text]
+
+    @webcensus.fact(needs="tls")
+    def signed(site) -> bool:
+        return site.certificate.validity == "valid" and site.host in site.certificate.names
+
+    summary = run_in(lab, tmp_path, NAMES, facts=[words, signed]).survey.summary()
+    assert bounds(summary, "category") == {"content": (5, 10), "blocked": (5, 5)}
+    assert bounds(summary, "words") == {"Shop": (5, 10), "0": (1, 6), "unknown": (5, 5)}
+    assert bounds(summary, "signed") == {"true": (10, 10)}
+    assert bounds(summary, "vendor") == {"nginx": (10, 10)}
+
+
+def test_a_fault_costs_that_fact_for_that_site_and_is_reported(lab, tmp_path, caplog):
+    @webcensus.fact(needs="page")
+    def ratio(site) -> float:
+        return 1 / int(site.title[-1])
+
+    @webcensus.fact(needs="headers")
+    def leaving(site) -> int:
+        return (
+            sys.exit() if site.host == "shop1.test" else "many" if site.host == "shop2.test" else site.status
+        )
+
+    @webcensus.fact(needs="dns")
+    def greedy(site) -> bool:
+        return "Shop" in site.text
+
+    found = run_in(lab, tmp_path, NAMES[:5], facts=[ratio, leaving, greedy])
+    assert [found.facts(name, "ratio", "leaving", "category") for name in NAMES[:3]] == [
+        (None, 200, "content"),
+        (1.0, None, "content"),
+        (0.5, None, "content"),
+    ]
+    assert found.facts("shop0.test", "inconclusive_facts") == (["greedy", "ratio"],)
+    assert "ratio failed for 1 of the names, such as shop0.test: ZeroDivisionError" in caplog.text
+    assert 'it reads text, for which it must be declared with needs="page"' in caplog.text
+    summary = found.survey.summary()
+    assert bounds(summary, "leaving") == {"200": (3, 5), "unknown": (2, 2)}
+    assert sum("failed for" in warning for warning in summary["warnings"]) == 3
+
+
+def test_facts_may_have_any_name_and_several_columns(lab, tmp_path):
+    class Pair(NamedTuple):
+        select: str
+        title: int | None
+
+    @webcensus.fact(needs="page", label={"select": 'It\'s "é" \\ <b>'})
+    def pair(site) -> Pair:
+        return Pair("\ud800", len(site.title))
+
+    def named(name):
+        def function(site):
+            return site.host == "shop0.test"
+
+        function.__name__ = name
+        return webcensus.fact(needs="dns")(function)
+
+    clashing = ["answer", "kept", "sites", "total", "m", "key", "before", "class", "větev"]
+    facts = [pair, *map(named, clashing)]
+    found = run_in(lab, tmp_path, NAMES[:2], facts=facts, report=True)
+    assert found.facts("shop0.test", "select", "site_title", "title") == ("?", 13, "Shop number 0")
+    summary, changes = found.survey.summary(), webcensus.compare(found.survey.path, found.survey.path)
+    assert summary["headings"]["select"] == 'It\'s "é" \\ <b>'
+    for name in clashing:
+        assert bounds(summary, name) == {"true": (1, 1), "false": (1, 1)}
+        assert [row["new"] for row in changes["by"][name]] == [1, 1]
+    site = webcensus.look_up_site("shop0.test", facts=facts, **FAST | lab.options)
+    assert (site.site_title, site.site_class, site.hsts) == (13, "true", False)
+    assert dataclasses.asdict(pickle.loads(pickle.dumps(site))) == dataclasses.asdict(site)
+
+
+SOURCE = """import webcensus
+WORDS = {{"a", "b", "{word}"}}
+def helper(text): return {test}
+@webcensus.fact(needs="page")
+def mine(site) -> bool:
+    return helper(site.text)
+{more}"""
+
+
+def test_a_version_follows_the_code_and_data_that_a_fact_uses_and_nothing_else(tmp_path):
+    def version(name, word="c", test="text in WORDS", more=""):
+        (tmp_path / name).write_text(SOURCE.format(word=word, test=test, more=more))
+        return load_registry(facts=tmp_path / name).facts[-1].declaration.version
+
+    assert version("a.py") == version("b.py", more="OTHER = 1")
+    assert len({version("a.py"), version("a.py", word="d"), version("a.py", test="text not in WORDS")}) == 3
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("import webcensus\ndef broken(:\n", "line 2: SyntaxError"),
+        ("\n\nimport no_such_module\n", "line 3: ModuleNotFoundError"),
+        ("x = 1\n", "declares no fact"),
+        (
+            "import webcensus\n@webcensus.fact(needs='body')\ndef f(site): pass",
+            "line 2: a fact needs one of dns",
+        ),
+        ("import webcensus\n@webcensus.fact(needs='dns')\ndef f(site) -> dict: pass", "f must return bool"),
+        (
+            "import webcensus\n@webcensus.fact(needs='dns')\ndef hsts(site): pass",
+            "already a fact called hsts",
+        ),
+    ],
+)
+def test_a_bad_file_is_refused_before_any_work(tmp_path, source, message):
+    (tmp_path / "facts.py").write_text(source)
+    options = {"resolver": "127.0.0.1:9", "within": "127.0.0.0/8", "facts": tmp_path / "facts.py"}
+    with pytest.raises(webcensus.InputError, match=message):
+        webcensus.run(tmp_path / "facts.py", tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_function_that_is_not_declared_or_cannot_travel_is_refused():
+    lock = threading.Lock()
+    with pytest.raises(webcensus.InputError, match=r"declare it with @webcensus\.fact"):
+        load_registry(facts=[len])
+
+    @webcensus.fact(needs="page")
+    def locked(site) -> bool:
+        return lock.locked()
+
+    with pytest.raises(webcensus.InputError, match="cannot be sent to the workers"):
+        load_registry(facts=locked)
+
+
+def test_a_module_that_the_workers_lack_is_named(lab, tmp_path, monkeypatch):
+    (tmp_path / "only_here.py").write_text("")
+    (tmp_path / "mine.py").write_text(SOURCE.format(word="c", test="only_here", more="import only_here"))
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(webcensus.InputError, match="the module only_here, which a worker lacks"):
+        run_in(lab, tmp_path, NAMES[:1], facts=tmp_path / "mine.py")
+
+
+def test_an_installed_package_adds_its_facts_and_a_folder_never_does(lab, tmp_path, monkeypatch):
+    mark, package = tmp_path / "loaded", tmp_path / "packages"
+    (package / "shops-1.dist-info").mkdir(parents=True)
+    (package / "shops-1.dist-info/METADATA").write_text("Name: shops\nVersion: 1\n")
+    (package / "shops-1.dist-info/entry_points.txt").write_text("[webcensus.facts]\nshops = shop_facts\n")
+    source = SOURCE.format(word="c", test="'Shop' in text", more=f"open({str(mark)!r}, 'w').close()")
+    (package / "shop_facts.py").write_text(source)
+    with monkeypatch.context() as patch:
+        patch.syspath_prepend(package)
+        survey = run_in(lab, tmp_path, NAMES[:2]).survey
+    mark.unlink()
+    shutil.copy(package / "shop_facts.py", survey.path)
+    for command in (["analyse", "."], ["summary", "."], ["compare", ".", ".", "--json"]):
+        done = cli(*command, cwd=survey.path)
+        assert (done.returncode, "Mine" in done.stdout, mark.exists()) == (0, True, False)
+    assert bounds(survey.summary(), "mine") == {"true": (2, 2)}
