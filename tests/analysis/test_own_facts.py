@@ -2,6 +2,7 @@
 
 import dataclasses
 import pickle
+import re
 import shutil
 import sys
 import threading
@@ -45,6 +46,16 @@ def test_what_a_fact_needs_decides_who_could_not_be_told(lab, tmp_path):
     assert bounds(summary, "words") == {"Shop": (5, 10), "0": (1, 6), "unknown": (5, 5)}
     assert bounds(summary, "signed") == {"true": (10, 10)}
     assert bounds(summary, "vendor") == {"nginx": (10, 10)}
+
+
+def test_the_rows_of_a_list_are_not_added_up(lab, tmp_path):
+    @webcensus.fact(needs="dns")
+    def many(site) -> list[str]:
+        return [f"item {n}" for n in range(100)]
+
+    survey = run_in(lab, tmp_path, NAMES[:2], facts=many, report=True).survey
+    assert re.search(r"\n\d+ others *\n", cli("summary", survey.path).stdout)
+    assert re.search(r"\d+ others", (survey.path / "report.html").read_text())
 
 
 def test_a_fault_costs_that_fact_for_that_site_and_is_reported(lab, tmp_path, caplog):

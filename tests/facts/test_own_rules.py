@@ -38,6 +38,11 @@ def test_a_phrase_counts_however_the_file_was_saved(tmp_path, name, text):
     assert category(page) == "content"
 
 
+def test_accents_count_however_they_are_composed(tmp_path):
+    with registry(tmp_path, "wording.tsv", "parked\tsure\tfr\tadresse a\u0300 louer").rules.in_force():
+        assert category("<meta charset=utf-8><title>Adresse \u00e0 louer</title>.") == "parked"
+
+
 def test_rules_come_before_the_built_in_ones(tmp_path):
     registry(tmp_path, "wording.tsv", "construction\tsure\ten\tfor sale")
     registry(tmp_path, "markers.tsv", 'suspended\tcode\t"id=""Off"""')
@@ -82,6 +87,11 @@ def test_a_version_changes_with_the_rows_of_its_own_rules_alone(tmp_path):
         ("wording.tsv", "parked\tsure\ten\t" + "(a|b) " * 40, "line 1: its choices make more than"),
         ("wording.tsv", f"\n{HEADER}s\n{ROW}", "line 2: 'phrases' is none of the columns"),
         ("wording.tsv", f"{ROW}\nparked\tsure\tfr\tà vendre".encode("latin-1"), "line 2: it is not UTF-8"),
+        (
+            "wording.tsv",
+            "parked\tsure\ten\tparking.example",
+            "line 1: in a phrase a host name stands for any",
+        ),
         ("markers.tsv", "parked\tbody\tx", "line 1: place must be one of"),
         ("headers.tsv", "x-a\t(\tA\tA\tcdn", "line 1: missing \\)"),
         ("servers.tsv", "acme\t\tAcme\tserver", "line 1: vendor is empty"),

@@ -1,9 +1,7 @@
 """A deep-web survey from end to end. Its observations are kept by host, so another draw reuses them."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from webcensus.deepweb.crawl import stages
 from webcensus.deepweb.estimate.sample import Design, draw
@@ -22,7 +20,7 @@ from webcensus.store.deep_tables import CRAWLS, DEEP_NAMES, DEEP_UNITS, FOUND_AN
 from webcensus.store.folder import FOUND_HOSTS, Folder
 from webcensus.store.manifest import Stage, now
 from webcensus.survey.derive.hosts import discovered_sql
-from webcensus.survey.settings import network_options, stored_options, warn_without_contact
+from webcensus.survey.settings import DeepKeywords, network_options, stored_options, warn_without_contact
 
 _DRAWN = "SELECT host, unit, priority FROM deep_names"
 # Only the hosts that drawn sites link to. Otherwise each resume would follow the found hosts' links as well.
@@ -32,7 +30,7 @@ _DRAWN_HEARD = """(
 )"""
 
 
-def deep_survey(path: Path, keywords: Mapping[str, Any], progress: Progress) -> None:
+def deep_survey(path: Path, keywords: DeepKeywords, progress: Progress) -> None:
     with open_pool(keywords, path) as workers, Folder.claim(path, Folder.open(path).manifest) as folder:
         manifest = folder.manifest
         if manifest.command != "run":
@@ -61,7 +59,7 @@ def deep_survey(path: Path, keywords: Mapping[str, Any], progress: Progress) -> 
         folder.save()
 
 
-def _adopt(context: RunContext, keywords: Mapping[str, Any]) -> DeepSettings:
+def _adopt(context: RunContext, keywords: DeepKeywords) -> DeepSettings:
     """Record the settings. One that is not given keeps its earlier value, except `sizes`, which queries forms."""
     manifest = context.folder.manifest
     old = manifest.deep or {}

@@ -39,6 +39,8 @@ class SiteSummary(Figures, AddressTables):
     by: dict[str, list[Row]]
     headings: dict[str, str]
     """Of those tables in `by` that show a fact."""
+    overlapping: list[str]
+    """The tables of `by` in which a site may count in several rows."""
     facts: dict[str, str | None]
     """The version of each fact, or null where the survey has not recorded it."""
 
@@ -101,6 +103,7 @@ def summarise(
         **fit.figures(whole),
         "by": rows,
         "headings": {column: each.heading for column, each in columns.items() if each.heading},
+        "overlapping": [column for column, each in columns.items() if each.is_list],
         "facts": {fact.name: fact.version for fact in facts},
         "networks_by_os": systems,
         **addresses.tables(by_address),

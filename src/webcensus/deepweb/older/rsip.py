@@ -6,10 +6,9 @@ import datetime
 import ipaddress
 import itertools
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from webcensus.deepweb.crawl import stages
 from webcensus.deepweb.settings import deep_settings
@@ -34,7 +33,7 @@ from webcensus.store.manifest import Manifest, Stage, now
 from webcensus.store.tables import ANSWERS, SAMPLE, VISITS
 from webcensus.survey import listing, sampling
 from webcensus.survey.derive.hosts import derive
-from webcensus.survey.settings import network_options, stored_options, warn_without_contact
+from webcensus.survey.settings import RsipKeywords, network_options, stored_options, warn_without_contact
 
 MAX_SAMPLE = 5_000_000
 _NAMING_AT_ONCE = 50
@@ -42,7 +41,7 @@ _SERVERS = "SELECT host, host AS unit, priority FROM hosts WHERE site"
 
 
 def rsip_survey(
-    ranges: Sequence[str], out: Path, sample: int, keywords: Mapping[str, Any], progress: Progress
+    ranges: Sequence[str], out: Path, sample: int, keywords: RsipKeywords, progress: Progress
 ) -> None:
     options, settings = network_options(keywords), deep_settings(keywords)
     networks = _networks(ranges)

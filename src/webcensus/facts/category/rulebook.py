@@ -75,6 +75,10 @@ def _phrases(row: Row) -> list[Phrase]:
     texts = dict.fromkeys(map(plain_words, spellings))
     if "" in texts:
         raise ValueError("the phrase, or one of its choices, has no words")
+    if "hostname" in texts:
+        raise ValueError(
+            "in a phrase a host name stands for any host: to match one provider, use markers.tsv"
+        )
     return [Phrase(text, category, strength) for text in texts]
 
 

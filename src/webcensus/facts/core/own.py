@@ -4,6 +4,7 @@ import linecache
 import os
 import sys
 import traceback
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -19,6 +20,7 @@ from webcensus.facts.core.registry import Registry, built_in, facts_in
 from webcensus.facts.core.shipping import pack
 from webcensus.names.entries import ListFault
 from webcensus.names.source import read_blocks
+from webcensus.progress import log
 from webcensus.rulefiles import OwnRules, Row, digest_of
 
 ENTRY_POINTS = "webcensus.facts"
@@ -97,7 +99,9 @@ def _read_rules(folders: Iterable[Path]) -> OwnRules:
         for path in paths:
             if (name := path.stem.lower()) not in known:
                 raise InputError(f"{path} is not the name of a rule file: those are {names}")
-            rows[name] += known[name].checked(_lines(path), path)
+            if not (found := known[name].checked(_lines(path), path)):
+                log.warning(f"{path} holds no rule")
+            rows[name] += found
     return OwnRules(dict(rows))
 
 
@@ -109,6 +113,6 @@ def _lines(path: Path) -> Iterator[str]:
                 raise ListFault(f"is larger than the limit of {MAX_RULE_FILE >> 20} MiB")
             if line.encode(errors="replace").decode() != line:
                 raise InputError(f"{path}, line {number}: it is not UTF-8: save the file as UTF-8")
-            yield line
+            yield unicodedata.normalize("NFC", line)  # as pages have their accents
     except ListFault as fault:
         raise InputError(f"{path} {fault}") from None

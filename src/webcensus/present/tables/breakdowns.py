@@ -37,7 +37,8 @@ def breakdown(summary: "Summary", column: str, medium: Medium, most: int | None 
     if most and len(others := rows[most:]) > 1:  # a line for one other would hide a name and save no room
         # Estimates add up over rows, and bounds do not.
         sums = {it: sum(row[it]["estimate"] for row in others) for it in MEASURES}
-        rest = Line(f"{number(len(others))} others", {it: count(sums[it]) for it in estimated} | shares(sums))
+        cells = {it: count(sums[it]) for it in estimated} | shares(sums)
+        rest = Line(f"{number(len(others))} others", {} if column in summary["overlapping"] else cells)
     # A redirect or an error is never an active site, so a page gives these two tables in sites alone.
     narrow = column in ("category", "redirect")
     columns = {

@@ -1,0 +1,57 @@
+"""What a run keeps of the pages, and what that may cost."""
+
+import re
+import shutil
+import sqlite3
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+
+import webcensus
+from tests.scenarios import FAST, cli, run_in, write_list
+from webcensus.lab import Lab, Page, Site, World
+
+NAMES = [f"n{n}.test" for n in range(40)]
+
+
+@pytest.fixture(scope="module")
+def lab():
+    world = World()
+    for n, name in enumerate(NAMES):
+        world.add(name, "127.1.0.1", Site(Page(n % 2)))
+    with Lab(world) as running:
+        yield running
+
+
+def test_equal_pages_and_certificates_are_stored_once(lab, tmp_path):
+    survey = run_in(lab, tmp_path, NAMES).survey
+    with closing(sqlite3.connect(survey.path / "pages.sqlite")) as db:
+        counts = [
+            db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in ("visits", "contents")
+        ]
+    assert counts == [40, 6]  # two pages, the 404 of robots.txt, two certificates, and the empty content
+
+
+@pytest.mark.parametrize("fault", ["nearly full", "cannot be written"])
+def test_a_run_goes_on_without_pages_and_says_so(lab, tmp_path, monkeypatch, caplog, fault):
+    options = FAST | lab.options | {"report": False}
+    webcensus.run(write_list(tmp_path, NAMES), tmp_path / "survey", dry_run=True, **options)
+    if fault == "nearly full":
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**7))
+    else:
+        (tmp_path / "survey/pages.sqlite").write_text("torn" * 1000)
+    assert run_in(lab, tmp_path, NAMES).total("sites")["low"] == 40
+    [warning] = [it for it in caplog.messages if "goes on without keeping pages" in it]
+    assert fault in warning
+
+
+def test_a_dry_run_prints_the_disk(lab, tmp_path):
+    listed = write_list(tmp_path, NAMES)
+    said = cli("run", listed, "--out", tmp_path / "out", "--dry-run", *lab.arguments).stdout
+    assert re.search(r"Disk: about 1 MB for the tables and 1 MB for the pages\. Free: \d", said)
+    for options, pages in (({}, 10**6), ({"warc": True}, 1_200_000), ({"pages": False}, 0)):
+        plan = webcensus.run(listed, tmp_path / "out", dry_run=True, **options, **lab.options).plan()
+        assert (plan.disk[:2], len(plan)) == ((40_000, pages), 7)
+    with pytest.raises(webcensus.InputError, match="give one of them"):
+        webcensus.run(listed, tmp_path / "out", warc=True, pages=False, **lab.options)
