@@ -13,6 +13,8 @@ from tests.analysis.webs import ROWS, figures, sampled_web, write_own
 from tests.crashes import doomed
 from tests.scenarios import FAST, cli, write_list
 from webcensus.lab import Lab
+from webcensus.observe.deadline import DeadlineReached
+from webcensus.observe.rounds import RunContext
 from webcensus.store import memory
 
 QUIET = {"report": False, "workers": 2}
@@ -149,7 +151,25 @@ def test_a_retry_after_it_needs_the_same_rules_and_facts(made, copy):
     with pytest.raises(webcensus.InputError, match=r"--rules \(wording.tsv\), --facts \(company\)"):
         made.run(copy.path, retry=True)
     assert figures(copy) == figures(made.fresh)
+    webcensus.analyse(copy.path, rules=made.own["rules"], **QUIET)  # the facts keep their values through this
     assert figures(made.run(copy.path, retry=True, **made.own)) == figures(made.fresh)
+
+
+def test_a_fact_that_was_edited_before_a_retry_loses_no_value_and_is_doubted(made, tmp_path):
+    folder, edited = shutil.copytree(made.fresh.path, tmp_path / "copy"), tmp_path / "facts.py"
+    edited.write_text(made.own["facts"].read_text().replace("KvK", "Kv[K]"))
+    survey = made.run(folder, retry=True, rules=made.own["rules"], facts=edited)
+    assert sites_by(survey, "company") == sites_by(made.fresh, "company")
+    assert "company were not the same" in survey.summary()["warnings"][-1]
+
+
+def test_it_makes_damaged_readings_again(made, copy):
+    webcensus.analyse(copy.path, **made.own, **QUIET)
+    (copy.path / "readings.parquet").write_text("torn")
+    for attempt in (copy.summary, lambda: made.run(copy.path, **made.own)):
+        with pytest.raises(webcensus.InputError, match="repeat the `analyse` command"):
+            attempt()
+    assert webcensus.analyse(copy.path, **made.own, **QUIET).query(ROWS) == made.fresh.query(ROWS)
 
 
 def test_visits_under_two_sets_of_rules_are_not_passed_off_as_one(made, copy):
@@ -178,7 +198,8 @@ def test_prune_deletes_a_warc_only_when_told_to(made, tmp_path):
     folder = shutil.copytree(made.warc.path, tmp_path / "copy")
     size = (folder / "responses.warc.gz").stat().st_size
     assert (webcensus.prune(folder), webcensus.prune(folder, warc=True)) == (0, size)
-    assert figures(webcensus.open_survey(folder)) == figures(made.warc)
+    assert figures(made.run(folder, warc=True, retry=True)) == figures(made.warc)
+    assert not (folder / "responses.warc.gz").exists()
 
 
 def test_a_damaged_page_costs_only_its_site_and_a_damaged_store_is_named(made, copy):
@@ -203,6 +224,24 @@ def test_the_warc_of_a_sampled_run_is_not_imported(made, tmp_path):
         with pytest.raises(webcensus.InputError, match="use `webcensus analyse`"):
             webcensus.import_archives(archive, tmp_path / "out", **QUIET)
         assert not (tmp_path / "out").exists()
+
+
+def test_the_warc_of_a_run_that_met_its_deadline_is_not_imported_until_that_is_finished(
+    made, tmp_path, monkeypatch
+):
+    def stop_midway(context, label, done, total):
+        if label == "Visiting" and 0 < done < total:
+            context.workers.stop()
+            raise DeadlineReached
+
+    census, archive = {"method": "census", "warc": True}, tmp_path / "run/responses.warc.gz"
+    with monkeypatch.context() as patch:
+        patch.setattr(RunContext, "report", stop_midway)
+        made.run(tmp_path / "run", **census)
+    with pytest.raises(webcensus.InputError, match="use `webcensus analyse`"):
+        webcensus.import_archives(archive, tmp_path / "out", **QUIET)
+    sites = made.run(tmp_path / "run", **census).summary()["sites"]["seen"]
+    assert webcensus.import_archives(archive, tmp_path / "out", **QUIET).summary()["sites"]["seen"] == sites
 
 
 def test_an_import_is_analysed_from_its_archives(made, tmp_path, caplog):

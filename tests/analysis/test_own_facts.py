@@ -1,13 +1,17 @@
 """A user's facts: their types, their faults, their names and where their code may come from."""
 
 import dataclasses
+import enum
+import os
 import pickle
 import re
 import shutil
+import subprocess
 import sys
 import threading
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 
 import webcensus
@@ -136,10 +140,57 @@ def test_a_version_follows_the_code_and_data_that_a_fact_uses_and_nothing_else(t
 
 
 @pytest.mark.parametrize(
+    "more",
+    [
+        "class M:\n def __init__(s, w): s.w = w\n def hit(s, t): return s.w in t\nfind = M('WORD').hit",
+        "class B:\n def _w(s): return 'WORD'\nclass M(B):\n def __call__(s, t): return s._w() in t\nfind = M()",
+        "class M:\n @property\n def w(s): return 'WORD'\nfind = M()",
+        "import functools\ndef inner(a, t): return 'WORD' in t\nfind = functools.partial(inner, 1)",
+        "import re\nfind = re.compile('WORD').search",
+        "import dataclasses\n@dataclasses.dataclass(slots=True)\nclass M:\n w: set\nfind = M({'a', 'b', 'WORD'})",
+        "import enum\nclass M(enum.Enum):\n A = 1\n B = 'WORD'\nfind = M",
+    ],
+)
+def test_a_version_follows_objects_and_is_the_same_in_every_process(tmp_path, more):
+    def version(word, seed):
+        (tmp_path / "a.py").write_text(
+            SOURCE.format(word="c", test="find(text)", more=more.replace("WORD", word))
+        )
+        code = "from webcensus.facts.core.own import *; print(load_registry(facts='a.py').own[0].declaration.version)"
+        return subprocess.check_output(
+            [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+
+    assert version("KvK", "1") == version("KvK", "2") != version("BTW", "1")
+
+
+def test_values_of_numpy_and_of_enums_are_taken_and_what_a_fact_prints_stays_apart(lab, capsys):
+    class Size(str, enum.Enum):  # noqa: UP042
+        BIG = "big"
+
+    class Both(NamedTuple):
+        flag: bool
+        size: str
+
+    @webcensus.fact(needs="dns")
+    def both(site) -> Both:
+        print("hello")
+        return Both(np.True_, Size.BIG)
+
+    site = webcensus.look_up_site("shop0.test", facts=both, **FAST | lab.options)
+    assert (site.flag, site.size, capsys.readouterr().out) == (True, "big", "")
+
+
+@pytest.mark.parametrize(
     ("source", "message"),
     [
         ("import webcensus\ndef broken(:\n", "line 2: SyntaxError"),
         ("\n\nimport no_such_module\n", "line 3: ModuleNotFoundError"),
+        ("import webcensus\n@webcensus.fact(needs='dns')\nasync def f(site): pass", "f is async"),
+        (
+            "import webcensus\n@webcensus.fact(needs='dns', label={'g': 'G'})\ndef f(site): pass",
+            "names g, and",
+        ),
         ("x = 1\n", "declares no fact"),
         (
             "import webcensus\n@webcensus.fact(needs='body')\ndef f(site): pass",

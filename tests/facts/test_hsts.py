@@ -1,3 +1,8 @@
+from itertools import permutations
+
+import pyarrow.parquet as pq
+
+import webcensus
 from tests.scenarios import addresses, survey_of
 from webcensus.lab import Certificate, Page, Response, Site, World, redirect
 
@@ -24,6 +29,17 @@ def test_it_counts_where_a_browser_would_heed_it(tmp_path):
     world = World()
     for (name, (site, _)), address in zip(cases.items(), addresses(), strict=False):
         world.add(name, address, site)
-    found = survey_of(world, tmp_path, [*cases, "gone.test"])
     expected = {name: value for name, (_, value) in cases.items()} | {"gone.test": None}
+    for n, (own, last) in enumerate(permutations([Certificate.VALID, Certificate.SELF_SIGNED])):
+        world.add(
+            f"hop{n}.test", f"127.1.{n}.1", Site(redirect(f"https://www.hop{n}.test/"), certificate=own)
+        )
+        world.add(f"www.hop{n}.test", f"127.2.{n}.1", sending(YEAR, certificate=last))
+        expected[f"hop{n}.test"] = last is Certificate.VALID
+    found = survey_of(world, tmp_path, expected, pages=False)
     assert {name: row["hsts"] for name, row in found.hosts.items()} == expected
+
+    for part in found.survey.path.glob("visits/*"):  # as in format 1
+        pq.write_table(pq.read_table(part).drop_columns("secure"), part)
+    again = webcensus.analyse(found.survey.path, report=False).query("SELECT host, hsts FROM hosts")
+    assert {row["host"]: row["hsts"] for row in again.to_pylist()} == expected

@@ -25,4 +25,5 @@ class Findings(NamedTuple):
     destination: str | None = None  # of a redirect out of the domain: same_suffix or elsewhere
     certificate: str | None = None
     discovered: tuple[str, ...] = ()
+    secure: bool | None = None  # whether `final_url` is HTTPS, and no bad certificate was met there
     facts: str | None = None  # in JSON, the readings of the facts that need the certificate or the page

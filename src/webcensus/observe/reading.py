@@ -98,11 +98,7 @@ def _responses(findings: Findings, *, yields: bool) -> dict[str, object]:
         "first_headers": first,
     }
     if url := findings.final_url:  # an archive that lacks the front page has the headers of some other
-        secure = (
-            url.startswith("https:") and findings.certificate in (None, "valid")
-            if last
-            else findings.certificate == "valid"
-        )
+        secure = bool(findings.secure) if last else findings.certificate == "valid"
         observed |= {
             "url": url,
             "status": findings.status if last else findings.first_status or findings.status,

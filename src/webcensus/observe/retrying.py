@@ -14,7 +14,7 @@ from webcensus.store.damage import set_aside
 from webcensus.store.database import literal, literals, scalar
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
-from webcensus.store.tables import VISITS, Table, VisitState
+from webcensus.store.tables import READINGS, VISITS, Table, VisitState
 
 SILENT_ADDRESSES = 50
 
@@ -56,7 +56,10 @@ def _visit_again(folder: Folder, db: duckdb.DuckDBPyConnection, condition: str) 
 
 def repair(folder: Folder) -> None:
     for path in set_aside(folder):
-        log.warning(f"{path} is damaged or missing, and is made again")
+        if path.stem == READINGS.name:
+            log.warning(f"{path} is set aside, which undoes what `analyse` found: run it again afterwards")
+        else:
+            log.warning(f"{path} is damaged or missing, and is made again")
 
 
 @contextlib.contextmanager

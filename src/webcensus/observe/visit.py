@@ -65,7 +65,7 @@ class _Visit:
         self.worth_retrying |= landing.failure in PASSING
         if not first.reply.answered:
             return Findings(landing.failure or Outcome.OK, certificate=self._validity(None))
-        page, went_on, last_host = landing.page, landing.reply is not first.reply, Origin.of(landing.url).host
+        page, went_on, last = landing.page, landing.reply is not first.reply, Origin.of(landing.url)
         framed: list[Framed] = []
         if page and landing.failure is None and 200 <= (landing.reply.status or 200) < 300:
             framed = await self._framed_pages(landing.url, page, MAX_FRAME_DEPTH)
@@ -74,7 +74,7 @@ class _Visit:
         elif page and landing.failure in (None, Outcome.BOT_WALL):
             verdict = VisitVerdict(landing.failure or Outcome.OK, page.category, page.evidence)
         else:
-            verdict = without_page(host, last_host, landing.failure)
+            verdict = without_page(host, last.host, landing.failure)
         self._hosts.pop(host, None)
         lost = landing.failure in (Outcome.REDIRECT_LOOP, Outcome.BAD_REDIRECT)
         # Only a page speaks for the name. Where none was reached, the name keeps its first response.
@@ -87,10 +87,11 @@ class _Visit:
             headers=header_text(shown),
             complete=shown.complete,
             final_url=landing.url,
-            final_host=last_host if (page or landing.failure) and not lost else None,
+            final_host=last.host if (page or landing.failure) and not lost else None,
             title=page.title if page else None,
             certificate=self._validity(first.url),
             discovered=tuple(self._hosts),
+            secure=last.scheme == "https" and last not in self._browser.bad_certificates,
         )
         pages = [page, *(it.page for it in framed)] if page and findings.outcome is Outcome.OK else []
         facts = read_in_visit(self._registry, host, self._browser.journal, findings, pages, shown.body)

@@ -25,6 +25,7 @@ from webcensus.store.tables import (
     VISITS,
 )
 
+_ANALYSE_AGAIN = "repeat the `analyse` command, which makes it again"
 _MADE_BY = {
     NAMES.name: Stage.NAMES,
     INVALID.name: Stage.NAMES,
@@ -41,17 +42,17 @@ def damaged(folder: Folder) -> Iterator[tuple[str, Path]]:
     """Each table's name with its files that are unreadable, or missing although their stage is done."""
     for table in (*OBSERVED, *DEEP_TABLES):
         files = folder.files(table)
-        yield from ((table.name, path) for path in files if not _is_readable(path))
+        yield from ((table.name, path) for path in files if not is_readable(path))
         if len(files) < folder.manifest.parts.get(table.name, 0):
             yield table.name, folder.path / table.name / "*.parquet"
         stage = _MADE_BY.get(table.name)
         if stage and folder.manifest.is_done(stage) and not (files or table.appended):
             yield table.name, folder.file(table.name)
-    if folder.manifest.is_done(Stage.DERIVE) and not _is_readable(folder.file(HOSTS)):
+    if folder.manifest.is_done(Stage.DERIVE) and not is_readable(folder.file(HOSTS)):
         yield HOSTS, folder.file(HOSTS)
 
 
-def _is_readable(path: Path) -> bool:
+def is_readable(path: Path) -> bool:
     try:
         with pq.ParquetFile(path, pre_buffer=False) as file:  # or it keeps all that it has read
             for _ in file.iter_batches(batch_size=8192, use_threads=False):
@@ -73,6 +74,8 @@ def damage_named(folder: Folder) -> Iterator[None]:
             mend = f"repeat the `{command}` command, which makes it again"
             if name == AUDIT.name:
                 mend = "delete it, and import the labels again"
+            elif name == READINGS.name:
+                mend = _ANALYSE_AGAIN
             raise InputError(f"{path} is damaged or missing: {mend}") from None
         raise
 
@@ -80,6 +83,8 @@ def damage_named(folder: Folder) -> Iterator[None]:
 def set_aside(folder: Folder) -> list[Path]:
     """Rename the damaged files and reopen their stages. A person's labels are not ours to make again."""
     found = [(name, path) for name, path in damaged(folder) if name != AUDIT.name]
+    if found and {name for name, _ in found} == {READINGS.name} and folder.manifest.is_done(Stage.DERIVE):
+        raise InputError(f"{found[0][1]} is damaged: {_ANALYSE_AGAIN}")
     if any(
         name == VISITS.name for name, _ in found
     ):  # the parts that are made again take the lost ones' numbers

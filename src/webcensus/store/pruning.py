@@ -10,11 +10,6 @@ def prune_survey(path: Path, *, warc: bool) -> int:
     """Give the number of bytes that were freed. An import's archives are not the survey's, and always stay."""
     with Folder.claim(path, Folder.open(path).manifest) as folder:
         names = [PAGES, f"{PAGES}-journal"]
-        if warc and folder.manifest.settings.get("warc"):
-            folder.manifest.settings["warc"] = (
-                False  # or a later run would add to a WARC that has no beginning
-            )
-            folder.save()
         if warc:
             names.append(ARCHIVE)
         elif (folder.path / ARCHIVE).exists():

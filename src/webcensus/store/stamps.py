@@ -54,14 +54,13 @@ def read_stamp(path: Path, manifest: Manifest) -> Stamp:
 
 
 def together(facts: Iterable[Declaration]) -> list[Declaration]:
-    """The facts of rows that were read at several times, given in that order.
+    """The facts of rows that were read at several times, given in that order. Each has all its versions.
 
-    A row names the version of each fact but `category`, so there the last version counts, and the rows of an
-    earlier one are left in doubt. The category is said to be of all its versions.
+    Where a fact's columns have changed, only the last rows have values for it, so only their version counts.
     """
     last: dict[str, Declaration] = {}
     for fact in facts:
-        if fact.name == "category" and fact.name in last:
+        if fact.name in last and last[fact.name].key == fact.key:
             versions = {*f"{last[fact.name].version}{MIXED}{fact.version}".split(MIXED)}
             fact = replace(fact, version=MIXED.join(sorted(versions)))
         last[fact.name] = fact

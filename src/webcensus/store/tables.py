@@ -104,6 +104,7 @@ VISITS = Table(
         destination=TEXT,
         certificate=TEXT,
         discovered=TEXTS,
+        secure=FLAG,
         facts=TEXT,
     ),
     appended=True,

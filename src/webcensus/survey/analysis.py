@@ -21,7 +21,7 @@ from webcensus.observe.scheduling.workers import Pool
 from webcensus.progress import Progress, log
 from webcensus.rulefiles import digest_of
 from webcensus.store.commits import Appender
-from webcensus.store.damage import damage_named
+from webcensus.store.damage import damage_named, is_readable
 from webcensus.store.database import scalar, stream
 from webcensus.store.folder import ARCHIVE, PAGES, Folder
 from webcensus.store.pages import PackedVisit, read_visits
@@ -46,18 +46,21 @@ def analyse_survey(path: Path, keywords: AnalyseKeywords, progress: Progress) ->
         damage_named(folder),
     ):
         manifest = folder.manifest
+        for file in folder.files(READINGS):
+            if not is_readable(file):
+                file.unlink()
         carried = _facts_to_carry(folder, registry, several(keywords.get("without", ())))
         if dropped := sorted({*manifest.rules} - registry.rules.rows.keys()):
             log.warning(
-                f"{path} was read with your {'.tsv, '.join(dropped)}.tsv, and is now read without: give --rules"
+                f"{path} was read with your {'.tsv, '.join(dropped)}.tsv, which this analysis lacks: give --rules"
             )
         basis = digest_of([registry.declared(in_visit=True), len(folder.files(VISITS))])
         if manifest.analysis != basis:
             _forget_progress(folder, basis)
         _visit_again(folder, registry, workers, progress)
-        _write_readings(folder, registry)
+        all_read = _write_readings(folder, registry)
         networks.locate(folder, databases, progress)
-        manifest.rules = sorted(registry.rules.rows)
+        manifest.rules = sorted({*registry.rules.rows, *([] if all_read else manifest.rules)})
         manifest.facts = [fact.name for fact in (*(it.declaration for it in registry.own), *carried)]
         derive(folder, registry, progress, carried)
         _forget_progress(folder, None)
@@ -150,8 +153,11 @@ def _shards(visits: Iterable[PackedVisit], registry: Registry, most: int) -> Ite
         yield StoredShard(registry, held)
 
 
-def _write_readings(folder: Folder, registry: Registry) -> None:
-    """Put the new findings in place of the old. A site whose pages are not stored keeps its own."""
+def _write_readings(folder: Folder, registry: Registry) -> bool:
+    """Put the new findings in place of the old. A site whose pages are not stored keeps its own.
+
+    It gives whether every site was read again.
+    """
     with folder.connect(writer=True) as db:
         db.execute(f"""
             CREATE VIEW fresh AS SELECT host, {", ".join(Findings._fields)} FROM {_READ}
@@ -166,12 +172,15 @@ def _write_readings(folder: Folder, registry: Registry) -> None:
                 "get only the facts that DNS and headers give"
             )
         if unread == sites:
-            return
+            return not unread
         select = f"""
             WITH read AS (FROM some_old SEMI JOIN some_fresh USING (host) WHERE state = '{VisitState.DONE}')
             FROM some_old ANTI JOIN read USING (host)
             UNION ALL BY NAME
-            FROM (SELECT * EXCLUDE ({", ".join(Findings._fields)}) FROM read) JOIN some_fresh USING (host)
+            -- The values of a user's facts whose code is not given stay beside the new ones.
+            SELECT read.* EXCLUDE ({", ".join(Findings._fields)}), some_fresh.* EXCLUDE (host, facts),
+                   json_merge_patch(read.facts, coalesce(some_fresh.facts, '{{}}'))::TEXT AS facts
+            FROM read JOIN some_fresh USING (host)
         """
         source = by_slices(
             db,
@@ -180,6 +189,10 @@ def _write_readings(folder: Folder, registry: Registry) -> None:
             some_old=Cut("visits", "host"),
             some_fresh=Cut("fresh", "host"),
         )
-        facts = together([*folder.facts_of_visits() * bool(unread), *registry.declared(in_visit=True)])
+        fresh = {fact.name: fact for fact in registry.declared(in_visit=True)}
+        facts = together(
+            [*(it for it in folder.facts_of_visits() if unread or it.name not in fresh), *fresh.values()]
+        )
         stamp = Stamp(tuple(facts), last_part=int(folder.files(VISITS)[-1].stem))
         folder.write(db, READINGS.name, f"FROM {source}", stamp)
+    return not unread

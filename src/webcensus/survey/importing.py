@@ -110,15 +110,20 @@ def _list_hosts(archives: Archives) -> None:
 
 def _refuse_samples(db: duckdb.DuckDBPyConnection, paths: Sequence[str]) -> None:
     """The WARC of a sampled run holds the drawn names and not their weights, so its totals would be far too low."""
-    said = f"SELECT file, arg_max(headers, record) FROM captures WHERE kind = '{CaptureKind.LEFT_OUT}' GROUP BY file"
-    left_out = dict(db.execute(said).fetchall())
+    said = dict(
+        db.execute(f"""
+        SELECT file, list(headers ORDER BY record) FROM captures WHERE kind = '{CaptureKind.LEFT_OUT}' GROUP BY file
+    """).fetchall()
+    )
     for file in list(stream(db, f"SELECT DISTINCT file FROM chosen WHERE kind = '{CaptureKind.VISIT}'")):
         path = Path(paths[file])
-        if left_out[file] != "0" if file in left_out else _seems_sampled(db, file, path):
+        if said[file][-1] != "0" if file in said else _seems_sampled(db, file, path):
             raise InputError(
-                f"{path} holds only the sample that its run drew, so an import would give totals that are too low: "
+                f"{path} holds only a sample of its run's names, so an import would give totals that are too low: "
                 "use `webcensus analyse` on that run's folder, which has the weights"
             )
+        if len(said.get(file, ())) == 1:  # it has its opening record and not its closing one
+            log.warning(f"{path} ends before its run did: the totals are only of the names that it holds")
 
 
 def _seems_sampled(db: duckdb.DuckDBPyConnection, file: int, path: Path) -> bool:

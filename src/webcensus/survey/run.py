@@ -23,10 +23,10 @@ from webcensus.observe.visit_task import VisitTask
 from webcensus.progress import Progress, log
 from webcensus.store.commits import write_archive
 from webcensus.store.database import scalar, stream
-from webcensus.store.folder import Folder
+from webcensus.store.folder import ARCHIVE, PAGES, Folder
 from webcensus.store.manifest import Manifest, Stage, now
 from webcensus.store.pages import Packer, PageWriter
-from webcensus.store.tables import ANSWERS, FIRST_COLUMNS, INVALID, NAMES, NOT_TOLD, VISITS
+from webcensus.store.tables import ANSWERS, FIRST_COLUMNS, INVALID, NAMES, NOT_TOLD, VISITS, VisitState
 from webcensus.survey import listing, networks, sampling
 from webcensus.survey.finishing import adopt_registry, finish
 from webcensus.survey.settings import (
@@ -75,6 +75,7 @@ def run_survey(lists: Sequence[str], out: Path, keywords: RunKeywords, progress:
         except DeadlineReached:
             if not manifest.is_done(Stage.SAMPLE):
                 raise RunError("the deadline came before any visit: the same command resumes") from None
+            _close_archive(folder)
             log.warning(
                 "stopped at the deadline: the figures are those of the visits made, and the same command goes on"
             )
@@ -178,19 +179,26 @@ def _visit(context: RunContext, settings: RunSettings, registry: Registry) -> No
         log.warning(WITHOUT_CAPTURE)
     if settings.warc and not folder.files(VISITS):
         write_archive(folder, 0, opening_record(sampling.left_out(folder)))
-    task = VisitTask(VISITS, registry, settings.warc, Packer() if settings.pages else None)
+    warc = settings.warc and (folder.path / ARCHIVE).exists()
+    if settings.warc and not warc:
+        log.warning(f"{folder.path / ARCHIVE} is gone, so the pages of further visits go to {PAGES}")
+    task = VisitTask(VISITS, registry, warc, Packer() if settings.pages else None)
     with contextlib.closing(PageWriter(folder)) as pages:
         facts = registry.declared(in_visit=True)
         run_rounds(context._replace(pages=pages), task, sampling.DRAWN, "Visiting", facts)
     doubt_total_silence(folder)
-    if settings.warc:
-        _close_archive(folder)
+    _close_archive(folder)
 
 
 def _close_archive(folder: Folder) -> None:
+    """A run that goes on later writes over this record."""
+    if not ((folder.path / ARCHIVE).exists() and folder.files(VISITS)):
+        return
     with folder.connect(writer=True) as db:
         unvisited = """
             SELECT DISTINCT final_host FROM visits
             WHERE final_host IN (SELECT host FROM names ANTI JOIN visits USING (host)) ORDER BY ALL
         """
-        write_archive(folder, None, closing_record(list(stream(db, unvisited)), sampling.left_out(folder)))
+        done = f"(FROM visits WHERE state = '{VisitState.DONE}')"
+        left_out = scalar(db, f"SELECT count(*) FROM sample ANTI JOIN {done} USING (host)")
+        write_archive(folder, None, closing_record(list(stream(db, unvisited)), left_out))

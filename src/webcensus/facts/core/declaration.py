@@ -6,6 +6,8 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, Self
 
+from webcensus.rulefiles import digest_of
+
 MIXED = "+"  # it joins the versions of a fact whose values were not all read with one
 
 
@@ -56,7 +58,8 @@ class Declaration:
 
     @cached_property
     def key(self) -> str:
-        return f"{self.name}@{self.version}"
+        """What its values are stored under. Those of one key have the same types."""
+        return f"{self.name}@{digest_of([(it.field, it.type.value) for it in self.columns])}"
 
     def is_like(self, other: "Declaration") -> bool:
         """Whether a change between the two can only be a change in the web."""

@@ -1,5 +1,6 @@
 """A fact: a pure function of an observation, with a name, what it needs, and the columns that it fills."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import metadata
@@ -57,11 +58,17 @@ def fact(
         name = getattr(function, "__name__", repr(function)).lower()
         if not name.isidentifier():
             raise InputError(f"a fact is a function with a name, which {name} is not: write it with def")
+        if inspect.iscoroutinefunction(function):
+            raise InputError(f"the fact {name} is async: a fact is a plain function, and sends nothing")
         fields = fields_of(name, function)
         plain = {field: field.replace("_", " ").strip().capitalize() for field in fields}
         headings = (
             plain if label is None else {next(iter(fields)): label} if isinstance(label, str) else label
         )
+        if unknown := headings.keys() - fields.keys():
+            raise InputError(
+                f"the label of {name} names {min(unknown)}, and its columns are {', '.join(fields)}"
+            )
         columns = tuple(Column(field, field, kind, headings.get(field)) for field, kind in fields.items())
         return Fact(Declaration(name, Need(needs), columns, version), function)
 

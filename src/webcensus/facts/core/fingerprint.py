@@ -1,57 +1,75 @@
 """A version for a user's function that changes with its source, and with the data and functions that it names."""
 
 import inspect
+import pickle
 import re
 from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType, ModuleType
 
-from webcensus.facts.core.fact import Fact
 from webcensus.rulefiles import digest_of
 
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_WRAPPED = ("__wrapped__", "fget", "func", "args", "keywords")  # of a decorator, a property or a partial
+# These say where a class is, or repeat what its methods say.
+_ABOUT_A_CLASS = (
+    "__module__",
+    "__firstlineno__",
+    "__doc__",
+    "__dataclass_fields__",
+    "__annotations__",
+    "__slotnames__",
+)
 
 
 def fingerprint(function: object) -> str:
-    return digest_of(_described(function, function.__module__, frozenset()))
+    return digest_of(_described(function, function.__module__, {}))
 
 
-def _described(value: object, home: str, around: frozenset[int]) -> object:
+def _described(value: object, home: str, seen: dict[int, object]) -> object:
     """A description that is the same in every process. Code from other modules than `home` goes by its name."""
-    if id(value) in around:
-        return None
 
     def each(*parts: object) -> list[object]:
-        return [_described(part, home, around | {id(value)}) for part in parts]
+        return [_described(part, home, seen) for part in parts]
 
     match value:
         case None | str() | bytes() | int() | float():
             return value
-        case re.Pattern():
-            return value.pattern, value.flags
+        case tuple():
+            return each(*value)
+        case set() | frozenset():
+            return sorted(ascii(_described(part, home, dict(seen))) for part in value)
+        case ModuleType():
+            return value.__name__
+        case type() | FunctionType() if value.__module__ != home:
+            return value.__qualname__
+    if id(value) in seen:
+        return list(seen).index(id(value))
+    seen[id(value)] = value  # which also keeps its id from being used again
+    match value:
         case Mapping():
             return each(*value.items())
-        case set() | frozenset():
-            return sorted(map(ascii, each(*value)))
-        case list() | tuple():
+        case list():
             return each(*value)
-        case Fact():
-            return each(value.function)
-        case FunctionType() if value.__module__ == home:
+        case FunctionType():
             used = [value.__globals__.get(name) for name in sorted(set(_names(value.__code__)))]
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            return each(value.__code__, value.__defaults__, value.__kwdefaults__, used, cells)
+            return each(value.__code__, value.__defaults__, value.__kwdefaults__, *used, *cells)
         case CodeType():
             try:
                 return inspect.getsource(value)
-            except OSError:  # it was typed at a prompt
+            except OSError:  # it was generated, or typed at a prompt
                 return each(value.co_code, value.co_names, value.co_consts)
-        case type() if value.__module__ == home:
+        case type():
             return each(
-                {name: it for name, it in vars(value).items() if name == "__init__" or name[0] != "_"}
+                *value.__bases__, *(it for name, it in vars(value).items() if name not in _ABOUT_A_CLASS)
             )
-        case type() | ModuleType() | FunctionType():
-            return value.__name__
-    return each(type(value), getattr(value, "__wrapped__", None) or _ADDRESS.sub("", repr(value)))
+        case re.Pattern():
+            return value.pattern, value.flags
+    if inner := [getattr(value, name) for name in _WRAPPED if hasattr(value, name)]:
+        return each(*inner)
+    try:  # what pickle would store of an object is all its state
+        return each(*(list(it) if isinstance(it, Iterator) else it for it in value.__reduce_ex__(4)))
+    except (TypeError, pickle.PicklingError):
+        return type(value).__qualname__
 
 
 def _names(code: CodeType) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Loading a user's rules and facts. Code comes from a flag, an argument or an installed package, and nowhere else."""
 
+import contextlib
 import linecache
 import os
 import sys
@@ -69,7 +70,8 @@ def _facts_of(source: FactSource) -> list[Fact]:
     sys.modules[module.__name__] = module
     linecache.checkcache(str(path))
     try:
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        with contextlib.redirect_stdout(sys.stderr):
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         lines = [it.lineno for it in traceback.extract_tb(error.__traceback__) if it.filename == str(path)]
         line = lines[-1] if lines else getattr(error, "lineno", None)

@@ -1,7 +1,9 @@
 """The facts of a survey: the built-in ones, which are found in the package, and then a user's."""
 
+import contextlib
 import importlib
 import pkgutil
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -80,10 +82,13 @@ def read_facts(facts: Iterable[Fact], observed: Mapping[str, object]) -> dict[st
 
 def _read(fact: Fact, site: Observation) -> Reading:
     try:
+        if not fact.trusted:
+            with contextlib.redirect_stdout(sys.stderr):  # what it prints must not get into a command's JSON
+                return checked(fact.declaration.columns, fact(site))
         result = fact(site)
-        if fact.trusted and result is not None:
-            return list(result) if isinstance(result, tuple) else [result]
-        return checked(fact.declaration.columns, result)
+        if result is None:
+            return [None] * len(fact.declaration.columns)
+        return list(result) if isinstance(result, tuple) else [result]
     except NotObserved as error:
         need, order = _FIRST_SEEN_WITH.get(error.name or "", Need.DNS), list(Need)
         if order.index(need) > order.index(fact.declaration.needs):

@@ -4,6 +4,7 @@ import math
 import types
 import typing
 from collections.abc import Callable, Sequence
+from enum import Enum
 from typing import Any
 
 from webcensus.errors import InputError
@@ -59,6 +60,10 @@ def checked(columns: Sequence[Column], result: Any) -> list[Value]:
 
 
 def _fitted(kind: ValueType, value: Any) -> Value:
+    if isinstance(value, Enum):
+        value = value.value
+    elif hasattr(value, "tolist"):  # one of NumPy's values
+        value = value.tolist()
     match kind, value:
         case ValueType.TEXT, str():
             return str(value) if value.isascii() else value.encode(errors="replace").decode()

@@ -20,7 +20,7 @@ from webcensus.observe.notes import Heard
 from webcensus.version import __version__
 
 NAME_FIELD = "WebCensus-Name"  # on each record of a visit
-LEFT_OUT_FIELD = "WebCensus-Left-Out"  # how many names the run's sample left out; the last such field counts
+LEFT_OUT_FIELD = "WebCensus-Left-Out"  # how many names the run did not visit; the last such field counts
 ALSO_LISTED_URI = "urn:webcensus:also-listed"
 MAX_NOTE = 64 * 2**20
 

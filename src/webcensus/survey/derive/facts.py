@@ -30,6 +30,7 @@ _FINDINGS = (
     "headers",
     "final_url",
     "certificate",
+    "secure",
     "facts",
 )
 _KNOWN = f"""

@@ -67,8 +67,15 @@ def hosts_source(
     db.execute(f"CREATE VIEW drawn AS FROM {'sample' if whole else sample_so_far(db, names)}")
     # A visit is left out where a new sample, or one that was cut short, does not hold its name.
     db.execute(f"""
+        CREATE TABLE refused AS
+        SELECT host || ' ' || split_part(url, '/', 3) FROM requests
+        WHERE failure = '{Outcome.BAD_CERTIFICATE}' AND EXISTS (FROM visits WHERE final_url NOTNULL AND secure ISNULL);
+
         CREATE VIEW finished AS
-        SELECT visits.* EXCLUDE (journal, requests, discovered), ip, priority
+        SELECT visits.* EXCLUDE (journal, requests, discovered, secure), ip, priority,
+               -- Format 1 did not record this, but its requests show it.
+               coalesce(secure, starts_with(final_url, 'https:')
+                                AND host || ' ' || split_part(final_url, '/', 3) NOT IN (FROM refused)) AS secure
         FROM visits JOIN drawn USING (host) WHERE sampled AND state = '{VisitState.DONE}'
     """)
     db.execute("CREATE TABLE away AS SELECT host, final_host FROM finished WHERE final_host <> host")
