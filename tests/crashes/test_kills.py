@@ -9,6 +9,7 @@ import webcensus
 from tests.crashes import doomed
 from tests.scenarios import FAST, write_list
 from webcensus.lab import LabProcess, build_world
+from webcensus.observe.archives.reading import scan
 
 FACTS = "SELECT host, ip, outcome, status, vendor, category, structure, weight FROM hosts ORDER BY host"
 
@@ -18,7 +19,6 @@ class Unbroken:
         self.listed = write_list(folder, seeded.names)
         self.options = FAST | lab.options | {"warc": True, "date": "2026-12-01"}
         self.survey = webcensus.run(self.listed, folder / "survey", report=False, **self.options)
-        self.archive = self.survey.path / "responses.warc.gz"
 
 
 @pytest.fixture(scope="module")
@@ -50,16 +50,29 @@ def test_twenty_kills_of_a_run(unbroken, tmp_path):
     assert survey.query(FACTS) == unbroken.survey.query(FACTS)
     assert survey.query("SELECT host FROM visits_log GROUP BY host, step HAVING count(*) > 1").num_rows == 0
     assert not list(tmp_path.rglob("*.draft"))
-    imported = webcensus.import_archives(tmp_path / "responses.warc.gz", tmp_path / "again", report=False)
-    visits = imported.query("SELECT host FROM captures WHERE kind = 'visit'")["host"].to_pylist()
+    archived = list(scan(str(tmp_path / "responses.warc.gz")))
+    visits = [each.host for each in archived if each.kind == "visit"]
     assert len(visits) == len(set(visits)) > 500
+    assert [each for each in archived if each.kind == "fault"] == []
+
+
+def test_a_killed_run_has_the_page_of_every_site(unbroken, tmp_path, caplog):
+    options = unbroken.options | {"warc": False}
+    slowly = options | {"per_ip_rate": 10}
+    assert kill_during([("Visiting", 5)] * 3, "run", [unbroken.listed, tmp_path], slowly) == 3
+    webcensus.run(unbroken.listed, tmp_path, report=False, **options)
+    assert webcensus.analyse(tmp_path, report=False).query(FACTS) == unbroken.survey.query(FACTS)
+    assert "has no pages" not in caplog.text
 
 
 def test_kills_of_an_import(unbroken, tmp_path):
-    whole = webcensus.import_archives(unbroken.archive, tmp_path / "whole", report=False)
+    census = unbroken.options | {"method": "census", "report": False}
+    listed = write_list(tmp_path, unbroken.listed.read_text().split()[:300])
+    archive = webcensus.run(listed, tmp_path / "census", **census).path / "responses.warc.gz"
+    whole = webcensus.import_archives(archive, tmp_path / "whole", report=False)
     tasks = [("Indexing", 2), ("Reading pages", 2), ("Counting", 1)]
-    assert kill_during(tasks, "import_archives", [unbroken.archive, tmp_path / "cut"], {}) == 3
-    resumed = webcensus.import_archives(unbroken.archive, tmp_path / "cut", report=False)
+    assert kill_during(tasks, "import_archives", [archive, tmp_path / "cut"], {}) == 3
+    resumed = webcensus.import_archives(archive, tmp_path / "cut", report=False)
     assert resumed.summary() == whole.summary()
     assert resumed.query(FACTS) == whole.query(FACTS)
 

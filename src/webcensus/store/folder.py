@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from webcensus.errors import InputError, RunError
@@ -217,17 +218,16 @@ class Folder:
 
 def _view_of_files(db: duckdb.DuckDBPyConnection, name: str, table: Table, files: list[Path]) -> None:
     """A column that the files are too old to have is null."""
-    empty = db.from_arrow(table.schema.empty_table())
     if not files:
-        empty.create(name)
+        db.from_arrow(table.schema.empty_table()).create(name)
         return
-    found = {*pq.read_schema(files[0]).names, *pq.read_schema(files[-1]).names}
-    lacking = (
-        f', NULL::{kind} AS "{it}"'
-        for it, kind in zip(empty.columns, empty.types, strict=True)
-        if it not in found
-    )
-    db.execute(f"CREATE VIEW {name} AS SELECT *{''.join(lacking)} FROM {parquet(files)}")
+    found, nulls = {*pq.read_schema(files[0]).names, *pq.read_schema(files[-1]).names}, ""
+    if lacking := [field for field in table.schema if field.name not in found]:
+        typed = db.from_arrow(pa.schema(lacking).empty_table())
+        nulls = "".join(
+            f', NULL::{kind} AS "{it}"' for it, kind in zip(typed.columns, typed.types, strict=True)
+        )
+    db.execute(f"CREATE VIEW {name} AS SELECT *{nulls} FROM {parquet(files)}")
 
 
 def _has_work(folder: Folder) -> bool:

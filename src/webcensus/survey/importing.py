@@ -110,11 +110,8 @@ def _list_hosts(archives: Archives) -> None:
 
 def _refuse_samples(db: duckdb.DuckDBPyConnection, paths: Sequence[str]) -> None:
     """The WARC of a sampled run holds the drawn names and not their weights, so its totals would be far too low."""
-    said = dict(
-        db.execute(f"""
-        SELECT file, list(headers ORDER BY record) FROM captures WHERE kind = '{CaptureKind.LEFT_OUT}' GROUP BY file
-    """).fetchall()
-    )
+    marks = f"FROM captures WHERE kind = '{CaptureKind.LEFT_OUT}'"
+    said = dict(db.execute(f"SELECT file, list(headers ORDER BY record) {marks} GROUP BY file").fetchall())
     for file in list(stream(db, f"SELECT DISTINCT file FROM chosen WHERE kind = '{CaptureKind.VISIT}'")):
         path = Path(paths[file])
         if said[file][-1] != "0" if file in said else _seems_sampled(db, file, path):
