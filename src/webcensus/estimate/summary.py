@@ -131,5 +131,9 @@ def _fact_warnings(facts: Sequence[Declaration]) -> Iterator[str]:
 
 
 def is_mostly_inconclusive(summary: SiteSummary) -> bool:
+    return hides_most(summary["could_not_tell_sites"], summary)
+
+
+def hides_most(inconclusive_sites: int, figures: Figures) -> bool:
     """Whether most sites showed no front page, so that an estimate of active sites would mislead."""
-    return summary["could_not_tell_sites"] * 2 > summary["sites"]["seen"]
+    return inconclusive_sites * 2 > figures["sites"]["seen"]

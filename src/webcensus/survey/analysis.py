@@ -94,21 +94,14 @@ def _forget_progress(folder: Folder, basis: str | None) -> None:
 def _visit_again(folder: Folder, registry: Registry, workers: Pool, progress: Progress) -> None:
     if folder.manifest.command == "import":
         progress("Hashing", 0, None)
-        inputs = folder.manifest.inputs
-        if lost := next(
-            (it["path"] for it in inputs if listing.describe_input(it["path"])["sha256"] != it["sha256"]),
-            None,
-        ):
-            log.warning(
-                f"{lost} is gone or has changed: if it has moved, repeat the import with its new path"
-            )
-            return
-        replay(
-            Archives(folder, [it["path"] for it in inputs], CAPTURES, ANALYSIS_VISITS),
-            registry,
-            workers,
-            progress,
-        )
+        for each in folder.manifest.inputs:
+            if listing.describe_input(each["path"])["sha256"] != each["sha256"]:
+                log.warning(
+                    f"{each['path']} is gone or has changed: if it has moved, repeat the import with its new path"
+                )
+                return
+        paths = [each["path"] for each in folder.manifest.inputs]
+        replay(Archives(folder, paths, CAPTURES, ANALYSIS_VISITS), registry, workers, progress)
     elif (folder.path / ARCHIVE).exists():
         archives = Archives(folder, [str(folder.path / ARCHIVE)], ANALYSIS_CAPTURES, ANALYSIS_VISITS)
         index(archives, workers, progress)
@@ -126,14 +119,10 @@ def _read_store(folder: Folder, registry: Registry, workers: Pool, progress: Pro
         ):
             db.execute(f"CREATE TABLE todo AS SELECT host, step FROM {_SITES} ANTI JOIN {_READ} USING (host)")
             left, done = (scalar(db, f"SELECT count(*) FROM {name}") for name in ("todo", _READ))
-            total, size = (
-                left + done,
-                min(_SHARD_VISITS, max(_LEAST_SHARD_VISITS, math.ceil(left / workers.count))),
-            )
+            total, share = left + done, math.ceil(left / workers.count)
             progress("Reading pages", done, total)
-            stored = read_visits(
-                folder, ((it["host"], it["step"]) for it in stream(db, "SELECT todo FROM todo"))
-            )
+            wanted = ((it["host"], it["step"]) for it in stream(db, "SELECT todo FROM todo"))
+            stored, size = read_visits(folder, wanted), min(_SHARD_VISITS, max(_LEAST_SHARD_VISITS, share))
             for results in workers.run(replay_shard, _shards(stored, registry, size)):
                 table.add(results.rows)
                 done += results.rows.num_rows
@@ -182,13 +171,8 @@ def _write_readings(folder: Folder, registry: Registry) -> bool:
                    json_merge_patch(read.facts, coalesce(some_fresh.facts, '{{}}'))::TEXT AS facts
             FROM read JOIN some_fresh USING (host)
         """
-        source = by_slices(
-            db,
-            folder.rows(VISITS),
-            lambda: select,
-            some_old=Cut("visits", "host"),
-            some_fresh=Cut("fresh", "host"),
-        )
+        cuts = {"some_old": Cut("visits", "host"), "some_fresh": Cut("fresh", "host")}
+        source = by_slices(db, folder.rows(VISITS), lambda: select, **cuts)
         fresh = {fact.name: fact for fact in registry.declared(in_visit=True)}
         facts = together(
             [*(it for it in folder.facts_of_visits() if unread or it.name not in fresh), *fresh.values()]

@@ -16,14 +16,12 @@ def adopt_registry(folder: Folder, registry: Registry, *, finished: bool) -> Non
     rules, facts = sorted(registry.rules.rows), [each.declaration.name for each in registry.own]
     if finished:
         stamped = {each.name: each.version for each in folder.hosts().facts}
-        ruled = (
-            it
+        changed = [
+            it.declaration.name
             for it in registry.facts
-            if it.declaration.name in facts or (rules and stamped.get(it.declaration.name))
-        )
-        if changed := [
-            it.declaration.name for it in ruled if stamped.get(it.declaration.name) != it.declaration.version
-        ]:
+            if stamped.get(it.declaration.name) != it.declaration.version
+        ]
+        if changed and (rules or facts):
             log.warning(
                 f"{folder.path} is finished, so it keeps what it has for {', '.join(changed)}: "
                 "`webcensus analyse` applies other rules and facts"

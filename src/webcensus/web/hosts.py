@@ -10,6 +10,7 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.dimensions import UNKNOWN, dimensions, keys_sql
 from webcensus.estimate.rows import Figures, Fit
+from webcensus.estimate.summary import hides_most
 from webcensus.estimate.tally import tally
 from webcensus.store.database import identifier
 from webcensus.web.catalogue import Month
@@ -159,8 +160,9 @@ class Selection:
         assert self.copy
         with self.db.cursor() as cursor:
             whole, _ = tally(cursor, self.copy)
-        [sites] = self.where("site").rows("count(*) FILTER (could_not_tell) * 2 > count(*) AS blind")
-        return Fit.of(whole, names=names, domains=domains).figures(whole), sites["blind"]
+        [sites] = self.where("site").rows("count(*) FILTER (could_not_tell) AS inconclusive")
+        figures = Fit.of(whole, names=names, domains=domains).figures(whole)
+        return figures, hides_most(sites["inconclusive"], figures)
 
     @property
     def _source(self) -> str:

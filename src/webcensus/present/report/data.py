@@ -10,7 +10,7 @@ from webcensus.estimate.compare.conditions import Compared, differences
 from webcensus.estimate.dimensions import STANDARD_COLUMNS, dimensions, matched
 from webcensus.estimate.domain_usage import DomainUsage, read_domain_usage
 from webcensus.estimate.rows import Figures, Fit, Row, Scope
-from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.estimate.summary import hides_most, is_mostly_inconclusive
 from webcensus.estimate.tally import Breakdown, tally
 from webcensus.facts.core.declaration import Declaration
 from webcensus.present.redaction import redacted
@@ -102,7 +102,7 @@ def _point(folder: Folder, scope: Scope, latest: Sequence[Declaration]) -> Point
         **figures,
         "date": folder.manifest.date,
         "names": names,
-        "blind": inconclusive_sites * 2 > figures["sites"]["seen"],
+        "blind": hides_most(inconclusive_sites, figures),
         "by": dict(zip(held, map(fit.rows, tables), strict=True)),
         "differs": [],
     }
