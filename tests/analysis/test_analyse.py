@@ -81,10 +81,10 @@ def test_it_gives_the_same_in_slices_and_goes_back_without_the_rules(made, copy,
     webcensus.analyse(copy.path, without=["issuer", "header_names"], **QUIET)
     assert "wording.tsv" in caplog.text
     assert "the fact company keeps its values" in caplog.text
-    assert copy.query(ROWS).drop_columns("company").drop_columns("inconclusive_facts") == made.plain.query(
+    assert copy.query(ROWS).drop_columns("company").drop_columns("_inconclusive_facts") == made.plain.query(
         ROWS
-    ).drop_columns("inconclusive_facts")
-    assert set(map(tuple, column(copy, "inconclusive_facts", "site"))) == {(), ("category", "company")}
+    ).drop_columns("_inconclusive_facts")
+    assert set(map(tuple, column(copy, "_inconclusive_facts", "site"))) == {(), ("category", "company")}
     assert sites_by(copy, "company") == sites_by(made.fresh, "company")
 
 
@@ -208,7 +208,7 @@ def test_a_damaged_page_costs_only_its_site_and_a_damaged_store_is_named(made, c
     db.close()
     webcensus.analyse(copy.path, **made.own, **QUIET)
     assert column(copy, "category", "host LIKE 'asleep%'") == ["content", *["parked"] * 5]
-    assert column(copy, "inconclusive_facts", "host = 'firm0.test'") == [["company", "issuer"]]
+    assert column(copy, "_inconclusive_facts", "host = 'firm0.test'") == [["company", "issuer"]]
     before = figures(copy)
     (copy.path / "pages.sqlite").write_text("torn" * 1000)
     with pytest.raises(webcensus.InputError, match=r"pages\.sqlite is damaged"):

@@ -83,7 +83,7 @@ def test_a_fault_costs_that_fact_for_that_site_and_is_reported(lab, tmp_path, ca
         (1.0, None, "content"),
         (0.5, None, "content"),
     ]
-    assert found.facts("shop0.test", "inconclusive_facts") == (["greedy", "ratio"],)
+    assert found.facts("shop0.test", "_inconclusive_facts") == (["greedy", "ratio"],)
     assert "ratio failed for 1 of the names, such as shop0.test: ZeroDivisionError" in caplog.text
     assert 'it reads text, for which it must be declared with needs="page"' in caplog.text
     summary = found.survey.summary()

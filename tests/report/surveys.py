@@ -15,7 +15,7 @@ SCHEMA = pa.schema(
     + [(column, pa.bool_()) for column in ("sampled", "visited", "site", "could_not_tell", "heads_domain")]
     + [(column, pa.int64()) for column in ("families", "sampled_families")]
     + [(column, pa.float64()) for column in ("priority", "weight")]
-    + [("inconclusive_facts", pa.list_(pa.string()))]
+    + [("_inconclusive_facts", pa.list_(pa.string()))]
 )
 FACTS = [each.declaration for each in Registry().facts if each.declaration.name in FACTS_OF_FORMAT_1]
 
@@ -61,7 +61,7 @@ def blocked(host, **columns):
         "could_not_tell": True,
         "outcome": "robots",
         "category": "blocked",
-        "inconclusive_facts": ["category"],
+        "_inconclusive_facts": ["category"],
     }
     return site(host, **hidden | columns)
 

@@ -151,4 +151,4 @@ FIRST_COLUMNS = (
     *("family", "priority", "sampled", "families", "sampled_families", "heads_domain"),
     *("structure_families", "content_families"),
 )
-NOT_TOLD = "inconclusive_facts"
+NOT_TOLD = "_inconclusive_facts"  # no kept column can have this name, as theirs start with a letter

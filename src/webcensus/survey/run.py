@@ -26,7 +26,7 @@ from webcensus.store.database import scalar, stream
 from webcensus.store.folder import ARCHIVE, PAGES, Folder
 from webcensus.store.manifest import Manifest, Stage, now
 from webcensus.store.pages import Packer, PageWriter
-from webcensus.store.tables import ANSWERS, FIRST_COLUMNS, INVALID, NAMES, NOT_TOLD, VISITS, VisitState
+from webcensus.store.tables import ANSWERS, FIRST_COLUMNS, INVALID, NAMES, VISITS, VisitState
 from webcensus.survey import listing, networks, sampling
 from webcensus.survey.finishing import adopt_registry, finish
 from webcensus.survey.settings import (
@@ -119,7 +119,7 @@ def _closing_seconds(folder: Folder, deadline: float) -> float:
 def _read_names(folder: Folder, lists: Sequence[str], settings: RunSettings, progress: Progress) -> None:
     """Store the lists' names or, on a resume, make sure that they are the stored ones."""
     manifest, inputs = folder.manifest, [listing.describe_input(path) for path in lists]
-    kept = listing.kept_column_names(settings.keep, [*FIRST_COLUMNS, NOT_TOLD])
+    kept = listing.kept_column_names(settings.keep, FIRST_COLUMNS)
     hashes = [each["sha256"] for each in inputs]
     resumed = manifest.is_done(Stage.NAMES)
     if resumed and kept != manifest.kept_columns:

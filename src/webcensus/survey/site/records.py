@@ -62,7 +62,7 @@ class SiteFacts:
     certificate: Certificate | None = None
     mix: Mix | None = None
     redirect: str | None = None
-    inconclusive_facts: list[str] = field(default_factory=list, hash=False)
+    _inconclusive_facts: list[str] = field(default_factory=list, hash=False)
 
 
 def site_facts(declared: tuple[Declaration, ...], values: Mapping[str, Any]) -> SiteFacts:

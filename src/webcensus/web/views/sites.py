@@ -60,7 +60,7 @@ class Sighting(Observed):
     date: str
     not_recorded: list[str]
     """The facts that this survey lacks."""
-    inconclusive_facts: list[str]
+    _inconclusive_facts: list[str]
 
 
 class Site(TypedDict):
