@@ -84,12 +84,13 @@ class Survey:
 
     @contextlib.contextmanager
     def _connect(self) -> Iterator[tuple[Folder, duckdb.DuckDBPyConnection, Sequence[Declaration]]]:
+        """It also gives the facts of an unfinished survey, which has no file of `hosts` to name them."""
         folder = Folder.open(self.path)
         if not folder.manifest.is_done(Stage.NAMES):
             raise InputError(f"{self.path} has no names yet: run the same command again, or wait for it")
         with budget(self._memory), damage_named(folder), folder.connect() as db:
             if folder.manifest.is_done(Stage.DERIVE):
-                yield folder, db, folder.hosts().facts
+                yield folder, db, ()
             else:
                 from webcensus.survey.derive.hosts import hosts_source
 

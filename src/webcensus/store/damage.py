@@ -83,11 +83,10 @@ def damage_named(folder: Folder) -> Iterator[None]:
 def set_aside(folder: Folder) -> list[Path]:
     """Rename the damaged files and reopen their stages. A person's labels are not ours to make again."""
     found = [(name, path) for name, path in damaged(folder) if name != AUDIT.name]
-    if found and {name for name, _ in found} == {READINGS.name} and folder.manifest.is_done(Stage.DERIVE):
+    tables = {name for name, _ in found}
+    if tables == {READINGS.name} and folder.manifest.is_done(Stage.DERIVE):
         raise InputError(f"{found[0][1]} is damaged: {_ANALYSE_AGAIN}")
-    if any(
-        name == VISITS.name for name, _ in found
-    ):  # the parts that are made again take the lost ones' numbers
+    if VISITS.name in tables:  # the parts that are made again take the lost ones' numbers
         found += [(READINGS.name, path) for path in folder.files(READINGS)]
     manifest = folder.manifest
     for name, _ in found:

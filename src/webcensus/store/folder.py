@@ -154,7 +154,7 @@ class Folder:
         return Hosts.read(self.file(HOSTS), self.manifest)
 
     def stamp(self, path: Path) -> Stamp:
-        return read_stamp(path, self.manifest)
+        return read_stamp(pq.read_metadata(path), self.manifest)
 
     def visit_files(self) -> list[Path]:
         """The files that hold the visits in force: what `analyse` last made of them, and the parts since."""
@@ -190,7 +190,7 @@ class Folder:
             tempfile.TemporaryDirectory(prefix="webcensus-", dir=self.work if writer else None) as spill,
             open_database(Path(spill)) as db,
         ):
-            for table in (*_TABLES, *[ANALYSIS_VISITS, ANALYSIS_CAPTURES] * writer):
+            for table in (*_TABLES, ANALYSIS_VISITS, ANALYSIS_CAPTURES) if writer else _TABLES:
                 self._add_view(db, table)
             db.execute(_VIEWS)
             if self.manifest.is_done(Stage.DERIVE):

@@ -31,7 +31,8 @@ class Hosts:
 
     @classmethod
     def read(cls, path: Path, manifest: Manifest) -> Self:
-        footer, stamp = pq.read_metadata(path), read_stamp(path, manifest)
+        footer = pq.read_metadata(path)
+        stamp = read_stamp(footer, manifest)
         columns = tuple(footer.schema.to_arrow_schema().names)
         stamped = {fact.name for fact in stamp.facts}
         lacking = (

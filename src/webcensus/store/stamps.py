@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 
 import pyarrow.parquet as pq
 
@@ -38,8 +37,8 @@ class Stamp:
         return json.dumps(asdict(self))
 
 
-def read_stamp(path: Path, manifest: Manifest) -> Stamp:
-    if text := (pq.read_metadata(path).metadata or {}).get(STAMP_KEY.encode()):
+def read_stamp(footer: pq.FileMetaData, manifest: Manifest) -> Stamp:
+    if text := (footer.metadata or {}).get(STAMP_KEY.encode()):
         stored = json.loads(text)
         return Stamp(
             tuple(map(Declaration.from_json, stored["facts"])), tuple(stored["ip_dbs"]), stored["last_part"]

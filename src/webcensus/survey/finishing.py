@@ -39,10 +39,10 @@ def finish(folder: Folder, registry: Registry, databases: networks.Databases, pr
     networks.locate(folder, databases, progress)
     if not folder.manifest.is_done(Stage.DERIVE):
         derive(folder, registry, progress)
-    elif folder.hosts().stamp.hashes != folder.stamp(folder.file(NETWORKS.name)).hashes:
+    elif (hosts := folder.hosts()).stamp.hashes != folder.stamp(folder.file(NETWORKS.name)).hashes:
         columns = ", ".join(f"networks.{name} AS {name}" for name in NETWORKS.schema.names[1:])
         with folder.connect(writer=True) as db:
             select = (
                 f"SELECT hosts.* REPLACE ({columns}) FROM hosts LEFT JOIN networks ON networks.ip = hosts.ip"
             )
-            write_hosts(folder, db, select, folder.hosts().facts)
+            write_hosts(folder, db, select, hosts.facts)

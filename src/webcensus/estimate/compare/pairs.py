@@ -39,9 +39,8 @@ class Paired(NamedTuple):
     """A column that both surveys have. In `pairs` it goes by its place, as a fact may have any name."""
 
     place: int
-    old: Dimension | None = (
-        None  # None for a column with one value, which makes all sites a row like any other
-    )
+    # Both are None for a column with one value, which makes all sites a row like any other.
+    old: Dimension | None = None
     new: Dimension | None = None
 
     @property
