@@ -1,4 +1,4 @@
-"""The commands of the README and the tutorial, run as they are written. Only the tutorial's lab is smaller."""
+"""The commands of the README and the tutorial, run as they are written."""
 
 import os
 import re
@@ -63,7 +63,6 @@ def test_the_tutorial(tmp_path, monkeypatch, capsys):
     with ExitStack() as lab:
         for language, step in steps(DOCS / "tutorial.md"):
             assert not step.startswith(DIALLING) or re.search(r"--config \w+/lab\.toml", step)
-            step = step.replace("--names 2000", "--names 250").replace("--budget 600", "--budget 100")
             if language == "python":
                 exec(step, {})
             elif step.startswith("webcensus lab"):

@@ -39,9 +39,11 @@ def answer(
             )
     chosen = [columns.by(it) for it in expressions]
     keys = [key for key, _ in chosen]
+    db.begin()  # so that now() is the same in all the queries of one table
     estimator = Estimator(db, columns.source, scope, keys, size, [measure])
     cells = estimator.cells(*keys, with_empty=True) if keys else {(): estimator.whole()}
     wholes = estimator.cells(*keys[:-1], with_empty=True) if keys[1:] else {(): estimator.whole()}
+    db.commit()
     figures = {values: cell[measure] for values, cell in cells.items()}
     counted = {_classes(values, keys) for values, it in figures.items() if it["estimate"]}
     kept = [it for it, figure in figures.items() if _is_row(_classes(it, keys), figure, counted)]
@@ -58,12 +60,19 @@ def answer(
         {**figures[it], **_shares(figures[it], wholes.get(it[:-1], cells[it])[measure], bool(keys))}
         for it in kept
     ]
-    arrays = [pa.array([it[at] for it in kept]) for at in range(len(keys))]
+    arrays = [_key_column([it[at] for it in kept]) for at in range(len(keys))]
     arrays += [
         pa.array([it[name] for it in rows], pa.int64() if name == "seen" else pa.float64())
         for name in ("seen", *_FIGURES)
     ]
     return pa.table(arrays, [*titles, "seen", *_FIGURES])
+
+
+def _key_column(values: Sequence[Any]) -> pa.Array:
+    try:
+        return pa.array(values)
+    except OverflowError:  # a whole number of over 63 bits, such as a hash
+        return pa.array([None if value is None else str(value) for value in values])
 
 
 def _classes(values: Values, keys: Sequence[Key]) -> Values:

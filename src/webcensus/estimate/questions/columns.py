@@ -1,5 +1,6 @@
 """The columns of one survey, and for each whether only a visit shows it and when we could not tell it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -15,6 +16,16 @@ from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import identifier
 
 _NESTED = ("[]", "STRUCT", "MAP", "UNION")
+_PLAIN = re.compile(r"BOOLEAN|VARCHAR|TIME|INTERVAL|U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DECIMAL\([\d,]+\)")
+
+
+def _as_row_key(sql: str, kind: str) -> str:
+    """Rows are matched and ordered by their keys in Python, so a key must be the same value there as in SQL."""
+    if kind in ("FLOAT", "DOUBLE"):
+        return f"if(isfinite({sql}), {sql}, NULL)"
+    if kind in ("DATE", "TIMESTAMP"):
+        return f"if(year({sql}) BETWEEN 1 AND 9999, {sql}, NULL)"
+    return sql if _PLAIN.fullmatch(kind) else f"{sql}::TEXT"
 
 
 class Columns:
@@ -97,9 +108,12 @@ class Columns:
             or (column.fact and kind == "VARCHAR")
         ):
             key = replace(key, sql=column.value)
-        if kind.endswith("[]") and not any(it in kind[:-2] for it in _NESTED):
-            return replace(key, sql=f"if(len({key.sql}) > 0, {key.sql}, [NULL])", is_list=True), column
-        return replace(key, sql=f"{key.sql}::TEXT") if any(it in kind for it in _NESTED) else key, column
+        if kind.endswith("[]") and not any(nested in kind[:-2] for nested in _NESTED):
+            items = key.sql
+            if (item := _as_row_key("item", kind[:-2])) != "item":
+                items = f"list_distinct(list_transform({items}, lambda item: {item}))"
+            return replace(key, sql=f"if(len({items}) > 0, {items}, [NULL])", is_list=True), column
+        return replace(key, sql=_as_row_key(key.sql, kind)), column
 
     def places(self, column: Dimension) -> dict[str, int]:
         """The order of the rows of a column of numbers or dates. It is empty for any other."""

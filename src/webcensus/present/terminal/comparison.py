@@ -45,7 +45,7 @@ def print_comparison(found: Comparison, console: Console, *, by: Sequence[str] =
         _rest(sheet, table)
     shown = {f"switched-{it.casefold()}" for it in by}
     for table in (it for it in changes.switches(found) if not by or it.name in shown):
-        lines = (it._replace(key=f"{it.key} -> {it.cells['to'].text}") for it in table.visible)
+        lines = (it._replace(key=f"{it.key} -> {it.cells['to'].text}") for it in table.lines)
         sheet.show(
             table.name.replace("-", " "), lines, {"sites": table.columns["sites"].lower(), "seen": "seen"}
         )

@@ -30,9 +30,16 @@ def print_rows(batches: "pa.RecordBatchReader", format: Format, out: TextIO) -> 
     rows = (
         [_plain(value) for value in row]
         for batch in batches
-        for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)
+        for row in zip(*map(_values, batch.columns), strict=True)
     )
     {Format.TABLE: _table, Format.CSV: _csv, Format.JSON: _json}[format](names, rows, out)
+
+
+def _values(column: "pa.Array") -> list[Any]:
+    try:
+        return list(column.to_pylist())
+    except (ValueError, OverflowError):  # Python has no nanoseconds, and no year after 9999
+        return list(column.cast("string").to_pylist())
 
 
 def _plain(value: Any) -> Any:
