@@ -3,7 +3,7 @@
 `format-1` is a lab of 300 names with an address database, a kept column, a deep survey with sizes, and an audit.
 `format-2` is the same, with its pages, and analysed with a user's rules and facts. `format-2-full` is what 0.2.0 made
 with `--ask dns`, `--ask http`, `--visit`, an exclusion and both audits. The `.json` beside each is what the folder gave
-when it was written.
+when it was written. `format-2-sampled` is what 0.2.0 made of 30% of a list, which test_frozen.py reads.
 """
 
 import json
@@ -17,6 +17,7 @@ import webcensus
 from harness.explorer import serving
 from tests.analysis.webs import write_own
 from tests.release import kept_web
+from tests.release.frozen import differences, frozen
 from tests.scenarios import FAST, cli, survey_of
 from tests.web.visitors import Visitor, settings
 from webcensus.lab import Lab, Page, Site, World
@@ -29,7 +30,7 @@ FORMATS = [*range(1, FORMAT + 1), "2-full"]
 @pytest.fixture(params=FORMATS)
 def kept(request, tmp_path):
     expected = json.loads((HERE / f"format-{request.param}.json").read_text())
-    return shutil.copytree(HERE / f"format-{request.param}", tmp_path / "survey"), expected
+    return shutil.copytree(HERE / f"format-{request.param}", tmp_path / f"format-{request.param}"), expected
 
 
 def contents(folder):
@@ -37,21 +38,20 @@ def contents(folder):
 
 
 def assert_holds(found, expected):
-    """Later releases may add keys. Exact figures stay, but the estimator of a sample has been corrected since."""
+    """Later releases may add keys. 0.2.0 corrected the estimator of a sample, within the old bounds."""
     if isinstance(expected, dict) and {"estimate", "low", "high"} <= expected.keys():
         assert found.get("seen") == expected.get("seen")
         assert found["low"] <= found["estimate"] <= found["high"]
-        was_above_the_list = found["estimate"] == found["high"] < expected["low"]
-        assert (
-            was_above_the_list
-            or max(found["low"], expected["low"]) <= min(found["high"], expected["high"]) + 1e-6
+        assert expected["low"] - 1e-6 <= found["estimate"] <= expected["high"] + 1e-6
+        assert found["estimate"] == pytest.approx(
+            expected["estimate"], rel=0.05 * (expected["low"] < expected["high"])
         )
-        if expected["low"] == expected["high"]:
-            assert found["estimate"] == pytest.approx(expected["estimate"])
     elif isinstance(expected, dict):
         for key, value in expected.items():
             if key == "wide_addresses":  # their order and their figures follow from the bounds
-                assert {it["ip"]: it["names"] for it in found[key]} == {it["ip"]: it["names"] for it in value}
+                assert {row["ip"]: row["names"] for row in found[key]} == {
+                    row["ip"]: row["names"] for row in value
+                }
             else:
                 assert_holds(found[key], value)
     elif isinstance(expected, list):
@@ -63,14 +63,31 @@ def assert_holds(found, expected):
         assert found == pytest.approx(expected)
 
 
+def assert_as_frozen(summary, folder, *keys):
+    """To the last digit of each bound."""
+    expected = frozen(folder.name)["summary"]
+    assert list(differences(summary, {key: expected[key] for key in keys})) == []
+
+
 def test_it_gives_the_figures_and_the_tables_that_it_gave(kept):
     folder, expected = kept
     before, survey = contents(folder), webcensus.open_survey(folder)
-    assert_holds(survey.summary(by="registrar"), expected["summary"])
+    summary = survey.summary(by="registrar")
+    # Before 0.2.0 a registrar could have more sites than names. Only what was seen of it is as it was.
+    registrars = summary["by"]["registrar"], expected["summary"]["by"].pop("registrar")
+    seen_now, seen_then = ({row["key"]: row["sites"]["seen"] for row in rows} for rows in registrars)
+    assert seen_now == seen_then
+    assert_holds(summary, expected["summary"])
     for view, (rows, columns) in expected["views"].items():
         table = survey.query(f"FROM {view}")
         assert (table.num_rows, set(columns.split()) - set(table.column_names)) == (rows, set()), view
     assert contents(folder) == before
+
+
+def test_a_folder_of_the_last_release_gives_the_very_bounds_that_it_gave():
+    expected = json.loads((HERE / "format-2-full.json").read_text())["summary"]
+    found = webcensus.open_survey(HERE / "format-2-full").summary(by="registrar")
+    assert list(differences(found, expected)) == []
 
 
 def test_it_can_be_reported_and_compared(kept, tmp_path):
@@ -96,18 +113,16 @@ def test_its_observations_still_give_its_figures(kept):
     manifest["stages"]["derive"] = "pending"
     (folder / "survey.json").write_text(json.dumps(manifest))
     (folder / "hosts.parquet").unlink()
-    figures = {key: expected["summary"][key] for key in ("sites", "domains", "active_sites", "content_sites")}
-    if expected["summary"].get("category_audit"):  # which corrects only a finished survey
-        del figures["content_sites"]
-    assert_holds(webcensus.open_survey(folder).summary(), figures)
+    figures = ["sites", "domains", "active_sites"]
+    if not expected["summary"].get("category_audit"):  # which corrects only a finished survey
+        figures.append("content_sites")
+    assert_as_frozen(webcensus.open_survey(folder).summary(), folder, *figures)
 
 
 def test_it_can_be_analysed_and_keeps_its_counts(kept, tmp_path):
-    folder, expected = kept
+    folder, _ = kept
     summary = webcensus.analyse(folder, report=False).summary()
-    assert_holds(
-        summary, {key: expected["summary"][key] for key in ("sites", "domains", "active_sites", "deep")}
-    )
+    assert_as_frozen(summary, folder, "sites", "domains", "active_sites", "deep")
     assert all(summary["facts"][it] for it in ("category", "software", "system", "hsts", "ipv6"))
 
 

@@ -16,7 +16,9 @@ from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import identifier
 
 _NESTED = ("[]", "STRUCT", "MAP", "UNION")
-_PLAIN = re.compile(r"BOOLEAN|VARCHAR|TIME|INTERVAL|U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DECIMAL\([\d,]+\)")
+_PLAIN = re.compile(
+    r"BOOLEAN|VARCHAR|TIME|INTERVAL|U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DECIMAL\([\d,]+\)"
+)
 
 
 def _as_row_key(sql: str, kind: str) -> str:
