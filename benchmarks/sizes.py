@@ -8,10 +8,8 @@ from typing import Any
 
 import webcensus
 from webcensus.lab import Lab, World
-from webcensus.lab.deep.database import Counts, Database
-from webcensus.lab.deep.forms import database_form
-from webcensus.lab.deep.portal import Portal
-from webcensus.lab.deep.wording import TOPICS, Language
+from webcensus.lab.deep.database import TOPICS, Counts, Database, Language
+from webcensus.lab.deep.portal import Portal, database_form
 
 RECORDS = (100, 1000, 5000)
 

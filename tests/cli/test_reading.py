@@ -13,7 +13,7 @@ import webcensus
 from tests.scenarios import FAST, write_list
 from webcensus.cli.main import app
 from webcensus.lab import Lab, build_months
-from webcensus.lab.register import register_of
+from webcensus.lab.seeded import register_of
 
 NAMES = 900
 MEASURES = ("names", "registrations", "sites", "domains", "active_sites", "content_sites")

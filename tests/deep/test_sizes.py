@@ -12,10 +12,8 @@ import pytest
 from webcensus.deepweb.sizing.results import read_results
 from webcensus.deepweb.sizing.task import SizingTask
 from webcensus.lab import InTurn, Lab, Response, Site, World, redirect
-from webcensus.lab.deep.database import Counts, Database
-from webcensus.lab.deep.forms import database_form
-from webcensus.lab.deep.portal import Portal
-from webcensus.lab.deep.wording import TOPICS, Language
+from webcensus.lab.deep.database import TOPICS, Counts, Database, Language
+from webcensus.lab.deep.portal import Portal, database_form
 from webcensus.net.client import Line, open_client
 from webcensus.observe.journal import Journal
 from webcensus.observe.tasks import Job

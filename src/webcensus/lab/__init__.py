@@ -1,18 +1,36 @@
 """A simulated web on 127.0.0.0/8, with real DNS, HTTP and HTTPS sockets, that knows its own truth."""
 
-from webcensus.lab.bans import Ban
+from webcensus.lab.builder import Planted, Truth
 from webcensus.lab.deep.truth import DeepTruth, PlantedForm
-from webcensus.lab.endpoints import Endpoints
-from webcensus.lab.faults import Delay, Drip, Endless, Hang, InTurn, Reset
 from webcensus.lab.log import Log, Query
 from webcensus.lab.months import Month, build_month, build_months
-from webcensus.lab.process import LabProcess
-from webcensus.lab.replies import Page, Raw, Request, Response, Route, Wire, frameset, iframe, redirect
+from webcensus.lab.running import Endpoints, Lab, LabProcess
 from webcensus.lab.seeded import SeededWorld, build_world
 from webcensus.lab.shaped import internet_shaped, zone_shaped
-from webcensus.lab.thread import Lab
-from webcensus.lab.truth import Planted, Truth
-from webcensus.lab.world import Certificate, DnsFault, Port, Site, World, Zone
+from webcensus.lab.web import Ban
+from webcensus.lab.world import (
+    Certificate,
+    Delay,
+    DnsFault,
+    Drip,
+    Endless,
+    Hang,
+    InTurn,
+    Page,
+    Port,
+    Raw,
+    Request,
+    Reset,
+    Response,
+    Route,
+    Site,
+    Wire,
+    World,
+    Zone,
+    frameset,
+    iframe,
+    redirect,
+)
 
 __all__ = [
     "Ban",

@@ -6,8 +6,7 @@ import select
 import sys
 
 from webcensus.errors import WebcensusError
-from webcensus.lab.endpoints import Endpoints
-from webcensus.lab.thread import Lab
+from webcensus.lab.running import Endpoints, Lab
 
 _PARENT_CHECK_SECONDS = 0.2
 

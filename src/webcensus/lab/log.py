@@ -4,7 +4,7 @@ import select
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from webcensus.lab.replies import Request
+from webcensus.lab.world import Request
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,14 +10,10 @@ from ipaddress import IPv4Address
 from typing import NamedTuple
 
 from webcensus.errors import InputError
-from webcensus.lab.builder import SOFTWARE, Software
-from webcensus.lab.hosters import Hoster, block_of
-from webcensus.lab.platforms import platform_of
+from webcensus.lab.builder import SOFTWARE, Category, Planted, Software, add_up
+from webcensus.lab.providers import Hoster, add_services, block_of, zone_of
 from webcensus.lab.seeded import SeededWorld, build_world
-from webcensus.lab.services import add_services, zone_of
-from webcensus.lab.sites import Article
-from webcensus.lab.truth import Category, Planted, add_up
-from webcensus.lab.wording import SYLLABLES, language_of
+from webcensus.lab.sites import SYLLABLES, Article, language_of, platform_of
 from webcensus.lab.world import Certificate, Site
 
 # Shares of the list, each month.

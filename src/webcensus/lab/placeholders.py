@@ -6,7 +6,7 @@ Every element is spelled out, the optional ones too, so that a page's start tags
 import random
 import re
 
-from webcensus.lab.replies import Response
+from webcensus.lab.world import Response
 
 _START_TAG = re.compile(r"<([a-z][a-z0-9]*)")
 

@@ -7,12 +7,10 @@ kind is one function and one row of `POPULATIONS`.
 from collections.abc import Callable
 
 from webcensus.lab import placeholders
-from webcensus.lab.builder import Builder, Server
+from webcensus.lab.builder import Builder, Category, Server
 from webcensus.lab.deep.populations import deep_site, site_with_closed_database, site_with_other_forms
-from webcensus.lab.replies import Response, frameset, iframe, redirect
 from webcensus.lab.sites import Article, Shell
-from webcensus.lab.truth import Category
-from webcensus.lab.world import Certificate, Port
+from webcensus.lab.world import Certificate, Port, Response, frameset, iframe, redirect
 
 MOST_NAMES_IN_A_SPECIMEN = 4
 _ROBOTS = "User-agent: *\nDisallow: /admin/\n"

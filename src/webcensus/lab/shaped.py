@@ -4,8 +4,7 @@ import random
 from itertools import count
 from typing import NamedTuple
 
-from webcensus.lab.replies import Page, Route, iframe, redirect
-from webcensus.lab.world import Port, Site, World
+from webcensus.lab.world import Page, Port, Route, Site, World, iframe, redirect
 
 _ADDRESSES_A_BLOCK = 8
 _TAIL = 0.7  # an address holds at least n names with the chance n ** -0.7

@@ -46,7 +46,7 @@ def lab(
 ) -> None:
     """Run the simulated web until stopped, and print the command that surveys it."""
     from webcensus.lab import LabProcess, build_month
-    from webcensus.lab.register import register_of
+    from webcensus.lab.seeded import register_of
 
     with busy("Building the lab"):
         seeded = build_month(names, seed, month).seeded

@@ -3,11 +3,10 @@
 import random
 
 from webcensus.lab.builder import Builder
-from webcensus.lab.deep import forms as deep_forms
-from webcensus.lab.deep.database import Counts, Database
+from webcensus.lab.deep import portal as deep_forms
+from webcensus.lab.deep.database import TOPICS, Counts, Database, Language, Topic
 from webcensus.lab.deep.portal import DISALLOWED, Portal, PortalLink, Sitemap, Trap
 from webcensus.lab.deep.truth import PlantedPortal
-from webcensus.lab.deep.wording import TOPICS, Language, Topic
 
 _DEPTH_WEIGHTS = (30, 30, 20, 12, 8)
 _COUNTS_WEIGHTS = (45, 30, 15, 10)
