@@ -8,8 +8,11 @@ from webcensus.facts.core import own
 from webcensus.facts.network import packing
 from webcensus.facts.network.ranges import table as range_table
 from webcensus.facts.software import banner
-from webcensus.names import clean, rows, source
-from webcensus.names.containers import confined, jsontext, records, workbooks
+from webcensus.names import clean, source
+from webcensus.names import layout as rows
+from webcensus.names.containers import records, workbooks
+from webcensus.names.containers import records as jsontext
+from webcensus.names.containers import workbooks as confined
 from webcensus.net import dns, messages, robots
 from webcensus.observe import browser, redirects, visit
 from webcensus.observe.archives import sources

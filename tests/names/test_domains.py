@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from publicsuffixlist import PSLFILE, PublicSuffixList
 
-from webcensus.names.domains import public_suffix, registrable_domain, split_name, suffix_list_version
+from webcensus.names.clean import public_suffix, registrable_domain, split_name, suffix_list_version
 
 
 @pytest.mark.parametrize(

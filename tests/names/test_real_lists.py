@@ -5,7 +5,7 @@ import pytest
 
 from tests.names.saving import json_lines, ods, parquet, xlsx
 from webcensus.errors import InputError
-from webcensus.names.cells import likely_name
+from webcensus.names.entries import likely_name
 from webcensus.names.lists import Entry, read_list
 
 

@@ -12,8 +12,8 @@ import zipfile
 import pytest
 
 from webcensus.errors import InputError
+from webcensus.names.layout import MAX_LINE
 from webcensus.names.lists import read_list
-from webcensus.names.rows import MAX_LINE
 from webcensus.unpacking import zstd
 
 NAMES = [f"host{number}.test" for number in range(1500)]

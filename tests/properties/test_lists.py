@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from webcensus.errors import InputError
-from webcensus.names.domains import split_name
+from webcensus.names.clean import split_name
 from webcensus.names.lists import Entry, read_list
 
 LABELS = st.builds("{}{}".format, st.text("abz", min_size=1, max_size=5), st.sampled_from(["", "9", "-x"]))

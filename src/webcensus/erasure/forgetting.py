@@ -17,8 +17,7 @@ from webcensus.erasure.stand_ins import MARK, StandIns
 from webcensus.erasure.tables import Scrubber
 from webcensus.errors import InputError
 from webcensus.estimate.sample import DEFAULT_SEED, u
-from webcensus.names.clean import InvalidName, clean_name
-from webcensus.names.domains import public_suffix
+from webcensus.names.clean import InvalidName, clean_name, public_suffix
 from webcensus.present.report.publish import STALE_PAGE, renew_report
 from webcensus.progress import log
 from webcensus.store import staging

@@ -6,8 +6,7 @@ import hmac
 import re
 from collections.abc import Collection
 
-from webcensus.names.domains import registrable_domain
-from webcensus.names.idn import readable
+from webcensus.names.clean import readable, registrable_domain
 
 MARK = "forgotten-"
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----(.*?)-----END", re.DOTALL)

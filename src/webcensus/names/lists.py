@@ -1,23 +1,86 @@
 """Read a host list of any shape as a stream of clean names and invalid lines."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from webcensus.errors import InputError
-from webcensus.names.blocklists import is_blocklist, read_blocklist
-from webcensus.names.columns import is_reversed, title_strength
+from webcensus.names.clean import InvalidName, clean_name
 from webcensus.names.containers.records import RecordTable
-from webcensus.names.entries import Entry, Invalid, ListFault, ZoneRecord
-from webcensus.names.layout import Layout, find_layout, lack_first, locate, rate_as_list
-from webcensus.names.plausibility import plausible
-from webcensus.names.rows import Separator, is_comment, split_rows
+from webcensus.names.entries import (
+    Entry,
+    Invalid,
+    ListFault,
+    ZoneRecord,
+    invalid,
+    is_blocklist,
+    is_name_like,
+    likely_name,
+    may_hold_several,
+    plausible,
+    read_blocklist,
+    split_cell,
+)
+from webcensus.names.layout import (
+    Layout,
+    Row,
+    Separator,
+    find_layout,
+    is_comment,
+    is_reversed,
+    lack_first,
+    locate,
+    rate_as_list,
+    reverse_labels,
+    split_rows,
+    title_strength,
+)
 from webcensus.names.source import Lines, open_table
-from webcensus.names.table import read_table
 from webcensus.names.zone import is_zone, read_zone
+
+# The names of a table whose layout is known. A plain list is a table of one column.
+
+
+def read_table(rows: Iterable[Row], layout: Layout) -> Iterator[Entry | Invalid]:
+    """Yield a record for each name in a row of data, or one for a row that has none."""
+    column, header_line = layout.column, layout.header_line
+    for line, cells in rows:
+        cell = cells[column] if column < len(cells) else ""
+        if line <= header_line:
+            if line < header_line and likely_name(cell):
+                yield invalid(line, cell, "above the header")
+            continue
+        parts = split_cell(cell) if may_hold_several(cell) else [cell]
+        if layout.runs_on and len(cells) > column + 1:
+            more = [it for later in cells[column + 1 :] for it in split_cell(later) if is_name_like(it)]
+            parts = [*parts, *more] if cell.strip() or not more else more
+        for part in parts:
+            try:
+                name = clean_name(reverse_labels(part) if layout.reversed else part)
+            except InvalidName as error:
+                # Files joined end to end repeat their header.
+                if cells != layout.header and any(map(str.strip, cells)):
+                    yield invalid(line, part.strip() or layout.separator.value.join(cells), error.reason)
+            else:
+                yield Entry(name, _kept_cells(line, cells, layout) if layout.kept else ())
+
+
+def _kept_cells(line: int, cells: list[str], layout: Layout) -> tuple[str | None, ...]:
+    if layout.separator is Separator.SPACES and len(cells) != layout.width and set(layout.kept) != {None}:
+        raise ListFault(
+            f"line {line} has {len(cells)} words for {layout.width} columns, so the cells to keep cannot be "
+            "told apart; separate the columns with tabs or commas"
+        )
+    kept = [cells[at].strip() if at is not None and at < len(cells) else "" for at in layout.kept]
+    try:
+        "".join(kept).encode()
+    except UnicodeEncodeError:
+        raise ListFault(f"line {line} has a cell to keep that is not UTF-8; save the file as UTF-8") from None
+    return tuple([cell or None for cell in kept])
+
 
 __all__ = ["Entry", "Invalid", "read_keyed", "read_list"]
 

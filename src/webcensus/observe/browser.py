@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
-from webcensus.names.domains import registrable_domain
+from webcensus.names.clean import registrable_domain
 from webcensus.net.addresses import parse_address
 from webcensus.net.chains import INCOMPLETE_CHAIN, UNKNOWN_ISSUER, UNTRUSTED, chain_fault
 from webcensus.net.messages import IN_HANDSHAKE, Answer, Origin, Purpose, Reply, Request, path_of

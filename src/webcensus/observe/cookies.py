@@ -10,7 +10,7 @@ import re
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from webcensus.names.domains import public_suffix
+from webcensus.names.clean import public_suffix
 from webcensus.net.addresses import parse_address
 from webcensus.net.messages import Origin, Reply, path_of
 

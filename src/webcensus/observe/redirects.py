@@ -5,7 +5,7 @@ from typing import NamedTuple
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.judge import wall_at
 from webcensus.facts.category.read import Page, read_page
-from webcensus.names.domains import registrable_domain
+from webcensus.names.clean import registrable_domain
 from webcensus.net.messages import Origin, Purpose, Reply
 from webcensus.observe.browser import Browser, Fetched
 from webcensus.observe.cookies import CookieJar

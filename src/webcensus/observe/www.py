@@ -6,7 +6,7 @@ unit of the sample, with its home address and its weight: only the place where i
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.registry import Registry
-from webcensus.names.domains import registrable_domain
+from webcensus.names.clean import registrable_domain
 from webcensus.net.addresses import parse_address
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.browser import Browser, Web

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from webcensus.facts.use import ROWS
-from webcensus.names.idn import readable
+from webcensus.names.clean import readable
 
 Medium = Literal["terminal", "report", "explorer"]
 

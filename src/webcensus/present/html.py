@@ -5,7 +5,7 @@ import datetime
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from webcensus.names.idn import readable
+from webcensus.names.clean import readable
 from webcensus.present import figures, table
 from webcensus.present.headings import heading, label
 from webcensus.present.plain_text import printable

@@ -10,8 +10,8 @@ from urllib.parse import unquote
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from webcensus.names.cells import is_tld
 from webcensus.names.clean import InvalidName, clean_suffix
+from webcensus.names.entries import is_tld
 from webcensus.store.database import parquet
 from webcensus.store.opt_outs import OptOuts
 

@@ -7,8 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from webcensus.errors import InputError
-from webcensus.names.clean import InvalidName, clean_suffix
-from webcensus.names.domains import is_listed_tld
+from webcensus.names.clean import InvalidName, clean_suffix, is_listed_tld
 
 _SEPARATORS = re.compile(r"""[\s,;"']+""")
 _RANGE_LIKE = re.compile(r"[\d./]+|[\da-fA-F]*:[\da-fA-F]*:.*")

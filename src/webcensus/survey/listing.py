@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from webcensus.errors import InputError
 from webcensus.estimate.sample import families_sql
-from webcensus.names.domains import split_name
+from webcensus.names.clean import split_name
 from webcensus.names.entries import ZoneRecord
 from webcensus.names.lists import Entry, read_list
 from webcensus.progress import Progress, log

@@ -14,7 +14,7 @@ from webcensus.audit.pages import stored_texts
 from webcensus.deepweb.estimate.summary import DeepSummary, summarise_deep
 from webcensus.estimate.audit.plan import Plan
 from webcensus.estimate.compare.records import Comparison
-from webcensus.names.idn import readable
+from webcensus.names.clean import readable
 from webcensus.present.redaction import redacted, secrets_of
 from webcensus.present.report.data import ReportData, gather
 from webcensus.present.report.publish import render_report

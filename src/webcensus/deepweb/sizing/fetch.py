@@ -6,7 +6,7 @@ They are counted by account, such as the sitemaps or one form, and each account 
 from collections.abc import Callable
 from typing import Any, Protocol, runtime_checkable
 
-from webcensus.names.domains import registrable_domain
+from webcensus.names.clean import registrable_domain
 from webcensus.net.client import TRIES, Line
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions

@@ -9,7 +9,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from webcensus.errors import InputError
-from webcensus.names.domains import registrable_domain
+from webcensus.names.clean import registrable_domain
 from webcensus.names.lists import Entry, read_keyed
 from webcensus.progress import log
 from webcensus.store.database import identifier, scalar, sql_words

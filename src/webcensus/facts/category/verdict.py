@@ -7,7 +7,7 @@ from webcensus.facts.category.categories import Category
 from webcensus.facts.category.parking import marketplace_at
 from webcensus.facts.category.read import Page, structure_of
 from webcensus.facts.category.templates import LABELLED, template_labels, template_of
-from webcensus.names.domains import split_name
+from webcensus.names.clean import split_name
 from webcensus.outcomes import Outcome
 from webcensus.page.content import Wording
 from webcensus.page.look import joined

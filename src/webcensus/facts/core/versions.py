@@ -4,7 +4,7 @@ import hashlib
 from importlib.metadata import version
 from pathlib import Path
 
-from webcensus.names.domains import suffix_list_version
+from webcensus.names.clean import suffix_list_version
 from webcensus.version import __version__
 
 # Raised when the line between a verdict and could not tell moves. A survey that does not record it has 1.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from pathlib import Path
 
-from webcensus.names.domains import registrable_domain
+from webcensus.names.clean import registrable_domain
 from webcensus.rulefiles import Row, RuleFile, compiled, required
 
 _HOST = re.compile(r"(?:[a-z0-9_-]+\.)+[a-z][a-z0-9-]*")

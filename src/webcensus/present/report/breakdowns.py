@@ -7,7 +7,7 @@ from dataclasses import replace
 from webcensus.estimate.dimensions import OTHERS, STANDARD_COLUMNS
 from webcensus.estimate.rows import Share
 from webcensus.estimate.summary import is_mostly_inconclusive
-from webcensus.names.idn import readable
+from webcensus.names.clean import readable
 from webcensus.present.figures import number, percent
 from webcensus.present.headings import heading, headings_of, in_sentence, label
 from webcensus.present.report.charts import Bar, Chart, bars

@@ -11,8 +11,7 @@ from webcensus.facts.core.certificate import read_certificate
 from webcensus.facts.core.observation import RECORD_KINDS, Headers
 from webcensus.facts.core.registry import Reading, Registry
 from webcensus.facts.use import use
-from webcensus.names.clean import InvalidName, clean_name
-from webcensus.names.domains import registrable_domain
+from webcensus.names.clean import InvalidName, clean_name, registrable_domain
 from webcensus.net.client import Client, Line, open_client
 from webcensus.net.loop import complete
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request

@@ -6,7 +6,7 @@ from typing import Annotated, TypedDict
 
 from starlette.concurrency import run_in_threadpool
 
-from webcensus.names.domains import registrable_domain
+from webcensus.names.clean import registrable_domain
 from webcensus.outcomes import Outcome
 from webcensus.present.redaction import any_name, redacted
 from webcensus.present.site import Labelled, labelled
