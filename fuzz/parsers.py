@@ -25,8 +25,8 @@ with atheris.instrument_imports(include=["webcensus"], enable_loader_override=Fa
     from webcensus.facts.software.read import read_software
     from webcensus.facts.system.verdict import judge_system
     from webcensus.names.lists import read_list
-    from webcensus.net.codings import decoded
     from webcensus.net.messages import Reply, final_response
+    from webcensus.net.responses import decoded
     from webcensus.observe.archives.reading import CaptureKind, scan
     from webcensus.observe.archives.shards import Job, ReplayShard, replay_shard
     from webcensus.observe.archives.sources import Source

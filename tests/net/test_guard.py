@@ -9,7 +9,7 @@ from webcensus.net.guard import Guard
 from webcensus.net.http import Connection
 from webcensus.net.messages import Request
 from webcensus.net.options import NetworkOptions
-from webcensus.net.spool import Room
+from webcensus.net.responses import Room
 
 NOT_PUBLIC = """
     0.0.0.0 10.1.2.3 100.64.0.1 127.0.0.1 169.254.169.254 172.31.255.255 192.0.0.8 192.168.0.1 198.19.0.1

@@ -1,4 +1,4 @@
-from webcensus.net.spool import Room, Spool
+from webcensus.net.responses import Room, Spool
 
 
 def test_spools_share_their_memory_and_keep_the_order_of_what_goes_to_disk():

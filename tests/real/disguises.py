@@ -21,10 +21,9 @@ import webcensus
 from harness.servers import find_program, nginx, nsd
 from harness.sites import Site
 from webcensus.net.client import Line, open_client
-from webcensus.net.handshakes import Handshakes
+from webcensus.net.handshakes import Handshakes, can_capture
 from webcensus.net.messages import Request
 from webcensus.net.options import NetworkOptions
-from webcensus.net.synacks import can_capture
 
 CLONE_NEWNET, ETH_P_IP, MARK, NOBODY = 0x40000000, 0x0800, 7, 65534
 PR_SET_KEEPCAPS, CAPABILITY_V3, CAP_DAC_READ_SEARCH = 8, 0x20080522, 2

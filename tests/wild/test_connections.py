@@ -12,11 +12,11 @@ import webcensus
 from tests.scenarios import Result, addresses, command, exactly, write_list
 from tests.wild.cases import OK, PAGE, SHOWN, Cases
 from webcensus.lab import Certificate, Delay, Lab, Page, Port, Raw, Response, Site, World
+from webcensus.net.addresses import outgoing_socket
 from webcensus.net.client import Line, open_client
 from webcensus.net.messages import IN_HANDSHAKE, Request
 from webcensus.net.options import NetworkOptions
-from webcensus.net.sockets import outgoing_socket
-from webcensus.net.spool import Room
+from webcensus.net.responses import Room
 
 CASES, THERE = Cases(), Response(200, PAGE)
 SLOPPY = Raw(OK + b"stray\r\n\r\n" + PAGE)

@@ -9,9 +9,10 @@ from harness.trials import dns_faults
 from webcensus.errors import RunError
 from webcensus.lab import DnsFault, Lab, World
 from webcensus.net import dns
+from webcensus.net import resolver as channel
+from webcensus.net import resolver as server
 from webcensus.net.guard import Guard
 from webcensus.net.options import NetworkOptions
-from webcensus.net.resolvers import channel, server
 
 
 @pytest.mark.long

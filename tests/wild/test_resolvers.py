@@ -14,9 +14,10 @@ from webcensus.errors import InputError, RunError
 from webcensus.estimate.wildcards import wildcard_warnings
 from webcensus.lab import DnsFault, Lab, Site, World, redirect
 from webcensus.net import dns
+from webcensus.net import resolver as channel
+from webcensus.net import resolver as server
 from webcensus.net.guard import Guard
 from webcensus.net.options import NetworkOptions
-from webcensus.net.resolvers import channel, server
 from webcensus.store.manifest import Manifest
 
 FAULTS = [DnsFault.REFUSED, DnsFault.SERVFAIL, DnsFault.DROPPED]

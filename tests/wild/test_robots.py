@@ -21,8 +21,7 @@ from webcensus.lab import (
     World,
     redirect,
 )
-from webcensus.net.client import TRIES, _retry_after
-from webcensus.net.keeping import MAX_KEPT, kept
+from webcensus.net.client import MAX_KEPT, TRIES, _retry_after, kept
 from webcensus.net.messages import Purpose, Reply, Request
 from webcensus.net.pacer import MAX_STRIKES, Address, Block
 from webcensus.net.robots import MAX_CRAWL_DELAY, MAX_ROBOTS_REDIRECTS, MAX_ROBOTS_SIZE, read_robots

@@ -1,6 +1,7 @@
 """IP addresses: their one spelling, their order, and the blocks that pacing goes by."""
 
 import socket
+import sys
 import zlib
 from collections.abc import Iterable
 
@@ -41,3 +42,26 @@ def block_key(ip: str) -> bytes:
 def owner_key(ip: str) -> int:
     """Of n shards, number `owner_key(ip) % n` owns the address and the rest of its block."""
     return zlib.crc32(block_key(ip))
+
+
+# The socket for an outgoing TCP connection.
+
+
+def outgoing_socket(ip: str, sources: Iterable[str]) -> socket.socket:
+    """A socket to connect to `ip` with, bound to the source address of its IP version if there is one.
+
+    The caller asks the guard first. Raises OSError.
+    """
+    ours = socket.socket(socket.AF_INET6 if ":" in ip else socket.AF_INET)
+    try:
+        for source in sources:
+            if (":" in source) == (":" in ip):
+                if sys.platform == "linux":
+                    # A port that bind chooses serves no other connection until its TIME_WAIT is over. One that
+                    # connect chooses is shared among all servers. libcurl sets this only where it binds itself.
+                    ours.setsockopt(socket.IPPROTO_IP, socket.IP_BIND_ADDRESS_NO_PORT, 1)
+                ours.bind((source, 0))
+    except OSError:
+        ours.close()
+        raise
+    return ours

@@ -5,24 +5,47 @@ import contextlib
 import math
 import resource
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from email.utils import mktime_tz, parsedate_tz
+from typing import Any, TypeVar
 
 import pycurl
+import uvloop
 
+from webcensus.net.addresses import outgoing_socket
 from webcensus.net.dns import Resolver
 from webcensus.net.guard import Guard
 from webcensus.net.handshakes import Handshakes
 from webcensus.net.http import Connection
-from webcensus.net.keeping import kept
-from webcensus.net.link import Endpoint, Link
-from webcensus.net.messages import MAX_BODY, Origin, Reply, Request
+from webcensus.net.link import Endpoint, Heartbeat, Link
+from webcensus.net.messages import MAX_BODY, Origin, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions
 from webcensus.net.pacer import MAX_PAUSE, Address, Pacer
-from webcensus.net.sleep import Heartbeat
-from webcensus.net.sockets import outgoing_socket
-from webcensus.net.spool import Room
+from webcensus.net.responses import Room
+from webcensus.net.robots import packed_rules
 from webcensus.outcomes import PASSING, Outcome
+
+# How much of a reply a visit keeps while it waits for its next turn, as thousands may at once.
+
+MAX_KEPT = 16 * 1024  # of a redirect's body, or a robots.txt
+MAX_KEPT_OF_REFUSAL = 64 * 1024  # of a 429, a 503 or a robots.txt's 5xx, which is read for a bot wall
+
+
+def kept(request: Request, reply: Reply) -> Reply:
+    if len(reply.body) <= MAX_KEPT:
+        return reply
+    status, robots = reply.status or 200, request.purpose is Purpose.ROBOTS
+    if status in (429, 503) or (robots and status >= 500):
+        return _cut(reply, MAX_KEPT_OF_REFUSAL)
+    if robots and status < 300:
+        return _cut(reply, MAX_KEPT)._replace(rules=packed_rules(reply))
+    return _cut(reply, MAX_KEPT) if robots or reply.location else reply
+
+
+def _cut(reply: Reply, most: int) -> Reply:
+    return reply._replace(body=reply.body[:most], complete=False) if len(reply.body) > most else reply
+
 
 # A request is tried again after a 429 or 503, a stale connection, or a response that libcurl refuses.
 TRIES = 3
@@ -249,3 +272,24 @@ def _retry_after(reply: Reply) -> float:
         return mktime_tz(date) - time.time() if date else float(value) if value.isdecimal() else 0.0
     except (ValueError, OverflowError):
         return 0.0
+
+
+# Running the network's coroutines for a caller that waits.
+
+_Result = TypeVar("_Result")
+
+
+def complete(work: Coroutine[Any, Any, _Result]) -> _Result:
+    """Run a coroutine to its end. If an event loop is running already, as in a notebook, use another thread."""
+    if not _in_event_loop():
+        return uvloop.run(work)
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(lambda: uvloop.run(work)).result()
+
+
+def _in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

@@ -13,9 +13,7 @@ from webcensus.errors import RunError
 from webcensus.net.addresses import in_order
 from webcensus.net.guard import Guard
 from webcensus.net.messages import Answer
-from webcensus.net.resolvers.channel import QUERY_TYPE_DS, Records, system_resolvers
-from webcensus.net.resolvers.controls import Controls
-from webcensus.net.resolvers.server import Server
+from webcensus.net.resolver import QUERY_TYPE_DS, Controls, Records, Server, system_resolvers
 from webcensus.outcomes import RESOLVER_TROUBLE, Outcome
 
 MAX_CNAMES = 16

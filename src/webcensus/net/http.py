@@ -13,9 +13,9 @@ from typing import Any
 import certifi
 import pycurl
 
-from webcensus.net import verbatim
+from webcensus.net import responses
+from webcensus.net.addresses import outgoing_socket
 from webcensus.net.chains import UNKNOWN_ISSUER, UNTRUSTED
-from webcensus.net.codings import decoded
 from webcensus.net.guard import Guard
 from webcensus.net.handshakes import Handshakes
 from webcensus.net.messages import (
@@ -30,8 +30,7 @@ from webcensus.net.messages import (
     final_response,
 )
 from webcensus.net.options import NetworkOptions
-from webcensus.net.sockets import outgoing_socket
-from webcensus.net.spool import Room, Spool
+from webcensus.net.responses import Room, Spool, decoded
 from webcensus.outcomes import Outcome
 
 _E_HTTP2, _E_HTTP2_STREAM, _E_TOO_LARGE = 16, 92, 100
@@ -131,7 +130,7 @@ class Connection:
             pycurl.CAINFO: self._ca_file,
             pycurl.CAPATH: None,  # with a directory set, libcurl parses the CA file for each connection
             pycurl.SSLVERSION: pycurl.SSLVERSION_TLSv1_0,
-            pycurl.SSL_CIPHER_LIST: verbatim.CIPHERS,
+            pycurl.SSL_CIPHER_LIST: responses.CIPHERS,
             # In the order of browsers, whose first choice is the cheapest.
             pycurl.TLS13_CIPHERS: "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256",
             pycurl.SSL_EC_CURVES: "X25519:P-256:P-384:P-521",
@@ -218,7 +217,7 @@ class Connection:
             try:
                 async with asyncio.timeout(self._options.timeout):
                     message = request.head(self._options.user_agent, "Connection: close")
-                    await verbatim.exchange(
+                    await responses.exchange(
                         self._socket, request, message, self._body, sending, self._ca_file
                     )
             except ssl.SSLCertVerificationError as error:
@@ -230,7 +229,7 @@ class Connection:
             received = self._body.drain()
         except OSError:
             received, failure = b"", Outcome.LOCAL_FAULT
-        reply = Reply(failure) if failure and not received else verbatim.parse(received, ended=not failure)
+        reply = Reply(failure) if failure and not received else responses.parse(received, ended=not failure)
         return reply._replace(time=began, seconds=time.time() - began, tls=self._tls_version)
 
     def _reply(self, code: int, message: str, request: Request) -> Reply:
@@ -250,7 +249,7 @@ class Connection:
             return decoded(Reply(None, head, body, ended and after_head is not None), "content-encoding")
         if body:  # libcurl took it for HTTP/0.9
             self.wants_other_version = not self._tls and bool(_HTTP2_GREETING.match(body))
-            return verbatim.parse(body, ended=ended)
+            return responses.parse(body, ended=ended)
         failure, detail = self._failure(code, request), None
         if failure is Outcome.BAD_CERTIFICATE:
             detail = _CERTIFICATE_FAULTS.get(self._curl.getinfo(pycurl.SSL_VERIFYRESULT), UNTRUSTED)

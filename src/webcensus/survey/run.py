@@ -12,8 +12,8 @@ from webcensus.errors import InputError, RunError
 from webcensus.estimate.sample import Method
 from webcensus.facts.core.registry import Registry
 from webcensus.facts.core.versions import versions
+from webcensus.net.handshakes import WITHOUT_CAPTURE, can_capture
 from webcensus.net.options import NetworkOptions
-from webcensus.net.synacks import WITHOUT_CAPTURE, can_capture
 from webcensus.observe.archives.records import closing_record, opening_record
 from webcensus.observe.deadline import DeadlineReached, parse_deadline
 from webcensus.observe.resolving.passes import look_up_records, resolve

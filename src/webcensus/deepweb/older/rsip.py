@@ -17,9 +17,9 @@ from webcensus.estimate.sample import Method, sample_sql
 from webcensus.facts.core.registry import Registry
 from webcensus.facts.core.versions import versions
 from webcensus.net.addresses import owner_key
+from webcensus.net.client import complete
 from webcensus.net.dns import Resolver
 from webcensus.net.guard import Guard
-from webcensus.net.loop import complete
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.rounds import RunContext, run_rounds
 from webcensus.observe.scheduling.pools import open_pool

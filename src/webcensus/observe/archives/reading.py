@@ -14,8 +14,8 @@ from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 
 from webcensus.errors import InputError
 from webcensus.net.addresses import parse_address
-from webcensus.net.codings import decoded
 from webcensus.net.messages import MAX_BODY, MAX_HEAD, Origin, Reply, final_response, path_of
+from webcensus.net.responses import decoded
 from webcensus.observe.archives.arc import GZIP, arc_records, is_arc
 from webcensus.observe.archives.records import ALSO_LISTED_URI, LEFT_OUT_FIELD, NAME_FIELD, read_note
 from webcensus.observe.archives.sources import Source

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from webcensus.net.resolvers.controls import unheard_of
+from webcensus.net.resolver import unheard_of
 from webcensus.observe.resolving.shard import ResolveShard, resolve_shard
 from webcensus.observe.rounds import RunContext, resolved_name
 from webcensus.observe.scheduling.shards import pack_rows

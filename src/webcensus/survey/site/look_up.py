@@ -12,10 +12,9 @@ from webcensus.facts.core.observation import RECORD_KINDS, Headers
 from webcensus.facts.core.registry import Reading, Registry
 from webcensus.facts.use import use
 from webcensus.names.clean import InvalidName, clean_name, registrable_domain
-from webcensus.net.client import Client, Line, open_client
-from webcensus.net.loop import complete
+from webcensus.net.client import Client, Line, complete, open_client
+from webcensus.net.handshakes import WITHOUT_CAPTURE, can_capture
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
-from webcensus.net.synacks import WITHOUT_CAPTURE, can_capture
 from webcensus.observe.connection import ask_http
 from webcensus.observe.findings import Findings
 from webcensus.observe.journal import Journal

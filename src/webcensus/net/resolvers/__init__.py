@@ -1,1 +1,0 @@
-"""One DNS resolver at a time: asking it, checking it against controls, and sparing it."""
