@@ -20,7 +20,7 @@ from webcensus.facts.issuer import issuer
 from webcensus.facts.language import language
 from webcensus.facts.technologies.fact import technologies
 from webcensus.facts.tls_version import tls_version
-from webcensus.page.parsing import parse
+from webcensus.page.look import parse
 
 
 def seconds_for_facts(pages: list[bytes]) -> float:

@@ -16,7 +16,8 @@ from webcensus.names.containers import workbooks as confined
 from webcensus.net import dns, messages, robots
 from webcensus.observe import browser, redirects, visit
 from webcensus.observe.archives import sources
-from webcensus.page import bounding, look, outline, refresh, urls
+from webcensus.page import look, outline, tree, urls
+from webcensus.page import urls as refresh
 from webcensus.page.forms import markup as form_markup
 from webcensus.survey import network_cache
 
@@ -96,8 +97,8 @@ def response_limits():
 
 def page_limits():
     return table(
-        ("tags, and so their nesting", bounding.MAX_TAGS, "the page is read up to there"),
-        ("unclosed formatting tags × all tags", bounding.MAX_REOPENED, "the page is read up to there"),
+        ("tags, and so their nesting", tree.MAX_TAGS, "the page is read up to there"),
+        ("unclosed formatting tags × all tags", tree.MAX_REOPENED, "the page is read up to there"),
         ("characters of text", look.MAX_TEXT, "the rest is not in the content fingerprint"),
         ("characters of a title", read.MAX_TITLE_LENGTH, "cut"),
         ("characters of a banner", banner.MAX_LENGTH, "the rest is not parsed"),

@@ -5,9 +5,8 @@ import pytest
 
 from webcensus.facts.category.read import read_page
 from webcensus.page.content import Wording
-from webcensus.page.duplicates import representatives
+from webcensus.page.duplicates import readings, representatives
 from webcensus.page.look import Look
-from webcensus.page.reading import readings
 
 
 def are_near_duplicates(one, other):

@@ -1,8 +1,7 @@
 import pytest
 
-from webcensus.page.forms.form import Field, Form, FormKind
+from webcensus.page.forms.form import Field, Form, FormKind, concepts_of
 from webcensus.page.forms.markup import MAX_FIELDS, MAX_FORMS, MAX_OPTIONS
-from webcensus.page.forms.words import concepts_of
 from webcensus.page.outline import read_outline
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.docs.cited import assert_cited
 from webcensus.page.forms.form import FormKind
-from webcensus.page.forms.model import shipped_weights
+from webcensus.page.forms.read import shipped_weights
 
 pytest.importorskip("sklearn", reason="training needs scikit-learn: install the `train` extra")
 

@@ -12,7 +12,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 import webcensus
 from webcensus.facts.category.read import MAX_FRAMES, MAX_TITLE_LENGTH, read_page, structure_of
-from webcensus.page.bounding import bounded
+from webcensus.page.tree import bounded
 
 URL = "http://a.test/dir/"
 

@@ -14,8 +14,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from webcensus.page.duplicates import SKETCH_SIZE, Reading
 from webcensus.page.look import Look
-from webcensus.page.reading import SKETCH_SIZE, Reading
 from webcensus.page.words import joined_words, replace_hosts
 
 _SHINGLE = 16

@@ -2,6 +2,10 @@
 
 import re
 import unicodedata
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from webcensus.rulefiles import read_rows
 
 _INNER_DOT = re.compile(r"\.[a-z]")
 _HOST_NAME = re.compile(r"(?<![a-z0-9-])(?:[a-z0-9-]{1,63}\.){1,8}(?:xn--[a-z0-9-]+|[a-z]{2,24})(?![a-z0-9])")
@@ -25,3 +29,52 @@ def joined_words(text: str, word: re.Pattern[str]) -> str:
 
 def replace_hosts(text: str, stand_in: str) -> str:
     return _HOST_NAME.sub(stand_in, text) if _INNER_DOT.search(text) else text
+
+
+# Words of many languages to the concepts that they share.
+
+_MAX_TEXT = 4000
+_MAX_WORD = 60
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_WORD = re.compile(r"[^\W\d_]+")
+
+
+def words_of(text: str) -> list[str]:
+    """Lower-case words without accents; `txtSearch_2` is two."""
+    letters = _CAMEL_HUMP.sub(" ", text[:_MAX_TEXT]).casefold()
+    if not letters.isascii():
+        letters = unicodedata.normalize("NFKD", without_accents(letters))
+        letters = "".join(c for c in letters if unicodedata.category(c)[0] != "M")
+    return _WORD.findall(letters)
+
+
+class Lexicon:
+    """Its file has the columns `concept` and `words`. `word` is whole, `word*` a start, `*word*` anywhere in a word."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.of_word = lru_cache(maxsize=50_000)(self._of_word)
+
+    def concepts_of(self, text: str) -> set[str]:
+        return {concept for word in words_of(text) for concept in self.of_word(word)}
+
+    def _of_word(self, word: str) -> frozenset[str]:
+        marked = f"^{word[:_MAX_WORD]}$"
+        entries, longest = self._entries
+        pieces = (
+            marked[start:end]
+            for start in range(len(marked))
+            for end in range(start + 1, min(start + longest, len(marked)) + 1)
+        )
+        return frozenset(concept for piece in pieces for concept in entries.get(piece, ()))
+
+    @cached_property
+    def _entries(self) -> tuple[dict[str, set[str]], int]:
+        """The concepts of each entry, spelt with ^ and $ where it must meet a word's edge; the longest's length."""
+        entries: dict[str, set[str]] = {}
+        for row in read_rows(self._path):
+            for entry in row["words"].split():
+                (word,) = words_of(entry)
+                key = ("" if entry.startswith("*") else "^") + word + ("" if entry.endswith("*") else "$")
+                entries.setdefault(key, set()).add(row["concept"])
+        return entries, max(map(len, entries))

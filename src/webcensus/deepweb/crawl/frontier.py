@@ -6,8 +6,8 @@ import re
 from collections import Counter
 
 from webcensus.net.messages import path_of
-from webcensus.page.encodings import UTF_8, readable
-from webcensus.page.forms.words import concepts_of
+from webcensus.page.forms.form import concepts_of
+from webcensus.page.urls import UTF_8, readable
 
 MAX_URL_LENGTH = 500
 MAX_ALIKE = 20  # URLs that differ only in their numbers and the values of their query

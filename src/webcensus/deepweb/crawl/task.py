@@ -14,9 +14,9 @@ from webcensus.observe.cookies import CookieJar
 from webcensus.observe.journal import Journal
 from webcensus.observe.tasks import Done, Job
 from webcensus.outcomes import PASSING, Outcome
-from webcensus.page.encodings import encode, output_encoding
 from webcensus.page.forms.form import Form
 from webcensus.page.outline import Outline, read_outline
+from webcensus.page.urls import encode, output_encoding
 from webcensus.store.deep_tables import CRAWLS
 from webcensus.store.tables import Table
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from urllib.parse import urlencode
 
 from webcensus.deepweb.sizing.results import words_of
-from webcensus.page.encodings import encode, output_encoding
 from webcensus.page.forms.form import TYPED, Field, Form
+from webcensus.page.urls import encode, output_encoding
 
 _KEYWORD_NAME = re.compile(r"^(?:q|s|k|kw|text)$|query|search|key|term|word|title|name", re.IGNORECASE)
 _RANGE_NAME = re.compile(r"(?:from|to|min|max)\W*$|^(?:min|max)|date|year|price|zip", re.IGNORECASE)

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from turbohtml import Element, Text
 
 from webcensus.deepweb.sizing.totals import StatedTotal, stated_total
-from webcensus.page.parsing import Parsed, parse
+from webcensus.page.look import Parsed, parse
 
 MAX_RECORDS = 200
 MIN_RECORDS = 3  # fewer siblings of one shape are as likely the parts of one record

@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.size import Size
-from webcensus.page.lexicon import Lexicon, words_of
 from webcensus.page.look import Look
-from webcensus.page.words import replace_hosts
+from webcensus.page.words import Lexicon, replace_hosts, words_of
 from webcensus.rulefiles import read_rows
 
 WORDS_FILE, MODEL_FILE = (

@@ -12,9 +12,8 @@ from webcensus.facts.category.categories import Category
 from webcensus.facts.category.judge import judge
 from webcensus.facts.category.notices import EVIDENCE
 from webcensus.page.content import Wording
-from webcensus.page.look import Look, look_of
-from webcensus.page.parsing import Headers, Parsed, parse
-from webcensus.page.scripts.onward import Onward, onward_of
+from webcensus.page.look import Headers, Look, Parsed, look_of, parse
+from webcensus.page.scripts.effects import Onward, onward_of
 from webcensus.page.tree import Marks
 from webcensus.page.urls import host_of, other_hosts, resolve_url
 

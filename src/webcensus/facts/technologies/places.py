@@ -10,7 +10,7 @@ from webcensus.facts.core.observation import Headers
 from webcensus.facts.technologies.needles import longest_match
 from webcensus.facts.technologies.rules import Place, Rule
 from webcensus.facts.technologies.sieve import Hit
-from webcensus.page.parsing import parse
+from webcensus.page.look import parse
 from webcensus.page.tree import Tree
 
 IN_BODY = (Place.MARKUP, Place.ELEMENT, Place.CODE, Place.TEXT)

@@ -3,7 +3,10 @@
 import json
 from dataclasses import asdict, dataclass
 from enum import StrEnum
+from pathlib import Path
 from typing import Literal, Self
+
+from webcensus.page.words import Lexicon
 
 BUTTONS = frozenset({"submit", "image", "button", "reset"})
 TYPED = frozenset({"text", "search"})
@@ -63,3 +66,8 @@ class Form:
         record = json.loads(text)
         fields = tuple(Field(**f | {"options": tuple(map(tuple, f["options"]))}) for f in record["fields"])
         return cls(**record | {"fields": fields, "kind": FormKind(record["kind"])})
+
+
+# The concepts in the words of a form, by `lexicon.tsv`.
+
+concepts_of = Lexicon(Path(__file__).with_name("lexicon.tsv")).concepts_of
