@@ -14,8 +14,7 @@ from benchmarks.speed import add_data_option, make_sites, run_once, serving
 from harness.sites import front_pages
 from webcensus.facts.core.certificate import Certificate
 from webcensus.facts.core.observation import Connection, Headers, Observation
-from webcensus.facts.http_version import http_version
-from webcensus.facts.https import https
+from webcensus.facts.https import http_version, https
 from webcensus.facts.issuer import issuer
 from webcensus.facts.language import language
 from webcensus.facts.technologies.fact import technologies

@@ -23,7 +23,7 @@ with atheris.instrument_imports(include=["webcensus"], enable_loader_override=Fa
     from webcensus.facts.core.registry import Registry
     from webcensus.facts.network.ipdb import find_locations
     from webcensus.facts.software.read import read_software
-    from webcensus.facts.system.verdict import judge_system
+    from webcensus.facts.system.fact import judge_system
     from webcensus.names.lists import read_list
     from webcensus.net.messages import Reply, final_response
     from webcensus.net.responses import decoded

@@ -12,8 +12,7 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.deepweb.estimate import sample as deep_sample
 from webcensus.deepweb.settings import DeepSettings
-from webcensus.facts.core.registry import Registry
-from webcensus.facts.core.versions import versions
+from webcensus.facts.core.registry import Registry, versions
 from webcensus.net.options import NetworkOptions
 from webcensus.progress import unwatched
 from webcensus.store.database import literal

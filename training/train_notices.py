@@ -25,9 +25,9 @@ from webcensus.facts.category.notices import (
     Weights,
     chance_of,
     describe,
+    size_of,
 )
 from webcensus.facts.category.read import read_page
-from webcensus.facts.category.size import size_of
 from webcensus.page.urls import host_of
 from webcensus.rulefiles import read_rows
 

@@ -15,7 +15,7 @@ from harness.servers import free_port
 from tests.analysis.webs import write_own
 from tests.scenarios import FAST, most_in_window, run_in, write_list
 from tests.survey.test_no_barrier import assert_no_barrier, crowd_and_movers
-from webcensus.facts.core import versions
+from webcensus.facts.core import registry
 from webcensus.lab import Lab, build_world
 from webcensus.observe import post
 from webcensus.observe.archives.shards import ReplayShard
@@ -121,7 +121,7 @@ def test_a_visit_goes_on_at_another_owner_while_a_crowded_address_is_served(dask
 
 def test_a_worker_with_other_rules_is_refused():
     with pytest.raises(webcensus.InputError, match=r"install 0\.0 there"):
-        child.check_versions(dict.fromkeys(versions.versions(), "0.0"))
+        child.check_versions(dict.fromkeys(registry.versions(), "0.0"))
 
 
 def test_no_scheduler_is_named(local, tmp_path, monkeypatch):

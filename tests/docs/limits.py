@@ -5,9 +5,9 @@ from webcensus.deepweb.crawl import frontier
 from webcensus.deepweb.older import rsip
 from webcensus.facts.category import read, rulebook
 from webcensus.facts.core import own
-from webcensus.facts.network import packing
-from webcensus.facts.network.ranges import table as range_table
-from webcensus.facts.software import banner
+from webcensus.facts.network import ipdb
+from webcensus.facts.network import ranges as range_table
+from webcensus.facts.software import read as banner
 from webcensus.names import clean, source
 from webcensus.names import layout as rows
 from webcensus.names.containers import records, workbooks
@@ -52,7 +52,7 @@ def input_limits():
         ),
         ("keys of JSON or Parquet; their depth", f"{records.MAX_KEYS:,}; {records.MAX_DEPTH}", "exit 2"),
         ("a WACZ or an ARC file, unpacked, beyond 64 MiB", f"{sources.MAX_GROWTH} × the file", "exit 2"),
-        ("an address database, unpacked", size(packing.MAX_UNPACKED), "exit 2"),
+        ("an address database, unpacked", size(ipdb.MAX_UNPACKED), "exit 2"),
         ("characters in a line of one", range_table.MAX_LINE, "exit 2"),
         (
             "the download of `ip-db update`",

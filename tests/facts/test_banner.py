@@ -1,6 +1,6 @@
 import pytest
 
-from webcensus.facts.software.banner import MAX_LENGTH, parse_banner
+from webcensus.facts.software.read import MAX_LENGTH, parse_banner
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from webcensus.facts.core.observation import Headers
 from webcensus.facts.software.read import read_server, read_software, software_of
-from webcensus.facts.software.rules import rules
-from webcensus.facts.software.systems import System
+from webcensus.facts.software.rules import System, rules
 
 
 @pytest.mark.parametrize(

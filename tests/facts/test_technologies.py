@@ -11,7 +11,7 @@ from tests.docs.cited import assert_cited
 from webcensus.errors import InputError
 from webcensus.facts.core.observation import Headers
 from webcensus.facts.core.own import load_registry
-from webcensus.facts.technologies import needles
+from webcensus.facts.technologies import sieve
 from webcensus.facts.technologies.fact import technologies
 from webcensus.facts.technologies.rules import RELATIONS, TECHNOLOGIES, checked_rule
 
@@ -27,7 +27,7 @@ def test_the_built_in_rules_are_sound_and_each_has_a_needle():
     names = {it.name for it in rules}
     assert {it.key for it in rules if it.place in RELATIONS} <= names
     assert len({(it.name, it.kind) for it in rules}) == len(names)
-    assert [it for it in rules if not it.key and min(map(len, needles.of_pattern(it.pattern))) < 3] == []
+    assert [it for it in rules if not it.key and min(map(len, sieve.of_pattern(it.pattern))) < 3] == []
     assert_cited(f"know {len(names)} technologies")
 
 
@@ -93,7 +93,7 @@ _PATTERNS = st.recursive(
 @given(_PATTERNS, st.text("abAé ", max_size=7))
 def test_a_match_always_holds_a_needle(pattern, text):
     match = re.search(pattern, text, re.IGNORECASE)
-    assert match is None or any(it in match[0].lower() for it in needles.of_pattern(pattern))
+    assert match is None or any(it in match[0].lower() for it in sieve.of_pattern(pattern))
 
 
 def test_a_rule_file_of_your_own(tmp_path):

@@ -9,7 +9,7 @@ from tests.docs.cited import assert_cited
 from tests.scenarios import addresses, survey_of
 from training import train_notices
 from training.fronts import fronts
-from webcensus.facts.category.accuracy import MISSED_TEMPLATES
+from webcensus.facts.category.categories import MISSED_TEMPLATES
 from webcensus.facts.category.notices import shipped_weights
 from webcensus.lab import Response, Site, World
 from webcensus.page.urls import host_of

@@ -10,7 +10,7 @@ from webcensus.audit.sheet import SKIP, RowFault, read_sheet
 from webcensus.estimate.audit.categories import sample_so_far
 from webcensus.estimate.audit.plan import Plan, Question, read_plan
 from webcensus.facts.category.categories import Category
-from webcensus.facts.category.templates import COLUMNS, TEMPLATES
+from webcensus.facts.category.rulebook import COLUMNS, TEMPLATES
 from webcensus.store.folder import AUDIT_RULES, Folder
 from webcensus.store.labels import CategoryLabel, Labelled
 from webcensus.store.tables import CATEGORY_LABELS

@@ -14,7 +14,7 @@ from webcensus.deepweb.estimate.sample import Design, draw
 from webcensus.deepweb.settings import deep_settings
 from webcensus.errors import InputError
 from webcensus.facts.category.categories import Category
-from webcensus.facts.core.versions import versions
+from webcensus.facts.core.registry import versions
 from webcensus.net.messages import Reply
 from webcensus.observe.archives.choosing import BEST, RESPONSES, SHOWS_PAGE, Archives
 from webcensus.observe.archives.reading import Archive, CaptureKind, read_reply

@@ -9,7 +9,7 @@ from webcensus.deepweb.estimate.sample import Design, draw
 from webcensus.deepweb.settings import DeepSettings, deep_settings
 from webcensus.errors import InputError
 from webcensus.estimate.sample import u_sql
-from webcensus.facts.core.versions import versions
+from webcensus.facts.core.registry import versions
 from webcensus.names.clean import InvalidName, clean_suffix
 from webcensus.observe.resolving.passes import resolve
 from webcensus.observe.retrying import repair

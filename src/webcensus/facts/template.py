@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
-from webcensus.facts.category.templates import template_of
+from webcensus.facts.category.rulebook import template_of
 from webcensus.facts.core.fact import fact
 from webcensus.facts.core.observation import Observation
 from webcensus.page.look import Look

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from webcensus.facts.category.read import MAX_FRAMES, Page
-from webcensus.facts.category.verdict import Framed, VisitVerdict, categorise, without_page
+from webcensus.facts.category.read import MAX_FRAMES, Framed, Page, VisitVerdict, categorise, without_page
 from webcensus.facts.core.registry import Registry
 from webcensus.names.clean import registrable_domain
 from webcensus.net.messages import Origin, Purpose, Reply

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from webcensus.errors import InputError
 from webcensus.facts.category.categories import Category
-from webcensus.facts.category.templates import LABELLED
+from webcensus.facts.category.rulebook import LABELLED
 from webcensus.facts.core.declaration import Declaration
 from webcensus.outcomes import Outcome
 from webcensus.store.database import identifier, literal, literals

@@ -8,7 +8,7 @@ import duckdb
 
 from webcensus.errors import InputError
 from webcensus.estimate.sample import DEFAULT_SEED, priority_sql
-from webcensus.facts.core.versions import versions
+from webcensus.facts.core.registry import versions
 from webcensus.observe.archives.choosing import WITH_FRONT_PAGE, Archives
 from webcensus.observe.archives.reading import CaptureKind, collection_of
 from webcensus.observe.archives.replaying import index, replay

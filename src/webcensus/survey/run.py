@@ -10,8 +10,7 @@ from pathlib import Path
 
 from webcensus.errors import InputError, RunError
 from webcensus.estimate.sample import Method
-from webcensus.facts.core.registry import Registry
-from webcensus.facts.core.versions import versions
+from webcensus.facts.core.registry import Registry, versions
 from webcensus.net.handshakes import WITHOUT_CAPTURE, can_capture
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.archives.records import closing_record, opening_record

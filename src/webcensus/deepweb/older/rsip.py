@@ -14,8 +14,7 @@ from webcensus.deepweb.crawl import stages
 from webcensus.deepweb.settings import deep_settings
 from webcensus.errors import InputError
 from webcensus.estimate.sample import Method, sample_sql
-from webcensus.facts.core.registry import Registry
-from webcensus.facts.core.versions import versions
+from webcensus.facts.core.registry import Registry, versions
 from webcensus.net.addresses import owner_key
 from webcensus.net.client import complete
 from webcensus.net.dns import Resolver

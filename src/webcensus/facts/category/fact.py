@@ -1,8 +1,6 @@
 """The fact `category`. Each visit calls `verdict.categorise` for it."""
 
-from webcensus.facts.category.parking import PARKING
-from webcensus.facts.category.rulebook import MARKERS, WORDING
-from webcensus.facts.category.templates import TEMPLATES
+from webcensus.facts.category.rulebook import MARKERS, PARKING, TEMPLATES, WORDING
 from webcensus.facts.core.declaration import Column, Declaration, Need, ValueType
 from webcensus.facts.core.fact import Fact
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
-from webcensus.facts.category.notices import as_notice
+from webcensus.facts.category.notices import MAX_OWN_LINKS, RICH, Size, as_notice, size_of
 from webcensus.facts.category.rulebook import (
     PRECEDENCE,
     MarkerPlace,
@@ -18,7 +18,6 @@ from webcensus.facts.category.rulebook import (
     phrases_in,
     plain_words,
 )
-from webcensus.facts.category.size import MAX_OWN_LINKS, RICH, Size, size_of
 from webcensus.page.look import MAX_SEARCHED, Look
 
 

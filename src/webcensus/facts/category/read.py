@@ -1,24 +1,30 @@
-"""One response to the facts that a survey keeps about it."""
+"""A response, or a whole visit, to its category and the other things that a survey keeps about it."""
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.judge import judge
 from webcensus.facts.category.notices import EVIDENCE
+from webcensus.facts.category.rulebook import LABELLED, marketplace_at, template_labels, template_of
+from webcensus.names.clean import split_name
+from webcensus.outcomes import Outcome
 from webcensus.page.content import Wording
-from webcensus.page.look import Headers, Look, Parsed, look_of, parse
+from webcensus.page.look import Headers, Look, Parsed, joined, look_of, parse
 from webcensus.page.scripts.effects import Onward, onward_of
 from webcensus.page.tree import Marks
 from webcensus.page.urls import host_of, other_hosts, resolve_url
 
 if TYPE_CHECKING:
     from webcensus.page.forms.form import Form
+
+
+# One response to the facts that a survey keeps about it.
 
 MAX_TITLE_LENGTH = 300
 MAX_FRAMES = 8
@@ -142,3 +148,82 @@ def _framed_urls(url: str, parsed: Parsed) -> tuple[str, ...]:
     own = resolve_url(url, "")  # A browser leaves a frame of the page itself empty.
     targets = map(parsed.resolve, sources)
     return tuple(islice((target for target in targets if target and target != own), MAX_FRAMES))
+
+
+# A whole visit's category: from where its redirects ended, and from the pages in its frames.
+
+_BANS = (
+    Outcome.ROBOTS_DISALLOWED,
+    Outcome.ROBOTS_UNREAD,
+    Outcome.ROBOTS_ERROR,
+    Outcome.THROTTLED,
+    Outcome.BOT_WALL,
+)
+
+
+class Framed(NamedTuple):
+    host: str
+    page: Page
+
+
+class VisitVerdict(NamedTuple):
+    """The fields are columns of `visits`."""
+
+    outcome: Outcome
+    category: Category | None = None
+    evidence: str | None = None
+    structure: str | None = None
+    content: str | None = None
+    destination: str | None = None
+
+
+def without_page(host: str, last_url: str, failure: Outcome | None, evidence: str | None) -> VisitVerdict:
+    """With no failure, the redirects left the domain for `last_url`."""
+    if failure is None:
+        here, there = split_name(host), split_name(host_of(last_url) or "")
+        # A marketplace's own names, such as one for each country, redirect to it too.
+        if (service := marketplace_at(last_url)) and here.key != there.key:
+            return VisitVerdict(
+                Outcome.OK, Category.PARKED, f"it redirects to {service}, which parks or sells names"
+            )
+        where = "same_suffix" if here.suffix == there.suffix else "elsewhere"
+        return VisitVerdict(
+            Outcome.OK, Category.REDIRECT, "it redirects out of its domain", destination=where
+        )
+    if failure in _BANS:
+        return VisitVerdict(failure, Category.BLOCKED, evidence or failure.meaning)
+    return (
+        VisitVerdict(failure)
+        if failure.could_not_tell
+        else VisitVerdict(failure, Category.ERROR, failure.meaning)
+    )
+
+
+def categorise(host: str, page: Page, framed: Sequence[Framed], frame_doubt: Outcome | None) -> VisitVerdict:
+    """The verdict on a page that came with success. `frame_doubt` is why a frame's page could not be told."""
+    structure = (
+        structure_of([page.elements, *(it.page.elements for it in framed)]) if framed else page.structure
+    )
+    verdict = VisitVerdict(Outcome.OK, page.category, page.evidence, structure, page.content)
+    if framed and page.category is Category.CONTENT:
+        verdict = _through_frames(host, framed)._replace(structure=structure)
+    labels = template_labels()
+    if labels and (label := labels.get(template_of([page, *(it.page for it in framed)]))):
+        content = (verdict.content or page.wording.fingerprint()) if label is Category.CONTENT else None
+        verdict = verdict._replace(category=label, evidence=LABELLED, content=content)
+    if verdict.category is Category.BLOCKED:
+        return verdict._replace(outcome=Outcome.BOT_WALL, structure=None)
+    if frame_doubt and not framed:  # or all framesets over unseen pages would be one site
+        blocked = Category.BLOCKED if frame_doubt in _BANS else None
+        return VisitVerdict(frame_doubt, blocked, f"in a frame: {frame_doubt.meaning}")
+    return verdict
+
+
+def _through_frames(host: str, framed: Sequence[Framed]) -> VisitVerdict:
+    """One frame with content makes a site; else the first that shows anything decides."""
+    shown = [it for it in framed if not it.page.frames] or framed
+    contents = [it for it in shown if it.page.category is Category.CONTENT]
+    first = min(contents or shown, key=lambda it: it.page.category is Category.BLANK).page
+    hosts = dict.fromkeys([*(it.host for it in contents), host])
+    content = Wording(joined([it.page.look for it in contents]), hosts).fingerprint() if contents else None
+    return VisitVerdict(Outcome.OK, first.category, f"in a frame: {first.evidence}", content=content)

@@ -1,15 +1,24 @@
-"""The rows of wording.tsv and markers.tsv, and finding their phrases in a text."""
+"""The rule files of the categories: phrases, markers, parking services and labelled templates."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import urlsplit
 
 from webcensus.facts.category.categories import Category
+from webcensus.names.clean import clean_name
 from webcensus.page.words import joined_words, replace_hosts, without_accents
 from webcensus.rulefiles import Row, RuleFile, choice, compiled, required
+
+if TYPE_CHECKING:
+    from webcensus.facts.category.read import Page
+
+
+# The rows of wording.tsv and markers.tsv, and finding their phrases in a text.
 
 UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _WORD = re.compile(r"[^\W_]+")
@@ -130,3 +139,71 @@ def _spellings(pattern: str) -> Iterator[str]:
         raise ValueError("a bracket or a | stands alone: write a choice as in (is|was) parked")
     else:
         yield pattern
+
+
+# The parking services and domain marketplaces that a name can be delegated to, or can redirect to.
+
+
+class Sign(StrEnum):
+    DNS = "dns"  # the name's name server, or its CNAME, is this host or one under it
+    REDIRECT = "redirect"  # its redirects lead to this host or one under it
+
+
+def _service(row: Row) -> tuple[Sign, str, str]:
+    host, _, path = re.sub("^https?://", "", row["host"].lower()).partition("/")
+    return choice(row, "sign", Sign), clean_name(host), path
+
+
+PARKING = RuleFile(Path(__file__).with_name("parking.tsv"), _service)
+
+
+def parking_dns() -> list[str]:
+    return [host for sign, host, _ in PARKING.rules() if sign is Sign.DNS]
+
+
+def marketplace_at(url: str) -> str | None:
+    """The service that a URL belongs to. A service that also does other things is known by a part of the path."""
+    parts = urlsplit(url.lower())
+    labels = (parts.hostname or "").split(".")
+    for host in (".".join(labels[at:]) for at in range(len(labels) - 1)):
+        if any(path in f"{parts.path}?{parts.query}" for path in _redirect_targets().get(host, ())):
+            return host
+    return None
+
+
+@compiled
+def _redirect_targets() -> dict[str, list[str]]:
+    targets: dict[str, list[str]] = {}
+    for sign, host, path in PARKING.rules():
+        if sign is Sign.REDIRECT:
+            targets.setdefault(host, []).append(path)
+    return targets
+
+
+# A page's template, which is the page without its host's name, and the categories that a person gave templates.
+
+LABELLED = "a person labelled its template"
+COLUMNS = ("template", "category", "note")
+# The letter in front keeps a spreadsheet from taking a template for a number.
+_TEMPLATE = re.compile("t[0-9a-f]{16}")
+
+
+def template_of(pages: Sequence["Page"]) -> str:
+    """Of a front page, followed by the pages in its frames."""
+    parts = (it.structure.encode() + it.wording.template() for it in pages)
+    return "t" + hashlib.blake2b(b"\n".join(parts), digest_size=8).hexdigest()
+
+
+def _label(row: Row) -> tuple[str, Category]:
+    if not _TEMPLATE.fullmatch(template := row["template"].lower()):
+        raise ValueError(f"{row['template']!r} is no template: take one from the column template of hosts")
+    return template, choice(row, "category", Category)
+
+
+TEMPLATES = RuleFile(Path(__file__).with_name("templates.tsv"), _label)
+
+
+@compiled
+def template_labels() -> dict[str, Category]:
+    """Where a template has two rows, the first counts."""
+    return dict(reversed(TEMPLATES.rules()))

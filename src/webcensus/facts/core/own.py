@@ -1,30 +1,155 @@
 """Loading a user's rules and facts. Code comes from a flag, an argument or an installed package, and nowhere else."""
 
 import contextlib
+import inspect
+import io
 import linecache
 import os
+import pickle
+import re
 import sys
 import traceback
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, lru_cache
 from importlib.metadata import entry_points
 from itertools import chain
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
 
 from webcensus.errors import InputError
 from webcensus.facts.core.fact import Fact
-from webcensus.facts.core.fingerprint import fingerprint
 from webcensus.facts.core.registry import Registry, built_in, facts_in
-from webcensus.facts.core.shipping import pack
 from webcensus.facts.technologies.rules import TECHNOLOGIES
 from webcensus.facts.technologies.wappalyzer import read_sets, sets_in
 from webcensus.names.entries import ListFault
 from webcensus.names.source import read_lines
 from webcensus.progress import log
 from webcensus.rulefiles import OwnRules, Row, digest_of
+
+# A version for a user's function that changes with its source, and with the data and functions that it names.
+
+_WRAPPED = ("__wrapped__", "fget", "func", "args", "keywords")  # of a decorator, a property or a partial
+# These say where a class is, or repeat what its methods say.
+_ABOUT_A_CLASS = (
+    "__module__",
+    "__firstlineno__",
+    "__doc__",
+    "__dataclass_fields__",
+    "__annotations__",
+    "__slotnames__",
+)
+
+
+def fingerprint(function: object) -> str:
+    return digest_of(_described(function, function.__module__, {}))
+
+
+def _described(value: object, home: str, seen: dict[int, object]) -> object:
+    """A description that is the same in every process. Code from other modules than `home` goes by its name."""
+
+    def each(*parts: object) -> list[object]:
+        return [_described(part, home, seen) for part in parts]
+
+    match value:
+        case None | str() | bytes() | int() | float():
+            return value
+        case tuple():
+            return each(*value)
+        case set() | frozenset():
+            return sorted(ascii(_described(part, home, dict(seen))) for part in value)
+        case ModuleType():
+            return value.__name__
+        case type() | FunctionType() if value.__module__ != home:
+            return value.__qualname__
+    if id(value) in seen:
+        return list(seen).index(id(value))
+    seen[id(value)] = value  # which also keeps its id from being used again
+    match value:
+        case Mapping():
+            return each(*value.items())
+        case list():
+            return each(*value)
+        case FunctionType():
+            used = [value.__globals__.get(name) for name in sorted(set(_names(value.__code__)))]
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            return each(value.__code__, value.__defaults__, value.__kwdefaults__, *used, *cells)
+        case CodeType():
+            try:
+                return inspect.getsource(value)
+            except OSError:  # it was generated, or typed at a prompt
+                return each(value.co_code, value.co_names, value.co_consts)
+        case type():
+            return each(
+                *value.__bases__, *(it for name, it in vars(value).items() if name not in _ABOUT_A_CLASS)
+            )
+        case re.Pattern():
+            return value.pattern, value.flags
+    if inner := [getattr(value, name) for name in _WRAPPED if hasattr(value, name)]:
+        return each(*inner)
+    try:  # what pickle would store of an object is all its state
+        return each(*(list(it) if isinstance(it, Iterator) else it for it in value.__reduce_ex__(4)))
+    except (TypeError, pickle.PicklingError):
+        return type(value).__qualname__
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names(inner)
+
+
+# Sending a user's facts to workers, which may be on machines that have none of the user's files.
+
+_CACHED = type(cache(len))
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, modules: Container[str]) -> None:
+        super().__init__(file)
+        self._modules = modules
+
+    def reducer_override(self, thing: Any) -> Any:
+        """cloudpickle would send a function under `functools.cache` by its name alone."""
+        if isinstance(thing, _CACHED) and thing.__module__ in self._modules:
+            return _cached, (thing.__wrapped__, thing.cache_parameters())
+        return super().reducer_override(thing)
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return lru_cache(**parameters)(function)
+
+
+def pack(facts: Sequence[Fact]) -> bytes:
+    """The functions themselves, with all that they use of their own modules."""
+    modules, packed = {fact.function.__module__ for fact in facts}, io.BytesIO()
+    with contextlib.ExitStack() as stack:
+        for name in modules & sys.modules.keys():
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+            stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
+        try:
+            _Pickler(packed, modules).dump(tuple(facts))
+        except (TypeError, pickle.PicklingError) as error:
+            raise InputError(
+                f"a fact cannot be sent to the workers ({error}): open such a thing in a function under functools.cache"
+            ) from None
+    return packed.getvalue()
+
+
+def unpack(packed: bytes, rules: OwnRules) -> Registry:
+    try:
+        return Registry(pickle.loads(packed), rules)
+    except ImportError as error:
+        raise InputError(
+            f"a fact uses the module {error.name}, which a worker lacks: install it there"
+        ) from None
+
 
 ENTRY_POINTS = "webcensus.facts"
 MAX_RULE_FILE = 16 * 2**20

@@ -1,20 +1,24 @@
 """The facts of a survey: the built-in ones, which are found in the package, and then a user's."""
 
 import contextlib
+import hashlib
 import importlib
 import pkgutil
 import sys
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import webcensus.facts
 from webcensus.facts.core.declaration import Declaration, Need
-from webcensus.facts.core.fact import Fact
+from webcensus.facts.core.fact import Fact, Value, checked
 from webcensus.facts.core.observation import NotObserved, Observation, Records
-from webcensus.facts.core.values import Value, checked
+from webcensus.names.clean import suffix_list_version
 from webcensus.rulefiles import OwnRules
+from webcensus.version import __version__
 
 Reading = list[Value] | str | None
 """The values of a fact's columns; or the error that it raised; or None where we could not tell."""
@@ -76,7 +80,7 @@ class Registry:
         """A worker gets the rules, and the code of those facts that it reads."""
         if not self.own:
             return Registry, ((), self.rules)
-        from webcensus.facts.core.shipping import pack, unpack
+        from webcensus.facts.core.own import pack, unpack
 
         return unpack, (pack([each for each in self.own if each.declaration.needs.in_visit]), self.rules)
 
@@ -105,3 +109,22 @@ def _read(fact: Fact, site: Observation) -> Reading:
         return None
     except (Exception, SystemExit) as error:  # a user's fault costs this fact for this name, and nothing else
         return f"{type(error).__name__}: {error}"[:300]
+
+
+# The versions of all that decides a survey's results, so that an upgrade is never taken for a trend.
+
+# Raised when the line between a verdict and could not tell moves. A survey that does not record it has 1.
+COUNTING = "2"
+
+
+def versions() -> dict[str, str]:
+    rules = hashlib.sha256()
+    for file in sorted(Path(__file__).parents[2].glob("[fp]*/*/*.tsv")):
+        rules.update(file.read_bytes())
+    return {
+        "webcensus": __version__,
+        "counting": COUNTING,
+        "rules": rules.hexdigest()[:16],
+        "suffix_list": suffix_list_version(),
+        "html_parser": f"turbohtml {version('turbohtml')}",
+    }

@@ -2,22 +2,114 @@
 
 import csv
 import ipaddress
+import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from pathlib import Path
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import Any
 
+import maxminddb
 import numpy as np
 
 from webcensus.errors import InputError
 from webcensus.facts.core.observation import Location
-from webcensus.facts.network import mmdb
-from webcensus.facts.network.packing import MAX_UNPACKED, database_files
-from webcensus.facts.network.places import NOWHERE, DatabaseFault, Place, number
-from webcensus.facts.network.ranges import table
-from webcensus.facts.network.ranges.layout import NOT_A_DATABASE
-from webcensus.unpacking import UnpackFault
+from webcensus.facts.network import ranges
+from webcensus.facts.network.places import NOWHERE, DatabaseFault, Place, is_country, number, read_place
+from webcensus.facts.network.ranges import NOT_A_DATABASE
+from webcensus.unpacking import UnpackFault, copy, unpack
+
+# Look-ups in a MaxMind DB file, the format of MaxMind, IPinfo and DB-IP.
+
+_MARKER = b"\xab\xcd\xefMaxMind.com"
+_METADATA_BYTES = 128 * 1024  # the format puts the marker within so many of the end
+_SAMPLE_RECORDS = 1000
+
+# Where each publisher puts a value, the best first.
+_ASN = ("autonomous_system_number", "asn", "traits.autonomous_system_number", "asn.asn", "as_number")
+_NAME = (
+    *("autonomous_system_organization", "as_name", "traits.autonomous_system_organization"),
+    *("asn.name", "as_organization", "name"),
+)
+_COUNTRY = ("country.iso_code", "country_code", "country", "registered_country.iso_code")
+_PATHS = [[key.partition(".")[::2] for key in keys] for keys in (_ASN, _NAME, _COUNTRY)]
+
+
+def is_mmdb(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _METADATA_BYTES))
+        return _MARKER in file.read()
+
+
+def look_up(path: Path, addresses: Sequence[str]) -> list[Place]:
+    """The place of each address. In sorted order, those of one prefix cost one look-up."""
+    try:
+        with maxminddb.open_database(path) as reader:
+            if all(_place(record) == NOWHERE for _, record in islice(reader, _SAMPLE_RECORDS)):
+                raise DatabaseFault("holds no AS numbers or countries: give an ASN, country or city database")
+            has_ipv6 = reader.metadata().ip_version == 6
+            places: list[Place] = []
+            distinct: dict[Place, Place] = {}
+            place, shift, prefix = NOWHERE, 0, -1
+            for ip in addresses:
+                if ":" in ip and not has_ipv6:
+                    place, prefix = NOWHERE, -1
+                elif (position := number(ip)) >> shift != prefix:
+                    record, length = reader.get_with_prefix_len(ip)
+                    place = _place(record)
+                    place = distinct.setdefault(place, place)
+                    shift = (128 if ":" in ip else 32) - length
+                    prefix = position >> shift if record else -1
+                places.append(place)
+            return places
+    except (maxminddb.InvalidDatabaseError, ValueError, TypeError):
+        raise DatabaseFault("is a damaged .mmdb file: download it again") from None
+
+
+def _place(record: Any) -> Place:
+    if not isinstance(record, dict):
+        return NOWHERE
+    asns, names, countries = (_values(record, paths) for paths in _PATHS)
+    return read_place(asns[0], names[0], next(filter(is_country, countries), ""))
+
+
+def _values(record: dict[str, Any], paths: Sequence[tuple[str, str]]) -> list[str]:
+    """The values that the record has, then an empty one."""
+    values = []
+    for outer, inner in paths:
+        if outer in record:
+            value = record[outer]
+            if inner:
+                value = value.get(inner) if isinstance(value, dict) else None
+            if value and isinstance(value, str | int):
+                values.append(str(value))
+    return [*values, ""]
+
+
+# The databases in a download: publishers ship them compressed, and in archives beside a licence.
+
+MAX_UNPACKED = 4 << 30
+
+
+def database_files(path: Path, scratch: Path, limit: int) -> list[Path]:
+    """The plain files that `path` is or holds. Those that had to be unpacked are written into `scratch`."""
+    paths = []
+    with path.open("rb") as packed, unpack(packed, _databases, tars=True, limit=limit) as files:
+        for file in files:
+            if not file.layers:
+                return [path]
+            paths.append(scratch / (PurePosixPath(file.name).name or "plain"))
+            with paths[-1].open("xb") as target:
+                limit -= copy(file.stream, target, limit)
+    return sorted(paths)
+
+
+def _databases(names: list[str]) -> list[str]:
+    if chosen := [name for name in names if name.lower().endswith((".mmdb", ".csv", ".tsv", ".pfx2as"))]:
+        return chosen
+    raise DatabaseFault("holds no .mmdb, .csv, .tsv or .pfx2as file: unpack it, or save it as CSV")
 
 
 def check(path: Path, max_unpacked: int = MAX_UNPACKED) -> None:
@@ -91,11 +183,11 @@ def _answers(
             files = database_files(path, Path(scratch), max_unpacked)
             beside = Path(scratch) if len(files) > 1 else path.parent
             # MaxMind's locations are read with the table that refers to them.
-            for file in [file for file in files if not file.match(table.LOCATIONS)] or files:
-                if mmdb.is_mmdb(file):
-                    yield mmdb.look_up(file, addresses)
+            for file in [file for file in files if not file.match(ranges.LOCATIONS)] or files:
+                if is_mmdb(file):
+                    yield look_up(file, addresses)
                 else:
-                    yield table.look_up(file, numbers, beside)
+                    yield ranges.look_up(file, numbers, beside)
     except UnpackFault as fault:
         raise DatabaseFault(str(fault)) from None
     except csv.Error:

@@ -6,8 +6,23 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from webcensus.facts.software.systems import System
 from webcensus.rulefiles import Row, RuleFile, choice, compiled, required
+
+# The operating systems that a survey tells apart.
+
+
+class System(StrEnum):
+    """`OTHER` is a system we recognised but do not list; `UNKNOWN` is no evidence at all."""
+
+    LINUX = "Linux"
+    WINDOWS = "Windows"
+    FREEBSD = "FreeBSD"
+    OPENBSD = "OpenBSD"
+    NETBSD = "NetBSD"
+    MACOS = "macOS"
+    SOLARIS = "Solaris"
+    OTHER = "other"
+    UNKNOWN = "unknown"
 
 
 class Role(StrEnum):

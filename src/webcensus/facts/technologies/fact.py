@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 from webcensus.facts.core.fact import fact, ruled_by
 from webcensus.facts.core.observation import Observation
-from webcensus.facts.technologies.matcher import matcher
-from webcensus.facts.technologies.places import Places
+from webcensus.facts.technologies.matcher import Places, matcher
 from webcensus.facts.technologies.rules import TECHNOLOGIES, Kind
 
 _HEADINGS = {

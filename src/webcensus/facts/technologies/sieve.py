@@ -1,12 +1,95 @@
 """One pass over a text that tells which of many rules are worth trying on it."""
 
+import re
 import threading
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cache
+from re import _constants as op  # type: ignore[attr-defined]
+from re import _parser  # type: ignore[attr-defined]
+from typing import Any
 
 import hyperscan
 
-from webcensus.facts.technologies.needles import Needles
+# The plain strings of which any match of a pattern or a selector must hold one.
+
+Needles = frozenset[str]
+ANYTHING: Needles = frozenset({""})
+
+_MOST, _FEW, _LONG_ENOUGH = 12, 3, 16
+_REPEATS = (op.MAX_REPEAT, op.MIN_REPEAT, op.POSSESSIVE_REPEAT)
+# A page may write any other character as an entity or in another encoding.
+_PLAIN = re.compile(r"[\w./:@?=+~#%,-]+", re.ASCII)
+_SELECTOR_TOKEN = re.compile(r"""\[(?:"[^"]*"|'[^']*'|[^\]])*\]|[(),]|:[\w-]+|[\w-]+""")
+
+
+def of_pattern(pattern: str) -> Needles:
+    return _of_sequence(_parsed(pattern))[0]
+
+
+@cache
+def longest_match(pattern: str) -> int:
+    return int(_parsed(pattern).getwidth()[1])
+
+
+def _parsed(pattern: str) -> Any:
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return _parser.parse(pattern)
+
+
+def of_selector(selector: str) -> Needles:
+    """The longest name or value in each of its alternatives. What stands in parentheses may be negated."""
+    longest, depth = [""], 0
+    for token in _SELECTOR_TOKEN.findall(selector):
+        depth += {"(": 1, ")": -1}.get(token, 0)
+        if depth or token[0] in ":)":
+            continue
+        if token == ",":
+            longest.append("")
+        else:
+            name, _, value = token.strip("[]").partition("=")
+            longest[-1] = max([longest[-1], *_PLAIN.findall(f"{name.rstrip('~|')} {value}".lower())], key=len)
+    return frozenset(longest)
+
+
+def best(*choices: Needles) -> Needles:
+    """Of sets that each suffice, the one that is least often found by chance."""
+    return max(
+        choices,
+        key=lambda needles: (min(*map(len, needles), _LONG_ENOUGH), -len(needles), min(map(len, needles))),
+    )
+
+
+def _of_sequence(items: Any) -> tuple[Needles, bool]:
+    """The needles, and whether they are all that the sequence can match."""
+    found, run, is_whole = ANYTHING, ANYTHING, True
+    for kind, argument in items:
+        needles, whole = _of_item(kind, argument)
+        if whole and len(run) * len(needles) <= _MOST:
+            run = frozenset(start + end for start in run for end in needles)
+        else:
+            found, run, is_whole = best(found, run, needles), needles if whole else ANYTHING, False
+    return (run, True) if is_whole else (best(found, run), False)
+
+
+def _of_item(kind: Any, argument: Any) -> tuple[Needles, bool]:
+    if kind is op.LITERAL and 0 < argument < 128:
+        return frozenset({chr(argument).lower()}), True
+    if kind is op.IN and len(argument) <= _FEW and all(it is op.LITERAL for it, _ in argument):
+        letters = [_of_item(*it) for it in argument]
+        return frozenset().union(*(it for it, _ in letters)), all(whole for _, whole in letters)
+    if kind is op.SUBPATTERN:
+        return _of_sequence(argument[-1])
+    if kind is op.BRANCH:
+        branches = [_of_sequence(it) for it in argument[1]]
+        return frozenset().union(*(it for it, _ in branches)), all(whole for _, whole in branches)
+    if kind in _REPEATS and argument[0] > 0:
+        return _of_sequence(argument[2])[0], False
+    if kind in _REPEATS and argument[1] == 1 and (optional := _of_sequence(argument[2]))[1]:
+        return optional[0] | ANYTHING, True
+    return ANYTHING, False
+
 
 _SHORTEST = 3  # a shorter needle is in every page
 

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from webcensus.errors import InputError
 from webcensus.facts.software.read import Software, read_software
-from webcensus.facts.system.stacks import Confidence, read_stack
-from webcensus.facts.system.verdict import SystemVerdict, judge_system
+from webcensus.facts.system.fact import Confidence, SystemVerdict, judge_system, read_stack
 from webcensus.observe.pcap.captures import read_frames
 from webcensus.observe.pcap.packets import LINKS, Segment, read_segment
 from webcensus.signature import NEGOTIATED, Signature, read_options

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from webcensus.facts.category.accuracy import MISSED_TEMPLATES
+from webcensus.facts.category.categories import MISSED_TEMPLATES
 from webcensus.present.figures import in_words, number
 
 if TYPE_CHECKING:

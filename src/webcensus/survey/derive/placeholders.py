@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import duckdb
 
 from webcensus.facts.category.categories import Category
-from webcensus.facts.category.parking import parking_dns
-from webcensus.facts.category.templates import LABELLED
+from webcensus.facts.category.rulebook import LABELLED, parking_dns
 from webcensus.facts.template import template
 from webcensus.outcomes import Outcome
 from webcensus.store.database import literal

@@ -7,8 +7,8 @@ from itertools import cycle, islice
 
 from webcensus.estimate.intervals import wilson
 from webcensus.facts.software.read import read_software
-from webcensus.facts.software.systems import System
-from webcensus.facts.system.verdict import judge_system
+from webcensus.facts.software.rules import System
+from webcensus.facts.system.fact import judge_system
 from webcensus.net.messages import Purpose, Reply
 from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.observe.browser import Browser, Fetched, Route, Web

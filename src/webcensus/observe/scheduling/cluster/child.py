@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from distributed import Event, Queue, get_client
 
 from webcensus.errors import InputError
-from webcensus.facts.core.versions import versions
+from webcensus.facts.core.registry import versions
 from webcensus.observe.archives.shards import ReplayShard
 from webcensus.observe.scheduling.workers import WorkerDied, Workers
 from webcensus.observe.tasks import TaskShard

@@ -18,7 +18,7 @@ import dask
 from distributed import Client, Event, Future, KilledWorker, Queue
 
 from webcensus.errors import InputError, RunError
-from webcensus.facts.core.versions import versions
+from webcensus.facts.core.registry import versions
 from webcensus.observe.scheduling.cluster import child
 from webcensus.observe.scheduling.cluster.child import LEASE, Ending, Order
 from webcensus.observe.scheduling.workers import Message, Pool, Shard

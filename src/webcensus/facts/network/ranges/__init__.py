@@ -1,1 +1,0 @@
-"""Address databases that are text tables of ranges."""
