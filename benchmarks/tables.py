@@ -21,9 +21,8 @@ from webcensus.observe.scheduling.workers import Pool
 from webcensus.observe.visit_task import VisitTask
 from webcensus.progress import unwatched
 from webcensus.store import memory
-from webcensus.store.deep_tables import DEEP_VISITS, FOUND_ANSWERS
 from webcensus.store.folder import Folder
-from webcensus.store.tables import ANSWERS, NETWORKS, VISITS
+from webcensus.store.tables import ANSWERS, DEEP_VISITS, FOUND_ANSWERS, NETWORKS, VISITS
 from webcensus.survey import listing, networks, sampling
 from webcensus.survey.derive.hosts import derive
 from webcensus.survey.settings import RunSettings

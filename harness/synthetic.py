@@ -16,10 +16,9 @@ from webcensus.facts.core.registry import Registry, versions
 from webcensus.net.options import NetworkOptions
 from webcensus.progress import unwatched
 from webcensus.store.database import literal
-from webcensus.store.deep_tables import DEEP_SITES, DEEP_UNITS
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage, now
-from webcensus.store.tables import ANSWERS, INVALID, NAMES, NETWORKS, VISITS, Table
+from webcensus.store.tables import ANSWERS, DEEP_SITES, DEEP_UNITS, INVALID, NAMES, NETWORKS, VISITS, Table
 from webcensus.survey import sampling
 from webcensus.survey.derive.hosts import derive
 from webcensus.survey.settings import RunSettings

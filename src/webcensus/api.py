@@ -25,9 +25,9 @@ from webcensus.store.database import read_only, users_expressions
 from webcensus.store.folder import REPORT, Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.memory import budget
-from webcensus.store.pruning import prune_survey
-from webcensus.store.seeds import DISCOVERED_HOSTS, SEEDS
+from webcensus.store.rewriting import prune_survey
 from webcensus.store.tables import HOSTS
+from webcensus.store.views import DISCOVERED_HOSTS, SEEDS
 from webcensus.survey.settings import (
     AnalyseKeywords,
     DeepKeywords,

@@ -4,9 +4,9 @@ import pyarrow as pa
 
 from webcensus.deepweb.estimate.sample import draw
 from webcensus.deepweb.estimate.summary import summarise_deep
-from webcensus.store.deep_tables import DEEP_SITES
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage
+from webcensus.store.tables import DEEP_SITES
 
 
 def site(host, databases=0, **columns):

@@ -11,8 +11,8 @@ from webcensus.deepweb.audit.labels import Label, audit_sample, save_labels
 from webcensus.deepweb.audit.sheet import read_labels
 from webcensus.errors import InputError
 from webcensus.estimate.sample import u
-from webcensus.store.deep_tables import CRAWLS
 from webcensus.store.folder import Folder
+from webcensus.store.tables import CRAWLS
 
 # The classifier flags 40 sites, half of them wrongly, and misses 10 of the 100 that have another form.
 TIERS = {f"s{n}.com": 12 if n < 40 else 4 if n < 140 else 1 for n in range(300)}

@@ -3,8 +3,7 @@
 import duckdb
 import pytest
 
-from webcensus.store.database import read_only, scalar
-from webcensus.store.engines import empty_database
+from webcensus.store.database import empty_database, read_only, scalar
 
 
 def test_nothing_is_left_and_cursors_share_the_new_tables(tmp_path):

@@ -12,7 +12,7 @@ from webcensus.estimate.audit.plan import Plan, Question, read_plan
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.rulebook import COLUMNS, TEMPLATES
 from webcensus.store.folder import AUDIT_RULES, Folder
-from webcensus.store.labels import CategoryLabel, Labelled
+from webcensus.store.hosts import CategoryLabel, Labelled
 from webcensus.store.tables import CATEGORY_LABELS
 
 CATEGORY = "category"

@@ -28,10 +28,9 @@ from webcensus.page.outline import read_outline
 from webcensus.progress import Progress
 from webcensus.store.commits import append_missing
 from webcensus.store.database import batches, literal, parquet, scalar
-from webcensus.store.deep_tables import CRAWLS, DEEP_NAMES, DEEP_UNITS
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import now
-from webcensus.store.tables import COUNT, TEXT, Table, VisitState, schema
+from webcensus.store.tables import COUNT, CRAWLS, DEEP_NAMES, DEEP_UNITS, TEXT, Table, VisitState, schema
 from webcensus.survey.importing import changed_archive
 from webcensus.survey.settings import DeepKeywords
 

@@ -17,10 +17,10 @@ from webcensus.observe.rounds import RunContext
 from webcensus.observe.scheduling.pools import open_pool
 from webcensus.progress import Progress
 from webcensus.store.database import literal, scalar
-from webcensus.store.deep_tables import CRAWLS, DEEP_NAMES, DEEP_UNITS, FOUND_ANSWERS
 from webcensus.store.folder import FOUND_HOSTS, Folder
 from webcensus.store.manifest import Stage, now
-from webcensus.store.seeds import discovered_sql
+from webcensus.store.tables import CRAWLS, DEEP_NAMES, DEEP_UNITS, FOUND_ANSWERS
+from webcensus.store.views import discovered_sql
 from webcensus.survey.settings import DeepKeywords, network_options, stored_options, warn_without_contact
 
 _DRAWN = "SELECT host, unit, priority FROM deep_names"

@@ -20,11 +20,10 @@ from webcensus.estimate.sample import DEFAULT_SEED, u
 from webcensus.names.clean import InvalidName, clean_name, public_suffix
 from webcensus.present.report.publish import STALE_PAGE, renew_report
 from webcensus.progress import log
-from webcensus.store import staging
+from webcensus.store import folder as staging
 from webcensus.store.commits import ARCHIVE_SIZE, committed_archive_size
 from webcensus.store.damage import damage_named
 from webcensus.store.database import literal, stream
-from webcensus.store.deep_tables import AUDIT
 from webcensus.store.folder import (
     ARCHIVE,
     AUDIT_RULES,
@@ -37,7 +36,7 @@ from webcensus.store.folder import (
 )
 from webcensus.store.manifest import Manifest
 from webcensus.store.rewriting import needs_change, rewrite
-from webcensus.store.tables import ANALYSIS_CAPTURES, ANALYSIS_VISITS, CATEGORY_LABELS, HOSTS, VISITS
+from webcensus.store.tables import ANALYSIS_CAPTURES, ANALYSIS_VISITS, AUDIT, CATEGORY_LABELS, HOSTS, VISITS
 
 MOST_NAMES = 1000
 

@@ -18,9 +18,8 @@ from webcensus.estimate.rows import Share
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.use import ROWS, UseClass
-from webcensus.store.database import scalar
-from webcensus.store.slices import held
-from webcensus.store.uses import column_of, with_uses
+from webcensus.store.database import held, scalar
+from webcensus.store.hosts import column_of, with_uses
 
 
 class UsageRow(NamedTuple):

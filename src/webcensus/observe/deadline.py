@@ -7,7 +7,7 @@ import time
 import duckdb
 
 from webcensus.errors import InputError
-from webcensus.store.slices import Cut, by_slices
+from webcensus.store.database import Cut, by_slices
 from webcensus.store.tables import VisitState
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}

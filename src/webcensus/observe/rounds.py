@@ -32,7 +32,7 @@ from webcensus.store.commits import Appender
 from webcensus.store.database import batches, scalar
 from webcensus.store.folder import Folder
 from webcensus.store.pages import PageWriter
-from webcensus.store.pruning import drop_journals
+from webcensus.store.rewriting import drop_journals
 from webcensus.store.tables import Table, VisitState
 
 _SHARD_JOBS = 500_000

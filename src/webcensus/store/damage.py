@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from webcensus.errors import InputError
-from webcensus.store.deep_tables import AUDIT, DEEP_TABLES
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.tables import (
     ANSWERS,
+    AUDIT,
     CAPTURES,
     CATEGORY_LABELS,
+    DEEP_TABLES,
     DOMAIN_ANSWERS,
     HOSTS,
     INVALID,

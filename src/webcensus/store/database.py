@@ -4,9 +4,12 @@ import contextlib
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+import uuid
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from time import monotonic
+from typing import Any, NamedTuple
+from uuid import uuid4
 
 import duckdb
 import pyarrow as pa
@@ -109,3 +112,108 @@ def read_only(db: duckdb.DuckDBPyConnection, folder: Path, sql: str) -> Iterator
         OverflowError,
     ) as error:  # one that comes mid-stream is Arrow's
         raise InputError(" ".join(str(error).partition("\n\nLINE")[0].split())) from None
+
+
+# Empty databases for short work. Starting DuckDB takes longer than most queries of a small survey, so one is kept.
+
+_SHORT_WORK = 5.0  # seconds. After longer work the engine is closed, which gives all its memory back.
+
+# By the process, since a forked one lacks the engine's threads, and by the memory budget.
+_spares: dict[tuple[int, int], duckdb.DuckDBPyConnection] = {}
+
+
+@contextlib.contextmanager
+def empty_database(spill: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    key, began = (os.getpid(), memory.database_bytes()), monotonic()
+    engine = _redirected(_spares.pop(key, None), spill) or open_database(spill)
+    with contextlib.ExitStack() as unless_kept:
+        unless_kept.enter_context(engine)
+        with engine.cursor() as db:
+            db.execute(QUIET)
+            yield db
+        if (
+            monotonic() - began < _SHORT_WORK
+            and _emptied(engine)
+            and _spares.setdefault(key, engine) is engine
+        ):
+            unless_kept.pop_all()
+
+
+def _redirected(engine: duckdb.DuckDBPyConnection | None, spill: Path) -> duckdb.DuckDBPyConnection | None:
+    """An engine that has spilled cannot change its folder."""
+    if engine is not None:
+        try:
+            engine.execute(f"SET temp_directory = {literal(spill)}")
+        except duckdb.Error:
+            engine.close()
+            return None
+    return engine
+
+
+def _emptied(engine: duckdb.DuckDBPyConnection) -> bool:
+    """One that a user's query has locked refuses this, and so is never used again."""
+    try:
+        engine.execute("RESET preserve_insertion_order")
+        old, new = scalar(engine, "SELECT current_database()"), f"memory_{uuid4().hex}"
+        engine.execute(f"ATTACH ':memory:' AS {new}; USE {new}; DETACH {old}")
+    except duckdb.Error:
+        return False
+    return True
+
+
+# Queries over more names than fit in memory, a slice at a time.
+#
+# DuckDB spills a sort or a lone join to disk, but not a chain of joins, nor aggregates that hold text. So rows are
+# sorted into slices by the key that a query groups them by, and the query runs on each slice in turn.
+
+_ROW_GROUP = 16_384  # a slice is found by the row groups' ranges, and a writer holds one group
+
+
+class Cut(NamedTuple):
+    source: str  # anything that may follow FROM
+    key: str  # rows with one value of it stay together, over all the cuts of a query
+
+
+def by_slices(db: duckdb.DuckDBPyConnection, rows: int, select: Callable[[], str], **cuts: Cut) -> str:
+    """A source with the results of `select()` over all slices. Each keyword names a view of one slice.
+
+    `rows` is about how many the largest source has. Where they fit in one slice, nothing is written.
+    """
+    count = rows // memory.slice_rows() + 1
+    if count == 1:
+        for view, cut in cuts.items():
+            db.execute(f"CREATE OR REPLACE VIEW {view} AS FROM {cut.source}")
+        return f"({select()})"
+    files = {view: _sorted(db, cut, count) for view, cut in cuts.items()}
+    parts = []
+    for number in range(count):
+        for view, file in files.items():
+            rows_of_slice = f"SELECT * EXCLUDE (slice) FROM {parquet([file])} WHERE slice = {number}"
+            db.execute(f"CREATE OR REPLACE VIEW {view} AS {rows_of_slice}")
+        parts.append(_store(db, select()))
+    for view, file in files.items():
+        db.execute(f"DROP VIEW {view}")
+        file.unlink()
+    return parquet(parts)
+
+
+def held(db: duckdb.DuckDBPyConnection, rows: int, select: str) -> str:
+    """A source with the result of a query of about `rows` rows, which is to be read many times."""
+    if rows >= memory.slice_rows():
+        return parquet([_store(db, select)])
+    db.execute(f"CREATE TEMP TABLE {(name := f'held_{uuid.uuid4().hex}')} AS {select}")
+    return name
+
+
+def _sorted(db: duckdb.DuckDBPyConnection, cut: Cut, count: int) -> Path:
+    """In two steps, so that the sort has the memory to itself, and so have the source's joins."""
+    unsorted = _store(db, f"SELECT *, (hash({cut.key}) % {count})::INTEGER AS slice FROM {cut.source}")
+    file = _store(db, f"FROM {parquet([unsorted])} ORDER BY slice")
+    unsorted.unlink()
+    return file
+
+
+def _store(db: duckdb.DuckDBPyConnection, select: str) -> Path:
+    path = Path(scalar(db, "SELECT current_setting('temp_directory')"), f"{uuid.uuid4().hex}.parquet")
+    db.execute(f"COPY ({select}) TO {literal(path)} (FORMAT parquet, ROW_GROUP_SIZE {_ROW_GROUP})")
+    return path

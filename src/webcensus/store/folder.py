@@ -13,12 +13,8 @@ import pyarrow.parquet as pq
 
 from webcensus.errors import InputError, RunError
 from webcensus.facts.core.declaration import Declaration
-from webcensus.store import staging
-from webcensus.store.database import literal, stream
-from webcensus.store.deep_tables import DEEP_TABLES
-from webcensus.store.engines import empty_database
-from webcensus.store.hosts import Hosts
-from webcensus.store.labels import read_labels
+from webcensus.store.database import empty_database, literal, stream
+from webcensus.store.hosts import Hosts, read_labels
 from webcensus.store.manifest import FORMAT, Manifest, Stage
 from webcensus.store.stamps import STAMP_KEY, Stamp, read_stamp, together
 from webcensus.store.tables import (
@@ -27,6 +23,7 @@ from webcensus.store.tables import (
     ANSWERS,
     CAPTURES,
     CATEGORY_LABELS,
+    DEEP_TABLES,
     HOSTS,
     OBSERVED,
     READINGS,
@@ -34,6 +31,43 @@ from webcensus.store.tables import (
     Table,
 )
 from webcensus.store.views import create_views, joining_views, table_views
+
+# Replacing many of a folder's files as one step.
+#
+# The new files are made in a folder of their own. One rename of that folder decides that they count, and whoever
+# opens the survey next moves those into place that are not there yet.
+
+_DECIDED = ".replacing"
+
+
+def decide(staged: Path, folder: Path) -> None:
+    for path in [*staged.rglob("*"), staged]:
+        sync(path)
+    staged.rename(folder / _DECIDED)
+    sync(folder)
+    complete(folder)
+
+
+def complete(folder: Path) -> None:
+    """Several processes may do this at once."""
+    if not (decided := folder / _DECIDED).exists():
+        return
+    for parent, _, names in os.walk(decided, topdown=False):
+        with contextlib.suppress(FileNotFoundError):
+            for name in names:
+                with contextlib.suppress(FileNotFoundError):
+                    Path(parent, name).replace(folder / Path(parent, name).relative_to(decided))
+            sync(folder / Path(parent).relative_to(decided))
+            Path(parent).rmdir()
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
 
 MANIFEST = "survey.json"
 ARCHIVE = "responses.warc.gz"
@@ -59,7 +93,7 @@ class Folder:
             raise InputError(
                 f"{path} is not a survey folder (no {MANIFEST}): give the --out of a run or import"
             )
-        staging.complete(path)
+        complete(path)
         return cls(path, Manifest.read(path / MANIFEST))
 
     @classmethod
@@ -123,9 +157,9 @@ class Folder:
         draft = path.with_name(f".{path.name}.draft")
         try:
             yield draft
-            staging.sync(draft)
+            sync(draft)
             draft.replace(path)
-            staging.sync(path.parent)
+            sync(path.parent)
         finally:
             draft.unlink(missing_ok=True)
 
@@ -210,7 +244,7 @@ def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:
             f"another webcensus is working in {path}: wait for it, or give another --out"
         ) from None
     if (path / MANIFEST).exists():
-        staging.complete(path)
+        complete(path)
         found = Manifest.read(path / MANIFEST)
         return found if _has_work(Folder(path, found)) else fresh
     ours = {_WORK, f"{HOSTS}.parquet", ARCHIVE, PAGES, DISCOVERED, REPORT}

@@ -1,20 +1,155 @@
 """The one reader of the table `hosts`. A fact that the file lacks is supplied as not recorded."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
+import pyarrow as pa
 import pyarrow.parquet as pq
+from duckdb import DuckDBPyConnection
 
+from webcensus.errors import InputError
 from webcensus.facts.category.categories import Category
+from webcensus.facts.category.rulebook import LABELLED
 from webcensus.facts.core.declaration import Declaration, beside
 from webcensus.facts.core.registry import built_in
-from webcensus.store.database import identifier, parquet
-from webcensus.store.labels import CategoryLabel, Labelled, relabelled
+from webcensus.facts.use import ROWS
+from webcensus.outcomes import Outcome
+from webcensus.store.database import Cut, by_slices, identifier, literal, literals, parquet
 from webcensus.store.manifest import Manifest
 from webcensus.store.stamps import FACTS_OF_FORMAT_1, Stamp, read_stamp
 from webcensus.store.tables import FIRST_COLUMNS, LIST_WEIGHT, NOT_TOLD
+
+# SQL for the use of a registered domain. The name that heads the domain speaks for it.
+
+_TARGET = "regexp_extract(final_url, '^[a-z]+://([^/:?#]+)', 1)"
+# A domain whose name redirects to its own www is what that page is, even if both are listed.
+_IS_INWARD = "coalesce(redirect = 'same_domain' AND site AND NOT could_not_tell, false)"
+
+
+def column_of(facts: Sequence[Declaration], fact: str, place: int = 0) -> str | None:
+    """The SQL name of a fact's column, if the survey has recorded it. A kept column may have taken the usual one."""
+    return next((identifier(it.columns[place].name) for it in facts if it.name == fact and it.version), None)
+
+
+def _verdict_sql(facts: Sequence[Declaration]) -> str:
+    """The key of a name's row in `ROWS`. It is null for a name that was not drawn."""
+    return f"""
+        CASE WHEN outcome = '{Outcome.NOT_SAMPLED}' THEN NULL
+             WHEN could_not_tell THEN if(category = 'blocked', 'blocked', 'inconclusive')
+             WHEN site THEN coalesce(category, 'inconclusive')
+             WHEN {column_of(facts, "mail") or "false"} THEN 'mail_only'
+             WHEN list_contains({NOT_TOLD}, 'mail') THEN 'inconclusive'
+             WHEN ip IS NULL THEN 'no_address' ELSE 'no_server' END
+    """
+
+
+def class_sql(verdict: str) -> str:
+    return f"CASE {verdict} {' '.join(f'WHEN {literal(row)} THEN {literal(it)}' for row, (it, _) in ROWS.items())} END"
+
+
+def with_uses(db: DuckDBPyConnection, source: str, names: int, facts: Sequence[Declaration]) -> str:
+    """`source` with the columns of the fact `use` filled in."""
+    uses = by_slices(
+        db, names, lambda: _uses_sql("deciding"), deciding=Cut(_deciding_sql(source, facts), "domain")
+    )
+    use, detail, template = (
+        identifier(column.name) for it in facts if it.name == "use" for column in it.columns
+    )
+    return f"""(
+        SELECT rest.* REPLACE ({class_sql("uses.detail")} AS {use}, uses.detail AS {detail},
+                               uses.template AS {template})
+        FROM (FROM {source}) AS rest LEFT JOIN (FROM {uses}) AS uses ON uses.domain = rest.domain
+    )"""
+
+
+def _deciding_sql(source: str, facts: Sequence[Declaration]) -> str:
+    """The few columns of the names in `source` that `_uses_sql` takes."""
+    return f"""(
+        SELECT domain, heads_domain, {_verdict_sql(facts)} AS verdict, {_IS_INWARD} AS inward, {_TARGET} AS target,
+               category, {column_of(facts, "template") or "NULL::TEXT"} AS template
+        FROM {source} WHERE heads_domain OR category <> 'redirect'
+    )"""
+
+
+def _uses_sql(deciding: str) -> str:
+    """Each `domain` with the key of its row, and the `template` of the page that decided it."""
+    return f"""
+        SELECT heads.domain, coalesce(pages.category, verdict) AS detail,
+               coalesce(pages.template, heads.template) AS template
+        FROM (FROM {deciding} WHERE heads_domain) AS heads
+        LEFT JOIN (
+            SELECT domain, target, min(category) AS category, arg_min(template, category) AS template
+            FROM {deciding} WHERE NOT heads_domain GROUP BY ALL
+        ) AS pages ON pages.domain = heads.domain AND pages.target = if(inward, heads.target, NULL)
+    """
+
+
+# A person's labels of categories. Those of templates show in the view `hosts`, and never change its file.
+
+
+class Labelled(StrEnum):
+    TEMPLATE = "template"
+    HOST = "host"
+
+
+class CategoryLabel(NamedTuple):
+    """A row of the table `category_labels`."""
+
+    kind: Labelled
+    key: str
+    category: Category | None
+    note: str | None = None
+
+
+def read_labels(path: Path) -> list[CategoryLabel]:
+    try:
+        rows = pq.read_table(path).to_pylist() if path.exists() else []
+        return [
+            CategoryLabel(
+                Labelled(it["kind"]), it["key"], it["category"] and Category(it["category"]), it["note"]
+            )
+            for it in rows
+        ]
+    except (OSError, ValueError, KeyError, pa.ArrowException):
+        raise InputError(f"{path} is damaged: delete it, and import the labels again") from None
+
+
+def relabelled(source: str, column: str, labels: Mapping[str, Category], facts: Sequence[Declaration]) -> str:
+    """`source` as a run would have made it with these labels of the templates in `column` among its rules."""
+    templates = defaultdict(list)
+    for template, category in labels.items():
+        templates[category].append(template)
+
+    def label_of(template: str | None) -> str:
+        cases = (f"WHEN {template} IN {literals(it)} THEN '{label}'" for label, it in templates.items())
+        return f"(CASE {' '.join(cases)} END)"
+
+    label = label_of(identifier(column))
+    wall = f"{label} = '{Category.BLOCKED}'"
+    stays = f"{label} IS NULL OR {label} = category"
+    # A template has one structure, so the name that bears that on an address bears its content too.
+    changes = {
+        "category": f"coalesce({label}, category)",
+        "evidence": f"if({label} IS NULL, evidence, {literal(LABELLED)})",
+        "content": f"CASE WHEN {stays} THEN content WHEN {label} = '{Category.CONTENT}' THEN {identifier(column)} END",
+        "content_families": (
+            f"CASE WHEN {stays} THEN content_families WHEN {label} = '{Category.CONTENT}' THEN structure_families END"
+        ),
+        "outcome": f"if({wall}, '{Outcome.BOT_WALL}', outcome)",
+        "could_not_tell": f"if({wall}, true, could_not_tell)",
+        "structure": f"if({wall}, NULL, structure)",
+        "structure_families": f"if({wall}, NULL, structure_families)",
+        NOT_TOLD: f"if({wall}, {NOT_TOLD} || ['category'], {NOT_TOLD})",
+    }
+    if use := column_of(facts, "use"):
+        detail, deciding = str(column_of(facts, "use", 1)), label_of(column_of(facts, "use", 2))
+        changes |= {use: f"coalesce({class_sql(deciding)}, {use})", detail: f"coalesce({deciding}, {detail})"}
+    return f"(SELECT * REPLACE ({', '.join(f'{value} AS {name}' for name, value in changes.items())}) FROM {source})"
+
 
 ROW_NUMBER = "file_row_number"
 _RESERVED = (ROW_NUMBER, "survey", "date", "not_recorded")  # readers put these beside the columns of a row

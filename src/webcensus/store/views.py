@@ -7,9 +7,40 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from webcensus.store.database import identifier, parquet
-from webcensus.store.records import records_sql
+from webcensus.facts.core.observation import RECORD_KINDS
+from webcensus.store.database import identifier, parquet, scalar
 from webcensus.store.tables import Table
+
+# What a survey knows of each registered domain's DNS records, from zone files and from look-ups.
+
+
+def in_signed_zone(host: str) -> str:
+    """A copy of a zone may have been cut down to its NS records. So a missing DS counts only where it has some."""
+    signed = "SELECT host[strpos(host, '.'):] FROM zone_records WHERE type = 'DS'"
+    return f"{host}[strpos({host}, '.'):] IN ({signed})"
+
+
+def records_sql(zones: str = "zone_records", answers: str = "domain_answers_log") -> str:
+    """`domain`, and a list for each kind of record, which is null where it is not known."""
+    latest = ", ".join(f"arg_max({kind}, step) AS {kind}" for kind in RECORD_KINDS)
+    return f"""
+        SELECT host AS domain, coalesce(delegated.ns, asked.ns) AS ns, coalesce(delegated.ds, asked.ds) AS ds,
+               mx, spf, dmarc
+        FROM (
+            SELECT host, list_sort(list_distinct(list(value) FILTER (type = 'NS'))) AS ns,
+                   coalesce(list_sort(list_distinct(list(value) FILTER (type = 'DS'))),
+                            if({in_signed_zone("host")}, []::TEXT[], NULL)) AS ds
+            FROM {zones} GROUP BY host
+        ) AS delegated
+        FULL JOIN (SELECT host, {latest} FROM {answers} GROUP BY host) AS asked USING (host)
+    """
+
+
+def recorded_kinds(db: duckdb.DuckDBPyConnection) -> list[str]:
+    if scalar(db, "SELECT EXISTS (FROM domain_answers_log)"):
+        return list(RECORD_KINDS)
+    return [kind.lower() for (kind,) in db.execute("SELECT DISTINCT type FROM zone_records").fetchall()]
+
 
 View = tuple[str, str]
 """A name and a query."""
@@ -82,3 +113,32 @@ def _sql_type(kind: pa.DataType) -> str:
     if pa.types.is_struct(kind):
         return f"STRUCT({', '.join(f'{identifier(it.name)} {_sql_type(it.type)}' for it in kind)})"
     return _SQL_TYPES[kind]
+
+
+# What a survey can hand to the next crawl: its real front pages, and the unlisted hosts that they name.
+
+_REST = "([a-z0-9-]{0,61}[a-z0-9])?"
+_IS_VALID = rf"length(host) <= 253 AND regexp_full_match(host, '([a-z0-9]{_REST}\.)+[a-z]{_REST}')"
+
+SEEDS = """
+    SELECT final_url AS url, host, title FROM hosts WHERE category = 'content'
+    QUALIFY row_number() OVER (PARTITION BY coalesce(content, host) ORDER BY length(host), host) = 1
+    ORDER BY host
+"""
+
+DISCOVERED_HOSTS = f"""
+    SELECT host, count(DISTINCT site) AS sites, count(DISTINCT domain) AS domains
+    FROM (
+        SELECT regexp_replace(visits.host, '^www[.]', '') AS site, domain, unnest(discovered) AS host
+        FROM visits JOIN names USING (host)
+    ) ANTI JOIN names USING (host)
+    WHERE {_IS_VALID} GROUP BY host ORDER BY sites DESC, host
+"""
+
+
+def discovered_sql(source: str) -> str:
+    """The valid, unlisted hosts in the `discovered` lists of `source`."""
+    return f"""
+        SELECT DISTINCT host FROM (SELECT unnest(discovered) AS host FROM {source}) ANTI JOIN names USING (host)
+        WHERE {_IS_VALID}
+    """

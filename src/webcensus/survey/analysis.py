@@ -25,10 +25,9 @@ from webcensus.progress import Progress, log
 from webcensus.rulefiles import digest_of
 from webcensus.store.commits import Appender
 from webcensus.store.damage import damage_named, is_readable
-from webcensus.store.database import literals, scalar, stream
+from webcensus.store.database import Cut, by_slices, literals, scalar, stream
 from webcensus.store.folder import ARCHIVE, PAGES, Folder
 from webcensus.store.pages import PackedVisit, read_visits
-from webcensus.store.slices import Cut, by_slices
 from webcensus.store.stamps import Stamp, together
 from webcensus.store.tables import ANALYSIS_CAPTURES, ANALYSIS_VISITS, READINGS, VISITS, VisitState
 from webcensus.survey import networks

@@ -17,10 +17,9 @@ from webcensus.names.clean import split_name
 from webcensus.names.entries import ZoneRecord
 from webcensus.names.lists import Entry, read_list
 from webcensus.progress import Progress, log
-from webcensus.store.database import parquet, scalar, stream
+from webcensus.store.database import Cut, by_slices, parquet, scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Input
-from webcensus.store.slices import Cut, by_slices
 from webcensus.store.spellings import warn_of_spellings
 from webcensus.store.tables import INVALID, MUST_VISIT, NAMES, ZONE_RECORDS, Table
 from webcensus.survey.list_sample import ListSample

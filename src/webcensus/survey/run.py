@@ -27,14 +27,7 @@ from webcensus.store.database import scalar, stream
 from webcensus.store.folder import ARCHIVE, PAGES, Folder
 from webcensus.store.manifest import Manifest, Stage, now
 from webcensus.store.pages import Packer, PageWriter
-from webcensus.store.tables import (
-    ANSWERS,
-    DOMAIN_ANSWERS,
-    MUST_VISIT,
-    NAMES,
-    VISITS,
-    VisitState,
-)
+from webcensus.store.tables import ANSWERS, DOMAIN_ANSWERS, MUST_VISIT, NAMES, VISITS, VisitState
 from webcensus.survey import networks, sampling
 from webcensus.survey.finishing import adopt_registry, finish
 from webcensus.survey.naming import read_names

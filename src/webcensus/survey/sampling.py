@@ -9,10 +9,9 @@ import duckdb
 from webcensus.estimate.sample import priority_sql, sample_sql
 from webcensus.net.pacer import BLOCK_FACTOR, Pacer
 from webcensus.observe.visit_task import visits_sql
-from webcensus.store.database import scalar, stream
+from webcensus.store.database import Cut, by_slices, scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.pages import PAGE_BYTES, TABLE_BYTES
-from webcensus.store.slices import Cut, by_slices
 from webcensus.store.tables import NAMES, SAMPLE
 from webcensus.survey.forecast import Expectation, expectation, requests_a_page
 from webcensus.survey.settings import RunSettings, stored_options, stored_settings

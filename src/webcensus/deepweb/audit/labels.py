@@ -12,8 +12,8 @@ from webcensus.deepweb.estimate.units import read_units
 from webcensus.deepweb.settings import deep_settings
 from webcensus.errors import InputError
 from webcensus.store.database import stream
-from webcensus.store.deep_tables import AUDIT
 from webcensus.store.folder import Folder
+from webcensus.store.tables import AUDIT
 
 
 class Label(NamedTuple):

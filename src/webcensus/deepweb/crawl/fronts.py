@@ -10,9 +10,8 @@ import pyarrow.parquet as pq
 from webcensus.facts.category.categories import Category
 from webcensus.page.duplicates import representatives
 from webcensus.store.database import parquet
-from webcensus.store.deep_tables import DEEP_VISITS
 from webcensus.store.folder import Folder
-from webcensus.store.tables import FLAG, TEXT, Table, schema
+from webcensus.store.tables import DEEP_VISITS, FLAG, TEXT, Table, schema
 from webcensus.survey.derive.seen import seen_sql, yielding_sql
 
 _FRONTS = Table(

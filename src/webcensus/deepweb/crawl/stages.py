@@ -10,8 +10,8 @@ from webcensus.observe.visit_task import VisitTask, visits_sql
 from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome
 from webcensus.page.forms.form import FormKind
 from webcensus.store.database import literals
-from webcensus.store.deep_tables import DEEP_SITES, DEEP_VISITS
 from webcensus.store.folder import Folder
+from webcensus.store.tables import DEEP_SITES, DEEP_VISITS
 
 _SEARCH_FORMS = f"list_filter(crawls.forms, lambda found: found.kind = '{FormKind.DATABASE}')"
 

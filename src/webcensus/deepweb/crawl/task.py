@@ -17,8 +17,7 @@ from webcensus.outcomes import PASSING, Outcome
 from webcensus.page.forms.form import Form
 from webcensus.page.outline import Outline, read_outline
 from webcensus.page.urls import encode, output_encoding
-from webcensus.store.deep_tables import CRAWLS
-from webcensus.store.tables import Table
+from webcensus.store.tables import CRAWLS, Table
 
 _COOKIE_LINES = re.compile(r"^(?:set-cookie|date)[ \t]*:.*\n?(?:[ \t].*\n?)*", re.IGNORECASE | re.MULTILINE)
 MAX_FAILURES = 5  # requests with no response, after which the site is left alone

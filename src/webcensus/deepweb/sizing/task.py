@@ -15,8 +15,7 @@ from webcensus.observe.journal import Journal
 from webcensus.observe.tasks import Done, Job
 from webcensus.outcomes import Outcome
 from webcensus.page.forms.form import Form, FormKind
-from webcensus.store.deep_tables import SIZES
-from webcensus.store.tables import Table
+from webcensus.store.tables import SIZES, Table
 
 MAX_DATABASES = 10  # of one site
 

@@ -11,8 +11,7 @@ from webcensus.facts.category.categories import Category
 from webcensus.facts.category.rulebook import LABELLED
 from webcensus.store.database import identifier, literal
 from webcensus.store.folder import Folder
-from webcensus.store.hosts import Hosts
-from webcensus.store.labels import Labelled
+from webcensus.store.hosts import Hosts, Labelled
 
 DEFAULT_TEMPLATES, DEFAULT_LABELS = 50, 400
 

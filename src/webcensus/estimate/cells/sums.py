@@ -10,8 +10,7 @@ from duckdb import DuckDBPyConnection
 from webcensus.estimate.cells.keys import Key, Scope
 from webcensus.estimate.cells.terms import Terms
 from webcensus.estimate.measures import Measure
-from webcensus.store.database import scalar
-from webcensus.store.slices import held
+from webcensus.store.database import held, scalar
 from webcensus.store.tables import LIST_WEIGHT
 
 Values = tuple[Any, ...]

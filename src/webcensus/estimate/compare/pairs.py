@@ -15,8 +15,7 @@ from webcensus.estimate.compare.sides import Amounts
 from webcensus.estimate.dimensions import Dimension, keys_sql, stacked_sql
 from webcensus.outcomes import Outcome
 from webcensus.store import memory
-from webcensus.store.database import scalar
-from webcensus.store.slices import Cut, by_slices
+from webcensus.store.database import Cut, by_slices, scalar
 from webcensus.store.tables import LIST_WEIGHT, NOT_TOLD
 
 # Under two seeds, a name rarer than this in both samples would stand for too many to be worth counting.

@@ -24,7 +24,7 @@ from webcensus.outcomes import Outcome
 from webcensus.progress import Progress
 from webcensus.store.commits import Appender
 from webcensus.store.database import batches, literal, scalar, stream
-from webcensus.store.pruning import drop_journals
+from webcensus.store.rewriting import drop_journals
 from webcensus.store.tables import Table, VisitState
 
 _SHARD_VISITS = 5000

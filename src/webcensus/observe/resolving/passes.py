@@ -12,8 +12,8 @@ from webcensus.outcomes import RESOLVER_TROUBLE
 from webcensus.store.commits import Appender
 from webcensus.store.database import batches, literals, scalar
 from webcensus.store.folder import Folder
-from webcensus.store.records import in_signed_zone
 from webcensus.store.tables import DOMAIN_ANSWERS, Table
+from webcensus.store.views import in_signed_zone
 
 IN_FLIGHT = 100  # look-ups at first, over all workers. The first pass goes up to --concurrency
 LEAST_PASSES, MOST_PASSES = 3, 10

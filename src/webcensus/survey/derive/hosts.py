@@ -12,16 +12,13 @@ from webcensus.facts.core.registry import Registry
 from webcensus.observe.deadline import sample_so_far
 from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome
 from webcensus.progress import Progress
-from webcensus.store.database import identifier, literal, literals
+from webcensus.store.database import Cut, by_slices, identifier, literal, literals
 from webcensus.store.folder import DISCOVERED, Folder
-from webcensus.store.hosts import placed
+from webcensus.store.hosts import placed, with_uses
 from webcensus.store.manifest import Input, Stage
-from webcensus.store.records import recorded_kinds, records_sql
-from webcensus.store.seeds import discovered_sql
-from webcensus.store.slices import Cut, by_slices
 from webcensus.store.stamps import Stamp
 from webcensus.store.tables import FIRST_COLUMNS, HOSTS, LIST_WEIGHT, NAMES, NETWORKS, NOT_TOLD, VisitState
-from webcensus.store.uses import with_uses
+from webcensus.store.views import discovered_sql, recorded_kinds, records_sql
 from webcensus.survey.derive import contents, placeholders
 from webcensus.survey.derive.facts import SIGNATURES, FactReader
 from webcensus.survey.derive.seen import seen_sql, yielding_sql

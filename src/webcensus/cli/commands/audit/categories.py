@@ -26,7 +26,7 @@ from webcensus.present.terminal.summary import print_summary
 from webcensus.results import summarise_survey
 from webcensus.store.damage import damage_named
 from webcensus.store.folder import AUDIT_RULES, Folder
-from webcensus.store.labels import Labelled
+from webcensus.store.hosts import Labelled
 
 _LONGEST_TEXT = 600
 

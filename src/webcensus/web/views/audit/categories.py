@@ -13,7 +13,7 @@ from webcensus.audit.categories import (
 )
 from webcensus.audit.sheet import SKIP
 from webcensus.estimate.audit.plan import Question
-from webcensus.store.labels import Labelled
+from webcensus.store.hosts import Labelled
 from webcensus.web.catalogue import Month
 from webcensus.web.explorer import Context
 from webcensus.web.queries import Survey, one_of

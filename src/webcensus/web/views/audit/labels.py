@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, TypedDict
 
 from webcensus.deepweb.audit.labels import audit_sample
-from webcensus.store.labels import Labelled
+from webcensus.store.hosts import Labelled
 from webcensus.web.explorer import Context
 from webcensus.web.queries import Survey, one_of
 from webcensus.web.views.audit import categories, deep
