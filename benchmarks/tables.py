@@ -15,10 +15,10 @@ from benchmarks import cpu
 from harness import synthetic
 from webcensus.facts.core.registry import Registry
 from webcensus.net.options import NetworkOptions
+from webcensus.observe.engine.rounds import RunContext, run_rounds
+from webcensus.observe.engine.workers import Pool
 from webcensus.observe.resolving import passes as resolving
-from webcensus.observe.rounds import RunContext, run_rounds
-from webcensus.observe.scheduling.workers import Pool
-from webcensus.observe.visit_task import VisitTask
+from webcensus.observe.visit.task import VisitTask
 from webcensus.progress import unwatched
 from webcensus.store import memory
 from webcensus.store.folder import Folder

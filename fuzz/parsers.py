@@ -30,9 +30,9 @@ with atheris.instrument_imports(include=["webcensus"], enable_loader_override=Fa
     from webcensus.observe.archives.reading import CaptureKind, scan
     from webcensus.observe.archives.shards import Job, ReplayShard, replay_shard
     from webcensus.observe.archives.sources import Source
-    from webcensus.observe.pcap.servers import read_servers
-    from webcensus.observe.scheduling.shards import pack_rows
-    from webcensus.observe.visit import header_text
+    from webcensus.observe.engine.shards import pack_rows
+    from webcensus.observe.pcap import read_servers
+    from webcensus.observe.visit.front import header_text
     from webcensus.signature import Signature
 
 import pyarrow as pa

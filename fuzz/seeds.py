@@ -11,7 +11,7 @@ import zipfile
 from webcensus.net.messages import Answer, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.archives.records import closing_record, visit_records
-from webcensus.observe.journal import Journal
+from webcensus.observe.visit.journal import Journal
 from webcensus.outcomes import Outcome
 
 

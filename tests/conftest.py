@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from tests import forking
-from webcensus.observe.scheduling.workers import Workers
+from webcensus.observe.engine.workers import Workers
 
 gc.set_threshold(50_000, 5, 5)  # as the command does
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)

@@ -7,7 +7,7 @@ import multiprocessing
 import os
 import tempfile
 
-from webcensus.observe.scheduling import suspects, worker, workers
+from webcensus.observe.engine import mailbox, worker, workers
 
 real_start = workers.Workers._start
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -36,14 +36,14 @@ class _Process:
 def _serve(pipe, note, watched, environment):
     os.environ.update(environment)
     os.dup2(watched.fileno(), 0)
-    suspects.keep_note_in(os.open(note, os.O_RDWR))
+    mailbox.keep_note_in(os.open(note, os.O_RDWR))
     worker.serve(pipe)
 
 
 def start(pool):
     ours, theirs = _CONTEXT.Pipe()
     note = tempfile.NamedTemporaryFile(buffering=0)  # noqa: SIM115
-    note.write(b" " * suspects.SIZE)
+    note.write(b" " * mailbox.SIZE)
     with theirs:
         pool._started[ours] = workers._Worker(_Process(theirs, note), note)
     return ours

@@ -2,10 +2,10 @@
 
 import webcensus.deepweb.crawl.task
 import webcensus.observe.archives.shards
+import webcensus.observe.engine.rounds
+import webcensus.observe.engine.worker
 import webcensus.observe.resolving.passes
-import webcensus.observe.rounds
-import webcensus.observe.scheduling.worker
-import webcensus.observe.visit_task  # noqa: F401
+import webcensus.observe.visit.task  # noqa: F401
 from webcensus.facts.core.registry import Registry
 from webcensus.net.messages import Reply
 from webcensus.observe.archives.shards import Job, ReplayShard, replay_shard

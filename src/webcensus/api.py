@@ -104,7 +104,7 @@ class Survey:
 
         The redirects and second tries are learnt from the finished run `previous`, and are otherwise assumed.
         """
-        from webcensus.observe.scheduling.pools import cores
+        from webcensus.observe.engine.workers import cores
         from webcensus.survey.sampling import plan
 
         folder = Folder.open(self.path)

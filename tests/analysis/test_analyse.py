@@ -13,8 +13,8 @@ from tests.analysis.webs import ROWS, figures, sampled_web, write_own
 from tests.crashes import doomed
 from tests.scenarios import FAST, cli, write_list
 from webcensus.lab import Lab
-from webcensus.observe.deadline import DeadlineReached
-from webcensus.observe.rounds import RunContext
+from webcensus.observe.engine.deadline import DeadlineReached
+from webcensus.observe.engine.rounds import RunContext
 from webcensus.store import memory
 
 QUIET = {"report": False, "workers": 2}

@@ -20,7 +20,7 @@ from tests.analysis.webs import WALL
 from tests.scenarios import FAST, addresses, cli, run_in
 from webcensus.facts.core.own import load_registry
 from webcensus.lab import Lab, Page, Site, World
-from webcensus.observe.scheduling.workers import Workers
+from webcensus.observe.engine.workers import Workers
 
 NAMES = [*(f"shop{n}.test" for n in range(5)), *(f"wall{n}.test" for n in range(5))]
 

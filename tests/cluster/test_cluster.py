@@ -17,11 +17,11 @@ from tests.scenarios import FAST, most_in_window, run_in, write_list
 from tests.survey.test_no_barrier import assert_no_barrier, crowd_and_movers
 from webcensus.facts.core import registry
 from webcensus.lab import Lab, build_world
-from webcensus.observe import post
 from webcensus.observe.archives.shards import ReplayShard
-from webcensus.observe.scheduling.cluster import child
-from webcensus.observe.scheduling.cluster import parent as cluster
-from webcensus.observe.scheduling.cluster.child import Order
+from webcensus.observe.engine import cluster
+from webcensus.observe.engine import cluster as child
+from webcensus.observe.engine import rounds as post
+from webcensus.observe.engine.cluster import Order
 
 FACTS = "SELECT host, ip, outcome, status, vendor, category, structure, weight FROM hosts ORDER BY host"
 # Without a host, Dask looks for a route to a public address to learn its own.

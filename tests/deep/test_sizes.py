@@ -15,8 +15,8 @@ from webcensus.lab import InTurn, Lab, Response, Site, World, redirect
 from webcensus.lab.deep.database import TOPICS, Counts, Database, Language
 from webcensus.lab.deep.portal import Portal, database_form
 from webcensus.net.client import Line, open_client
-from webcensus.observe.journal import Journal
-from webcensus.observe.tasks import Job
+from webcensus.observe.engine.tasks import Job
+from webcensus.observe.visit.journal import Journal
 from webcensus.page.forms.form import Field, Form, FormKind
 from webcensus.page.outline import read_outline
 from webcensus.survey.settings import network_options

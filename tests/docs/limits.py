@@ -14,8 +14,8 @@ from webcensus.names.containers import records, workbooks
 from webcensus.names.containers import records as jsontext
 from webcensus.names.containers import workbooks as confined
 from webcensus.net import dns, messages, robots
-from webcensus.observe import browser, redirects, visit
 from webcensus.observe.archives import sources
+from webcensus.observe.visit import browser, front, redirects
 from webcensus.page import look, outline, tree, urls
 from webcensus.page import urls as refresh
 from webcensus.page.forms import markup as form_markup
@@ -87,7 +87,7 @@ def response_limits():
         ("the delay of a refresh", f"{refresh.MAX_DELAY_SECONDS} s", "it is no redirect"),
         (
             "framed pages; their depth",
-            f"{read.MAX_FRAMES}; {visit.MAX_FRAME_DEPTH}",
+            f"{read.MAX_FRAMES}; {front.MAX_FRAME_DEPTH}",
             "the rest are not fetched",
         ),
         ("requests after a visit's first page", browser.MAX_FURTHER_REQUESTS, "`too_slow`"),

@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 from webcensus.cli.commands.fingerprint import fingerprint
 from webcensus.errors import InputError
-from webcensus.observe.pcap.packets import LINKS, read_segment
-from webcensus.observe.pcap.servers import read_servers
+from webcensus.observe.pcap import LINKS, read_segment, read_servers
 
 LINUX = bytes.fromhex("020405b4 0402 080a0102030405060708 01 030307")
 WINDOWS = bytes.fromhex("020405b4 01 030308 0101 0402")

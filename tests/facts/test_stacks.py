@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from webcensus.facts.software.read import read_server, read_software
 from webcensus.facts.system.fact import judge_system
-from webcensus.observe.pcap.servers import read_servers
+from webcensus.observe.pcap import read_servers
 from webcensus.signature import Signature
 
 LINUX = "ip=4 ttl=52 df=1 id0=1 win=65160 opt=M1460,S,T,N,W7 syn=STW"

@@ -8,9 +8,8 @@ from webcensus.facts.core.registry import Registry
 from webcensus.net.messages import Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.observe.archives.shards import _replay_own
-from webcensus.observe.cookies import MAX_COOKIES, CookieJar
-from webcensus.observe.journal import ANYWHERE, Journal
-from webcensus.observe.notes import Heard
+from webcensus.observe.visit.cookies import MAX_COOKIES, CookieJar
+from webcensus.observe.visit.journal import ANYWHERE, Heard, Journal
 
 URL, NOW = "https://www.shop.co.uk/in/page?a/b", 1_800_000_000
 

@@ -16,8 +16,7 @@ from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.observe.archives.reading import Archive, CaptureKind, read_reply, scan
 from webcensus.observe.archives.records import visit_records
 from webcensus.observe.archives.sources import Source
-from webcensus.observe.journal import Journal
-from webcensus.observe.notes import Heard
+from webcensus.observe.visit.journal import Heard, Journal
 from webcensus.outcomes import Outcome
 from webcensus.unpacking import zstd
 

@@ -11,7 +11,7 @@ import webcensus
 from tests.scenarios import Result, exactly, most_in_window, run_in, survey_of
 from webcensus import InputError, RunError
 from webcensus.lab import DnsFault, Lab, Page, Port, Site, World, frameset, redirect
-from webcensus.observe.deadline import parse_deadline
+from webcensus.observe.engine.deadline import parse_deadline
 
 
 def crowd(size, address="127.1.0.1", world=None, label="n"):

@@ -8,7 +8,7 @@ import webcensus
 from tests.scenarios import FAST, addresses, cli, exactly, most_in_window, run_in, write_list
 from webcensus.lab import Lab, Port, Site, World, iframe, redirect, zone_shaped
 from webcensus.net.pacer import MAX_REFUSALS
-from webcensus.observe.queues import SECOND_TRY_AFTER
+from webcensus.observe.engine.task_worker import SECOND_TRY_AFTER
 
 CROWDED, TARGET = "127.1.0.1", "127.2.0.1"
 

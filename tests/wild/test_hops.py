@@ -5,8 +5,8 @@ import pytest
 from tests.wild.cases import PAGE, SHOWN, Cases
 from webcensus.facts.category.read import MAX_FRAMES
 from webcensus.lab import DnsFault, Endless, Page, Raw, Response, Site, frameset, iframe, redirect
-from webcensus.observe.redirects import MAX_REDIRECTS
-from webcensus.observe.visit import MAX_FRAME_DEPTH
+from webcensus.observe.visit.front import MAX_FRAME_DEPTH
+from webcensus.observe.visit.redirects import MAX_REDIRECTS
 
 CASES, THERE = Cases(), Response(200, PAGE)
 

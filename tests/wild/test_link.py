@@ -14,7 +14,7 @@ from harness.trials import spell
 from tests.scenarios import addresses, exactly, run_in
 from tests.wild.test_bans import hoster
 from webcensus.lab import Ban, Delay, Lab, Page, Port, Site, World
-from webcensus.observe.scheduling.workers import Workers
+from webcensus.observe.engine.workers import Workers
 
 QUICK = {"timeout": 1, "scheme": "http", "robots": "crawl"}
 

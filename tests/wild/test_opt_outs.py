@@ -4,7 +4,7 @@ import pytest
 
 from tests.scenarios import run_in
 from webcensus.lab import InTurn, Lab, Page, Reset, Site, World, redirect
-from webcensus.observe import rounds
+from webcensus.observe.engine import rounds
 
 HOSTED = ("www.redirects.test", "aliased.test")
 

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from webcensus.facts.category.read import read_page
 from webcensus.net.messages import Purpose, Reply
-from webcensus.observe.archives.choosing import Archives
 from webcensus.observe.archives.reading import Archive, Capture, CaptureKind, read_reply, scan
-from webcensus.observe.archives.replaying import captures_of
+from webcensus.observe.archives.replaying import Archives, captures_of
 from webcensus.observe.archives.shards import read_own
 from webcensus.observe.archives.sources import Source
-from webcensus.observe.notes import Heard
+from webcensus.observe.visit.journal import Heard
 from webcensus.store.folder import ARCHIVE, PAGES, Folder
 from webcensus.store.pages import read_visits
 

@@ -16,13 +16,12 @@ from webcensus.errors import InputError
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.registry import versions
 from webcensus.net.messages import Reply
-from webcensus.observe.archives.choosing import BEST, RESPONSES, SHOWS_PAGE, Archives
 from webcensus.observe.archives.reading import Archive, CaptureKind, read_reply
+from webcensus.observe.archives.replaying import BEST, RESPONSES, SHOWS_PAGE, Archives
 from webcensus.observe.archives.shards import read_own
 from webcensus.observe.archives.sources import Source
-from webcensus.observe.scheduling.pools import cores
-from webcensus.observe.scheduling.shards import Emit, Outbox, pack_rows, unpack_rows
-from webcensus.observe.scheduling.workers import Pool, Workers
+from webcensus.observe.engine.shards import Emit, Outbox, pack_rows, unpack_rows
+from webcensus.observe.engine.workers import Pool, Workers, cores
 from webcensus.outcomes import Outcome
 from webcensus.page.outline import read_outline
 from webcensus.progress import Progress

@@ -11,10 +11,10 @@ from webcensus.errors import InputError
 from webcensus.estimate.sample import u_sql
 from webcensus.facts.core.registry import versions
 from webcensus.names.clean import InvalidName, clean_suffix
+from webcensus.observe.engine.retrying import repair
+from webcensus.observe.engine.rounds import RunContext
+from webcensus.observe.engine.workers import open_pool
 from webcensus.observe.resolving.passes import resolve
-from webcensus.observe.retrying import repair
-from webcensus.observe.rounds import RunContext
-from webcensus.observe.scheduling.pools import open_pool
 from webcensus.progress import Progress
 from webcensus.store.database import literal, scalar
 from webcensus.store.folder import FOUND_HOSTS, Folder

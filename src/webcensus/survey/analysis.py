@@ -12,14 +12,12 @@ from pathlib import Path
 from webcensus.errors import InputError
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.registry import Registry
-from webcensus.observe.archives.choosing import Archives
-from webcensus.observe.archives.replaying import index, replay
+from webcensus.observe.archives.replaying import Archives, index, replay
 from webcensus.observe.archives.shards import StoredShard, replay_shard
 from webcensus.observe.archives.sources import Source
-from webcensus.observe.findings import Findings
-from webcensus.observe.retrying import surviving
-from webcensus.observe.scheduling.pools import open_pool
-from webcensus.observe.scheduling.workers import Pool
+from webcensus.observe.engine.retrying import surviving
+from webcensus.observe.engine.workers import Pool, open_pool
+from webcensus.observe.visit.reading import Findings
 from webcensus.outcomes import DOUBTED
 from webcensus.progress import Progress, log
 from webcensus.rulefiles import digest_of

@@ -12,8 +12,8 @@ from webcensus.errors import InputError
 from webcensus.net.addresses import block_key
 from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.net.pacer import BLOCK_FACTOR, Pacer
-from webcensus.observe.queues import SECOND_TRY_AFTER
-from webcensus.observe.tasks import ATTEMPTS
+from webcensus.observe.engine.task_worker import SECOND_TRY_AFTER
+from webcensus.observe.engine.tasks import ATTEMPTS
 from webcensus.outcomes import Outcome
 from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder

@@ -14,13 +14,12 @@ from webcensus.facts.core.registry import Registry, versions
 from webcensus.net.handshakes import WITHOUT_CAPTURE, can_capture
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.archives.records import closing_record, opening_record
-from webcensus.observe.deadline import DeadlineReached, parse_deadline
-from webcensus.observe.resolving.passes import look_up_records, resolve
-from webcensus.observe.resolving.wildcards import find_wildcards
-from webcensus.observe.retrying import doubt_total_silence, reopen_inconclusive, repair
-from webcensus.observe.rounds import RunContext, run_rounds
-from webcensus.observe.scheduling.pools import open_pool
-from webcensus.observe.visit_task import VisitTask
+from webcensus.observe.engine.deadline import DeadlineReached, parse_deadline
+from webcensus.observe.engine.retrying import doubt_total_silence, reopen_inconclusive, repair
+from webcensus.observe.engine.rounds import RunContext, run_rounds
+from webcensus.observe.engine.workers import open_pool
+from webcensus.observe.resolving.passes import find_wildcards, look_up_records, resolve
+from webcensus.observe.visit.task import VisitTask
 from webcensus.progress import Progress, log
 from webcensus.store.commits import check_archive, write_archive
 from webcensus.store.database import scalar, stream

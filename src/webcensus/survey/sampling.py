@@ -8,7 +8,7 @@ import duckdb
 
 from webcensus.estimate.sample import priority_sql, sample_sql
 from webcensus.net.pacer import BLOCK_FACTOR, Pacer
-from webcensus.observe.visit_task import visits_sql
+from webcensus.observe.visit.task import visits_sql
 from webcensus.store.database import Cut, by_slices, scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.pages import PAGE_BYTES, TABLE_BYTES

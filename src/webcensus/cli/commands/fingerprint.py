@@ -20,7 +20,7 @@ def fingerprint(
     """Print the operating system of each server in a packet capture. No network."""
     import pyarrow as pa
 
-    from webcensus.observe.pcap.servers import read_servers
+    from webcensus.observe.pcap import read_servers
 
     with busy("Reading"):
         servers = list(read_servers(capture))

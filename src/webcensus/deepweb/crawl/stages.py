@@ -5,8 +5,8 @@ from webcensus.deepweb.crawl.task import CrawlTask
 from webcensus.deepweb.estimate.sample import Design
 from webcensus.deepweb.settings import DeepSettings
 from webcensus.deepweb.sizing.task import SizingTask
-from webcensus.observe.rounds import RunContext, run_rounds
-from webcensus.observe.visit_task import VisitTask, visits_sql
+from webcensus.observe.engine.rounds import RunContext, run_rounds
+from webcensus.observe.visit.task import VisitTask, visits_sql
 from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome
 from webcensus.page.forms.form import FormKind
 from webcensus.store.database import literals

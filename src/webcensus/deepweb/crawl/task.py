@@ -9,10 +9,10 @@ from webcensus.deepweb.crawl.frontier import Frontier, Lead, promise, without_se
 from webcensus.names.clean import registrable_domain
 from webcensus.net.messages import Origin, Purpose, Reply, path_of
 from webcensus.net.options import NetworkOptions
-from webcensus.observe.browser import Browser, Web
-from webcensus.observe.cookies import CookieJar
-from webcensus.observe.journal import Journal
-from webcensus.observe.tasks import Done, Job
+from webcensus.observe.engine.tasks import Done, Job
+from webcensus.observe.visit.browser import Browser, Web
+from webcensus.observe.visit.cookies import CookieJar
+from webcensus.observe.visit.journal import Journal
 from webcensus.outcomes import PASSING, Outcome
 from webcensus.page.forms.form import Form
 from webcensus.page.outline import Outline, read_outline

@@ -20,9 +20,9 @@ from webcensus.net.client import complete
 from webcensus.net.dns import Resolver
 from webcensus.net.guard import Guard
 from webcensus.net.options import NetworkOptions
-from webcensus.observe.rounds import RunContext, run_rounds
-from webcensus.observe.scheduling.pools import open_pool
-from webcensus.observe.visit_task import VisitTask
+from webcensus.observe.engine.rounds import RunContext, run_rounds
+from webcensus.observe.engine.workers import open_pool
+from webcensus.observe.visit.task import VisitTask
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress
 from webcensus.store.commits import Appender

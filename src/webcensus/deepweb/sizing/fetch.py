@@ -10,8 +10,8 @@ from webcensus.names.clean import registrable_domain
 from webcensus.net.client import TRIES, Line
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions
-from webcensus.observe.browser import Browser, Web
-from webcensus.observe.journal import Journal
+from webcensus.observe.visit.browser import Browser, Web
+from webcensus.observe.visit.journal import Journal
 from webcensus.outcomes import PASSING, Outcome
 
 _MAX_REDIRECTS = 3

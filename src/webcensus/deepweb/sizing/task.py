@@ -10,9 +10,9 @@ from webcensus.deepweb.sizing.queries import Queries
 from webcensus.deepweb.sizing.records import MAX_QUERIES, Sizer
 from webcensus.deepweb.sizing.sitemaps import MAX_SITEMAP_REQUESTS, sitemap_pages
 from webcensus.net.options import NetworkOptions
-from webcensus.observe.browser import Web
-from webcensus.observe.journal import Journal
-from webcensus.observe.tasks import Done, Job
+from webcensus.observe.engine.tasks import Done, Job
+from webcensus.observe.visit.browser import Web
+from webcensus.observe.visit.journal import Journal
 from webcensus.outcomes import Outcome
 from webcensus.page.forms.form import Form, FormKind
 from webcensus.store.tables import SIZES, Table

@@ -16,12 +16,10 @@ from webcensus.errors import InputError
 from webcensus.net.addresses import parse_address
 from webcensus.net.messages import MAX_BODY, MAX_HEAD, Origin, Reply, final_response, path_of
 from webcensus.net.responses import decoded
-from webcensus.observe.archives.arc import GZIP, arc_records, is_arc
 from webcensus.observe.archives.records import ALSO_LISTED_URI, LEFT_OUT_FIELD, NAME_FIELD, read_note
-from webcensus.observe.archives.sources import Source
-from webcensus.observe.cookie_values import blanked
-from webcensus.observe.notes import Heard
-from webcensus.observe.visit import header_text
+from webcensus.observe.archives.sources import GZIP, Source, arc_records, is_arc
+from webcensus.observe.visit.front import header_text
+from webcensus.observe.visit.journal import Heard, blanked
 from webcensus.outcomes import Outcome
 from webcensus.page.urls import resolve_url
 

@@ -17,8 +17,7 @@ from fastwarc.warc import WarcRecord, WarcRecordType
 
 from webcensus.net.messages import MAX_BODY, MAX_HEAD, Answer, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
-from webcensus.observe.journal import Journal
-from webcensus.observe.notes import Heard
+from webcensus.observe.visit.journal import Heard, Journal
 from webcensus.outcomes import Outcome
 from webcensus.version import __version__
 

@@ -14,14 +14,12 @@ from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.observe.archives.reading import Archive, CaptureKind, read_reply, revisited, scan
 from webcensus.observe.archives.records import read_visit
 from webcensus.observe.archives.sources import Source
-from webcensus.observe.browser import Browser
-from webcensus.observe.findings import Findings
-from webcensus.observe.journal import ANYWHERE, Journal
-from webcensus.observe.notes import Heard
-from webcensus.observe.scheduling import suspects
-from webcensus.observe.scheduling.shards import Emit, Outbox, Results, unpack_rows
-from webcensus.observe.visit import visit
-from webcensus.observe.www import tried_www, visit_with_www
+from webcensus.observe.engine import mailbox
+from webcensus.observe.engine.shards import Emit, Outbox, Results, unpack_rows
+from webcensus.observe.visit.browser import Browser
+from webcensus.observe.visit.front import tried_www, visit, visit_with_www
+from webcensus.observe.visit.journal import ANYWHERE, Heard, Journal
+from webcensus.observe.visit.reading import Findings
 from webcensus.outcomes import Outcome
 from webcensus.store.pages import PackedVisit
 from webcensus.store.tables import CAPTURES, VISITS, VisitState
@@ -123,7 +121,7 @@ def _read(shard: ReplayShard) -> Iterator[_Found]:
         archive = shard.source and Archive(stack.enter_context(shard.source.open()))
         for record, group in groupby(map(Job._make, unpack_rows(shard.jobs)), key=lambda job: job.record):
             jobs = list(group)
-            suspects.note(jobs[0].host)
+            mailbox.note(jobs[0].host)
             if not archive or record is None:
                 yield jobs, Reply(Outcome.NOT_ARCHIVED)
                 continue
@@ -141,7 +139,7 @@ def read_own(records: Iterator[WarcRecord]) -> Heard | None:
 async def _replay_all(shard: ReplayShard, outbox: Outbox) -> None:
     for jobs, found in _read(shard) if shard.held is None else shard.held:
         for job in jobs:
-            suspects.note(job.host)
+            mailbox.note(job.host)
             if isinstance(found, Reply):
                 outbox.add(await _go_on(job, found, shard.registry))
             else:
@@ -150,7 +148,7 @@ async def _replay_all(shard: ReplayShard, outbox: Outbox) -> None:
 
 async def _replay_stored(shard: StoredShard, outbox: Outbox) -> None:
     for packed in shard.visits:
-        suspects.note(packed.host)
+        mailbox.note(packed.host)
         outbox.add(_row(packed.host, 1, await _replay_own(Heard.unpacked(packed), shard.registry)))
 
 

@@ -15,10 +15,9 @@ from webcensus.net.client import Client, Line, open_client
 from webcensus.net.messages import Origin, Purpose, Request
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.controls.looks import SILENCE, is_refusal, look_of
-from webcensus.observe.controls.places import Level
-from webcensus.observe.controls.suspicions import Ask, Suspicion, Verdict
-from webcensus.observe.scheduling.shards import Emit, reporting
-from webcensus.observe.tasks import logged
+from webcensus.observe.controls.suspicions import Ask, Level, Suspicion, Verdict
+from webcensus.observe.engine.shards import Emit, reporting
+from webcensus.observe.engine.tasks import logged
 from webcensus.outcomes import Outcome
 from webcensus.store.tables import CONTROLS
 

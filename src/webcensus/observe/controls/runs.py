@@ -7,10 +7,20 @@ and a block in an IP version, so that one crowded address never speaks for its n
 
 import duckdb
 
-from webcensus.observe.controls.looks import Kind
-from webcensus.observe.controls.places import Level
-from webcensus.observe.controls.suspicions import ASK, MOST_ASKED, Ask, Suspicion
-from webcensus.outcomes import Outcome
+from webcensus.observe.controls.looks import FORBIDDEN, LARGE_PAGE, SILENCE, Kind
+from webcensus.observe.controls.suspicions import (
+    ASK,
+    IPV6,
+    MOST_ASKED,
+    Ask,
+    Level,
+    Suspicion,
+    Verdict,
+    make_places,
+)
+from webcensus.outcomes import DOUBTED, Outcome
+from webcensus.store.database import literal, literals, scalar
+from webcensus.store.tables import Table
 
 STRONG_ODDS, WEAK_ODDS = 100, 2  # against chance
 
@@ -140,3 +150,140 @@ def unlikely_runs(db: duckdb.DuckDBPyConnection, weak: int) -> list[Suspicion]:
         )
         for level, scope, wider, look, began, ended, is_strong, controls, suspects in rows
     ]
+
+
+# The scopes that have no good answer to be a control: a server that forbids all, and a silent IP version.
+
+MANY_UNRELATED = 10  # names, or addresses, that must all give 403 before we doubt them
+MANY_REFUSING = 50  # IPv4 addresses, with none answering, before we doubt our own firewall
+
+_ANSWER = f"kind = '{Kind.ANSWER}'"
+_FORBIDDING = f"""
+    WITH answers AS NOT MATERIALIZED (FROM scoped WHERE {_ANSWER} AND level <= {Level.BLOCK})
+    SELECT scope, '{FORBIDDEN}' AS look
+    FROM (FROM answers WHERE look = '{FORBIDDEN}' AND current)
+    LEFT JOIN (SELECT host, domain, family FROM names) USING (host)
+    ANTI JOIN (FROM answers WHERE look <> '{FORBIDDEN}') USING (scope)
+    GROUP BY scope
+    HAVING least(count(DISTINCT unit), count(DISTINCT family), count(DISTINCT domain)) >= {MANY_UNRELATED}
+"""
+
+# Many machines have an IPv6 route that leads nowhere, so one silent address is enough to doubt it.
+_SILENT = f"""
+    SELECT scope, '{SILENCE}' AS look FROM scoped WHERE level = {Level.VERSION} GROUP BY scope
+    HAVING bool_and(kind = '{Kind.SILENCE}') AND (
+        count(DISTINCT ip) FILTER (current AND failure = '{Outcome.REFUSED}')
+            >= if(scope = '{IPV6}', 3, {MANY_REFUSING})
+        OR count(DISTINCT ip) FILTER (current AND failure IN {literals([Outcome.CONNECT_TIMEOUT, Outcome.UNREACHABLE])})
+            >= CASE WHEN scope = '{IPV6}' THEN 1 WHEN EXISTS (FROM results WHERE {_ANSWER}) THEN {MANY_UNRELATED} END
+    )
+"""
+
+
+def never_better(db: duckdb.DuckDBPyConnection) -> list[Suspicion]:
+    rows = db.execute(f"""
+        WITH found AS (
+            SELECT level, scope, any_value(scopes[level + 1:]) AS wider, look, min(time) AS began, max(time) AS ended,
+                   min_by({ASK}, (hash(host), url), {MOST_ASKED}) AS suspects
+            FROM scoped SEMI JOIN (({_FORBIDDING}) UNION ALL ({_SILENT})) USING (scope, look)
+            WHERE current AND kind <> '{Kind.ROBOTS}' GROUP BY level, scope, look
+        )
+        FROM found ANTI JOIN settled ON place = hash(scope) AND mark = hash(look) AND found.ended <= settled.ended
+    """).fetchall()
+    return [
+        Suspicion(
+            Level(level),
+            scope,
+            wider,
+            look,
+            began,
+            ended,
+            is_strong=True,
+            controls=_on_other_version(db, scope) if look == SILENCE else [],
+            suspects=[Ask(*it) for it in suspects[: None if look == SILENCE else 1]],
+            outcome=Outcome.OUTAGE if look == SILENCE else Outcome.ALL_FORBIDDEN,
+            may_pass=look == SILENCE and scope != IPV6,
+        )
+        for level, scope, wider, look, began, ended, suspects in rows
+    ]
+
+
+def _on_other_version(db: duckdb.DuckDBPyConnection, version: str) -> list[Ask]:
+    """Sites that answered on one IP version and have an address of the other are controls for that one."""
+    rows = db.execute(f"""
+        SELECT DISTINCT ON (prefix_of(other, 2)) other, url, look, delay FROM (
+            SELECT unnest(addresses) AS other, url, look, delay FROM results JOIN all_answers USING (host)
+            WHERE {_ANSWER} AND list_contains(addresses, results.ip)
+        ) WHERE contains(other, ':') = {version == IPV6} ORDER BY hash(other), url LIMIT {MOST_ASKED}
+    """).fetchall()
+    return [Ask(*it) for it in rows]
+
+
+# The looks of all tasks as one table, from which the review works.
+
+_FEWEST_NAMES = 9  # with fewer, no run of responses is unlikely enough to be checked
+_CONNECT_FAILURES = literals(it for it in Outcome if it.stage == "connect")
+
+# How much like a ban a look is. A control must look better than the run that it is to test.
+_BADNESS = f"""
+    CREATE TEMP MACRO badness(look, kind) AS CASE
+        WHEN look = '{SILENCE}' THEN 4
+        WHEN look = '{LARGE_PAGE}' OR (look IN ('404', '410') AND kind = '{Kind.ROBOTS}') THEN 0
+        WHEN look IN ('404', '410') THEN 2
+        WHEN look >= '4' THEN 3
+        ELSE 1
+    END
+"""
+
+
+def is_worth_reviewing(db: duckdb.DuckDBPyConnection, table: Table) -> bool:
+    silence = f"list_contains([it.look FOR it IN looks], '{SILENCE}')"
+    return bool(
+        scalar(db, f"SELECT count(looks) >= {_FEWEST_NAMES} OR bool_or({silence}) FROM {table.name}_log")
+    )
+
+
+def gather(db: duckdb.DuckDBPyConnection, table: Table) -> None:
+    """Make `results` with a row for each look, and `scoped` with one for each look and level.
+
+    A result is `current` unless its name was since put in doubt or begun anew. Earlier answers still serve as
+    controls, unless they look like some ban. `settled` has the runs that a check has let stand.
+    """
+    db.execute(rf"""
+        {_BADNESS};
+        CREATE TABLE results AS
+        WITH noted AS (
+            SELECT host, unnest(looks, recursive := true), latest.host NOTNULL AS current
+            FROM {table.name}_log
+            LEFT JOIN (SELECT host, step FROM {table.name} WHERE outcome NOT IN {literals(DOUBTED)}) AS latest
+            USING (host, step)
+        ), kept AS (
+            SELECT *, hash(ip, url[:5], regexp_extract(url, '^[^/]*//[^/]*(:\d+)/', 1)) AS endpoint FROM noted
+            WHERE current OR kind = '{Kind.OUTAGE}' OR (
+                kind <> '{Kind.SILENCE}' AND look NOT IN (SELECT look FROM controls WHERE verdict <> '{Verdict.HELD}')
+            )
+        ), answering AS (
+            SELECT DISTINCT ip, endpoint FROM kept WHERE kind IN ('{Kind.ANSWER}', '{Kind.ROBOTS}')
+        ), never_answering AS (
+            -- Such an address was dead from its first name on, however long its other names queued.
+            SELECT ip, min(time) AS since FROM kept ANTI JOIN answering USING (ip)
+            WHERE kind = '{Kind.SILENCE}' GROUP BY ip
+        )
+        SELECT kept.* EXCLUDE (endpoint) REPLACE (if(kind = '{Kind.SILENCE}', coalesce(since, time), time) AS time),
+               -- A connection knows no names, so a port that takes one and not another has changed.
+               (failure IN {_CONNECT_FAILURES} AND endpoint IN (SELECT endpoint FROM answering)) IS TRUE AS certain
+        FROM kept LEFT JOIN never_answering USING (ip)
+    """)
+    make_places(db, "SELECT ip FROM results UNION ALL SELECT ip FROM unfinished")
+    db.execute(rf"""
+        CREATE VIEW scoped AS
+        SELECT *, scopes[level] AS scope,
+               hash(CASE level WHEN {Level.ADDRESS} THEN regexp_replace(host, '^www\.', '')
+                    WHEN {Level.VERSION} THEN scopes[{Level.BLOCK}] ELSE ip END) AS unit
+        FROM results JOIN places USING (ip), range(1, {len(Level) + 1}) AS levels(level)
+        WHERE kind <> '{Kind.OUTAGE}';
+
+        CREATE VIEW settled AS
+        SELECT hash(scope) AS place, hash(look) AS mark, began, ended FROM controls
+        WHERE task = {literal(table.name)} AND verdict = '{Verdict.HELD}'
+    """)

@@ -15,11 +15,24 @@ from webcensus.facts.core.observation import RECORD_KINDS
 from webcensus.net.addresses import owner_key
 from webcensus.net.dns import Resolver
 from webcensus.net.guard import Guard
+from webcensus.net.messages import Answer
 from webcensus.net.options import NetworkOptions
-from webcensus.observe.resolving.www_fallback import look_up_with_www
-from webcensus.observe.scheduling.shards import Emit, Outbox, reporting, unpack_rows
+from webcensus.observe.engine.shards import Emit, Outbox, reporting, unpack_rows
 from webcensus.outcomes import Outcome
 from webcensus.store.tables import ANSWERS, DOMAIN_ANSWERS
+
+# Many domains have an address only under `www.`.
+
+
+async def look_up_with_www(resolver: Resolver, host: str, try_www: bool) -> tuple[Answer, str | None]:
+    """The answer for a host, and the `www.` name if the answer is that one's."""
+    answer = await resolver.look_up(host)
+    if try_www and not answer.addresses and not answer.outcome.could_not_tell:
+        www = await resolver.look_up(f"www.{host}")
+        if www.addresses or www.outcome.could_not_tell:
+            return www, f"www.{host}"
+    return answer, None
+
 
 _STRAINED = 1.3  # times the quickest median answer: look-ups then queue, at the resolver or here
 _STARTED_AT_ONCE = 16  # a larger burst overflows a resolver's socket

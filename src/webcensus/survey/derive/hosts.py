@@ -9,7 +9,7 @@ from webcensus.estimate.distinct import bearers_sql
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.observation import RECORD_KINDS
 from webcensus.facts.core.registry import Registry
-from webcensus.observe.deadline import sample_so_far
+from webcensus.observe.engine.deadline import sample_so_far
 from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome
 from webcensus.progress import Progress
 from webcensus.store.database import Cut, by_slices, identifier, literal, literals

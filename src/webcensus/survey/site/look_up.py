@@ -15,13 +15,18 @@ from webcensus.names.clean import InvalidName, clean_name, registrable_domain
 from webcensus.net.client import Client, Line, complete, open_client
 from webcensus.net.handshakes import WITHOUT_CAPTURE, can_capture
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
-from webcensus.observe.connection import ask_http
-from webcensus.observe.findings import Findings
-from webcensus.observe.journal import Journal
-from webcensus.observe.reading import SIGNATURE_MARKS, Known, certificate_shown, read_domain, read_name
-from webcensus.observe.resolving.www_fallback import look_up_with_www
-from webcensus.observe.tasks import ATTEMPTS
-from webcensus.observe.www import visit_with_www
+from webcensus.observe.engine.tasks import ATTEMPTS
+from webcensus.observe.resolving.shard import look_up_with_www
+from webcensus.observe.visit.front import ask_http, visit_with_www
+from webcensus.observe.visit.journal import Journal
+from webcensus.observe.visit.reading import (
+    SIGNATURE_MARKS,
+    Findings,
+    Known,
+    certificate_shown,
+    read_domain,
+    read_name,
+)
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress, log, unwatched
 from webcensus.store.hosts import placed

@@ -11,8 +11,8 @@ from webcensus.facts.software.rules import System
 from webcensus.facts.system.fact import judge_system
 from webcensus.net.messages import Purpose, Reply
 from webcensus.net.options import NetworkOptions, RobotsMode
-from webcensus.observe.browser import Browser, Fetched, Route, Web
-from webcensus.observe.journal import Journal
+from webcensus.observe.visit.browser import Browser, Fetched, Route, Web
+from webcensus.observe.visit.journal import Journal
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress
 

@@ -1,18 +1,66 @@
 """One name's visit: its front page, through redirects and frames, to the facts that a survey keeps."""
 
+import re
 from typing import NamedTuple
 
+from webcensus.facts.category.categories import Category
 from webcensus.facts.category.read import MAX_FRAMES, Framed, Page, VisitVerdict, categorise, without_page
+from webcensus.facts.core.certificate import read_certificate
+from webcensus.facts.core.observation import Connection, Plain
 from webcensus.facts.core.registry import Registry
 from webcensus.names.clean import registrable_domain
-from webcensus.net.messages import Origin, Purpose, Reply
-from webcensus.observe.browser import Browser, Fetched
-from webcensus.observe.connection import connection_of
-from webcensus.observe.cookie_values import blanked
-from webcensus.observe.findings import Findings
-from webcensus.observe.reading import read_in_visit
-from webcensus.observe.redirects import Follower, Landing
+from webcensus.net.addresses import parse_address
+from webcensus.net.messages import IN_HANDSHAKE, Origin, Purpose, Reply
+from webcensus.net.options import NetworkOptions
+from webcensus.observe.visit.browser import Browser, Fetched, Web
+from webcensus.observe.visit.journal import Journal, blanked
+from webcensus.observe.visit.reading import Findings, read_in_visit
+from webcensus.observe.visit.redirects import Follower, Landing
 from webcensus.outcomes import Outcome
+
+# How a site's front page came, and the one further request that shows whether HTTPS is forced.
+
+_ASKS_HTTP = "ask_http"  # in a journal's notes, so that an analysis makes the visit as the run did
+_CLOSED = (Outcome.REFUSED, Outcome.CONNECT_TIMEOUT, Outcome.UNREACHABLE)
+_VERSION = re.compile(rb"HTTP/(1\.[01]|[23])", re.IGNORECASE)
+
+
+def ask_http(journal: Journal) -> None:
+    journal.notes[_ASKS_HTTP] = True
+
+
+async def connection_of(host: str, url: str, reply: Reply, browser: Browser, outcome: Outcome) -> Connection:
+    """`reply` is the response that speaks for the name, and came from `url`."""
+    origin, bad = Origin.of(url), browser.bad_certificates
+    over_tls, has_bad = origin.scheme == "https", any(it == origin or it.host == host for it in bad)
+    heard = [(Origin.of(key.url), it) for key, it in browser.journal.replies.items()]
+    pem = next((it.certificate for at, it in reversed(heard) if at == origin and it.certificate), None)
+    plain = None
+    if over_tls and not has_bad and _ASKS_HTTP in browser.journal.notes:
+        keep_out = outcome.stage == "robots" or outcome is Outcome.THROTTLED
+        plain = Plain() if keep_out else _plain(await browser.without_tls(url))
+    version = _VERSION.match(reply.head or b"")
+    tried = [it for at, it in heard if at.host == host and at.scheme == "https"]
+    return Connection(
+        over_tls,
+        reply.tls,
+        f"HTTP/{version[1].decode()}" if version else None,
+        read_certificate(bad.get(origin) or "valid", pem) if pem else None,
+        has_bad,
+        lacks_https=bool(tried) and _shows_lack(tried[-1]),
+        plain=plain,
+    )
+
+
+def _plain(reply: Reply) -> Plain:
+    return Plain(reply.failure in _CLOSED, reply.status, reply.location)
+
+
+def _shows_lack(reply: Reply) -> bool:
+    """A response does where the page then came without TLS, as it must have led there."""
+    no_tls = reply.failure in (Outcome.TLS_FAILED, Outcome.NOT_HTTP) or reply.detail == IN_HANDSHAKE
+    return reply.answered or no_tls or reply.failure in _CLOSED
+
 
 MAX_FRAME_DEPTH = 3
 
@@ -118,3 +166,58 @@ def _hides_page(landing: Landing) -> bool:
     if failure is None or failure is Outcome.BOT_WALL or failure.stage == "guard":
         return False
     return failure.could_not_tell
+
+
+# A visit that goes on to `www.` where a registered domain shows no content of its own.
+#
+# A zone file lists only domains, and many of them have their site under `www.` at another hoster. The name stays the
+# unit of the sample, with its home address and its weight: only the place where its page is read changes.
+
+_TRIED = "www"  # in a journal's notes
+_DELIBERATE = (Category.CONTENT, Category.REDIRECT)
+# We were told to stay away, and `www.` must not be a way around that.
+_KEEP_OUT = (Outcome.EXCLUDED, Outcome.ROBOTS_DISALLOWED, Outcome.THROTTLED, Outcome.BOT_WALL)
+
+
+def tried_www(journal: Journal) -> bool:
+    return _TRIED in journal.notes
+
+
+async def visit_with_www(
+    host: str, options: NetworkOptions, web: Web, journal: Journal, registry: Registry, *, try_www: bool
+) -> Visited:
+    """`try_www` is false where `www.` is listed, and so has a visit of its own."""
+    own, www = await visit(host, Browser(options, web, journal), registry), f"www.{host}"
+    if not (try_www and _lacks_content(own.findings, www) and _is_domain(host)):
+        return own
+    journal.notes[_TRIED] = True
+    if www not in journal.answers:
+        journal.answers[www] = await web.look_up(www)
+    if not set(journal.answers[www].addresses).isdisjoint(journal.answers[host].addresses):
+        return own
+    other = await visit(www, Browser(options, web, journal), registry)
+    return Visited(_standing(host, own.findings, other.findings), own.worth_retrying or other.worth_retrying)
+
+
+def _is_domain(host: str) -> bool:
+    return host == registrable_domain(host) and not parse_address(host)
+
+
+def _lacks_content(own: Findings, www: str) -> bool:
+    return own.category not in _DELIBERATE and own.outcome not in _KEEP_OUT and own.final_host != www
+
+
+def _standing(host: str, own: Findings, other: Findings) -> Findings:
+    """What counts for the name, of its own visit and that to its `www.`."""
+    www = f"www.{host}"
+    if other.outcome is Outcome.NOT_ARCHIVED or other.final_host == host:
+        return own
+    if own.outcome.could_not_tell and other.category is not Category.CONTENT:
+        return own
+    if other.headers is None and other.outcome.could_not_tell:
+        doubt = f"at {www}: {other.outcome.meaning}"
+        return own._replace(
+            outcome=other.outcome, category=None, structure=None, content=None, evidence=doubt
+        )
+    says_more = own.headers is None or other.category in _DELIBERATE or other.outcome.could_not_tell
+    return other._replace(found_at=www) if other.headers is not None and says_more else own

@@ -9,7 +9,7 @@ from webcensus.net.chains import INCOMPLETE_CHAIN, UNKNOWN_ISSUER, UNTRUSTED, ch
 from webcensus.net.messages import IN_HANDSHAKE, Answer, Origin, Purpose, Reply, Request, path_of
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
 from webcensus.net.robots import MAX_ROBOTS_REDIRECTS, Robots, read_robots
-from webcensus.observe.journal import Journal
+from webcensus.observe.visit.journal import Journal
 from webcensus.outcomes import PASSING, Outcome
 from webcensus.page.urls import resolve_url
 

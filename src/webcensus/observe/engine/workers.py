@@ -7,13 +7,14 @@ import subprocess
 import sys
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from types import TracebackType
-from typing import IO, NamedTuple, Self, TypeVar, cast
+from typing import IO, Any, NamedTuple, Self, TypeVar, cast
 
-from webcensus.errors import RunError
-from webcensus.observe.scheduling import suspects
+from webcensus.errors import InputError, RunError
+from webcensus.observe.engine import mailbox
 from webcensus.progress import log
 from webcensus.store.memory import FRUGAL_ENVIRONMENT
 
@@ -155,11 +156,11 @@ class Workers(Pool):
         # Not multiprocessing: its children import the caller's script again, and so would start its run anew.
         ours, theirs = socket.socketpair()
         note = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        note.write(b" " * suspects.SIZE)
+        note.write(b" " * mailbox.SIZE)
         with theirs:
             shared = [theirs.fileno(), note.fileno()]
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "webcensus.observe.scheduling.worker", *map(str, shared)],
+                [sys.executable, "-P", "-m", "webcensus.observe.engine.worker", *map(str, shared)],
                 env=_ENVIRONMENT | dict(os.environ),
                 stdin=subprocess.PIPE,
                 pass_fds=shared,
@@ -171,7 +172,29 @@ class Workers(Pool):
 
     def _death(self, pipe: Connection) -> Exception:
         process, note = self._started[pipe]
-        noted = os.pread(note.fileno(), suspects.SIZE, 0).decode(errors="replace").strip()
+        noted = os.pread(note.fileno(), mailbox.SIZE, 0).decode(errors="replace").strip()
         suspect = noted if noted and -process.wait() in _CRASHES else None
         self.stop()
         return self.died(suspect)
+
+
+# Where a command's shards run: on this machine's cores, or on a cluster.
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def open_pool(keywords: Mapping[str, Any], out: Path) -> Pool:
+    count: int | None = keywords.get("workers")
+    if count is not None and count < 1:
+        raise InputError(f"--workers must be 1 or more, not {count}")
+    if "scheduler" not in keywords:
+        return Workers(count or cores())
+    if keywords.get("source_address"):
+        raise InputError("--source-address is one machine's: on a cluster, set each machine's route instead")
+    try:
+        from webcensus.observe.engine.cluster import Cluster
+    except ImportError:
+        raise InputError("--scheduler needs Dask: install webcensus with the extra [cluster]") from None
+    return Cluster(keywords["scheduler"], count, out)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, Protocol
 from webcensus.net.link import Endpoint
 from webcensus.net.messages import Reply, Request
 from webcensus.net.options import NetworkOptions
-from webcensus.observe.browser import Web
-from webcensus.observe.journal import Journal
-from webcensus.observe.scheduling.shards import Results
+from webcensus.observe.engine.shards import Results
+from webcensus.observe.visit.browser import Web
+from webcensus.observe.visit.journal import Journal
 from webcensus.store.commits import Kept
 from webcensus.store.tables import Table
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import duckdb
 
 from webcensus.errors import RunError
-from webcensus.observe.scheduling.workers import WorkerDied
+from webcensus.observe.engine.workers import WorkerDied
 from webcensus.outcomes import Outcome
 from webcensus.progress import log
 from webcensus.store.commits import append_missing

@@ -10,7 +10,8 @@ import traceback
 from multiprocessing.connection import Connection
 
 from webcensus.errors import WebcensusError
-from webcensus.observe.scheduling import mailbox, suspects
+from webcensus.observe.engine import mailbox
+from webcensus.observe.engine import mailbox as suspects
 
 
 def serve(pipe: Connection) -> None:

@@ -6,12 +6,10 @@ from functools import partial
 from webcensus.facts.core.registry import Registry
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.archives.records import visit_records
-from webcensus.observe.browser import Web
-from webcensus.observe.connection import ask_http
-from webcensus.observe.journal import Journal
-from webcensus.observe.notes import Heard
-from webcensus.observe.tasks import Done, Job
-from webcensus.observe.www import visit_with_www
+from webcensus.observe.engine.tasks import Done, Job
+from webcensus.observe.visit.browser import Web
+from webcensus.observe.visit.front import ask_http, visit_with_www
+from webcensus.observe.visit.journal import Heard, Journal
 from webcensus.store.pages import Packer
 from webcensus.store.tables import Table
 

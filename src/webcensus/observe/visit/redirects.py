@@ -1,17 +1,64 @@
 """Following a page's redirects, by header, refresh or script, to where they end."""
 
+import base64
+import re
+from contextlib import suppress
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.judge import wall_at
 from webcensus.facts.category.read import Page, read_page
 from webcensus.names.clean import registrable_domain
-from webcensus.net.messages import Origin, Purpose, Reply
-from webcensus.observe.browser import Browser, Fetched
-from webcensus.observe.cookies import CookieJar
-from webcensus.observe.sign_on import is_sign_on
+from webcensus.net.messages import Origin, Purpose, Reply, path_of
+from webcensus.observe.visit.browser import Browser, Fetched
+from webcensus.observe.visit.cookies import CookieJar
 from webcensus.outcomes import PASSING, Outcome
 from webcensus.progress import log
+
+# Telling a redirect to a sign-on service, which may send the visitor home again, from a move to another site.
+
+_SIGN_ON = re.compile(
+    r"(?<![a-z0-9])(?:log[-_]?[io]n|sign[-_]?[io]n|sso|idp|cas|adfs|saml2?|o?auth[0-9]?|authori[sz]e|authenticate"
+    r"|openid|passport|shibboleth)(?![a-z0-9])"
+)
+# Parameters of SAML, OAuth and WS-Federation, in which the way back may be opaque.
+_OF_A_PROTOCOL = frozenset({"samlrequest", "relaystate", "response_type", "redirect_uri", "wtrealm"})
+_WAY_BACK = re.compile(r"back|return|retpath|next|continue|redir|goto|service|dest|target")
+_FOR_STATISTICS = re.compile(r"utm_.*|ref|referr?er|source|src|domain")
+_ESCAPES = 3  # a way back that has passed through several services is escaped by each
+
+
+def is_sign_on(url: str, domain: str) -> bool:
+    """Whether a URL outside `domain` is named as a sign-on service, or is told the way back into `domain`.
+
+    A marketplace's `/domain/NAME` or `?domain=NAME` is neither.
+    """
+    host, (path, _, query) = Origin.of(url).host, path_of(url).partition("?")
+    if _SIGN_ON.search(f"{host.rpartition('.')[0]} {path.lower()}".replace(domain, " ")) and (
+        query or _SIGN_ON.match(host)
+    ):
+        return True
+    home = rf"(?:[\w-]{{1,63}}\.){{0,5}}{re.escape(domain)}(?![\w.-])"
+    for name, _, value in (pair.partition("=") for pair in [f"={path}", *query.split("&")]):
+        key = name.lower()
+        if key in _OF_A_PROTOCOL:
+            return True
+        if not _FOR_STATISTICS.fullmatch(key) and domain in (text := _revealed(value or name)):
+            start = "(?:^|//)" if _WAY_BACK.search(key) else "//"
+            if re.search(start + home, text):
+                return True
+    return False
+
+
+def _revealed(value: str) -> str:
+    """A value without its escapes, and then what it says if it is Base64."""
+    for _ in range(_ESCAPES):
+        value = unquote(value)
+    with suppress(ValueError):
+        value += " " + unquote(base64.urlsafe_b64decode(f"{value}==").decode("latin-1"))
+    return value.lower()
+
 
 MAX_REDIRECTS = 20  # as in browsers
 

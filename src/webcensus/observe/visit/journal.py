@@ -6,14 +6,17 @@ the journal and running it again there, and an archive of journals gives the fac
 
 import base64
 import json
+import re
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 from webcensus.net.guard import Guard
 from webcensus.net.messages import Answer, Purpose, Reply, Request
+from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
 from webcensus.outcomes import PASSING, Outcome
+from webcensus.store.pages import PackedVisit, Packer
 
 ANYWHERE = Answer(Outcome.OK, ("0.0.0.0",))  # an archive's answer for any host, as it is asked by URL alone
 
@@ -85,3 +88,84 @@ class Journal:
 def _packed(body: bytes) -> str:
     """As JSON text a byte can take six, and a round's journals pass through the parent's memory."""
     return base64.b64encode(zlib.compress(body, 1)).decode() if body else ""
+
+
+# Keeps the values of cookies out of what a survey stores. Only a WARC, which is asked for, has them.
+
+# The header and the cookie's name, and then its value, which may go on over folded lines.
+_SET_COOKIE = re.compile(rb"(?im)^(set-cookie2?[ \t]*:[ \t]*(?:[^=;\r\n]*=)?)((?:[^;\r\n]|\r?\n[ \t])*)")
+
+
+def blanked(head: bytes) -> bytes:
+    return _SET_COOKIE.sub(rb"\1", head)
+
+
+def numbered(journal: Journal) -> Journal:
+    """With a number for each value. A visit tells a loop by its cookies, so equal values must stay equal."""
+    numbers = {b"": b""}
+
+    def number(value: bytes) -> bytes:
+        return numbers.setdefault(value.strip(), b"%d" % len(numbers))
+
+    def sent(cookie: str) -> str:
+        pairs = (pair.partition(b"=") for pair in cookie.encode("latin-1").split(b"; "))
+        return b"; ".join(a + sign + number(b) if sign else number(a) for a, sign, b in pairs).decode(
+            "latin-1"
+        )
+
+    replies = {
+        request._replace(cookie=request.cookie and sent(request.cookie)): reply._replace(
+            head=reply.head and _SET_COOKIE.sub(lambda it: it[1] + number(it[2]), reply.head)
+        )
+        for request, reply in journal.replies.items()
+    }
+    return replace(journal, replies=replies)
+
+
+# A finished visit as it is stored: a note of all that it heard, and apart from that, its bodies.
+
+_DECIDING_OPTIONS = ("robots", "scheme", "http_port", "https_port", "timeout")
+
+
+class Heard(NamedTuple):
+    """All that it takes to make a visit again with no network."""
+
+    host: str
+    options: NetworkOptions
+    journal: Journal
+
+    def note(self, *, certificates: bool = True) -> str:
+        replies = {
+            key: reply._replace(body=b"", certificate=reply.certificate if certificates else None)
+            for key, reply in self.journal.replies.items()
+        }
+        options = {key: getattr(self.options, key) for key in _DECIDING_OPTIONS}
+        return json.dumps(
+            {"host": self.host, "journal": replace(self.journal, replies=replies).to_json()} | options
+        )
+
+    @classmethod
+    def from_note(cls, note: str) -> Self:
+        stored = json.loads(note)
+        values = {key: stored[key] for key in _DECIDING_OPTIONS}
+        values |= {"robots": RobotsMode(stored["robots"]), "scheme": Scheme(stored["scheme"])}
+        return cls(stored["host"], NetworkOptions(**values), Journal.from_json(stored["journal"]))
+
+    def packed(self, packer: Packer, name: str, step: int) -> PackedVisit:
+        """The contents are the body and then the certificate of each reply."""
+        replies = self.journal.replies.values()
+        contents = [each for reply in replies for each in (reply.body, (reply.certificate or "").encode())]
+        note = self._replace(journal=numbered(self.journal)).note(certificates=False)
+        return packer.pack(name, step, note, contents)
+
+    @classmethod
+    def unpacked(cls, packed: PackedVisit) -> Self | None:
+        if (found := packed.unpacked()) is None:
+            return None
+        heard, contents = cls.from_note(found[0]), iter(found[1])
+        replies = heard.journal.replies
+        for request, reply in replies.items():
+            replies[request] = reply._replace(
+                body=next(contents), certificate=next(contents).decode() or None
+            )
+        return heard

@@ -1,0 +1,1 @@
+"""Running tasks in rounds, on processes or on a cluster."""

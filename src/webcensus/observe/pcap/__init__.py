@@ -1,1 +1,0 @@
-"""Reading servers' SYN-ACKs from a packet capture."""

@@ -1,1 +1,0 @@
-"""Running shards of work on processes or on a cluster."""

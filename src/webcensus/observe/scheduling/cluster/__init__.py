@@ -1,1 +1,0 @@
-"""Running shards on a dask.distributed cluster."""

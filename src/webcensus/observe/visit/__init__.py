@@ -1,0 +1,1 @@
+"""One name's visit: from its address to the facts of its front page."""
