@@ -7,9 +7,8 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from webcensus.estimate.distinct import bearers_sql
 from webcensus.estimate.questions.columns import Columns
-from webcensus.estimate.sample import DEFAULT_CAP, Method, families_sql, sample_sql
+from webcensus.estimate.sample import DEFAULT_CAP, Method, bearers_sql, families_sql, sample_sql
 from webcensus.store.tables import LIST_WEIGHT
 from webcensus.survey.list_sample import ListSample, heads_sql
 

@@ -15,8 +15,8 @@ from webcensus.errors import InputError
 from webcensus.estimate.addresses import share_with_several
 from webcensus.estimate.audit.categories import CategoryAudit, correct, read_audit
 from webcensus.estimate.cells.keys import Scope
+from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.compare.conditions import Compared
-from webcensus.estimate.compare.records import Comparison
 from webcensus.estimate.compare.tables import compare_tables
 from webcensus.estimate.domain_usage import hosts_with_uses
 from webcensus.estimate.measures import Measure
@@ -24,8 +24,7 @@ from webcensus.estimate.questions.answer import answer
 from webcensus.estimate.questions.columns import Columns
 from webcensus.estimate.questions.joining import KeyedTable, join
 from webcensus.estimate.rows import asked_suffix
-from webcensus.estimate.summary import SiteSummary, summarise
-from webcensus.estimate.wildcards import wildcard_warnings
+from webcensus.estimate.summary import SiteSummary, summarise, wildcard_warnings
 from webcensus.facts.core.declaration import Declaration
 from webcensus.progress import log
 from webcensus.store.damage import damage_named

@@ -2,8 +2,7 @@ import pytest
 
 from harness.accuracy import CAP, METHODS, Simulation, measure
 from harness.zones import hostile, plain, templated
-from webcensus.estimate.distinct import bearers_sql
-from webcensus.estimate.sample import Method, sample_sql
+from webcensus.estimate.sample import Method, bearers_sql, sample_sql
 from webcensus.estimate.summary import summarise
 
 

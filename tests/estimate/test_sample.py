@@ -7,8 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from webcensus.estimate.distinct import bearers_sql
-from webcensus.estimate.sample import Method, budget, budget_sql, families_sql, sample_sql, u, u_sql
+from webcensus.estimate.sample import (
+    Method,
+    bearers_sql,
+    budget,
+    budget_sql,
+    families_sql,
+    sample_sql,
+    u,
+    u_sql,
+)
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@
 import duckdb
 import pyarrow as pa
 
-from webcensus.estimate.distinct import bearers_sql
+from webcensus.estimate.sample import bearers_sql
 from webcensus.estimate.summary import summarise
 from webcensus.facts.core.registry import Registry
 from webcensus.store.stamps import FACTS_OF_FORMAT_1

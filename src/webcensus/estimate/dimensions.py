@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from webcensus.estimate.cells.keys import Key
-from webcensus.estimate.questions.kinds import Kind
+from webcensus.estimate.questions.joining import Kind
 from webcensus.facts.core.declaration import Base, Declaration, Need, ValueType
 from webcensus.facts.use import UseClass
 from webcensus.store.database import identifier, literal

@@ -2,21 +2,109 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
+from typing import TypedDict
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate import network_systems
 from webcensus.estimate.addresses import Addresses, AddressTables, gather
-from webcensus.estimate.cells.estimator import Estimator, ListSize
-from webcensus.estimate.concentration import Concentration, concentration
-from webcensus.estimate.dimensions import UNKNOWN, bases
-from webcensus.estimate.inconclusive import read_inconclusive
+from webcensus.estimate.cells.estimator import Cell, Estimator, ListSize
+from webcensus.estimate.cells.keys import Key
+from webcensus.estimate.cells.sums import Values
+from webcensus.estimate.dimensions import EMPTY_LIST, ITS_OWN, UNKNOWN, Dimension, bases
+from webcensus.estimate.inconclusive import ShutOut, read_inconclusive, read_shut_out, shut_out_warnings
+from webcensus.estimate.intervals import Estimate
 from webcensus.estimate.measures import UNITS
 from webcensus.estimate.questions.columns import Columns
-from webcensus.estimate.rows import Figures, Row, active_share, figures_of, keep_within_sites, rows_of
-from webcensus.estimate.shut_out import ShutOut, read_shut_out, shut_out_warnings
-from webcensus.facts.core.declaration import MIXED, Declaration
+from webcensus.estimate.rows import Figures, Row, Share, active_share, figures_of, keep_within_sites, rows_of
+from webcensus.facts.core.declaration import MIXED, Base, Declaration
 from webcensus.outcomes import DOUBTED, Outcome
+from webcensus.store.database import literals
+from webcensus.store.manifest import Manifest
+
+# The largest networks, each by operating system.
+
+TOP_NETWORKS = 20
+
+
+class NetworkSystems(TypedDict):
+    key: str
+    os: list[Row]
+
+
+def largest(db: DuckDBPyConnection) -> list[str]:
+    """The networks with the most sites, from the table `by_address`."""
+    query = f"""SELECT network FROM by_address WHERE network <> '' AND sites > 0
+                GROUP BY network ORDER BY round(sum(sites), 6) DESC, network LIMIT {TOP_NETWORKS}"""
+    return [network for (network,) in db.execute(query).fetchall()]
+
+
+def key(networks: Sequence[str], network: Dimension) -> Key:
+    return Key(f"if(network IN {literals([*networks, ''])}, network, NULL)", unknown=network.unknown)
+
+
+def by_system(
+    networks: Sequence[str], cells: Mapping[Values, Cell], system: Dimension
+) -> list[NetworkSystems]:
+    """`cells` are by `key` and by the system."""
+    return [
+        NetworkSystems(
+            key=name, os=rows_of({it: cell for it, cell in cells.items() if it[0] == name}, system)
+        )
+        for name in networks
+    ]
+
+
+# How much of a market its largest hosters, DNS operators and mail providers have.
+
+TOPS = (1, 3, 10)
+_MARKETS = ("network", "dns_operator", "mail_provider")
+
+
+class Concentration(TypedDict):
+    column: str
+    among: str
+    """`sites`, or the `registrations` that have such a provider."""
+    top_1: Share
+    top_3: Share
+    top_10: Share
+
+
+def concentration(columns: Sequence[Dimension], by: Mapping[str, Sequence[Row]]) -> Iterator[Concentration]:
+    for it in columns:
+        field = (
+            next((each.field for each in it.fact.columns if each.name == it.column), "") if it.fact else ""
+        )
+        if field not in _MARKETS or not it.is_recorded:
+            continue
+        figures = {row["key"]: row.get("registrations", row["sites"]) for row in by[it.column]}
+        doubt = figures.pop(UNKNOWN, None)
+        figures.pop(EMPTY_LIST, None)
+        whole = sum(each["estimate"] for each in figures.values())
+        # Without an address database, a network is a block of addresses and no hoster.
+        providers = [
+            each
+            for key, each in figures.items()
+            if (key.startswith("AS") if field == "network" else key != ITS_OWN)
+        ]
+        if providers and whole:
+            hidden = doubt["estimate"] if doubt else 0
+            one, three, ten = (_top(providers, top, whole, hidden, it.among) for top in TOPS)
+            yield Concentration(column=it.column, among=it.among.value, top_1=one, top_3=three, top_10=ten)
+
+
+def _top(providers: Sequence[Estimate], top: int, whole: float, hidden: float, among: Base) -> Share:
+    """The bounds give what we could not tell to none of the largest, and to them alone."""
+    estimate, low, high = (
+        sum(sorted(values, reverse=True)[:top])
+        for values in zip(*((it["estimate"], it["low"], it["high"]) for it in providers), strict=True)
+    )
+    high = estimate if among is Base.REGISTRATIONS else high  # whose rows each allow for all that is hidden
+    return Share(
+        estimate=estimate / whole,
+        low=low / (whole + hidden),
+        high=min(1.0, (high + hidden) / (whole + hidden)),
+    )
+
 
 FORMAT = 1
 
@@ -44,7 +132,7 @@ class SiteSummary(Figures, AddressTables):
     """Of the list, with a drawn name counting for all that it stands for."""
     shut_out: list[ShutOut]
     warnings: list[str]
-    networks_by_os: list[network_systems.NetworkSystems]
+    networks_by_os: list[NetworkSystems]
     by: dict[str, list[Row]]
     headings: dict[str, str]
     """Of those tables in `by` that show a fact."""
@@ -82,8 +170,8 @@ def summarise(
         SELECT sum(names) FILTER (ip IS NOT NULL), count(ip), sum(visited), sum(inconclusive_sites) FROM by_address
     """).fetchall()
     resolved, address_count, visited, inconclusive_sites = (count or 0 for count in counts)
-    addresses, networks = Addresses.choose(db), network_systems.largest(db)
-    large = network_systems.key(networks, columns["network"])
+    addresses, networks = Addresses.choose(db), largest(db)
+    large = key(networks, columns["network"])
     estimator = Estimator(
         db, "hosts", scope, [addresses.key, large, *(it.key for it in columns.values())], size
     )
@@ -93,7 +181,7 @@ def summarise(
     shut_out = read_shut_out(db, scope) if inconclusive.names.keys() & DOUBTED else []
     rows = {name: rows_of(estimator.cells(it.key), it, known.places(it)) for name, it in columns.items()}
     rows["redirect"] = [row for row in rows["redirect"] if row["key"] != UNKNOWN]
-    systems = network_systems.by_system(networks, estimator.cells(large, columns["os"].key), columns["os"])
+    systems = by_system(networks, estimator.cells(large, columns["os"].key), columns["os"])
     for row in chain(rows["os"], rows["network"], rows["country"], *(each["os"] for each in systems)):
         keep_within_sites(row)
     for row in rows["network"] + rows["country"]:
@@ -156,3 +244,14 @@ def is_mostly_inconclusive(summary: SiteSummary) -> bool:
 def hides_most(inconclusive_sites: int, figures: Figures) -> bool:
     """Whether most sites showed no front page, so that an estimate of active sites would mislead."""
     return inconclusive_sites * 2 > figures["sites"]["seen"]
+
+
+# What a summary says of suffixes under which every name resolves.
+
+
+def wildcard_warnings(manifest: Manifest) -> list[str]:
+    return [
+        f"A made-up name under .{it['suffix']} resolves, to {', '.join(it['addresses'])}, so its zone or the resolver "
+        f"has a wildcard: names that do not exist may count as sites. Listed names at that address: {it['names']:,}."
+        for it in manifest.wildcards
+    ]

@@ -14,7 +14,7 @@ from webcensus.present.figures import Bounds, bounds, change_bounds, number, per
 from webcensus.present.plain_text import write_csv
 
 if TYPE_CHECKING:
-    from webcensus.estimate.compare.records import Movement
+    from webcensus.estimate.compare.change import Movement
     from webcensus.estimate.rows import Share
 
 _MOST_COLUMNS = 8

@@ -13,7 +13,7 @@ from webcensus.audit.categories import plan_of
 from webcensus.audit.pages import stored_texts
 from webcensus.deepweb.estimate.summary import DeepSummary, summarise_deep
 from webcensus.estimate.audit.plan import Plan
-from webcensus.estimate.compare.records import Comparison
+from webcensus.estimate.compare.change import Comparison
 from webcensus.names.clean import readable
 from webcensus.present.redaction import redacted, secrets_of
 from webcensus.present.report.data import ReportData, gather

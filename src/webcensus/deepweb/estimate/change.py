@@ -8,8 +8,7 @@ from webcensus.deepweb.estimate.totals import Sample, change
 from webcensus.deepweb.estimate.units import Units, read_units
 from webcensus.deepweb.settings import deep_settings
 from webcensus.estimate.audit.sample import Floats
-from webcensus.estimate.compare.change import Change, reach
-from webcensus.estimate.compare.records import DeepChange, Movement, movement
+from webcensus.estimate.compare.change import Change, DeepChange, Movement, movement, reach
 from webcensus.store.folder import Folder
 
 

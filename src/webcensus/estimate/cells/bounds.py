@@ -1,11 +1,61 @@
-"""One cell's figure for one measure, from its sums."""
+"""A cell's figure from its sums: what the undrawn names add, and what the doubtful ones may."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from webcensus.estimate.cells.doubts import Doubt
-from webcensus.estimate.cells.sums import Band, Listed
+import numpy as np
+
+from webcensus.estimate.cells.keys import Key
+from webcensus.estimate.cells.sums import SITES_OF, Band, Bands, Listed, Values
 from webcensus.estimate.intervals import Estimate, floor_of_distinct, upper_margin
+from webcensus.estimate.measures import Measure
+
+# How much more each cell may hold, because we could not tell some names' values or whether they are sites.
+
+
+class Doubt(NamedTuple):
+    inside: float = 0.0
+    """The weight of the names that are known to be in the cell's group."""
+    inside_names: float = 0.0
+    outside: float = 0.0
+    """That of the names whose group is unknown too."""
+
+
+_NONE = dict.fromkeys(Measure, Doubt())
+
+
+class Doubts:
+    def __init__(
+        self, keys: Sequence[Key], measures: Sequence[Measure], rows: Sequence[Sequence[Any]]
+    ) -> None:
+        """`rows` are those of `Sums.doubted`, which has sums for each of `measures`."""
+        self._measures = measures
+        # By the places of the keys that are known, and then by their values.
+        self._open: dict[tuple[int, ...], dict[Values, np.ndarray]] = defaultdict(dict)
+        self._own: dict[Values, np.ndarray] = {}
+        for (in_scope, *values), flags, no_group, no_class, *sums in rows:
+            counted, hidden = np.array(sums, float)[:, :2], np.array(sums, float)[:, 2:]
+            is_outside = no_group or any(
+                flag and not key.on_visit for key, flag in zip(keys, flags, strict=True)
+            )
+            spread = np.array([[0, 0, 1], [0, 0, 0]] if is_outside else [[1, 0, 0], [0, 1, 0]], float)
+            known = tuple(place for place, flag in enumerate(flags) if not flag)
+            may_move = no_group or no_class or any(flags)
+            table, part = self._open[known], tuple(values[place] for place in known)
+            table[part] = table.get(part, 0) + (hidden + counted * may_move) @ spread
+            if may_move and in_scope:  # its own cell counts it already
+                self._own[tuple(values)] = self._own.get(tuple(values), 0) + counted @ spread
+
+    def of(self, values: Values) -> Mapping[Measure, Doubt]:
+        found = [table.get(tuple(values[place] for place in known)) for known, table in self._open.items()]
+        if not (matching := [it for it in found if it is not None]):
+            return _NONE
+        total = np.round(np.sum(matching, axis=0) - self._own.get(values, 0), 9)
+        return dict(zip(self._measures, map(Doubt._make, np.maximum(total, 0).tolist()), strict=True))
+
+
+# One cell's figure for one measure, from its sums.
 
 
 class Frame(NamedTuple):
@@ -83,3 +133,51 @@ def _floor(bands: Sequence[Band], scale: float, unseen: float) -> float:
         )
         for amount, it in zip(amounts, bands, strict=True)
     )
+
+
+# What a group's undrawn names add to each of its classes: never below 0, and together just their number.
+
+Amounts = dict[Measure, float]
+
+_NOISE = 1e-9
+
+
+def raw(bands: Bands) -> Amounts:
+    return {measure: sum(it.undrawn for it in its) for measure, its in bands.items()}
+
+
+def within(amounts: Amounts, limits: Amounts) -> Amounts:
+    kept = {it: min(max(amount, 0.0), limits[it]) for it, amount in amounts.items()}
+    return kept | {it: min(kept[it], kept[Measure.SITES]) for it in kept if it.is_distinct}
+
+
+def of_group(bands: Bands, listed: Mapping[Measure, Listed]) -> Amounts:
+    """It comes before any class, so that a group has the same sites in every table."""
+    undrawn: Amounts = {it: listed[it.unit].undrawn for it in bands}
+    return within(raw(bands) | {it: undrawn[it] for it in listed}, undrawn)
+
+
+def of_classes(classes: Mapping[Values, Bands], whole: Amounts) -> dict[Values, Amounts]:
+    """The classes of sites are scaled to the group's sites, and the others to the rest."""
+    parts = {key: _apart(raw(bands)) for key, bands in classes.items()}
+    totals: Amounts = defaultdict(float)
+    for part in parts.values():
+        for measure, amount in part.items():
+            totals[measure] += amount
+    wanted = _apart(whole)
+    factors = {it: wanted[it] / totals[it] if totals[it] else 0.0 for it in wanted}
+    scaled = {key: {it: amount * factors[it] for it, amount in part.items()} for key, part in parts.items()}
+    return {
+        key: within(
+            part | {unit: part[unit] + part[sites] for unit, sites in SITES_OF.items() if unit in part}, whole
+        )
+        for key, part in scaled.items()
+    }
+
+
+def _apart(amounts: Amounts) -> Amounts:
+    """With only those names and registrations that are no sites, and nothing below 0."""
+    split = amounts | {
+        unit: amounts[unit] - amounts[sites] for unit, sites in SITES_OF.items() if unit in amounts
+    }
+    return {measure: amount if amount > _NOISE else 0.0 for measure, amount in split.items()}

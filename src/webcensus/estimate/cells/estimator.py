@@ -8,13 +8,10 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.cells import undrawn
-from webcensus.estimate.cells.bounds import Evidence, Frame, figure
-from webcensus.estimate.cells.doubts import Doubts
+from webcensus.estimate.cells import bounds as undrawn
+from webcensus.estimate.cells.bounds import Amounts, Doubts, Evidence, Frame, figure
 from webcensus.estimate.cells.keys import Key, Scope
-from webcensus.estimate.cells.sums import Bands, Listed, Sums, Values
-from webcensus.estimate.cells.terms import Terms
-from webcensus.estimate.cells.undrawn import Amounts
+from webcensus.estimate.cells.sums import Bands, Listed, Sums, Terms, Values
 from webcensus.estimate.intervals import Estimate
 from webcensus.estimate.measures import UNITS, Measure
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.compare.records import Difference
+from webcensus.estimate.compare.change import Difference
 from webcensus.estimate.dimensions import NOT_RECORDED, STANDARD_COLUMNS
 from webcensus.facts.core.declaration import Base, Declaration
 from webcensus.store.database import scalar

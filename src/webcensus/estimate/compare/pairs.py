@@ -10,13 +10,69 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
+from webcensus.estimate.cells.estimator import Estimator
+from webcensus.estimate.cells.keys import Key, Scope
 from webcensus.estimate.compare.change import Moments, TwoCounts
-from webcensus.estimate.compare.sides import Amounts
+from webcensus.estimate.compare.conditions import Compared
 from webcensus.estimate.dimensions import Dimension, keys_sql, stacked_sql
+from webcensus.estimate.measures import Measure
+from webcensus.estimate.questions.columns import Columns
+from webcensus.facts.core.declaration import Base
 from webcensus.outcomes import Outcome
 from webcensus.store import memory
 from webcensus.store.database import Cut, by_slices, scalar
 from webcensus.store.tables import LIST_WEIGHT, NOT_TOLD
+
+# One survey's part in a comparison: its names within the scope, and their figures by the one estimator.
+
+
+class Amounts(NamedTuple):
+    every: float = 0.0
+    alone: float = 0.0
+    """The part of it on names, or domains, that the other survey's list lacks."""
+
+
+class Side:
+    def __init__(
+        self, db: DuckDBPyConnection, survey: Compared, domain: str | None, where: Sequence[str]
+    ) -> None:
+        self._db, self._survey = db, survey
+        self.columns = Columns(db, survey.source, survey.facts, survey.manifest.kept_columns)
+        self._scope = scope = self.columns.scope(domain, where)
+        listed = f"(FROM {survey.source} WHERE ({scope.group.sql}) IS TRUE)"
+        self.source = listed
+        """With a condition on what visits show, a site that fails it counts as none."""
+        if scope.seen:
+            self.source = f"""(
+                SELECT * REPLACE (site AND ({scope.seen.sql}) IS TRUE AS site,
+                                  could_not_tell OR {scope.seen.unknown} AS could_not_tell,
+                                  if({scope.seen.sql}, content_families, NULL) AS content_families)
+                FROM {listed}
+            )"""
+
+    def amounts(self, base: Base, by: Sequence[Dimension], other: "Side | None") -> list[dict[str, Amounts]]:
+        """The whole under the empty key, and then each table. Without `other`, no name is taken to be alone."""
+        keys, tables = [it.key for it in by], list[list[dict[str, float]]]()
+        unit = "domain" if base is Base.REGISTRATIONS else "host"
+        alone = Key(f"{unit} NOT IN (SELECT {unit} FROM {other.source})") if other else None
+        scopes: list[Scope] = [self._scope]
+        if alone and self._db.execute(f"SELECT 1 FROM {self.source} WHERE {alone.sql} LIMIT 1").fetchall():
+            scopes.append(self._scope.also(alone))
+        for scope in scopes:
+            estimator = Estimator(self._db, self._survey.source, scope, keys, self._survey.manifest.list_size)
+            cells = [{("",): estimator.whole()}, *map(estimator.cells, keys)]
+            tables.append(
+                [{key: it[Measure(base)]["estimate"] for (key,), it in each.items()} for each in cells]
+            )
+        return [
+            {
+                key: Amounts(amount, *(it.get(key, 0.0) for it in lone))
+                for key, amount in every.items()
+                if amount
+            }
+            for every, *lone in zip(*tables, strict=True)
+        ]
+
 
 # Under two seeds, a name rarer than this in both samples would stand for too many to be worth counting.
 LEAST_JOINT_CHANCE = 0.01
@@ -221,3 +277,25 @@ def _hidden(db: DuckDBPyConnection, column: Paired, n: int) -> defaultdict[str |
         GROUP BY key
     """).fetchall()
     return defaultdict(float, rows)
+
+
+# Content sites and registered domains in the place of sites, so that a comparison pairs them in the same way.
+
+# With these columns replaced, `hosts` has a site for each unit of the base, at the weight that its estimate gives it.
+_AS_SITES = {
+    Base.CONTENT_SITES: """
+        SELECT * REPLACE (content_families NOTNULL AS site,
+                          if(content_families > 1, 1, weight) AS weight)
+        FROM {}
+    """,
+    Base.REGISTRATIONS: f"""
+        SELECT * REPLACE (domain AS host, true AS site, false AS could_not_tell, '{Outcome.OK}' AS outcome,
+                          {LIST_WEIGHT} AS weight, 1 AS families, 1 AS sampled_families)
+        FROM {{}} WHERE heads_domain
+    """,
+}
+
+
+def as_sites(source: str, base: Base) -> str:
+    before, _, after = _AS_SITES[base].partition("{}")
+    return f"({before}{source}{after})"

@@ -12,8 +12,7 @@ from webcensus.estimate.cells.keys import Key, Scope
 from webcensus.estimate.cells.sums import Values
 from webcensus.estimate.intervals import Estimate
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.questions.columns import Columns
-from webcensus.estimate.questions.expressions import parse
+from webcensus.estimate.questions.columns import Columns, parse
 
 MOST_KEYS = 6
 _FIGURES = ("estimate", "low", "high", "share", "share_low", "share_high")

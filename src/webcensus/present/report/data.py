@@ -11,8 +11,8 @@ from duckdb import DuckDBPyConnection
 from webcensus.estimate.audit.categories import read_audit
 from webcensus.estimate.cells.estimator import Estimator
 from webcensus.estimate.cells.keys import Scope
+from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.compare.conditions import Compared, differences
-from webcensus.estimate.compare.records import Comparison
 from webcensus.estimate.dimensions import STANDARD_COLUMNS, dimensions, matched
 from webcensus.estimate.domain_usage import DomainUsage, read_domain_usage
 from webcensus.estimate.measures import Measure

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any
 
-from webcensus.estimate.compare.records import Comparison
+from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.dimensions import UNKNOWN
 from webcensus.estimate.domain_usage import DomainUsage, UsageRow
 from webcensus.estimate.rows import Row

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from webcensus.estimate.compare.records import ChangeRow, Comparison, DeepChange, Switch
+from webcensus.estimate.compare.change import ChangeRow, Comparison, DeepChange, Switch
 from webcensus.present.figures import number, percent, signed
 from webcensus.present.headings import BASES, Medium, base_of, heading, headings_of, in_sentence, label
 from webcensus.present.table import Cell, Line, Table, change, count, scaled, words

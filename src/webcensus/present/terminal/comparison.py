@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from webcensus.estimate.compare.records import Comparison
+from webcensus.estimate.compare.change import Comparison
 from webcensus.present.figures import change_bounds, is_exact, number, signed
 from webcensus.present.table import Table, change
 from webcensus.present.tables import changes

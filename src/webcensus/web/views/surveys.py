@@ -6,7 +6,7 @@ from typing import Annotated, TypedDict
 
 from markupsafe import Markup
 
-from webcensus.estimate.compare.records import Comparison
+from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.domain_usage import UsageRow
 from webcensus.estimate.intervals import Estimate
 from webcensus.estimate.rows import Share
