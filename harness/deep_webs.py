@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webcensus.deepweb.estimate.audit import Tier
+from webcensus.deepweb.estimate.units import Tier
 from webcensus.estimate.audit.sample import Flags, Floats, Ints
 
 FAMILIES_PER_HOST = 0.8

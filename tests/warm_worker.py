@@ -1,6 +1,6 @@
 """Importing this does what a worker does before its first page."""
 
-import webcensus.deepweb.crawl.task
+import webcensus.deepweb.crawl
 import webcensus.observe.archives.shards
 import webcensus.observe.engine.rounds
 import webcensus.observe.engine.worker

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Unpack
 import duckdb
 import pyarrow as pa
 
-from webcensus.deepweb.older.figures import OverlapFigures, RsipFigures, overlap_figures, rsip_figures
+from webcensus.deepweb.estimate.older import OverlapFigures, RsipFigures, overlap_figures, rsip_figures
 from webcensus.errors import InputError, RunError
 from webcensus.estimate.questions.joining import KeyedTable
 from webcensus.estimate.rows import asked_suffix
@@ -240,7 +240,7 @@ def rsip(
     **options: Unpack[RsipKeywords],
 ) -> RsipFigures:
     """Estimate the deep web of address ranges from a random sample of their addresses."""
-    from webcensus.deepweb.older.rsip import rsip_survey
+    from webcensus.deepweb.rsip import rsip_survey
 
     with _working_in(out, options.get("memory")):
         rsip_survey(

@@ -9,8 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from webcensus.deepweb.estimate.change import compare_deep
-from webcensus.deepweb.estimate.summary import DeepSummary, summarise_deep
+from webcensus.deepweb.estimate.summary import DeepSummary, compare_deep, summarise_deep
 from webcensus.errors import InputError
 from webcensus.estimate.addresses import share_with_several
 from webcensus.estimate.audit.categories import CategoryAudit, correct, read_audit

@@ -1,8 +1,7 @@
 """The tables of docs/reference/limits.md, with the values that the code has."""
 
 from webcensus import unpacking
-from webcensus.deepweb.crawl import frontier
-from webcensus.deepweb.older import rsip
+from webcensus.deepweb import crawl, rsip
 from webcensus.facts.category import read, rulebook
 from webcensus.facts.core import own
 from webcensus.facts.network import ipdb
@@ -104,7 +103,7 @@ def page_limits():
         ("characters of a banner", banner.MAX_LENGTH, "the rest is not parsed"),
         ("linked hosts", urls.MAX_LINKED_HOSTS, "the rest are not in `discovered.txt`"),
         ("links that a crawl reads", outline.MAX_LINKS, "the rest are not followed"),
-        ("characters in a crawled URL", frontier.MAX_URL_LENGTH, "not followed"),
+        ("characters in a crawled URL", crawl.MAX_URL_LENGTH, "not followed"),
         ("forms", form_markup.MAX_FORMS, "the rest are not read"),
         ("fields of a form", form_markup.MAX_FIELDS, "hidden fields and tick boxes are dropped first"),
         ("options of a list", form_markup.MAX_OPTIONS, "the rest are not read"),

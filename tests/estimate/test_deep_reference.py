@@ -7,8 +7,7 @@ import re
 import numpy as np
 import pytest
 
-from webcensus.deepweb.estimate.share import share_interval
-from webcensus.deepweb.estimate.totals import Sample, Stages
+from webcensus.deepweb.estimate.totals import Sample, Stages, share_interval
 
 
 def codes(values):

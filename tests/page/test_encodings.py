@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from tests.deep.test_sizes import size
-from webcensus.deepweb.crawl.frontier import promise
-from webcensus.deepweb.sizing.queries import Queries
+from webcensus.deepweb.crawl import promise
+from webcensus.deepweb.sizing.records import Queries
 from webcensus.deepweb.sizing.results import read_results
 from webcensus.facts.category.read import read_page
 from webcensus.lab import Response, Site

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import duckdb
 import pyarrow as pa
 
-from webcensus.deepweb.crawl.stages import derive_sites
 from webcensus.deepweb.estimate.sample import Design, draw
 from webcensus.deepweb.settings import deep_settings
+from webcensus.deepweb.sites import derive_sites
 from webcensus.errors import InputError
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.registry import versions

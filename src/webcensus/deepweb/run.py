@@ -3,8 +3,8 @@
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from webcensus.deepweb import sites
 from webcensus.deepweb.archived import count_archived
-from webcensus.deepweb.crawl import stages
 from webcensus.deepweb.estimate.sample import Design, draw
 from webcensus.deepweb.settings import DeepSettings, deep_settings
 from webcensus.errors import InputError
@@ -52,15 +52,15 @@ def deep_survey(path: Path, keywords: DeepKeywords, progress: Progress) -> None:
             draw(db, design=Design(settings.design), seed=settings.seed, budget=settings.budget)
             folder.write(db, DEEP_UNITS.name, "FROM drawn_units")
             folder.write(db, DEEP_NAMES.name, "FROM drawn_names")
-        fronts = stages.crawl(context, settings, _DRAWN)
+        fronts = sites.crawl(context, settings, _DRAWN)
         _resolve_found(context)
         if settings.design == Design.HOST_IP:
-            fronts = stages.crawl(
+            fronts = sites.crawl(
                 context, settings, f"{_DRAWN} UNION ALL ({_found_in_scope(folder, settings)})"
             )
         if settings.sizes:
-            stages.size(context, fronts)
-        stages.derive_sites(folder, fronts, settings.design)
+            sites.size(context, fronts)
+        sites.derive_sites(folder, fronts, settings.design)
         manifest.deep = (manifest.deep or {}) | {"finished": now()}
         folder.save()
 

@@ -1,18 +1,198 @@
 """How many records stand behind one form: which queries to ask, and what their answers show."""
 
 import random
+import re
 from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import StrEnum
 from itertools import chain, zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+from urllib.parse import urlencode
 
-from webcensus.deepweb.crawl.frontier import without_session
-from webcensus.deepweb.sizing.fetch import Fetcher, Spent
-from webcensus.deepweb.sizing.queries import Queries
-from webcensus.deepweb.sizing.results import ListedRecord, ResultsPage, read_results
-from webcensus.deepweb.sizing.totals import Precision, StatedTotal
-from webcensus.net.messages import Purpose, Reply
+from webcensus.deepweb.crawl import without_session
+from webcensus.deepweb.sizing.results import (
+    ListedRecord,
+    Precision,
+    ResultsPage,
+    StatedTotal,
+    read_results,
+    words_of,
+)
+from webcensus.names.clean import registrable_domain
+from webcensus.net.client import TRIES, Line
+from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
+from webcensus.net.options import NetworkOptions
+from webcensus.observe.visit.browser import Browser, Web
+from webcensus.observe.visit.journal import Journal
+from webcensus.outcomes import PASSING, Outcome
+from webcensus.page.forms.form import TYPED, Field, Form
+from webcensus.page.urls import encode, output_encoding
+
+# The requests of one site's sizing: each is counted, and none is sent twice.
+#
+# They are counted by account, such as the sitemaps or one form, and each account has its own limit.
+
+_MAX_REDIRECTS = 3
+_MAX_FAILURES = 3  # of one account
+
+
+@runtime_checkable
+class _HasLine(Protocol):
+    line: Line
+
+
+class Spent(Exception):
+    """The current account may send no more requests."""
+
+
+class _Meter:
+    """A `Web` that charges an account for all that is sent, the client's own second tries included."""
+
+    def __init__(self, web: Web, notes: dict[str, Any]) -> None:
+        self.account, self.limit = "", 0
+        self.sent: dict[str, int] = notes.setdefault("sent", {})
+        self._web, self._notes = web, notes
+
+    @property
+    def is_spent(self) -> bool:
+        return "throttled" in self._notes or self.sent.get(self.account, 0) + TRIES > self.limit
+
+    async def look_up(self, host: str) -> Answer:
+        return await self._web.look_up(host)
+
+    async def get(self, request: Request, delay: float) -> Reply:
+        if self.is_spent:
+            raise Spent
+        log = self._web.line.sent if isinstance(self._web, _HasLine) else []
+        before = len(log)
+        reply = await self._web.get(request, delay)
+        tries = [each for _, each in log[before:]] or [reply]
+        if request.purpose is not Purpose.ROBOTS:
+            self.sent[self.account] = self.sent.get(self.account, 0) + len(tries)
+        if any(each.status == 429 or each.failure is Outcome.THROTTLED for each in tries):
+            self._notes["throttled"] = True
+        return reply
+
+
+class Fetcher:
+    """Keeps what was read from each URL in the journal's notes, so that a repeated task does not fetch it again."""
+
+    def __init__(self, site: str, options: NetworkOptions, web: Web, journal: Journal, requests: int) -> None:
+        self.unheard: Outcome | None = None  # why robots.txt gave no answer, where a later try may get one
+        self._meter = _Meter(web, journal.notes)
+        self.browser = Browser(options, self._meter, journal, requests=requests)
+        self._site, self._journal, self._failures = site, journal, 0
+
+    @property
+    def throttled(self) -> bool:
+        return "throttled" in self._journal.notes
+
+    @property
+    def sent(self) -> int:
+        return self._meter.sent.get(self._meter.account, 0)
+
+    def charge(self, account: str, limit: int) -> None:
+        """From here on, requests count against this account's limit."""
+        self._meter.account, self._meter.limit, self._failures = account, limit, 0
+
+    def inside(self, base: str, reference: str) -> str | None:
+        """The URL to ask, unless it is in another registrable domain."""
+        url = self.browser.locate(base, reference)
+        domains = {registrable_domain(Origin.of(each).host) for each in (self._site, url or self._site)}
+        return url if len(domains) == 1 else None
+
+    async def read(self, url: str, purpose: Purpose, reader: Callable[[str, Reply], Any]) -> Any:
+        """Apply `reader` to the 2xx response that the URL leads to, if any. Its result must survive JSON."""
+        notes = self._journal.notes
+        for _ in range(1 + _MAX_REDIRECTS):
+            if self._failures >= _MAX_FAILURES:
+                raise Spent
+            if url not in notes:
+                fetched = await self.browser.fetch(url, purpose)
+                was_sent = any(request.url == url for request in self._journal.replies)
+                self._journal.forget_pages()
+                reply, failure = fetched.reply, fetched.failure
+                if not was_sent and failure in PASSING:
+                    self.unheard = failure
+                    raise Spent
+                target = self.inside(url, reply.location) if reply.location and not failure else None
+                good = not failure and 200 <= (reply.status or 200) < 300
+                failed = was_sent and (failure is not None or (reply.status or 200) >= 500)
+                notes[url] = (target, reader(url, reply) if good else None, failed)
+            target, value, failed = notes[url]
+            self._failures += failed
+            if target is None:
+                return value
+            url = target
+        return None
+
+
+# The URLs that a GET form sends a browser to.
+
+_KEYWORD_NAME = re.compile(r"^(?:q|s|k|kw|text)$|query|search|key|term|word|title|name", re.IGNORECASE)
+_RANGE_NAME = re.compile(r"(?:from|to|min|max)\W*$|^(?:min|max)|date|year|price|zip", re.IGNORECASE)
+_ANY = re.compile(
+    r"\W*(?:any|all|все|всё|люб\w+|не важно|alle|beliebig|tou[st]e?s?|tod[oa]s|tutt[ie])\b", re.I
+)
+# These arrange the matches or say where to look for the word, and leave no record out.
+_ARRANGES = re.compile(r"sort|order|limit|page|rows|view|lang|field|operator|mode", re.IGNORECASE)
+
+
+class Queries:
+    """A form filled in as widely as it allows. It is `narrowed` where some field has no choice for "any"."""
+
+    def __init__(self, form: Form, action: str) -> None:
+        self.narrowed = False
+        self._action, self._charset = action.partition("?")[0], output_encoding(form.charset)
+        self._fields = [field for field in form.fields if field.name]
+        typed = [f for f in self._fields if f.type in TYPED and not _RANGE_NAME.search(f.name)]
+        self.keyword = next(
+            (f.name for f in (*(f for f in typed if _KEYWORD_NAME.search(f.name)), *typed)), None
+        )
+        button = next((field for field in self._fields if field.type == "submit"), None)
+        self._values = [
+            (field.name, value)
+            for field in self._fields
+            if (value := field.value if field is button else self._widest(field)) is not None
+        ]
+
+    def url(self, name: str | None = None, value: str = "") -> str:
+        pairs = [(each, value if each == name else default) for each, default in self._values]
+        encoded = [(encode(each, self._charset), encode(text, self._charset)) for each, text in pairs]
+        return f"{self._action}?{urlencode(encoded)}"
+
+    def by_option(self) -> Iterator[str]:
+        """A query for each choice of each list."""
+        for field in self._fields:
+            if not _ARRANGES.search(field.name):
+                yield from (self.url(field.name, value) for value, _ in field.options)
+
+    def words(self) -> list[str]:
+        """Words from the form's drop-down lists, which are likely to be in its records too."""
+        return words_of(" ".join(text for field in self._fields for _, text in field.options[1:6]))
+
+    def _widest(self, field: Field) -> str | None:
+        """The value of a field that leaves out the fewest records, or None if the field is not to be sent."""
+        if field.type == "hidden":
+            return self._charset if field.name.lower() == "_charset_" else field.value
+        if not field.is_entered:
+            return None
+        if field.type not in ("select", "radio", "checkbox"):
+            return ""
+        group = [each for each in self._fields if each.name == field.name]
+        choices = field.options or [(each.value, each.label) for each in group]
+        anything = next(
+            (value for value, text in choices if value in ("", "*", "all") or _ANY.match(text)), None
+        )
+        if anything is not None and field.type != "checkbox":
+            return anything if field.type == "select" or field.value == anything else None
+        if field.type != "select" and not field.checked:
+            return None
+        everything = field.type == "checkbox" and len(group) > 1 and all(each.checked for each in group)
+        self.narrowed |= not (everything or _ARRANGES.search(field.name))
+        return field.value
+
 
 MAX_QUERIES = 75
 _NONSENSE = "zqxwvkjh"

@@ -1,14 +1,15 @@
 """The sizing of one site: the records of its databases, and the pages of its sitemaps."""
 
+import html
 import json
+import re
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import AnyStr, NamedTuple
 
-from webcensus.deepweb.sizing.fetch import Fetcher, Spent
-from webcensus.deepweb.sizing.queries import Queries
-from webcensus.deepweb.sizing.records import MAX_QUERIES, Sizer
-from webcensus.deepweb.sizing.sitemaps import MAX_SITEMAP_REQUESTS, sitemap_pages
+from webcensus.deepweb.sizing.records import MAX_QUERIES, Fetcher, Queries, Sizer, Spent
+from webcensus.net.messages import Purpose, Reply
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.engine.tasks import Done, Job
 from webcensus.observe.visit.browser import Web
@@ -16,6 +17,73 @@ from webcensus.observe.visit.journal import Journal
 from webcensus.outcomes import Outcome
 from webcensus.page.forms.form import Form, FormKind
 from webcensus.store.tables import SIZES, Table
+
+# How many pages a site's sitemaps list.
+
+MAX_SITEMAP_REQUESTS = 14
+_SAMPLE = 5  # of the files of one index
+_MAX_LEVELS = 3
+_MAX_INFLATED = 50 * 2**20  # the protocol's own limit
+_ROOT = re.compile(rb"<(?:\w{1,20}:)?(urlset|sitemapindex)\b")
+_LOCATION = re.compile(rb"<(?:(?:sm|ns\d?):)?loc>\s*+(?:<!\[CDATA\[)?\s*+([^<\s\]]{1,2000})")
+
+
+class _Sitemap(NamedTuple):
+    entries: int
+    sample: list[str] | None  # of an index's files
+
+
+async def sitemap_pages(fetcher: Fetcher, site: str) -> int | None:
+    """Count the pages in the sitemaps that robots.txt names, or else in /sitemap.xml. None if none is readable."""
+    fetcher.charge("sitemaps", MAX_SITEMAP_REQUESTS)
+    with suppress(Spent):
+        rules = (await fetcher.browser.robots_of(site)).rules
+        named = list(dict.fromkeys(rules.sitemaps if rules else ())) or ["/sitemap.xml"]
+        pages = await _pages(fetcher, site, _Sitemap(len(named), _spread(named)), set(), _MAX_LEVELS)
+        return None if pages is None else round(pages)
+    return None
+
+
+async def _pages(fetcher: Fetcher, base: str, index: _Sitemap, seen: set[str], levels: int) -> float | None:
+    """The pages of an index's sampled files, scaled up to all of them. A file that is missing lists none."""
+    counts: list[float | None] = []
+    with suppress(Spent):
+        for reference in index.sample or ():
+            url, count = fetcher.inside(base, reference), None
+            if url and url not in seen and levels:
+                seen.add(url)
+                if found := await fetcher.read(url, Purpose.SITEMAP, _read):
+                    file = _Sitemap(*found)
+                    is_index = file.sample is not None
+                    count = await _pages(fetcher, url, file, seen, levels - 1) if is_index else file.entries
+            counts.append(count)
+    read = [count for count in counts if count is not None]
+    return sum(read) * index.entries / len(counts) if read else None
+
+
+def _read(_: str, reply: Reply) -> _Sitemap | None:
+    body = reply.body
+    if body.startswith(b"\x1f\x8b"):
+        try:
+            body = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(body, _MAX_INFLATED)
+        except zlib.error:
+            return None
+    root = _ROOT.search(body, 0, 4096)
+    if root is None:
+        return None
+    locations = list(dict.fromkeys(_LOCATION.findall(body)))
+    if root[1] == b"urlset":
+        return _Sitemap(len(locations), None)
+    return _Sitemap(
+        len(locations), [html.unescape(each.decode(errors="replace")) for each in _spread(locations)]
+    )
+
+
+def _spread(files: list[AnyStr]) -> list[AnyStr]:
+    """Pick a few files at even steps through the list, since an index groups its files by kind."""
+    taken = min(len(files), _SAMPLE)
+    return [files[(2 * at + 1) * len(files) // (2 * taken)] for at in range(taken)]
+
 
 MAX_DATABASES = 10  # of one site
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from webcensus.deepweb.crawl import stages
+from webcensus.deepweb import sites
 from webcensus.deepweb.settings import deep_settings
 from webcensus.errors import InputError
 from webcensus.estimate.sample import Method, sample_sql
@@ -69,7 +69,7 @@ def rsip_survey(
         if not manifest.is_done(Stage.DERIVE):
             derive(folder, Registry(), progress)
         _name_servers(context)
-        stages.derive_sites(folder, stages.crawl(context, settings, _SERVERS), manifest.command)
+        sites.derive_sites(folder, sites.crawl(context, settings, _SERVERS), manifest.command)
         manifest.finished = now()
         folder.save()
 

@@ -1,1 +1,0 @@
-"""Crawling the drawn sites for their forms."""

@@ -1,1 +1,0 @@
-"""The two older methods: random addresses, and the overlap of two listings."""

@@ -1,0 +1,145 @@
+"""From drawn names to the table `deep_sites`: front pages, crawls and sizes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import astuple, dataclass
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from webcensus.deepweb.crawl import CrawlTask
+from webcensus.deepweb.estimate.sample import Design
+from webcensus.deepweb.settings import DeepSettings
+from webcensus.deepweb.sizing.task import SizingTask
+from webcensus.facts.category.categories import Category
+from webcensus.observe.engine.rounds import RunContext, run_rounds
+from webcensus.observe.visit.task import VisitTask, visits_sql
+from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome
+from webcensus.page.duplicates import representatives
+from webcensus.page.forms.form import FormKind
+from webcensus.store.database import literals, parquet
+from webcensus.store.folder import Folder
+from webcensus.store.tables import DEEP_SITES, DEEP_VISITS, FLAG, TEXT, Table, schema
+from webcensus.survey.derive.seen import seen_sql, yielding_sql
+
+# Which of the front pages just fetched are distinct sites, and which of those need a crawl of their own.
+
+_FRONTS = Table(
+    "fronts",
+    schema(
+        **dict.fromkeys(["host", "unit", "ip", "outcome", "url", "title", "content"], TEXT),
+        priority=pa.float64(),
+        distinct_site=FLAG,
+        crawled_as=TEXT,
+    ),
+)
+
+
+@dataclass(slots=True)
+class _Front:
+    host: str
+    unit: str | None  # None for a host that was found on the way
+    ip: str
+    outcome: str
+    url: str | None
+    title: str | None
+    content: str | None
+    priority: float
+    distinct_site: bool = False
+    crawled_as: str | None = None
+
+
+def sort_fronts(folder: Folder, names: str) -> str:
+    """Give SQL for a table with a row for each of `names` (`host`, `unit`, `priority`), all of them visited."""
+    with folder.connect(writer=True) as db:
+        db.execute(f"CREATE TABLE wanted AS {names}")
+        db.execute(f"""
+            CREATE TABLE fetched AS
+            SELECT visits.*, unit, priority, ip, len(addresses) > 1 AS balanced
+            FROM wanted JOIN {DEEP_VISITS.name} AS visits USING (host) JOIN all_answers USING (host)
+        """)
+        visits = f"(SELECT *, host IN ({yielding_sql('fetched', 'names')}) AS yields FROM fetched)"
+        rows = db.execute(f"""
+            SELECT host, unit, ip, outcome, final_url, title,
+                   CASE WHEN category = '{Category.CONTENT}' THEN content END, priority
+            FROM ({seen_sql(visits, "unit", "ip", "priority")})
+            ORDER BY unit IS NULL, length(host), host
+        """).fetchall()
+    fronts = [_Front(*row) for row in rows]
+    pages = [front for front in fronts if front.content]
+    sites = [
+        front for front, first in _with_first_alike(pages, lambda it: it.unit or it.host) if front is first
+    ]
+    # Mirrors on one address each count for their own family, and share one crawl.
+    for front, first in _with_first_alike(sites, lambda it: it.ip):
+        front.crawled_as = first.host
+        front.distinct_site = front.unit is not None or front is first
+    path = folder.work / "fronts.parquet"
+    pq.write_table(pa.Table.from_batches([_FRONTS.batch([astuple(front) for front in fronts])]), path)
+    return parquet([path])
+
+
+def _with_first_alike(
+    fronts: list[_Front], group_of: Callable[[_Front], str]
+) -> Iterable[tuple[_Front, _Front]]:
+    """Each front, in order, with the first of its group that is a near-duplicate of it."""
+    contents = defaultdict(list)
+    for front in fronts:
+        contents[group_of(front)].append(front.content or "")
+    classes = {group: representatives(members) for group, members in contents.items()}
+    firsts: dict[tuple[str, str], _Front] = {}
+    for front in fronts:
+        group = group_of(front)
+        yield front, firsts.setdefault((group, classes[group][front.content or ""]), front)
+
+
+_SEARCH_FORMS = f"list_filter(crawls.forms, lambda found: found.kind = '{FormKind.DATABASE}')"
+
+
+def crawl(context: RunContext, settings: DeepSettings, names: str) -> str:
+    """Fetch the front pages of `names` afresh and crawl each distinct site once. Gives the fronts' table."""
+    run_rounds(context, VisitTask(DEEP_VISITS), visits_sql(names), "Front pages")
+    fronts = sort_fronts(context.folder, names)
+    sites = f"SELECT host, priority, url AS detail FROM {fronts} WHERE crawled_as = host"
+    run_rounds(context, CrawlTask(settings.depth, settings.pages), sites, "Crawling")
+    return fronts
+
+
+def size(context: RunContext, fronts: str) -> None:
+    sites = f"""
+        SELECT host, priority,
+               json_object('url', crawls.url, 'forms', [found.form FOR found IN {_SEARCH_FORMS}]) AS detail
+        FROM {fronts} AS fronts JOIN crawls USING (host)
+        WHERE crawled_as = host AND unit NOTNULL AND crawls.outcome = '{Outcome.OK}'
+    """
+    run_rounds(context, SizingTask(), sites, "Sizing")
+
+
+def derive_sites(folder: Folder, fronts: str, design: str) -> None:
+    # Only where the run visited all of an address does it know how many families there serve one content.
+    # In host-ip a family is a unit on each of its addresses, so its aliases there are copies too.
+    units = "count(DISTINCT ip) OVER (PARTITION BY family, content)" if design == Design.HOST_IP else "1"
+    select = f"""
+        WITH near AS (
+            SELECT ip, family FROM hosts SEMI JOIN {fronts} USING (host)
+        ), copies AS (
+            SELECT host, count(DISTINCT family) OVER (PARTITION BY ip, content) * {units} AS copies FROM hosts
+            WHERE content NOTNULL AND sampled_families = families
+              AND (ip IN (SELECT ip FROM near) OR family IN (SELECT family FROM near))
+        )
+        SELECT fronts.host, unit, ip, coalesce(crawls.outcome, fronts.outcome) AS outcome,
+               coalesce(crawls.outcome, fronts.outcome) NOT IN {literals(INCONCLUSIVE_OUTCOMES)} AS told,
+               distinct_site, fronts.url, title, crawled_as, coalesce(copies, 1) AS copies,
+               coalesce(len(crawls.forms), 0) AS forms,
+               coalesce(len({_SEARCH_FORMS}), 0) AS search_forms,
+               coalesce(len(list_distinct([found.database FOR found IN {_SEARCH_FORMS}])), 0) AS databases,
+               coalesce(greatest(sitemap_pages, pages_seen), 0) AS pages,
+               list_sum([sized.records FOR sized IN sizes.databases])::BIGINT AS records,
+               list_max([sized.records FOR sized IN sizes.databases]) AS largest_database
+        FROM {fronts} AS fronts
+        LEFT JOIN copies USING (host)
+        LEFT JOIN crawls ON crawls.host = crawled_as
+        LEFT JOIN sizes ON sizes.host = crawled_as
+    """
+    with folder.connect(writer=True) as db:
+        folder.write(db, DEEP_SITES.name, select)
