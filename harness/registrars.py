@@ -10,7 +10,7 @@ import pyarrow as pa
 from webcensus.estimate.questions.columns import Columns
 from webcensus.estimate.sample import DEFAULT_CAP, Method, bearers_sql, families_sql, sample_sql
 from webcensus.store.tables import LIST_WEIGHT
-from webcensus.survey.list_sample import ListSample, heads_sql
+from webcensus.survey.listing import ListSample, heads_sql
 
 CLASSES = ("content", "parked", "error", "dead")
 REGISTRARS = 40

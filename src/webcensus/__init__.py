@@ -27,8 +27,7 @@ if TYPE_CHECKING:
     from webcensus.facts.core.observation import Observation
     from webcensus.facts.software.read import Software, read_server
     from webcensus.page.forms.form import Form
-    from webcensus.survey.site.look_up import look_up_site
-    from webcensus.survey.site.records import SiteFacts
+    from webcensus.survey.site import SiteFacts, look_up_site
 
 __all__ = [
     "Form",
@@ -60,8 +59,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    "look_up_site": "survey.site.look_up",
-    "SiteFacts": "survey.site.records",
+    "look_up_site": "survey.site",
+    "SiteFacts": "survey.site",
     "fact": "facts.core.fact",
     "Observation": "facts.core.observation",
     "Form": "page.forms.form",

@@ -18,7 +18,7 @@ from webcensus.observe.visit import browser, front, redirects
 from webcensus.page import look, outline, tree, urls
 from webcensus.page import urls as refresh
 from webcensus.page.forms import markup as form_markup
-from webcensus.survey import network_cache
+from webcensus.survey import networks
 
 
 def size(count):
@@ -55,7 +55,7 @@ def input_limits():
         ("characters in a line of one", range_table.MAX_LINE, "exit 2"),
         (
             "the download of `ip-db update`",
-            size(network_cache.MAX_DOWNLOAD),
+            size(networks.MAX_DOWNLOAD),
             "the cached table stays as it was",
         ),
         ("a file of `--rules`", size(own.MAX_RULE_FILE), "exit 2"),

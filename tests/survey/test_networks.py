@@ -12,7 +12,8 @@ from tests.scenarios import run_in
 from webcensus.cli.commands import ipdb as ipdb_command
 from webcensus.errors import InputError, RunError
 from webcensus.lab import Lab, Site, World
-from webcensus.survey import network_cache, networks
+from webcensus.survey import networks
+from webcensus.survey import networks as network_cache
 
 TABLE = gzip.compress(b"127.0.0.0\t127.255.255.255\t64500\tNL\tCached\n")
 

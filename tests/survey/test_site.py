@@ -14,7 +14,7 @@ from webcensus.lab import Certificate, InTurn, Lab, Page, Port, Response, Site, 
 from webcensus.lab.placeholders import BOT_WALLS, PARKED
 from webcensus.net.client import open_client
 from webcensus.survey.settings import network_options
-from webcensus.survey.site.look_up import examine_site, look_up_site
+from webcensus.survey.site import examine_site, look_up_site
 
 APACHE, IIS = "Apache/2.4.62 (FreeBSD)", "Microsoft-IIS/10.0"
 HOME, OTHER = "127.1.0.1", "127.2.0.1"

@@ -10,8 +10,7 @@ from webcensus.present.figures import number
 from webcensus.present.terminal.sheet import Sheet
 
 if TYPE_CHECKING:
-    from webcensus.survey.forecast import Expectation
-    from webcensus.survey.sampling import Plan
+    from webcensus.survey.sampling import Expectation, Plan
 
 
 def print_plan(plan: "Plan", console: Console) -> None:

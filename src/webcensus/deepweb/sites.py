@@ -20,7 +20,7 @@ from webcensus.page.forms.form import FormKind
 from webcensus.store.database import literals, parquet
 from webcensus.store.folder import Folder
 from webcensus.store.tables import DEEP_SITES, DEEP_VISITS, FLAG, TEXT, Table, schema
-from webcensus.survey.derive.seen import seen_sql, yielding_sql
+from webcensus.survey.derive.hosts import seen_sql, yielding_sql
 
 # Which of the front pages just fetched are distinct sites, and which of those need a crawl of their own.
 

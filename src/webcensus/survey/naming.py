@@ -12,7 +12,7 @@ from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.tables import FIRST_COLUMNS, INVALID, MUST_VISIT, ZONE_RECORDS
 from webcensus.survey import listing
-from webcensus.survey.list_sample import ListSample
+from webcensus.survey.listing import ListSample
 from webcensus.survey.settings import RunSettings
 
 MOST_WANTED = 2_000_000

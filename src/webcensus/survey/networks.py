@@ -1,5 +1,7 @@
 """The table `networks`: the network and country of each home address."""
 
+import os
+import tempfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,10 +10,11 @@ from typing import NamedTuple
 import duckdb
 import pyarrow as pa
 
-from webcensus.errors import InputError
+from webcensus.errors import InputError, RunError
 from webcensus.facts.core.observation import Location
-from webcensus.facts.network.ipdb import block_of, find_locations, find_places, name_networks
-from webcensus.facts.network.places import Place
+from webcensus.facts.network.ipdb import block_of, check, find_locations, find_places, name_networks
+from webcensus.facts.network.places import DatabaseFault, Place
+from webcensus.net.download import download
 from webcensus.progress import Progress, log
 from webcensus.store import memory
 from webcensus.store.database import scalar, stream
@@ -20,7 +23,40 @@ from webcensus.store.manifest import Stage
 from webcensus.store.stamps import Stamp
 from webcensus.store.tables import COUNT, NETWORKS, TEXT, Table, schema
 from webcensus.survey.listing import describe_input
-from webcensus.survey.network_cache import cached_table
+
+# The address table in the user's cache, which a survey uses when it is given none.
+
+MAX_DOWNLOAD = 256 << 20
+_MAX_UNPACKED = 1 << 30
+
+
+def cached_table() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    # The XDG specification has a relative path ignored.
+    return (home if home.is_absolute() else Path.home() / ".cache") / "webcensus" / "ip2asn-combined.tsv.gz"
+
+
+def update(url: str, seconds: float, max_bytes: int = MAX_DOWNLOAD) -> Path:
+    """Replace the table with the one at `url`, once that has been read through without a fault."""
+    table = cached_table()
+    try:
+        table.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".update-", dir=table.parent) as scratch:
+            draft = Path(scratch) / table.name
+            with draft.open("wb") as file:
+                download(url, file, max_bytes=max_bytes, seconds=seconds)
+                file.flush()
+                os.fsync(file.fileno())
+            check(draft, _MAX_UNPACKED)
+            draft.replace(table)
+    except DatabaseFault as fault:
+        raise RunError(f"the cache is unchanged, because {url} {fault}") from None
+    except OSError as error:
+        raise RunError(
+            f"cannot write in {table.parent} ({error.strerror}): set XDG_CACHE_HOME to another folder"
+        ) from None
+    return table
+
 
 NO_DATABASE = (
     "no address database, so networks are address blocks and countries unknown: "

@@ -1,20 +1,147 @@
 """The third stage: which names to visit, and the plan that follows from it."""
 
+import heapq
+import ipaddress
 import shutil
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
+import pyarrow as pa
 
+from webcensus.errors import InputError
 from webcensus.estimate.sample import priority_sql, sample_sql
+from webcensus.net.addresses import block_key
+from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.net.pacer import BLOCK_FACTOR, Pacer
+from webcensus.observe.engine.task_worker import SECOND_TRY_AFTER
+from webcensus.observe.engine.tasks import ATTEMPTS
 from webcensus.observe.visit.task import visits_sql
+from webcensus.outcomes import Outcome
 from webcensus.store.database import Cut, by_slices, scalar, stream
 from webcensus.store.folder import Folder
+from webcensus.store.manifest import Stage
 from webcensus.store.pages import PAGE_BYTES, TABLE_BYTES
 from webcensus.store.tables import NAMES, SAMPLE
-from webcensus.survey.forecast import Expectation, expectation, requests_a_page
-from webcensus.survey.settings import RunSettings, stored_options, stored_settings
+from webcensus.survey.settings import Ask, RunSettings, stored_options, stored_settings
+
+# How long the visits of a plan are likely to take, and which addresses will set that time.
+
+# Assumptions, for where no earlier survey tells.
+_WWW_SHARE = 0.5  # of the registered domains, which redirect to a `www.` on their own address
+_ADDRESSES_WITH_A_SILENT_ONE = 20
+_CPU_SECONDS_A_VISIT = 0.005
+_SLOWEST = 5
+
+
+class SlowPlace(NamedTuple):
+    place: str  # an address, or a block in CIDR notation
+    requests: int
+    seconds: float
+
+
+class Expectation(NamedTuple):
+    requests: int
+    seconds: float  # the longest of the three below
+    slowest: list[SlowPlace]
+    silence_seconds: float  # for both tries of an address that does not answer
+    processor_seconds: float  # for each worker
+    learnt_from: str | None  # the date of the earlier survey
+
+
+def requests_a_page(options: NetworkOptions) -> int:
+    return 2 if options.robots == RobotsMode.ALWAYS else 1
+
+
+def check_previous(previous: Folder) -> None:
+    if previous.manifest.command != "run" or not previous.manifest.is_done(Stage.DERIVE):
+        raise InputError(f"{previous.path} is no finished run: give --previous last month's, or leave it out")
+
+
+def expectation(
+    db: duckdb.DuckDBPyConnection, folder: Folder, previous: Folder | None, workers: int
+) -> Expectation:
+    """It reads the table `planned`, which has the `visits` of each `ip`."""
+    options = stored_options(folder.manifest)
+    if previous:
+        check_previous(previous)
+        loads, has_silence = _loads_as_before(db, previous, options)
+    else:
+        loads = _assumed_loads(options, Ask.HTTP in stored_settings(folder.manifest).ask)
+        has_silence = scalar(db, "SELECT count(*) FROM planned") >= _ADDRESSES_WITH_A_SILENT_ONE
+    requests, slowest = _slowest_places(db, loads, options)
+    # Each try waits half of --timeout for a connection, on each of two ports.
+    silence = (ATTEMPTS * options.timeout + SECOND_TRY_AFTER) * has_silence
+    processor = scalar(db, "SELECT coalesce(sum(visits), 0) FROM planned") * _CPU_SECONDS_A_VISIT / workers
+    seconds = max(silence, processor, *(it.seconds for it in slowest))
+    return Expectation(
+        requests, seconds, slowest, silence, processor, previous.manifest.date if previous else None
+    )
+
+
+def _assumed_loads(options: NetworkOptions, asks_http: bool) -> str:
+    hops = f"{_WWW_SHARE} * count(*) FILTER (host = domain AND resolved_as IS NULL)"
+    return f"""
+        SELECT ip, {requests_a_page(options)} * (count(*) + {hops}) + {int(asks_http)} * count(*) AS requests
+        FROM (FROM sample WHERE sampled) JOIN (SELECT host, domain FROM names) USING (host)
+        JOIN (SELECT host, resolved_as FROM answers) USING (host) GROUP BY ip
+    """
+
+
+def _loads_as_before(
+    db: duckdb.DuckDBPyConnection, previous: Folder, options: NetworkOptions
+) -> tuple[str, bool]:
+    """A visit is taken to send what one to the same address sent before, and to the same places.
+
+    It also gives whether any address was silent then.
+    """
+    with previous.connect() as old:
+        old.execute(
+            "CREATE TABLE homes AS SELECT host, ip AS home FROM answers SEMI JOIN visits USING (host)"
+        )
+        flows: pa.Table = old.sql("""
+            WITH sent AS (SELECT host, unnest([it.ip FOR it IN requests]) AS ip FROM visits_log)
+            SELECT home, coalesce(ip, home) AS ip, count(ip) / any_value(visited) AS each_visit, count(ip) AS sent
+            FROM homes LEFT JOIN sent USING (host)
+            JOIN (SELECT home, count(*) AS visited FROM homes GROUP BY home) USING (home) GROUP BY 1, 2
+        """).to_arrow_table()
+        visited = scalar(old, "SELECT count(*) FROM homes")
+        has_silence = scalar(old, f"SELECT EXISTS (FROM visits WHERE outcome = '{Outcome.CONNECT_TIMEOUT}')")
+    db.register("flows", flows)
+    before = requests_a_page(stored_options(previous.manifest))
+    usual = scalar(db, "SELECT sum(sent) FROM flows") / visited if visited else before
+    loads = f"""
+        SELECT coalesce(flows.ip, planned.ip) AS ip,
+               sum(visits * coalesce(each_visit, {usual})) * {requests_a_page(options) / before} AS requests
+        FROM planned LEFT JOIN flows ON home = planned.ip GROUP BY 1
+    """
+    return loads, has_silence
+
+
+def _slowest_places(
+    db: duckdb.DuckDBPyConnection, loads: str, options: NetworkOptions
+) -> tuple[int, list[SlowPlace]]:
+    """The number of all requests, and the addresses and blocks whose rates hold them up the longest."""
+    pacer = Pacer(options.per_ip_rate, options.concurrency, options.agreed_rates)
+    blocks: defaultdict[bytes, list[float]] = defaultdict(lambda: [0.0, 0.0])  # seconds and requests
+    longest: list[tuple[float, float, str]] = []
+    for load in stream(db, f"SELECT {{ip: ip, requests: requests::DOUBLE}} FROM ({loads})"):
+        ip, requests = load["ip"], load["requests"]
+        seconds, block = requests / pacer.rate_of(ip), blocks[block_key(ip)]
+        block[0] += seconds / BLOCK_FACTOR
+        block[1] += requests
+        (heapq.heappush if len(longest) < _SLOWEST else heapq.heappushpop)(longest, (seconds, requests, ip))
+    for key, (seconds, requests) in heapq.nlargest(_SLOWEST, blocks.items(), key=lambda it: it[1]):
+        network = ipaddress.ip_network((key.ljust(4 if len(key) == 3 else 16, b"\0"), 8 * len(key)))
+        if all(its < seconds for its, _, ip in longest if "/" not in ip and block_key(ip) == key):
+            longest.append((seconds, requests, str(network)))
+    slowest = sorted(longest, reverse=True)[:_SLOWEST]
+    return (
+        round(sum(requests for _, requests in blocks.values())),
+        [SlowPlace(place, round(requests), seconds) for seconds, requests, place in slowest if requests],
+    )
+
 
 DRAWN = visits_sql("FROM sample WHERE sampled")
 _LARGEST = 10

@@ -16,7 +16,7 @@ from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
 from webcensus.progress import log
 from webcensus.store.manifest import Manifest
 from webcensus.survey.exclusions import read_exclusions
-from webcensus.survey.list_sample import parse_share
+from webcensus.survey.listing import parse_share
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]

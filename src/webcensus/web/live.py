@@ -8,8 +8,7 @@ from time import monotonic
 from webcensus.net.client import Client, open_client
 from webcensus.net.pacer import MAX_PAUSE
 from webcensus.store.opt_outs import OptOuts
-from webcensus.survey.site.look_up import examine_site
-from webcensus.survey.site.records import SiteFacts
+from webcensus.survey.site import SiteFacts, examine_site
 from webcensus.web.refusal import Refusal
 from webcensus.web.settings import Settings
 

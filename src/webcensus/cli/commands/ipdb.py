@@ -21,10 +21,10 @@ def update(
     timeout: Annotated[float, Option(metavar="S", help="Seconds for the whole download.")] = 300,
 ) -> None:
     """Fetch iptoasn's public-domain table into your cache, where later runs find it."""
-    from webcensus.survey import network_cache
+    from webcensus.survey import networks
 
     if not 0 < timeout <= 86_400:
         raise InputError("--timeout must be above 0 and at most 86400 seconds")
     with busy("Fetching"):
-        table = network_cache.update(url, timeout)
+        table = networks.update(url, timeout)
     print(printable(f"Saved {table} ({table.stat().st_size:,} bytes). Runs without --ip-db now use it."))

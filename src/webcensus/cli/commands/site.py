@@ -18,8 +18,7 @@ from webcensus.present.plain_text import printable
 from webcensus.present.terminal.sheet import Sheet
 
 if TYPE_CHECKING:
-    from webcensus.survey.site.mix import Mix, ServerShare
-    from webcensus.survey.site.records import SiteFacts
+    from webcensus.survey.site import Mix, ServerShare, SiteFacts
 
 _LABEL_WIDTH = 13
 
@@ -65,7 +64,7 @@ def site(
 
 def _lines(facts: "SiteFacts") -> Iterator[tuple[str, str | None]]:
     from webcensus.present.site import labelled
-    from webcensus.survey.site.records import later_facts
+    from webcensus.survey.site import later_facts
 
     yield "Name", _noted(facts.host, facts.resolved_as and f"as {facts.resolved_as}")
     doubt = "could not tell, " if facts.could_not_tell else ""

@@ -11,7 +11,7 @@ from webcensus.outcomes import Outcome
 from webcensus.present.redaction import any_name, redacted
 from webcensus.present.site import Labelled, labelled
 from webcensus.progress import log
-from webcensus.survey.site.records import SiteFacts, later_facts
+from webcensus.survey.site import SiteFacts, later_facts
 from webcensus.web.added import add_name
 from webcensus.web.explorer import Context
 from webcensus.web.queries import HOST, TEXT

@@ -2,21 +2,32 @@
 
 import asyncio
 import keyword
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
-from typing import Unpack
+from dataclasses import dataclass, field, fields, make_dataclass, replace
+from functools import cache
+from itertools import cycle, islice
+from typing import Any, Unpack
 
 from webcensus.errors import InputError
-from webcensus.facts.core.certificate import read_certificate
+from webcensus.estimate.intervals import wilson
+from webcensus.facts.category.categories import Category
+from webcensus.facts.core.certificate import Certificate, read_certificate
+from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.observation import RECORD_KINDS, Headers
 from webcensus.facts.core.registry import Reading, Registry
+from webcensus.facts.software.read import read_software
+from webcensus.facts.software.rules import System
+from webcensus.facts.system.fact import judge_system
 from webcensus.facts.use import use
 from webcensus.names.clean import InvalidName, clean_name, registrable_domain
 from webcensus.net.client import Client, Line, complete, open_client
 from webcensus.net.handshakes import WITHOUT_CAPTURE, can_capture
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
+from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.observe.engine.tasks import ATTEMPTS
 from webcensus.observe.resolving.shard import look_up_with_www
+from webcensus.observe.visit.browser import Browser, Fetched, Route, Web
 from webcensus.observe.visit.front import ask_http, visit_with_www
 from webcensus.observe.visit.journal import Journal
 from webcensus.observe.visit.reading import (
@@ -46,8 +57,163 @@ from webcensus.survey.settings import (
     several,
     warn_without_contact,
 )
-from webcensus.survey.site.mix import MAX_SAMPLES, sample_mix
-from webcensus.survey.site.records import Hop, SiteFacts, site_facts
+
+# The mix of servers behind one name, from asking for one page again and again.
+
+MAX_SAMPLES = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class ServerShare:
+    """One kind of server's share of the responses, with its 95% interval."""
+
+    vendor: str
+    product: str
+    os: str
+    stack_os: str
+    responses: int
+    share: float
+    low: float
+    high: float
+    addresses: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    ip: str
+    outcome: Outcome
+    samples: int
+
+
+@dataclass(frozen=True, slots=True)
+class Mix:
+    url: str
+    responses: int
+    shares: tuple[ServerShare, ...]
+    failures: tuple[Failure, ...]
+
+
+async def sample_mix(
+    url: str, addresses: Sequence[str], samples: int, options: NetworkOptions, web: Web, progress: Progress
+) -> Mix:
+    """Ask the addresses in turn. `web` must make a new connection each time, or a balancer may not choose anew."""
+    # No browser asks a hundred times, so robots.txt holds here even with --robots crawl.
+    journal = Journal()
+    browser = Browser(replace(options, robots=RobotsMode.ALWAYS), web, journal)
+    seen: dict[tuple[str, str, str, str], list[str]] = defaultdict(list)
+    failures: Counter[tuple[str, Outcome]] = Counter()
+    unverified: set[str] = set()
+    for done, ip in enumerate(islice(cycle(addresses), samples)):
+        progress("Sampling", done, samples)
+        journal.replies.clear()  # or the browser would answer from it; it keeps the rules of robots.txt itself
+        fetched = await browser.fetch(url, Purpose.PAGE, route=Route(ip, ip not in unverified))
+        if fetched.failure is Outcome.BAD_CERTIFICATE:
+            unverified.add(ip)
+            fetched = await browser.fetch(url, Purpose.PAGE, route=Route(ip, False))
+        failure = _failure(fetched)
+        if failure is None:
+            seen[_kind(fetched.reply)].append(ip)
+            continue
+        failures[ip, failure] += 1
+        if failure is Outcome.THROTTLED or failure.stage == "robots":
+            break
+    total = sum(map(len, seen.values()))
+    shares = (
+        ServerShare(*kind, len(ips), len(ips) / total, *wilson(len(ips), total), tuple(dict.fromkeys(ips)))
+        for kind, ips in sorted(seen.items(), key=lambda each: (-len(each[1]), each[0]))
+    )
+    return Mix(url, total, tuple(shares), tuple(Failure(*key, count) for key, count in failures.items()))
+
+
+def _failure(fetched: Fetched) -> Outcome | None:
+    return Outcome.THROTTLED if fetched.reply.status == 429 else fetched.failure
+
+
+def _kind(reply: Reply) -> tuple[str, str, str, str]:
+    software = read_software(reply.headers)
+    system = judge_system(reply.signature, software)
+    # The stack may be the balancer's, and the question is what stands behind it: here the banner comes first.
+    os = system.os if system.banner_os is System.UNKNOWN else system.banner_os
+    return software.vendor, software.product, os, system.stack_os
+
+
+# What a look-up gives.
+
+
+@dataclass(frozen=True, slots=True)
+class Hop:
+    url: str
+    ip: str
+    status: int | None
+    server: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class SiteFacts:
+    """Fields that are also columns of `hosts` mean what those do. `dataclasses.asdict` gives the JSON.
+
+    What a look-up gives also has a field for each column of a later fact, such as `hsts` or one of a user's.
+    """
+
+    host: str
+    outcome: Outcome
+    could_not_tell: bool
+    site: bool = False
+    resolved_as: str | None = None
+    ip: str | None = None
+    addresses: tuple[str, ...] = ()
+    cnames: tuple[str, ...] = ()
+    asn: int | None = None
+    network: str | None = None
+    country: str | None = None
+    chain: tuple[Hop, ...] = ()
+    status: int | None = None
+    final_url: str | None = None
+    title: str | None = None
+    category: Category | None = None
+    evidence: str | None = None
+    structure: str | None = None
+    server: str | None = None
+    vendor: str | None = None
+    product: str | None = None
+    version: str | None = None
+    front: str | None = None
+    origin: str | None = None
+    software_evidence: str | None = None
+    os: str | None = None
+    os_version: str | None = None
+    os_source: str | None = None
+    os_confidence: str | None = None
+    stack_os: str | None = None
+    banner_os: str | None = None
+    tcp_signature: str | None = None
+    certificate: Certificate | None = None
+    mix: Mix | None = None
+    redirect: str | None = None
+    _inconclusive_facts: list[str] = field(default_factory=list, hash=False)
+
+
+def site_facts(declared: tuple[Declaration, ...], values: Mapping[str, Any]) -> SiteFacts:
+    return _with_fields_for(declared)(**values)
+
+
+def later_facts(site: SiteFacts) -> Sequence[Declaration]:
+    return list(dict.fromkeys(each.metadata["fact"] for each in fields(site) if each.metadata))
+
+
+@cache
+def _with_fields_for(declared: tuple[Declaration, ...]) -> type[SiteFacts]:
+    def pickled(site: SiteFacts) -> tuple[Any, ...]:
+        return site_facts, (declared, {each.name: getattr(site, each.name) for each in fields(site)})
+
+    added = [
+        (it.name, Any, field(default=None, hash=False, metadata={"fact": fact}))
+        for fact in declared
+        for it in fact.columns
+    ]
+    return make_dataclass(
+        "SiteFacts", added, bases=(SiteFacts,), frozen=True, namespace={"__reduce__": pickled}
+    )
 
 
 class _DirectWeb:

@@ -1,1 +1,0 @@
-"""One site, looked up now."""
