@@ -4,7 +4,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from webcensus.web.server import Server
+from webcensus.web.app import Server
 from webcensus.web.settings import Settings
 
 

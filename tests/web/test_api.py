@@ -17,9 +17,8 @@ from tests.web.visitors import NAMES, PLAIN, Visitor, settings
 from webcensus.errors import InputError
 from webcensus.store.database import open_database
 from webcensus.web import catalogue
-from webcensus.web.hosts import Selection
-from webcensus.web.name_index import NameIndex
-from webcensus.web.server import Server
+from webcensus.web.app import Server
+from webcensus.web.hosts import NameIndex, Selection
 
 TYPES = {
     "string": (str,),

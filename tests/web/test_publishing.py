@@ -23,7 +23,7 @@ from tests.web.registry import COUNTRIES, HOLDER, IDN, LISTED, OPTED_OUT, SHOPS
 from tests.web.visitors import Visitor, settings
 from webcensus.lab import Ban, Lab, Port
 from webcensus.web import routes
-from webcensus.web.visitors import PROXY_LINE
+from webcensus.web.security import PROXY_LINE
 
 SECRETS = [*LISTED, "müller", "пример", HOLDER.lower()]
 

@@ -7,9 +7,9 @@ import pytest
 from harness.explorer import serving
 from tests.report.pages import Report
 from tests.web.visitors import NAMES, Visitor, settings
-from webcensus.web.added import add_name
-from webcensus.web.rate_limit import CROWD, WINDOW, RateLimit
-from webcensus.web.refusal import Refusal
+from webcensus.web.endpoint import Refusal
+from webcensus.web.explorer import add_name
+from webcensus.web.security import CROWD, WINDOW, RateLimit
 
 
 @pytest.fixture(scope="module")

@@ -1,17 +1,24 @@
 """The ASGI application: checks a request, calls its view, and answers in HTML or JSON."""
 
+import base64
 import contextlib
 import dataclasses
 import inspect
 import json
+import signal
+import socket
+import threading
 from collections import defaultdict
-from functools import partial
+from functools import cache, partial
 from http import HTTPStatus
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
 import duckdb
+import uvicorn
+from jinja2 import Environment
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -23,14 +30,70 @@ from starlette.routing import Route
 
 from webcensus.errors import InputError, WebcensusError
 from webcensus.names.clean import InvalidName, clean_suffix
+from webcensus.outcomes import Outcome
+from webcensus.present.html import environment
+from webcensus.present.tables import changes, crossed
 from webcensus.progress import log
 from webcensus.store import memory
-from webcensus.web import pages, routes, security
-from webcensus.web.endpoint import Endpoint, Need, Problem
+from webcensus.survey import networks
+from webcensus.survey.settings import warn_without_contact
+from webcensus.web import routes, security
+from webcensus.web.endpoint import LONGEST, Endpoint, Links, Need, Problem, Refusal, parameters, read_query
 from webcensus.web.explorer import Context, Explorer
-from webcensus.web.queries import LONGEST, parameters, read_query
-from webcensus.web.refusal import Refusal
+from webcensus.web.hosts import CHOICES, PAGE
 from webcensus.web.settings import Settings
+
+# From a view's record to HTML.
+
+
+def render(template: str, context: Context, path: str, query: Any, record: object) -> str:
+    """`query` is None on the page of a request that could not be read."""
+    settings, month = context.explorer.settings, None
+    given = dataclasses.asdict(query) if query else {}
+    with contextlib.suppress(Refusal):
+        month = context.shelf.month(given.get("survey"))
+    return (
+        _templates()
+        .get_template(template)
+        .render(
+            it=record,
+            given=given,
+            asked=_asked(query, path) if query else {},
+            path=path,
+            month=month,
+            months=context.shelf.months,
+            links=Links(month.id if month else None, context.domain, settings.names_sites),
+            damaged=[it.id for it in context.shelf.unusable if it.damaged],
+            smallest_group=settings.report_options.smallest_group,
+            on={need.name.lower(): need.is_met(settings) for need in Need},
+            added=None if settings.public else str(settings.added),
+        )
+    )
+
+
+def _asked(query: Any, path: str) -> dict[str, object]:
+    """The parameters that are not at their defaults, and not in the path."""
+    values = ((field, getattr(query, field.name)) for field in dataclasses.fields(query))
+    return {
+        field.name: value
+        for field, value in values
+        if value != field.default and not (field.default is dataclasses.MISSING and path.count("/") > 1)
+    }
+
+
+def _meaning(outcome: str) -> str:
+    return next((each.meaning.replace("`", "") for each in Outcome if each == outcome), outcome)
+
+
+@cache
+def _templates() -> Environment:
+    templates = environment("webcensus.web", changes=changes, crossed=crossed, PAGE=PAGE, CHOICES=CHOICES)
+    templates.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
+    templates.filters["meaning"] = _meaning
+    # A stranger's URL may be `javascript:`.
+    templates.tests["web_url"] = lambda url: bool(url) and url.startswith(("http://", "https://"))
+    return templates
+
 
 LARGEST_BODY = 16_384
 _STATIC = {
@@ -155,7 +218,7 @@ def _shown(request: Request, context: Context, query: object, endpoint: Endpoint
         return _json(record)
     if callable(endpoint.template):
         return RedirectResponse(endpoint.template(record), HTTPStatus.SEE_OTHER, security.response_headers())
-    response = _html(pages.render(endpoint.template, context, request.scope["path"], query, record))
+    response = _html(render(endpoint.template, context, request.scope["path"], query, record))
     if endpoint.need is Need.PRIVACY:  # after Back, an audit's page must show the label that it has now
         response.headers["Cache-Control"] = "no-store"
     return response
@@ -191,9 +254,7 @@ def _refused(
         response = _json(Problem(status=refusal.status, error=message), refusal.status)
     else:
         shown = {"status": refusal.status, "error": message, "link": refusal.link, "typed": typed or {}}
-        response = _html(
-            pages.render("refusal.html", context, request.scope["path"], query, shown), refusal.status
-        )
+        response = _html(render("refusal.html", context, request.scope["path"], query, shown), refusal.status)
     if refusal.retry_after:
         response.headers["Retry-After"] = str(refusal.retry_after)
     return response
@@ -206,3 +267,64 @@ def _json(record: object, status: int = HTTPStatus.OK) -> Response:
 
 def _html(page: str, status: int = HTTPStatus.OK) -> Response:
     return HTMLResponse(page, status, security.response_headers(page))
+
+
+# The explorer on a socket.
+
+_GRACE = 3  # seconds that open requests get at the end
+
+
+class Server:
+    """It listens from the start, so that `url` can be handed out before `run`."""
+
+    def __init__(self, settings: Settings, host: str, port: int) -> None:
+        if not settings.root.is_dir():
+            raise InputError(f"{settings.root} is not a folder: give the one that holds the surveys' folders")
+        if settings.lookups:
+            networks.databases(settings.ip_db)
+            warn_without_contact(settings.network)
+        try:
+            self._socket = socket.create_server(
+                (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+            )
+        except OSError as error:
+            cause = str(error.strerror).partition(" (while")[0]
+            raise InputError(
+                f"cannot listen on {host}, port {port} ({cause}): give another --host or --port"
+            ) from None
+        if settings.lookups:
+            _make_list(settings.added)
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}/"
+        config = uvicorn.Config(
+            make_app(settings),
+            loop="uvloop",
+            lifespan="on",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=settings.trust_proxy,
+            timeout_graceful_shutdown=_GRACE,
+        )
+        self._server = uvicorn.Server(config)
+
+    def run(self) -> None:
+        """Serve until a signal comes, or `stop`."""
+        if (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+        ):
+            # Closing the terminal must end it in order too, so that reports get their last labels.
+            signal.signal(signal.SIGHUP, lambda *_: self.stop())
+        with self._socket:
+            self._server.run([self._socket])
+
+    def stop(self) -> None:
+        self._server.should_exit = True
+
+
+def _make_list(path: Path) -> None:
+    """At the start, so that the operator hears of a fault before a visitor does."""
+    try:
+        path.open("a").close()
+    except OSError as error:
+        log.warning(f"cannot write {path} ({error.strerror}), so no name can be added: give another --added")

@@ -16,7 +16,7 @@ from webcensus.store.hosts import Hosts
 from webcensus.store.manifest import Manifest, Stage
 from webcensus.store.opt_outs import OptOuts
 from webcensus.store.tables import AUDIT, CATEGORY_LABELS, FIRST_COLUMNS, HOSTS, NAMES
-from webcensus.web.refusal import Refusal
+from webcensus.web.endpoint import Refusal
 
 SMALL = 20_000  # names, which are counted and searched with no wait to speak of
 

@@ -1,32 +1,80 @@
 """What the views share: the surveys, their figures, and the way out to the network."""
 
+import asyncio
 import contextlib
+import fcntl
+import os
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
+from http import HTTPStatus
 from pathlib import Path
+from time import monotonic
 
 import duckdb
 from starlette.concurrency import run_in_threadpool
 
 from webcensus.errors import WebcensusError
+from webcensus.net.client import Client, open_client
+from webcensus.net.pacer import MAX_PAUSE
 from webcensus.present.report.breakdowns import TABLE_ROWS
 from webcensus.present.report.publish import is_stale, mark_stale, renew_report
 from webcensus.progress import log
 from webcensus.store import memory
 from webcensus.store.database import open_database
 from webcensus.store.opt_outs import OptOuts
+from webcensus.survey.site import SiteFacts, examine_site
 from webcensus.web.catalogue import Catalogue, Month, Shelf
+from webcensus.web.endpoint import Refusal
 from webcensus.web.figures import Figures
-from webcensus.web.hosts import Selection
-from webcensus.web.live import Live
-from webcensus.web.name_index import NameIndex
-from webcensus.web.rate_limit import RateLimit
+from webcensus.web.hosts import NameIndex, Selection
+from webcensus.web.security import RateLimit, Visitors
 from webcensus.web.settings import Settings
-from webcensus.web.visitors import Visitors
+
+# Look-ups of sites as they are now, through the guard and at the pace of a survey.
+
+TIMEOUTS = 6  # a look-up gets the time of this many requests
+
+
+class Live:
+    """Look-ups share a client, so that the rate on an address holds over all visitors.
+
+    Each look-up dials anew. A client remembers a 429 until it is replaced, after a quiet spell.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._stack, self._opening = contextlib.AsyncExitStack(), asyncio.Lock()
+        self._client: Client | None = None
+        self._users, self._last_used = 0, 0.0
+
+    async def look_up(self, host: str, opt_outs: OptOuts) -> SiteFacts:
+        client = await self._shared_client()
+        client.guard.exclude(opt_outs.names, opt_outs.ranges)
+        client.pacer.forget_ports()
+        self._users += 1
+        try:
+            async with asyncio.timeout(TIMEOUTS * self._settings.network.timeout):
+                return await examine_site(client, host, ip_db=self._settings.ip_db)
+        except TimeoutError:
+            raise Refusal(HTTPStatus.GATEWAY_TIMEOUT, f"{host} took too long: try again later.") from None
+        finally:
+            self._users, self._last_used = self._users - 1, monotonic()
+
+    async def close(self) -> None:
+        await self._stack.aclose()
+
+    async def _shared_client(self) -> Client:
+        async with self._opening:
+            if self._client is None or (not self._users and monotonic() - self._last_used > MAX_PAUSE):
+                await self.close()
+                opened = open_client(self._settings.network, inspect=True)
+                self._client = await self._stack.enter_async_context(opened)
+            return self._client
+
 
 PREPARED = "the figures are prepared"
 _WATCH_EVERY = 30.0
@@ -132,3 +180,18 @@ class Context:
     visitor: str
     domain: str | None = None
     """The suffix that the visitor has narrowed to, which every link carries on."""
+
+
+# The names that visitors put on the list: a host list of one name a line.
+
+
+def add_name(path: Path, host: str) -> None:
+    """Append a clean name, unless it is there. People may edit the file, and explorers share it."""
+    with path.open("a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.seek(0)
+        listed, line = file.read(), host.encode()
+        if line not in listed.splitlines():
+            file.write(b"\n" * (listed[-1:] not in b"\n") + line + b"\n")
+            file.flush()
+            os.fsync(file.fileno())

@@ -1,10 +1,14 @@
 """What takes seconds on a large survey: its summary, its report and what changed. Kept until its files change."""
 
+import threading
 import unicodedata
+from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
-from typing import TypeVar
+from typing import Any, NamedTuple, TypedDict, TypeVar, cast
 
 from duckdb import DuckDBPyConnection
 from markupsafe import Markup
@@ -14,19 +18,129 @@ from webcensus.audit.pages import stored_texts
 from webcensus.deepweb.estimate.summary import DeepSummary, summarise_deep
 from webcensus.estimate.audit.plan import Plan
 from webcensus.estimate.compare.change import Comparison
+from webcensus.estimate.dimensions import UNKNOWN, dimensions
+from webcensus.estimate.domain_usage import hosts_with_uses
+from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.measures import Measure
+from webcensus.estimate.questions.answer import answer
+from webcensus.estimate.questions.columns import Columns
+from webcensus.estimate.rows import Share
 from webcensus.names.clean import readable
 from webcensus.present.redaction import redacted, secrets_of
 from webcensus.present.report.data import ReportData, gather
 from webcensus.present.report.publish import render_report
 from webcensus.results import Summary, compare, summarise_survey
-from webcensus.store.database import stream
+from webcensus.store.database import identifier, literal, stream, users_expressions
 from webcensus.web.catalogue import Catalogue, Month
-from webcensus.web.crossing import CrossedRow, Question, crossed
-from webcensus.web.links import Links
+from webcensus.web.endpoint import Links, Refusal
 from webcensus.web.members import Makeup, makeup_of
-from webcensus.web.memo import Memo
-from webcensus.web.refusal import Refusal
 from webcensus.web.settings import Settings
+
+# A table of `estimate` for the explorer's form.
+
+_USE = "use"
+
+
+class Question(NamedTuple):
+    by: tuple[str, ...]
+    measure: Measure
+    domain: str | None
+    column: str | None
+    value: str | None
+    where: str | None
+
+
+class CrossedRow(TypedDict):
+    keys: list[str]
+    count: Estimate
+    share: Share | None
+    """Of all the rows with the same first key, or of all where there is only one."""
+
+
+def columns_of(month: Month) -> list[str]:
+    """Those that a table can be made of. None of them tells single sites apart."""
+    kept = month.folder.manifest.kept_columns
+    uses = [fact.columns[0].name for fact in month.hosts.facts if fact.name == _USE]
+    return [it.column for it in dimensions(month.hosts.facts, [*uses, *kept])]
+
+
+def crossed(month: Month, question: Question, smallest_group: int) -> list[CrossedRow]:
+    manifest = month.folder.manifest
+    with month.folder.connect() as db, users_expressions(question.where):
+        source, facts = hosts_with_uses(db, month.hosts.facts)
+        columns = Columns(db, source, facts, manifest.kept_columns, smallest_group)
+        scope = columns.scope(question.domain, [question.where] if question.where else [])
+        if question.column and question.value:
+            key, value = columns.dimension(question.column).key, literal(question.value)
+            test = f"list_contains({key.sql}, {value})" if key.is_list else f"{key.sql} = {value}"
+            finer = key.finer or (key.sql,) * (key.on_visit and not key.is_list)
+            scope = scope.also(replace(key, sql=test, is_list=False, finer=finer))
+        by = [f"{identifier(it)} AS key_{place}" for place, it in enumerate(question.by)]
+        table = answer(db, columns, by, scope, question.measure, manifest.list_size)
+    return [
+        CrossedRow(
+            keys=[_text(row[f"key_{place}"]) for place in range(len(by))],
+            count=Estimate(seen=row["seen"], estimate=row["estimate"], low=row["low"], high=row["high"]),
+            share=None
+            if row["share"] is None
+            else Share(estimate=row["share"], low=row["share_low"], high=row["share_high"]),
+        )
+        for row in table.to_pylist()
+    ]
+
+
+def _text(value: object) -> str:
+    return UNKNOWN if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+# Dear results, each made once however many ask for it, and only a few at a time.
+
+KEPT = 400
+AT_ONCE = 2
+MOST_WAITING = 24  # fewer than the server's threads, so that cheap pages are still answered
+
+_Result = TypeVar("_Result")
+
+
+class Memo:
+    def __init__(self) -> None:
+        self._results: OrderedDict[Hashable, Future[Any]] = OrderedDict()
+        self._lock = threading.Lock()
+        self._making, self._waiting = threading.Semaphore(AT_ONCE), threading.Semaphore(MOST_WAITING)
+
+    def has(self, key: Hashable) -> bool:
+        result = self._results.get(key)
+        return result is not None and result.done()
+
+    def get(self, key: Hashable, make: Callable[[], _Result]) -> _Result:
+        """`make` must not ask the memo itself. A failure is not kept."""
+        with self._lock:
+            if self.has(key):
+                self._results.move_to_end(key)
+                return cast(_Result, self._results[key].result())
+            if not self._waiting.acquire(blocking=False):
+                message = "The explorer is busy counting: try again in a moment."
+                raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, message, retry_after=10)
+            first = key not in self._results
+            result = self._results.setdefault(key, Future())
+            if len(self._results) > KEPT:
+                self._results.popitem(last=False)
+        try:
+            if first:
+                self._make(key, make, result)
+            return cast(_Result, result.result())
+        finally:
+            self._waiting.release()
+
+    def _make(self, key: Hashable, make: Callable[[], _Result], result: Future[_Result]) -> None:
+        try:
+            with self._making:
+                result.set_result(make())
+        except Exception as error:
+            with self._lock:
+                self._results.pop(key, None)
+            result.set_exception(error)
+
 
 # The menu changes as surveys come and go, so a kept report holds this in its place.
 MENU = Markup("<!--menu-->")

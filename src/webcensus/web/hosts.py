@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self, TypedDict, cast
 
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.dimensions import UNKNOWN, keys_sql
 from webcensus.estimate.questions.columns import Columns
-from webcensus.store.database import identifier
+from webcensus.store.database import identifier, literal, parquet
 from webcensus.store.tables import LIST_WEIGHT
 from webcensus.web.catalogue import Month
 
@@ -115,3 +116,33 @@ class Selection:
     @property
     def _source(self) -> str:
         return f"{self.month.hosts.source(numbered=True)} WHERE {' AND '.join(self.conditions)}"
+
+
+# Where each name's row lies, so that a site's history does not read every name of every survey.
+
+
+class NameIndex:
+    """A scratch file for each survey, of hashed names in order. One thread builds, any may read."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        self._files: dict[object, Path] = {}
+
+    def build(self, month: Month) -> None:
+        if month.file_state not in self._files and not month.is_small:
+            file = self._scratch / f"index-{len(self._files)}.parquet"
+            with month.folder.connect() as db:
+                db.execute(f"""
+                    COPY (SELECT hash(host) AS key, file_row_number AS place
+                          FROM {month.hosts.source(numbered=True)} ORDER BY key)
+                    TO {literal(file)} (FORMAT parquet)
+                """)
+            self._files[month.file_state] = file
+
+    def named(self, names: Selection, host: str) -> Selection:
+        """Until the survey has its index, this is as right but slower."""
+        if file := self._files.get(names.month.file_state):
+            with names.db.cursor() as cursor:
+                query = f"SELECT place FROM {parquet([file])} WHERE key = hash(?::TEXT)"
+                names = names.at([place for (place,) in cursor.execute(query, [host]).fetchall()])
+        return names.where("host = ?", host)

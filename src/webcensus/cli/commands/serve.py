@@ -47,7 +47,7 @@ def serve(
     """Serve the explorer: reports, search, live look-ups, the audit and a JSON API."""
     from webcensus.store.memory import DEFAULT_BUDGET, parse_size
     from webcensus.survey.settings import network_options, several
-    from webcensus.web.server import Server
+    from webcensus.web.app import Server
 
     given = {name: value for name, value in network.items() if value is not None}
     settings = Settings(

@@ -1,7 +1,9 @@
 """Sites that have something in common: a vendor, a network or an address."""
 
 from dataclasses import dataclass
+from functools import cache
 from http import HTTPStatus
+from pathlib import Path
 from typing import Annotated, TypedDict
 
 from webcensus.estimate.intervals import Estimate
@@ -11,12 +13,25 @@ from webcensus.present.headings import label
 from webcensus.present.redaction import WITHHELD
 from webcensus.present.table import share_of
 from webcensus.results import Summary
+from webcensus.rulefiles import read_rows
+from webcensus.web.endpoint import ADDRESS, TEXT, Domain, Refusal, Scoped, Survey, number
 from webcensus.web.explorer import Context
-from webcensus.web.hosts import PAGE, AddressCounts, Listing
+from webcensus.web.hosts import PAGE, AddressCounts, Listing, Selection
 from webcensus.web.members import Makeup
-from webcensus.web.queries import ADDRESS, TEXT, Domain, Scoped, Survey, number
-from webcensus.web.refusal import Refusal
-from webcensus.web.vendor_domains import owned_by, vendor_domains
+
+# Vendors' own domains, for the old question of what the makers of servers run themselves.
+
+
+@cache
+def vendor_domains() -> dict[str, list[str]]:
+    rows = read_rows(Path(__file__).with_name("vendor_domains.tsv"))
+    return {row["vendor"]: row["domains"].split() for row in rows}
+
+
+def owned_by(names: Selection, vendor: str) -> Selection:
+    domains = vendor_domains().get(vendor, [])
+    return names.where(f"domain IN ({', '.join('?' * len(domains))})" if domains else "false", *domains)
+
 
 FIRST_SITES = 15
 _NONE = Estimate(seen=0, estimate=0, low=0, high=0)

@@ -15,8 +15,8 @@ from webcensus.audit.sheet import SKIP
 from webcensus.estimate.audit.plan import Question
 from webcensus.store.hosts import Labelled
 from webcensus.web.catalogue import Month
+from webcensus.web.endpoint import Survey, one_of
 from webcensus.web.explorer import Context
-from webcensus.web.queries import Survey, one_of
 from webcensus.web.views.audit.deep import Position
 from webcensus.web.views.audit.labelling import (
     Name,

@@ -8,9 +8,8 @@ from typing import Annotated, TypedDict
 from webcensus.deepweb.audit.labels import AuditSite, Label, audit_sample, save_labels
 from webcensus.deepweb.audit.sheet import WORDS, YES
 from webcensus.web.catalogue import Month
+from webcensus.web.endpoint import Refusal, Survey, number, one_of
 from webcensus.web.explorer import Context
-from webcensus.web.queries import Survey, number, one_of
-from webcensus.web.refusal import Refusal
 from webcensus.web.views.audit.labelling import (
     Name,
     ShownName,

@@ -7,10 +7,8 @@ from typing import Annotated
 
 from webcensus.present.report.publish import mark_stale
 from webcensus.web.catalogue import Month
+from webcensus.web.endpoint import HOST, TEXT, Links, Refusal
 from webcensus.web.explorer import Context
-from webcensus.web.links import Links
-from webcensus.web.queries import HOST, TEXT
-from webcensus.web.refusal import Refusal
 
 NO_LABEL = "none"
 

@@ -5,8 +5,8 @@ from typing import Annotated, TypedDict
 
 from webcensus.deepweb.audit.labels import audit_sample
 from webcensus.store.hosts import Labelled
+from webcensus.web.endpoint import Survey, one_of
 from webcensus.web.explorer import Context
-from webcensus.web.queries import Survey, one_of
 from webcensus.web.views.audit import categories, deep
 
 
