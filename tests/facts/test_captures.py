@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from webcensus.cli.commands.fingerprint import fingerprint
+from webcensus.cli.site import fingerprint
 from webcensus.errors import InputError
 from webcensus.observe.pcap import LINKS, read_segment, read_servers
 

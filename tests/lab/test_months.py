@@ -9,7 +9,7 @@ import typer
 from typer.testing import CliRunner
 
 from tests.scenarios import cli, survey_of
-from webcensus.cli.commands import compare as compare_command
+from webcensus.cli import figures as compare_command
 from webcensus.errors import InputError
 from webcensus.lab import build_world
 from webcensus.lab.months import build_month, build_months

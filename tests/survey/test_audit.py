@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.report.deep_surveys import deep_summary, deep_survey, silent, site
-from webcensus.cli.commands.audit.command import audit
+from webcensus.cli.audit.command import audit
 from webcensus.deepweb.audit.labels import Label, audit_sample, save_labels
 from webcensus.deepweb.audit.sheet import read_labels
 from webcensus.errors import InputError

@@ -8,7 +8,7 @@ import webcensus
 from harness.category_audit import figures
 from tests.scenarios import Result, exactly, run_in, survey_of
 from tests.survey.audited_web import audited_web
-from webcensus.cli.commands.audit.command import Subject, audit
+from webcensus.cli.audit.command import Subject, audit
 from webcensus.errors import InputError
 from webcensus.lab import Lab
 

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import webcensus
 from tests.scenarios import run_in
-from webcensus.cli.commands import ipdb as ipdb_command
+from webcensus.cli import survey as ipdb_command
 from webcensus.errors import InputError, RunError
 from webcensus.lab import Lab, Site, World
 from webcensus.survey import networks

@@ -2,33 +2,39 @@
 
 import gc
 import logging
+import os
+import resource
 import signal
 import sys
 from typing import Annotated
 
 import typer
 
-from webcensus.cli.allocation import be_frugal
-from webcensus.cli.commands import (
-    analyse,
-    compare,
-    deep,
-    demo,
-    erase,
-    estimate,
-    fingerprint,
-    ipdb,
-    lab,
-    read,
-    report,
-    serve,
-    site,
-    survey,
-)
-from webcensus.cli.commands.audit.command import audit
+from webcensus.cli import deep, demo, figures, publish, site, survey
+from webcensus.cli import demo as lab
+from webcensus.cli import site as fingerprint
+from webcensus.cli import survey as analyse
+from webcensus.cli import survey as ipdb
+from webcensus.cli.audit.command import audit
 from webcensus.cli.status import Warnings, tell
 from webcensus.errors import InputError, WebcensusError
+from webcensus.store.memory import FRUGAL_ENVIRONMENT
 from webcensus.version import __version__
+
+# How the command's libraries take memory. Set before they are imported; the Python API leaves this to its caller.
+
+_M_ARENA_MAX = -8
+
+
+def be_frugal() -> None:
+    os.environ.update(FRUGAL_ENVIRONMENT | dict(os.environ))
+    # glibc reserves 64 MB of address space for each thread.
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        import ctypes
+
+        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+            mallopt(_M_ARENA_MAX, 1)
+
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -38,15 +44,15 @@ app.command("run")(survey.run)
 app.command("import")(survey.import_archives)
 app.command("analyse")(analyse.analyse)
 app.command("prune")(analyse.prune)
-app.command("forget")(erase.forget)
-app.command("export")(erase.export)
+app.command("forget")(publish.forget)
+app.command("export")(publish.export)
 app.command("names")(survey.names)
-app.command("summary")(read.summary)
-app.command("estimate")(estimate.estimate)
-app.command("query")(read.query)
-app.command("compare")(compare.compare)
-app.command("report")(report.report)
-app.command("serve")(serve.serve)
+app.command("summary")(figures.summary)
+app.command("estimate")(figures.estimate)
+app.command("query")(figures.query)
+app.command("compare")(figures.compare)
+app.command("report")(publish.report)
+app.command("serve")(publish.serve)
 app.command("deep")(deep.deep)
 app.command("audit")(audit)
 app.command("rsip")(deep.rsip)

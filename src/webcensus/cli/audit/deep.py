@@ -5,7 +5,7 @@ from pathlib import Path
 from rich.console import Console
 
 from webcensus.audit.sheet import HOST
-from webcensus.cli.commands.audit.sheets import say_stored, write_sheet
+from webcensus.cli.audit.sheets import say_stored, write_sheet
 from webcensus.cli.status import busy
 from webcensus.deepweb.audit.labels import (
     AuditSite,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from webcensus.cli.commands.read import SurveyFolder
+from webcensus.cli.figures import SurveyFolder
 from webcensus.errors import InputError
 
 
@@ -49,7 +49,7 @@ def audit(
     ] = None,
 ) -> None:
     """Hand out a sample of sites for a person to label, or take the labels back and correct the estimate."""
-    from webcensus.cli.commands.audit import categories, deep
+    from webcensus.cli.audit import categories, deep
 
     if sum(each is not None for each in (file, imported, out)) > 1:
         raise InputError("give one file: --out to hand the sample out, or FILE to take it back")

@@ -17,7 +17,7 @@ from webcensus.audit.categories import (
 )
 from webcensus.audit.pages import stored_texts
 from webcensus.audit.sheet import HOST, SKIP
-from webcensus.cli.commands.audit.sheets import say_stored, write_sheet
+from webcensus.cli.audit.sheets import say_stored, write_sheet
 from webcensus.cli.status import busy
 from webcensus.errors import InputError
 from webcensus.present.report.publish import mark_stale, renew_report

@@ -8,10 +8,10 @@ from rich.console import Console
 from typer import Argument, Option
 
 import webcensus
-from webcensus.cli.commands.read import AsJson
-from webcensus.cli.commands.survey import NoReport, Out
+from webcensus.cli.figures import AsJson
 from webcensus.cli.options import with_network_options
 from webcensus.cli.status import busy, resumable_work
+from webcensus.cli.survey import NoReport, Out
 from webcensus.deepweb.estimate.sample import DEFAULT_BUDGET, Design
 from webcensus.deepweb.settings import DEFAULT_DEPTH, DEFAULT_PAGES
 from webcensus.estimate.sample import DEFAULT_SEED

@@ -1,19 +1,79 @@
-"""The commands that read lists and archives."""
+"""The commands that fill a survey's folder, and those that prepare for it."""
 
+import math
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.console import Console
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 import webcensus
 from webcensus.cli.options import MemoryOption, SchedulerOption, WorkersOption, with_network_options
-from webcensus.cli.plan import print_plan
-from webcensus.cli.status import busy, progress_shown, resumable_work, tell
+from webcensus.cli.status import busy, duration, progress_shown, resumable_work, tell
+from webcensus.errors import InputError
 from webcensus.estimate.sample import DEFAULT_CAP, DEFAULT_SEED, Method
+from webcensus.present.figures import number
+from webcensus.present.plain_text import printable
+from webcensus.present.terminal.sheet import Sheet
 from webcensus.present.terminal.summary import print_summary
+
+if TYPE_CHECKING:
+    from webcensus.survey.sampling import Expectation, Plan
+
+
+# What `run --dry-run` prints.
+
+
+def print_plan(plan: "Plan", console: Console) -> None:
+    page = Sheet(console)
+    page.say(f"Names: {plan.names:,}. Resolved: {plan.resolved:,}. Addresses: {plan.addresses:,}.")
+    if plan.largest:
+        page.table(
+            ["Largest addresses", "Names", "Families", "Visits", "Least time"],
+            [
+                [row.ip, *map(number, (row.names, row.families, row.visits)), duration(row.seconds)]
+                for row in plan.largest
+            ],
+        )
+    expected = plan.expected
+    page.table(
+        ["Slowest at the polite rate", "Requests", "Time"],
+        [[row.place, number(row.requests), duration(row.seconds)] for row in expected.slowest],
+    )
+    page.gap()
+    page.say(
+        f"Visits: {plan.visits:,}. Requests: about {expected.requests:,}, or {plan.requests:,} with no redirects.",
+        "bold",
+    )
+    page.say(f"Expected time: {duration(expected.seconds)}{_cause(expected)}.", "bold")
+    page.say(f"Least time that politeness allows, with no redirects: {duration(plan.seconds)}.")
+    tables, pages, free = map(_size, plan.disk)
+    kept = f"{pages} for the pages" if plan.disk.pages else "none for pages"
+    page.say(f"Disk: about {tables} for the tables and {kept}. Free: {free}.", "bold")
+    page.say(
+        f"Redirects and second tries are counted as in the survey of {expected.learnt_from}."
+        if expected.learnt_from
+        else "This assumes that half the domains redirect to www. For a closer figure, give last month's survey "
+        "as --previous."
+    )
+    page.say("No HTTP was sent: leave out --dry-run to go on.")
+
+
+def _cause(expected: "Expectation") -> str:
+    if expected.slowest and expected.seconds == expected.slowest[0].seconds:
+        return f", set by {expected.slowest[0].place}"
+    if expected.seconds > expected.processor_seconds:
+        return ", set by the wait for silent addresses"
+    return ", set by the processors" if expected.seconds else ""
+
+
+def _size(size: int) -> str:
+    return f"{size / 10**9:,.1f} GB" if size >= 10**9 else f"{math.ceil(size / 10**6)} MB"
+
+
+# The commands that read lists and archives.
 
 _INVALID_SHOWN = 10
 
@@ -209,3 +269,69 @@ def names(
             tell("invalid", f"{file}, line {line}: {reason}: {text}")
         if invalid := scalar(db, "SELECT count(*) FROM unusable"):
             tell("warning", f"invalid lines left out: {invalid:,}")
+
+
+# The commands that work on what a survey has stored.
+
+Folders = Annotated[list[Path], Argument(metavar="DIR", help="The folders of runs or imports.")]
+
+
+def analyse(
+    folders: Folders,
+    rules: RulesOption = None,
+    facts: FactsOption = None,
+    without: Annotated[
+        list[str] | None, Option(metavar="FACT", help="Drop a fact of yours from the survey; repeatable.")
+    ] = None,
+    ip_db: IpDb = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
+    memory: MemoryOption = None,
+    no_report: NoReport = False,
+) -> None:
+    """Derive every fact again from what is stored. No network. The same command again resumes it."""
+    from webcensus.store.folder import Folder
+
+    options: dict[str, Any] = {"rules": rules, "facts": facts, "without": without, "ip_db": ip_db}
+    options |= {"workers": workers, "scheduler": scheduler, "memory": memory}
+    for folder in folders:  # a slip in the last name should not cost the wait for the first
+        Folder.open_finished(folder)
+    for place, folder in enumerate(folders):
+        with resumable_work() as progress:
+            survey = webcensus.analyse(folder, report=not no_report, progress=progress, **options)
+        if place:
+            print()
+        print_figures(survey)
+
+
+def prune(
+    folders: Folders,
+    warc: Annotated[bool, Option("--warc", help="Delete the survey's own responses.warc.gz too.")] = False,
+) -> None:
+    """Drop the stored pages and certificates. The tables and figures stay."""
+    for folder in folders:
+        print(f"{folder}: {webcensus.prune(folder, warc=warc) / 10**6:,.1f} MB freed.")
+
+
+# The command `ip-db`.
+
+IPTOASN = "https://iptoasn.com/data/ip2asn-combined.tsv.gz"
+
+app = Typer(help="Keep the table that gives addresses a network and a country.", no_args_is_help=True)
+
+
+@app.command()
+def update(
+    url: Annotated[
+        str, Option("--url", metavar="URL", help="Any database that --ip-db reads will do.")
+    ] = IPTOASN,
+    timeout: Annotated[float, Option(metavar="S", help="Seconds for the whole download.")] = 300,
+) -> None:
+    """Fetch iptoasn's public-domain table into your cache, where later runs find it."""
+    from webcensus.survey import networks
+
+    if not 0 < timeout <= 86_400:
+        raise InputError("--timeout must be above 0 and at most 86400 seconds")
+    with busy("Fetching"):
+        table = networks.update(url, timeout)
+    print(printable(f"Saved {table} ({table.stat().st_size:,} bytes). Runs without --ip-db now use it."))

@@ -1,24 +1,30 @@
-"""The command `site`."""
+"""The commands that ask what single servers run."""
 
 import dataclasses
 import json
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.console import Console
 from typer import Argument, Option
 
 import webcensus
-from webcensus.cli.commands.read import AsJson
-from webcensus.cli.commands.survey import AskOption, FactsOption, IpDb, RulesOption
+from webcensus.cli.figures import AsJson
 from webcensus.cli.options import with_network_options
-from webcensus.cli.status import progress_shown
+from webcensus.cli.status import busy, progress_shown, tell
+from webcensus.cli.survey import AskOption, FactsOption, IpDb, RulesOption
 from webcensus.present import figures
 from webcensus.present.plain_text import printable
+from webcensus.present.terminal.rows import Format, print_rows
 from webcensus.present.terminal.sheet import Sheet
 
 if TYPE_CHECKING:
     from webcensus.survey.site import Mix, ServerShare, SiteFacts
+
+
+# The command `site`.
 
 _LABEL_WIDTH = 13
 
@@ -122,3 +128,38 @@ def _print_mix(mix: "Mix", page: Sheet) -> None:
     page.table(["Server", "Responses", "Share", "95% interval"], rows)
     for failure in mix.failures:
         page.say(f"{figures.number(failure.samples)} left out at {failure.ip}: {failure.outcome.meaning}.")
+
+
+# The command that reads a packet capture.
+
+_IN_TABLE = ("ip", "os", "os_version", "os_confidence", "banner_os", "tcp_signature")
+
+
+def fingerprint(
+    capture: Annotated[Path, Argument(metavar="PCAP", help="A pcap or pcapng file, gzipped or not.")],
+    as_json: AsJson = False,
+) -> None:
+    """Print the operating system of each server in a packet capture. No network."""
+    import pyarrow as pa
+
+    from webcensus.observe.pcap import read_servers
+
+    with busy("Reading"):
+        servers = list(read_servers(capture))
+    rows = [
+        {
+            "ip": server.ip,
+            **server.verdict._asdict(),
+            "tcp_signature": server.tcp_signature,
+            "ports": server.ports,
+            "syn_acks": server.syn_acks,
+        }
+        for server in servers
+    ]
+    if not rows:
+        tell("warning", f"{capture} has no whole SYN-ACK; start the capture before the connections open")
+    table = pa.Table.from_pylist(rows)
+    if as_json:
+        print_rows(table.to_reader(), Format.JSON, sys.stdout)
+    elif rows:
+        print_rows(table.select(_IN_TABLE).to_reader(), Format.TABLE, sys.stdout)
