@@ -7,16 +7,13 @@ from webcensus.facts.core import own
 from webcensus.facts.network import ipdb
 from webcensus.facts.network import ranges as range_table
 from webcensus.facts.software import read as banner
-from webcensus.names import clean, source
-from webcensus.names import layout as rows
+from webcensus.names import clean, layout, source
 from webcensus.names.containers import records, workbooks
 from webcensus.names.containers import records as jsontext
-from webcensus.names.containers import workbooks as confined
 from webcensus.net import dns, messages, robots
 from webcensus.observe.archives import sources
 from webcensus.observe.visit import browser, front, redirects
 from webcensus.page import look, outline, tree, urls
-from webcensus.page import urls as refresh
 from webcensus.page.forms import markup as form_markup
 from webcensus.survey import networks
 
@@ -35,13 +32,13 @@ def table(*rows):
 
 def input_limits():
     return table(
-        ("characters in a line of a list", rows.MAX_LINE, "exit 2, with the line's number"),
+        ("characters in a line of a list", layout.MAX_LINE, "exit 2, with the line's number"),
         ("characters in a name; in a label", f"{clean.MAX_NAME}; {clean.MAX_LABEL}", "a row of `invalid`"),
         ("layers of compression on a list or an address database", unpacking.MAX_LAYERS, "exit 2"),
         ("the parts of an xlsx or ods file, unpacked", size(workbooks.MAX_UNPACKED), "exit 2"),
-        ("the memory for reading a workbook or a Parquet file", size(confined.MAX_MEMORY), "exit 2"),
-        ("the CPU time for that", f"{confined.MAX_SECONDS} s, and 10 s for each MB", "exit 2"),
-        ("its rows as text, beyond 64 MiB", f"{confined.MAX_GROWTH:,} × the file", "exit 2"),
+        ("the memory for reading a workbook or a Parquet file", size(workbooks.MAX_MEMORY), "exit 2"),
+        ("the CPU time for that", f"{workbooks.MAX_SECONDS} s, and 10 s for each MB", "exit 2"),
+        ("its rows as text, beyond 64 MiB", f"{workbooks.MAX_GROWTH:,} × the file", "exit 2"),
         ("such a file that is compressed again, or piped", size(source.MAX_COPY), "exit 2"),
         ("rows for each byte of a Parquet file", source.MAX_ROWS_PER_BYTE, "exit 2"),
         (
@@ -83,7 +80,7 @@ def response_limits():
         ("its Crawl-delay", f"{robots.MAX_CRAWL_DELAY:g} s", "taken as that"),
         ("redirects of a page", redirects.MAX_REDIRECTS, "`redirect_loop`"),
         ("characters in a redirect's URL", browser.MAX_URL_LENGTH, "`bad_redirect`"),
-        ("the delay of a refresh", f"{refresh.MAX_DELAY_SECONDS} s", "it is no redirect"),
+        ("the delay of a refresh", f"{urls.MAX_DELAY_SECONDS} s", "it is no redirect"),
         (
             "framed pages; their depth",
             f"{read.MAX_FRAMES}; {front.MAX_FRAME_DEPTH}",

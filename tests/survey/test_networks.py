@@ -13,7 +13,6 @@ from webcensus.cli import survey as ipdb_command
 from webcensus.errors import InputError, RunError
 from webcensus.lab import Lab, Site, World
 from webcensus.survey import networks
-from webcensus.survey import networks as network_cache
 
 TABLE = gzip.compress(b"127.0.0.0\t127.255.255.255\t64500\tNL\tCached\n")
 
@@ -72,9 +71,9 @@ def test_update_fills_the_cache_where_look_ups_find_it(server, cache):
     ],
 )
 def test_a_failed_update_keeps_the_old_table(server, cache, path, words):
-    network_cache.update(f"{server}/table", 30)
+    networks.update(f"{server}/table", 30)
     with pytest.raises(RunError, match=words):
-        network_cache.update(server + path, 0.2 if path == "/silent" else 30, max_bytes=1000)
+        networks.update(server + path, 0.2 if path == "/silent" else 30, max_bytes=1000)
     assert (list(cache.parent.iterdir()), cache.read_bytes()) == ([cache], TABLE)
 
 

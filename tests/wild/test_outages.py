@@ -8,9 +8,7 @@ import pytest
 from harness.trials import dns_faults
 from webcensus.errors import RunError
 from webcensus.lab import DnsFault, Lab, World
-from webcensus.net import dns
-from webcensus.net import resolver as channel
-from webcensus.net import resolver as server
+from webcensus.net import dns, resolver
 from webcensus.net.guard import Guard
 from webcensus.net.options import NetworkOptions
 
@@ -46,8 +44,8 @@ async def outcomes(resolver, domain):
 @pytest.mark.parametrize("switch", ["outage", "cut_off"])
 def test_a_resolver_that_stays_away_stops_the_run(switch, monkeypatch):
     monkeypatch.setattr(dns, "OUTAGE_LIMIT", 0)
-    monkeypatch.setattr(channel, "_TRIES", 1)
-    monkeypatch.setattr(server, "SENDS", 1)
+    monkeypatch.setattr(resolver, "_TRIES", 1)
+    monkeypatch.setattr(resolver, "SENDS", 1)
 
     async def scenario(lab, resolver):
         setattr(lab.dns, switch, True)
@@ -60,8 +58,8 @@ def test_a_resolver_that_stays_away_stops_the_run(switch, monkeypatch):
 @pytest.mark.parametrize("switch", ["outage", "cut_off"])
 def test_a_new_shard_waits_out_an_outage_that_began_before_it(switch, monkeypatch):
     monkeypatch.setattr(dns, "FIRST_CONTACT_LIMIT", 0)
-    monkeypatch.setattr(channel, "_TRIES", 1)
-    monkeypatch.setattr(server, "SENDS", 1)
+    monkeypatch.setattr(resolver, "_TRIES", 1)
+    monkeypatch.setattr(resolver, "SENDS", 1)
 
     async def scenario(lab, _):
         setattr(lab.dns, switch, True)

@@ -11,10 +11,6 @@ from typing import Annotated
 import typer
 
 from webcensus.cli import deep, demo, figures, publish, site, survey
-from webcensus.cli import demo as lab
-from webcensus.cli import site as fingerprint
-from webcensus.cli import survey as analyse
-from webcensus.cli import survey as ipdb
 from webcensus.cli.audit.command import audit
 from webcensus.cli.status import Warnings, tell
 from webcensus.errors import InputError, WebcensusError
@@ -42,8 +38,8 @@ app = typer.Typer(
 
 app.command("run")(survey.run)
 app.command("import")(survey.import_archives)
-app.command("analyse")(analyse.analyse)
-app.command("prune")(analyse.prune)
+app.command("analyse")(survey.analyse)
+app.command("prune")(survey.prune)
 app.command("forget")(publish.forget)
 app.command("export")(publish.export)
 app.command("names")(survey.names)
@@ -58,10 +54,10 @@ app.command("audit")(audit)
 app.command("rsip")(deep.rsip)
 app.command("overlap")(deep.overlap)
 app.command("site")(site.site)
-app.command("fingerprint")(fingerprint.fingerprint)
-app.add_typer(ipdb.app, name="ip-db")
+app.command("fingerprint")(site.fingerprint)
+app.add_typer(survey.app, name="ip-db")
 app.command("demo")(demo.demo)
-app.command("lab")(lab.lab)
+app.command("lab")(demo.lab)
 
 
 def _print_version(asked: bool) -> None:

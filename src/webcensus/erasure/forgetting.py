@@ -24,7 +24,6 @@ from webcensus.names.clean import InvalidName, clean_name, public_suffix
 from webcensus.observe.archives.records import LEFT_OUT_FIELD, NAME_FIELD, closing_record
 from webcensus.present.report.publish import STALE_PAGE, renew_report
 from webcensus.progress import log
-from webcensus.store import folder as staging
 from webcensus.store.commits import ARCHIVE_SIZE, committed_archive_size
 from webcensus.store.damage import damage_named
 from webcensus.store.database import literal, stream
@@ -37,6 +36,7 @@ from webcensus.store.folder import (
     PAGES,
     REPORT,
     Folder,
+    decide,
 )
 from webcensus.store.manifest import Manifest
 from webcensus.store.pages import SCHEMA, split_hashes
@@ -190,7 +190,7 @@ def _forget(opened: Folder, stand_ins: StandIns, clear: set[str]) -> Forgotten:
                 rewrite(file, _place(staged, folder, file), change, notes.get(file))
         _stage_texts(folder, staged, stand_ins)
         (staged / MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
-        staging.decide(staged, folder.path)
+        decide(staged, folder.path)
     renew_report(Folder.open(folder.path))
     if manifest.command == "import":
         log.warning(

@@ -10,8 +10,6 @@ from webcensus.version import __version__
 from webcensus.web.endpoint import Endpoint, Need, Nothing, Problem, parameters
 from webcensus.web.explorer import Context
 from webcensus.web.views import groups, sites, surveys
-from webcensus.web.views import sites as lookup
-from webcensus.web.views import surveys as estimates
 from webcensus.web.views.audit import categories, deep, labels
 
 # The OpenAPI description, made from the endpoints and the annotations of their queries and records.
@@ -71,7 +69,7 @@ API = (
     Endpoint("GET", "/summary", surveys.summary, None),
     Endpoint("GET", "/report", surveys.report, None),
     Endpoint("GET", "/changes", surveys.changes, "changes.html"),
-    Endpoint("GET", "/estimate", estimates.estimate, "estimate.html"),
+    Endpoint("GET", "/estimate", surveys.estimate, "estimate.html"),
     Endpoint("GET", "/vendors", groups.vendors, "directory.html"),
     Endpoint("GET", "/vendor", groups.vendor, "group.html"),
     Endpoint("GET", "/networks", groups.networks, "directory.html"),
@@ -79,8 +77,8 @@ API = (
     Endpoint("GET", "/address/{ip}", groups.address, "address.html", Need.NAMES),
     Endpoint("GET", "/sites", sites.sites, "sites.html", Need.NAMES),
     Endpoint("GET", "/site/{name}", sites.site, "site.html", Need.NAMES),
-    Endpoint("POST", "/lookup", lookup.look_up, "lookup.html", Need.LOOKUPS),
-    Endpoint("POST", "/add", lookup.add, "added.html", Need.LOOKUPS),
+    Endpoint("POST", "/lookup", sites.look_up, "lookup.html", Need.LOOKUPS),
+    Endpoint("POST", "/add", sites.add, "added.html", Need.LOOKUPS),
     Endpoint("GET", deep.PAGE, deep.audit, "audit/deep.html", Need.PRIVACY),
     Endpoint("POST", deep.PAGE, deep.label, deep.next_site, Need.PRIVACY),
     Endpoint("GET", categories.PAGE, categories.category_audit, "audit/category.html", Need.PRIVACY),
@@ -100,6 +98,6 @@ PAGES = (
     *(each for each in API if each.template),
     Endpoint("GET", "/", surveys.report_page, "report.html"),
     Endpoint("GET", "/report", surveys.report_page, "report.html"),
-    Endpoint("GET", "/lookup", lookup.form, "lookup.html", Need.LOOKUPS),
+    Endpoint("GET", "/lookup", sites.form, "lookup.html", Need.LOOKUPS),
     Endpoint("GET", "/api", description, "api.html"),
 )

@@ -11,7 +11,6 @@ from multiprocessing.connection import Connection
 
 from webcensus.errors import WebcensusError
 from webcensus.observe.engine import mailbox
-from webcensus.observe.engine import mailbox as suspects
 
 
 def serve(pipe: Connection) -> None:
@@ -29,7 +28,7 @@ def serve(pipe: Connection) -> None:
         try:
             work, shard = pickle.loads(order)
             work(shard, outbox.put)
-            suspects.note("")
+            mailbox.note("")
             outbox.put(None)
         except Exception as error:
             while isinstance(error, ExceptionGroup):
@@ -61,5 +60,5 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
-    suspects.keep_note_in(int(sys.argv[2]))
+    mailbox.keep_note_in(int(sys.argv[2]))
     serve(Connection(int(sys.argv[1])))

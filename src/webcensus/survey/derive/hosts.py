@@ -21,7 +21,6 @@ from webcensus.store.stamps import Stamp
 from webcensus.store.tables import FIRST_COLUMNS, HOSTS, LIST_WEIGHT, NAMES, NETWORKS, NOT_TOLD, VisitState
 from webcensus.store.views import discovered_sql, recorded_kinds, records_sql
 from webcensus.survey.derive import placeholders
-from webcensus.survey.derive import placeholders as contents
 from webcensus.survey.derive.facts import SIGNATURES, FactReader
 from webcensus.survey.listing import heads_sql
 
@@ -220,7 +219,7 @@ def _on_addresses(db: duckdb.DuckDBPyConnection, reader: FactReader, columns: st
     db.execute("CREATE OR REPLACE TABLE placed AS FROM some_names")
     visits = "(FROM some_visits JOIN (SELECT host, family, balanced, yields FROM placed) USING (host))"
     db.execute(f"CREATE OR REPLACE TABLE seen AS {seen_sql(visits, 'ip', 'family', 'priority')}")
-    contents.settle(db)
+    placeholders.settle(db)
     db.execute(f"CREATE OR REPLACE TABLE signatures AS {SIGNATURES}")
     reader.fill_table(db)
     return f"""
