@@ -3,6 +3,7 @@
 import random
 
 from webcensus.lab.builder import Builder
+from webcensus.lab.deep import portal as deep_forms
 from webcensus.lab.deep.database import TOPICS, Counts, Database, Language, Topic
 from webcensus.lab.deep.portal import DISALLOWED, Portal, PortalLink, Sitemap, Trap
 from webcensus.lab.deep.truth import PlantedPortal
@@ -22,9 +23,9 @@ def deep_site(b: Builder) -> None:
     if variety < 0.15:
         _add_database(portal, second, draw)
     elif variety < 0.3:
-        portal.header.append(portal.database_box(database))
+        portal.header.append(deep_forms.database_box(database))
     elif variety < 0.5:
-        portal.header.append(portal.site_search(portal.language, draw.randrange(3)))
+        portal.header.append(deep_forms.site_search(portal.language, draw.randrange(3)))
     if draw.random() < 0.2:
         _add_login(portal)
     if draw.random() < 0.12:
@@ -37,11 +38,11 @@ def site_with_other_forms(b: Builder) -> None:
     portal, draw = _portal(b), b.random
     wanted = draw.sample(("search", "login", "newsletter"), draw.randint(1, 2))
     if "search" in wanted:
-        portal.header.append(portal.site_search(portal.language, draw.randrange(3)))
+        portal.header.append(deep_forms.site_search(portal.language, draw.randrange(3)))
     if "login" in wanted:
         _add_login(portal)
     if "newsletter" in wanted:
-        portal.pages["/"].forms.append(portal.newsletter(portal.language))
+        portal.pages["/"].forms.append(deep_forms.newsletter(portal.language))
     if draw.random() < 0.03:
         portal.trap = draw.choice(list(Trap))
     portal.sitemap = draw.choice((None, None, Sitemap.PAGES))
@@ -55,7 +56,7 @@ def site_with_closed_database(b: Builder) -> None:
     link = b.random.choice(
         (PortalLink(f"{DISALLOWED}{topic.path}/", text), PortalLink("/staff/", text, nofollow=True))
     )
-    portal.add_page("/", link).forms.append(portal.database_form(_database(portal, topic, b.random)))
+    portal.add_page("/", link).forms.append(deep_forms.database_form(_database(portal, topic, b.random)))
     _plant(b, portal)
 
 
@@ -97,13 +98,13 @@ def _add_database(portal: Portal, topic: Topic, draw: random.Random) -> Database
     leaf = portal.pages[path]
     if depth and draw.random() < 0.15:
         leaf = portal.add_frame(path, f"/embed/{topic.path}.html")
-    leaf.forms.append(portal.database_form(database))
+    leaf.forms.append(deep_forms.database_form(database))
     return database
 
 
 def _add_login(portal: Portal) -> None:
     link = PortalLink("/account/", portal.language.say("Members|Личный кабинет"))
-    portal.add_page("/", link).forms.append(portal.login(portal.language))
+    portal.add_page("/", link).forms.append(deep_forms.login(portal.language))
 
 
 def _plant(b: Builder, portal: Portal, *, own_server: bool = False) -> None:
