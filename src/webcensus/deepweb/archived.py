@@ -32,6 +32,7 @@ from webcensus.store.manifest import now
 from webcensus.store.tables import COUNT, CRAWLS, DEEP_NAMES, DEEP_UNITS, TEXT, Table, VisitState, schema
 from webcensus.survey.importing import changed_archive
 from webcensus.survey.settings import DeepKeywords
+from webcensus.www import without_www_sql
 
 _SHARD_PAGES = 2000
 _OF_A_CRAWL = ("design", "budget", "depth", "pages", "sizes", "suffix")
@@ -85,7 +86,7 @@ def count_archived(folder: Folder, keywords: DeepKeywords, workers: Pool, progre
 # A name and its `www.` are one site, as are a family's names that show one page. A placeholder is none.
 _SITES = f"""
     WITH named AS (
-        SELECT *, regexp_replace(host, '^www[.]', '') AS stem, (category ISNULL, length(host), host) AS place,
+        SELECT *, {without_www_sql("host")} AS stem, (category ISNULL, length(host), host) AS place,
                coalesce(category = '{Category.CONTENT}', site) OR (site AND could_not_tell) AS may_count
         FROM hosts
     ), twins AS (

@@ -19,6 +19,7 @@ from webcensus.page.forms.form import Form, concepts_of
 from webcensus.page.outline import Outline, read_outline
 from webcensus.page.urls import UTF_8, encode, output_encoding, readable
 from webcensus.store.tables import CRAWLS, Table
+from webcensus.www import without_www
 
 # Which page of a site to fetch next: likely search pages first, and what looks like a trap last.
 
@@ -304,7 +305,7 @@ class _Crawl:
 
 
 def _stem(url: str) -> str:
-    return Origin.of(url).host.removeprefix("www.")
+    return without_www(Origin.of(url).host)
 
 
 def _path(url: str) -> str:

@@ -43,6 +43,7 @@ from webcensus.store.pages import SCHEMA, split_hashes
 from webcensus.store.rewriting import needs_change, rewrite
 from webcensus.store.tables import ANALYSIS_CAPTURES, ANALYSIS_VISITS, AUDIT, CATEGORY_LABELS, HOSTS, VISITS
 from webcensus.unpacking import zstd
+from webcensus.www import without_www
 
 # Copies of a survey's page store and WARC, without the visits that mention a forgotten name.
 
@@ -171,7 +172,7 @@ def _checked(names: Sequence[str]) -> set[str]:
             ) from None
         if public_suffix(f"x.{name}") == name:
             raise InputError(f"{name} is a public suffix: give the names under it, or delete the survey")
-        bare = name.removeprefix("www.")
+        bare = without_www(name)
         found.add(name if public_suffix(f"x.{bare}") == bare else bare)
     return {name for name in found if not any(name.endswith(f".{other}") for other in found)}
 

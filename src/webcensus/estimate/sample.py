@@ -9,6 +9,8 @@ import math
 from collections.abc import Mapping
 from enum import StrEnum
 
+from webcensus.www import has_www_sql, without_www_sql
+
 # Past this, a shared label is a host of sub-domains or a common word, not one owner's aliases.
 LARGEST_FAMILY = 12
 # Netcraft's rule visits an address in full up to this many names.
@@ -73,7 +75,7 @@ def families_sql(source: str) -> str:
     return f"""
         SELECT listed.* EXCLUDE (key),
                CASE WHEN listed.key IS NOT NULL AND crowded.key IS NULL THEN listed.key
-                    WHEN starts_with(listed.host, 'www.') THEN listed.host[5:]
+                    WHEN {has_www_sql("listed.host")} THEN {without_www_sql("listed.host")}
                     ELSE listed.host END AS family
         FROM (FROM {source}) AS listed
         LEFT JOIN (SELECT key FROM {source} GROUP BY key HAVING count(*) > {LARGEST_FAMILY}) AS crowded

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from webcensus.page.duplicates import SKETCH_SIZE, Reading
 from webcensus.page.look import Look
 from webcensus.page.words import joined_words, replace_hosts
+from webcensus.www import with_www, without_www
 
 _SHINGLE = 16
 # In a longer text a date or a token is too small a part to be worth a search.
@@ -59,7 +60,7 @@ class Wording:
 
     def __init__(self, look: Look, hosts: Iterable[str]) -> None:
         self._look = look
-        names = [spelling for host in hosts for spelling in _spellings(host.removeprefix("www."))]
+        names = [spelling for host in hosts for spelling in _spellings(without_www(host))]
         labels = {" ".join(_WORD.findall(label)) for name in names for label in name.split(".")[:-1]} - {""}
         self._names, self._labels = names, sorted(labels, key=lambda label: (-len(label), label))
         self._title = _steady_words(look.title or "".join(look.headings[:1]), names)
@@ -116,7 +117,7 @@ def _steady_words(text: str, names: list[str]) -> str:
     text = replace_hosts(" ".join(text.lower().split()), " ")
     for name in names:
         if "." in name:
-            text = text.replace(f"www.{name}", " ").replace(name, " ")
+            text = text.replace(with_www(name), " ").replace(name, " ")
     if _DIGIT.search(text) or "day" in text:
         text = _CLOCKS_AND_COUNTERS.sub(" ", text)
     return joined_words(text, _WORD)
@@ -152,7 +153,7 @@ def _file_names(sources: list[str], names: list[str]) -> str:
         if "/cdn-cgi/" not in source:
             path = _CACHE_BUSTER.sub("", source.lower()) + "".join(_TENANT.findall(source.lower()))
             for name in names:
-                path = path.replace(f"www.{name}", "").replace(name, "")
+                path = path.replace(with_www(name), "").replace(name, "")
             files.add(path.rpartition("//")[2].lstrip("./"))
     return "".join(f"\n{file}" for file in sorted(files))
 

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from webcensus.facts.core.observation import RECORD_KINDS
 from webcensus.store.database import identifier, parquet, scalar
 from webcensus.store.tables import Table
+from webcensus.www import without_www_sql
 
 # What a survey knows of each registered domain's DNS records, from zone files and from look-ups.
 
@@ -129,7 +130,7 @@ SEEDS = """
 DISCOVERED_HOSTS = f"""
     SELECT host, count(DISTINCT site) AS sites, count(DISTINCT domain) AS domains
     FROM (
-        SELECT regexp_replace(visits.host, '^www[.]', '') AS site, domain, unnest(discovered) AS host
+        SELECT {without_www_sql("visits.host")} AS site, domain, unnest(discovered) AS host
         FROM visits JOIN names USING (host)
     ) ANTI JOIN names USING (host)
     WHERE {_IS_VALID} GROUP BY host ORDER BY sites DESC, host

@@ -25,6 +25,7 @@ from webcensus.survey import listing, networks
 from webcensus.survey.finishing import adopt_registry, finish
 from webcensus.survey.import_settings import check_same, import_settings
 from webcensus.survey.settings import ImportKeywords, registry_of, several, survey_date
+from webcensus.www import without_www_sql
 
 _WANTED, _UNUSABLE = "wanted.parquet", "unusable.parquet"
 _LEAST_CHANCE = 1e-6  # that a census has, by luck, an address whose priorities are all so low
@@ -91,15 +92,15 @@ def _read_lists(folder: Folder, lists: Sequence[str], progress: Progress) -> Non
 
 def _keep_to_list(db: duckdb.DuckDBPyConnection, folder: Folder) -> str:
     """Give SQL for the hosts that stay, with their kept cells. A name and its `www.` stay together."""
-    bare = "regexp_replace({}, '^www[.]', '')".format
     db.execute(f"""
         CREATE VIEW wanted AS FROM {parquet([folder.work / _WANTED])};
         CREATE TABLE staying AS
         SELECT chosen.host, arg_min_null(kept, wanted.host <> chosen.host) AS kept
-        FROM chosen JOIN wanted ON {bare("wanted.host")} = {bare("chosen.host")} GROUP BY chosen.host;
+        FROM chosen JOIN wanted ON {without_www_sql("wanted.host")} = {without_www_sql("chosen.host")}
+        GROUP BY chosen.host;
         DELETE FROM chosen WHERE host NOT IN (SELECT host FROM staying)
     """)
-    absent = f"count_if({bare('host')} NOT IN (SELECT {bare('host')} FROM staying))"
+    absent = f"count_if({without_www_sql('host')} NOT IN (SELECT {without_www_sql('host')} FROM staying))"
     [(listed, lacking)] = db.execute(f"SELECT count(*), {absent} FROM wanted").fetchall()
     if lacking == listed:
         raise InputError(

@@ -24,6 +24,7 @@ from webcensus.store.folder import Folder
 from webcensus.store.manifest import Input
 from webcensus.store.spellings import warn_of_spellings
 from webcensus.store.tables import INVALID, MUST_VISIT, NAMES, ZONE_RECORDS, Table
+from webcensus.www import NAMES_ITS_DOMAIN, with_www, without_www_sql
 
 # `--sample`: drawing a share of a list before any look-up. docs/method/estimates.md says what is drawn together.
 
@@ -46,7 +47,7 @@ def heads_sql(seed: str, share: float) -> str:
 
 
 _LABEL = "split_part(domain, '.', 1)"
-_IS_SUBDOMAIN = "host NOT IN (domain, 'www.' || domain)"
+_IS_SUBDOMAIN = f"NOT ({NAMES_ITS_DOMAIN})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +59,7 @@ class ListSample:
 
     def may_hold(self, name: str, domain: str, label: str) -> bool:
         """It decides for a domain and its `www.`. A sub-domain's fate depends on how many its domain has."""
-        if (name != domain and name != f"www.{domain}") or u(self.seed, _PURPOSE, label) < self.share:
+        if (name != domain and name != with_www(domain)) or u(self.seed, _PURPOSE, label) < self.share:
             return True
         return name in self.wanted
 
@@ -68,7 +69,7 @@ class ListSample:
         The sub-domains of a crowded domain, as a free host's are, are drawn one by one. Its shortest goes with the
         domain, so that a drawn domain always has a name.
         """
-        own = "if(starts_with(host, 'www.'), host[5:], host)"
+        own = without_www_sql("host")
         return f"""
             SELECT * EXCLUDE (stands_alone) REPLACE (if(stands_alone, NULL, key) AS key)
             FROM (

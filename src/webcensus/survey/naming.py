@@ -14,6 +14,7 @@ from webcensus.store.tables import FIRST_COLUMNS, INVALID, MUST_VISIT, ZONE_RECO
 from webcensus.survey import listing
 from webcensus.survey.listing import ListSample
 from webcensus.survey.settings import RunSettings
+from webcensus.www import with_www, without_www, without_www_sql
 
 MOST_WANTED = 2_000_000
 
@@ -29,7 +30,7 @@ def read_names(
         _check_settings(folder, kept, settings)
     with folder.connect(writer=True) as db:
         given, before = _names_in(visit), set(stream(db, f"FROM {MUST_VISIT.name}"))
-        wanted = before | given | {f"www.{it}" for it in given} | {it.removeprefix("www.") for it in given}
+        wanted = before | given | {with_www(it) for it in given} | {without_www(it) for it in given}
         grows = settings.sample > manifest.list_share or (settings.sample < 1 and wanted != before)
         same_files = all(hashes) and hashes == [each["sha256"] for each in manifest.inputs]
         same_cells = all(getattr(settings, it) == manifest.settings.get(it) for it in ("column", "sheet"))
@@ -119,7 +120,7 @@ def _want(folder: Folder, wanted: set[str], given: set[str]) -> None:
         for name, hosts in (("all_wanted", wanted), ("given", given)):
             db.from_arrow(MUST_VISIT.batch([(it,) for it in hosts])).create(name)
         folder.write(db, MUST_VISIT.name, "FROM all_wanted ORDER BY host")
-        bare = "regexp_replace(host, '^www[.]', '')"
+        bare = without_www_sql("host")
         unlisted = f"SELECT count(*), min(host) FROM given WHERE {bare} NOT IN (SELECT {bare} FROM names)"
         [(count, first)] = db.execute(unlisted).fetchall()
     if count:

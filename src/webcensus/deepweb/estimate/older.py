@@ -8,6 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.errors import InputError
 from webcensus.estimate.intervals import Z_95, Estimate, gamma
+from webcensus.www import without_www
 
 # The estimators of the two older deep-web methods.
 
@@ -75,7 +76,7 @@ def rsip_figures(db: DuckDBPyConnection, settings: Mapping[str, Any]) -> RsipFig
 
 def overlap_figures(first: set[str], second: set[str]) -> OverlapFigures:
     """Estimate the number of sites from two listings, in which `x` and `www.x` count as one site."""
-    first, second = ({name.removeprefix("www.") for name in names} for names in (first, second))
+    first, second = ({without_www(name) for name in names} for names in (first, second))
     both = len(first & second)
     if not both:
         raise InputError(

@@ -11,6 +11,7 @@ from webcensus.estimate.cells.keys import Key, Scope
 from webcensus.estimate.measures import UNITS, Measure
 from webcensus.store.database import held, scalar
 from webcensus.store.tables import LIST_WEIGHT
+from webcensus.www import has_www_sql, with_www_sql, without_www_sql
 
 # Which measures a table needs, and what each of them is in SQL.
 
@@ -415,6 +416,7 @@ _MAY_BE = {
 def _hidden_sql(source: str, doubts: str, terms: Terms) -> str:
     """`doubts` with whether each name may be one more of each measure, since we could not tell what it is."""
     flags = ", ".join(f"{_MAY_BE.get(it, 'false')} AS may_{it}" for it in terms.measures)
+    twin = f"if({has_www_sql('ours.host')}, {without_www_sql('ours.host')}, {with_www_sql('ours.host')})"
     return f"""
         WITH might_head AS (
             -- A name that did not resolve might have headed its domain.
@@ -425,9 +427,9 @@ def _hidden_sql(source: str, doubts: str, terms: Terms) -> str:
             -- x and www.x on one address hide one site between them, and none if either showed its page.
             SELECT ours.host FROM {doubts} AS ours ANTI JOIN (
                 SELECT host, ip FROM {source}
-                WHERE structure IS NOT NULL OR (could_not_tell AND NOT starts_with(host, 'www.'))
+                WHERE structure IS NOT NULL OR (could_not_tell AND NOT {has_www_sql("host")})
             ) AS counted
-            ON counted.host = if(starts_with(ours.host, 'www.'), ours.host[5:], 'www.' || ours.host)
+            ON counted.host = {twin}
                AND counted.ip IS NOT DISTINCT FROM ours.ip
             WHERE could_not_tell AND silent
         )

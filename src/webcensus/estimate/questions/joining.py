@@ -15,6 +15,7 @@ from webcensus.progress import log
 from webcensus.store.database import identifier, scalar, sql_words
 from webcensus.store.spellings import warn_of_spellings
 from webcensus.store.tables import TEXT, TEXTS, Table, schema
+from webcensus.www import NAMES_ITS_DOMAIN
 
 _ROWS = Table("joined_rows", schema(host=TEXT, domain=TEXT, place=pa.int64(), cells=TEXTS))
 _BATCH = 65_536
@@ -46,11 +47,11 @@ def join(db: DuckDBPyConnection, source: str, table: KeyedTable) -> Joined:
         CREATE TABLE joined AS SELECT host, domain, {cells}, {differ} AS differ FROM {_ROWS.name} GROUP BY ALL;
         DROP TABLE {_ROWS.name};
         CREATE VIEW joined_domains AS
-        FROM joined WHERE host = domain OR (host = 'www.' || domain AND domain NOT IN (SELECT host FROM joined));
+        FROM joined WHERE {NAMES_ITS_DOMAIN} AND (host = domain OR domain NOT IN (SELECT host FROM joined));
     """)
     matched = scalar(
         db,
-        f"""SELECT count(*) FROM joined WHERE CASE WHEN host IN (domain, 'www.' || domain)
+        f"""SELECT count(*) FROM joined WHERE CASE WHEN {NAMES_ITS_DOMAIN}
             THEN domain IN (SELECT domain FROM {source}) ELSE host IN (SELECT host FROM {source}) END""",
     )
     keys, differing = (scalar(db, f"SELECT {it} FROM joined") for it in ("count(*)", "count_if(differ)"))

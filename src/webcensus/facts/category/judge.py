@@ -19,6 +19,7 @@ from webcensus.facts.category.rulebook import (
     plain_words,
 )
 from webcensus.page.look import MAX_SEARCHED, Look
+from webcensus.www import without_www
 
 
 class Judgement(NamedTuple):
@@ -94,7 +95,7 @@ def _verdicts(
             yield Judgement(category, f'title starts with "{marker}"')
     if size is RICH and status < 300:
         # A registrar's or a marketplace's page has all their menus, but is titled with this very name.
-        if host.removeprefix("www.") in title:
+        if without_www(host) in title:
             yield from _of_its_name(look, sure=0.6, words=30)
         return
     yield from _marked(MarkerPlace.HEADER, "\n".join(f"{name}: {value}" for name, value in headers))
@@ -118,7 +119,7 @@ def _verdicts(
     if status in _REFUSALS and status != 401 and size.within(600, 3):
         yield from _marked(MarkerPlace.REFUSAL, code)
     yield from worded
-    if host.removeprefix("www.") in title:
+    if without_www(host) in title:
         yield from _of_its_name(look, sure=0, words=1000)
     if not look.title and not size.own_links and _SCRIPT_FAULT.match(look.text):
         yield Judgement(Category.ERROR, "text is a script's error message")

@@ -13,6 +13,7 @@ from webcensus.facts.category.rulebook import UNSPACED
 from webcensus.page.look import MAX_SEARCHED, Look
 from webcensus.page.words import Lexicon, replace_hosts, words_of
 from webcensus.rulefiles import read_rows
+from webcensus.www import without_www
 
 # How much a page has to show. The less that is, the more its words say about the whole site.
 
@@ -39,7 +40,7 @@ RICH = Size(MAX_SEARCHED + 1, 100)
 def size_of(look: Look, host: str) -> Size:
     if len(look.links) > _MAX_LINKS:
         return RICH
-    own, pages = "." + host.removeprefix("www."), 0
+    own, pages = "." + without_www(host), 0
     for link in dict.fromkeys(look.links):
         # A registrar's links have the name in their query, so only their host counts.
         elsewhere = (found := _AUTHORITY.match(link)) and not f".{found[1].lower()}".endswith(own)
@@ -129,7 +130,7 @@ def describe(look: Look, size: Size, host: str) -> Described | None:
     """None for a page that is too large to be a notice, has no word of one, or is an application's shell."""
     if not size.within(_MOST_LETTERS, _MOST_LINKS) or (not size.letters and len(look.scripts) > 1):
         return None
-    name = host.removeprefix("www.")
+    name = without_www(host)
     own = "".join(words_of(name.partition(".")[0]))
     top, text = (
         # A firm may be called Acme Construction.

@@ -21,6 +21,7 @@ from webcensus.observe.controls.suspicions import (
 from webcensus.outcomes import DOUBTED, Outcome
 from webcensus.store.database import literal, literals, scalar
 from webcensus.store.tables import Table
+from webcensus.www import without_www_sql
 
 STRONG_ODDS, WEAK_ODDS = 100, 2  # against chance
 
@@ -278,7 +279,7 @@ def gather(db: duckdb.DuckDBPyConnection, table: Table) -> None:
     db.execute(rf"""
         CREATE VIEW scoped AS
         SELECT *, scopes[level] AS scope,
-               hash(CASE level WHEN {Level.ADDRESS} THEN regexp_replace(host, '^www\.', '')
+               hash(CASE level WHEN {Level.ADDRESS} THEN {without_www_sql("host")}
                     WHEN {Level.VERSION} THEN scopes[{Level.BLOCK}] ELSE ip END) AS unit
         FROM results JOIN places USING (ip), range(1, {len(Level) + 1}) AS levels(level)
         WHERE kind <> '{Kind.OUTAGE}';

@@ -16,6 +16,7 @@ from webcensus.store.folder import Folder
 from webcensus.store.manifest import Wildcard
 from webcensus.store.tables import DOMAIN_ANSWERS, Table
 from webcensus.store.views import in_signed_zone
+from webcensus.www import has_www_sql, without_www_sql
 
 IN_FLIGHT = 100  # look-ups at first, over all workers. The first pass goes up to --concurrency
 LEAST_PASSES, MOST_PASSES = 3, 10
@@ -38,7 +39,8 @@ def _with_www(names: str) -> str:
     return f"""
         SELECT asked.host, step, asked.host = asked.domain AND www.host IS NULL AS try_www
         FROM ({names}) AS asked
-        LEFT JOIN (SELECT host FROM names WHERE starts_with(host, 'www.')) AS www ON www.host[5:] = asked.host
+        LEFT JOIN (SELECT host FROM names WHERE {has_www_sql("host")}) AS www
+            ON {without_www_sql("www.host")} = asked.host
     """
 
 

@@ -20,6 +20,7 @@ from webcensus.net.options import NetworkOptions
 from webcensus.observe.engine.shards import Emit, Outbox, reporting, unpack_rows
 from webcensus.outcomes import Outcome
 from webcensus.store.tables import ANSWERS, DOMAIN_ANSWERS
+from webcensus.www import with_www
 
 # Many domains have an address only under `www.`.
 
@@ -28,9 +29,9 @@ async def look_up_with_www(resolver: Resolver, host: str, try_www: bool) -> tupl
     """The answer for a host, and the `www.` name if the answer is that one's."""
     answer = await resolver.look_up(host)
     if try_www and not answer.addresses and not answer.outcome.could_not_tell:
-        www = await resolver.look_up(f"www.{host}")
+        www = await resolver.look_up(with_www(host))
         if www.addresses or www.outcome.could_not_tell:
-            return www, f"www.{host}"
+            return www, with_www(host)
     return answer, None
 
 

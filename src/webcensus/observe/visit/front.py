@@ -17,6 +17,7 @@ from webcensus.observe.visit.journal import Journal, blanked
 from webcensus.observe.visit.reading import Findings, read_in_visit
 from webcensus.observe.visit.redirects import Follower, Landing
 from webcensus.outcomes import Outcome
+from webcensus.www import with_www
 
 # How a site's front page came, and the one further request that shows whether HTTPS is forced.
 
@@ -187,7 +188,7 @@ async def visit_with_www(
     host: str, options: NetworkOptions, web: Web, journal: Journal, registry: Registry, *, try_www: bool
 ) -> Visited:
     """`try_www` is false where `www.` is listed, and so has a visit of its own."""
-    own, www = await visit(host, Browser(options, web, journal), registry), f"www.{host}"
+    own, www = await visit(host, Browser(options, web, journal), registry), with_www(host)
     if not (try_www and _lacks_content(own.findings, www) and _is_domain(host)):
         return own
     journal.notes[_TRIED] = True
@@ -209,7 +210,7 @@ def _lacks_content(own: Findings, www: str) -> bool:
 
 def _standing(host: str, own: Findings, other: Findings) -> Findings:
     """What counts for the name, of its own visit and that to its `www.`."""
-    www = f"www.{host}"
+    www = with_www(host)
     if other.outcome is Outcome.NOT_ARCHIVED or other.final_host == host:
         return own
     if own.outcome.could_not_tell and other.category is not Category.CONTENT:

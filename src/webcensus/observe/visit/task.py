@@ -12,13 +12,15 @@ from webcensus.observe.visit.front import ask_http, visit_with_www
 from webcensus.observe.visit.journal import Heard, Journal
 from webcensus.store.pages import Packer
 from webcensus.store.tables import Table
+from webcensus.www import has_www_sql, without_www_sql
 
 
 def visits_sql(names: str) -> str:
     """What `run_rounds` wants for `names`, a SELECT of `host` and `priority`. `detail` is a listed `www.`."""
     return f"""
         SELECT given.host, priority, www.host AS detail FROM ({names}) AS given
-        LEFT JOIN (SELECT host FROM names WHERE starts_with(host, 'www.')) AS www ON www.host[5:] = given.host
+        LEFT JOIN (SELECT host FROM names WHERE {has_www_sql("host")}) AS www
+            ON {without_www_sql("www.host")} = given.host
     """
 
 

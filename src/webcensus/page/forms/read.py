@@ -16,6 +16,7 @@ from webcensus.page.tree import encoding_named
 from webcensus.page.urls import output_encoding, resolve_url
 from webcensus.page.words import words_of
 from webcensus.rulefiles import read_rows
+from webcensus.www import without_www
 
 # When two forms are one form, and when they query one database.
 
@@ -61,7 +62,7 @@ def _parts(url: str) -> tuple[str, str, list[tuple[str, str]]]:
     except ValueError:
         return "", "", []
     path = _INDEX_FILE.sub("", unquote(_SESSION.sub("", parts.path))).rstrip("/")
-    return (parts.hostname or "").removeprefix("www."), path, parse_qsl(parts.query)
+    return without_www(parts.hostname or ""), path, parse_qsl(parts.query)
 
 
 def _is_endpoint(path: str, markup: Markup, kind: FormKind) -> bool:

@@ -23,6 +23,7 @@ from webcensus.store.views import discovered_sql, recorded_kinds, records_sql
 from webcensus.survey.derive import placeholders
 from webcensus.survey.derive.facts import SIGNATURES, FactReader
 from webcensus.survey.listing import heads_sql
+from webcensus.www import NAMES_ITS_DOMAIN
 
 # What each finished visit shows of its name, in the light of the other names of its domain and address.
 
@@ -205,7 +206,7 @@ def _in_domain(folder: Folder) -> str:
     return f"""
     SELECT * EXCLUDE (final_host), host IN ({yielding_sql("located", "located")}) AS yields,
            host IN (SELECT arg_min(host, (ip IS NULL, length(host), host)) FROM located GROUP BY domain)
-               AND ({drawn} OR ({is_wanted} AND host IN (domain, 'www.' || domain))) AS heads_domain,
+               AND ({drawn} OR ({is_wanted} AND {NAMES_ITS_DOMAIN})) AS heads_domain,
            {f"if({is_wanted}, 1, {scale})" if share < 1 else 1}::DOUBLE AS {LIST_WEIGHT}
     FROM located LEFT JOIN (
         SELECT domain, struct_pack({", ".join(RECORD_KINDS)}) AS records

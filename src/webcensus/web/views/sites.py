@@ -30,6 +30,7 @@ from webcensus.web.endpoint import (
 from webcensus.web.explorer import Context, add_name
 from webcensus.web.hosts import CHOICES, PAGE, Listing, Selection
 from webcensus.web.views.groups import owned_by
+from webcensus.www import with_www
 
 Key = Annotated[str | None, TEXT, "A `key` of the summary's breakdown of this name."]
 
@@ -226,7 +227,7 @@ def _for_strangers(found: SiteFacts) -> SiteFacts:
     if found.outcome.stage in ("dns", "guard"):
         found = replace(found, outcome=Outcome.NOT_SHOWN, could_not_tell=True, evidence=None)
     own = {found.host, registrable_domain(found.host)}
-    own |= {f"www.{name}" for name in own}
+    own |= {with_www(name) for name in own}
     if found.certificate:
         names = tuple(name for name in found.certificate.names if name.removeprefix("*.") in own)
         found = replace(found, certificate=replace(found.certificate, names=names))
