@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.deep_webs import RESPONSE_BY_BAND, Web
-from webcensus.deepweb.estimate.sample import BANDS, DEFAULT_BUDGET, DEFAULT_LABELS, STRATA, allocate, chances
-from webcensus.deepweb.estimate.totals import Sample, Stages, response_chances
-from webcensus.deepweb.estimate.units import Tier, audit, labelled_part
 from webcensus.estimate.audit.sample import Ints
+from webcensus.estimate.deep.sample import BANDS, DEFAULT_BUDGET, DEFAULT_LABELS, STRATA, allocate, chances
+from webcensus.estimate.deep.totals import Sample, Stages, response_chances
+from webcensus.estimate.deep.units import Tier, audit, labelled_part
 from webcensus.estimate.intervals import Estimate
 
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webcensus.deepweb.estimate.units import Tier
 from webcensus.estimate.audit.sample import Flags, Floats, Ints
+from webcensus.estimate.deep.units import Tier
 
 FAMILIES_PER_HOST = 0.8
 DEEP_PER_HOST = 14_000 / 750_000

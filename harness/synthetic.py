@@ -10,8 +10,8 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.deepweb.estimate import sample as deep_sample
-from webcensus.deepweb.settings import DeepSettings
+from webcensus.estimate.deep import sample as deep_sample
+from webcensus.estimate.deep.settings import DeepSettings
 from webcensus.facts.core.registry import Registry, versions
 from webcensus.net.options import NetworkOptions
 from webcensus.progress import unwatched

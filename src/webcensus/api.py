@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Unpack
 import duckdb
 import pyarrow as pa
 
-from webcensus.deepweb.estimate.older import OverlapFigures, RsipFigures, overlap_figures, rsip_figures
 from webcensus.errors import InputError, RunError
+from webcensus.estimate.deep.older import OverlapFigures, RsipFigures, overlap_figures, rsip_figures
 from webcensus.estimate.questions.joining import KeyedTable
 from webcensus.estimate.rows import asked_suffix
 from webcensus.facts.core.declaration import Declaration

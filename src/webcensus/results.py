@@ -9,7 +9,6 @@ from pathlib import Path
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from webcensus.deepweb.estimate.summary import DeepSummary, compare_deep, summarise_deep
 from webcensus.errors import InputError
 from webcensus.estimate.addresses import share_with_several
 from webcensus.estimate.audit.categories import CategoryAudit, correct, read_audit
@@ -17,6 +16,7 @@ from webcensus.estimate.cells.keys import Scope
 from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.compare.conditions import Compared
 from webcensus.estimate.compare.tables import compare_tables
+from webcensus.estimate.deep.summary import DeepSummary, compare_deep, summarise_deep
 from webcensus.estimate.domain_usage import hosts_with_uses
 from webcensus.estimate.measures import Measure
 from webcensus.estimate.questions.answer import answer

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from webcensus.deepweb.estimate.sample import PARKED_BAND, Design, allocate, chances, draw
+from webcensus.estimate.deep.sample import PARKED_BAND, Design, allocate, chances, draw
 from webcensus.estimate.sample import u
 
 
@@ -87,5 +87,7 @@ def test_an_allocation_never_shrinks(strata, budget, more):
 
 
 def test_the_command_line_can_import_the_designs_cheaply():
-    code = "import sys, webcensus.deepweb.estimate.sample; sys.exit(bool({'duckdb', 'numpy'} & set(sys.modules)))"
+    code = (
+        "import sys, webcensus.estimate.deep.sample; sys.exit(bool({'duckdb', 'numpy'} & set(sys.modules)))"
+    )
     subprocess.run([sys.executable, "-c", code], check=True, timeout=60)

@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
-from webcensus.deepweb.estimate.sample import draw
-from webcensus.deepweb.estimate.summary import summarise_deep
+from webcensus.estimate.deep.sample import draw
+from webcensus.estimate.deep.summary import summarise_deep
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage
 from webcensus.store.tables import DEEP_SITES

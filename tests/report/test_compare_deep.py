@@ -1,7 +1,7 @@
 """The deep web's change, over surveys made by hand."""
 
 from tests.report.deep_surveys import deep_summary, deep_survey, site
-from webcensus.deepweb.estimate.summary import compare_deep
+from webcensus.estimate.deep.summary import compare_deep
 from webcensus.store.folder import Folder
 
 

@@ -26,7 +26,7 @@ from webcensus.present.terminal.sheet import Sheet
 from webcensus.progress import Progress
 
 if TYPE_CHECKING:
-    from webcensus.deepweb.estimate.summary import DeepSummary
+    from webcensus.estimate.deep.summary import DeepSummary
     from webcensus.estimate.intervals import Estimate
     from webcensus.estimate.rows import Row
     from webcensus.lab import Month, SeededWorld, Truth

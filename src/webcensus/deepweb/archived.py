@@ -9,10 +9,10 @@ from typing import NamedTuple
 import duckdb
 import pyarrow as pa
 
-from webcensus.deepweb.estimate.sample import Design, draw
-from webcensus.deepweb.settings import deep_settings
 from webcensus.deepweb.sites import derive_sites
 from webcensus.errors import InputError
+from webcensus.estimate.deep.sample import Design, draw
+from webcensus.estimate.deep.settings import deep_settings
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.registry import versions
 from webcensus.net.messages import Reply

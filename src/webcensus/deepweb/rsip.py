@@ -11,8 +11,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from webcensus.deepweb import sites
-from webcensus.deepweb.settings import deep_settings
 from webcensus.errors import InputError
+from webcensus.estimate.deep.settings import deep_settings
 from webcensus.estimate.sample import Method, sample_sql
 from webcensus.facts.core.registry import Registry, versions
 from webcensus.net.addresses import owner_key

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from webcensus.deepweb import sites
 from webcensus.deepweb.archived import count_archived
-from webcensus.deepweb.estimate.sample import Design, draw
-from webcensus.deepweb.settings import DeepSettings, deep_settings
 from webcensus.errors import InputError
+from webcensus.estimate.deep.sample import Design, draw
+from webcensus.estimate.deep.settings import DeepSettings, deep_settings
 from webcensus.estimate.sample import u_sql
 from webcensus.facts.core.registry import versions
 from webcensus.names.clean import InvalidName, clean_suffix

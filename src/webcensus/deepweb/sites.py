@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from webcensus.deepweb.crawl import CrawlTask
-from webcensus.deepweb.estimate.sample import Design
-from webcensus.deepweb.settings import DeepSettings
 from webcensus.deepweb.sizing.task import SizingTask
+from webcensus.estimate.deep.sample import Design
+from webcensus.estimate.deep.settings import DeepSettings
 from webcensus.facts.category.categories import Category
 from webcensus.observe.engine.rounds import RunContext, run_rounds
 from webcensus.observe.visit.task import VisitTask, visits_sql

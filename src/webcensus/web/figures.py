@@ -15,9 +15,9 @@ from markupsafe import Markup
 
 from webcensus.audit.categories import plan_of
 from webcensus.audit.pages import stored_texts
-from webcensus.deepweb.estimate.summary import DeepSummary, summarise_deep
 from webcensus.estimate.audit.plan import Plan
 from webcensus.estimate.compare.change import Comparison
+from webcensus.estimate.deep.summary import DeepSummary, summarise_deep
 from webcensus.estimate.dimensions import UNKNOWN, dimensions
 from webcensus.estimate.domain_usage import hosts_with_uses
 from webcensus.estimate.intervals import Estimate

@@ -16,8 +16,8 @@ from webcensus.deepweb.audit.labels import (
     save_labels,
 )
 from webcensus.deepweb.audit.sheet import DATABASES, DEEP, WORDS, read_labels
-from webcensus.deepweb.estimate.summary import summarise_deep
 from webcensus.errors import InputError
+from webcensus.estimate.deep.summary import summarise_deep
 from webcensus.present.report.publish import mark_stale, renew_report
 from webcensus.present.terminal.deep import print_deep
 from webcensus.present.terminal.sheet import Sheet

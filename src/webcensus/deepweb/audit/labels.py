@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from webcensus.audit.keeping import claimed
-from webcensus.deepweb.estimate.units import read_units
-from webcensus.deepweb.settings import deep_settings
 from webcensus.errors import InputError
+from webcensus.estimate.deep.settings import deep_settings
+from webcensus.estimate.deep.units import read_units
 from webcensus.store.database import stream
 from webcensus.store.folder import Folder
 from webcensus.store.tables import AUDIT

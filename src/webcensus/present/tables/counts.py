@@ -7,7 +7,7 @@ from webcensus.present.figures import is_exact, percent
 from webcensus.present.table import Line, Table, amount, count, words
 
 if TYPE_CHECKING:
-    from webcensus.deepweb.estimate.summary import DeepSummary
+    from webcensus.estimate.deep.summary import DeepSummary
     from webcensus.estimate.intervals import Estimate
     from webcensus.results import Summary
 

@@ -9,7 +9,7 @@ from webcensus.present.tables.counts import FLOOR, ROUGH, audit_state, deep_web,
 from webcensus.present.terminal.sheet import Sheet
 
 if TYPE_CHECKING:
-    from webcensus.deepweb.estimate.summary import DeepSummary, Sizes
+    from webcensus.estimate.deep.summary import DeepSummary, Sizes
     from webcensus.estimate.intervals import Estimate
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from webcensus.deepweb.estimate.sample import Design, scale
-from webcensus.deepweb.estimate.totals import Sample, Stages, response_chances
-from webcensus.deepweb.settings import DeepSettings
 from webcensus.estimate.audit.sample import AuditSample, Flags, Floats, Ints, audit_so_far
+from webcensus.estimate.deep.sample import Design, scale
+from webcensus.estimate.deep.settings import DeepSettings
+from webcensus.estimate.deep.totals import Sample, Stages, response_chances
 from webcensus.estimate.sample import u_sql
 from webcensus.store.database import scalar
 from webcensus.store.tables import LIST_WEIGHT

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from webcensus.deepweb.estimate.sample import DEFAULT_BUDGET, DEFAULT_LABELS, Design
 from webcensus.errors import InputError
+from webcensus.estimate.deep.sample import DEFAULT_BUDGET, DEFAULT_LABELS, Design
 from webcensus.estimate.sample import DEFAULT_SEED
 
 DEFAULT_DEPTH, DEFAULT_PAGES = 3, 60
