@@ -19,7 +19,7 @@ from webcensus.facts.issuer import issuer
 from webcensus.facts.language import language
 from webcensus.facts.technologies.fact import technologies
 from webcensus.facts.tls_version import tls_version
-from webcensus.page.look import parse
+from webcensus.page.parsed import parse
 
 
 def seconds_for_facts(pages: list[bytes]) -> float:
@@ -30,7 +30,7 @@ def seconds_for_facts(pages: list[bytes]) -> float:
         tree, page = parse(body, "https://a.test/", ()).tree, webcensus.read_page(body, "https://a.test/")
         tree.elements()
         site = Observation(
-            pages=[page], text=page.look.text, headers=Headers("server: nginx"), connection=connection
+            pages=[page], text=page.visible.text, headers=Headers("server: nginx"), connection=connection
         )
         began = time.process_time()
         tree.marks()

@@ -8,7 +8,7 @@ from typing import Any
 
 import webcensus
 from webcensus.lab import Lab, World
-from webcensus.lab.deep.database import TOPICS, Counts, Database, Language
+from webcensus.lab.deep.database import TOPICS, Counts, Database, SiteLanguage
 from webcensus.lab.deep.portal import Portal, database_form
 
 RECORDS = (100, 1000, 5000)
@@ -17,7 +17,7 @@ RECORDS = (100, 1000, 5000)
 def main() -> None:
     world, truth = World(), dict[str, int]()
     for n, (records, counts, topic, language) in enumerate(
-        product(RECORDS, (Counts.HITS, Counts.NONE), TOPICS[:5], Language)
+        product(RECORDS, (Counts.HITS, Counts.NONE), TOPICS[:5], SiteLanguage)
     ):
         label = f"site{n}"
         portal = Portal(1, label, language)

@@ -17,7 +17,7 @@ from sklearn.model_selection import GroupKFold
 from webcensus.page.forms.form import FormKind
 from webcensus.page.forms.markup import Markup
 from webcensus.page.forms.read import BIAS, MODEL_FILE, Weights, classify, described_forms
-from webcensus.page.look import parse
+from webcensus.page.parsed import parse
 
 FOLDS = 10
 MIN_DOMAINS = 3

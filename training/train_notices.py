@@ -53,7 +53,7 @@ def load(data: Path) -> list[Example]:
 
 def _example(front: Front, *, scored: bool) -> Example:
     page, host = read_page(front.body, front.url, status=front.status), host_of(front.url) or ""
-    described = describe(page.look, size_of(page.look, host), host)
+    described = describe(page.visible, size_of(page.visible, host), host)
     by_rules = page.category is not Category.CONTENT and not page.evidence.startswith(EVIDENCE)
     return Example(front, described.features if described else None, by_rules or bool(page.refresh), scored)
 

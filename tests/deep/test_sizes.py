@@ -12,9 +12,9 @@ import pytest
 from webcensus.deepweb.sizing.results import read_results
 from webcensus.deepweb.sizing.task import SizingTask
 from webcensus.lab import InTurn, Lab, Response, Site, World, redirect
-from webcensus.lab.deep.database import TOPICS, Counts, Database, Language
+from webcensus.lab.deep.database import TOPICS, Counts, Database, SiteLanguage
 from webcensus.lab.deep.portal import Portal, database_form
-from webcensus.net.client import Line, open_client
+from webcensus.net.client import Requester, open_client
 from webcensus.observe.engine.tasks import Job
 from webcensus.observe.visit.journal import Journal
 from webcensus.page.forms.form import Field, Form, FormKind
@@ -112,12 +112,12 @@ class Web:
     """Gives up before each tenth request, as when a task is carried to another owner."""
 
     def __init__(self, client):
-        self.line, self.look_up, self._asked = Line(client), client.resolver.look_up, count(1)
+        self.requester, self.look_up, self._asked = Requester(client), client.resolver.look_up, count(1)
 
     async def get(self, request, delay):
         if next(self._asked) % 10 == 0:
             raise Carried
-        return await self.line.get(request, keep_open=True)
+        return await self.requester.get(request, keep_open=True)
 
 
 def size(site, *forms):
@@ -136,7 +136,7 @@ def size(site, *forms):
                 except Carried:
                     journal = Journal.from_json(journal.to_json())
                 finally:
-                    web.line.hang_up()
+                    web.requester.hang_up()
 
     world = World()
     world.add("a.test", "127.1.0.1", site)
@@ -164,7 +164,7 @@ def size_database(database):
     return evidence, records
 
 
-@pytest.mark.parametrize("language", Language)
+@pytest.mark.parametrize("language", SiteLanguage)
 @pytest.mark.parametrize(
     ("counts", "kind", "least", "most"),
     [

@@ -45,7 +45,7 @@ zh 我們修理各種品牌的自行車，大多數當天就可以完成，歡�
 
 def read(html, url="http://a.test/"):
     page = webcensus.read_page(html.encode("utf-8-sig", "replace"), url)
-    return language(webcensus.Observation(text=page.look.text, pages=[page])), page
+    return language(webcensus.Observation(text=page.visible.text, pages=[page])), page
 
 
 def test_short_texts():
@@ -69,7 +69,9 @@ def test_real_pages_mostly_have_the_language_that_they_declare(data):
     with gzip.open(data / "fronts" / "pages.jsonl.gz") as lines:
         pages = (read(row["html"], row["url"]) for row in map(json.loads, lines))
         found = [
-            it for it, page in pages if it.declared_language and len(" ".join(page.look.text.split())) > 200
+            it
+            for it, page in pages
+            if it.declared_language and len(" ".join(page.visible.text.split())) > 200
         ]
     agreeing = sum(it.language == it.declared_language for it in found)
     assert agreeing >= 0.97 * len(found)

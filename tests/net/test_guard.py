@@ -6,10 +6,10 @@ import pytest
 from webcensus.lab import Lab, World
 from webcensus.net.addresses import in_order, owner_key
 from webcensus.net.guard import Guard
-from webcensus.net.http import Connection
+from webcensus.net.http import HttpConnection
 from webcensus.net.messages import Request
 from webcensus.net.options import NetworkOptions
-from webcensus.net.responses import Room
+from webcensus.net.responses import MemoryBudget
 
 NOT_PUBLIC = """
     0.0.0.0 10.1.2.3 100.64.0.1 127.0.0.1 169.254.169.254 172.31.255.255 192.0.0.8 192.168.0.1 198.19.0.1
@@ -64,7 +64,7 @@ def test_the_socket_itself_is_guarded():
         options = NetworkOptions(within=("127.2.0.0/16",))
         async with pycurl.AsyncCurlMulti() as multi:
             request = Request(f"http://a.test:{port}/", "127.1.0.1")
-            return await Connection(multi, options, Guard(options), Room()).get(
+            return await HttpConnection(multi, options, Guard(options), MemoryBudget()).get(
                 request, keep_open=False, on_send=list
             )
 

@@ -5,8 +5,8 @@ import pytest
 
 from webcensus.facts.category.read import read_page
 from webcensus.page.content import Wording
-from webcensus.page.duplicates import readings, representatives
-from webcensus.page.look import Look
+from webcensus.page.duplicates import fingerprint_parts, representatives
+from webcensus.page.parsed import VisibleContent
 
 
 def are_near_duplicates(one, other):
@@ -74,5 +74,5 @@ def test_many_pages_of_one_title_fall_into_their_sites_in_any_order():
 @pytest.mark.parametrize("letters", [16, 300, 5000, 90_000])
 def test_the_size_of_a_text_is_about_its_distinct_shingles(letters):
     text = "".join(random.Random(letters).choices(string.ascii_lowercase, k=letters))
-    [reading, _] = readings(Wording(Look("", (), text, ()), []).fingerprint())
+    [reading, _] = fingerprint_parts(Wording(VisibleContent("", (), text, ()), []).fingerprint())
     assert reading.size == pytest.approx(letters - 15, rel=0.015)

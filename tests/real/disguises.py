@@ -20,7 +20,7 @@ import dpkt
 import webcensus
 from harness.servers import find_program, nginx, nsd
 from harness.sites import Site
-from webcensus.net.client import Line, open_client
+from webcensus.net.client import Requester, open_client
 from webcensus.net.handshakes import Handshakes, can_capture
 from webcensus.net.messages import Request
 from webcensus.net.options import NetworkOptions
@@ -130,8 +130,8 @@ async def signatures(inspect):
     async with open_client(
         NetworkOptions(within=("127.0.0.0/8",), per_ip_rate=500), inspect=inspect
     ) as client:
-        line = Line(client)
-        return [(await line.get(Request("http://linux.test/", "127.4.0.1"))).signature for _ in range(3)]
+        requester = Requester(client)
+        return [(await requester.get(Request("http://linux.test/", "127.4.0.1"))).signature for _ in range(3)]
 
 
 def connections():

@@ -13,10 +13,10 @@ from tests.scenarios import Result, addresses, command, exactly, write_list
 from tests.wild.cases import OK, PAGE, SHOWN, Cases
 from webcensus.lab import Certificate, Delay, Lab, Page, Port, Raw, Response, Site, World
 from webcensus.net.addresses import outgoing_socket
-from webcensus.net.client import Line, open_client
+from webcensus.net.client import Requester, open_client
 from webcensus.net.messages import IN_HANDSHAKE, Request
 from webcensus.net.options import NetworkOptions
-from webcensus.net.responses import Room
+from webcensus.net.responses import MemoryBudget
 
 CASES, THERE = Cases(), Response(200, PAGE)
 SLOPPY = Raw(OK + b"stray\r\n\r\n" + PAGE)
@@ -73,9 +73,9 @@ def test_a_wildcard_inflates_sites_and_not_domains(result):
 
 async def ask(url, ip, connect_within=60, **options):
     async with open_client(NetworkOptions(within=("127.0.0.0/8", "::1/128"), timeout=3, **options)) as client:
-        line = Line(client, connect_within=connect_within)
-        reply = await line.get(Request(url, ip))
-        line.hang_up()
+        requester = Requester(client, connect_within=connect_within)
+        reply = await requester.get(Request(url, ip))
+        requester.hang_up()
         return reply
 
 
@@ -138,7 +138,7 @@ def test_both_ways_to_ask_send_what_the_archive_records_and_a_cookie_s_own_bytes
         ):
             url = f"http://a.test:{server.sockets[0].getsockname()[1]}/"
             request = Request(url, "127.0.0.1", cookie="a=\xe9; b=\xc3\xa9")
-            await Line(client).get(request)
+            await Requester(client).get(request)
             return request.head(options.user_agent)
 
     recorded = asyncio.run(ask_with_cookie())
@@ -152,7 +152,7 @@ def test_a_handshake_that_hangs_is_told_from_a_request_that_does():
     async def ask_both(port):
         async with open_client(options) as client:
             asked = (Request(f"{it}://a.test:{port}/", "127.0.0.1") for it in ("https", "http"))
-            return await asyncio.gather(*(Line(client).get(request) for request in asked))
+            return await asyncio.gather(*(Requester(client).get(request) for request in asked))
 
     with socket.create_server(("127.0.0.1", 0)) as server:
         replies = asyncio.run(ask_both(server.getsockname()[1]))
@@ -173,7 +173,7 @@ def test_without_ipv6_we_could_not_tell(monkeypatch):
 
 
 def test_a_full_disk_under_a_large_body_is_our_fault(monkeypatch):
-    monkeypatch.setattr("webcensus.net.client.Room", lambda: Room(len(PAGE) * 1000))
+    monkeypatch.setattr("webcensus.net.client.MemoryBudget", lambda: MemoryBudget(len(PAGE) * 1000))
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda: open("/dev/full", "wb"))  # noqa: SIM115, PTH123
     reply = asyncio.run(ask_own_server("http", "127.0.0.1", sends(OK + b"\r\n" + PAGE * 3000)))
     assert (reply.failure, reply.may_pass) == ("local_fault", True)

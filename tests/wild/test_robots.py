@@ -23,7 +23,7 @@ from webcensus.lab import (
 )
 from webcensus.net.client import MAX_KEPT, TRIES, _retry_after, kept
 from webcensus.net.messages import Purpose, Reply, Request
-from webcensus.net.pacer import MAX_STRIKES, Address, Block
+from webcensus.net.pacer import MAX_STRIKES, Block, PacedAddress
 from webcensus.net.robots import MAX_CRAWL_DELAY, MAX_ROBOTS_REDIRECTS, MAX_ROBOTS_SIZE, read_robots
 
 ALL, ANYONE = "User-agent: *\nDisallow: /\n", "User-agent: *\n"
@@ -214,7 +214,7 @@ def test_the_wait_is_what_was_asked_or_doubles_and_ends(result):
 
 
 def test_a_429_holds_up_the_whole_address_until_it_is_left_alone():
-    address = Address(2, Block())
+    address = PacedAddress(2, Block())
     address.slow_down(5, strike=True)
     assert (address.take_turn(), address.hopeless(80)) == (False, None)
     for _ in range(MAX_STRIKES - 1):

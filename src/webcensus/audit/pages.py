@@ -80,5 +80,5 @@ def _text(stored: Heard | Reply, url: str) -> str:
         replies = {request.url: reply for request, reply in heard if request.url == url}
         replies |= {request.url: reply for request, reply in heard if request.purpose is Purpose.FRAME}
     pages = (read_page(it.body, at, headers=it.headers) for at, it in replies.items() if not it.location)
-    lines = (" ".join(line.split()) for page in pages for line in page.look.text.splitlines())
+    lines = (" ".join(line.split()) for page in pages for line in page.visible.text.splitlines())
     return "\n".join(filter(None, lines))[:MOST_SHOWN]

@@ -7,7 +7,7 @@ from webcensus.facts.category.categories import Category
 from webcensus.facts.category.rulebook import template_of
 from webcensus.facts.core.fact import fact
 from webcensus.facts.core.observation import Observation
-from webcensus.page.look import Look
+from webcensus.page.parsed import VisibleContent
 
 SHELL_HEADING = "Script shell"
 _CAPTION, _NOTICE = 40, 200  # characters
@@ -31,18 +31,18 @@ def template(site: Observation) -> Template | None:
     shown = [it for it in site.pages if not it.frames] or site.pages
     return Template(
         template_of(site.pages),
-        all(it.category is Category.CONTENT and is_shell(it.look) for it in shown),
+        all(it.category is Category.CONTENT and is_shell(it.visible) for it in shown),
         any(it.wording.shows_name() for it in site.pages),
     )
 
 
-def is_shell(look: Look) -> bool:
+def is_shell(visible: VisibleContent) -> bool:
     """Whether all that a visitor would read is drawn by scripts, which we do not run."""
-    if not look.scripts:
+    if not visible.scripts:
         return False
-    text = " ".join(look.text.split())
+    text = " ".join(visible.text.split())
     if not text:
         return True
     if len(text) <= _NOTICE and _WAITING.search(text):
         return True
-    return len(text) <= _CAPTION and any(it and not _COUNTERS.search(it) for it in look.scripts)
+    return len(text) <= _CAPTION and any(it and not _COUNTERS.search(it) for it in visible.scripts)

@@ -19,7 +19,7 @@ from webcensus.lab.world import Response, Route, Site, World, redirect
 # The figures that a census of a seeded world must find, added up from what was planted.
 
 
-class Category(StrEnum):
+class PlantedCategory(StrEnum):
     CONTENT = "content"
     PARKED = "parked"
     DEFAULT = "default"
@@ -44,7 +44,7 @@ class Planted:
     name: str
     address: str | None = None
     vendor: str | None = None
-    category: Category | None = None
+    category: PlantedCategory | None = None
     structure: Hashable | None = None
     content: str | None = None
     page: object = field(default=None, compare=False)
@@ -92,7 +92,7 @@ def add_up(planted: Sequence[Planted], hosters: Mapping[str, Hoster]) -> Truth:
         placeholder_structures=len(
             {(each.address, each.structure) for each in planted if each.structure and not each.content}
         ),
-        behind_walls=sum(each.category is Category.BLOCKED for each in planted),
+        behind_walls=sum(each.category is PlantedCategory.BLOCKED for each in planted),
         sites_by_country=dict(Counter(countries).most_common()),
         sites_by_vendor=dict(Counter(each.vendor for each in planted if each.vendor).most_common()),
         sites_by_category=dict(
@@ -102,39 +102,39 @@ def add_up(planted: Sequence[Planted], hosters: Mapping[str, Hoster]) -> Truth:
 
 
 @dataclass(frozen=True, slots=True)
-class Software:
+class PlantedSoftware:
     vendor: str
     banner: str | None
     weight: int
 
 
 SOFTWARE = (
-    Software("nginx", "nginx", 18),
-    Software("nginx", "nginx/1.24.0 (Ubuntu)", 7),
-    Software("nginx", "nginx/1.22.1", 4),
-    Software("Apache", "Apache", 15),
-    Software("Apache", "Apache/2.4.62 (Debian)", 7),
-    Software("Apache", "Apache/2.4.6 (CentOS) OpenSSL/1.0.2k-fips PHP/7.4.33", 4),
-    Software("Cloudflare", "cloudflare", 12),
-    Software("LiteSpeed", "LiteSpeed", 8),
-    Software("Microsoft", "Microsoft-IIS/10.0", 5),
-    Software("Microsoft", "Microsoft-IIS/8.5", 2),
-    Software("OpenResty", "openresty", 4),
-    Software("OpenResty", "openresty/1.25.3.2", 2),
-    Software("Caddy", "Caddy", 3),
-    Software("lighttpd", "lighttpd/1.4.69", 2),
-    Software("(none)", None, 7),
+    PlantedSoftware("nginx", "nginx", 18),
+    PlantedSoftware("nginx", "nginx/1.24.0 (Ubuntu)", 7),
+    PlantedSoftware("nginx", "nginx/1.22.1", 4),
+    PlantedSoftware("Apache", "Apache", 15),
+    PlantedSoftware("Apache", "Apache/2.4.62 (Debian)", 7),
+    PlantedSoftware("Apache", "Apache/2.4.6 (CentOS) OpenSSL/1.0.2k-fips PHP/7.4.33", 4),
+    PlantedSoftware("Cloudflare", "cloudflare", 12),
+    PlantedSoftware("LiteSpeed", "LiteSpeed", 8),
+    PlantedSoftware("Microsoft", "Microsoft-IIS/10.0", 5),
+    PlantedSoftware("Microsoft", "Microsoft-IIS/8.5", 2),
+    PlantedSoftware("OpenResty", "openresty", 4),
+    PlantedSoftware("OpenResty", "openresty/1.25.3.2", 2),
+    PlantedSoftware("Caddy", "Caddy", 3),
+    PlantedSoftware("lighttpd", "lighttpd/1.4.69", 2),
+    PlantedSoftware("(none)", None, 7),
 )
 _NAMES_PER_SHARED_SERVER = 16
 _NAMES_PER_NETWORK = 60
 
 
 @dataclass(frozen=True, slots=True)
-class Server:
+class PlantedServer:
     """One or several addresses that serve the same sites with the same software."""
 
     addresses: tuple[str, ...]
-    software: Software
+    software: PlantedSoftware
 
     @property
     def home(self) -> str:
@@ -151,7 +151,7 @@ class Builder:
         self._addresses: set[str] = set()
         self._networks = min(names // _NAMES_PER_NETWORK + 4, 254 * 256)
         self._structures = itertools.count(1)
-        self._providers: dict[str, Server] = {}
+        self._providers: dict[str, PlantedServer] = {}
         self._templates: dict[str, int] = {}
         self._shared = [self.new_server() for _ in range(names // _NAMES_PER_SHARED_SERVER + 2)]
         # Zipf's law with a flattened head: a few servers hold hundreds of names, most hold a handful.
@@ -178,34 +178,34 @@ class Builder:
             self._templates[key] = next(self._structures)
         return Article(self._templates[key], subject, True, platform_of(key))
 
-    def new_server(self, addresses: int = 1) -> Server:
+    def new_server(self, addresses: int = 1) -> PlantedServer:
         software = self.random.choices(SOFTWARE, [each.weight for each in SOFTWARE])[0]
-        return Server(tuple(self._new_address() for _ in range(addresses)), software)
+        return PlantedServer(tuple(self._new_address() for _ in range(addresses)), software)
 
-    def shared_server(self) -> Server:
+    def shared_server(self) -> PlantedServer:
         return self.random.choices(self._shared, cum_weights=self._popularity)[0]
 
-    def any_shared_server(self) -> Server:
+    def any_shared_server(self) -> PlantedServer:
         """Draw a shared server, each with the same chance however many names it has."""
         return self.random.choice(self._shared)
 
-    def provider(self, key: str, *, servers: int = 1, addresses: int = 1) -> Server:
+    def provider(self, key: str, *, servers: int = 1, addresses: int = 1) -> PlantedServer:
         """One of the servers that belong to this key alone."""
         key = f"{key} {self.random.randrange(servers)}"
         if key not in self._providers:
             self._providers[key] = self.new_server(addresses)
         return self._providers[key]
 
-    def serve(self, name: str, server: Server, front: Route, **site: Any) -> None:
+    def serve(self, name: str, server: PlantedServer, front: Route, **site: Any) -> None:
         """Put a site into the world without listing it. `site` takes `Site`'s keywords."""
         self.world.add(name, server.addresses, Site(front, server=server.software.banner, **site))
 
     def list_active(
         self,
         name: str,
-        server: Server,
+        server: PlantedServer,
         page: Article | Shell | Portal,
-        origin: Server | None = None,
+        origin: PlantedServer | None = None,
         *,
         frame: Hashable = None,
     ) -> None:
@@ -215,31 +215,41 @@ class Builder:
         """
         vendor = (origin or server).software.vendor
         self.planted.append(
-            Planted(name, server.home, vendor, Category.CONTENT, (frame, page.structure), page.subject, page)
+            Planted(
+                name,
+                server.home,
+                vendor,
+                PlantedCategory.CONTENT,
+                (frame, page.structure),
+                page.subject,
+                page,
+            )
         )
 
-    def list_inactive(self, name: str, server: Server, category: Category) -> None:
+    def list_inactive(self, name: str, server: PlantedServer, category: PlantedCategory) -> None:
         self.planted.append(Planted(name, server.home, server.software.vendor, category))
 
-    def list_dead(self, name: str, server: Server | None = None) -> None:
+    def list_dead(self, name: str, server: PlantedServer | None = None) -> None:
         self.planted.append(Planted(name, server.home if server else None))
 
-    def plant_page(self, name: str, server: Server, page: Article | Shell, **site: Any) -> None:
+    def plant_page(self, name: str, server: PlantedServer, page: Article | Shell, **site: Any) -> None:
         """Serve and list a name that answers with a page."""
         self.serve(name, server, page, **site)
         self.list_active(name, server, page)
 
-    def plant_placeholder(self, name: str, server: Server, category: Category, template: str) -> None:
+    def plant_placeholder(
+        self, name: str, server: PlantedServer, category: PlantedCategory, template: str
+    ) -> None:
         """Serve and list a name that is an active site by its structure, and no content site."""
         self.serve(name, server, Response(body=template.replace("$", name)))
         self.planted.append(
             Planted(name, server.home, server.software.vendor, category, start_tags(template))
         )
 
-    def plant_redirect(self, name: str, server: Server, location: str) -> None:
+    def plant_redirect(self, name: str, server: PlantedServer, location: str) -> None:
         """Serve and list a name whose redirect makes it no active site."""
         self.serve(name, server, redirect(location, self.random.choice((301, 301, 302, 308))))
-        self.list_inactive(name, server, Category.REDIRECT)
+        self.list_inactive(name, server, PlantedCategory.REDIRECT)
 
     def _new_address(self) -> str:
         while True:

@@ -29,7 +29,7 @@ class _Answer:
     truncated: bool
 
 
-class Resolver:
+class LabResolver:
     """`loss` is the share of UDP queries that are dropped; during an `outage` nothing is answered.
 
     One that is `cut_off` has lost its own link, and answers SERVFAIL. `refusing` is the fault that every query
@@ -161,7 +161,7 @@ def _record(owner: str, kind: int, data: bytes) -> bytes:
 
 
 class DnsOverUdp(asyncio.DatagramProtocol):
-    def __init__(self, resolver: Resolver, latency: float) -> None:
+    def __init__(self, resolver: LabResolver, latency: float) -> None:
         self._resolver, self._latency = resolver, latency
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -180,7 +180,7 @@ class DnsOverUdp(asyncio.DatagramProtocol):
 
 
 class DnsOverTcp(asyncio.Protocol):
-    def __init__(self, resolver: Resolver, transports: set[asyncio.Transport]) -> None:
+    def __init__(self, resolver: LabResolver, transports: set[asyncio.Transport]) -> None:
         self._resolver = resolver
         self._transports = transports
         self._buffer = b""

@@ -10,7 +10,7 @@ from ipaddress import IPv4Address
 from typing import NamedTuple
 
 from webcensus.errors import InputError
-from webcensus.lab.builder import SOFTWARE, Category, Planted, Software, add_up
+from webcensus.lab.builder import SOFTWARE, Planted, PlantedCategory, PlantedSoftware, add_up
 from webcensus.lab.providers import Hoster, add_services, block_of, zone_of
 from webcensus.lab.seeded import SeededWorld, build_world
 from webcensus.lab.sites import SYLLABLES, Article, language_of, platform_of
@@ -139,7 +139,7 @@ class _Passing:
     def _site(self, name: str) -> Site:
         return next(host.site for _, host in self.world.chain(name) if host and host.site)
 
-    def _other_than(self, vendor: str | None) -> Software:
+    def _other_than(self, vendor: str | None) -> PlantedSoftware:
         others = [each for each in SOFTWARE if each.banner and each.vendor != vendor]
         return self.random.choices(others, [each.weight for each in others])[0]
 
@@ -166,7 +166,7 @@ class _Passing:
         page = Article(self.number * 10**7 + place, name, False, platform_of(name), language_of(name))
         self.world.add(name, address, Site(page, server=banner))
         self.planted[name] = Planted(
-            name, address, _VENDORS[banner], Category.CONTENT, (None, page.structure), name, page
+            name, address, _VENDORS[banner], PlantedCategory.CONTENT, (None, page.structure), name, page
         )
         return name
 
@@ -175,7 +175,7 @@ class _Passing:
         homes = {
             name: self._hoster(each.address)
             for name, each in self.planted.items()
-            if each.address and each.category not in (None, Category.BLOCKED)
+            if each.address and each.category not in (None, PlantedCategory.BLOCKED)
         }
         if not homes:
             return None
@@ -183,7 +183,7 @@ class _Passing:
         vendors = Counter(self.planted[name].vendor for name in homes if homes[name] == hoster)
         [(old, _)] = vendors.most_common(1)
         new = self._other_than(old)
-        walled = {name for name, each in self.planted.items() if each.category is Category.BLOCKED}
+        walled = {name for name, each in self.planted.items() if each.category is PlantedCategory.BLOCKED}
         for name, host in self.world.hosts.items():
             if not (host.site and host.addresses) or name in walled:
                 continue

@@ -7,7 +7,7 @@ kind is one function and one row of `POPULATIONS`.
 from collections.abc import Callable
 
 from webcensus.lab import placeholders
-from webcensus.lab.builder import Builder, Category, Server
+from webcensus.lab.builder import Builder, PlantedCategory, PlantedServer
 from webcensus.lab.deep.populations import deep_site, site_with_closed_database, site_with_other_forms
 from webcensus.lab.sites import Article, Shell
 from webcensus.lab.world import Certificate, Port, Response, frameset, iframe, redirect
@@ -35,26 +35,28 @@ def front_page_elsewhere(b: Builder) -> None:
 
 
 def parked_domain(b: Builder) -> None:
-    b.plant_placeholder(b.domain(), b.provider("parking"), Category.PARKED, placeholders.PARKED)
+    b.plant_placeholder(b.domain(), b.provider("parking"), PlantedCategory.PARKED, placeholders.PARKED)
 
 
 def randomly_parked_domain(b: Builder) -> None:
     """The page is shuffled for each name, so nearly every one counts as an active site by its structure."""
     page = placeholders.random_parking(b.random)
-    b.plant_placeholder(b.domain(), b.provider("random parking", servers=2), Category.PARKED, page)
+    b.plant_placeholder(b.domain(), b.provider("random parking", servers=2), PlantedCategory.PARKED, page)
 
 
 def lone_default_page(b: Builder) -> None:
-    b.plant_placeholder(b.domain(), b.new_server(), Category.DEFAULT, b.random.choice(placeholders.DEFAULT))
+    b.plant_placeholder(
+        b.domain(), b.new_server(), PlantedCategory.DEFAULT, b.random.choice(placeholders.DEFAULT)
+    )
 
 
 def unused_account(b: Builder) -> None:
     category, pages = b.random.choice(
         (
-            (Category.CONSTRUCTION, placeholders.CONSTRUCTION),
-            (Category.SUSPENDED, placeholders.SUSPENDED),
-            (Category.LISTING, (placeholders.listing(b.random),)),
-            (Category.BLANK, placeholders.BLANK),
+            (PlantedCategory.CONSTRUCTION, placeholders.CONSTRUCTION),
+            (PlantedCategory.SUSPENDED, placeholders.SUSPENDED),
+            (PlantedCategory.LISTING, (placeholders.listing(b.random),)),
+            (PlantedCategory.BLANK, placeholders.BLANK),
         )
     )
     b.plant_placeholder(b.domain(), b.shared_server(), category, b.random.choice(pages))
@@ -63,7 +65,7 @@ def unused_account(b: Builder) -> None:
 def walled_site(b: Builder) -> None:
     name, server = b.domain(), b.provider("bot wall", servers=4)
     b.serve(name, server, b.random.choice(placeholders.BOT_WALLS))
-    b.list_inactive(name, server, Category.BLOCKED)
+    b.list_inactive(name, server, PlantedCategory.BLOCKED)
 
 
 def themed_site(b: Builder) -> None:
@@ -78,7 +80,7 @@ def script_shell(b: Builder) -> None:
     _plant_perhaps_with_www(b, name, b.provider("app platform", servers=2), Shell(name))
 
 
-def _plant_perhaps_with_www(b: Builder, name: str, server: Server, page: Article | Shell) -> None:
+def _plant_perhaps_with_www(b: Builder, name: str, server: PlantedServer, page: Article | Shell) -> None:
     for prefix in ("", "www.") if b.random.random() < 0.25 else ("",):
         b.plant_page(prefix + name, server, page)
 
@@ -204,7 +206,7 @@ def error_page(b: Builder) -> None:
     # No 429 or 503: they ask a client to wait and come back.
     name, server, status = b.domain(), b.shared_server(), b.random.choice((401, 403, 404, 404, 500, 502))
     b.serve(name, server, Response(status, f"<html><title>{status}</title><h1>Error {status}</h1></html>"))
-    b.list_inactive(name, server, Category.ERROR)
+    b.list_inactive(name, server, PlantedCategory.ERROR)
 
 
 def unregistered_name(b: Builder) -> None:

@@ -20,10 +20,10 @@ from typing import Any, Self
 import uvloop
 
 from webcensus.errors import InputError, RunError, WebcensusError
-from webcensus.lab.dns import DnsOverTcp, DnsOverUdp, Resolver
+from webcensus.lab.dns import DnsOverTcp, DnsOverUdp, LabResolver
 from webcensus.lab.log import Log
 from webcensus.lab.tls import Authority
-from webcensus.lab.web import Ban, Connection, Listener, Web
+from webcensus.lab.web import Ban, LabConnection, LabWeb, Listener
 from webcensus.lab.world import Port, World
 
 # Where a running lab listens, in the forms that the product takes.
@@ -171,7 +171,7 @@ class Lab(Reachable):
         self.world = world
         self.log = Log()
         self._recorder = self.log if record else None
-        self.dns = Resolver(world, self._recorder)
+        self.dns = LabResolver(world, self._recorder)
         self._ports = dns_port, http_port, https_port
         self._failures: list[BaseException] = []
 
@@ -181,7 +181,7 @@ class Lab(Reachable):
         allow_descriptors(len(addresses))
         with ExitStack() as stack:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="webcensus-lab-")))
-            web = Web(self.world, Authority(self.world, folder), self._recorder)
+            web = LabWeb(self.world, Authority(self.world, folder), self._recorder)
             udp, tcp = bind_dns(dns_port, stack)
             http = bind_web({address: ports.http for address, ports in addresses.items()}, http_port, stack)
             https = bind_web(
@@ -222,7 +222,7 @@ class Lab(Reachable):
     async def _open(
         self,
         servers: list[asyncio.Server | asyncio.BaseTransport],
-        web: Web,
+        web: LabWeb,
         udp: socket.socket,
         tcp: socket.socket,
         schemes: dict[str, Listeners],
@@ -235,7 +235,7 @@ class Lab(Reachable):
         servers.append(await loop.create_server(partial(DnsOverTcp, self.dns, web.transports), sock=tcp))
         for scheme, listeners in schemes.items():
             for address, sock in listeners.by_address.items():
-                listener = Listener(sock, partial(Connection, web, address, scheme))
+                listener = Listener(sock, partial(LabConnection, web, address, scheme))
                 web.firewall.listeners.setdefault(address, []).append(listener)
                 await listener.set(Port.OPEN)
 
@@ -243,7 +243,7 @@ class Lab(Reachable):
         self._failures.append(context.get("exception") or RuntimeError(context["message"]))
 
 
-async def _shut(servers: list[asyncio.Server | asyncio.BaseTransport], web: Web) -> None:
+async def _shut(servers: list[asyncio.Server | asyncio.BaseTransport], web: LabWeb) -> None:
     web.firewall.close()
     for server in servers:
         server.close()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from webcensus.errors import InputError
-from webcensus.lab.builder import Builder, Category, Planted, Truth, add_up
+from webcensus.lab.builder import Builder, Planted, PlantedCategory, Truth, add_up
 from webcensus.lab.deep.portal import Portal
 from webcensus.lab.deep.truth import DeepTruth, PlantedPortal, add_up_deep, name_addresses, two_listings
 from webcensus.lab.populations import MOST_NAMES_IN_A_SPECIMEN, POPULATIONS, plain_site
@@ -27,7 +27,7 @@ def makeup_of(world: World, planted: Iterable[Planted]) -> dict[str, Makeup]:
         it.name: _of_zone(world.zones.get(it.domain, Zone()))
         | (
             _of_page(it.page, _shown_by(world, it.name)[1]) | _of_connection(world, it.name)
-            if it.category is Category.CONTENT
+            if it.category is PlantedCategory.CONTENT
             else {}
         )
         for it in planted

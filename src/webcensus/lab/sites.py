@@ -137,7 +137,7 @@ _LANGUAGES = {"en": 55, "nl": 25, "de": 12, "pl": 8}
 _SLOT = re.compile(r"\{(\w+)\}")
 
 
-class Wording(NamedTuple):
+class PageText(NamedTuple):
     title: str
     sentences: list[str]
 
@@ -146,7 +146,7 @@ def language_of(subject: str) -> str:
     return random.Random(f"language {subject}").choices(list(_LANGUAGES), list(_LANGUAGES.values()))[0]
 
 
-def wording_of(subject: str, language: str = "en") -> Wording:
+def wording_of(subject: str, language: str = "en") -> PageText:
     """Draw a site's words with its subject as the seed, so that each subject always has the same ones."""
     draw = random.Random(subject)
 
@@ -157,7 +157,7 @@ def wording_of(subject: str, language: str = "en") -> Wording:
 
     sentences = _TRANSLATED.get(language, _SENTENCES)
     chosen = draw.sample(sentences, draw.randint(3, min(9, len(sentences))))
-    return Wording(_SLOT.sub(word, "{name} {trade}"), [_SLOT.sub(word, each) for each in chosen])
+    return PageText(_SLOT.sub(word, "{name} {trade}"), [_SLOT.sub(word, each) for each in chosen])
 
 
 _DATE_FORMATS = ("%Y-%m-%d", "%d.%m.%Y", "%d %B %Y", "%a, %b %d, %Y")

@@ -149,7 +149,7 @@ _MAX_HEAD = 64 * 1024
 
 
 @dataclass
-class Web:
+class LabWeb:
     """What all of a lab's connections share."""
 
     world: World
@@ -160,10 +160,10 @@ class Web:
     numbers: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
 
-class Connection(asyncio.Protocol):
+class LabConnection(asyncio.Protocol):
     """Answers requests in order. It is also the `Wire` that a handler is given."""
 
-    def __init__(self, web: Web, address: str, scheme: str) -> None:
+    def __init__(self, web: LabWeb, address: str, scheme: str) -> None:
         self._web = web
         self._address = address
         self._scheme = scheme

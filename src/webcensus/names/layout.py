@@ -30,7 +30,7 @@ _is_name_server = re.compile(r"(?:[^.]+\.)?p?d?ns-?\d*[a-z]?\.[^.]+\.").match
 
 
 @dataclass(frozen=True)
-class Column:
+class SampledColumn:
     """A column of the sample: `names` holds each row's name, or None."""
 
     index: int
@@ -71,7 +71,7 @@ def reverse_labels(name: str) -> str:
     return ".".join(reversed(name.strip().split(".")))
 
 
-def is_reversed(column: Column) -> bool:
+def is_reversed(column: SampledColumn) -> bool:
     """Say whether the names start with their top-level domain, as Common Crawl writes them."""
     if _mentions_reversal(column.words) and _mentions_host(column.words):
         return True
@@ -81,7 +81,7 @@ def is_reversed(column: Column) -> bool:
     return len(names) >= 3 and starts >= 0.95 * len(names) and ends < 0.8 * len(names)
 
 
-def choose_column(columns: Sequence[Column]) -> Column:
+def choose_column(columns: Sequence[SampledColumn]) -> SampledColumn:
     """Return the evident column of names, and refuse to guess between equals."""
     most = max(len(column.found) for column in columns)
     if not most or len(columns) == 1:
@@ -110,26 +110,26 @@ def choose_column(columns: Sequence[Column]) -> Column:
     return best
 
 
-def are_peers(columns: Sequence[Column]) -> bool:
+def are_peers(columns: Sequence[SampledColumn]) -> bool:
     """Say whether columns with no titles all hold names of one kind, and none the few servers of the others."""
     found = [name for column in columns[1:] for name in column.found]
     servers = any(_mostly(column, _is_name_server) for column in columns)
     return not servers and len(set(found)) * 2 > len(found) and all(map(_has_real_tlds, columns))
 
 
-def _serves_others(column: Column) -> bool:
+def _serves_others(column: SampledColumn) -> bool:
     return bool(_mentions_service(column.words)) and not _is_names_title(column.words)
 
 
-def _prefer(columns: list[Column], test: Callable[[Column], bool]) -> list[Column]:
+def _prefer(columns: list[SampledColumn], test: Callable[[SampledColumn], bool]) -> list[SampledColumn]:
     return [column for column in columns if test(column)] or columns
 
 
-def _mostly(column: Column, test: Callable[[str], object]) -> bool:
+def _mostly(column: SampledColumn, test: Callable[[str], object]) -> bool:
     return sum(bool(test(name)) for name in column.found) * 2 > len(column.found)
 
 
-def _has_real_tlds(column: Column) -> bool:
+def _has_real_tlds(column: SampledColumn) -> bool:
     """Tell hosts from `report.pdf` and `jane.doe`."""
     return is_reversed(column) or _mostly(column, lambda name: is_tld(name.rpartition(".")[2]))
 
@@ -230,7 +230,7 @@ _is_number = re.compile(r"\s*[-+]?\d[\d.,]*\s*").fullmatch
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """How to read a table. Columns count from 0, and `header_line` is 0 where there is no header."""
 
     separator: Separator
@@ -262,7 +262,7 @@ class _Reading(NamedTuple):
 
 def find_layout(
     head: Sequence[str], column: str | None, keep: Sequence[str], separator: Separator | None = None
-) -> Layout:
+) -> TableLayout:
     """Work out the layout of the table that starts with these lines."""
     reading = _best_reading(head) if separator is None else _read(head, separator)
     asked = [title for title in (column, *keep) if title is not None and not title.strip().isdecimal()]
@@ -274,8 +274,8 @@ def find_layout(
 
     filled = {at for names in reading.names for at in names}
 
-    def sample(at: int) -> Column:
-        return Column(
+    def sample(at: int) -> SampledColumn:
+        return SampledColumn(
             at, titles[at], [reading.names[index].get(at) for index in body] if at in filled else ()
         )
 
@@ -290,7 +290,7 @@ def find_layout(
             chosen = choose_column(
                 [sample(at) for at, title in enumerate(titles) if at in filled or title or not at]
             )
-    return Layout(
+    return TableLayout(
         separator=reading.separator,
         header_line=header_line,
         header=header,

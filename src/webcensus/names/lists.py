@@ -25,9 +25,9 @@ from webcensus.names.entries import (
     split_cell,
 )
 from webcensus.names.layout import (
-    Layout,
     Row,
     Separator,
+    TableLayout,
     find_layout,
     is_comment,
     is_reversed,
@@ -44,7 +44,7 @@ from webcensus.names.zone import is_zone, read_zone
 # The names of a table whose layout is known. A plain list is a table of one column.
 
 
-def read_table(rows: Iterable[Row], layout: Layout) -> Iterator[Entry | Invalid]:
+def read_table(rows: Iterable[Row], layout: TableLayout) -> Iterator[Entry | Invalid]:
     """Yield a record for each name in a row of data, or one for a row that has none."""
     column, header_line = layout.column, layout.header_line
     for line, cells in rows:
@@ -68,7 +68,7 @@ def read_table(rows: Iterable[Row], layout: Layout) -> Iterator[Entry | Invalid]
                 yield Entry(name, _kept_cells(line, cells, layout) if layout.kept else ())
 
 
-def _kept_cells(line: int, cells: list[str], layout: Layout) -> tuple[str | None, ...]:
+def _kept_cells(line: int, cells: list[str], layout: TableLayout) -> tuple[str | None, ...]:
     if layout.separator is Separator.SPACES and len(cells) != layout.width and set(layout.kept) != {None}:
         raise ListFault(
             f"line {line} has {len(cells)} words for {layout.width} columns, so the cells to keep cannot be "
@@ -90,7 +90,7 @@ _MEND = "give UTF-8 text with one host name or URL a line, or name the column wi
 
 
 class _Table(NamedTuple):
-    layout: Layout
+    layout: TableLayout
     read: Callable[[tuple[int | None, ...]], Iterator[Entry | Invalid]]
     """It is given the columns to keep."""
 
@@ -181,7 +181,7 @@ def _of_records(records: RecordTable, column: str | None, keep: Sequence[str]) -
         chosen = records.choose() if place is None else records.column(place)
     kept = tuple(locate(records.title_of(wanted), records.titles, lacking) for wanted in keep)
     titles = records.short_titles()
-    layout = Layout(
+    layout = TableLayout(
         Separator.COMMA, 0, [], len(titles), chosen.index, kept, is_reversed(chosen), titles, lacking
     )
 
@@ -192,7 +192,7 @@ def _of_records(records: RecordTable, column: str | None, keep: Sequence[str]) -
     return _Table(layout, read)
 
 
-def _is_titled(layout: Layout) -> bool:
+def _is_titled(layout: TableLayout) -> bool:
     return title_strength(layout.titles[layout.column]) == 2
 
 

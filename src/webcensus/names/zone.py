@@ -32,7 +32,7 @@ _find_tokens = re.compile(r'"(?:[^"\\]|\\.)*+"?|;.*|[()]|(?:[^\s;()"\\]|\\.?)++'
 _has_url_syntax = re.compile(r"[/\\?#:]").search
 
 
-class _Record(NamedTuple):
+class _ZoneRecord(NamedTuple):
     line: int
     owner: str
     """The absolute name without its last dot or, if the type is unknown, the text of the whole line."""
@@ -83,7 +83,7 @@ def read_zone(lines: Iterable[str], note: Callable[[ZoneRecord], None] | None) -
             yield invalid(line, owner, "not a DNS record")
 
 
-def _whole_transfers(records: Iterator[_Record]) -> Iterator[_Record]:
+def _whole_transfers(records: Iterator[_ZoneRecord]) -> Iterator[_ZoneRecord]:
     """In the output of `dig axfr`, a transfer begins with its SOA and ends with it again (RFC 5936, 2.2)."""
     unfinished: dict[str, int] = {}
     running, marked = None, False
@@ -115,14 +115,14 @@ def _delegation(line: int, owner: str) -> Entry | Invalid:
         return invalid(line, owner, error.reason)
 
 
-def _records(lines: Iterable[str]) -> Iterator[_Record]:
+def _records(lines: Iterable[str]) -> Iterator[_ZoneRecord]:
     """Yield the NS, DS and SOA records, and the lines that are no record."""
     origin: str | None = None
     owner: str | None = None
     owner_origin: str | None = None
     for line, indented, words in _statements(lines):
         if words[0] == _TRANSFER_MARK:
-            yield _Record(line, "", _TRANSFER_MARK, origin)
+            yield _ZoneRecord(line, "", _TRANSFER_MARK, origin)
             continue
         if words[0][0] == "$":
             origin = _obey(line, words, origin)
@@ -132,11 +132,11 @@ def _records(lines: Iterable[str]) -> Iterator[_Record]:
             # A record that omits its owner has the previous record's, even after a new $ORIGIN.
             owner, owner_origin = words[0], origin
         if kind is None:
-            yield _Record(line, " ".join(words), None, origin)
+            yield _ZoneRecord(line, " ".join(words), None, origin)
         elif kind in ("NS", "DS", "SOA"):
             name = _absolute(line, owner, owner_origin) if owner else _absolute(line, "@", origin)
             target = _key_tag(words) if kind == "DS" else _absolute(line, words[-1], origin or "")
-            yield _Record(line, name, kind, origin, target)
+            yield _ZoneRecord(line, name, kind, origin, target)
 
 
 def _key_tag(words: list[str]) -> str:

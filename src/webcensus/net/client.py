@@ -17,12 +17,12 @@ from webcensus.net.addresses import outgoing_socket
 from webcensus.net.dns import Resolver
 from webcensus.net.guard import Guard
 from webcensus.net.handshakes import Handshakes
-from webcensus.net.http import Connection
-from webcensus.net.link import Endpoint, Heartbeat, Link
+from webcensus.net.http import HttpConnection
+from webcensus.net.link import Endpoint, Heartbeat, Uplink
 from webcensus.net.messages import MAX_BODY, Origin, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions
-from webcensus.net.pacer import MAX_PAUSE, Address, Pacer
-from webcensus.net.responses import Room
+from webcensus.net.pacer import MAX_PAUSE, PacedAddress, Pacer
+from webcensus.net.responses import MemoryBudget
 from webcensus.net.robots import packed_rules
 from webcensus.outcomes import PASSING, Outcome
 
@@ -83,11 +83,11 @@ class Client:
         self.pacer = Pacer(
             options.per_ip_rate, connections_possible(options.concurrency), options.agreed_rates
         )
-        self.link = Link(self._takes_connection, controls, options.seconds_to_wait)
+        self.uplink = Uplink(self._takes_connection, controls, options.seconds_to_wait)
         self.heartbeat = Heartbeat()
         self.handshakes = Handshakes(every=inspect)
-        self.idle: list[Connection] = []
-        self._room = Room()
+        self.idle: list[HttpConnection] = []
+        self._budget = MemoryBudget()
         self._multi = multi
 
     def forbids(self, request: Request) -> Outcome | None:
@@ -108,14 +108,14 @@ class Client:
             return self.heartbeat.slept_since(began) > limit / 2  # then the silence shows nothing
         return True
 
-    def connection(self) -> Connection:
+    def connection(self) -> HttpConnection:
         if self.idle:
             return self.idle.pop()
-        return Connection(
+        return HttpConnection(
             self._multi,
             self.options,
             self.guard,
-            self._room,
+            self._budget,
             handshakes=self.handshakes,
         )
 
@@ -145,7 +145,7 @@ async def open_client(
             client.handshakes.close()
 
 
-class Line:
+class Requester:
     """A run of requests that holds one connection at a time. End it with `hang_up`."""
 
     def __init__(
@@ -160,8 +160,8 @@ class Line:
         self.sent: list[tuple[Request, Reply]] = []
         self._client = client
         self._peer: tuple[Origin, str, bool] | None = None
-        self._address: Address | None = None
-        self._connection: Connection | None = None
+        self._address: PacedAddress | None = None
+        self._connection: HttpConnection | None = None
         self._refused: Request | None = None  # the last request whose response libcurl would not read
         self._other_version: set[Origin] = set()  # the origins that failed in the usual version of HTTP
 
@@ -196,10 +196,10 @@ class Line:
     async def _once(
         self, request: Request, origin: Origin, keep_open: bool, *, first: bool
     ) -> tuple[Reply, bool] | None:
-        pacer, link = self._client.pacer, self._client.link
+        pacer, uplink = self._client.pacer, self._client.uplink
         address = self._address = self._address or await pacer.claim(request.ip)
         self._peer = (origin, request.ip, request.verify)
-        await link.wait_while_down()
+        await uplink.wait_while_down()
         if first:
             self._may_go_on(request.ip)
         if not address.hopeless(origin.port):
@@ -225,7 +225,7 @@ class Line:
         overslept = slept > self._client.options.timeout / 4 and _ran_out_of_time(reply)
         reply = kept(request, reply._replace(seconds=max(0.0, reply.seconds - slept)))
         self.sent.append((request, reply._replace(body=b"")))
-        if overslept or await link.spoilt((request.ip, origin.port), reply):
+        if overslept or await uplink.spoilt((request.ip, origin.port), reply):
             self.hang_up()
             return None
         address.learn(origin.port, reply.failure)

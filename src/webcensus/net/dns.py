@@ -13,7 +13,7 @@ from webcensus.errors import RunError
 from webcensus.net.addresses import in_order
 from webcensus.net.guard import Guard
 from webcensus.net.messages import Answer
-from webcensus.net.resolver import QUERY_TYPE_DS, Controls, Records, Server, system_resolvers
+from webcensus.net.resolver import QUERY_TYPE_DS, Controls, QueryResult, RecursiveServer, system_resolvers
 from webcensus.outcomes import RESOLVER_TROUBLE, Outcome
 
 MAX_CNAMES = 16
@@ -53,7 +53,7 @@ class Resolver:
         """
         self._guard, self._tries, self._has_worked = guard, tries, answered is not None
         self._controls = Controls(None if answered and guard.against_name(answered) else answered)
-        self._servers = [Server(name, self._controls) for name in servers or system_resolvers()]
+        self._servers = [RecursiveServer(name, self._controls) for name in servers or system_resolvers()]
         self._waiting = asyncio.Lock()
 
     def close(self) -> None:
@@ -117,9 +117,11 @@ class Resolver:
             failure = Outcome.DANGLING_CNAME
         return Answer(failure, (), tuple(chain[1:]))
 
-    async def _ask(self, host: str, kind: int, tries: int = TRIES, *, confirm_empty: bool = False) -> Records:
+    async def _ask(
+        self, host: str, kind: int, tries: int = TRIES, *, confirm_empty: bool = False
+    ) -> QueryResult:
         """One query, repeated until it is answered, or has failed `tries` times and at each sound server."""
-        failed_at: list[Server] = []
+        failed_at: list[RecursiveServer] = []
         for _ in range(_MOST_TRIES + len(self._servers)):
             server = await self._turn(failed_at)
             began = monotonic()
@@ -132,9 +134,9 @@ class Resolver:
                 enough = _TRIES_UNDER_STRAIN if server.pace.is_slowed else tries
                 if len(failed_at) >= enough and all(it.trouble or it in failed_at for it in self._servers):
                     return records
-        return Records(Outcome.DNS_ERROR, [], [])
+        return QueryResult(Outcome.DNS_ERROR, [], [])
 
-    async def _turn(self, failed_at: Collection[Server]) -> Server:
+    async def _turn(self, failed_at: Collection[RecursiveServer]) -> RecursiveServer:
         """The server to ask next, once its pace allows. Servers that are up take turns."""
         while True:
             if up := [server for server in self._servers if not server.trouble]:

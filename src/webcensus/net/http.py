@@ -30,7 +30,7 @@ from webcensus.net.messages import (
     final_response,
 )
 from webcensus.net.options import NetworkOptions
-from webcensus.net.responses import Room, Spool, decoded
+from webcensus.net.responses import MemoryBudget, Spool, decoded
 from webcensus.outcomes import Outcome
 
 _E_HTTP2, _E_HTTP2_STREAM, _E_TOO_LARGE = 16, 92, 100
@@ -85,7 +85,7 @@ _CERTIFICATE_FAULTS = {
 }
 
 
-class Connection:
+class HttpConnection:
     """A libcurl handle with at most one open connection, which no other handle can borrow."""
 
     def __init__(
@@ -93,7 +93,7 @@ class Connection:
         multi: pycurl.AsyncCurlMulti,
         options: NetworkOptions,
         guard: Guard,
-        room: Room,
+        budget: MemoryBudget,
         *,
         handshakes: Handshakes | None = None,
     ) -> None:
@@ -110,7 +110,7 @@ class Connection:
         self._options = options
         self._ca_file = options.ca_file or certifi.where()
         self._head = bytearray()
-        self._body = Spool(MAX_BODY, room)
+        self._body = Spool(MAX_BODY, budget)
         self._socket: socket.socket | None = None
         self._fault: Outcome | None = None
         self._on_send: Callable[[], None] | None = None

@@ -44,7 +44,7 @@ class _Controls:
         return list(dict.fromkeys([*self._by_network.values(), *self._by_block.values()]))
 
 
-class Link:
+class Uplink:
     """If no control accepts a connection, the fault is ours. After `patience` seconds of that, the link `is_lost`."""
 
     def __init__(

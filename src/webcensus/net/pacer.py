@@ -39,7 +39,7 @@ class Block:
         self.turn = asyncio.Lock()
 
 
-class Address:
+class PacedAddress:
     """When one address may next be asked, and what we have learnt of its ports."""
 
     def __init__(self, rate: float, block: Block) -> None:
@@ -113,7 +113,7 @@ class Pacer:
         self._rate = rate
         self._agreed = [(Ranges([cidr]), its_rate) for cidr, its_rate in agreed]
         self._slots = asyncio.Semaphore(connections)
-        self._addresses: dict[str, Address] = {}
+        self._addresses: dict[str, PacedAddress] = {}
         self._blocks: dict[bytes, Block] = {}
         self._booked: dict[str, float] = {}
         self._swept_at = monotonic()
@@ -151,7 +151,7 @@ class Pacer:
         for ip, end in pauses.items():
             self._address(ip).due = monotonic() + min(end - time(), MAX_PAUSE)
 
-    async def room(self) -> None:
+    async def wait_for_slot(self) -> None:
         """Wait until a connection could be opened, after those that are waiting already."""
         async with self._slots:
             pass
@@ -162,20 +162,20 @@ class Pacer:
         self._booked[host] = max(now, self._booked.get(host, now)) + delay
         return self._booked[host] - now
 
-    async def claim(self, ip: str) -> Address:
+    async def claim(self, ip: str) -> PacedAddress:
         """Take one of the address's connections, until `release`."""
         address = self._address(ip)
         address.users += 1
         await address.connections.acquire()
         return address
 
-    def release(self, address: Address, *, slot: bool) -> None:
+    def release(self, address: PacedAddress, *, slot: bool) -> None:
         address.users -= 1
         address.connections.release()
         if slot:
             self._slots.release()
 
-    async def turn(self, address: Address) -> None:
+    async def turn(self, address: PacedAddress) -> None:
         """Wait until the next request on an open connection may start."""
         async with address.turn:
             await _sleep_until(address.due)
@@ -184,7 +184,7 @@ class Pacer:
                 await _sleep_until(address.due)
                 await self._pass(address)
 
-    async def first_turn(self, address: Address) -> None:
+    async def first_turn(self, address: PacedAddress) -> None:
         """Wait until a connection may be opened, and take a slot for it.
 
         No slot is held while we wait for the address. While we wait for a slot, we hold no lock that an open
@@ -201,16 +201,16 @@ class Pacer:
                     return
                 self._slots.release()
 
-    def _address(self, ip: str) -> Address:
+    def _address(self, ip: str) -> PacedAddress:
         address = self._addresses.get(ip)
         if address is None:
             self._sweep()
             key = block_key(ip)
             block = self._blocks.get(key) or self._blocks.setdefault(key, Block())
-            address = self._addresses[ip] = Address(self.rate_of(ip), block)
+            address = self._addresses[ip] = PacedAddress(self.rate_of(ip), block)
         return address
 
-    async def _pass(self, address: Address) -> None:
+    async def _pass(self, address: PacedAddress) -> None:
         block = address.block
         async with block.turn:
             await _sleep_until(block.due)

@@ -58,7 +58,7 @@ class _WithDs(pycares.Channel):
     __qtypes__ = (*pycares.Channel.__qtypes__, QUERY_TYPE_DS)  # type: ignore[assignment]
 
 
-class Records(NamedTuple):
+class QueryResult(NamedTuple):
     failure: Outcome | None
     values: list[str]
     cnames: list[str]
@@ -100,13 +100,13 @@ class Channel:
         """Whether this process was frozen for a while, as under swapping, so that a time-out shows nothing."""
         return self._woke_at > moment or monotonic() - self._ticked_at > _ASLEEP
 
-    def query(self, host: str, kind: int) -> "asyncio.Future[Records]":
-        future: asyncio.Future[Records] = self._loop.create_future()
+    def query(self, host: str, kind: int) -> "asyncio.Future[QueryResult]":
+        future: asyncio.Future[QueryResult] = self._loop.create_future()
 
         def done(result: Any, error: int | None) -> None:
             if future.done() or error == ares.ARES_ECANCELLED:
                 return
-            records = Records(_FAILURES.get(error, Outcome.DNS_ERROR) if error else None, [], [])
+            records = QueryResult(_FAILURES.get(error, Outcome.DNS_ERROR) if error else None, [], [])
             for record in result.answer if result else ():
                 if record.type == pycares.QUERY_TYPE_CNAME:
                     records.cnames.append(record.data.cname.lower())
@@ -307,7 +307,7 @@ _CONFIRMED_AT_ONCE = 64  # each takes a descriptor
 SENDS, _FIRST_SENDS = 8, 3  # how often a probe is sent into silence, and how often at the start
 
 
-class Server:
+class RecursiveServer:
     def __init__(self, name: str, controls: Controls) -> None:
         self.name, self.pace = name, Pace()
         self.trouble: Outcome | None = None  # what the controls get, while it is down
@@ -338,7 +338,7 @@ class Server:
         if not self._recurses or (len(referred) > 1 and not any(reply.has_records for reply in replies)):
             raise self._refusal(referred[0])
 
-    async def query(self, host: str, kind: int, *, confirm_empty: bool) -> Records:
+    async def query(self, host: str, kind: int, *, confirm_empty: bool) -> QueryResult:
         """With `confirm_empty`, an answer without records is asked for again, to see that it is no referral."""
         records = await self._channel.query(host, kind)
         is_empty = not records.values and records.failure in (None, Outcome.NO_ADDRESS)
@@ -348,7 +348,7 @@ class Server:
             if reply.refers and not self._recurses:
                 raise self._refusal(host)
             if reply.trouble or reply.has_records:
-                records = Records(reply.trouble or Outcome.DNS_ERROR, [], [])
+                records = QueryResult(reply.trouble or Outcome.DNS_ERROR, [], [])
         if records.failure not in RESOLVER_TROUBLE:
             self.has_answered = True
             self.pace.answered()

@@ -81,7 +81,7 @@ MAX_IN_MEMORY = 96 * 2**20  # of all that is arriving in one process
 
 
 @dataclass(slots=True)
-class Room:
+class MemoryBudget:
     """The bytes of memory that a process's spools may still take."""
 
     left: int = MAX_IN_MEMORY
@@ -90,8 +90,8 @@ class Room:
 class Spool:
     """Takes bytes until it has more than `most`. `drain` makes it ready for the next response."""
 
-    def __init__(self, most: int, room: Room) -> None:
-        self._most, self._room = most, room
+    def __init__(self, most: int, budget: MemoryBudget) -> None:
+        self._most, self._budget = most, budget
         self._held = bytearray()
         self._size = 0
         self._file: IO[bytes] | None = None
@@ -100,8 +100,8 @@ class Spool:
     def take(self, chunk: bytes) -> int | None:
         """Store a chunk. Returns 0 if no more is wanted, which makes libcurl end the transfer."""
         self._size += len(chunk)
-        if self._file is None and len(chunk) <= self._room.left:
-            self._room.left -= len(chunk)
+        if self._file is None and len(chunk) <= self._budget.left:
+            self._budget.left -= len(chunk)
             self._held += chunk
         else:
             try:
@@ -116,7 +116,7 @@ class Spool:
         """What has come, up to `most` bytes. Raises OSError if the disk did not take it all."""
         held, file, fault = self._held, self._file, self._fault
         self._held, self._size, self._file, self._fault = bytearray(), 0, None, None
-        self._room.left += len(held)
+        self._budget.left += len(held)
         if file:
             with file:
                 file.seek(0)

@@ -14,8 +14,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from webcensus.page.duplicates import SKETCH_SIZE, Reading
-from webcensus.page.look import Look
+from webcensus.page.duplicates import SKETCH_SIZE, FingerprintPart
+from webcensus.page.parsed import VisibleContent
 from webcensus.page.words import joined_words, replace_hosts
 from webcensus.www import with_www, without_www
 
@@ -58,15 +58,15 @@ _TENANT = re.compile(r"[?&](?:site|app|shop|tenant|project)?_?id=[\w-]+|[?&](?:s
 class Wording:
     """A page's words without the names of its `hosts`, and what can be told from them."""
 
-    def __init__(self, look: Look, hosts: Iterable[str]) -> None:
-        self._look = look
+    def __init__(self, visible: VisibleContent, hosts: Iterable[str]) -> None:
+        self._visible = visible
         names = [spelling for host in hosts for spelling in _spellings(without_www(host))]
         labels = {" ".join(_WORD.findall(label)) for name in names for label in name.split(".")[:-1]} - {""}
         self._names, self._labels = names, sorted(labels, key=lambda label: (-len(label), label))
-        self._title = _steady_words(look.title or "".join(look.headings[:1]), names)
-        letters = _letters(look.text)
+        self._title = _steady_words(visible.title or "".join(visible.headings[:1]), names)
+        letters = _letters(visible.text)
         if len(letters) <= _SHORT_TEXT:
-            words = _steady_words(look.text, names)
+            words = _steady_words(visible.text, names)
             self._letters, self._bare = _letters(words), _letters(_without(words, self._labels))
         else:
             self._letters = _without_letters(letters, names)
@@ -74,17 +74,19 @@ class Wording:
         self._lost_letters = len(letters) > len(self._bare)
         self._files = ""
         if (size := len(self._letters)) <= _SHELL_LETTERS:
-            self._files = _file_names([*look.code, *(look.media if size <= _TEXTLESS_LETTERS else ())], names)
+            self._files = _file_names(
+                [*visible.code, *(visible.media if size <= _TEXTLESS_LETTERS else ())], names
+            )
 
     def fingerprint(self) -> str:
         title, labels, letters = self._title, self._labels, self._letters
-        heading = _steady_words(self._look.headings[0], self._names) if self._look.headings else ""
-        first = Reading(_digest(title + self._files), _heading_digest(heading), *_sketch(letters))
+        heading = _steady_words(self._visible.headings[0], self._names) if self._visible.headings else ""
+        first = FingerprintPart(_digest(title + self._files), _heading_digest(heading), *_sketch(letters))
         # A label that comes up a few times in a long text changes too little to sketch it again.
         same_text = len(letters) - len(self._bare) <= len(letters) // 100
         if same_text and not any(label in title or label in heading for label in labels):
             return str(first)
-        second = Reading(
+        second = FingerprintPart(
             _digest(_without(title, labels) + self._files),
             _heading_digest(_without(heading, labels)),
             *(first[2:] if same_text else _sketch(self._bare)),
@@ -97,7 +99,7 @@ class Wording:
 
     def shows_name(self) -> bool:
         """Whether the title or the text has the host's name, or its longest label."""
-        shown = self._look.title + (f" {self._look.text}" if self._lost_letters else "")
+        shown = self._visible.title + (f" {self._visible.text}" if self._lost_letters else "")
         letters = _letters(shown)
         return any(len(it) > 2 and it in letters for it in map(_letters, [*self._names, *self._labels[:1]]))
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 SKETCH_SIZE = 128
 
 
-class Reading(NamedTuple):
+class FingerprintPart(NamedTuple):
     name: str
     """A hash of the title, and of a shell's files. Near-duplicates agree on it."""
     heading: str
@@ -26,9 +26,9 @@ class Reading(NamedTuple):
         return cls(name, heading, int(size), bytes.fromhex(sketch))
 
 
-def readings(fingerprint: str) -> tuple[Reading, Reading]:
+def fingerprint_parts(fingerprint: str) -> tuple[FingerprintPart, FingerprintPart]:
     """With the labels of the host's name, and without."""
-    both = [Reading.parse(part) for part in fingerprint.split()]
+    both = [FingerprintPart.parse(part) for part in fingerprint.split()]
     return both[0], both[-1]
 
 
@@ -53,7 +53,7 @@ def representatives(fingerprints: Iterable[str]) -> dict[str, str]:
         return at
 
     for way in (0, 1):
-        pages = [readings(text)[way] for text in ordered]
+        pages = [fingerprint_parts(text)[way] for text in ordered]
         for one, other in _candidates(pages):
             first, second = root(one), root(other)
             if first != second and _alike(pages[one], pages[other]):
@@ -63,7 +63,7 @@ def representatives(fingerprints: Iterable[str]) -> dict[str, str]:
     return {text: ordered[root(at)] for at, text in enumerate(ordered)}
 
 
-def _candidates(pages: Sequence[Reading]) -> Iterator[tuple[int, int]]:
+def _candidates(pages: Sequence[FingerprintPart]) -> Iterator[tuple[int, int]]:
     """Pairs worth comparing: among many pages of one name, only neighbours in a band of the sketch."""
     by_name: dict[str, list[int]] = {}
     for at, page in enumerate(pages):
@@ -81,7 +81,7 @@ def _candidates(pages: Sequence[Reading]) -> Iterator[tuple[int, int]]:
                 latest[band] = at
 
 
-def _alike(one: Reading, other: Reading) -> bool:
+def _alike(one: FingerprintPart, other: FingerprintPart) -> bool:
     if one.name != other.name:
         return False
     differences = int.from_bytes(one.sketch) ^ int.from_bytes(other.sketch)

@@ -21,7 +21,7 @@ from webcensus.facts.software.rules import System
 from webcensus.facts.system.fact import judge_system
 from webcensus.facts.use import use
 from webcensus.names.clean import InvalidName, clean_name, registrable_domain
-from webcensus.net.client import Client, Line, complete, open_client
+from webcensus.net.client import Client, Requester, complete, open_client
 from webcensus.net.handshakes import WITHOUT_CAPTURE, can_capture
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode
@@ -226,11 +226,11 @@ class _DirectWeb:
         return await self._client.resolver.look_up(host)
 
     async def get(self, request: Request, delay: float) -> Reply:
-        line = Line(self._client)
+        requester = Requester(self._client)
         try:
-            return await line.get(request, delay=delay)
+            return await requester.get(request, delay=delay)
         finally:
-            line.hang_up()
+            requester.hang_up()
 
 
 def look_up_site(

@@ -20,7 +20,7 @@ from webcensus.deepweb.sizing.results import (
     words_of,
 )
 from webcensus.names.clean import registrable_domain
-from webcensus.net.client import TRIES, Line
+from webcensus.net.client import TRIES, Requester
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.visit.browser import Browser, Web
@@ -38,8 +38,8 @@ _MAX_FAILURES = 3  # of one account
 
 
 @runtime_checkable
-class _HasLine(Protocol):
-    line: Line
+class _HasRequester(Protocol):
+    requester: Requester
 
 
 class Spent(Exception):
@@ -64,7 +64,7 @@ class _Meter:
     async def get(self, request: Request, delay: float) -> Reply:
         if self.is_spent:
             raise Spent
-        log = self._web.line.sent if isinstance(self._web, _HasLine) else []
+        log = self._web.requester.sent if isinstance(self._web, _HasRequester) else []
         before = len(log)
         reply = await self._web.get(request, delay)
         tries = [each for _, each in log[before:]] or [reply]

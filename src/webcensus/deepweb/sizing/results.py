@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from turbohtml import Element, Text
 
-from webcensus.page.look import Parsed, parse
+from webcensus.page.parsed import Parsed, parse
 
 # The number of matches that a page of results states.
 

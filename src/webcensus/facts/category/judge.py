@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
-from webcensus.facts.category.notices import MAX_OWN_LINKS, RICH, Size, as_notice, size_of
+from webcensus.facts.category.notices import MAX_OWN_LINKS, RICH, PageSize, as_notice, size_of
 from webcensus.facts.category.rulebook import (
     PRECEDENCE,
     MarkerPlace,
@@ -18,7 +18,7 @@ from webcensus.facts.category.rulebook import (
     phrases_in,
     plain_words,
 )
-from webcensus.page.look import MAX_SEARCHED, Look
+from webcensus.page.parsed import MAX_SEARCHED, VisibleContent
 from webcensus.www import without_www
 
 
@@ -40,20 +40,20 @@ _WALL_ELEMENTS, _WALL_FILES, _STUB_ELEMENTS, _STUB_FILES = 100, 8, 30, 3
 
 
 def judge(
-    look: Look, body: bytes, url: str, host: str, status: int, headers: Sequence[tuple[str, str]]
+    visible: VisibleContent, body: bytes, url: str, host: str, status: int, headers: Sequence[tuple[str, str]]
 ) -> Judgement:
-    size = size_of(look, host)
-    for verdict in _verdicts(look, size, body, url, host, status, headers):
+    size = size_of(visible, host)
+    for verdict in _verdicts(visible, size, body, url, host, status, headers):
         if _goes_with(verdict.category, status):
             return verdict
     if not 200 <= status < 300:
         other = Category.REDIRECT if 300 <= status < 400 else Category.ERROR
         return Judgement(Category.BLOCKED if status == 429 else other, f"status {status}")
-    if notice := as_notice(look, size, host):
+    if notice := as_notice(visible, size, host):
         return Judgement(*notice)
-    if look.text and not look.text.isspace():
+    if visible.text and not visible.text.isspace():
         return Judgement(Category.CONTENT, "text, and no sign of a placeholder")
-    if look.shows_more:
+    if visible.shows_more:
         return Judgement(Category.CONTENT, "no text, but scripts, images or frames")
     return Judgement(Category.BLANK, "no text, script, image or frame")
 
@@ -86,17 +86,23 @@ def _goes_with(category: Category, status: int) -> bool:
 
 
 def _verdicts(
-    look: Look, size: Size, body: bytes, url: str, host: str, status: int, headers: Sequence[tuple[str, str]]
+    visible: VisibleContent,
+    size: PageSize,
+    body: bytes,
+    url: str,
+    host: str,
+    status: int,
+    headers: Sequence[tuple[str, str]],
 ) -> Iterator[Judgement]:
     """All that speaks against content, the strongest first."""
-    title = look.title.lower()
+    title = visible.title.lower()
     for marker, category in markers()[MarkerPlace.TITLE]:
         if title.startswith(marker):
             yield Judgement(category, f'title starts with "{marker}"')
     if size is RICH and status < 300:
         # A registrar's or a marketplace's page has all their menus, but is titled with this very name.
         if without_www(host) in title:
-            yield from _of_its_name(look, sure=0.6, words=30)
+            yield from _of_its_name(visible, sure=0.6, words=30)
         return
     yield from _marked(MarkerPlace.HEADER, "\n".join(f"{name}: {value}" for name, value in headers))
     yield from _marked(
@@ -105,14 +111,14 @@ def _verdicts(
     code = ""
     if size.within(1500, 6):
         ends = body if len(body) <= _CODE_HEAD + _CODE_TAIL else body[:_CODE_HEAD] + body[-_CODE_TAIL:]
-        code = " ".join([ends.decode("latin-1"), *look.code])
+        code = " ".join([ends.decode("latin-1"), *visible.code])
     marked = _marked(MarkerPlace.CODE, code)
-    files = sum(map(bool, look.scripts))
-    if status >= 300 or (look.elements <= _WALL_ELEMENTS and files <= _WALL_FILES):
+    files = sum(map(bool, visible.scripts))
+    if status >= 300 or (visible.elements <= _WALL_ELEMENTS and files <= _WALL_FILES):
         yield from (verdict for verdict in marked if verdict.category is Category.BLOCKED)
-    if size.within(0, 0) and look.elements <= _STUB_ELEMENTS and files <= _STUB_FILES:
+    if size.within(0, 0) and visible.elements <= _STUB_ELEMENTS and files <= _STUB_FILES:
         yield from _marked(MarkerPlace.STUB, code)
-    worded = list(_wording(look, size, status))
+    worded = list(_wording(visible, size, status))
     # Walls and suspensions are often titled like plain errors.
     yield from (verdict for verdict in worded if verdict.category is not Category.ERROR)
     yield from (verdict for verdict in marked if verdict.category is not Category.BLOCKED)
@@ -120,17 +126,17 @@ def _verdicts(
         yield from _marked(MarkerPlace.REFUSAL, code)
     yield from worded
     if without_www(host) in title:
-        yield from _of_its_name(look, sure=0, words=1000)
-    if not look.title and not size.own_links and _SCRIPT_FAULT.match(look.text):
+        yield from _of_its_name(visible, sure=0, words=1000)
+    if not visible.title and not size.own_links and _SCRIPT_FAULT.match(visible.text):
         yield Judgement(Category.ERROR, "text is a script's error message")
 
 
-def _of_its_name(look: Look, *, sure: float, words: int) -> Iterator[Judgement]:
+def _of_its_name(visible: VisibleContent, *, sure: float, words: int) -> Iterator[Judgement]:
     """What a page that is titled with its host's name says of that name. Its many links are advertisements."""
     opening = "\n".join(
-        " ".join(line.split()) for line in look.text[: words * 40].splitlines() if line.strip()
+        " ".join(line.split()) for line in visible.text[: words * 40].splitlines() if line.strip()
     )
-    places = [("title", look.title), *(("heading", it) for it in look.headings)]
+    places = [("title", visible.title), *(("heading", it) for it in visible.headings)]
     for place, text in (*places, ("text", " ".join(opening.split(" ")[:words]))):
         for verdict in _said(place, text, sure=sure):
             if verdict.category is Category.PARKED or (
@@ -139,25 +145,25 @@ def _of_its_name(look: Look, *, sure: float, words: int) -> Iterator[Judgement]:
                 yield verdict
 
 
-def _wording(look: Look, size: Size, status: int) -> Iterator[Judgement]:
+def _wording(visible: VisibleContent, size: PageSize, status: int) -> Iterator[Judgement]:
     if status >= 400 and size.letters <= MAX_SEARCHED:
         # The status already says that this is not the site, whatever menus stand around the notice.
-        size = Size(min(size.letters, 700), 0)
+        size = PageSize(min(size.letters, 700), 0)
     if not size.within(MAX_SEARCHED, MAX_OWN_LINKS):
         return
     sparse, small, tiny = size.within(1300, 4), size.within(700, 3), size.within(250, 2)
     bare = size.within(50, 1)
     title_hint = 0 if size.within(120, 1) else 0.65 if sparse else None
     sure = 0 if sparse else 0.25 if size.own_links <= 1 else 0.5
-    yield from _said("title", look.title, sure=sure, hint=title_hint, whole=small)
-    for heading in look.headings:
+    yield from _said("title", visible.title, sure=sure, hint=title_hint, whole=small)
+    for heading in visible.headings:
         yield from _said("heading", heading, sure=sure, hint=0.65 if small else None, whole=tiny)
     if sparse:
-        yield from _said("text", look.text, sure=0, hint=0.65 if tiny else None, whole=bare)
+        yield from _said("text", visible.text, sure=0, hint=0.65 if tiny else None, whole=bare)
     elif size.own_links <= 4:
-        yield from _said("text", " ".join(look.text.split(None, 40)[:40])[:300], sure=0.3)
+        yield from _said("text", " ".join(visible.text.split(None, 40)[:40])[:300], sure=0.3)
     if size.letters <= 1500:
-        yield from _said("text", look.text, sure=None, sample=True)
+        yield from _said("text", visible.text, sure=None, sample=True)
 
 
 def _said(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.rulebook import UNSPACED
-from webcensus.page.look import MAX_SEARCHED, Look
+from webcensus.page.parsed import MAX_SEARCHED, VisibleContent
 from webcensus.page.words import Lexicon, replace_hosts, words_of
 from webcensus.rulefiles import read_rows
 from webcensus.www import without_www
@@ -26,7 +26,7 @@ _NO_PAGE = re.compile(r"\s*(?:$|#|/$|/#|mailto:|tel:|javascript:|[^?]*\?(?:q|que
 _AUTHORITY = re.compile(r"\s*(?:[a-zA-Z]+:)?//([^/?#:]*)")
 
 
-class Size(NamedTuple):
+class PageSize(NamedTuple):
     letters: int
     own_links: int
 
@@ -34,28 +34,28 @@ class Size(NamedTuple):
         return self.letters <= letters and self.own_links <= own_links
 
 
-RICH = Size(MAX_SEARCHED + 1, 100)
+RICH = PageSize(MAX_SEARCHED + 1, 100)
 
 
-def size_of(look: Look, host: str) -> Size:
-    if len(look.links) > _MAX_LINKS:
+def size_of(visible: VisibleContent, host: str) -> PageSize:
+    if len(visible.links) > _MAX_LINKS:
         return RICH
     own, pages = "." + without_www(host), 0
-    for link in dict.fromkeys(look.links):
+    for link in dict.fromkeys(visible.links):
         # A registrar's links have the name in their query, so only their host counts.
         elsewhere = (found := _AUTHORITY.match(link)) and not f".{found[1].lower()}".endswith(own)
         pages += not (elsewhere or _NO_PAGE.match(link))
         if pages > MAX_OWN_LINKS:
             return RICH
     # Most texts are nearly all ASCII, which is counted as bytes at a fraction of the cost.
-    data = look.text.encode(errors="replace").translate(None, _ASCII_SPACES)
+    data = visible.text.encode(errors="replace").translate(None, _ASCII_SPACES)
     beyond_ascii = data.translate(None, _ASCII)
     others = "".join(beyond_ascii.decode().split())
     letters = len(data) - len(beyond_ascii) + len(others)
     if letters > MAX_SEARCHED:
         return RICH
     # An ideograph says as much as three letters.
-    return Size(letters + 2 * len(UNSPACED.findall(others)), pages)
+    return PageSize(letters + 2 * len(UNSPACED.findall(others)), pages)
 
 
 # A logistic regression that knows a notice by its shape and the concepts in its words, where no phrase has matched.
@@ -107,15 +107,15 @@ _ONLY_COUNTED = _OF_NOTICES - {"domain", "hosting", "setup", "soon", "site", "so
 Weights = Mapping[str, float]
 
 
-class Described(NamedTuple):
+class NoticeFeatures(NamedTuple):
     features: set[str]
     words: dict[str, list[str]]
     """For each concept with a vote, the page's words that have it."""
 
 
-def as_notice(look: Look, size: Size, host: str) -> tuple[Category, str] | None:
+def as_notice(visible: VisibleContent, size: PageSize, host: str) -> tuple[Category, str] | None:
     """The category and its evidence."""
-    page = describe(look, size, host)
+    page = describe(visible, size, host)
     if page is None or (chance := chance_of(page.features, shipped_weights())) < SURE_ENOUGH:
         return None
     votes: Counter[Category] = Counter()
@@ -126,9 +126,9 @@ def as_notice(look: Look, size: Size, host: str) -> tuple[Category, str] | None:
     return votes.most_common(1)[0][0], f"{EVIDENCE} ({chance:.0%}): {', '.join(shown)}"
 
 
-def describe(look: Look, size: Size, host: str) -> Described | None:
+def describe(visible: VisibleContent, size: PageSize, host: str) -> NoticeFeatures | None:
     """None for a page that is too large to be a notice, has no word of one, or is an application's shell."""
-    if not size.within(_MOST_LETTERS, _MOST_LINKS) or (not size.letters and len(look.scripts) > 1):
+    if not size.within(_MOST_LETTERS, _MOST_LINKS) or (not size.letters and len(visible.scripts) > 1):
         return None
     name = without_www(host)
     own = "".join(words_of(name.partition(".")[0]))
@@ -139,7 +139,7 @@ def describe(look: Look, size: Size, host: str) -> Described | None:
             for word in words_of(_RIGHTS.sub(" ", _IDENTIFIER.sub(" ", replace_hosts(it.lower(), " "))))
             if len(word) < 4 or word not in own
         ]
-        for it in (" ".join([look.title, *look.headings]), " ".join(look.text.split()))
+        for it in (" ".join([visible.title, *visible.headings]), " ".join(visible.text.split()))
     )
     found: dict[str, list[str]] = {}
     for word in dict.fromkeys([*top, *text]):
@@ -154,13 +154,13 @@ def describe(look: Look, size: Size, host: str) -> Described | None:
     if len(text) > _FEW_WORDS and voting.keys() <= _OF_TRADES and telling < _DENSE * len(top + text):
         return None
     signs = {
-        "no_title": not look.title,
-        "name_in_title": name in look.title.lower(),
-        "name_in_text": name in look.text.lower().replace(f"@{name}", ""),
-        "label_in_title": own in "".join(words_of(replace_hosts(look.title.lower(), " "))),
+        "no_title": not visible.title,
+        "name_in_title": name in visible.title.lower(),
+        "name_in_text": name in visible.text.lower().replace(f"@{name}", ""),
+        "label_in_title": own in "".join(words_of(replace_hosts(visible.title.lower(), " "))),
         "telling_title": any(not _VOTES.keys().isdisjoint(_LEXICON.of_word(word)) for word in top),
         "own_title": bool(top) and all(_OF_NOTICES.isdisjoint(_LEXICON.of_word(word)) for word in top),
-        "phone": bool(_PHONE.search(look.text)),
+        "phone": bool(_PHONE.search(visible.text)),
     }
     features = {*found.keys() - _ONLY_COUNTED, *(sign for sign, holds in signs.items() if holds)}
     if "own_title" in features and "address" in found:
@@ -171,9 +171,9 @@ def describe(look: Look, size: Size, host: str) -> Described | None:
     features |= _at_least("trade_words", len(found.get("trade", ())), (2, 4))
     features |= _at_least("letters", size.letters, (1, 250, 600, 1000))
     features |= _at_least("own_links", size.own_links, (1, 2, 4))
-    features |= _at_least("elements", look.elements, (20, 60, 150))
-    features |= _at_least("scripts", len(look.scripts), (4, 10))
-    return Described(features, voting)
+    features |= _at_least("elements", visible.elements, (20, 60, 150))
+    features |= _at_least("scripts", len(visible.scripts), (4, 10))
+    return NoticeFeatures(features, voting)
 
 
 def chance_of(features: set[str], weights: Weights) -> float:

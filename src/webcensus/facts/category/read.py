@@ -15,7 +15,7 @@ from webcensus.facts.category.rulebook import LABELLED, marketplace_at, template
 from webcensus.names.clean import split_name
 from webcensus.outcomes import Outcome
 from webcensus.page.content import Wording
-from webcensus.page.look import Headers, Look, Parsed, joined, look_of, parse
+from webcensus.page.parsed import Headers, Parsed, VisibleContent, joined, parse, visible_content
 from webcensus.page.scripts.effects import Onward, onward_of
 from webcensus.page.tree import Marks
 from webcensus.page.urls import host_of, other_hosts, resolve_url
@@ -58,7 +58,7 @@ class Page:
     """The other pages that a frameset, or a page that is nothing but an iframe, shows."""
     linked_hosts: tuple[str, ...]
     """The other hosts that its links name."""
-    look: Look = field(repr=False, compare=False)
+    visible: VisibleContent = field(repr=False, compare=False)
     wording: Wording = field(repr=False, compare=False)
     script: Onward = field(repr=False, compare=False)
     marks: Marks = field(repr=False, compare=False)
@@ -87,18 +87,18 @@ def read_page(
     elements, marks = tree.elements(), tree.marks()
     frames = _framed_urls(url, parsed)
     title, links, host = _shown_title(tree.title()), tree.link_hrefs(), host_of(url) or ""
-    look = look_of(
+    visible = visible_content(
         tree,
         title or "",
         links,
         elements=elements.count(" ") + 1,
         is_markup=not _NO_MARKUP.fullmatch(elements),
     )
-    category, evidence = judge(look, body, url, host, status, fields)
-    script = Onward() if frames else onward_of(parsed, url, look.text, links)
-    if category is not Category.CONTENT and look.elements > _FEW_ELEMENTS and tree.drop_dialogs():
+    category, evidence = judge(visible, body, url, host, status, fields)
+    script = Onward() if frames else onward_of(parsed, url, visible.text, links)
+    if category is not Category.CONTENT and visible.elements > _FEW_ELEMENTS and tree.drop_dialogs():
         # A real site may hold a notice ready, in a dialog that it does not show.
-        rest = look._replace(text=tree.visible_text(), headings=tree.headings(3))
+        rest = visible._replace(text=tree.visible_text(), headings=tree.headings(3))
         if (
             len(rest.text) > _FEW_LETTERS
             and (second := judge(rest, body, url, host, status, fields)).category is Category.CONTENT
@@ -113,7 +113,7 @@ def read_page(
     elif script.target and category in (Category.CONTENT, Category.BLANK, Category.REDIRECT):
         category, evidence = Category.REDIRECT, "nothing but a script that goes to another URL"
         refresh = refresh or script.target
-    wording = Wording(look, [host])
+    wording = Wording(visible, [host])
     return Page(
         title=title,
         elements=elements,
@@ -124,7 +124,7 @@ def read_page(
         refresh=refresh,
         frames=frames,
         linked_hosts=other_hosts(url, links),
-        look=look,
+        visible=visible,
         wording=wording,
         script=script,
         marks=marks,
@@ -225,5 +225,5 @@ def _through_frames(host: str, framed: Sequence[Framed]) -> VisitVerdict:
     contents = [it for it in shown if it.page.category is Category.CONTENT]
     first = min(contents or shown, key=lambda it: it.page.category is Category.BLANK).page
     hosts = dict.fromkeys([*(it.host for it in contents), host])
-    content = Wording(joined([it.page.look for it in contents]), hosts).fingerprint() if contents else None
+    content = Wording(joined([it.page.visible for it in contents]), hosts).fingerprint() if contents else None
     return VisitVerdict(Outcome.OK, first.category, f"in a frame: {first.evidence}", content=content)

@@ -67,7 +67,7 @@ BAD_RANGE = (ValueError, OSError, IndexError, csv.Error)
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class RangeLayout:
     delimiter: str
     first_row: int
     """How many lines stand above the first range."""
@@ -91,7 +91,7 @@ def split(line: str, delimiter: str) -> list[str]:
     return line.split() if delimiter == " " else line.rstrip("\n").split(delimiter)
 
 
-def find_layout(lines: Sequence[str]) -> Layout:
+def find_layout(lines: Sequence[str]) -> RangeLayout:
     """The layout of the table that begins with `lines`."""
     found = [
         (row, delimiter, *it)
@@ -123,7 +123,7 @@ def _find_range(line: str, delimiter: str) -> tuple[Notation, int] | None:
     return None
 
 
-def _layout(lines: Sequence[str], first_row: int, delimiter: str, notation: Notation, at: int) -> Layout:
+def _layout(lines: Sequence[str], first_row: int, delimiter: str, notation: Notation, at: int) -> RangeLayout:
     above = [split(line, delimiter) for line in lines[:first_row] if line.strip(delimiter + ' "\n')]
     header = above[-1] if above else []
     rows = [split(line, delimiter) for line in lines[first_row:] if _find_range(line, delimiter)]
@@ -152,7 +152,7 @@ def _layout(lines: Sequence[str], first_row: int, delimiter: str, notation: Nota
             "has ranges, but no AS numbers or two-letter country codes: title those columns asn and country"
         )
     asn, name, country = (places[0] if places else None for places in (asns, names, countries))
-    return Layout(delimiter, first_row, notation, at, header, asn, name, country, geonames)
+    return RangeLayout(delimiter, first_row, notation, at, header, asn, name, country, geonames)
 
 
 def _mostly(fits: Callable[[str], bool], values: Sequence[str]) -> bool:
@@ -244,7 +244,7 @@ def _ranges(path: Path, beside: Path) -> Iterator[tuple[int, int, Place]]:
                 raise DatabaseFault(f"line {count}: {error}: {_MEND}") from None
 
 
-def _place_reader(layout: Layout, beside: Path) -> Callable[[list[str]], Place]:
+def _place_reader(layout: RangeLayout, beside: Path) -> Callable[[list[str]], Place]:
     columns = [layout.asn, layout.name, layout.country, *layout.geonames]
     # Cells that a row lacks, and columns that the table lacks, are read from the padding.
     padding = [""] * (2 + max(place or 0 for place in columns))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from webcensus.facts.core.observation import Headers
-from webcensus.facts.software.rules import Role, Rule, System, name_words, rules
+from webcensus.facts.software.rules import Role, SoftwareRule, System, name_words, rules
 from webcensus.rulefiles import compiled
 
 # The grammar of a Server header: products, versions and comments (RFC 9110, section 10.2.4).
@@ -143,14 +143,14 @@ class _Mention:
     """A product in a banner, with the rule that knows it."""
 
     product: Product
-    rule: Rule | None
+    rule: SoftwareRule | None
 
 
 @dataclass(frozen=True, slots=True)
 class _Clue:
     """What a header other than the banner shows."""
 
-    rule: Rule
+    rule: SoftwareRule
     evidence: str
     names_product: bool = False
 
@@ -192,7 +192,7 @@ def read_software(headers: Iterable[tuple[str, str]]) -> Software:
     return _with_system(software, banner, values.get("x-powered-by", []), clues)
 
 
-def _from_banner(banner: Banner) -> tuple[Software, Rule | None]:
+def _from_banner(banner: Banner) -> tuple[Software, SoftwareRule | None]:
     mentions = list(_mentions(banner.products))
     main = _main(mentions)
     if main is None or main.rule is None:
@@ -229,9 +229,9 @@ def _joined(tokens: Sequence[Product]) -> Product:
     return Product(" ".join(token.name for token in tokens), tokens[-1].version)
 
 
-def _longest_name(phrase: Sequence[Product]) -> tuple[int, Rule | None]:
+def _longest_name(phrase: Sequence[Product]) -> tuple[int, SoftwareRule | None]:
     """How many tokens the longest known name takes, and its rule. `name *` also matches `name-anything`."""
-    best: tuple[int, Rule | None] = (1, None)
+    best: tuple[int, SoftwareRule | None] = (1, None)
     words: list[str] = []
     for length, token in enumerate(phrase, 1):
         for word in name_words(token.name)[: rules().most_words]:
@@ -283,7 +283,7 @@ def _is_module(token: Product) -> bool:
     return token.version is not None and _is_part(token)
 
 
-def _without_banner(clues: Sequence[_Clue]) -> tuple[Software, Rule | None]:
+def _without_banner(clues: Sequence[_Clue]) -> tuple[Software, SoftwareRule | None]:
     clue = next((clue for clue in clues if clue.names_product), None)
     if clue is None:
         return Software(NO_BANNER, NO_BANNER, evidence="no banner"), None
@@ -309,7 +309,7 @@ def _header_clues(values: Mapping[str, Sequence[str]]) -> Iterator[_Clue]:
             yield _Clue(row.rule, f"{row.header}: {found[0]}", row.names_product)
 
 
-def _with_layers(software: Software, rule: Rule | None, clues: Sequence[_Clue]) -> Software:
+def _with_layers(software: Software, rule: SoftwareRule | None, clues: Sequence[_Clue]) -> Software:
     """Tell what stands in front from the origin behind it."""
     own = [_Clue(rule, "")] if rule else []
     front = next((c for role in _FRONTS for c in [*own, *clues] if c.rule.role is role), None)

@@ -34,7 +34,7 @@ class Role(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
+class SoftwareRule:
     vendor: str
     product: str
     role: Role
@@ -46,7 +46,7 @@ class Rule:
 class HeaderRule:
     header: str
     value: re.Pattern[str] | None
-    rule: Rule
+    rule: SoftwareRule
     names_product: bool
 
 
@@ -62,14 +62,14 @@ def name_words(name: str) -> list[str]:
     return name.lower().replace("_", " ").replace("-", " ").split()
 
 
-def _product(row: Row) -> Rule:
+def _product(row: Row) -> SoftwareRule:
     role, os = choice(row, "role", Role), choice(row, "os", System, System.UNKNOWN)
     if role is not Role.PART:
         required(row, "product")
-    return Rule(row["vendor"], row["product"], role, os, row.get("version", "").lower() != "ignore")
+    return SoftwareRule(row["vendor"], row["product"], role, os, row.get("version", "").lower() != "ignore")
 
 
-def _server(row: Row) -> dict[str, Rule]:
+def _server(row: Row) -> dict[str, SoftwareRule]:
     if _product(row).role is not Role.PART:
         required(row, "vendor")
     return dict.fromkeys(
@@ -103,7 +103,7 @@ RULE_FILES = (_SERVERS, _HEADERS, _SYSTEMS)
 
 
 class Rules(NamedTuple):
-    servers: dict[str, Rule]
+    servers: dict[str, SoftwareRule]
     most_words: int
     headers: list[HeaderRule]
     systems: list[SystemRule]

@@ -146,7 +146,7 @@ def _window_forms(signature: Signature) -> set[str]:
 # One operating system for an address, from its TCP/IP stack and its banner.
 
 
-class Source(StrEnum):
+class OsSource(StrEnum):
     SYN_ACK = "syn_ack"
     TCP_INFO = "tcp_info"
     BANNER = "banner"
@@ -169,7 +169,7 @@ class SystemVerdict(NamedTuple):
 
     os: System
     os_version: str | None
-    os_source: Source | None
+    os_source: OsSource | None
     os_confidence: Confidence | None
     stack_os: System
     banner_os: System
@@ -189,9 +189,9 @@ def weigh(stack: Stack | None, claim: Claim) -> SystemVerdict:
         if claimed is System.UNKNOWN:
             return SystemVerdict(System.UNKNOWN, None, None, None, *both)
         confidence = Confidence.LOW if stack else Confidence.MEDIUM
-        return SystemVerdict(claimed, claim.version, Source.BANNER, confidence, *both)
+        return SystemVerdict(claimed, claim.version, OsSource.BANNER, confidence, *both)
 
-    source = Source.SYN_ACK if stack.captured else Source.TCP_INFO
+    source = OsSource.SYN_ACK if stack.captured else OsSource.TCP_INFO
     version = stack.name if stack.os is System.OTHER else stack.version
     if claimed is not stack.os or stack.os is System.OTHER:
         return SystemVerdict(stack.os, version, source, stack.confidence, *both)

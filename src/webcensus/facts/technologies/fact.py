@@ -5,7 +5,7 @@ from typing import NamedTuple
 from webcensus.facts.core.fact import fact, ruled_by
 from webcensus.facts.core.observation import Observation
 from webcensus.facts.technologies.matcher import Places, matcher
-from webcensus.facts.technologies.rules import TECHNOLOGIES, Kind
+from webcensus.facts.technologies.rules import TECHNOLOGIES, TechnologyKind
 
 _HEADINGS = {
     "cms": "CMS",
@@ -31,8 +31,8 @@ def technologies(site: Observation) -> Technologies:
     """Of several platforms of one kind, the one with the surest sign is the site's."""
     front, *framed = site.pages
     found = matcher().find([Places(front, [site.headers]), *map(Places, framed)])
-    cms = next((it for it in found if it.kind in (Kind.CMS, Kind.SITE_BUILDER)), None)
-    shop = next((it.name for it in found if it.kind is Kind.SHOP), None)
+    cms = next((it for it in found if it.kind in (TechnologyKind.CMS, TechnologyKind.SITE_BUILDER)), None)
+    shop = next((it.name for it in found if it.kind is TechnologyKind.SHOP), None)
     found.sort(key=lambda it: it.name.casefold())
     return Technologies(
         cms.name if cms else None,

@@ -10,15 +10,23 @@ from functools import cached_property
 from webcensus.facts.category.read import Page
 from webcensus.facts.core.observation import Headers
 from webcensus.facts.technologies import sieve
-from webcensus.facts.technologies.rules import RELATIONS, SURE, Kind, Place, Rule, regex, rules_in_force
+from webcensus.facts.technologies.rules import (
+    RELATIONS,
+    SURE,
+    RulePlace,
+    TechnologyKind,
+    TechnologyRule,
+    regex,
+    rules_in_force,
+)
 from webcensus.facts.technologies.sieve import Hit, Sieve, longest_match
-from webcensus.page.look import parse
+from webcensus.page.parsed import parse
 from webcensus.page.tree import Tree
 from webcensus.rulefiles import compiled
 
 # The texts of one site in which a rule may find its sign.
 
-IN_BODY = (Place.MARKUP, Place.ELEMENT, Place.CODE, Place.TEXT)
+IN_BODY = (RulePlace.MARKUP, RulePlace.ELEMENT, RulePlace.CODE, RulePlace.TEXT)
 
 # A pattern is tried on short texts only, so that no page can make it slow.
 _LONGEST, _REACH, _MARGIN, _MOST_TRIES = 1000, 700, 20, 40
@@ -31,22 +39,22 @@ class Places:
         lines = [line.partition(": ")[::2] for it in headers for line in it.text.split("\n")]
         cookies = (_COOKIE.match(value) for name, value in lines if name == "set-cookie")
         self._named = {
-            Place.META: page.marks.metas,
-            Place.HEADER: lines,
-            Place.COOKIE: [(it[1].strip().lower(), it[2]) for it in cookies if it],
+            RulePlace.META: page.marks.metas,
+            RulePlace.HEADER: lines,
+            RulePlace.COOKIE: [(it[1].strip().lower(), it[2]) for it in cookies if it],
         }
         self._urls = {
-            Place.SCRIPT: page.marks.scripts,
-            Place.FILE: [*page.marks.scripts, *page.marks.sheets],
-            Place.URL: [self._url],
+            RulePlace.SCRIPT: page.marks.scripts,
+            RulePlace.FILE: [*page.marks.scripts, *page.marks.sheets],
+            RulePlace.URL: [self._url],
         }
 
     def outline(self) -> bytes:
         """All but the body, for the sieve."""
-        named = map(": ".join, (*self._named[Place.META], *self._named[Place.HEADER]))
-        return "\n".join([*named, *self._urls[Place.FILE], self._url]).encode(errors="replace")
+        named = map(": ".join, (*self._named[RulePlace.META], *self._named[RulePlace.HEADER]))
+        return "\n".join([*named, *self._urls[RulePlace.FILE], self._url]).encode(errors="replace")
 
-    def texts(self, rule: Rule, hits: Sequence[Hit]) -> Iterator[str]:
+    def texts(self, rule: TechnologyRule, hits: Sequence[Hit]) -> Iterator[str]:
         """Those that the rule's pattern is to be tried on."""
         if rule.place in self._named:
             has_star = "*" in rule.key
@@ -60,7 +68,7 @@ class Places:
                     if needle in lowered:
                         yield url[:_LONGEST]
                         break
-        elif rule.place is Place.ELEMENT:
+        elif rule.place is RulePlace.ELEMENT:
             values = self._tree.values(rule.key, rule.attribute, with_text=bool(rule.pattern))
             for value in values:
                 yield from (
@@ -68,15 +76,15 @@ class Places:
                     if len(value) <= _LONGEST
                     else _around(value.encode(errors="replace").lower(), hits)
                 )
-        elif rule.place is Place.MARKUP:
+        elif rule.place is RulePlace.MARKUP:
             reach = min(_REACH, longest_match(rule.pattern) + _MARGIN)
             yield from (_window(self.body, end, reach) for _, end in hits)
             yield from _around(self._lowered_body, hits, reach)
         else:
-            yield from _around(self._code if rule.place is Place.CODE else self._text, hits)
+            yield from _around(self._code if rule.place is RulePlace.CODE else self._text, hits)
 
     @cached_property
-    def _lowered_urls(self) -> dict[Place, list[tuple[str, str]]]:
+    def _lowered_urls(self) -> dict[RulePlace, list[tuple[str, str]]]:
         return {place: [(url, url.lower()) for url in urls] for place, urls in self._urls.items()}
 
     @cached_property
@@ -94,7 +102,7 @@ class Places:
 
     @cached_property
     def _text(self) -> bytes:
-        return self._page.look.text.encode(errors="replace").lower()
+        return self._page.visible.text.encode(errors="replace").lower()
 
 
 def _around(text: bytes, hits: Sequence[Hit], reach: int = _REACH) -> Iterator[str]:
@@ -118,13 +126,13 @@ def _window(text: bytes, middle: int, reach: int) -> str:
 _LEAST_CONFIDENCE = 50
 _VERSION = re.compile(r"\w[\w.+-]{0,19}(?<![.-])", re.ASCII)
 _GROUP, _CHOICE = re.compile(r"\\(\d)"), re.compile(r"\\(\d)\?([^:]*):(.*)")
-_RANKS = {place: rank for rank, place in enumerate(Place)}
+_RANKS = {place: rank for rank, place in enumerate(RulePlace)}
 
 
 @dataclass(slots=True)
 class Finding:
     name: str
-    kind: Kind
+    kind: TechnologyKind
     evidence: str
     rank: int
     """The lower, the surer its sign."""
@@ -133,10 +141,14 @@ class Finding:
 
 
 class Matcher:
-    def __init__(self, rules: Sequence[Rule]) -> None:
+    def __init__(self, rules: Sequence[TechnologyRule]) -> None:
         self._rules = sorted(rules, key=lambda it: (it.is_converted, _RANKS[it.place]))
-        self._kinds = {it.name: it.kind for it in reversed(self._rules) if it.kind is not Kind.OTHER}
-        self._related: dict[Place, defaultdict[str, list[Rule]]] = {it: defaultdict(list) for it in RELATIONS}
+        self._kinds = {
+            it.name: it.kind for it in reversed(self._rules) if it.kind is not TechnologyKind.OTHER
+        }
+        self._related: dict[RulePlace, defaultdict[str, list[TechnologyRule]]] = {
+            it: defaultdict(list) for it in RELATIONS
+        }
         in_body, in_outline = dict[int, sieve.Needles](), dict[int, sieve.Needles]()
         for number, rule in enumerate(self._rules):
             if rule.place in RELATIONS:
@@ -166,11 +178,11 @@ class Matcher:
         return sorted(self._settled(sure).values(), key=lambda it: (it.rank, it.name))
 
     def _finding(self, name: str, evidence: str, rank: int) -> Finding:
-        return Finding(name, self._kinds.get(name, Kind.OTHER), evidence, rank)
+        return Finding(name, self._kinds.get(name, TechnologyKind.OTHER), evidence, rank)
 
     def _settled(self, signed: dict[str, Finding]) -> dict[str, Finding]:
         """With what the findings imply, and without those that lack what they require or that another excludes."""
-        requires, found = self._related[Place.REQUIRES], dict[str, Finding]()
+        requires, found = self._related[RulePlace.REQUIRES], dict[str, Finding]()
         while ready := [
             it
             for name, it in signed.items()
@@ -179,12 +191,12 @@ class Matcher:
         ]:
             for finding in ready:  # it grows
                 found[finding.name] = finding
-                for rule in self._related[Place.IMPLIES].get(finding.name, ()):
+                for rule in self._related[RulePlace.IMPLIES].get(finding.name, ()):
                     if rule.key not in found and rule.confidence >= _LEAST_CONFIDENCE:
                         implied = self._finding(rule.key, f"implied by {finding.name}", len(self._rules))
                         found[rule.key] = signed.get(rule.key, implied)
                         ready.append(found[rule.key])
-        excluded = {rule.key for name in found for rule in self._related[Place.EXCLUDES].get(name, ())}
+        excluded = {rule.key for name in found for rule in self._related[RulePlace.EXCLUDES].get(name, ())}
         return {name: it for name, it in found.items() if name not in excluded}
 
 
@@ -193,19 +205,19 @@ def matcher() -> Matcher:
     return Matcher(rules_in_force())
 
 
-def _needles(rule: Rule) -> sieve.Needles:
+def _needles(rule: TechnologyRule) -> sieve.Needles:
     of_pattern = sieve.of_pattern(rule.pattern)
-    if rule.place is Place.ELEMENT:
+    if rule.place is RulePlace.ELEMENT:
         return sieve.best(of_pattern, sieve.of_selector(rule.key))
     of_key = frozenset({max(rule.key.split("*"), key=len)})
     return of_pattern if min(map(len, of_pattern)) > 3 else sieve.best(of_pattern, of_key)
 
 
-def _gives_version(rule: Rule) -> bool:
+def _gives_version(rule: TechnologyRule) -> bool:
     return bool(regex(rule.pattern).groups if rule.version is None else rule.version)
 
 
-def _version(rule: Rule, match: re.Match[str]) -> str | None:
+def _version(rule: TechnologyRule, match: re.Match[str]) -> str | None:
     def group(reference: re.Match[str]) -> str:
         return (match[int(reference[1])] or "") if int(reference[1]) <= match.re.groups else ""
 
@@ -216,8 +228,8 @@ def _version(rule: Rule, match: re.Match[str]) -> str | None:
     return found[0] if (found := _VERSION.match(text.strip())) else None
 
 
-def _evidence(rule: Rule, match: re.Match[str]) -> str:
+def _evidence(rule: TechnologyRule, match: re.Match[str]) -> str:
     """It has no cookie's value."""
     where = f"{rule.place} {rule.key[:80]}".rstrip()
-    shown = "" if rule.place is Place.COOKIE else " ".join(match[0][-60:].split())
+    shown = "" if rule.place is RulePlace.COOKIE else " ".join(match[0][-60:].split())
     return f'{where} has "{shown}"' if shown else where

@@ -11,7 +11,7 @@ from webcensus.page.tree import check_selector
 from webcensus.rulefiles import Row, RuleFile, choice, required
 
 
-class Kind(StrEnum):
+class TechnologyKind(StrEnum):
     CMS = "cms"
     SITE_BUILDER = "site builder"
     SHOP = "shop"
@@ -28,7 +28,7 @@ class Kind(StrEnum):
     OTHER = "other"
 
 
-class Place(StrEnum):
+class RulePlace(StrEnum):
     """The surest stand first. The last three name another technology, and are no place in a page."""
 
     META = "meta"
@@ -46,14 +46,14 @@ class Place(StrEnum):
     EXCLUDES = "excludes"
 
 
-RELATIONS = (Place.IMPLIES, Place.REQUIRES, Place.EXCLUDES)
+RELATIONS = (RulePlace.IMPLIES, RulePlace.REQUIRES, RulePlace.EXCLUDES)
 SURE = 100
 
 
-class Rule(NamedTuple):
+class TechnologyRule(NamedTuple):
     name: str
-    kind: Kind
-    place: Place
+    kind: TechnologyKind
+    place: RulePlace
     key: str
     """The name of a meta tag, a header or a cookie; the selector of an element; or another technology."""
     pattern: str
@@ -72,29 +72,29 @@ def regex(pattern: str) -> re.Pattern[str]:
         return re.compile(pattern, re.IGNORECASE)
 
 
-def _rule(row: Row) -> Rule:
+def _rule(row: Row) -> TechnologyRule:
     name, kind, place = (
         required(row, "name"),
-        choice(row, "kind", Kind, Kind.OTHER),
-        choice(row, "place", Place),
+        choice(row, "kind", TechnologyKind, TechnologyKind.OTHER),
+        choice(row, "place", RulePlace),
     )
     if "key" in row:
         details = row["attribute"], row["version"], int(row["confidence"])
-        return Rule(name, kind, place, row["key"], row["pattern"], *details, is_converted=True)
+        return TechnologyRule(name, kind, place, row["key"], row["pattern"], *details, is_converted=True)
     key, pattern = "", required(row, "pattern")
-    if place in (Place.META, Place.HEADER, Place.COOKIE):
+    if place in (RulePlace.META, RulePlace.HEADER, RulePlace.COOKIE):
         key, _, pattern = f"{pattern} ".partition(": ")
         key, pattern = key.strip().lower(), pattern.strip()
-    elif place is Place.ELEMENT or place in RELATIONS:
+    elif place is RulePlace.ELEMENT or place in RELATIONS:
         key, pattern = pattern, ""
-    return Rule(name, kind, place, key, pattern)
+    return TechnologyRule(name, kind, place, key, pattern)
 
 
-def checked_rule(row: Row) -> Rule:
+def checked_rule(row: Row) -> TechnologyRule:
     """It raises ValueError or re.error for a rule that cannot be used."""
     rule = _rule(row)
     regex(rule.pattern)
-    if rule.place is Place.ELEMENT:
+    if rule.place is RulePlace.ELEMENT:
         check_selector(rule.key)
     return rule
 
@@ -102,6 +102,6 @@ def checked_rule(row: Row) -> Rule:
 TECHNOLOGIES = RuleFile(Path(__file__).with_name("technologies.tsv"), checked_rule)
 
 
-def rules_in_force() -> list[Rule]:
+def rules_in_force() -> list[TechnologyRule]:
     """They were checked when they were loaded, and most patterns are never needed, so none is compiled here."""
     return [_rule(row) for row in (*TECHNOLOGIES.own_rows(), *TECHNOLOGIES.rows)]

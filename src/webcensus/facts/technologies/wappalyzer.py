@@ -8,41 +8,41 @@ from pathlib import Path
 from typing import Any
 
 from webcensus.errors import InputError
-from webcensus.facts.technologies.rules import RELATIONS, SURE, Kind, Place, checked_rule
+from webcensus.facts.technologies.rules import RELATIONS, SURE, RulePlace, TechnologyKind, checked_rule
 from webcensus.progress import log
 from webcensus.rulefiles import Row
 
 _PLACES = {
-    "meta": Place.META,
-    "headers": Place.HEADER,
-    "cookies": Place.COOKIE,
-    "scriptSrc": Place.SCRIPT,
-    "script": Place.SCRIPT,  # its name in older sets
-    "url": Place.URL,
-    "html": Place.MARKUP,
-    "dom": Place.ELEMENT,
-    "scripts": Place.CODE,
-    "text": Place.TEXT,
-    "implies": Place.IMPLIES,
-    "requires": Place.REQUIRES,
-    "excludes": Place.EXCLUDES,
+    "meta": RulePlace.META,
+    "headers": RulePlace.HEADER,
+    "cookies": RulePlace.COOKIE,
+    "scriptSrc": RulePlace.SCRIPT,
+    "script": RulePlace.SCRIPT,  # its name in older sets
+    "url": RulePlace.URL,
+    "html": RulePlace.MARKUP,
+    "dom": RulePlace.ELEMENT,
+    "scripts": RulePlace.CODE,
+    "text": RulePlace.TEXT,
+    "implies": RulePlace.IMPLIES,
+    "requires": RulePlace.REQUIRES,
+    "excludes": RulePlace.EXCLUDES,
 }
 _NEED_A_BROWSER = ("js", "xhr", "css", "dom properties")
 _NEED_MORE_REQUESTS = ("dns", "robots", "probe", "certIssuer")
 _UNREADABLE = "unreadable"
 # The format's numbers of categories. The first that a technology has gives its kind.
 _KINDS = {
-    Kind.SHOP: (6,),
-    Kind.CMS: (1, 11),
-    Kind.TAG_MANAGER: (42,),
-    Kind.CONSENT: (67,),
-    Kind.ANALYTICS: (10, 74, 78),
-    Kind.ADVERTISING: (36, 77),
-    Kind.PAGE_BUILDER: (51,),
-    Kind.FRAMEWORK: (12, 18, 57, 66),
-    Kind.LIBRARY: (17, 25, 59),
-    Kind.LANGUAGE: (27,),
-    Kind.MARKETING: (32, 52, 54),
+    TechnologyKind.SHOP: (6,),
+    TechnologyKind.CMS: (1, 11),
+    TechnologyKind.TAG_MANAGER: (42,),
+    TechnologyKind.CONSENT: (67,),
+    TechnologyKind.ANALYTICS: (10, 74, 78),
+    TechnologyKind.ADVERTISING: (36, 77),
+    TechnologyKind.PAGE_BUILDER: (51,),
+    TechnologyKind.FRAMEWORK: (12, 18, 57, 66),
+    TechnologyKind.LIBRARY: (17, 25, 59),
+    TechnologyKind.LANGUAGE: (27,),
+    TechnologyKind.MARKETING: (32, 52, 54),
 }
 _BESIDE_RULES = ("categories.json", "groups.json", "schema.json", "package.json", "manifest.json")
 
@@ -105,7 +105,9 @@ def _categories(value: Any) -> list[int]:
 
 def _rows(name: str, entry: dict[str, Any], skipped: Counter[str]) -> Iterator[Row]:
     categories = _categories(entry.get("cats"))
-    kind = next((kind for at in categories for kind, some in _KINDS.items() if at in some), Kind.OTHER)
+    kind = next(
+        (kind for at in categories for kind, some in _KINDS.items() if at in some), TechnologyKind.OTHER
+    )
     for field in (*_NEED_A_BROWSER, *_NEED_MORE_REQUESTS):
         skipped[field] += len(value if isinstance(value := entry.get(field), dict) else _several(value))
     for field in (it for it in _PLACES if entry.get(it)):
@@ -129,16 +131,16 @@ def _rows(name: str, entry: dict[str, Any], skipped: Counter[str]) -> Iterator[R
                 yield row
 
 
-def _signs(place: Place, value: Any, skipped: Counter[str]) -> Iterator[tuple[str, str, str]]:
+def _signs(place: RulePlace, value: Any, skipped: Counter[str]) -> Iterator[tuple[str, str, str]]:
     """Each key, attribute and pattern."""
-    if place in (Place.META, Place.HEADER, Place.COOKIE):
+    if place in (RulePlace.META, RulePlace.HEADER, RulePlace.COOKIE):
         yield from ((key.lower(), "", it) for key, patterns in value.items() for it in _several(patterns))
-    elif place is Place.ELEMENT and isinstance(value, dict):
+    elif place is RulePlace.ELEMENT and isinstance(value, dict):
         for selector, tests in value.items():
             skipped["dom properties"] += len(tests.get("properties", ()))
             yield from ((selector, "", tests[it]) for it in ("exists", "text") if it in tests)
             yield from ((selector, name, it) for name, it in tests.get("attributes", {}).items())
-    elif place is Place.ELEMENT or place in RELATIONS:
+    elif place is RulePlace.ELEMENT or place in RELATIONS:
         yield from ((it, "", "") for it in _several(value))
     else:
         yield from (("", "", it) for it in _several(value))

@@ -10,24 +10,24 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from webcensus.lab.sites import SYLLABLES, Wording, wording_of
+from webcensus.lab.sites import SYLLABLES, PageText, wording_of
 
 # What the lab's portals say, in English and in Russian.
 
 
-class Language(StrEnum):
+class SiteLanguage(StrEnum):
     ENGLISH = "en"
     RUSSIAN = "ru"
 
     def say(self, both: str) -> str:
         """Pick this language's half of a text written as "English|русский"."""
-        return both.split("|")[self is Language.RUSSIAN]
+        return both.split("|")[self is SiteLanguage.RUSSIAN]
 
     def number(self, value: int) -> str:
         return f"{value:,}".replace(",", self.say(",|\N{NO-BREAK SPACE}"))
 
     def invent(self, draw: random.Random) -> str:
-        syllables = SYLLABLES if self is Language.ENGLISH else _RUSSIAN_SYLLABLES
+        syllables = SYLLABLES if self is SiteLanguage.ENGLISH else _RUSSIAN_SYLLABLES
         return "".join(draw.choices(syllables, k=3))
 
 
@@ -105,15 +105,15 @@ _RUSSIAN_SENTENCES = (
 )
 
 
-def portal_wording(subject: str, language: Language) -> Wording:
-    if language is Language.ENGLISH:
+def portal_wording(subject: str, language: SiteLanguage) -> PageText:
+    if language is SiteLanguage.ENGLISH:
         return wording_of(subject)
     draw = random.Random(subject)
     title, *sentences = (
         re.sub("_", lambda _: language.invent(draw).title(), each)
         for each in ("Центр «_ _»", *draw.sample(_RUSSIAN_SENTENCES, draw.randint(4, 7)))
     )
-    return Wording(title, sentences)
+    return PageText(title, sentences)
 
 
 FACETS = 5
@@ -147,7 +147,7 @@ class Record(NamedTuple):
 class Database:
     seed: str
     topic: Topic
-    language: Language
+    language: SiteLanguage
     records: int
     counts: Counts = Counts.TOTAL
     method: str = "get"

@@ -4,7 +4,7 @@ import random
 
 from webcensus.lab.builder import Builder
 from webcensus.lab.deep import portal as deep_forms
-from webcensus.lab.deep.database import TOPICS, Counts, Database, Language, Topic
+from webcensus.lab.deep.database import TOPICS, Counts, Database, SiteLanguage, Topic
 from webcensus.lab.deep.portal import DISALLOWED, Portal, PortalLink, Sitemap, Trap
 from webcensus.lab.deep.truth import PlantedPortal
 
@@ -61,7 +61,10 @@ def site_with_closed_database(b: Builder) -> None:
 
 
 def _portal(b: Builder) -> Portal:
-    page, language = b.page(b.label()), Language.RUSSIAN if b.random.random() < 0.35 else Language.ENGLISH
+    page, language = (
+        b.page(b.label()),
+        SiteLanguage.RUSSIAN if b.random.random() < 0.35 else SiteLanguage.ENGLISH,
+    )
     portal = Portal(page.structure, page.subject, language, framed=b.random.random() < 0.05)
     portal.add_page("/", PortalLink("/about/", language.say("About us|О нас")))
     return portal
@@ -91,7 +94,9 @@ def _add_database(portal: Portal, topic: Topic, draw: random.Random) -> Database
         elif step == depth - 1:
             link = PortalLink(f"/{topic.path}/", say(topic.link))
         else:
-            link = PortalLink(f"{path}{Language.ENGLISH.say(_SECTIONS[step])}/", say(_SECTIONS[step]).title())
+            link = PortalLink(
+                f"{path}{SiteLanguage.ENGLISH.say(_SECTIONS[step])}/", say(_SECTIONS[step]).title()
+            )
         if link.path not in portal.pages:
             portal.add_page(path, link)
         path = link.path

@@ -8,7 +8,7 @@ from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
-from webcensus.lab.deep.database import Database, Language, portal_wording
+from webcensus.lab.deep.database import Database, SiteLanguage, portal_wording
 from webcensus.lab.world import NOT_FOUND, Request, Response, Site, Wire, block_tags, frameset
 
 # The forms of the lab's portals, each with the kind that it was written to be.
@@ -22,7 +22,7 @@ class PlantedKind(StrEnum):
     OTHER = "other"
 
 
-class Form(NamedTuple):
+class PortalForm(NamedTuple):
     kind: PlantedKind
     action: str
     method: str
@@ -36,7 +36,7 @@ class Form(NamedTuple):
         return f'{heading}<form action="{self.action}" method="{self.method}">{token}{self.controls}</form>'
 
 
-def database_form(database: Database) -> Form:
+def database_form(database: Database) -> PortalForm:
     """A keyword and a list, and on most sites a range too."""
     say, topic = database.language.say, database.topic
     choices = [say("Any|Все"), *say(topic.facets).split(",")]
@@ -62,22 +62,22 @@ def database_form(database: Database) -> Form:
             for name, label, control in rows
         )
         controls += f'<button type="submit">{say("Show results|Показать")}</button>'
-    return Form(
+    return PortalForm(
         PlantedKind.DATABASE, database.action, database.method, controls, say(topic.heading), database
     )
 
 
-def database_box(database: Database) -> Form:
+def database_box(database: Database) -> PortalForm:
     """The short form of a page's header."""
     say, topic = database.language.say, database.topic
     controls = (
         f'<input type="search" name="{topic.keyword}" placeholder="{say(topic.prompt)}">'
         f"<button>{say('Find|Найти')}</button>"
     )
-    return Form(PlantedKind.DATABASE, database.action, database.method, controls, database=database)
+    return PortalForm(PlantedKind.DATABASE, database.action, database.method, controls, database=database)
 
 
-def site_search(language: Language, style: int) -> Form:
+def site_search(language: SiteLanguage, style: int) -> PortalForm:
     say = language.say
     action, controls = (
         (
@@ -97,10 +97,10 @@ def site_search(language: Language, style: int) -> Form:
             '<input type="hidden" name="option" value="com_search">',
         ),
     )[style % 3]
-    return Form(PlantedKind.SITE_SEARCH, action, "get", controls)
+    return PortalForm(PlantedKind.SITE_SEARCH, action, "get", controls)
 
 
-def login(language: Language) -> Form:
+def login(language: SiteLanguage) -> PortalForm:
     say = language.say
     controls = (
         f'<label>{say("Username|Логин")} <input name="username"></label>'
@@ -108,16 +108,18 @@ def login(language: Language) -> Form:
         f'<label><input type="checkbox" name="remember"> {say("Remember me|Запомнить меня")}</label>'
         f"<button>{say('Sign in|Войти')}</button>"
     )
-    return Form(PlantedKind.OTHER, "/account/session", "post", controls, say("Members|Личный кабинет"))
+    return PortalForm(PlantedKind.OTHER, "/account/session", "post", controls, say("Members|Личный кабинет"))
 
 
-def newsletter(language: Language) -> Form:
+def newsletter(language: SiteLanguage) -> PortalForm:
     say = language.say
     controls = (
         f'<input type="email" name="email" placeholder="{say("Your e-mail address|Ваша почта")}">'
         f'<input type="submit" value="{say("Subscribe|Подписаться")}">'
     )
-    return Form(PlantedKind.OTHER, "/subscribe", "post", controls, say("Our newsletter|Рассылка новостей"))
+    return PortalForm(
+        PlantedKind.OTHER, "/subscribe", "post", controls, say("Our newsletter|Рассылка новостей")
+    )
 
 
 DISALLOWED = "/private/"
@@ -149,7 +151,7 @@ class Leaf:
 
     depth: int | None
     links: list[PortalLink] = field(default_factory=list)
-    forms: list[Form] = field(default_factory=list)
+    forms: list[PortalForm] = field(default_factory=list)
     frame: str | None = None  # the path of a page that it shows in an iframe
 
 
@@ -157,9 +159,9 @@ class Leaf:
 class Portal:
     structure: int
     subject: str
-    language: Language = Language.ENGLISH
+    language: SiteLanguage = SiteLanguage.ENGLISH
     pages: dict[str, Leaf] = field(default_factory=lambda: {"/": Leaf(0)})
-    header: list[Form] = field(default_factory=list)  # on every page
+    header: list[PortalForm] = field(default_factory=list)  # on every page
     framed: bool = False  # the front page is a frameset around /main.html
     trap: Trap | None = None
     sitemap: Sitemap | None = None

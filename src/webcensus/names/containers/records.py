@@ -13,7 +13,7 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from webcensus.names.entries import ListFault, is_name_like, likely_names
-from webcensus.names.layout import Column, choose_column
+from webcensus.names.layout import SampledColumn, choose_column
 
 MAX_DEPTH = 32
 MAX_KEYS = 2000
@@ -68,7 +68,7 @@ class RecordTable:
         ending = [title for title in self.titles if title.casefold().endswith(f".{folded}")]
         return ending[0] if len(ending) == 1 else wanted
 
-    def column(self, at: int) -> Column:
+    def column(self, at: int) -> SampledColumn:
         """A record has the first of its names for this key, and those that remain come after all the records."""
         names: list[str | None] = [None] * len(self._head)
         for place, value in self._values[self.keys[at]]:
@@ -77,9 +77,9 @@ class RecordTable:
                     names[place] = name
                 else:
                     names.append(name)
-        return Column(at, "".join(self.keys[at][-1:]), names, label=self.titles[at])
+        return SampledColumn(at, "".join(self.keys[at][-1:]), names, label=self.titles[at])
 
-    def choose(self) -> Column:
+    def choose(self) -> SampledColumn:
         columns = [self.column(at) for at in range(len(self.keys))]
         asked = [it for it in columns if _DNS_SECTIONS.isdisjoint(self.keys[it.index])]
         columns = asked if any(it.found for it in asked) else columns

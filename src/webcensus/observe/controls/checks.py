@@ -11,7 +11,7 @@ from typing import NamedTuple
 import uvloop
 
 from webcensus.net.addresses import parse_address
-from webcensus.net.client import Client, Line, open_client
+from webcensus.net.client import Client, Requester, open_client
 from webcensus.net.messages import Origin, Purpose, Request
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.controls.looks import SILENCE, is_refusal, look_of
@@ -77,12 +77,12 @@ class _Check:
             return None
         self._asked_any = True
         await asyncio.sleep(ask.delay)
-        line = Line(self._client, connect_within=connect_within)
+        requester = Requester(self._client, connect_within=connect_within)
         try:
-            reply = await line.get(Request(ask.url, ask.ip, False, Purpose.CONTROL), delay=ask.delay)
+            reply = await requester.get(Request(ask.url, ask.ip, False, Purpose.CONTROL), delay=ask.delay)
         finally:
-            line.hang_up()
-        self.requests += [logged(*sent) for sent in line.sent]
+            requester.hang_up()
+        self.requests += [logged(*sent) for sent in requester.sent]
         return look_of(ask.url, reply)
 
     async def _is_excluded(self, host: str) -> bool:

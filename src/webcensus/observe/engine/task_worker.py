@@ -10,7 +10,7 @@ import uvloop
 
 from webcensus.errors import WebcensusError
 from webcensus.net.addresses import owner_key
-from webcensus.net.client import Client, Line, open_client
+from webcensus.net.client import Client, Requester, open_client
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
 from webcensus.net.pacer import Pacer, connections_for
 from webcensus.observe.controls.looks import Brake, Look, Looks
@@ -140,7 +140,7 @@ class Queues:
             self._started += 1
             if self._started % _LANES_PER_TURN == 0:
                 await asyncio.sleep(0)
-                await self._pacer.room()
+                await self._pacer.wait_for_slot()
 
     async def _lane(self, ip: str, queue: _Queue) -> None:
         while len(queue) and not self._holds_back(ip):
@@ -174,13 +174,13 @@ class _OwnedWeb:
     """The network as one task sees it from one shard."""
 
     def __init__(self, worker: "_Worker", job: Job, is_later_try: bool) -> None:
-        self.line = Line(worker.client, worker.go_on_or_put_off)
+        self.requester = Requester(worker.client, worker.go_on_or_put_off)
         self.looks = Looks(Look(**each) for each in job.looks or ())
         self.assumed_refusal = False  # whether a port was taken for closed, and not dialled
         self._worker, self._job, self._is_later_try = worker, job, is_later_try
 
     async def look_up(self, host: str) -> Answer:
-        self.line.hang_up()
+        self.requester.hang_up()
         return await self._worker.client.resolver.look_up(host)
 
     async def get(self, request: Request, delay: float) -> Reply:
@@ -195,8 +195,10 @@ class _OwnedWeb:
             self._worker.tried_again.add(request.ip)
             self._worker.client.pacer.start_afresh(request.ip)
         suspects.note("")
-        sent, before = self.line.sent, len(self.line.sent)
-        reply = await self.line.get(request, keep_open=robots or shard.task.keeps_connection, delay=delay)
+        sent, before = self.requester.sent, len(self.requester.sent)
+        reply = await self.requester.get(
+            request, keep_open=robots or shard.task.keeps_connection, delay=delay
+        )
         suspects.note(self._job.host)  # what came is read before any other task runs
         self.assumed_refusal |= reply.failure is Outcome.REFUSED and len(sent) == before
         look = self.looks.note(request, reply, delay, sent[before][1].time if len(sent) > before else None)
@@ -256,7 +258,7 @@ class _Worker:
         return self._letters if self._admission.done() and self._queues.are_empty else None
 
     def _holds_back(self, ip: str) -> bool:
-        holds = self.client.link.is_lost or self.brake.stops(ip)
+        holds = self.client.uplink.is_lost or self.brake.stops(ip)
         self._has_held_back |= holds
         return holds
 
@@ -282,8 +284,8 @@ class _Worker:
             log.warning(f"could not finish {job.host}: {error!r}")
             done = Done([Outcome.UNREADABLE])
         else:
-            failed = [request for request, reply in web.line.sent if not reply.answered]
-            if self.client.link.was_down_since(began) and (spoilt := journal.forget_failures(failed)):
+            failed = [request for request, reply in web.requester.sent if not reply.answered]
+            if self.client.uplink.was_down_since(began) and (spoilt := journal.forget_failures(failed)):
                 # They may have come before the outage was noticed.
                 state, next_ip = VisitState.RETRY, spoilt[0].ip
             elif attempt < ATTEMPTS and (done.worth_retrying or self._doubts_a_refusal(web, journal)):
@@ -293,12 +295,12 @@ class _Worker:
                 kept = done.keep()
         finally:
             suspects.note("")
-            web.line.hang_up()
+            web.requester.hang_up()
         onward = (next_ip, owner_key(next_ip), journal.to_json()) if next_ip else (None, None, None)
         if not is_second_try:  # Those are the failures of an address in a row, which is no sign of a ban.
             for ip, look in web.looks.latest.items():
                 self.brake.note(ip, look)
-        if outages := self.client.link.outages:
+        if outages := self.client.uplink.outages:
             web.looks.note_outage(job.ip, outages.pop())
         if next_ip and state is not VisitState.WAITING:
             looks = [it._asdict() for it in web.looks.all()]
@@ -309,7 +311,7 @@ class _Worker:
                 self._onward.append(later)
             else:
                 self._queues.keep_for_second_try(later)
-        requests = [logged(*sent) for sent in web.line.sent]
+        requests = [logged(*sent) for sent in web.requester.sent]
         row = (job.host, job.step, attempt, state, *onward, requests, *done.columns)
         self._outbox.add((*row, *[None] * (len(task.table.schema) - len(row) - 1), web.looks.all()), kept)
 

@@ -85,7 +85,7 @@ def read_in_visit(
         observed["certificate"] = read_certificate(validity, pem) if validity else None
     readings = read_facts(of_tls, observed)
     if pages:
-        text = "\n".join(page.look.text for page in pages)
+        text = "\n".join(page.visible.text for page in pages)
         observed |= {"title": pages[0].title, "text": text, "body": body, "pages": pages}
         readings |= read_facts(of_page, observed)
     else:

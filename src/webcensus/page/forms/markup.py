@@ -110,7 +110,7 @@ class _Place(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Walk:
+class _FormsWalk:
     forms: list[Element] = field(default_factory=list)
     controls: list[_Control] = field(default_factory=list)
     by_id: dict[str, Element] = field(default_factory=dict)
@@ -166,7 +166,7 @@ def read_markup(document: Document, body: bytes) -> list[Markup]:
     """The form elements in order, then the search boxes that have none. `body` is the document's source."""
     if document.root is None or document.select_one("form, input") is None:
         return []
-    walk = _Walk()
+    walk = _FormsWalk()
     walk.run(document.root)
     if walk.forms and any(control.owner is None for control in walk.controls):
         _adopt_strays(walk, body)
@@ -185,7 +185,7 @@ def read_markup(document: Document, body: bytes) -> list[Markup]:
     return [*forms, *islice(boxes, MAX_FORMS - len(forms))]
 
 
-def _parts(form: Element, controls: list[_Control], walk: _Walk) -> list[Markup]:
+def _parts(form: Element, controls: list[_Control], walk: _FormsWalk) -> list[Markup]:
     """A form that wraps a search and something else, as ASP.NET wraps a whole page, is read as one form for each."""
     whole = _markup(form, controls, walk)
     if len(controls) > MAX_FIELDS or len(groups := groups_of(whole.fields)) < 2:
@@ -228,7 +228,7 @@ def _type_of(element: Element) -> str:
     return element.tag
 
 
-def _adopt_strays(walk: _Walk, body: bytes) -> None:
+def _adopt_strays(walk: _FormsWalk, body: bytes) -> None:
     """Give a form the controls written before its end tag, though the tree closed it earlier.
 
     `<table><form><tr>` leaves an empty form element. A browser's parser remembers the open form; the tree
@@ -270,7 +270,7 @@ def _is_search_box(control: _Control) -> bool:
     return control.type in TYPED and bool(concepts_of(names) & {"search", "query"})
 
 
-def _markup(form: Element | None, controls: list[_Control], walk: _Walk) -> Markup:
+def _markup(form: Element | None, controls: list[_Control], walk: _FormsWalk) -> Markup:
     if len(controls) > MAX_FIELDS:
         # Hundreds of hidden fields or checkboxes must not push out the box and the button.
         kept = sorted(controls, key=lambda c: c.type == "hidden" or c.type in _TICKED)[:MAX_FIELDS]
@@ -295,7 +295,7 @@ def _markup(form: Element | None, controls: list[_Control], walk: _Walk) -> Mark
     )
 
 
-def _field(control: _Control, walk: _Walk) -> Field:
+def _field(control: _Control, walk: _FormsWalk) -> Field:
     element = control.element
     name = (element.attr("name") or "")[:MAX_LABEL_LENGTH]
     label = "" if control.type == "hidden" else _label(control, walk)
@@ -319,7 +319,7 @@ def _option(option: Element) -> tuple[str, str]:
     return value[:MAX_VALUE_LENGTH], text or attributes(option, "label")
 
 
-def _label(control: _Control, walk: _Walk) -> str:
+def _label(control: _Control, walk: _FormsWalk) -> str:
     element = control.element
     if control.type in BUTTONS:
         caption = shown_text(element) if element.tag == "button" else attributes(element, "value", "alt")

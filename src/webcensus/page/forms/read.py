@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from webcensus.page.forms.features import features_of, surroundings_of
 from webcensus.page.forms.form import Form, FormKind, concepts_of
 from webcensus.page.forms.markup import Markup, read_markup
-from webcensus.page.look import Parsed
+from webcensus.page.parsed import Parsed
 from webcensus.page.tree import encoding_named
 from webcensus.page.urls import output_encoding, resolve_url
 from webcensus.page.words import words_of

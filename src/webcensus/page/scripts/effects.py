@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from webcensus.page.look import Parsed
-from webcensus.page.scripts.tokens import HEADED, Group, Quoted, Token, is_name, split, tokens_of
+from webcensus.page.parsed import Parsed
+from webcensus.page.scripts.tokens import HEADED, Bracketed, Quoted, Token, is_name, split, tokens_of
 from webcensus.page.urls import MAX_DELAY_SECONDS, MAX_RELOAD_SECONDS, resolve_url
 
 MAX_CODE = 30_000  # characters; more is an application
@@ -63,7 +63,7 @@ class _TooIntricate(Exception):
 
 def effects_of(scripts: Iterable[str], url: str) -> Effects:
     """Read the scripts of the page at `url`, in order. Very long or deeply nested ones have no known effects."""
-    walk = _Walk(url)
+    walk = _ScriptWalk(url)
     try:
         for code in scripts:
             walk.script(code, sure=True)
@@ -72,7 +72,7 @@ def effects_of(scripts: Iterable[str], url: str) -> Effects:
     return walk.effects
 
 
-class _Walk:
+class _ScriptWalk:
     def __init__(self, url: str) -> None:
         self.effects = Effects()
         self._url, self._values = url, _parts_of(url)
@@ -105,7 +105,7 @@ class _Walk:
     def _block(self, tokens: list[Token], sure: bool) -> None:
         for at in range(len(tokens)):  # a function may be called above its declaration
             match tokens[at : at + 4]:
-                case ["function", str(name), Group("(", parameters), Group("{", body)]:
+                case ["function", str(name), Bracketed("(", parameters), Bracketed("{", body)]:
                     self._functions[name] = _Function(parameters, body)
         at, returns = 0, self._returns
         while at < len(tokens):
@@ -115,14 +115,14 @@ class _Walk:
     def _statement(self, tokens: list[Token], at: int, sure: bool) -> int:
         """Walk the statement that starts at `at`, and give where the next one starts."""
         match tokens[at : at + 4]:
-            case [Group("{", block), *_]:
+            case [Bracketed("{", block), *_]:
                 self._block(block, sure)
                 return at + 1
             case ["try" | "finally" | "do" | "async", *_]:
                 return at + 1
-            case ["function", str(), Group(), Group()]:
+            case ["function", str(), Bracketed(), Bracketed()]:
                 return at + 4
-            case [keyword, Group("(", condition), *_] if keyword in HEADED:
+            case [keyword, Bracketed("(", condition), *_] if keyword in HEADED:
                 self._expression(condition, sure)
                 with self._deeper():
                     return self._branches(tokens, at + 2, sure)
@@ -167,19 +167,19 @@ class _Walk:
                     before: list[Token] = [name, "+"] if operator == "+=" else []
                     self._assign(name, before + tokens[at + 2 : at + 3 + _MAX_TERMS], sure)
                 return at + 2
-            case ["$" | "jQuery", Group("(", [str(name)]), ".attr" | ".prop"] if (
+            case ["$" | "jQuery", Bracketed("(", [str(name)]), ".attr" | ".prop"] if (
                 self._plain(name) == "location"
             ):
                 match tokens[at + 3 : at + 4]:
-                    case [Group("(", [Quoted("href"), ",", *value])]:
+                    case [Bracketed("(", [Quoted("href"), ",", *value])]:
                         self._jump(self._value(value), sure)
                 return at + 3
-            case [str(name), Group("(", arguments), *_] if is_name(name):
+            case [str(name), Bracketed("(", arguments), *_] if is_name(name):
                 self._call(self._plain(name), split(arguments, ","), sure)
                 return at + 2
             case [str(name), *_]:
                 self._enter(_last(name), [], sure)
-            case [Group(bracket, inside), *_]:
+            case [Bracketed(bracket, inside), *_]:
                 self._expression(inside, sure and bracket == "(")
         return at + 1
 
@@ -267,13 +267,13 @@ class _Walk:
             match term:
                 case [Quoted(text)]:
                     return text
-                case [Group("(", inside)]:
+                case [Bracketed("(", inside)]:
                     return self._value(inside)
                 case [str(name)]:
                     return name if name.isdecimal() else self._values.get(self._plain(name))
-                case [str(name), Group("(", [])] if name.endswith(".toString"):
+                case [str(name), Bracketed("(", [])] if name.endswith(".toString"):
                     return self._values.get(self._plain(name.removesuffix(".toString")))
-                case [str(name), Group("(", inside)] if (encoded := self._value(inside)) is not None:
+                case [str(name), Bracketed("(", inside)] if (encoded := self._value(inside)) is not None:
                     return _decoded(self._plain(name), encoded)
         return None
 
@@ -287,13 +287,13 @@ class _Walk:
 def _function_at(tokens: list[Token], at: int) -> tuple[_Function, int] | None:
     """The function that is written at `at`, and where it ends."""
     match tokens[at : at + 4]:
-        case ["function", Group("(", parameters), Group("{", body), *_]:
+        case ["function", Bracketed("(", parameters), Bracketed("{", body), *_]:
             return _Function(parameters, body), at + 3
-        case ["function", str(), Group("(", parameters), Group("{", body)]:
+        case ["function", str(), Bracketed("(", parameters), Bracketed("{", body)]:
             return _Function(parameters, body), at + 4
         case [head, "=>", first, *_]:
-            parameters = head.tokens if isinstance(head, Group) else [head]
-            if isinstance(first, Group) and first.bracket == "{":
+            parameters = head.tokens if isinstance(head, Bracketed) else [head]
+            if isinstance(first, Bracketed) and first.bracket == "{":
                 return _Function(parameters, first.tokens), at + 3
             return _Function(parameters, tokens[at + 2 :]), len(tokens)
     return None

@@ -12,12 +12,12 @@ class Quoted(NamedTuple):
     text: str
 
 
-class Group(NamedTuple):
+class Bracketed(NamedTuple):
     bracket: str
     tokens: list["Token"]
 
 
-Token: TypeAlias = str | Quoted | Group
+Token: TypeAlias = str | Quoted | Bracketed
 
 _TOKEN = re.compile(
     r"""(?P<space>\s+ | (?://|<!--|(?<![\w)\]])-->).* | /\*(?s:.*?)(?:\*/|\Z))
@@ -37,7 +37,7 @@ HEADED = ("if", "for", "while", "switch", "catch", "with")  # these take (...) a
 
 def tokens_of(code: str) -> list[Token]:
     """Any text gives tokens: this does not raise on bad syntax."""
-    open_groups, at, after_break = [Group("", [])], 0, False
+    open_groups, at, after_break = [Bracketed("", [])], 0, False
     while found := _TOKEN.match(code, at):
         tokens, text, at = open_groups[-1].tokens, found[0], found.end()
         if found["space"]:
@@ -50,12 +50,12 @@ def tokens_of(code: str) -> list[Token]:
         elif (template := found["template"]) is not None and "${" not in template:
             _add_string(tokens, template)
         elif text in ("(", "[", "{"):
-            open_groups.append(Group(text, []))
+            open_groups.append(Bracketed(text, []))
         elif text in (")", "]", "}") and len(open_groups) > 1:
             closed = open_groups.pop()
             _add_group(open_groups[-1].tokens, closed)
         elif text == "/" and not _ends_value(tokens) and (pattern := _REGULAR_EXPRESSION.match(code, at - 1)):
-            tokens.append(Group("/", []))
+            tokens.append(Bracketed("/", []))
             at = pattern.end()
         else:
             tokens.append(text)
@@ -103,9 +103,9 @@ def _add_string(tokens: list[Token], written: str) -> None:
             tokens.append(Quoted(text))
 
 
-def _add_group(tokens: list[Token], group: Group) -> None:
+def _add_group(tokens: list[Token], group: Bracketed) -> None:
     match group:
-        case Group("[", [Quoted(name)]) if _ends_value(tokens) and is_name(name):
+        case Bracketed("[", [Quoted(name)]) if _ends_value(tokens) and is_name(name):
             _add_word(tokens, f".{name}", after_break=False)
         case _:
             tokens.append(group)

@@ -1,0 +1,128 @@
+"""One response, parsed as a browser would, and what a visitor sees of it.
+
+Visits, imports, crawls and sizing all begin with `parse`.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from webcensus.page.tree import Tree, encoding_named
+from webcensus.page.urls import UTF_8, output_encoding, refresh_target, resolve_url
+
+MAX_TEXT = 100_000
+# More than this, white space aside, and no placeholder rule reads the text.
+MAX_SEARCHED = 6000
+
+_INVISIBLE = re.compile("[\ufeff\u200b]|ï»¿")  # a byte order mark from an included file, also as Latin-1
+_MARKDOWN_LINK = re.compile(r"\]\(([^()\n]{0,2000})\)")
+_MARKDOWN_HEADING = re.compile(r"^# +(.+)|^(.+)\n={3,}$", re.MULTILINE)
+_MARKDOWN_MARKS = re.compile(r"[\[*#]+|[=-]{3,}")
+
+
+Headers = Iterable[tuple[str, str]] | Mapping[str, str]
+
+_CHARSET = re.compile(r""";\s*charset=["']?([\w.:-]{1,40})""", re.IGNORECASE | re.ASCII)
+
+
+class Parsed(NamedTuple):
+    tree: Tree
+    headers: list[tuple[str, str]]
+    base: str
+    """What its links are relative to."""
+    encoding: str
+    """That of the queries in its links."""
+    refresh: str | None
+    """The other URL to which a refresh soon leads."""
+    reloads: bool
+    """Whether a refresh soon leads to the page itself."""
+
+    def resolve(self, reference: str) -> str | None:
+        return resolve_url(self.base, reference, self.encoding)
+
+
+def parse(body: bytes, url: str, headers: Headers) -> Parsed:
+    """Any bytes are a page: this does not raise on them."""
+    fields = list(headers.items() if isinstance(headers, Mapping) else headers)
+    charset, directives = None, []
+    for name, value in fields:
+        match name.lower():
+            case "content-type" if (found := _CHARSET.search(value)) and encoding_named(found[1]):
+                charset = found[1]  # the last one counts
+            case "refresh":  # acted on before the document, and so before its <base>, has arrived
+                directives.append((value, url, UTF_8))
+    tree = Tree(body, charset)
+    encoding, href = output_encoding(tree.document.encoding), tree.base_href()
+    base = (href and resolve_url(url, href, encoding)) or url
+    directives += [(text, base, encoding) for text in tree.refresh_directives()]
+    target = refresh_target(url, directives)
+    reloads = target is not None and target == resolve_url(url, "")
+    return Parsed(tree, fields, base, encoding, None if reloads else target, reloads)
+
+
+class VisibleContent(NamedTuple):
+    """The input of both a page's category and its content fingerprint."""
+
+    title: str
+    headings: tuple[str, ...]
+    """Those of the highest rank that the page has."""
+    text: str
+    links: Sequence[str]
+    code: tuple[str, ...] = ()
+    """The URLs of scripts and style sheets, and the description. Read only where there is little text."""
+    media: tuple[str, ...] = ()
+    """The URLs of images, frames and the like, on the same terms."""
+    shows_more: bool = True
+    """Whether anything but text may appear."""
+    scripts: tuple[str, ...] = ()
+    """The `src` of each script, which is empty for an inline one. Read only where there is little text."""
+    elements: int = 0
+
+
+def visible_content(
+    tree: Tree, title: str, links: list[str], *, elements: int, is_markup: bool
+) -> VisibleContent:
+    """This takes the tree apart, so it is the last question to ask of it."""
+    if not is_markup:
+        return _plain_content(tree.visible_text()[:MAX_TEXT])
+    # Lines cost more than bare text, and matter only where phrases are looked for.
+    many_links = len(links) > 30
+    text = tree.visible_text(in_lines=not many_links)[:MAX_TEXT]
+    headings = tree.headings(1 if many_links else 3)
+    if len(text.split(None, 60)) > 60:
+        return VisibleContent(title, headings, text, links, elements=elements)
+    scripts, text = tree.script_sources(), _INVISIBLE.sub("", text).strip()
+    return VisibleContent(
+        title,
+        headings,
+        text,
+        links,
+        (*filter(None, scripts), *tree.identity()),
+        tree.media_sources(),
+        bool(scripts) or tree.has_media(),
+        tuple(scripts),
+        elements,
+    )
+
+
+def joined(frames: Sequence[VisibleContent]) -> VisibleContent:
+    """Several frames as the one page that they make."""
+    return VisibleContent(
+        " ".join(visible.title for visible in frames),
+        tuple(heading for visible in frames for heading in visible.headings),
+        "\n".join(visible.text for visible in frames),
+        (),
+        tuple(source for visible in frames for source in visible.code),
+        tuple(source for visible in frames for source in visible.media),
+    )
+
+
+def _plain_content(source: str) -> VisibleContent:
+    """Plain text or Markdown, whose first line serves as a title."""
+    text = _MARKDOWN_LINK.sub(" ", source)
+    headings = tuple(marked or underlined for marked, underlined in _MARKDOWN_HEADING.findall(text)[:3])
+    text = _MARKDOWN_MARKS.sub("", re.sub(r"!\[[^\[\n]{0,200}", " ", text)).strip()
+    links = re.findall(r"(?<!!)\[[^\[\]]{0,200}\]\(([^()\s]{0,2000})", source)
+    first_line = text.partition("\n")[0]
+    title = first_line if len(first_line) <= 120 else ""
+    return VisibleContent(title, headings, text, links, shows_more="![" in source)
