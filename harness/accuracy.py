@@ -15,7 +15,8 @@ from webcensus.estimate.cells.estimator import Estimator
 from webcensus.estimate.cells.keys import Scope
 from webcensus.estimate.intervals import Estimate
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.sample import Method, bearers_sql, cuts_sql, families_sql, priority_sql, thinned_sql
+from webcensus.estimate.sample import bearers_sql, cuts_sql, families_sql, priority_sql, thinned_sql
+from webcensus.options.commands import Method
 from webcensus.store.tables import LIST_WEIGHT
 
 METHODS = (Method.DEFAULT, Method.NETCRAFT_2000)

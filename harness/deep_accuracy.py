@@ -11,10 +11,11 @@ import numpy as np
 
 from harness.deep_webs import RESPONSE_BY_BAND, Web
 from webcensus.estimate.audit.sample import Ints
-from webcensus.estimate.deep.sample import BANDS, DEFAULT_BUDGET, DEFAULT_LABELS, STRATA, allocate, chances
+from webcensus.estimate.deep.sample import BANDS, DEFAULT_LABELS, STRATA, allocate, chances
 from webcensus.estimate.deep.totals import Sample, Stages, response_chances
 from webcensus.estimate.deep.units import Tier, audit, labelled_part
 from webcensus.estimate.intervals import Estimate
+from webcensus.options.commands import DEFAULT_BUDGET
 
 
 class Run(NamedTuple):

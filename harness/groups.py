@@ -12,7 +12,7 @@ from webcensus.estimate.cells.keys import Key, Scope
 from webcensus.estimate.intervals import Estimate
 from webcensus.estimate.measures import Measure
 from webcensus.estimate.questions.answer import answer
-from webcensus.estimate.sample import Method
+from webcensus.options.commands import Method
 
 _zone = cache(zone)
 _NOTHING = Estimate(seen=0, estimate=0, low=0, high=0)

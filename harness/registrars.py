@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from webcensus.estimate.questions.columns import Columns
-from webcensus.estimate.sample import DEFAULT_CAP, Method, bearers_sql, families_sql, sample_sql
+from webcensus.estimate.sample import bearers_sql, families_sql, sample_sql
+from webcensus.options.commands import DEFAULT_CAP, Method
 from webcensus.store.tables import LIST_WEIGHT
 from webcensus.survey.listing import ListSample, heads_sql
 

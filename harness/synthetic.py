@@ -14,6 +14,7 @@ from webcensus.estimate.deep import sample as deep_sample
 from webcensus.estimate.deep.settings import DeepSettings
 from webcensus.facts.core.registry import Registry, versions
 from webcensus.net.options import NetworkOptions
+from webcensus.options.commands import Design
 from webcensus.progress import unwatched
 from webcensus.store.database import literal
 from webcensus.store.folder import Folder
@@ -188,7 +189,7 @@ def _crawl(folder: Folder, seed: str) -> None:
     settings = DeepSettings()
     with folder.connect(writer=True) as db:
         db.execute(_MACROS)
-        deep_sample.draw(db, design=deep_sample.Design(settings.design), seed=seed, budget=settings.budget)
+        deep_sample.draw(db, design=Design(settings.design), seed=seed, budget=settings.budget)
         folder.write(db, DEEP_UNITS.name, "FROM drawn_units")
         _write(
             folder,

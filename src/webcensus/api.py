@@ -15,7 +15,7 @@ from webcensus.estimate.rows import asked_suffix
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.registry import Registry
 from webcensus.names.lists import Entry, read_list
-from webcensus.present.report.options import SMALLEST_GROUP
+from webcensus.options.commands import SMALLEST_GROUP
 from webcensus.present.report.publish import write_report as write_report
 from webcensus.progress import Progress, unwatched
 from webcensus.results import Summary, estimate_table, summarise_survey

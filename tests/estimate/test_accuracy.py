@@ -2,8 +2,9 @@ import pytest
 
 from harness.accuracy import CAP, METHODS, Simulation, measure
 from harness.zones import hostile, plain, templated
-from webcensus.estimate.sample import Method, bearers_sql, sample_sql
+from webcensus.estimate.sample import bearers_sql, sample_sql
 from webcensus.estimate.summary import summarise
+from webcensus.options.commands import Method
 
 
 @pytest.mark.parametrize(("build", "tolerance"), [(plain, 0.03), (templated, 0.08), (hostile, 0.08)])

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from webcensus.estimate.deep.sample import PARKED_BAND, Design, allocate, chances, draw
+from webcensus.estimate.deep.sample import PARKED_BAND, allocate, chances, draw
 from webcensus.estimate.sample import u
+from webcensus.options.commands import Design
 
 
 @pytest.fixture(scope="module")

@@ -7,16 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from webcensus.estimate.sample import (
-    Method,
-    bearers_sql,
-    budget,
-    budget_sql,
-    families_sql,
-    sample_sql,
-    u,
-    u_sql,
-)
+from webcensus.estimate.sample import bearers_sql, budget, budget_sql, families_sql, sample_sql, u, u_sql
+from webcensus.options.commands import Method
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,8 @@ import pytest
 from tests.report.test_compare import RUN
 from webcensus.estimate.compare.conditions import Compared
 from webcensus.estimate.compare.tables import compare_tables
-from webcensus.estimate.sample import Method, sample_sql
+from webcensus.estimate.sample import sample_sql
+from webcensus.options.commands import Method
 
 VENDORS = ("nginx", "Apache", "LiteSpeed", "Caddy", None)  # None is no site
 

@@ -12,9 +12,8 @@ from webcensus.cli.figures import AsJson
 from webcensus.cli.options import with_network_options
 from webcensus.cli.status import busy, resumable_work
 from webcensus.cli.survey import NoReport, Out
-from webcensus.estimate.deep.sample import DEFAULT_BUDGET, Design
 from webcensus.estimate.deep.settings import DEFAULT_DEPTH, DEFAULT_PAGES
-from webcensus.estimate.sample import DEFAULT_SEED
+from webcensus.options.commands import DEFAULT_BUDGET, DEFAULT_SEED, Design
 from webcensus.present.tables.counts import total
 from webcensus.present.terminal.deep import print_deep
 from webcensus.present.terminal.sheet import Sheet

@@ -18,7 +18,7 @@ from typer import Option
 import webcensus
 from webcensus.cli.status import busy, progress_shown
 from webcensus.errors import InputError
-from webcensus.estimate.sample import Method
+from webcensus.options.commands import Method
 from webcensus.present.figures import bounds, number, signed_percent
 from webcensus.present.headings import BASES, in_sentence
 from webcensus.present.tables.counts import DEEP_MEASURES, MEASURES

@@ -11,7 +11,8 @@ from webcensus.cli.figures import SurveyFolder, Where
 from webcensus.cli.options import ConfigOption, MemoryOption, with_network_options
 from webcensus.cli.status import busy
 from webcensus.cli.survey import IpDb
-from webcensus.present.report.options import SECTIONS, SMALLEST_GROUP, report_options
+from webcensus.options.commands import SECTIONS, SMALLEST_GROUP
+from webcensus.present.report.options import report_options
 from webcensus.web.settings import ADDED, DEFAULT_LOOKUPS, Settings
 
 # The command that writes a report.

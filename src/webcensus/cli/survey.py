@@ -13,7 +13,7 @@ import webcensus
 from webcensus.cli.options import MemoryOption, SchedulerOption, WorkersOption, with_network_options
 from webcensus.cli.status import busy, duration, progress_shown, resumable_work, tell
 from webcensus.errors import InputError
-from webcensus.estimate.sample import DEFAULT_CAP, DEFAULT_SEED, Method
+from webcensus.options.commands import DEFAULT_CAP, DEFAULT_SEED, Method
 from webcensus.present.figures import number
 from webcensus.present.plain_text import printable
 from webcensus.present.terminal.sheet import Sheet

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from webcensus.deepweb.sites import derive_sites
 from webcensus.errors import InputError
-from webcensus.estimate.deep.sample import Design, draw
+from webcensus.estimate.deep.sample import draw
 from webcensus.estimate.deep.settings import deep_settings
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.registry import versions
@@ -22,6 +22,7 @@ from webcensus.observe.archives.shards import read_own
 from webcensus.observe.archives.sources import Source
 from webcensus.observe.engine.shards import Emit, Outbox, pack_rows, unpack_rows
 from webcensus.observe.engine.workers import Pool, Workers, cores
+from webcensus.options.commands import Design
 from webcensus.outcomes import Outcome
 from webcensus.page.outline import read_outline
 from webcensus.progress import Progress

@@ -13,7 +13,7 @@ from pathlib import Path
 from webcensus.deepweb import sites
 from webcensus.errors import InputError
 from webcensus.estimate.deep.settings import deep_settings
-from webcensus.estimate.sample import Method, sample_sql
+from webcensus.estimate.sample import sample_sql
 from webcensus.facts.core.registry import Registry, versions
 from webcensus.net.addresses import owner_key
 from webcensus.net.client import complete
@@ -23,6 +23,7 @@ from webcensus.net.options import NetworkOptions
 from webcensus.observe.engine.rounds import RunContext, run_rounds
 from webcensus.observe.engine.workers import open_pool
 from webcensus.observe.visit.task import VisitTask
+from webcensus.options.commands import Method
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress
 from webcensus.store.commits import Appender

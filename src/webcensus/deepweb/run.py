@@ -6,7 +6,7 @@ from pathlib import Path
 from webcensus.deepweb import sites
 from webcensus.deepweb.archived import count_archived
 from webcensus.errors import InputError
-from webcensus.estimate.deep.sample import Design, draw
+from webcensus.estimate.deep.sample import draw
 from webcensus.estimate.deep.settings import DeepSettings, deep_settings
 from webcensus.estimate.sample import u_sql
 from webcensus.facts.core.registry import versions
@@ -15,6 +15,7 @@ from webcensus.observe.engine.retrying import repair
 from webcensus.observe.engine.rounds import RunContext
 from webcensus.observe.engine.workers import open_pool
 from webcensus.observe.resolving.passes import resolve
+from webcensus.options.commands import Design
 from webcensus.progress import Progress
 from webcensus.store.database import literal, scalar
 from webcensus.store.folder import FOUND_HOSTS, Folder

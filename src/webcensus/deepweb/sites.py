@@ -9,11 +9,11 @@ import pyarrow.parquet as pq
 
 from webcensus.deepweb.crawl import CrawlTask
 from webcensus.deepweb.sizing.task import SizingTask
-from webcensus.estimate.deep.sample import Design
 from webcensus.estimate.deep.settings import DeepSettings
 from webcensus.facts.category.categories import Category
 from webcensus.observe.engine.rounds import RunContext, run_rounds
 from webcensus.observe.visit.task import VisitTask, visits_sql
+from webcensus.options.commands import Design
 from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome
 from webcensus.page.duplicates import representatives
 from webcensus.page.forms.form import FormKind

@@ -19,9 +19,10 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.erasure.stand_ins import MARK, Scrubber, StandIns
 from webcensus.errors import InputError
-from webcensus.estimate.sample import DEFAULT_SEED, u
+from webcensus.estimate.sample import u
 from webcensus.names.clean import InvalidName, clean_name, public_suffix
 from webcensus.observe.archives.records import LEFT_OUT_FIELD, NAME_FIELD, closing_record
+from webcensus.options.commands import DEFAULT_SEED
 from webcensus.present.report.publish import STALE_PAGE, renew_report
 from webcensus.progress import log
 from webcensus.store.commits import ARCHIVE_SIZE, committed_archive_size

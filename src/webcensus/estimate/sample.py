@@ -1,31 +1,20 @@
 """Which names to visit: families, their seeded order, and the budget of an address.
 
-The builders return the text of a SELECT and run nothing, so the command line can import `Method` without
-loading a database. Their `source` is anything that may follow FROM: a table, a call or a bracketed query.
+The builders return the text of a SELECT and run nothing.
+Their `source` is anything that may follow FROM: a table, a call or a bracketed query.
 """
 
 import hashlib
 import math
 from collections.abc import Mapping
-from enum import StrEnum
 
+from webcensus.options.commands import Method
 from webcensus.www import has_www_sql, without_www_sql
 
 # Past this, a shared label is a host of sub-domains or a common word, not one owner's aliases.
 LARGEST_FAMILY = 12
 # Netcraft's rule visits an address in full up to this many names.
 SMALL_ADDRESS = 100
-DEFAULT_CAP = 999
-# One fixed seed, so that each month draws nearly the same families.
-DEFAULT_SEED = "webcensus"
-
-
-class Method(StrEnum):
-    """How many of an address's names are visited."""
-
-    DEFAULT = "default"
-    NETCRAFT_2000 = "netcraft-2000"
-    CENSUS = "census"
 
 
 def u(seed: str, purpose: str, key: str) -> float:

@@ -7,13 +7,14 @@ from pathlib import Path
 import duckdb
 
 from webcensus.errors import InputError
-from webcensus.estimate.sample import DEFAULT_SEED, priority_sql
+from webcensus.estimate.sample import priority_sql
 from webcensus.facts.core.registry import versions
 from webcensus.observe.archives.reading import CaptureKind, collection_of
 from webcensus.observe.archives.replaying import WITH_FRONT_PAGE, Archives, index, replay
 from webcensus.observe.archives.sources import Source, files_in
 from webcensus.observe.engine.retrying import repair
 from webcensus.observe.engine.workers import open_pool
+from webcensus.options.commands import DEFAULT_SEED
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress, log
 from webcensus.store.commits import append_missing

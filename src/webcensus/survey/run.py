@@ -9,7 +9,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from webcensus.errors import InputError, RunError
-from webcensus.estimate.sample import Method
 from webcensus.facts.core.registry import Registry, versions
 from webcensus.net.handshakes import WITHOUT_CAPTURE, can_capture
 from webcensus.net.options import NetworkOptions
@@ -20,6 +19,7 @@ from webcensus.observe.engine.rounds import RunContext, run_rounds
 from webcensus.observe.engine.workers import open_pool
 from webcensus.observe.resolving.passes import find_wildcards, look_up_records, resolve
 from webcensus.observe.visit.task import VisitTask
+from webcensus.options.commands import Method
 from webcensus.progress import Progress, log
 from webcensus.store.commits import check_archive, write_archive
 from webcensus.store.database import scalar, stream

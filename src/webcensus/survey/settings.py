@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, TypedDict, TypeVar, cast
 
 from webcensus.errors import InputError
-from webcensus.estimate.sample import DEFAULT_CAP, DEFAULT_SEED, Method
 from webcensus.facts.core.fact import Fact
 from webcensus.facts.core.registry import Registry
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
+from webcensus.options.commands import DEFAULT_CAP, DEFAULT_SEED, Method
 from webcensus.progress import log
 from webcensus.store.manifest import Manifest
 from webcensus.survey.exclusions import read_exclusions

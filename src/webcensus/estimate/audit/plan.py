@@ -6,9 +6,10 @@ from typing import NamedTuple
 from duckdb import DuckDBPyConnection
 
 from webcensus.errors import InputError
-from webcensus.estimate.sample import DEFAULT_SEED, u_sql
+from webcensus.estimate.sample import u_sql
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.rulebook import LABELLED
+from webcensus.options.commands import DEFAULT_SEED
 from webcensus.store.database import identifier, literal
 from webcensus.store.folder import Folder
 from webcensus.store.hosts import Hosts, Labelled

@@ -5,15 +5,14 @@ The command line imports `Design`, so nothing here loads a database or NumPy.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
 from webcensus.estimate.sample import u_sql
+from webcensus.options.commands import Design
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-DEFAULT_BUDGET = 5000
 DEFAULT_LABELS = 600
 # Addresses are classed by their number of names. These are the classes' upper limits; a last class has none.
 STRATA = (7, 40)
@@ -23,11 +22,6 @@ PARKED_BAND = len(BANDS) + 1
 _LEAN = -0.2
 # The share of the budget that one address may take. A parking address could hold a thousand times the budget.
 _MOST_FROM_ONE_ADDRESS = 0.1
-
-
-class Design(StrEnum):
-    FAMILIES = "families"
-    HOST_IP = "host-ip"
 
 
 class Allocation(NamedTuple):

@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from webcensus.errors import InputError
-from webcensus.estimate.deep.sample import DEFAULT_BUDGET, DEFAULT_LABELS, Design
-from webcensus.estimate.sample import DEFAULT_SEED
+from webcensus.estimate.deep.sample import DEFAULT_LABELS
+from webcensus.options.commands import DEFAULT_BUDGET, DEFAULT_SEED, Design
 
 DEFAULT_DEPTH, DEFAULT_PAGES = 3, 60
 

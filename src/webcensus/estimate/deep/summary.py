@@ -8,12 +8,13 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.audit.sample import FEWEST_LABELS, Floats
 from webcensus.estimate.compare.change import Change, DeepChange, Movement, movement, reach
-from webcensus.estimate.deep.sample import STRATA, Design
+from webcensus.estimate.deep.sample import STRATA
 from webcensus.estimate.deep.settings import deep_settings
 from webcensus.estimate.deep.totals import Sample, change, if_silent_twice_as_deep, share_interval
 from webcensus.estimate.deep.units import IN_SCOPE, Units, labelled_part, read_units, scope
 from webcensus.estimate.intervals import Estimate
 from webcensus.estimate.rows import Share
+from webcensus.options.commands import Design
 from webcensus.store.folder import Folder
 from webcensus.store.tables import LIST_WEIGHT
 

@@ -8,10 +8,11 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.audit.sample import AuditSample, Flags, Floats, Ints, audit_so_far
-from webcensus.estimate.deep.sample import Design, scale
+from webcensus.estimate.deep.sample import scale
 from webcensus.estimate.deep.settings import DeepSettings
 from webcensus.estimate.deep.totals import Sample, Stages, response_chances
 from webcensus.estimate.sample import u_sql
+from webcensus.options.commands import Design
 from webcensus.store.database import scalar
 from webcensus.store.tables import LIST_WEIGHT
 

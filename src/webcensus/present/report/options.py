@@ -7,24 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from webcensus.errors import InputError
+from webcensus.options.commands import SECTIONS, SMALLEST_GROUP
 
-SMALLEST_GROUP = 10  # registered domains: a smaller group of a kept column may be one person's
 MAX_LOGO = 2**20
-SECTIONS = (
-    *(
-        "changes",
-        "trends",
-        "use",
-        "counts",
-        "software",
-        "hosting",
-        "addresses",
-        "platforms",
-        "https",
-        "facts",
-    ),
-    *("parts", "dns", "markets", "deep", "method"),
-)
 _IMAGES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
 

@@ -12,12 +12,13 @@ from markupsafe import Markup
 from webcensus.errors import InputError
 from webcensus.estimate.dimensions import UNKNOWN
 from webcensus.estimate.rows import asked_suffix
+from webcensus.options.commands import SMALLEST_GROUP
 from webcensus.present.figures import in_words
 from webcensus.present.html import environment
 from webcensus.present.redaction import WITHHELD
 from webcensus.present.report import breakdowns, method_box, overview, trends
 from webcensus.present.report.data import ReportData, fact_columns, read_report_data
-from webcensus.present.report.options import SMALLEST_GROUP, USUAL, ReportOptions, report_options
+from webcensus.present.report.options import USUAL, ReportOptions, report_options
 from webcensus.present.table import Line, Table
 from webcensus.present.tables import addresses, categories, changes
 from webcensus.present.tables.breakdowns import concentration, hosters_by_system, is_known, topics
