@@ -2,7 +2,7 @@
 
 import re
 
-from webcensus.facts.core.fact import fact
+from webcensus.facts.core.fact import fact, with_labels
 from webcensus.facts.core.observation import NotObserved, Observation
 
 # Whether a site offers HTTPS, with a valid certificate, and leaves its visitors no other way.
@@ -10,6 +10,14 @@ from webcensus.facts.core.observation import NotObserved, Observation
 _REFUSALS = (403, 408, 429)  # these may be meant for us, and not for every visitor
 
 
+@with_labels(
+    https={
+        "forced": "Forced",
+        "offered": "Offered",
+        "bad_certificate": "Bad certificate",
+        "none": "Not offered",
+    }
+)
 @fact(needs="tls", label="HTTPS", version="1")
 def https(site: Observation) -> str:
     connection, plain = site.connection, site.connection.plain

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from webcensus.facts.core.fact import fact
+from webcensus.facts.core.fact import fact, titled
 from webcensus.facts.core.observation import NotObserved, Observation
 
 NO_AUTHORITY = "(not trusted)"
@@ -13,6 +13,7 @@ class Issuer(NamedTuple):
     certificate_expires: str
 
 
+@titled(certificate_expires="Certificate expires")
 @fact(needs="tls", label={"issuer": "Certificate authority"}, none="(none)", version="1")
 def issuer(site: Observation) -> Issuer | None:
     """Anyone can write any authority's name into a certificate of their own making."""

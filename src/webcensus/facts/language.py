@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pycld2
 
-from webcensus.facts.core.fact import fact
+from webcensus.facts.core.fact import fact, titled
 from webcensus.facts.core.observation import Observation
 
 UNKNOWN = "unknown"
@@ -20,6 +20,7 @@ class Language(NamedTuple):
     declared_language: str | None
 
 
+@titled(declared_language="Declared language")
 @fact(needs="page", label={"language": "Language"}, among="content_sites", version=f"1 {pycld2.__version__}")
 def language(site: Observation) -> Language:
     """The declared one decides nothing, since themes leave their own in place."""

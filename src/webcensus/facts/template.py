@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.rulebook import template_of
-from webcensus.facts.core.fact import fact
+from webcensus.facts.core.fact import fact, titled
 from webcensus.facts.core.observation import Observation
 from webcensus.page.parsed import VisibleContent
 
@@ -23,6 +23,7 @@ class Template(NamedTuple):
     shows_own_name: bool
 
 
+@titled(template="Template")
 @fact(needs="page", label={"shell": SHELL_HEADING}, version="1")
 def template(site: Observation) -> Template | None:
     """A page that came with an error's status has none."""

@@ -56,7 +56,7 @@ def render(template: str, context: Context, path: str, query: Any, record: objec
         _templates()
         .get_template(template)
         .render(
-            it=record,
+            record=record,
             given=given,
             asked=_asked(query, path) if query else {},
             path=path,

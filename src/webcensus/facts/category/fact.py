@@ -3,10 +3,23 @@
 from webcensus.facts.category.rulebook import MARKERS, PARKING, TEMPLATES, WORDING
 from webcensus.facts.core.declaration import Column, Declaration, Need, ValueType
 from webcensus.facts.core.fact import Fact
+from webcensus.facts.use import ROWS
 
 _HEADINGS = {"category": "Category", "evidence": None, "redirect": "Destination"}
 _COLUMNS = tuple(Column(name, name, ValueType.TEXT, heading) for name, heading in _HEADINGS.items())
+_LABELS = {
+    "category": {key: label for key, (_, label) in ROWS.items()}
+    | {"redirect": "Redirect", "unknown": "Could not tell"},
+    "redirect": {
+        "same_domain": "Within the domain",
+        "same_suffix": "Another domain, same suffix",
+        "elsewhere": "Another suffix",
+    },
+}
 
 category = Fact(
-    Declaration("category", Need.PAGE, _COLUMNS, "3"), None, [WORDING, MARKERS, PARKING, TEMPLATES]
+    Declaration("category", Need.PAGE, _COLUMNS, "3"),
+    None,
+    [WORDING, MARKERS, PARKING, TEMPLATES],
+    labels=_LABELS,
 )

@@ -1,5 +1,6 @@
 """A fact: a pure function of an observation, with a name, what it needs, and the columns that it fills."""
 
+import dataclasses
 import inspect
 import math
 import types
@@ -100,6 +101,10 @@ class Fact:
     rules: Sequence[RuleFile[Any]] = ()
     trusted: bool = False
     """Whether its values go unchecked. mypy has checked those of a built-in fact, and checking each is slow."""
+    titles: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """What people call those of its columns that have no heading, and so no table."""
+    labels: Mapping[str, Mapping[str, str]] = dataclasses.field(default_factory=dict)
+    """By column, what a page shows for a value. Surveys store neither, so a better word reaches old ones too."""
 
     def __call__(self, site: Observation) -> Any:
         assert self.function
@@ -166,3 +171,11 @@ def fact(
 def ruled_by(*files: RuleFile[Any]) -> Callable[[Fact], Fact]:
     """Name the rule files of a built-in fact, so that its version follows them and `--rules` takes their like."""
     return lambda declared: replace(declared, rules=files)
+
+
+def titled(**titles: str) -> Callable[[Fact], Fact]:
+    return lambda declared: replace(declared, titles=titles)
+
+
+def with_labels(**labels: Mapping[str, str]) -> Callable[[Fact], Fact]:
+    return lambda declared: replace(declared, labels=labels)

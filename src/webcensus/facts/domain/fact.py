@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from webcensus.facts.core.fact import fact, ruled_by
+from webcensus.facts.core.fact import fact, ruled_by, with_labels
 from webcensus.facts.core.observation import Observation
 from webcensus.names.clean import registrable_domain
 from webcensus.rulefiles import Row, RuleFile, compiled, required
@@ -113,6 +113,14 @@ def mail(site: Observation) -> Mail:
 _POLICIES = {"-all": "fail", "~all": "softfail", "?all": "neutral", "+all": "pass", "all": "pass"}
 
 
+@with_labels(
+    spf={
+        "fail": "fail (-all)",
+        "softfail": "softfail (~all)",
+        "neutral": "neutral (?all)",
+        "pass": "pass (+all)",
+    }
+)
 @fact(needs="domain", label="SPF", version="1")
 def spf(site: Observation) -> str:
     """Another domain's record is not fetched, so a policy that lies there is `redirect`."""

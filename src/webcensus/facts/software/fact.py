@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from webcensus.facts.core.fact import fact, ruled_by
+from webcensus.facts.core.fact import fact, ruled_by, with_labels
 from webcensus.facts.core.observation import Observation
 from webcensus.facts.software.read import software_of
 from webcensus.facts.software.rules import RULE_FILES
@@ -18,6 +18,7 @@ class SoftwareColumns(NamedTuple):
 
 
 @ruled_by(*RULE_FILES)
+@with_labels(vendor={"(none)": "(no banner)"}, product={"(none)": "(no banner)"})
 @fact(needs="headers", label={"vendor": "Vendor", "product": "Product"}, version="1")
 def software(site: Observation) -> SoftwareColumns:
     it = software_of(site.headers)

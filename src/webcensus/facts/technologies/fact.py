@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from webcensus.facts.core.fact import fact, ruled_by
+from webcensus.facts.core.fact import fact, ruled_by, titled, with_labels
 from webcensus.facts.core.observation import Observation
 from webcensus.facts.technologies.matcher import Places, matcher
 from webcensus.facts.technologies.rules import TECHNOLOGIES, TechnologyKind
@@ -26,6 +26,8 @@ class Technologies(NamedTuple):
 
 
 @ruled_by(TECHNOLOGIES)
+@titled(technology_versions="Versions", technology_evidence="Signs")
+@with_labels(cms={"(none)": "(none found)"}, shop={"(none)": "(none found)"})
 @fact(needs="page", label=_HEADINGS, among="content_sites", none="(none)", version="1")
 def technologies(site: Observation) -> Technologies:
     """Of several platforms of one kind, the one with the surest sign is the site's."""
