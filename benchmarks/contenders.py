@@ -1,6 +1,8 @@
 """How each contender is run, and how its results are checked against what was served."""
 
 import json
+import os
+import pickle
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -11,8 +13,16 @@ from typing import Protocol
 from scrapy import Selector
 
 from benchmarks import scrapy_survey
+from benchmarks.sources import CHECKOUT, PYTHON, Source
 from harness.sites import Site
-from webcensus.facts.category.read import read_page
+
+_TIMEOUT = 120
+_PRINT_STRUCTURES = """
+import pickle, sys, webcensus
+headers = {"Content-Type": "text/html; charset=utf-8"}
+for page in pickle.load(sys.stdin.buffer):
+    print(webcensus.read_page(page, "http://a.test/", headers=headers).structure)
+"""
 
 
 class IncompleteRun(Exception):
@@ -42,20 +52,26 @@ class Contender(Protocol):
 
     def command(self, job: Job, out: Path) -> list[str]: ...
 
+    def environment(self) -> dict[str, str]: ...
+
     def results(self, out: Path) -> list[Result]: ...
 
-    def structure(self, page: bytes) -> str:
-        """The hash that this contender's parser gives for the whole page."""
+    def structures(self, pages: Sequence[bytes]) -> list[str]:
+        """The hash that this contender's parser gives for each whole page."""
 
 
 @dataclass(frozen=True, slots=True)
 class Webcensus:
     workers: int
-    name: str = "webcensus"
+    source: Source = CHECKOUT
+
+    @property
+    def name(self) -> str:
+        return "webcensus" if self.source is CHECKOUT else self.source.name
 
     def command(self, job: Job, out: Path) -> list[str]:
         return [
-            *(sys.executable, "-m", "webcensus", "run", str(job.names), "--out", str(out)),
+            *(*PYTHON, "-m", "webcensus", "run", str(job.names), "--out", str(out)),
             *("--method", "census"),
             *("--resolver", f"127.0.0.1:{job.dns_port}", "--within", "127.0.0.0/8"),
             *("--http-port", str(job.http_port), "--https-port", str(job.https_port)),
@@ -63,15 +79,22 @@ class Webcensus:
             *("--contact", "benchmark@example.test", "--workers", str(self.workers)),
         ]
 
+    def environment(self) -> dict[str, str]:
+        return self.source.environment()
+
     def results(self, out: Path) -> list[Result]:
         sql = "SELECT host, status, server, structure FROM hosts"
-        command = [sys.executable, "-m", "webcensus", "query", str(out), sql, "--format", "json"]
-        return [Result(**row) for row in json.loads(subprocess.check_output(command, timeout=120))]
+        command = [*PYTHON, "-m", "webcensus", "query", str(out), sql, "--format", "json"]
+        rows = subprocess.check_output(command, env=self.environment(), timeout=_TIMEOUT)
+        return [Result(**row) for row in json.loads(rows)]
 
-    def structure(self, page: bytes) -> str:
-        return read_page(
-            page, "http://a.test/", headers={"Content-Type": "text/html; charset=utf-8"}
-        ).structure
+    def structures(self, pages: Sequence[bytes]) -> list[str]:
+        """In a process of its own, since a release may hash a page otherwise than the checkout."""
+        command = [*PYTHON, "-c", _PRINT_STRUCTURES]
+        hashes = subprocess.check_output(
+            command, input=pickle.dumps(pages), env=self.environment(), timeout=_TIMEOUT
+        )
+        return hashes.decode().splitlines()
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,16 +107,22 @@ class Scrapy:
             *("--port", str(job.https_port), "--dns-port", str(job.dns_port)),
         ]
 
+    def environment(self) -> dict[str, str]:
+        return {**os.environ, "OPENSSL_CONF": os.devnull}
+
     def results(self, out: Path) -> list[Result]:
         return [Result(**json.loads(line)) for line in out.read_text().splitlines()]
 
-    def structure(self, page: bytes) -> str:
-        return scrapy_survey.structure(Selector(text=page.decode("utf-8-sig"), type="html"))
+    def structures(self, pages: Sequence[bytes]) -> list[str]:
+        return [
+            scrapy_survey.structure(Selector(text=page.decode("utf-8-sig"), type="html")) for page in pages
+        ]
 
 
 def check(contender: Contender, out: Path, sites: Sequence[Site]) -> None:
     """Raise unless every site has a 200, nginx's banner and the hash of its own page."""
-    hashes = {page: contender.structure(page) for page in {site.page for site in sites} if page}
+    pages = list({site.page for site in sites if site.page})
+    hashes = dict(zip(pages, contender.structures(pages), strict=True))
     got = {
         result.host: result.structure
         for result in contender.results(out)

@@ -1,4 +1,4 @@
-"""Names per CPU-second on the default job, beside Scrapy and the floor, against nginx and NSD on loopback."""
+"""Names per CPU-second on the default job, against nginx and NSD on loopback, beside rivals or a release."""
 
 import argparse
 import os
@@ -12,13 +12,16 @@ from pathlib import Path
 from statistics import mean, median
 
 from benchmarks.contenders import Contender, IncompleteRun, Job, Scrapy, Webcensus, check
-from benchmarks.cpu import CommandError, Cost, in_turns, measure
+from benchmarks.cpu import CommandError, Cost, in_turns, measure, medians
 from benchmarks.floor import floor
+from benchmarks.sources import SourceError, add_release_option, comparison, prepared_sources
 from harness import servers
 from harness.certificates import Authority
 from harness.sites import Site, front_pages
 
 MAX_ADDRESSES = 500
+NAMES = 10_000
+NAMES_BESIDE_A_RELEASE = 4000  # so that three rounds of both end within five minutes
 
 
 def add_data_option(parser: argparse.ArgumentParser) -> None:
@@ -59,56 +62,86 @@ def serving(sites: Sequence[Site], *, usual: bool = True) -> Iterator[Job]:
 
 def run_once(contender: Contender, job: Job, sites: Sequence[Site]) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
-        environment = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
-        # A system's OpenSSL configuration may prefer a dearer curve, and its trust store takes time to load.
-        environment |= {"OPENSSL_CONF": os.devnull, "SSL_CERT_FILE": str(job.ca_file), "SSL_CERT_DIR": folder}
+        environment = {
+            key: value for key, value in contender.environment().items() if not key.lower().endswith("_proxy")
+        }
+        # A system's trust store takes time to load.
+        environment |= {"SSL_CERT_FILE": str(job.ca_file), "SSL_CERT_DIR": folder}
         out = Path(folder, "out")
         cost = measure(contender.command(job, out), environment, timeout=60 + len(sites) / 20)
         check(contender, out, sites)
     return cost
 
 
-def race(contenders: Sequence[Contender], sites: Sequence[Site], rounds: int) -> dict[str, list[Cost]]:
+def race(
+    contenders: Sequence[Contender], sites: Sequence[Site], rounds: int, *, with_floor: bool
+) -> dict[str, list[Cost]]:
     with serving(sites) as job:
-        trials = {it.name: partial(run_once, it, job, sites) for it in contenders}
-        return in_turns(trials | {"the floor": partial(floor, job, sites)}, rounds)
+        trials = {contender.name: partial(run_once, contender, job, sites) for contender in contenders}
+        if with_floor:
+            trials["the floor"] = partial(floor, job, sites)
+        return in_turns(trials, rounds)
 
 
 def table(costs: dict[str, list[Cost]], names: int) -> str:
-    lines = [
-        "| contender | names per CPU-second | range | wall seconds | times Scrapy |",
-        "|---|--:|--:|--:|--:|",
-    ]
     rates = {name: [names / cost.cpu_seconds for cost in runs] for name, runs in costs.items()}
-    for name, runs in rates.items():
-        wall = median(cost.wall_seconds for cost in costs[name])
-        ratio = median(runs) / median(rates[Scrapy().name])
-        lines.append(
-            f"| {name} | {median(runs):,.0f} | {min(runs):,.0f} to {max(runs):,.0f} | {wall:.1f} | {ratio:.2f} |"
-        )
+    scrapy_rates = rates.get(Scrapy().name)
+    header = ["contender", "names per CPU-second", "range", "wall seconds"]
+    if scrapy_rates:
+        header.append("times Scrapy")
+    header.append("peak MB")
+    lines = [f"| {' | '.join(header)} |", "|---|" + "--:|" * (len(header) - 1)]
+    for name, cost in medians(costs).items():
+        rate, spread = median(rates[name]), f"{min(rates[name]):,.0f} to {max(rates[name]):,.0f}"
+        cells = [name, f"{rate:,.0f}", spread, f"{cost.wall_seconds:.1f}"]
+        if scrapy_rates:
+            cells.append(f"{rate / median(scrapy_rates):.2f}")
+        cells.append(f"{cost.peak_bytes / 1e6:,.0f}" if cost.peak_bytes else "")
+        lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
 
-def main() -> None:
+def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
-    parser.add_argument("--names", type=int, default=10_000, help="names in the list (%(default)s)")
+    parser.add_argument(
+        "--names", type=int, help=f"names in the list ({NAMES}, or {NAMES_BESIDE_A_RELEASE} with --release)"
+    )
     parser.add_argument("--rounds", type=int, default=3, help="runs of each contender (%(default)s)")
     parser.add_argument("--workers", type=int, default=1, help="webcensus's --workers (%(default)s)")
+    add_release_option(parser)
+    parser.add_argument("--all", action="store_true", help="with --release, run Scrapy and the floor too")
     add_data_option(parser)
     options = parser.parse_args()
+    if options.names is None:
+        options.names = NAMES if options.release is None else NAMES_BESIDE_A_RELEASE
     if min(options.names, options.rounds, options.workers) < 1:
         parser.error("--names, --rounds and --workers must be at least 1")
-    sites = make_sites(options.names, front_pages(options.data))
+    return options
+
+
+def main() -> None:
+    options = _options()
+    with_rivals = options.release is None or options.all
     try:
-        costs = race([Webcensus(options.workers), Scrapy()], sites, options.rounds)
-    except (servers.ServerError, CommandError, IncompleteRun) as error:
+        with prepared_sources(options.release) as sources:
+            sites = make_sites(options.names, front_pages(options.data))
+            contenders: list[Contender] = [Webcensus(options.workers, source) for source in sources]
+            if with_rivals:
+                contenders.append(Scrapy())
+            costs = race(contenders, sites, options.rounds, with_floor=with_rivals)
+    except (servers.ServerError, CommandError, IncompleteRun, SourceError) as error:
         sys.exit(str(error))
+    programs = [f"webcensus {version('webcensus')} with --workers {options.workers}"]
+    if with_rivals:
+        programs.append(f"Scrapy {version('scrapy')}")
     print(
         f"{len(sites):,} names, pages of {mean(len(site.page or b'') for site in sites) / 1000:.1f} kB, "
-        f"medians of {options.rounds}; webcensus {version('webcensus')} with --workers {options.workers}, "
-        f"Scrapy {version('scrapy')}, Python {sys.version.split()[0]}\n"
+        f"medians of {options.rounds}; {', '.join(programs)}, Python {sys.version.split()[0]}\n"
     )
     print(table(costs, len(sites)))
+    if options.release is not None:
+        checkout, release = contenders[:2]
+        print(f"\n{comparison(costs, checkout.name, release.name)}")
 
 
 if __name__ == "__main__":
