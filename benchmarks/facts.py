@@ -12,8 +12,7 @@ import webcensus
 from benchmarks.contenders import Webcensus
 from benchmarks.speed import add_data_option, make_sites, run_once, serving
 from harness.sites import front_pages
-from webcensus.facts.core.certificate import Certificate
-from webcensus.facts.core.observation import Connection, Headers, Observation
+from webcensus.facts.core.observation import Certificate, Connection, Headers, Observation
 from webcensus.facts.https import http_version, https
 from webcensus.facts.issuer import issuer
 from webcensus.facts.language import language

@@ -17,6 +17,8 @@ from pathlib import Path
 
 import atheris
 
+from webcensus.store.tables import CaptureRow
+
 with atheris.instrument_imports(include=["webcensus"], enable_loader_override=False):
     from webcensus.deepweb.audit.sheet import read_labels
     from webcensus.errors import InputError
@@ -67,7 +69,7 @@ def address_database(path: Path) -> object:
 def warc(path: Path) -> object:
     """Index the file, then make each visit's first step."""
     captures = list(scan(Source(str(path))))
-    CAPTURES.batch([(0, *capture) for capture in captures])
+    CAPTURES.batch([CaptureRow(0, capture) for capture in captures])
     jobs = [
         Job(
             each.record, each.offset, each.kind, each.url, None, each.url, each.host, 1, each.url, None

@@ -132,7 +132,7 @@ def size(site, *forms):
             web = Web(client)
             while True:
                 try:
-                    return (await SizingTask().run(job, options, web, journal)).columns
+                    return (await SizingTask().run(job, options, web, journal)).result
                 except Carried:
                     journal = Journal.from_json(journal.to_json())
                 finally:

@@ -9,7 +9,7 @@ from webcensus.net.messages import Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.observe.archives.shards import _replay_own
 from webcensus.observe.visit.cookies import MAX_COOKIES, CookieJar
-from webcensus.observe.visit.journal import ANYWHERE, Heard, Journal
+from webcensus.observe.visit.journal import ANYWHERE, Journal, RecordedVisit
 
 URL, NOW = "https://www.shop.co.uk/in/page?a/b", 1_800_000_000
 
@@ -101,5 +101,7 @@ def test_a_stored_visit_that_sent_other_cookies_is_still_read():
             body=b"<title>Shown</title>Hi"
         ),
     }
-    heard = Heard("a.test", NetworkOptions(robots=RobotsMode.CRAWL), Journal({"a.test": ANYWHERE}, replies))
+    heard = RecordedVisit(
+        "a.test", NetworkOptions(robots=RobotsMode.CRAWL), Journal({"a.test": ANYWHERE}, replies)
+    )
     assert asyncio.run(_replay_own(heard, Registry())).title == "Shown"

@@ -16,7 +16,7 @@ from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.observe.archives.reading import Archive, CaptureKind, read_reply, scan
 from webcensus.observe.archives.records import visit_records
 from webcensus.observe.archives.sources import Source
-from webcensus.observe.visit.journal import Heard, Journal
+from webcensus.observe.visit.journal import Journal, RecordedVisit
 from webcensus.outcomes import Outcome
 from webcensus.unpacking import zstd
 
@@ -194,7 +194,9 @@ def own_visit(host):
         {host: Answer(Outcome.OK, (ip,))},
         {Request(f"https://{host}/", ip): Reply(None, head, b"<title>Ours</title>Some words")},
     )
-    return gzip.decompress(visit_records(host, Heard(host, NetworkOptions(robots=RobotsMode.CRAWL), journal)))
+    return gzip.decompress(
+        visit_records(host, RecordedVisit(host, NetworkOptions(robots=RobotsMode.CRAWL), journal))
+    )
 
 
 def test_a_page_that_is_elsewhere_or_damaged_is_no_verdict(tmp_path, caplog):

@@ -6,17 +6,18 @@ from pathlib import Path
 
 from webcensus.facts.category.read import read_page
 from webcensus.net.messages import Purpose, Reply
-from webcensus.observe.archives.reading import Archive, Capture, CaptureKind, read_reply, scan
+from webcensus.observe.archives.reading import Archive, CaptureKind, read_reply, scan
 from webcensus.observe.archives.replaying import Archives, captures_of
 from webcensus.observe.archives.shards import read_own
 from webcensus.observe.archives.sources import Source
-from webcensus.observe.visit.journal import Heard
+from webcensus.observe.visit.journal import RecordedVisit
 from webcensus.store.folder import ARCHIVE, PAGES, Folder
 from webcensus.store.pages import read_visits
+from webcensus.store.tables import Capture
 
 MOST_SHOWN = 3000  # characters
 
-_Found = Iterator[tuple[str, Heard | Reply | None]]
+_Found = Iterator[tuple[str, RecordedVisit | Reply | None]]
 
 
 def stored_texts(folder: Folder, hosts: Collection[str]) -> dict[str, str]:
@@ -37,7 +38,7 @@ def stored_texts(folder: Folder, hosts: Collection[str]) -> dict[str, str]:
         found = _in_archive(Source(str(archive)), sorted(latest.values()))
     elif (folder.path / PAGES).exists():
         stored = read_visits(folder, [(host, step) for host, _, step in visits])
-        found = ((it.host, Heard.unpacked(it)) for it in stored)
+        found = ((it.host, RecordedVisit.unpacked(it)) for it in stored)
     return {host: _text(it, urls[host]) for host, it in found if it}
 
 
@@ -72,7 +73,7 @@ def _in_archive(source: Source, captures: list[Capture]) -> _Found:
             yield it.host or "", read_own(records) if it.kind == CaptureKind.VISIT else read_reply(records)
 
 
-def _text(stored: Heard | Reply, url: str) -> str:
+def _text(stored: RecordedVisit | Reply, url: str) -> str:
     if isinstance(stored, Reply):
         replies = {url: stored}
     else:

@@ -18,7 +18,7 @@ from webcensus.outcomes import PASSING, Outcome
 from webcensus.page.forms.form import Form, concepts_of
 from webcensus.page.outline import Outline, read_outline
 from webcensus.page.urls import UTF_8, encode, output_encoding, readable
-from webcensus.store.tables import CRAWLS, Table
+from webcensus.store.tables import CRAWLS, CrawlResult, FoundForm, Table
 from webcensus.www import without_www
 
 # Which page of a site to fetch next: likely search pages first, and what looks like a trap last.
@@ -150,6 +150,7 @@ class CrawlTask(NamedTuple):
     pages: int
     table: Table = CRAWLS
     keeps_connection: bool = True
+    result_type: type[CrawlResult] = CrawlResult
 
     async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
         assert job.detail is not None
@@ -192,8 +193,8 @@ class _Crawl:
                     outcome = Outcome.CRAWL_BROKE_OFF
                     break
         seen = len(self._frontier.depths)
-        columns = (outcome, self._start, fetched, seen, self._distinct_forms(), list(self._hosts))
-        return Done(columns, any(failure in PASSING for failure in failures))
+        result = CrawlResult(outcome, self._start, fetched, seen, self._distinct_forms(), list(self._hosts))
+        return Done(result, any(failure in PASSING for failure in failures))
 
     async def _page(self, url: str) -> _Fetched | Outcome:
         notes, cookie = self._journal.notes, self._jar.header(url)
@@ -288,20 +289,26 @@ class _Crawl:
         pairs = parse_qsl(url.partition("?")[2], True, encoding="latin-1")
         return any((_path(url), name.encode("latin-1")) in self._queries for name, _ in pairs)
 
-    def _distinct_forms(self) -> list[tuple[object, ...]]:
-        """Give one row for each form, however many pages show it, with the kind that it was most often given."""
-        rows: list[tuple[object, ...]] = []
+    def _distinct_forms(self) -> list[FoundForm]:
+        """Give each form once, however many pages show it, with the kind that it was most often given."""
+        found, depths = [], self._frontier.depths
         for sightings in self._forms.values():
             [(kind, _)] = Counter(form.kind for _, form in sightings).most_common(1)
-            url, form = min(
-                ((url, form) for url, form in sightings if form.kind == kind),
-                key=lambda it: self._frontier.depths[it[0]],
+            alike = [(url, form) for url, form in sightings if form.kind == kind]
+            url, form = min(alike, key=lambda sighting: depths[sighting[0]])
+            found.append(
+                FoundForm(
+                    url,
+                    depths[url],
+                    form.action,
+                    form.method,
+                    kind,
+                    form.score,
+                    form.database,
+                    form.to_json(),
+                )
             )
-            depth = self._frontier.depths[url]
-            rows.append(
-                (url, depth, form.action, form.method, kind, form.score, form.database, form.to_json())
-            )
-        return rows
+        return found
 
 
 def _stem(url: str) -> str:

@@ -1,12 +1,24 @@
-"""The tables of a survey folder. docs/reference/tables.md says what each column means."""
+"""The tables of a survey folder. docs/reference/tables.md says what each column means.
 
-from collections.abc import Sequence
+A table whose rows are made in Python has a record, and the record's fields are its columns.
+"""
+
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import pyarrow as pa
 
-from webcensus.facts.core.observation import RECORD_KINDS
+from webcensus.facts.category.categories import Category
+from webcensus.facts.core.observation import DomainRecords
+from webcensus.outcomes import Outcome
+
+TEXT, TEXTS, FLAG = pa.string(), pa.list_(pa.string()), pa.bool_()
+SMALL, COUNT = pa.int16(), pa.int64()
+
+_PLAIN_TYPES = {str: TEXT, bool: FLAG, int: COUNT, float: pa.float64(), bytes: pa.binary()}
+Small = Annotated[int, SMALL]
+OwnerKey = Annotated[int, pa.uint32()]
 
 
 class Table(NamedTuple):
@@ -15,25 +27,50 @@ class Table(NamedTuple):
     appended: bool = False  # a folder of parts that grows commit by commit, and not one file
 
     def batch(self, rows: Sequence[Sequence[Any]]) -> pa.RecordBatch:
-        """Rows whose values are in the order of the schema."""
-        columns = zip(*rows, strict=True) if rows else [()] * len(self.schema)
+        """The rows are the table's records, or else have their values in the order of the schema."""
+        columns = _columns_of(rows) if rows else [()] * len(self.schema)
         arrays = [pa.array(values, field.type) for values, field in zip(columns, self.schema, strict=True)]
         return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 
 
-class VisitState(StrEnum):
-    DONE = "done"
-    CARRIED = "carried"  # it goes on in the next round, at the owner of `next_ip`
-    WAITING = "waiting"  # its address seems to have shut us out, so it goes on after a review
-    RETRY = "retry"  # it met a failure that may pass, and is tried again in the next round
+def _columns_of(rows: Sequence[Sequence[Any]]) -> Iterator[Sequence[Any]]:
+    for values in zip(*rows, strict=True):
+        if _is_record(values[0]):
+            yield from _columns_of(values)
+        else:
+            yield values
 
 
 def schema(**columns: pa.DataType) -> pa.Schema:
     return pa.schema(columns)
 
 
-TEXT, TEXTS, FLAG = pa.string(), pa.list_(pa.string()), pa.bool_()
-SMALL, COUNT = pa.int16(), pa.int64()
+def schema_of(record: type, **narrowed: type) -> pa.Schema:
+    """A column for each field. A field that is itself a record stands for that record's fields.
+
+    `narrowed` gives the type of a field that may have one of several.
+    """
+    fields: list[pa.Field] = []
+    for name, hint in (get_type_hints(record, include_extras=True) | narrowed).items():
+        fields += schema_of(hint) if _is_record(hint) else [pa.field(name, _arrow_type(hint))]
+    return pa.schema(fields)
+
+
+def _arrow_type(hint: Any) -> pa.DataType:
+    if get_origin(hint) is Annotated:
+        return get_args(hint)[1]
+    if get_origin(hint) in (list, Sequence):
+        return pa.list_(_arrow_type(get_args(hint)[0]))
+    if get_args(hint):  # `X | None`. Any column may be null.
+        return _arrow_type(get_args(hint)[0])
+    if _is_record(hint):
+        return pa.struct(schema_of(hint))
+    return TEXT if issubclass(hint, StrEnum) else _PLAIN_TYPES[hint]
+
+
+def _is_record(value_or_type: object) -> bool:
+    return hasattr(value_or_type, "_fields")
+
 
 NAMES = Table("names", schema(host=TEXT, domain=TEXT, suffix=TEXT, kept=TEXTS, family=TEXT))
 
@@ -53,135 +90,184 @@ SAMPLE = Table(
     schema(host=TEXT, ip=TEXT, priority=pa.float64(), sampled=FLAG, families=COUNT, sampled_families=COUNT),
 )
 
-# In the tables with a `step` nothing is overwritten: a name's row with the highest `step` is the one in force.
-ANSWERS = Table(
-    "answers",
-    schema(
-        host=TEXT,
-        step=SMALL,
-        outcome=TEXT,
-        resolved_as=TEXT,
-        ip=TEXT,
-        owner=pa.uint32(),
-        addresses=TEXTS,
-        cnames=TEXTS,
-    ),
-    appended=True,
-)
 
-# What `--ask dns` found for a registered domain. A kind of record is null where this step did not learn it.
-DOMAIN_ANSWERS = Table(
-    "domain_answers", schema(host=TEXT, step=SMALL, **dict.fromkeys(RECORD_KINDS, TEXTS)), appended=True
-)
+class AnswerRow(NamedTuple):
+    host: str
+    step: Small  # nothing is overwritten: in each table that has steps, a name's highest is the one in force
+    outcome: Outcome
+    resolved_as: str | None
+    ip: str | None
+    owner: OwnerKey | None
+    addresses: Sequence[str]
+    cnames: Sequence[str]
 
-_REQUEST = pa.struct(
-    {
-        "time": pa.timestamp("us"),
-        "ip": TEXT,
-        "url": TEXT,
-        "purpose": TEXT,
-        "status": SMALL,
-        "failure": TEXT,
-        "signature": TEXT,
-    }
-)
 
-_LOOK = pa.struct(
-    {
-        "kind": TEXT,
-        "ip": TEXT,
-        "url": TEXT,
-        "look": TEXT,
-        "time": pa.float64(),
-        "failure": TEXT,
-        "delay": pa.float32(),
-        "repeatable": FLAG,
-    }
-)
-LOOKS = pa.list_(_LOOK)  # the last column of each table of tasks
+class DomainAnswerRow(NamedTuple):
+    """What `--ask dns` found for a registered domain. A kind of record is null where this step did not learn it."""
 
-# How each table of tasks begins. `journal` is what an unfinished one needs to go on.
-TASK_COLUMNS = {
-    "host": TEXT,
-    "step": SMALL,
-    "attempt": SMALL,
-    "state": TEXT,
-    "next_ip": TEXT,
-    "next_owner": pa.uint32(),
-    "journal": TEXT,
-    "requests": pa.list_(_REQUEST),
-    "outcome": TEXT,
-}
+    host: str
+    step: Small
+    records: DomainRecords
 
-VISITS = Table(
-    "visits",
-    schema(
-        **TASK_COLUMNS,
-        first_status=SMALL,
-        first_headers=TEXT,
-        status=SMALL,
-        headers=TEXT,
-        complete=FLAG,
-        final_url=TEXT,
-        final_host=TEXT,
-        category=TEXT,
-        title=TEXT,
-        structure=TEXT,
-        content=TEXT,
-        evidence=TEXT,
-        destination=TEXT,
-        certificate=TEXT,
-        discovered=TEXTS,
-        secure=FLAG,
-        facts=TEXT,
-        found_at=TEXT,
-        looks=LOOKS,
-    ),
-    appended=True,
-)
 
-# Each time that a run of like results was checked against a control.
-CONTROLS = Table(
-    "controls",
-    schema(
-        task=TEXT,
-        scope=TEXT,
-        look=TEXT,
-        began=pa.float64(),
-        ended=pa.float64(),
-        verdict=TEXT,
-        requests=pa.list_(_REQUEST),
-    ),
-    appended=True,
-)
+ANSWERS = Table("answers", schema_of(AnswerRow), appended=True)
+DOMAIN_ANSWERS = Table("domain_answers", schema_of(DomainAnswerRow), appended=True)
+
+
+class Findings(NamedTuple):
+    """What a visit found. A name is a site if it has `headers`."""
+
+    outcome: Outcome
+    first_status: Small | None = None  # these two only where the last response is not the first
+    first_headers: str | None = None
+    status: Small | None = None
+    headers: str | None = None
+    complete: bool | None = None
+    final_url: str | None = None
+    final_host: str | None = None  # None where the redirects left the domain or went nowhere
+    category: Category | None = None
+    title: str | None = None
+    structure: str | None = None
+    content: str | None = None
+    evidence: str | None = None  # what decided the category
+    destination: str | None = None  # of a redirect out of the domain: same_suffix or elsewhere
+    certificate: str | None = None
+    discovered: Sequence[str] = ()
+    secure: bool | None = None  # whether `final_url` is HTTPS, and no bad certificate was met there
+    facts: str | None = None  # in JSON, the readings of the facts that need the certificate or the page
+    found_at: str | None = None  # the `www.` name that stands for a domain with no content of its own
+
+
+class FoundForm(NamedTuple):
+    url: str
+    depth: Small
+    action: str | None
+    method: str
+    kind: str
+    score: Annotated[float, pa.float32()]
+    database: str | None
+    form: str  # all of it, in JSON
+
+
+class CrawlResult(NamedTuple):
+    outcome: Outcome
+    url: str | None = None
+    pages: int | None = None
+    pages_seen: int | None = None
+    forms: list[FoundForm] | None = None
+    discovered: list[str] | None = None
+
+
+class SizedDatabase(NamedTuple):
+    database: str | None
+    action: str | None
+    evidence: str | None
+    records: int | None
+    queries: Small
+
+
+class SizingResult(NamedTuple):
+    outcome: Outcome
+    sitemap_pages: int | None = None
+    databases: list[SizedDatabase] | None = None
+
+
+TaskResult = Findings | CrawlResult | SizingResult
+
+
+class VisitState(StrEnum):
+    DONE = "done"
+    CARRIED = "carried"  # it goes on in the next round, at the owner of `next_ip`
+    WAITING = "waiting"  # its address seems to have shut us out, so it goes on after a review
+    RETRY = "retry"  # it met a failure that may pass, and is tried again in the next round
+
+
+class LoggedRequest(NamedTuple):
+    time: Annotated[int, pa.timestamp("us")]
+    ip: str
+    url: str
+    purpose: str
+    status: Small | None
+    failure: Outcome | None
+    signature: str | None  # of the TCP handshake
+
+
+class ReplyNote(NamedTuple):
+    """What the controls need to know of a reply."""
+
+    kind: str
+    ip: str
+    url: str
+    look: str  # the reply's signature
+    time: float  # A silence keeps that of the first try, or all dead names would seem to die at the end of a run.
+    failure: str | None = None
+    delay: Annotated[float, pa.float32()] = 0.0  # the host's Crawl-delay
+    repeatable: bool = True  # false where the request carried a cookie
+
+
+class TaskRow(NamedTuple):
+    """One step of a visit, a crawl or a sizing."""
+
+    host: str
+    step: Small
+    attempt: Small
+    state: VisitState
+    next_ip: str | None
+    next_owner: OwnerKey | None
+    journal: str | None  # what an unfinished task needs to go on
+    requests: Sequence[LoggedRequest]
+    result: TaskResult
+    looks: Sequence[ReplyNote] | None
+
+
+VISITS = Table("visits", schema_of(TaskRow, result=Findings), appended=True)
+
+
+class CheckRow(NamedTuple):
+    """A run of like results was checked against a control."""
+
+    task: str
+    scope: str
+    look: str
+    began: float
+    ended: float
+    verdict: str
+    requests: Sequence[LoggedRequest]
+
+
+CONTROLS = Table("controls", schema_of(CheckRow), appended=True)
 
 # The visits as `analyse` last read them. These rows stand in for all the parts of `visits` that it had then.
 READINGS = Table("readings", VISITS.schema)
 
-# An import's index of its archives. `file` is a position among the inputs, where each WARC of a WACZ counts.
-CAPTURES = Table(
-    "captures",
-    schema(
-        file=pa.int32(),
-        record=COUNT,
-        offset=COUNT,
-        kind=TEXT,
-        host=TEXT,
-        url=TEXT,
-        ip=TEXT,
-        date=TEXT,
-        status=SMALL,
-        headers=TEXT,
-        html=FLAG,
-        id=TEXT,
-        digest=TEXT,
-        refers_to=TEXT,
-        refers_to_url=TEXT,
-        refers_to_date=TEXT,
-        head=pa.binary(),
-    ),
-    appended=True,
-)
+
+class Capture(NamedTuple):
+    """What an import's index says of one record of an archive."""
+
+    record: int
+    offset: int
+    kind: str
+    host: str | None = None
+    url: str | None = None
+    ip: str | None = None
+    date: str | None = None
+    status: Small | None = None
+    headers: str | None = None
+    html: bool | None = None  # whether it may be a page
+    id: str | None = None
+    digest: str | None = None  # of the payload
+    refers_to: str | None = None
+    refers_to_url: str | None = None
+    refers_to_date: str | None = None
+    head: bytes | None = None  # a revisit's own, where that may be of a page or a redirect
+
+
+class CaptureRow(NamedTuple):
+    file: Annotated[int, pa.int32()]  # a position among the inputs, where each WARC of a WACZ counts
+    capture: Capture
+
+
+CAPTURES = Table("captures", schema_of(CaptureRow), appended=True)
 
 # What the address databases said of each home address. Kept, so that the survey does not need them again.
 NETWORKS = Table("networks", schema(ip=TEXT, asn=COUNT, network=TEXT, country=TEXT))
@@ -233,30 +319,8 @@ DEEP_NAMES = Table("deep_names", schema(host=TEXT, unit=TEXT, priority=pa.float6
 DEEP_VISITS = VISITS._replace(name="deep_visits")
 FOUND_ANSWERS = ANSWERS._replace(name="found_answers")
 
-_FORM = pa.struct(
-    {"url": TEXT, "depth": SMALL, "action": TEXT, "method": TEXT, "kind": TEXT}
-    | {"score": pa.float32(), "database": TEXT, "form": TEXT}
-)
-CRAWLS = Table(
-    "crawls",
-    schema(
-        **TASK_COLUMNS,
-        url=TEXT,
-        pages=COUNT,
-        pages_seen=COUNT,
-        forms=pa.list_(_FORM),
-        discovered=TEXTS,
-        looks=LOOKS,
-    ),
-    appended=True,
-)
-
-_SIZE = pa.struct({"database": TEXT, "action": TEXT, "evidence": TEXT, "records": COUNT, "queries": SMALL})
-SIZES = Table(
-    "sizes",
-    schema(**TASK_COLUMNS, sitemap_pages=COUNT, databases=pa.list_(_SIZE), looks=LOOKS),
-    appended=True,
-)
+CRAWLS = Table("crawls", schema_of(TaskRow, result=CrawlResult), appended=True)
+SIZES = Table("sizes", schema_of(TaskRow, result=SizingResult), appended=True)
 
 # Derived: a row for each name of a drawn family, and for each found host that was crawled too.
 DEEP_SITES = Table(

@@ -17,7 +17,6 @@ from webcensus.observe.archives.shards import StoredShard, replay_shard
 from webcensus.observe.archives.sources import Source
 from webcensus.observe.engine.retrying import surviving
 from webcensus.observe.engine.workers import Pool, open_pool
-from webcensus.observe.visit.reading import Findings
 from webcensus.outcomes import DOUBTED
 from webcensus.progress import Progress, log
 from webcensus.rulefiles import digest_of
@@ -27,7 +26,7 @@ from webcensus.store.database import Cut, by_slices, literals, scalar, stream
 from webcensus.store.folder import ARCHIVE, PAGES, Folder
 from webcensus.store.pages import PackedVisit, read_visits
 from webcensus.store.stamps import Stamp, together
-from webcensus.store.tables import ANALYSIS_CAPTURES, ANALYSIS_VISITS, READINGS, VISITS, VisitState
+from webcensus.store.tables import ANALYSIS_CAPTURES, ANALYSIS_VISITS, READINGS, VISITS, Findings, VisitState
 from webcensus.survey import networks
 from webcensus.survey.derive.hosts import derive
 from webcensus.survey.importing import changed_archive

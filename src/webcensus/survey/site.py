@@ -12,9 +12,8 @@ from typing import Any, Unpack
 from webcensus.errors import InputError
 from webcensus.estimate.intervals import wilson
 from webcensus.facts.category.categories import Category
-from webcensus.facts.core.certificate import Certificate, read_certificate
 from webcensus.facts.core.declaration import Declaration
-from webcensus.facts.core.observation import RECORD_KINDS, Headers
+from webcensus.facts.core.observation import RECORD_KINDS, Certificate, Headers, read_certificate
 from webcensus.facts.core.registry import Reading, Registry
 from webcensus.facts.software.read import read_software
 from webcensus.facts.software.rules import System
@@ -32,7 +31,6 @@ from webcensus.observe.visit.front import ask_http, visit_with_www
 from webcensus.observe.visit.journal import Journal
 from webcensus.observe.visit.reading import (
     SIGNATURE_MARKS,
-    Findings,
     Known,
     certificate_shown,
     read_domain,
@@ -42,7 +40,7 @@ from webcensus.outcomes import Outcome
 from webcensus.progress import Progress, log, unwatched
 from webcensus.store.hosts import placed
 from webcensus.store.stamps import FACTS_OF_FORMAT_1
-from webcensus.store.tables import NOT_TOLD
+from webcensus.store.tables import NOT_TOLD, Findings
 from webcensus.survey import networks
 from webcensus.survey.settings import (
     Ask,

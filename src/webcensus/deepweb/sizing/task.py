@@ -16,7 +16,7 @@ from webcensus.observe.visit.browser import Web
 from webcensus.observe.visit.journal import Journal
 from webcensus.outcomes import Outcome
 from webcensus.page.forms.form import Form, FormKind
-from webcensus.store.tables import SIZES, Table
+from webcensus.store.tables import SIZES, SizedDatabase, SizingResult, Table
 
 # How many pages a site's sitemaps list.
 
@@ -93,6 +93,7 @@ class SizingTask(NamedTuple):
 
     table: Table = SIZES
     keeps_connection: bool = True
+    result_type: type[SizingResult] = SizingResult
 
     async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
         assert job.detail is not None
@@ -102,13 +103,13 @@ class SizingTask(NamedTuple):
         most = MAX_SITEMAP_REQUESTS + MAX_QUERIES * min(len(forms), MAX_DATABASES)
         fetcher = Fetcher(site, options, web, journal, requests=3 * most)
         pages = await sitemap_pages(fetcher, site)
-        rows = []
+        databases = []
         for form, queries in await _usable(fetcher, site, forms):
             fetcher.charge(f"form {form.database}", MAX_QUERIES)
-            size = await Sizer(fetcher, queries, site).size()
-            rows.append((form.database, form.action, *(size or (None, None)), fetcher.sent))
+            evidence, records = await Sizer(fetcher, queries, site).size() or (None, None)
+            databases.append(SizedDatabase(form.database, form.action, evidence, records, fetcher.sent))
         outcome = Outcome.THROTTLED if fetcher.throttled else fetcher.unheard or Outcome.OK
-        return Done((outcome, pages, rows), worth_retrying=fetcher.unheard is not None)
+        return Done(SizingResult(outcome, pages, databases), worth_retrying=fetcher.unheard is not None)
 
 
 async def _usable(fetcher: Fetcher, site: str, forms: Iterable[Form]) -> list[tuple[Form, Queries]]:

@@ -1,14 +1,24 @@
 """What came back for one name, as a fact's function sees it."""
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from webcensus.facts.category.read import Page
-    from webcensus.facts.core.certificate import Certificate
 
 
-RECORD_KINDS = ("ns", "ds", "mx", "spf", "dmarc")
+class DomainRecords(NamedTuple):
+    ns: list[str] | None = None
+    ds: list[str] | None = None
+    mx: list[str] | None = None
+    spf: list[str] | None = None
+    dmarc: list[str] | None = None
+
+
+RECORD_KINDS = DomainRecords._fields
 
 
 class NotObserved(AttributeError):
@@ -20,6 +30,49 @@ class Location(NamedTuple):
     network: str | None
     """`AS13335 Cloudflare, Inc.`, or the address block where no network is known at all."""
     country: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Certificate:
+    """`validity` is the column `certificate` of `hosts`. The rest is None where it could not be read."""
+
+    validity: str
+    issuer: str | None = None
+    subject: str | None = None
+    issued: str | None = None
+    expires: str | None = None
+    names: tuple[str, ...] = ()
+    authority: str | None = None
+    """The issuer's organisation, or else its common name."""
+
+
+@lru_cache(maxsize=64)  # the sites of one server often share theirs
+def read_certificate(validity: str, pem: str | None) -> Certificate:
+    from cryptography import x509
+
+    names = []
+    try:
+        parsed = x509.load_pem_x509_certificate((pem or "").encode())
+        with contextlib.suppress(
+            x509.ExtensionNotFound, x509.DuplicateExtension, x509.UnsupportedGeneralNameType
+        ):
+            alternatives = parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName)
+            names = alternatives.value.get_values_for_type(x509.DNSName)
+        authorities = [
+            *parsed.issuer.get_attributes_for_oid(x509.NameOID.ORGANIZATION_NAME),
+            *parsed.issuer.get_attributes_for_oid(x509.NameOID.COMMON_NAME),
+        ]
+        return Certificate(
+            validity,
+            parsed.issuer.rfc4514_string(),
+            parsed.subject.rfc4514_string(),
+            parsed.not_valid_before_utc.isoformat(),
+            parsed.not_valid_after_utc.isoformat(),
+            tuple(names),
+            str(authorities[0].value) if authorities else None,
+        )
+    except (ValueError, x509.InvalidVersion):
+        return Certificate(validity)  # OpenSSL takes malformed certificates that this parser does not
 
 
 class Plain(NamedTuple):
@@ -36,7 +89,7 @@ class Connection(NamedTuple):
     over_tls: bool
     tls_version: str | None
     http_version: str | None
-    certificate: "Certificate | None"
+    certificate: Certificate | None
     has_bad_certificate: bool
     """Whether the name, or the host that it led to, showed one."""
     lacks_https: bool
@@ -99,7 +152,7 @@ class Observation:
     secure: bool
     """Whether these headers came over HTTPS with a valid certificate."""
     # needs="tls"
-    certificate: "Certificate | None"
+    certificate: Certificate | None
     # needs="page"
     title: str | None
     text: str

@@ -8,7 +8,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from typing import IO, NamedTuple, cast
+from typing import IO, cast
 
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 
@@ -19,9 +19,10 @@ from webcensus.net.responses import decoded
 from webcensus.observe.archives.records import ALSO_LISTED_URI, LEFT_OUT_FIELD, NAME_FIELD, read_note
 from webcensus.observe.archives.sources import GZIP, Source, arc_records, is_arc
 from webcensus.observe.visit.front import header_text
-from webcensus.observe.visit.journal import Heard, blanked
+from webcensus.observe.visit.journal import RecordedVisit, blanked
 from webcensus.outcomes import Outcome
 from webcensus.page.urls import resolve_url
+from webcensus.store.tables import Capture
 
 _NEAR = 4  # records, past which it is cheaper to read on than to begin anew at an offset
 _may_be_page = re.compile(r"(?i)html|^\s*$").search
@@ -36,27 +37,6 @@ class CaptureKind(StrEnum):
     ALSO_LISTED = "also_listed"
     LEFT_OUT = "left_out"  # `headers` is the number of names that the run's sample left out
     FAULT = "fault"  # `url` is what could not be read, and `headers` says why
-
-
-class Capture(NamedTuple):
-    """A row of the table `captures`, less its file."""
-
-    record: int
-    offset: int
-    kind: CaptureKind
-    host: str | None = None
-    url: str | None = None
-    ip: str | None = None
-    date: str | None = None
-    status: int | None = None
-    headers: str | None = None
-    html: bool | None = None  # whether it may be a page
-    id: str | None = None
-    digest: str | None = None  # of the payload
-    refers_to: str | None = None
-    refers_to_url: str | None = None
-    refers_to_date: str | None = None
-    head: bytes | None = None  # a revisit's own, where that may be of a page or a redirect
 
 
 def scan(source: Source) -> Iterator[Capture]:
@@ -173,7 +153,7 @@ def _own_captures(record: WarcRecord, at: Capture) -> Iterator[Capture]:
     if name := record.headers.get(NAME_FIELD):
         at = at._replace(kind=CaptureKind.VISIT, host=name, url=_target(record))
         try:
-            heard = Heard.from_note(read_note(record))
+            heard = RecordedVisit.from_note(read_note(record))
             yield at._replace(headers=" ".join(heard.journal.answers[heard.host].addresses))
         except (ValueError, KeyError, TypeError) as error:
             yield at  # the name of a damaged visit stays, as one that we could not tell

@@ -17,7 +17,7 @@ from fastwarc.warc import WarcRecord, WarcRecordType
 
 from webcensus.net.messages import MAX_BODY, MAX_HEAD, Answer, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
-from webcensus.observe.visit.journal import Heard, Journal
+from webcensus.observe.visit.journal import Journal, RecordedVisit
 from webcensus.outcomes import Outcome
 from webcensus.version import __version__
 
@@ -42,7 +42,7 @@ def closing_record(unvisited: list[str], left_out: int) -> bytes:
     return _write(_record(WarcRecordType.metadata, fields, "\n".join(unvisited).encode()))
 
 
-def visit_records(name: str, heard: Heard) -> bytes:
+def visit_records(name: str, heard: RecordedVisit) -> bytes:
     host, options, journal = heard
     fields = {
         "WARC-Target-URI": next(iter(journal.replies)).url,
@@ -61,7 +61,7 @@ def doubt_records(name: str, ip: str, outcome: Outcome) -> bytes:
     """A visit that heard nothing but `outcome`. It comes after the name's real visit, and so takes its place."""
     options = NetworkOptions(robots=RobotsMode.CRAWL, scheme=Scheme.HTTP)
     journal = Journal({name: Answer(Outcome.OK, (ip,))}, {Request(f"http://{name}/", ip): Reply(outcome)})
-    return visit_records(name, Heard(name, options, journal))
+    return visit_records(name, RecordedVisit(name, options, journal))
 
 
 def read_note(record: WarcRecord) -> str:
@@ -72,9 +72,9 @@ def read_note(record: WarcRecord) -> str:
     return record.reader.read().decode()
 
 
-def read_visit(records: Iterator[WarcRecord]) -> Heard:
+def read_visit(records: Iterator[WarcRecord]) -> RecordedVisit:
     """The visit whose records come next."""
-    heard = Heard.from_note(read_note(next(records)))
+    heard = RecordedVisit.from_note(read_note(next(records)))
     journal = heard.journal
     payloads = (record for record in records if record.record_type != WarcRecordType.request)
     for request, reply in journal.replies.items():

@@ -9,7 +9,7 @@ import duckdb
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.registry import Registry
 from webcensus.observe.archives.reading import CaptureKind
-from webcensus.observe.archives.shards import Job, ReplayShard, ScanShard, replay_shard, scan_shard
+from webcensus.observe.archives.shards import ReplayJob, ReplayShard, ScanShard, replay_shard, scan_shard
 from webcensus.observe.archives.sources import Source, sources_of
 from webcensus.observe.engine.retrying import surviving
 from webcensus.observe.engine.shards import pack_rows
@@ -216,7 +216,7 @@ def _shards(
         if workers.is_local
         else _SHIPPED_VISITS
     )
-    columns = ", ".join(f'"{name}"' for name in Job._fields)
+    columns = ", ".join(f'"{name}"' for name in ReplayJob._fields)
     slices = f"SELECT file, min(rowid), max(rowid) FROM todo GROUP BY file, rowid // {size}"
     for file, first, last in db.execute(slices).fetchall():
         jobs = db.sql(f"SELECT {columns} FROM todo WHERE rowid BETWEEN {first} AND {last} ORDER BY record")

@@ -18,11 +18,10 @@ from webcensus.observe.engine import mailbox
 from webcensus.observe.engine.shards import Emit, Outbox, Results, unpack_rows
 from webcensus.observe.visit.browser import Browser
 from webcensus.observe.visit.front import tried_www, visit, visit_with_www
-from webcensus.observe.visit.journal import ANYWHERE, Heard, Journal
-from webcensus.observe.visit.reading import Findings
+from webcensus.observe.visit.journal import ANYWHERE, Journal, RecordedVisit
 from webcensus.outcomes import Outcome
 from webcensus.store.pages import PackedVisit
-from webcensus.store.tables import CAPTURES, VISITS, VisitState
+from webcensus.store.tables import CAPTURES, VISITS, CaptureRow, Findings, TaskRow, VisitState
 
 _AS_ARCHIVED = NetworkOptions(robots=RobotsMode.CRAWL)
 
@@ -32,7 +31,7 @@ class ScanShard(NamedTuple):
     source: Source
 
 
-class Job(NamedTuple):
+class ReplayJob(NamedTuple):
     """A host's visit, and the one record that it goes on with. With no record and no head, the archive lacks `url`."""
 
     record: int | None
@@ -47,13 +46,13 @@ class Job(NamedTuple):
     journal: str | None
 
 
-_Found = tuple[list[Job], Reply | Heard | None]  # None: one of our visits that cannot be read
+_Found = tuple[list[ReplayJob], Reply | RecordedVisit | None]  # None: one of our visits that cannot be read
 
 
 class ReplayShard(NamedTuple):
     registry: Registry
     source: Source | None
-    jobs: bytes  # rows of Job, in the order of their records
+    jobs: bytes  # rows of ReplayJob, in the order of their records
     held: list[_Found] | None = None
 
     def loaded(self) -> "ReplayShard":
@@ -88,8 +87,8 @@ class _ArchivedWeb(NamedTuple):
         return self.reply
 
 
-class _HeardWeb(NamedTuple):
-    """It has only what a visit heard. Another release may have sent other cookies for the same page."""
+class _RecordedWeb(NamedTuple):
+    """It has only the replies that a visit got. Another release may have sent other cookies for the same page."""
 
     replies: dict[Request, Reply]
 
@@ -97,15 +96,15 @@ class _HeardWeb(NamedTuple):
         return ANYWHERE
 
     async def get(self, request: Request, _delay: float) -> Reply:
-        alike = (
-            it for key, it in reversed(self.replies.items()) if key._replace(cookie=request.cookie) == request
-        )
-        return next(alike, Reply(Outcome.NOT_ARCHIVED))
+        for sent, reply in reversed(self.replies.items()):
+            if sent._replace(cookie=request.cookie) == request:
+                return reply
+        return Reply(Outcome.NOT_ARCHIVED)
 
 
 def scan_shard(shard: ScanShard, emit: Emit) -> None:
     """Emits once, so that a file is committed whole or not at all."""
-    emit(Results(CAPTURES.batch([(shard.file, *capture) for capture in scan(shard.source)])))
+    emit(Results(CAPTURES.batch([CaptureRow(shard.file, capture) for capture in scan(shard.source)])))
 
 
 def replay_shard(shard: ReplayShard | StoredShard, emit: Emit) -> None:
@@ -119,7 +118,9 @@ def replay_shard(shard: ReplayShard | StoredShard, emit: Emit) -> None:
 def _read(shard: ReplayShard) -> Iterator[_Found]:
     with contextlib.ExitStack() as stack:
         archive = shard.source and Archive(stack.enter_context(shard.source.open()))
-        for record, group in groupby(map(Job._make, unpack_rows(shard.jobs)), key=lambda job: job.record):
+        for record, group in groupby(
+            map(ReplayJob._make, unpack_rows(shard.jobs)), key=lambda job: job.record
+        ):
             jobs = list(group)
             mailbox.note(jobs[0].host)
             if not archive or record is None:
@@ -129,7 +130,7 @@ def _read(shard: ReplayShard) -> Iterator[_Found]:
             yield jobs, read_own(records) if jobs[0].kind == CaptureKind.VISIT else read_reply(records)
 
 
-def read_own(records: Iterator[WarcRecord]) -> Heard | None:
+def read_own(records: Iterator[WarcRecord]) -> RecordedVisit | None:
     # It may be cut off, damaged, or of another version.
     with contextlib.suppress(StopIteration, OSError, ValueError, KeyError, TypeError):
         return read_visit(records)
@@ -149,18 +150,19 @@ async def _replay_all(shard: ReplayShard, outbox: Outbox) -> None:
 async def _replay_stored(shard: StoredShard, outbox: Outbox) -> None:
     for packed in shard.visits:
         mailbox.note(packed.host)
-        outbox.add(_row(packed.host, 1, await _replay_own(Heard.unpacked(packed), shard.registry)))
+        outbox.add(_row(packed.host, 1, await _replay_own(RecordedVisit.unpacked(packed), shard.registry)))
 
 
-async def _replay_own(heard: Heard | None, registry: Registry) -> Findings:
+async def _replay_own(recorded: RecordedVisit | None, registry: Registry) -> Findings:
     """Under new rules a visit may ask for a page that it did not fetch then. That page is `not_archived`."""
-    if heard is None:
+    if recorded is None:
         return Findings(Outcome.NOT_ARCHIVED)
-    (host, options, journal), web = heard, _HeardWeb(heard.journal.replies)
+    host, options, journal = recorded
+    web = _RecordedWeb(journal.replies)
     return (await visit_with_www(host, options, web, journal, registry, try_www=tried_www(journal))).findings
 
 
-async def _go_on(job: Job, reply: Reply, registry: Registry) -> tuple[object, ...]:
+async def _go_on(job: ReplayJob, reply: Reply, registry: Registry) -> TaskRow:
     journal = Journal.from_json(job.journal) if job.journal else Journal()
     if job.head and (reply.answered or job.record is None):
         reply = revisited(job.head, reply)
@@ -171,6 +173,16 @@ async def _go_on(job: Job, reply: Reply, registry: Registry) -> tuple[object, ..
         return _row(job.host, job.step, Findings(Outcome.PENDING, final_url=wanted.url), journal.to_json())
 
 
-def _row(host: str, step: int, findings: Findings, journal: str | None = None) -> tuple[object, ...]:
-    state = VisitState.CARRIED if journal else VisitState.DONE
-    return (host, step, 1, state, None, None, journal, (), *findings, None)
+def _row(host: str, step: int, findings: Findings, journal: str | None = None) -> TaskRow:
+    return TaskRow(
+        host=host,
+        step=step,
+        attempt=1,
+        state=VisitState.CARRIED if journal else VisitState.DONE,
+        next_ip=None,
+        next_owner=None,
+        journal=journal,
+        requests=(),
+        result=findings,
+        looks=None,
+    )

@@ -19,7 +19,7 @@ from webcensus.observe.controls.suspicions import Ask, Level, Suspicion, Verdict
 from webcensus.observe.engine.shards import Emit, reporting
 from webcensus.observe.engine.tasks import logged
 from webcensus.outcomes import Outcome
-from webcensus.store.tables import CONTROLS
+from webcensus.store.tables import CONTROLS, CheckRow, LoggedRequest
 
 # All checks wait for a silent suspect. This is time enough for a lost SYN to be sent again, and for a handshake.
 _SILENT_AFTER = 3.0  # seconds
@@ -36,7 +36,7 @@ class CheckShard(NamedTuple):
 
 class _Check:
     def __init__(self, client: Client, suspicion: Suspicion) -> None:
-        self.requests: list[tuple[object, ...]] = []
+        self.requests: list[LoggedRequest] = []
         self._client, self._suspicion = client, suspicion
         self._asked_any = False
 
@@ -110,7 +110,9 @@ async def _check_all(shard: CheckShard, emit: Emit) -> None:
             verdict = await under_way.verdict(failed_before=it.key in shard.failing)
             if verdict is not Verdict.HELD:
                 troubled.add(it.key)
-            outbox.add((shard.task, it.scope, it.look, it.began, it.ended, verdict, under_way.requests))
+            outbox.add(
+                CheckRow(shard.task, it.scope, it.look, it.began, it.ended, verdict, under_way.requests)
+            )
 
         for level in reversed(Level):
             async with asyncio.TaskGroup() as checks:

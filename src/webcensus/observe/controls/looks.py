@@ -6,11 +6,11 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import NamedTuple
 
 from webcensus.net.addresses import block_key
 from webcensus.net.messages import Origin, Purpose, Reply, Request
 from webcensus.outcomes import GUARDED, Outcome
+from webcensus.store.tables import ReplyNote
 
 SILENCE = "silence"  # no response, for whichever reason
 LARGE_PAGE = "large page"  # no ban is this generous
@@ -31,19 +31,6 @@ class Kind(StrEnum):
     ROBOTS = "robots"  # its last response for a robots.txt, which may be all that came before a ban
     SILENCE = "silence"  # a port that failed, if its host did not answer afterwards
     OUTAGE = "outage"  # the time at which this worker found its link down
-
-
-class Look(NamedTuple):
-    """An item of the column `looks`."""
-
-    kind: str
-    ip: str
-    url: str
-    look: str
-    time: float  # A silence keeps that of the first try, or all dead names would seem to die at the end of a run.
-    failure: str | None = None
-    delay: float = 0.0  # the host's Crawl-delay
-    repeatable: bool = True  # false where the request carried a cookie
 
 
 def is_refusal(look: str) -> bool:
@@ -77,12 +64,12 @@ def _digest(tags: bytes, text: bytes, host: str) -> str:
 class Looks:
     """The looks of one task, carried from step to step."""
 
-    def __init__(self, earlier: Iterable[Look] = ()) -> None:
+    def __init__(self, earlier: Iterable[ReplyNote] = ()) -> None:
         self._looks = {self._key(it): it for it in earlier}
         self.latest: dict[str, str] = {}  # for each address that this step asked
 
     @staticmethod
-    def _key(look: Look) -> tuple[str, str, Origin | None]:
+    def _key(look: ReplyNote) -> tuple[str, str, Origin | None]:
         return look.kind, look.ip, Origin.of(look.url) if look.kind == Kind.SILENCE else None
 
     def note(self, request: Request, reply: Reply, delay: float, first_try: float | None) -> str | None:
@@ -93,7 +80,7 @@ class Looks:
         if look is None or request.purpose in (Purpose.QUERY, Purpose.PLAIN) or _names_its_time(reply):
             return None
         repeatable, robots = not request.cookie, request.purpose is Purpose.ROBOTS
-        new = Look(
+        new = ReplyNote(
             Kind.ANSWER,
             request.ip,
             request.url,
@@ -122,12 +109,12 @@ class Looks:
         return look
 
     def note_outage(self, ip: str, moment: float) -> None:
-        self._keep(Look(Kind.OUTAGE, ip, "", SILENCE, moment))
+        self._keep(ReplyNote(Kind.OUTAGE, ip, "", SILENCE, moment))
 
-    def _keep(self, look: Look) -> None:
+    def _keep(self, look: ReplyNote) -> None:
         self._looks[self._key(look)] = look
 
-    def all(self) -> list[Look]:
+    def all(self) -> list[ReplyNote]:
         return list(self._looks.values())
 
 

@@ -13,7 +13,7 @@ from webcensus.net.addresses import owner_key
 from webcensus.net.client import Client, Requester, open_client
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
 from webcensus.net.pacer import Pacer, connections_for
-from webcensus.observe.controls.looks import Brake, Look, Looks
+from webcensus.observe.controls.looks import Brake, Looks
 from webcensus.observe.engine import mailbox
 from webcensus.observe.engine import mailbox as suspects
 from webcensus.observe.engine.shards import Outbox, Results, reporting, unpack_rows
@@ -21,7 +21,7 @@ from webcensus.observe.engine.tasks import ATTEMPTS, Done, Job, ShardReport, Tas
 from webcensus.observe.visit.journal import Journal
 from webcensus.outcomes import Outcome
 from webcensus.progress import log
-from webcensus.store.tables import VisitState
+from webcensus.store.tables import ReplyNote, TaskRow, VisitState
 
 # The tasks that wait in one worker, with a queue for each address so that no address holds up another.
 
@@ -175,7 +175,7 @@ class _OwnedWeb:
 
     def __init__(self, worker: "_Worker", job: Job, is_later_try: bool) -> None:
         self.requester = Requester(worker.client, worker.go_on_or_put_off)
-        self.looks = Looks(Look(**each) for each in job.looks or ())
+        self.looks = Looks(ReplyNote(**note) for note in job.looks or ())
         self.assumed_refusal = False  # whether a port was taken for closed, and not dialled
         self._worker, self._job, self._is_later_try = worker, job, is_later_try
 
@@ -277,12 +277,12 @@ class _Worker:
         try:
             done = await task.run(job, options, web, journal)
         except _Elsewhere as elsewhere:
-            state, next_ip, done = elsewhere.state, elsewhere.ip, Done([Outcome.PENDING])
+            state, next_ip, done = elsewhere.state, elsewhere.ip, Done(task.result_type(Outcome.PENDING))
         except WebcensusError:
             raise
         except Exception as error:  # a fault of ours, which must cost this name and not the run
             log.warning(f"could not finish {job.host}: {error!r}")
-            done = Done([Outcome.UNREADABLE])
+            done = Done(task.result_type(Outcome.UNREADABLE))
         else:
             failed = [request for request, reply in web.requester.sent if not reply.answered]
             if self.client.uplink.was_down_since(began) and (spoilt := journal.forget_failures(failed)):
@@ -296,24 +296,33 @@ class _Worker:
         finally:
             suspects.note("")
             web.requester.hang_up()
-        onward = (next_ip, owner_key(next_ip), journal.to_json()) if next_ip else (None, None, None)
         if not is_second_try:  # Those are the failures of an address in a row, which is no sign of a ban.
             for ip, look in web.looks.latest.items():
                 self.brake.note(ip, look)
         if outages := self.client.uplink.outages:
             web.looks.note_outage(job.ip, outages.pop())
+        row = TaskRow(
+            host=job.host,
+            step=job.step,
+            attempt=attempt,
+            state=state,
+            next_ip=next_ip,
+            next_owner=owner_key(next_ip) if next_ip else None,
+            journal=journal.to_json() if next_ip else None,
+            requests=[logged(*sent) for sent in web.requester.sent],
+            result=done.result,
+            looks=web.looks.all(),
+        )
         if next_ip and state is not VisitState.WAITING:
-            looks = [it._asdict() for it in web.looks.all()]
+            notes = [note._asdict() for note in web.looks.all()]
             later = job._replace(
-                ip=next_ip, step=job.step + 1, attempt=attempt, journal=onward[2], looks=looks
+                ip=next_ip, step=job.step + 1, attempt=attempt, journal=row.journal, looks=notes
             )
             if state is VisitState.CARRIED:
                 self._onward.append(later)
             else:
                 self._queues.keep_for_second_try(later)
-        requests = [logged(*sent) for sent in web.requester.sent]
-        row = (job.host, job.step, attempt, state, *onward, requests, *done.columns)
-        self._outbox.add((*row, *[None] * (len(task.table.schema) - len(row) - 1), web.looks.all()), kept)
+        self._outbox.add(row, kept)
 
     def _doubts_a_refusal(self, web: _OwnedWeb, journal: Journal) -> bool:
         """No name is dead by one assumption. And a port cannot refuse one name and serve another."""

@@ -3,7 +3,7 @@
 A task is all that is asked on behalf of one name: its visit, its crawl, or the sizing of its databases.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from webcensus.net.link import Endpoint
@@ -13,7 +13,7 @@ from webcensus.observe.engine.shards import Results
 from webcensus.observe.visit.browser import Web
 from webcensus.observe.visit.journal import Journal
 from webcensus.store.commits import Kept
-from webcensus.store.tables import Table
+from webcensus.store.tables import LoggedRequest, Table, TaskResult
 
 ATTEMPTS = 2
 
@@ -36,11 +36,9 @@ class Job(NamedTuple):
 
 
 class Done(NamedTuple):
-    columns: Sequence[object]  # of the task's table, from `outcome` on
+    result: TaskResult
     worth_retrying: bool = False
-    keep: Callable[[], Kept] | None = (
-        None  # it gives what is kept of the pages, and is called if this try counts
-    )
+    keep: Callable[[], Kept] | None = None  # gives what is kept of the pages, if this try counts
 
 
 class Task(Protocol):
@@ -50,6 +48,9 @@ class Task(Protocol):
     @property
     def keeps_connection(self) -> bool:
         """Whether it asks one host for page after page."""
+
+    @property
+    def result_type(self) -> type[TaskResult]: ...
 
     async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
         """Called again with the stored journal, at another owner, when `web` leaves this one's blocks."""
@@ -79,7 +80,8 @@ class ShardReport(NamedTuple):
     pauses: dict[str, float]  # those that were asked for since the last report
 
 
-def logged(request: Request, reply: Reply) -> tuple[object, ...]:
-    """An item of the column `requests`."""
+def logged(request: Request, reply: Reply) -> LoggedRequest:
     time = int(reply.time * 1e6)
-    return time, request.ip, request.url, request.purpose, reply.status, reply.failure, reply.signature
+    return LoggedRequest(
+        time, request.ip, request.url, request.purpose, reply.status, reply.failure, reply.signature
+    )

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import uvloop
 
-from webcensus.facts.core.observation import RECORD_KINDS
+from webcensus.facts.core.observation import DomainRecords
 from webcensus.net.addresses import owner_key
 from webcensus.net.dns import Resolver
 from webcensus.net.guard import Guard
@@ -19,27 +19,24 @@ from webcensus.net.messages import Answer
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.engine.shards import Emit, Outbox, reporting, unpack_rows
 from webcensus.outcomes import Outcome
-from webcensus.store.tables import ANSWERS, DOMAIN_ANSWERS
+from webcensus.store.tables import ANSWERS, DOMAIN_ANSWERS, AnswerRow, DomainAnswerRow
 from webcensus.www import with_www
 
-# Many domains have an address only under `www.`.
+_STRAINED = 1.3  # times the quickest median answer: look-ups then queue, at the resolver or here
+_STARTED_AT_ONCE = 16  # a larger burst overflows a resolver's socket
+_CHECK_EVERY = 0.05  # seconds
+
+_LookUp = Callable[[str, int, Any], Awaitable[AnswerRow | DomainAnswerRow]]
 
 
 async def look_up_with_www(resolver: Resolver, host: str, try_www: bool) -> tuple[Answer, str | None]:
-    """The answer for a host, and the `www.` name if the answer is that one's."""
+    """The answer for a host, and the `www.` name if the answer is that one's. Many domains have no other."""
     answer = await resolver.look_up(host)
     if try_www and not answer.addresses and not answer.outcome.could_not_tell:
         www = await resolver.look_up(with_www(host))
         if www.addresses or www.outcome.could_not_tell:
             return www, with_www(host)
     return answer, None
-
-
-_STRAINED = 1.3  # times the quickest median answer: look-ups then queue, at the resolver or here
-_STARTED_AT_ONCE = 16  # a larger burst overflows a resolver's socket
-_CHECK_EVERY = 0.05  # seconds
-
-_LookUp = Callable[[str, Any], Awaitable[tuple[object, ...]]]
 
 
 class ResolveShard(NamedTuple):
@@ -68,14 +65,15 @@ async def _resolve_all(shard: ResolveShard, emit: Emit) -> None:
         resolver.close()
 
 
-async def _addresses(resolver: Resolver, host: str, try_www: bool) -> tuple[object, ...]:
+async def _addresses(resolver: Resolver, host: str, step: int, try_www: bool) -> AnswerRow:
     answer, resolved_as = await look_up_with_www(resolver, host, try_www)
     ip = answer.addresses[0] if answer.outcome is Outcome.OK else None
-    return answer.outcome, resolved_as, ip, owner_key(ip) if ip else None, answer.addresses, answer.cnames
+    owner = owner_key(ip) if ip else None
+    return AnswerRow(host, step, answer.outcome, resolved_as, ip, owner, answer.addresses, answer.cnames)
 
 
-async def _records(resolver: Resolver, domain: str, kinds: list[str]) -> tuple[object, ...]:
-    return tuple(map((await resolver.records_of(domain, kinds)).get, RECORD_KINDS))
+async def _records(resolver: Resolver, domain: str, step: int, kinds: list[str]) -> DomainAnswerRow:
+    return DomainAnswerRow(domain, step, DomainRecords(**await resolver.records_of(domain, kinds)))
 
 
 class _Lanes:
@@ -106,7 +104,7 @@ class _Lanes:
     async def _lane(self) -> None:
         for host, step, wanted in self._names:
             began = monotonic()
-            found = await self._look_up(host, wanted)
+            row = await self._look_up(host, step, wanted)
             self._seconds.append(monotonic() - began)
-            self._outbox.add((host, step, *found))
+            self._outbox.add(row)
         self._names_left = False

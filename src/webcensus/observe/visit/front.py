@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.read import MAX_FRAMES, Framed, Page, VisitVerdict, categorise, without_page
-from webcensus.facts.core.certificate import read_certificate
-from webcensus.facts.core.observation import Connection, Plain
+from webcensus.facts.core.observation import Connection, Plain, read_certificate
 from webcensus.facts.core.registry import Registry
 from webcensus.names.clean import registrable_domain
 from webcensus.net.addresses import parse_address
@@ -14,9 +13,10 @@ from webcensus.net.messages import IN_HANDSHAKE, Origin, Purpose, Reply
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.visit.browser import Browser, Fetched, Web
 from webcensus.observe.visit.journal import Journal, blanked
-from webcensus.observe.visit.reading import Findings, read_in_visit
+from webcensus.observe.visit.reading import read_in_visit
 from webcensus.observe.visit.redirects import Follower, Landing
 from webcensus.outcomes import Outcome
+from webcensus.store.tables import Findings
 from webcensus.www import with_www
 
 # How a site's front page came, and the one further request that shows whether HTTPS is forced.

@@ -127,7 +127,7 @@ def numbered(journal: Journal) -> Journal:
 _DECIDING_OPTIONS = ("robots", "scheme", "http_port", "https_port", "timeout")
 
 
-class Heard(NamedTuple):
+class RecordedVisit(NamedTuple):
     """All that it takes to make a visit again with no network."""
 
     host: str

@@ -8,45 +8,17 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from webcensus.facts.category.categories import Category
-from webcensus.facts.core.certificate import read_certificate
 from webcensus.facts.core.declaration import Declaration, Need
 from webcensus.facts.core.fact import Fact
-from webcensus.facts.core.observation import Connection, Headers, Location, Records
+from webcensus.facts.core.observation import Connection, Headers, Location, Records, read_certificate
 from webcensus.facts.core.registry import Reading, Registry, read_facts
 from webcensus.net.messages import Origin
 from webcensus.observe.visit.journal import ANYWHERE, Journal
 from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome
+from webcensus.store.tables import Findings
 
 if TYPE_CHECKING:
     from webcensus.facts.category.read import Page
-
-
-# What one visit found, as it is stored.
-
-
-class Findings(NamedTuple):
-    """The columns of the table `visits`, from `outcome` on. A name is a site if it has `headers`."""
-
-    outcome: Outcome
-    first_status: int | None = None  # these two only where the last response is not the first
-    first_headers: str | None = None
-    status: int | None = None
-    headers: str | None = None
-    complete: bool | None = None
-    final_url: str | None = None
-    final_host: str | None = None  # None where the redirects left the domain or went nowhere
-    category: Category | None = None
-    title: str | None = None
-    structure: str | None = None
-    content: str | None = None
-    evidence: str | None = None  # what decided the category
-    destination: str | None = None  # of a redirect out of the domain: same_suffix or elsewhere
-    certificate: str | None = None
-    discovered: tuple[str, ...] = ()
-    secure: bool | None = None  # whether `final_url` is HTTPS, and no bad certificate was met there
-    facts: str | None = None  # in JSON, the readings of the facts that need the certificate or the page
-    found_at: str | None = None  # the `www.` name that stands for a domain with no content of its own
 
 
 # An address's signature is the fullest that its connections gave: one from a packet, else one with a window.

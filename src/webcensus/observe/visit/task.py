@@ -1,5 +1,6 @@
 """A visit to a front page, as a task."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -9,9 +10,10 @@ from webcensus.observe.archives.records import visit_records
 from webcensus.observe.engine.tasks import Done, Job
 from webcensus.observe.visit.browser import Web
 from webcensus.observe.visit.front import ask_http, visit_with_www
-from webcensus.observe.visit.journal import Heard, Journal
+from webcensus.observe.visit.journal import Journal, RecordedVisit
+from webcensus.store.commits import Kept
 from webcensus.store.pages import Packer
-from webcensus.store.tables import Table
+from webcensus.store.tables import Findings, Table
 from webcensus.www import has_www_sql, without_www_sql
 
 
@@ -31,7 +33,8 @@ class VisitTask:
     warc: bool = False
     packer: Packer | None = None  # given where the pages go to the page store
     asks_http: bool = False
-    keeps_connection: bool = False
+    keeps_connection = False
+    result_type = Findings
 
     async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
         if self.asks_http:
@@ -39,9 +42,10 @@ class VisitTask:
         findings, worth_retrying = await visit_with_www(
             job.start_host, options, web, journal, self.registry, try_www=job.detail is None
         )
-        done, heard = Done(findings, worth_retrying), Heard(job.start_host, options, journal)
+        recorded = RecordedVisit(job.start_host, options, journal)
+        keep: Callable[[], Kept] | None = None
         if self.warc and journal.replies and journal.answers[job.start_host].addresses:
-            return done._replace(keep=partial(visit_records, job.host, heard))
-        if self.packer and findings.headers is not None:
-            return done._replace(keep=partial(heard.packed, self.packer, job.host, job.step))
-        return done
+            keep = partial(visit_records, job.host, recorded)
+        elif self.packer and findings.headers is not None:
+            keep = partial(recorded.packed, self.packer, job.host, job.step)
+        return Done(findings, worth_retrying, keep)

@@ -11,10 +11,10 @@ import pyarrow as pa
 from webcensus.facts.core.declaration import Declaration, Need, ValueType
 from webcensus.facts.core.observation import Location
 from webcensus.facts.core.registry import Registry
-from webcensus.observe.visit.reading import SIGNATURE_MARKS, Findings, Known, read_domain, read_name
+from webcensus.observe.visit.reading import SIGNATURE_MARKS, Known, read_domain, read_name
 from webcensus.progress import log
 from webcensus.store.database import batches, literal
-from webcensus.store.tables import COUNT, FLAG, TEXT, TEXTS, Table
+from webcensus.store.tables import COUNT, FLAG, TEXT, TEXTS, Findings, Table
 
 _Records = dict[str, list[str] | None]
 
