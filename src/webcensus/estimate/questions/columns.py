@@ -215,6 +215,7 @@ class Columns:
             or (column.fact and kind == "VARCHAR")
         ):
             key = replace(key, sql=column.value)
+            kind = "VARCHAR[]" if column.is_list else "VARCHAR"
         if kind.endswith("[]") and not any(nested in kind[:-2] for nested in _NESTED):
             items = key.sql
             if (item := _as_row_key("item", kind[:-2])) != "item":
