@@ -70,6 +70,11 @@ def addresses():
     return (f"127.{10 + n // 256}.{n % 256}.1" for n in count())
 
 
+def count_of(figure):
+    """A row's figure without its share."""
+    return {key: figure[key] for key in ("seen", "estimate", "low", "high")}
+
+
 def exactly(number):
     return {"seen": number, "estimate": number, "low": number, "high": number}
 

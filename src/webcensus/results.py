@@ -22,7 +22,7 @@ from webcensus.estimate.measures import Measure
 from webcensus.estimate.questions.answer import answer
 from webcensus.estimate.questions.columns import Columns
 from webcensus.estimate.questions.joining import KeyedTable, join
-from webcensus.estimate.rows import asked_suffix
+from webcensus.estimate.rows import asked_suffix, renew_shares
 from webcensus.estimate.summary import SiteSummary, summarise, wildcard_warnings
 from webcensus.facts.core.declaration import Declaration
 from webcensus.progress import log
@@ -87,6 +87,7 @@ def summarise_survey(
         sites["warnings"].append(_UNCORRECTED)
         audit = audit._replace(corrections=None)
     audited = correct(sites, audit) if audit else None
+    renew_shares(sites["by"]["category"], sites)
     crawl = manifest.deep if deep and not where else None
     return {
         **sites,

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.scenarios import cli, command, exactly
+from tests.scenarios import cli, command, count_of, exactly
 from webcensus.lab import Lab, Response, Site, World
 
 NASTY = "=cmd()|\x1b[31m[bold]<b>'\""
@@ -60,7 +60,7 @@ def test_summary_as_json(survey):
         "visited": 2,
     }
     assert summary | counts | {"could_not_tell": 0, "deep": None, "sites": exactly(2)} == summary
-    assert {row["key"]: row["sites"] for row in summary["by"]["registrar"]} == {
+    assert {row["key"]: count_of(row["sites"]) for row in summary["by"]["registrar"]} == {
         "One": exactly(1),
         "Two": exactly(1),
     }

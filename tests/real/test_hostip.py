@@ -17,6 +17,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from harness import servers
 from harness.sites import Site, real_pages
+from tests.scenarios import count_of
 
 SERVERS = {"nginx": servers.nginx, "Apache": servers.apache, "lighttpd": servers.lighttpd}
 
@@ -113,5 +114,5 @@ def test_a_census_reports_what_was_set_up(data, need, tmp_path):
     rows = {row["key"]: row for row in summary["by"]["vendor"]}
     assert rows.keys() == SERVERS.keys()
     for vendor, row in rows.items():
-        assert row["sites"] == pytest.approx(exactly(sites_of[vendor])), vendor
-        assert row["active_sites"] == pytest.approx(exactly(active_of[vendor])), vendor
+        assert count_of(row["sites"]) == pytest.approx(exactly(sites_of[vendor])), vendor
+        assert count_of(row["active_sites"]) == pytest.approx(exactly(active_of[vendor])), vendor

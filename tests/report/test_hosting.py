@@ -2,7 +2,7 @@ import pytest
 
 from tests.report.surveys import blocked, crowded_address, dead, site, summary_of
 from tests.report.test_figures import cells, shown
-from tests.scenarios import exactly
+from tests.scenarios import count_of, exactly
 
 HOSTER = {"network": "AS1 O'Host [b]", "country": "NL"}
 
@@ -31,14 +31,15 @@ def test_the_share_of_sites_that_are_active(summary):
 
 def test_networks_by_os(summary):
     table = {
-        each["key"]: {row["key"]: row["sites"] for row in each["os"]} for each in summary["networks_by_os"]
+        each["key"]: {row["key"]: count_of(row["sites"]) for row in each["os"]}
+        for each in summary["networks_by_os"]
     }
     assert list(table) == ["AS4 Crowd", HOSTER["network"], "AS2"]
     assert table[HOSTER["network"]] == {"Linux": exactly(12), "Windows": exactly(3), "unknown": exactly(1)}
 
 
 def test_an_address_of_which_we_could_not_tell_is_not_called_empty(summary):
-    assert [tuple(band.values()) for band in summary["addresses_by_active_sites"]] == [
+    assert [tuple(band.values())[:4] for band in summary["addresses_by_active_sites"]] == [
         ("0", 2, 0, 2),
         ("1", 1, 0, 12),
         ("2-9", 1, 0, 3),

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.report.surveys import blocked, crowded_address, dead, site, summary_of, undrawn, unresolved
+from tests.scenarios import count_of
 from webcensus.errors import InputError
 from webcensus.estimate.intervals import gamma
 
@@ -48,7 +49,9 @@ def test_a_census_is_exact():
     counts = [summary[key] for key in ("names", "invalid", "resolved", "addresses", "visited")]
     assert counts == [14, 3, 13, 2, 13]
     assert [summary[measure] for measure in MEASURES] == [exactly(12), exactly(11), exactly(3), exactly(2)]
-    vendors = [(row["key"], row["sites"], row["active_sites"]) for row in summary["by"]["vendor"]]
+    vendors = [
+        (row["key"], count_of(row["sites"]), count_of(row["active_sites"])) for row in summary["by"]["vendor"]
+    ]
     assert vendors == [
         ("nginx", exactly(10), exactly(1)),
         ("Apache", exactly(1), exactly(1)),
@@ -106,7 +109,7 @@ def test_a_lone_family_says_little_of_the_others():
 
 def test_a_row_is_not_widened_by_an_address_where_it_has_no_name():
     rows = [site("a.com", "x", drawn=(2, 200)), site("b.net", "y", ip="192.0.2.2", vendor="Caddy")]
-    assert rows_of(summary_of(rows + filler(500)), "vendor")["Caddy"]["active_sites"] == exactly(1)
+    assert count_of(rows_of(summary_of(rows + filler(500)), "vendor")["Caddy"]["active_sites"]) == exactly(1)
 
 
 @pytest.mark.parametrize(
@@ -146,7 +149,7 @@ def test_an_inconclusive_name_widens_its_own_row_or_every_row_where_that_is_unkn
     assert {key: highs(row) for key, row in vendors.items()} == {"nginx": [3] * 4, "Apache": [2] * 4}
     assert {key: highs(row) for key, row in suffixes.items()} == {"com": [2] * 4, "net": [2] * 4}
     assert highs(rows_of(summary, "os")["unknown"]) == [4] * 4
-    assert rows_of(summary, "category")["content"]["active_sites"] == exactly(2) | {"high": 4}
+    assert count_of(rows_of(summary, "category")["content"]["active_sites"]) == exactly(2) | {"high": 4}
 
 
 def test_a_suffix_counts_the_structures_that_its_own_names_bear():

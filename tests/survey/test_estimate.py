@@ -7,7 +7,7 @@ import pytest
 
 import webcensus
 from tests.report.pages import Report
-from tests.scenarios import FAST, Result, cli, exactly
+from tests.scenarios import FAST, Result, cli, count_of, exactly
 from webcensus.errors import InputError
 from webcensus.lab import Lab, Page, Response, Site, World
 
@@ -68,8 +68,13 @@ def test_a_group_has_one_figure_everywhere(survey, tmp_path):
     figure = cells(survey, "registrar")["Tiny",]
     assert figure["seen"] < figure["estimate"] == figure["high"] == 6
     [row] = (it for it in survey.summary(by="registrar")["by"]["registrar"] if it["key"] == "Tiny")
-    assert figure == row["sites"] == cells(survey, where=where)[()] == survey.summary(where=where)["sites"]
-    assert row["names"] == exactly(6)
+    assert (
+        figure
+        == count_of(row["sites"])
+        == cells(survey, where=where)[()]
+        == survey.summary(where=where)["sites"]
+    )
+    assert count_of(row["names"]) == exactly(6)
     changes = webcensus.compare(survey.path, survey.path, by="registrar", where="rank <= 6")
     assert [(it["key"], it["new"]) for it in changes["by"]["registrar"]] == [("Tiny", figure["estimate"])]
     webcensus.write_report(survey.path, tmp_path / "own.html", where="registrar = 'O''Neil'", csv=tmp_path)

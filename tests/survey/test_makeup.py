@@ -8,7 +8,7 @@ import pytest
 
 import webcensus
 from tests.report.pages import Report
-from tests.scenarios import Result, cli, exactly, run_in
+from tests.scenarios import Result, cli, count_of, exactly, run_in
 from webcensus.lab import Lab, build_months
 
 ASKING = {"method": "census", "ask": ["dns", "http"]}
@@ -129,6 +129,6 @@ def test_an_analysis_gives_the_same_in_slices(months, tmp_path, monkeypatch):
     result = months[0][1]
     again = webcensus.analyse(shutil.copytree(result.survey.path, tmp_path / "copy"), report=False)
     assert Result(again, None).hosts == result.hosts
-    assert again.summary()["by"]["dnssec"][0]["registrations"] == exactly(
+    assert count_of(again.summary()["by"]["dnssec"][0]["registrations"]) == exactly(
         max(true_counts(months[0][0], "dnssec", "registrations").values())
     )

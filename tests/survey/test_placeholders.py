@@ -3,7 +3,7 @@
 import pytest
 
 import webcensus
-from tests.scenarios import FAST, Result, addresses, exactly
+from tests.scenarios import FAST, Result, addresses, count_of, exactly
 from webcensus.lab import Lab, Page, Response, Site, World, redirect
 
 WORDS = [first + second for first in ("har", "lan", "mead", "quar") for second in ("bour", "tern", "row")]
@@ -72,7 +72,7 @@ def test_categories(result, prefix, category, evidence):
 def test_shells_are_marked_and_the_report_counts_them(result):
     assert {host[:6] for host, row in result.hosts.items() if row["shell"]} == {"tenant"}
     [shells] = [row for row in result.total("by")["shell"] if row["key"] == "true"]
-    assert shells["sites"] == exactly(25)
+    assert count_of(shells["sites"]) == exactly(25)
     assert "known by their script shell alone" in (result.survey.path / "report.html").read_text()
 
 

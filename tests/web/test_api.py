@@ -12,7 +12,7 @@ from selectolax.lexbor import LexborHTMLParser
 import webcensus
 from harness.explorer import serving
 from harness.synthetic import synthesise
-from tests.scenarios import command, exactly
+from tests.scenarios import command, count_of, exactly
 from tests.web.visitors import NAMES, PLAIN, Visitor, settings
 from webcensus.errors import InputError
 from webcensus.store.database import open_database
@@ -80,12 +80,12 @@ def test_the_figures_are_those_of_the_survey(owner, root):
     [switch] = owner.api("/changes")["switches"]["vendor"]
     assert (switch["from"], switch["to"], switch["sites"]) == ("nginx", "Apache", 1)
     vendor = owner.api("/vendor", key="Apache")
-    assert [(it["survey"], it["sites"]) for it in vendor["history"]] == [
+    assert [(it["survey"], count_of(it["sites"])) for it in vendor["history"]] == [
         ("2026-02", exactly(1)),
         ("2026-01", exactly(0)),
     ]
     address = owner.api("/address/127.1.0.2")
-    assert (address["names"], address["figures"]["sites"]) == (2, exactly(2))
+    assert (address["names"], count_of(address["figures"]["sites"])) == (2, exactly(2))
     assert [(part["key"], part["seen"]) for part in address["parts"]["vendor"]] == [
         ("Apache", 1),
         ("nginx", 1),

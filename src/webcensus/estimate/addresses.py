@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 from webcensus.estimate.cells.estimator import Cell
 from webcensus.estimate.cells.keys import Key, Scope
 from webcensus.estimate.cells.sums import Values
-from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.intervals import Estimate, fraction
 from webcensus.estimate.measures import Measure
 from webcensus.store.database import literals, scalar
 from webcensus.store.tables import LIST_WEIGHT
@@ -50,6 +50,8 @@ class AddressBand(TypedDict):
     sampled_addresses: int
     """Those of `addresses` that an estimate put here, and that may belong in another band."""
     names: int
+    addresses_share: float
+    names_share: float
 
 
 class AddressTables(TypedDict):
@@ -173,12 +175,20 @@ def _bands(db: DuckDBPyConnection, amount: str) -> list[AddressBand]:
     steps = " ".join(f"WHEN {amount} >= {start} THEN {start}" for start in reversed(_BAND_STARTS))
     query = f"""
         SELECT CASE {steps} END AS band,
-               count(*), count(*) FILTER (sampled_families < families), sum(names)
+               count(*), count(*) FILTER (sampled_families < families), sum(names),
+               sum(count(*)) OVER (), sum(sum(names)) OVER ()
         FROM by_address WHERE ip IS NOT NULL GROUP BY band ORDER BY band NULLS LAST
     """
     return [
-        AddressBand(key=_band_key(start), addresses=addresses, sampled_addresses=sampled, names=names)
-        for start, addresses, sampled, names in db.execute(query).fetchall()
+        AddressBand(
+            key=_band_key(start),
+            addresses=addresses,
+            sampled_addresses=sampled,
+            names=names,
+            addresses_share=fraction(addresses, all_addresses),
+            names_share=fraction(names, all_names),
+        )
+        for start, addresses, sampled, names, all_addresses, all_names in db.execute(query).fetchall()
     ]
 
 

@@ -12,7 +12,7 @@ from webcensus.estimate.audit.shifts import Corrections, Shift
 from webcensus.estimate.cells.estimator import Estimator, ListSize
 from webcensus.estimate.cells.keys import Scope
 from webcensus.estimate.dimensions import dimensions
-from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.intervals import NOTHING, Estimate, Figure, with_share
 from webcensus.estimate.measures import Measure
 from webcensus.estimate.rows import Share
 from webcensus.facts.category.categories import Category
@@ -24,15 +24,24 @@ from webcensus.store.hosts import column_of, with_uses
 
 class UsageRow(NamedTuple):
     label: str
-    domains: Share
-    """Its estimate is a whole number."""
-    per_mille: int
+    figure: Figure
+
+    @property
+    def domains(self) -> Share:
+        """The figure's count in whole domains."""
+        count = round(self.figure["estimate"])
+        return Share(estimate=count, low=min(count, self.figure["low"]), high=max(count, self.figure["high"]))
+
+    @property
+    def per_mille(self) -> int:
+        return round(1000 * (self.figure["share"] or 0))
 
 
 class DomainUsage(NamedTuple):
     total: int
     classes: dict[UseClass, UsageRow]
     parts: dict[UseClass, list[UsageRow]]
+    whole: UsageRow
 
 
 def hosts_with_uses(db: DuckDBPyConnection, facts: Sequence[Declaration]) -> tuple[str, list[Declaration]]:
@@ -56,27 +65,20 @@ def read_domain_usage(
     keys = [it.key for it in dimensions(facts, columns)[-2:]]
     estimator = Estimator(db, source, scope, keys, size)
     found = {it: cell[Measure.REGISTRATIONS] for key in keys for (it,), cell in estimator.cells(key).items()}
-    total, nothing = (
-        round(estimator.whole()[Measure.REGISTRATIONS]["estimate"]),
-        Estimate(seen=0, estimate=0, low=0, high=0),
-    )
+    whole = estimator.whole()[Measure.REGISTRATIONS]
+    total = round(whole["estimate"])
 
     def shift(rows: Sequence[str]) -> Shift:
         # An audit moves domains only among the categories of pages.
         is_moved = not set(rows).isdisjoint(Category)
         return corrections.shift(rows, USE) if corrections and is_moved else Shift(0, 0, 0)
 
-    estimates = [max(0, found.get(row, nothing)["estimate"] + shift([row]).change) for row in ROWS]
-    counts = apportion(estimates, total)
-    rounded = dict(zip(ROWS, zip(counts, apportion(counts, 1000), strict=True), strict=True))
-
     def entry(label: str, key: str, rows: Sequence[str]) -> UsageRow:
-        domains, per_mille = (sum(rounded[row][place] for row in rows) for place in (0, 1))
-        it = found.get(key, nothing)
-        low, _, high = shift(rows).applied(it["low"], it["estimate"], it["high"], total)
-        return UsageRow(
-            label, Share(estimate=domains, low=min(domains, low), high=max(domains, high)), per_mille
-        )
+        it = found.get(key, NOTHING)
+        low, estimate, high = shift(rows).applied(it["low"], it["estimate"], it["high"], total)
+        seen = min(it["seen"], math.floor(low))
+        figure = with_share(Estimate(seen=seen, estimate=estimate, low=low, high=high), whole)
+        return UsageRow(label, figure)
 
     shown = (each for each in UseClass if each is not UseClass.MAIL or column_of(facts, "mail"))
     members = {each: [row for row in ROWS if ROWS[row][0] is each] for each in shown}
@@ -84,15 +86,5 @@ def read_domain_usage(
         total,
         {each: entry(each, each, rows) for each, rows in members.items()},
         {each: [entry(ROWS[row][1], row, [row]) for row in rows] for each, rows in members.items()},
+        UsageRow("All domains", with_share(whole, whole)),
     )
-
-
-def apportion(amounts: Sequence[float], total: int) -> list[int]:
-    """Whole numbers in proportion to `amounts` that add up to `total`, by the largest remainders."""
-    if not (whole := sum(amounts)):
-        return [0] * len(amounts)
-    quotas = [round(amount * total / whole, 6) for amount in amounts]
-    counts = [math.floor(quota) for quota in quotas]
-    for place in sorted(range(len(counts)), key=lambda at: counts[at] - quotas[at])[: total - sum(counts)]:
-        counts[place] += 1
-    return counts

@@ -15,6 +15,33 @@ class Estimate(TypedDict):
     high: float
 
 
+class Figure(Estimate):
+    """A count in a table, and its share of a whole. There is no share of a whole of nothing."""
+
+    share: float | None
+    share_low: float | None
+    share_high: float | None
+
+
+NOTHING = Figure(seen=0, estimate=0.0, low=0.0, high=0.0, share=0.0, share_low=0.0, share_high=0.0)
+
+
+def with_share(part: Estimate, whole: Estimate) -> Figure:
+    """Each end of the part stands against the other end of the whole, so where the whole is in doubt they err wide."""
+    if not whole["estimate"]:
+        return {**part, "share": None, "share_low": None, "share_high": None}
+    return {
+        **part,
+        "share": fraction(part["estimate"], whole["estimate"]),
+        "share_low": fraction(part["low"], whole["high"]),
+        "share_high": fraction(part["high"], whole["low"]),
+    }
+
+
+def fraction(part: float, whole: float) -> float:
+    return round(min(1.0, part / whole), 9) if whole else 1.0
+
+
 def gamma(total: float, variance: float, largest_weight: float) -> tuple[float, float]:
     """A 95% interval for a weighted count. It is never negative, and allows for one missed heavy unit."""
     return (

@@ -1,14 +1,14 @@
 """From the estimator's cells to rows of figures."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
 from webcensus.errors import InputError
 from webcensus.estimate.cells.estimator import Cell
 from webcensus.estimate.cells.sums import Values
 from webcensus.estimate.dimensions import Dimension
-from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.intervals import Estimate, Figure, with_share
 from webcensus.estimate.measures import OF_SITES, Measure
 from webcensus.facts.core.declaration import Base
 from webcensus.names.clean import InvalidName, clean_suffix
@@ -27,13 +27,22 @@ class Share(TypedDict):
     high: float
 
 
-class Row(Figures):
+class RowFigures(TypedDict):
+    """Each figure's share is of that measure in the whole table."""
+
+    sites: Figure
+    domains: Figure
+    active_sites: Figure
+    content_sites: Figure
+
+
+class Row(RowFigures):
     key: str
-    names: NotRequired[Estimate]
+    names: NotRequired[Figure]
     """For a kept column: how many names of the list have this value."""
-    without_site: NotRequired[Estimate]
+    without_site: NotRequired[Figure]
     """Of those. A name of which we could not tell counts here, but not in the lower bound."""
-    registrations: NotRequired[Estimate]
+    registrations: NotRequired[Figure]
     """For a fact of registered domains: how many of the list's have this value, with a site or not."""
     active_share: NotRequired[Share]
     """Active sites as a share of sites, for a network or a country."""
@@ -52,7 +61,7 @@ def figures_of(cell: Cell) -> Figures:
 
 
 def rows_of(
-    cells: Mapping[Values, Cell], by: Dimension, places: Mapping[str, int] | None = None
+    cells: Mapping[Values, Cell], whole: Cell, by: Dimension, places: Mapping[str, int] | None = None
 ) -> list[Row]:
     """By the last of the cells' keys, the largest first or else in the order of `places`.
 
@@ -64,16 +73,33 @@ def rows_of(
     rows: list[dict[str, Any]] = []
     for (*_, key), cell in cells.items():
         if cell[Measure.SITES]["estimate"] or (listed and cell[listed]["estimate"]):
-            rows.append({"key": key, **figures_of(cell), **({listed.value: cell[listed]} if listed else {})})
+            measures = [*OF_SITES, listed] if listed else OF_SITES
+            rows.append({"key": key} | {it.value: with_share(cell[it], whole[it]) for it in measures})
             if by.is_kept:
-                rows[-1]["without_site"] = _rest(cell[Measure.NAMES], cell[Measure.SITES])
+                rows[-1]["without_site"] = with_share(_without_site(cell), _without_site(whole))
     rows.sort(key=lambda it: (-it[by.among]["estimate"], -it["sites"]["estimate"], it["key"]))
     if places:
         rows.sort(key=lambda it: places.get(it["key"], len(places)))
     return cast(list[Row], rows)
 
 
-def _rest(whole: Estimate, part: Estimate) -> Estimate:
+def share_in(figure: Figure) -> Share:
+    """A figure's share alone, as a chart or a cell takes it. That of a whole of nothing is 0."""
+    return Share(
+        estimate=figure["share"] or 0.0, low=figure["share_low"] or 0.0, high=figure["share_high"] or 0.0
+    )
+
+
+def renew_shares(rows: Iterable[Row], whole: Figures) -> None:
+    """For rows that an audit has corrected."""
+    wholes = cast(Mapping[str, Estimate], whole)
+    for row in cast(Iterable[dict[str, Estimate]], rows):
+        for measure in OF_SITES:
+            row[measure] = with_share(row[measure], wholes[measure])
+
+
+def _without_site(cell: Cell) -> Estimate:
+    whole, part = cell[Measure.NAMES], cell[Measure.SITES]
     low = max(0.0, whole["low"] - part["high"])
     return Estimate(
         seen=math.floor(low),
@@ -83,7 +109,7 @@ def _rest(whole: Estimate, part: Estimate) -> Estimate:
     )
 
 
-def active_share(row: Figures) -> Share:
+def active_share(row: Row) -> Share:
     """Its bounds set each end of the active sites against the other end of the sites, so they err wide."""
     active, sites = row["active_sites"], row["sites"]
     return Share(
@@ -91,9 +117,3 @@ def active_share(row: Figures) -> Share:
         low=min(1.0, active["low"] / sites["high"]),
         high=min(1.0, active["high"] / sites["low"]) if sites["low"] else 1.0,
     )
-
-
-def keep_within_sites(row: Figures) -> None:
-    """A site of unknown OS or network counts in the row `unknown`, so it is no active site of another row."""
-    for figure in (row["active_sites"], row["content_sites"]):
-        figure["high"] = min(figure["high"], max(row["sites"]["high"], figure["estimate"]))

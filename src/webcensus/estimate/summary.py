@@ -1,7 +1,6 @@
 """A survey's figures, from the view `hosts`: all that `summary --json` prints but the deep web."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
 from typing import TypedDict
 
 from duckdb import DuckDBPyConnection
@@ -15,7 +14,7 @@ from webcensus.estimate.inconclusive import ShutOut, read_inconclusive, read_shu
 from webcensus.estimate.intervals import Estimate
 from webcensus.estimate.measures import UNITS
 from webcensus.estimate.questions.columns import Columns
-from webcensus.estimate.rows import Figures, Row, Share, active_share, figures_of, keep_within_sites, rows_of
+from webcensus.estimate.rows import Figures, Row, Share, active_share, figures_of, rows_of
 from webcensus.facts.core.declaration import MIXED, Base, Declaration
 from webcensus.outcomes import DOUBTED, Outcome
 from webcensus.store.database import literals
@@ -43,12 +42,13 @@ def key(networks: Sequence[str], network: Dimension) -> Key:
 
 
 def by_system(
-    networks: Sequence[str], cells: Mapping[Values, Cell], system: Dimension
+    networks: Sequence[str], cells: Mapping[Values, Cell], wholes: Mapping[Values, Cell], system: Dimension
 ) -> list[NetworkSystems]:
     """`cells` are by `key` and by the system."""
     return [
         NetworkSystems(
-            key=name, os=rows_of({it: cell for it, cell in cells.items() if it[0] == name}, system)
+            key=name,
+            os=rows_of({it: cell for it, cell in cells.items() if it[0] == name}, wholes[name,], system),
         )
         for name in networks
     ]
@@ -179,11 +179,13 @@ def summarise(
     names, domains = (round(whole[it]["estimate"]) for it in UNITS)
     inconclusive = read_inconclusive(db, scope, names)
     shut_out = read_shut_out(db, scope) if inconclusive.names.keys() & DOUBTED else []
-    rows = {name: rows_of(estimator.cells(it.key), it, known.places(it)) for name, it in columns.items()}
+    rows = {
+        name: rows_of(estimator.cells(it.key), whole, it, known.places(it)) for name, it in columns.items()
+    }
     rows["redirect"] = [row for row in rows["redirect"] if row["key"] != UNKNOWN]
-    systems = by_system(networks, estimator.cells(large, columns["os"].key), columns["os"])
-    for row in chain(rows["os"], rows["network"], rows["country"], *(each["os"] for each in systems)):
-        keep_within_sites(row)
+    systems = by_system(
+        networks, estimator.cells(large, columns["os"].key), estimator.cells(large), columns["os"]
+    )
     for row in rows["network"] + rows["country"]:
         row["active_share"] = active_share(row)
     return {

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.cells.estimator import Estimator
 from webcensus.estimate.cells.keys import Scope
 from webcensus.estimate.dimensions import dimensions
-from webcensus.estimate.rows import Figures, figures_of, rows_of
+from webcensus.estimate.intervals import with_share
+from webcensus.estimate.measures import OF_SITES
+from webcensus.estimate.rows import RowFigures, figures_of, rows_of
 from webcensus.estimate.summary import hides_most
 from webcensus.store.database import literal, scalar
 from webcensus.web.catalogue import Month
@@ -21,10 +23,11 @@ class Part(TypedDict):
     key: str | None
     seen: int
     estimate: float
+    share: float
 
 
 class Makeup(TypedDict):
-    figures: Figures
+    figures: RowFigures
     blind: bool
     parts: dict[str, list[Part]]
     """The sites by each column: the largest parts, and then the others together, with no key."""
@@ -42,19 +45,26 @@ def makeup_of(
         source = f"(FROM {source} WHERE {own.sql} = {literal(key)} OR {own.unknown})"
     with db.cursor() as cursor:
         estimator = Estimator(cursor, source, scope, [by[it].key for it in parts], size)
-        figures, tables = (
-            figures_of(estimator.whole()),
-            {it: rows_of(estimator.cells(by[it].key), by[it]) for it in parts},
-        )
+        whole = estimator.whole()
+        figures = cast(RowFigures, {it.value: with_share(whole[it], whole[it]) for it in OF_SITES})
+        tables = {it: rows_of(estimator.cells(by[it].key), whole, by[it]) for it in parts}
         hidden = scalar(
             cursor, f"SELECT count(*) FROM {source} WHERE site AND could_not_tell AND {scope.condition}"
         )
     found = {}
     for name, rows in tables.items():
         found[name] = [
-            Part(key=it["key"], seen=it["sites"]["seen"], estimate=it["sites"]["estimate"]) for it in rows
+            Part(
+                key=it["key"],
+                seen=it["sites"]["seen"],
+                estimate=it["sites"]["estimate"],
+                share=it["sites"]["share"] or 0.0,
+            )
+            for it in rows
         ]
         if rest := found[name][PARTS:]:
             seen, estimate = sum(it["seen"] for it in rest), sum(it["estimate"] for it in rest)
-            found[name][PARTS:] = [Part(key=None, seen=seen, estimate=estimate)]
-    return Makeup(figures=figures, blind=hides_most(hidden, figures), parts=found)
+            found[name][PARTS:] = [
+                Part(key=None, seen=seen, estimate=estimate, share=sum(it["share"] for it in rest))
+            ]
+    return Makeup(figures=figures, blind=hides_most(hidden, figures_of(whole)), parts=found)

@@ -10,7 +10,7 @@ from webcensus.errors import InputError
 from webcensus.estimate.cells.estimator import Estimator, ListSize
 from webcensus.estimate.cells.keys import Key, Scope
 from webcensus.estimate.cells.sums import Values
-from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.intervals import Estimate, with_share
 from webcensus.estimate.measures import Measure
 from webcensus.estimate.questions.columns import Columns, parse
 
@@ -55,10 +55,11 @@ def answer(
         for at, (_, column) in enumerate(chosen)
     ]
     kept.sort(key=lambda values: [order[it] for order, it in zip(orders, values, strict=True)])
-    rows = [
-        {**figures[it], **_shares(figures[it], wholes.get(it[:-1], cells[it])[measure], bool(keys))}
-        for it in kept
+    rows: list[dict[str, Any]] = [
+        dict(with_share(figures[it], wholes.get(it[:-1], cells[it])[measure])) for it in kept
     ]
+    if not keys and rows[0]["share"]:
+        rows[0]["share_low"] = 1.0  # the whole is all of itself, whatever its size
     arrays = [_key_column([it[at] for it in kept]) for at in range(len(keys))]
     arrays += [
         pa.array([it[name] for it in rows], pa.int64() if name == "seen" else pa.float64())
@@ -94,13 +95,3 @@ def _order(values: Sequence[Any], amounts: Sequence[float], places: dict[str, in
     if all(isinstance(it, str) for it in known):
         known.sort(key=lambda it: places.get(it, len(places)) if places else -round(totals[it], 6))
     return {value: place for place, value in enumerate([*known, None])}
-
-
-def _shares(part: Estimate, whole: Estimate, is_part: bool) -> dict[str, float | None]:
-    """Each end of the part stands against the other end of the whole, so where the whole is in doubt they err wide."""
-    if not whole["estimate"]:
-        return dict.fromkeys(_FIGURES[3:])
-    low = part["low"] / whole["high"] if is_part else 1.0
-    high = part["high"] / whole["low"] if whole["low"] else 1.0
-    shares = (part["estimate"] / whole["estimate"], low, high)
-    return {name: round(min(1.0, it), 9) for name, it in zip(_FIGURES[3:], shares, strict=True)}

@@ -16,12 +16,11 @@ from webcensus.estimate.compare.conditions import Compared, differences
 from webcensus.estimate.dimensions import STANDARD_COLUMNS, dimensions, matched
 from webcensus.estimate.domain_usage import DomainUsage, read_domain_usage
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.rows import Figures, Row, Share, figures_of, rows_of
+from webcensus.estimate.rows import Figures, Row, Share, figures_of, rows_of, share_in
 from webcensus.estimate.summary import hides_most, is_mostly_inconclusive
 from webcensus.facts.core.declaration import Declaration
 from webcensus.present.redaction import redacted, secrets_of
 from webcensus.present.report.options import USUAL, ReportOptions
-from webcensus.present.table import share_of
 from webcensus.results import Summary, compare, scope_of, summarise_survey
 from webcensus.store.damage import damage_named
 from webcensus.store.database import scalar
@@ -133,7 +132,7 @@ def _sites(db: DuckDBPyConnection, scope: Scope, opt_outs: OptOuts) -> list[tupl
 
 
 def _shares_of_uses(usage: DomainUsage) -> dict[str, Share]:
-    return {it.label: share_of(it.domains, usage.total) for it in usage.classes.values()}
+    return {it.label: share_in(it.figure) for it in usage.classes.values()}
 
 
 def _point(folder: Folder, domain: str | None, where: Sequence[str], latest: Sequence[Declaration]) -> Point:
@@ -148,10 +147,8 @@ def _point(folder: Folder, domain: str | None, where: Sequence[str], latest: Seq
             if new.column not in STANDARD_COLUMNS
         }
         estimator = Estimator(db, "hosts", scope, [it.key for it in held.values()], folder.manifest.list_size)
-        whole, by = (
-            estimator.whole(),
-            {name: rows_of(estimator.cells(it.key), it) for name, it in held.items()},
-        )
+        whole = estimator.whole()
+        by = {name: rows_of(estimator.cells(it.key), whole, it) for name, it in held.items()}
         usage = read_domain_usage(db, scope, None, facts, folder.manifest.list_size)
     figures = figures_of(whole)
     return {

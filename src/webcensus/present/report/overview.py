@@ -134,7 +134,7 @@ def domains_table(usage: DomainUsage, *, brief: bool) -> Table:
         parts = [part for part in usage.parts[each] if part.domains["high"] or not brief]
         parts = [] if each is UseClass.MAIL else parts
         lines += [line(entry, "class"), *(line(part, "category") for part in parts)]
-    lines.append(line(UsageRow("All domains", exactly(usage.total), 1000 * bool(usage.total)), "total"))
+    lines.append(line(usage.whole, "total"))
     note = ""
     if not all(is_exact(entry.domains) for entry in usage.classes.values()):
         note = "Bounds are the 95% sampling error. Their upper ends allow for the domains of which we could not tell."

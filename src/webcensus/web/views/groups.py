@@ -6,12 +6,11 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Annotated, TypedDict
 
-from webcensus.estimate.intervals import Estimate
-from webcensus.estimate.rows import Figures, Row, Share
+from webcensus.estimate.intervals import NOTHING, Estimate, Figure
+from webcensus.estimate.rows import Row, RowFigures, Share, share_in
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.present.headings import label
 from webcensus.present.redaction import WITHHELD
-from webcensus.present.table import share_of
 from webcensus.results import Summary
 from webcensus.rulefiles import read_rows
 from webcensus.web.endpoint import ADDRESS, TEXT, Domain, Refusal, Scoped, Survey, number
@@ -34,7 +33,6 @@ def owned_by(names: Selection, vendor: str) -> Selection:
 
 
 FIRST_SITES = 15
-_NONE = Estimate(seen=0, estimate=0, low=0, high=0)
 _PARTS = {
     "vendor": ("category", "network", "product", "os"),
     "network": ("vendor", "category", "ip", "os"),
@@ -58,7 +56,7 @@ class Members(Makeup):
 class Standing(TypedDict):
     survey: str
     date: str
-    sites: Estimate
+    sites: Figure
     share: Share
 
 
@@ -156,21 +154,21 @@ def _group(context: Context, query: Keyed, column: str) -> Group:
     counts = explorer.figures.counts(month, query.domain)
     row, history = _row(counts, column, query.key), _history(context, query, column)
     if row is None and any(it["sites"]["seen"] for it in history):  # one that has left keeps its page
-        row = Row(key=query.key, sites=_NONE, domains=_NONE, active_sites=_NONE, content_sites=_NONE)
+        row = Row(key=query.key, sites=NOTHING, domains=NOTHING, active_sites=NOTHING, content_sites=NOTHING)
     if row is None or WITHHELD in query.key:
         raise Refusal(HTTPStatus.NOT_FOUND, f"No site here has the {column} “{query.key[:80]}”.")
     names = explorer.names(month).under(query.domain).having(column, query.key)
     return Group(
         column=column,
         key=query.key,
-        figures=Figures(
+        figures=RowFigures(
             sites=row["sites"],
             domains=row["domains"],
             active_sites=row["active_sites"],
             content_sites=row["content_sites"],
         ),
         blind=is_mostly_inconclusive(counts),
-        share=share_of(row["sites"], counts["sites"]["estimate"]),
+        share=share_in(row["sites"]),
         parts=explorer.figures.makeup(month, query.domain, column, query.key, _PARTS[column])["parts"],
         history=history,
         first=explorer.figures.withheld(names.where("site").page(size=FIRST_SITES))
@@ -188,8 +186,8 @@ def _history(context: Context, query: Keyed, column: str) -> list[Standing]:
         if figures.is_at_hand(month, query.domain):
             counts = figures.counts(month, query.domain)
             row = _row(counts, column, query.key)
-            sites = row["sites"] if row else _NONE
-            share = share_of(sites, counts["sites"]["estimate"])
+            sites = row["sites"] if row else NOTHING
+            share = share_in(sites)
             history.append(Standing(survey=month.id, date=month.date, sites=sites, share=share))
     return history
 
