@@ -1,7 +1,8 @@
 """The formulas that turn a sample's sums into an estimate with bounds. docs/method/estimates.md explains them."""
 
 import math
-from typing import TypedDict
+from collections.abc import Sequence
+from typing import NamedTuple, TypedDict
 
 Z_95 = 1.959964
 
@@ -36,6 +37,18 @@ def with_share(part: Estimate, whole: Estimate) -> Figure:
         "share_low": fraction(part["low"], whole["high"]),
         "share_high": fraction(part["high"], whole["low"]),
     }
+
+
+class Subtotal(NamedTuple):
+    estimate: float
+    share: float
+
+
+def together(figures: Sequence[Figure]) -> Subtotal:
+    """Of several rows of one table. Estimates add up over rows, and bounds do not."""
+    return Subtotal(
+        sum(figure["estimate"] for figure in figures), sum(figure["share"] or 0 for figure in figures)
+    )
 
 
 def fraction(part: float, whole: float) -> float:

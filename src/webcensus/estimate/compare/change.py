@@ -1,6 +1,7 @@
 """How a count of sites, or a share of them, moved between two surveys. docs/guides/reports.md explains the formulas."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
 from webcensus.estimate.intervals import Z_95
@@ -185,9 +186,32 @@ class Comparison(TypedDict):
     headings: dict[str, str]
     among: dict[str, str]
     """What a table and its switches count, where that is `content_sites` or `registrations` and not `sites`."""
+    overlapping: list[str]
+    """The tables of `by` in which a site may count in several rows."""
     switches: dict[str, list[Switch]]
     swings: list[Swing]
     deep: DeepChange | None
+
+
+class ChangeSubtotal(NamedTuple):
+    new: float
+    change: float
+    from_list: float
+    points: float
+
+
+def rows_together(rows: Sequence[ChangeRow]) -> ChangeSubtotal:
+    """Changes add up over the rows of a table, and their intervals do not."""
+    return ChangeSubtotal(
+        new=sum(row["new"] for row in rows),
+        change=sum(row["change"] for row in rows),
+        from_list=sum(row["from_list"] for row in rows),
+        points=sum(row["share"]["change"] for row in rows),
+    )
+
+
+def sites_switched(switches: Sequence[Switch]) -> float:
+    return sum(switch["sites"] for switch in switches)
 
 
 def tidy(value: float) -> float:

@@ -203,6 +203,7 @@ def compare_tables(
         "by": found.rows,
         "headings": {it.column: it.heading for it in tables if it.heading},
         "among": bases(tables),
+        "overlapping": [table.column for table in tables if table.is_list],
         "switches": {column: found.switches[column] for column in found.rows if column in found.switches},
         "swings": found.swings,
         "deep": None,
