@@ -14,8 +14,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from harness.explorer import serving
 from harness.synthetic import synthesise
-from webcensus.net.options import NetworkOptions
-from webcensus.present.report.publish import write_report
+from webcensus import write_report
 from webcensus.progress import log
 from webcensus.store import memory
 from webcensus.store.folder import MANIFEST
@@ -97,7 +96,7 @@ def measure(root: Path, names: int, months: int, budget: int) -> bool:
     preparation, slowest = _Preparation(), 0.0
     log.addHandler(preparation)
     log.setLevel(logging.INFO)
-    settings = Settings(folders[0].parent, root / "added.txt", NetworkOptions(), lookups=0, memory=budget)
+    settings = Settings.of(folders[0].parent, {"added": root / "added.txt", "lookups": 0, "memory": budget})
     start = time.perf_counter()
     with serving(settings) as url:
         print(f"front page, asked for at the start: {_seconds(url):.1f} s")

@@ -5,7 +5,6 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -14,13 +13,14 @@ import duckdb
 from benchmarks import cpu
 from benchmarks.sources import PYTHON, Source, SourceError, add_release_option, comparison, prepared_sources
 from harness import synthetic
+from webcensus.options.commands import RunKeywords
+from webcensus.options.declaring import with_defaults
 from webcensus.progress import unwatched
 from webcensus.store import memory
 from webcensus.store.database import literal
 from webcensus.store.folder import MANIFEST, Folder
 from webcensus.store.manifest import Manifest
 from webcensus.survey.naming import read_names
-from webcensus.survey.settings import RunSettings
 
 _TIMEOUT = 3600
 # The made-up list keeps no column, so an expression deals its domains out to 40 registrars.
@@ -51,10 +51,10 @@ def draw(root: Path, names: int) -> Iterator[Question]:
 
 
 def _draw_from(listed: Path, budget: str) -> None:
-    settings = RunSettings(sample=0.01)
-    manifest = Manifest("run", "2026-01-01", versions={}, settings=asdict(settings), network={})
+    settings = with_defaults(RunKeywords, {"sample": 0.01})
+    manifest = Manifest("run", "2026-01-01")
     with memory.budget(budget), Folder.claim(listed.with_name("drawn"), manifest) as folder:
-        read_names(folder, [str(listed)], [], settings, unwatched)
+        read_names(folder, [str(listed)], settings, unwatched)
 
 
 def _ask(source: Source, arguments: list[str], scratch: Path) -> cpu.Cost:

@@ -19,13 +19,15 @@ from webcensus.observe.engine.rounds import RunContext, run_rounds
 from webcensus.observe.engine.workers import Pool
 from webcensus.observe.resolving import passes as resolving
 from webcensus.observe.visit.task import VisitTask
+from webcensus.options.commands import RunKeywords
+from webcensus.options.declaring import with_defaults
 from webcensus.progress import unwatched
 from webcensus.store import memory
 from webcensus.store.folder import Folder
-from webcensus.store.tables import ANSWERS, DEEP_VISITS, FOUND_ANSWERS, NETWORKS, VISITS
+from webcensus.store.manifest import Stage
+from webcensus.store.tables import DEEP_VISITS, NETWORKS, VISITS
 from webcensus.survey import listing, networks, sampling
 from webcensus.survey.derive.hosts import derive
-from webcensus.survey.settings import RunSettings
 
 _LIST, _IP_DB, _SURVEY = "names.txt", "ip2asn.tsv", "survey"
 _NO_NETWORK = ("--resolver", "127.0.0.1:9", "--within", "127.0.0.0/32")  # the guard refuses every address
@@ -34,7 +36,7 @@ _NO_NETWORK = ("--resolver", "127.0.0.1:9", "--within", "127.0.0.0/32")  # the g
 def _read(root: Path) -> None:
     folder = Folder.open(root / _SURVEY)
     with folder.connect(writer=True) as db:
-        listing.read_lists(db, folder.work, [str(root / _LIST)], column=None, progress=unwatched)
+        listing.read_lists(db, folder.work, [str(root / _LIST)], {}, progress=unwatched)
         listing.listed_digest(db)
         listing.store_names(folder, db)
 
@@ -62,16 +64,16 @@ class _NoWorkers(Pool):
 def _hand_out(root: Path) -> None:
     """The parent's part in resolving and visiting: for tables that are empty, and for full ones."""
     context = RunContext(Folder.open(root / _SURVEY), NetworkOptions(), _NoWorkers(), unwatched)
-    for table in (FOUND_ANSWERS, ANSWERS):
+    for stage in (Stage.FOUND_HOSTS, Stage.RESOLVE):
         with suppress(_Planned):
-            resolving.resolve(context, "FROM names", table)
+            resolving.resolve(context, stage, "FROM names")
     for table in (DEEP_VISITS, VISITS):
         with suppress(_Planned):
             run_rounds(context, VisitTask(table), sampling.DRAWN, "")
 
 
 def _sample(root: Path) -> None:
-    sampling.draw(Folder.open(root / _SURVEY), RunSettings())
+    sampling.draw(Folder.open(root / _SURVEY), with_defaults(RunKeywords, {}))
 
 
 def _count(root: Path) -> None:

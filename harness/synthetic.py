@@ -14,7 +14,8 @@ from webcensus.estimate.deep import sample as deep_sample
 from webcensus.estimate.deep.settings import DeepSettings
 from webcensus.facts.core.registry import Registry, versions
 from webcensus.net.options import NetworkOptions
-from webcensus.options.commands import Design
+from webcensus.options.commands import DEFAULT_SEED, Design, RunKeywords
+from webcensus.options.declaring import with_defaults
 from webcensus.progress import unwatched
 from webcensus.store.database import literal
 from webcensus.store.folder import Folder
@@ -22,7 +23,7 @@ from webcensus.store.manifest import Manifest, Stage, now
 from webcensus.store.tables import ANSWERS, DEEP_SITES, DEEP_UNITS, INVALID, NAMES, NETWORKS, VISITS, Table
 from webcensus.survey import sampling
 from webcensus.survey.derive.hosts import derive
-from webcensus.survey.settings import RunSettings
+from webcensus.survey.settings import stored_values
 
 NETWORK_COUNT, RARE_BANNERS = 8000, 5000
 MONTHLY_GROWTH, MONTHLY_SWITCHES = 0.01, 0.005
@@ -54,19 +55,19 @@ def synthesise(path: Path, names: int, *, month: int = 0, deep: bool = True) -> 
     with Folder.claim(path, observed.manifest) as folder:
         derive(folder, Registry(), unwatched)
         if deep:
-            _crawl(folder, RunSettings().seed)
+            _crawl(folder, DEFAULT_SEED)
     return folder
 
 
 def observe(path: Path, names: int, *, month: int = 0) -> Folder:
     """The same, up to the last visit."""
-    settings = RunSettings()
+    settings = with_defaults(RunKeywords, {})
     date = _FIRST_DATE.replace(year=_FIRST_DATE.year + month // 12, month=1 + month % 12)
     manifest = Manifest(
         "run",
         date.isoformat(),
         versions=versions(),
-        settings=asdict(settings),
+        settings=stored_values(RunKeywords, settings),
         network=asdict(NetworkOptions()),
     )
     with Folder.claim(path, manifest) as folder:

@@ -1,45 +1,36 @@
 """The Python API. `webcensus` exports all of it."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import duckdb
 import pyarrow as pa
 
+from webcensus import results
 from webcensus.errors import InputError, RunError
+from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.deep.older import OverlapFigures, RsipFigures, overlap_figures, rsip_figures
 from webcensus.estimate.questions.joining import KeyedTable
-from webcensus.estimate.rows import asked_suffix
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.registry import Registry
 from webcensus.names.lists import Entry, read_list
-from webcensus.options.commands import SMALLEST_GROUP
-from webcensus.present.report.publish import write_report as write_report
+from webcensus.options import commands
+from webcensus.options.commands import PathLike, Paths, Texts
+from webcensus.options.declaring import Record, checked, several, with_defaults
+from webcensus.present.report import publish
+from webcensus.present.report.options import report_options
 from webcensus.progress import Progress, unwatched
 from webcensus.results import Summary, estimate_table, summarise_survey
-from webcensus.results import compare as compare
 from webcensus.store.damage import damage_named
 from webcensus.store.database import read_only, users_expressions
-from webcensus.store.folder import REPORT, Folder
+from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.memory import budget
 from webcensus.store.rewriting import prune_survey
 from webcensus.store.tables import HOSTS
 from webcensus.store.views import DISCOVERED_HOSTS, SEEDS
-from webcensus.survey.settings import (
-    AnalyseKeywords,
-    DeepKeywords,
-    ImportKeywords,
-    PathLike,
-    Paths,
-    RsipKeywords,
-    RunKeywords,
-    Texts,
-    given,
-    several,
-)
 
 if TYPE_CHECKING:
     from webcensus.erasure.forgetting import Forgotten
@@ -51,7 +42,7 @@ class Survey:
 
     def __init__(self, path: PathLike, *, memory: str | int | None = None) -> None:
         self.path = Folder.open(Path(path)).path
-        self._memory = memory
+        self._memory = checked(commands.MemoryKeywords, {"memory": memory}).get("memory")
 
     def __repr__(self) -> str:
         return f"Survey({str(self.path)!r})"
@@ -61,9 +52,11 @@ class Survey:
 
         `by` adds a breakdown for each column of `hosts` that it names. `where` is a condition in SQL.
         """
-        suffix = asked_suffix(domain)
-        with self._connect() as (folder, db, facts), users_expressions(where):
-            return summarise_survey(db, folder, suffix, several(by), facts=facts, where=several(where))
+        asked = _settled(commands.SummaryKeywords, {"domain": domain, "by": by, "where": where})
+        with self._connect() as (folder, db, facts), users_expressions(asked["where"]):
+            return summarise_survey(
+                db, folder, asked["domain"], asked["by"], facts=facts, where=asked["where"]
+            )
 
     def estimate(
         self,
@@ -72,19 +65,21 @@ class Survey:
         where: Texts = (),
         join: PathLike | None = None,
         count: str = "sites",
-        column: str | None = None,
+        column: str | int | None = None,
         sheet: str | int | None = None,
     ) -> pa.Table:
         """Any table with bounds: a column for each of `by`, then the figures and the shares.
 
         `by` and `where` are SQL expressions over the columns of `hosts`, and over those of the table `join`.
-        `count` is `names`, `registrations`, `sites`, `domains`, `active_sites` or `content_sites`.
+        `count` is one of the measures of `webcensus estimate --count`.
         `column` and `sheet` say where the names are in `join`.
         """
-        asked = {"by": several(by or ()), "where": several(where or ())}
-        joined = KeyedTable(Path(join), column, str(sheet) if sheet else None) if join else None
+        keywords = {"by": by or (), "where": where or (), "join": join, "column": column, "sheet": sheet}
+        asked: Any = _settled(commands.EstimateKeywords, keywords)
+        by, where = asked["by"], asked["where"]
+        joined = KeyedTable(Path(asked["join"]), asked["column"], asked["sheet"]) if join else None
         with self._connect() as (folder, db, facts), users_expressions(by or where):
-            return estimate_table(db, folder, facts, **asked, joined=joined, count=count)
+            return estimate_table(db, folder, facts, by=by, where=where, joined=joined, count=str(count))
 
     def query(self, sql: str) -> pa.Table:
         """The result of one SELECT over `hosts` and the other views. It can read no file but the survey's."""
@@ -113,7 +108,12 @@ class Survey:
         path = previous.path if isinstance(previous, Survey) else previous
         earlier = None if path is None else Folder.open(Path(path))
         with budget(self._memory), folder.connect() as db:
-            return plan(db, folder, earlier, max(1, workers or cores()))
+            return plan(
+                db,
+                folder,
+                earlier,
+                checked(commands.WorkKeywords, {"workers": workers}).get("workers") or cores(),
+            )
 
     @contextlib.contextmanager
     def _connect(self) -> Iterator[tuple[Folder, duckdb.DuckDBPyConnection, Sequence[Declaration]]]:
@@ -138,12 +138,7 @@ def open_survey(path: PathLike, *, memory: str | int | None = None) -> Survey:
 
 
 def run(
-    lists: Paths,
-    out: PathLike,
-    *,
-    report: bool = True,
-    progress: Progress = unwatched,
-    **options: Unpack[RunKeywords],
+    lists: Paths, out: PathLike, *, progress: Progress = unwatched, **options: Unpack[commands.RunKeywords]
 ) -> Survey:
     """Survey the names of the host lists into the folder `out`, or resume the survey that is there.
 
@@ -152,18 +147,20 @@ def run(
     """
     from webcensus.survey.run import run_survey
 
-    with _working_in(out, options.get("memory")):
-        run_survey(several(lists), Path(out), given(options, RunKeywords.__optional_keys__), progress)
-    return _finished(out, report and not options.get("dry_run"), progress, options.get("memory"))
+    given = checked(commands.RunKeywords, options)
+    if given.get("dry_run"):
+        given["report"] = False
+    with _working_in(out, given), _then_reporting(out, given, progress):
+        run_survey(several(lists), Path(out), given, progress)
+    return Survey(out, memory=given.get("memory"))
 
 
 def import_archives(
     archives: Paths,
     out: PathLike,
     *,
-    report: bool = True,
     progress: Progress = unwatched,
-    **options: Unpack[ImportKeywords],
+    **options: Unpack[commands.ImportKeywords],
 ) -> Survey:
     """Make a survey in the folder `out` from WARC, ARC or WACZ files, or folders of them. No network.
 
@@ -172,15 +169,14 @@ def import_archives(
     """
     from webcensus.survey.importing import import_survey
 
-    with _working_in(out, options.get("memory")):
-        import_survey(
-            several(archives), Path(out), given(options, ImportKeywords.__optional_keys__), progress
-        )
-    return _finished(out, report, progress, options.get("memory"))
+    given = checked(commands.ImportKeywords, options)
+    with _working_in(out, given), _then_reporting(out, given, progress):
+        import_survey(several(archives), Path(out), given, progress)
+    return Survey(out, memory=given.get("memory"))
 
 
 def analyse(
-    path: PathLike, *, report: bool = True, progress: Progress = unwatched, **options: Unpack[AnalyseKeywords]
+    path: PathLike, *, progress: Progress = unwatched, **options: Unpack[commands.AnalyseKeywords]
 ) -> Survey:
     """Derive every fact of a finished run or import again from what it has stored. No network.
 
@@ -188,47 +184,67 @@ def analyse(
     """
     from webcensus.survey.analysis import analyse_survey
 
-    with _working_in(path, options.get("memory")):
-        analyse_survey(Path(path), given(options, AnalyseKeywords.__optional_keys__), progress)
-    return _finished(path, report, progress, options.get("memory"))
+    given = checked(commands.AnalyseKeywords, options)
+    with _working_in(path, given), _then_reporting(path, given, progress):
+        analyse_survey(Path(path), given, progress)
+    return Survey(path, memory=given.get("memory"))
 
 
-def prune(path: PathLike, *, warc: bool = False) -> int:
+def deep(
+    path: PathLike, *, progress: Progress = unwatched, **options: Unpack[commands.DeepKeywords]
+) -> Survey:
+    """Add a deep-web survey to a finished survey, or resume it. The options are the flags of `webcensus deep`."""
+    from webcensus.deepweb.run import deep_survey
+
+    given = checked(commands.DeepKeywords, options)
+    with _working_in(path, given), _then_reporting(path, given, progress):
+        deep_survey(Path(path), given, progress)
+    return Survey(path, memory=given.get("memory"))
+
+
+def compare(old: PathLike, new: PathLike, **options: Unpack[commands.SummaryKeywords]) -> Comparison:
+    """What changed between two finished surveys, as `compare --json` prints it.
+
+    `domain` narrows it to the names under a suffix, and `where` to those that meet a condition in SQL. `by` adds a
+    table for a column that both have. `memory` is the budget for the work, such as "4GB".
+    """
+    return results.compare(old, new, **_settled(commands.SummaryKeywords, options))
+
+
+def write_report(surveys: Paths, out: PathLike, **options: Unpack[commands.ReportKeywords]) -> None:
+    """Write the report of the latest of some finished surveys, with trends over them all.
+
+    The options are the flags of `webcensus report`.
+    """
+    publish.write_report(several(surveys), Path(out), _settled(commands.ReportKeywords, options))
+
+
+def prune(path: PathLike, **options: Unpack[commands.PruneKeywords]) -> int:
     """Drop a survey's stored pages, and with `warc` its own WARC too. It gives the number of bytes freed."""
-    with _working_in(path, None):
+    warc = _settled(commands.PruneKeywords, options)["warc"]
+    with _working_in(path, {}):
         return prune_survey(Path(path), warc=warc)
 
 
-def forget(path: PathLike, names: Texts, *, clear: Texts = ()) -> list["Forgotten"]:
+def forget(path: PathLike, names: Texts, **options: Unpack[commands.ForgetKeywords]) -> list["Forgotten"]:
     """Erase names, and all under them, from a finished survey or from a folder of surveys. The figures stay.
 
     `clear` names kept columns, such as a holder's name, whose cells are emptied for those names too.
     """
     from webcensus.erasure.forgetting import forget_names
 
-    with _working_in(path, None):
-        return forget_names(Path(path), several(names), several(clear))
+    clear = _settled(commands.ForgetKeywords, options)["clear"]
+    with _working_in(path, {}):
+        return forget_names(Path(path), several(names), clear)
 
 
-def export(
-    path: PathLike, out: PathLike, *, smallest_group: int = SMALLEST_GROUP, memory: str | int | None = None
-) -> int:
+def export(path: PathLike, out: PathLike, **options: Unpack[commands.ExportKeywords]) -> int:
     """Write a survey's rows and weights as CSV or Parquet, with no name, title, URL or address. It counts them."""
     from webcensus.erasure.exporting import export_survey
 
-    with budget(memory):
-        return export_survey(Path(path), Path(out), smallest_group)
-
-
-def deep(
-    path: PathLike, *, report: bool = True, progress: Progress = unwatched, **options: Unpack[DeepKeywords]
-) -> Survey:
-    """Add a deep-web survey to a finished survey, or resume it. The options are the flags of `webcensus deep`."""
-    from webcensus.deepweb.run import deep_survey
-
-    with _working_in(path, options.get("memory")):
-        deep_survey(Path(path), given(options, DeepKeywords.__optional_keys__), progress)
-    return _finished(path, report, progress, options.get("memory"))
+    settings = _settled(commands.ExportKeywords, options)
+    with budget(settings["memory"]):
+        return export_survey(Path(path), Path(out), settings["smallest_group"])
 
 
 def rsip(
@@ -237,15 +253,14 @@ def rsip(
     *,
     sample: int,
     progress: Progress = unwatched,
-    **options: Unpack[RsipKeywords],
+    **options: Unpack[commands.RsipKeywords],
 ) -> RsipFigures:
     """Estimate the deep web of address ranges from a random sample of their addresses."""
     from webcensus.deepweb.rsip import rsip_survey
 
-    with _working_in(out, options.get("memory")):
-        rsip_survey(
-            several(ranges), Path(out), sample, given(options, RsipKeywords.__optional_keys__), progress
-        )
+    given = checked(commands.RsipKeywords, options)
+    with _working_in(out, given):
+        rsip_survey(several(ranges), Path(out), sample, given, progress)
     folder = Folder.open(Path(out))
     with folder.connect() as db:
         return rsip_figures(db, folder.manifest.settings)
@@ -253,26 +268,33 @@ def rsip(
 
 def overlap(first: PathLike, second: PathLike) -> OverlapFigures:
     """Estimate how many sites there are in all from two listings of them. No network."""
-    listings = (read_list(Path(path)) for path in (first, second))
-    return overlap_figures(*({it.name for it in listing if isinstance(it, Entry)} for listing in listings))
+    return overlap_figures(_names_in(first), _names_in(second))
 
 
-def _finished(path: PathLike, report: bool, progress: Progress, memory: str | int | None) -> Survey:
-    survey = Survey(path, memory=memory)
-    if report:
-        progress("Reporting", 0, None)
-        try:
-            with budget(memory):
-                write_report(survey.path, survey.path / REPORT)
-        except InputError as error:  # the user gave none: it is the disk that failed
-            raise RunError(f"the survey is whole, but has no report: {error}") from None
-    return survey
+def _names_in(path: PathLike) -> set[str]:
+    return {entry.name for entry in read_list(Path(path)) if isinstance(entry, Entry)}
+
+
+def _settled(record: type[Record], keywords: Mapping[str, Any]) -> Record:
+    return with_defaults(record, checked(record, keywords))
 
 
 @contextlib.contextmanager
-def _working_in(out: PathLike, memory: str | int | None) -> Iterator[None]:
+def _then_reporting(path: PathLike, given: commands.OwnReportKeywords, progress: Progress) -> Iterator[None]:
+    report_options(given)  # a bad logo is refused before the long work
+    yield
+    if given.get("report", True):
+        progress("Reporting", 0, None)
+        try:
+            publish.write_own_report(Folder.open_finished(Path(path)), given)
+        except InputError as error:  # the user gave none: it is the disk that failed
+            raise RunError(f"the survey is whole, but has no report: {error}") from None
+
+
+@contextlib.contextmanager
+def _working_in(out: PathLike, given: commands.MemoryKeywords) -> Iterator[None]:
     try:
-        with budget(memory):
+        with budget(given.get("memory")):
             yield
     except (OSError, duckdb.IOException) as error:
         cause = str(error).partition("\n")[0]

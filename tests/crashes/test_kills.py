@@ -38,6 +38,7 @@ def kill_during(tasks, function, arguments, options):
     )
 
 
+@pytest.mark.long
 def test_a_dozen_kills_of_a_run(unbroken, tmp_path):
     # A slow pace, or the visits would be over before the kills.
     options = unbroken.options | {"per_ip_rate": 10}

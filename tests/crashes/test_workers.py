@@ -60,7 +60,7 @@ def test_no_worker_outlives_its_parent(lab, tmp_path):
 def test_a_page_that_crashes_the_parser_costs_that_page_alone(lab, tmp_path, monkeypatch):
     archive = run_in(lab, tmp_path, NAMES, warc=True).survey.path / "responses.warc.gz"
     (tmp_path / "sitecustomize.py").write_text(BROKEN_PARSER)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     (tmp_path / "again").mkdir()
     for survey in (
         run_in(lab, tmp_path / "again", NAMES).survey,

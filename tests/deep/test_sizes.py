@@ -17,6 +17,8 @@ from webcensus.lab.deep.portal import Portal, database_form
 from webcensus.net.client import Requester, open_client
 from webcensus.observe.engine.tasks import Job
 from webcensus.observe.visit.journal import Journal
+from webcensus.options.commands import NetworkKeywords
+from webcensus.options.declaring import checked
 from webcensus.page.forms.form import Field, Form, FormKind
 from webcensus.page.outline import read_outline
 from webcensus.survey.settings import network_options
@@ -142,7 +144,9 @@ def size(site, *forms):
     world.add("a.test", "127.1.0.1", site)
     world.add("other.test", "127.2.0.1")
     with Lab(world) as lab:
-        columns = asyncio.run(task(network_options(lab.options | {"per_ip_rate": 5000})))
+        columns = asyncio.run(
+            task(network_options(checked(NetworkKeywords, lab.options | {"per_ip_rate": 5000})))
+        )
     assert {request.host for request in lab.log.requests} == {"a.test"}
     return *columns, [request.path for request in lab.log.requests]
 

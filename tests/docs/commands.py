@@ -6,7 +6,8 @@ import re
 import typer
 
 from webcensus.cli.main import app
-from webcensus.cli.options import NETWORK_OPTIONS
+from webcensus.options.commands import NetworkKeywords, StyleKeywords
+from webcensus.options.declaring import options_of
 
 _PYTHON_TYPE = re.compile(r" <(?:list\[)?(?:str|path)\]?>$", re.IGNORECASE)
 
@@ -30,20 +31,36 @@ def escaped(records):
     return [[_PYTHON_TYPE.sub("", cell).replace("|", r"\|") for cell in record] for record in records]
 
 
+# By the anchor of the table in which they stand once.
+SHARED = {"network": options_of(NetworkKeywords).keys(), "report": options_of(StyleKeywords).keys()}
+
+
 def commands():
     parts = []
     for words, command in leaves():
-        networked = NETWORK_OPTIONS.keys() <= {each.name for each in command.params}
-        own = [each for each in command.params if not (networked and each.name in NETWORK_OPTIONS)]
+        names = {parameter.name for parameter in command.params}
+        groups = [group for group, keywords in SHARED.items() if keywords <= names]
+        shared = {keyword for group in groups for keyword in SHARED[group]}
         usage = " ".join([words, *command.collect_usage_pieces(typer.Context(command))])
         parts += [f"## {words.removeprefix('webcensus ')}", f"    {usage}", inspect.cleandoc(command.help)]
-        parts += [
-            table(command, own),
-            *["It also takes the [network options](#network-options)."] * networked,
-        ]
+        parts.append(
+            table(command, [parameter for parameter in command.params if parameter.name not in shared])
+        )
+        if groups:
+            parts.append(
+                f"It also takes the {' and the '.join(f'[{name} options](#{name}-options)' for name in groups)}."
+            )
     return "\n\n".join(parts)
 
 
-def network_options():
+def _shared(group):
     run = dict(leaves())["webcensus run"]
-    return table(run, [each for each in run.params if each.name in NETWORK_OPTIONS])
+    return table(run, [parameter for parameter in run.params if parameter.name in SHARED[group]])
+
+
+def network_options():
+    return _shared("network")
+
+
+def report_options():
+    return _shared("report")

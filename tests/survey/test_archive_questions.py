@@ -82,7 +82,7 @@ def test_a_period_and_a_list_narrow_the_import(crawl, tmp_path, caplog):
     assert column(survey, "registrar") == {"shop.test": "R", "www.shop.test": "R", "inner.test": "S"}
     assert "lack 1 of the list's 3 names" in caplog.text
     assert survey.summary()["captured"] == ["2025-03-04", "2025-12-31"]
-    with pytest.raises(InputError, match="was imported with another --to"):
+    with pytest.raises(InputError, match="was begun with --to"):
         webcensus.import_archives(crawl, tmp_path / "out", **options)
     with pytest.raises(InputError, match="captures are from 2008-05-06 to 2025-12-31"):
         webcensus.import_archives(crawl, tmp_path / "none", to_date="2007", workers=1)

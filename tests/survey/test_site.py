@@ -10,9 +10,12 @@ import pytest
 from tests.scenarios import FAST, cli, run_in
 from webcensus import InputError
 from webcensus.estimate.intervals import wilson
+from webcensus.facts.core.registry import Registry
 from webcensus.lab import Certificate, InTurn, Lab, Page, Port, Response, Site, World, redirect
 from webcensus.lab.placeholders import BOT_WALLS, PARKED
 from webcensus.net.client import open_client
+from webcensus.options.commands import NetworkKeywords
+from webcensus.options.declaring import checked
 from webcensus.survey.settings import network_options
 from webcensus.survey.site import examine_site, look_up_site
 
@@ -133,9 +136,14 @@ def test_samples_obey_robots_even_where_the_visit_need_not_and_end_at_a_429(lab)
 
 def test_look_ups_on_one_client_share_its_pace(lab):
     async def both():
-        async with open_client(network_options(lab.options | {"per_ip_rate": 20})) as client:
+        async with open_client(
+            network_options(checked(NetworkKeywords, lab.options | {"per_ip_rate": 20}))
+        ) as client:
             await asyncio.gather(
-                *(examine_site(client, name, samples=3) for name in ("valid.test", "bare.test"))
+                *(
+                    examine_site(client, name, {"samples": 3}, Registry())
+                    for name in ("valid.test", "bare.test")
+                )
             )
 
     before = len(lab.log.requests)

@@ -7,7 +7,6 @@ from urllib.parse import urlencode, urlsplit
 
 from tests.scenarios import FAST
 from webcensus.lab import Page, Site, World
-from webcensus.survey.settings import network_options
 from webcensus.web.settings import Settings
 
 MARKUP = "<img src=//elsewhere.test/x onerror=alert(1)>"
@@ -39,8 +38,7 @@ def survey_options(lab):
 
 
 def settings(root, lab, network=(), **options):
-    chosen = network_options(FAST | lab.options | dict(network))
-    return Settings(root, root / "added.txt", chosen, **({"lookups": 100} | options))
+    return Settings.of(root, FAST | lab.options | dict(network) | {"lookups": 100} | options)
 
 
 class Answer(NamedTuple):

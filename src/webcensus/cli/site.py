@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.console import Console
-from typer import Argument, Option
+from typer import Argument
 
 import webcensus
-from webcensus.cli.figures import AsJson
-from webcensus.cli.options import with_network_options
+from webcensus.cli.options import AsJson, with_options
 from webcensus.cli.status import busy, progress_shown, tell
-from webcensus.cli.survey import AskOption, FactsOption, IpDb, RulesOption
+from webcensus.options import commands
 from webcensus.present import figures
 from webcensus.present.plain_text import printable
 from webcensus.present.terminal.rows import Format, print_rows
@@ -29,31 +28,15 @@ if TYPE_CHECKING:
 _LABEL_WIDTH = 13
 
 
-@with_network_options
+@with_options(commands.SiteKeywords)
 def site(
     name: Annotated[str, Argument(metavar="NAME", help="A host name, or a URL whose host is meant.")],
     as_json: AsJson = False,
-    samples: Annotated[
-        int, Option(metavar="N", help="Repeat the request N times, and show the mix behind a load balancer.")
-    ] = 0,
-    ip_db: IpDb = None,
-    rules: RulesOption = None,
-    facts: FactsOption = None,
-    ask: AskOption = None,
-    **network: Any,
+    **options: Any,
 ) -> None:
     """Show what one site is running, now."""
     with progress_shown() as progress:
-        found = webcensus.look_up_site(
-            name,
-            samples=samples,
-            ip_db=ip_db or (),
-            rules=rules or (),
-            facts=facts or (),
-            ask=ask or (),
-            progress=progress,
-            **network,
-        )
+        found = webcensus.look_up_site(name, progress=progress, **options)
     if as_json:
         print(json.dumps(dataclasses.asdict(found), indent=2))
         return
@@ -63,7 +46,7 @@ def site(
     page = Sheet(Console())
     if found.mix:
         _print_mix(found.mix, page)
-    elif samples:
+    elif options.get("samples"):
         page.gap()
         page.say(f"No samples were taken: {found.outcome.meaning}.")
 

@@ -2,38 +2,42 @@
 
 import asyncio
 import bisect
-import datetime
 import ipaddress
 import itertools
 import random
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from webcensus.deepweb import sites
 from webcensus.errors import InputError
-from webcensus.estimate.deep.settings import deep_settings
 from webcensus.estimate.sample import sample_sql
-from webcensus.facts.core.registry import Registry, versions
+from webcensus.facts.core.registry import Registry
 from webcensus.net.addresses import owner_key
 from webcensus.net.client import complete
 from webcensus.net.dns import Resolver
 from webcensus.net.guard import Guard
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.engine.rounds import RunContext, run_rounds
-from webcensus.observe.engine.workers import open_pool
 from webcensus.observe.visit.task import VisitTask
-from webcensus.options.commands import Method
+from webcensus.options.commands import DEFAULT_SEED, Design, Method, RsipKeywords
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress
 from webcensus.store.commits import Appender
 from webcensus.store.database import stream
 from webcensus.store.folder import Folder
-from webcensus.store.manifest import Manifest, Stage, now
-from webcensus.store.tables import ANSWERS, SAMPLE, VISITS
+from webcensus.store.manifest import Stage, now
+from webcensus.store.stages import label
+from webcensus.store.tables import ANSWERS, SAMPLE, VISITS, AnswerRow
 from webcensus.survey import listing, sampling
 from webcensus.survey.derive.hosts import derive
-from webcensus.survey.settings import RsipKeywords, network_options, stored_options, warn_without_contact
+from webcensus.survey.settings import (
+    begin_or_resume,
+    network_options,
+    remember,
+    remember_network,
+    resumed,
+    warn_without_contact,
+)
 
 MAX_SAMPLE = 5_000_000
 _NAMING_AT_ONCE = 50
@@ -41,36 +45,36 @@ _SERVERS = "SELECT host, host AS unit, priority FROM hosts WHERE site"
 
 
 def rsip_survey(
-    ranges: Sequence[str], out: Path, sample: int, keywords: RsipKeywords, progress: Progress
+    ranges: Sequence[str], out: Path, sample: int, given: RsipKeywords, progress: Progress
 ) -> None:
-    options, settings = network_options(keywords), deep_settings(keywords)
-    networks = _networks(ranges)
-    population = sum(network.num_addresses for network in networks)
-    addresses = _draw(networks, sample, settings.seed)
-    if all(map(Guard(options).against_address, addresses)):
+    network, seed = network_options(given), given.get("seed", DEFAULT_SEED)
+    blocks = _networks(ranges)
+    addresses = _draw(blocks, sample, seed)
+    if all(map(Guard(network).against_address, addresses)):
         raise InputError("no address of these ranges may be contacted: see --within and --exclude")
-    fresh = Manifest("rsip", datetime.date.today().isoformat(), versions=versions())
-    fresh.settings = {"ranges": list(map(str, networks)), "population": population, "sample": len(addresses)}
-    fresh.settings |= {"seed": settings.seed, "depth": settings.depth, "pages": settings.pages}
-    with open_pool(keywords, out) as workers, Folder.claim(out, fresh) as folder:
+    population = sum(block.num_addresses for block in blocks)
+    frame = {"ranges": list(map(str, blocks)), "population": population, "sample": len(addresses)}
+    with begin_or_resume("rsip", out, given) as (folder, workers):
         manifest = folder.manifest
-        if (manifest.command, manifest.settings) != (fresh.command, fresh.settings):
-            raise InputError(f"{out} holds another survey: repeat its command exactly, or give another --out")
-        stored = stored_options(manifest)
-        context = RunContext(
-            folder, options.excluding(stored.excluded_names, stored.excluded_ranges), workers, progress
-        )
-        manifest.network = asdict(context.options)
-        warn_without_contact(options)
+        if any(manifest.settings.get(name, value) != value for name, value in frame.items()):
+            raise InputError(
+                f"{out} holds a survey of other addresses: repeat its command, or give another --out"
+            )
+        settings = resumed(RsipKeywords, given, manifest.settings | manifest.network, folder)
+        remember(RsipKeywords, settings, folder)
+        manifest.settings |= frame
+        context = RunContext(folder, remember_network(network, manifest), workers, progress)
+        folder.save()
+        warn_without_contact(network)
         if not manifest.is_done(Stage.NAMES):
-            _list_addresses(folder, addresses, settings.seed)
+            _list_addresses(folder, addresses, seed)
         if not manifest.is_done(Stage.VISIT):
-            run_rounds(context, VisitTask(VISITS), sampling.DRAWN, "Asking")
+            run_rounds(context, VisitTask(VISITS), sampling.DRAWN, label(Stage.VISIT))
             folder.finish(Stage.VISIT)
         if not manifest.is_done(Stage.DERIVE):
             derive(folder, Registry(), progress)
         _name_servers(context)
-        sites.derive_sites(folder, sites.crawl(context, settings, _SERVERS), manifest.command)
+        sites.derive_sites(folder, sites.crawl(context, settings, _SERVERS), Design.FAMILIES, progress)
         manifest.finished = now()
         folder.save()
 
@@ -88,7 +92,7 @@ def _networks(ranges: Sequence[str]) -> list[ipaddress.IPv4Network]:
 
 def _draw(networks: Sequence[ipaddress.IPv4Network], sample: int, seed: str) -> list[str]:
     """A simple random sample without replacement."""
-    if not (networks and 2 <= sample <= MAX_SAMPLE):
+    if not (networks and isinstance(sample, int) and 2 <= sample <= MAX_SAMPLE):
         raise InputError(f"give one range or more, and a --sample from 2 to {MAX_SAMPLE:,}")
     starts = [0, *itertools.accumulate(network.num_addresses for network in networks)]
     numbers = random.Random(seed).sample(range(starts[-1]), min(sample, starts[-1]))
@@ -109,8 +113,8 @@ def _list_addresses(folder: Folder, addresses: Sequence[str], seed: str) -> None
     folder.finish(Stage.NAMES, Stage.RESOLVE, Stage.SAMPLE)
 
 
-def _answer(ip: str, step: int, name: str | None) -> tuple[object, ...]:
-    return ip, step, Outcome.OK, name, ip, owner_key(ip), [ip], []
+def _answer(ip: str, step: int, name: str | None) -> AnswerRow:
+    return AnswerRow(ip, step, Outcome.OK, name, ip, owner_key(ip), [ip], [])
 
 
 def _name_servers(context: RunContext) -> None:

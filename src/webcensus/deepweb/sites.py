@@ -6,20 +6,24 @@ from dataclasses import astuple, dataclass
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from duckdb import DuckDBPyConnection
 
 from webcensus.deepweb.crawl import CrawlTask
 from webcensus.deepweb.sizing.task import SizingTask
-from webcensus.estimate.deep.settings import DeepSettings
+from webcensus.estimate.deep.sample import draw
 from webcensus.facts.category.categories import Category
 from webcensus.observe.engine.rounds import RunContext, run_rounds
 from webcensus.observe.visit.task import VisitTask, visits_sql
-from webcensus.options.commands import Design
+from webcensus.options.commands import CrawlKeywords, Design
 from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome
 from webcensus.page.duplicates import representatives
 from webcensus.page.forms.form import FormKind
+from webcensus.progress import Progress
 from webcensus.store.database import literals, parquet
 from webcensus.store.folder import Folder
-from webcensus.store.tables import DEEP_SITES, DEEP_VISITS, FLAG, TEXT, Table, schema
+from webcensus.store.manifest import Stage
+from webcensus.store.stages import label
+from webcensus.store.tables import DEEP_NAMES, DEEP_SITES, DEEP_UNITS, DEEP_VISITS, FLAG, TEXT, Table, schema
 from webcensus.survey.derive.hosts import seen_sql, yielding_sql
 
 # Which of the front pages just fetched are distinct sites, and which of those need a crawl of their own.
@@ -96,12 +100,18 @@ def _with_first_alike(
 _SEARCH_FORMS = f"list_filter(crawls.forms, lambda found: found.kind = '{FormKind.DATABASE}')"
 
 
-def crawl(context: RunContext, settings: DeepSettings, names: str) -> str:
+def store_sample(folder: Folder, db: DuckDBPyConnection, design: Design, seed: str, budget: int) -> None:
+    draw(db, design=design, seed=seed, budget=budget)
+    folder.write(db, DEEP_UNITS.name, "FROM drawn_units")
+    folder.write(db, DEEP_NAMES.name, "FROM drawn_names")
+
+
+def crawl(context: RunContext, settings: CrawlKeywords, names: str) -> str:
     """Fetch the front pages of `names` afresh and crawl each distinct site once. Gives the fronts' table."""
-    run_rounds(context, VisitTask(DEEP_VISITS), visits_sql(names), "Front pages")
+    run_rounds(context, VisitTask(DEEP_VISITS), visits_sql(names), label(Stage.FRONT_PAGES))
     fronts = sort_fronts(context.folder, names)
     sites = f"SELECT host, priority, url AS detail FROM {fronts} WHERE crawled_as = host"
-    run_rounds(context, CrawlTask(settings.depth, settings.pages), sites, "Crawling")
+    run_rounds(context, CrawlTask(settings["depth"], settings["pages"]), sites, label(Stage.CRAWL))
     return fronts
 
 
@@ -112,10 +122,11 @@ def size(context: RunContext, fronts: str) -> None:
         FROM {fronts} AS fronts JOIN crawls USING (host)
         WHERE crawled_as = host AND unit NOTNULL AND crawls.outcome = '{Outcome.OK}'
     """
-    run_rounds(context, SizingTask(), sites, "Sizing")
+    run_rounds(context, SizingTask(), sites, label(Stage.SIZE))
 
 
-def derive_sites(folder: Folder, fronts: str, design: str) -> None:
+def derive_sites(folder: Folder, fronts: str, design: Design, progress: Progress) -> None:
+    progress(label(Stage.DEEP_SITES), 0, None)
     # Only where the run visited all of an address does it know how many families there serve one content.
     # In host-ip a family is a unit on each of its addresses, so its aliases there are copies too.
     units = "count(DISTINCT ip) OVER (PARTITION BY family, content)" if design == Design.HOST_IP else "1"

@@ -59,7 +59,7 @@ class NetworkOptions:
             pairs = [text.split("=") for text in self.agreed_rate]
             agreed = sorted(
                 ((ipaddress.ip_network(cidr.strip(), strict=False), float(rate)) for cidr, rate in pairs),
-                key=lambda it: it[0].num_addresses,
+                key=lambda pair: pair[0].num_addresses,
             )
         except ValueError:
             raise InputError("--agreed-rate takes a range and a rate, as in 192.0.2.0/24=20") from None
@@ -100,9 +100,6 @@ class NetworkOptions:
                 raise InputError(f"{flag} must be above 0 and at most a million, not {number}")
         if not 0 <= self.seconds_to_wait <= 1e7:
             raise InputError(f"--patience must be from 0 to ten million seconds, not {self.patience}")
-        for flag, port in (("--http-port", self.http_port), ("--https-port", self.https_port)):
-            if not 0 < port < 65536:
-                raise InputError(f"{flag} must be from 1 to 65535, not {port}")
         if self.contact and not (self.contact.isascii() and self.contact.isprintable()):
             raise InputError("--contact goes into a header: write it in plain ASCII, on one line")
         for resolver in self.resolver:

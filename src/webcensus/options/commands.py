@@ -303,9 +303,7 @@ class RunKeywords(OwnReportKeywords, NetworkKeywords, FactKeywords, total=False)
     keep: Keep
     date: Annotated[Day, Flag("YYYY-MM-DD", "The survey's date.", default_text="today", read=_day)]
     # A survey can gain its DNS records at any time, but the request for plain HTTP is part of a visit.
-    ask: Annotated[
-        Asked, Stored(Resume.FIXED, compared_by=lambda asked: Ask.HTTP in asked, affects=("https",))
-    ]
+    ask: Annotated[Asked, Stored(Resume.FIXED, compared_by=lambda asked: Ask.HTTP in asked)]
     warc: Annotated[bool, Flag(None, "Keep the responses, in DIR/responses.warc.gz."), Stored(Resume.FIXED)]
     pages: Annotated[
         bool, Flag(None, "Keep no pages, so that `analyse` cannot read them again.", True), Stored()
@@ -354,7 +352,7 @@ class AnalyseKeywords(OwnReportKeywords, WorkKeywords, FactKeywords, total=False
     without: Annotated[Texts, Flag("FACT", "Drop a fact of yours from the survey; repeatable.")]
 
 
-_OF_THE_CRAWL = Stored(Resume.FIXED, Stage.VISIT, inherited=True, affects=("deep",))
+_OF_THE_CRAWL = Stored(Resume.FIXED, Stage.CRAWL, inherited=True, affects=("deep",))
 
 
 class CrawlKeywords(TypedDict, total=False):

@@ -111,10 +111,10 @@ class Option:
             return []
         words = []
         for one in value if self.repeatable else [value]:
-            words += [self.name, self._text_of(one)]
+            words += [self.name, self.shown(one)]
         return words
 
-    def _text_of(self, value: object) -> str:
+    def shown(self, value: object) -> str:
         if self.flag.is_path:
             return self.flag.metavar or "FILE"
         if self.flag.metavar == "SHARE":

@@ -3,64 +3,44 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from webcensus.errors import InputError
+from webcensus.progress import log
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
-from webcensus.store.tables import (
-    ANSWERS,
-    AUDIT,
-    CAPTURES,
-    CATEGORY_LABELS,
-    DEEP_TABLES,
-    DOMAIN_ANSWERS,
-    HOSTS,
-    INVALID,
-    NAMES,
-    NETWORKS,
-    OBSERVED,
-    READINGS,
-    SAMPLE,
-    VISITS,
-    ZONE_RECORDS,
-)
+from webcensus.store.stages import STAGES
+from webcensus.store.tables import AUDIT, CATEGORY_LABELS, READINGS, VISITS, Table
 
-_ANALYSE_AGAIN = "repeat the `analyse` command, which makes it again"
-_LABELS = (AUDIT.name, CATEGORY_LABELS.name)
-_MADE_BY = {
-    NAMES.name: Stage.NAMES,
-    INVALID.name: Stage.NAMES,
-    ZONE_RECORDS.name: Stage.NAMES,
-    CAPTURES.name: Stage.NAMES,
-    ANSWERS.name: Stage.RESOLVE,
-    SAMPLE.name: Stage.SAMPLE,
-    VISITS.name: Stage.VISIT,
-    DOMAIN_ANSWERS.name: Stage.DERIVE,
-    NETWORKS.name: Stage.DERIVE,
-    HOSTS: Stage.DERIVE,
-}
+_LABELS = (AUDIT, CATEGORY_LABELS)
 
 
-def damaged(folder: Folder) -> Iterator[tuple[str, Path]]:
-    """Each table's name with its files that are unreadable, or missing although their stage is done."""
-    for table in (*OBSERVED, *DEEP_TABLES, CATEGORY_LABELS):
+class Damage(NamedTuple):
+    table: Table
+    path: Path
+    stage: Stage | None
+    """The one that makes it. A person's labels have none."""
+
+
+def damaged(folder: Folder) -> Iterator[Damage]:
+    """The files that are unreadable, or missing although their stage is done."""
+    manifest, checked = folder.manifest, set()
+    outputs = [(table, stage) for stage, plan in STAGES.items() for table in plan.outputs]
+    for table, stage in (*outputs, *((table, None) for table in _LABELS)):
+        if table.name in checked:
+            continue
+        checked.add(table.name)
         files = folder.files(table)
-        yield from ((table.name, path) for path in files if not is_readable(path))
-        if len(files) < folder.manifest.parts.get(table.name, 0):
-            yield table.name, folder.path / table.name / "*.parquet"
-        stage = _MADE_BY.get(table.name)
-        if (
-            stage
-            and folder.manifest.is_done(stage)
-            and not (files or table.appended or table is ZONE_RECORDS)
-        ):
-            yield table.name, folder.file(table.name)
-    if folder.manifest.is_done(Stage.DERIVE) and not is_readable(folder.file(HOSTS)):
-        yield HOSTS, folder.file(HOSTS)
+        yield from (Damage(table, path, stage) for path in files if not is_readable(path))
+        if len(files) < manifest.parts.get(table.name, 0):
+            yield Damage(table, folder.path / table.name / "*.parquet", stage)
+        is_due = stage and table in STAGES[stage].writes and manifest.is_done(STAGES[stage].milestone)
+        if is_due and not (files or table.appended):
+            yield Damage(table, folder.file(table.name), stage)
 
 
 def is_readable(path: Path) -> bool:
@@ -79,40 +59,38 @@ def damage_named(folder: Folder) -> Iterator[None]:
     try:
         yield
     except (duckdb.Error, pa.ArrowException, OSError, InputError) as error:
-        ours = isinstance(error, InputError) and "parquet" not in str(error).lower()  # a query's own fault
-        for name, path in () if ours else damaged(folder):
-            command = "deep" if name in {table.name for table in DEEP_TABLES} else folder.manifest.command
-            mend = f"repeat the `{command}` command, which makes it again"
-            if name in _LABELS:
-                mend = "delete it, and import the labels again"
-            elif name == READINGS.name:
-                mend = _ANALYSE_AGAIN
-            raise InputError(f"{path} is damaged or missing: {mend}") from None
+        if isinstance(error, InputError) and "parquet" not in str(error).lower():
+            raise  # a query's own fault
+        if damage := next(damaged(folder), None):
+            raise _refusal(folder, damage) from None
         raise
 
 
-def set_aside(folder: Folder) -> list[Path]:
-    """Rename the damaged files and reopen their stages. A person's labels are not ours to make again."""
-    found = [(name, path) for name, path in damaged(folder) if name not in _LABELS]
-    tables = {name for name, _ in found}
+def _refusal(folder: Folder, damage: Damage) -> InputError:
+    mend = "delete it, and import the labels again"
+    if damage.stage:
+        mend = f"repeat the `{STAGES[damage.stage].command or folder.manifest.command}` command, which makes it again"
+    return InputError(f"{damage.path} is damaged or missing: {mend}")
+
+
+def repair(folder: Folder) -> None:
+    """Set the damaged files aside and reopen their stages. A person's labels are not ours to make again."""
+    found = [damage for damage in damaged(folder) if damage.stage]
+    tables = {damage.table.name for damage in found}
     if tables == {READINGS.name} and folder.manifest.is_done(Stage.DERIVE):
-        raise InputError(f"{found[0][1]} is damaged: {_ANALYSE_AGAIN}")
+        raise _refusal(folder, found[0])
     if VISITS.name in tables:  # the parts that are made again take the lost ones' numbers
-        found += [(READINGS.name, path) for path in folder.files(READINGS)]
-    manifest = folder.manifest
-    for name, _ in found:
-        if name == READINGS.name:
-            manifest.reopen(Stage.DERIVE)
-        elif name in _MADE_BY:
-            # An import fills the tables before its visits all at once.
-            early = manifest.command != "run" and _MADE_BY[name] is not Stage.DERIVE
-            manifest.reopen(Stage.NAMES if early else _MADE_BY[name])
-        elif manifest.deep:
-            manifest.deep["finished"] = None
-    folder.save()
-    for name, path in found:
+        found += [Damage(READINGS, path, Stage.REREAD) for path in folder.files(READINGS)]
+    for stage in {damage.stage for damage in found if damage.stage}:
+        # An import fills the tables before its visits all at once.
+        is_early = folder.manifest.command == "import" and stage in (Stage.RESOLVE, Stage.SAMPLE, Stage.VISIT)
+        folder.reopen(Stage.NAMES if is_early else stage)
+    for table, path, _ in found:
         if path.exists():
             path.replace(path.with_suffix(".damaged"))
-        manifest.parts.pop(name, None)
+        folder.manifest.parts.pop(table.name, None)
+        if table is READINGS:
+            log.warning(f"{path} is set aside, which undoes what `analyse` found: run it again afterwards")
+        else:
+            log.warning(f"{path} is damaged or missing, and is made again")
     folder.save()
-    return [path for _, path in found]

@@ -16,6 +16,7 @@ from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import empty_database, literal, stream
 from webcensus.store.hosts import Hosts, read_labels
 from webcensus.store.manifest import FORMAT, Manifest, Stage
+from webcensus.store.stages import STAGES, made_stale_by
 from webcensus.store.stamps import STAMP_KEY, Stamp, read_stamp, together
 from webcensus.store.tables import (
     ANALYSIS_CAPTURES,
@@ -73,10 +74,11 @@ MANIFEST = "survey.json"
 ARCHIVE = "responses.warc.gz"
 PAGES = "pages.sqlite"
 REPORT = "report.html"
+REPORT_OPTIONS = "report-options.json"
 DISCOVERED = "discovered.txt"
 FOUND_HOSTS = "deep-discovered.txt"
 AUDIT_RULES = "audit-rules"
-_WORK = "work"
+WORK = "work"
 _WRITING = "COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 32768"  # each thread holds a row group
 _TABLES = (*OBSERVED, *DEEP_TABLES, CATEGORY_LABELS)
 
@@ -85,7 +87,7 @@ class Folder:
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path = path.absolute()
         self.manifest = manifest
-        self.work = self.path / _WORK  # the writer's scratch space: nothing in it counts as done
+        self.work = self.path / WORK  # the writer's scratch space: nothing in it counts as done
 
     @classmethod
     def open(cls, path: Path) -> "Folder":
@@ -146,6 +148,17 @@ class Folder:
         if self.manifest.format < FORMAT:
             self.manifest.format = FORMAT
             self.save()
+
+    def has_begun(self, stage: Stage) -> bool:
+        """Whether it has committed any work."""
+        growing = [table for table in STAGES[stage].writes if table.appended]
+        return any(map(self.files, growing)) if growing else self.manifest.is_done(STAGES[stage].milestone)
+
+    def reopen(self, stage: Stage) -> None:
+        """Mark a stage, and all that rests on it, as still to do."""
+        for stale in made_stale_by(stage):
+            self.manifest.mark_pending(STAGES[stale].milestone)
+        self.save()
 
     def finish(self, *stages: Stage) -> None:
         self.manifest.stages.update(dict.fromkeys(stages, "done"))
@@ -247,7 +260,7 @@ def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:
         complete(path)
         found = Manifest.read(path / MANIFEST)
         return found if _has_work(Folder(path, found)) else fresh
-    ours = {_WORK, f"{HOSTS}.parquet", ARCHIVE, PAGES, DISCOVERED, REPORT}
+    ours = {WORK, f"{HOSTS}.parquet", ARCHIVE, PAGES, DISCOVERED, REPORT}
     ours |= {table.name if table.appended else f"{table.name}.parquet" for table in _TABLES}
     for entry in path.iterdir():
         if entry.name in ours:

@@ -1,6 +1,8 @@
 """survey.json: what a survey was made from, with which settings, and how far it has come."""
 
+import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -13,11 +15,29 @@ FORMAT = 2
 
 
 class Stage(StrEnum):
+    """`stages.py` says what each reads and writes."""
+
+    INDEX = "index"
     NAMES = "names"
     RESOLVE = "resolve"
     SAMPLE = "sample"
+    LOCATE = "locate"
     VISIT = "visit"
+    REPLAY = "replay"
+    RECORDS = "records"
+    REREAD = "reread"
     DERIVE = "derive"
+    DEEP_SAMPLE = "deep_sample"
+    FRONT_PAGES = "front_pages"
+    CRAWL = "crawl"
+    ARCHIVED_FORMS = "archived_forms"
+    FOUND_HOSTS = "found_hosts"
+    SIZE = "size"
+    DEEP_SITES = "deep_sites"
+
+
+# The manifest lists these. Each other stage finds in its own table what is left to do.
+_LISTED_STAGES = (Stage.NAMES, Stage.RESOLVE, Stage.SAMPLE, Stage.VISIT, Stage.DERIVE)
 
 
 class Input(TypedDict):
@@ -29,6 +49,22 @@ class Wildcard(TypedDict):
     suffix: str
     addresses: list[str]  # those of a made-up name under it
     names: int  # the listed names under it whose home is one of them
+
+
+def describe_input(path: str) -> Input:
+    if path == "-" or not Path(path).is_file():
+        return Input(path=path, sha256=None)
+    try:
+        with Path(path).open("rb") as file:
+            return Input(
+                path=str(Path(path).absolute()), sha256=hashlib.file_digest(file, "sha256").hexdigest()
+            )
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def hashes_of(inputs: Iterable[Input]) -> list[str | None]:
+    return [file["sha256"] for file in inputs]
 
 
 def now() -> str:
@@ -50,38 +86,42 @@ class Manifest:
     analysis: str | None = None  # while one is unfinished, a digest of all that its results depend on
     names_digest: str | None = None
     kept_columns: list[str] = field(default_factory=list)
-    list_size: dict[str, int] = field(
-        default_factory=dict
-    )  # the `names` and `registrations` of a sampled list
+    # The `names` and `registrations` of a sampled list.
+    list_size: dict[str, int] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     network: dict[str, Any] = field(default_factory=dict)
     collection: str | None = None  # what an import's archives call themselves
-    captured: list[str] = field(
-        default_factory=list
-    )  # the first and last day of the captures that an import used
+    captured: list[str] = field(default_factory=list)  # the first and last day of an import's captures
     wildcards: list[Wildcard] = field(default_factory=list)
     deep: dict[str, Any] | None = None  # its settings, and when it `finished`
-    category_audit: dict[str, int] = field(
-        default_factory=dict
-    )  # how many `templates` and `labels` are wanted
+    category_audit: dict[str, int] = field(default_factory=dict)  # the `templates` and `labels` wanted
     audit_places: dict[str, float] = field(default_factory=dict)  # of forgotten names, in that audit's order
     archive_pruned: bool = False  # whether its WARC was given up on purpose
     parts: dict[str, int] = field(default_factory=dict)  # the files that each growing table has at the least
-    stages: dict[str, str] = field(default_factory=lambda: dict.fromkeys(Stage, "pending"))
+    stages: dict[str, str] = field(default_factory=lambda: dict.fromkeys(_LISTED_STAGES, "pending"))
 
     def is_done(self, stage: Stage) -> bool:
+        if stage is Stage.DEEP_SITES:
+            return bool(self.deep and self.deep.get("finished"))
         return self.stages.get(stage) == "done"
+
+    def mark_pending(self, stage: Stage) -> None:
+        if stage is not Stage.DEEP_SITES:
+            self.stages[stage] = "pending"
+        elif self.deep:
+            self.deep["finished"] = None
+        if stage is Stage.VISIT:
+            self.finished = None
+
+    @property
+    def is_complete(self) -> bool:
+        """A run that met its deadline has figures, and is not complete."""
+        return all(map(self.is_done, _LISTED_STAGES))
 
     @property
     def list_share(self) -> float:
         """That of the list's families which the survey holds."""
         return float(self.settings.get("sample", 1.0))
-
-    def reopen(self, first: Stage) -> None:
-        """Mark a stage, and all after it, as still to do."""
-        stages = list(Stage)
-        self.stages.update(dict.fromkeys(stages[stages.index(first) :], "pending"))
-        self.finished = None
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2) + "\n"

@@ -25,7 +25,9 @@ def needs_change(path: Path, change: Change, reads: Sequence[str] | None = None)
 def rewrite(path: Path, target: Path, change: Change, notes: dict[bytes, bytes] | None = None) -> None:
     """`notes` replace the file's own key-value metadata."""
     with pq.ParquetFile(path, pre_buffer=False) as file:
-        schema = file.schema_arrow if notes is None else file.schema_arrow.with_metadata(notes)
+        # DuckDB may declare a column that had no nulls as one that can have none.
+        fields = [field.with_nullable(True) for field in file.schema_arrow]
+        schema = pa.schema(fields, file.schema_arrow.metadata if notes is None else notes)
         with pq.ParquetWriter(target, schema, compression="zstd") as writer:
             for rows in file.iter_batches(_ROWS):
                 changed = change(rows)

@@ -4,44 +4,37 @@ The visits are made again on their stored pages, into a table of their own that 
 Only when all are done do `readings` and then `hosts` change, each by one rename.
 """
 
-import math
 import shutil
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from webcensus.errors import InputError
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.registry import Registry
-from webcensus.observe.archives.replaying import Archives, index, replay
-from webcensus.observe.archives.shards import StoredShard, replay_shard
-from webcensus.observe.archives.sources import Source
-from webcensus.observe.engine.retrying import surviving
-from webcensus.observe.engine.workers import Pool, open_pool
+from webcensus.observe.archives.stored import VISITS_WITH_PAGES, stored_pages
+from webcensus.observe.engine.workers import open_pool
+from webcensus.options.commands import AnalyseKeywords
+from webcensus.options.declaring import several
 from webcensus.outcomes import DOUBTED
 from webcensus.progress import Progress, log
 from webcensus.rulefiles import digest_of
-from webcensus.store.commits import Appender
 from webcensus.store.damage import damage_named, is_readable
-from webcensus.store.database import Cut, by_slices, literals, scalar, stream
-from webcensus.store.folder import ARCHIVE, PAGES, Folder
-from webcensus.store.pages import PackedVisit, read_visits
+from webcensus.store.database import Cut, by_slices, literals, scalar
+from webcensus.store.folder import Folder
 from webcensus.store.stamps import Stamp, together
 from webcensus.store.tables import ANALYSIS_CAPTURES, ANALYSIS_VISITS, READINGS, VISITS, Findings, VisitState
 from webcensus.survey import networks
 from webcensus.survey.derive.hosts import derive
-from webcensus.survey.importing import changed_archive
-from webcensus.survey.settings import AnalyseKeywords, registry_of, several
+from webcensus.survey.settings import registry_of
 
-_SHARD_VISITS, _LEAST_SHARD_VISITS, _SHARD_BYTES = 2000, 200, 32 * 2**20
 _READ = ANALYSIS_VISITS.name
-_SITES = f"(FROM visits WHERE state = '{VisitState.DONE}' AND headers NOTNULL AND final_url NOTNULL)"
 
 
-def analyse_survey(path: Path, keywords: AnalyseKeywords, progress: Progress) -> None:
-    databases, registry = networks.databases(several(keywords.get("ip_db", ()))), registry_of(keywords)
+def analyse_survey(path: Path, given: AnalyseKeywords, progress: Progress) -> None:
+    databases = networks.databases(several(given.get("ip_db", ())))
+    registry = registry_of(given)
     opened = Folder.open_finished(path)
     with (
-        open_pool(keywords, path) as workers,
+        open_pool(given, path) as workers,
         Folder.claim(path, opened.manifest) as folder,
         damage_named(folder),
     ):
@@ -49,7 +42,7 @@ def analyse_survey(path: Path, keywords: AnalyseKeywords, progress: Progress) ->
         for file in folder.files(READINGS):
             if not is_readable(file):
                 file.unlink()
-        carried = _facts_to_carry(folder, registry, several(keywords.get("without", ())))
+        carried = _facts_to_carry(folder, registry, several(given.get("without", ())))
         if dropped := sorted({*manifest.rules} - registry.rules.rows.keys()):
             log.warning(
                 f"{path} was read with your {'.tsv, '.join(dropped)}.tsv, which this analysis lacks: give --rules"
@@ -57,11 +50,11 @@ def analyse_survey(path: Path, keywords: AnalyseKeywords, progress: Progress) ->
         basis = digest_of([registry.declared(in_visit=True), len(folder.files(VISITS))])
         if manifest.analysis != basis:
             _forget_progress(folder, basis)
-        _visit_again(folder, registry, workers, progress)
+        stored_pages(folder).visit_again(registry, workers, progress)
         all_read = _write_readings(folder, registry)
         networks.locate(folder, databases, progress)
         manifest.rules = sorted({*registry.rules.rows, *([] if all_read else manifest.rules)})
-        manifest.facts = [fact.name for fact in (*(it.declaration for it in registry.own), *carried)]
+        manifest.facts = [fact.name for fact in (*(own.declaration for own in registry.own), *carried)]
         derive(folder, registry, progress, carried)
         _forget_progress(folder, None)
 
@@ -91,53 +84,6 @@ def _forget_progress(folder: Folder, basis: str | None) -> None:
     folder.save()
 
 
-def _visit_again(folder: Folder, registry: Registry, workers: Pool, progress: Progress) -> None:
-    if folder.manifest.command == "import":
-        progress("Hashing", 0, None)
-        if fault := changed_archive(folder):
-            log.warning(fault)
-        else:
-            replay(Archives.imported(folder, ANALYSIS_VISITS), registry, workers, progress)
-    elif (folder.path / ARCHIVE).exists():
-        archives = Archives(folder, [Source(str(folder.path / ARCHIVE))], ANALYSIS_CAPTURES, ANALYSIS_VISITS)
-        index(archives, workers, progress)
-        replay(archives, registry, workers, progress)
-    elif (folder.path / PAGES).exists():
-        _read_store(folder, registry, workers, progress)
-
-
-def _read_store(folder: Folder, registry: Registry, workers: Pool, progress: Progress) -> None:
-    while True:
-        with (
-            surviving(folder, ANALYSIS_VISITS),
-            folder.connect(writer=True) as db,
-            Appender(folder, ANALYSIS_VISITS) as table,
-        ):
-            db.execute(f"CREATE TABLE todo AS SELECT host, step FROM {_SITES} ANTI JOIN {_READ} USING (host)")
-            left, done = (scalar(db, f"SELECT count(*) FROM {name}") for name in ("todo", _READ))
-            total, share = left + done, math.ceil(left / workers.count)
-            progress("Reading pages", done, total)
-            wanted = ((it["host"], it["step"]) for it in stream(db, "SELECT todo FROM todo"))
-            stored, size = read_visits(folder, wanted), min(_SHARD_VISITS, max(_LEAST_SHARD_VISITS, share))
-            for results in workers.run(replay_shard, _shards(stored, registry, size)):
-                table.add(results.rows)
-                done += results.rows.num_rows
-                progress("Reading pages", done, total)
-            return
-
-
-def _shards(visits: Iterable[PackedVisit], registry: Registry, most: int) -> Iterator[StoredShard]:
-    held, size = [], 0
-    for visit in visits:
-        held.append(visit)
-        size += sum(map(len, visit.contents.values()))
-        if len(held) >= most or size >= _SHARD_BYTES:
-            yield StoredShard(registry, held)
-            held, size = [], 0
-    if held:
-        yield StoredShard(registry, held)
-
-
 def _write_readings(folder: Folder, registry: Registry) -> bool:
     """Put the new findings in place of the old. A site whose pages are not stored keeps its own.
 
@@ -148,9 +94,8 @@ def _write_readings(folder: Folder, registry: Registry) -> bool:
             CREATE VIEW fresh AS SELECT host, {", ".join(Findings._fields)} FROM {_READ}
             WHERE state = '{VisitState.DONE}' AND headers NOTNULL
         """)
-        sites, unread = (
-            scalar(db, f"SELECT count(*) FROM {_SITES} {it}") for it in ("", "ANTI JOIN fresh USING (host)")
-        )
+        sites = scalar(db, f"SELECT count(*) FROM {VISITS_WITH_PAGES}")
+        unread = scalar(db, f"SELECT count(*) FROM {VISITS_WITH_PAGES} ANTI JOIN fresh USING (host)")
         if unread:
             log.warning(
                 f"{folder.path} has no pages for {unread:,} of its {sites:,} sites: they keep their categories, and "
@@ -173,9 +118,8 @@ def _write_readings(folder: Folder, registry: Registry) -> bool:
         cuts = {"some_old": Cut("visits", "host"), "some_fresh": Cut("fresh", "host")}
         source = by_slices(db, folder.rows(VISITS), lambda: select, **cuts)
         fresh = {fact.name: fact for fact in registry.declared(in_visit=True)}
-        facts = together(
-            [*(it for it in folder.facts_of_visits() if unread or it.name not in fresh), *fresh.values()]
-        )
+        older = [fact for fact in folder.facts_of_visits() if unread or fact.name not in fresh]
+        facts = together([*older, *fresh.values()])
         stamp = Stamp(tuple(facts), last_part=int(folder.files(VISITS)[-1].stem))
         folder.write(db, READINGS.name, f"FROM {source}", stamp)
     return not unread

@@ -1,6 +1,5 @@
 """A survey from web archives: index them, then make each host's visit on what they hold."""
 
-import datetime
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,58 +7,58 @@ import duckdb
 
 from webcensus.errors import InputError
 from webcensus.estimate.sample import priority_sql
-from webcensus.facts.core.registry import versions
 from webcensus.observe.archives.reading import CaptureKind, collection_of
 from webcensus.observe.archives.replaying import WITH_FRONT_PAGE, Archives, index, replay
 from webcensus.observe.archives.sources import Source, files_in
-from webcensus.observe.engine.retrying import repair
-from webcensus.observe.engine.workers import open_pool
-from webcensus.options.commands import DEFAULT_SEED
+from webcensus.options.commands import DEFAULT_SEED, ImportKeywords
+from webcensus.options.declaring import several
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress, log
 from webcensus.store.commits import append_missing
+from webcensus.store.damage import repair
 from webcensus.store.database import literal, parquet, scalar, sql_words, stream
 from webcensus.store.folder import ARCHIVE, MANIFEST, Folder
-from webcensus.store.manifest import Input, Manifest, Stage, now
+from webcensus.store.manifest import Input, Stage, describe_input, hashes_of, now
+from webcensus.store.stages import label
 from webcensus.store.tables import ALSO_LISTED, ANSWERS, FIRST_COLUMNS, INVALID, SAMPLE, VISITS, VisitState
 from webcensus.survey import listing, networks
 from webcensus.survey.finishing import adopt_registry, finish
-from webcensus.survey.import_settings import check_same, import_settings
-from webcensus.survey.settings import ImportKeywords, registry_of, several, survey_date
+from webcensus.survey.settings import begin_or_resume, registry_of, remember, resumed
 from webcensus.www import without_www_sql
 
 _WANTED, _UNUSABLE = "wanted.parquet", "unusable.parquet"
 _LEAST_CHANCE = 1e-6  # that a census has, by luck, an address whose priorities are all so low
 
 
-def import_survey(paths: Sequence[str], out: Path, keywords: ImportKeywords, progress: Progress) -> None:
-    date, databases = survey_date(keywords), networks.databases(several(keywords.get("ip_db", ())))
-    registry = registry_of(keywords)
-    settings, paths = import_settings(keywords), files_in(paths)
+def import_survey(paths: Sequence[str], out: Path, given: ImportKeywords, progress: Progress) -> None:
+    lists = several(given.get("lists", ()))
+    _check_choice(given)
+    databases = networks.databases(several(given.get("ip_db", ())))
+    registry = registry_of(given)
+    paths = files_in(paths)
     inputs: list[Input] = []
     for path in paths:
         progress("Hashing", len(inputs), len(paths))
-        inputs.append(listing.describe_input(path))
-    fresh = Manifest("import", datetime.date.today().isoformat(), versions=versions(), inputs=inputs)
-    with open_pool(keywords, out) as workers, Folder.claim(out, fresh) as folder:
+        inputs.append(describe_input(path))
+    by_hashes = {**given, "lists": hashes_of(map(describe_input, lists))}  # a list may have moved
+    with begin_or_resume("import", out, given) as (folder, workers):
         manifest = folder.manifest
-        if manifest.command != fresh.command or [it["sha256"] for it in manifest.inputs] != [
-            it["sha256"] for it in inputs
-        ]:
+        if manifest.inputs and hashes_of(manifest.inputs) != hashes_of(inputs):
             raise InputError(f"{out} holds a survey of other input: give that input, or another --out")
-        if manifest.is_done(Stage.NAMES):
-            check_same(manifest.settings, settings, out)
-        manifest.inputs, manifest.settings = inputs, settings  # the files may have moved
+        settings = resumed(ImportKeywords, by_hashes, manifest.settings, folder)
+        remember(ImportKeywords, settings, folder)
+        manifest.inputs = inputs  # the files may have moved
         repair(folder)
-        adopt_registry(folder, registry, finished=all(map(manifest.is_done, Stage)))
+        adopt_registry(folder, registry, finished=manifest.is_complete)
         archives = Archives.imported(folder)
         if not manifest.is_done(Stage.NAMES):
-            _read_lists(folder, several(keywords.get("lists", ())), progress)
+            _read_lists(folder, lists, settings, progress)
             index(archives, workers, progress)
             manifest.collection = collection_of(archives.sources)
+            progress(label(Stage.NAMES), 0, None)
             _list_hosts(archives)
             folder.finish(Stage.NAMES, Stage.RESOLVE, Stage.SAMPLE)
-        manifest.date = date or manifest.date
+        manifest.date = str(settings["date"] or manifest.date)
         folder.save()
         if not manifest.is_done(Stage.VISIT):
             replay(archives, registry, workers, progress)
@@ -68,25 +67,19 @@ def import_survey(paths: Sequence[str], out: Path, keywords: ImportKeywords, pro
         finish(folder, registry, databases, progress)
 
 
-def changed_archive(folder: Folder) -> str | None:
-    """What to tell the user if an imported file can no longer be read as it was."""
-    for each in folder.manifest.inputs:
-        if listing.describe_input(each["path"])["sha256"] != each["sha256"]:
-            return (
-                f"{each['path']} is gone or has changed: if it has moved, repeat the import with its new path"
-            )
-    return None
+def _check_choice(given: ImportKeywords) -> None:
+    if str(given.get("from_date", "")) > str(given.get("to_date", "9999-12-31")):
+        raise InputError("--from is after --to: swap them")
+    if not given.get("lists") and any(map(given.get, ("column", "sheet", "keep"))):
+        raise InputError("--column, --sheet and --keep are about a host list: give it with --list")
 
 
-def _read_lists(folder: Folder, lists: Sequence[str], progress: Progress) -> None:
+def _read_lists(folder: Folder, lists: Sequence[str], settings: ImportKeywords, progress: Progress) -> None:
     """It comes before the index, so that a bad list costs no time."""
-    settings = folder.manifest.settings
-    keep = settings.get("keep", ())
-    folder.manifest.kept_columns = sql_words(keep, FIRST_COLUMNS, "list")
+    folder.manifest.kept_columns = sql_words(settings["keep"], FIRST_COLUMNS, "list")
     if lists:
         with folder.connect(writer=True) as db:
-            cells = {name: settings.get(name) for name in ("column", "sheet")}
-            listing.read_lists(db, folder.work, lists, keep=keep, progress=progress, **cells)
+            listing.read_lists(db, folder.work, lists, settings, progress=progress)
             db.execute(f"COPY (SELECT host, kept FROM listed) TO {literal(folder.work / _WANTED)}")
             db.execute(f"COPY (FROM unusable) TO {literal(folder.work / _UNUSABLE)}")
 
@@ -133,12 +126,12 @@ def _list_hosts(archives: Archives) -> None:
     with folder.connect(writer=True) as db:
         archives.choose(db)
         _refuse_nothing(db)
-        has_list = "lists" in folder.manifest.settings
+        has_list = bool(folder.manifest.settings["lists"])
         hosts = _keep_to_list(db, folder) if has_list else "SELECT host, NULL::TEXT[] AS kept FROM chosen"
         listing.list_hosts(db, folder.work, hosts, folder.manifest.kept_columns)
         _refuse_samples(db, archives.sources)
         listing.store_names(folder, db)
-        paths = ", ".join(literal(listing.storable(str(each))) for each in archives.sources)
+        paths = ", ".join(literal(listing.storable(str(source))) for source in archives.sources)
         faults = f"""
             SELECT [{paths}][file + 1] AS file, record + 1 AS line, url AS text, headers AS reason
             FROM captures WHERE kind = '{CaptureKind.FAULT}'

@@ -1,13 +1,12 @@
 """The first stage: host lists to the tables `names` and `invalid`, deduplicated on disk."""
 
 import contextlib
-import hashlib
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -21,24 +20,15 @@ from webcensus.names.lists import Entry, read_list
 from webcensus.progress import Progress, log
 from webcensus.store.database import Cut, by_slices, parquet, scalar, stream
 from webcensus.store.folder import Folder
-from webcensus.store.manifest import Input
+from webcensus.store.manifest import Stage
 from webcensus.store.spellings import warn_of_spellings
+from webcensus.store.stages import label
 from webcensus.store.tables import INVALID, MUST_VISIT, NAMES, ZONE_RECORDS, Table
 from webcensus.www import NAMES_ITS_DOMAIN, with_www, without_www_sql
 
 # `--sample`: drawing a share of a list before any look-up. docs/method/estimates.md says what is drawn together.
 
 _PURPOSE = "list"
-_LEAST_SHARE = 1e-6
-
-
-def parse_share(given: str | float) -> float:
-    """A number without a per cent sign is a fraction. 1 could be either, and is refused."""
-    found = re.fullmatch(r"\s*(\d*[.,]?\d+(?:e-\d+)?)\s*(%?)\s*", str(given))
-    share = float(found[1].replace(",", ".")) / (100 if found[2] else 1) if found else 0.0
-    if not _LEAST_SHARE <= share <= 1 or (given == "1" and share == 1):
-        raise InputError(f"--sample takes a share from 0.0001% to 100%, as in 1% or 0.01, not {given!r}")
-    return share
 
 
 def heads_sql(seed: str, share: float) -> str:
@@ -96,33 +86,21 @@ _ENTRIES = Table(
 _HASHES = Table("hashes", pa.schema({"names": pa.int64(), "registrations": pa.int64()}))
 
 
-def describe_input(path: str) -> Input:
-    if path == "-" or not Path(path).is_file():
-        return Input(path=path, sha256=None)
-    try:
-        with Path(path).open("rb") as file:
-            return Input(
-                path=str(Path(path).absolute()), sha256=hashlib.file_digest(file, "sha256").hexdigest()
-            )
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-
-
 def read_lists(
     db: duckdb.DuckDBPyConnection,
     scratch: Path,
     lists: Sequence[str],
+    cells: Mapping[str, Any],
     *,
-    column: str | None,
-    keep: Sequence[str] = (),
-    sheet: str | None = None,
     sample: ListSample | None = None,
     progress: Progress,
 ) -> dict[str, int]:
     """Give `db` the views `listed`, with each distinct name; `unusable`, with the invalid lines; and `of_zones`.
 
-    With a `sample` they hold only what is drawn, and it gives the whole list's numbers of names and registrations.
+    `cells` has the options `column`, `sheet` and `keep`. With a `sample` the views hold only what is drawn, and
+    it gives the whole list's numbers of names and registrations.
     """
+    column, sheet, keep = cells.get("column"), cells.get("sheet"), cells.get("keep", ())
     files = [scratch / f"{name}.parquet" for name in ("entries", "invalid", "of_zones", "hashes")]
     entries, invalid, of_zones, hashes = files
     noted: list[ZoneRecord] = []
@@ -152,7 +130,7 @@ def read_lists(
                 zones.write_batch(ZONE_RECORDS.batch(noted))
                 noted.clear()
                 read += len(chunk)
-                progress("Reading", read, None)
+                progress(label(Stage.NAMES), read, None)
         zones.write_batch(ZONE_RECORDS.batch(noted))
     _say_what_lacks(lacking, len(lists))
     _add_distinct_view(db, entries, keep, sample)

@@ -6,81 +6,71 @@ import duckdb
 
 from webcensus.errors import InputError
 from webcensus.names.lists import Entry, read_list
+from webcensus.options.commands import RunKeywords
+from webcensus.options.declaring import several
 from webcensus.progress import Progress, log
 from webcensus.store.database import scalar, sql_words, stream
 from webcensus.store.folder import Folder
-from webcensus.store.manifest import Stage
+from webcensus.store.manifest import Stage, describe_input, hashes_of
 from webcensus.store.tables import FIRST_COLUMNS, INVALID, MUST_VISIT, ZONE_RECORDS
 from webcensus.survey import listing
 from webcensus.survey.listing import ListSample
-from webcensus.survey.settings import RunSettings
+from webcensus.survey.settings import remember
 from webcensus.www import with_www, without_www, without_www_sql
 
 MOST_WANTED = 2_000_000
 
 
-def read_names(
-    folder: Folder, lists: Sequence[str], visit: Sequence[str], settings: RunSettings, progress: Progress
-) -> None:
-    """A larger `--sample`, or more names to `visit`, adds to a run that has begun."""
-    manifest, inputs = folder.manifest, [listing.describe_input(path) for path in lists]
-    kept = sql_words(settings.keep, FIRST_COLUMNS, "list")
-    hashes, resumed = [each["sha256"] for each in inputs], manifest.is_done(Stage.NAMES)
-    if resumed:
-        _check_settings(folder, kept, settings)
+def read_names(folder: Folder, lists: Sequence[str], settings: RunKeywords, progress: Progress) -> None:
+    """A larger `--sample`, or more names to `--visit`, adds to a run that has begun."""
+    manifest, share = folder.manifest, float(settings["sample"])
+    has_names = manifest.is_done(Stage.NAMES)
+    if has_names:
+        _check_draw(folder, settings)
+    inputs = list(map(describe_input, lists))
+    given = _names_in(several(settings["visit"]))
     with folder.connect(writer=True) as db:
-        given, before = _names_in(visit), set(stream(db, f"FROM {MUST_VISIT.name}"))
-        wanted = before | given | {with_www(it) for it in given} | {without_www(it) for it in given}
-        grows = settings.sample > manifest.list_share or (settings.sample < 1 and wanted != before)
-        same_files = all(hashes) and hashes == [each["sha256"] for each in manifest.inputs]
-        same_cells = all(getattr(settings, it) == manifest.settings.get(it) for it in ("column", "sheet"))
-        same_reading = resumed and same_files and same_cells
-        if grows or not same_reading:
-            sample = ListSample(settings.seed, settings.sample, wanted) if settings.sample < 1 else None
-            size = listing.read_lists(
-                db,
-                folder.work,
-                lists,
-                column=settings.column,
-                keep=settings.keep,
-                sheet=settings.sheet,
-                sample=sample,
-                progress=progress,
-            )
+        wanted_before = set(stream(db, f"FROM {MUST_VISIT.name}"))
+        wanted = wanted_before | given | set(map(with_www, given)) | set(map(without_www, given))
+        grows = share > manifest.list_share or (share < 1 and wanted != wanted_before)
+        is_stream = not all(hashes_of(inputs))
+        same_files = not is_stream and hashes_of(inputs) == hashes_of(manifest.inputs)
+        same_cells = all(settings.get(name) == manifest.settings.get(name) for name in ("column", "sheet"))
+        if grows or not (has_names and same_files and same_cells):
+            sample = ListSample(settings["seed"], share, wanted) if share < 1 else None
+            size = listing.read_lists(db, folder.work, lists, settings, sample=sample, progress=progress)
             digest = listing.listed_digest(db)
-            holds_all = grows and not scalar(db, "SELECT EXISTS (FROM names ANTI JOIN listed USING (host))")
-            if manifest.names_digest not in (None, digest) and not (
-                holds_all and (same_files or not all(hashes))
-            ):
+            only_adds = grows and not scalar(db, "SELECT EXISTS (FROM names ANTI JOIN listed USING (host))")
+            if manifest.names_digest not in (None, digest) and not (only_adds and (same_files or is_stream)):
                 raise InputError(
                     f"{folder.path} was begun with another list: give that list, or another --out"
                 )
-            if grows or not resumed:
-                manifest.reopen(Stage.NAMES)
-                manifest.names_digest, manifest.list_size = None if resumed else manifest.names_digest, size
-                folder.save()
+            if grows or not has_names:
+                if has_names:
+                    manifest.names_digest = None  # after a kill, the table may hold either list
+                manifest.list_size = size
+                folder.reopen(Stage.NAMES)
                 _store(folder, db)
-                manifest.inputs, manifest.names_digest, manifest.kept_columns = inputs, digest, kept
-                manifest.settings["sample"], manifest.settings["seed"] = settings.sample, settings.seed
-    if wanted != before:
+                manifest.inputs, manifest.names_digest = inputs, digest
+                manifest.kept_columns = sql_words(settings["keep"], FIRST_COLUMNS, "list")
+                remember(RunKeywords, settings, folder)
+    if wanted != wanted_before:
         _want(folder, wanted, given)
+    manifest.settings["visits_wanted"] = bool(wanted)
     folder.finish(Stage.NAMES)
 
 
-def _check_settings(folder: Folder, kept: list[str], settings: RunSettings) -> None:
-    manifest, share = folder.manifest, f"--sample {100 * folder.manifest.list_share:g}%"
-    if kept != manifest.kept_columns:
-        before = ", ".join(manifest.kept_columns) or "no column"
-        raise InputError(f"{folder.path} was begun keeping {before}: give the same --keep, or another --out")
-    if settings.sample < manifest.list_share:
-        raise InputError(f"{folder.path} was begun with {share}: give that or more, or another --out")
-    if manifest.list_share < 1 and settings.seed != manifest.settings["seed"]:
+def _check_draw(folder: Folder, settings: RunKeywords) -> None:
+    """A sample of the list fixes the seed before any visit does, and a deep-web survey fixes that sample."""
+    manifest = folder.manifest
+    if manifest.list_share < 1 and settings["seed"] != str(manifest.settings["seed"]):
         raise InputError(
             f"{folder.path} drew its list under another --seed: keep to that, or give another --out"
         )
-    if manifest.deep and settings.sample > manifest.list_share:
+    if manifest.deep and float(settings["sample"]) > manifest.list_share:
         raise InputError(
-            f"{folder.path} has a deep survey of its {share}: keep to that, or give another --out"
+            f"{folder.path} has a deep survey of its --sample {100 * manifest.list_share:g}%: "
+            "keep to that, or give another --out"
         )
 
 
@@ -113,12 +103,10 @@ def _store(folder: Folder, db: duckdb.DuckDBPyConnection) -> None:
 
 
 def _want(folder: Folder, wanted: set[str], given: set[str]) -> None:
-    if folder.manifest.is_done(Stage.SAMPLE):
-        folder.manifest.reopen(Stage.SAMPLE)
-        folder.save()
+    folder.reopen(Stage.SAMPLE)
     with folder.connect(writer=True) as db:
         for name, hosts in (("all_wanted", wanted), ("given", given)):
-            db.from_arrow(MUST_VISIT.batch([(it,) for it in hosts])).create(name)
+            db.from_arrow(MUST_VISIT.batch([(host,) for host in hosts])).create(name)
         folder.write(db, MUST_VISIT.name, "FROM all_wanted ORDER BY host")
         bare = without_www_sql("host")
         unlisted = f"SELECT count(*), min(host) FROM given WHERE {bare} NOT IN (SELECT {bare} FROM names)"

@@ -19,10 +19,10 @@ from webcensus.progress import Progress, log
 from webcensus.store import memory
 from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
-from webcensus.store.manifest import Stage
+from webcensus.store.manifest import Stage, describe_input, hashes_of
+from webcensus.store.stages import label
 from webcensus.store.stamps import Stamp
 from webcensus.store.tables import COUNT, NETWORKS, TEXT, Table, schema
-from webcensus.survey.listing import describe_input
 
 # The address table in the user's cache, which a survey uses when it is given none.
 
@@ -101,11 +101,11 @@ def locate(folder: Folder, databases: Databases, progress: Progress) -> None:
     if before and not databases.given:
         if located:
             return
-        databases = _choose([each["path"] for each in before])  # a retry has found more addresses
+        databases = _choose([file["path"] for file in before])  # a retry has found more addresses
     inputs = [describe_input(str(path)) for path in databases.paths]
-    if located and [each["sha256"] for each in inputs] == [each["sha256"] for each in before]:
+    if located and hashes_of(inputs) == hashes_of(before):
         return
-    progress("Locating", 0, None)
+    progress(label(Stage.LOCATE), 0, None)
     with folder.connect(writer=True) as db:
         _warn_without(databases)
         folder.write(db, NETWORKS.name, _networks_sql(db, databases.paths), Stamp(ip_dbs=tuple(inputs)))

@@ -18,13 +18,14 @@ from webcensus.net.pacer import BLOCK_FACTOR, Pacer
 from webcensus.observe.engine.task_worker import SECOND_TRY_AFTER
 from webcensus.observe.engine.tasks import ATTEMPTS
 from webcensus.observe.visit.task import visits_sql
+from webcensus.options.commands import Ask, Method, RunKeywords
 from webcensus.outcomes import Outcome
 from webcensus.store.database import Cut, by_slices, scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.pages import PAGE_BYTES, TABLE_BYTES
 from webcensus.store.tables import NAMES, SAMPLE
-from webcensus.survey.settings import Ask, RunSettings, stored_options, stored_settings
+from webcensus.survey.settings import stored_network, stored_settings
 
 # How long the visits of a plan are likely to take, and which addresses will set that time.
 
@@ -63,12 +64,12 @@ def expectation(
     db: duckdb.DuckDBPyConnection, folder: Folder, previous: Folder | None, workers: int
 ) -> Expectation:
     """It reads the table `planned`, which has the `visits` of each `ip`."""
-    options = stored_options(folder.manifest)
+    options = stored_network(folder.manifest)
     if previous:
         check_previous(previous)
         loads, has_silence = _loads_as_before(db, previous, options)
     else:
-        loads = _assumed_loads(options, Ask.HTTP in stored_settings(folder.manifest).ask)
+        loads = _assumed_loads(options, Ask.HTTP in stored_settings(folder.manifest)["ask"])
         has_silence = scalar(db, "SELECT count(*) FROM planned") >= _ADDRESSES_WITH_A_SILENT_ONE
     requests, slowest = _slowest_places(db, loads, options)
     # Each try waits half of --timeout for a connection, on each of two ports.
@@ -109,7 +110,7 @@ def _loads_as_before(
         visited = scalar(old, "SELECT count(*) FROM homes")
         has_silence = scalar(old, f"SELECT EXISTS (FROM visits WHERE outcome = '{Outcome.CONNECT_TIMEOUT}')")
     db.register("flows", flows)
-    before = requests_a_page(stored_options(previous.manifest))
+    before = requests_a_page(stored_network(previous.manifest))
     usual = scalar(db, "SELECT sum(sent) FROM flows") / visited if visited else before
     loads = f"""
         SELECT coalesce(flows.ip, planned.ip) AS ip,
@@ -187,32 +188,35 @@ def left_out(folder: Folder) -> int:
         return int(scalar(db, "SELECT count(*) FROM sample WHERE NOT sampled"))
 
 
-def disk_needed(db: duckdb.DuckDBPyConnection, settings: RunSettings, path: Path) -> Disk:
+def disk_needed(db: duckdb.DuckDBPyConnection, settings: RunKeywords, path: Path) -> Disk:
     """For the visits that are still to be made, if each finds a page of its own."""
     names, visits = (
         scalar(db, f"SELECT count(*) FROM {it}")
         for it in ("names", "(FROM sample WHERE sampled) ANTI JOIN visits USING (host)")
     )
-    each = _WARC_BYTES if settings.warc else PAGE_BYTES * settings.pages
+    each = _WARC_BYTES if settings["warc"] else PAGE_BYTES * settings["pages"]
     return Disk(names * TABLE_BYTES, visits * each, shutil.disk_usage(path).free)
 
 
-def draw(folder: Folder, settings: RunSettings) -> None:
+def draw(folder: Folder, settings: RunKeywords) -> None:
     with folder.connect(writer=True) as db:
         frame = "(SELECT host, ip, family FROM names JOIN answers USING (host) WHERE ip NOTNULL)"
         rest = "(FROM frame ANTI JOIN must_visit USING (host))"
+        drawn = sample_sql(
+            rest, method=Method(settings["method"]), seed=settings["seed"], cap=settings["max_per_address"]
+        )
         # A name that must be visited is no part of its address's draw, and stands for itself alone.
         select = f"""
-            FROM ({sample_sql(rest, method=settings.method, seed=settings.seed, cap=settings.max_per_address)})
+            FROM ({drawn})
             UNION ALL
-            SELECT host, ip, {priority_sql(settings.seed)}, true, 1, 1 FROM frame SEMI JOIN must_visit USING (host)
+            SELECT host, ip, {priority_sql(settings["seed"])}, true, 1, 1 FROM frame SEMI JOIN must_visit USING (host)
         """
-        drawn = by_slices(db, folder.rows(NAMES), lambda: select, frame=Cut(frame, "ip"))
-        folder.write(db, SAMPLE.name, f"FROM {drawn}")
+        sample = by_slices(db, folder.rows(NAMES), lambda: select, frame=Cut(frame, "ip"))
+        folder.write(db, SAMPLE.name, f"FROM {sample}")
 
 
 def plan(db: duckdb.DuckDBPyConnection, folder: Folder, previous: Folder | None, workers: int) -> Plan:
-    options = stored_options(folder.manifest)
+    options = stored_network(folder.manifest)
     each = requests_a_page(options)
     pacer = Pacer(options.per_ip_rate, options.concurrency, options.agreed_rates)
     db.execute("""

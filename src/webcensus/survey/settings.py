@@ -1,224 +1,139 @@
-"""The keywords of the API, which are the flags of the command line, checked and made into settings."""
+"""From the options that a command was given to those that it works with, beside what its folder remembers."""
 
+import contextlib
 import datetime
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from enum import StrEnum
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar, cast
+from typing import Any
 
 from webcensus.errors import InputError
-from webcensus.facts.core.fact import Fact
-from webcensus.facts.core.registry import Registry
+from webcensus.facts.core.registry import Registry, versions
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
-from webcensus.options.commands import DEFAULT_CAP, DEFAULT_SEED, Method
+from webcensus.observe.engine.workers import Pool, open_pool
+from webcensus.options.commands import FactKeywords, NetworkKeywords, RunKeywords, WorkKeywords
+from webcensus.options.declaring import (
+    Option,
+    Record,
+    Resume,
+    options_of,
+    several,
+    stored_options_of,
+    with_defaults,
+)
 from webcensus.progress import log
+from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
 from webcensus.survey.exclusions import read_exclusions
-from webcensus.survey.listing import parse_share
-
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Sequence[PathLike]
-Texts = str | Sequence[str]
-Facts = Fact | PathLike | Sequence[Fact | PathLike]
-
-_Choice = TypeVar("_Choice", bound=StrEnum)
-_Keywords = TypeVar("_Keywords", bound=Mapping[str, object])
 
 
-class Ask(StrEnum):
-    """Observations that cost more traffic."""
-
-    DNS = "dns"
-    HTTP = "http"
-
-
-class WorkKeywords(TypedDict, total=False):
-    workers: int
-    scheduler: str
-    memory: str | int
+@contextlib.contextmanager
+def begin_or_resume(command: str, out: Path, given: WorkKeywords) -> Iterator[tuple[Folder, Pool]]:
+    """The locked folder of a command that makes a survey, and its workers."""
+    fresh = Manifest(command, datetime.date.today().isoformat(), versions=versions())
+    with open_pool(given, out) as workers, Folder.claim(out, fresh) as folder:
+        if folder.manifest.command != command:
+            raise InputError(f"{out} was made by `{folder.manifest.command}`: give another --out")
+        yield folder, workers
 
 
-class NetworkKeywords(WorkKeywords, total=False):
-    resolver: Texts
-    within: Texts
-    exclude: Paths
-    contact: str
-    per_ip_rate: float
-    agreed_rate: Texts
-    source_address: Texts
-    robots: str
-    scheme: str
-    http_port: int
-    https_port: int
-    ca_file: PathLike
-    timeout: float
-    concurrency: int
-    patience: float
-
-
-class ReadingKeywords(TypedDict, total=False):
-    """What decides the facts of a site, once it is observed."""
-
-    ip_db: Paths
-    rules: Paths
-    facts: Facts
-
-
-class RunKeywords(NetworkKeywords, ReadingKeywords, total=False):
-    method: str
-    seed: str
-    max_per_address: int
-    column: str
-    sheet: str | int
-    keep: Texts
-    ask: Texts
-    sample: str | float
-    visit: Paths
-    date: str | datetime.date
-    warc: bool
-    pages: bool
-    dry_run: bool
-    retry: bool
-    deadline: str | float | datetime.datetime
-
-
-class DeepKeywords(NetworkKeywords, total=False):
-    design: str
-    budget: int
-    depth: int
-    pages: int
-    sizes: bool
-    suffix: str
-
-
-class RsipKeywords(NetworkKeywords, total=False):
-    seed: str
-    depth: int
-    pages: int
-
-
-class ImportKeywords(WorkKeywords, ReadingKeywords, total=False):
-    date: str | datetime.date
-    from_date: str | datetime.date
-    to_date: str | datetime.date
-    lists: Paths
-    column: str
-    sheet: str | int
-    keep: Texts
-
-
-class AnalyseKeywords(WorkKeywords, ReadingKeywords, total=False):
-    without: Texts
-
-
-@dataclass(frozen=True, slots=True)
-class RunSettings:
-    """What decides which names a run visits, and what it keeps."""
-
-    method: Method = Method.DEFAULT
-    seed: str = DEFAULT_SEED
-    max_per_address: int = DEFAULT_CAP
-    column: str | None = None
-    sheet: str | None = None
-    keep: tuple[str, ...] = ()
-    warc: bool = False
-    pages: bool = True
-    ask: tuple[Ask, ...] = ()
-    sample: float = 1.0
-    visits_wanted: bool = False
-    """Whether some names are visited whatever the draw."""
-
-
-def given(keywords: _Keywords, known: frozenset[str]) -> _Keywords:
-    """The keywords that have a value. Unknown ones are refused as a function would refuse them."""
-    if unknown := sorted(keywords.keys() - known):
-        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
-    return cast(_Keywords, {name: value for name, value in keywords.items() if value is not None})
-
-
-def several(value: Any) -> tuple[str, ...]:
-    """One text or path, or any number of them."""
-    return tuple(map(str, [value] if isinstance(value, str | os.PathLike | int) else value))
-
-
-def network_options(keywords: Mapping[str, Any], base: NetworkOptions | None = None) -> NetworkOptions:
-    """`base` with the network's keywords laid over it. Exclusions only ever add up."""
-    base = base or NetworkOptions()
-    values = {field.name: keywords[field.name] for field in fields(base) if field.name in keywords}
-    for name in values.keys() & {"resolver", "within", "source_address", "agreed_rate"}:
-        values[name] = several(values[name])
-    for name, choices in (("robots", RobotsMode), ("scheme", Scheme)):
-        if name in values:
-            values[name] = _choice(name, choices, values[name])
-    if "ca_file" in values:
-        values["ca_file"] = str(Path(values["ca_file"]).absolute())
-    names, ranges = read_exclusions(several(keywords.get("exclude", ())))
-    options = replace(base, **values).excluding(names, ranges)
-    options.check()
-    return options
-
-
-def warn_without_contact(options: NetworkOptions) -> None:
-    if not options.contact:
-        log.warning("no --contact: server owners who see our requests cannot reach you")
-
-
-def stored_options(manifest: Manifest) -> NetworkOptions:
-    """The options that a survey was last run with."""
-    stored: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in manifest.network.items()
+def resumed(
+    record: type[Record], given: Mapping[str, Any], before: Mapping[str, Any], folder: Folder
+) -> Record:
+    """Every option of the record, refusing those that do not fit the work that was done with the values `before`."""
+    inherited = {
+        option.keyword: before[option.keyword]
+        for option, stored in stored_options_of(record)
+        if stored.inherited and option.keyword in before
     }
-    options = NetworkOptions(**stored)
-    return replace(options, robots=RobotsMode(options.robots), scheme=Scheme(options.scheme))
-
-
-def run_settings(keywords: Mapping[str, Any]) -> RunSettings:
-    values = {field.name: keywords[field.name] for field in fields(RunSettings) if field.name in keywords}
-    values["method"] = _choice("method", Method, values.get("method", Method.DEFAULT))
-    values["keep"] = several(values.get("keep", ()))
-    values["sheet"] = values.get("sheet") and str(values["sheet"])
-    values["ask"] = asked(values.get("ask", ()))
-    values["sample"] = parse_share(values.get("sample", 1.0))
-    settings = RunSettings(**values)
-    if settings.max_per_address < 2:
-        raise InputError(f"--max-per-address must be 2 or more, not {settings.max_per_address}")
-    if settings.warc and not settings.pages:
-        raise InputError("--warc keeps the pages and --no-pages keeps none: give one of them")
+    settings = with_defaults(record, {**inherited, **given})
+    for option, stored in stored_options_of(record):
+        if stored.resume is Resume.FREE or not folder.has_begun(stored.once):
+            continue
+        old = before.get(option.keyword, option.default)
+        old_rank, new_rank = stored.compared_by(old), stored.compared_by(settings[option.keyword])
+        may_grow = stored.resume is Resume.MAY_GROW
+        if _differ(old_rank, new_rank) and not (may_grow and new_rank > old_rank):
+            was, now = _described(option, old), _described(option, settings[option.keyword])
+            if was == now:  # files are not named
+                was, now = f"with another {option.name}", "with this one"
+            mend = "give as much or more" if may_grow else "keep to the first"
+            raise InputError(
+                f"{folder.path} was begun {was}, and cannot go on {now}: {mend}, or use another folder"
+            )
     return settings
 
 
-def asked(texts: Texts) -> tuple[Ask, ...]:
-    """One text may hold both, with a comma between them."""
-    words = (word.strip().lower() for text in several(texts) for word in text.split(","))
-    return tuple(sorted({_choice("ask", Ask, word) for word in words}))
+def _differ(old: object, new: object) -> bool:
+    """A manifest gives a tuple back as a list."""
+    return json.dumps(old) != json.dumps(new)
 
 
-def stored_settings(manifest: Manifest) -> RunSettings:
-    """The settings that a survey was last run with. Format 1 kept pages only in a WARC."""
-    return run_settings({"pages": bool(manifest.settings.get("warc"))} | manifest.settings)
+def _described(option: Option, value: object) -> str:
+    words = option.words(value)
+    return f"with {' '.join(words)}" if words else f"without {option.name}"
 
 
-def registry_of(keywords: ReadingKeywords) -> Registry:
+def stored_values(record: type[Record], settings: Record) -> dict[str, Any]:
+    """What the manifest keeps of a command's own options. It keeps the network's apart."""
+    keywords = [option.keyword for option, _ in stored_options_of(record)]
+    return {keyword: settings[keyword] for keyword in keywords if keyword not in options_of(NetworkKeywords)}
+
+
+def remember(record: type[Record], settings: Record, folder: Folder) -> None:
+    """Store the options of the command that began the survey, and reopen the stages that a changed one redoes."""
+    manifest = folder.manifest
+    for option, stored in stored_options_of(record):
+        if stored.redoes and _differ(
+            manifest.settings.get(option.keyword, option.default), settings[option.keyword]
+        ):
+            folder.reopen(stored.redoes)
+    manifest.settings |= stored_values(record, settings)
+
+
+def stored_settings(manifest: Manifest) -> RunKeywords:
+    """The options that a run was last given."""
+    return with_defaults(RunKeywords, manifest.settings | manifest.network)
+
+
+def network_options(given: NetworkKeywords, base: NetworkOptions | None = None) -> NetworkOptions:
+    """`base` with the given options laid over it. Exclusions only ever add up."""
+    network = _laid_over(base or NetworkOptions(), given)
+    network = network.excluding(*read_exclusions(several(given.get("exclude", ()))))
+    network.check()
+    return network
+
+
+def stored_network(manifest: Manifest) -> NetworkOptions:
+    return _laid_over(NetworkOptions(), manifest.network)
+
+
+def remember_network(network: NetworkOptions, manifest: Manifest) -> NetworkOptions:
+    """Store the options, and give them with the exclusions that the survey already had."""
+    stored = stored_network(manifest)
+    network = network.excluding(stored.excluded_names, stored.excluded_ranges)
+    manifest.network = asdict(network)
+    return network
+
+
+def _laid_over(base: NetworkOptions, values: Mapping[str, Any]) -> NetworkOptions:
+    changes: dict[str, Any] = {}
+    for field in fields(base):
+        if field.name in values:
+            value = values[field.name]
+            changes[field.name] = tuple(value) if isinstance(value, list) else value
+    network = replace(base, **changes)
+    return replace(network, robots=RobotsMode(network.robots), scheme=Scheme(network.scheme))
+
+
+def warn_without_contact(network: NetworkOptions) -> None:
+    if not network.contact:
+        log.warning("no --contact: server owners who see our requests cannot reach you")
+
+
+def registry_of(given: FactKeywords) -> Registry:
     from webcensus.facts.core.own import load_registry
 
-    return load_registry(several(keywords.get("rules", ())), keywords.get("facts", ()))
-
-
-def survey_date(keywords: RunKeywords | ImportKeywords) -> str | None:
-    """The date given, if any. A month stands for its first day."""
-    if "date" not in keywords:
-        return None
-    text = str(keywords["date"])
-    try:
-        return datetime.date.fromisoformat(f"{text}-01" if len(text) == len("2026-12") else text).isoformat()
-    except ValueError:
-        raise InputError(f"--date takes a day such as 2026-12-01, not {text!r}") from None
-
-
-def _choice(name: str, choices: type[_Choice], value: str) -> _Choice:
-    try:
-        return choices(value)
-    except ValueError:
-        raise InputError(f"--{name} takes {', '.join(choices)}, not {value!r}") from None
+    facts: Any = given.get("facts", ())
+    return load_registry(several(given.get("rules", ())), facts)

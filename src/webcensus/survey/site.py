@@ -36,29 +36,17 @@ from webcensus.observe.visit.reading import (
     read_domain,
     read_name,
 )
+from webcensus.options.commands import Ask, SiteKeywords
+from webcensus.options.declaring import checked, several
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress, log, unwatched
 from webcensus.store.hosts import placed
 from webcensus.store.stamps import FACTS_OF_FORMAT_1
 from webcensus.store.tables import NOT_TOLD, Findings
 from webcensus.survey import networks
-from webcensus.survey.settings import (
-    Ask,
-    Facts,
-    NetworkKeywords,
-    Paths,
-    Texts,
-    asked,
-    given,
-    network_options,
-    registry_of,
-    several,
-    warn_without_contact,
-)
+from webcensus.survey.settings import network_options, registry_of, warn_without_contact
 
 # The mix of servers behind one name, from asking for one page again and again.
-
-MAX_SAMPLES = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -231,57 +219,33 @@ class _DirectWeb:
             requester.hang_up()
 
 
-def look_up_site(
-    name: str,
-    *,
-    samples: int = 0,
-    ip_db: Paths = (),
-    rules: Paths = (),
-    facts: Facts = (),
-    ask: Texts = (),
-    progress: Progress = unwatched,
-    **options: Unpack[NetworkKeywords],
-) -> SiteFacts:
+def look_up_site(name: str, *, progress: Progress = unwatched, **options: Unpack[SiteKeywords]) -> SiteFacts:
     """Visit one name, and with `samples` repeat the request that often to find the mix behind a balancer.
 
-    The options are the network's flags, with underscores. A dead or refused name is a result like any other.
+    The options are the flags of `webcensus site`, with underscores. A dead or refused name is a result like any other.
     """
-    _checked_host(name, samples)
-    network = network_options(given(options, NetworkKeywords.__optional_keys__))
-    networks.databases(several(ip_db))
-    wanted = asked(ask)
-    registry = registry_of({"rules": rules or (), "facts": facts or ()})
+    given = checked(SiteKeywords, options)
+    _checked_host(name)
+    network = network_options(given)
+    networks.databases(several(given.get("ip_db", ())))
+    registry = registry_of(given)
     warn_without_contact(network)
     if not can_capture():
         log.warning(WITHOUT_CAPTURE)
 
     async def examine() -> SiteFacts:
         async with open_client(network, inspect=True) as client:
-            return await examine_site(
-                client,
-                name,
-                samples=samples,
-                ip_db=several(ip_db),
-                registry=registry,
-                ask=wanted,
-                progress=progress,
-            )
+            return await examine_site(client, name, given, registry, progress)
 
     return complete(examine())
 
 
 async def examine_site(
-    client: Client,
-    name: str,
-    *,
-    samples: int = 0,
-    ip_db: Sequence[str] = (),
-    registry: Registry | None = None,
-    ask: Sequence[Ask] = (),
-    progress: Progress = unwatched,
+    client: Client, name: str, given: SiteKeywords, registry: Registry, progress: Progress = unwatched
 ) -> SiteFacts:
     """`look_up_site` on a client that others may share. Open it with `inspect=True`."""
-    host, registry = _checked_host(name, samples), registry or Registry()
+    host = _checked_host(name)
+    samples, ask, ip_db = given.get("samples", 0), given.get("ask", ()), several(given.get("ip_db", ()))
     progress("Visiting", 0, None)
     answer, resolved_as = await look_up_with_www(client.resolver, host, host == registrable_domain(host))
     facts = SiteFacts(
@@ -320,7 +284,7 @@ async def examine_site(
 
 
 async def _read_domain(
-    client: Client, domain: str, registry: Registry, ask: Sequence[Ask]
+    client: Client, domain: str, registry: Registry, ask: Sequence[str]
 ) -> dict[str, Reading]:
     kinds = RECORD_KINDS if Ask.DNS in ask else ()
     records = await client.resolver.records_of(domain, kinds)
@@ -328,9 +292,7 @@ async def _read_domain(
         return read_domain(registry.of_domains(kinds), domain, records)
 
 
-def _checked_host(name: str, samples: int) -> str:
-    if not 0 <= samples <= MAX_SAMPLES:
-        raise InputError(f"--samples must be from 0 to {MAX_SAMPLES}, not {samples}")
+def _checked_host(name: str) -> str:
     try:
         return clean_name(name)
     except InvalidName as fault:

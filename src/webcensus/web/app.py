@@ -35,7 +35,6 @@ from webcensus.present.html import environment
 from webcensus.present.tables import changes, crossed
 from webcensus.progress import log
 from webcensus.store import memory
-from webcensus.survey import networks
 from webcensus.survey.settings import warn_without_contact
 from webcensus.web import routes, security
 from webcensus.web.endpoint import LONGEST, Endpoint, Links, Need, Problem, Refusal, parameters, read_query
@@ -281,7 +280,6 @@ class Server:
         if not settings.root.is_dir():
             raise InputError(f"{settings.root} is not a folder: give the one that holds the surveys' folders")
         if settings.lookups:
-            networks.databases(settings.ip_db)
             warn_without_contact(settings.network)
         try:
             self._socket = socket.create_server(

@@ -125,7 +125,7 @@ class Catalogue:
         with self._checking:
             for path, (state, month) in list(self._known.items()):
                 if isinstance(month, Month) and month.state not in self._checked:
-                    for _, file in damaged(month.folder):
+                    for _, file, _ in damaged(month.folder):
                         with self._reading:
                             self._known[path] = state, Unusable(month.id, _damage(file), damaged=True)
                         break

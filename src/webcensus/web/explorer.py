@@ -58,7 +58,7 @@ class Live:
         self._users += 1
         try:
             async with asyncio.timeout(TIMEOUTS * self._settings.network.timeout):
-                return await examine_site(client, host, ip_db=self._settings.ip_db)
+                return await examine_site(client, host, self._settings.look_up, self._settings.registry)
         except TimeoutError:
             raise Refusal(HTTPStatus.GATEWAY_TIMEOUT, f"{host} took too long: try again later.") from None
         finally:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from webcensus.cli.figures import SurveyFolder
+from webcensus.cli.options import SurveyFolder
 from webcensus.errors import InputError
 
 

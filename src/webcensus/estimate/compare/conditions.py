@@ -10,6 +10,8 @@ from duckdb import DuckDBPyConnection
 from webcensus.estimate.compare.change import Difference
 from webcensus.estimate.dimensions import NOT_RECORDED, STANDARD_COLUMNS
 from webcensus.facts.core.declaration import Base, Declaration
+from webcensus.options.commands import Ask, DeepSampleKeywords, RunKeywords
+from webcensus.options.declaring import EVERY_TABLE, stored_options_of
 from webcensus.store.database import scalar
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
@@ -126,19 +128,32 @@ def _conditions(
         if None not in captured:
             before, after = ("packets" if each else "no packets" for each in captured)
             yield "OS capture", before, after, ("os",)
-        for flag in ("robots", "scheme"):
-            yield f"--{flag}", old.network.get(flag), new.network.get(flag), _ALL
-        before, after = (
-            "given" if "http" in it.settings.get("ask", ()) else "not given" for it in (old, new)
-        )
-        yield "--sample", f"{100 * old.list_share:g}%", f"{100 * new.list_share:g}%", ("names", "turnover")
-        yield "--ask http", before, after, ("https",)
+        yield from _of_options(RunKeywords, old.settings | old.network, new.settings | new.network)
+        yield "--ask http", _asks_http(old), _asks_http(new), ("https",)
     if old.deep and new.deep:
-        for flag in ("design", "depth", "pages"):
-            yield f"deep --{flag}", old.deep.get(flag), new.deep.get(flag), _DEEP
+        yield from _of_options(DeepSampleKeywords, old.deep, new.deep, "deep ")
         # `deep` can be run long after its run, by another program.
         before, after = (" ".join(each.get("versions", {}).values()) for each in (old.deep, new.deep))
         yield "the program, rules or model of deep", before, after, _DEEP
+
+
+def _of_options(
+    record: type, old: Mapping[str, object], new: Mapping[str, object], command: str = ""
+) -> Iterator[tuple[str, object, object, Sequence[str]]]:
+    for option, stored in stored_options_of(record):
+        if stored.affects:
+            before = option.shown(old.get(option.keyword, option.default))
+            after = option.shown(new.get(option.keyword, option.default))
+            yield (
+                command + option.name,
+                before,
+                after,
+                _ALL if stored.affects == EVERY_TABLE else stored.affects,
+            )
+
+
+def _asks_http(manifest: Manifest) -> str:
+    return "given" if Ask.HTTP in manifest.settings.get("ask", ()) else "not given"
 
 
 def _databases(manifest: Manifest) -> str:

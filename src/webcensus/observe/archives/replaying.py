@@ -1,7 +1,7 @@
 """Making visits on web archives: index them, then read each host's pages in rounds, as a run fetches them."""
 
-import contextlib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import duckdb
@@ -11,15 +11,16 @@ from webcensus.facts.core.registry import Registry
 from webcensus.observe.archives.reading import CaptureKind
 from webcensus.observe.archives.shards import ReplayJob, ReplayShard, ScanShard, replay_shard, scan_shard
 from webcensus.observe.archives.sources import Source, sources_of
-from webcensus.observe.engine.retrying import surviving
+from webcensus.observe.engine.retrying import Todo, fill
 from webcensus.observe.engine.shards import pack_rows
-from webcensus.observe.engine.workers import Pool, WorkerDied, Workers, cores
+from webcensus.observe.engine.workers import Pool, local_pool
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress
-from webcensus.store.commits import Appender
 from webcensus.store.database import batches, literal, literals, scalar, stream
 from webcensus.store.folder import Folder
+from webcensus.store.manifest import Stage
 from webcensus.store.rewriting import drop_journals
+from webcensus.store.stages import label
 from webcensus.store.tables import CAPTURES, VISITS, Table, VisitState
 
 # From the index of all the files to the captures that count: those of the period, with revisits resolved.
@@ -46,7 +47,7 @@ class Archives(NamedTuple):
 
     @classmethod
     def imported(cls, folder: Folder, visits: Table = VISITS) -> Self:
-        return cls(folder, sources_of([each["path"] for each in folder.manifest.inputs]), CAPTURES, visits)
+        return cls(folder, sources_of([file["path"] for file in folder.manifest.inputs]), CAPTURES, visits)
 
     def hold(self, db: duckdb.DuckDBPyConnection) -> None:
         """Make the view `held`, of the period's captures. Its `body` says where a capture's payload is stored."""
@@ -122,46 +123,40 @@ _SHIPPED_VISITS = 200  # where a shard carries its pages with it
 
 
 def index(archives: Archives, workers: Pool, progress: Progress) -> None:
-    """The files are read on this machine, wherever the other work is done."""
-    folder, paths = archives.folder, archives.sources
-    with contextlib.nullcontext(workers) if workers.is_local else Workers(cores()) as indexers:
-        while True:
-            with folder.connect(writer=True) as db:
-                done = set(stream(db, f"SELECT DISTINCT file FROM {archives.captures.name}"))
-            shards = (ScanShard(number, path) for number, path in enumerate(paths) if number not in done)
-            progress("Indexing", len(done), len(paths))
-            with contextlib.suppress(WorkerDied), Appender(folder, archives.captures) as table:
-                for count, results in enumerate(indexers.run(scan_shard, shards), len(done) + 1):
-                    table.add(results.rows)
-                    progress("Indexing", count, len(paths))
-                return
+    def plan(db: duckdb.DuckDBPyConnection) -> Todo:
+        done = set(stream(db, f"SELECT DISTINCT file FROM {archives.captures.name}"))
+        shards = (ScanShard(file, source) for file, source in enumerate(archives.sources) if file not in done)
+        return Todo(shards, len(done), len(archives.sources), counts_shards=True)
+
+    with local_pool(workers) as indexers:
+        fill(
+            archives.folder,
+            archives.captures,
+            indexers,
+            scan_shard,
+            plan,
+            partial(progress, label(Stage.INDEX)),
+        )
 
 
 def replay(archives: Archives, registry: Registry, workers: Pool, progress: Progress) -> None:
     """A visit that needs another URL goes on in the next round, where the index has that URL."""
     folder, visits = archives.folder, archives.visits
     own = f"SELECT host, url, 1 AS step, kind, body, head FROM chosen WHERE kind IN {WITH_FRONT_PAGE}"
-    while True:
-        with (
-            surviving(folder, visits),
-            folder.connect(writer=True) as db,
-            Appender(folder, visits, registry.declared(in_visit=True)) as table,
-        ):
-            archives.choose(db, among="names")
-            for fronts in (own, _landed_sql(visits)):
-                db.execute(f"CREATE OR REPLACE TABLE todo AS {_unfinished_sql(fronts, visits)}")
-                if left := scalar(db, "SELECT count(*) FROM todo"):
-                    break
-            total = scalar(db, "SELECT count(*) FROM chosen")
-            done = total - left
-            progress("Reading pages", done, total)
-            if not left:
-                drop_journals(folder, visits)
-                return
-            for results in workers.run(replay_shard, _shards(archives, registry, db, workers, left)):
-                table.add(results.rows)
-                done += results.rows["state"].to_pylist().count(VisitState.DONE)
-                progress("Reading pages", done, total)
+
+    def plan(db: duckdb.DuckDBPyConnection) -> Todo:
+        archives.choose(db, among="names")
+        for fronts in (own, _landed_sql(visits)):
+            db.execute(f"CREATE OR REPLACE TABLE todo AS {_unfinished_sql(fronts, visits)}")
+            if left := scalar(db, "SELECT count(*) FROM todo"):
+                break
+        total = scalar(db, "SELECT count(*) FROM chosen")
+        return Todo(_shards(archives, registry, db, workers, left), total - left, total)
+
+    report, facts = partial(progress, label(Stage.REPLAY)), registry.declared(in_visit=True)
+    while fill(folder, visits, workers, replay_shard, plan, report, facts):
+        pass
+    drop_journals(folder, visits)
 
 
 def _landed_sql(visits: Table) -> str:

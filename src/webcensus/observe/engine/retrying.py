@@ -1,20 +1,22 @@
 """Going on after a fault: what is done again, and what is given up."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import duckdb
+import pyarrow as pa
 
 from webcensus.errors import RunError
-from webcensus.observe.engine.workers import WorkerDied
+from webcensus.facts.core.declaration import Declaration
+from webcensus.observe.engine.shards import Emit
+from webcensus.observe.engine.workers import Pool, WorkerDied
 from webcensus.outcomes import Outcome
-from webcensus.progress import log
-from webcensus.store.commits import append_missing
-from webcensus.store.damage import set_aside
+from webcensus.store.commits import Appender, append_missing
 from webcensus.store.database import literal, literals, scalar
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
-from webcensus.store.tables import READINGS, VISITS, Table, VisitState
+from webcensus.store.tables import VISITS, Table, VisitState
 
 SILENT_ADDRESSES = 50
 
@@ -24,8 +26,7 @@ def reopen_inconclusive(folder: Folder) -> None:
     if not folder.manifest.is_done(Stage.DERIVE):
         return
     with folder.connect(writer=True) as db:
-        folder.manifest.reopen(Stage.RESOLVE)
-        folder.save()
+        folder.reopen(Stage.RESOLVE)
         _visit_again(folder, db, "host IN (SELECT host FROM hosts WHERE could_not_tell)")
 
 
@@ -56,12 +57,50 @@ def _visit_again(folder: Folder, db: duckdb.DuckDBPyConnection, condition: str) 
     append_missing(folder, db, VISITS, again)
 
 
-def repair(folder: Folder) -> None:
-    for path in set_aside(folder):
-        if path.stem == READINGS.name:
-            log.warning(f"{path} is set aside, which undoes what `analyse` found: run it again afterwards")
-        else:
-            log.warning(f"{path} is damaged or missing, and is made again")
+class Todo(NamedTuple):
+    """What a table still lacks."""
+
+    shards: Iterable[Any]
+    done: int
+    total: int
+    counts_shards: bool = False
+    """Whether `done` and `total` count shards, each of which then emits once. Otherwise they count names."""
+
+
+def fill(
+    folder: Folder,
+    table: Table,
+    workers: Pool,
+    work: Callable[[Any, Emit], None],
+    plan: Callable[[duckdb.DuckDBPyConnection], Todo],
+    progress: Callable[[int, int], None],
+    facts: Sequence[Declaration] = (),
+) -> bool:
+    """Have workers make the rows that `plan` finds lacking, and give whether there were any.
+
+    After a worker's death, `plan` is asked again. `facts` are those that the work reads.
+    """
+    while True:
+        with (
+            surviving(folder, table),
+            folder.connect(writer=True) as db,
+            Appender(folder, table, facts) as appender,
+        ):
+            shards, done, total, counts_shards = plan(db)
+            progress(done, total)
+            if done == total:
+                return False
+            for results in workers.run(work, shards):
+                appender.add(results.rows)
+                done += 1 if counts_shards else _finished(results.rows)
+                progress(done, total)
+            return True
+
+
+def _finished(rows: pa.RecordBatch) -> int:
+    if "state" in rows.schema.names:
+        return int(rows["state"].to_pylist().count(VisitState.DONE))
+    return int(rows.num_rows)
 
 
 @contextlib.contextmanager
@@ -70,7 +109,7 @@ def surviving(folder: Folder, table: Table) -> Iterator[None]:
     try:
         yield
     except WorkerDied as death:
-        if death.suspect:
+        if death.suspect and "state" in table.schema.names:
             _give_up_on(folder, table, death.suspect)
 
 

@@ -1,5 +1,6 @@
 """Running shards on worker processes. Workers get all they need in the shard, and write nothing."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -7,14 +8,15 @@ import subprocess
 import sys
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from types import TracebackType
-from typing import IO, Any, NamedTuple, Self, TypeVar, cast
+from typing import IO, NamedTuple, Self, TypeVar, cast
 
 from webcensus.errors import InputError, RunError
 from webcensus.observe.engine import mailbox
+from webcensus.options.commands import WorkKeywords
 from webcensus.progress import log
 from webcensus.store.memory import FRUGAL_ENVIRONMENT
 
@@ -178,23 +180,24 @@ class Workers(Pool):
         return self.died(suspect)
 
 
-# Where a command's shards run: on this machine's cores, or on a cluster.
-
-
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def open_pool(keywords: Mapping[str, Any], out: Path) -> Pool:
-    count: int | None = keywords.get("workers")
-    if count is not None and count < 1:
-        raise InputError(f"--workers must be 1 or more, not {count}")
-    if "scheduler" not in keywords:
+def open_pool(options: WorkKeywords, out: Path) -> Pool:
+    """Where a command's shards run: on this machine's cores, or on a cluster."""
+    count, scheduler = options.get("workers"), options.get("scheduler")
+    if scheduler is None:
         return Workers(count or cores())
-    if keywords.get("source_address"):
+    if options.get("source_address"):
         raise InputError("--source-address is one machine's: on a cluster, set each machine's route instead")
     try:
         from webcensus.observe.engine.cluster import Cluster
     except ImportError:
         raise InputError("--scheduler needs Dask: install webcensus with the extra [cluster]") from None
-    return Cluster(keywords["scheduler"], count, out)
+    return Cluster(scheduler, count, out)
+
+
+def local_pool(workers: Pool) -> contextlib.AbstractContextManager[Pool]:
+    """For work that reads this machine's files, wherever the other work is done."""
+    return contextlib.nullcontext(workers) if workers.is_local else Workers(cores())

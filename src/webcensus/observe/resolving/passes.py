@@ -2,18 +2,22 @@
 
 import contextlib
 import math
+from collections.abc import Iterator
+
+import duckdb
 
 from webcensus.facts.core.observation import RECORD_KINDS
 from webcensus.net.resolver import unheard_of
+from webcensus.observe.engine.retrying import Todo, fill
 from webcensus.observe.engine.rounds import RunContext, resolved_name
 from webcensus.observe.engine.shards import pack_rows
 from webcensus.observe.engine.workers import WorkerDied
 from webcensus.observe.resolving.shard import ResolveShard, resolve_shard
 from webcensus.outcomes import RESOLVER_TROUBLE
-from webcensus.store.commits import Appender
 from webcensus.store.database import batches, literal, literals, scalar, stream
 from webcensus.store.folder import Folder
-from webcensus.store.manifest import Wildcard
+from webcensus.store.manifest import Stage, Wildcard
+from webcensus.store.stages import STAGES, label
 from webcensus.store.tables import DOMAIN_ANSWERS, Table
 from webcensus.store.views import in_signed_zone
 from webcensus.www import has_www_sql, without_www_sql
@@ -24,14 +28,15 @@ _SHARD_NAMES = 50_000
 _NAMES_WORTH_A_WORKER = 2000
 
 
-def resolve(context: RunContext, names: str, table: Table) -> None:
-    """Add the answers that `table` lacks for `names`, a SELECT of `host` and `domain`."""
+def resolve(context: RunContext, stage: Stage, names: str) -> None:
+    """Add the answers that the stage's table lacks for `names`, a SELECT of `host` and `domain`."""
+    [table] = STAGES[stage].writes
     unasked = f"SELECT host, domain, 1 AS step FROM ({names}) ANTI JOIN {table.name}_log USING (host)"
     troubled = f"""
         SELECT host, domain, step + 1 AS step FROM ({names}) JOIN {table.name} USING (host)
         WHERE outcome IN {literals(RESOLVER_TROUBLE)}
     """
-    _in_passes(context, table, "Resolving", _with_www(unasked), _with_www(troubled))
+    _in_passes(context, table, label(stage), _with_www(unasked), _with_www(troubled))
 
 
 def _with_www(names: str) -> str:
@@ -46,7 +51,7 @@ def _with_www(names: str) -> str:
 
 def look_up_records(context: RunContext) -> None:
     """Ask for the records of each registered domain that neither a zone file nor an earlier look-up has given."""
-    _in_passes(context, DOMAIN_ANSWERS, "Asking for records", _lacking("= 0"), _lacking("> 0"))
+    _in_passes(context, DOMAIN_ANSWERS, label(Stage.RECORDS), _lacking("= 0"), _lacking("> 0"))
 
 
 def _lacking(steps: str) -> str:
@@ -54,9 +59,9 @@ def _lacking(steps: str) -> str:
     of_zones = {"ns": "host IN (SELECT host FROM zone_records)"}
     of_zones["ds"] = f"{of_zones['ns']} AND {in_signed_zone('host')}"
     flags = ", ".join(f"count({kind}) > 0 AS {kind}" for kind in RECORD_KINDS)
-    kinds = ", ".join(f"if({it} OR {of_zones.get(it, 'false')}, NULL, '{it}')" for it in RECORD_KINDS)
+    kinds = ", ".join(f"if({kind} OR {of_zones.get(kind, 'false')}, NULL, '{kind}')" for kind in RECORD_KINDS)
     return f"""
-        SELECT host, coalesce(last, 0) + 1 AS step, list_filter([{kinds}], lambda it: it NOTNULL) AS kinds
+        SELECT host, coalesce(last, 0) + 1 AS step, list_filter([{kinds}], lambda kind: kind NOTNULL) AS kinds
         FROM (SELECT DISTINCT domain AS host FROM names)
         LEFT JOIN (SELECT host, max(step) AS last, {flags} FROM domain_answers_log GROUP BY host) USING (host)
         WHERE coalesce(last, 0) {steps} AND kinds <> []
@@ -64,8 +69,8 @@ def _lacking(steps: str) -> str:
 
 
 def _in_passes(context: RunContext, table: Table, task: str, unasked: str, troubled: str) -> None:
-    while _count(context.folder, unasked):
-        _pass(context, table, task, unasked, context.options.concurrency)
+    while _pass(context, table, task, unasked, context.options.concurrency):
+        pass
     before = _count(context.folder, troubled)
     for number in range(2, MOST_PASSES + 1):
         if not before:
@@ -83,34 +88,31 @@ def _count(folder: Folder, names: str) -> int:
         return int(scalar(db, f"SELECT count(*) FROM ({names})"))
 
 
-def _pass(context: RunContext, table: Table, task: str, names: str, most_in_flight: int) -> None:
-    folder, options, workers = context.folder, context.options, context.workers
-    with (
-        contextlib.suppress(WorkerDied),
-        folder.connect(writer=True) as db,
-        Appender(folder, table) as answers,
-    ):
+def _pass(context: RunContext, table: Table, task: str, names: str, most_in_flight: int) -> bool:
+    """It gives whether there were any `names`."""
+
+    def plan(db: duckdb.DuckDBPyConnection) -> Todo:
         db.execute(f"CREATE TABLE todo AS {names}")
-        total, done = scalar(db, "SELECT count(*) FROM todo"), 0
-        sharing = min(workers.count, math.ceil(total / _NAMES_WORTH_A_WORKER))
+        total = scalar(db, "SELECT count(*) FROM todo")
+        return Todo(shards(db, total), 0, total)
+
+    def shards(db: duckdb.DuckDBPyConnection, total: int) -> Iterator[ResolveShard]:
+        sharing = min(context.workers.count, math.ceil(total / _NAMES_WORTH_A_WORKER))
         size = min(_SHARD_NAMES, math.ceil(total / sharing))
-        first, most = (max(1, in_flight // sharing) for in_flight in (IN_FLIGHT, most_in_flight))
-        slices = (f"FROM todo WHERE rowid >= {at} AND rowid < {at + size}" for at in range(0, total, size))
-        resolved = resolved_name(db)  # each shard takes it as it is by then
-        shards = (
-            ResolveShard(
-                options, resolved, first, most, pack_rows(batches(db.sql(sql))), table is DOMAIN_ANSWERS
-            )
-            for sql in slices
-        )
-        context.report(task, done, total)
-        for results in workers.run(resolve_shard, shards):
-            answers.add(results.rows)
-            resolved = resolved or next(
-                (row["host"] for row in results.rows.to_pylist() if row.get("ip")), None
-            )
-            done += results.rows.num_rows
+        first, most = max(1, IN_FLIGHT // sharing), max(1, most_in_flight // sharing)
+        resolved = resolved_name(db)
+        for start in range(0, total, size):
+            if start and resolved is None:  # a later shard can have a name of this pass for its control
+                with context.folder.connect(writer=True) as committed:
+                    resolved = resolved_name(committed)
+            rows = pack_rows(batches(db.sql(f"FROM todo WHERE rowid >= {start} AND rowid < {start + size}")))
+            yield ResolveShard(context.options, resolved, first, most, rows, table is DOMAIN_ANSWERS)
+
+    def report(done: int, total: int) -> None:
+        if total:
             context.report(task, done, total)
+
+    return fill(context.folder, table, context.workers, resolve_shard, plan, report)
 
 
 # Some registries, and some resolvers, give an address for every name under a suffix, registered or not.

@@ -5,18 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from webcensus.estimate.dimensions import NOT_RECORDED
+from webcensus.options.commands import DeepSampleKeywords, ImportKeywords, RunKeywords, ScopeKeywords
+from webcensus.options.declaring import Resume, options_of, stored_options_of
 from webcensus.results import Summary
-from webcensus.store.manifest import Input, Manifest
-
-_RUN_FLAGS = ("ask", "method", "seed", "max_per_address", "column", "sheet", "keep", "warc")
-_NETWORK_FLAGS = ("robots", "scheme", "per_ip_rate", "timeout")
-_DEEP_FLAGS = ("design", "budget", "depth", "pages", "sizes", "suffix")
-_USUAL_PORTS = {"http_port": 80, "https_port": 443}
+from webcensus.store.manifest import Input, Manifest, hashes_of
 
 
 def facts(manifest: Manifest, summary: Summary) -> Iterator[tuple[str, list[str]]]:
     network, versions = manifest.network, manifest.versions
-    yield "Made", [" to ".join(_time(it) for it in (manifest.started, manifest.finished) if it)]
+    yield "Made", [" to ".join(_time(time) for time in (manifest.started, manifest.finished) if time)]
     yield "Archives" if manifest.command == "import" else "Lists", _hashes(manifest.inputs)
     yield (
         "Coverage",
@@ -27,7 +24,7 @@ def facts(manifest: Manifest, summary: Summary) -> Iterator[tuple[str, list[str]
     )
     yield "Address databases", _hashes(manifest.ip_dbs) or ["None"]
     if network:
-        names, ranges = (len(network.get(it, ())) for it in ("excluded_names", "excluded_ranges"))
+        names, ranges = len(network["excluded_names"]), len(network["excluded_ranges"])
         yield (
             "Excluded",
             [f"Names and suffixes: {names:,}. Ranges: {ranges:,}." if names or ranges else "Nothing"],
@@ -49,49 +46,42 @@ def facts(manifest: Manifest, summary: Summary) -> Iterator[tuple[str, list[str]
 
 def commands(manifest: Manifest, domain: str | None, where: Sequence[str] = ()) -> list[str]:
     """Words in capitals stand for files."""
-    network = manifest.network
-    first = [manifest.command, "WARC" if manifest.command == "import" else "LIST", "--out", "DIR"]
-    first += ["--date", manifest.date, *["--ip-db", "FILE"] * len(manifest.ip_dbs)]
-    first += ["--rules", "RULES"] * bool(manifest.rules) + ["--facts", "FILE"] * bool(manifest.facts)
-    if manifest.command == "import":
-        settings = manifest.settings
-        period = {"from": settings.get("from_date"), "to": settings.get("to_date")}
-        first += [*_flags(period, list(period)), *["--list", "LIST"] * len(settings.get("lists", ()))]
-        first += _flags(settings, ("column", "sheet", "keep"))
-    if manifest.command == "run":
-        ports = [name for name, usual in _USUAL_PORTS.items() if network.get(name, usual) != usual]
-        first += [
-            *_flags(manifest.settings, _RUN_FLAGS),
-            *_flags(network, [*_NETWORK_FLAGS, "within", *ports]),
-        ]
-        first += ["--sample", f"{100 * manifest.list_share:g}%"] * (manifest.list_share < 1)
-        first += ["--visit", "FILE"] * bool(manifest.settings.get("visits_wanted"))
-        first += ["--exclude", "FILE"] * bool(network.get("excluded_names") or network.get("excluded_ranges"))
-        first += ["--ca-file", "FILE"] * bool(network.get("ca_file"))
-    crawl = _flags(manifest.deep or {}, _DEEP_FLAGS if manifest.command == "run" else ())
-    deep = [["deep", "DIR", *crawl]] if manifest.deep else []
-    last = [
-        "report",
-        "DIR",
-        "--out",
-        "FILE",
-        *_flags({"domain": domain, "where": where}, ["domain", "where"]),
-    ]
-    return [shlex.join(["webcensus", *words]) for words in (first, *deep, last)]
+    is_import = manifest.command == "import"
+    first = [manifest.command, "WARC" if is_import else "LIST", "--out", "DIR", "--date", manifest.date]
+    first += _flags(ImportKeywords if is_import else RunKeywords, manifest.settings | manifest.network)
+    for _ in manifest.ip_dbs:
+        first += ["--ip-db", "FILE"]
+    was_given = {
+        "--rules": manifest.rules,
+        "--facts": manifest.facts,
+        "--visit": manifest.settings.get("visits_wanted"),
+        "--exclude": manifest.network.get("excluded_names") or manifest.network.get("excluded_ranges"),
+    }
+    for flag in filter(was_given.get, was_given):
+        first += [flag, "RULES" if flag == "--rules" else "FILE"]
+    lines = [first]
+    if manifest.deep:
+        lines.append(
+            ["deep", "DIR"] if is_import else ["deep", "DIR", *_flags(DeepSampleKeywords, manifest.deep)]
+        )
+    scope = options_of(ScopeKeywords)
+    lines.append(
+        ["report", "DIR", "--out", "FILE", *scope["domain"].words(domain), *scope["where"].words(where)]
+    )
+    return [shlex.join(["webcensus", *words]) for words in lines]
 
 
-def _flags(settings: Mapping[str, Any], names: Sequence[str]) -> Iterator[str]:
-    for name in names:
-        flag, value = f"--{name.replace('_', '-')}", settings.get(name)
-        if value is True:
-            yield flag
-        elif value is not None and value is not False:
-            for each in value if isinstance(value, list | tuple) else [value]:
-                yield from (flag, str(each))
+def _flags(record: type, values: Mapping[str, Any]) -> Iterator[str]:
+    """An option that decides the sample or the visits is given even at its default, which a release may change."""
+    for option, stored in stored_options_of(record):
+        value = values.get(option.keyword, option.default)
+        decides = stored.resume is not Resume.FREE or stored.inherited
+        if not stored.private and (decides or value != option.default):
+            yield from option.words(value)
 
 
 def _hashes(files: Sequence[Input]) -> list[str]:
-    return [f"SHA-256 {it['sha256']}" if it["sha256"] else "A stream, which has no hash" for it in files]
+    return [f"SHA-256 {digest}" if digest else "A stream, which has no hash" for digest in hashes_of(files)]
 
 
 def _time(stamp: str) -> str:

@@ -1,13 +1,11 @@
-"""What a publisher chooses about a report. The command line imports this, so it loads no database."""
+"""What a publisher chooses about a report."""
 
 import base64
-import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from webcensus.errors import InputError
-from webcensus.options.commands import SECTIONS, SMALLEST_GROUP
+from webcensus.options.commands import SECTIONS, SMALLEST_GROUP, StyleKeywords
 
 MAX_LOGO = 2**20
 _IMAGES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
@@ -26,22 +24,15 @@ class ReportOptions:
 USUAL = ReportOptions()
 
 
-def report_options(
-    title: str | None,
-    publisher: str | None,
-    logo: str | os.PathLike[str] | None,
-    sections: str | Sequence[str] | None,
-    smallest_group: int,
-) -> ReportOptions:
-    """One text may name several sections, with commas between them."""
-    texts = [sections] if isinstance(sections, str) else sections or ()
-    wanted = tuple(filter(None, (word.strip().lower() for text in texts for word in text.split(","))))
-    if unknown := [it for it in wanted if it not in SECTIONS]:
-        raise InputError(f"--sections takes {', '.join(SECTIONS)}, not {unknown[0]!r}")
-    if smallest_group < 1:
-        raise InputError(f"--smallest-group must be 1 or more, not {smallest_group}")
+def report_options(given: StyleKeywords, base: ReportOptions = USUAL) -> ReportOptions:
+    """`base` with the given options laid over it."""
+    logo = given.get("logo")
     return ReportOptions(
-        title, publisher, _embedded(Path(logo)) if logo else None, wanted or SECTIONS, smallest_group
+        given.get("title") or base.title,
+        given.get("publisher") or base.publisher,
+        _embedded(Path(logo)) if logo else base.logo,
+        tuple(given.get("sections") or base.sections),
+        given.get("smallest_group", base.smallest_group),
     )
 
 
@@ -52,10 +43,9 @@ def _embedded(path: Path) -> str:
             image = file.read(MAX_LOGO + 1)
     except OSError as error:
         raise InputError(f"--logo {path}: {error.strerror}") from None
-    kind = next(
-        (it for magic, it in _IMAGES.items() if image.startswith(magic)),
-        b"<svg" in image[:4096] and "svg+xml",
-    )
+    kind = next((kind for magic, kind in _IMAGES.items() if image.startswith(magic)), None)
+    if kind is None and b"<svg" in image[:4096]:
+        kind = "svg+xml"
     if not kind or len(image) > MAX_LOGO:
         raise InputError(f"--logo {path}: give a PNG, JPEG, GIF, WebP or SVG file of at most 1 MiB")
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"

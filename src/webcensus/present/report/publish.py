@@ -1,8 +1,9 @@
 """The report: one HTML file that needs no network and no script."""
 
 import base64
-import os
+import json
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
@@ -11,8 +12,7 @@ from markupsafe import Markup
 
 from webcensus.errors import InputError
 from webcensus.estimate.dimensions import UNKNOWN
-from webcensus.estimate.rows import asked_suffix
-from webcensus.options.commands import SMALLEST_GROUP
+from webcensus.options.commands import ReportKeywords, StyleKeywords
 from webcensus.present.figures import in_words
 from webcensus.present.html import environment
 from webcensus.present.redaction import WITHHELD
@@ -23,10 +23,9 @@ from webcensus.present.table import Line, Table
 from webcensus.present.tables import addresses, categories, changes
 from webcensus.present.tables.breakdowns import concentration, hosters_by_system, is_known, topics
 from webcensus.store.database import users_expressions
-from webcensus.store.folder import REPORT, Folder
+from webcensus.store.folder import REPORT, REPORT_OPTIONS, Folder
 from webcensus.store.memory import budget
 
-PathLike = str | os.PathLike[str]
 Link = Callable[[str, str], str | None]
 
 EMBEDDED_ROWS = 2000  # of a table's CSV inside the page
@@ -40,30 +39,9 @@ STALE_PAGE = (
 )
 
 
-def write_report(
-    surveys: PathLike | Sequence[PathLike],
-    out: PathLike,
-    *,
-    domain: str | None = None,
-    where: str | Sequence[str] = (),
-    list_sites: bool = False,
-    csv: PathLike | None = None,
-    memory: str | int | None = None,
-    title: str | None = None,
-    publisher: str | None = None,
-    logo: PathLike | None = None,
-    sections: str | Sequence[str] = (),
-    smallest_group: int = SMALLEST_GROUP,
-) -> None:
-    """Write the report of the latest of some finished surveys, with trends over them all.
-
-    `where` narrows it to the names that meet a condition in SQL.
-    `csv` is a folder for each table in full. `memory` is the budget for the work.
-    The others are the flags of `webcensus report`.
-    """
-    options = report_options(title, publisher, logo, sections, smallest_group)
-    paths = [surveys] if isinstance(surveys, str | os.PathLike) else surveys
-    folders = [Folder.open_finished(Path(path)) for path in paths]
+def write_report(surveys: Sequence[str], out: Path, settings: ReportKeywords) -> None:
+    options = report_options(settings)
+    folders = [Folder.open_finished(Path(path)) for path in surveys]
     target = Path(out).resolve()
     if (
         target.suffix != ".html"
@@ -71,10 +49,14 @@ def write_report(
         and any(it.path.resolve() in target.parents for it in folders)
     ):
         raise InputError(f"{out} is a file of the survey: give another --out, such as report.html")
-    conditions = [where] if isinstance(where, str) else list(where)
-    with budget(memory), users_expressions(conditions):
+    where, csv = settings["where"], settings["csv"]
+    with budget(settings["memory"]), users_expressions(where):
         evidence = read_report_data(
-            _in_order(folders), asked_suffix(domain), list_sites=list_sites, options=options, where=conditions
+            _in_order(folders),
+            settings["domain"],
+            list_sites=settings["list_sites"],
+            options=options,
+            where=where,
         )
     page, tables = render_report(evidence, options)
     files = {} if csv is None else {Path(csv, f"{each.name}.csv"): each.csv() for each in tables}
@@ -93,10 +75,24 @@ def is_stale(folder: Folder) -> bool:
     return (path := folder.path / REPORT).exists() and _STALE.encode() in path.read_bytes()
 
 
+def write_own_report(folder: Folder, given: StyleKeywords) -> None:
+    """The folder keeps the options for each later writing, all but that which names sites."""
+    kept = folder.path / REPORT_OPTIONS
+    try:
+        before = ReportOptions(**json.loads(kept.read_bytes())) if kept.exists() else USUAL
+    except (ValueError, TypeError):
+        raise InputError(f"{kept} is damaged: delete it, and give the report's options again") from None
+    options = report_options(given, before)
+    if options != USUAL:
+        _write(folder, kept, json.dumps(asdict(options)))
+    evidence = read_report_data([folder], None, list_sites=given.get("list_sites", False), options=options)
+    _write(folder, folder.path / REPORT, render_report(evidence, options)[0])
+
+
 def renew_report(folder: Folder) -> None:
     """Write a survey's own report again, if it has one: it would go on leaving out a person's labels."""
-    if (path := folder.path / REPORT).exists():
-        _write(folder, path, render_report(read_report_data([folder], None))[0])
+    if (folder.path / REPORT).exists():
+        write_own_report(folder, {})
 
 
 def _write(folder: Folder, path: Path, text: str) -> None:
