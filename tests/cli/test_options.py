@@ -126,4 +126,4 @@ def test_a_config_file_holds_wherever_its_keys_have_a_meaning(tmp_path, monkeypa
             patch.setattr(web_app.Server, "url", "", raising=False)
             assert invoke("serve", survey, *config).exit_code == 0
         with serving(served[0]) as url:
-            assert Visitor(url).post("/api/lookup", name="n2.test").json["site"]["dnssec"] is False
+            assert Visitor(url).post("/api/lookup", name="n2.test").json["facts"]["dnssec"] is False

@@ -17,7 +17,7 @@ VIEWS = ("names", "sample", "networks", "domain_records", "hosts", "deep_sites",
 
 def tables(path):
     survey = webcensus.open_survey(path)
-    columns = "COLUMNS(lambda name: name <> 'form')"  # a form has a new token at each request
+    columns = "COLUMNS(lambda name: name NOT IN ('form', 'score'))"  # these follow a form's random token
     return {view: survey.query(f"SELECT {columns} FROM {view} ORDER BY ALL").to_pylist() for view in VIEWS}
 
 
