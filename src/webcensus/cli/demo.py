@@ -34,8 +34,6 @@ if TYPE_CHECKING:
     from webcensus.results import Summary
 
 
-# The command that runs the lab.
-
 LAB_RATE = 2000  # requests a second to one address: the lab does not mind
 MOST_MONTHS = 120
 
@@ -141,15 +139,17 @@ def print_beside_truth(summary: "Summary", truth: "Truth", console: Console) -> 
 def print_makeup_beside_truth(summary: "Summary", seeded: "SeededWorld", console: Console) -> None:
     page, makeup, planted = Sheet(console), seeded.makeup(), seeded.planted.values()
     units = {
-        "content_sites": {(it.address, it.content): it.name for it in planted if it.content}.values(),
-        "registrations": {it.domain: it.name for it in planted}.values(),
+        "content_sites": {
+            (site.address, site.content): site.name for site in planted if site.content
+        }.values(),
+        "registrations": {site.domain: site.name for site in planted}.values(),
     }
     for column in ("cms", "language", "dnssec", "mail"):
-        base, found = (
-            summary["among"][column],
-            (makeup[name][column] for name in units[summary["among"][column]]),
+        base = summary["among"][column]
+        found = (makeup[name][column] for name in units[base])
+        truths = Counter(
+            str(value).lower() if isinstance(value, bool) else value or "(none)" for value in found
         )
-        truths = Counter(str(it).lower() if isinstance(it, bool) else it or "(none)" for it in found)
         rows: Sequence[Mapping[str, Any]] = summary["by"][column]
         figures = {row["key"]: row[base] for row in rows}
         title = f"{BASES[base]} by {in_sentence(summary['headings'][column])}"
@@ -188,7 +188,7 @@ def print_months(months: Sequence[tuple["Month", "Summary"]], console: Console) 
     page.say("Monthly surveys of the lab, a simulated web on this machine", "bold")
     page.table(
         ["Sites", *_COLUMNS],
-        [_line(it["date"], month.seeded.truth.sites, it["sites"]) for month, it in months],
+        [_line(summary["date"], month.seeded.truth.sites, summary["sites"]) for month, summary in months],
     )
     page.gap()
     for month, summary in months:
@@ -213,8 +213,6 @@ def print_methods(results: Sequence[MethodResult], truth: "DeepTruth", console: 
         "rsip misses sites that share an address. overlap reads two listings that favour the same sites."
     )
 
-
-# The command that surveys the lab.
 
 NAMES, NAMES_A_MONTH = 20_000, 2_000
 BUDGET, BUDGET_A_MONTH = 600, 300

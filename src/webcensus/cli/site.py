@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from webcensus.survey.site import Mix, ServerShare, SiteFacts
 
 
-# The command `site`.
-
 _LABEL_WIDTH = 13
 
 
@@ -77,8 +75,8 @@ def _lines(facts: "SiteFacts") -> Iterator[tuple[str, str | None]]:
     yield "  Version", facts.os_version
     if len({facts.stack_os, facts.banner_os} - {"unknown"}) > 1:
         yield "  Disagree", f"the stack says {facts.stack_os}, the banner {facts.banner_os}"
-    for each in labelled(later_facts(facts), dataclasses.asdict(facts)):
-        yield each["label"], each["text"]
+    for fact in labelled(later_facts(facts), dataclasses.asdict(facts)):
+        yield fact["label"], fact["text"]
     if certificate := facts.certificate:
         yield "Certificate", certificate.validity
         yield "  Issuer", certificate.issuer
@@ -101,19 +99,17 @@ def _print_mix(mix: "Mix", page: Sheet) -> None:
     page.say(f"Responses from {mix.url}: {figures.number(mix.responses)}")
     rows = [
         [
-            _described(each),
-            figures.number(each.responses),
-            figures.percent(each.share, 0),
-            str(figures.share_bounds({"low": each.low, "high": each.high}, 0)),
+            _described(share),
+            figures.number(share.responses),
+            figures.percent(share.share, 0),
+            str(figures.share_bounds({"low": share.low, "high": share.high}, 0)),
         ]
-        for each in mix.shares
+        for share in mix.shares
     ]
     page.table(["Server", "Responses", "Share", "95% interval"], rows)
     for failure in mix.failures:
         page.say(f"{figures.number(failure.samples)} left out at {failure.ip}: {failure.outcome.meaning}.")
 
-
-# The command that reads a packet capture.
 
 _IN_TABLE = ("ip", "os", "os_version", "os_confidence", "banner_os", "tcp_signature")
 

@@ -49,8 +49,8 @@ class Appender:
     def add(self, rows: pa.RecordBatch, kept: Sequence[Kept] = ()) -> None:
         """What the rows keep of their pages is committed with them."""
         if self._pages:
-            self._pages.add([each for each in kept if isinstance(each, PackedVisit)])
-        if records := b"".join(each for each in kept if isinstance(each, bytes)):
+            self._pages.add([visit for visit in kept if isinstance(visit, PackedVisit)])
+        if records := b"".join(visit for visit in kept if isinstance(visit, bytes)):
             self._archive_size = write_archive(self._folder, self._archive_size, records)
         if rows.num_rows:
             self._batches.append(rows)

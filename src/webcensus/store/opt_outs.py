@@ -20,8 +20,8 @@ class OptOuts(NamedTuple):
     def with_those_of(self, manifests: Iterable[Manifest]) -> Self:
         settings = [manifest.network for manifest in manifests]
         return type(self)(
-            self.names.union(*(it.get("excluded_names", ()) for it in settings)),
-            self.ranges.union(*(it.get("excluded_ranges", ()) for it in settings)),
+            self.names.union(*(network.get("excluded_names", ()) for network in settings)),
+            self.ranges.union(*(network.get("excluded_ranges", ()) for network in settings)),
         )
 
     def has_name(self, host: str) -> bool:

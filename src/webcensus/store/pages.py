@@ -42,7 +42,7 @@ class PackedVisit(NamedTuple):
     def unpacked(self) -> tuple[str, list[bytes]] | None:
         """The note and the contents, or None where any of them is lost or damaged."""
         with contextlib.suppress(KeyError, TypeError, ValueError, zstd.ZstdError):
-            contents = [zstd.decompress(self.contents[each]) for each in split_hashes(self.hashes)]
+            contents = [zstd.decompress(self.contents[key]) for key in split_hashes(self.hashes)]
             if b"".join(map(_hash, contents)) == self.hashes:
                 return zstd.decompress(self.note).decode(), contents
         return None
@@ -56,8 +56,9 @@ class Packer:
 
     def pack(self, host: str, step: int, note: str, contents: Sequence[bytes]) -> PackedVisit:
         hashes = list(map(_hash, contents))
-        fresh = {key: it for key, it in zip(hashes, contents, strict=True) if key not in self._sent}
-        self._sent = set() if len(self._sent) > _REMEMBERED else self._sent
+        fresh = {key: content for key, content in zip(hashes, contents, strict=True) if key not in self._sent}
+        if len(self._sent) > _REMEMBERED:
+            self._sent.clear()
         self._sent.update(hashes)
         packed = {key: _packed(content) for key, content in fresh.items()}
         return PackedVisit(host, step, _packed(note.encode()), b"".join(hashes), packed)
@@ -75,7 +76,7 @@ class PageWriter:
     def add(self, visits: Sequence[PackedVisit]) -> None:
         if self._stopped or not visits:
             return
-        contents = [each for visit in visits for each in visit.contents.items()]
+        contents = [pair for visit in visits for pair in visit.contents.items()]
         if (
             shutil.disk_usage(self._path.parent).free - sum(len(packed) for _, packed in contents)
             < self._reserve
@@ -89,7 +90,8 @@ class PageWriter:
                 self._db.executescript(SCHEMA)
             self._db.executemany("INSERT OR IGNORE INTO contents VALUES (?, ?)", contents)
             self._db.executemany(
-                "INSERT OR REPLACE INTO visits VALUES (?, ?, ?, ?)", [it[:4] for it in visits]
+                "INSERT OR REPLACE INTO visits VALUES (?, ?, ?, ?)",
+                [(visit.host, visit.step, visit.note, visit.hashes) for visit in visits],
             )
 
     def commit(self) -> None:
@@ -128,8 +130,8 @@ def read_visits(folder: Folder, wanted: Iterable[tuple[str, int]]) -> Iterator[P
                     "SELECT note, hashes FROM visits WHERE host = ? AND step = ?", key
                 ):
                     found = (
-                        db.execute("SELECT * FROM contents WHERE hash = ?", [it])
-                        for it in {*split_hashes(hashes)}
+                        db.execute("SELECT * FROM contents WHERE hash = ?", [digest])
+                        for digest in {*split_hashes(hashes)}
                     )
                     yield PackedVisit(*key, note, hashes, dict(row for rows in found for row in rows))
     except sqlite3.Error as error:

@@ -1,4 +1,4 @@
-"""Changing some values in a table's file, and leaving all else in it as it is."""
+"""Taking things out of a survey: some values of a table's file, or its pages."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -38,9 +38,6 @@ def rewrite_in_place(folder: Folder, path: Path, change: Change, reads: Sequence
     if needs_change(path, change, reads):
         with folder.writing(path) as draft:
             rewrite(path, draft, change)
-
-
-# Dropping a survey's pages, and keeping its tables.
 
 
 def prune_survey(path: Path, *, warc: bool) -> int:

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from webcensus.facts.core.declaration import MIXED, Declaration
 from webcensus.facts.core.registry import built_in
-from webcensus.store.manifest import Input, Manifest
+from webcensus.store.manifest import Input, Manifest, hashes_of
 
 STAMP_KEY = "webcensus.stamp"
 
@@ -31,7 +31,7 @@ class Stamp:
 
     @property
     def hashes(self) -> list[str | None]:
-        return [each["sha256"] for each in self.ip_dbs]
+        return hashes_of(self.ip_dbs)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

@@ -82,9 +82,9 @@ def table_views(table: Table, files: Sequence[Path], in_force: Sequence[Path] | 
 
 def joining_views(tables: Iterable[Table]) -> Iterator[View]:
     sent = [
-        f"SELECT host, requests FROM {it.name}_log"
-        for it in tables
-        if "attempt" in it.schema.names and it.appended
+        f"SELECT host, requests FROM {table.name}_log"
+        for table in tables
+        if "attempt" in table.schema.names and table.appended
     ]
     every = " UNION ALL ".join([*sent, "SELECT NULL, requests FROM controls"])
     yield "requests", f"SELECT host, unnest(requests, recursive := true) FROM ({every})"
@@ -99,7 +99,9 @@ def _of_files(table: Table, files: Sequence[Path]) -> str:
     """A column that the files are too old to have is null."""
     found = {name for path in {*files[:1], *files[-1:]} for name in pq.read_schema(path).names}
     nulls = [
-        f"NULL::{_sql_type(it.type)} AS {identifier(it.name)}" for it in table.schema if it.name not in found
+        f"NULL::{_sql_type(field.type)} AS {identifier(field.name)}"
+        for field in table.schema
+        if field.name not in found
     ]
     return (
         f"SELECT {', '.join(['*', *nulls])} FROM {parquet(files)}"
@@ -112,7 +114,7 @@ def _sql_type(kind: pa.DataType) -> str:
     if pa.types.is_list(kind):
         return f"{_sql_type(kind.value_type)}[]"
     if pa.types.is_struct(kind):
-        return f"STRUCT({', '.join(f'{identifier(it.name)} {_sql_type(it.type)}' for it in kind)})"
+        return f"STRUCT({', '.join(f'{identifier(field.name)} {_sql_type(field.type)}' for field in kind)})"
     return _SQL_TYPES[kind]
 
 

@@ -13,14 +13,13 @@ from webcensus.survey.derive.hosts import derive, write_hosts
 def adopt_registry(folder: Folder, registry: Registry, *, finished: bool) -> None:
     """Record the user's rules and facts. A survey that goes on needs those that it was begun with."""
     manifest = folder.manifest
-    rules, facts = sorted(registry.rules.rows), [each.declaration.name for each in registry.own]
+    rules = sorted(registry.rules.rows)
+    facts = [own.declaration.name for own in registry.own]
     if finished:
-        stamped = {each.name: each.version for each in folder.hosts().facts}
+        stamped = {fact.name: fact.version for fact in folder.hosts().facts if fact.version}
+        given = {fact.declaration.name: fact.declaration.version for fact in registry.facts}
         changed = [
-            it.declaration.name
-            for it in registry.facts
-            if stamped.get(it.declaration.name) != it.declaration.version
-            and (stamped.get(it.declaration.name) or it.declaration.name in facts)
+            name for name in given if (name in stamped or name in facts) and stamped.get(name) != given[name]
         ]
         if changed and (rules or facts):
             log.warning(

@@ -47,9 +47,9 @@ class ListSample:
     wanted: Collection[str] = frozenset()
     """The names that are kept whatever the draw."""
 
-    def may_hold(self, name: str, domain: str, label: str) -> bool:
+    def may_hold(self, name: str, domain: str, _suffix: str, key: str) -> bool:
         """It decides for a domain and its `www.`. A sub-domain's fate depends on how many its domain has."""
-        if (name != domain and name != with_www(domain)) or u(self.seed, _PURPOSE, label) < self.share:
+        if (name != domain and name != with_www(domain)) or u(self.seed, _PURPOSE, key) < self.share:
             return True
         return name in self.wanted
 
@@ -121,12 +121,12 @@ def read_lists(
                     if isinstance(record, Entry)
                 ]
                 if sample:
-                    counted.write_batch(_HASHES.batch([(hash(it[0]), hash(it[1])) for it in rows]))
-                    rows = [it for it in rows if sample.may_hold(it[0], it[1], it[3])]
+                    hashed = [(hash(host), hash(domain)) for host, domain, *_ in rows]
+                    counted.write_batch(_HASHES.batch(hashed))
+                    rows = [row for row in rows if sample.may_hold(*row[:4])]
                 good.write_batch(_ENTRIES.batch(rows))
-                bad.write_batch(
-                    INVALID.batch([(storable(path), *it) for it in chunk if not isinstance(it, Entry)])
-                )
+                faults = [(storable(path), *record) for record in chunk if not isinstance(record, Entry)]
+                bad.write_batch(INVALID.batch(faults))
                 zones.write_batch(ZONE_RECORDS.batch(noted))
                 noted.clear()
                 read += len(chunk)
@@ -142,8 +142,8 @@ def read_lists(
     if sample is None:
         return {}
     return {
-        it: scalar(db, f"SELECT count(*) FROM (SELECT DISTINCT {it} FROM {parquet([hashes])})")
-        for it in _HASHES.schema.names
+        unit: scalar(db, f"SELECT count(*) FROM (SELECT DISTINCT {unit} FROM {parquet([hashes])})")
+        for unit in _HASHES.schema.names
     }
 
 
@@ -160,8 +160,8 @@ def _say_what_lacks(lacking: Mapping[str | None, Sequence[str]], lists: int) -> 
 
 def list_hosts(db: duckdb.DuckDBPyConnection, scratch: Path, select: str, keep: Sequence[str]) -> None:
     """Give `db` the view `listed` for the rows of a query, which has `host` and `kept`."""
-    entries, found = scratch / "entries.parquet", stream(db, f"SELECT it FROM ({select}) AS it")
-    rows = ((it["host"], *split_name(it["host"]), it["kept"], 0) for it in found)
+    entries, found = scratch / "entries.parquet", stream(db, f"SELECT row FROM ({select}) AS row")
+    rows = ((row["host"], *split_name(row["host"]), row["kept"], 0) for row in found)
     with pq.ParquetWriter(entries, _ENTRIES.schema) as writer:
         while chunk := list(islice(rows, _BATCH)):
             writer.write_batch(_ENTRIES.batch(chunk))
@@ -179,7 +179,9 @@ def _add_distinct_view(
         f"SELECT host, domain, suffix, key, {kept} AS kept, {differ} AS differ FROM some_entries GROUP BY ALL"
     )
     drawn = sample.drawn_sql("distinct_names") if sample else "FROM distinct_names"
-    db.from_arrow(MUST_VISIT.batch([(it,) for it in sample.wanted] if sample else [])).create("wanted_names")
+    db.from_arrow(MUST_VISIT.batch([(host,) for host in sample.wanted] if sample else [])).create(
+        "wanted_names"
+    )
     listed = by_slices(
         db,
         pq.read_metadata(entries).num_rows,

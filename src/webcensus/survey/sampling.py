@@ -1,4 +1,4 @@
-"""The third stage: which names to visit, and the plan that follows from it."""
+"""Which names a run visits, and the plan that follows: its requests, its time and its disk."""
 
 import heapq
 import ipaddress
@@ -73,9 +73,9 @@ def expectation(
         has_silence = scalar(db, "SELECT count(*) FROM planned") >= _ADDRESSES_WITH_A_SILENT_ONE
     requests, slowest = _slowest_places(db, loads, options)
     # Each try waits half of --timeout for a connection, on each of two ports.
-    silence = (ATTEMPTS * options.timeout + SECOND_TRY_AFTER) * has_silence
+    silence = ATTEMPTS * options.timeout + SECOND_TRY_AFTER if has_silence else 0.0
     processor = scalar(db, "SELECT coalesce(sum(visits), 0) FROM planned") * _CPU_SECONDS_A_VISIT / workers
-    seconds = max(silence, processor, *(it.seconds for it in slowest))
+    seconds = max(silence, processor, *(place.seconds for place in slowest))
     return Expectation(
         requests, seconds, slowest, silence, processor, previous.manifest.date if previous else None
     )
@@ -102,7 +102,7 @@ def _loads_as_before(
             "CREATE TABLE homes AS SELECT host, ip AS home FROM answers SEMI JOIN visits USING (host)"
         )
         flows: pa.Table = old.sql("""
-            WITH sent AS (SELECT host, unnest([it.ip FOR it IN requests]) AS ip FROM visits_log)
+            WITH sent AS (SELECT host, unnest([request.ip FOR request IN requests]) AS ip FROM visits_log)
             SELECT home, coalesce(ip, home) AS ip, count(ip) / any_value(visited) AS each_visit, count(ip) AS sent
             FROM homes LEFT JOIN sent USING (host)
             JOIN (SELECT home, count(*) AS visited FROM homes GROUP BY home) USING (home) GROUP BY 1, 2
@@ -132,10 +132,13 @@ def _slowest_places(
         seconds, block = requests / pacer.rate_of(ip), blocks[block_key(ip)]
         block[0] += seconds / BLOCK_FACTOR
         block[1] += requests
-        (heapq.heappush if len(longest) < _SLOWEST else heapq.heappushpop)(longest, (seconds, requests, ip))
-    for key, (seconds, requests) in heapq.nlargest(_SLOWEST, blocks.items(), key=lambda it: it[1]):
+        heapq.heappush(longest, (seconds, requests, ip))
+        if len(longest) > _SLOWEST:
+            heapq.heappop(longest)
+    for key, (seconds, requests) in heapq.nlargest(_SLOWEST, blocks.items(), key=lambda block: block[1]):
         network = ipaddress.ip_network((key.ljust(4 if len(key) == 3 else 16, b"\0"), 8 * len(key)))
-        if all(its < seconds for its, _, ip in longest if "/" not in ip and block_key(ip) == key):
+        of_its_addresses = [time for time, _, ip in longest if "/" not in ip and block_key(ip) == key]
+        if seconds > max(of_its_addresses, default=-1):
             longest.append((seconds, requests, str(network)))
     slowest = sorted(longest, reverse=True)[:_SLOWEST]
     return (
@@ -190,12 +193,12 @@ def left_out(folder: Folder) -> int:
 
 def disk_needed(db: duckdb.DuckDBPyConnection, settings: RunKeywords, path: Path) -> Disk:
     """For the visits that are still to be made, if each finds a page of its own."""
-    names, visits = (
-        scalar(db, f"SELECT count(*) FROM {it}")
-        for it in ("names", "(FROM sample WHERE sampled) ANTI JOIN visits USING (host)")
-    )
-    each = _WARC_BYTES if settings["warc"] else PAGE_BYTES * settings["pages"]
-    return Disk(names * TABLE_BYTES, visits * each, shutil.disk_usage(path).free)
+    names = scalar(db, "SELECT count(*) FROM names")
+    visits = scalar(db, "SELECT count(*) FROM (FROM sample WHERE sampled) ANTI JOIN visits USING (host)")
+    page_bytes = PAGE_BYTES if settings["pages"] else 0
+    if settings["warc"]:
+        page_bytes = _WARC_BYTES
+    return Disk(names * TABLE_BYTES, visits * page_bytes, shutil.disk_usage(path).free)
 
 
 def draw(folder: Folder, settings: RunKeywords) -> None:
@@ -217,7 +220,7 @@ def draw(folder: Folder, settings: RunKeywords) -> None:
 
 def plan(db: duckdb.DuckDBPyConnection, folder: Folder, previous: Folder | None, workers: int) -> Plan:
     options = stored_network(folder.manifest)
-    each = requests_a_page(options)
+    per_visit = requests_a_page(options)
     pacer = Pacer(options.per_ip_rate, options.concurrency, options.agreed_rates)
     db.execute("""
         CREATE OR REPLACE TEMP TABLE planned AS
@@ -229,16 +232,16 @@ def plan(db: duckdb.DuckDBPyConnection, folder: Folder, previous: Folder | None,
     ).fetchall()
     seconds = 0.0
     for block in stream(db, "SELECT list({ip: ip, visits: visits}) FROM planned GROUP BY owner"):
-        times = [it["visits"] * each / pacer.rate_of(it["ip"]) for it in block]
+        times = [address["visits"] * per_visit / pacer.rate_of(address["ip"]) for address in block]
         seconds = max(seconds, *times, sum(times) / BLOCK_FACTOR)
     largest = db.execute(
         f"SELECT ip, names, families, visits FROM planned ORDER BY names DESC, ip LIMIT {_LARGEST}"
     )
     rows = [
-        PlannedAddress(ip, names, kin, count, count * each / pacer.rate_of(ip))
-        for ip, names, kin, count in largest.fetchall()
+        PlannedAddress(ip, names, families, drawn, drawn * per_visit / pacer.rate_of(ip))
+        for ip, names, families, drawn in largest.fetchall()
     ]
-    found = Plan(folder.rows(NAMES), resolved, addresses, visits, visits * each, seconds, rows)
+    found = Plan(folder.rows(NAMES), resolved, addresses, visits, visits * per_visit, seconds, rows)
     found.disk = disk_needed(db, stored_settings(folder.manifest), folder.path)
     found.expected = expectation(db, folder, previous, workers)
     return found

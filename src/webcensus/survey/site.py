@@ -106,7 +106,7 @@ async def sample_mix(
     total = sum(map(len, seen.values()))
     shares = (
         ServerShare(*kind, len(ips), len(ips) / total, *wilson(len(ips), total), tuple(dict.fromkeys(ips)))
-        for kind, ips in sorted(seen.items(), key=lambda each: (-len(each[1]), each[0]))
+        for kind, ips in sorted(seen.items(), key=lambda pair: (-len(pair[1]), pair[0]))
     )
     return Mix(url, total, tuple(shares), tuple(Failure(*key, count) for key, count in failures.items()))
 
@@ -184,18 +184,18 @@ def site_facts(declared: tuple[Declaration, ...], values: Mapping[str, Any]) -> 
 
 
 def later_facts(site: SiteFacts) -> Sequence[Declaration]:
-    return list(dict.fromkeys(each.metadata["fact"] for each in fields(site) if each.metadata))
+    return list(dict.fromkeys(column.metadata["fact"] for column in fields(site) if column.metadata))
 
 
 @cache
 def _with_fields_for(declared: tuple[Declaration, ...]) -> type[SiteFacts]:
     def pickled(site: SiteFacts) -> tuple[Any, ...]:
-        return site_facts, (declared, {each.name: getattr(site, each.name) for each in fields(site)})
+        return site_facts, (declared, {column.name: getattr(site, column.name) for column in fields(site)})
 
     added = [
-        (it.name, Any, field(default=None, hash=False, metadata={"fact": fact}))
+        (column.name, Any, field(default=None, hash=False, metadata={"fact": fact}))
         for fact in declared
-        for it in fact.columns
+        for column in fact.columns
     ]
     return make_dataclass(
         "SiteFacts", added, bases=(SiteFacts,), frozen=True, namespace={"__reduce__": pickled}
@@ -305,7 +305,7 @@ async def _refused_certificate(host: str, journal: Journal, web: _DirectWeb) -> 
     """libcurl keeps no certificate that it refused, so ask again for robots.txt, which is never forbidden."""
     own = {key: reply for key, reply in journal.replies.items() if Origin.of(key.url).host == host}
     for refused, reply in own.items():
-        if reply.failure is Outcome.BAD_CERTIFICATE and all(each.status != 429 for each in own.values()):
+        if reply.failure is Outcome.BAD_CERTIFICATE and all(answer.status != 429 for answer in own.values()):
             unverified = Request(Origin.of(refused.url).url("/robots.txt"), refused.ip, False, Purpose.ROBOTS)
             return (await web.get(unverified, 0.0)).certificate
     return None
@@ -334,16 +334,16 @@ def _with_findings(facts: SiteFacts, findings: Findings, journal: Journal) -> Si
         server=Headers(findings.headers).get("server"),
         tcp_signature=max(
             filter(None, signatures),
-            key=lambda it: ([mark in it for mark in SIGNATURE_MARKS], it),
+            key=lambda signature: ([mark in signature for mark in SIGNATURE_MARKS], signature),
             default=None,
         ),
     )
 
 
 def _with_facts(facts: SiteFacts, registry: Registry, readings: Mapping[str, Reading]) -> SiteFacts:
-    values = {each.name: getattr(facts, each.name) for each in fields(facts)}
+    values = {column.name: getattr(facts, column.name) for column in fields(facts)}
     of_one_name = [
-        each.declaration for each in registry.facts if each.declaration.name != use.declaration.name
+        fact.declaration for fact in registry.facts if fact.declaration.name != use.declaration.name
     ]
     declared = placed(of_one_name, [*values, *keyword.kwlist])
     for fact in declared:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
 
@@ -14,7 +14,7 @@ from webcensus.options.commands import Ask, DeepSampleKeywords, RunKeywords
 from webcensus.options.declaring import EVERY_TABLE, stored_options_of
 from webcensus.store.database import scalar
 from webcensus.store.folder import Folder
-from webcensus.store.manifest import Manifest
+from webcensus.store.manifest import Manifest, hashes_of
 
 _DEEP = ("deep",)
 _ALL = ("sites", *STANDARD_COLUMNS, "switches", *_DEEP)
@@ -46,62 +46,73 @@ class Compared(NamedTuple):
 
 def unlike_facts(old: Compared, new: Compared) -> dict[str, Difference]:
     """By name, the facts whose values cannot be set against each other."""
-    before, after = ({fact.name: fact for fact in each.facts if fact.version} for each in (old, new))
+    before, after = _recorded(old), _recorded(new)
     found = {}
     for name, fact in (before | after).items():
-        if not (name in before and name in after and before[name].is_like(after[name])):
-            first, second = (
-                str(each[name].version) if name in each else NOT_RECORDED for each in (before, after)
-            )
-            tables = [column.name for column in fact.columns if column.heading]
-            if name == CATEGORY:
-                of_content = (it for it in after.values() if it.among is Base.CONTENT_SITES)
-                tables += [column.name for it in of_content for column in it.columns if column.heading]
-            found[name] = Difference(what=_OF_FACT + name, old=first, new=second, tables=tables)
+        if name in before and name in after and before[name].is_like(after[name]):
+            continue
+        moved = [fact]
+        if name == CATEGORY:  # it decides which sites the tables of content sites count
+            moved += [other for other in after.values() if other.among is Base.CONTENT_SITES]
+        found[name] = Difference(
+            what=_OF_FACT + name,
+            old=str(before[name].version) if name in before else NOT_RECORDED,
+            new=str(after[name].version) if name in after else NOT_RECORDED,
+            tables=[column.name for source in moved for column in source.columns if column.heading],
+        )
     return found
 
 
+def _recorded(survey: Compared) -> dict[str, Declaration]:
+    return {fact.name: fact for fact in survey.facts if fact.version}
+
+
 def differences(db: DuckDBPyConnection, old: Compared, new: Compared) -> list[Difference]:
-    # Whether each survey read whole SYN-ACKs. It is null where a survey met no server.
-    captured = [
-        scalar(db, f"SELECT bool_or(contains(tcp_signature, 'ttl=')) FROM {it.source}") for it in (old, new)
-    ]
-    conditions = (
+    found = [
         Difference(what=what, old=str(before), new=str(after), tables=list(tables))
-        for what, before, after, tables in _conditions(old.manifest, new.manifest, captured)
+        for what, before, after, tables in _conditions(
+            old.manifest, new.manifest, _capture(db, old), _capture(db, new)
+        )
         if before != after
-    )
-    labels = Difference(what=_LABELS, old=str(len(old.labels)), new=str(len(new.labels)), tables=["category"])
-    return [*conditions, *[labels] * (old.labels != new.labels), *unlike_facts(old, new).values()]
+    ]
+    if old.labels != new.labels:
+        found.append(
+            Difference(what=_LABELS, old=str(len(old.labels)), new=str(len(new.labels)), tables=[CATEGORY])
+        )
+    return [*found, *unlike_facts(old, new).values()]
+
+
+def _capture(db: DuckDBPyConnection, survey: Compared) -> str | None:
+    """Whether the survey read whole SYN-ACKs. It is None where it met no server."""
+    has_packets = scalar(db, f"SELECT bool_or(contains(tcp_signature, 'ttl=')) FROM {survey.source}")
+    return {True: "packets", False: "no packets"}.get(has_packets)
 
 
 def warnings_of(unlike: Sequence[Difference]) -> list[str]:
     """The facts that only one survey has share a warning, since an older survey lacks many."""
-    lacking = [
-        it for it in unlike if it["what"].startswith(_OF_FACT) and NOT_RECORDED in (it["old"], it["new"])
-    ]
+    lacking = list(filter(_is_lacking, unlike))
     if len(lacking) <= _LACKING_NAMED_APART:
         return list(map(_describe, unlike))
-    names = ", ".join(it["what"].removeprefix(_OF_FACT) for it in lacking)
+    names = ", ".join(difference["what"].removeprefix(_OF_FACT) for difference in lacking)
     shared = (
         f"Only one survey has the facts {names}, so no trend is given for them. Run analyse on both surveys with "
         "the same rules and facts. Those of DNS and mail need --ask dns or a zone file."
     )
-    return [*(_describe(it) for it in unlike if it not in lacking), shared]
+    return [*(_describe(difference) for difference in unlike if difference not in lacking), shared]
+
+
+def _is_lacking(difference: Difference) -> bool:
+    return difference["what"].startswith(_OF_FACT) and NOT_RECORDED in (difference["old"], difference["new"])
 
 
 def _describe(difference: Difference) -> str:
-    what, old, new, tables = (
-        difference["what"],
-        difference["old"],
-        difference["new"],
-        ", ".join(difference["tables"]),
-    )
+    what, tables = difference["what"], ", ".join(difference["tables"])
+    values = f"({difference['old']}, then {difference['new']})"
     if what.startswith(_OF_FACT):
         cause = (
             f"Only one survey has {what}"
-            if NOT_RECORDED in (old, new)
-            else f"The rules of {what} differ ({old}, then {new})"
+            if _is_lacking(difference)
+            else f"The rules of {what} differ {values}"
         )
         return (
             f"{cause}, so no trend is given for {tables or 'it'}. "
@@ -113,11 +124,11 @@ def _describe(difference: Difference) -> str:
             "names behind a ban or an outage for dead, forbidden or parked, and it does not try www. for a domain "
             f"that shows nothing. That alone may move: {tables}."
         )
-    return f"The surveys differ in {what} ({old}, then {new}). That alone may move: {tables}."
+    return f"The surveys differ in {what} {values}. That alone may move: {tables}."
 
 
 def _conditions(
-    old: Manifest, new: Manifest, captured: Sequence[bool | None]
+    old: Manifest, new: Manifest, old_capture: str | None, new_capture: str | None
 ) -> Iterator[tuple[str, object, object, Sequence[str]]]:
     yield "command", old.command, new.command, _ALL
     for name, what in _VERSIONS.items():
@@ -125,16 +136,18 @@ def _conditions(
     yield "address database", _databases(old), _databases(new), ("network", "country", "switches")
     if old.command == new.command == "run":
         yield _COUNTING, old.versions.get("counting", "1"), new.versions.get("counting", "1"), _ALL
-        if None not in captured:
-            before, after = ("packets" if each else "no packets" for each in captured)
-            yield "OS capture", before, after, ("os",)
+        if old_capture and new_capture:
+            yield "OS capture", old_capture, new_capture, ("os",)
         yield from _of_options(RunKeywords, old.settings | old.network, new.settings | new.network)
         yield "--ask http", _asks_http(old), _asks_http(new), ("https",)
     if old.deep and new.deep:
         yield from _of_options(DeepSampleKeywords, old.deep, new.deep, "deep ")
         # `deep` can be run long after its run, by another program.
-        before, after = (" ".join(each.get("versions", {}).values()) for each in (old.deep, new.deep))
-        yield "the program, rules or model of deep", before, after, _DEEP
+        yield "the program, rules or model of deep", _versions(old.deep), _versions(new.deep), _DEEP
+
+
+def _versions(deep: Mapping[str, Any]) -> str:
+    return " ".join(deep.get("versions", {}).values())
 
 
 def _of_options(
@@ -157,4 +170,4 @@ def _asks_http(manifest: Manifest) -> str:
 
 
 def _databases(manifest: Manifest) -> str:
-    return " ".join((each["sha256"] or "stream")[:12] for each in manifest.ip_dbs) or "none"
+    return " ".join((digest or "stream")[:12] for digest in hashes_of(manifest.ip_dbs)) or "none"
