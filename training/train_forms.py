@@ -16,8 +16,9 @@ from sklearn.model_selection import GroupKFold
 
 from webcensus.page.forms.form import FormKind
 from webcensus.page.forms.markup import Markup
-from webcensus.page.forms.read import BIAS, MODEL_FILE, Weights, classify, described_forms
+from webcensus.page.forms.read import MODEL_FILE, Weights, classify, described_forms
 from webcensus.page.parsed import parse
+from webcensus.page.words import BIAS
 
 FOLDS = 10
 MIN_DOMAINS = 3

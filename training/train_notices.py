@@ -18,7 +18,6 @@ from sklearn.linear_model import LogisticRegression
 from training.fronts import Front, fronts
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.notices import (
-    BIAS,
     EVIDENCE,
     MODEL_FILE,
     SURE_ENOUGH,
@@ -29,6 +28,7 @@ from webcensus.facts.category.notices import (
 )
 from webcensus.facts.category.read import read_page
 from webcensus.page.urls import host_of
+from webcensus.page.words import BIAS
 from webcensus.rulefiles import read_rows
 
 FOLDS, C = 10, 0.7

@@ -94,7 +94,7 @@ def digest_of(value: object) -> str:
 
 def choice(row: Row, column: str, choices: Iterable[_Choice], default: _Choice | None = None) -> _Choice:
     """The one of `choices` that a cell names, in any letter case."""
-    named = {each.lower(): each for each in choices}
+    named = {option.lower(): option for option in choices}
     if (found := named.get(row[column].lower(), None if row[column] else default)) is None:
         raise ValueError(f"{column} must be one of {', '.join(named.values())}, not {row[column]!r}")
     return found
@@ -119,14 +119,9 @@ def _numbered_rows(lines: Iterable[str], columns: Sequence[str]) -> Iterator[tup
         for number, line in enumerate(lines, 1)
         if line.strip(' \t,;"') and not line.lstrip(' "').startswith("#")
     ]
-    headers = (
-        (place + 1, separator, names)
-        for place, (_, line) in enumerate(filled)
-        for separator in "\t,;"
-        if len({*(names := _cells(line.lower(), separator))} & {*(columns or names)}) > 1
-    )
-    start, separator, names = next(headers, (0, "\t", list(columns)))
-    if (unknown := {*names} - {*columns, ""}) and {*columns} - {*names}:
+    start, separator, names = _find_header([line for _, line in filled], columns)
+    unknown = set(names) - {*columns, ""}
+    if unknown and not set(names).issuperset(columns):
         raise _BadLine(filled[start - 1][0], f"{min(unknown)!r} is none of the columns {', '.join(columns)}")
     for number, line in filled[start:]:
         cells = _cells(line, separator)
@@ -136,6 +131,16 @@ def _numbered_rows(lines: Iterable[str], columns: Sequence[str]) -> Iterator[tup
             raise _BadLine(number, f"it has one cell: give {', '.join(names)}, with a tab between them")
         found = dict(zip(names, cells, strict=False))
         yield number, {name: found.get(name, "") for name in columns or names}
+
+
+def _find_header(lines: Sequence[str], columns: Sequence[str]) -> tuple[int, str, list[str]]:
+    """How many of the lines stand above the first row, the separator, and the names of the columns."""
+    for count, line in enumerate(lines, 1):
+        for separator in "\t,;":
+            names = _cells(line.lower(), separator)
+            if len(set(names).intersection(columns or names)) > 1:
+                return count, separator, names
+    return 0, "\t", list(columns)
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -26,7 +26,7 @@ class Signature:
 
     def value(self, letter: str) -> int | None:
         """The number of an option, such as 1460 for `M`."""
-        return next((int(each[1:]) for each in self.options if each[0] == letter and each[1:]), None)
+        return next((int(option[1:]) for option in self.options if option[0] == letter and option[1:]), None)
 
     def __str__(self) -> str:
         numbers = {"ip": self.ip, "ttl": self.ttl, "df": self.df, "id0": self.zero_id, "win": self.window}

@@ -66,7 +66,9 @@ def unpack(
             raise UnpackFault(f"is compressed more than {MAX_LAYERS} times over; unpack it first")
         head = stream.read(_HEAD)
         whole = io.BufferedReader(_Replay(head, stream))
-        decompress = next((each for magic, each in _DECOMPRESSORS.items() if head.startswith(magic)), None)
+        decompress = next(
+            (opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None
+        )
         with ExitStack() as stack:
             if decompress:
                 yield from walk(name, stack.enter_context(decompress(whole)), layers + 1)
@@ -79,8 +81,9 @@ def unpack(
                     yield PlainFile(name, layers, head, stream, is_document=True)
                     return
                 stream.seek(0)
-                for member in (_zip_members if head.startswith(_ZIP) else _tar_members)(stream, choose):
-                    yield from walk(*member, layers + 1)
+                members = _zip_members if head.startswith(_ZIP) else _tar_members
+                for member_name, member in members(stream, choose):
+                    yield from walk(member_name, member, layers + 1)
             else:
                 yield PlainFile(name, layers, head, whole)
 

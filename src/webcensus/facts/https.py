@@ -5,8 +5,7 @@ import re
 from webcensus.facts.core.fact import fact, with_labels
 from webcensus.facts.core.observation import NotObserved, Observation
 
-# Whether a site offers HTTPS, with a valid certificate, and leaves its visitors no other way.
-
+_HTTP_3 = re.compile(r"(?:^|,)\s*h3\s*=")  # drafts such as h3-29 are spoken by no browser
 _REFUSALS = (403, 408, 429)  # these may be meant for us, and not for every visitor
 
 
@@ -20,6 +19,7 @@ _REFUSALS = (403, 408, 429)  # these may be meant for us, and not for every visi
 )
 @fact(needs="tls", label="HTTPS", version="1")
 def https(site: Observation) -> str:
+    """Whether a site offers HTTPS, with a valid certificate, and leaves its visitors no other way."""
     connection, plain = site.connection, site.connection.plain
     if connection.has_bad_certificate:
         return "bad_certificate"
@@ -36,13 +36,9 @@ def https(site: Observation) -> str:
     return "offered"
 
 
-# The newest version of HTTP that a site offers. We speak up to HTTP/2, and take HTTP/3 on the site's word.
-
-_HTTP_3 = re.compile(r"(?:^|,)\s*h3\s*=")  # drafts such as h3-29 are spoken by no browser
-
-
 @fact(needs="tls", label="HTTP version", version="1")
 def http_version(site: Observation) -> str:
+    """The newest that a site offers. We speak up to HTTP/2, and take HTTP/3 on the site's word."""
     connection = site.connection
     if connection.over_tls and any(map(_HTTP_3.search, site.headers.get_all("alt-svc"))):
         return "HTTP/3"

@@ -33,7 +33,8 @@ def language_of(text: str) -> str:
     text = _middle(text)
     if not text.isprintable():  # the library refuses control characters
         text = "".join(filter(str.isprintable, text))
-    _, letters, ((_, code, share, _), *_) = pycld2.detect(text, isPlainText=True, bestEffort=True)
+    _, letters, guesses = pycld2.detect(text, isPlainText=True, bestEffort=True)
+    _, code, share, _ = guesses[0]
     code = _ISO_CODES.get(code, code)
     return code if letters * share / 100 >= _LEAST_BYTES and len(code) == 2 and code != "un" else UNKNOWN
 

@@ -16,8 +16,6 @@ from webcensus.lab.providers import Hoster, block_of
 from webcensus.lab.sites import SYLLABLES, Article, Shell, language_of, platform_of
 from webcensus.lab.world import Response, Route, Site, World, redirect
 
-# The figures that a census of a seeded world must find, added up from what was planted.
-
 
 class PlantedCategory(StrEnum):
     CONTENT = "content"
@@ -74,30 +72,28 @@ class Truth:
 
 
 def add_up(planted: Sequence[Planted], hosters: Mapping[str, Hoster]) -> Truth:
-    resolved = [each for each in planted if each.address]
+    """The figures that a census of a seeded world must find."""
+    resolved = [host for host in planted if host.address]
+    sites = [host for host in planted if host.category]
+    active = [site for site in sites if site.structure is not None]
+    placeholders = [site for site in active if not site.content]
     counted_at: dict[str, Planted] = {}
-    for each in sorted(resolved, key=lambda each: (len(each.name), each.name)):
-        counted_at.setdefault(each.domain, each)
-    countries = (
-        hosters[block_of(each.address)].country for each in planted if each.address and each.category
-    )
+    for host in sorted(resolved, key=lambda host: (len(host.name), host.name)):
+        counted_at.setdefault(host.domain, host)
+    countries = (hosters[block_of(site.address)].country for site in sites if site.address)
     return Truth(
         names=len(planted),
         resolved=len(resolved),
-        addresses=len({each.address for each in resolved}),
-        sites=sum(each.category is not None for each in planted),
-        domains=sum(each.category is not None for each in counted_at.values()),
-        active_sites=len({(each.address, each.structure) for each in planted if each.structure is not None}),
-        content_sites=len({(each.address, each.content) for each in planted if each.content}),
-        placeholder_structures=len(
-            {(each.address, each.structure) for each in planted if each.structure and not each.content}
-        ),
-        behind_walls=sum(each.category is PlantedCategory.BLOCKED for each in planted),
+        addresses=len({host.address for host in resolved}),
+        sites=len(sites),
+        domains=sum(host.category is not None for host in counted_at.values()),
+        active_sites=len({(site.address, site.structure) for site in active}),
+        content_sites=len({(site.address, site.content) for site in active if site.content}),
+        placeholder_structures=len({(site.address, site.structure) for site in placeholders}),
+        behind_walls=sum(site.category is PlantedCategory.BLOCKED for site in sites),
         sites_by_country=dict(Counter(countries).most_common()),
-        sites_by_vendor=dict(Counter(each.vendor for each in planted if each.vendor).most_common()),
-        sites_by_category=dict(
-            Counter(str(each.category) for each in planted if each.category).most_common()
-        ),
+        sites_by_vendor=dict(Counter(site.vendor for site in sites if site.vendor).most_common()),
+        sites_by_category=dict(Counter(str(site.category) for site in sites).most_common()),
     )
 
 
@@ -179,7 +175,7 @@ class Builder:
         return Article(self._templates[key], subject, True, platform_of(key))
 
     def new_server(self, addresses: int = 1) -> PlantedServer:
-        software = self.random.choices(SOFTWARE, [each.weight for each in SOFTWARE])[0]
+        software = self.random.choices(SOFTWARE, [software.weight for software in SOFTWARE])[0]
         return PlantedServer(tuple(self._new_address() for _ in range(addresses)), software)
 
     def shared_server(self) -> PlantedServer:
@@ -214,16 +210,9 @@ class Builder:
         `frame` stands for the elements around a framed page.
         """
         vendor = (origin or server).software.vendor
+        structure = (frame, page.structure)
         self.planted.append(
-            Planted(
-                name,
-                server.home,
-                vendor,
-                PlantedCategory.CONTENT,
-                (frame, page.structure),
-                page.subject,
-                page,
-            )
+            Planted(name, server.home, vendor, PlantedCategory.CONTENT, structure, page.subject, page)
         )
 
     def list_inactive(self, name: str, server: PlantedServer, category: PlantedCategory) -> None:

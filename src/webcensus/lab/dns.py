@@ -25,8 +25,8 @@ _TTL = 60
 @dataclass(frozen=True, slots=True)
 class _Answer:
     records: list[bytes]
-    fault: DnsFault | None
-    truncated: bool
+    fault: DnsFault | None = None
+    truncated: bool = False
 
 
 class LabResolver:
@@ -65,7 +65,7 @@ class LabResolver:
             return None
         fault = DnsFault.SERVFAIL if self.cut_off else self.refusing or self._limited()
         zone = next((zone for zone in self.referred if f".{name}".endswith(f".{zone}")), None)
-        answer = _Answer([], fault, False) if fault or zone else self._look_up(name, kind)
+        answer = _Answer([], fault) if fault or zone else self._look_up(name, kind)
         if answer.fault is DnsFault.DROPPED:
             return None
         flags = flags & _RECURSION_DESIRED | _RESPONSE | _RCODES[answer.fault]
@@ -84,7 +84,8 @@ class LabResolver:
         limit, now = self.rate_limit, time.monotonic()
         if limit is None:
             return None
-        self._spent, self._spent_at = max(0, min(self._spent, limit) - (now - self._spent_at) * limit), now
+        self._spent = max(0, min(self._spent, limit) - (now - self._spent_at) * limit)
+        self._spent_at = now
         if self._spent + 1 > limit:
             return self.over_limit
         self._spent += 1
@@ -94,12 +95,12 @@ class LabResolver:
         if kind == _PTR:
             address = ".".join(reversed(name.removesuffix(".in-addr.arpa").split(".")))
             if target := self._world.pointers.get(address):
-                return _Answer([_record(name, _PTR, _encode(target))], None, False)
+                return _Answer([_record(name, _PTR, _encode(target))])
         domain = name.removeprefix("_dmarc.")
         if kind in _OF_ZONES and (zone := self._world.zones.get(domain)):
             if _OF_ZONES[kind] in zone.failing:
-                return _Answer([], DnsFault.SERVFAIL, False)
-            return _Answer([_record(name, kind, it) for it in _data(zone, kind, name != domain)], None, False)
+                return _Answer([], DnsFault.SERVFAIL)
+            return _Answer([_record(name, kind, data) for data in _data(zone, kind, name != domain)])
         records: list[bytes] = []
         truncated = False
         for owner, host in self._world.chain(name):
@@ -126,13 +127,14 @@ class LabResolver:
 
 
 def _data(zone: Zone, kind: int, is_dmarc: bool) -> list[bytes]:
-    texts = [zone.dmarc] * bool(zone.dmarc) if is_dmarc else zone.texts
-    return {
-        _NS: list(map(_encode, zone.name_servers)),
-        _DS: [struct.pack("!HBB", 1, 13, 2) + bytes(32)] * zone.signed,
-        _MX: [struct.pack("!H", 10 * at) + _encode(it) for at, it in enumerate(zone.mail_hosts)],
-        _TXT: [_strings(it.encode()) for it in texts if it],
-    }[kind]
+    if kind == _NS:
+        return list(map(_encode, zone.name_servers))
+    if kind == _DS:
+        return [struct.pack("!HBB", 1, 13, 2) + bytes(32)] if zone.signed else []
+    if kind == _MX:
+        return [struct.pack("!H", 10 * at) + _encode(host) for at, host in enumerate(zone.mail_hosts)]
+    texts = [zone.dmarc] if is_dmarc else zone.texts
+    return [_strings(text.encode()) for text in texts if text]
 
 
 def _strings(text: bytes) -> bytes:

@@ -13,14 +13,14 @@ from webcensus.errors import InputError
 from webcensus.lab.builder import SOFTWARE, Planted, PlantedCategory, PlantedSoftware, add_up
 from webcensus.lab.providers import Hoster, add_services, block_of, zone_of
 from webcensus.lab.seeded import SeededWorld, build_world
-from webcensus.lab.sites import SYLLABLES, Article, language_of, platform_of
+from webcensus.lab.sites import SYLLABLES, Article, choose, language_of, platform_of
 from webcensus.lab.world import Certificate, Site
 
 # Shares of the list, each month.
 ADDED, DROPPED, DYING, CHANGING_VENDOR, CHANGING_HOSTER = 0.02, 0.008, 0.004, 0.004, 0.004
 CHANGING_SERVICES = 0.01
 _MIGRANTS = 4  # one of this many largest hosters migrates
-_VENDORS = {each.banner: each.vendor for each in SOFTWARE}
+_VENDORS = {software.banner: software.vendor for software in SOFTWARE}
 
 
 class Switch(NamedTuple):
@@ -70,9 +70,11 @@ class _Passing:
     """Changes a copy of a month's world into the next month's."""
 
     def __init__(self, last: Month, seed: str) -> None:
-        self.before, self.number, self.seed = last.seeded, last.number + 1, seed
+        self.before = last.seeded
+        self.number = last.number + 1
+        self.seed = seed
         # These show the page of another name too.
-        self.shared = {it.name for it in self.before.planted.values() if it.content != it.name}
+        self.shared = {name for name, host in self.before.planted.items() if host.content != name}
         self.random = random.Random(f"{seed} month {self.number}")
         self.world = replace(
             self.before.world, hosts=dict(self.before.world.hosts), zones=dict(self.before.world.zones)
@@ -90,10 +92,10 @@ class _Passing:
         servers = [(self._address(name), self._site(name).server) for name in simple]
         # The migration's sites are left alone, so that its count holds at the month's end.
         untouched = (name for name in simple if self.planted[name] == self.before.planted[name])
-        dropped, died, revendored, moved = (
-            sorted(itertools.islice(untouched, self._count(share)))
-            for share in (DROPPED, DYING, CHANGING_VENDOR, CHANGING_HOSTER)
-        )
+        dropped = self._take(untouched, DROPPED)
+        died = self._take(untouched, DYING)
+        revendored = self._take(untouched, CHANGING_VENDOR)
+        moved = self._take(untouched, CHANGING_HOSTER)
         for name in dropped:
             del self.planted[name], self.world.hosts[name]
         for name in died:
@@ -104,7 +106,7 @@ class _Passing:
         for name in moved:
             self._serve(name, *self.random.choice(servers))
         added = [self._add(n, *self.random.choice(servers)) for n in range(self._count(ADDED)) if servers]
-        self._change_services(sorted(itertools.islice(untouched, self._count(CHANGING_SERVICES))))
+        self._change_services(self._take(untouched, CHANGING_SERVICES))
         add_services(self.world, added, self.seed)
         for name in (*dropped, *died):
             del self.world.zones[name]
@@ -129,6 +131,9 @@ class _Passing:
     def _count(self, share: float) -> int:
         return math.ceil(share * len(self.before.names))
 
+    def _take(self, names: Iterator[str], share: float) -> list[str]:
+        return sorted(itertools.islice(names, self._count(share)))
+
     def _address(self, name: str) -> str:
         return min(self.world.hosts[name].addresses, key=IPv4Address)
 
@@ -140,8 +145,8 @@ class _Passing:
         return next(host.site for _, host in self.world.chain(name) if host and host.site)
 
     def _other_than(self, vendor: str | None) -> PlantedSoftware:
-        others = [each for each in SOFTWARE if each.banner and each.vendor != vendor]
-        return self.random.choices(others, [each.weight for each in others])[0]
+        others = [software for software in SOFTWARE if software.banner and software.vendor != vendor]
+        return choose(self.random, {software: software.weight for software in others})
 
     def _is_simple(self, name: str) -> bool:
         """Whether it is a site that can change or go with no effect on another name's truth."""
@@ -173,9 +178,9 @@ class _Passing:
     def _migrate(self) -> Migration | None:
         """A large hoster replaces its commonest vendor. Bot walls belong to other companies, so they stay."""
         homes = {
-            name: self._hoster(each.address)
-            for name, each in self.planted.items()
-            if each.address and each.category not in (None, PlantedCategory.BLOCKED)
+            name: self._hoster(host.address)
+            for name, host in self.planted.items()
+            if host.address and host.category not in (None, PlantedCategory.BLOCKED)
         }
         if not homes:
             return None
@@ -183,16 +188,15 @@ class _Passing:
         vendors = Counter(self.planted[name].vendor for name in homes if homes[name] == hoster)
         [(old, _)] = vendors.most_common(1)
         new = self._other_than(old)
-        walled = {name for name, each in self.planted.items() if each.category is PlantedCategory.BLOCKED}
+        walled = {name for name, host in self.planted.items() if host.category is PlantedCategory.BLOCKED}
         for name, host in self.world.hosts.items():
             if not (host.site and host.addresses) or name in walled:
                 continue
             if _VENDORS[host.site.server] == old and self._hoster(self._address(name)) == hoster:
                 self.world.hosts[name] = replace(host, site=replace(host.site, server=new.banner))
         for name in homes:
-            self.planted[name] = replace(
-                self.planted[name], vendor=_VENDORS[self._site(self._shown_by(name)).server]
-            )
+            banner = self._site(self._shown_by(name)).server
+            self.planted[name] = replace(self.planted[name], vendor=_VENDORS[banner])
         sites = sum(self.planted[name] != self.before.planted[name] for name in homes)
         return Migration(hoster, str(old), new.vendor, sites)
 
@@ -205,9 +209,10 @@ class _Passing:
         vendors, hosters = [], []
         for name, old in sorted(self.before.planted.items()):
             new = self.planted.get(name)
-            if new and old.vendor and new.vendor and old.address and new.address:
+            if not (new and old.vendor and new.vendor and old.address and new.address):
+                continue
+            if old.vendor != new.vendor:
                 vendors.append(Switch(name, old.vendor, new.vendor))
+            if self._hoster(old.address) != self._hoster(new.address):
                 hosters.append(Switch(name, self._hoster(old.address), self._hoster(new.address)))
-        return tuple(it for it in vendors if it.old != it.new), tuple(
-            it for it in hosters if it.old != it.new
-        )
+        return tuple(vendors), tuple(hosters)

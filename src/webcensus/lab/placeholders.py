@@ -19,7 +19,7 @@ def _page(title: str, body: str, head: str = "") -> str:
 
 
 def _notice(title: str, heading: str, *paragraphs: str) -> str:
-    return _page(title, f"<div><h1>{heading}</h1>{''.join(f'<p>{each}</p>' for each in paragraphs)}</div>")
+    return _page(title, f"<div><h1>{heading}</h1>{''.join(f'<p>{text}</p>' for text in paragraphs)}</div>")
 
 
 def start_tags(html: str) -> str:

@@ -7,10 +7,8 @@ from ipaddress import IPv4Address
 from typing import NamedTuple
 
 from webcensus.lab.deep.portal import Portal
-from webcensus.lab.sites import SYLLABLES
+from webcensus.lab.sites import SYLLABLES, choose
 from webcensus.lab.world import USUAL_AUTHORITY, Certificate, World, Zone, redirect
-
-# Who owns the lab's addresses: invented companies with private AS numbers.
 
 _FIRST_PRIVATE_ASN = 64512
 _HOSTERS = 40
@@ -52,8 +50,6 @@ def iptoasn_table(hosters: Mapping[str, Hoster]) -> str:
     )
 
 
-# Who gives the seeded world's domains their DNS, mail and certificates. The companies are invented.
-
 # Each with its weight. None is a domain that runs its own.
 DNS_OPERATORS = {
     "nameworks.test": 40,
@@ -72,19 +68,16 @@ _LONG_SPF = " ".join(f"ip4:192.0.2.{n}" for n in range(20))  # more than one str
 HSTS, HTTP_3 = ("Strict-Transport-Security", "max-age=31536000"), ("Alt-Svc", 'h3=":443"; ma=86400')
 
 
-def choose(draw: random.Random, weights: dict[str | None, int]) -> str | None:
-    return draw.choices(list(weights), list(weights.values()))[0]
-
-
 def add_services(world: World, names: Iterable[str], seed: str) -> None:
     """For these names of the world. Hosts of one registered domain get the same."""
     for name in names:
-        domain, host = ".".join(name.split(".")[-2:]), world.hosts[name]
+        host = world.hosts[name]
+        domain = ".".join(name.split(".")[-2:])
         world.zones.setdefault(domain, zone_of(domain, seed))
         draw = random.Random(f"https {seed} {domain}")
         if host.site and host.site.certificate is Certificate.VALID:
-            [authority] = draw.choices(list(_AUTHORITIES), list(_AUTHORITIES.values()))
-            headers = [it for it, share in ((HSTS, 0.25), (HTTP_3, 0.2)) if draw.random() < share]
+            authority = choose(draw, _AUTHORITIES)
+            headers = [header for header, share in ((HSTS, 0.25), (HTTP_3, 0.2)) if draw.random() < share]
             is_forced = draw.random() < 0.6 and not isinstance(host.site.front, Portal)
             http = {"/": redirect(f"https://{name}/")} if is_forced else host.site.http
             site = replace(host.site, authority=authority, headers=tuple(headers), http=http)
@@ -93,14 +86,14 @@ def add_services(world: World, names: Iterable[str], seed: str) -> None:
 
 def zone_of(domain: str, seed: str) -> Zone:
     draw = random.Random(f"zone {seed} {domain}")
-    operator, provider = (choose(draw, it) or domain for it in (DNS_OPERATORS, MAIL_PROVIDERS))
+    operator = choose(draw, DNS_OPERATORS) or domain
+    provider = choose(draw, MAIL_PROVIDERS) or domain
     [mail_hosts] = draw.choices([(f"mx.{provider}", "backup.spare.example"), (".",), ()], [60, 5, 35])
     spf, dmarc = choose(draw, _SPF), choose(draw, _DMARC)
     senders = _LONG_SPF if draw.random() < 0.05 else "mx"
-    return Zone(
-        (f"ns1.{operator}", f"ns2.{operator}"),
-        draw.random() < 0.3,
-        mail_hosts,
-        ("site-verification=lab", *[f"v=spf1 {senders} {spf}"] * bool(spf)),
-        dmarc and f"v=DMARC1; p={dmarc}",
-    )
+    texts = ["site-verification=lab"]
+    if spf:
+        texts.append(f"v=spf1 {senders} {spf}")
+    signed = draw.random() < 0.3
+    name_servers = (f"ns1.{operator}", f"ns2.{operator}")
+    return Zone(name_servers, signed, mail_hosts, tuple(texts), dmarc and f"v=DMARC1; p={dmarc}")

@@ -5,6 +5,7 @@ import errno
 import os
 import pickle
 import resource
+import select
 import socket
 import subprocess
 import sys
@@ -26,9 +27,12 @@ from webcensus.lab.tls import Authority
 from webcensus.lab.web import Ban, LabConnection, LabWeb, Listener
 from webcensus.lab.world import Port, World
 
-# Where a running lab listens, in the forms that the product takes.
-
+LOCALHOST = "127.0.0.1"
 _LOOPBACK = "127.0.0.0/8"
+_SPARE_DESCRIPTORS = 512
+_DESCRIPTORS_FOR_CONNECTIONS = 8192
+_UDP_BUFFER = 4 * 1024 * 1024
+_PARENT_CHECK_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -64,17 +68,9 @@ class Reachable:
         """Give `options` as command-line flags."""
         flags = []
         for keyword, value in self.options.items():
-            for each in value if isinstance(value, list) else [value]:
-                flags += [f"--{keyword.replace('_', '-')}", str(each)]
+            for argument in value if isinstance(value, list) else [value]:
+                flags += [f"--{keyword.replace('_', '-')}", str(argument)]
         return flags
-
-
-# Binding a world's sockets, on loopback only.
-
-LOCALHOST = "127.0.0.1"
-_SPARE_DESCRIPTORS = 512
-_ROOM_FOR_CONNECTIONS = 8192
-_UDP_BUFFER = 4 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -92,7 +88,9 @@ def allow_descriptors(addresses: int) -> None:
             f"the lab needs {needed} open files for its {addresses} addresses and may have {hard}: "
             "raise the hard limit (ulimit -Hn) or use fewer names"
         )
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, needed + _ROOM_FOR_CONNECTIONS)), hard))
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (max(soft, min(hard, needed + _DESCRIPTORS_FOR_CONNECTIONS)), hard)
+    )
 
 
 def bind_web(states: Mapping[str, Port], port: int, stack: ExitStack) -> Listeners:
@@ -153,9 +151,6 @@ def _bind(address: str, port: int, kind: socket.SocketKind, stack: ExitStack) ->
             f"the lab cannot listen on {address}:{port} ({error.strerror}): give it another port"
         ) from error
     return sock
-
-
-# Serving a world from a background thread.
 
 
 class Lab(Reachable):
@@ -257,11 +252,11 @@ async def _shut(servers: list[asyncio.Server | asyncio.BaseTransport], web: LabW
     await asyncio.gather(*handlers, asyncio.sleep(0), return_exceptions=True)
 
 
-# Serving a world from a process of its own, so that it does not share a core with its client.
-
-
 class LabProcess(Reachable):
-    """Like `Lab`, without logs or switches. The world is pickled, so its handlers must be importable."""
+    """Like `Lab`, without logs or switches, in a process that does not share a core with its client.
+
+    The world is pickled, so its handlers must be importable.
+    """
 
     def __init__(self, world: World, *, dns_port: int = 0, http_port: int = 0, https_port: int = 0) -> None:
         self._world = world
@@ -272,7 +267,12 @@ class LabProcess(Reachable):
         with ExitStack() as stack:
             # In a session of its own Ctrl-C reaches only the parent, which then stops the lab in order.
             child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "webcensus.lab.child"],
+                [
+                    sys.executable,
+                    "-P",
+                    "-c",
+                    "from webcensus.lab.running import serve_parent; serve_parent()",
+                ],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 start_new_session=True,
@@ -304,3 +304,22 @@ def _stop(child: "subprocess.Popen[bytes]") -> None:
         child.communicate(b"\n", timeout=10)
     child.kill()
     child.wait()
+
+
+def serve_parent() -> None:
+    """The program behind `LabProcess`: takes a world on standard input and serves it while its parent lives."""
+    parent, world, ports = pickle.load(sys.stdin.buffer)
+    try:
+        with Lab(world, record=False, **ports) as lab:
+            _tell_parent(lab.endpoints)
+            # The pipe may stay open after the parent is killed, since its forked workers hold the other end.
+            while os.getppid() == parent:
+                if select.select([sys.stdin], [], [], _PARENT_CHECK_SECONDS)[0]:
+                    break
+    except WebcensusError as error:
+        _tell_parent(error)
+
+
+def _tell_parent(answer: Endpoints | WebcensusError) -> None:
+    pickle.dump(answer, sys.stdout.buffer)
+    sys.stdout.buffer.flush()

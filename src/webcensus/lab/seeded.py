@@ -1,4 +1,4 @@
-"""A world shaped like a small national zone, the same for the same seed."""
+"""A world shaped like a small national zone, the same for the same seed, and what a census must find in it."""
 
 import datetime
 import random
@@ -12,33 +12,27 @@ from webcensus.lab.deep.portal import Portal
 from webcensus.lab.deep.truth import DeepTruth, PlantedPortal, add_up_deep, name_addresses, two_listings
 from webcensus.lab.populations import MOST_NAMES_IN_A_SPECIMEN, POPULATIONS, plain_site
 from webcensus.lab.providers import HSTS, HTTP_3, add_services, assign_hosters, iptoasn_table
-from webcensus.lab.sites import Article, Platform
+from webcensus.lab.sites import Article, Platform, choose
 from webcensus.lab.world import Certificate, Port, Ports, Response, Site, World, Zone
 
-# What a census with `--ask dns --ask http` must find of each name's platforms, language, HTTPS, DNS and mail.
-
 Makeup = dict[str, Any]
+_OLD_TLS = 0.02  # of the servers
 _SPF = {"-all": "fail", "~all": "softfail", "?all": "neutral"}
 
 
-def makeup_of(world: World, planted: Iterable[Planted]) -> dict[str, Makeup]:
-    """By name, the values of the columns of `hosts`. Those of a page are given for content alone."""
-    return {
-        it.name: _of_zone(world.zones.get(it.domain, Zone()))
-        | (
-            _of_page(it.page, _shown_by(world, it.name)[1]) | _of_connection(world, it.name)
-            if it.category is PlantedCategory.CONTENT
-            else {}
-        )
-        for it in planted
-    }
+def _makeup_of(world: World, planted: Planted) -> Makeup:
+    makeup = _of_zone(world.zones.get(planted.domain, Zone()))
+    if planted.category is PlantedCategory.CONTENT:
+        host, site = _shown_by(world, planted.name)
+        makeup |= _of_page(planted.page, site) | _of_connection(world, host, site)
+    return makeup
 
 
 def _of_zone(zone: Zone) -> Makeup:
     def owner(hosts: tuple[str, ...]) -> str | None:
         return (hosts[0].partition(".")[2] or None) if hosts else None
 
-    policies = (_SPF[it.split()[-1]] for it in zone.texts if it.startswith("v=spf1"))
+    policies = (_SPF[text.split()[-1]] for text in zone.texts if text.startswith("v=spf1"))
     return {
         "dns_operator": owner(zone.name_servers),
         "dnssec": zone.signed,
@@ -51,7 +45,7 @@ def _of_zone(zone: Zone) -> Makeup:
 
 def _of_page(page: object, site: Site) -> Makeup:
     platform = page.platform if isinstance(page, Article) else Platform()
-    in_banner = ["PHP"] * ("PHP" in (site.server or ""))
+    in_banner = ["PHP"] if "PHP" in (site.server or "") else []
     return {
         "cms": platform.cms,
         "shop": platform.shop,
@@ -60,9 +54,8 @@ def _of_page(page: object, site: Site) -> Makeup:
     }
 
 
-def _of_connection(world: World, name: str) -> Makeup:
-    host, site = _shown_by(world, name)
-    [address, *_] = next(it.addresses for _, it in world.chain(host) if it and it.addresses)
+def _of_connection(world: World, name: str, site: Site) -> Makeup:
+    address = next(host.addresses[0] for _, host in world.chain(name) if host and host.addresses)
     is_bad = site.certificate not in (Certificate.VALID, Certificate.NONE)
     has_port_80 = world.ports.get(address, Ports()).http is Port.OPEN
     if site.certificate is Certificate.NONE or (is_bad and has_port_80):
@@ -74,9 +67,9 @@ def _of_connection(world: World, name: str) -> Makeup:
             "issuer": None,
             "http_version": "HTTP/1.1",
         }
-    is_forced = "/" in site.http and _target(site.front) is None
+    state = "forced" if "/" in site.http and _target(site.front) is None else "offered"
     return {
-        "https": "bad_certificate" if is_bad else "forced" if is_forced else "offered",
+        "https": "bad_certificate" if is_bad else state,
         "hsts": HSTS in site.headers,
         "tls_version": "TLS 1.0" if address in world.old_tls else "TLS 1.3",
         "issuer": "(not trusted)" if site.certificate is Certificate.SELF_SIGNED else site.authority,
@@ -86,7 +79,7 @@ def _of_connection(world: World, name: str) -> Makeup:
 
 def _shown_by(world: World, name: str) -> tuple[str, Site]:
     """The host that gives a content site its front page."""
-    site = next((it.site for _, it in world.chain(name) if it and it.site), None)
+    site = next((host.site for _, host in world.chain(name) if host and host.site), None)
     if site is None or _target(site.front) == f"https://www.{name}/":
         return _shown_by(world, f"www.{name}")
     return name, site
@@ -94,9 +87,6 @@ def _shown_by(world: World, name: str) -> tuple[str, Site]:
 
 def _target(route: object) -> str | None:
     return dict(route.headers).get("Location") if isinstance(route, Response) else None
-
-
-_OLD_TLS = 0.02  # of the servers
 
 
 @dataclass(frozen=True)
@@ -116,7 +106,11 @@ class SeededWorld:
     listings: tuple[list[str], list[str]]  # of deep-web sites, for overlap analysis
 
     def makeup(self) -> dict[str, Makeup]:
-        return makeup_of(self.world, self.planted.values())
+        """What a census with `--ask dns --ask http` must find of each name, as columns of `hosts`.
+
+        Those of a page and its connection are given for content alone.
+        """
+        return {name: _makeup_of(self.world, planted) for name, planted in self.planted.items()}
 
     def deep_truth(self, depth: int = 3) -> DeepTruth:
         """What stands at most `depth` links from a front page."""
@@ -139,14 +133,12 @@ def build_world(names: int = 20_000, seed: int | str = "lab") -> SeededWorld:
             plant(builder)
     while len(builder.planted) < names:
         plain_site(builder)
-    planted = {each.name: each for each in builder.planted}
+    planted = {host.name: host for host in builder.planted}
     hosters = assign_hosters(builder.world.listeners(), str(seed))
     truth = add_up(builder.planted, hosters)
     name_addresses(builder.world, hosters, str(seed))
     add_services(builder.world, list(builder.world.hosts), str(seed))
-    builder.world.old_tls = {
-        it for it in builder.world.listeners() if random.Random(f"old {seed} {it}").random() < _OLD_TLS
-    } - {it for host in builder.world.hosts.values() if len(host.addresses) > 1 for it in host.addresses}
+    builder.world.old_tls = _with_old_tls(builder.world, str(seed))
     return SeededWorld(
         builder.world,
         sorted(planted),
@@ -157,6 +149,13 @@ def build_world(names: int = 20_000, seed: int | str = "lab") -> SeededWorld:
         ranges=[f"{block}.0/24" for block in hosters],
         listings=two_listings(builder.portals, str(seed)),
     )
+
+
+def _with_old_tls(world: World, seed: str) -> set[str]:
+    """None is one of a name's several addresses, so that each name has one version of TLS."""
+    balanced = {address for host in world.hosts.values() if host.addresses[1:] for address in host.addresses}
+    alone = world.listeners().keys() - balanced
+    return {address for address in alone if random.Random(f"old {seed} {address}").random() < _OLD_TLS}
 
 
 # The lab's register: who sold each domain, and when. A server's names mostly have one registrar.
@@ -170,17 +169,18 @@ _REGISTRARS = {
     "Zonal": 6,
     "Minim": 4,
 }
-_LAST_DAY, _MEAN_AGE, _OLDEST = datetime.date(2026, 10, 1), 2000, 9000  # in days
+_LAST_DAY = datetime.date(2026, 10, 1)
+_MEAN_AGE, _OLDEST = 2000, 9000  # in days
 _OF_ITS_SERVER = 0.7
 
 
 def register_of(planted: Iterable[Planted]) -> str:
     """As the text of a CSV file."""
     rows: dict[str, str] = {}
-    for it in planted:
-        draw = random.Random(f"register {it.domain}")
+    for host in planted:
+        draw = random.Random(f"register {host.domain}")
         days = min(_OLDEST, int(draw.expovariate(1 / _MEAN_AGE)))
-        seller = random.Random(it.address) if it.address and draw.random() < _OF_ITS_SERVER else draw
-        [registrar] = seller.choices(list(_REGISTRARS), list(_REGISTRARS.values()))
-        rows.setdefault(it.domain, f"{it.domain},{registrar},{_LAST_DAY - datetime.timedelta(days)}\n")
+        seller = random.Random(host.address) if host.address and draw.random() < _OF_ITS_SERVER else draw
+        registrar = choose(seller, _REGISTRARS)
+        rows.setdefault(host.domain, f"{host.domain},{registrar},{_LAST_DAY - datetime.timedelta(days)}\n")
     return "".join(["Domain,Registrar,Created\n", *sorted(rows.values())])

@@ -10,7 +10,7 @@ _ADDRESSES_A_BLOCK = 8
 _TAIL = 0.7  # an address holds at least n names with the chance n ** -0.7
 
 _CDN = [f"127.200.{block}.{place}" for block in range(3) for place in range(1, 17)]
-_BUILDER, _PARKING, _FORWARDER, _MARKET = (f"127.{number}.0.1" for number in range(201, 205))
+_BUILDER, _PARKING, _FORWARDER, _MARKET = "127.201.0.1", "127.202.0.1", "127.203.0.1", "127.204.0.1"
 _SHARES = {"cdn": 0.25, "parked": 0.12, "built": 0.06, "for sale": 0.03, "small": 0.54}
 _WWW_AT_CDN = 0.2  # of the small hosters' sites that redirect to `www.`
 
@@ -21,7 +21,8 @@ def internet_shaped(
     """`silent` is the share of addresses that answer no SYN. The names and addresses depend on neither it
     nor `latency`, so that two worlds can be compared.
     """
-    chance, world = random.Random(seed), World(latency=latency)
+    chance = random.Random(seed)
+    world = World(latency=latency)
     for number in count():
         first = len(world.hosts)
         if first == names:
@@ -63,7 +64,12 @@ def zone_shaped(names: int, *, latency: float = 0.2, silent: float = 0.1, seed: 
         if kind == "for sale":
             world.add(name, _FORWARDER, Site(iframe(f"https://market.example/offer/{name}")))
             continue
-        home = next(small) if kind == "small" else _BUILDER if kind == "built" else chance.choice(_CDN)
+        if kind == "small":
+            home = next(small)
+        elif kind == "built":
+            home = _BUILDER
+        else:
+            home = chance.choice(_CDN)
         if chance.random() < www_share:
             moves = kind == "small" and home not in world.ports and chance.random() < _WWW_AT_CDN
             world.add(f"www.{name}", chance.choice(_CDN) if moves else home, Site(page))

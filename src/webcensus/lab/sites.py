@@ -4,15 +4,22 @@ import datetime
 import hashlib
 import random
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from webcensus.lab.world import Request, Response, Wire, block_tags
 
-# What the lab's sites are built with, and the marks that this leaves in their pages.
+_Choice = TypeVar("_Choice")
+
+
+def choose(draw: random.Random, weights: Mapping[_Choice, float]) -> _Choice:
+    return draw.choices(list(weights), list(weights.values()))[0]
 
 
 class Platform(NamedTuple):
+    """What a site is built with, and the marks that this leaves in its pages."""
+
     cms: str | None = None
     shop: str | None = None
     technologies: tuple[str, ...] = ()
@@ -62,7 +69,7 @@ _TOOLS = {
 
 def platform_of(seed: str) -> Platform:
     draw = random.Random(f"platform {seed}")
-    [platform] = draw.choices(list(PLATFORMS), list(PLATFORMS.values()))
+    platform = choose(draw, PLATFORMS)
     tools = {name: url for name, (share, url) in _TOOLS.items() if draw.random() < share}
     markup = platform.markup + "".join(map(_script, tools.values()))
     return platform._replace(technologies=(*platform.technologies, *tools), markup=markup)
@@ -143,7 +150,7 @@ class PageText(NamedTuple):
 
 
 def language_of(subject: str) -> str:
-    return random.Random(f"language {subject}").choices(list(_LANGUAGES), list(_LANGUAGES.values()))[0]
+    return choose(random.Random(f"language {subject}"), _LANGUAGES)
 
 
 def wording_of(subject: str, language: str = "en") -> PageText:
@@ -157,7 +164,15 @@ def wording_of(subject: str, language: str = "en") -> PageText:
 
     sentences = _TRANSLATED.get(language, _SENTENCES)
     chosen = draw.sample(sentences, draw.randint(3, min(9, len(sentences))))
-    return PageText(_SLOT.sub(word, "{name} {trade}"), [_SLOT.sub(word, each) for each in chosen])
+    return PageText(_SLOT.sub(word, "{name} {trade}"), [_SLOT.sub(word, sentence) for sentence in chosen])
+
+
+def paragraphs(structure: int, sentences: list[str]) -> str:
+    """The sentences, dealt out to the elements that make the structure."""
+    tags = block_tags(structure)
+    return "".join(
+        f"<{tag}><p>{' '.join(sentences[at :: len(tags)])}</p></{tag}>" for at, tag in enumerate(tags)
+    )
 
 
 _DATE_FORMATS = ("%Y-%m-%d", "%d.%m.%Y", "%d %B %Y", "%a, %b %d, %Y")
@@ -187,11 +202,7 @@ class Article:
 
     def html(self, host: str, hit: int) -> str:
         title, sentences = wording_of(self.subject, self.language)
-        tags = block_tags(self.structure)
-        blocks = "".join(
-            f"<{tag}><p>{' '.join(sentences[place :: len(tags)])}</p></{tag}>"
-            for place, tag in enumerate(tags)
-        )
+        blocks = paragraphs(self.structure, sentences)
         menu = "".join(
             f'<li><a href="//{host}/{entry.split()[0].lower()}/">{entry}</a></li>'
             for entry in (_THEME_MENU if self.themed else ("Home", "Contact"))

@@ -49,9 +49,9 @@ class Authority:
         self._greeters = {old: _server_context(old=old) for old in (False, True)}
         for greeter in self._greeters.values():
             greeter.sni_callback = self._choose_certificate
-        names = {USUAL_AUTHORITY, *(it.site.authority for it in world.hosts.values() if it.site)}
-        roots = (_authority(it, self._key, it, self._key) for it in map(_root_name, sorted(names)))
-        self.ca_file.write_bytes(b"".join(it.public_bytes(Encoding.PEM) for it in roots))
+        names = {USUAL_AUTHORITY, *(host.site.authority for host in world.hosts.values() if host.site)}
+        roots = (_authority(name, self._key, name, self._key) for name in map(_root_name, sorted(names)))
+        self.ca_file.write_bytes(b"".join(root.public_bytes(Encoding.PEM) for root in roots))
 
     def accept(self, address: str) -> "Session":
         return Session(self._greeters[address in self._world.old_tls], address)
@@ -95,7 +95,7 @@ class Authority:
     def _load(self, chain: Sequence[x509.Certificate], *, old: bool) -> ssl.SSLContext:
         # The ssl module reads certificates from files only.
         key = self._leaf_key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-        self._leaf_file.write_bytes(b"".join(it.public_bytes(Encoding.PEM) for it in chain) + key)
+        self._leaf_file.write_bytes(b"".join(link.public_bytes(Encoding.PEM) for link in chain) + key)
         context = _server_context(old=old)
         context.load_cert_chain(self._leaf_file)
         return context

@@ -1,11 +1,10 @@
-"""The lab's web server: one HTTP/1.1 connection, with or without TLS."""
+"""The lab's web server: HTTP/1.1 with or without TLS, behind a firewall that plays bans and outages."""
 
 import asyncio
 import itertools
 import math
 import socket
 import struct
-import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from http.client import responses
@@ -28,8 +27,6 @@ from webcensus.lab.world import (
     Site,
     World,
 )
-
-# Bans and outages: for a while, some addresses treat every request alike.
 
 _BACKLOG = 1024
 _IP_MINTTL = 21  # Linux drops, without a word, each packet whose TTL is lower
@@ -103,9 +100,10 @@ class Firewall:
         bans = self._bans.get(request.address, ())
         in_force = next((ban for ban in bans if ban.is_on), None)
         for ban in bans:
-            ban.counted += not ban.is_on
-            if not ban.is_on and ban.counted == ban.after:
-                self._begin(ban)
+            if not ban.is_on:
+                ban.counted += 1
+                if ban.counted == ban.after:
+                    self._begin(ban)
         if in_force is None:
             return usual
         in_force.met += 1
@@ -131,8 +129,8 @@ class Firewall:
     async def _set_ports(self, ban: Ban) -> None:
         async with self._changing:
             for address in ban.addresses if isinstance(ban.answer, Port) else ():
-                states = (it.answer for it in self._bans[address] if it.is_on and isinstance(it.answer, Port))
-                state = next(states, Port.OPEN)
+                answers = (other.answer for other in self._bans[address] if other.is_on)
+                state = next((answer for answer in answers if isinstance(answer, Port)), Port.OPEN)
                 for listener in self.listeners.get(address, ()):
                     await listener.set(state)
 
@@ -237,7 +235,8 @@ class LabConnection(asyncio.Protocol):
 
     def _next_request(self) -> Request | None:
         skipped = min(self._body_left, len(self._buffer))
-        self._buffer, self._body_left = self._buffer[skipped:], self._body_left - skipped
+        self._buffer = self._buffer[skipped:]
+        self._body_left -= skipped
         head, complete, rest = self._buffer.partition(b"\r\n\r\n")
         if len(head) > _MAX_HEAD:
             raise ValueError("the request's head is too long")
@@ -250,7 +249,7 @@ class LabConnection(asyncio.Protocol):
         by_name = {name.lower(): value for name, value in headers}
         self._body_left = max(0, int(by_name.get("content-length", 0)))
         return Request(
-            time=time.monotonic(),
+            time=monotonic(),
             address=self._address,
             scheme=self._scheme,
             host=by_name.get("host", "").partition(":")[0].rstrip(".").lower(),

@@ -7,8 +7,6 @@ from enum import Enum, auto
 from html import escape
 from typing import Protocol, TypeAlias
 
-# What a lab server can be asked, and the ways in which it can answer.
-
 Headers: TypeAlias = Sequence[tuple[str, str]]
 
 
@@ -112,7 +110,7 @@ def iframe(source: str) -> Response:
     return Response(body=f"<!doctype html><html><head><title>Frame</title></head><body>{frame}</body></html>")
 
 
-# The description of a simulated web: names, what DNS says of them, their sites and their ports.
+# Names, what DNS says of them, their sites and their ports.
 
 NOT_FOUND = Response(404, "<html><head><title>Not Found</title></head><body><h1>Not Found</h1></body></html>")
 USUAL_AUTHORITY = "Lab Trust"

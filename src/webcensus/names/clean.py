@@ -1,4 +1,8 @@
-"""A host, URL or Unicode name in the one spelling that a survey uses, and its registrable domain."""
+"""A host, URL or Unicode name in the one spelling that a survey uses, and its registrable domain.
+
+Domains go by the Public Suffix List, with its private section, from the `publicsuffixlist` package. The look-up is our
+own, because it runs for every name of a zone, and one walk down a tree gives the domain, the suffix and the key.
+"""
 
 import contextlib
 import re
@@ -9,8 +13,6 @@ from typing import NamedTuple, TypeAlias
 
 import idna
 from publicsuffixlist import PSLFILE
-
-# Turns a host, URL or Unicode name into the one spelling that the survey uses.
 
 MAX_NAME = 253
 MAX_LABEL = 63
@@ -111,9 +113,6 @@ def clean_suffix(text: str) -> str:
         return clean_name(f"x.{bare}").removeprefix("x.")
 
 
-# Internationalised names as people read them.
-
-
 def readable(name: str) -> str:
     """`xn--mller-kva.example` as `müller.example`. A label that is no plain word stays as it is."""
     return ".".join(map(_label, name.split("."))) if "xn--" in name else name
@@ -123,15 +122,11 @@ def _label(label: str) -> str:
     with contextlib.suppress(UnicodeError):
         if label.startswith("xn--"):
             word = label[4:].encode("ascii").decode("punycode")
-            if not word.isascii() and all(it == "-" or unicodedata.category(it)[0] in "LMNS" for it in word):
+            is_plain = all(char == "-" or unicodedata.category(char)[0] in "LMNS" for char in word)
+            if is_plain and not word.isascii():
                 return word
     return label
 
-
-# A name's registrable domain, by the bundled Public Suffix List with its private section.
-#
-# The list comes from the `publicsuffixlist` package. The look-up is our own, because it runs once for every name of a
-# zone, and one walk down a tree gives the domain, the suffix and the key together.
 
 # Labels from the right. A rule ends at a node that holds _RULE, which no host's label can spell.
 _Tree: TypeAlias = dict[str, "_Tree"]

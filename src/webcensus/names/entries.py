@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 from webcensus.names.clean import InvalidName, clean_name, is_listed_tld
 
-# What the list readers yield, and how they give up.
-
 _MAX_TEXT = 300
 
 
@@ -150,7 +148,7 @@ def read_blocklist(lines: Iterable[str]) -> Iterator[Entry | Invalid]:
 
 _LEAST_SHARE, _LEAST_ROWS = 0.1, 20
 
-_LOOKS = (
+_OTHER_FORMATS = (
     (r"(?i)<!doctype html|<(?:html|head|body|div)\b", "a web page"),
     (r"\A\s*<", "XML"),
     (r"(?m)^(?:Received|Message-ID|MIME-Version): ", "mail"),
@@ -183,10 +181,14 @@ def plausible(
         return
     if not reasons:
         raise ListFault(f"no usable name: it has no entries; {mend}")
-    line, text, reason = examples[reasons.most_common(1)[0][0]]
-    start = "\n".join(it[:200] for it in head[:200])
-    seems = next((what for pattern, what in _LOOKS if re.search(pattern, start)), _BY_REASON.get(reason))
+    [(reason, _)] = reasons.most_common(1)
+    line, text, _ = examples[reason]
+    start = "\n".join(written[:200] for written in head[:200])
+    formats = (what for pattern, what in _OTHER_FORMATS if re.search(pattern, start))
+    seems = next(formats, _BY_REASON.get(reason))
+    found = f"only {names:,} names" if names else "no usable name"
+    guess = f", so it seems to be {seems}" if seems else ""
     raise ListFault(
-        f"{f'only {names:,} names' if names else 'no usable name'}: {reasons.total():,} invalid, most often for the "
-        f"reason '{reason}' (line {line}: {text[:60]!r}){f', so it seems to be {seems}' if seems else ''}; {mend}"
+        f"{found}: {reasons.total():,} invalid, most often for the reason '{reason}' "
+        f"(line {line}: {text[:60]!r}){guess}; {mend}"
     )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from webcensus.names.entries import ListFault, is_tld, likely_name, likely_names
 
-# Which column of a table holds the host names, judged by its title and its first cells.
+# Which column holds the host names, judged by its title and its first cells.
 
 _HOST = "(?:dom[aä]in[e]?|domäne|dominio|домен|host|fqdn|url|uri|origin|web ?site|site|сайт)s?"
 _is_host_title = re.compile(rf"{_HOST}(?: ?names?)?").fullmatch
@@ -134,7 +134,7 @@ def _has_real_tlds(column: SampledColumn) -> bool:
     return is_reversed(column) or _mostly(column, lambda name: is_tld(name.rpartition(".")[2]))
 
 
-# Splits lines of text into rows of cells.
+# From lines of text to rows of cells.
 
 MAX_LINE = 131_072
 
@@ -148,6 +148,11 @@ class Separator(Enum):
     PIPE = "|"
     SPACES = " "
     NONE = ""
+
+    @property
+    def delimits(self) -> bool:
+        """Whether it makes cells as CSV does, and not words or whole lines."""
+        return self not in (Separator.SPACES, Separator.NONE)
 
 
 Row = tuple[int, list[str]]
@@ -166,9 +171,7 @@ def is_comment(line: str, separator: Separator) -> bool:
 def split_rows(lines: Iterable[str], separator: Separator) -> Iterator[Row]:
     """Yield every line that is neither empty nor a comment. Cells keep the white space around them."""
     numbered = enumerate(lines, 1)
-    if separator in (Separator.SPACES, Separator.NONE):
-        return _split_words(numbered, separator)
-    return _split_delimited(numbered, separator)
+    return _split_delimited(numbered, separator) if separator.delimits else _split_words(numbered, separator)
 
 
 def _split_words(lines: Iterator[tuple[int, str]], separator: Separator) -> Iterator[Row]:
@@ -224,6 +227,8 @@ def _split_quoted(
         )
 
 
+# Which separator and which header the first lines have.
+
 _HEADER_ROWS = 50
 _is_address = re.compile(r"\d+(?:\.\d+){3}|[\da-f]*:[\da-f:.]+(?:%\w+)?").fullmatch
 _is_number = re.compile(r"\s*[-+]?\d[\d.,]*\s*").fullmatch
@@ -247,7 +252,7 @@ class TableLayout:
     """Whether the cells after `column` hold further names."""
 
 
-class _Reading(NamedTuple):
+class _Split(NamedTuple):
     """The first lines as one separator splits them."""
 
     separator: Separator
@@ -264,25 +269,25 @@ def find_layout(
     head: Sequence[str], column: str | None, keep: Sequence[str], separator: Separator | None = None
 ) -> TableLayout:
     """Work out the layout of the table that starts with these lines."""
-    reading = _best_reading(head) if separator is None else _read(head, separator)
+    split = _best_split(head) if separator is None else _split_head(head, separator)
     asked = [title for title in (column, *keep) if title is not None and not title.strip().isdecimal()]
-    header_line, header = _find_header(reading, asked) or _commented_header(head, reading, asked) or (0, [])
-    body = [index for index, (line, _) in enumerate(reading.rows) if line > header_line]
-    widths = Counter(len(reading.rows[index][1]) for index in body)
+    header_line, header = _find_header(split, asked) or _commented_header(head, split, asked) or (0, [])
+    body = [index for index, (line, _) in enumerate(split.rows) if line > header_line]
+    widths = Counter(len(split.rows[index][1]) for index in body)
     titles = [title.strip() for title in header]
     titles += [""] * (max(widths, default=1) - len(titles))
 
-    filled = {at for names in reading.names for at in names}
+    filled = {at for names in split.names for at in names}
 
     def sample(at: int) -> SampledColumn:
         return SampledColumn(
-            at, titles[at], [reading.names[index].get(at) for index in body] if at in filled else ()
+            at, titles[at], [split.names[index].get(at) for index in body] if at in filled else ()
         )
 
     lacking: dict[str, str] = {}
     place = None if column is None else locate(column, titles, lacking)
     named = [sample(at) for at in sorted(filled)]
-    runs_on = place is None and not header and _lists_names(reading) and are_peers(named)
+    runs_on = place is None and not header and _lists_names(split) and are_peers(named)
     if place is not None or runs_on:
         chosen = named[0] if place is None else sample(place)
     else:
@@ -291,7 +296,7 @@ def find_layout(
                 [sample(at) for at, title in enumerate(titles) if at in filled or title or not at]
             )
     return TableLayout(
-        separator=reading.separator,
+        separator=split.separator,
         header_line=header_line,
         header=header,
         width=len(header) or max(widths, key=widths.__getitem__, default=1),
@@ -315,73 +320,78 @@ def lack_first(lacking: dict[str, str]) -> Iterator[None]:
 
 def rate_as_list(head: Sequence[str]) -> int:
     """2 for lines that are a list of names, 1 for notes that mention a host or two, else 0."""
-    reading = _best_reading(head)
-    rows = sum(map(bool, reading.names))
-    titled = any(title_strength(cell) == 2 for cell in (_find_header(reading, ()) or (0, []))[1])
-    return rows and (2 if rows > 2 or titled or rows == len(reading.rows) else 1)
+    split = _best_split(head)
+    rows = sum(map(bool, split.names))
+    if not rows:
+        return 0
+    _, header = _find_header(split, ()) or (0, [])
+    titled = any(title_strength(cell) == 2 for cell in header)
+    return 2 if rows > 2 or titled or rows == len(split.rows) else 1
 
 
-def _lists_names(reading: _Reading) -> bool:
+def _lists_names(split: _Split) -> bool:
     """Say whether each row ends in any number of names, as in a hosts file. Two full columns are no such list."""
-    first = min((at for names in reading.names for at in names), default=None)
+    first = min((at for names in split.names for at in names), default=None)
     if first is None:
         return False
-    counts = [sum(bool(cell.strip()) for cell in cells[first:]) for _, cells in reading.rows]
-    if sum(map(len, reading.names)) < 0.8 * sum(counts):
+    counts = [sum(bool(cell.strip()) for cell in cells[first:]) for _, cells in split.rows]
+    if sum(map(len, split.names)) < 0.8 * sum(counts):
         return False
-    after_address = first == 1 and all(_is_address(cells[0]) for _, cells in reading.rows)
+    after_address = first == 1 and all(_is_address(cells[0]) for _, cells in split.rows)
     return after_address or len(counts) == 1 or len(set(counts)) > 1
 
 
-def _best_reading(head: Sequence[str]) -> _Reading:
+def _best_split(head: Sequence[str]) -> _Split:
     """Take the separator that brings out the most names."""
-    text = "\n".join(head)
     # A tab counts as a space too, since the two may be mixed. NONE is the empty string, so it is always tried.
-    readings = [_read(head, each) for each in Separator if each.value in text.replace("\t", "\t ")]
-    top = max(reading.score for reading in readings)
+    text = "\n".join(head).replace("\t", "\t ")
+    splits = [_split_head(head, separator) for separator in Separator if separator.value in text]
+    top = max(split.score for split in splits)
     if not top:
-        split = (each for each in readings if each.regular_rows * 2 > len(each.rows))
-        return next(split, readings[-1])
+        regular = (split for split in splits if split.regular_rows * 2 > len(split.rows))
+        return next(regular, splits[-1])
     # Several can score alike: a wrong separator passes as part of a URL's path, and spaces also split at tabs.
-    close = [reading for reading in readings if reading.score >= 0.8 * top]
-    delimited = [each for each in close if each.separator not in (Separator.SPACES, Separator.NONE)]
-    return max(delimited, key=lambda reading: (reading.regular_rows, reading.found), default=close[0])
+    close = [split for split in splits if split.score >= 0.8 * top]
+    delimited = [split for split in close if split.separator.delimits]
+    return max(delimited, key=lambda split: (split.regular_rows, split.found), default=close[0])
 
 
-def _read(head: Sequence[str], separator: Separator) -> _Reading:
+def _split_head(head: Sequence[str], separator: Separator) -> _Split:
     rows = [row for row in split_rows(head, separator) if any(map(str.strip, row[1]))]
-    # A wrong separator leaves several cells in one, so only a delimited row may have several names in a cell.
-    delimited = separator not in (Separator.SPACES, Separator.NONE)
-    every = [
-        [
-            likely_names(cell) if delimited and cells[1:] else [*filter(None, [likely_name(cell)])]
-            for cell in cells
-        ]
-        for _, cells in rows
-    ]
+    every = [_names_by_cell(cells, separator) for _, cells in rows]
     names = [{at: found[0] for at, found in enumerate(cells) if found} for cells in every]
     alone = sum(len(cells) == 1 and bool(found) for (_, cells), found in zip(rows, names, strict=True))
-    split = Counter(at for (_, cells), found in zip(rows, names, strict=True) if cells[1:] for at in found)
-    score = max(split.values(), default=0)
+    by_column = Counter(
+        at for (_, cells), found in zip(rows, names, strict=True) if cells[1:] for at in found
+    )
+    score = max(by_column.values(), default=0)
     if separator is Separator.NONE:
         score = alone
     elif score <= alone:
         # A slip in a plain list, such as `example.co m`, must not be read as a row of cells.
         score = 0
     widths = Counter(len(cells) for _, cells in rows if cells[1:])
-    found = sum(len(each) for cells in every for each in cells)
-    return _Reading(separator, rows, names, score, max(widths.values(), default=0), found)
+    found = sum(len(of_cell) for of_row in every for of_cell in of_row)
+    return _Split(separator, rows, names, score, max(widths.values(), default=0), found)
 
 
-def _find_header(reading: _Reading, asked: Sequence[str]) -> Row | None:
+def _names_by_cell(cells: list[str], separator: Separator) -> list[list[str]]:
+    """A wrong separator leaves several cells in one, so only a delimited row may have several names in a cell."""
+    if separator.delimits and len(cells) > 1:
+        return [likely_names(cell) for cell in cells]
+    return [[name] if name else [] for name in map(likely_name, cells)]
+
+
+def _find_header(split: _Split, asked: Sequence[str]) -> Row | None:
     """Pick the header among the titles, notes and units that may stand above the data."""
-    counts = Counter(at for names in reading.names for at in names)
+    counts = Counter(at for names in split.names for at in names)
     most = max(counts.values(), default=0)
     name_columns = [at for at, count in counts.items() if count * 10 >= most]
-    candidates: list[tuple[tuple[int, int, int], Row]] = []
+    best: Row | None = None
+    best_rank = (-1, 0, 0)
     names_above = 0
-    for row, names in zip(reading.rows[:_HEADER_ROWS], reading.names, strict=False):
-        cells = row[1]
+    for row, names in zip(split.rows[:_HEADER_ROWS], split.names, strict=False):
+        _, cells = row
         hits = _count_asked(cells, asked)
         titles = [cells[at] for at in name_columns if at < len(cells)] if most else cells
         strength = max(map(title_strength, titles), default=0)
@@ -396,24 +406,24 @@ def _find_header(reading: _Reading, asked: Sequence[str]) -> Row | None:
         else:
             undotted = any(title.strip() and not re.search(r"\w\.\w", title) for title in titles)
             fits = bool(hits or strength) or (wordy and undotted)
-        if fits:
-            candidates.append(((hits, strength, filled), row))
+        if fits and (rank := (hits, strength, filled)) > best_rank:
+            best, best_rank = row, rank
         names_above += has_name
         if names_above > 2:
             break
-    return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
+    return best
 
 
-def _commented_header(head: Sequence[str], reading: _Reading, asked: Sequence[str]) -> Row | None:
+def _commented_header(head: Sequence[str], split: _Split, asked: Sequence[str]) -> Row | None:
     """Find a header written as a comment, such as Common Crawl's `#harmonicc_pos ... #host_rev`."""
-    if not reading.rows:
+    if not split.rows:
         return None
-    first_line, first_cells = reading.rows[0]
+    first_line, first_cells = split.rows[0]
     for line in range(first_line - 1, 0, -1):
-        if not is_comment(head[line - 1], reading.separator):
+        if not is_comment(head[line - 1], split.separator):
             continue
         bare = re.sub(r"(?<!\S)# ?", "", head[line - 1])
-        for _, cells in split_rows([bare], reading.separator):
+        for _, cells in split_rows([bare], split.separator):
             titled = _count_asked(cells, asked) or any(title_strength(cell) == 2 for cell in cells)
             if titled and len(cells) == len(first_cells):
                 return line, cells

@@ -41,11 +41,15 @@ from webcensus.names.layout import (
 from webcensus.names.source import Lines, open_table
 from webcensus.names.zone import is_zone, read_zone
 
-# The names of a table whose layout is known. A plain list is a table of one column.
+__all__ = ["Entry", "Invalid", "read_keyed", "read_list"]
+
+_HEAD_LINES = 1000
+_HEAD_CHARACTERS = 2_000_000
+_MEND = "give UTF-8 text with one host name or URL a line, or name the column with --column"
 
 
 def read_table(rows: Iterable[Row], layout: TableLayout) -> Iterator[Entry | Invalid]:
-    """Yield a record for each name in a row of data, or one for a row that has none."""
+    """Yield a record for each name in a row of data, or one for a row that has none. A plain list has one column."""
     column, header_line = layout.column, layout.header_line
     for line, cells in rows:
         cell = cells[column] if column < len(cells) else ""
@@ -55,7 +59,7 @@ def read_table(rows: Iterable[Row], layout: TableLayout) -> Iterator[Entry | Inv
             continue
         parts = split_cell(cell) if may_hold_several(cell) else [cell]
         if layout.runs_on and len(cells) > column + 1:
-            more = [it for later in cells[column + 1 :] for it in split_cell(later) if is_name_like(it)]
+            more = [part for later in cells[column + 1 :] for part in split_cell(later) if is_name_like(part)]
             parts = [*parts, *more] if cell.strip() or not more else more
         for part in parts:
             try:
@@ -80,13 +84,6 @@ def _kept_cells(line: int, cells: list[str], layout: TableLayout) -> tuple[str |
     except UnicodeEncodeError:
         raise ListFault(f"line {line} has a cell to keep that is not UTF-8; save the file as UTF-8") from None
     return tuple([cell or None for cell in kept])
-
-
-__all__ = ["Entry", "Invalid", "read_keyed", "read_list"]
-
-_HEAD_LINES = 1000
-_HEAD_CHARACTERS = 2_000_000
-_MEND = "give UTF-8 text with one host name or URL a line, or name the column with --column"
 
 
 class _Table(NamedTuple):
@@ -199,10 +196,8 @@ def _is_titled(layout: TableLayout) -> bool:
 def _is_empty(source: Lines | RecordTable, head: list[str]) -> bool:
     if isinstance(source, RecordTable):
         return source.is_empty
-    return (
-        all(not it.strip() or is_comment(it, Separator.NONE) for it in head)
-        and next(source.lines, None) is None
-    )
+    has_content = any(line.strip() and not is_comment(line, Separator.NONE) for line in head)
+    return not has_content and next(source.lines, None) is None
 
 
 def _label(path: Path | str) -> str:

@@ -66,7 +66,8 @@ def read_zone(lines: Iterable[str], note: Callable[[ZoneRecord], None] | None) -
     records = _whole_transfers(_records(lines))
     # Look ahead for the SOA, which a sorted zone has after the apex's NS records. Without one, use the origin.
     first = list(islice(records, _LOOK_AHEAD))
-    apex = next((each.owner for each in first if each.type == "SOA"), first[0].origin if first else None)
+    origin = first[0].origin if first else None
+    apex = next((record.owner for record in first if record.type == "SOA"), origin)
     previous, delegation = None, None
     for line, owner, kind, _, target in chain(first, records):
         if kind == "NS" and owner != apex:

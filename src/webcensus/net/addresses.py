@@ -1,4 +1,4 @@
-"""IP addresses: their one spelling, their order, and the blocks that pacing goes by."""
+"""IP addresses: their one spelling, their order, the blocks that pacing goes by, and a socket to reach one."""
 
 import socket
 import sys
@@ -42,9 +42,6 @@ def block_key(ip: str) -> bytes:
 def owner_key(ip: str) -> int:
     """Of n shards, number `owner_key(ip) % n` owns the address and the rest of its block."""
     return zlib.crc32(block_key(ip))
-
-
-# The socket for an outgoing TCP connection.
 
 
 def outgoing_socket(ip: str, sources: Iterable[str]) -> socket.socket:

@@ -28,7 +28,8 @@ def chain_fault(pem: str, host: str, when: float) -> str:
         x509.UnsupportedGeneralNameType,
     ):
         return UNTRUSTED
-    if issuer_sent or all(it.access_method != AuthorityInformationAccessOID.CA_ISSUERS for it in access):
+    methods = {description.access_method for description in access}
+    if issuer_sent or AuthorityInformationAccessOID.CA_ISSUERS not in methods:
         return UNTRUSTED
     # OpenSSL stopped at the missing issuer, so the dates and the name have not been checked.
     moment = datetime.fromtimestamp(when, UTC)

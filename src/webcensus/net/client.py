@@ -26,34 +26,17 @@ from webcensus.net.responses import MemoryBudget
 from webcensus.net.robots import packed_rules
 from webcensus.outcomes import PASSING, Outcome
 
-# How much of a reply a visit keeps while it waits for its next turn, as thousands may at once.
-
-MAX_KEPT = 16 * 1024  # of a redirect's body, or a robots.txt
-MAX_KEPT_OF_REFUSAL = 64 * 1024  # of a 429, a 503 or a robots.txt's 5xx, which is read for a bot wall
-
-
-def kept(request: Request, reply: Reply) -> Reply:
-    if len(reply.body) <= MAX_KEPT:
-        return reply
-    status, robots = reply.status or 200, request.purpose is Purpose.ROBOTS
-    if status in (429, 503) or (robots and status >= 500):
-        return _cut(reply, MAX_KEPT_OF_REFUSAL)
-    if robots and status < 300:
-        return _cut(reply, MAX_KEPT)._replace(rules=packed_rules(reply))
-    return _cut(reply, MAX_KEPT) if robots or reply.location else reply
-
-
-def _cut(reply: Reply, most: int) -> Reply:
-    return reply._replace(body=reply.body[:most], complete=False) if len(reply.body) > most else reply
-
-
 # A request is tried again after a 429 or 503, a stale connection, or a response that libcurl refuses.
 TRIES = 3
+MAX_KEPT = 16 * 1024  # of a redirect's body, or a robots.txt
+MAX_KEPT_OF_REFUSAL = 64 * 1024  # of a 429, a 503 or a robots.txt's 5xx, which is read for a bot wall
 _TRIES_AFTER_OWN_FAULT = 8  # an outage, or a time-out that we slept through
 _SPARE_DESCRIPTORS = 100
 _DESCRIPTORS_EACH = 3  # our socket, libcurl's duplicate, and the file of a large body
 _PROBE_TIMEOUT = 3.0
 _IDLE_LIMIT = 2.0  # seconds for which we keep a server's connection open without using it
+
+_Result = TypeVar("_Result")
 
 
 def connections_possible(wanted: int) -> int:
@@ -111,13 +94,7 @@ class Client:
     def connection(self) -> HttpConnection:
         if self.idle:
             return self.idle.pop()
-        return HttpConnection(
-            self._multi,
-            self.options,
-            self.guard,
-            self._budget,
-            handshakes=self.handshakes,
-        )
+        return HttpConnection(self._multi, self.options, self.guard, self._budget, handshakes=self.handshakes)
 
 
 @contextlib.asynccontextmanager
@@ -156,7 +133,8 @@ class Requester:
         connect_within: float = math.inf,
     ) -> None:
         """`may_go_on` is called with the address after each wait, and can raise to withdraw the request."""
-        self._may_go_on, self._connect_within = may_go_on, connect_within
+        self._may_go_on = may_go_on
+        self._connect_within = connect_within
         self.sent: list[tuple[Request, Reply]] = []
         self._client = client
         self._peer: tuple[Origin, str, bool] | None = None
@@ -212,7 +190,8 @@ class Requester:
             return Reply(failure), False
         began = time.monotonic()
         if request is self._refused:
-            reply, keep_open = await self._connection.get_verbatim(request, on_send=address.mark), False
+            reply = await self._connection.get_verbatim(request, on_send=address.mark)
+            keep_open = False
         else:
             reply = await self._connection.get(
                 request,
@@ -229,25 +208,29 @@ class Requester:
             self.hang_up()
             return None
         address.learn(origin.port, reply.failure)
-        status, again = reply.status, self._connection.went_stale
+        again = self._connection.went_stale
         if self._connection.refused_response:
-            self._refused, again = request, True
+            self._refused = request
+            again = True
         if self._connection.wants_other_version:
             self._other_version.add(origin)
-            again, keep_open = True, False
-        busy = status in (429, 503)
-        wait = _retry_after(reply) if busy else 0.0
-        if busy:
+            again = True
+            keep_open = False
+        status = reply.status
+        if status in (429, 503):
+            wait = _retry_after(reply)
             # A 429 is aimed at us. A 503 may concern one site, so its long Retry-After does not pause the address.
             asked = wait if status == 429 or wait <= MAX_PAUSE else 0.0
             address.slow_down(asked, strike=first or status == 429)
             if asked > 0:
                 pacer.note_pause(request.ip, asked)
-        elif reply.answered:
-            address.recover()
-        if busy or not (keep_open and reply.complete):
             self.hang_up()
-        return reply, wait <= MAX_PAUSE if busy else again
+            return reply, wait <= MAX_PAUSE
+        if reply.answered:
+            address.recover()
+        if not (keep_open and reply.complete):
+            self.hang_up()
+        return reply, again
 
     def hang_up(self) -> None:
         if self._connection is not None:
@@ -256,6 +239,23 @@ class Requester:
         if self._address is not None:
             self._client.pacer.release(self._address, slot=self._connection is not None)
         self._peer = self._address = self._connection = None
+
+
+def kept(request: Request, reply: Reply) -> Reply:
+    """As much of a reply as a visit keeps while it waits for its next turn, since thousands may wait at once."""
+    if len(reply.body) <= MAX_KEPT:
+        return reply
+    status = reply.status or 200
+    is_robots = request.purpose is Purpose.ROBOTS
+    if status in (429, 503) or (is_robots and status >= 500):
+        return _cut(reply, MAX_KEPT_OF_REFUSAL)
+    if is_robots and status < 300:
+        return _cut(reply, MAX_KEPT)._replace(rules=packed_rules(reply))
+    return _cut(reply, MAX_KEPT) if is_robots or reply.location else reply
+
+
+def _cut(reply: Reply, most: int) -> Reply:
+    return reply._replace(body=reply.body[:most], complete=False) if len(reply.body) > most else reply
 
 
 def _ran_out_of_time(reply: Reply) -> bool:
@@ -268,15 +268,11 @@ def _ran_out_of_time(reply: Reply) -> bool:
 def _retry_after(reply: Reply) -> float:
     value = reply.header("retry-after") or ""
     try:
-        date = parsedate_tz(value)  # one that names no zone, as asctime's, is in GMT
-        return mktime_tz(date) - time.time() if date else float(value) if value.isdecimal() else 0.0
+        if date := parsedate_tz(value):  # one that names no zone, as asctime's, is in GMT
+            return mktime_tz(date) - time.time()
+        return float(value) if value.isdecimal() else 0.0
     except (ValueError, OverflowError):
         return 0.0
-
-
-# Running the network's coroutines for a caller that waits.
-
-_Result = TypeVar("_Result")
 
 
 def complete(work: Coroutine[Any, Any, _Result]) -> _Result:

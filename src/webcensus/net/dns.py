@@ -51,7 +51,8 @@ class Resolver:
 
         One try is enough for a caller that comes back later to the names that failed.
         """
-        self._guard, self._tries, self._has_worked = guard, tries, answered is not None
+        self._guard, self._tries = guard, tries
+        self._has_worked = answered is not None
         self._controls = Controls(None if answered and guard.against_name(answered) else answered)
         self._servers = [RecursiveServer(name, self._controls) for name in servers or system_resolvers()]
         self._waiting = asyncio.Lock()
@@ -84,11 +85,14 @@ class Resolver:
 
     async def records_of(self, domain: str, kinds: Iterable[str]) -> dict[str, list[str]]:
         """Some of a domain's `ns`, `ds`, `mx`, `spf` and `dmarc`. A kind whose look-up failed is left out."""
-        found, exists = {}, True
-        for kind in () if self._guard.against_name(domain) else kinds:
+        if self._guard.against_name(domain):
+            return {}
+        found: dict[str, list[str]] = {}
+        exists = True
+        for kind in kinds:
             prefix, query_type, start = _DOMAIN_QUERIES[kind]
             if not exists or len(prefix + domain) > _LONGEST_NAME:
-                found[kind] = list[str]()
+                found[kind] = []
                 continue
             failure, values, cnames = await self._ask(prefix + domain, query_type, self._tries)
             exists = failure is not Outcome.NXDOMAIN or bool(prefix or cnames)
@@ -132,7 +136,8 @@ class Resolver:
             if await server.was_sound(began, records.failure):
                 failed_at.append(server)
                 enough = _TRIES_UNDER_STRAIN if server.pace.is_slowed else tries
-                if len(failed_at) >= enough and all(it.trouble or it in failed_at for it in self._servers):
+                tried_all = all(other.trouble or other in failed_at for other in self._servers)
+                if len(failed_at) >= enough and tried_all:
                     return records
         return QueryResult(Outcome.DNS_ERROR, [], [])
 
@@ -140,7 +145,9 @@ class Resolver:
         """The server to ask next, once its pace allows. Servers that are up take turns."""
         while True:
             if up := [server for server in self._servers if not server.trouble]:
-                server = min(up, key=lambda it: (it in failed_at, it.pace.waiting, it.pace.last_turn))
+                server = min(
+                    up, key=lambda server: (server in failed_at, server.pace.waiting, server.pace.last_turn)
+                )
                 await server.pace.turn()
                 if not server.trouble:
                     return server
@@ -153,7 +160,9 @@ class Resolver:
                 has_worked = self._has_worked or any(server.has_answered for server in self._servers)
                 limit = OUTAGE_LIMIT if has_worked else FIRST_CONTACT_LIMIT
                 if all(server.down_for > limit for server in self._servers):
-                    causes = "; ".join(f"{it.name} {_SYMPTOMS[it.trouble]}" for it in self._servers)
+                    causes = "; ".join(
+                        f"{server.name} {_SYMPTOMS[server.trouble]}" for server in self._servers
+                    )
                     raise RunError(
                         f"the resolver ({causes}) does not answer: mend it or name another with "
                         "--resolver, then run the same command again"

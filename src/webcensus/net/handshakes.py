@@ -1,4 +1,7 @@
-"""The TCP signatures of the servers that we connect to, from raw sockets or else from TCP_INFO."""
+"""The TCP signatures of the servers that we connect to, from their SYN-ACKs or else from TCP_INFO.
+
+The SYN-ACKs are read from raw sockets. Nothing is sent from here.
+"""
 
 import asyncio
 import contextlib
@@ -10,8 +13,6 @@ from pathlib import Path
 
 from webcensus.net.addresses import pack
 from webcensus.signature import Signature
-
-# The SYN-ACKs that answer our own connections, read from raw sockets. Nothing is sent from here.
 
 WITHOUT_CAPTURE = (
     "operating systems come from TCP_INFO and banners alone, so more are unknown; with CAP_NET_RAW on Linux "
@@ -140,8 +141,6 @@ class SynAcks:
                 return waiting, ours
         return None
 
-
-# Which connections are watched for their server's TCP signature, and what TCP_INFO shows without a capture.
 
 _TRIES = 2  # TCP_INFO is read twice for an address, since a TLS connection hides the first window
 _SWITCHES = {"S": "tcp_sack", "T": "tcp_timestamps", "W": "tcp_window_scaling"}

@@ -177,14 +177,16 @@ class HttpConnection:
         curl.setopt(pycurl.SSL_VERIFYHOST, 2 if request.verify else 0)
         self._on_send, self._fault = on_send, None
         self.went_stale = self.refused_response = self.wants_other_version = False
-        self._signature, self._tls = None, request.url.startswith("https:")
+        self._signature = None
+        self._tls = request.url.startswith("https:")
         offer_http2 = self._tls != other_version
         curl.setopt(pycurl.VERBOSE, self._tls and self._socket is None)
         newer = pycurl.CURL_HTTP_VERSION_2TLS if self._tls else pycurl.CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE
         curl.setopt(pycurl.HTTP_VERSION, newer if offer_http2 else pycurl.CURL_HTTP_VERSION_1_1)
         # In the common pool, libcurl would add a stream to another handle's connection.
         curl.setopt(pycurl.FRESH_CONNECT, offer_http2 and self._pool is None)
-        began, code, message = time.time(), pycurl.E_OK, ""
+        began = time.time()
+        code, message = pycurl.E_OK, ""
         try:
             await self._multi.add_handle(curl)
         except pycurl.error as error:
@@ -194,7 +196,8 @@ class HttpConnection:
         is_http2 = self._chose_http2 if self._tls else offer_http2
         if is_http2 and code in (_E_HTTP2, _E_HTTP2_STREAM, *_REFUSALS):
             # HTTP/2 forbids much that sloppy servers send.
-            self.wants_other_version, self.refused_response = self._tls, False
+            self.wants_other_version = self._tls
+            self.refused_response = False
         return reply._replace(
             time=began,
             seconds=time.time() - began,
@@ -207,7 +210,8 @@ class HttpConnection:
         """Like `get`, on a connection of its own and without libcurl."""
         self.hang_up()
         self.went_stale = self.refused_response = self.wants_other_version = False
-        began, failure = time.time(), self._new_socket(request.ip)
+        began = time.time()
+        failure = self._new_socket(request.ip)
 
         def sending(tls_version: str | None) -> None:
             self._tls_version = tls_version and _tls_name(tls_version)
@@ -325,7 +329,8 @@ class HttpConnection:
 
     def _certificate(self, *, with_chain: bool) -> str | None:
         chain = self._curl.getinfo(pycurl.INFO_CERTINFO) if self._tls else []
-        return "".join(dict(it).get("Cert", "") for it in (chain if with_chain else chain[:1])) or None
+        wanted = chain if with_chain else chain[:1]
+        return "".join(dict(fields).get("Cert", "") for fields in wanted) or None
 
     def _is_connected(self) -> bool:
         try:
@@ -341,10 +346,9 @@ def _tls_name(text: str) -> str | None:
 
 def _has_route(request: Request) -> bool:
     """Connecting a UDP socket asks the routing table and sends nothing."""
+    family = socket.AF_INET6 if ":" in request.ip else socket.AF_INET
     try:
-        with socket.socket(
-            socket.AF_INET6 if ":" in request.ip else socket.AF_INET, socket.SOCK_DGRAM
-        ) as probe:
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:
             probe.connect((request.ip, Origin.of(request.url).port))
     except OSError as error:
         return error.errno not in (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.EADDRNOTAVAIL)

@@ -1,4 +1,4 @@
-"""Tells a run of dead servers apart from an outage of our own link, and holds requests back while one lasts."""
+"""Faults on our own side, which must not be blamed on a server: an outage of our link, or a frozen process."""
 
 import asyncio
 import zlib
@@ -14,7 +14,9 @@ SPIKE = 12  # addresses in a row without a connection, which make us doubt the l
 _LEAST_BLOCKS = 3  # with controls in fewer, one hoster's ban would pass for an outage
 _KEPT = 8  # controls from different networks, and as many again from different blocks
 CHECK_EVERY = 3.0  # seconds
-_LEAST_HUSH = 0.25  # seconds
+_LEAST_SILENCE = 0.25  # seconds
+_TICK, _LEAST_SLEEP = 0.05, 0.1  # seconds
+_SLEEPS_KEPT = 1000
 _SILENCES = frozenset(
     {Outcome.CONNECT_TIMEOUT, Outcome.TIMEOUT, Outcome.UNREACHABLE, Outcome.NO_ROUTE, Outcome.REFUSED}
 )
@@ -45,7 +47,10 @@ class _Controls:
 
 
 class Uplink:
-    """If no control accepts a connection, the fault is ours. After `patience` seconds of that, the link `is_lost`."""
+    """Tells a run of dead servers from an outage of our own link, and holds requests back while one lasts.
+
+    If no control accepts a connection, the fault is ours. After `patience` seconds of that, the link `is_lost`.
+    """
 
     def __init__(
         self, reachable: Callable[[Endpoint], Awaitable[bool]], controls: Iterable[Endpoint], patience: float
@@ -74,7 +79,8 @@ class Uplink:
         if reply.failure not in _SILENCES:
             if reply.answered:
                 self._silent.clear()
-                self.is_lost, self._heard_at = False, monotonic()
+                self.is_lost = False
+                self._heard_at = monotonic()
                 self._controls.offer(endpoint)
             return False
         began = monotonic() - reply.seconds
@@ -92,12 +98,13 @@ class Uplink:
         if self.is_lost or not self._controls.are_enough:
             return False
         now = monotonic()
-        if max(self._heard_at, self._checked_at) < (began + now) / 2 and now - began > _LEAST_HUSH:
+        if max(self._heard_at, self._checked_at) < (began + now) / 2 and now - began > _LEAST_SILENCE:
             return True
         return len(self._silent) >= SPIKE and now - self._checked_at > CHECK_EVERY
 
     async def _check(self) -> None:
-        began, noticed, down = monotonic(), time(), False
+        began, noticed = monotonic(), time()
+        down = False
         while not await self._any_control():
             if monotonic() - began > self._patience:
                 self.is_lost = True
@@ -118,18 +125,11 @@ class Uplink:
         return await self._reachable(first) or any(await asyncio.gather(*map(self._reachable, controls)))
 
 
-# Notices when this process did not run, so that a time-out that we slept through is not blamed on a server.
-
-_TICK = 0.05  # seconds
-_LEAST_SLEEP = 0.1
-_REMEMBERED = 1000
-
-
 class Heartbeat:
     """A timer on the event loop. It fires late when the process was stopped, swapped out or starved."""
 
     def __init__(self) -> None:
-        self._sleeps: deque[tuple[float, float]] = deque(maxlen=_REMEMBERED)
+        self._sleeps: deque[tuple[float, float]] = deque(maxlen=_SLEEPS_KEPT)
         self._due = monotonic()
         self._tick()
 

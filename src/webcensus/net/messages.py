@@ -19,6 +19,7 @@ _STATUS_LINE = re.compile(rb"HTTP\S*[ \t]+(\d{3,4})", re.IGNORECASE)
 _INTERIM = re.compile(rb"HTTP\S*[ \t]+1(?!01)\d\d\b", re.IGNORECASE)
 _HEAD_END = re.compile(rb"\n\r?\n")
 _HIGH_BYTE = re.compile(rb"[\x80-\xff]")
+_USUAL_PORTS = {"http": 80, "https": 443}
 _FOLD = re.compile(r"\r?\n[ \t]+")
 _ORIGIN = re.compile(r"(https?)://(\[[^\]]*\]|[^/:?]*)(?::(\d+))?")
 
@@ -44,11 +45,11 @@ class Origin(NamedTuple):
         if match is None:
             raise ValueError(f"not an http(s) URL: {url}")
         scheme, host, port = match.groups()
-        return Origin(scheme, host.rstrip("."), int(port) if port else 443 if scheme == "https" else 80)
+        return Origin(scheme, host.rstrip("."), int(port) if port else _USUAL_PORTS[scheme])
 
     def url(self, path: str = "/") -> str:
-        usual = self.port == (443 if self.scheme == "https" else 80)
-        return f"{self.scheme}://{self.host}{'' if usual else f':{self.port}'}{path}"
+        port = "" if self.port == _USUAL_PORTS[self.scheme] else f":{self.port}"
+        return f"{self.scheme}://{self.host}{port}{path}"
 
 
 def path_of(url: str) -> str:

@@ -90,7 +90,8 @@ class PacedAddress:
             stalled = Outcome.ADDRESS_STALLED if self._stalls[port] >= MAX_STALLS else None
             self._ports[port] = self._ports.get(port) or stalled
         elif failure is Outcome.REFUSED and not self.has_accepted(port):
-            self._refusals[port] = self._refusals.get(port, (0, 0.0))[0] + 1, monotonic()
+            refusals, _ = self._refusals.get(port, (0, 0.0))
+            self._refusals[port] = refusals + 1, monotonic()
         elif failure is None or failure.stage != "connect":
             if not self.has_accepted(port):
                 self._refusals.clear()  # The server may just have come up, and its other ports with it.

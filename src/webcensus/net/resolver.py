@@ -1,7 +1,7 @@
 """One resolver, and whether a failure is its own or the name's.
 
 After a failure it is asked for the controls. If they fail too, it is down: it gets nothing but controls until they
-hold again, and after that it is asked more slowly.
+hold again, and after that it is asked more slowly. `RecursiveServer`, at the end, does that with the parts above it.
 """
 
 import asyncio
@@ -22,11 +22,10 @@ from pycares import errno as ares
 from webcensus.errors import InputError
 from webcensus.outcomes import RESOLVER_TROUBLE, Outcome
 
-# Queries to one resolver with c-ares. The event loop drives it, since a thread would have to hand each answer over.
-
 # After three answers c-ares replaces our time-out with five times their mean delay, but at least _FIRST_WAIT.
 # It doubles that at each try, so _TRIES sets how long we wait in all: about 3 seconds with a near resolver.
 _FIRST_WAIT, _TRIES = 0.25, 4
+_CONTROLS_KEPT = 8
 _TICK = 0.1
 _ASLEEP = 0.6  # seconds between two ticks that show that this process did not run
 _SERVER = re.compile(r"^(?:dns://)?\[?(.+?)\]?:(\d+)(%.+)?(?:\?.*)?$")
@@ -39,7 +38,6 @@ _FAILURES = {
     ares.ARES_ETIMEOUT: Outcome.DNS_TIMEOUT,
     ares.ARES_ECONNREFUSED: Outcome.DNS_TIMEOUT,
 }
-
 
 QUERY_TYPE_DS = 43
 _VALUES: dict[int, Callable[[Any], str]] = {
@@ -73,6 +71,8 @@ def system_resolvers() -> list[str]:
 
 
 class Channel:
+    """Queries with c-ares. The event loop drives it, since a thread would have to hand each answer over."""
+
     def __init__(self, server: str) -> None:
         self._loop = asyncio.get_running_loop()
         self._sockets: set[int] = set()
@@ -87,7 +87,8 @@ class Channel:
         )
         [(ip, port, interface)] = _SERVER.findall(self._channel.servers[0])
         self.address: tuple[str, int] = ip + interface, int(port)
-        self._ticked_at, self._woke_at = monotonic(), -math.inf
+        self._ticked_at = monotonic()
+        self._woke_at = -math.inf
         self._timer = self._loop.call_later(_TICK, self._tick)
 
     def close(self) -> None:
@@ -143,19 +144,16 @@ class Channel:
         self._timer = self._loop.call_later(_TICK, self._tick)
 
 
-# The names that a working resolver must answer for.
-
-_KEPT = 8
-
-
 def unheard_of(suffix: str) -> str:
     """A name that nobody has registered and no cache holds."""
     return f"{secrets.token_hex(10)}.{suffix}"
 
 
 class Controls:
+    """The names that a working resolver must answer for."""
+
     def __init__(self, resolved: str | None) -> None:
-        self.resolved = deque([resolved] if resolved else [], _KEPT)
+        self.resolved = deque([resolved] if resolved else [], _CONTROLS_KEPT)
         self.last_asked = "invalid"
 
     def names(self) -> tuple[str, str]:
@@ -170,8 +168,6 @@ class Controls:
         return self.resolved[0], unheard_of(self.resolved[0].rpartition(".")[2])
 
 
-# How fast one resolver is asked: with no limit until it has trouble, and then below what it last answered.
-
 _SHARE = 0.7  # of the answers in its last good second
 _LEAST_RATE, _LEAST_FIRST_RATE = 5.0, 50.0  # queries a second
 _DOUBLED_AFTER, _FREE_AFTER = 3.0, 12.0  # seconds without trouble
@@ -180,6 +176,8 @@ _CREDIT = 0.02  # seconds of unused turns that may be made up for, since timers 
 
 
 class Pace:
+    """How fast one resolver is asked: with no limit until it has trouble, and then below what it last answered."""
+
     def __init__(self) -> None:
         self.waiting = 0
         self.last_turn = -math.inf
@@ -202,7 +200,8 @@ class Pace:
         # The first trouble may be an outage at a quiet moment, which says nothing of the rate that it can bear.
         self._is_first = not self.is_slowed
         least = _LEAST_FIRST_RATE if self._is_first else _LEAST_RATE
-        self._rate, self._slowed_at = max(least, _SHARE * len(self._answers)), monotonic()
+        self._rate = max(least, _SHARE * len(self._answers))
+        self._slowed_at = monotonic()
 
     async def turn(self) -> None:
         if not self.is_slowed:
@@ -225,11 +224,6 @@ class Pace:
         return self._rate * math.exp2(doublings)
 
 
-# One query on a socket of its own, for what c-ares hides.
-#
-# It answers a repeated query from its cache, so it cannot ask a control. It also shows neither the flags nor the
-# authority section of an empty answer, and those are what tell a referral from "no such record" (RFC 2308, 2.2).
-
 _RESEND_AFTER = 0.4  # seconds
 _HEADER, _RECORD = struct.Struct("!6H"), struct.Struct("!HHIH")
 _AUTHORITATIVE, _TRUNCATED, _RECURSION_DESIRED, _RECURSION_AVAILABLE = 0x0400, 0x0200, 0x0100, 0x0080
@@ -246,8 +240,14 @@ class Probed(NamedTuple):
 
 
 async def probe(address: tuple[str, int], host: str, kind: int, sends: int) -> Probed:
+    """One query on a socket of its own, for what c-ares hides.
+
+    That answers a repeated query from its cache, so it cannot ask a control. It also shows neither the flags nor the
+    authority section of an empty answer, and those are what tell a referral from "no such record" (RFC 2308, 2.2).
+    """
     labels = b"".join(bytes([len(label)]) + label for label in host.encode().rstrip(b".").split(b"."))
-    question, first = labels + struct.pack("!BHH", 0, kind, 1), secrets.randbelow(2**16 - sends)
+    question = labels + struct.pack("!BHH", 0, kind, 1)
+    first = secrets.randbelow(2**16 - sends)  # the first query's ID
     loop = asyncio.get_running_loop()
     try:
         [(family, *_, peer)] = socket.getaddrinfo(
@@ -368,13 +368,15 @@ class RecursiveServer:
     async def _check(self) -> None:
         async with self._checking:
             await asyncio.sleep(max(0, self._checked_at + _CHECK_EVERY - monotonic()))
-            self._next_check, was_silent, self._was_silent = None, self._was_silent, False
+            self._next_check = None
+            was_silent, self._was_silent = self._was_silent, False
             if self.trouble:
                 return
             began = self._checked_at = monotonic()
             replies = await self._ask_controls()
             if trouble := self._trouble_in(replies):
-                self.trouble, self.down_for = trouble, min(monotonic() - began, _LONGEST_CHECK)
+                self.trouble = trouble
+                self.down_for = min(monotonic() - began, _LONGEST_CHECK)
                 self._start(self._recover())
             elif was_silent and replies[0].resent:  # it drops what is over its limit
                 self._slow_down()
@@ -388,8 +390,12 @@ class RecursiveServer:
             self.down_for += min(monotonic() - began, _LONGEST_CHECK)
             self._lame_control = None
             if self.down_for > _LONE_FAILURE and bool(known.trouble) != bool(new.trouble):
-                self._lame_control = 0 if known.trouble else None if self._answers_new_names else 1
-            self.trouble, pause = self._trouble_in(replies), min(2 * pause, _LONGEST_PAUSE)
+                if known.trouble:
+                    self._lame_control = 0
+                elif not self._answers_new_names:
+                    self._lame_control = 1
+            self.trouble = self._trouble_in(replies)
+            pause = min(2 * pause, _LONGEST_PAUSE)
         self._slow_down()
 
     def _slow_down(self) -> None:

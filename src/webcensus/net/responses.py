@@ -1,8 +1,11 @@
-"""A response as it arrives: where it is held, undoing its codings, and reading one that libcurl refuses."""
+"""A response as it arrives: where it is held, undoing its codings, and reading one that libcurl refuses.
+
+The codings are not left to libcurl, which gives no body at all for a label such as `Content-Encoding: UTF-8`, and
+would hold each transfer's inflated body in memory while it lasts.
+"""
 
 import asyncio
 import contextlib
-import functools
 import io
 import itertools
 import re
@@ -11,7 +14,7 @@ import ssl
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import IO
 
 from fastwarc import stream_io
@@ -20,11 +23,10 @@ from zlib_ng import zlib_ng as zlib
 from webcensus.net.messages import MAX_BODY, MAX_HEAD, Origin, Reply, Request, final_response
 from webcensus.outcomes import Outcome
 
-# Undoing a body's transfer and content codings, up to a cap.
-#
-# Not left to libcurl, which gives no body at all for a label such as `Content-Encoding: UTF-8`, and would hold each
-# transfer's inflated body in memory while it lasts.
-
+MAX_IN_MEMORY = 96 * 2**20  # of all that is arriving in one process
+CIPHERS = "DEFAULT:@SECLEVEL=0"  # we send no secrets, and old servers count
+_LEGACY_SERVER_CONNECT = 0x4  # OpenSSL's option, which the ssl module names from Python 3.12
+_START = re.compile(rb".{0,4}?(?=HTTP[/ ])", re.IGNORECASE | re.DOTALL)  # Chromium skips as much
 _MOST_CODINGS = 4
 _STEP = 16384
 
@@ -75,20 +77,15 @@ def decoded(reply: Reply, *headers: str) -> Reply:
     return reply._replace(body=body[:MAX_BODY], complete=reply.complete and len(body) <= MAX_BODY)
 
 
-# Holds responses while they arrive. A thousand large bodies would fill the memory, so the excess goes to disk.
-
-MAX_IN_MEMORY = 96 * 2**20  # of all that is arriving in one process
-
-
 @dataclass(slots=True)
 class MemoryBudget:
-    """The bytes of memory that a process's spools may still take."""
+    """The bytes that a process's spools may still hold. A thousand large bodies would fill the memory."""
 
     left: int = MAX_IN_MEMORY
 
 
 class Spool:
-    """Takes bytes until it has more than `most`. `drain` makes it ready for the next response."""
+    """Takes bytes until it has more than `most`, on disk beyond the budget. `drain` readies it for the next."""
 
     def __init__(self, most: int, budget: MemoryBudget) -> None:
         self._most, self._budget = most, budget
@@ -128,10 +125,6 @@ class Spool:
 
 
 # The fallback for a response that libcurl refuses but a browser reads: receive all bytes, then parse leniently.
-
-CIPHERS = "DEFAULT:@SECLEVEL=0"  # we send no secrets, and old servers count
-_LEGACY_SERVER_CONNECT = 0x4  # OpenSSL's option, which the ssl module names from Python 3.12
-_START = re.compile(rb".{0,4}?(?=HTTP[/ ])", re.IGNORECASE | re.DOTALL)  # Chromium skips as much
 
 
 def parse(received: bytes, *, ended: bool) -> Reply:
@@ -176,7 +169,7 @@ async def exchange(
                 raise ConnectionAbortedError
 
 
-@functools.cache
+@cache
 def _tls(ca_file: str | None) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if ca_file:

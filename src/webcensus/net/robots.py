@@ -91,7 +91,9 @@ def _rules_for_us(reply: Reply) -> bytes:
     sitemaps, in_rules = [], False
     for agent, rule, value in _RECORD.findall(text):
         if agent:
-            named, in_rules = {} if in_rules else named, False
+            if in_rules:  # a new group begins
+                named = {}
+            in_rules = False
             token = _TOKEN.search(value.lower())
             if (name := token[0] if token else b"") in (_OURS, _ANY):
                 named[name] = groups.setdefault(name, [])

@@ -62,7 +62,8 @@ class Wording:
         self._visible = visible
         names = [spelling for host in hosts for spelling in _spellings(without_www(host))]
         labels = {" ".join(_WORD.findall(label)) for name in names for label in name.split(".")[:-1]} - {""}
-        self._names, self._labels = names, sorted(labels, key=lambda label: (-len(label), label))
+        self._names = names
+        self._labels = sorted(labels, key=lambda label: (-len(label), label))
         self._title = _steady_words(visible.title or "".join(visible.headings[:1]), names)
         letters = _letters(visible.text)
         if len(letters) <= _SHORT_TEXT:
@@ -89,7 +90,7 @@ class Wording:
         second = FingerprintPart(
             _digest(_without(title, labels) + self._files),
             _heading_digest(_without(heading, labels)),
-            *(first[2:] if same_text else _sketch(self._bare)),
+            *((first.size, first.sketch) if same_text else _sketch(self._bare)),
         )
         return str(first) if first == second else f"{first} {second}"
 
@@ -101,14 +102,18 @@ class Wording:
         """Whether the title or the text has the host's name, or its longest label."""
         shown = self._visible.title + (f" {self._visible.text}" if self._lost_letters else "")
         letters = _letters(shown)
-        return any(len(it) > 2 and it in letters for it in map(_letters, [*self._names, *self._labels[:1]]))
+        names = map(_letters, [*self._names, *self._labels[:1]])
+        return any(len(name) > 2 and name in letters for name in names)
 
 
 def _spellings(host: str) -> list[str]:
     if "xn--" not in host:
         return [host]
     try:
-        labels = [x[4:].encode().decode("punycode") if x.startswith("xn--") else x for x in host.split(".")]
+        labels = [
+            label[4:].encode().decode("punycode") if label.startswith("xn--") else label
+            for label in host.split(".")
+        ]
     except UnicodeError:
         return [host]
     return [host, ".".join(labels)]

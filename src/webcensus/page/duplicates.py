@@ -1,12 +1,17 @@
-"""Which content fingerprints show one site."""
+"""Which content fingerprints show one site. Comparing them needs neither the HTML parser nor NumPy."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple, Self
 
-# The parts of a content fingerprint. Comparing them needs neither the HTML parser nor NumPy.
-
 SKETCH_SIZE = 128
+# What a line or two that rotate may change: this many letters, or this share of a long page.
+_ROTATING_LETTERS = 220
+_ROTATING_SHARE = 0.06
+_LEAST_SIMILARITY = 0.5
+_LEAST_UNDER_ANOTHER_HEADING = 0.9
+_BAND = 4
+_FEW = 12
 
 
 class FingerprintPart(NamedTuple):
@@ -30,15 +35,6 @@ def fingerprint_parts(fingerprint: str) -> tuple[FingerprintPart, FingerprintPar
     """With the labels of the host's name, and without."""
     both = [FingerprintPart.parse(part) for part in fingerprint.split()]
     return both[0], both[-1]
-
-
-# What a line or two that rotate may change: this many letters, or this share of a long page.
-_ROTATING_LETTERS = 220
-_ROTATING_SHARE = 0.06
-_LEAST_SIMILARITY = 0.5
-_LEAST_UNDER_ANOTHER_HEADING = 0.9
-_BAND = 4
-_FEW = 12
 
 
 def representatives(fingerprints: Iterable[str]) -> dict[str, str]:

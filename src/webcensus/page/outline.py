@@ -78,11 +78,13 @@ def _links(page: Parsed, forbidden: bool) -> tuple[Link, ...]:
 
 
 def _frames(page: Parsed, url: str) -> tuple[str, ...]:
-    shown = (f for f in page.tree.document.select("frame, iframe") if f.tag == "frame" or not is_hidden(f))
+    frames = page.tree.document.select("frame, iframe")
+    shown = (frame for frame in frames if frame.tag == "frame" or not is_hidden(frame))
     sources = (source for frame in shown if (source := (frame.attr("src") or "").strip()))
     own = resolve_url(url, "")
     targets = dict.fromkeys(map(page.resolve, sources))
-    return tuple(islice((t for t in targets if t and t != own and len(t) <= MAX_URL_LENGTH), MAX_FRAMES))
+    others = (target for target in targets if target and target != own and len(target) <= MAX_URL_LENGTH)
+    return tuple(islice(others, MAX_FRAMES))
 
 
 def _forbids_following(tree: Tree, headers: list[tuple[str, str]]) -> bool:
@@ -102,7 +104,8 @@ def _our_directives(rule: str) -> set[str]:
         if named := _ROBOT_NAME.match(part):
             if named[1] in _VALUED:
                 continue
-            is_ours, part = named[1] == _ROBOT, part[named.end() :]
+            is_ours = named[1] == _ROBOT
+            part = part[named.end() :]
         if is_ours:
             directives |= _tokens(part)
     return directives

@@ -14,15 +14,13 @@ MAX_TEXT = 100_000
 # More than this, white space aside, and no placeholder rule reads the text.
 MAX_SEARCHED = 6000
 
+Headers = Iterable[tuple[str, str]] | Mapping[str, str]
+
+_CHARSET = re.compile(r""";\s*charset=["']?([\w.:-]{1,40})""", re.IGNORECASE | re.ASCII)
 _INVISIBLE = re.compile("[\ufeff\u200b]|ï»¿")  # a byte order mark from an included file, also as Latin-1
 _MARKDOWN_LINK = re.compile(r"\]\(([^()\n]{0,2000})\)")
 _MARKDOWN_HEADING = re.compile(r"^# +(.+)|^(.+)\n={3,}$", re.MULTILINE)
 _MARKDOWN_MARKS = re.compile(r"[\[*#]+|[=-]{3,}")
-
-
-Headers = Iterable[tuple[str, str]] | Mapping[str, str]
-
-_CHARSET = re.compile(r""";\s*charset=["']?([\w.:-]{1,40})""", re.IGNORECASE | re.ASCII)
 
 
 class Parsed(NamedTuple):
@@ -52,7 +50,8 @@ def parse(body: bytes, url: str, headers: Headers) -> Parsed:
             case "refresh":  # acted on before the document, and so before its <base>, has arrived
                 directives.append((value, url, UTF_8))
     tree = Tree(body, charset)
-    encoding, href = output_encoding(tree.document.encoding), tree.base_href()
+    encoding = output_encoding(tree.document.encoding)
+    href = tree.base_href()
     base = (href and resolve_url(url, href, encoding)) or url
     directives += [(text, base, encoding) for text in tree.refresh_directives()]
     target = refresh_target(url, directives)
@@ -91,17 +90,17 @@ def visible_content(
     headings = tree.headings(1 if many_links else 3)
     if len(text.split(None, 60)) > 60:
         return VisibleContent(title, headings, text, links, elements=elements)
-    scripts, text = tree.script_sources(), _INVISIBLE.sub("", text).strip()
+    scripts = tree.script_sources()
     return VisibleContent(
         title,
         headings,
-        text,
+        _INVISIBLE.sub("", text).strip(),
         links,
-        (*filter(None, scripts), *tree.identity()),
-        tree.media_sources(),
-        bool(scripts) or tree.has_media(),
-        tuple(scripts),
-        elements,
+        code=(*filter(None, scripts), *tree.identity()),
+        media=tree.media_sources(),
+        shows_more=bool(scripts) or tree.has_media(),
+        scripts=tuple(scripts),
+        elements=elements,
     )
 
 

@@ -12,8 +12,6 @@ import turbohtml.detect
 from numpy.typing import NDArray
 from turbohtml import Document, Element, Namespace, Text
 
-# Cutting a page short where its tree would not fit in memory. The parser has no such limit of its own.
-
 MAX_TAGS = 200_000
 # The standard has each paragraph open anew all the <b>, <font> and the like that were left unclosed.
 MAX_REOPENED = 1_000_000
@@ -30,6 +28,7 @@ for _name in _NAMES.split(b"|"):
 
 
 def bounded(body: bytes) -> bytes:
+    """Cut a page short where its tree would not fit in memory. The parser has no such limit of its own."""
     data = np.frombuffer(body, np.uint8)
     opens = data == ord("<")
     tags = int(np.count_nonzero(opens))  # a fifth of the cost of body.count()
@@ -135,25 +134,30 @@ class Tree:
 
     def marks(self) -> Marks:
         """Ask before `visible_text`. A script that waits for consent has its URL in `data-src`."""
-        select, root = self.document.select, self.document.select_one("html")
-        links = (it for it in select("link") if not _FILES.isdisjoint((it.attr("rel") or "").lower().split()))
-        return Marks(
-            [url for it in select("script") if (url := it.attr("src") or it.attr("data-src"))],
-            [url for it in links if (url := it.attr("href"))],
-            [
-                (name.lower(), it.attr("content") or "")
-                for it in select("meta")
-                if (name := it.attr("name") or it.attr("property"))
-            ],
-            "" if root is None else root.attr("lang") or root.attr("xml:lang") or "",
-        )
+        select = self.document.select
+        scripts = [
+            url for script in select("script") if (url := script.attr("src") or script.attr("data-src"))
+        ]
+        sheets = [
+            url
+            for link in select("link")
+            if not _FILES.isdisjoint((link.attr("rel") or "").lower().split()) and (url := link.attr("href"))
+        ]
+        metas = [
+            (name.lower(), meta.attr("content") or "")
+            for meta in select("meta")
+            if (name := meta.attr("name") or meta.attr("property"))
+        ]
+        root = self.document.select_one("html")
+        language = "" if root is None else root.attr("lang") or root.attr("xml:lang") or ""
+        return Marks(scripts, sheets, metas, language)
 
     def values(self, selector: str, attribute: str, *, with_text: bool) -> list[str]:
         """For each element that a selector finds, an attribute that it has, or else its text if that is wanted."""
         found = self.document.select(selector)
         if attribute:
-            return [it.attr(attribute) or "" for it in found if attribute in it.attrs]
-        return [it.text if with_text else "" for it in found]
+            return [element.attr(attribute) or "" for element in found if attribute in element.attrs]
+        return [element.text if with_text else "" for element in found]
 
     def refresh_directives(self) -> list[str]:
         """The contents of the meta refresh elements that a browser with scripts would see."""
@@ -174,8 +178,12 @@ class Tree:
 
     def inline_scripts(self) -> list[str]:
         """The code that a browser runs as the page loads: each inline script, and then the body's `onload`."""
-        inline = (it for it in self._scripts if "src" not in it.attrs)
-        code = [it.text for it in inline if _JAVASCRIPT.fullmatch((it.attr("type") or "").strip().lower())]
+        code = [
+            script.text
+            for script in self._scripts
+            if "src" not in script.attrs
+            and _JAVASCRIPT.fullmatch((script.attr("type") or "").strip().lower())
+        ]
         body = self.document.select_one("body[onload]")
         return code if body is None else [*code, body.attr("onload") or ""]
 
@@ -206,17 +214,17 @@ class Tree:
         """What the head says of which site this is: its bundles, style sheets and description."""
         links = "link[rel=stylesheet i], link[rel=modulepreload i], link[rel=manifest i]"
         metas = "meta[name=description i], meta[name=application-name i], meta[property='og:title']"
-        return [e.attr("href") or e.attr("content") or "" for e in self.document.select(f"{links}, {metas}")]
+        found = self.document.select(f"{links}, {metas}")
+        return [element.attr("href") or element.attr("content") or "" for element in found]
 
     def media_sources(self) -> tuple[str, ...]:
         media = [*self.document.select("img, video, source, embed, object, frame"), *self._iframes]
-        return tuple(e.attr("src") or e.attr("data") or "" for e in media if not is_hidden(e))
+        return tuple(tag.attr("src") or tag.attr("data") or "" for tag in media if not is_hidden(tag))
 
     def has_media(self) -> bool:
-        styles = self.document.select("style")
-        return bool(
-            self._iframes or self.document.select_one(_MEDIA) or any("url(" in s.text for s in styles)
-        )
+        if self._iframes or self.document.select_one(_MEDIA):
+            return True
+        return any("url(" in style.text for style in self.document.select("style"))
 
     def _with_scripting(self) -> "Tree":
         # Without scripting, a <noscript> in the head ends at its first <img>, <p> or <iframe>, and the rest
@@ -250,7 +258,7 @@ class Tree:
         return [] if self.document.select_one("iframe") is None else body.select("iframe")
 
     def _first(self, selector: str) -> Element | None:
-        return next((e for e in self.document.select(selector) if e.namespace is Namespace.HTML), None)
+        return next((tag for tag in self.document.select(selector) if tag.namespace is Namespace.HTML), None)
 
 
 def check_selector(selector: str) -> None:

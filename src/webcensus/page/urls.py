@@ -10,12 +10,6 @@ from ada_url import URL, join_url
 
 from webcensus.page.tree import decode, encoding_named
 
-# Text to the bytes that a browser sends, by the WHATWG Encoding standard.
-#
-# Python's codecs differ from the standard in their labels and in their tables: its `shift_jis` has no `①`. The HTML
-# parser has the standard's decoders, so each encoder is made by turning a decoder round. A page's own bytes thus go
-# back to its server as they came.
-
 UTF_8 = "UTF-8"
 
 _NEVER_SENT = frozenset({"UTF-16LE", "UTF-16BE", "replacement"})
@@ -43,12 +37,12 @@ def encode(text: str, encoding: str, lacking: str = "&#{};") -> bytes:
     if encoding == UTF_8 or text.isascii():
         return text.encode(errors="replace")
     if encoding == "ISO-2022-JP":  # which has states, and so no table
-        known = (it if it.encode(encoding, "ignore") else lacking.format(ord(it)) for it in text)
+        known = (char if char.encode(encoding, "ignore") else lacking.format(ord(char)) for char in text)
         return "".join(known).encode(encoding)
     table = _table(encoding)
     if encoding == "gb18030":  # which has four bytes for all other characters
-        return b"".join(table.get(it) or it.encode(encoding, "replace") for it in text)
-    return b"".join(table.get(it) or lacking.format(ord(it)).encode() for it in text)
+        return b"".join(table.get(char) or char.encode(encoding, "replace") for char in text)
+    return b"".join(table.get(char) or lacking.format(ord(char)).encode() for char in text)
 
 
 def readable(path: str, encoding: str) -> str:
@@ -61,6 +55,10 @@ def readable(path: str, encoding: str) -> str:
 
 @cache
 def _table(encoding: str) -> dict[str, bytes]:
+    """An encoder, made by turning the HTML parser's decoder round, so that a page's bytes go back as they came.
+
+    Python's codecs differ from the Encoding standard in their labels and tables: its `shift_jis` has no `①`.
+    """
     singles = ([byte] for byte in range(0x80 if encoding == "gb18030" else 0x100))
     table: dict[str, bytes] = {}
     for sequence in map(bytes, (*singles, *product(_LEADS.get(encoding, ()), range(0x40, 0xFF)))):
@@ -72,8 +70,6 @@ def _table(encoding: str) -> dict[str, bytes]:
         table |= {character: table[other] for character, other in _JAPANESE_STAND_INS.items()}
     return table
 
-
-# URLs as a browser reads them (the WHATWG URL standard), limited to those a survey can fetch.
 
 MAX_LINKED_HOSTS = 100
 _MAX_HOST_LENGTH = 253

@@ -1,12 +1,19 @@
-"""Cutting a page's text into words, and finding the host names in it."""
+"""A page's text as words, and words of many languages as the concepts and features that the classifiers weigh."""
 
+import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from webcensus.rulefiles import read_rows
 
+BIAS = "bias"  # the feature that everything has
+_MAX_TEXT = 4000
+_MAX_WORD = 60
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_WORD = re.compile(r"[^\W\d_]+")
 _INNER_DOT = re.compile(r"\.[a-z]")
 _HOST_NAME = re.compile(r"(?<![a-z0-9-])(?:[a-z0-9-]{1,63}\.){1,8}(?:xn--[a-z0-9-]+|[a-z]{2,24})(?![a-z0-9])")
 _PLAIN_LETTERS = {code: unicodedata.normalize("NFD", chr(code))[0] for code in range(0xE0, 0x250)}
@@ -31,20 +38,12 @@ def replace_hosts(text: str, stand_in: str) -> str:
     return _HOST_NAME.sub(stand_in, text) if _INNER_DOT.search(text) else text
 
 
-# Words of many languages to the concepts that they share.
-
-_MAX_TEXT = 4000
-_MAX_WORD = 60
-_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_WORD = re.compile(r"[^\W\d_]+")
-
-
 def words_of(text: str) -> list[str]:
     """Lower-case words without accents; `txtSearch_2` is two."""
     letters = _CAMEL_HUMP.sub(" ", text[:_MAX_TEXT]).casefold()
     if not letters.isascii():
         letters = unicodedata.normalize("NFKD", without_accents(letters))
-        letters = "".join(c for c in letters if unicodedata.category(c)[0] != "M")
+        letters = "".join(letter for letter in letters if unicodedata.category(letter)[0] != "M")
     return _WORD.findall(letters)
 
 
@@ -78,3 +77,13 @@ class Lexicon:
                 key = ("" if entry.startswith("*") else "^") + word + ("" if entry.endswith("*") else "$")
                 entries.setdefault(key, set()).add(row["concept"])
         return entries, max(map(len, entries))
+
+
+def at_least(name: str, count: int, steps: tuple[int, ...]) -> set[str]:
+    """A count as features: one for each step that it reaches."""
+    return {f"{name}>={step}" for step in steps if count >= step}
+
+
+def logistic(weights: Iterable[float]) -> float:
+    """The probability that a logistic regression gives, from the weights of the features that are present."""
+    return (1 + math.tanh(math.fsum(weights) / 2)) / 2

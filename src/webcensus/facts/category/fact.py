@@ -1,4 +1,4 @@
-"""The fact `category`. Each visit calls `verdict.categorise` for it."""
+"""The fact `category`. Each visit calls `read.categorise` for it."""
 
 from webcensus.facts.category.rulebook import MARKERS, PARKING, TEMPLATES, WORDING
 from webcensus.facts.core.declaration import Column, Declaration, Need, ValueType

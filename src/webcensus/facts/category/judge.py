@@ -105,9 +105,8 @@ def _verdicts(
             yield from _of_its_name(visible, sure=0.6, words=30)
         return
     yield from _marked(MarkerPlace.HEADER, "\n".join(f"{name}: {value}" for name, value in headers))
-    yield from _marked(
-        MarkerPlace.URL, " ".join([url, *(v for name, v in headers if name.lower() == "location")])
-    )
+    locations = [value for name, value in headers if name.lower() == "location"]
+    yield from _marked(MarkerPlace.URL, " ".join([url, *locations]))
     code = ""
     if size.within(1500, 6):
         ends = body if len(body) <= _CODE_HEAD + _CODE_TAIL else body[:_CODE_HEAD] + body[-_CODE_TAIL:]
@@ -133,16 +132,12 @@ def _verdicts(
 
 def _of_its_name(visible: VisibleContent, *, sure: float, words: int) -> Iterator[Judgement]:
     """What a page that is titled with its host's name says of that name. Its many links are advertisements."""
-    opening = "\n".join(
-        " ".join(line.split()) for line in visible.text[: words * 40].splitlines() if line.strip()
-    )
-    places = [("title", visible.title), *(("heading", it) for it in visible.headings)]
+    lines = visible.text[: words * 40].splitlines()
+    opening = "\n".join(" ".join(line.split()) for line in lines if line.strip())
+    places = [("title", visible.title), *(("heading", heading) for heading in visible.headings)]
     for place, text in (*places, ("text", " ".join(opening.split(" ")[:words]))):
-        for verdict in _said(place, text, sure=sure):
-            if verdict.category is Category.PARKED or (
-                verdict.category is Category.DEFAULT and place != "text"
-            ):
-                yield verdict
+        wanted = (Category.PARKED,) if place == "text" else (Category.PARKED, Category.DEFAULT)
+        yield from (verdict for verdict in _said(place, text, sure=sure) if verdict.category in wanted)
 
 
 def _wording(visible: VisibleContent, size: PageSize, status: int) -> Iterator[Judgement]:
@@ -153,8 +148,12 @@ def _wording(visible: VisibleContent, size: PageSize, status: int) -> Iterator[J
         return
     sparse, small, tiny = size.within(1300, 4), size.within(700, 3), size.within(250, 2)
     bare = size.within(50, 1)
-    title_hint = 0 if size.within(120, 1) else 0.65 if sparse else None
-    sure = 0 if sparse else 0.25 if size.own_links <= 1 else 0.5
+    if sparse:
+        sure = 0.0
+        title_hint = 0 if size.within(120, 1) else 0.65
+    else:
+        sure = 0.25 if size.own_links <= 1 else 0.5
+        title_hint = None
     yield from _said("title", visible.title, sure=sure, hint=title_hint, whole=small)
     for heading in visible.headings:
         yield from _said("heading", heading, sure=sure, hint=0.65 if small else None, whole=tiny)

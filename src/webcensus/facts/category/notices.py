@@ -1,6 +1,8 @@
-"""Knowing a notice where no phrase has matched: by how little its page shows, and by a logistic regression."""
+"""Knowing a notice where no phrase has matched: by how little its page shows, and by a logistic regression.
 
-import math
+No feature holds a word of a page, so the model fits every language of `notice_words.tsv`, and names no site.
+"""
+
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -11,11 +13,9 @@ from typing import NamedTuple
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.rulebook import UNSPACED
 from webcensus.page.parsed import MAX_SEARCHED, VisibleContent
-from webcensus.page.words import Lexicon, replace_hosts, words_of
+from webcensus.page.words import BIAS, Lexicon, at_least, logistic, replace_hosts, words_of
 from webcensus.rulefiles import read_rows
 from webcensus.www import without_www
-
-# How much a page has to show. The less that is, the more its words say about the whole site.
 
 MAX_OWN_LINKS = 15
 _MAX_LINKS = 150
@@ -27,6 +27,8 @@ _AUTHORITY = re.compile(r"\s*(?:[a-zA-Z]+:)?//([^/?#:]*)")
 
 
 class PageSize(NamedTuple):
+    """How much a page has to show. The less that is, the more its words say about the whole site."""
+
     letters: int
     own_links: int
 
@@ -40,11 +42,13 @@ RICH = PageSize(MAX_SEARCHED + 1, 100)
 def size_of(visible: VisibleContent, host: str) -> PageSize:
     if len(visible.links) > _MAX_LINKS:
         return RICH
-    own, pages = "." + without_www(host), 0
+    own = "." + without_www(host)
+    pages = 0
     for link in dict.fromkeys(visible.links):
         # A registrar's links have the name in their query, so only their host counts.
         elsewhere = (found := _AUTHORITY.match(link)) and not f".{found[1].lower()}".endswith(own)
-        pages += not (elsewhere or _NO_PAGE.match(link))
+        if not (elsewhere or _NO_PAGE.match(link)):
+            pages += 1
         if pages > MAX_OWN_LINKS:
             return RICH
     # Most texts are nearly all ASCII, which is counted as bytes at a fraction of the cost.
@@ -58,15 +62,8 @@ def size_of(visible: VisibleContent, host: str) -> PageSize:
     return PageSize(letters + 2 * len(UNSPACED.findall(others)), pages)
 
 
-# A logistic regression that knows a notice by its shape and the concepts in its words, where no phrase has matched.
-#
-# No feature holds a word of a page, so the model fits every language of `notice_words.tsv`, and names no site.
-
-WORDS_FILE, MODEL_FILE = (
-    Path(__file__).with_name("notice_words.tsv"),
-    Path(__file__).with_name("notice_model.tsv"),
-)
-BIAS = "bias"
+WORDS_FILE = Path(__file__).with_name("notice_words.tsv")
+MODEL_FILE = Path(__file__).with_name("notice_model.tsv")
 EVIDENCE = "a small page that reads as a notice"
 SURE_ENOUGH = 0.75
 _MOST_LETTERS, _MOST_LINKS = 1500, 6
@@ -99,7 +96,8 @@ _VOTES = {
 }
 _OF_NOTICES = frozenset({*_VOTES, "site", "temporary", "ticket", "sorry", "keeper", "later", "no"})
 # A garage has parking and a builder has works. Beyond a caption, a notice also speaks of the site or of its state.
-_OF_TRADES, _CAPTION = frozenset({"sale", "registered", "works", "wall", "country", "setup", "no"}), 5
+_OF_TRADES = frozenset({"sale", "registered", "works", "wall", "country", "setup", "no"})
+_CAPTION = 5  # words
 _DENSE = 0.2  # the share of a notice's words that makes up for it
 # Real sites use each of these too, so it is their number that tells, and they get no weights of their own.
 _ONLY_COUNTED = _OF_NOTICES - {"domain", "hosting", "setup", "soon", "site", "sorry", "keeper"}
@@ -123,7 +121,8 @@ def as_notice(visible: VisibleContent, size: PageSize, host: str) -> tuple[Categ
         category, weight = _VOTES[concept]
         votes[category] += weight * min(len(words), 3)
     shown = list(dict.fromkeys(word for words in page.words.values() for word in words))[:6]
-    return votes.most_common(1)[0][0], f"{EVIDENCE} ({chance:.0%}): {', '.join(shown)}"
+    [(category, _)] = votes.most_common(1)
+    return category, f"{EVIDENCE} ({chance:.0%}): {', '.join(shown)}"
 
 
 def describe(visible: VisibleContent, size: PageSize, host: str) -> NoticeFeatures | None:
@@ -132,15 +131,8 @@ def describe(visible: VisibleContent, size: PageSize, host: str) -> NoticeFeatur
         return None
     name = without_www(host)
     own = "".join(words_of(name.partition(".")[0]))
-    top, text = (
-        # A firm may be called Acme Construction.
-        [
-            word
-            for word in words_of(_RIGHTS.sub(" ", _IDENTIFIER.sub(" ", replace_hosts(it.lower(), " "))))
-            if len(word) < 4 or word not in own
-        ]
-        for it in (" ".join([visible.title, *visible.headings]), " ".join(visible.text.split()))
-    )
+    top = _wording(" ".join([visible.title, *visible.headings]), own)
+    text = _wording(" ".join(visible.text.split()), own)
     found: dict[str, list[str]] = {}
     for word in dict.fromkeys([*top, *text]):
         for concept in sorted(_LEXICON.of_word(word)):
@@ -165,25 +157,27 @@ def describe(visible: VisibleContent, size: PageSize, host: str) -> NoticeFeatur
     features = {*found.keys() - _ONLY_COUNTED, *(sign for sign, holds in signs.items() if holds)}
     if "own_title" in features and "address" in found:
         features.add("business_card")
-    features |= _at_least("concepts", len(found.keys() & _OF_NOTICES), (2, 3, 4, 6))
-    features |= _at_least("votes", len(voting), (2, 3))
-    features |= _at_least("telling_percent", 100 * telling // len(top + text), (8, 15, 25, 40))
-    features |= _at_least("trade_words", len(found.get("trade", ())), (2, 4))
-    features |= _at_least("letters", size.letters, (1, 250, 600, 1000))
-    features |= _at_least("own_links", size.own_links, (1, 2, 4))
-    features |= _at_least("elements", visible.elements, (20, 60, 150))
-    features |= _at_least("scripts", len(visible.scripts), (4, 10))
+    features |= at_least("concepts", len(found.keys() & _OF_NOTICES), (2, 3, 4, 6))
+    features |= at_least("votes", len(voting), (2, 3))
+    features |= at_least("telling_percent", 100 * telling // len(top + text), (8, 15, 25, 40))
+    features |= at_least("trade_words", len(found.get("trade", ())), (2, 4))
+    features |= at_least("letters", size.letters, (1, 250, 600, 1000))
+    features |= at_least("own_links", size.own_links, (1, 2, 4))
+    features |= at_least("elements", visible.elements, (20, 60, 150))
+    features |= at_least("scripts", len(visible.scripts), (4, 10))
     return NoticeFeatures(features, voting)
 
 
+def _wording(text: str, own_label: str) -> list[str]:
+    """The words that may tell. Those of the host's name do not, since a firm may be called Acme Construction."""
+    text = _RIGHTS.sub(" ", _IDENTIFIER.sub(" ", replace_hosts(text.lower(), " ")))
+    return [word for word in words_of(text) if len(word) < 4 or word not in own_label]
+
+
 def chance_of(features: set[str], weights: Weights) -> float:
-    return (1 + math.tanh(math.fsum(weights.get(name, 0.0) for name in features | {BIAS}) / 2)) / 2
+    return logistic(weights.get(name, 0.0) for name in features | {BIAS})
 
 
 @cache
 def shipped_weights() -> Weights:
     return {row["feature"]: float(row["weight"]) for row in read_rows(MODEL_FILE)}
-
-
-def _at_least(name: str, count: int, steps: tuple[int, ...]) -> set[str]:
-    return {f"{name}>={step}" for step in steps if count >= step}

@@ -23,9 +23,6 @@ from webcensus.page.urls import host_of, other_hosts, resolve_url
 if TYPE_CHECKING:
     from webcensus.page.forms.form import Form
 
-
-# One response to the facts that a survey keeps about it.
-
 MAX_TITLE_LENGTH = 300
 MAX_FRAMES = 8
 
@@ -74,36 +71,26 @@ class Page:
         return read_outline(body, url, headers=headers).forms
 
 
-def read_page(
-    body: bytes,
-    url: str,
-    *,
-    status: int = 200,
-    headers: Headers = (),
-) -> Page:
+def read_page(body: bytes, url: str, *, status: int = 200, headers: Headers = ()) -> Page:
     """Read the response that `url` gave. Any bytes are a page: this does not raise on them."""
     parsed = parse(body, url, headers)
     tree, fields, refresh = parsed.tree, parsed.headers, parsed.refresh
     elements, marks = tree.elements(), tree.marks()
     frames = _framed_urls(url, parsed)
-    title, links, host = _shown_title(tree.title()), tree.link_hrefs(), host_of(url) or ""
-    visible = visible_content(
-        tree,
-        title or "",
-        links,
-        elements=elements.count(" ") + 1,
-        is_markup=not _NO_MARKUP.fullmatch(elements),
-    )
+    title = _shown_title(tree.title())
+    links = tree.link_hrefs()
+    host = host_of(url) or ""
+    is_markup = not _NO_MARKUP.fullmatch(elements)
+    visible = visible_content(tree, title or "", links, elements=elements.count(" ") + 1, is_markup=is_markup)
     category, evidence = judge(visible, body, url, host, status, fields)
     script = Onward() if frames else onward_of(parsed, url, visible.text, links)
     if category is not Category.CONTENT and visible.elements > _FEW_ELEMENTS and tree.drop_dialogs():
         # A real site may hold a notice ready, in a dialog that it does not show.
         rest = visible._replace(text=tree.visible_text(), headings=tree.headings(3))
-        if (
-            len(rest.text) > _FEW_LETTERS
-            and (second := judge(rest, body, url, host, status, fields)).category is Category.CONTENT
-        ):
-            category, evidence = second
+        if len(rest.text) > _FEW_LETTERS:
+            second = judge(rest, body, url, host, status, fields)
+            if second.category is Category.CONTENT:
+                category, evidence = second
     if evidence.startswith(EVIDENCE) and (refresh or script.target):  # the page that it leads to will tell
         category, evidence = Category.REDIRECT, "a notice that leads to another URL"
     if script.challenge and category not in _SURER_THAN_A_CHALLENGE:
@@ -183,32 +170,28 @@ def without_page(host: str, last_url: str, failure: Outcome | None, evidence: st
         here, there = split_name(host), split_name(host_of(last_url) or "")
         # A marketplace's own names, such as one for each country, redirect to it too.
         if (service := marketplace_at(last_url)) and here.key != there.key:
-            return VisitVerdict(
-                Outcome.OK, Category.PARKED, f"it redirects to {service}, which parks or sells names"
-            )
+            evidence = f"it redirects to {service}, which parks or sells names"
+            return VisitVerdict(Outcome.OK, Category.PARKED, evidence)
         where = "same_suffix" if here.suffix == there.suffix else "elsewhere"
         return VisitVerdict(
             Outcome.OK, Category.REDIRECT, "it redirects out of its domain", destination=where
         )
     if failure in _BANS:
         return VisitVerdict(failure, Category.BLOCKED, evidence or failure.meaning)
-    return (
-        VisitVerdict(failure)
-        if failure.could_not_tell
-        else VisitVerdict(failure, Category.ERROR, failure.meaning)
-    )
+    if failure.could_not_tell:
+        return VisitVerdict(failure)
+    return VisitVerdict(failure, Category.ERROR, failure.meaning)
 
 
 def categorise(host: str, page: Page, framed: Sequence[Framed], frame_doubt: Outcome | None) -> VisitVerdict:
     """The verdict on a page that came with success. `frame_doubt` is why a frame's page could not be told."""
-    structure = (
-        structure_of([page.elements, *(it.page.elements for it in framed)]) if framed else page.structure
-    )
+    pages = [page, *(frame.page for frame in framed)]
+    structure = structure_of(shown.elements for shown in pages) if framed else page.structure
     verdict = VisitVerdict(Outcome.OK, page.category, page.evidence, structure, page.content)
     if framed and page.category is Category.CONTENT:
         verdict = _through_frames(host, framed)._replace(structure=structure)
     labels = template_labels()
-    if labels and (label := labels.get(template_of([page, *(it.page for it in framed)]))):
+    if labels and (label := labels.get(template_of(pages))):
         content = (verdict.content or page.wording.fingerprint()) if label is Category.CONTENT else None
         verdict = verdict._replace(category=label, evidence=LABELLED, content=content)
     if verdict.category is Category.BLOCKED:
@@ -221,9 +204,11 @@ def categorise(host: str, page: Page, framed: Sequence[Framed], frame_doubt: Out
 
 def _through_frames(host: str, framed: Sequence[Framed]) -> VisitVerdict:
     """One frame with content makes a site; else the first that shows anything decides."""
-    shown = [it for it in framed if not it.page.frames] or framed
-    contents = [it for it in shown if it.page.category is Category.CONTENT]
-    first = min(contents or shown, key=lambda it: it.page.category is Category.BLANK).page
-    hosts = dict.fromkeys([*(it.host for it in contents), host])
-    content = Wording(joined([it.page.visible for it in contents]), hosts).fingerprint() if contents else None
+    shown = [frame for frame in framed if not frame.page.frames] or framed
+    contents = [frame for frame in shown if frame.page.category is Category.CONTENT]
+    first = min(contents or shown, key=lambda frame: frame.page.category is Category.BLANK).page
+    content = None
+    if contents:
+        hosts = dict.fromkeys([*(frame.host for frame in contents), host])
+        content = Wording(joined([frame.page.visible for frame in contents]), hosts).fingerprint()
     return VisitVerdict(Outcome.OK, first.category, f"in a frame: {first.evidence}", content=content)

@@ -17,9 +17,6 @@ from webcensus.rulefiles import Row, RuleFile, choice, compiled, required
 if TYPE_CHECKING:
     from webcensus.facts.category.read import Page
 
-
-# The rows of wording.tsv and markers.tsv, and finding their phrases in a text.
-
 UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _WORD = re.compile(r"[^\W_]+")
 _CHOICE = re.compile(r"\(([^()]*)\)")
@@ -73,14 +70,16 @@ def phrases_in(words: str) -> list[Phrase]:
     found = []
     if openings := list(filter(index.__contains__, chain(split, pairwise(split)))):
         padded = f" {words} "
-        found = [p for opening in dict.fromkeys(openings) for p in index[opening] if f" {p.text} " in padded]
+        for opening in dict.fromkeys(openings):
+            found += [phrase for phrase in index[opening] if f" {phrase.text} " in padded]
     for letter in () if words.isascii() else dict.fromkeys(UNSPACED.findall(words)):
         found += [phrase for phrase in index.get(letter, ()) if phrase.text in words]
     return found
 
 
 def _phrases(row: Row) -> list[Phrase]:
-    category, strength = choice(row, "category", PRECEDENCE), choice(row, "strength", Strength, Strength.SURE)
+    category = choice(row, "category", PRECEDENCE)
+    strength = choice(row, "strength", Strength, Strength.SURE)
     spellings = list(islice(_spellings(required(row, "phrase")), MAX_SPELLINGS + 1))
     if len(spellings) > MAX_SPELLINGS:
         raise ValueError(f"its choices make more than {MAX_SPELLINGS:,} phrases: split it into several rows")
@@ -95,11 +94,8 @@ def _phrases(row: Row) -> list[Phrase]:
 
 
 def _marker(row: Row) -> tuple[MarkerPlace, str, Category]:
-    return (
-        choice(row, "place", MarkerPlace),
-        required(row, "marker").lower(),
-        choice(row, "category", _MARKED),
-    )
+    place = choice(row, "place", MarkerPlace)
+    return place, required(row, "marker").lower(), choice(row, "category", _MARKED)
 
 
 WORDING = RuleFile(Path(__file__).with_name("wording.tsv"), _phrases)
@@ -123,7 +119,9 @@ def _phrase_index() -> dict[Sequence[str], list[Phrase]]:
     for place, phrases in enumerate(WORDING.rules()):
         for phrase in phrases:
             first, *rest = phrase.text.split()
-            opening = first[0] if UNSPACED.match(first) else (first, rest[0]) if rest else first
+            opening: Sequence[str] = (first, rest[0]) if rest else first
+            if UNSPACED.match(first):
+                opening = first[0]
             index.setdefault(opening, []).append(phrase._replace(built_in=False) if place < own else phrase)
     return index
 
@@ -190,7 +188,7 @@ _TEMPLATE = re.compile("t[0-9a-f]{16}")
 
 def template_of(pages: Sequence["Page"]) -> str:
     """Of a front page, followed by the pages in its frames."""
-    parts = (it.structure.encode() + it.wording.template() for it in pages)
+    parts = (page.structure.encode() + page.wording.template() for page in pages)
     return "t" + hashlib.blake2b(b"\n".join(parts), digest_size=8).hexdigest()
 
 

@@ -12,23 +12,8 @@ from webcensus.facts.core.observation import Observation
 from webcensus.names.clean import registrable_domain
 from webcensus.rulefiles import Row, RuleFile, compiled, required
 
-# What a domain asks of receivers for mail in its name that fails the checks (RFC 7489).
-
-
-@fact(needs="domain", label="DMARC", version="1")
-def dmarc(site: Observation) -> str:
-    """Receivers apply no policy where there are two records, or one with neither a policy nor a place for reports."""
-    records = site.records["dmarc"]
-    if len(records) != 1:
-        return "absent"
-    tags = dict(tag.partition("=")[::2] for tag in "".join(records[0].lower().split()).split(";"))
-    if (policy := tags.get("p", "")) in ("none", "quarantine", "reject"):
-        return policy
-    return "none" if tags.get("rua") else "absent"
-
-
-# Who runs a name server or a mail host.
-
+_NOWHERE = (".invalid", ".localhost", ".localdomain")
+_POLICIES = {"-all": "fail", "~all": "softfail", "?all": "neutral", "+all": "pass", "all": "pass"}
 _HOST = re.compile(r"(?:[a-z0-9_-]+\.)+[a-z][a-z0-9-]*")
 
 
@@ -38,7 +23,9 @@ def _operator(row: Row) -> tuple[str, str]:
     if not re.fullmatch(r"[a-z0-9*-]+(?:\.[a-z0-9*-]+)+", host):
         raise ValueError(f"{host!r} is no host name")
     pattern = re.escape(host).replace(r"\*", "[^.]*")
-    return pattern + r"(?:\.[^.]+)?" * host.endswith(".*"), required(row, "operator")
+    if host.endswith(".*"):
+        pattern += r"(?:\.[^.]+)?"
+    return pattern, required(row, "operator")
 
 
 OPERATORS = RuleFile(Path(__file__).with_name("operators.tsv"), _operator)
@@ -49,7 +36,7 @@ def is_host(text: str) -> bool:
 
 
 def main_operator(hosts: Iterable[str]) -> str | None:
-    """The one with the most of these hosts, and of equals the first by name."""
+    """Who runs the most of these name servers or mail hosts, and of equals the first by name."""
     counts = Counter(map(_operator_of(), filter(is_host, hosts)))
     return min(counts, key=lambda name: (-counts[name], name), default=None)
 
@@ -61,17 +48,13 @@ def _operator_of() -> Callable[[str], str]:
 
     @lru_cache(maxsize=2**16)
     def operator_of(host: str) -> str:
-        named = (
-            (name for pattern, name in rules if pattern.fullmatch(host))
-            if any_rule.search(host)
-            else iter(())
-        )
-        return next(named, None) or registrable_domain(host)
+        if any_rule.search(host):
+            for pattern, name in rules:
+                if pattern.fullmatch(host):
+                    return name
+        return registrable_domain(host)
 
     return operator_of
-
-
-# Who runs a domain's name servers.
 
 
 @ruled_by(OPERATORS)
@@ -80,17 +63,10 @@ def dns_operator(site: Observation) -> str | None:
     return main_operator(site.records["ns"])
 
 
-# Whether a domain's delegation is signed. We do not check that its signatures are valid.
-
-
 @fact(needs="domain", label="DNSSEC", version="1")
 def dnssec(site: Observation) -> bool:
+    """Whether the delegation is signed. We do not check that its signatures are valid."""
     return bool(site.records["ds"])
-
-
-# Whether a domain takes mail, and at whom.
-
-_NOWHERE = (".invalid", ".localhost", ".localdomain")
 
 
 class Mail(NamedTuple):
@@ -102,15 +78,10 @@ class Mail(NamedTuple):
 @fact(needs="domain", label={"mail": "Mail", "mail_provider": "Mail provider"}, none="(none)", version="1")
 def mail(site: Observation) -> Mail:
     """A null MX (RFC 7505) names no host. The provider is that of the hosts which senders try first."""
-    records = (it.partition(" ")[::2] for it in site.records["mx"])
+    records = (record.partition(" ")[::2] for record in site.records["mx"])
     hosts = [(int(order), host) for order, host in records if is_host(host) and not host.endswith(_NOWHERE)]
     first = min((order for order, _ in hosts), default=None)
     return Mail(bool(hosts), main_operator(host for order, host in hosts if order == first))
-
-
-# What a domain asks of receivers for mail from a server that it has not named (RFC 7208).
-
-_POLICIES = {"-all": "fail", "~all": "softfail", "?all": "neutral", "+all": "pass", "all": "pass"}
 
 
 @with_labels(
@@ -123,15 +94,28 @@ _POLICIES = {"-all": "fail", "~all": "softfail", "?all": "neutral", "+all": "pas
 )
 @fact(needs="domain", label="SPF", version="1")
 def spf(site: Observation) -> str:
-    """Another domain's record is not fetched, so a policy that lies there is `redirect`."""
+    """What a domain asks of receivers for mail from a server that it has not named (RFC 7208).
+
+    Another domain's record is not fetched, so a policy that lies there is `redirect`.
+    """
     records = site.records["spf"]
     if len(records) != 1:
         return "invalid" if records else "absent"
     terms = records[0].lower().split()
-    otherwise = "redirect" if any(it.startswith("redirect=") for it in terms) else "neutral"
-    return next((_POLICIES[it] for it in terms if it in _POLICIES), otherwise)
+    otherwise = "redirect" if any(term.startswith("redirect=") for term in terms) else "neutral"
+    return next((_POLICIES[term] for term in terms if term in _POLICIES), otherwise)
 
 
-# The facts of a registered domain, which the registry finds here.
+@fact(needs="domain", label="DMARC", version="1")
+def dmarc(site: Observation) -> str:
+    """What a domain asks of receivers for mail in its name that fails the checks (RFC 7489).
 
-FACTS = (dns_operator, dnssec, mail, spf, dmarc)
+    They apply no policy where there are two records, or one with neither a policy nor a place for reports.
+    """
+    records = site.records["dmarc"]
+    if len(records) != 1:
+        return "absent"
+    tags = dict(tag.partition("=")[::2] for tag in "".join(records[0].lower().split()).split(";"))
+    if (policy := tags.get("p", "")) in ("none", "quarantine", "reject"):
+        return policy
+    return "none" if tags.get("rua") else "absent"

@@ -21,8 +21,7 @@ from webcensus.facts.network.places import NOWHERE, DatabaseFault, Place, is_cou
 from webcensus.facts.network.ranges import NOT_A_DATABASE
 from webcensus.unpacking import UnpackFault, copy, unpack
 
-# Look-ups in a MaxMind DB file, the format of MaxMind, IPinfo and DB-IP.
-
+MAX_UNPACKED = 4 << 30
 _MARKER = b"\xab\xcd\xefMaxMind.com"
 _METADATA_BYTES = 128 * 1024  # the format puts the marker within so many of the end
 _SAMPLE_RECORDS = 1000
@@ -34,7 +33,6 @@ _NAME = (
     *("asn.name", "as_organization", "name"),
 )
 _COUNTRY = ("country.iso_code", "country_code", "country", "registered_country.iso_code")
-_PATHS = [[key.partition(".")[::2] for key in keys] for keys in (_ASN, _NAME, _COUNTRY)]
 
 
 def is_mmdb(path: Path) -> bool:
@@ -44,7 +42,7 @@ def is_mmdb(path: Path) -> bool:
 
 
 def look_up(path: Path, addresses: Sequence[str]) -> list[Place]:
-    """The place of each address. In sorted order, those of one prefix cost one look-up."""
+    """By a .mmdb file, as MaxMind, IPinfo and DB-IP have. In sorted order, a prefix's addresses cost one look-up."""
     try:
         with maxminddb.open_database(path) as reader:
             if all(_place(record) == NOWHERE for _, record in islice(reader, _SAMPLE_RECORDS)):
@@ -71,26 +69,20 @@ def look_up(path: Path, addresses: Sequence[str]) -> list[Place]:
 def _place(record: Any) -> Place:
     if not isinstance(record, dict):
         return NOWHERE
-    asns, names, countries = (_values(record, paths) for paths in _PATHS)
-    return read_place(asns[0], names[0], next(filter(is_country, countries), ""))
+    asn = next(_values(record, _ASN), "")
+    name = next(_values(record, _NAME), "")
+    country = next(filter(is_country, _values(record, _COUNTRY)), "")
+    return read_place(asn, name, country)
 
 
-def _values(record: dict[str, Any], paths: Sequence[tuple[str, str]]) -> list[str]:
-    """The values that the record has, then an empty one."""
-    values = []
-    for outer, inner in paths:
-        if outer in record:
-            value = record[outer]
-            if inner:
-                value = value.get(inner) if isinstance(value, dict) else None
-            if value and isinstance(value, str | int):
-                values.append(str(value))
-    return [*values, ""]
-
-
-# The databases in a download: publishers ship them compressed, and in archives beside a licence.
-
-MAX_UNPACKED = 4 << 30
+def _values(record: dict[str, Any], keys: Sequence[str]) -> Iterator[str]:
+    for key in keys:
+        outer, _, inner = key.partition(".")
+        value = record.get(outer)
+        if inner:
+            value = value.get(inner) if isinstance(value, dict) else None
+        if value and isinstance(value, str | int):
+            yield str(value)
 
 
 def database_files(path: Path, scratch: Path, limit: int) -> list[Path]:
@@ -152,14 +144,11 @@ def name_networks(counts: Counter[Place]) -> dict[Place, Location]:
     # A system has one key, even where its ranges spell its name in several ways, or lack it.
     rarest_first = sorted(counts, key=lambda place: (counts[place], place.name or ""))
     names = {place.asn: place.name for place in rarest_first if place.name}
-    return {
-        place: Location(
-            place.asn,
-            f"AS{place.asn} {names.get(place.asn, '')}".strip() if place.asn else None,
-            place.country,
-        )
-        for place in counts
-    }
+    locations = {}
+    for place in counts:
+        network = f"AS{place.asn} {names.get(place.asn, '')}".strip() if place.asn else None
+        locations[place] = Location(place.asn, network, place.country)
+    return locations
 
 
 def block_of(ip: str) -> str:

@@ -1,4 +1,4 @@
-"""Look-ups in a text table of address ranges."""
+"""Look-ups in a text table of address ranges. Its header, or else its values, tell which column holds what."""
 
 import csv
 import re
@@ -24,12 +24,14 @@ from webcensus.facts.network.places import (
     span_of_prefix,
 )
 
-# Which columns of a table of address ranges hold what: told from its header, or else from its values.
-
+LOCATIONS = "*-Locations-*.csv"
+MAX_LINE = 8192
 NOT_A_DATABASE = (
     "is no address database: give a .mmdb file, or a UTF-8 table of ranges with AS numbers or countries"
 )
 
+_SAMPLE_LINES = 200
+_MEND = "mend that line, or download the file again"
 _DELIMITERS = ("\t", ",", ";", "|", " ")
 _CONTINENTS = frozenset({"AF", "AN", "AS", "EU", "NA", "OC", "SA", "ZZ"})
 
@@ -53,7 +55,9 @@ class Notation(NamedTuple):
 def _cidr(cells: Sequence[str], at: int) -> tuple[int, int]:
     """A single address may stand without its length."""
     address, slash, length = cells[at].strip().partition("/")
-    return span_of_prefix(address, length if slash else "128" if ":" in address else "32" * ("." in address))
+    if not slash:
+        length = "128" if ":" in address else "32"
+    return span_of_prefix(address, length)
 
 
 PFX2AS = Notation(2, lambda cells, at: span_of_prefix(cells[at].strip(), cells[at + 1].strip()))
@@ -81,6 +85,13 @@ class RangeLayout:
     """MaxMind's CSV gives a country as a key into a second file."""
 
 
+class _FoundRange(NamedTuple):
+    row: int
+    delimiter: str
+    notation: Notation
+    at: int
+
+
 def split(line: str, delimiter: str) -> list[str]:
     # iptoasn quotes nothing, so a quote that is not CSV's is part of a name, and swallows no further row.
     if '"' in line:
@@ -94,21 +105,21 @@ def split(line: str, delimiter: str) -> list[str]:
 def find_layout(lines: Sequence[str]) -> RangeLayout:
     """The layout of the table that begins with `lines`."""
     found = [
-        (row, delimiter, *it)
+        _FoundRange(row, delimiter, *where)
         for row, line in enumerate(lines)
         for delimiter in _DELIMITERS
-        if not line.startswith("#") and (it := _find_range(line, delimiter))
+        if not line.startswith("#") and (where := _find_range(line, delimiter))
     ]
     if not found:
         raise DatabaseFault(NOT_A_DATABASE)
     # A lone address may be half of a spoilt range, so the first row that has more says how ranges are written.
-    telling = next(
-        (it for it in found if it[2] != _CIDR or "/" in split(lines[it[0]], it[1])[it[3]]), found[0]
-    )
-    _, delimiter, notation, at = telling
-    return _layout(
-        lines, next(it[0] for it in found if (it[1], it[3]) == (delimiter, at)), delimiter, notation, at
-    )
+    for row, delimiter, notation, at in found:
+        if notation != _CIDR or "/" in split(lines[row], delimiter)[at]:
+            break
+    else:
+        _, delimiter, notation, at = found[0]
+    first_row = next(other.row for other in found if other.delimiter == delimiter and other.at == at)
+    return _layout(lines, first_row, delimiter, notation, at)
 
 
 def _find_range(line: str, delimiter: str) -> tuple[Notation, int] | None:
@@ -144,14 +155,16 @@ def _layout(lines: Sequence[str], first_row: int, delimiter: str, notation: Nota
     if not (asns or countries or geonames):
         asns, names, countries = _by_values(columns)
     elif not asns and any(title.startswith("as") for title in titles):
-        asns = _by_values(columns)[0]
+        asns, _, _ = _by_values(columns)
     elif not (countries or geonames):
-        countries = _by_values(columns)[2]
+        _, _, countries = _by_values(columns)
     if not (asns or countries or geonames):
         raise DatabaseFault(
             "has ranges, but no AS numbers or two-letter country codes: title those columns asn and country"
         )
-    asn, name, country = (places[0] if places else None for places in (asns, names, countries))
+    asn = asns[0] if asns else None
+    name = names[0] if names else None
+    country = countries[0] if countries else None
     return RangeLayout(delimiter, first_row, notation, at, header, asn, name, country, geonames)
 
 
@@ -180,14 +193,6 @@ def _by_values(columns: dict[int, list[str]]) -> tuple[list[int], list[int], lis
     asns = [place for place in numeric if place - 1 not in numeric and place + 1 not in numeric]
     names = [place for place in columns if asns and place > asns[0] and place not in countries]
     return asns, names, countries
-
-
-LOCATIONS = "*-Locations-*.csv"
-
-MAX_LINE = 8192
-
-_SAMPLE_LINES = 200
-_MEND = "mend that line, or download the file again"
 
 
 def look_up(path: Path, numbers: Sequence[int], beside: Path) -> list[Place]:

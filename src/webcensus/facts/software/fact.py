@@ -21,5 +21,7 @@ class SoftwareColumns(NamedTuple):
 @with_labels(vendor={"(none)": "(no banner)"}, product={"(none)": "(no banner)"})
 @fact(needs="headers", label={"vendor": "Vendor", "product": "Product"}, version="1")
 def software(site: Observation) -> SoftwareColumns:
-    it = software_of(site.headers)
-    return SoftwareColumns(it.vendor, it.product, it.version, it.front, it.origin, it.evidence)
+    found = software_of(site.headers)
+    return SoftwareColumns(
+        found.vendor, found.product, found.version, found.front, found.origin, found.evidence
+    )

@@ -9,8 +9,7 @@ from webcensus.facts.core.observation import Headers
 from webcensus.facts.software.rules import Role, SoftwareRule, System, name_words, rules
 from webcensus.rulefiles import compiled
 
-# The grammar of a Server header: products, versions and comments (RFC 9110, section 10.2.4).
-
+NO_BANNER = "(none)"
 # A banner that lists every Apache module is a few hundred characters. The cap bounds all later work.
 MAX_LENGTH = 1024
 
@@ -46,12 +45,12 @@ class Banner:
 
 def clean(value: str) -> str:
     """A header value as one bounded line, without control characters or undecodable bytes."""
-    printable = "".join(c if c.isprintable() else " " for c in value.lstrip()[:MAX_LENGTH])
+    printable = "".join(char if char.isprintable() else " " for char in value.lstrip()[:MAX_LENGTH])
     return " ".join(printable.split())
 
 
 def parse_banner(header: str) -> Banner:
-    """Split any string into products and comments."""
+    """Split any string into products, versions and comments, as RFC 9110 has them in section 10.2.4."""
     text = clean(header)
     products: list[Product] = []
     comments: list[str] = []
@@ -114,9 +113,6 @@ def _version(text: str) -> str | None:
     return (found[1] or found[2]).rstrip(".-") if found else None
 
 
-NO_BANNER = "(none)"
-
-
 @dataclass(frozen=True, slots=True)
 class Software:
     """The software of one response. `os` is that of the machine that wrote the headers, which may be
@@ -167,12 +163,15 @@ def software_of(headers: Headers) -> Software:
 
 @compiled
 def _remembering() -> Callable[[str], Software]:
-    telling, read = rules().telling, lru_cache(maxsize=2**14)(read_software)
+    telling = rules().telling
+    read = lru_cache(maxsize=2**14)(read_software)
 
     @lru_cache(maxsize=1)  # two facts ask it of one site
     def read_text(text: str) -> Software:
         fields = [line.partition(": ") for line in text.split("\n")]
-        return read(tuple([(name, value * telling[name]) for name, _, value in fields if name in telling]))
+        # Where only a header's presence matters, its value would spoil the cache.
+        kept = [(name, value if telling[name] else "") for name, _, value in fields if name in telling]
+        return read(tuple(kept))
 
     return read_text
 
@@ -198,12 +197,13 @@ def _from_banner(banner: Banner) -> tuple[Software, SoftwareRule | None]:
     if main is None or main.rule is None:
         return _unknown(banner), None
     rule = main.rule
+    others = [mention for mention in mentions if mention is not main]
     software = Software(
         vendor=rule.vendor,
         product=rule.product,
         version=main.product.version if rule.versioned else None,
         os=rule.os,
-        modules=tuple(str(m.product) for m in mentions if m is not main and (m.rule or m.product.version)),
+        modules=tuple(str(other.product) for other in others if other.rule or other.product.version),
         known=True,
         evidence=f"banner names {main.product}",
     )
@@ -253,7 +253,7 @@ def _main(mentions: Sequence[_Mention]) -> _Mention | None:
         elif mention.rule.role is not Role.PART and (mention.product.version or not after_stranger):
             return mention
     # A part with no vendor is a protocol or a system, which only ever precedes the product.
-    return next((m for m in mentions if m.rule is None or m.rule.vendor), None)
+    return next((mention for mention in mentions if mention.rule is None or mention.rule.vendor), None)
 
 
 def _unknown(banner: Banner) -> Software:
@@ -275,7 +275,7 @@ def _unknown(banner: Banner) -> Software:
 
 
 def _is_part(token: Product) -> bool:
-    rule = _longest_name([token])[1]
+    _, rule = _longest_name([token])
     return rule is not None and rule.role is Role.PART
 
 
@@ -295,7 +295,8 @@ def _without_banner(clues: Sequence[_Clue]) -> tuple[Software, SoftwareRule | No
 def _banner_clues(banners: Iterable[Banner]) -> Iterator[_Clue]:
     """Some proxies add their own Server header and pass the origin's on after it."""
     for banner in banners:
-        if rule := _from_banner(banner)[1]:
+        _, rule = _from_banner(banner)
+        if rule:
             yield _Clue(rule, "a later Server header")
 
 
@@ -305,23 +306,18 @@ def _header_clues(values: Mapping[str, Sequence[str]]) -> Iterator[_Clue]:
             continue
         if row.value is None:
             yield _Clue(row.rule, row.header, row.names_product)
-        elif found := next(filter(None, (row.value.search(clean(v)) for v in values[row.header])), None):
+        elif found := next(filter(None, map(row.value.search, map(clean, values[row.header]))), None):
             yield _Clue(row.rule, f"{row.header}: {found[0]}", row.names_product)
 
 
 def _with_layers(software: Software, rule: SoftwareRule | None, clues: Sequence[_Clue]) -> Software:
     """Tell what stands in front from the origin behind it."""
     own = [_Clue(rule, "")] if rule else []
-    front = next((c for role in _FRONTS for c in [*own, *clues] if c.rule.role is role), None)
-    behind = next((c for c in clues if c.rule.role in (Role.SERVER, Role.PLATFORM)), None)
+    front = next((clue for role in _FRONTS for clue in [*own, *clues] if clue.rule.role is role), None)
+    behind = next((clue for clue in clues if clue.rule.role in (Role.SERVER, Role.PLATFORM)), None)
     if rule and rule.role not in _FRONTS:
         # nginx that passes on another vendor's server header is acting as that server's proxy.
-        relays = (
-            behind is not None
-            and rule.role is behind.rule.role is Role.SERVER
-            and behind.rule.vendor != rule.vendor
-        )
-        if relays:
+        if behind and rule.role is behind.rule.role is Role.SERVER and behind.rule.vendor != rule.vendor:
             front = front or own[0]
         else:
             behind = own[0]

@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 from webcensus.rulefiles import Row, RuleFile, choice, compiled, required
 
-# The operating systems that a survey tells apart.
-
 
 class System(StrEnum):
     """`OTHER` is a system we recognised but do not list; `UNKNOWN` is no evidence at all."""
@@ -63,27 +61,25 @@ def name_words(name: str) -> list[str]:
 
 
 def _product(row: Row) -> SoftwareRule:
-    role, os = choice(row, "role", Role), choice(row, "os", System, System.UNKNOWN)
+    role = choice(row, "role", Role)
+    os = choice(row, "os", System, System.UNKNOWN)
     if role is not Role.PART:
         required(row, "product")
     return SoftwareRule(row["vendor"], row["product"], role, os, row.get("version", "").lower() != "ignore")
 
 
 def _server(row: Row) -> dict[str, SoftwareRule]:
-    if _product(row).role is not Role.PART:
+    rule = _product(row)
+    if rule.role is not Role.PART:
         required(row, "vendor")
-    return dict.fromkeys(
-        (" ".join(name_words(name)) for name in required(row, "names").split("|")), _product(row)
-    )
+    return {" ".join(name_words(name)): rule for name in required(row, "names").split("|")}
 
 
 def _header(row: Row) -> list[HeaderRule]:
     value = re.compile(row["value"], re.IGNORECASE) if row["value"] else None
     alone = choice(row, "alone", ["yes", "no"], "no") == "yes"
-    return [
-        HeaderRule(name.strip(), value, _product(row), alone)
-        for name in required(row, "headers").lower().split("|")
-    ]
+    names = required(row, "headers").lower().split("|")
+    return [HeaderRule(name.strip(), value, _product(row), alone) for name in names]
 
 
 def _system(row: Row) -> SystemRule:

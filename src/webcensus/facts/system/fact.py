@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 from webcensus.facts.core.fact import fact, ruled_by
 from webcensus.facts.core.observation import Observation
-from webcensus.facts.software.read import Software, software_of
+from webcensus.facts.software.read import NO_BANNER, Software, software_of
 from webcensus.facts.software.rules import RULE_FILES, System
 from webcensus.rulefiles import Row, RuleFile, choice, compiled, required
 from webcensus.signature import Signature
 
-# The TCP/IP stack behind a signature. The rules are in `stacks.tsv`.
-
+_NO_SOFTWARE = Software(NO_BANNER, NO_BANNER)
 _INITIAL_TTLS = (32, 64, 128, 255)
 _TIMESTAMPS_SIZE = 12
 # A firewall that strips an option keeps the header's length, by writing a no-op over each of the option's bytes.
@@ -62,17 +61,18 @@ class _Rule:
     answers: frozenset[str]  # options that the stack sends whenever they are offered
 
 
+def _alternatives(cell: str) -> frozenset[str]:
+    return frozenset(cell.split("|") if cell else ())
+
+
 def _rule(row: Row) -> _Rule:
-    layouts, ttls, windows, scales = (
-        frozenset(row[column].split("|") if row[column] else ())
-        for column in ("layouts", "ttl", "window", "scale")
-    )
+    layouts, ttls = _alternatives(row["layouts"]), _alternatives(row["ttl"])
+    windows, scales = _alternatives(row["window"]), _alternatives(row["scale"])
     if not (layouts or ttls or windows or scales):
         raise ValueError("it would match every stack: give layouts, ttl, window or scale")
     os, confidence = choice(row, "os", System), choice(row, "confidence", Confidence)
-    stack = Stack(
-        os, required(row, "stack"), row["version"] or None, confidence, not row["layouts"].startswith("{")
-    )
+    captured = not row["layouts"].startswith("{")
+    stack = Stack(os, required(row, "stack"), row["version"] or None, confidence, captured)
     marks = tuple(_MARKS[choice({"marks": mark}, "marks", _MARKS)] for mark in row["marks"].split())
     return _Rule(stack, layouts, ttls, windows, scales, marks, frozenset(row["answers"]))
 
@@ -81,13 +81,9 @@ STACKS = RuleFile(Path(__file__).with_name("stacks.tsv"), _rule)
 _rules = compiled(STACKS.rules)
 
 
-def stack_of(signature: str) -> Stack | None:
-    """`read_stack` for the text that a survey stores, which all the sites of an address share."""
-    return _remembering()(signature)
-
-
 @compiled
-def _remembering() -> Callable[[str], Stack | None]:
+def _stack_reader() -> Callable[[str], Stack | None]:
+    """`read_stack` for the text that a survey stores, which all the sites of an address share."""
     return lru_cache(maxsize=2**14)(lambda text: read_stack(Signature.parse(text)))
 
 
@@ -99,8 +95,8 @@ def read_stack(signature: Signature) -> Stack | None:
 
 def _before_blanking(layout: str) -> set[str]:
     """The layouts in the rules that become this one when some of their options are blanked."""
-    known = {each for rule in _rules() for each in rule.layouts} if "NN" in layout else ()
-    return {each for each in known if re.fullmatch(re.escape(each).translate(_OR_BLANKED), layout)}
+    known = {whole for rule in _rules() for whole in rule.layouts} if "NN" in layout else ()
+    return {whole for whole in known if re.fullmatch(re.escape(whole).translate(_OR_BLANKED), layout)}
 
 
 def _first_match(signature: Signature, layouts: set[str]) -> Stack | None:
@@ -143,25 +139,10 @@ def _window_forms(signature: Signature) -> set[str]:
     return forms
 
 
-# One operating system for an address, from its TCP/IP stack and its banner.
-
-
 class OsSource(StrEnum):
     SYN_ACK = "syn_ack"
     TCP_INFO = "tcp_info"
     BANNER = "banner"
-
-
-class Claim(NamedTuple):
-    """What a response's headers say of a system."""
-
-    os: System = System.UNKNOWN
-    version: str | None = None
-    relayed: bool = False  # through a CDN or proxy, so that it may be another machine's
-
-    @classmethod
-    def of(cls, software: Software) -> "Claim":
-        return cls(software.os, software.os_version, software.front is not None)
 
 
 class SystemVerdict(NamedTuple):
@@ -176,30 +157,27 @@ class SystemVerdict(NamedTuple):
 
 
 def judge_system(signature: str | None, software: Software | None = None) -> SystemVerdict:
-    """The system of the machine that sent this signature and these headers."""
-    stack = stack_of(signature) if signature else None
-    return weigh(stack, Claim.of(software) if software else Claim())
+    """The system of the machine that sent this signature and these headers.
 
-
-def weigh(stack: Stack | None, claim: Claim) -> SystemVerdict:
-    """A confident stack comes first, since it is that of whatever answered; then the banner; then a weak stack."""
-    both = (stack.os if stack else System.UNKNOWN, claim.os)
-    claimed = System.UNKNOWN if claim.relayed else claim.os
+    A confident stack comes first, since it is that of whatever answered; then the banner; then a weak stack.
+    """
+    stack = _stack_reader()(signature) if signature else None
+    software = software or _NO_SOFTWARE
+    both = (stack.os if stack else System.UNKNOWN, software.os)
+    # Through a CDN or a proxy, the headers may be another machine's.
+    claimed = software.os if software.front is None else System.UNKNOWN
     if stack is None or (stack.confidence is Confidence.LOW and claimed not in (System.UNKNOWN, stack.os)):
         if claimed is System.UNKNOWN:
             return SystemVerdict(System.UNKNOWN, None, None, None, *both)
         confidence = Confidence.LOW if stack else Confidence.MEDIUM
-        return SystemVerdict(claimed, claim.version, OsSource.BANNER, confidence, *both)
+        return SystemVerdict(claimed, software.os_version, OsSource.BANNER, confidence, *both)
 
     source = OsSource.SYN_ACK if stack.captured else OsSource.TCP_INFO
     version = stack.name if stack.os is System.OTHER else stack.version
     if claimed is not stack.os or stack.os is System.OTHER:
         return SystemVerdict(stack.os, version, source, stack.confidence, *both)
     confidence = Confidence.MEDIUM if stack.confidence is Confidence.LOW else Confidence.HIGH
-    return SystemVerdict(stack.os, claim.version or version, source, confidence, *both)
-
-
-# The fact `system`.
+    return SystemVerdict(stack.os, software.os_version or version, source, confidence, *both)
 
 
 @ruled_by(STACKS, *RULE_FILES)

@@ -73,11 +73,9 @@ def regex(pattern: str) -> re.Pattern[str]:
 
 
 def _rule(row: Row) -> TechnologyRule:
-    name, kind, place = (
-        required(row, "name"),
-        choice(row, "kind", TechnologyKind, TechnologyKind.OTHER),
-        choice(row, "place", RulePlace),
-    )
+    name = required(row, "name")
+    kind = choice(row, "kind", TechnologyKind, TechnologyKind.OTHER)
+    place = choice(row, "place", RulePlace)
     if "key" in row:
         details = row["attribute"], row["version"], int(row["confidence"])
         return TechnologyRule(name, kind, place, row["key"], row["pattern"], *details, is_converted=True)

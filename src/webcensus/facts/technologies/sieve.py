@@ -12,9 +12,8 @@ from typing import Any
 
 import hyperscan
 
-# The plain strings of which any match of a pattern or a selector must hold one.
-
 Needles = frozenset[str]
+"""The plain strings of which any match of a pattern or a selector must hold one."""
 ANYTHING: Needles = frozenset({""})
 
 _MOST, _FEW, _LONG_ENOUGH = 12, 3, 16
@@ -25,7 +24,8 @@ _SELECTOR_TOKEN = re.compile(r"""\[(?:"[^"]*"|'[^']*'|[^\]])*\]|[(),]|:[\w-]+|[\
 
 
 def of_pattern(pattern: str) -> Needles:
-    return _of_sequence(_parsed(pattern))[0]
+    needles, _ = _of_sequence(_parsed(pattern))
+    return needles
 
 
 @cache
@@ -69,26 +69,33 @@ def _of_sequence(items: Any) -> tuple[Needles, bool]:
         if whole and len(run) * len(needles) <= _MOST:
             run = frozenset(start + end for start in run for end in needles)
         else:
-            found, run, is_whole = best(found, run, needles), needles if whole else ANYTHING, False
+            found = best(found, run, needles)
+            run = needles if whole else ANYTHING
+            is_whole = False
     return (run, True) if is_whole else (best(found, run), False)
 
 
 def _of_item(kind: Any, argument: Any) -> tuple[Needles, bool]:
     if kind is op.LITERAL and 0 < argument < 128:
         return frozenset({chr(argument).lower()}), True
-    if kind is op.IN and len(argument) <= _FEW and all(it is op.LITERAL for it, _ in argument):
-        letters = [_of_item(*it) for it in argument]
-        return frozenset().union(*(it for it, _ in letters)), all(whole for _, whole in letters)
+    if kind is op.IN and len(argument) <= _FEW and all(member is op.LITERAL for member, _ in argument):
+        return _either([_of_item(*letter) for letter in argument])
     if kind is op.SUBPATTERN:
         return _of_sequence(argument[-1])
     if kind is op.BRANCH:
-        branches = [_of_sequence(it) for it in argument[1]]
-        return frozenset().union(*(it for it, _ in branches)), all(whole for _, whole in branches)
-    if kind in _REPEATS and argument[0] > 0:
-        return _of_sequence(argument[2])[0], False
-    if kind in _REPEATS and argument[1] == 1 and (optional := _of_sequence(argument[2]))[1]:
-        return optional[0] | ANYTHING, True
+        return _either([_of_sequence(branch) for branch in argument[1]])
+    if kind in _REPEATS:
+        least, most, repeated = argument
+        needles, whole = _of_sequence(repeated)
+        if least > 0:
+            return needles, False
+        if most == 1 and whole:
+            return needles | ANYTHING, True
     return ANYTHING, False
+
+
+def _either(choices: list[tuple[Needles, bool]]) -> tuple[Needles, bool]:
+    return frozenset().union(*(needles for needles, _ in choices)), all(whole for _, whole in choices)
 
 
 _SHORTEST = 3  # a shorter needle is in every page

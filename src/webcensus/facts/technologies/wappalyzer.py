@@ -49,8 +49,10 @@ _BESIDE_RULES = ("categories.json", "groups.json", "schema.json", "package.json"
 
 def sets_in(folder: Path) -> list[Path]:
     """The files of a set, which may be one, or one for each letter."""
-    found = (*folder.glob("[!.~]*"), *folder.glob("technologies/[!.~]*"))
-    return sorted(it for it in found if it.suffix.lower() == ".json" and it.name.lower() not in _BESIDE_RULES)
+    found = sorted([*folder.glob("[!.~]*"), *folder.glob("technologies/[!.~]*")])
+    return [
+        path for path in found if path.suffix.lower() == ".json" and path.name.lower() not in _BESIDE_RULES
+    ]
 
 
 def read_sets(texts: Sequence[tuple[Path, str]]) -> list[Row]:
@@ -63,7 +65,8 @@ def read_sets(texts: Sequence[tuple[Path, str]]) -> list[Row]:
         for category in _categories(entry.get("cats")):
             members.setdefault(category, []).append(name)
     for name, (path, entry) in entries.items():
-        wanted = [it for at in _categories(entry.get("requiresCategory")) for it in members.get(at, ["?"])]
+        required = _categories(entry.get("requiresCategory"))
+        wanted = [member for category in required for member in members.get(category, ["?"])]
         try:
             rows += _rows(name, entry | {"requires": [*_several(entry.get("requires")), *wanted]}, skipped)
         except (AttributeError, TypeError, ValueError):
@@ -73,7 +76,7 @@ def read_sets(texts: Sequence[tuple[Path, str]]) -> list[Row]:
         ("they need more than the front page", _NEED_MORE_REQUESTS),
         ("we cannot read their patterns or selectors", (_UNREADABLE,)),
     ):
-        if counts := [f"{skipped[it]:,} {it}" for it in kinds if skipped[it]]:
+        if counts := [f"{skipped[kind]:,} {kind}" for kind in kinds if skipped[kind]]:
             log.warning(f"rules of your technologies are skipped, since {reason}: {', '.join(counts)}")
     return rows
 
@@ -86,9 +89,8 @@ def _entries(path: Path, text: str) -> dict[str, dict[str, Any]]:
     if isinstance(found, dict):
         found = found.get("technologies", found.get("apps", found))
     entries = list(found.values()) if isinstance(found, dict) else []
-    if not all(isinstance(it, dict) for it in entries) or not any(
-        {"cats", *_PLACES} & {*it} for it in entries
-    ):
+    are_objects = all(isinstance(entry, dict) for entry in entries)
+    if not (are_objects and any(entry.keys() & {"cats", *_PLACES} for entry in entries)):
         raise InputError(
             f"{path} is no rule set in Wappalyzer's format, which gives rules for each technology"
         )
@@ -96,33 +98,38 @@ def _entries(path: Path, text: str) -> dict[str, dict[str, Any]]:
 
 
 def _several(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _categories(value: Any) -> list[int]:
-    return [int(it) for it in _several(value) if str(it).isdecimal()]
+    return [int(number) for number in _several(value) if str(number).isdecimal()]
 
 
 def _rows(name: str, entry: dict[str, Any], skipped: Counter[str]) -> Iterator[Row]:
     categories = _categories(entry.get("cats"))
-    kind = next(
-        (kind for at in categories for kind, some in _KINDS.items() if at in some), TechnologyKind.OTHER
-    )
+    kinds = (kind for category in categories for kind, numbers in _KINDS.items() if category in numbers)
+    kind = next(kinds, TechnologyKind.OTHER)
     for field in (*_NEED_A_BROWSER, *_NEED_MORE_REQUESTS):
-        skipped[field] += len(value if isinstance(value := entry.get(field), dict) else _several(value))
-    for field in (it for it in _PLACES if entry.get(it)):
+        value = entry.get(field)
+        skipped[field] += len(value if isinstance(value, dict) else _several(value))
+    for field in filter(entry.get, _PLACES):
         for key, attribute, tagged in _signs(_PLACES[field], entry[field], skipped):
             key, *key_tags = key.split("\\;")
             pattern, *tags = tagged.split("\\;")
-            details = dict(it.partition(":")[::2] for it in (*key_tags, *tags))
+            details = dict(tag.partition(":")[::2] for tag in (*key_tags, *tags))
             confidence = details.get("confidence", "")
-            row = {"name": name, "kind": kind.value, "place": _PLACES[field].value, "key": key}
-            row |= {
+            row = {
+                "name": name,
+                "kind": kind.value,
+                "place": _PLACES[field].value,
+                "key": key,
                 "attribute": attribute,
                 "pattern": _in_python(pattern),
                 "version": details.get("version", ""),
+                "confidence": confidence if confidence.isdecimal() else str(SURE),
             }
-            row["confidence"] = confidence if confidence.isdecimal() else str(SURE)
             try:
                 checked_rule(row)
             except (ValueError, OverflowError, RecursionError, re.error):
@@ -134,16 +141,17 @@ def _rows(name: str, entry: dict[str, Any], skipped: Counter[str]) -> Iterator[R
 def _signs(place: RulePlace, value: Any, skipped: Counter[str]) -> Iterator[tuple[str, str, str]]:
     """Each key, attribute and pattern."""
     if place in (RulePlace.META, RulePlace.HEADER, RulePlace.COOKIE):
-        yield from ((key.lower(), "", it) for key, patterns in value.items() for it in _several(patterns))
+        for key, patterns in value.items():
+            yield from ((key.lower(), "", pattern) for pattern in _several(patterns))
     elif place is RulePlace.ELEMENT and isinstance(value, dict):
         for selector, tests in value.items():
             skipped["dom properties"] += len(tests.get("properties", ()))
-            yield from ((selector, "", tests[it]) for it in ("exists", "text") if it in tests)
-            yield from ((selector, name, it) for name, it in tests.get("attributes", {}).items())
+            yield from ((selector, "", tests[test]) for test in ("exists", "text") if test in tests)
+            yield from ((selector, name, pattern) for name, pattern in tests.get("attributes", {}).items())
     elif place is RulePlace.ELEMENT or place in RELATIONS:
-        yield from ((it, "", "") for it in _several(value))
+        yield from ((key, "", "") for key in _several(value))
     else:
-        yield from (("", "", it) for it in _several(value))
+        yield from (("", "", pattern) for pattern in _several(value))
 
 
 def _in_python(pattern: str) -> str:

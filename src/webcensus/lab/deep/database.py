@@ -12,8 +12,6 @@ from urllib.parse import urlencode
 
 from webcensus.lab.sites import SYLLABLES, PageText, wording_of
 
-# What the lab's portals say, in English and in Russian.
-
 
 class SiteLanguage(StrEnum):
     ENGLISH = "en"
@@ -21,7 +19,8 @@ class SiteLanguage(StrEnum):
 
     def say(self, both: str) -> str:
         """Pick this language's half of a text written as "English|русский"."""
-        return both.split("|")[self is SiteLanguage.RUSSIAN]
+        english, _, russian = both.partition("|")
+        return russian if self is SiteLanguage.RUSSIAN else english
 
     def number(self, value: int) -> str:
         return f"{value:,}".replace(",", self.say(",|\N{NO-BREAK SPACE}"))
@@ -109,11 +108,12 @@ def portal_wording(subject: str, language: SiteLanguage) -> PageText:
     if language is SiteLanguage.ENGLISH:
         return wording_of(subject)
     draw = random.Random(subject)
-    title, *sentences = (
-        re.sub("_", lambda _: language.invent(draw).title(), each)
-        for each in ("Центр «_ _»", *draw.sample(_RUSSIAN_SENTENCES, draw.randint(4, 7)))
-    )
-    return PageText(title, sentences)
+    sentences = draw.sample(_RUSSIAN_SENTENCES, draw.randint(4, 7))
+
+    def with_names(text: str) -> str:
+        return re.sub("_", lambda _: language.invent(draw).title(), text)
+
+    return PageText(with_names("Центр «_ _»"), list(map(with_names, sentences)))
 
 
 FACETS = 5
@@ -212,11 +212,11 @@ class Database:
         label = self.language.say(self.topic.measure_label)
         rows = (
             row.format(
-                link=f'<a href="{self.record_path(each.number)}">{" ".join(each.words[:3]).title()}</a>',
-                text=" ".join(each.words[3:]),
-                measure=f"{label}: {each.measure}",
+                link=f'<a href="{self.record_path(record.number)}">{" ".join(record.words[:3]).title()}</a>',
+                text=" ".join(record.words[3:]),
+                measure=f"{label}: {record.measure}",
             )
-            for each in records
+            for record in records
         )
         return around.format("".join(rows))
 

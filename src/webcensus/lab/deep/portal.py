@@ -9,9 +9,8 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from webcensus.lab.deep.database import Database, SiteLanguage, portal_wording
-from webcensus.lab.world import NOT_FOUND, Request, Response, Site, Wire, block_tags, frameset
-
-# The forms of the lab's portals, each with the kind that it was written to be.
+from webcensus.lab.sites import paragraphs
+from webcensus.lab.world import NOT_FOUND, Request, Response, Site, Wire, frameset
 
 TOKEN = "$token"  # stands for a value that differs at each request
 
@@ -188,7 +187,8 @@ class Portal:
     def sitemap_paths(self) -> list[str]:
         paths = [path for path, leaf in self.pages.items() if leaf.depth is not None]
         if self.sitemap is Sitemap.RECORDS:
-            paths += [each.record_path(n + 1) for each in self.databases() for n in range(each.records)]
+            for database in self.databases():
+                paths += map(database.record_path, range(1, database.records + 1))
         return paths
 
     async def __call__(self, request: Request, _: Wire) -> Response:
@@ -228,11 +228,7 @@ class Portal:
 
     def _content(self, path: str, leaf: Leaf) -> str:
         sentences = portal_wording(self.subject + path, self.language).sentences
-        tags = block_tags(self.structure)
-        blocks = "".join(
-            f"<{tag}><p>{' '.join(sentences[place :: len(tags)])}</p></{tag}>"
-            for place, tag in enumerate(tags)
-        )
+        blocks = paragraphs(self.structure, sentences)
         frame = f'<iframe src="{leaf.frame}" width="700" height="400"></iframe>' if leaf.frame else ""
         return blocks + "".join(form.html() for form in leaf.forms) + frame
 
@@ -243,7 +239,7 @@ class Portal:
         if links is self.pages["/"].links:
             links = [*self._trap_links("/", {}), *links]
         menu = "".join(
-            f'<li><a href="{link.path}{session}"{" rel=nofollow" * link.nofollow}>{link.text}</a></li>'
+            f'<li><a href="{link.path}{session}"{" rel=nofollow" if link.nofollow else ""}>{link.text}</a></li>'
             for link in (PortalLink("/", say("Home|Главная")), *links)
         )
         header = "".join(form.html() for form in self.header)
@@ -255,7 +251,7 @@ class Portal:
         return Response(body=html.replace(TOKEN, token))
 
     def _robots(self, request: Request) -> str:
-        closed = (DISALLOWED, *(each.action for each in self.databases() if each.disallowed))
+        closed = (DISALLOWED, *(database.action for database in self.databases() if database.disallowed))
         lines = ["User-agent: *", *(f"Disallow: {path}" for path in closed)]
         if self.sitemap is Sitemap.RECORDS:
             lines.append(f"Sitemap: {request.scheme}://{request.host}/sitemap_index.xml")
@@ -264,7 +260,7 @@ class Portal:
     def _sitemap(self, request: Request, path: str) -> Response:
         def xml(root: str, entry: str, paths: list[str]) -> bytes:
             origin = f"{request.scheme}://{request.host}"
-            entries = "".join(f"<{entry}><loc>{origin}{each}</loc></{entry}>" for each in paths)
+            entries = "".join(f"<{entry}><loc>{origin}{page}</loc></{entry}>" for page in paths)
             space = "http://www.sitemaps.org/schemas/sitemap/0.9"
             return (
                 f'<?xml version="1.0" encoding="UTF-8"?><{root} xmlns="{space}">{entries}</{root}>'.encode()

@@ -53,9 +53,8 @@ class DeepTruth:
 
 
 def add_up_deep(portals: Sequence[PlantedPortal], depth: int) -> DeepTruth:
-    planted = [
-        form for each in portals for form in each.forms() if form.depth is not None and form.depth <= depth
-    ]
+    forms = (form for portal in portals for form in portal.forms())
+    planted = [form for form in forms if form.depth is not None and form.depth <= depth]
     searching = [form for form in planted if form.database]
     databases = {form.database for form in planted if form.database}
     return DeepTruth(
@@ -95,10 +94,10 @@ def two_listings(portals: Sequence[PlantedPortal], seed: str) -> tuple[list[str]
     """Two directories of deep-web sites. Both favour the popular ones, so they are not independent."""
     draw = random.Random(f"listings {seed}")
     listings: tuple[list[str], list[str]] = ([], [])
-    for each in portals:
-        if any(form.database and form.depth is not None for form in each.forms()):
+    for portal in portals:
+        if any(form.database and form.depth is not None for form in portal.forms()):
             popularity = draw.betavariate(0.6, 1.4)
             for listing in listings:
                 if draw.random() < popularity:
-                    listing.append(each.hosts[0])
+                    listing.append(portal.hosts[0])
     return sorted(listings[0]), sorted(listings[1])

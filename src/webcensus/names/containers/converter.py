@@ -1,6 +1,6 @@
 """A program that prints the rows of a workbook or of a Parquet file as JSON, an array of them a line.
 
-`confined` runs it, with a request in JSON as its argument. It imports nothing of webcensus, so it starts fast.
+`workbooks.convert` runs it, with a request in JSON as its argument. It imports nothing of webcensus, so it starts fast.
 """
 
 import datetime
@@ -19,7 +19,9 @@ _BATCH = 1000
 def _text(value: Any) -> str:
     """A cell as a spreadsheet would save it, with dates in ISO 8601."""
     if isinstance(value, float):
-        return "" if math.isnan(value) else str(int(value)) if value.is_integer() else f"{value:.15g}"
+        if math.isnan(value):
+            return ""
+        return str(int(value)) if value.is_integer() else f"{value:.15g}"
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(value, bool):
@@ -43,7 +45,7 @@ def workbook(path: str, sheet: str | None, head: int) -> Iterable[object]:
         book = CalamineWorkbook.from_filelike(file)
     if sheet is not None:
         return _rows_of(book.get_sheet_by_name(sheet))
-    names = [it.name for it in book.sheets_metadata if it.typ == SheetTypeEnum.WorkSheet]
+    names = [listed.name for listed in book.sheets_metadata if listed.typ == SheetTypeEnum.WorkSheet]
     return (
         (name, list(islice(filter(any, _rows_of(book.get_sheet_by_name(name))), head)) if names[1:] else [])
         for name in names
@@ -66,7 +68,8 @@ def parquet(path: str, columns: list[str] | None, most_rows: int) -> Iterable[ob
 
 def main(request: dict[str, Any]) -> None:
     for name, most in request["limits"].items():
-        _, hard = resource.getrlimit(kind := getattr(resource, name))
+        kind = getattr(resource, name)
+        _, hard = resource.getrlimit(kind)
         resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard), hard))
     try:
         rows = iter((workbook if request["kind"] == "workbook" else parquet)(**request["arguments"]))

@@ -50,7 +50,7 @@ class RecordTable:
                     )
             if left <= 0:
                 break
-        self._nested = any(key[1:] or len(it) > len(self._head) for key, it in self._values.items())
+        self._nested = any(key[1:] or len(values) > len(self._head) for key, values in self._values.items())
         self.is_empty = not self._values
         self.keys = list(self._values) or [()]
         self.titles = [".".join(key) for key in self.keys]
@@ -81,17 +81,19 @@ class RecordTable:
 
     def choose(self) -> SampledColumn:
         columns = [self.column(at) for at in range(len(self.keys))]
-        asked = [it for it in columns if _DNS_SECTIONS.isdisjoint(self.keys[it.index])]
-        columns = asked if any(it.found for it in asked) else columns
+        asked = [column for column in columns if _DNS_SECTIONS.isdisjoint(self.keys[column.index])]
+        columns = asked if any(column.found for column in asked) else columns
         if self._nested:
             # Such records repeat much: the log that each certificate is from, or the address of the whole document.
-            variety, few = max(len({*it.found}) for it in columns), max(1, len(self._head) // 10)
-            columns = [it for it in columns if not len({*it.found}) <= min(few, variety // 3)] or columns
+            variety = max(len(set(column.found)) for column in columns)
+            few = min(max(1, len(self._head) // 10), variety // 3)
+            columns = [column for column in columns if len(set(column.found)) > few] or columns
         return choose_column(columns)
 
     def rows(self, column: int, kept: Sequence[int | None]) -> Iterator[tuple[int, list[str]]]:
         """Each row's cells are its name's, and then the kept ones."""
-        path, others = self.keys[column], [None if at is None else self.keys[at] for at in kept]
+        path = self.keys[column]
+        others = [None if at is None else self.keys[at] for at in kept]
         tops = list({key[0]: None for key in (path, *others) if key})
         for line, record in self._again(tops) if self._again else chain(self._head, self._records):
             found = False
@@ -99,23 +101,21 @@ class RecordTable:
                 found = True
                 yield line, [name, *(_cell(key, path, holders) if key else "" for key in others)]
             if not found and _text(record):
-                yield (
-                    line,
-                    ["", *(_cell(key, (), (record,)) if key else "" for key in others), "(no such key)"],
-                )
+                cells = [_cell(key, (), (record,)) if key else "" for key in others]
+                yield line, ["", *cells, "(no such key)"]
 
 
 def _with_titles(records: Records) -> Records:
     """Arrays of cells become objects. The first array has their titles, unless it has a name."""
     titles: list[str] | None = None
     for line, record in records:
-        if isinstance(record, list) and not any(isinstance(it, dict | list) for it in record):
+        if isinstance(record, list) and not any(isinstance(cell, dict | list) for cell in record):
             if titles is None:
                 cells = list(map(_text, record))
                 titles = [] if any(map(likely_names, cells)) else cells
                 if titles:
                     continue
-            record = {titles[at] if at < len(titles) else str(at + 1): it for at, it in enumerate(record)}
+            record = {titles[at] if at < len(titles) else str(at + 1): cell for at, cell in enumerate(record)}
         yield line, record
 
 
@@ -127,8 +127,8 @@ def _items(value: Any) -> Iterable[Any] | None:
         first = list(islice(value, 20))
         if sum(map(is_name_like, first)) >= 0.8 * len(first):
             return (
-                {**it, _OWN_KEY: key} if isinstance(it, dict) else {_OWN_KEY: key, "value": it}
-                for key, it in value.items()
+                {**item, _OWN_KEY: key} if isinstance(item, dict) else {_OWN_KEY: key, "value": item}
+                for key, item in value.items()
             )
     return None
 
@@ -268,7 +268,7 @@ class _Cursor:
         if not (more := self._text.read(max(_BLOCK, min(rest, MAX_CHARACTERS // 16)))):
             return False
         self._held, self._at = self._held[self._at :] + more, 0
-        if rest > MAX_CHARACTERS or sum(self._held.count(it, 0, rest) for it in ",[{") > MAX_VALUES:
+        if rest > MAX_CHARACTERS or sum(self._held.count(mark, 0, rest) for mark in ",[{") > MAX_VALUES:
             raise ListFault(
                 f"the JSON record of line {self.line} has more than {MAX_VALUES:,} values or "
                 f"{MAX_CHARACTERS:,} characters; write its names as JSON lines, or as one array"

@@ -1,4 +1,8 @@
-"""A sheet of a workbook (xlsx, xlsb, xls or ods), as the lines that it would have when saved as CSV."""
+"""A sheet of a workbook (xlsx, xlsb, xls or ods), as the lines that it would have when saved as CSV.
+
+Workbooks and Parquet files are read in a process of their own, under limits of memory and time. A few bytes of either
+can claim gigabytes, and a native library that cannot have them ends its whole process.
+"""
 
 import csv
 import json
@@ -15,13 +19,12 @@ from typing import Any
 from webcensus.names.containers import converter
 from webcensus.names.entries import ListFault
 
-# Workbooks and Parquet files are read in a process of their own, under limits of memory and time.
-#
-# A few bytes of either can claim gigabytes, and a native library that cannot have them ends its whole process.
-
 MAX_MEMORY = 2**30
 MAX_SECONDS = 60  # of CPU, and one more for each 100 kB of the file
 MAX_GROWTH = 1000  # the rows, as text, may be this many times the file's size
+MAX_UNPACKED = 2**30
+_HEAD_ROWS = 200
+_WORKBOOK_PARTS = ("xl/workbook.xml", "xl/workbook.bin")
 _FREE_BYTES = 64 * 2**20
 _MAX_BATCH = 64 * 2**20
 _TOO_LARGE = 3
@@ -66,10 +69,6 @@ def convert(kind: str, path: Path, **arguments: object) -> Generator[Any, None, 
             )
 
 
-MAX_UNPACKED = 2**30
-_HEAD_ROWS = 200
-_WORKBOOK_PARTS = ("xl/workbook.xml", "xl/workbook.bin")
-
 Rate = Callable[[list[str]], int]
 """Given a sheet's first lines, it says how likely that is the sheet to read: 0 for not at all."""
 
@@ -85,11 +84,10 @@ def read_sheet(path: Path, wanted: str | None, rate: Rate) -> Generator[list[str
     heads = dict(convert("workbook", path, sheet=None, head=0 if wanted else _HEAD_ROWS))
     if not heads:
         raise ListFault("is a workbook with no sheet of cells; give another file")
-    name = (
-        _named(list(heads), wanted)
-        if wanted
-        else _evident({it: rate(list(as_lines(heads[it]))) for it in heads})
-    )
+    if wanted:
+        name = _named(list(heads), wanted)
+    else:
+        name = _evident({sheet: rate(list(as_lines(rows))) for sheet, rows in heads.items()})
     yield from convert("workbook", path, sheet=name, head=0)
 
 
@@ -98,7 +96,7 @@ def _check_zip(path: Path) -> None:
     try:
         with zipfile.ZipFile(path) as parts:
             names = set(parts.namelist())
-            if sum(it.file_size for it in parts.infolist()) > MAX_UNPACKED:
+            if sum(part.file_size for part in parts.infolist()) > MAX_UNPACKED:
                 raise ListFault(f"unpacks to more than {MAX_UNPACKED >> 30} GiB; save the sheet as CSV")
             if damaged := parts.testzip():
                 raise ListFault(f"is damaged in its part {damaged}; copy it again")

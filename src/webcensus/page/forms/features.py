@@ -12,12 +12,14 @@ from turbohtml import Document
 from webcensus.page.forms.form import BUTTONS, TYPED, Field, concepts_of
 from webcensus.page.forms.markup import Markup
 from webcensus.page.urls import host_of
+from webcensus.page.words import at_least
 
 _ENGINE = re.compile(
     r"(?:(?:www|cse|search|go|nova|html|lite|site)\.)?"
     r"(?:(?:google|yandex|yahoo)\.(?:com?\.)?\w+|(?:bing|duckduckgo|baidu|sogou|naver|startpage|qwant)\.com"
     r"|ya\.ru|ecosia\.org|seznam\.cz)|go\.mail\.ru|nova\.rambler\.ru"
 )
+_QUERY_FIELDS = frozenset({"q", "as_q", "text", "p", "query", "wd", "words"})
 _ENGINE_FIELDS = frozenset({"cx", "cof", "sitesearch", "as_sitesearch", "searchid"})
 _CMS_FIELDS = frozenset({"keys", "search_block_form", "search_api_fulltext", "searchword", "tx_solr[q]"})
 _RECORDS = frozenset(
@@ -35,15 +37,7 @@ def goes_to_engine(markup: Markup, action: str | None) -> bool:
     if not any(field.type in TYPED for field in markup.fields):
         return False
     names = {field.name for field in markup.fields}
-    if _ENGINE.fullmatch(host_of(action or "") or "") and names & {
-        "q",
-        "as_q",
-        "text",
-        "p",
-        "query",
-        "wd",
-        "words",
-    }:
+    if _ENGINE.fullmatch(host_of(action or "") or "") and names & _QUERY_FIELDS:
         return True
     return bool(names & {"q", "text"}) and bool(names & _ENGINE_FIELDS)
 
@@ -58,7 +52,7 @@ def features_of(markup: Markup, action: str | None, url: str, title: str, around
         "form": markup.names,
         "name": " ".join(field.name for field in entered),
         "id": " ".join([markup.field_names, *(field.name for field in buttons)]),
-        "label": " ".join(f"{f.label} {f.value if f.type in TYPED else ''}" for f in entered),
+        "label": " ".join(f"{field.label} {field.value if field.type in TYPED else ''}" for field in entered),
         "button": " ".join(field.label for field in buttons),
         "hidden": " ".join(f"{field.name} {field.value[:30]}" for field in hidden),
         "option": " ".join(text for field in entered for _, text in field.options[:4]),
@@ -73,7 +67,7 @@ def features_of(markup: Markup, action: str | None, url: str, title: str, around
     found["page"] = found["title"] | found["url"]
     features = {f"{part}:{concept}" for part, concepts in found.items() for concept in concepts}
     for group in _GROUPS:
-        features |= _at_least(f"parts_{group}", sum(group in found[part] for part in parts), (2, 3, 4))
+        features |= at_least(f"parts_{group}", sum(group in found[part] for part in parts), (2, 3, 4))
     features |= around | _shape(entered) | {f"method={markup.method}"}
     if markup.place is None:
         features.add("no_form")
@@ -85,31 +79,18 @@ def features_of(markup: Markup, action: str | None, url: str, title: str, around
         features.add("cms_box")
     if goes_to_engine(markup, action):
         features.add("engine")
-    return features | _readings(features)
+    return features | _combinations(features)
 
 
-def _readings(features: set[str]) -> set[str]:
+def _combinations(features: set[str]) -> set[str]:
     """What holds only of features together, which a linear model cannot find by itself."""
     sends = features & {"shown:SENDING", "name:SENDING", "password>=1", "textarea>=1", "email>=1"}
     several = "entered>=2" in features
     # Themes give every box classes such as `form-item`, so only what a visitor reads and the server gets is trusted.
-    own_records = features & {
-        "shown:RECORDS",
-        "name:RECORDS",
-        "action:RECORDS",
-        "form:RECORDS",
-        "shown:category",
-        "shown:place",
-        "shown:person",
-        "hidden:product",
-    }
-    is_box = "text>=1" in features and not features & {
-        "entered>=3",
-        "select>=1",
-        "date>=1",
-        "number>=1",
-        "text>=2",
-    }
+    own_records = features & {"shown:RECORDS", "name:RECORDS", "action:RECORDS", "form:RECORDS"}
+    own_records |= features & {"shown:category", "shown:place", "shown:person", "hidden:product"}
+    has_more = features & {"entered>=3", "select>=1", "date>=1", "number>=1", "text>=2"}
+    is_box = "text>=1" in features and not has_more
     of_pages = features & {"blog_box", "cms_box", "no_form"}
     # A title that names goods counts where the page is too small to show that it is no shop.
     # "Search this site" finds goods in a shop, and pages elsewhere.
@@ -119,7 +100,7 @@ def _readings(features: set[str]) -> set[str]:
     shop_box = shop_box and not features & {"password>=1", "email>=1", "label:email"}
     # A finder of stores, dealers or offers asks where you are, and little else.
     finds_places = features & {"label:postcode", "name:postcode"} and not (sends or "entered>=5" in features)
-    readings = {
+    combinations = {
         "asks_only": not sends and features & {"button:SEEKING", "button:show"},
         "gets_records": not sends and several and own_records and "method=get" in features,
         "seeks_records": not sends and several and own_records and "button:search" in features,
@@ -132,7 +113,7 @@ def _readings(features: set[str]) -> set[str]:
         # A content system's own search, or a box that only a script reads, must say itself that it finds records.
         "plain_box": of_pages and not features & {"label:RECORDS", "hidden:product"},
     }
-    return {name for name, holds in readings.items() if holds}
+    return {name for name, holds in combinations.items() if holds}
 
 
 def _with_groups(concepts: set[str]) -> set[str]:
@@ -141,12 +122,14 @@ def _with_groups(concepts: set[str]) -> set[str]:
 
 
 def _shape(entered: list[Field]) -> set[str]:
-    controls = {(_SHAPES.get(f.type, f.type), f.name or str(place)) for place, f in enumerate(entered)}
+    controls = {
+        (_SHAPES.get(field.type, field.type), field.name or str(at)) for at, field in enumerate(entered)
+    }
     counts = Counter(shape for shape, _ in controls)
-    features = _at_least("entered", len(controls), (1, 2, 3, 5, 8))
+    features = at_least("entered", len(controls), (1, 2, 3, 5, 8))
     for shape, count in counts.items():
-        features |= _at_least(shape, count, (1, 2, 4))
-    features |= _at_least("options", max((len(field.options) for field in entered), default=0), (5, 15))
+        features |= at_least(shape, count, (1, 2, 4))
+    features |= at_least("options", max((len(field.options) for field in entered), default=0), (5, 15))
     if len(controls) == 1:
         features.add(f"only={next(iter(counts))}")
     if any(field.type == "search" for field in entered):
@@ -154,30 +137,12 @@ def _shape(entered: list[Field]) -> set[str]:
     return features
 
 
-def _at_least(name: str, count: int, steps: tuple[int, ...]) -> set[str]:
-    return {f"{name}>={step}" for step in steps if count >= step}
-
-
-# What a page says of itself that bears on its forms. In a shop, a bare search box finds products.
-
 # How shop platforms mark their pages. A plug-in's files alone do not count: sites that sell nothing load them too.
 _PLATFORMS = (
     *(b"cdn.shopify.com", b"/cdn/shop/", b"/demandware.static/", b"/catalogsearch/", b"text/x-magento-init"),
-    *(
-        b"bigcommerce.com/s-",
-        b"var prestashop",
-        b'content="prestashop',
-        b"route=checkout/cart",
-        b"cdn.myshoptet.com",
-    ),
-    *(
-        b"/bundles/storefront/",
-        b"idosell",
-        b"shoper.pl",
-        b"vtexassets.com",
-        b"/wcsstore/",
-        b"cdn.webshopapp.com",
-    ),
+    *(b"bigcommerce.com/s-", b"var prestashop", b'content="prestashop', b"route=checkout/cart"),
+    *(b"cdn.myshoptet.com", b"/bundles/storefront/", b"idosell", b"shoper.pl", b"vtexassets.com"),
+    *(b"/wcsstore/", b"cdn.webshopapp.com"),
 )
 _CART = re.compile(
     r"(?<![a-z])(?:(?:mini|shopping|my|view|show)[-_ ]?)?(?:cart|basket|bag(?!\s?[a-z]))(?![a-z])"
@@ -190,25 +155,23 @@ _MOST_LINKS, _MANY_PRICES, _FULL_PAGE = 1500, 4, 15
 
 
 def surroundings_of(document: Document, body: bytes) -> set[str]:
-    """Features for each form of the page."""
+    """What a page says of itself, as features of each of its forms. In a shop, a bare search box finds products."""
     code = body.lower()
     elements = document.select("a, button")[:_MOST_LINKS]
     links = " ".join(
-        f"{it.attr('href') or ''} {it.attr('class') or ''} {it.attr('aria-label') or ''}"[:300]
-        for it in elements
+        f"{link.attr('href') or ''} {link.attr('class') or ''} {link.attr('aria-label') or ''}"[:300]
+        for link in elements
     )
+    without_scripts = re.sub(r"(?s)<script.*?</script", "", body.decode(errors="replace"))
     signs = {
-        "around:platform": any(it in code for it in _PLATFORMS),
+        "around:platform": any(mark in code for mark in _PLATFORMS),
         "around:cart": bool(_CART.search(links.lower())),
-        "around:prices": len(
-            _PRICE.findall(re.sub(r"(?s)<script.*?</script", "", body.decode(errors="replace")))
-        )
-        >= _MANY_PRICES,
+        "around:prices": len(_PRICE.findall(without_scripts)) >= _MANY_PRICES,
         "around:blog_engine": b"/wp-content/" in code,
     }
     found = {name for name, holds in signs.items() if holds}
     if found & {"around:platform", "around:cart"}:
-        return found | {"around:shop"}
-    return found | (
-        {"around:no_shop"} if len(elements) >= _FULL_PAGE and "around:prices" not in found else set()
-    )
+        found.add("around:shop")
+    elif len(elements) >= _FULL_PAGE and "around:prices" not in found:
+        found.add("around:no_shop")
+    return found

@@ -13,6 +13,8 @@ TYPED = frozenset({"text", "search"})
 
 Method = Literal["get", "post"]
 
+concepts_of = Lexicon(Path(__file__).with_name("lexicon.tsv")).concepts_of
+
 
 class FormKind(StrEnum):
     DATABASE = "database"
@@ -64,10 +66,7 @@ class Form:
     @classmethod
     def from_json(cls, text: str) -> Self:
         record = json.loads(text)
-        fields = tuple(Field(**f | {"options": tuple(map(tuple, f["options"]))}) for f in record["fields"])
+        fields = tuple(
+            Field(**field | {"options": tuple(map(tuple, field["options"]))}) for field in record["fields"]
+        )
         return cls(**record | {"fields": fields, "kind": FormKind(record["kind"])})
-
-
-# The concepts in the words of a form, by `lexicon.tsv`.
-
-concepts_of = Lexicon(Path(__file__).with_name("lexicon.tsv")).concepts_of

@@ -11,49 +11,6 @@ from turbohtml import Document, Element, Node, Text, Token, TokenType
 
 from webcensus.page.forms.form import BUTTONS, TYPED, Field, Method, concepts_of
 
-# The groups of fields in a form that serves several purposes, such as a login box and a search.
-
-_SENT_AWAY = frozenset({"password", "email", "textarea"})
-_OF_LOGIN = frozenset({"password", "checkbox"})
-_PAGE_STATE = frozenset({"__VIEWSTATE", "javax.faces.ViewState", "jakarta.faces.ViewState"})
-
-
-def groups_of(fields: Sequence[Field]) -> list[list[int]]:
-    """The places of each group's visible fields. A form with one purpose gives no group.
-
-    A button in the middle of a search, before its filters, must not cut it in two. So a form is divided only where it
-    has a search, and either a part that sends something away or a framework that puts one form around the page.
-    """
-    runs = _runs(fields)
-    searches = [run for run in runs if _is_search([fields[at] for at in run])]
-    wraps_page = any(it.name in _PAGE_STATE for it in fields)
-    sends = any(fields[at].type in _SENT_AWAY for run in runs if run not in searches for at in run)
-    return runs if searches and (wraps_page or sends) else []
-
-
-def _runs(fields: Sequence[Field]) -> list[list[int]]:
-    """A run of fields ends with its buttons. A login may have a link for a button, so its own fields end it too."""
-    visible = [at for at, it in enumerate(fields) if it.type != "hidden"]
-    runs: list[list[int]] = [[]]
-    for at, after in zip(visible, [*visible[1:], None], strict=False):
-        so_far, new = {fields[it].type for it in runs[-1]}, fields[at]
-        begins_login = (
-            new.type in (*TYPED, "email") and after is not None and fields[after].type == "password"
-        )
-        ends_login = "password" in so_far and new.type not in _OF_LOGIN
-        if new.is_entered and so_far - BUTTONS and (so_far & BUTTONS or begins_login or ends_login):
-            runs.append([])
-        runs[-1].append(at)
-    return runs
-
-
-def _is_search(fields: Sequence[Field]) -> bool:
-    if any(it.type in _SENT_AWAY for it in fields) or not any(it.is_entered for it in fields):
-        return False
-    concepts = concepts_of(" ".join(f"{it.name} {it.label} {it.type}" for it in fields))
-    return "search" in concepts or {"library", "code"} <= concepts
-
-
 MAX_FORMS = 50
 MAX_FIELDS = 200
 MAX_OPTIONS = 200
@@ -64,6 +21,9 @@ _MAX_NODES_READ = 40
 
 _CONTROLS = frozenset({"input", "select", "textarea", "button"})
 _NOT_SHOWN = frozenset({"script", "style", "template", "title", "iframe", "noframes", "datalist"})
+_SENT_AWAY = frozenset({"password", "email", "textarea"})
+_OF_LOGIN = frozenset({"password", "checkbox"})
+_PAGE_STATE = frozenset({"__VIEWSTATE", "javax.faces.ViewState", "jakarta.faces.ViewState"})
 _TICKED = frozenset({"checkbox", "radio"})
 _INPUT_TYPES = (
     BUTTONS
@@ -177,9 +137,9 @@ def read_markup(document: Document, body: bytes) -> list[Markup]:
             control.owner = named if named is not None and named.tag == "form" else None
         owned[control.owner].append(control)
     forms = [
-        replace(it, place=place)
+        replace(part, place=place)
         for place, form in enumerate(walk.forms[:MAX_FORMS])
-        for it in _parts(form, owned[form], walk)
+        for part in _parts(form, owned[form], walk)
     ][:MAX_FORMS]
     boxes = (_markup(None, [control], walk) for control in owned[None] if _is_search_box(control))
     return [*forms, *islice(boxes, MAX_FORMS - len(forms))]
@@ -188,15 +148,52 @@ def read_markup(document: Document, body: bytes) -> list[Markup]:
 def _parts(form: Element, controls: list[_Control], walk: _FormsWalk) -> list[Markup]:
     """A form that wraps a search and something else, as ASP.NET wraps a whole page, is read as one form for each."""
     whole = _markup(form, controls, walk)
-    if len(controls) > MAX_FIELDS or len(groups := groups_of(whole.fields)) < 2:
+    if len(controls) > MAX_FIELDS or len(groups := _groups_of(whole.fields)) < 2:
         return [whole]
-    hidden = [it for it in controls if it.type == "hidden"]
+    hidden = [control for control in controls if control.type == "hidden"]
     parts = (_markup(form, [*hidden, *(controls[at] for at in group)], walk) for group in groups)
     # The form's own text and names are those of all its groups.
     return [
-        replace(it, names="", text=" ".join(field.label for field in it.fields if field.is_entered))
-        for it in parts
+        replace(part, names="", text=" ".join(field.label for field in part.fields if field.is_entered))
+        for part in parts
     ]
+
+
+def _groups_of(fields: Sequence[Field]) -> list[list[int]]:
+    """The places of the visible fields of each purpose, such as a login and a search. One purpose gives no group.
+
+    A button in the middle of a search, before its filters, must not cut it in two. So a form is divided only where it
+    has a search, and either a part that sends something away or a framework that puts one form around the page.
+    """
+    runs = _runs(fields)
+    searches = [run for run in runs if _is_search([fields[at] for at in run])]
+    wraps_page = any(field.name in _PAGE_STATE for field in fields)
+    sends = any(fields[at].type in _SENT_AWAY for run in runs if run not in searches for at in run)
+    return runs if searches and (wraps_page or sends) else []
+
+
+def _runs(fields: Sequence[Field]) -> list[list[int]]:
+    """A run of fields ends with its buttons. A login may have a link for a button, so its own fields end it too."""
+    visible = [at for at, field in enumerate(fields) if field.type != "hidden"]
+    runs: list[list[int]] = [[]]
+    for at, after in zip(visible, [*visible[1:], None], strict=False):
+        new = fields[at]
+        so_far = {fields[earlier].type for earlier in runs[-1]}
+        begins_login = (
+            new.type in (*TYPED, "email") and after is not None and fields[after].type == "password"
+        )
+        ends_login = "password" in so_far and new.type not in _OF_LOGIN
+        if new.is_entered and so_far - BUTTONS and (so_far & BUTTONS or begins_login or ends_login):
+            runs.append([])
+        runs[-1].append(at)
+    return runs
+
+
+def _is_search(fields: Sequence[Field]) -> bool:
+    if any(field.type in _SENT_AWAY for field in fields) or not any(field.is_entered for field in fields):
+        return False
+    concepts = concepts_of(" ".join(f"{field.name} {field.label} {field.type}" for field in fields))
+    return "search" in concepts or {"library", "code"} <= concepts
 
 
 def shown_text(element: Element) -> str:
@@ -273,15 +270,16 @@ def _is_search_box(control: _Control) -> bool:
 def _markup(form: Element | None, controls: list[_Control], walk: _FormsWalk) -> Markup:
     if len(controls) > MAX_FIELDS:
         # Hundreds of hidden fields or checkboxes must not push out the box and the button.
-        kept = sorted(controls, key=lambda c: c.type == "hidden" or c.type in _TICKED)[:MAX_FIELDS]
+        kept = sorted(controls, key=lambda control: control.type in {"hidden", *_TICKED})[:MAX_FIELDS]
         ids = set(map(id, kept))
         controls = [control for control in controls if id(control) in ids]
     fields = tuple(_field(control, walk) for control in controls)
-    field_names = " ".join(attributes(c.element, "id", "class") for c in controls if c.type != "hidden")
+    shown = [control for control in controls if control.type != "hidden"]
+    field_names = " ".join(attributes(control.element, "id", "class") for control in shown)
     if form is None:
         return Markup(None, "get", fields, "", field_names, "")
     # Enter presses the first submit button, which may send the form elsewhere.
-    button = next((c.element for c in controls if c.type in ("submit", "image")), form)
+    button = next((control.element for control in shown if control.type in ("submit", "image")), form)
     action = button.attr("formaction") or form.attr("action") or ""
     method = (button.attr("formmethod") or form.attr("method") or "").lower()
     return Markup(

@@ -1,9 +1,8 @@
-"""A parsed page to its classified forms."""
+"""A parsed page to its forms: what kind each is, when two are one form, and when they query one database."""
 
 import hashlib
-import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -14,11 +13,20 @@ from webcensus.page.forms.markup import Markup, read_markup
 from webcensus.page.parsed import Parsed
 from webcensus.page.tree import encoding_named
 from webcensus.page.urls import output_encoding, resolve_url
-from webcensus.page.words import words_of
+from webcensus.page.words import BIAS, logistic, words_of
 from webcensus.rulefiles import read_rows
 from webcensus.www import without_www
 
-# When two forms are one form, and when they query one database.
+MODEL_FILE = Path(__file__).parent / "model.tsv"
+# A box with no sign of records is a toss-up in the training pages, which are rich in shops. In a survey
+# site searches far outnumber databases, and each false one is scaled up, so it never counts as one.
+_LONE_BOX = 0.4
+_LEAST_CHANCE = 0.6  # for the same reason, on a whole page that shows no sign of a shop
+# The search box of a shop platform, and a lone box for a postcode. The training pages have too few to teach it.
+_SURE, _SURE_CHANCE = frozenset({"platform_box", "postcode_box"}), 0.9
+
+Weights = Mapping[str, tuple[float, float]]
+
 
 # Parameters that say which collection a script searches. Any other is taken for a token, an order or a
 # record of where the form stood: to list those instead would count a database again for each one missed.
@@ -49,7 +57,9 @@ def keys_of(markup: Markup, kind: FormKind, action: str | None, url: str) -> tup
     selectors = _selectors([*query, *hidden], page_query if follows_page else [])
     if follows_page:
         path = ""
-    entered = sorted({(_GENERATED.sub("#", f.name), f.type) for f in markup.fields if f.is_entered})
+    entered = sorted(
+        {(_GENERATED.sub("#", field.name), field.type) for field in markup.fields if field.is_entered}
+    )
     # With no address to tell it by, only its fields say what a form queries.
     fallback = [] if path or selectors else entered
     script = [part for part in re.findall(r"[^\W_]+", path.lower()) if part not in _VARIANTS]
@@ -72,7 +82,8 @@ def _is_endpoint(path: str, markup: Markup, kind: FormKind) -> bool:
     concepts = concepts_of(path.rpartition("/")[2])
     is_written = bool(markup.action) and not (markup.action or "").startswith(("#", "?"))
     # ASP.NET sends every page's one form to that page.
-    if not is_written or kind is not FormKind.DATABASE or any(f.name == "__VIEWSTATE" for f in markup.fields):
+    wraps_page = any(field.name == "__VIEWSTATE" for field in markup.fields)
+    if not is_written or kind is not FormKind.DATABASE or wraps_page:
         return "search" in concepts
     # /plants is a collection; /catalog/shoes and /catalog/hats are shelves of one, with one filter.
     return path.count("/") == 1 or bool(concepts & {"search", "catalog", "registry"})
@@ -81,12 +92,11 @@ def _is_endpoint(path: str, markup: Markup, kind: FormKind) -> bool:
 def _selectors(pairs: list[tuple[str, str]], of_page: list[tuple[str, str]]) -> list[tuple[str, str]]:
     repeated = set(of_page)
     found = set()
-    for pair in pairs:
-        name = " ".join(words_of(pair[0]))
-        names_one = _COLLECTION.search(name) or (_ROUTE.fullmatch(name) and pair not in repeated)
-        value = pair[1].lower()
-        if names_one and value not in {"", "0", "all", "search", *_VARIANTS}:
-            found.add((name, value))
+    for key, value in pairs:
+        name = " ".join(words_of(key))
+        names_one = _COLLECTION.search(name) or (_ROUTE.fullmatch(name) and (key, value) not in repeated)
+        if names_one and value.lower() not in {"", "0", "all", "search", *_VARIANTS}:
+            found.add((name, value.lower()))
     return sorted(found)
 
 
@@ -94,22 +104,8 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
-# Two logistic regressions: is a form a search, and if so, is it one of records?
-
-MODEL_FILE = Path(__file__).parent / "model.tsv"
-BIAS = "bias"
-# A box with no sign of records is a toss-up in the training pages, which are rich in shops. In a survey
-# site searches far outnumber databases, and each false one is scaled up, so it never counts as one.
-_LONE_BOX = 0.4
-_LEAST_CHANCE = 0.6  # for the same reason, on a whole page that shows no sign of a shop
-# The search box of a shop platform, and a lone box for a postcode. The training pages have too few to teach it.
-_SURE, _SURE_CHANCE = frozenset({"platform_box", "postcode_box"}), 0.9
-
-Weights = Mapping[str, tuple[float, float]]
-
-
 def classify(features: set[str], weights: Weights) -> tuple[FormKind, float]:
-    """The kind, and the probability of `database`."""
+    """The kind, and the probability of `database`, by two regressions: is it a search, and is that one of records?"""
     if "engine" in features:
         return FormKind.SITE_SEARCH, 0.0
     if "entered>=1" not in features:
@@ -117,7 +113,8 @@ def classify(features: set[str], weights: Weights) -> tuple[FormKind, float]:
     if features & _SURE:
         return FormKind.DATABASE, _SURE_CHANCE
     rows = [weights[name] for name in features | {BIAS} if name in weights]
-    search, records = _logistic(row[0] for row in rows), _logistic(row[1] for row in rows)
+    search = logistic(weight for weight, _ in rows)
+    records = logistic(weight for _, weight in rows)
     if "seeks_records" in features:
         search = max(search, _SURE_CHANCE)  # Its button says so, whatever its method and its length.
     if features & {"lone_box", "plain_box"}:
@@ -136,10 +133,6 @@ def classify(features: set[str], weights: Weights) -> tuple[FormKind, float]:
 @cache
 def shipped_weights() -> Weights:
     return {row["feature"]: (float(row["search"]), float(row["records"])) for row in read_rows(MODEL_FILE)}
-
-
-def _logistic(weights: Iterable[float]) -> float:
-    return (1 + math.tanh(math.fsum(weights) / 2)) / 2
 
 
 def read_forms(page: Parsed, body: bytes, url: str) -> tuple[Form, ...]:

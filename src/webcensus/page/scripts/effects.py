@@ -55,6 +55,8 @@ class Effects:
 class _Function(NamedTuple):
     parameters: list[Token]
     body: list[Token]
+    end: int
+    """Where the tokens after it start."""
 
 
 class _TooIntricate(Exception):
@@ -106,7 +108,7 @@ class _ScriptWalk:
         for at in range(len(tokens)):  # a function may be called above its declaration
             match tokens[at : at + 4]:
                 case ["function", str(name), Bracketed("(", parameters), Bracketed("{", body)]:
-                    self._functions[name] = _Function(parameters, body)
+                    self._functions[name] = _Function(parameters, body, at + 4)
         at, returns = 0, self._returns
         while at < len(tokens):
             with self._deeper():
@@ -128,14 +130,16 @@ class _ScriptWalk:
                     return self._branches(tokens, at + 2, sure)
         end = next((end for end in range(at, len(tokens)) if tokens[end] == ";"), len(tokens))
         self._expression(tokens[at:end], sure)
-        self._returns += tokens[at : at + 1] in (["return"], ["throw"])
+        if tokens[at : at + 1] in (["return"], ["throw"]):
+            self._returns += 1
         return end + 1
 
     def _branches(self, tokens: list[Token], at: int, sure: bool) -> int:
         """Where the special cases all leave the page, the last `else` is what happens to any other visitor."""
         jumps = len(self.effects.jumps)
         at = self._statement(tokens, at, sure=False)
-        at += tokens[at : at + 2] == [";", "else"]
+        if tokens[at : at + 2] == [";", "else"]:
+            at += 1
         if tokens[at : at + 1] != ["else"]:
             return at
         return self._statement(tokens, at + 1, sure and len(self.effects.jumps) > jumps)
@@ -151,8 +155,8 @@ class _ScriptWalk:
     def _term(self, tokens: list[Token], at: int, sure: bool) -> int:
         """Walk what starts at `at` in an expression, and give where the rest starts."""
         if function := _function_at(tokens, at):
-            self._body(function[0].body, sure)
-            return function[1]
+            self._body(function.body, sure)
+            return function.end
         match tokens[at : at + 3]:
             case ["var" | "let" | "const", "location", *_]:
                 return at + 2
@@ -161,8 +165,8 @@ class _ScriptWalk:
                 if _HANDLER.fullmatch(last):
                     return at + 2 if _LOADING.fullmatch(last) else len(tokens)
                 if function := _function_at(tokens, at + 2):
-                    self._functions[last] = function[0]
-                    return function[1]
+                    self._functions[last] = function
+                    return function.end
                 if operator != ":":
                     before: list[Token] = [name, "+"] if operator == "+=" else []
                     self._assign(name, before + tokens[at + 2 : at + 3 + _MAX_TERMS], sure)
@@ -184,7 +188,8 @@ class _ScriptWalk:
         return at + 1
 
     def _assign(self, name: str, tokens: list[Token], sure: bool) -> None:
-        target, value = self._plain(name) if "." in name else name, self._value(tokens)
+        target = self._plain(name) if "." in name else name
+        value = self._value(tokens)
         if name.endswith(".cookie"):
             self.effects.sets_cookie = True
         elif target in ("location", "location.href", "location.pathname"):
@@ -202,7 +207,8 @@ class _ScriptWalk:
             self._values[target] = value if sure else None
 
     def _call(self, name: str, arguments: list[list[Token]], sure: bool) -> None:
-        method, first = _last(name), self._value(arguments[0])
+        method = _last(name)
+        first = self._value(arguments[0])
         second = arguments[1] if len(arguments) > 1 else []
         self.effects.sets_cookie |= bool(_SETS_COOKIE.fullmatch(name) or (method == "cookie" and second))
         if _RELOAD.fullmatch(name) or (name == "history.go" and arguments[0] in ([], ["0"])):
@@ -237,8 +243,8 @@ class _ScriptWalk:
     def _enter(self, name: str, arguments: list[list[Token]], sure: bool) -> None:
         if name in self._functions and (name, sure) not in self._entered:
             self._entered.add((name, sure))
-            parameters, body = self._functions[name]
-            names = [each for each in parameters if isinstance(each, str) and each != ","]
+            parameters, body, _ = self._functions[name]
+            names = [token for token in parameters if isinstance(token, str) and token != ","]
             self._values |= dict.fromkeys(names) | dict(zip(names, map(self._value, arguments), strict=False))
             self._body(body, sure)
 
@@ -278,24 +284,23 @@ class _ScriptWalk:
         return None
 
     def _seconds(self, tokens: list[Token]) -> float | None:
-        factors = (self._value(each) or "".join(map(str, each[:1])) for each in split(tokens, "*"))
+        factors = (self._value(factor) or "".join(map(str, factor[:1])) for factor in split(tokens, "*"))
         with suppress(ValueError):
             return math.prod(map(float, factors)) / 1000 if tokens else 0
         return None
 
 
-def _function_at(tokens: list[Token], at: int) -> tuple[_Function, int] | None:
-    """The function that is written at `at`, and where it ends."""
+def _function_at(tokens: list[Token], at: int) -> _Function | None:
     match tokens[at : at + 4]:
         case ["function", Bracketed("(", parameters), Bracketed("{", body), *_]:
-            return _Function(parameters, body), at + 3
+            return _Function(parameters, body, at + 3)
         case ["function", str(), Bracketed("(", parameters), Bracketed("{", body)]:
-            return _Function(parameters, body), at + 4
+            return _Function(parameters, body, at + 4)
         case [head, "=>", first, *_]:
             parameters = head.tokens if isinstance(head, Bracketed) else [head]
             if isinstance(first, Bracketed) and first.bracket == "{":
-                return _Function(parameters, first.tokens), at + 3
-            return _Function(parameters, tokens[at + 2 :]), len(tokens)
+                return _Function(parameters, first.tokens, at + 3)
+            return _Function(parameters, tokens[at + 2 :], len(tokens))
     return None
 
 
@@ -352,10 +357,10 @@ class Onward(NamedTuple):
 
 def onward_of(page: Parsed, url: str, text: str, links: Sequence[str]) -> Onward:
     """`text` is the page's visible text, which must have been read from this tree."""
-    if (
-        len(links) > MAX_NOTICE_LINKS
-        or len(text := " ".join(text.split(None, MAX_CHALLENGE))) > MAX_CHALLENGE
-    ):
+    if len(links) > MAX_NOTICE_LINKS:
+        return Onward()
+    text = " ".join(text.split(None, MAX_CHALLENGE))
+    if len(text) > MAX_CHALLENGE:
         return Onward()
     # Cloudflare adds its scripts to any page.
     files = [source for source in page.tree.script_sources() if source and "/cdn-cgi/" not in source]
@@ -366,27 +371,31 @@ def onward_of(page: Parsed, url: str, text: str, links: Sequence[str]) -> Onward
     if not (page.reloads or any(sign in code for sign in _SIGNS)) or (own := resolve_url(url, "")) is None:
         return Onward()
     effects = effects_of(scripts, own)
-    jumps = [it._replace(to=None if it.to is None else page.resolve(it.to)) for it in effects.jumps]
+    jumps = [jump._replace(to=None if jump.to is None else page.resolve(jump.to)) for jump in effects.jumps]
     # A challenge may count its tries in the query, and one with a computed URL cannot be told from a reload.
     path = own.partition("?")[0]
-    back = [it for it in jumps if (it.to or own).partition("?")[0] == path]
+    back = [jump for jump in jumps if (jump.to or own).partition("?")[0] == path]
     refreshes = page.reloads or (page.refresh or "").partition("?")[0] == path
-    reloads = refreshes or any(it.sure and it.delay <= MAX_RELOAD_SECONDS for it in back)
+    reloads = refreshes or any(jump.sure and jump.delay <= MAX_RELOAD_SECONDS for jump in back)
     if effects.sets_cookie and (reloads or (back and not files and _is_bare(text))):
         return Onward("its script sets a cookie, and it reloads")
     given_cookie = any(name.lower() == "set-cookie" for name, _ in page.headers)
-    comes_again = any(it.sure and it.to == own for it in back) or (page.reloads and given_cookie)
+    comes_again = any(jump.sure and jump.to == own for jump in back) or (page.reloads and given_cookie)
     if comes_again and not (text or page.tree.has_media()):
         return Onward("it shows nothing, and reloads")
     # "Click here if you are not redirected" vouches for a jump at the end of a countdown.
     linked = {page.resolve(link) for link in links}
-    taken = [it.to for it in jumps if it.sure or (it.delay and it.to and linked == {it.to})]
-    if not taken and not text and all("//" in it for it in files) and not page.tree.has_media():
+    taken = [jump.to for jump in jumps if jump.sure or (jump.delay and jump.to and linked == {jump.to})]
+    if not taken and not text and all("//" in file for file in files) and not page.tree.has_media():
         # With nothing to show and no script file of its own, it is there to choose a language or a country.
-        taken = [it.to for it in jumps if it.to] if len({it.to for it in jumps} - {None, own}) > 1 else []
+        targets = [jump.to for jump in jumps if jump.to]
+        if len(set(targets) - {own}) > 1:
+            taken.extend(targets)
     if not taken or len(text) > MAX_NOTICE:
         return Onward(sets_cookie=effects.sets_cookie)
-    return Onward(None, None if taken[-1] == own else taken[-1], effects.sets_cookie, leaves=True)
+    return Onward(
+        target=None if taken[-1] == own else taken[-1], sets_cookie=effects.sets_cookie, leaves=True
+    )
 
 
 def _is_bare(text: str) -> bool:

@@ -37,9 +37,11 @@ HEADED = ("if", "for", "while", "switch", "catch", "with")  # these take (...) a
 
 def tokens_of(code: str) -> list[Token]:
     """Any text gives tokens: this does not raise on bad syntax."""
-    open_groups, at, after_break = [Bracketed("", [])], 0, False
+    open_groups = [Bracketed("", [])]
+    at, after_break = 0, False
     while found := _TOKEN.match(code, at):
-        tokens, text, at = open_groups[-1].tokens, found[0], found.end()
+        tokens = open_groups[-1].tokens
+        text, at = found[0], found.end()
         if found["space"]:
             after_break |= "\n" in text
             continue
@@ -92,10 +94,13 @@ def _add_word(tokens: list[Token], word: str, after_break: bool) -> None:
         tokens.append(word)
 
 
+def _unescaped(escape: re.Match[str]) -> str:
+    byte, code_point, letter = escape.groups()
+    return _ESCAPED.get(letter, letter) if letter else chr(int(byte or code_point, 16))
+
+
 def _add_string(tokens: list[Token], written: str) -> None:
-    text = _ESCAPE.sub(
-        lambda it: _ESCAPED.get(it[3], it[3]) if it[3] else chr(int(it[1] or it[2], 16)), written
-    )
+    text = _ESCAPE.sub(_unescaped, written)
     match tokens[-2:]:
         case [Quoted(before), "+"]:
             tokens[-2:] = [Quoted(before + text)]
