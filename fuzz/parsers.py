@@ -21,6 +21,7 @@ from webcensus.store.tables import CaptureRow
 
 with atheris.instrument_imports(include=["webcensus"], enable_loader_override=False):
     from webcensus.deepweb.audit.sheet import read_labels
+
     from webcensus.errors import InputError
     from webcensus.facts.core.registry import Registry
     from webcensus.facts.network.ipdb import find_locations

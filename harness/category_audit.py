@@ -8,13 +8,11 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from webcensus.estimate.audit.categories import read_audit
-from webcensus.estimate.audit.plan import read_plan
+from webcensus.estimate.audit.categories import read_audit, read_plan
 from webcensus.estimate.measures import Measure
 from webcensus.facts.template import template
 from webcensus.store.folder import Folder
@@ -49,12 +47,14 @@ def run(seed: int, sites: int, path: Path) -> Run:
     is_given = np.where(is_real, luck >= LOST, luck < MISSED)
     folder = Folder(path, Manifest("run", "2026-01-01", settings={"seed": str(seed)}))
     path.mkdir()
-    with duckdb.connect(config={"threads": 1}) as db:
+    with folder.connect() as db:
         db.register("zone", pa.table({"n": number, "page": page, "is_given": is_given}))
         folder.write(db, HOSTS, _HOSTS, Stamp((template.stamped(),)))
         plan = read_plan(db, folder)
-        asked = [*plan.templates, *plan.names[: plan.wanted]]
-        rows = [(it.kind, it.key, "content" if is_real[int(it.host)] else "parked", None) for it in asked]
+        asked = [*plan.templates, *plan.sampled(plan.sample({}))]
+        rows = [
+            (site.kind, site.key, "content" if is_real[int(site.host)] else "parked", None) for site in asked
+        ]
         pq.write_table(
             pa.Table.from_batches([CATEGORY_LABELS.batch(rows)]), folder.file(CATEGORY_LABELS.name)
         )
@@ -65,7 +65,7 @@ def run(seed: int, sites: int, path: Path) -> Run:
     assert audit
     assert audit.corrections
     figure = audit.corrections.shift(["content"], Measure.SITES).applied(settled, settled, settled, sites)
-    return Run(float(is_real.mean()), float(is_given.mean()), *(it / sites for it in figure))
+    return Run(float(is_real.mean()), float(is_given.mean()), *(end / sites for end in figure))
 
 
 _HOSTS = """

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.deep_webs import RESPONSE_BY_BAND, Web
-from webcensus.estimate.audit.sample import Ints
-from webcensus.estimate.deep.sample import BANDS, DEFAULT_LABELS, STRATA, allocate, chances
+from webcensus.estimate.audit.sample import Aim, AuditFrame, Ints
+from webcensus.estimate.deep.sample import BANDS, STRATA, allocate, chances
 from webcensus.estimate.deep.totals import Sample, Stages, response_chances
-from webcensus.estimate.deep.units import Tier, audit, labelled_part
+from webcensus.estimate.deep.units import DEFAULT_LABELS, DeepTier, audit, labelled_part
 from webcensus.estimate.intervals import Estimate
 from webcensus.options.commands import DEFAULT_BUDGET
 
@@ -45,19 +45,22 @@ class Simulation:
         band = np.searchsorted(BANDS, web.names[drawn])
         responded = rng.random(len(drawn)) < RESPONSE_BY_BAND[band]
         responding = sample.thinned(response_chances(sample.pi, band, responded))
-        tier, u, nobody = web.tier[drawn] * responded, rng.random(len(drawn)), np.zeros(len(drawn), np.bool_)
-        plan = audit(tier, u, labels=self._labels, answered=nobody, skipped=nobody)
+        tier = web.tier[drawn] * responded
+        nobody = np.zeros(len(drawn), np.bool_)
+        frame = AuditFrame([], tier.astype(np.float64), tier, rng.random(len(drawn)), nobody, nobody)
+        aim = Aim(self._labels, templates=0, frame=len(drawn))
+        plan = audit(frame, aim)
 
         def audited(count: int) -> Run:
             answered = np.isin(np.arange(len(drawn)), plan.order[:count])
-            done = audit(tier, u, labels=self._labels, answered=answered, skipped=nobody)
+            done = audit(frame._replace(answered=answered), aim)
             return Run(len(drawn), labelled_part(responding, done).figure(deep))
 
         return {
             "families": Run(len(drawn), sample.figure(deep)),
             "host-ip": Run(len(by_address), two_stage.figure(web.deep[by_address].astype(np.float64))),
             "faulty, unaudited": Run(
-                len(drawn), responding.figure((tier == Tier.FLAGGED).astype(np.float64))
+                len(drawn), responding.figure((tier == DeepTier.FLAGGED).astype(np.float64))
             ),
             "faulty, audited": audited(plan.wanted),
             "faulty, a quarter audited": audited(plan.wanted // 4),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from webcensus.estimate.audit.sample import Flags, Floats, Ints
-from webcensus.estimate.deep.units import Tier
+from webcensus.estimate.deep.units import DeepTier
 
 FAMILIES_PER_HOST = 0.8
 DEEP_PER_HOST = 14_000 / 750_000
@@ -49,7 +49,10 @@ def _web(rng: np.random.Generator, hosts: int, address: Ints, names: Ints, leani
     count = len(address)
     deep = np.zeros(count, dtype=np.bool_)
     deep[np.argsort(rng.random(count) / leaning)[: round(hosts * DEEP_PER_HOST)]] = True
-    tiers, false_alarms = [Tier.FLAGGED, Tier.FORM, Tier.NO_FORM, Tier.NO_SITE], 1 - SPECIFICITY
+    tiers, false_alarms = (
+        [DeepTier.FLAGGED, DeepTier.FORM, DeepTier.NO_FORM, DeepTier.NO_SITE],
+        1 - SPECIFICITY,
+    )
     of_deep = rng.choice(tiers, count, p=[SENSITIVITY, 0.97 - SENSITIVITY, 0.03, 0])
     of_others = rng.choice(tiers, count, p=[false_alarms, 0.25 - false_alarms, 0.35, 0.4])
     return Web(address, names, deep, np.where(deep, of_deep, of_others))

@@ -11,10 +11,9 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.deep import sample as deep_sample
-from webcensus.estimate.deep.settings import DeepSettings
 from webcensus.facts.core.registry import Registry, versions
 from webcensus.net.options import NetworkOptions
-from webcensus.options.commands import DEFAULT_SEED, Design, RunKeywords
+from webcensus.options.commands import DEFAULT_SEED, DeepSampleKeywords, Design, RunKeywords
 from webcensus.options.declaring import with_defaults
 from webcensus.progress import unwatched
 from webcensus.store.database import literal
@@ -187,10 +186,10 @@ def _visit(folder: Folder, db: DuckDBPyConnection, month: int) -> None:
 
 
 def _crawl(folder: Folder, seed: str) -> None:
-    settings = DeepSettings()
+    settings = with_defaults(DeepSampleKeywords, {})
     with folder.connect(writer=True) as db:
         db.execute(_MACROS)
-        deep_sample.draw(db, design=Design(settings.design), seed=seed, budget=settings.budget)
+        deep_sample.draw(db, design=Design(settings["design"]), seed=seed, budget=settings["budget"])
         folder.write(db, DEEP_UNITS.name, "FROM drawn_units")
         _write(
             folder,
@@ -202,5 +201,5 @@ def _crawl(folder: Folder, seed: str) -> None:
                       databases AS search_forms, 10 AS pages, ip
                FROM (SELECT host, unit FROM drawn_names) JOIN (SELECT host, ip FROM hosts) USING (host)""",
         )
-    folder.manifest.deep = asdict(settings) | {"seed": seed, "finished": now()}
+    folder.manifest.deep = dict(settings) | {"seed": seed, "finished": now()}
     folder.save()

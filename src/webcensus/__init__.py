@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from webcensus.api import (
         Survey,
         analyse,
+        audit,
         compare,
         deep,
         export,
@@ -41,6 +42,7 @@ __all__ = [
     "WebcensusError",
     "__version__",
     "analyse",
+    "audit",
     "compare",
     "deep",
     "export",

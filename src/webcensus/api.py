@@ -33,6 +33,7 @@ from webcensus.store.tables import HOSTS
 from webcensus.store.views import DISCOVERED_HOSTS, SEEDS
 
 if TYPE_CHECKING:
+    from webcensus.audits.workflow import Audited
     from webcensus.erasure.forgetting import Forgotten
     from webcensus.survey.sampling import Plan
 
@@ -224,6 +225,26 @@ def prune(path: PathLike, **options: Unpack[commands.PruneKeywords]) -> int:
     warc = _settled(commands.PruneKeywords, options)["warc"]
     with _working_in(path, {}):
         return prune_survey(Path(path), warc=warc)
+
+
+def audit(
+    path: PathLike, file: PathLike | None = None, **options: Unpack[commands.AuditKeywords]
+) -> "Audited":
+    """Write a sample of a survey's sites as a sheet for a person to label, or take the labels in `file` back."""
+    from webcensus.audits import workflow
+    from webcensus.audits.descriptions import AUDITS
+
+    settings = _settled(commands.AuditKeywords, options)
+    if file and settings["out"]:
+        raise InputError("give one file: --out to hand the sample out, or FILE to take it back")
+    given = {"labels": settings["labels"], "templates": settings["templates"]}
+    numbers = {name: number for name, number in given.items() if number is not None}
+    folder = Folder.open(Path(path))
+    with damage_named(folder):
+        opened = AUDITS[settings["of"]](folder)
+        if file:
+            return workflow.take_back(opened, Path(file), numbers)
+        return workflow.hand_out(opened, Path(settings["out"] or Path(path, opened.sheet)), numbers)
 
 
 def forget(path: PathLike, names: Texts, **options: Unpack[commands.ForgetKeywords]) -> list["Forgotten"]:

@@ -2,6 +2,8 @@
 
 import pyarrow as pa
 
+from webcensus.audits.descriptions import AuditOfDeepWeb
+from webcensus.audits.workflow import keep
 from webcensus.estimate.deep.sample import draw
 from webcensus.estimate.deep.summary import summarise_deep
 from webcensus.store.folder import Folder
@@ -57,6 +59,14 @@ def deep_survey(path, sites, *, found=(), **settings):
             folder.write(db, "deep_sites", f"{crawled} UNION ALL FROM unlisted")
         folder.finish(*Stage)
     return path
+
+
+def audit_sample(path):
+    return AuditOfDeepWeb(Folder.open(path)).asked
+
+
+def save_labels(path, labels):
+    keep(AuditOfDeepWeb(Folder.open(path)), labels)
 
 
 def deep_summary(path, domain=None):

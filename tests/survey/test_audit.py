@@ -1,15 +1,19 @@
 import csv
 import shutil
+from enum import IntEnum
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from tests.report.deep_surveys import deep_summary, deep_survey, silent, site
-from webcensus.cli.audit.command import audit
-from webcensus.deepweb.audit.labels import Label, audit_sample, save_labels
-from webcensus.deepweb.audit.sheet import read_labels
+from tests.report.deep_surveys import audit_sample, deep_summary, deep_survey, save_labels, silent, site
+from tests.scenarios import cli
+from webcensus import audit
+from webcensus.audits.descriptions import AuditOfDeepWeb
+from webcensus.audits.sheet import Label, read_sheet
 from webcensus.errors import InputError
+from webcensus.estimate.deep import units
 from webcensus.estimate.sample import u
 from webcensus.store.folder import Folder
 from webcensus.store.tables import CRAWLS
@@ -42,17 +46,19 @@ def rows_of(path):
 
 
 def truthful(hosts):
-    return [Label(host, host in DEEP) for host in hosts]
+    return {host: Label("yes" if host in DEEP else "no") for host in hosts}
 
 
 def weighted(hosts, c):
     return sum(1 / min(1, c * TIERS[host]) for host in hosts if host in DEEP)
 
 
-def test_a_sheet_goes_out_and_its_labels_correct_the_estimate(survey, capsys):
+def test_a_sheet_goes_out_and_its_labels_correct_the_estimate(survey):
     audit(survey, labels=96)
-    audit(survey)  # an untouched sheet is no obstacle
     sheet = survey / "audit.csv"
+    assert f"Wrote {sheet}" in " ".join(
+        cli("audit", survey).stdout.split()
+    )  # an untouched sheet is no obstacle
     rows = rows_of(sheet)
     c = 0.1  # 40 + 100 * 0.4 + 160 * 0.1 = 96
     hosts = [host for host in ORDER if u("demo", "audit", host[:-4]) < c * TIERS[host]]
@@ -70,7 +76,7 @@ def test_a_sheet_goes_out_and_its_labels_correct_the_estimate(survey, capsys):
     sheet.write_text("host;deep\n" + "".join(f"{host};{host in DEEP}\n" for host in sorted(hosts)))
     with pytest.raises(InputError, match="may hold edits"):
         audit(survey)
-    audit(survey, sheet)
+    printed = cli("audit", survey, sheet).stdout
     deep = deep_summary(survey)
     assert deep["audited"]
     assert [deep[key]["estimate"] for key in ("sites", "databases", "forms")] == pytest.approx(
@@ -78,7 +84,7 @@ def test_a_sheet_goes_out_and_its_labels_correct_the_estimate(survey, capsys):
     )
     assert deep["sites"]["low"] <= 30 <= deep["sites"]["high"]
     assert deep["audit"]["classifier_sites"]["estimate"] == 40
-    assert "Deep web, audited" in capsys.readouterr().out
+    assert "Deep web, audited" in printed
     audit(survey, out=survey / "more.csv", labels=200)
     assert [row["deep"] for row in rows_of(survey / "more.csv")[: len(hosts) + 1]] == [
         *("yes" if host in DEEP else "no" for host in hosts),
@@ -89,29 +95,30 @@ def test_a_sheet_goes_out_and_its_labels_correct_the_estimate(survey, capsys):
 
 def test_labels_for_a_whole_census_give_the_truth(survey):
     save_labels(survey, truthful(TIERS))
-    save_labels(survey, [Label("s40.com", True, 4)])
+    save_labels(survey, {"s40.com": Label("yes", 4)})
     deep = deep_summary(survey)
     assert deep["sites"] == {"seen": 30, "estimate": 30, "low": 30, "high": 30}
     assert deep["databases"]["estimate"] == 33
-    save_labels(survey, [], withdrawn=["s40.com"])
+    labels = pq.read_table(survey / "audit.parquet")
+    pq.write_table(labels.filter(pc.field("host") != "s40.com"), survey / "audit.parquet")
     assert not deep_summary(survey)["audited"]
 
 
-def test_only_the_labels_before_the_first_gap_count(survey, tmp_path, capsys):
+def test_only_the_labels_before_the_first_gap_count(survey, tmp_path):
     picked = [*ORDER[:50], *(host for host in ORDER[51:] if host in DEEP)]
     (tmp_path / "part.csv").write_text("host,deep\n" + "".join(f"{host},{host in DEEP}\n" for host in picked))
-    audit(survey, imported=tmp_path / "part.csv")
+    printed = cli("audit", survey, "--import", tmp_path / "part.csv").stdout
     deep = deep_summary(survey)
     assert (deep["audited"], deep["sites"]["estimate"], deep["audit"]["usable"]) == (False, 40, 50)
     threshold = u("demo", "audit", ORDER[50][:-4]) / TIERS[ORDER[50]]
     assert deep["audit"]["interim_sites"]["estimate"] == pytest.approx(weighted(ORDER[:50], threshold))
-    assert f"unfinished: {len(picked)} of 300" in " ".join(capsys.readouterr().out.split())
+    assert f"unfinished: {len(picked)} of 300" in " ".join(printed.split())
 
 
 def test_a_skipped_site_is_made_up_for_by_its_tier_unless_all_of_that_is_skipped(survey):
-    save_labels(survey, [*truthful(TIERS), Label("s39.com", None)])
+    save_labels(survey, truthful(TIERS) | {"s39.com": Label("skip")})
     assert deep_summary(survey)["sites"]["estimate"] == pytest.approx(20 * 40 / 39 + 10)
-    save_labels(survey, [Label(host, None) for host, tier in TIERS.items() if tier == 4])
+    save_labels(survey, {host: Label("skip") for host, tier in TIERS.items() if tier == 4})
     deep = deep_summary(survey)
     assert (deep["audited"], deep["audit"]["interim_sites"], len(deep["warnings"])) == (False, None, 1)
 
@@ -122,19 +129,62 @@ def test_a_skipped_site_is_made_up_for_by_its_tier_unless_all_of_that_is_skipped
 def test_many_skips_are_warned_of_and_no_bound_passes_the_list(survey, labelled, audited, warning):
     audit(survey, labels=60)
     hosts = [site.host for site in audit_sample(survey)]
-    spread = sorted(hosts, key=lambda host: [it for it in hosts if TIERS[it] == TIERS[host]].index(host))
-    save_labels(survey, [*truthful(spread[:labelled]), *(Label(host, None) for host in spread[labelled:])])
+    spread = sorted(
+        hosts, key=lambda host: [peer for peer in hosts if TIERS[peer] == TIERS[host]].index(host)
+    )
+    save_labels(survey, truthful(spread[:labelled]) | dict.fromkeys(spread[labelled:], Label("skip")))
     deep = deep_summary(survey)
-    assert (deep["audited"], [warning in it for it in deep["warnings"]]) == (audited, [True])
+    assert (deep["audited"], [warning in text for text in deep["warnings"]]) == (audited, [True])
     assert deep["sites"]["high"] <= len(TIERS) + 1
+
+
+def finish(survey, labels):
+    audit(survey, out=survey.parent / f"{labels}.csv", labels=labels)
+    hosts = [asked.host for asked in audit_sample(survey)]
+    save_labels(survey, truthful(hosts))
+    return hosts
+
+
+def test_a_finished_audit_keeps_its_chances_under_other_tiers_and_can_still_grow(survey, monkeypatch):
+    first = finish(survey, 96)
+    before = deep_summary(survey)
+    monkeypatch.setattr(
+        units, "DeepTier", IntEnum("Flat", {"NO_SITE": 0, "NO_FORM": 1, "FORM": 1, "FLAGGED": 1})
+    )
+    save_labels(survey, truthful(first[:1]))
+    assert (before["audited"], deep_summary(survey)) == (True, before)
+    hosts = finish(survey, 150)  # with a chance of a half for all
+    later = {host for host in TIERS if u("demo", "audit", host[:-4]) < 0.5}
+    assert (hosts[: len(first)], set(hosts)) == (first, {*first, *later})
+    deep = deep_summary(survey)
+    assert deep["audited"]
+    assert deep["sites"]["estimate"] == pytest.approx(
+        sum(1 / min(1, max(0.5, 0.1 * TIERS[host])) for host in hosts if host in DEEP)
+    )
+
+
+def test_a_larger_budget_reopens_a_finished_audit_and_keeps_its_labels(tmp_path):
+    sites = [site(host, int(tier == 12), forms=int(tier > 1)) for host, tier in TIERS.items()]
+    small, large = (deep_survey(tmp_path / str(budget), sites, budget=budget) for budget in (100, 300))
+    first = finish(small, 40)
+    assert deep_summary(small)["audited"]
+    for table in large.glob("deep_*.parquet"):
+        shutil.copy(table, small)
+    asked = audit_sample(small)
+    assert not deep_summary(small)["audited"]
+    assert [row.host for row in asked if row.label] == [row.host for row in asked[: len(first)]] == first
+    save_labels(small, truthful(row.host for row in asked))
+    deep = deep_summary(small)
+    assert deep["audited"]
+    assert deep["sites"]["low"] <= len(DEEP) <= deep["sites"]["high"]
 
 
 def test_a_family_is_labelled_once_all_its_sites_are(tmp_path):
     deep_survey(tmp_path, [site("a.com", 1), site("a.org"), site("b.com"), silent("b.org")])
-    assert [each.host for each in audit_sample(tmp_path)] == ["a.com", "a.org"]
-    save_labels(tmp_path, [Label("a.com", True)])
+    assert [asked.host for asked in audit_sample(tmp_path)] == ["a.com", "a.org"]
+    save_labels(tmp_path, {"a.com": Label("yes")})
     assert not deep_summary(tmp_path)["audited"]
-    save_labels(tmp_path, [Label("a.org", True)])
+    save_labels(tmp_path, {"a.org": Label("yes")})
     assert deep_summary(tmp_path)["sites"]["seen"] == 2
 
 
@@ -147,12 +197,13 @@ def test_a_family_is_labelled_once_all_its_sites_are(tmp_path):
         b"host,deep,databases\ra.com,1.0,2\rhost,deep,databases\rb.com,nein\ra.com,JA,2\r",
     ],
 )
-def test_a_sheet_is_read_as_spreadsheets_save_it(tmp_path, content):
+def test_a_sheet_is_read_as_spreadsheets_save_it(crawled, tmp_path, content):
     (tmp_path / "a.csv").write_bytes(content)
-    labels = read_labels(tmp_path / "a.csv", {"a.com", "b.com", "c.com"})
-    assert {host: (deep, count or 0) for host, deep, count in labels} == {
-        "a.com": (True, 2),
-        "b.com": (False, 0),
+    deep = AuditOfDeepWeb(Folder.open(crawled))
+    labels = read_sheet(tmp_path / "a.csv", deep.columns, {"a.com", "b.com", "c.com"}, deep.read_label)
+    assert {host: (word, count or 0) for host, (word, count) in labels.items()} == {
+        "a.com": ("yes", 2),
+        "b.com": ("no", 0),
     }
 
 
@@ -178,10 +229,10 @@ def test_a_bad_row_is_named_and_nothing_changes(survey, tmp_path, row, message):
 
 def test_labels_need_a_known_site_a_finished_survey_and_the_lock(survey):
     with pytest.raises(InputError, match="is no site"):
-        save_labels(survey, [Label("dead.com", True)])
+        save_labels(survey, {"dead.com": Label("yes")})
     with Folder.claim(survey, Folder.open(survey).manifest) as folder:
         with pytest.raises(InputError, match="another webcensus"):
-            save_labels(survey, [Label("s1.com", True)])
+            save_labels(survey, {"s1.com": Label("yes")})
         folder.manifest.deep = None
         folder.save()
     with pytest.raises(InputError, match="no finished deep-web survey"):

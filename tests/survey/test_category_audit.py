@@ -1,19 +1,21 @@
 import csv
 import shutil
 from collections import Counter
+from enum import IntEnum
 
 import pytest
 
 import webcensus
 from harness.category_audit import figures
-from tests.scenarios import Result, exactly, run_in, survey_of
+from tests.scenarios import Result, cli, exactly, run_in, survey_of
 from tests.survey.audited_web import audited_web
-from webcensus.cli.audit.command import Subject, audit
+from webcensus import audit
 from webcensus.errors import InputError
+from webcensus.facts.category.rulebook import COLUMNS
 from webcensus.lab import Lab
 
 WORLD, TRUTH = audited_web()
-CATEGORY = Subject.CATEGORY
+CATEGORY = "category"
 
 
 @pytest.fixture(scope="module")
@@ -31,12 +33,16 @@ def handed_out(survey, **options):
     return list(csv.DictReader((survey / "audit-category.csv").read_text("utf-8-sig").splitlines()))
 
 
-def give(survey, labels):
+def sheet_of(survey, labels):
     sheet = survey.parent / "labels.csv"
     sheet.write_text(
-        "Checked\n\nCategory;HOST\n" + "".join(f"{it.title()};{host}\n" for host, it in labels.items())
+        "Checked\n\nCategory;HOST\n" + "".join(f"{word.title()};{host}\n" for host, word in labels.items())
     )
-    audit(survey, sheet, of=CATEGORY)
+    return sheet
+
+
+def give(survey, labels):
+    audit(survey, sheet_of(survey, labels), of=CATEGORY)
     return webcensus.open_survey(survey).summary()
 
 
@@ -57,13 +63,13 @@ def test_the_heaviest_templates_come_first_each_once_and_as_text(survey):
     assert "the bounds leave out its errors" in (survey / "report.html").read_text()
 
 
-def test_a_template_s_label_settles_its_names_here_and_in_the_next_run(survey, tmp_path, capsys):
+def test_a_template_s_label_settles_its_names_here_and_in_the_next_run(survey, tmp_path):
     rows = handed_out(survey)
     give(survey, {rows[0]["host"]: "default"})
-    summary = give(survey, {row["host"]: TRUTH[row["host"]] for row in rows[:3]})
-    assert f"replace other labels for {rows[0]['host']} (was default)" in " ".join(
-        capsys.readouterr().out.split()
-    )
+    sheet = sheet_of(survey, {row["host"]: TRUTH[row["host"]] for row in rows[:3]})
+    printed = cli("audit", survey, sheet, "--of", "Category").stdout
+    summary = webcensus.open_survey(survey).summary()
+    assert f"replace other labels for {rows[0]['host']} (was default)" in " ".join(printed.split())
     assert (summary["category_audit"]["audited"], summary["category_audit"]["settled_sites"]) == (False, 24)
     assert (summary["content_sites"]["estimate"], summary["could_not_tell_by_reason"]) == (
         43,
@@ -81,7 +87,7 @@ def test_a_template_s_label_settles_its_names_here_and_in_the_next_run(survey, t
 def test_labels_for_all_give_the_truth_in_every_table(survey):
     summary = give(survey, {row["host"]: TRUTH[row["host"]] for row in handed_out(survey)})
     truth = Counter(TRUTH.values())
-    assert {key: it["estimate"] for key, it in sites_by_category(summary).items()} == truth
+    assert {key: sites["estimate"] for key, sites in sites_by_category(summary).items()} == truth
     assert [summary["content_sites"][end] for end in ("low", "estimate", "high")] == [38, 38, 44]
     report = (survey / "report.html").read_text()
     assert f"{38 / 64:.1%} show content of their own" in report
@@ -96,6 +102,49 @@ def test_a_sample_gives_bounds_and_a_skipped_template_widens_them(survey):
     assert content["low"] < content["estimate"] < content["high"]
     doubtful = sites_by_category(give(survey, {rows[0]["host"]: "skip"}))["content"]
     assert [doubtful["low"], doubtful["high"]] == pytest.approx([content["low"], content["high"] + 15])
+
+
+@pytest.mark.parametrize("has_chances", [True, False])  # as 0.2.0 left it, it has none
+def test_a_finished_audit_outlives_rules_that_move_its_pages_and_can_still_grow(
+    survey, tmp_path, has_chances
+):
+    def chances():
+        return webcensus.open_survey(survey).query("FROM audit_chances").to_pylist()
+
+    def label_all(**numbers):
+        sheet = audit(survey, out=tmp_path / f"{numbers['labels']}.csv", of=CATEGORY, **numbers).sheet
+        hosts = [row["host"] for row in csv.DictReader(sheet.read_text("utf-8-sig").splitlines())]
+        return hosts, give(survey, {host: TRUTH[host] for host in hosts})
+
+    first, before = label_all(labels=20, templates=2)
+    stored = chances()
+    assert (len(stored), before["category_audit"]["audited"]) == (22, True)
+    if not has_chances:
+        (survey / "audit_chances.parquet").unlink()
+    # Every other page of its own becomes parked, and so does the heaviest template.
+    moved = "SELECT DISTINCT template FROM hosts WHERE regexp_matches(host, '^(own..[kmoqs]|lot)')"
+    templates = webcensus.open_survey(survey).query(moved)["template"].to_pylist()
+    (tmp_path / "rules").mkdir()
+    rules = "".join(f"{template}\tparked\t\n" for template in templates)
+    (tmp_path / "rules" / "templates.tsv").write_text("\t".join(COLUMNS) + "\n" + rules)
+    after = webcensus.analyse(survey, rules=tmp_path / "rules", report=False).summary()
+    assert after["category_audit"]["uncorrected_content_sites"]["estimate"] == 20
+    for key in ("audited", "templates", "sample"):
+        assert after["category_audit"][key] == before["category_audit"][key]
+    assert chances() == stored
+    hosts, grown = label_all(labels=100)
+    assert (len(hosts), grown["category_audit"]["audited"]) == (25, True)
+    assert set(hosts) - set(first)
+    assert grown["content_sites"]["estimate"] == 23
+
+
+def test_a_finished_audit_keeps_its_figures_under_other_tiers(survey, monkeypatch):
+    before = give(
+        survey, {row["host"]: TRUTH[row["host"]] for row in handed_out(survey, labels=20, templates=1)}
+    )
+    tiers = IntEnum("Other", {"PLACEHOLDER": 30, "CONTENT": 5, "SHARED_CONTENT": 1})
+    monkeypatch.setattr("webcensus.estimate.audit.categories.CategoryTier", tiers)
+    assert (before["category_audit"]["audited"], webcensus.open_survey(survey).summary()) == (True, before)
 
 
 def test_a_sample_that_is_mostly_skipped_corrects_nothing(survey):

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import csv
 import gzip
 import re
 import shutil
@@ -12,8 +13,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import webcensus
+from tests.report.deep_surveys import audit_sample, save_labels
 from tests.scenarios import FAST, survey_of, write_list
-from webcensus.deepweb.audit.labels import Label, audit_sample, save_labels
+from webcensus.audits.sheet import Label
 from webcensus.lab import Lab, Page, Reset, Response, Site, World, frameset, redirect
 from webcensus.unpacking import zstd
 
@@ -58,9 +60,8 @@ def made(request, tmp_path_factory):
         options["keep"] = ["holder", "state", "journal"]  # two of them are columns of `visits` too
         survey = webcensus.run(listed, folder / "survey", report=False, **options)
         webcensus.deep(survey.path, report=False, pages=2)
-        save_labels(
-            survey.path, [Label(it.host, bool(n % 2)) for n, it in enumerate(audit_sample(survey.path)[:6])]
-        )
+        asked = audit_sample(survey.path)[:6]
+        save_labels(survey.path, {site.host: Label("yes" if n % 2 else "no") for n, site in enumerate(asked)})
         webcensus.write_report(survey.path, survey.path / "report.html", list_sites=True)
         yield survey.path, listed, options
 
@@ -114,6 +115,20 @@ def test_no_file_holds_the_name_and_the_summary_is_unchanged(made, tmp_path):
     webcensus.run(made[1], folder, report=False, **made[2])
     assert webcensus.analyse(folder, report=False).summary() == before
     assert holders_of(folder, OWN) == set()
+
+
+def test_finished_audits_keep_their_figures_and_lose_the_name(made, tmp_path):
+    folder = shutil.copytree(made[0], tmp_path / "survey")
+    for of, word in (("deep", "no"), ("category", "content")):
+        sheet = webcensus.audit(folder, out=tmp_path / f"{of}.csv", of=of).sheet
+        hosts = [row["host"] for row in csv.DictReader(sheet.read_text("utf-8-sig").splitlines())]
+        sheet.write_text(f"host,{of}\n" + "".join(f"{host},{word}\n" for host in hosts))
+        webcensus.audit(folder, sheet, of=of)
+    before = webcensus.open_survey(folder).summary()
+    assert before["deep"]["audited"] and before["category_audit"]["audited"]
+    assert "audit_chances.parquet" in holders_of(folder, OWN)
+    webcensus.forget(folder, NAME)
+    assert (holders_of(folder, OWN), webcensus.open_survey(folder).summary()) == (set(), before)
 
 
 def test_only_a_warc_has_the_values_of_cookies(made):

@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 import webcensus
+from tests.report.deep_surveys import audit_sample
 from tests.scenarios import write_list
 from tests.web.visitors import BANNER, MARKUP, survey_options
-from webcensus.deepweb.audit.labels import Label, audit_sample
 
 
 @pytest.fixture(scope="module")
@@ -66,8 +66,8 @@ def test_the_audit_takes_one_keystroke_a_site(tab, root):
         tab.keyboard.press(key)
         expect(tab.locator("h1")).to_have_text(then)
         tab.wait_for_load_state()
-    labels = [site.label for site in audit_sample(root / "2026-02") if site.label]
-    assert labels == [Label(first, True), Label(second, True, 3), Label(third, False), Label(fourth, None)]
+    labels = {site.host: site.label for site in audit_sample(root / "2026-02") if site.label}
+    assert labels == {first: ("yes", None), second: ("yes", 3), third: ("no", None), fourth: ("skip", None)}
 
 
 def test_hostile_text_stays_text_and_no_page_is_wider_than_a_phone(tab, owner):

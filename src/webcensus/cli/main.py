@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from webcensus.cli import deep, demo, figures, publish, site, survey
-from webcensus.cli.audit.command import audit
+from webcensus.cli.audit import audit
 from webcensus.cli.status import Warnings, tell
 from webcensus.errors import InputError, WebcensusError
 from webcensus.store.memory import FRUGAL_ENVIRONMENT

@@ -5,6 +5,7 @@ from pathlib import Path
 from webcensus.deepweb import sites
 from webcensus.deepweb.archived import count_archived
 from webcensus.errors import InputError
+from webcensus.estimate.deep.units import keep_deep_chances
 from webcensus.estimate.sample import u_sql
 from webcensus.facts.core.registry import versions
 from webcensus.observe.engine.rounds import RunContext
@@ -44,6 +45,7 @@ def deep_survey(path: Path, given: DeepKeywords, progress: Progress) -> None:
         repair(folder)
         if not manifest.is_complete:
             raise InputError(f"the {manifest.command} in {path} is not finished: repeat its command first")
+        keep_deep_chances(folder)  # before the draw or its strata can change
         if manifest.command == "import":
             count_archived(folder, given, workers, progress)
         else:

@@ -480,6 +480,48 @@ class ReportKeywords(StyleKeywords, ScopeKeywords, total=False):
     ]
 
 
+class AuditKeywords(TypedDict, total=False):
+    out: Annotated[
+        PathLike | None,
+        Flag(
+            "FILE",
+            "Where to write the sample.",
+            default_text="DIR/audit.csv, or DIR/audit-category.csv",
+            is_path=True,
+            in_config=False,
+        ),
+    ]
+    of: Annotated[
+        str,
+        Flag(
+            None,
+            "What to check: the deep web, or the categories of pages.",
+            "deep",
+            choices=("deep", "category"),
+        ),
+    ]
+    labels: Annotated[
+        int | None,
+        Flag(
+            "N",
+            "The size of the sample; remembered.",
+            default_text="about 600 families, or 400 sites for categories",
+            least=1,
+            most=1_000_000,
+        ),
+    ]
+    templates: Annotated[
+        int | None,
+        Flag(
+            "N",
+            "With --of category: how many of the heaviest templates come first; remembered.",
+            default_text="50",
+            least=0,
+            most=10_000,
+        ),
+    ]
+
+
 class ExportKeywords(MemoryKeywords, total=False):
     smallest_group: Smallest
 

@@ -14,9 +14,9 @@ from webcensus.progress import log
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.stages import STAGES
-from webcensus.store.tables import AUDIT, CATEGORY_LABELS, READINGS, VISITS, Table
+from webcensus.store.tables import AUDIT, AUDIT_CHANCES, CATEGORY_LABELS, READINGS, VISITS, Table
 
-_LABELS = (AUDIT, CATEGORY_LABELS)
+_LABELS = (AUDIT, AUDIT_CHANCES, CATEGORY_LABELS)
 
 
 class Damage(NamedTuple):

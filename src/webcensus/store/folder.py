@@ -22,6 +22,7 @@ from webcensus.store.tables import (
     ANALYSIS_CAPTURES,
     ANALYSIS_VISITS,
     ANSWERS,
+    AUDIT_CHANCES,
     CAPTURES,
     CATEGORY_LABELS,
     DEEP_TABLES,
@@ -80,7 +81,7 @@ FOUND_HOSTS = "deep-discovered.txt"
 AUDIT_RULES = "audit-rules"
 WORK = "work"
 _WRITING = "COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 32768"  # each thread holds a row group
-_TABLES = (*OBSERVED, *DEEP_TABLES, CATEGORY_LABELS)
+_TABLES = (*OBSERVED, *DEEP_TABLES, CATEGORY_LABELS, AUDIT_CHANCES)
 
 
 class Folder:

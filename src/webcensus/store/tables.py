@@ -275,6 +275,22 @@ NETWORKS = Table("networks", schema(ip=TEXT, asn=COUNT, network=TEXT, country=TE
 # A person's labels. `kind` says whether `key` is a template or a host. A null `category` is a skip.
 CATEGORY_LABELS = Table("category_labels", schema(kind=TEXT, key=TEXT, category=TEXT, note=TEXT))
 
+# The sample of each finished audit. It is a table of its own, since 0.2.0 fails on more columns among the labels.
+AUDIT_CHANCES = Table(
+    "audit_chances",
+    schema(
+        audit=TEXT,
+        place=COUNT,
+        unit=TEXT,
+        stratum=COUNT,
+        chance=pa.float64(),
+        scale=pa.float64(),
+        labels=COUNT,
+        templates=COUNT,
+        frame=COUNT,
+    ),
+)
+
 OBSERVED = (
     NETWORKS,
     NAMES,

@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 from webcensus.errors import InputError
+from webcensus.estimate.audit.categories import keep_category_chances
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.registry import Registry
 from webcensus.observe.archives.stored import VISITS_WITH_PAGES, stored_pages
@@ -47,6 +48,7 @@ def analyse_survey(path: Path, given: AnalyseKeywords, progress: Progress) -> No
             log.warning(
                 f"{path} was read with your {'.tsv, '.join(dropped)}.tsv, which this analysis lacks: give --rules"
             )
+        keep_category_chances(folder)  # before the categories, which are its strata, can change
         basis = digest_of([registry.declared(in_visit=True), len(folder.files(VISITS))])
         if manifest.analysis != basis:
             _forget_progress(folder, basis)

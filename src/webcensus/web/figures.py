@@ -13,9 +13,6 @@ from typing import Any, NamedTuple, TypedDict, TypeVar, cast
 from duckdb import DuckDBPyConnection
 from markupsafe import Markup
 
-from webcensus.audit.categories import plan_of
-from webcensus.audit.pages import stored_texts
-from webcensus.estimate.audit.plan import Plan
 from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.deep.summary import DeepSummary, summarise_deep
 from webcensus.estimate.dimensions import UNKNOWN, dimensions
@@ -243,14 +240,10 @@ class Figures:
             host for host, spelt in self._memo.get(("spellings", month.file_state), make) if wanted in spelt
         ]
 
-    def audit_plan(self, month: Month) -> Plan:
-        return self._memo.get(("plan", *_plan_state(month)), partial(plan_of, month.folder))
-
-    def audit_texts(self, month: Month) -> dict[str, str]:
-        """All pages of the audit are read at once, since a run's own WARC has no index."""
-        plan = self.audit_plan(month)
-        hosts = [it.host for it in (*plan.templates, *plan.names)]
-        return self._memo.get(("texts", *_plan_state(month)), partial(stored_texts, month.folder, hosts))
+    def of_audit(self, month: Month, key: Hashable, make: Callable[[], _Result]) -> _Result:
+        """What an audit shows. New labels do not change it."""
+        aim = sorted(month.folder.manifest.category_audit.items())
+        return self._memo.get(("audit", key, month.file_state, *aim), make)
 
     def check_suffix(self, month: Month, domain: str | None) -> None:
         """The figures of `shop.example` would tell whether it is on the list, and what it runs."""
@@ -300,10 +293,6 @@ class Figures:
                 return summarise_deep(db, month.folder.manifest.deep or {}, domain=domain)
 
         return self._memo.get(("deep", month.state, domain), make) if month.has_deep else None
-
-
-def _plan_state(month: Month) -> tuple[Hashable, ...]:
-    return month.file_state, *sorted(month.folder.manifest.category_audit.items())
 
 
 def _suffixes(counts: Summary) -> set[str]:

@@ -9,8 +9,7 @@ import msgspec
 from webcensus.version import __version__
 from webcensus.web.endpoint import Endpoint, Need, Nothing, Problem, parameters
 from webcensus.web.explorer import Context
-from webcensus.web.views import groups, sites, surveys
-from webcensus.web.views.audit import categories, deep, labels
+from webcensus.web.views import audit, groups, sites, surveys
 
 # The OpenAPI description, made from the endpoints and the annotations of their queries and records.
 
@@ -79,11 +78,11 @@ API = (
     Endpoint("GET", "/site/{name}", sites.site, "site.html", Need.NAMES),
     Endpoint("POST", "/lookup", sites.look_up, "lookup.html", Need.LOOKUPS),
     Endpoint("POST", "/add", sites.add, "added.html", Need.LOOKUPS),
-    Endpoint("GET", deep.PAGE, deep.audit, "audit/deep.html", Need.PRIVACY),
-    Endpoint("POST", deep.PAGE, deep.label, deep.next_site, Need.PRIVACY),
-    Endpoint("GET", categories.PAGE, categories.category_audit, "audit/category.html", Need.PRIVACY),
-    Endpoint("POST", categories.PAGE, categories.label_category, categories.next_page, Need.PRIVACY),
-    Endpoint("GET", "/audit/labels", labels.labels, "audit/labels.html", Need.PRIVACY),
+    Endpoint("GET", audit.DEEP_PAGE, audit.audit, "audit/deep.html", Need.PRIVACY),
+    Endpoint("POST", audit.DEEP_PAGE, audit.label, audit.next_site, Need.PRIVACY),
+    Endpoint("GET", audit.CATEGORY_PAGE, audit.category_audit, "audit/category.html", Need.PRIVACY),
+    Endpoint("POST", audit.CATEGORY_PAGE, audit.label_category, audit.next_page, Need.PRIVACY),
+    Endpoint("GET", "/audit/labels", audit.labels, "audit/labels.html", Need.PRIVACY),
 )
 
 

@@ -1,29 +1,193 @@
-"""An audit of categories as far as it has come, and the summary's figures once it is complete."""
+"""The audit of categories: what a person is asked, how far they have come, and the figures that their labels give.
+
+They label the heaviest templates, and then a sample of the other sites.
+"""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from enum import IntEnum
 from typing import NamedTuple, TypedDict, cast
 
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.audit.plan import Plan, Question, Tier, open_pages, read_plan
-from webcensus.estimate.audit.sample import AuditSample, audit_so_far
+from webcensus.errors import InputError
+from webcensus.estimate.audit.sample import (
+    Aim,
+    AuditFrame,
+    AuditSample,
+    FinishedSample,
+    StoredChance,
+    audit_so_far,
+    read_finished,
+    store_finished,
+)
 from webcensus.estimate.audit.shifts import Checked, Corrections, Shift
 from webcensus.estimate.intervals import Estimate
 from webcensus.estimate.measures import OF_SITES, Measure
 from webcensus.estimate.rows import Row
+from webcensus.estimate.sample import u_sql
 from webcensus.estimate.summary import SiteSummary
 from webcensus.facts.category.categories import Category
+from webcensus.facts.category.rulebook import LABELLED
+from webcensus.options.commands import DEFAULT_SEED
+from webcensus.store.database import identifier, literal
 from webcensus.store.folder import Folder
-from webcensus.store.hosts import Hosts
+from webcensus.store.hosts import Hosts, Labelled
+from webcensus.store.tables import VISITS
 
+OF_CATEGORIES = "category"
+DEFAULT_TEMPLATES = 50
+DEFAULT_LABELS = 400
 USE = "use"  # beside the summary's measures: the registered domains for which a page speaks in the table of uses
 
 Answers = Mapping[str, Category | None]
+"""By template or host. None is a skip."""
 
 
-class Progress(TypedDict):
+class CategoryTier(IntEnum):
+    """A stratum of the sample. The value is how strongly the sample leans towards it."""
+
+    PLACEHOLDER = 2
+    CONTENT = 3
+    SHARED_CONTENT = 8  # a page that other families show too, which is where missed placeholders are
+
+
+class AskedPage(NamedTuple):
+    """A page to label. For a template, `host` is one of the sites that show it."""
+
+    kind: Labelled
+    key: str
+    host: str
+    url: str
+    title: str | None
+    sites: float
+    """How many it stands for: all that show the template, or the weight of a sampled site."""
+    tier: int = 0
+    u: float = 0.0
+
+
+class CategoryPlan(NamedTuple):
+    """New labels of its pages do not change it."""
+
+    templates: list[AskedPage]
+    names: list[AskedPage]
+    """The sample and some sites beyond it. One that stands for no sites was drawn, and can no longer be judged."""
+    aim: Aim
+    earlier: FinishedSample | None
+
+    def sample(self, answers: Answers) -> AuditSample:
+        keys = [page.key for page in self.names]
+        tiers = np.array([page.tier for page in self.names], np.int64)
+        frame = AuditFrame(
+            keys,
+            size=tiers * np.array([page.sites for page in self.names]) / max(CategoryTier),
+            stratum=tiers,
+            u=np.array([page.u for page in self.names], np.float64),
+            answered=np.array([key in answers for key in keys], np.bool_),
+            skipped=np.array([answers.get(key) is None for key in keys], np.bool_),
+        )
+        is_final = self.earlier is not None and self.earlier.covers(self.aim)
+        return audit_so_far(frame, self.aim.labels, earlier=self.earlier, is_final=is_final)
+
+    def sampled(self, sample: AuditSample) -> list[AskedPage]:
+        return [self.names[place] for place in sample.asked]
+
+    def has_all_templates(self, answers: Answers) -> bool:
+        return all(page.key in answers for page in self.templates)
+
+
+def answers_of(hosts: Hosts) -> Answers:
+    return {label.key: label.category for label in hosts.labels}
+
+
+def read_plan(db: DuckDBPyConnection, folder: Folder) -> CategoryPlan:
+    hosts, wanted = folder.hosts(), folder.manifest.category_audit
+    if hosts.template_column is None:
+        raise InputError(
+            f"{folder.path} has not recorded the templates of its pages, so its categories cannot be audited: "
+            "run `webcensus analyse` on it if it has kept its pages, or else audit a new run"
+        )
+    answers = answers_of(hosts)
+    earlier = read_finished(db, OF_CATEGORIES)
+    if earlier and any(row.unit not in answers for row in earlier.units):
+        earlier = None  # its labels were deleted
+    usual = earlier.aim if earlier else Aim(DEFAULT_LABELS, DEFAULT_TEMPLATES, frame=0)
+    aim = Aim(
+        wanted.get("labels", usual.labels), wanted.get("templates", usual.templates), folder.rows(VISITS)
+    )
+    # The templates of a finished audit are those that have labels, whichever are the heaviest by now.
+    has_templates = earlier and earlier.aim.frame == aim.frame and earlier.aim.templates >= aim.templates
+    templates = _heavy_templates(db, hosts, 0 if has_templates else aim.templates)
+    drawn = [row.unit for row in earlier.units if row.stratum] if earlier else []
+    names = _first_names(db, folder, drawn, more=max(aim.labels, len(answers)) + 1)
+    gone = sorted(set(drawn) - {page.key for page in names})
+    names += [AskedPage(Labelled.HOST, host, host, url="", title=None, sites=0) for host in gone]
+    return CategoryPlan(templates, names, aim, earlier)
+
+
+def _open_pages(hosts: Hosts) -> str:
+    """SQL for the sites whose page a person can judge, with its template as `_template`. It has no label in it."""
+    column = identifier(hosts.template_column or "")
+    return f"""(
+        SELECT *, {column} AS _template FROM {hosts.unlabelled().source()}
+        WHERE {column} NOTNULL AND site AND NOT could_not_tell
+    )"""
+
+
+def _heavy_templates(db: DuckDBPyConnection, hosts: Hosts, heaviest: int) -> list[AskedPage]:
+    """The heaviest and the labelled. It leaves `unsettled`, `shared` and `heavy` for `_first_names`."""
+    answered = [label.key for label in hosts.labels if label.kind is Labelled.TEMPLATE]
+    db.execute("CREATE OR REPLACE TEMP TABLE answered AS SELECT unnest(?::TEXT[]) AS _template", [answered])
+    # A template that came labelled with --rules is settled, unless it was labelled in this survey.
+    db.execute(f"""
+        CREATE OR REPLACE TEMP VIEW unsettled AS FROM {_open_pages(hosts)}
+        WHERE evidence <> {literal(LABELLED)} OR _template IN (FROM answered);
+
+        CREATE OR REPLACE TEMP TABLE shared AS
+        SELECT _template, sum(weight) AS sites FROM unsettled GROUP BY _template HAVING min(family) <> max(family);
+
+        CREATE OR REPLACE TEMP TABLE heavy AS FROM shared
+        QUALIFY _template IN (FROM answered) OR row_number() OVER (ORDER BY sites DESC, _template) <= {heaviest:d}
+    """)
+    rows = db.execute("""
+        SELECT _template, host, final_url, title, heavy.sites FROM unsettled JOIN heavy USING (_template)
+        QUALIFY row_number() OVER (PARTITION BY _template ORDER BY length(host), host) = 1
+        ORDER BY heavy.sites DESC, _template
+    """).fetchall()
+    return [AskedPage(Labelled.TEMPLATE, *row) for row in rows]
+
+
+def _first_names(db: DuckDBPyConnection, folder: Folder, drawn: list[str], more: int) -> list[AskedPage]:
+    """Of the sites that show no heavy template, those `drawn` before and the first `more` of the others."""
+    seed = folder.manifest.settings.get("seed", DEFAULT_SEED)
+    query = f"""
+        FROM (SELECT host AS key, host, final_url, title, weight::DOUBLE AS sites,
+               CASE WHEN category <> '{Category.CONTENT}' THEN {CategoryTier.PLACEHOLDER:d}
+                    WHEN _template IN (SELECT _template FROM shared) THEN {CategoryTier.SHARED_CONTENT:d}
+                    ELSE {CategoryTier.CONTENT:d} END AS _tier,
+               {u_sql(seed, "category audit", "host", folder.manifest.audit_places)} AS _u
+        FROM unsettled WHERE _template NOT IN (SELECT _template FROM heavy))
+        ORDER BY host NOT IN (SELECT unnest(?::TEXT[])), _u / (_tier * sites), host LIMIT {len(drawn) + more:d}
+    """
+    return [AskedPage(Labelled.HOST, *row) for row in db.execute(query, [drawn]).fetchall()]
+
+
+def keep_category_chances(folder: Folder) -> None:
+    """Store the sample of an audit that is labelled to its end. The caller holds the folder's lock."""
+    hosts = folder.hosts()
+    if not (hosts.labels and hosts.template_column):
+        return
+    with folder.connect(writer=True) as db:
+        plan, answers = read_plan(db, folder), answers_of(hosts)
+        sample = plan.sample(answers)
+        if plan.has_all_templates(answers) and (sample.finished or not plan.names):
+            units = [StoredChance(page.key, page.tier, 1.0) for page in plan.templates]
+            units += sample.chances([page.key for page in plan.names])
+            store_finished(db, folder, OF_CATEGORIES, FinishedSample(units, sample.scale, plan.aim))
+
+
+class LabelCounts(TypedDict):
     wanted: int
     labelled: int
     skipped: int
@@ -34,56 +198,42 @@ class CategoryAudit(TypedDict):
 
     audited: bool
     """Whether the sample corrects the figures. The labels of templates count at once."""
-    templates: Progress
+    templates: LabelCounts
     settled_sites: float
     """The sites that show a labelled template."""
-    sample: Progress
+    sample: LabelCounts
     uncorrected_content_sites: Estimate
 
 
-class Audit(NamedTuple):
-    plan: Plan
+class LabelledPlan(NamedTuple):
+    plan: CategoryPlan
     answers: Answers
     sample: AuditSample
     corrections: Corrections | None
     """None until the audit is complete."""
 
 
-def read_audit(db: DuckDBPyConnection, folder: Folder, domain: str | None) -> Audit | None:
+def read_audit(db: DuckDBPyConnection, folder: Folder, domain: str | None) -> LabelledPlan | None:
     """None where nothing is labelled. The corrections are those for the names under `domain`."""
     hosts = folder.hosts()
     if not (hosts.labels and hosts.template_column):
         return None
-    plan, answers = read_plan(db, folder), {it.key: it.category for it in hosts.labels}
-    sample = sample_so_far(plan, answers)
-    if any(it.key not in answers for it in plan.templates) or (plan.names and not sample.complete):
-        return Audit(plan, answers, sample, None)
-    chances = {it.key: float(kept) for it, kept in zip(plan.names, sample.kept, strict=True) if kept}
-    chances |= {it.key: 1.0 for it in plan.templates if answers[it.key] is None}
+    plan, answers = read_plan(db, folder), answers_of(hosts)
+    sample = plan.sample(answers)
+    if not plan.has_all_templates(answers) or (plan.names and not sample.complete):
+        return LabelledPlan(plan, answers, sample, None)
+    labelled = {
+        page: float(kept) for page, kept in zip(plan.names, sample.kept, strict=True) if kept and page.sites
+    }
+    chances = {page.key: kept for page, kept in labelled.items()}
+    chances |= {page.key: 1.0 for page in plan.templates if answers[page.key] is None}
     checked = [
         Checked(given, answers[key], chances[key], values)
         for key, given, values in _values(db, hosts, list(chances), domain)
     ]
-    return Audit(plan, answers, sample, Corrections(checked, reach_of(plan, sample)))
-
-
-def sample_so_far(plan: Plan, answers: Answers) -> AuditSample:
-    tiers = np.array([it.tier for it in plan.names], np.int64)
-    return audit_so_far(
-        np.array([it.tier * it.sites for it in plan.names], np.float64),
-        tiers,
-        np.array([it.u for it in plan.names], np.float64),
-        wanted=plan.wanted,
-        scale=None,
-        answered=np.array([it.key in answers for it in plan.names], np.bool_),
-        skipped=np.array([answers.get(it.key) is None for it in plan.names], np.bool_),
-    )
-
-
-def reach_of(plan: Plan, sample: AuditSample) -> float:
-    """The most unlabelled sites that one label stands for."""
-    labelled = (it.sites * (1 / kept - 1) for it, kept in zip(plan.names, sample.kept, strict=True) if kept)
-    return float(max(0.0, 1 / (sample.scale * max(Tier)) - 1, *labelled))
+    # The most unlabelled sites that one label stands for, or that one more in the likeliest stratum would.
+    reach = max(0.0, 1 / sample.scale - 1, *(page.sites * (1 / kept - 1) for page, kept in labelled.items()))
+    return LabelledPlan(plan, answers, sample, Corrections(checked, reach))
 
 
 def _values(
@@ -106,26 +256,25 @@ def _values(
             SELECT domain, {target} AS _target, weight AS _head_weight FROM {hosts.unlabelled().source()}
             WHERE heads_domain AND redirect = 'same_domain'
         ), chosen AS (
-            SELECT *, {target} AS _target, if(host IN (FROM keys), host, _template) AS _key FROM {open_pages(hosts)}
+            SELECT *, {target} AS _target, if(host IN (FROM keys), host, _template) AS _key FROM {_open_pages(hosts)}
             WHERE _key IN (FROM keys) AND ends_with('.' || host, $suffix)
         )
-        SELECT _key, category, {", ".join(f"sum({it})::DOUBLE" for it in values.values())}
+        SELECT _key, category, {", ".join(f"sum({value})::DOUBLE" for value in values.values())}
         FROM chosen LEFT JOIN inward USING (domain, _target) GROUP BY ALL ORDER BY ALL
     """
-    for key, given, *sums in db.execute(
-        query, {"keys": keys, "suffix": f".{domain}" if domain else ""}
-    ).fetchall():
+    rows = db.execute(query, {"keys": keys, "suffix": f".{domain}" if domain else ""}).fetchall()
+    for key, given, *sums in rows:
         yield key, given, dict(zip(values, sums, strict=True))
 
 
-def correct(summary: SiteSummary, audit: Audit) -> CategoryAudit:
+def correct(summary: SiteSummary, audit: LabelledPlan) -> CategoryAudit:
     """Correct the content sites and the table of categories in `summary`, if the audit is complete."""
     plan, answers, sample, corrections = audit
     state = CategoryAudit(
         audited=corrections is not None,
-        templates=_progress(plan.templates, answers),
-        settled_sites=sum(it.sites for it in plan.templates if answers.get(it.key)),
-        sample=_progress(plan.names[: max(plan.wanted, sample.done)], answers),
+        templates=_counts(plan.templates, answers),
+        settled_sites=sum(page.sites for page in plan.templates if answers.get(page.key)),
+        sample=_counts(plan.sampled(sample), answers),
         uncorrected_content_sites=summary["content_sites"],
     )
     summary["warnings"] += sample.warnings()
@@ -136,23 +285,23 @@ def correct(summary: SiteSummary, audit: Audit) -> CategoryAudit:
     return state
 
 
-def _progress(questions: list[Question], answers: Answers) -> Progress:
-    given = [answers[it.key] for it in questions if it.key in answers]
-    return Progress(wanted=len(questions), labelled=len(given) - given.count(None), skipped=given.count(None))
+def _counts(pages: Sequence[AskedPage], answers: Answers) -> LabelCounts:
+    given = [answers[page.key] for page in pages if page.key in answers]
+    return LabelCounts(wanted=len(pages), labelled=len(given) - given.count(None), skipped=given.count(None))
 
 
 def _rows(summary: SiteSummary, corrections: Corrections) -> list[Row]:
     nothing = Estimate(seen=0, estimate=0.0, low=0.0, high=0.0)
     rows = {row["key"]: cast(dict[str, Estimate], row) for row in summary["by"]["category"]}
-    for label in {it.label for it in corrections.checked if it.label} - rows.keys():
+    for label in {site.label for site in corrections.checked if site.label} - rows.keys():
         rows[str(label)] = dict.fromkeys(map(str, OF_SITES), nothing)
     corrected = []
     for key, row in rows.items():
-        # Only the row of content has content sites.
-        measures = [it for it in OF_SITES if it is not Measure.CONTENT_SITES or key == Category.CONTENT]
         moved = {
-            str(it): _moved(row[it], corrections.shift([key], it), summary["sites"]["high"])
-            for it in measures
+            str(measure): _moved(row[measure], corrections.shift([key], measure), summary["sites"]["high"])
+            for measure in OF_SITES
+            if measure is not Measure.CONTENT_SITES
+            or key == Category.CONTENT  # no other row has content sites
         }
         corrected.append(cast(Row, {**row, "key": key, **moved}))
     return sorted(corrected, key=lambda row: (-row["sites"]["estimate"], row["key"]))

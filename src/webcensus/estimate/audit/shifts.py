@@ -31,7 +31,7 @@ class Shift(NamedTuple):
 
     def applied(self, low: float, estimate: float, high: float, limit: float) -> tuple[float, float, float]:
         moved = (low + self.change - self.below, estimate + self.change, high + self.change + self.above)
-        low, estimate, high = (min(max(0.0, it), limit) for it in moved)
+        low, estimate, high = (min(max(0.0, end), limit) for end in moved)
         return low, estimate, high
 
 
@@ -43,28 +43,25 @@ class Corrections:
 
     def shift(self, categories: Collection[str], measure: str) -> Shift:
         """For the sum of some categories. The margins also allow for the pages that a person could not see."""
-        labelled = [it for it in self.checked if it.label]
-        gain, gain_low, gain_high = self._total(
-            [it for it in labelled if it.label in categories and it.given not in categories], measure
-        )
-        lost = [it for it in labelled if it.given in categories and it.label not in categories]
+        labelled = [site for site in self.checked if site.label]
+        gained = [site for site in labelled if site.label in categories and site.given not in categories]
+        lost = [site for site in labelled if site.given in categories and site.label not in categories]
+        gain, gain_low, gain_high = self._total(gained, measure)
         loss, loss_low, loss_high = self._total(lost, measure)
-        below, above = (
-            math.hypot(gain - gain_low, loss_high - loss),
-            math.hypot(gain_high - gain, loss - loss_low),
-        )
-        for it in self.checked:
-            unseen = it.values[measure] / it.chance
-            if it.label is None and it.given in categories:
+        below = math.hypot(gain - gain_low, loss_high - loss)
+        above = math.hypot(gain_high - gain, loss - loss_low)
+        for site in self.checked:
+            unseen = site.values[measure] / site.chance
+            if site.label is None and site.given in categories:
                 below += unseen
-            elif it.label is None or (it.label == Category.BLOCKED and it.label not in categories):
+            elif site.label is None or (site.label == Category.BLOCKED and site.label not in categories):
                 above += unseen
         return Shift(gain - loss, below, above)
 
     def _total(self, errors: Sequence[Checked], measure: str) -> tuple[float, float, float]:
         """What some errors stand for, and the ends of its 95% interval."""
-        seen = sum(it.values[measure] for it in errors)
-        total = sum(it.values[measure] / it.chance for it in errors)
-        variance = sum((1 - it.chance) * (it.values[measure] / it.chance) ** 2 for it in errors)
+        seen = sum(site.values[measure] for site in errors)
+        total = sum(site.values[measure] / site.chance for site in errors)
+        variance = sum((1 - site.chance) * (site.values[measure] / site.chance) ** 2 for site in errors)
         low, high = gamma(total - seen, variance, self.reach)
         return total, min(total, seen + low), max(total, seen + high)

@@ -10,12 +10,11 @@ from webcensus.errors import InputError
 from webcensus.estimate.intervals import Z_95, Estimate, gamma
 from webcensus.www import without_www
 
-# The estimators of the two older deep-web methods.
-
 
 def scaled_up(values: Sequence[float], sample: int, population: int) -> Estimate:
     """The total from a simple random sample of addresses; `values` are those that are not zero."""
-    seen, weight = sum(values), population / sample
+    seen = sum(values)
+    weight = population / sample
     spread = (sum(value**2 for value in values) - seen**2 / sample) / max(1, sample - 1)
     low, high = gamma((weight - 1) * seen, population**2 * (1 - 1 / weight) * spread / sample, weight - 1)
     return Estimate(seen=round(seen), estimate=weight * seen, low=seen + low, high=seen + high)
@@ -23,7 +22,8 @@ def scaled_up(values: Sequence[float], sample: int, population: int) -> Estimate
 
 def from_overlap(first: int, second: int, both: int) -> Estimate:
     """Capture and recapture, with the usual log-normal interval on the number that neither listing has."""
-    seen, total = first + second - both, first * second / both
+    seen = first + second - both
+    total = first * second / both
     unseen = total - seen
     variance = total * (first - both) * (second - both) / both**2
     factor = math.exp(Z_95 * math.sqrt(math.log1p(variance / unseen**2))) if unseen > 0 else 1.0
@@ -76,7 +76,8 @@ def rsip_figures(db: DuckDBPyConnection, settings: Mapping[str, Any]) -> RsipFig
 
 def overlap_figures(first: set[str], second: set[str]) -> OverlapFigures:
     """Estimate the number of sites from two listings, in which `x` and `www.x` count as one site."""
-    first, second = ({without_www(name) for name in names} for names in (first, second))
+    first = set(map(without_www, first))
+    second = set(map(without_www, second))
     both = len(first & second)
     if not both:
         raise InputError(

@@ -1,7 +1,4 @@
-"""Which families the deep-web survey crawls, in either design. docs/method/deep-web.md explains them.
-
-The command line imports `Design`, so nothing here loads a database or NumPy.
-"""
+"""Which families the deep-web survey crawls, in either design. docs/method/deep-web.md explains them."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +10,6 @@ from webcensus.options.commands import Design
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-DEFAULT_LABELS = 600
 # Addresses are classed by their number of names. These are the classes' upper limits; a last class has none.
 STRATA = (7, 40)
 _CROWDED = 1000
@@ -50,7 +46,8 @@ def scale(classes: Sequence[tuple[float, int]], total: float) -> float:
     for size, count in sorted(classes, reverse=True):
         if total * size <= mass:
             break
-        total, mass = total - count, mass - size * count
+        total -= count
+        mass -= size * count
     return total / mass
 
 
@@ -68,8 +65,10 @@ def allocate(strata: Mapping[int, Mapping[int, int]], budget: float) -> Allocati
     # If every address is drawn and some of the budget is left, the limit for one address is raised to use it.
     affordable = _largest(lambda most: sum(cost(stratum, most) for stratum in strata) <= budget, largest)
     most = max(2, budget * _MOST_FROM_ONE_ADDRESS, affordable)
-    each = {stratum: cost(stratum, most) / size for stratum, size in sizes.items()}
-    rate = _largest(lambda rate: sum(drawn(stratum, rate) * each[stratum] for stratum in strata) <= budget, 1)
+    address_cost = {stratum: cost(stratum, most) / size for stratum, size in sizes.items()}
+    rate = _largest(
+        lambda rate: sum(drawn(stratum, rate) * address_cost[stratum] for stratum in strata) <= budget, 1
+    )
     return Allocation({stratum: round(drawn(stratum, rate)) for stratum in strata}, round(most))
 
 
@@ -78,7 +77,10 @@ def _largest(fits: Callable[[float], bool], limit: float) -> float:
     low, high = 0.0, limit
     for _ in range(60):
         middle = (low + high) / 2
-        low, high = (middle, high) if fits(middle) else (low, middle)
+        if fits(middle):
+            low = middle
+        else:
+            high = middle
     return low
 
 
@@ -97,7 +99,10 @@ def draw(db: "DuckDBPyConnection", *, design: Design, seed: str, budget: int) ->
         FROM hosts WHERE ip NOTNULL GROUP BY ip
     """)
     by_family = design == Design.FAMILIES
-    (_draw_families if by_family else _draw_addresses)(db, seed, budget)
+    if by_family:
+        _draw_families(db, seed, budget)
+    else:
+        _draw_addresses(db, seed, budget)
     db.execute(f"""
         CREATE OR REPLACE TABLE drawn_names AS
         SELECT host, unit, drawn_units.priority

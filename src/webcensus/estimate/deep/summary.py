@@ -1,4 +1,4 @@
-"""The deep-web survey's figures: the object `deep` of `summary --json`."""
+"""The deep-web survey's figures, which are the object `deep` of `summary --json`, and how they changed."""
 
 from collections.abc import Mapping
 from typing import Any, TypedDict, cast
@@ -9,7 +9,6 @@ from duckdb import DuckDBPyConnection
 from webcensus.estimate.audit.sample import FEWEST_LABELS, Floats
 from webcensus.estimate.compare.change import Change, DeepChange, Movement, movement, reach
 from webcensus.estimate.deep.sample import STRATA
-from webcensus.estimate.deep.settings import deep_settings
 from webcensus.estimate.deep.totals import Sample, change, if_silent_twice_as_deep, share_interval
 from webcensus.estimate.deep.units import IN_SCOPE, Units, labelled_part, read_units, scope
 from webcensus.estimate.intervals import Estimate
@@ -85,8 +84,7 @@ def summarise_deep(
 
     They rest on a person's labels if the audit is complete, and otherwise on the classifier's verdicts.
     """
-    settings = deep_settings(stored)
-    units = read_units(db, settings, domain=domain)
+    units = read_units(db, stored, domain=domain)
     audited = units.audit.complete
     values = units.labelled if audited else units.classified
 
@@ -94,28 +92,31 @@ def summarise_deep(
         responding = units.drawn.thinned(rho)
         return labelled_part(responding, units.audit) if audited else responding
 
-    sample, responded = sample_with(units.rho), units.rho > 0
+    sample = sample_with(units.rho)
+    responded = units.rho > 0
     sites, databases, forms = map(sample.figure, values)
     if not responded.any():
         for figure in (sites, databases, forms):
             figure["high"] = max(figure["high"], float(units.frame))
-    audit, most_sites = _audit_state(units), _names(db, domain)
+    audit = _audit_state(units)
+    most_sites = _names(db, domain)
     for figure in filter(None, (sites, audit["classifier_sites"], audit["interim_sites"])):
         _keep_within(figure, most_sites)
     if floor := bool(stored.get("archived")):
         possible = f"SELECT count_if(distinct_site) FROM deep_sites WHERE {IN_SCOPE}"
-        sites["high"] = max(sites["high"], float(db.execute(possible, scope(domain)).fetchall()[0][0] or 0))
+        [(archived_sites,)] = db.execute(possible, scope(domain)).fetchall()
+        sites["high"] = max(sites["high"], float(archived_sites or 0))
         databases["high"] = forms["high"] = cast(float, None)
     weights = units.drawn.weights
     return {
-        "design": str(settings.design),
+        "design": str(stored["design"]),
         "audited": audited,
         "floor": floor,
         "sites": sites,
         "databases": databases,
         "forms": forms,
         "share": None if floor else _share(sample, values.sites, units.content_sites),
-        "depth": settings.depth,
+        "depth": stored["depth"],
         "frame_units": units.frame,
         "units": len(units.keys),
         "responded": int(responded.sum()),
@@ -125,8 +126,8 @@ def summarise_deep(
             sample_with(if_silent_twice_as_deep(units.rho)).total(values.sites).estimate
         ),
         "audit": audit,
-        "found": _found(db, domain) if settings.design == Design.HOST_IP else None,
-        "sizes": _sizes(units) if settings.sizes else None,
+        "found": _found(db, domain) if stored["design"] == Design.HOST_IP else None,
+        "sizes": _sizes(units) if stored.get("sizes") else None,
         "warnings": _warnings(units),
     }
 
@@ -162,13 +163,14 @@ def _share(sample: Sample, deep: Floats, sites: Floats) -> Share | None:
 
 def _audit_state(units: Units) -> AuditState:
     audit = units.audit
-    sample, usable = labelled_part(units.responding, audit), audit.usable
-    interim = not audit.complete and audit.representative and usable >= FEWEST_LABELS
+    sample = labelled_part(units.responding, audit)
+    interim = not audit.complete and audit.representative and audit.usable >= FEWEST_LABELS
+    answered, skipped = units.candidates.answered[audit.order], units.candidates.skipped[audit.order]
     return {
         "wanted": max(audit.wanted, audit.done),
-        "labelled": int((units.answered & ~units.skipped)[audit.order].sum()),
-        "usable": usable,
-        "skipped": int((units.answered & units.skipped)[audit.order].sum()),
+        "labelled": int((answered & ~skipped).sum()),
+        "usable": audit.usable,
+        "skipped": int((answered & skipped).sum()),
         "classifier_sites": units.responding.figure(units.classified.sites),
         "interim_sites": sample.figure(units.labelled.sites) if interim else None,
         "interim_hits": _hits(sample, units.labelled.sites) if interim else 0,
@@ -213,22 +215,20 @@ def _warnings(units: Units) -> list[str]:
     return warnings
 
 
-# How the deep web changed between two surveys.
-
-
 def compare_deep(old: Folder, new: Folder, domain: str | None) -> tuple[DeepChange | None, list[str]]:
     """Return the change, or None unless both have a finished deep-web survey, and any warnings."""
-    stored = (old.manifest.deep or {}, new.manifest.deep or {})
-    first, second = (deep_settings(each) if each.get("finished") else None for each in stored)
-    if first is None or second is None:
-        return None, ["Only one survey has a finished deep-web survey."] if first or second else []
-    if any(each.get("archived") for each in stored):
+    first, second = old.manifest.deep or {}, new.manifest.deep or {}
+    if not (first.get("finished") or second.get("finished")):
+        return None, []
+    if not (first.get("finished") and second.get("finished")):
+        return None, ["Only one survey has a finished deep-web survey."]
+    if first.get("archived") or second.get("archived"):
         return None, ["The deep web of an archive is only a floor, so it is not compared."]
     with old.connect() as db:
         before = read_units(db, first, domain=domain)
     with new.connect() as db:
         after = read_units(db, second, domain=domain)
-    paired = first.seed == second.seed and first.design == second.design == Design.FAMILIES
+    paired = first["seed"] == second["seed"] and first["design"] == second["design"] == Design.FAMILIES
     return deep_change(before, after, paired=paired)
 
 
@@ -238,9 +238,11 @@ def deep_change(old: Units, new: Units, *, paired: bool) -> tuple[DeepChange | N
         return None, ["No drawn family of one deep-web survey gave a verdict, so the two are not compared."]
     # A person's count set against the classifier's would show the classifier's errors as a change.
     audited = old.audit.complete and new.audit.complete
-    before, after = (
-        labelled_part(each.responding, each.audit) if audited else each.responding for each in (old, new)
-    )
+    before, after = old.responding, new.responding
+    old_values, new_values = old.classified, new.classified
+    if audited:
+        before, after = labelled_part(before, old.audit), labelled_part(after, new.audit)
+        old_values, new_values = old.labelled, new.labelled
     keys, places = np.unique(np.array(old.keys + new.keys), return_inverse=True)
 
     def aligned(at: slice, *arrays: Floats) -> Floats:
@@ -258,9 +260,7 @@ def deep_change(old: Units, new: Units, *, paired: bool) -> tuple[DeepChange | N
             found = _independent(before, y1, after, y2)
         return movement(before.total(y1).estimate, after.total(y2).estimate, found)
 
-    sites, databases, forms = map(
-        moved, *(each.labelled if audited else each.classified for each in (old, new))
-    )
+    sites, databases, forms = map(moved, old_values, new_values)
     warnings = []
     if old.audit.complete != new.audit.complete:
         warnings.append("Only one deep-web survey is audited, so the classifier's counts are compared.")
@@ -270,5 +270,6 @@ def deep_change(old: Units, new: Units, *, paired: bool) -> tuple[DeepChange | N
 def _independent(old: Sample, y1: Floats, new: Sample, y2: Floats) -> Change:
     before, after = old.total(y1), new.total(y2)
     weight = 0.0 if old.is_census and new.is_census else max(old.typical_weight, new.typical_weight)
-    moved, error = after.estimate - before.estimate, reach(before.variance + after.variance, weight)
+    moved = after.estimate - before.estimate
+    error = reach(before.variance + after.variance, weight)
     return Change(moved, moved - error, moved + error)

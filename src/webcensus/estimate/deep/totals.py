@@ -12,6 +12,8 @@ from webcensus.estimate.intervals import Estimate, gamma
 
 FEWEST_VERDICTS = 20
 _NOISE = 1e-9  # three copies of a site count a third each, and in floating point may add up to under 1
+_TAIL = 0.025
+_MOST_TERMS = 10_000
 
 
 class WeightedTotal(NamedTuple):
@@ -122,12 +124,15 @@ def response_chances(pi: Floats, band: Ints, responded: Flags) -> Floats:
 
 def _joined(verdicts: list[float]) -> Ints:
     """Number the bands' groups. A band with too few verdicts joins the next one or, if last, the one before."""
-    groups, group, gathered = [], 0, 0.0
+    groups = []
+    group = 0
+    gathered = 0.0
     for count in verdicts:
         groups.append(group)
         gathered += count
         if gathered >= FEWEST_VERDICTS:
-            group, gathered = group + 1, 0.0
+            group += 1
+            gathered = 0.0
     return np.minimum(np.array(groups, dtype=np.int64), max(0, group - 1))
 
 
@@ -152,14 +157,11 @@ def change(y1: Floats, p1: Floats, y2: Floats, p2: Floats) -> Change:
     return Change(difference, difference - error, difference + error)
 
 
-# The interval of a weighted share: Korn and Graubard's, which is the exact binomial one at an effective size.
-
-_TAIL = 0.025
-_MOST_TERMS = 10_000
-
-
 def share_interval(share: WeightedTotal, *, units: int, freedom: int) -> tuple[float, float]:
-    """The 95% interval of a share among `units` units, whose variance has `freedom` degrees of freedom."""
+    """The 95% interval of a share among `units` units, whose variance has `freedom` degrees of freedom.
+
+    It is Korn and Graubard's, which is the exact binomial one at an effective size.
+    """
     if units < 2 or freedom < 1:
         return 0.0, 1.0
     p = min(1.0, share.estimate)
@@ -182,7 +184,10 @@ def _beta_quantile(probability: float, a: float, b: float) -> float:
     low, high = 0.0, 1.0
     for _ in range(50):
         middle = (low + high) / 2
-        low, high = (middle, high) if _beta_below(middle, a, b) < probability else (low, middle)
+        if _beta_below(middle, a, b) < probability:
+            low = middle
+        else:
+            high = middle
     return (low + high) / 2
 
 
@@ -197,7 +202,8 @@ def _beta_fraction(x: float, a: float, b: float) -> float:
     fraction, upper, lower = 1.0, 1.0, math.inf
     for step in range(1, _MOST_TERMS):
         m = step // 2
-        term = x * (-(a + m) * (a + b + m) if step % 2 else m * (b - m)) / ((a + step - 1) * (a + step))
+        numerator = -(a + m) * (a + b + m) if step % 2 else m * (b - m)
+        term = x * numerator / ((a + step - 1) * (a + step))
         upper, lower = 1 + term / upper, 1 + term / lower
         fraction *= upper / lower
         if abs(upper / lower - 1) < 1e-15:

@@ -1,10 +1,13 @@
-"""Labels from an audit's table, as a person edited it and a spreadsheet or a script saved it."""
+"""An audit's sheet: writing it, and reading it as a person edited it and a spreadsheet or a script saved it."""
 
 import csv
+import io
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple
+
+import pyarrow as pa
 
 from webcensus.errors import InputError
 from webcensus.names.clean import InvalidName, clean_name
@@ -12,32 +15,57 @@ from webcensus.names.containers.records import RecordTable
 from webcensus.names.containers.workbooks import SeveralSheets
 from webcensus.names.entries import ListFault
 from webcensus.names.source import open_table
+from webcensus.present.terminal.rows import Format, print_rows
 
 HOST, SKIP = "host", "skip"
 _SEPARATORS = ",;\t|"
 
-_Label = TypeVar("_Label")
+
+class Label(NamedTuple):
+    """What a person says of one site."""
+
+    word: str
+    """One of the audit's choices, or SKIP where they looked and could not tell, as when the site is down."""
+    number: int | None = None
 
 
 class RowFault(Exception):
     """What is wrong with a row, and what to do about it."""
 
 
+def write_sheet(out: Path, rows: list[dict[str, object]], taking_back: str) -> None:
+    """A file that differs is never overwritten. `taking_back` is the command that would read it."""
+    text = io.StringIO()
+    print_rows(pa.Table.from_pylist(rows).to_reader(), Format.CSV, text)
+    sheet = text.getvalue().encode("utf-8-sig")  # without the mark, Excel garbles the titles
+    try:
+        if not out.exists():
+            with out.open("xb") as file:
+                file.write(sheet)
+        elif not out.is_file() or out.read_bytes() != sheet:
+            raise InputError(
+                f"{out} exists and may hold edits: take them with `{taking_back}`, or give another --out"
+            )
+    except OSError as error:
+        raise InputError(f"cannot write {out} ({error.strerror}): give another --out") from None
+
+
 def read_sheet(
-    path: Path, columns: Sequence[str], known: Container[str], label_of: Callable[..., _Label]
-) -> dict[str, _Label]:
+    path: Path, columns: Sequence[str], known: Container[str], label_of: Callable[..., Label]
+) -> dict[str, Label]:
     """The labels by host, which must all be clear and for `known` hosts. A row without one is passed over.
 
-    The file must have the first of `columns`. `label_of` is given a host, and then its cells in `columns`.
+    The file must have the first of `columns`. `label_of` is given a row's cells in `columns`.
     """
-    labels: dict[str, tuple[int, _Label]] = {}
+    labels: dict[str, tuple[int, Label]] = {}
     for line, row in _rows(path, columns):
-        name, cells = row.get(HOST, ""), [row.get(title, "") for title in columns]
+        name = row.get(HOST, "")
+        cells = [row.get(title, "") for title in columns]
         if not cells[0] and not (name and any(cells)):
             continue
         try:
             host = _known_host(name, known)
-            label = label_of(host, *cells)
+            label = label_of(*cells)
             first_line, first = labels.setdefault(host, (line, label))
             if first != label:
                 raise RowFault(f"{host} has another label on line {first_line}: keep one")

@@ -1,0 +1,265 @@
+"""The audits that there are: of the deep web, and of the categories of pages."""
+
+import re
+from collections.abc import Container, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+from webcensus.audits.sheet import SKIP, Label, RowFault
+from webcensus.audits.workflow import AskedSite, Audit, FormPlace
+from webcensus.errors import InputError
+from webcensus.estimate.audit.categories import (
+    OF_CATEGORIES,
+    AskedPage,
+    CategoryPlan,
+    answers_of,
+    keep_category_chances,
+    read_plan,
+)
+from webcensus.estimate.deep.units import OF_DEEP_WEB, keep_deep_chances, read_units
+from webcensus.facts.category.categories import Category
+from webcensus.facts.category.read import read_page
+from webcensus.facts.category.rulebook import COLUMNS, TEMPLATES
+from webcensus.net.messages import Purpose, Reply
+from webcensus.observe.archives.stored import stored_pages
+from webcensus.observe.visit.journal import RecordedVisit
+from webcensus.progress import log
+from webcensus.store.database import stream
+from webcensus.store.folder import AUDIT_RULES, Folder
+from webcensus.store.hosts import Labelled
+from webcensus.store.manifest import Manifest
+from webcensus.store.tables import AUDIT, CATEGORY_LABELS
+
+YES, NO = "yes", "no"
+_WORDS = {True: YES, False: NO, None: SKIP}
+# These include the words that spreadsheets in these languages write for TRUE and FALSE.
+_SPELLINGS = {
+    YES: "yes y true t 1 x ✓ ✔ да д истина так ja j wahr waar oui vrai sí si verdadero vero sim verdadeiro tak prawda",
+    NO: "no n false f 0 нет н ложь ні nein falsch nee nej onwaar non faux falso não nao nie fałsz",
+    SKIP: "skip",
+}
+_MEANT = {spelling: word for word, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+# A spreadsheet may show 2 as 2.00. 2.000 is refused, because it could as well mean two thousand.
+_WHOLE = re.compile(r"([0-9]{1,6})(?:[.,]00?)?")
+# A spreadsheet's cell holds 32,767 characters.
+_MOST_FORMS = 20
+_LONGEST_TEXT = 600
+_LONGEST_NOTE = 80
+_MOST_SHOWN = 3000  # characters of a stored page
+
+_DEEP_SITES = """
+    WITH chosen AS (SELECT unnest($1::TEXT[]) AS unit, generate_subscripts($1::TEXT[], 1) AS place),
+    places AS (
+        SELECT host, list([url, action] ORDER BY depth, url, action) AS places
+        FROM (FROM forms QUALIFY row_number() OVER (PARTITION BY host, form ORDER BY depth, url) = 1) GROUP BY host
+    )
+    SELECT host, url, title, coalesce(places, []), if(audit.host NOTNULL, audit, NULL)
+    FROM chosen JOIN deep_sites USING (unit) LEFT JOIN places USING (host) LEFT JOIN audit USING (host)
+    WHERE distinct_site ORDER BY place, host
+"""
+
+
+class AuditOfDeepWeb(Audit):
+    of = OF_DEEP_WEB
+    sheet = "audit.csv"
+    columns = ("deep", "databases")
+    choices: ClassVar = {
+        YES: "the site has a form that searches a database of records",
+        NO: "it has none, or only searches its own pages or the web",
+    }
+    nothing_to_label = "no site to label in its deep-web sample: raise the --budget of deep"
+    table = AUDIT
+    key = "host"
+    keep_chances = staticmethod(keep_deep_chances)
+
+    def __init__(self, folder: Folder) -> None:
+        if not (folder.manifest.deep or {}).get("finished"):
+            raise InputError(
+                f"{folder.path} has no finished deep-web survey to audit: run `webcensus deep` on it first"
+            )
+        super().__init__(folder)
+
+    def draw(self) -> list[AskedSite]:
+        with self.folder.connect() as db:
+            units = read_units(db, self.folder.manifest.deep or {})
+            rows = db.execute(_DEEP_SITES, [[units.keys[unit] for unit in units.audit.asked]]).fetchall()
+        return [
+            AskedSite(
+                host, url, title, row and self.label_in(row), forms=[FormPlace(*place) for place in places]
+            )
+            for host, url, title, places, row in rows
+        ]
+
+    def known_hosts(self) -> Container[str]:
+        with self.folder.connect() as db:
+            return set(stream(db, "SELECT host FROM deep_sites WHERE distinct_site AND unit NOTNULL"))
+
+    def details(self) -> Iterator[dict[str, object]]:
+        for site in self.asked:
+            yield {"title": site.title, "forms": len(site.forms), "form_pages": _form_pages(site.forms)}
+
+    def read_label(self, *cells: str) -> Label:
+        written, count = cells
+        whole = _WHOLE.fullmatch(written)
+        word = _MEANT.get(whole[1] if whole else written.casefold())
+        if word is None:
+            raise RowFault(
+                f"the label {written!r} is unclear: write {YES}, {NO}, or {SKIP} if you cannot tell, "
+                "and save as CSV (UTF-8)"
+            )
+        if not count:
+            return Label(word)
+        if not (databases := _WHOLE.fullmatch(count)):
+            raise RowFault(f"{count!r} is no number of databases: write a whole number, or leave it empty")
+        if (word == YES) != (int(databases[1]) > 0):
+            raise RowFault(f"deep is {written!r} but databases is {count!r}: mend one of them")
+        return Label(word, int(databases[1]))
+
+    def row_of(self, host: str, label: Label) -> dict[str, Any]:
+        deep = None if label.word == SKIP else label.word == YES
+        return {"host": host, "deep": deep, "databases": label.number}
+
+    @staticmethod
+    def label_in(row: Mapping[str, Any]) -> Label:
+        return Label(_WORDS[row["deep"]], row["databases"])
+
+    @staticmethod
+    def aim(manifest: Manifest, numbers: Mapping[str, int]) -> None:
+        if "templates" in numbers:
+            raise InputError("--templates is for the audit of categories: add --of category")
+        if numbers and manifest.deep:
+            manifest.deep["audit_labels"] = numbers["labels"]
+
+
+def _form_pages(forms: Sequence[FormPlace]) -> str:
+    shown = []
+    for page, action in forms[:_MOST_FORMS]:
+        target = f" (to {action[:_LONGEST_TEXT]})" if action and action != page else ""
+        shown.append(page[:_LONGEST_TEXT] + target)
+    if len(forms) > _MOST_FORMS:
+        shown.append(f"and {len(forms) - _MOST_FORMS:,} more")
+    return " | ".join(shown)
+
+
+class AuditOfCategories(Audit):
+    of = OF_CATEGORIES
+    sheet = "audit-category.csv"
+    columns = ("category",)
+    choices: ClassVar = {
+        Category.CONTENT: "a real site, however small",
+        Category.PARKED: "parked, reserved, expired or for sale",
+        Category.DEFAULT: "a server's or hoster's first page, or a blog with only its sample post",
+        Category.CONSTRUCTION: "coming soon, or maintenance",
+        Category.SUSPENDED: "a suspended account",
+        Category.LISTING: "a directory index",
+        Category.BLANK: "nothing at all",
+        Category.ERROR: "an error message",
+        Category.BLOCKED: "a bot wall, a firewall's notice or a country block",
+        Category.REDIRECT: "it only forwards",
+    }
+    nothing_to_label = "no front page to label"
+    table = CATEGORY_LABELS
+    key = "key"
+    keep_chances = staticmethod(keep_category_chances)
+
+    @cached_property
+    def plan(self) -> CategoryPlan:
+        """It takes seconds on a large survey, so the explorer sets one that it has kept."""
+        Folder.open_finished(self.folder.path)
+        with self.folder.connect() as db:
+            return read_plan(db, self.folder)
+
+    @cached_property
+    def _pages(self) -> dict[str, AskedPage]:
+        return {page.host: page for page in (*self.plan.templates, *self.plan.names) if page.sites}
+
+    def draw(self) -> list[AskedSite]:
+        plan, answers = self.plan, answers_of(self.folder.hosts())
+        asked = []
+        for page in (*plan.templates, *plan.sampled(plan.sample(answers))):
+            label = Label(str(answers[page.key] or SKIP)) if page.key in answers else None
+            template = page.key if page.kind is Labelled.TEMPLATE else None
+            if page.sites:
+                asked.append(AskedSite(page.host, page.url, page.title, label, template, page.sites))
+        return asked
+
+    def known_hosts(self) -> Container[str]:
+        return self._pages
+
+    def texts(self) -> dict[str, str]:
+        """By host, the text of the pages that the survey holds. No script, picture or markup comes with it."""
+        urls = {site.host: site.url or "" for site in self.asked}
+        return {
+            host: _text(stored, urls[host])
+            for host, stored in stored_pages(self.folder).fronts(urls)
+            if stored
+        }
+
+    def details(self) -> Iterator[dict[str, object]]:
+        texts = self.texts()
+        if missing := len(self.asked) - len(texts):
+            log.warning(f"the survey does not hold {missing:,} of these pages, so open their URLs")
+        for site in self.asked:
+            text = " ".join(texts.get(site.host, "").split())
+            yield {"settles": site.settles, "title": site.title, "text": text[:_LONGEST_TEXT]}
+
+    def read_label(self, *cells: str) -> Label:
+        [written] = cells
+        if written.casefold() not in (*self.choices, SKIP):
+            raise RowFault(
+                f"the label {written!r} is unclear: write {', '.join(self.choices)}, or {SKIP} if you cannot tell"
+            )
+        return Label(written.casefold())
+
+    def row_of(self, host: str, label: Label) -> dict[str, Any]:
+        page = self._pages[host]
+        category = None if label.word == SKIP else label.word
+        return {"kind": page.kind, "key": page.key, "category": category, "note": page.title}
+
+    @staticmethod
+    def label_in(row: Mapping[str, Any]) -> Label:
+        return Label(row["category"] or SKIP)
+
+    @staticmethod
+    def aim(manifest: Manifest, numbers: Mapping[str, int]) -> None:
+        manifest.category_audit |= numbers
+
+    def after_labels(self, folder: Folder) -> None:
+        """The templates' labels become rules, for the next run."""
+        path = folder.path / AUDIT_RULES / TEMPLATES.path.name
+        rules = [
+            (label.key, str(label.category), _note(label.note))
+            for label in folder.hosts().labels
+            if label.kind is Labelled.TEMPLATE and label.category
+        ]
+        if rules or path.exists():
+            path.parent.mkdir(exist_ok=True)
+            with folder.writing(path) as draft:
+                draft.write_text(
+                    "".join("\t".join(row) + "\n" for row in (COLUMNS, *rules)), encoding="utf-8"
+                )
+
+
+def _text(stored: RecordedVisit | Reply, url: str) -> str:
+    if isinstance(stored, Reply):
+        replies = {url: stored}
+    else:
+        heard = [(request, reply) for request, reply in stored.journal.replies.items() if reply.answered]
+        replies = {request.url: reply for request, reply in heard if request.url == url}
+        replies |= {request.url: reply for request, reply in heard if request.purpose is Purpose.FRAME}
+    pages = (
+        read_page(reply.body, at, headers=reply.headers)
+        for at, reply in replies.items()
+        if not reply.location
+    )
+    lines = (" ".join(line.split()) for page in pages for line in page.visible.text.splitlines())
+    return "\n".join(filter(None, lines))[:_MOST_SHOWN]
+
+
+def _note(title: str | None) -> str:
+    """A stranger's title, with nothing left that a spreadsheet or a reader of rules would act on."""
+    harmless = "".join(char if char.isalnum() or char == "." else " " for char in title or "")
+    return " ".join(harmless.split())[:_LONGEST_NOTE]
+
+
+AUDITS: dict[str, type[Audit]] = {audit.of: audit for audit in (AuditOfDeepWeb, AuditOfCategories)}

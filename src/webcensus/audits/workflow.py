@@ -1,0 +1,215 @@
+"""What is done with any audit: its sample is handed out, and its labels are taken back and kept.
+
+An audit is a subclass of `Audit`, which describes its sample, its columns and choices, and its table.
+"""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Container, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import pyarrow as pa
+
+from webcensus.audits.sheet import HOST, Label, read_sheet, write_sheet
+from webcensus.errors import InputError
+from webcensus.present.report.publish import mark_stale, renew_report
+from webcensus.store.folder import Folder
+from webcensus.store.manifest import Manifest
+from webcensus.store.tables import Table
+
+
+class FormPlace(NamedTuple):
+    page: str
+    action: str | None
+
+
+class AskedSite(NamedTuple):
+    """What a person is shown. The classifier's verdict is left out, so as not to lead them."""
+
+    host: str
+    url: str | None
+    title: str | None
+    label: Label | None
+    template: str | None = None
+    """The one for which it stands, if its label counts for other sites too."""
+    sites: float = 1
+    forms: Sequence[FormPlace] = ()
+
+    @property
+    def word(self) -> str | None:
+        return self.label.word if self.label else None
+
+    @property
+    def settles(self) -> int | None:
+        return round(self.sites) if self.template else None
+
+
+class Audit(ABC):
+    """One audit of one survey, as it stood when it was first looked at."""
+
+    of: ClassVar[str]
+    """Its name in `--of`."""
+    sheet: ClassVar[str]
+    """The usual name of its CSV."""
+    columns: ClassVar[tuple[str, ...]]
+    """Those that a person fills in: the choice, and then the number, if it asks for one."""
+    choices: ClassVar[Mapping[str, str]]
+    """Each word with its meaning. Every audit also takes `skip`."""
+    nothing_to_label: ClassVar[str]
+    table: ClassVar[Table]
+    key: ClassVar[str]
+    """The column of `table` that says what a label is for."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+
+    @cached_property
+    def asked(self) -> list[AskedSite]:
+        """The sites to label, ordered so that the first n of them are a fair sample for any n."""
+        return self.draw()
+
+    @abstractmethod
+    def draw(self) -> list[AskedSite]: ...
+
+    @abstractmethod
+    def known_hosts(self) -> Container[str]:
+        """The sites that can take a label. They go beyond those that are asked about."""
+
+    @abstractmethod
+    def details(self) -> Iterator[dict[str, object]]:
+        """For each site that is asked about, the sheet's cells that follow its label."""
+
+    @abstractmethod
+    def read_label(self, *cells: str) -> Label:
+        """The label in a row's `columns`. It raises RowFault if that is unclear."""
+
+    @abstractmethod
+    def row_of(self, host: str, label: Label) -> dict[str, Any]:
+        """A label as a row of `table`."""
+
+    @staticmethod
+    @abstractmethod
+    def label_in(row: Mapping[str, Any]) -> Label: ...
+
+    @staticmethod
+    @abstractmethod
+    def aim(manifest: Manifest, numbers: Mapping[str, int]) -> None:
+        """Set the `labels` or `templates` at which the audit is complete."""
+
+    @staticmethod
+    @abstractmethod
+    def keep_chances(folder: Folder) -> None: ...
+
+    def after_labels(self, folder: Folder) -> None:  # noqa: B027 - most audits have nothing more to write
+        """Write what follows from the stored labels."""
+
+
+class Audited(NamedTuple):
+    """What `audit` did."""
+
+    of: str
+    sheet: Path
+    sites: int
+    """The rows of the audit's sample."""
+    templates: int
+    """Those of them that stand for a template."""
+    settled_sites: int
+    """The sites that show those templates."""
+    unlabelled: int
+    stored: int
+    replaced: dict[str, str]
+    """By host, the earlier labels that said otherwise. They may be another person's."""
+
+
+def hand_out(audit: Audit, out: Path, numbers: Mapping[str, int]) -> Audited:
+    """`numbers` are the `labels` and `templates` that were given."""
+    audit.aim(audit.folder.manifest, numbers)
+    if not audit.asked:
+        raise InputError(f"{audit.folder.path} has {audit.nothing_to_label}")
+    rows = []
+    for order, (site, details) in enumerate(zip(audit.asked, audit.details(), strict=True), 1):
+        label = dict(zip(audit.columns, site.label or (None, None), strict=False))
+        rows.append({"order": order, HOST: site.host, "url": site.url, **label, **details})
+    write_sheet(out, rows, taking_back(audit.folder.path, out, audit.of))
+    if numbers:
+        keep(audit, {}, numbers)
+    return _record(audit, out, {}, {})
+
+
+def take_back(audit: Audit, edited: Path, numbers: Mapping[str, int]) -> Audited:
+    audit.aim(audit.folder.manifest, numbers)
+    labels = read_sheet(edited, audit.columns, audit.known_hosts(), audit.read_label)
+    replaced = keep(audit, labels, numbers)
+    renew_report(Folder.open(audit.folder.path))
+    return _record(audit, edited, labels, replaced)
+
+
+def taking_back(survey: Path, sheet: Path, of: str) -> str:
+    """The command that reads a sheet."""
+    return f"webcensus audit {survey} {sheet} --of {of}"
+
+
+def keep(
+    audit: Audit, labels: Mapping[str, Label], numbers: Mapping[str, int] | None = None
+) -> dict[str, str]:
+    """Store labels in place of those hosts' earlier ones, all or none. It gives the earlier that said otherwise."""
+    known = audit.known_hosts()
+    if unknown := [host for host in labels if host not in known]:
+        raise InputError(f"{unknown[0]!r} is no site of this audit's sample: label those that audit lists")
+    is_finished = not _unlabelled(audit, labels)
+    with _claimed(audit.folder) as folder:
+        replaced = _store(audit, folder, labels) if labels else {}
+        if numbers:
+            audit.aim(folder.manifest, numbers)
+            folder.save()
+        if is_finished:
+            audit.keep_chances(folder)
+    return replaced
+
+
+def _store(audit: Audit, folder: Folder, labels: Mapping[str, Label]) -> dict[str, str]:
+    replaced = {}
+    with folder.connect(writer=True) as db:
+        rows = {row[audit.key]: row for row in db.table(audit.table.name).to_arrow_table().to_pylist()}
+        for host, label in labels.items():
+            row = audit.row_of(host, label)
+            earlier = audit.label_in(rows.get(row[audit.key], row))
+            if earlier != label:
+                replaced[host] = earlier.word
+            rows[row[audit.key]] = row
+        db.register("labels", pa.Table.from_pylist(list(rows.values()), audit.table.schema))
+        folder.write(db, audit.table.name, "FROM labels ORDER BY ALL")
+    audit.after_labels(folder)
+    mark_stale(folder)
+    return replaced
+
+
+@contextlib.contextmanager
+def _claimed(folder: Folder) -> Iterator[Folder]:
+    try:
+        with Folder.claim(folder.path, folder.manifest) as ours:
+            yield ours
+    except OSError as error:
+        raise InputError(
+            f"cannot write in {folder.path} ({error.strerror}): mend that, and try again"
+        ) from None
+
+
+def _unlabelled(audit: Audit, given: Container[str]) -> int:
+    return sum(site.label is None and site.host not in given for site in audit.asked)
+
+
+def _record(audit: Audit, sheet: Path, given: Mapping[str, Label], replaced: dict[str, str]) -> Audited:
+    templates = [site for site in audit.asked if site.template]
+    return Audited(
+        of=audit.of,
+        sheet=sheet,
+        sites=len(audit.asked),
+        templates=len(templates),
+        settled_sites=round(sum(site.sites for site in templates)),
+        unlabelled=_unlabelled(audit, given),
+        stored=len(given),
+        replaced=replaced,
+    )

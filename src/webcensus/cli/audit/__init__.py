@@ -1,1 +1,0 @@
-"""The `audit` command: a CSV out to a person, and their labels back in."""

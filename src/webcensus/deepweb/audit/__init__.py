@@ -1,1 +1,0 @@
-"""A person's labels for the crawled sites."""

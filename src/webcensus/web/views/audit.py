@@ -1,0 +1,295 @@
+"""The audits, a site at a time. Each has its own records, since their keys differ, and all else is shared."""
+
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Annotated, NamedTuple, TypedDict
+
+from webcensus.audits.descriptions import AUDITS, YES, AuditOfCategories, AuditOfDeepWeb
+from webcensus.audits.sheet import SKIP, Label
+from webcensus.audits.workflow import AskedSite, Audit, keep
+from webcensus.web.catalogue import Month
+from webcensus.web.endpoint import HOST, TEXT, Links, Refusal, Survey, number, one_of
+from webcensus.web.explorer import Context
+
+DEEP_PAGE = "/audit"
+CATEGORY_PAGE = "/audit/category"
+
+Name = Annotated[str, HOST, "A site of the audit."]
+Was = Annotated[
+    str | None,
+    TEXT,
+    "The label that you saw, or `none`. If someone has since given another, yours is refused with 409.",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    survey: Survey = None
+    name: Annotated[str | None, HOST, "A site of the audit. Default: the first without a label."] = None
+
+
+class _Turn(NamedTuple):
+    """Where a person is in an audit."""
+
+    site: AskedSite | None
+    """None once all are labelled."""
+    previous: AskedSite | None
+    labelled: int
+
+
+def _open(context: Context, month: Month, of: str) -> Audit:
+    if of == AuditOfDeepWeb.of and not month.has_deep:
+        message = "This survey has no deep-web sample to audit: run `webcensus deep` on it first."
+        raise Refusal(HTTPStatus.NOT_FOUND, message)
+    return _categories(context, month) if of == AuditOfCategories.of else AUDITS[of](month.folder)
+
+
+def _categories(context: Context, month: Month) -> AuditOfCategories:
+    opened = AuditOfCategories(month.folder)
+    opened.plan = context.explorer.figures.of_audit(month, "plan", lambda: opened.plan)
+    return opened
+
+
+def _turn(asked: list[AskedSite], host: str | None) -> _Turn:
+    """With no host, it is that of the first site without a label."""
+    hosts = [site.host for site in asked]
+    unlabelled = [site.host for site in asked if site.label is None]
+    if host is None:
+        place = hosts.index(unlabelled[0]) if unlabelled else len(asked)
+    elif host in hosts:
+        place = hosts.index(host)
+    else:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"{host} is no site of this audit's sample.")
+    return _Turn(
+        site=asked[place] if place < len(asked) else None,
+        previous=asked[place - 1] if place else None,
+        labelled=len(asked) - len(unlabelled),
+    )
+
+
+def _store(opened: Audit, host: str, new: Label, was: str | None, page: str) -> str | None:
+    """Store a label that nobody else has changed. It gives the first site that is still without one."""
+    words = {site.host: site.word for site in opened.asked}
+    now = words.get(host)
+    if was is not None and now not in (None, was, new.word):
+        message = f"Someone else has just labelled {host} “{now}”, so your “{new.word}” was not stored."
+        raise Refusal(
+            HTTPStatus.CONFLICT, message, link=(page, f"See {host} again, to keep or replace that label")
+        )
+    keep(opened, {host: new})
+    return next((other for other, word in words.items() if word is None and other != host), None)
+
+
+def _url(page: str, survey: str, host: str | None) -> str:
+    """Each site has a URL of its own, so that the browser's Back leads to it."""
+    return Links(survey, None, names_sites=True).to(page, name=host)
+
+
+# The deep web.
+
+
+class FormSeen(TypedDict):
+    page: str
+    action: str | None
+
+
+class LabelledSite(TypedDict):
+    host: str
+    deep: str | None
+    databases: int | None
+
+
+class SiteToLabel(LabelledSite):
+    url: str | None
+    title: str | None
+    forms: list[FormSeen]
+
+
+class DeepAuditPage(TypedDict):
+    survey: str
+    sites: int
+    labelled: int
+    site: SiteToLabel | None
+    previous: LabelledSite | None
+
+
+class StoredLabel(LabelledSite):
+    survey: str
+    next: str | None
+    """The first site that is still without a label."""
+
+
+@dataclass(frozen=True, slots=True)
+class NewLabel:
+    name: Name
+    deep: Annotated[
+        str,
+        one_of(*AuditOfDeepWeb.choices, SKIP),
+        "`yes`, `no` or `skip`: does a form search a database of records?",
+    ]
+    databases: Annotated[int | None, number(1, 1000), "How many. It counts with `yes` only."] = None
+    survey: Survey = None
+    was: Was = None
+
+
+def audit(context: Context, query: Position) -> DeepAuditPage:
+    """The next site to label, and how far the audit is. The classifier's verdict is not shown."""
+    month = context.shelf.month(query.survey)
+    asked = _open(context, month, AuditOfDeepWeb.of).asked
+    site, previous, labelled = _turn(asked, query.name)
+    shown = None
+    if site:
+        forms = [FormSeen(page=page, action=action) for page, action in site.forms]
+        shown = SiteToLabel(**_labelled_site(site), url=site.url, title=site.title, forms=forms)
+    return DeepAuditPage(
+        survey=month.id,
+        sites=len(asked),
+        labelled=labelled,
+        site=shown,
+        previous=_labelled_site(previous) if previous else None,
+    )
+
+
+def _labelled_site(site: AskedSite) -> LabelledSite:
+    return LabelledSite(host=site.host, deep=site.word, databases=site.label.number if site.label else None)
+
+
+def label(context: Context, query: NewLabel) -> StoredLabel:
+    """Store a site's label, in place of any earlier one."""
+    month = context.shelf.month(query.survey)
+    new = Label(query.deep, query.databases if query.deep == YES else None)
+    with context.explorer.labelling:
+        opened = _open(context, month, AuditOfDeepWeb.of)
+        following = _store(opened, query.name, new, query.was, _url(DEEP_PAGE, month.id, query.name))
+    return StoredLabel(survey=month.id, host=query.name, deep=new.word, databases=new.number, next=following)
+
+
+def next_site(stored: StoredLabel) -> str:
+    return _url(DEEP_PAGE, stored["survey"], stored["next"])
+
+
+# Categories.
+
+
+class LabelledPage(TypedDict):
+    host: str
+    category: str | None
+
+
+class PageToLabel(LabelledPage):
+    url: str
+    title: str | None
+    text: str | None
+    """Null where the survey does not hold the page."""
+    template: str | None
+    """Null for a site of the sample, whose label counts for no other."""
+    sites: int
+
+
+class CategoryAuditPage(TypedDict):
+    survey: str
+    pages: int
+    templates: int
+    labelled: int
+    page: PageToLabel | None
+    previous: LabelledPage | None
+    meanings: dict[str, str]
+
+
+class StoredCategory(LabelledPage):
+    survey: str
+    next: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class NewCategory:
+    name: Name
+    category: Annotated[
+        str,
+        one_of(*map(str, AuditOfCategories.choices), SKIP),
+        "What the page is, or `skip` if you cannot tell.",
+    ]
+    survey: Survey = None
+    was: Was = None
+
+
+def category_audit(context: Context, query: Position) -> CategoryAuditPage:
+    """The next page to label, as text. The classifier's verdict is not shown."""
+    month = context.shelf.month(query.survey)
+    opened = _categories(context, month)
+    asked = opened.asked
+    site, previous, labelled = _turn(asked, query.name)
+    shown = None
+    if site:
+        # All pages of the audit are read at once, since a run's own WARC has no index.
+        texts = context.explorer.figures.of_audit(month, ("texts", len(asked)), opened.texts)
+        shown = PageToLabel(
+            host=site.host,
+            category=site.word,
+            url=site.url or "",
+            title=site.title,
+            text=texts.get(site.host),
+            template=site.template,
+            sites=round(site.sites),
+        )
+    return CategoryAuditPage(
+        survey=month.id,
+        pages=len(asked),
+        templates=sum(other.template is not None for other in asked),
+        labelled=labelled,
+        page=shown,
+        previous=LabelledPage(host=previous.host, category=previous.word) if previous else None,
+        meanings={str(word): meaning for word, meaning in AuditOfCategories.choices.items()},
+    )
+
+
+def label_category(context: Context, query: NewCategory) -> StoredCategory:
+    """Store a page's label, in place of any earlier one. That of a template counts for all sites that show it."""
+    month = context.shelf.month(query.survey)
+    with context.explorer.labelling:
+        opened = _categories(context, month)
+        _turn(opened.asked, query.name)  # which refuses a site that is not asked about
+        page = _url(CATEGORY_PAGE, month.id, query.name)
+        following = _store(opened, query.name, Label(query.category), query.was, page)
+    return StoredCategory(survey=month.id, host=query.name, category=query.category, next=following)
+
+
+def next_page(stored: StoredCategory) -> str:
+    return _url(CATEGORY_PAGE, stored["survey"], stored["next"])
+
+
+# The labels given so far, from which a person goes back to one.
+
+
+class GivenLabel(TypedDict):
+    order: int
+    host: str
+    title: str | None
+    label: str
+    settles: int | None
+    """For a template, the sites that show it."""
+
+
+class GivenLabels(TypedDict):
+    survey: str
+    of: str
+    wanted: int
+    labels: list[GivenLabel]
+
+
+@dataclass(frozen=True, slots=True)
+class WhichAudit:
+    survey: Survey = None
+    of: Annotated[str, one_of(*AUDITS), "Which audit. Default: `deep`."] = AuditOfDeepWeb.of
+
+
+def labels(context: Context, query: WhichAudit) -> GivenLabels:
+    """The labels of an audit, in its order."""
+    month = context.shelf.month(query.survey)
+    asked = _open(context, month, query.of).asked
+    given = [
+        GivenLabel(order=order, host=site.host, title=site.title, label=site.word, settles=site.settles)
+        for order, site in enumerate(asked, 1)
+        if site.word
+    ]
+    return GivenLabels(survey=month.id, of=query.of, wanted=len(asked), labels=given)

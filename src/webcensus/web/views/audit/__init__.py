@@ -1,1 +1,0 @@
-"""The audits, a page at a time."""
