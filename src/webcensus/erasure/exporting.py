@@ -24,18 +24,8 @@ from webcensus.store.tables import HOSTS, LIST_WEIGHT, NOT_TOLD
 
 # A column is exported only if it is here, or is one that tables are made of.
 _FIRST = (
-    *(
-        "suffix",
-        "heads_domain",
-        "sampled",
-        "weight",
-        "families",
-        "sampled_families",
-        "visited",
-        "outcome",
-        "site",
-    ),
-    *("could_not_tell", "status", "complete", "certificate", "category", "redirect"),
+    *("suffix", "heads_domain", "sampled", "weight", "families", "sampled_families", "visited", "outcome"),
+    *("site", "could_not_tell", "status", "complete", "certificate", "category", "redirect"),
     *("structure_families", "content_families", "vendor", "product", "version", "front", "origin"),
     *("os", "os_version", "os_source", "os_confidence", "asn", "country"),
 )
@@ -69,25 +59,34 @@ def export_survey(path: Path, out: Path, smallest_group: int) -> int:
 
 
 def _columns(db: DuckDBPyConnection, folder: Folder, smallest_group: int) -> Iterator[tuple[str, str]]:
-    salt, hosts, kept = literal(secrets.token_hex(16)), folder.hosts(), folder.manifest.kept_columns
+    """Each exported column's name and SQL."""
+    facts = folder.hosts().facts
+    kept = folder.manifest.kept_columns
+    salt = literal(secrets.token_hex(16))
     for column, name in _NUMBERED.items():
         yield name, f"if({column} NOTNULL, dense_rank() OVER (ORDER BY md5_number({salt} || {column})), NULL)"
     yield "list_weight", LIST_WEIGHT
     yield from ((name, name) for name in _FIRST)
     yield "network", "if(asn NOTNULL, network, NULL)"  # without a database, it is a block of addresses
     ours = {fact.declaration.name for fact in built_in()}
-    theirs = [it.name for fact in hosts.facts if fact.name not in ours for it in fact.columns if it.heading]
-    uses = [it.name for fact in hosts.facts if fact.name == "use" and fact.version for it in fact.columns[:2]]
+    theirs = [
+        column.name for fact in facts if fact.name not in ours for column in fact.columns if column.heading
+    ]
+    uses = [
+        column.name for fact in facts if fact.name == "use" and fact.version for column in fact.columns[:2]
+    ]
     # A user's fact may be as personal as a kept column.
-    for it in Columns(db, HOSTS, hosts.facts, [*kept, *theirs], smallest_group).dimensions([*uses, *kept]):
-        name = identifier(it.column)
-        if it.is_kept and not it.is_list:
-            yield it.column, it.value
-        elif it.column not in (*_FIRST, "network") and not it.is_kept:
-            is_provider = it.among is Base.REGISTRATIONS and db.sql(f"SELECT {name} FROM hosts").types == [
-                "VARCHAR"
-            ]
-            yield it.column, f"if({name} = domain, '{ITS_OWN}', {name})" if is_provider else name
+    for dimension in Columns(db, HOSTS, facts, [*kept, *theirs], smallest_group).dimensions([*uses, *kept]):
+        column, name = dimension.column, identifier(dimension.column)
+        if dimension.is_kept and not dimension.is_list:
+            yield column, dimension.value
+        elif column not in (*_FIRST, "network") and not dimension.is_kept:
+            is_text = db.sql(f"SELECT {name} FROM hosts").types == ["VARCHAR"]
+            if (
+                is_text and dimension.among is Base.REGISTRATIONS
+            ):  # a provider, which may be the domain itself
+                name = f"if({name} = domain, '{ITS_OWN}', {name})"
+            yield column, name
     yield "inconclusive_facts", NOT_TOLD
 
 
@@ -98,13 +97,10 @@ def _withhold(db: DuckDBPyConnection, folder: Folder) -> None:
     values = {name: list(stream(db, f"SELECT DISTINCT {identifier(name)} FROM shared")) for name in texts}
     secret = secrets_of(db, [folder.file(HOSTS)], OptOuts().with_those_of([folder.manifest]))
     for name, shown in redacted(values, secret, public=values["suffix"]).items():
-        # A version such as 1.25.3.1 has the form of an address.
-        shown = shown if name.endswith("version") else [it and _ADDRESS.sub("[address]", it) for it in shown]
-        _replace(
-            db,
-            identifier(name),
-            {old: new for old, new in zip(values[name], shown, strict=True) if old != new},
-        )
+        if not name.endswith("version"):  # one such as 1.25.3.1 has the form of an address
+            shown = [text and _ADDRESS.sub("[address]", text) for text in shown]
+        changes = {old: new for old, new in zip(values[name], shown, strict=True) if old != new}
+        _replace(db, identifier(name), changes)
 
 
 def _replace(db: DuckDBPyConnection, column: str, changes: Mapping[str, str]) -> None:

@@ -8,7 +8,6 @@ import shutil
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -46,10 +45,163 @@ from webcensus.store.tables import ANALYSIS_CAPTURES, ANALYSIS_VISITS, AUDIT, CA
 from webcensus.unpacking import zstd
 from webcensus.www import without_www
 
+MOST_NAMES = 1000
+
+
+class Forgotten(NamedTuple):
+    """What `forget` did to one survey."""
+
+    path: Path
+    names: int
+    """How many names of its list were replaced."""
+    visits: int
+    """How many stored visits were dropped, because they were of such a name or mention one."""
+
+
+def forget_names(path: Path, names: Sequence[str], clear: Sequence[str]) -> list[Forgotten]:
+    """In a folder of surveys a name gets one stand-in, so that the months still compare."""
+    stand_ins = StandIns(_checked(names), secrets.token_bytes(32))
+    months = [] if (path / MANIFEST).exists() else sorted(file.parent for file in path.glob(f"*/{MANIFEST}"))
+    folders = [Folder.open_finished(survey) for survey in months or [path]]
+    cleared = {column.lower() for column in clear}
+    kept = {column for folder in folders for column in folder.manifest.kept_columns}
+    if unknown := sorted(cleared - kept):
+        raise InputError(f"--clear {unknown[0]}: the kept columns are {', '.join(sorted(kept)) or 'none'}")
+    return [_forget(folder, stand_ins, cleared) for folder in folders]
+
+
+def _checked(names: Sequence[str]) -> set[str]:
+    """A name and its `www.` go together, and a name that is under another needs no entry."""
+    if not 0 < len(names) <= MOST_NAMES:
+        raise InputError(f"give from 1 to {MOST_NAMES:,} names to forget")
+    found = set()
+    for text in names:
+        try:
+            name = clean_name(text)
+        except InvalidName as fault:
+            raise InputError(
+                f"{text[:80]!r} is no host name ({fault.reason}): give one such as example.org"
+            ) from None
+        if public_suffix(f"x.{name}") == name:
+            raise InputError(f"{name} is a public suffix: give the names under it, or delete the survey")
+        bare = without_www(name)
+        found.add(name if public_suffix(f"x.{bare}") == bare else bare)
+    return {name for name in found if not any(name.endswith(f".{other}") for other in found)}
+
+
+def _forget(opened: Folder, stand_ins: StandIns, clear: set[str]) -> Forgotten:
+    with Folder.claim(opened.path, opened.manifest) as folder, damage_named(folder):
+        _delete_leftovers(folder)
+        with folder.connect(writer=True) as db:
+            own, scrubber = _plan(db, folder, stand_ins, clear)
+            manifest = _manifest(db, folder, stand_ins, scrubber, own)
+        staged = folder.work / "staged"
+        staged.mkdir()
+        visits, notes = _stage_pages(folder, staged, stand_ins)
+        for file in [*folder.path.glob("*.parquet"), *folder.path.glob("*/[0-9]*.parquet")]:
+            change = partial(scrubber, of_hosts=file.stem == HOSTS)
+            if file in notes or needs_change(file, change):
+                rewrite(file, _place(staged, folder, file), change, notes.get(file))
+        _stage_texts(folder, staged, stand_ins)
+        (staged / MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
+        decide(staged, folder.path)
+    renew_report(Folder.open(folder.path))
+    if manifest.command == "import":
+        log.warning(
+            f"the archives of {folder.path} are not changed, and `analyse` or `deep` reads them again"
+        )
+    return Forgotten(folder.path, len(own), visits)
+
+
+def _delete_leftovers(folder: Folder) -> None:
+    """What a kill or a damaged disk has left behind may hold the names too."""
+    folder.manifest.analysis = None
+    folder.save()
+    for table in (ANALYSIS_VISITS, ANALYSIS_CAPTURES):
+        shutil.rmtree(folder.path / table.name, ignore_errors=True)
+    for path in [*folder.path.rglob("*.damaged"), *folder.path.rglob(".*.draft")]:
+        path.unlink()
+
+
+def _plan(
+    db: DuckDBPyConnection, folder: Folder, stand_ins: StandIns, clear: set[str]
+) -> tuple[list[str], Scrubber]:
+    """The listed names that are to be forgotten, and what replaces them in tables."""
+    mentions = f"regexp_matches(host, {literal(stand_ins.pattern)})"
+    rows = db.execute(f"SELECT host, domain FROM hosts WHERE {mentions}").fetchall()
+    own = [host for host, _ in rows if stand_ins.covers(host)]
+    stand_ins.spared = {host for host, _ in rows if not stand_ins.covers(host)}
+    stand_ins.spared |= {
+        domain for host, domain in rows if host in stand_ins.spared and stand_ins.is_in(domain.encode())
+    }
+    db.execute("CREATE TABLE own AS SELECT unnest(?::TEXT[]) AS host", [own])
+    alone = """
+        SELECT family FROM hosts WHERE family IN (SELECT family FROM hosts SEMI JOIN own USING (host))
+        GROUP BY family HAVING bool_and(host IN (FROM own))
+    """
+    families = {family: stand_ins.label(family) for family in stream(db, alone)}
+    cleared = {name: at for at, name in enumerate(folder.manifest.kept_columns) if name in clear}
+    return own, Scrubber(stand_ins, families, cleared)
+
+
+def _manifest(
+    db: DuckDBPyConnection, folder: Folder, stand_ins: StandIns, scrubber: Scrubber, own: Sequence[str]
+) -> Manifest:
+    """An audit takes its sample in an order that the names decide, so one that has begun keeps their places."""
+    old = folder.manifest
+    new = Manifest(**json.loads(stand_ins.text(old.to_json())))
+    seed = old.settings.get("seed", DEFAULT_SEED)
+    if folder.files(CATEGORY_LABELS):
+        new.audit_places |= {stand_ins.text(host): u(seed, "category audit", host) for host in own}
+    if new.deep and folder.files(AUDIT):
+        units = (unit for unit in stream(db, "SELECT unit FROM deep_units") if scrubber.unit(unit) != unit)
+        places = {scrubber.unit(unit): u(new.deep["seed"], "audit", unit) for unit in units}
+        new.deep["audit_places"] = (new.deep.get("audit_places") or {}) | places
+    if new.network:  # nobody must be sent to a stand-in, which a stranger could register
+        barred = {MARK + stand_ins.text(host).rpartition(MARK)[2] for host in own}
+        new.network["excluded_names"] = sorted({*new.network["excluded_names"], *barred})
+    return new
+
+
+def _stage_pages(
+    folder: Folder, staged: Path, stand_ins: StandIns
+) -> tuple[int, dict[Path, dict[bytes, bytes]]]:
+    """It gives the number of visits dropped, and new metadata for the part that says how long the WARC is."""
+    dropped = 0
+    notes = {}
+    if (folder.path / PAGES).exists():
+        dropped += _copy_store(folder.path / PAGES, staged / PAGES, stand_ins)
+    if (folder.path / ARCHIVE).exists():
+        visits, size = _copy_warc(
+            folder.path / ARCHIVE, staged / ARCHIVE, stand_ins, committed_archive_size(folder)
+        )
+        dropped += visits
+        if parts := folder.files(VISITS):
+            notes[parts[-1]] = (pq.read_schema(parts[-1]).metadata or {}) | {ARCHIVE_SIZE: b"%d" % size}
+    return dropped, notes
+
+
+def _stage_texts(folder: Folder, staged: Path, stand_ins: StandIns) -> None:
+    for path in (folder.path / DISCOVERED, folder.path / FOUND_HOSTS):
+        if path.exists():
+            with path.open() as lines, (staged / path.name).open("w") as out:
+                out.writelines(line for line in lines if stand_ins.text(line) == line)
+    for path in (folder.path / AUDIT_RULES).glob("*.tsv"):
+        _place(staged, folder, path).write_text(stand_ins.text(path.read_text("utf-8")), "utf-8")
+    if (folder.path / REPORT).exists():
+        (staged / REPORT).write_text(STALE_PAGE, "utf-8")
+
+
+def _place(staged: Path, folder: Folder, path: Path) -> Path:
+    target = staged / path.relative_to(folder.path)
+    target.parent.mkdir(exist_ok=True)
+    return target
+
+
 # Copies of a survey's page store and WARC, without the visits that mention a forgotten name.
 
 
-def copy_store(path: Path, target: Path, stand_ins: StandIns) -> int:
+def _copy_store(path: Path, target: Path, stand_ins: StandIns) -> int:
     """It gives the number of visits that were left out. A new file has nothing of them in its free space."""
 
     def mentions(packed: bytes) -> bool:
@@ -83,7 +235,7 @@ def copy_store(path: Path, target: Path, stand_ins: StandIns) -> int:
     return dropped
 
 
-class _Record(NamedTuple):
+class _PackedRecord(NamedTuple):
     offset: int
     packed: bytes
     plain: bytes
@@ -93,7 +245,7 @@ class _Record(NamedTuple):
         return found[1].decode() if found else None
 
 
-def copy_warc(path: Path, target: Path, stand_ins: StandIns, committed: int) -> tuple[int, int]:
+def _copy_warc(path: Path, target: Path, stand_ins: StandIns, committed: int) -> tuple[int, int]:
     """It gives the number of visits that were left out, and the new length of the first `committed` bytes."""
     dropped = size = 0
     with target.open("wb") as out:
@@ -104,22 +256,25 @@ def copy_warc(path: Path, target: Path, stand_ins: StandIns, committed: int) -> 
                 continue
             for record in records:
                 out.write(_closing(record, stand_ins) if stand_ins.is_in(record.plain) else record.packed)
-                size = out.tell() if record.offset < committed else size
+                if record.offset < committed:
+                    size = out.tell()
     return dropped, size
 
 
-def _closing(record: _Record, stand_ins: StandIns) -> bytes:
+def _closing(record: _PackedRecord, stand_ins: StandIns) -> bytes:
     """The one record with names that belongs to no visit."""
     hosts = stand_ins.text(record.plain.partition(b"\r\n\r\n")[2].decode()).split()
     return closing_record(hosts, int(record.field(LEFT_OUT_FIELD) or 0))
 
 
-def _records(path: Path) -> Iterator[_Record]:
+def _records(path: Path) -> Iterator[_PackedRecord]:
     """Each is a gzip member of its own. One that a kill cut off was never committed, and is left out."""
-    offset, rest = 0, b""
+    offset = 0
+    rest = b""
     with path.open("rb") as file:
         while True:
-            member, packed, plain = zlib.decompressobj(wbits=31), [], []
+            member = zlib.decompressobj(wbits=31)
+            packed, plain = [], []
             while not member.eof:
                 if not (block := rest or file.read(2**16)):
                     return
@@ -131,156 +286,6 @@ def _records(path: Path) -> Iterator[_Record]:
                     ) from None
                 rest = member.unused_data
                 packed.append(block[: len(block) - len(rest)])
-            yield (record := _Record(offset, b"".join(packed), b"".join(plain)))
+            record = _PackedRecord(offset, b"".join(packed), b"".join(plain))
+            yield record
             offset += len(record.packed)
-
-
-MOST_NAMES = 1000
-
-
-class Forgotten(NamedTuple):
-    """What `forget` did to one survey."""
-
-    path: Path
-    names: int
-    """How many names of its list were replaced."""
-    visits: int
-    """How many stored visits were dropped, because they were of such a name or mention one."""
-
-
-def forget_names(path: Path, names: Sequence[str], clear: Sequence[str]) -> list[Forgotten]:
-    """In a folder of surveys a name gets one stand-in, so that the months still compare."""
-    stand_ins = StandIns(_checked(names), secrets.token_bytes(32))
-    paths = [path] if (path / MANIFEST).exists() else sorted(it.parent for it in path.glob(f"*/{MANIFEST}"))
-    folders = [Folder.open_finished(it) for it in paths or [path]]
-    kept = {column for folder in folders for column in folder.manifest.kept_columns}
-    if unknown := sorted({it.lower() for it in clear} - kept):
-        raise InputError(f"--clear {unknown[0]}: the kept columns are {', '.join(sorted(kept)) or 'none'}")
-    return [_forget(folder, stand_ins, {it.lower() for it in clear}) for folder in folders]
-
-
-def _checked(names: Sequence[str]) -> set[str]:
-    """A name and its `www.` go together, and a name that is under another needs no entry."""
-    if not 0 < len(names) <= MOST_NAMES:
-        raise InputError(f"give from 1 to {MOST_NAMES:,} names to forget")
-    found = set()
-    for text in names:
-        try:
-            name = clean_name(text)
-        except InvalidName as fault:
-            raise InputError(
-                f"{text[:80]!r} is no host name ({fault.reason}): give one such as example.org"
-            ) from None
-        if public_suffix(f"x.{name}") == name:
-            raise InputError(f"{name} is a public suffix: give the names under it, or delete the survey")
-        bare = without_www(name)
-        found.add(name if public_suffix(f"x.{bare}") == bare else bare)
-    return {name for name in found if not any(name.endswith(f".{other}") for other in found)}
-
-
-def _forget(opened: Folder, stand_ins: StandIns, clear: set[str]) -> Forgotten:
-    with Folder.claim(opened.path, opened.manifest) as folder, damage_named(folder):
-        _delete_leftovers(folder)
-        with folder.connect(writer=True) as db:
-            own, scrubber = _plan(db, folder, stand_ins, clear)
-            manifest = _manifest(db, folder, stand_ins, scrubber, own)
-        (staged := folder.work / "staged").mkdir()
-        visits, notes = _stage_pages(folder, staged, stand_ins)
-        for file in [*folder.path.glob("*.parquet"), *folder.path.glob("*/[0-9]*.parquet")]:
-            change = partial(scrubber, of_hosts=file.stem == HOSTS)
-            if file in notes or needs_change(file, change):
-                rewrite(file, _place(staged, folder, file), change, notes.get(file))
-        _stage_texts(folder, staged, stand_ins)
-        (staged / MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
-        decide(staged, folder.path)
-    renew_report(Folder.open(folder.path))
-    if manifest.command == "import":
-        log.warning(
-            f"the archives of {folder.path} are not changed, and `analyse` or `deep` reads them again"
-        )
-    return Forgotten(folder.path, len(own), visits)
-
-
-def _delete_leftovers(folder: Folder) -> None:
-    """What a kill or a damaged disk has left behind may hold the names too."""
-    folder.manifest.analysis = None
-    folder.save()
-    for table in (ANALYSIS_VISITS, ANALYSIS_CAPTURES):
-        shutil.rmtree(folder.path / table.name, ignore_errors=True)
-    for path in [*folder.path.rglob("*.damaged"), *folder.path.rglob(".*.draft")]:
-        path.unlink()
-
-
-def _plan(
-    db: DuckDBPyConnection, folder: Folder, stand_ins: StandIns, clear: set[str]
-) -> tuple[list[str], Scrubber]:
-    mentions = f"regexp_matches(host, {literal(stand_ins.pattern)})"
-    rows = db.execute(f"SELECT host, domain FROM hosts WHERE {mentions}").fetchall()
-    own = [host for host, _ in rows if stand_ins.covers(host)]
-    stand_ins.spared = {host for host, _ in rows if not stand_ins.covers(host)}
-    stand_ins.spared |= {
-        domain for host, domain in rows if host in stand_ins.spared and stand_ins.is_in(domain.encode())
-    }
-    db.execute("CREATE TABLE own AS SELECT unnest(?::TEXT[]) AS host", [own])
-    alone = """
-        SELECT family FROM hosts WHERE family IN (SELECT family FROM hosts SEMI JOIN own USING (host))
-        GROUP BY family HAVING bool_and(host IN (FROM own))
-    """
-    families = {family: stand_ins.label(family) for family in stream(db, alone)}
-    cleared = {name: at for at, name in enumerate(folder.manifest.kept_columns) if name in clear}
-    return own, Scrubber(stand_ins, families, cleared)
-
-
-def _manifest(
-    db: DuckDBPyConnection, folder: Folder, stand_ins: StandIns, scrubber: Scrubber, own: Sequence[str]
-) -> Manifest:
-    """An audit takes its sample in an order that the names decide, so one that has begun keeps their places."""
-    old = folder.manifest
-    new = Manifest(**json.loads(stand_ins.text(old.to_json())))
-    seed = old.settings.get("seed", DEFAULT_SEED)
-    if folder.files(CATEGORY_LABELS):
-        new.audit_places |= {stand_ins.text(host): u(seed, "category audit", host) for host in own}
-    if new.deep and folder.files(AUDIT):
-        units = (it for it in stream(db, "SELECT unit FROM deep_units") if scrubber.unit(it) != it)
-        places = {scrubber.unit(it): u(new.deep["seed"], "audit", it) for it in units}
-        new.deep["audit_places"] = (new.deep.get("audit_places") or {}) | places
-    if new.network:  # nobody must be sent to a stand-in, which a stranger could register
-        barred = {MARK + stand_ins.text(host).rpartition(MARK)[2] for host in own}
-        new = replace(
-            new, network=new.network | {"excluded_names": sorted({*new.network["excluded_names"], *barred})}
-        )
-    return new
-
-
-def _stage_pages(
-    folder: Folder, staged: Path, stand_ins: StandIns
-) -> tuple[int, dict[Path, dict[bytes, bytes]]]:
-    """It gives the number of visits dropped, and new metadata for the part that says how long the WARC is."""
-    dropped, notes = 0, {}
-    if (folder.path / PAGES).exists():
-        dropped += copy_store(folder.path / PAGES, staged / PAGES, stand_ins)
-    if (folder.path / ARCHIVE).exists():
-        visits, size = copy_warc(
-            folder.path / ARCHIVE, staged / ARCHIVE, stand_ins, committed_archive_size(folder)
-        )
-        dropped += visits
-        for last in folder.files(VISITS)[-1:]:
-            notes[last] = (pq.read_schema(last).metadata or {}) | {ARCHIVE_SIZE: b"%d" % size}
-    return dropped, notes
-
-
-def _stage_texts(folder: Folder, staged: Path, stand_ins: StandIns) -> None:
-    for path in (folder.path / DISCOVERED, folder.path / FOUND_HOSTS):
-        if path.exists():
-            with path.open() as lines, (staged / path.name).open("w") as out:
-                out.writelines(line for line in lines if stand_ins.text(line) == line)
-    for path in (folder.path / AUDIT_RULES).glob("*.tsv"):
-        _place(staged, folder, path).write_text(stand_ins.text(path.read_text("utf-8")), "utf-8")
-    if (folder.path / REPORT).exists():
-        (staged / REPORT).write_text(STALE_PAGE, "utf-8")
-
-
-def _place(staged: Path, folder: Folder, path: Path) -> Path:
-    target = staged / path.relative_to(folder.path)
-    target.parent.mkdir(exist_ok=True)
-    return target

@@ -1,4 +1,4 @@
-"""The made-up names that take the place of forgotten ones, and the text in which they are put."""
+"""The made-up names that take the place of forgotten ones, and putting them into text and tables."""
 
 import base64
 import contextlib
@@ -17,16 +17,18 @@ _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----(.*?)-----END", re.DOTAL
 _DOT = r"(?:\.|%(?:25)?2e)"
 # A name begins where a word does, or after an escape of a URL, of a URL within a URL, or of JSON.
 _START = r"(?:(?<![^\W_])|(?<=%[0-9a-f]{2})|(?<=%25[0-9a-f]{2})|(?<=\\[nrt]))"
+_OWN_PATH = re.compile(r"^((?:content-)?location): (?![a-z]*:?//).*", re.MULTILINE)
 
 
 class StandIns:
     """A name stands for itself and all under it. `secret` is never stored, so no guess can be checked by it."""
 
     def __init__(self, names: Collection[str], secret: bytes) -> None:
-        self._names, self._secret = frozenset(names), secret
+        self._names = frozenset(names)
+        self._secret = secret
         self._spelt = {spelling: name for name in names for spelling in (name, readable(name))}
         longest_first = sorted(self._spelt, key=len, reverse=True)
-        self.pattern = "|".join(_DOT.join(map(re.escape, it.split("."))) for it in longest_first)
+        self.pattern = "|".join(_DOT.join(map(re.escape, name.split("."))) for name in longest_first)
         """It finds every mention, and also longer names. Python and RE2 read it alike."""
         self._find = re.compile(
             rf"{_START}((?:[a-z0-9-]{{1,63}}\.){{0,20}}?)({self.pattern})(?![^\W_])"
@@ -58,10 +60,11 @@ class StandIns:
             name = self._spelt.get(re.sub(_DOT, ".", found[2].lower()), found[2])
             # Which name of a domain speaks for it depends on `www.` and on their lengths.
             under = (
-                it if it in ("www", "") else self._digest(it + name)[: len(it)]
-                for it in found[1].lower().split(".")
+                label if label in ("www", "") else self._digest(label + name)[: len(label)]
+                for label in found[1].lower().split(".")
             )
-            return ".".join(under) + self.of(name) + "/" * bool(found[3])
+            path = "/" if found[3] else ""
+            return ".".join(under) + self.of(name) + path
 
         return self._find.sub(replace, text)
 
@@ -86,29 +89,27 @@ class StandIns:
         return base64.b32encode(hmac.digest(self._secret, text.encode(), "sha512")).decode().lower()
 
 
-# A table's rows with stand-ins for the forgotten names, in whichever column they stand.
-
-_OWN_PATH = re.compile(r"^((?:content-)?location): (?![a-z]*:?//).*", re.MULTILINE)
-
-
 class Scrubber:
-    """It is a `Change` of any table's rows.
+    """A `Change` of any table's rows: it puts stand-ins for the forgotten names, in whichever column they stand.
 
     `families` has the new key of each family that only forgotten names are in. `cleared` has the kept columns to empty
     for those names, each with its place in the list of them.
     """
 
     def __init__(self, stand_ins: StandIns, families: Mapping[str, str], cleared: Mapping[str, int]) -> None:
-        self._stand_ins, self._families, self._cleared = stand_ins, families, cleared
+        self._stand_ins = stand_ins
+        self._families = families
+        self._cleared = cleared
 
     def __call__(self, rows: pa.RecordBatch, *, of_hosts: bool) -> pa.RecordBatch | None:
         """Only `hosts` has the kept columns by their names, which may be those of any other table's columns."""
         own = self._own(rows)
         column = self._column_of_hosts if of_hosts else self._column
         columns = [column(name, rows[name], own) for name in rows.schema.names]
-        unchanged = all(new is None for new in columns)
+        if all(new is None for new in columns):
+            return None
         arrays = [old if new is None else new for old, new in zip(rows.columns, columns, strict=True)]
-        return None if unchanged else pa.record_batch(arrays, rows.schema)
+        return pa.record_batch(arrays, rows.schema)
 
     def unit(self, key: str, /) -> str:
         """A family, or a family and an address."""
@@ -128,11 +129,13 @@ class Scrubber:
     def _column(self, name: str, values: pa.Array, own: set[int]) -> pa.Array | None:
         if name == "journal":  # it has pages in it, compressed
             return pa.nulls(len(values), values.type) if values.null_count < len(values) else None
-        places, change = self._mentions(values), self._value
+        places = self._mentions(values)
+        change = self._value
         if name in ("family", "unit"):
             keys = pc.list_element(pc.split_pattern(values, "@"), 0)
             renamed = pc.is_in(keys, pa.array(list(self._families), pa.string()))
-            places, change = {*places, *pc.indices_nonzero(renamed).to_pylist()}, self.unit
+            places.update(pc.indices_nonzero(renamed).to_pylist())
+            change = self.unit
         emptied = own if name in ("title", "kept", "headers", "first_headers") else set()
         if not (places or emptied):
             return None
@@ -141,14 +144,15 @@ class Scrubber:
             found[at] = change(found[at])
         for at in emptied:
             found[at] = self._emptied(name, found[at])
-        return None if (made := pa.array(found, values.type)).equals(values) else made
+        changed = pa.array(found, values.type)
+        return None if changed.equals(values) else changed
 
     def _emptied(self, name: str, value: Any, /) -> Any:
         """What stays of a forgotten name's own value."""
         if value is None or name == "title":
             return None
         if name == "kept":
-            return [None if at in self._cleared.values() else it for at, it in enumerate(value)]
+            return [None if at in self._cleared.values() else cell for at, cell in enumerate(value)]
         return _OWN_PATH.sub(r"\1: /", value)
 
     def _mentions(self, values: pa.Array) -> set[int]:
@@ -159,7 +163,7 @@ class Scrubber:
         if pa.types.is_struct(values.type):
             return set().union(*map(self._mentions, values.flatten()))
         if pa.types.is_binary(values.type):
-            return {at for at, it in enumerate(values.to_pylist()) if it and self._stand_ins.is_in(it)}
+            return {at for at, blob in enumerate(values.to_pylist()) if blob and self._stand_ins.is_in(blob)}
         if not pa.types.is_string(values.type):
             return set()
         matches = pc.match_substring_regex(values, self._stand_ins.pattern, ignore_case=True)
@@ -174,5 +178,5 @@ class Scrubber:
             case list():
                 return list(map(self._value, value))
             case dict():
-                return {key: self._value(it) for key, it in value.items()}
+                return {key: self._value(inner) for key, inner in value.items()}
         return value
