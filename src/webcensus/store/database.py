@@ -71,6 +71,12 @@ def scalar(db: duckdb.DuckDBPyConnection, select: str) -> Any:
     return value
 
 
+def as_table(db: duckdb.DuckDBPyConnection, name: str, select: str) -> str:
+    """Work a query out now, in place of the last one of this name, and give the name for others to read it by."""
+    db.execute(f"CREATE OR REPLACE TABLE {name} AS {select}")
+    return name
+
+
 def batches(rows: duckdb.DuckDBPyRelation) -> pa.RecordBatchReader:
     return rows.to_arrow_reader(_BATCH_ROWS)
 

@@ -33,16 +33,17 @@ _FIRST_SEEN_WITH = {
 
 @cache
 def built_in() -> tuple[Fact, ...]:
-    modules = (
-        importlib.import_module(f"webcensus.facts.{each.name}{'.fact' * each.ispkg}")
-        for each in pkgutil.iter_modules(webcensus.facts.__path__)
-        if each.name != "core"
-    )
-    return tuple(dict.fromkeys(it for module in modules for it in getattr(module, "FACTS", facts_in(module))))
+    facts: list[Fact] = []
+    for found in pkgutil.iter_modules(webcensus.facts.__path__):
+        if found.name != "core":
+            name = f"{found.name}.fact" if found.ispkg else found.name
+            module = importlib.import_module(f"webcensus.facts.{name}")
+            facts += getattr(module, "FACTS", facts_in(module))
+    return tuple(dict.fromkeys(facts))
 
 
 def facts_in(module: object) -> list[Fact]:
-    return [each for each in vars(module).values() if isinstance(each, Fact)]
+    return [value for value in vars(module).values() if isinstance(value, Fact)]
 
 
 @dataclass(frozen=True)
@@ -55,25 +56,32 @@ class Registry:
         """All facts, each with the version that it has under these rules."""
         with self.rules.in_force():
             return [
-                Fact(it.stamped(), it.function, trusted=it in built_in()) for it in (*built_in(), *self.own)
+                Fact(fact.stamped(), fact.function, trusted=fact in built_in())
+                for fact in (*built_in(), *self.own)
             ]
 
     def declared(self, *, in_visit: bool) -> list[Declaration]:
-        return [each.declaration for each in self.facts if each.declaration.needs.in_visit is in_visit]
+        return [fact.declaration for fact in self.facts if fact.declaration.needs.in_visit is in_visit]
 
     def needing(self, need: Need) -> list[Fact]:
         return self._by_need[need]
+
+    @cached_property
+    def without_function(self) -> set[str]:
+        """The names of the facts that have no reading, since a visit or the whole survey decides them."""
+        return {fact.declaration.name for fact in self.facts if fact.function is None}
 
     def of_domains(self, kinds: Collection[str]) -> list[Fact]:
         """The facts of a domain that ask for no records but these kinds."""
         records = Records(dict.fromkeys(kinds, ()))
         readings = read_facts(self.needing(Need.DOMAIN), {"domain": "example.org", "records": records})
-        return [it for it in self.needing(Need.DOMAIN) if readings[it.declaration.key] is not None]
+        return [fact for fact in self.needing(Need.DOMAIN) if readings[fact.declaration.key] is not None]
 
     @cached_property
     def _by_need(self) -> dict[Need, list[Fact]]:
         return {
-            need: [it for it in self.facts if it.function and it.declaration.needs is need] for need in Need
+            need: [fact for fact in self.facts if fact.function and fact.declaration.needs is need]
+            for need in Need
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -82,7 +90,7 @@ class Registry:
             return Registry, ((), self.rules)
         from webcensus.facts.core.own import pack, unpack
 
-        return unpack, (pack([each for each in self.own if each.declaration.needs.in_visit]), self.rules)
+        return unpack, (pack([fact for fact in self.own if fact.declaration.needs.in_visit]), self.rules)
 
 
 def read_facts(facts: Iterable[Fact], observed: Mapping[str, object]) -> dict[str, Reading]:
@@ -101,10 +109,10 @@ def _read(fact: Fact, site: Observation) -> Reading:
             return [None] * len(fact.declaration.columns)
         return list(result) if isinstance(result, tuple) else [result]
     except NotObserved as error:
-        need, order = _FIRST_SEEN_WITH.get(error.name or "", Need.DOMAIN), list(Need)
-        if error.name in ("domain", "records") and fact.declaration.needs is not need:
-            return f'it reads {error.name}, for which it must be declared with needs="{need}"'
-        if order.index(need) > order.index(fact.declaration.needs):
+        need = _FIRST_SEEN_WITH.get(error.name or "", Need.DOMAIN)
+        order = list(Need)
+        lacks_domain = error.name in ("domain", "records") and fact.declaration.needs is not need
+        if lacks_domain or order.index(need) > order.index(fact.declaration.needs):
             return f'it reads {error.name}, for which it must be declared with needs="{need}"'
         return None
     except (Exception, SystemExit) as error:  # a user's fault costs this fact for this name, and nothing else

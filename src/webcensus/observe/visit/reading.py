@@ -2,6 +2,8 @@
 
 A fact that needs the certificate or the page is read in the visit, by the worker that has them. The others are
 read afterwards from the tables, so that they can be added to a survey that has kept no page.
+
+The column `facts` of a visit is a JSON object: for each fact's key, its reading, which lists its columns' values.
 """
 
 import json
@@ -33,7 +35,9 @@ class Known(NamedTuple):
     location: Location
     findings: Findings | None  # None for a name that is no site
     signature: str | None = None
-    yields: bool = False  # whether its page counts for another name, which makes this one a redirect
+    redirects_inward: bool = (
+        False  # whether its page counts for another name, which makes this one a redirect
+    )
 
 
 def read_in_visit(
@@ -46,11 +50,13 @@ def read_in_visit(
     body: bytes,
 ) -> str | None:
     """The column `facts` of a site's visit. `pages` are its front page and frames, if it showed them."""
-    of_tls, of_page = registry.needing(Need.TLS), registry.needing(Need.PAGE)
+    of_tls = registry.needing(Need.TLS)
+    of_page = registry.needing(Need.PAGE)
     if not (of_tls or of_page):
         return None
-    observed = {"host": host, "connection": connection} | _responses(findings, yields=False)
-    pem, validity = certificate_shown(host, journal), findings.certificate
+    observed = {"host": host, "connection": connection} | _responses(findings, redirects_inward=False)
+    pem = certificate_shown(host, journal)
+    validity = findings.certificate
     if (answer := journal.answers.get(host, ANYWHERE)) != ANYWHERE:
         observed["addresses"] = answer.addresses
     if pem or validity != "valid":  # a valid certificate always comes, but not every archive has kept it
@@ -61,7 +67,7 @@ def read_in_visit(
         observed |= {"title": pages[0].title, "text": text, "body": body, "pages": pages}
         readings |= read_facts(of_page, observed)
     else:
-        readings |= {it.declaration.key: [None] * len(it.declaration.columns) for it in of_page}
+        readings |= {fact.declaration.key: [None] * len(fact.declaration.columns) for fact in of_page}
     return json.dumps(readings)
 
 
@@ -77,17 +83,23 @@ def read_name(registry: Registry, of_visits: Sequence[Declaration], known: Known
     readings = read_facts(registry.needing(Need.DNS), observed)
     if findings is None:
         return readings
-    observed |= _responses(findings, yields=known.yields) | {"signature": known.signature}
+    observed |= _responses(findings, redirects_inward=known.redirects_inward) | {"signature": known.signature}
     readings |= read_facts(registry.needing(Need.HEADERS), observed)
     stored = json.loads(findings.facts) if findings.facts else {}
     for fact in of_visits:
-        if fact.needs is Need.PAGE and known.yields:
+        if fact.needs is Need.PAGE and known.redirects_inward:
             continue
         if fact.needs is Need.PAGE and findings.outcome in INCONCLUSIVE_OUTCOMES:
             readings[fact.key] = None
-        elif fact.name != "category":  # which has columns of its own in `visits`
+        elif fact.name not in registry.without_function:
             readings[fact.key] = stored.get(fact.key)
     return readings
+
+
+def stored_value_sql(fact: Declaration, field: str) -> str:
+    """SQL for one value of a fact, as text, from the column `facts` of a visit."""
+    place = [column.field for column in fact.columns].index(field)
+    return f"""(facts ->> '$."{fact.key}"[{place}]')"""
 
 
 def read_domain(
@@ -103,10 +115,10 @@ def certificate_shown(host: str, journal: Journal) -> str | None:
     return next((reply.certificate for ip, reply in own if reply.certificate and refused in (None, ip)), None)
 
 
-def _responses(findings: Findings, *, yields: bool) -> dict[str, object]:
-    """A name that yields its page is known by its own first response."""
+def _responses(findings: Findings, *, redirects_inward: bool) -> dict[str, object]:
+    """A name whose page counts for another is known by its own first response."""
     first = Headers(findings.first_headers or findings.headers or "")
-    last = findings.first_headers is not None and not yields
+    last = findings.first_headers is not None and not redirects_inward
     observed: dict[str, object] = {
         "headers": Headers(findings.headers or "") if last else first,
         "first_headers": first,

@@ -1,9 +1,10 @@
 """The facts of each name in a slice of the addresses, as a table."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import starmap
+from itertools import repeat
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -11,41 +12,28 @@ import pyarrow as pa
 from webcensus.facts.core.declaration import Declaration, Need, ValueType
 from webcensus.facts.core.observation import Location
 from webcensus.facts.core.registry import Registry
-from webcensus.observe.visit.reading import SIGNATURE_MARKS, Known, read_domain, read_name
+from webcensus.observe.visit.reading import Known, read_domain, read_name
 from webcensus.progress import log
-from webcensus.store.database import batches, literal
+from webcensus.store.database import batches
 from webcensus.store.tables import COUNT, FLAG, TEXT, TEXTS, Findings, Table
 
-_Records = dict[str, list[str] | None]
-
 _ARROW_TYPES = dict(zip(ValueType, (FLAG, COUNT, pa.float64(), TEXT, TEXTS), strict=True))
-_FULLNESS = ", ".join(f"contains(signature, {literal(mark)})" for mark in SIGNATURE_MARKS)
-SIGNATURES = (
-    f"SELECT ip, arg_max(signature, ({_FULLNESS}, signature)) AS tcp_signature FROM some_requests GROUP BY ip"
-)
+_FINDINGS = "outcome, first_status, first_headers, status, headers, final_url, certificate, secure, facts"
 
-_FINDINGS = (
-    "outcome",
-    "first_status",
-    "first_headers",
-    "status",
-    "headers",
-    "final_url",
-    "certificate",
-    "secure",
-    "facts",
-)
-_KNOWN = f"""
-    WITH located AS (
-        SELECT host, addresses, asn, network, country, yields, ip, domain, records
-        FROM placed LEFT JOIN some_networks USING (ip)
-    )
-    SELECT domain, records, true AS has_home, host, addresses, asn, network, country, tcp_signature, yields,
-           {", ".join(_FINDINGS)}
-    FROM some_visits JOIN located USING (host) LEFT JOIN signatures ON signatures.ip = located.ip WHERE headers NOTNULL
-    UNION ALL BY NAME
-    SELECT * EXCLUDE (ip), ip NOTNULL AS has_home FROM located ANTI JOIN (FROM seen WHERE site) USING (host)
-"""
+
+def known_sql(names: str, visits: str, sites: str, networks: str, signatures: str) -> str:
+    """What the facts are read from, for each of `names`. Only the `sites` among them have findings."""
+    return f"""(
+        WITH located AS (
+            SELECT host, addresses, asn, network, country, redirects_inward, ip, domain, records
+            FROM {names} LEFT JOIN {networks} USING (ip)
+        )
+        SELECT located.* EXCLUDE (ip), true AS has_home, tcp_signature, {_FINDINGS}
+        FROM {visits} JOIN located USING (host) LEFT JOIN {signatures} AS signatures ON signatures.ip = located.ip
+        WHERE headers NOTNULL
+        UNION ALL BY NAME
+        SELECT * EXCLUDE (ip), ip NOTNULL AS has_home FROM located ANTI JOIN {sites} USING (host)
+    )"""
 
 
 class FactReader:
@@ -56,15 +44,22 @@ class FactReader:
         self._registry, self._of_visits = registry, of_visits
         with registry.rules.in_force():
             self._of_domains = registry.of_domains(kinds)
-        unrecorded = [it.declaration for it in registry.needing(Need.DOMAIN) if it not in self._of_domains]
-        self._facts = [*(it for it in registry.declared(in_visit=False) if it not in unrecorded), *of_visits]
+        unrecorded = [
+            fact.declaration for fact in registry.needing(Need.DOMAIN) if fact not in self._of_domains
+        ]
+        self._facts = [fact for fact in registry.declared(in_visit=False) if fact not in unrecorded]
+        self._facts += of_visits
         self._failures: Counter[str] = Counter()
         self._first_failures: dict[str, str] = {}
         # The columns go by their places, so that no name that a user chose can clash with one of ours.
-        columns = [(fact.name, it) for fact in self._facts if fact.name != "category" for it in fact.columns]
-        self.aliases = {(name, it.field): f"fact_{place}" for place, (name, it) in enumerate(columns)}
-        types = {self.aliases[name, it.field]: _ARROW_TYPES[it.type] for name, it in columns}
-        self._table = Table("fact_values", pa.schema({"host": TEXT, **types, "not_told": TEXTS}))
+        self.aliases: dict[tuple[str, str], str] = {}
+        types = {"host": TEXT}
+        for fact in self._facts:
+            if fact.name not in registry.without_function:
+                for column in fact.columns:
+                    alias = self.aliases[fact.name, column.field] = f"fact_{len(self.aliases)}"
+                    types[alias] = _ARROW_TYPES[column.type]
+        self._table = Table("fact_values", pa.schema(types | {"not_told": TEXTS}))
 
     def declarations(self) -> list[Declaration]:
         return [replace(fact, failures=self._failures[fact.name]) for fact in self._facts]
@@ -73,17 +68,26 @@ class FactReader:
         for name, first in self._first_failures.items():
             log.warning(f"the fact {name} failed for {self._failures[name]:,} of the names, such as {first}")
 
-    def fill_table(self, db: duckdb.DuckDBPyConnection) -> None:
-        """Make the table `fact_values` for those names of the table `placed` that can have a fact."""
-        db.execute(f"DROP TABLE IF EXISTS {self._table.name}")
-        db.from_arrow(self._table.batch([])).create(self._table.name)
+    def read(self, db: duckdb.DuckDBPyConnection, known: str) -> str:
+        """A table of `host`, the `aliases` and `not_told`, for those names of `known` that can have a fact."""
+        table = self._table
+        db.execute(f"DROP TABLE IF EXISTS {table.name}")
+        db.from_arrow(table.batch([])).create(table.name)
+        select = f"FROM {known}" if self._of_domains else f"FROM {known} WHERE has_home"
         # A connection of its own, since a write on `db` would end the stream.
         with db.cursor() as reader, self._registry.rules.in_force():
-            for batch in batches(reader.sql(_KNOWN + "WHERE has_home" * (not self._of_domains))):
-                rows = list(starmap(self._row, _known(batch)))
-                db.from_arrow(self._table.batch(rows)).insert_into(self._table.name)
+            for batch in batches(reader.sql(select)):
+                db.from_arrow(table.batch(self._rows(batch.to_pydict()))).insert_into(table.name)
+        return table.name
 
-    def _row(self, domain: str, records: _Records | None, has_home: bool, known: Known) -> list[object]:
+    def _rows(self, columns: Mapping[str, list[Any]]) -> list[list[object]]:
+        return list(
+            map(self._row, _known(columns), columns["has_home"], columns["domain"], columns["records"])
+        )
+
+    def _row(
+        self, known: Known, has_home: bool, domain: str, records: Mapping[str, list[str] | None] | None
+    ) -> list[object]:
         readings = read_name(self._registry, self._of_visits, known) if has_home else {}
         if self._of_domains:
             readings |= read_domain(self._of_domains, domain, records or {})
@@ -94,7 +98,7 @@ class FactReader:
             if isinstance(reading, list):
                 row += reading
                 continue
-            if fact.name != "category":
+            if fact.name not in self._registry.without_function:
                 row += [None] * len(fact.columns)
             if fact.key in readings:
                 not_told.append(fact.name)
@@ -104,9 +108,16 @@ class FactReader:
         return [*row, not_told]
 
 
-def _known(batch: pa.RecordBatch) -> Iterator[tuple[str, _Records | None, bool, Known]]:
-    rows = zip(*(column.to_pylist() for column in batch.columns), strict=True)
-    for domain, records, has_home, host, addresses, asn, network, country, signature, yields, *found in rows:
-        findings = Findings(**dict(zip(_FINDINGS, found, strict=True))) if found[0] else None
-        known = Known(host, addresses, Location(asn, network, country), findings, signature, yields)
-        yield domain, records, has_home, known
+def _known(columns: Mapping[str, list[Any]]) -> Iterator[Known]:
+    locations = map(Location, *(columns[name] for name in Location._fields))
+    visits = map(Findings, *(columns.get(name, repeat(None)) for name in Findings._fields))
+    findings = (visit if visit.outcome else None for visit in visits)
+    return map(
+        Known,
+        columns["host"],
+        columns["addresses"],
+        locations,
+        findings,
+        columns["tcp_signature"],
+        columns["redirects_inward"],
+    )
