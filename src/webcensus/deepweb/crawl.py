@@ -21,8 +21,6 @@ from webcensus.page.urls import UTF_8, encode, output_encoding, readable
 from webcensus.store.tables import CRAWLS, CrawlResult, FoundForm, Table
 from webcensus.www import without_www
 
-# Which page of a site to fetch next: likely search pages first, and what looks like a trap last.
-
 MAX_URL_LENGTH = 500
 MAX_ALIKE = 20  # URLs that differ only in their numbers and the values of their query
 _MAX_KNOWN = 5000
@@ -57,6 +55,11 @@ _SESSION = re.compile(
 )
 _VARIABLE = re.compile(r"\d+|=[^&]*")
 
+_COOKIE_LINES = re.compile(r"^(?:set-cookie|date)[ \t]*:.*\n?(?:[ \t].*\n?)*", re.IGNORECASE | re.MULTILINE)
+MAX_FAILURES = 5  # requests with no response, after which the site is left alone
+_MAX_HOSTS = 200
+_AT_ONCE = 9  # frames and redirects get the highest promise, since a browser follows them unasked
+
 Lead = tuple[str, int, int]  # a link to follow: its URL, the steps of depth that it costs, and its promise
 
 
@@ -76,7 +79,10 @@ def promise(url: str, text: str, encoding: str = UTF_8) -> int | None:
 
 
 class Frontier:
-    """The pages known and not yet handed out. A page's depth is that of the shortest way to it found so far."""
+    """The pages known and not yet handed out: likely search pages first, and what looks like a trap last.
+
+    A page's depth is that of the shortest way to it found so far.
+    """
 
     def __init__(self, depth: int) -> None:
         self.depths: dict[str, int] = {}
@@ -95,7 +101,8 @@ class Frontier:
             # Each further URL of one shape and promise waits longer, so a calendar cannot crowd the rest of the site
             # out, and `/?page_id=177` is not lost among its like if it is called "Catalogue".
             shape = _VARIABLE.sub("", url), promised
-            self._promises[url], self._crowding[url] = promised, self._alike[shape]
+            self._promises[url] = promised
+            self._crowding[url] = self._alike[shape]
             self._alike[shape] += 1
         elif not is_nearer:
             return
@@ -123,12 +130,6 @@ class Frontier:
                 self._links[url] = []
                 return url
         return None
-
-
-_COOKIE_LINES = re.compile(r"^(?:set-cookie|date)[ \t]*:.*\n?(?:[ \t].*\n?)*", re.IGNORECASE | re.MULTILINE)
-MAX_FAILURES = 5  # requests with no response, after which the site is left alone
-_MAX_HOSTS = 200
-_AT_ONCE = 9  # frames and redirects get the highest promise, since a browser follows them unasked
 
 
 class _Fetched(NamedTuple):
@@ -168,14 +169,14 @@ class _Crawl:
         self._queries: set[tuple[str, bytes]] = set()
         self._hosts: dict[str, None] = {}
         self._jar = CookieJar()
-        self._redirected: dict[
-            str, str
-        ] = {}  # the URLs that redirected us, with the cookies that we had sent
+        self._redirected: dict[str, str] = {}  # the cookies that we had sent to each URL that redirected us
         self._asked_twice: set[str] = set()
 
     async def run(self) -> Done:
         self._frontier.add(self._start, 0, 0)
-        outcome, fetched, failures = Outcome.OK, 0, []
+        outcome = Outcome.OK
+        fetched = 0
+        failures = []
         while fetched < self._limits.pages and (url := self._frontier.pop()):
             if self._is_query(url) and url != self._start:
                 continue
@@ -197,7 +198,8 @@ class _Crawl:
         return Done(result, any(failure in PASSING for failure in failures))
 
     async def _page(self, url: str) -> _Fetched | Outcome:
-        notes, cookie = self._journal.notes, self._jar.header(url)
+        notes = self._journal.notes
+        cookie = self._jar.header(url)
         key = f"{url} again" if url in self._asked_twice else url
         if key not in notes:
             purpose = Purpose.PAGE if url == self._start else Purpose.CRAWL
@@ -269,7 +271,9 @@ class _Crawl:
             self._forms[form.identity].append((url, form))
             if form.action:
                 path, encoding = _path(form.action), output_encoding(form.charset)
-                self._queries |= {(path, encode(it.name, encoding)) for it in form.fields if it.is_entered}
+                self._queries |= {
+                    (path, encode(field.name, encoding)) for field in form.fields if field.is_entered
+                }
         if len(self._hosts) < _MAX_HOSTS:
             self._hosts.update(dict.fromkeys(page.hosts))
 
@@ -291,7 +295,8 @@ class _Crawl:
 
     def _distinct_forms(self) -> list[FoundForm]:
         """Give each form once, however many pages show it, with the kind that it was most often given."""
-        found, depths = [], self._frontier.depths
+        found = []
+        depths = self._frontier.depths
         for sightings in self._forms.values():
             [(kind, _)] = Counter(form.kind for _, form in sightings).most_common(1)
             alike = [(url, form) for url, form in sightings if form.kind == kind]

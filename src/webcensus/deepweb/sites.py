@@ -11,7 +11,6 @@ from duckdb import DuckDBPyConnection
 from webcensus.deepweb.crawl import CrawlTask
 from webcensus.deepweb.sizing.task import SizingTask
 from webcensus.estimate.deep.sample import draw
-from webcensus.facts.category.categories import Category
 from webcensus.observe.engine.rounds import RunContext, run_rounds
 from webcensus.observe.visit.task import VisitTask, visits_sql
 from webcensus.options.commands import CrawlKeywords, Design
@@ -24,7 +23,7 @@ from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.stages import label
 from webcensus.store.tables import DEEP_NAMES, DEEP_SITES, DEEP_UNITS, DEEP_VISITS, FLAG, TEXT, Table, schema
-from webcensus.survey.derive.hosts import seen_sql, yielding_sql
+from webcensus.survey.derive.survey_facts import inward_redirect, judge, redirects_inward_sql, stalled_address
 
 # Which of the front pages just fetched are distinct sites, and which of those need a crawl of their own.
 
@@ -62,11 +61,11 @@ def sort_fronts(folder: Folder, names: str) -> str:
             SELECT visits.*, unit, priority, ip, len(addresses) > 1 AS balanced
             FROM wanted JOIN {DEEP_VISITS.name} AS visits USING (host) JOIN all_answers USING (host)
         """)
-        visits = f"(SELECT *, host IN ({yielding_sql('fetched', 'names')}) AS yields FROM fetched)"
+        inward = redirects_inward_sql("fetched", "names")
+        visits = f"(SELECT *, unit AS family, {inward} AS redirects_inward FROM fetched)"
         rows = db.execute(f"""
-            SELECT host, unit, ip, outcome, final_url, title,
-                   CASE WHEN category = '{Category.CONTENT}' THEN content END, priority
-            FROM ({seen_sql(visits, "unit", "ip", "priority")})
+            SELECT host, family AS unit, ip, outcome, final_url, title, content, priority
+            FROM {judge(db, visits, [inward_redirect, stalled_address], {})}
             ORDER BY unit IS NULL, length(host), host
         """).fetchall()
     fronts = [_Front(*row) for row in rows]

@@ -29,11 +29,11 @@ def template(site: Observation) -> Template | None:
     """A page that came with an error's status has none."""
     if not 200 <= (site.status or 200) < 300:
         return None
-    shown = [it for it in site.pages if not it.frames] or site.pages
+    shown = [page for page in site.pages if not page.frames] or site.pages
     return Template(
         template_of(site.pages),
-        all(it.category is Category.CONTENT and is_shell(it.visible) for it in shown),
-        any(it.wording.shows_name() for it in site.pages),
+        all(page.category is Category.CONTENT and is_shell(page.visible) for page in shown),
+        any(page.wording.shows_name() for page in site.pages),
     )
 
 
@@ -46,4 +46,6 @@ def is_shell(visible: VisibleContent) -> bool:
         return True
     if len(text) <= _NOTICE and _WAITING.search(text):
         return True
-    return len(text) <= _CAPTION and any(it and not _COUNTERS.search(it) for it in visible.scripts)
+    return len(text) <= _CAPTION and any(
+        script and not _COUNTERS.search(script) for script in visible.scripts
+    )

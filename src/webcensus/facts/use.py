@@ -35,7 +35,7 @@ ROWS = {
 
 _COLUMNS = tuple(Column(name, name, ValueType.TEXT) for name in ("use", "use_detail", "use_template"))
 
-# It rests on the other facts of several names, so `store/uses.py` works it out in SQL.
+# It rests on the other facts of several names, so `with_uses` in `store/hosts.py` works it out in SQL.
 use = Fact(
     Declaration("use", Need.DOMAIN, _COLUMNS, "1", among=Base.REGISTRATIONS), None, titles={"use": "Use"}
 )

@@ -1,7 +1,6 @@
 """The servers in a packet capture, each with its operating system."""
 
 import gzip
-import logging
 import struct
 import zlib
 from collections import Counter, OrderedDict, defaultdict
@@ -16,13 +15,12 @@ from typing import NamedTuple
 from webcensus.errors import InputError
 from webcensus.facts.software.read import Software, read_software
 from webcensus.facts.system.fact import Confidence, SystemVerdict, judge_system, read_stack
+from webcensus.progress import log
 from webcensus.signature import NEGOTIATED, Signature, read_options
 
 # The frames of a pcap or pcapng file, gzipped or not.
 #
 # dpkt's readers would not do: they give every pcapng frame the link type of the first interface.
-
-_log = logging.getLogger(__name__)
 
 Frame = tuple[int, bytes]  # the link type, and the bytes that were captured
 
@@ -57,9 +55,7 @@ def read_frames(path: Path) -> Iterator[Frame]:
     except (_Damaged, EOFError, struct.error, zlib.error, gzip.BadGzipFile):
         if not count:
             raise InputError(f"{path} is cut off or damaged before its first packet; copy it again") from None
-        _log.warning(
-            "%s is cut off or damaged after packet %d; the packets up to there were read", path, count
-        )
+        log.warning(f"{path} is cut off or damaged after packet {count}; the packets up to there were read")
     except OSError as error:
         raise InputError(f"cannot read {path} ({error.strerror}); check the path") from None
 
@@ -145,7 +141,9 @@ def read_segment(link: int, frame: bytes) -> Segment | None:
     if len(packet) < 40:
         return None
     version = packet[0] >> 4
-    segment = _of_ipv4(packet) if version == 4 else _of_ipv6(packet) if version == 6 else None
+    if version not in (4, 6):
+        return None
+    segment = _of_ipv4(packet) if version == 4 else _of_ipv6(packet)
     whole = segment and len(segment.tcp) >= 20 and 20 <= (segment.tcp[12] >> 4) * 4 <= len(segment.tcp)
     return segment if whole else None
 
@@ -164,7 +162,8 @@ def _ip_packet(frame: bytes, type_at: int, at: int) -> bytes:
 
 
 def _of_ipv4(packet: bytes) -> Segment | None:
-    length, later_fragment = (packet[0] & 0x0F) * 4, int.from_bytes(packet[6:8]) & 0x1FFF
+    length = (packet[0] & 0x0F) * 4
+    later_fragment = int.from_bytes(packet[6:8]) & 0x1FFF
     if packet[9] != _TCP or later_fragment or length < 20:
         return None
     return Segment(packet[12:16], packet[16:20], packet[:length], packet[length:])
@@ -182,7 +181,7 @@ _OPEN_SYNS = 200_000  # a scan's SYNs are never answered, and the oldest are for
 _BEST_FIRST = (*Confidence, None)
 
 
-class Server(NamedTuple):
+class CapturedServer(NamedTuple):
     ip: str
     ports: list[int]
     verdict: SystemVerdict
@@ -191,18 +190,18 @@ class Server(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Heard:
+class _Traffic:
     ports: set[int] = field(default_factory=set)
     signatures: Counter[Signature] = field(default_factory=Counter)
     software: Software | None = None
 
 
-class _Listener:
+class _Capture:
     def __init__(self) -> None:
-        self.servers: defaultdict[bytes, _Heard] = defaultdict(_Heard)
+        self.servers: defaultdict[bytes, _Traffic] = defaultdict(_Traffic)
         self._offers: OrderedDict[bytes, str] = OrderedDict()
 
-    def hear(self, segment: Segment) -> None:
+    def add(self, segment: Segment) -> None:
         source, destination, _, tcp = segment
         flags = tcp[13] & _FLAGS
         if flags == _SYN:
@@ -217,35 +216,39 @@ class _Listener:
             self.servers[source].ports.add(int.from_bytes(tcp[:2]))
             self.servers[source].signatures[segment.signature(offered)] += 1
         elif (
-            (heard := self.servers.get(source)) and not heard.software and segment.data.startswith(b"HTTP/1.")
+            (traffic := self.servers.get(source))
+            and not traffic.software
+            and segment.data.startswith(b"HTTP/1.")
         ):
             lines = segment.data.partition(b"\r\n\r\n")[0].decode("utf-8", "replace").split("\n")[1:]
             fields = (line.partition(":") for line in lines)
-            heard.software = read_software((name, value.strip()) for name, _, value in fields)
+            traffic.software = read_software((name, value.strip()) for name, _, value in fields)
 
 
-def read_servers(path: Path) -> list[Server]:
+def read_servers(path: Path) -> list[CapturedServer]:
     """Each address that sent a SYN-ACK, in order. Its first plain HTTP response gives its banner."""
-    listener = _Listener()
+    capture = _Capture()
     links = set()
     for link, frame in read_frames(path):
         links.add(link)
         if link in LINKS and (segment := read_segment(link, frame)):
-            listener.hear(segment)
+            capture.add(segment)
     if strange := ", ".join(map(str, sorted(links - LINKS))):
         fault = f"{path} has packets of link type {strange}, which cannot be read"
         if not links & LINKS:
             raise InputError(f"{fault}; capture on an Ethernet interface, or with tcpdump -i any")
-        _log.warning("%s; they were skipped", fault)
-    in_order = sorted(listener.servers, key=lambda address: (len(address), address))
-    return [_server(address, listener.servers[address]) for address in in_order]
+        log.warning(f"{fault}; they were skipped")
+    in_order = sorted(capture.servers, key=lambda address: (len(address), address))
+    return [_server(address, capture.servers[address]) for address in in_order]
 
 
-def _server(address: bytes, heard: _Heard) -> Server:
+def _server(address: bytes, traffic: _Traffic) -> CapturedServer:
     """Clients offer different options, so the most telling answer counts; among equals, the most frequent."""
-    signature = str(min((each for each, _ in heard.signatures.most_common()), key=_doubt))
-    verdict = judge_system(signature, heard.software)
-    return Server(str(ip_address(address)), sorted(heard.ports), verdict, signature, heard.signatures.total())
+    signature = str(min((seen for seen, _ in traffic.signatures.most_common()), key=_doubt))
+    verdict = judge_system(signature, traffic.software)
+    return CapturedServer(
+        str(ip_address(address)), sorted(traffic.ports), verdict, signature, traffic.signatures.total()
+    )
 
 
 def _doubt(signature: Signature) -> int:

@@ -30,9 +30,12 @@ _TARGET = "regexp_extract(final_url, '^[a-z]+://([^/:?#]+)', 1)"
 _IS_INWARD = "coalesce(redirect = 'same_domain' AND site AND NOT could_not_tell, false)"
 
 
-def column_of(facts: Sequence[Declaration], fact: str, place: int = 0) -> str | None:
+def column_of(facts: Sequence[Declaration], name: str, place: int = 0) -> str | None:
     """The SQL name of a fact's column, if the survey has recorded it. A kept column may have taken the usual one."""
-    return next((identifier(it.columns[place].name) for it in facts if it.name == fact and it.version), None)
+    for fact in facts:
+        if fact.name == name and fact.version:
+            return identifier(fact.columns[place].name)
+    return None
 
 
 def _verdict_sql(facts: Sequence[Declaration]) -> str:
@@ -48,7 +51,8 @@ def _verdict_sql(facts: Sequence[Declaration]) -> str:
 
 
 def class_sql(verdict: str) -> str:
-    return f"CASE {verdict} {' '.join(f'WHEN {literal(row)} THEN {literal(it)}' for row, (it, _) in ROWS.items())} END"
+    cases = (f"WHEN {literal(row)} THEN {literal(use_class)}" for row, (use_class, _) in ROWS.items())
+    return f"CASE {verdict} {' '.join(cases)} END"
 
 
 def with_uses(db: DuckDBPyConnection, source: str, names: int, facts: Sequence[Declaration]) -> str:
@@ -57,7 +61,7 @@ def with_uses(db: DuckDBPyConnection, source: str, names: int, facts: Sequence[D
         db, names, lambda: _uses_sql("deciding"), deciding=Cut(_deciding_sql(source, facts), "domain")
     )
     use, detail, template = (
-        identifier(column.name) for it in facts if it.name == "use" for column in it.columns
+        identifier(column.name) for fact in facts if fact.name == "use" for column in fact.columns
     )
     return f"""(
         SELECT rest.* REPLACE ({class_sql("uses.detail")} AS {use}, uses.detail AS {detail},
@@ -110,9 +114,9 @@ def read_labels(path: Path) -> list[CategoryLabel]:
         rows = pq.read_table(path).to_pylist() if path.exists() else []
         return [
             CategoryLabel(
-                Labelled(it["kind"]), it["key"], it["category"] and Category(it["category"]), it["note"]
+                Labelled(row["kind"]), row["key"], row["category"] and Category(row["category"]), row["note"]
             )
-            for it in rows
+            for row in rows
         ]
     except (OSError, ValueError, KeyError, pa.ArrowException):
         raise InputError(f"{path} is damaged: delete it, and import the labels again") from None
@@ -125,7 +129,7 @@ def relabelled(source: str, column: str, labels: Mapping[str, Category], facts: 
         templates[category].append(template)
 
     def label_of(template: str | None) -> str:
-        cases = (f"WHEN {template} IN {literals(it)} THEN '{label}'" for label, it in templates.items())
+        cases = (f"WHEN {template} IN {literals(keys)} THEN '{label}'" for label, keys in templates.items())
         return f"(CASE {' '.join(cases)} END)"
 
     label = label_of(identifier(column))
@@ -174,7 +178,9 @@ class Hosts:
         columns = tuple(footer.schema.to_arrow_schema().names)
         stamped = {fact.name for fact in stamp.facts}
         lacking = (
-            replace(it.declaration, version=None) for it in built_in() if it.declaration.name not in stamped
+            replace(fact.declaration, version=None)
+            for fact in built_in()
+            if fact.declaration.name not in stamped
         )
         taken = [*columns, *(column.name for fact in stamp.facts for column in fact.columns)]
         return cls(
@@ -184,11 +190,17 @@ class Hosts:
     @property
     def template_column(self) -> str | None:
         """None where the survey has not recorded templates. A kept column may have taken the usual name."""
-        return next((it.columns[0].name for it in self.facts if it.name == "template" and it.version), None)
+        return next(
+            (fact.columns[0].name for fact in self.facts if fact.name == "template" and fact.version), None
+        )
 
     @property
     def template_labels(self) -> dict[str, Category]:
-        return {it.key: it.category for it in self.labels if it.kind is Labelled.TEMPLATE and it.category}
+        return {
+            label.key: label.category
+            for label in self.labels
+            if label.kind is Labelled.TEMPLATE and label.category
+        }
 
     def unlabelled(self) -> Self:
         """As the file has it."""
@@ -196,12 +208,14 @@ class Hosts:
 
     def source(self, *, numbered: bool = False) -> str:
         """SQL that may follow FROM. With `numbered`, it also has each row's place in the file, as ROW_NUMBER."""
-        supplied = {it.name: f"NULL::{it.type}" for fact in self.facts for it in fact.columns}
+        supplied = {column.name: f"NULL::{column.type}" for fact in self.facts for column in fact.columns}
         supplied |= {NOT_TOLD: _NOT_TOLD_IN_FORMAT_1, LIST_WEIGHT: "1::DOUBLE"}
         added = [
             f"{value} AS {identifier(name)}" for name, value in supplied.items() if name not in self.columns
         ]
-        source = f"(SELECT {', '.join(['*', *added, *[ROW_NUMBER] * numbered])} FROM {parquet([self.path])})"
+        if numbered:
+            added.append(ROW_NUMBER)
+        source = f"(SELECT {', '.join(['*', *added])} FROM {parquet([self.path])})"
         column, labels = self.template_column, self.template_labels
         return relabelled(source, column, labels, self.facts) if column and labels else source
 

@@ -29,10 +29,6 @@ from webcensus.outcomes import PASSING, Outcome
 from webcensus.page.forms.form import TYPED, Field, Form
 from webcensus.page.urls import encode, output_encoding
 
-# The requests of one site's sizing: each is counted, and none is sent twice.
-#
-# They are counted by account, such as the sitemaps or one form, and each account has its own limit.
-
 _MAX_REDIRECTS = 3
 _MAX_FAILURES = 3  # of one account
 
@@ -67,16 +63,19 @@ class _Meter:
         log = self._web.requester.sent if isinstance(self._web, _HasRequester) else []
         before = len(log)
         reply = await self._web.get(request, delay)
-        tries = [each for _, each in log[before:]] or [reply]
+        tries = [tried for _, tried in log[before:]] or [reply]
         if request.purpose is not Purpose.ROBOTS:
             self.sent[self.account] = self.sent.get(self.account, 0) + len(tries)
-        if any(each.status == 429 or each.failure is Outcome.THROTTLED for each in tries):
+        if any(tried.status == 429 or tried.failure is Outcome.THROTTLED for tried in tries):
             self._notes["throttled"] = True
         return reply
 
 
 class Fetcher:
-    """Keeps what was read from each URL in the journal's notes, so that a repeated task does not fetch it again."""
+    """The requests of one site's sizing, counted by account: the sitemaps, or one form. Each has its own limit.
+
+    What was read from a URL is kept in the journal's notes, so that a repeated task does not fetch it again.
+    """
 
     def __init__(self, site: str, options: NetworkOptions, web: Web, journal: Journal, requests: int) -> None:
         self.unheard: Outcome | None = None  # why robots.txt gave no answer, where a later try may get one
@@ -99,7 +98,9 @@ class Fetcher:
     def inside(self, base: str, reference: str) -> str | None:
         """The URL to ask, unless it is in another registrable domain."""
         url = self.browser.locate(base, reference)
-        domains = {registrable_domain(Origin.of(each).host) for each in (self._site, url or self._site)}
+        domains = {
+            registrable_domain(Origin.of(compared).host) for compared in (self._site, url or self._site)
+        }
         return url if len(domains) == 1 else None
 
     async def read(self, url: str, purpose: Purpose, reader: Callable[[str, Reply], Any]) -> Any:
@@ -128,8 +129,6 @@ class Fetcher:
         return None
 
 
-# The URLs that a GET form sends a browser to.
-
 _KEYWORD_NAME = re.compile(r"^(?:q|s|k|kw|text)$|query|search|key|term|word|title|name", re.IGNORECASE)
 _RANGE_NAME = re.compile(r"(?:from|to|min|max)\W*$|^(?:min|max)|date|year|price|zip", re.IGNORECASE)
 _ANY = re.compile(
@@ -143,13 +142,15 @@ class Queries:
     """A form filled in as widely as it allows. It is `narrowed` where some field has no choice for "any"."""
 
     def __init__(self, form: Form, action: str) -> None:
+        self.form = form
         self.narrowed = False
         self._action, self._charset = action.partition("?")[0], output_encoding(form.charset)
         self._fields = [field for field in form.fields if field.name]
-        typed = [f for f in self._fields if f.type in TYPED and not _RANGE_NAME.search(f.name)]
-        self.keyword = next(
-            (f.name for f in (*(f for f in typed if _KEYWORD_NAME.search(f.name)), *typed)), None
-        )
+        typed = [
+            field.name for field in self._fields if field.type in TYPED and not _RANGE_NAME.search(field.name)
+        ]
+        keywords = list(filter(_KEYWORD_NAME.search, typed)) or typed
+        self.keyword = keywords[0] if keywords else None
         button = next((field for field in self._fields if field.type == "submit"), None)
         self._values = [
             (field.name, value)
@@ -158,8 +159,8 @@ class Queries:
         ]
 
     def url(self, name: str | None = None, value: str = "") -> str:
-        pairs = [(each, value if each == name else default) for each, default in self._values]
-        encoded = [(encode(each, self._charset), encode(text, self._charset)) for each, text in pairs]
+        pairs = [(field, value if field == name else default) for field, default in self._values]
+        encoded = [(encode(field, self._charset), encode(text, self._charset)) for field, text in pairs]
         return f"{self._action}?{urlencode(encoded)}"
 
     def by_option(self) -> Iterator[str]:
@@ -180,8 +181,8 @@ class Queries:
             return None
         if field.type not in ("select", "radio", "checkbox"):
             return ""
-        group = [each for each in self._fields if each.name == field.name]
-        choices = field.options or [(each.value, each.label) for each in group]
+        group = [other for other in self._fields if other.name == field.name]
+        choices = field.options or [(choice.value, choice.label) for choice in group]
         anything = next(
             (value for value, text in choices if value in ("", "*", "all") or _ANY.match(text)), None
         )
@@ -189,7 +190,7 @@ class Queries:
             return anything if field.type == "select" or field.value == anything else None
         if field.type != "select" and not field.checked:
             return None
-        everything = field.type == "checkbox" and len(group) > 1 and all(each.checked for each in group)
+        everything = field.type == "checkbox" and len(group) > 1 and all(box.checked for box in group)
         self.narrowed |= not (everything or _ARRANGES.search(field.name))
         return field.value
 
@@ -201,10 +202,8 @@ _CHECKS = 3  # words whose hits must not exceed a stated total, since a site may
 _MAX_CHECK_WORDS = 10
 _MIN_PROBES = 5
 _MAX_BARREN = 20  # queries in a row that show nothing new
-_FIRST_WORDS = (
-    "new and service water school city the world house",
-    "для новый город дом работа россия центр год",
-)
+_ENGLISH_WORDS = "new and service water school city the world house"
+_RUSSIAN_WORDS = "для новый город дом работа россия центр год"
 
 
 class SizeEvidence(StrEnum):
@@ -213,7 +212,7 @@ class SizeEvidence(StrEnum):
     AT_LEAST = "at_least"
 
 
-class Size(NamedTuple):
+class DatabaseSize(NamedTuple):
     evidence: SizeEvidence
     records: int
 
@@ -221,7 +220,7 @@ class Size(NamedTuple):
 class Sizer:
     def __init__(self, fetcher: Fetcher, queries: Queries, site: str) -> None:
         self._fetcher, self._queries, self._site = fetcher, queries, site
-        self._furniture = ResultsPage(None, [], [])  # what a page shows whatever is asked
+        self._boilerplate = ResultsPage(None, [], [])  # what a page shows whatever is asked
         self._seen: dict[str, ListedRecord] = {}
         self._sample: dict[str, ListedRecord] = {}  # the records that words other than the probes returned
         self._probes: dict[str, int] = {}  # the hit count of each probe word
@@ -229,7 +228,7 @@ class Sizer:
         self._most_hits = 0
         self._whole: StatedTotal | None = None  # stated for a query that should match everything
 
-    async def size(self) -> Size | None:
+    async def size(self) -> DatabaseSize | None:
         """Query the form and give its database's size, or None if the answers showed nothing."""
         with suppress(Spent):
             await self._ask_all()
@@ -238,14 +237,14 @@ class Sizer:
         floor = max(distinct, self._most_hits)
         if self._whole and self._whole.number >= floor:
             exact = self._whole.precision is Precision.EXACT
-            return Size(SizeEvidence.REPORTED if exact else SizeEvidence.ROUGH, self._whole.number)
+            return DatabaseSize(SizeEvidence.REPORTED if exact else SizeEvidence.ROUGH, self._whole.number)
         if (rough := self._rough()) > floor:
-            return Size(SizeEvidence.ROUGH, rough)
-        return Size(SizeEvidence.AT_LEAST, floor) if floor else None
+            return DatabaseSize(SizeEvidence.ROUGH, rough)
+        return DatabaseSize(SizeEvidence.AT_LEAST, floor) if floor else None
 
     async def _ask_all(self) -> None:
         queries, keyword = self._queries, self._queries.keyword
-        self._furniture = await self._read(queries.url(keyword, _NONSENSE) if keyword else self._site)
+        self._boilerplate = await self._read(queries.url(keyword, _NONSENSE) if keyword else self._site)
         for everything in ("", *_WILDCARDS) if keyword else ("",):
             total = await self._ask(queries.url(keyword, everything), is_whole=not queries.narrowed)
             if total and total.precision is not Precision.OR_MORE and not queries.narrowed:
@@ -262,21 +261,29 @@ class Sizer:
 
         Every third word is a probe, so that a sizing that is cut short still has both.
         """
-        draw, asked, barren, counted = random.Random(0), set[str](), 0, 0
-        is_russian = any("а" <= word[0] <= "я" for word in self._furniture.words[:10])
-        openers = zip_longest(self._queries.words(), _FIRST_WORDS[is_russian].split(), self._furniture.words)
+        draw = random.Random(0)
+        asked: set[str] = set()
+        barren = counted = 0
+        is_russian = any("а" <= word[0] <= "я" for word in self._boilerplate.words[:10])
+        common = _RUSSIAN_WORDS if is_russian else _ENGLISH_WORDS
+        openers = zip_longest(self._queries.words(), common.split(), self._boilerplate.words)
         first_words = (word for word in chain.from_iterable(openers) if word and word not in asked)
         while barren < _MAX_BARREN and len(asked) < MAX_QUERIES:
             is_checked = counted >= _CHECKS or len(asked) >= _MAX_CHECK_WORDS
             if self._whole and is_checked and self._whole.number >= self._most_hits:
                 return
             # A word on most records is a label, such as "price".
-            known = {w: n for w, n in self._vocabulary.items() if w not in asked and n * 2 <= len(self._seen)}
+            known = {
+                word: count
+                for word, count in self._vocabulary.items()
+                if word not in asked and count * 2 <= len(self._seen)
+            }
             word = draw.choices(list(known), list(known.values()))[0] if known else next(first_words, None)
             if word is None:
                 return
             asked.add(word)
-            is_probe, before = len(asked) % 3 == 0 and bool(known), len(self._seen)
+            is_probe = len(asked) % 3 == 0 and bool(known)
+            before = len(self._seen)
             total = await self._ask(self._queries.url(keyword, word), word, is_probe=is_probe)
             counted += total is not None
             if is_probe and total:
@@ -288,12 +295,11 @@ class Sizer:
     ) -> StatedTotal | None:
         """Take in a query's records, and give its count where that can be believed."""
         total, listed, _ = await self._read(url)
-        usual = {part for record in self._furniture.records for part in (record.address, record.title)}
+        usual = {part for record in self._boilerplate.records for part in (record.address, record.title)}
         for record in listed:
             # Teasers and advertisements change from page to page, and seldom hold the word.
-            if usual.isdisjoint((record.address, record.title)) and any(
-                word in each for each in record.words
-            ):
+            holds_word = any(word in record_word for record_word in record.words)
+            if holds_word and usual.isdisjoint((record.address, record.title)):
                 if record.address not in self._seen:
                     self._vocabulary.update(record.words)
                 self._seen[record.address] = record
@@ -302,7 +308,7 @@ class Sizer:
         if total is None or total.number < max(1, len(listed)):
             return None
         # A count that a nonsense word also gets is a slogan, a visitor counter, or the answer to any failed search.
-        idle = self._furniture.total
+        idle = self._boilerplate.total
         if idle and 0 < idle.number <= total.number and not (is_whole and total.of_matches and total == idle):
             return None
         if total.precision is not Precision.ABOUT:
@@ -313,7 +319,10 @@ class Sizer:
         total, records, words = await self._fetcher.read(url, Purpose.QUERY, _results) or (None, [], [])
         return ResultsPage(
             StatedTotal(total[0], Precision(total[1]), total[2]) if total else None,
-            [ListedRecord(without_session(address), title, its) for address, title, its in records],
+            [
+                ListedRecord(without_session(address), title, its_words)
+                for address, title, its_words in records
+            ],
             words,
         )
 

@@ -12,8 +12,6 @@ from turbohtml import Element, Text
 
 from webcensus.page.parsed import Parsed, parse
 
-# The number of matches that a page of results states.
-
 
 class Precision(StrEnum):
     EXACT = "exact"
@@ -181,14 +179,14 @@ def _listed(page: Element, url: str, parsed: Parsed) -> list[tuple[Element, List
     )
     # A menu's entries are a link and no more, where records say something about themselves.
     return max(
-        (each for each in lists if len(each) >= MIN_RECORDS),
-        key=lambda each: sum(len(record.words) ** 1.5 for _, record in each),
+        (listed for listed in lists if len(listed) >= MIN_RECORDS),
+        key=lambda listed: sum(len(record.words) ** 1.5 for _, record in listed),
         default=[],
     )
 
 
 def _shape(item: Element) -> tuple[str, ...]:
-    inside = (each.tag for each in islice(item.descendants, 30) if isinstance(each, Element))
+    inside = (node.tag for node in islice(item.descendants, 30) if isinstance(node, Element))
     return tuple(islice((tag for tag in inside if tag not in _INLINE), 2))
 
 
@@ -211,7 +209,8 @@ def _record_address(target: str, url: str) -> str | None:
     """A link's target, less the search's own parameters. None for another page, order or facet of the search."""
     here, there = urlsplit(url), urlsplit(target)
     # Latin-1 keeps the bytes of any encoding apart.
-    asked, given = (dict(parse_qsl(each.query, True, encoding="latin-1")) for each in (here, there))
+    asked = dict(parse_qsl(here.query, True, encoding="latin-1"))
+    given = dict(parse_qsl(there.query, True, encoding="latin-1"))
     filled = {name for name, value in asked.items() if value}
     if there.path == here.path and (filled <= given.keys() if filled else not given or asked.keys() & given):
         return None

@@ -18,8 +18,7 @@ from webcensus.outcomes import Outcome
 from webcensus.page.forms.form import Form, FormKind
 from webcensus.store.tables import SIZES, SizedDatabase, SizingResult, Table
 
-# How many pages a site's sitemaps list.
-
+MAX_DATABASES = 10  # of one site
 MAX_SITEMAP_REQUESTS = 14
 _SAMPLE = 5  # of the files of one index
 _MAX_LEVELS = 3
@@ -49,7 +48,8 @@ async def _pages(fetcher: Fetcher, base: str, index: _Sitemap, seen: set[str], l
     counts: list[float | None] = []
     with suppress(Spent):
         for reference in index.sample or ():
-            url, count = fetcher.inside(base, reference), None
+            url = fetcher.inside(base, reference)
+            count = None
             if url and url not in seen and levels:
                 seen.add(url)
                 if found := await fetcher.read(url, Purpose.SITEMAP, _read):
@@ -75,7 +75,7 @@ def _read(_: str, reply: Reply) -> _Sitemap | None:
     if root[1] == b"urlset":
         return _Sitemap(len(locations), None)
     return _Sitemap(
-        len(locations), [html.unescape(each.decode(errors="replace")) for each in _spread(locations)]
+        len(locations), [html.unescape(location.decode(errors="replace")) for location in _spread(locations)]
     )
 
 
@@ -83,9 +83,6 @@ def _spread(files: list[AnyStr]) -> list[AnyStr]:
     """Pick a few files at even steps through the list, since an index groups its files by kind."""
     taken = min(len(files), _SAMPLE)
     return [files[(2 * at + 1) * len(files) // (2 * taken)] for at in range(taken)]
-
-
-MAX_DATABASES = 10  # of one site
 
 
 class SizingTask(NamedTuple):
@@ -98,13 +95,15 @@ class SizingTask(NamedTuple):
     async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
         assert job.detail is not None
         task = json.loads(job.detail)
-        site, forms = task["url"], [Form.from_json(text) for text in task["forms"] or ()]
+        site = task["url"]
+        forms = [Form.from_json(text) for text in task["forms"] or ()]
         # The browser's time limit grows with `requests`. It is tripled, since a search takes longer than a page.
         most = MAX_SITEMAP_REQUESTS + MAX_QUERIES * min(len(forms), MAX_DATABASES)
         fetcher = Fetcher(site, options, web, journal, requests=3 * most)
         pages = await sitemap_pages(fetcher, site)
         databases = []
-        for form, queries in await _usable(fetcher, site, forms):
+        for queries in await _usable(fetcher, site, forms):
+            form = queries.form
             fetcher.charge(f"form {form.database}", MAX_QUERIES)
             evidence, records = await Sizer(fetcher, queries, site).size() or (None, None)
             databases.append(SizedDatabase(form.database, form.action, evidence, records, fetcher.sent))
@@ -112,10 +111,10 @@ class SizingTask(NamedTuple):
         return Done(SizingResult(outcome, pages, databases), worth_retrying=fetcher.unheard is not None)
 
 
-async def _usable(fetcher: Fetcher, site: str, forms: Iterable[Form]) -> list[tuple[Form, Queries]]:
+async def _usable(fetcher: Fetcher, site: str, forms: Iterable[Form]) -> list[Queries]:
     """For each database, the form that we may send and that shows most of it."""
     candidates = [
-        (form, Queries(form, action))
+        Queries(form, action)
         for form in forms
         if form.kind is FormKind.DATABASE
         and form.method == "get"
@@ -123,11 +122,11 @@ async def _usable(fetcher: Fetcher, site: str, forms: Iterable[Form]) -> list[tu
         and form.action
         and (action := fetcher.inside(site, form.action))
     ]
-    chosen: dict[str, tuple[Form, Queries]] = {}
+    chosen: dict[str, Queries] = {}
     fetcher.charge("robots", MAX_QUERIES)
-    for form, queries in sorted(candidates, key=lambda it: (it[1].narrowed, it[1].keyword is None)):
-        if form.database not in chosen and len(chosen) < MAX_DATABASES:
+    for queries in sorted(candidates, key=lambda queries: (queries.narrowed, queries.keyword is None)):
+        if queries.form.database not in chosen and len(chosen) < MAX_DATABASES:
             with suppress(Spent):
                 if not (await fetcher.browser.robots_of(queries.url())).against(queries.url()):
-                    chosen[form.database] = form, queries
+                    chosen[queries.form.database] = queries
     return list(chosen.values())

@@ -71,7 +71,7 @@ class Declaration:
     @cached_property
     def key(self) -> str:
         """What its values are stored under. Those of one key have the same types."""
-        return f"{self.name}@{digest_of([(it.field, it.type.value) for it in self.columns])}"
+        return f"{self.name}@{digest_of([(column.field, column.type.value) for column in self.columns])}"
 
     def is_like(self, other: "Declaration") -> bool:
         """Whether a change between the two can only be a change in the web."""
@@ -79,7 +79,7 @@ class Declaration:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        columns = (Column(**each | {"type": ValueType(each["type"])}) for each in stored["columns"])
+        columns = (Column(**column | {"type": ValueType(column["type"])}) for column in stored["columns"])
         name, needs, among = stored["name"], Need(stored["needs"]), Base(stored.get("among", Base.SITES))
         return cls(
             name, needs, tuple(columns), stored["version"], stored["failures"], among, stored.get("none")

@@ -16,8 +16,6 @@ from webcensus.facts.core.declaration import Base, Column, Declaration, Need, Va
 from webcensus.facts.core.observation import Observation
 from webcensus.rulefiles import RuleFile, digest_of
 
-# The types that a fact may give, and the check that a value has its column's type.
-
 Value = bool | int | float | str | list[str] | None
 
 _SCALARS = {bool: ValueType.FLAG, int: ValueType.WHOLE, float: ValueType.NUMBER, str: ValueType.TEXT}
@@ -41,7 +39,7 @@ def fields_of(name: str, function: Callable[..., Any]) -> dict[str, ValueType]:
 
 
 def _without_none(hint: Any) -> Any:
-    kinds = [each for each in typing.get_args(hint) if each is not types.NoneType]
+    kinds = [kind for kind in typing.get_args(hint) if kind is not types.NoneType]
     return (
         kinds[0] if typing.get_origin(hint) in (types.UnionType, typing.Union) and len(kinds) == 1 else hint
     )
@@ -63,7 +61,8 @@ def checked(columns: Sequence[Column], result: Any) -> list[Value]:
         return [None] * len(columns)
     values = result if hasattr(result, "_fields") else (result,)
     return [
-        None if it is None else _fitted(column.type, it) for column, it in zip(columns, values, strict=True)
+        None if value is None else _fitted(column.type, value)
+        for column, value in zip(columns, values, strict=True)
     ]
 
 
@@ -84,7 +83,7 @@ def _fitted(kind: ValueType, value: Any) -> Value:
         case ValueType.NUMBER, int() | float() if math.isfinite(value):
             return float(value)
         case ValueType.TEXTS, list() | tuple() | set() | frozenset() if all(
-            isinstance(it, str) for it in value
+            isinstance(text, str) for text in value
         ):
             texts = dict.fromkeys(value if isinstance(value, Sequence) else sorted(value))
             return [text.encode(errors="replace").decode() for text in texts]
@@ -151,10 +150,13 @@ def fact(
         if inspect.iscoroutinefunction(function):
             raise InputError(f"the fact {name} is async: a fact is a plain function, and sends nothing")
         fields = fields_of(name, function)
-        plain = {field: field.replace("_", " ").strip().capitalize() for field in fields}
-        headings = (
-            plain if label is None else {next(iter(fields)): label} if isinstance(label, str) else label
-        )
+        headings: Mapping[str, str]
+        if label is None:
+            headings = {field: field.replace("_", " ").strip().capitalize() for field in fields}
+        elif isinstance(label, str):
+            headings = {next(iter(fields)): label}
+        else:
+            headings = label
         if unknown := headings.keys() - fields.keys():
             raise InputError(
                 f"the label of {name} names {min(unknown)}, and its columns are {', '.join(fields)}"

@@ -32,6 +32,11 @@ from webcensus.names.source import read_lines
 from webcensus.progress import log
 from webcensus.rulefiles import OwnRules, Row, digest_of
 
+ENTRY_POINTS = "webcensus.facts"
+MAX_RULE_FILE = 16 * 2**20
+
+FactSource = Fact | str | os.PathLike[str]
+
 # A version for a user's function that changes with its source, and with the data and functions that it names.
 
 _WRAPPED = ("__wrapped__", "fget", "func", "args", "keywords")  # of a decorator, a property or a partial
@@ -53,14 +58,14 @@ def fingerprint(function: object) -> str:
 def _described(value: object, home: str, seen: dict[int, object]) -> object:
     """A description that is the same in every process. Code from other modules than `home` goes by its name."""
 
-    def each(*parts: object) -> list[object]:
+    def all_of(*parts: object) -> list[object]:
         return [_described(part, home, seen) for part in parts]
 
     match value:
         case None | str() | bytes() | int() | float():
             return value
         case tuple():
-            return each(*value)
+            return all_of(*value)
         case set() | frozenset():
             return sorted(ascii(_described(part, home, dict(seen))) for part in value)
         case ModuleType():
@@ -72,28 +77,31 @@ def _described(value: object, home: str, seen: dict[int, object]) -> object:
     seen[id(value)] = value  # which also keeps its id from being used again
     match value:
         case Mapping():
-            return each(*value.items())
+            return all_of(*value.items())
         case list():
-            return each(*value)
+            return all_of(*value)
         case FunctionType():
             used = [value.__globals__.get(name) for name in sorted(set(_names(value.__code__)))]
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            return each(value.__code__, value.__defaults__, value.__kwdefaults__, *used, *cells)
+            return all_of(value.__code__, value.__defaults__, value.__kwdefaults__, *used, *cells)
         case CodeType():
             try:
                 return inspect.getsource(value)
             except OSError:  # it was generated, or typed at a prompt
-                return each(value.co_code, value.co_names, value.co_consts)
+                return all_of(value.co_code, value.co_names, value.co_consts)
         case type():
-            return each(
-                *value.__bases__, *(it for name, it in vars(value).items() if name not in _ABOUT_A_CLASS)
+            return all_of(
+                *value.__bases__,
+                *(member for name, member in vars(value).items() if name not in _ABOUT_A_CLASS),
             )
         case re.Pattern():
             return value.pattern, value.flags
     if inner := [getattr(value, name) for name in _WRAPPED if hasattr(value, name)]:
-        return each(*inner)
+        return all_of(*inner)
     try:  # what pickle would store of an object is all its state
-        return each(*(list(it) if isinstance(it, Iterator) else it for it in value.__reduce_ex__(4)))
+        return all_of(
+            *(list(part) if isinstance(part, Iterator) else part for part in value.__reduce_ex__(4))
+        )
     except (TypeError, pickle.PicklingError):
         return type(value).__qualname__
 
@@ -128,7 +136,8 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
 
 def pack(facts: Sequence[Fact]) -> bytes:
     """The functions themselves, with all that they use of their own modules."""
-    modules, packed = {fact.function.__module__ for fact in facts}, io.BytesIO()
+    modules = {fact.function.__module__ for fact in facts}
+    packed = io.BytesIO()
     with contextlib.ExitStack() as stack:
         for name in modules & sys.modules.keys():
             cloudpickle.register_pickle_by_value(sys.modules[name])
@@ -151,28 +160,24 @@ def unpack(packed: bytes, rules: OwnRules) -> Registry:
         ) from None
 
 
-ENTRY_POINTS = "webcensus.facts"
-MAX_RULE_FILE = 16 * 2**20
-
-FactSource = Fact | str | os.PathLike[str]
+# Reading a user's files.
 
 
 def load_registry(rules: Iterable[str] = (), facts: FactSource | Iterable[FactSource] = ()) -> Registry:
     """`rules` are folders of rule files, or sets in JSON. `facts` are declared functions, or files of them."""
     sources = facts if isinstance(facts, Iterable) and not isinstance(facts, str) else [facts]
     found = dict.fromkeys(chain(_installed(), *map(_facts_of, dict.fromkeys(sources))))
-    for name, count in Counter(each.declaration.name for each in (*built_in(), *found)).items():
+    for name, count in Counter(fact.declaration.name for fact in (*built_in(), *found)).items():
         if count > 1:
             raise InputError(f"there is already a fact called {name}: give yours another name")
-    own = [
-        replace(
-            it,
-            declaration=replace(it.declaration, version=it.declaration.version or fingerprint(it.function)),
-        )
-        for it in found
-    ]
-    pack([each for each in own if each.declaration.needs.in_visit])  # refuse now what no worker could get
+    own = [_with_version(fact) for fact in found]
+    pack([fact for fact in own if fact.declaration.needs.in_visit])  # refuse now what no worker could get
     return Registry(tuple(own), _read_rules(map(Path, rules)))
+
+
+def _with_version(fact: Fact) -> Fact:
+    version = fact.declaration.version or fingerprint(fact.function)
+    return replace(fact, declaration=replace(fact.declaration, version=version))
 
 
 def _installed() -> Iterator[Fact]:
@@ -200,7 +205,9 @@ def _facts_of(source: FactSource) -> list[Fact]:
         with contextlib.redirect_stdout(sys.stderr):
             exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
-        lines = [it.lineno for it in traceback.extract_tb(error.__traceback__) if it.filename == str(path)]
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
+        ]
         line = lines[-1] if lines else getattr(error, "lineno", None)
         cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         raise InputError(f"--facts {source}{f', line {line}' if line else ''}: {cause}") from None
@@ -218,7 +225,7 @@ def _read_rules(folders: Iterable[Path]) -> OwnRules:
     for folder in folders:
         sets = [folder] if folder.is_file() and folder.suffix.lower() == ".json" else sets_in(folder)
         if sets:
-            rows[TECHNOLOGIES.path.stem] += read_sets([(it, "\n".join(_lines(it))) for it in sets])
+            rows[TECHNOLOGIES.path.stem] += read_sets([(path, "\n".join(_lines(path))) for path in sets])
         paths = [
             path
             for path in sorted(folder.glob("[!.~]*"))

@@ -41,14 +41,17 @@ class CaptureKind(StrEnum):
 
 def scan(source: Source) -> Iterator[Capture]:
     """A file that breaks off gives what came before, then a fault."""
-    number, offset, seen = -1, 0, set[str]()
+    number = -1
+    offset = 0
+    seen: set[str] = set()
     with source.open() as file:
         if source.member or is_arc(file):
             source.verify()
         arc = is_arc(file)
         try:
             for number, record in enumerate(_records(file, 0, arc=arc)):
-                captures, offset = list(_captures(record, number, seen)), record.stream_pos
+                captures = list(_captures(record, number, seen))
+                offset = record.stream_pos
                 record.consume()
                 if record.reader.tell() < record.content_length:
                     raise OSError("the record is cut short")
@@ -81,8 +84,8 @@ def collection_of(sources: Sequence[Source]) -> str | None:
 def _check_gzip_end(file: IO[bytes], last_offset: int) -> None:
     """FastWARC takes a gzip member that is cut off for the end of the file."""
 
-    def starts_member(at: int) -> bool:
-        file.seek(at)
+    def starts_member(offset: int) -> bool:
+        file.seek(offset)
         return file.read(len(GZIP)) == GZIP
 
     if starts_member(0):
@@ -95,15 +98,15 @@ def _check_gzip_end(file: IO[bytes], last_offset: int) -> None:
 def _captures(record: WarcRecord, number: int, seen: set[str]) -> Iterator[Capture]:
     fields, uri = record.headers, _target(record)
     ip = parse_address(fields.get("WARC-IP-Address") or "")
-    at = Capture(number, record.stream_pos, CaptureKind.RESPONSE, ip=ip, date=fields.get("WARC-Date"))
-    fault = at._replace(kind=CaptureKind.FAULT, url=uri[:300])
+    capture = Capture(number, record.stream_pos, CaptureKind.RESPONSE, ip=ip, date=fields.get("WARC-Date"))
+    fault = capture._replace(kind=CaptureKind.FAULT, url=uri[:300])
     if LEFT_OUT_FIELD in fields:
-        yield at._replace(kind=CaptureKind.LEFT_OUT, headers=fields[LEFT_OUT_FIELD])
+        yield capture._replace(kind=CaptureKind.LEFT_OUT, headers=fields[LEFT_OUT_FIELD])
     if not (fields.get("Content-Length") or "").isdecimal():
         yield fault._replace(headers="its header is cut short, or has no Content-Length")
     elif NAME_FIELD in fields or uri == ALSO_LISTED_URI:
         try:
-            yield from _own_captures(record, at)
+            yield from _own_captures(record, capture)
         except ValueError as error:
             yield fault._replace(headers=str(error))
     elif record.record_type in _RESPONSES and uri.lower().startswith(("http:", "https:")):
@@ -111,26 +114,28 @@ def _captures(record: WarcRecord, number: int, seen: set[str]) -> Iterator[Captu
             yield fault._replace(headers="its target is no usable URL")
         elif (reply := _read_head(record)).answered:
             host = Origin.of(url).host
-            at = at._replace(kind=_kind(record, url, reply), host=host, url=url, status=reply.status)
-            at = _with_payload(at, record, reply)
+            capture = capture._replace(
+                kind=_kind(record, url, reply), host=host, url=url, status=reply.status
+            )
+            capture = _with_payload(capture, record, reply)
             # A period may begin on any day, so the first of each day has the headers.
-            day = f"{host} {(at.date or '')[:10]}"
-            yield at if day in seen else at._replace(headers=header_text(reply))
+            day = f"{host} {(capture.date or '')[:10]}"
+            yield capture if day in seen else capture._replace(headers=header_text(reply))
             seen.add(day)
 
 
-def _with_payload(at: Capture, record: WarcRecord, reply: Reply) -> Capture:
+def _with_payload(capture: Capture, record: WarcRecord, reply: Reply) -> Capture:
     """Add what joins a revisit to the response that has its body."""
     fields = record.headers
     html = bool(_may_be_page(next((value for name, value in reply.headers if name == "content-type"), "")))
-    at = at._replace(html=html, digest=_digest(fields.get("WARC-Payload-Digest")))
-    if at.kind is not CaptureKind.REVISIT:
-        return at._replace(id=_record_id(fields.get("WARC-Record-ID")))
-    return at._replace(
+    capture = capture._replace(html=html, digest=_digest(fields.get("WARC-Payload-Digest")))
+    if capture.kind is not CaptureKind.REVISIT:
+        return capture._replace(id=_record_id(fields.get("WARC-Record-ID")))
+    return capture._replace(
         refers_to=_record_id(fields.get("WARC-Refers-To")),
         refers_to_url=_normal((fields.get("WARC-Refers-To-Target-URI") or "").strip("<>")),
         refers_to_date=fields.get("WARC-Refers-To-Date"),
-        digest=None if reply.status == 304 else at.digest,  # that of a 304 may be of its own empty body
+        digest=None if reply.status == 304 else capture.digest,  # that of a 304 may be of its own empty body
         head=blanked(reply.head) if reply.head and reply.status != 304 and (html or reply.location) else None,
     )
 
@@ -147,20 +152,20 @@ def _digest(text: str | None) -> str | None:
     return value.rstrip("=") or None
 
 
-def _own_captures(record: WarcRecord, at: Capture) -> Iterator[Capture]:
+def _own_captures(record: WarcRecord, capture: Capture) -> Iterator[Capture]:
     if record.record_type != WarcRecordType.metadata:
         return
     if name := record.headers.get(NAME_FIELD):
-        at = at._replace(kind=CaptureKind.VISIT, host=name, url=_target(record))
+        capture = capture._replace(kind=CaptureKind.VISIT, host=name, url=_target(record))
         try:
-            heard = RecordedVisit.from_note(read_note(record))
-            yield at._replace(headers=" ".join(heard.journal.answers[heard.host].addresses))
+            recorded = RecordedVisit.from_note(read_note(record))
+            yield capture._replace(headers=" ".join(recorded.journal.answers[recorded.host].addresses))
         except (ValueError, KeyError, TypeError) as error:
-            yield at  # the name of a damaged visit stays, as one that we could not tell
+            yield capture  # the name of a damaged visit stays, as one that we could not tell
             raise ValueError(error) from None
     else:
         yield from (
-            at._replace(kind=CaptureKind.ALSO_LISTED, host=host) for host in read_note(record).split()
+            capture._replace(kind=CaptureKind.ALSO_LISTED, host=host) for host in read_note(record).split()
         )
 
 
@@ -259,7 +264,7 @@ class Archive:
 
     def _read_on_to(self, number: int, url: str) -> Iterator[WarcRecord] | None:
         self._last = number
-        return _starting_with(url, (record for at, record in self._onward if at >= number))
+        return _starting_with(url, (record for place, record in self._onward if place >= number))
 
 
 def _starting_with(url: str, records: Iterator[WarcRecord]) -> Iterator[WarcRecord] | None:

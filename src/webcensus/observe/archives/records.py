@@ -42,15 +42,15 @@ def closing_record(unvisited: list[str], left_out: int) -> bytes:
     return _write(_record(WarcRecordType.metadata, fields, "\n".join(unvisited).encode()))
 
 
-def visit_records(name: str, heard: RecordedVisit) -> bytes:
-    host, options, journal = heard
+def visit_records(name: str, recorded: RecordedVisit) -> bytes:
+    host, options, journal = recorded
     fields = {
         "WARC-Target-URI": next(iter(journal.replies)).url,
         "WARC-IP-Address": journal.answers[host].addresses[0],
         "Content-Type": "application/json",
         NAME_FIELD: name,
     }
-    records = [_record(WarcRecordType.metadata, fields, heard.note().encode())]
+    records = [_record(WarcRecordType.metadata, fields, recorded.note().encode())]
     for request, reply in journal.replies.items():
         if reply.answered:
             records += _exchange(name, request, reply, options.user_agent)
@@ -58,7 +58,7 @@ def visit_records(name: str, heard: RecordedVisit) -> bytes:
 
 
 def doubt_records(name: str, ip: str, outcome: Outcome) -> bytes:
-    """A visit that heard nothing but `outcome`. It comes after the name's real visit, and so takes its place."""
+    """A visit that got nothing but `outcome`. It comes after the name's real visit, and so takes its place."""
     options = NetworkOptions(robots=RobotsMode.CRAWL, scheme=Scheme.HTTP)
     journal = Journal({name: Answer(Outcome.OK, (ip,))}, {Request(f"http://{name}/", ip): Reply(outcome)})
     return visit_records(name, RecordedVisit(name, options, journal))
@@ -74,8 +74,8 @@ def read_note(record: WarcRecord) -> str:
 
 def read_visit(records: Iterator[WarcRecord]) -> RecordedVisit:
     """The visit whose records come next."""
-    heard = RecordedVisit.from_note(read_note(next(records)))
-    journal = heard.journal
+    recorded = RecordedVisit.from_note(read_note(next(records)))
+    journal = recorded.journal
     payloads = (record for record in records if record.record_type != WarcRecordType.request)
     for request, reply in journal.replies.items():
         if reply.answered:
@@ -91,7 +91,7 @@ def read_visit(records: Iterator[WarcRecord]) -> RecordedVisit:
             journal.replies[request] = reply._replace(
                 body=block.partition(b"\r\n\r\n")[2] if reply.head else block
             )
-    return heard
+    return recorded
 
 
 def _exchange(name: str, request: Request, reply: Reply, user_agent: str) -> list[WarcRecord]:

@@ -25,9 +25,8 @@ _FREE_BYTES = 64 * 2**20
 _MAX_PACKAGE = 16 * 2**20  # of a WACZ's datapackage.json
 
 _is_archive_name = re.compile(r"(?i)[^.].*\.(?:w?arc|wacz)(?:\.(?:gz|zstd?|lz4|open))*").fullmatch
-_LOCAL_HEADER = struct.Struct(
-    "<26xHH"
-)  # of a zip's member; it ends in the lengths of its name and extra field
+# The header of a zip's member ends in the lengths of its name and extra field.
+_LOCAL_HEADER = struct.Struct("<26xHH")
 _ZIP_DAMAGE = (zipfile.BadZipFile, EOFError, zlib.error, RuntimeError, ValueError, struct.error)
 
 
@@ -107,7 +106,9 @@ def _in_folder(folder: Path) -> list[str]:
         raise InputError(
             f"{folder} has no .warc, .arc or .wacz file: give a folder that has, or name the files"
         )
-    if others := [it for it in every if not _is_archive_name(it.name) and not it.name.startswith(".")]:
+    if others := [
+        path for path in every if not _is_archive_name(path.name) and not path.name.startswith(".")
+    ]:
         log.warning(
             f"{len(others):,} files in {folder} are not named as archives, and are left out, such as {others[0].name}"
         )
@@ -127,7 +128,9 @@ def _in_file(path: str) -> list[Source]:
         if sum(entry.file_size for entry in package.infolist()) > _most_unpacked(Path(path).stat().st_size):
             raise _too_large(whole)
         names = set(package.namelist())
-        if lacking := sorted(it for it in _promised(package) - names if _is_archive_name(Path(it).name)):
+        if lacking := sorted(
+            name for name in _promised(package) - names if _is_archive_name(Path(name).name)
+        ):
             raise InputError(f"{path} lacks {lacking[0]}, which its datapackage.json lists: copy it again")
     members = sorted(name for name in names if _is_archive_name(Path(name).name))
     if not members or any(name.lower().endswith(".wacz") for name in members):
@@ -140,7 +143,7 @@ def _in_file(path: str) -> list[Source]:
 def _promised(package: zipfile.ZipFile) -> set[str]:
     try:
         with package.open("datapackage.json") as file:
-            return {str(it["path"]) for it in json.loads(file.read(_MAX_PACKAGE))["resources"]}
+            return {str(resource["path"]) for resource in json.loads(file.read(_MAX_PACKAGE))["resources"]}
     except (KeyError, TypeError, ValueError, RecursionError):  # it only adds a check
         return set()
 

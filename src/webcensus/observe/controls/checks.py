@@ -6,6 +6,7 @@ One worker makes all checks while no round is under way, so its pacer sees all t
 import asyncio
 import math
 from collections.abc import Sequence
+from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
 import uvloop
@@ -14,8 +15,7 @@ from webcensus.net.addresses import parse_address
 from webcensus.net.client import Client, Requester, open_client
 from webcensus.net.messages import Origin, Purpose, Request
 from webcensus.net.options import NetworkOptions
-from webcensus.observe.controls.looks import SILENCE, is_refusal, look_of
-from webcensus.observe.controls.suspicions import Ask, Level, Suspicion, Verdict
+from webcensus.observe.controls.signatures import SILENCE, is_refusal, signature_of
 from webcensus.observe.engine.shards import Emit, reporting
 from webcensus.observe.engine.tasks import logged
 from webcensus.outcomes import Outcome
@@ -23,6 +23,52 @@ from webcensus.store.tables import CONTROLS, CheckRow, LoggedRequest
 
 # All checks wait for a silent suspect. This is time enough for a lost SYN to be sent again, and for a handshake.
 _SILENT_AFTER = 3.0  # seconds
+
+
+class Level(IntEnum):
+    """The scopes that can shut us out."""
+
+    ADDRESS = 1
+    BLOCK = 2  # a /24, or an IPv6 /48
+    NETWORK = 3  # an autonomous system; without an address database a /16, or an IPv6 /32
+    VERSION = 4  # all of IPv4 or of IPv6, which only our own link can take from us
+
+
+class Probe(NamedTuple):
+    """A request that was made before, and the signature of its reply."""
+
+    ip: str
+    url: str
+    signature: str
+    delay: float
+
+
+class Suspicion(NamedTuple):
+    """A run of results with one signature, from `began` to `ended` in Unix time."""
+
+    level: Level
+    scope: str
+    wider: list[str]  # the scopes that hold this one
+    signature: str
+    began: float
+    ended: float
+    is_strong: bool
+    controls: list[Probe]  # they looked better. Where nothing ever did, there are none.
+    suspects: list[Probe]  # from the run
+    outcome: Outcome  # of its names, if the trouble does not pass
+    may_pass: bool = True  # whether waiting can help
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.scope, self.signature
+
+
+class Verdict(StrEnum):
+    """The values are stored in the table `controls`."""
+
+    HELD = "held"  # the control and the suspects look as they did, so the results stand
+    PASSED = "passed"  # there was trouble and it is over, so the names are visited again
+    FAILED = "failed"  # the trouble lasts
 
 
 class CheckShard(NamedTuple):
@@ -41,49 +87,47 @@ class _Check:
         self._asked_any = False
 
     async def verdict(self, *, failed_before: bool) -> Verdict:
-        look, suspects = self._suspicion.look, self._suspicion.suspects
+        suspicion = self._suspicion
         held = await self._holding_control()
-        if held is None and self._suspicion.controls:
+        if held is None and suspicion.controls:
             if self._asked_any:
                 return Verdict.FAILED
             # Every control has been excluded since its visit, so a new visit has to find others.
-            return Verdict.PASSED if self._suspicion.is_strong else Verdict.HELD
+            return Verdict.PASSED if suspicion.is_strong else Verdict.HELD
         if held and failed_before:
             return Verdict.PASSED
-        if (
-            held
-            and is_refusal(held)
-            and not is_refusal(look)
-            and held not in (it.look for it in self._suspicion.controls)
-        ):
+        is_new = all(control.signature != held for control in suspicion.controls)
+        if held and is_new and is_refusal(held) and not is_refusal(suspicion.signature):
             return Verdict.HELD  # a later ban hides the answer, and is no reason to doubt the pages before it
-        within = _SILENT_AFTER if held and look == SILENCE else math.inf
-        again = await asyncio.gather(*(self._ask(it, within) for it in suspects))
-        if any(it not in (None, look) for it in again):
+        within = _SILENT_AFTER if held and suspicion.signature == SILENCE else math.inf
+        again = await asyncio.gather(*(self._ask(suspect, within) for suspect in suspicion.suspects))
+        if any(signature not in (None, suspicion.signature) for signature in again):
             return Verdict.PASSED
         return Verdict.HELD if held else Verdict.FAILED
 
     async def _holding_control(self) -> str | None:
-        """The look of a control that has not turned like the suspects. The rest are asked only if the first has."""
+        """The signature of a control that is still unlike the suspects. The rest are asked only if the first is not."""
         controls = self._suspicion.controls
         for some in (controls[:1], controls[1:]):
-            for look in await asyncio.gather(*map(self._ask, some)):
-                if look not in (None, self._suspicion.look):
-                    return look
+            for signature in await asyncio.gather(*map(self._ask, some)):
+                if signature not in (None, self._suspicion.signature):
+                    return signature
         return None
 
-    async def _ask(self, ask: Ask, connect_within: float = math.inf) -> str | None:
-        if await self._is_excluded(Origin.of(ask.url).host):
+    async def _ask(self, probe: Probe, connect_within: float = math.inf) -> str | None:
+        if await self._is_excluded(Origin.of(probe.url).host):
             return None
         self._asked_any = True
-        await asyncio.sleep(ask.delay)
+        await asyncio.sleep(probe.delay)
         requester = Requester(self._client, connect_within=connect_within)
         try:
-            reply = await requester.get(Request(ask.url, ask.ip, False, Purpose.CONTROL), delay=ask.delay)
+            reply = await requester.get(
+                Request(probe.url, probe.ip, False, Purpose.CONTROL), delay=probe.delay
+            )
         finally:
             requester.hang_up()
         self.requests += [logged(*sent) for sent in requester.sent]
-        return look_of(ask.url, reply)
+        return signature_of(probe.url, reply)
 
     async def _is_excluded(self, host: str) -> bool:
         """Its CNAME may have been excluded since its visit, which only a look-up shows."""
@@ -97,7 +141,7 @@ def run_checks(shard: CheckShard, emit: Emit) -> None:
 
 
 async def _check_all(shard: CheckShard, emit: Emit) -> None:
-    """The widest scopes go first. Where one has trouble, that explains the same look in all that it holds."""
+    """The widest scopes go first. Where one has trouble, that explains the same signature in all that it holds."""
     troubled: set[tuple[str, str]] = set()
     async with (
         open_client(shard.options, resolved=shard.resolved) as client,
@@ -105,17 +149,26 @@ async def _check_all(shard: CheckShard, emit: Emit) -> None:
     ):
         client.pacer.keep_pauses(shard.pauses)
 
-        async def check(it: Suspicion) -> None:
-            under_way = _Check(client, it)
-            verdict = await under_way.verdict(failed_before=it.key in shard.failing)
+        async def check(suspicion: Suspicion) -> None:
+            under_way = _Check(client, suspicion)
+            verdict = await under_way.verdict(failed_before=suspicion.key in shard.failing)
             if verdict is not Verdict.HELD:
-                troubled.add(it.key)
+                troubled.add(suspicion.key)
             outbox.add(
-                CheckRow(shard.task, it.scope, it.look, it.began, it.ended, verdict, under_way.requests)
+                CheckRow(
+                    shard.task,
+                    suspicion.scope,
+                    suspicion.signature,
+                    suspicion.began,
+                    suspicion.ended,
+                    verdict,
+                    under_way.requests,
+                )
             )
 
         for level in reversed(Level):
             async with asyncio.TaskGroup() as checks:
-                for it in shard.suspicions:
-                    if it.level is level and not any((scope, it.look) in troubled for scope in it.wider):
-                        checks.create_task(check(it))
+                for suspicion in shard.suspicions:
+                    is_explained = any((scope, suspicion.signature) in troubled for scope in suspicion.wider)
+                    if suspicion.level is level and not is_explained:
+                        checks.create_task(check(suspicion))

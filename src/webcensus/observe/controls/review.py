@@ -3,8 +3,9 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -13,110 +14,34 @@ from webcensus.facts.category.categories import Category
 from webcensus.net.link import CHECK_EVERY
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.archives.records import doubt_records
-from webcensus.observe.controls.checks import CheckShard, run_checks
-from webcensus.observe.controls.looks import SILENCE, Kind
-from webcensus.observe.controls.runs import gather, is_worth_reviewing, never_better, unlikely_runs
-from webcensus.observe.controls.suspicions import Level, Suspicion, Verdict
+from webcensus.observe.controls.checks import CheckShard, Level, Suspicion, Verdict, run_checks
+from webcensus.observe.controls.runs import (
+    Replies,
+    gather,
+    is_worth_reviewing,
+    unlikely_runs,
+    without_good_answer,
+)
+from webcensus.observe.controls.signatures import SILENCE, NoteKind
 from webcensus.observe.engine.workers import Pool
 from webcensus.outcomes import Outcome
 from webcensus.progress import log
 from webcensus.store.commits import Appender
-from webcensus.store.database import batches, literal, scalar
+from webcensus.store.database import as_table, batches, literal, scalar
 from webcensus.store.folder import ARCHIVE, Folder
-from webcensus.store.tables import CONTROLS, TEXT, VISITS, Table, VisitState, schema
+from webcensus.store.tables import CONTROLS, VISITS, Table, VisitState, schema_of
 
-# Acting on a check: new rows that have names visited again, or that put their results in doubt.
-
+# Strong suspicions are checked at any cost, and weak ones with what is left of this share of a task's requests.
+_BUDGET = 0.007
+_BUDGET_IN_TROUBLE, _LEAST_IN_TROUBLE = 0.05, 100  # once a check or a worker has found trouble
+_COST_OF_WEAK = 3  # requests
+_MOST_RETURNS = 20  # times that one trouble may pass and come back before we give its names up
+_MOST_HALVINGS = 2
+_SHARE_OF_RUN, _MOST_PATIENCE = 0.05, 900.0
+_LEAST_PAUSE, _MOST_PAUSE = 1.0, 120.0  # seconds between the checks of a failing scope
 _TIMEOUTS_OF_SILENCE = 4  # two ports, tried twice
-_WINDOWS = Table(
-    "windows",
-    schema(scope=TEXT, look=TEXT, began=pa.float64(), ended=pa.float64(), outcome=TEXT, holds=pa.bool_()),
-)
 
-
-class Doubts:
-    """Gathers the decisions of one review. It needs the tables that `gather` makes."""
-
-    def __init__(self, table: Table, timeout: float) -> None:
-        self._table = table
-        self._margin = timeout  # a request that began this long before a ban may have ended in it
-        self._windows: list[Sequence[object]] = []
-
-    def visit_again(self, it: Suspicion, *, lasted: bool) -> None:
-        """The trouble may have covered its whole network, where runs on other addresses were too short to show."""
-        network = (it.scope, *it.wider)[max(0, Level.NETWORK - it.level)]
-        if (
-            it.look == SILENCE and it.level is Level.NETWORK
-        ):  # or it was our own link, for too short a time to show
-            network = it.wider[-1]
-        began = it.began - self._margin
-        # A silence has the time of its first try, and its other ports and tries came after that.
-        wide = self._margin * (_TIMEOUTS_OF_SILENCE if it.look == SILENCE else 1)
-        self._windows.append((network, it.look, it.began - wide, it.ended + wide, Outcome.PENDING, False))
-        if lasted:
-            self._windows.append((it.scope, it.look, began, math.inf, Outcome.PENDING, False))
-        if it.level is Level.ADDRESS:
-            # An address whose refusals come and go may have given any of them for that reason.
-            self._windows.append((it.scope, it.look, -math.inf, math.inf, Outcome.PENDING, False))
-
-    def doubt(self, it: Suspicion) -> None:
-        """This takes in the names that still wait for the scope, if it has shut us out."""
-        holds = it.outcome is not Outcome.ALL_FORBIDDEN and it.may_pass
-        self._windows.append((it.scope, it.look, it.began - self._margin, math.inf, it.outcome, holds))
-
-    def write(self, folder: Folder, db: duckdb.DuckDBPyConnection) -> int:
-        """Append the rows, and give their number. Doubt comes before a new visit."""
-        db.from_arrow(_WINDOWS.batch(self._windows)).create(_WINDOWS.name)
-        db.execute(f"""
-            CREATE TABLE decided AS
-            WITH hit AS (
-                SELECT host, ip, outcome, look FROM scoped JOIN windows USING (scope, look)
-                WHERE current AND time BETWEEN began AND ended
-                  AND (kind <> '{Kind.ROBOTS}' OR outcome = '{Outcome.PENDING}')
-                  AND (failure IS DISTINCT FROM '{Outcome.NO_ROUTE}' OR outcome = '{Outcome.PENDING}' OR holds)
-                UNION ALL
-                SELECT host, ip, outcome, look FROM unfinished
-                JOIN (SELECT ip, unnest(scopes) AS scope FROM places) USING (ip) JOIN windows USING (scope) WHERE holds
-                UNION ALL
-                -- A worker that waited out an outage had let these pass before it noticed.
-                SELECT host, ip, '{Outcome.PENDING}', look FROM results
-                ASOF JOIN (SELECT time AS noticed FROM results WHERE kind = '{Kind.OUTAGE}') ON time <= noticed
-                WHERE current AND kind = '{Kind.SILENCE}' AND time > noticed - {self._margin + CHECK_EVERY}
-            )
-            FROM hit
-            -- A wall that we know by its page is a better reason than the lack of a control.
-            WHERE outcome <> '{Outcome.ALL_FORBIDDEN}'
-               OR host NOT IN (SELECT host FROM {self._table.name} WHERE outcome = '{Outcome.BOT_WALL}')
-            QUALIFY row_number() OVER (
-                PARTITION BY host ORDER BY outcome = '{Outcome.PENDING}', outcome DESC, ip, look
-            ) = 1
-        """)
-        count: int = scalar(db, "SELECT count(*) FROM decided")
-        if count:
-            self._append(folder, db)
-        return count
-
-    def _append(self, folder: Folder, db: duckdb.DuckDBPyConnection) -> None:
-        table = self._table
-        again = f"decided.outcome = '{Outcome.PENDING}'"
-        rows = db.sql(f"""
-            (FROM {table.name}_log LIMIT 0) UNION ALL BY NAME
-            SELECT host, coalesce(step, 0) + 1 AS step, 1 AS attempt, decided.outcome,
-                   if({again}, '{VisitState.RETRY}', '{VisitState.DONE}') AS state, if({again}, NULL, ip) AS next_ip,
-                   if({again}, NULL, looks) AS looks {_KEPT_OF_VISIT if "headers" in table.schema.names else ""}
-            FROM decided LEFT JOIN {table.name} USING (host)
-        """)
-        is_archived = table is VISITS and (folder.path / ARCHIVE).exists()
-        with Appender(folder, table) as appender:
-            for batch in batches(rows):
-                doubted = (
-                    batch.select(["host", "next_ip", "outcome"]).drop_null().to_pylist()
-                    if is_archived
-                    else []
-                )
-                records = [doubt_records(it["host"], it["next_ip"], Outcome(it["outcome"])) for it in doubted]
-                appender.add(batch.select(table.schema.names).cast(table.schema), records)
-
+_Key = tuple[str, str]
 
 # A name stays a site if it gave a response of its own. A ban's response may come from a firewall, for any name.
 _FORBIDDEN = f"decided.outcome = '{Outcome.ALL_FORBIDDEN}'"
@@ -129,16 +54,100 @@ _KEPT_OF_VISIT = f""",
 """
 
 
-# Strong suspicions are checked at any cost, and weak ones with what is left of this share of a task's requests.
-_BUDGET = 0.007
-_BUDGET_IN_TROUBLE, _LEAST_IN_TROUBLE = 0.05, 100  # once a check or a worker has found trouble
-_COST_OF_WEAK = 3  # requests
-_MOST_RETURNS = 20  # times that one trouble may pass and come back before we give its names up
-_MOST_HALVINGS = 2
-_SHARE_OF_RUN, _MOST_PATIENCE = 0.05, 900.0
-_LEAST_PAUSE, _MOST_PAUSE = 1.0, 120.0  # seconds between the checks of a failing scope
+class _Window(NamedTuple):
+    """The results of a scope that had this signature at this time get the outcome."""
 
-_Key = tuple[str, str]
+    scope: str
+    look: str
+    began: float
+    ended: float
+    outcome: Outcome = Outcome.PENDING
+    holds: bool = False  # whether the names that still wait for the scope get it too
+
+
+_WINDOWS = Table("windows", schema_of(_Window))
+
+
+class _Decisions:
+    """What one review decides: new rows that have names visited again, or that put their results in doubt."""
+
+    def __init__(self, table: Table, timeout: float) -> None:
+        self._table = table
+        self._margin = timeout  # a request that began this long before a ban may have ended in it
+        self._windows: list[_Window] = []
+
+    def visit_again(self, run: Suspicion, *, lasted: bool) -> None:
+        """The trouble may have covered its whole network, where runs on other addresses were too short to show."""
+        network = (run.scope, *run.wider)[max(0, Level.NETWORK - run.level)]
+        if run.signature == SILENCE and run.level is Level.NETWORK:
+            network = run.wider[-1]  # it may have been our own link, for too short a time to show
+        # A silence has the time of its first try, and its other ports and tries came after that.
+        wide = self._margin * (_TIMEOUTS_OF_SILENCE if run.signature == SILENCE else 1)
+        self._windows.append(_Window(network, run.signature, run.began - wide, run.ended + wide))
+        if lasted:
+            self._windows.append(_Window(run.scope, run.signature, run.began - self._margin, math.inf))
+        if run.level is Level.ADDRESS:
+            # An address whose refusals come and go may have given any of them for that reason.
+            self._windows.append(_Window(run.scope, run.signature, -math.inf, math.inf))
+
+    def doubt(self, run: Suspicion) -> None:
+        """This takes in the names that still wait for the scope, if it has shut us out."""
+        holds = run.outcome is not Outcome.ALL_FORBIDDEN and run.may_pass
+        began = run.began - self._margin
+        self._windows.append(_Window(run.scope, run.signature, began, math.inf, run.outcome, holds))
+
+    def write(self, folder: Folder, db: duckdb.DuckDBPyConnection, replies: Replies, unfinished: str) -> int:
+        """Append the rows, and give their number. Doubt comes before a new visit."""
+        db.from_arrow(_WINDOWS.batch(self._windows)).create(_WINDOWS.name)
+        select = f"""
+            WITH hit AS (
+                SELECT host, ip, outcome, look FROM {replies.scoped} JOIN windows USING (scope, look)
+                WHERE current AND time BETWEEN began AND ended
+                  AND (kind <> '{NoteKind.ROBOTS}' OR outcome = '{Outcome.PENDING}')
+                  AND (failure IS DISTINCT FROM '{Outcome.NO_ROUTE}' OR outcome = '{Outcome.PENDING}' OR holds)
+                UNION ALL
+                SELECT host, ip, outcome, look FROM {unfinished}
+                JOIN (SELECT ip, unnest(scopes) AS scope FROM {replies.places}) USING (ip)
+                JOIN windows USING (scope) WHERE holds
+                UNION ALL
+                -- A worker that waited out an outage had let these pass before it noticed.
+                SELECT host, ip, '{Outcome.PENDING}', look FROM {replies.notes}
+                ASOF JOIN (SELECT time AS noticed FROM {replies.notes} WHERE kind = '{NoteKind.OUTAGE}')
+                ON time <= noticed
+                WHERE current AND kind = '{NoteKind.SILENCE}' AND time > noticed - {self._margin + CHECK_EVERY}
+            )
+            FROM hit
+            -- A wall that we know by its page is a better reason than the lack of a control.
+            WHERE outcome <> '{Outcome.ALL_FORBIDDEN}'
+               OR host NOT IN (SELECT host FROM {self._table.name} WHERE outcome = '{Outcome.BOT_WALL}')
+            QUALIFY row_number() OVER (
+                PARTITION BY host ORDER BY outcome = '{Outcome.PENDING}', outcome DESC, ip, look
+            ) = 1
+        """
+        decided = as_table(db, "decided", select)
+        count: int = scalar(db, f"SELECT count(*) FROM {decided}")
+        if count:
+            self._append(folder, db, decided)
+        return count
+
+    def _append(self, folder: Folder, db: duckdb.DuckDBPyConnection, decided: str) -> None:
+        table = self._table
+        again = f"decided.outcome = '{Outcome.PENDING}'"
+        rows = db.sql(f"""
+            (FROM {table.name}_log LIMIT 0) UNION ALL BY NAME
+            SELECT host, coalesce(step, 0) + 1 AS step, 1 AS attempt, decided.outcome,
+                   if({again}, '{VisitState.RETRY}', '{VisitState.DONE}') AS state, if({again}, NULL, ip) AS next_ip,
+                   if({again}, NULL, looks) AS looks {_KEPT_OF_VISIT if "headers" in table.schema.names else ""}
+            FROM {decided} AS decided LEFT JOIN {table.name} USING (host)
+        """)
+        is_archived = table is VISITS and (folder.path / ARCHIVE).exists()
+        with Appender(folder, table) as appender:
+            for batch in batches(rows):
+                records = []
+                if is_archived:
+                    for row in batch.select(["host", "next_ip", "outcome"]).drop_null().to_pylist():
+                        records.append(doubt_records(row["host"], row["next_ip"], Outcome(row["outcome"])))
+                appender.add(batch.select(table.schema.names).cast(table.schema), records)
 
 
 class Review:
@@ -166,84 +175,84 @@ class Review:
     @property
     def closed_scopes(self) -> list[str]:
         """No task may start in these."""
-        return [it.scope for it in (*self._failing.values(), *self._given_up.values()) if it.may_pass]
+        return [run.scope for run in (*self._failing.values(), *self._given_up.values()) if run.may_pass]
 
     @property
     def next_check(self) -> float | None:
-        """When to check the failing scopes again, if there are any. The pauses grow with the time waited."""
+        """When to check the failing scopes again, if there are any."""
+        return min(map(self._next_check_of, self._failing.values()), default=None)
+
+    def _next_check_of(self, run: Suspicion) -> float:
+        """The pauses grow with the time waited."""
         now = time.time()
-        return min(
-            (
-                min(now + min(max((now - it.ended) / 3, _LEAST_PAUSE), _MOST_PAUSE), self._last_chance(it))
-                for it in self._failing.values()
-            ),
-            default=None,
-        )
+        pause = min(max((now - run.ended) / 3, _LEAST_PAUSE), _MOST_PAUSE)
+        return min(now + pause, self._last_chance(run))
 
-    def _last_chance(self, it: Suspicion) -> float:
-        longer = (
-            min(_SHARE_OF_RUN * (it.ended - self._began), _MOST_PATIENCE)
-            if self.options.patience is None
-            else 0
-        )
-        return it.ended + max(self.options.seconds_to_wait, longer)
+    def _last_chance(self, run: Suspicion) -> float:
+        patience = self.options.seconds_to_wait
+        if self.options.patience is None:
+            patience = max(patience, min(_SHARE_OF_RUN * (run.ended - self._began), _MOST_PATIENCE))
+        return run.ended + patience
 
-    def conduct(self, db: duckdb.DuckDBPyConnection, resolved: str | None) -> bool:
+    def conduct(self, db: duckdb.DuckDBPyConnection, unfinished: str, resolved: str | None) -> bool:
         """Check what is suspect, and act on it. It gives whether there may be more to review or to do."""
         if not is_worth_reviewing(db, self._table):
             return False
-        fresh, failing = self._fresh(db, with_weak=True), set(self._failing)
-        suspicions = {it.key: it for it in (*fresh, *self._failing.values())}
-        checked_at, checks = time.time(), self._check(suspicions.values(), resolved)
-        doubts = Doubts(self._table, self.options.timeout)
+        replies = gather(db, self._table, unfinished)
+        fresh = self._fresh(db, replies, self._weak_checks(db, replies))
+        were_failing = set(self._failing)
+        suspicions = {run.key: run for run in (*fresh, *self._failing.values())}
+        checked_at = time.time()
+        checks = self._check(suspicions.values(), resolved)
+        decisions = _Decisions(self._table, self.options.timeout)
         for check in checks.select(["scope", "look", "verdict"]).to_pylist():
-            it = suspicions[check["scope"], check["look"]]
-            self._decide(it, Verdict(check["verdict"]), doubts, checked_at)
-        for it in self._given_up.values():
-            doubts.doubt(it)
-        written = doubts.write(self._folder, db)
-        if checks.num_rows:  # after the doubts, or a kill in between would lose them
+            run = suspicions[check["scope"], check["look"]]
+            self._decide(run, Verdict(check["verdict"]), decisions, checked_at)
+        for run in self._given_up.values():
+            decisions.doubt(run)
+        written = decisions.write(self._folder, db, replies, unfinished)
+        if checks.num_rows:  # after the decisions, or a kill in between would lose them
             with Appender(self._folder, CONTROLS) as table:
                 for batch in checks.to_batches():
                     table.add(batch)
         # A scope that has opened again may have names that wait for it, though no row was written.
-        return bool(written) or bool(failing - self._failing.keys()) or any(it.is_strong for it in fresh)
+        has_opened = bool(were_failing - self._failing.keys())
+        return written > 0 or has_opened or any(run.is_strong for run in fresh)
 
-    def withdraw_suspects(self, db: duckdb.DuckDBPyConnection) -> None:
+    def withdraw_suspects(self, db: duckdb.DuckDBPyConnection, unfinished: str) -> None:
         """Where no time is left for checks, the names of strong suspicions go back to pending."""
         if is_worth_reviewing(db, self._table):
-            doubts = Doubts(self._table, self.options.timeout)
-            for it in self._fresh(db, with_weak=False):
-                doubts.visit_again(it, lasted=False)
-            for it in (*self._failing.values(), *self._given_up.values()):
-                doubts.doubt(it)
-            doubts.write(self._folder, db)
+            replies = gather(db, self._table, unfinished)
+            decisions = _Decisions(self._table, self.options.timeout)
+            for run in self._fresh(db, replies, weak=0):
+                decisions.visit_again(run, lasted=False)
+            for run in (*self._failing.values(), *self._given_up.values()):
+                decisions.doubt(run)
+            decisions.write(self._folder, db, replies, unfinished)
 
-    def _fresh(self, db: duckdb.DuckDBPyConnection, *, with_weak: bool) -> list[Suspicion]:
+    def _fresh(self, db: duckdb.DuckDBPyConnection, replies: Replies, weak: int) -> list[Suspicion]:
         """The suspicions that no trouble already known explains."""
-        gather(db, self._table)
-        weak = self._weak_checks(db) if with_weak else 0
-        found = {it.key: it for it in (*never_better(db), *unlikely_runs(db, weak))}
+        found = {
+            run.key: run for run in (*without_good_answer(db, replies), *unlikely_runs(db, replies, weak))
+        }
         known = self._failing | self._given_up
         return [
-            it
-            for it in found.values()
-            if all((scope, it.look) not in known for scope in (it.scope, *it.wider))
+            run
+            for run in found.values()
+            if all((scope, run.signature) not in known for scope in (run.scope, *run.wider))
         ]
 
-    def _weak_checks(self, db: duckdb.DuckDBPyConnection) -> int:
+    def _weak_checks(self, db: duckdb.DuckDBPyConnection, replies: Replies) -> int:
+        """How many the budget still allows. Checks that found trouble are not charged to it."""
         ours = f"FROM controls WHERE task = {literal(self._table.name)}"
-        sent, spent = (
-            scalar(db, f"SELECT coalesce(sum(len(requests)), 0) {it}")
-            for it in (f"FROM {self._table.name}_log", ours)
-        )
-        outages = f"FROM results WHERE kind = '{Kind.OUTAGE}'"
+        outages = f"FROM {replies.notes} WHERE kind = '{NoteKind.OUTAGE}'"
+        requests = "SELECT coalesce(sum(len(requests)), 0)"
+        sent = scalar(db, f"{requests} FROM {self._table.name}_log")
+        spent = scalar(db, f"{requests} {ours} AND verdict = '{Verdict.HELD}'")
+        budget = _BUDGET * sent
         if scalar(db, f"SELECT EXISTS ({ours} AND verdict <> '{Verdict.HELD}') OR EXISTS ({outages})"):
-            spent = scalar(
-                db, f"SELECT coalesce(sum(len(requests)), 0) {ours} AND verdict = '{Verdict.HELD}'"
-            )
-            return int(max(0, max(_BUDGET_IN_TROUBLE * sent, _LEAST_IN_TROUBLE) - spent) // _COST_OF_WEAK)
-        return int(max(0, _BUDGET * sent - spent) // _COST_OF_WEAK)
+            budget = max(_BUDGET_IN_TROUBLE * sent, _LEAST_IN_TROUBLE)
+        return int(max(0, budget - spent) // _COST_OF_WEAK)
 
     def _check(self, suspicions: Iterable[Suspicion], resolved: str | None) -> pa.Table:
         shard = CheckShard(
@@ -255,30 +264,28 @@ class Review:
         found = [results.rows for results in self._workers.run(run_checks, [shard])]
         return pa.Table.from_batches(found, CONTROLS.schema)
 
-    def _decide(self, it: Suspicion, verdict: Verdict, doubts: Doubts, checked_at: float) -> None:
-        lasted = self._failing.pop(it.key, None) is not None
-        if verdict is Verdict.PASSED and self._returns[it.key] < _MOST_RETURNS:
-            self._returns[it.key] += 1
-            if 1 < self._returns[it.key] <= 1 + _MOST_HALVINGS and it.level <= Level.BLOCK:
-                self._halve_rate(it)
-            doubts.visit_again(it, lasted=lasted)
-        elif verdict is Verdict.FAILED and it.may_pass and checked_at < self._last_chance(it):
+    def _decide(self, run: Suspicion, verdict: Verdict, decisions: _Decisions, checked_at: float) -> None:
+        lasted = self._failing.pop(run.key, None) is not None
+        if verdict is Verdict.PASSED and self._returns[run.key] < _MOST_RETURNS:
+            self._returns[run.key] += 1
+            if 1 < self._returns[run.key] <= 1 + _MOST_HALVINGS and run.level <= Level.BLOCK:
+                self._halve_rate(run)
+            decisions.visit_again(run, lasted=lasted)
+        elif verdict is Verdict.FAILED and run.may_pass and checked_at < self._last_chance(run):
             if not lasted:
-                log.warning(f"{_trouble(it)}: we stop asking there, and wait for it to pass")
-            self._failing[it.key] = it
+                log.warning(f"{_trouble(run)}: we stop asking there, and wait for it to pass")
+            self._failing[run.key] = run
         elif verdict is not Verdict.HELD:
-            self._given_up[it.key] = it
+            self._given_up[run.key] = run
 
-    def _halve_rate(self, it: Suspicion) -> None:
-        rate = self.options.rate_of(it.controls[0].ip if it.controls else it.suspects[0].ip)
+    def _halve_rate(self, run: Suspicion) -> None:
+        rate = self.options.rate_of(run.controls[0].ip if run.controls else run.suspects[0].ip)
         self.options = replace(
-            self.options, agreed_rate=(f"{it.scope}={rate / 2}", *self.options.agreed_rate)
+            self.options, agreed_rate=(f"{run.scope}={rate / 2}", *self.options.agreed_rate)
         )
 
 
-def _trouble(it: Suspicion) -> str:
-    return (
-        f"our link seems to be down for {it.scope}"
-        if it.level is Level.VERSION
-        else f"{it.scope} seems to have shut us out"
-    )
+def _trouble(run: Suspicion) -> str:
+    if run.level is Level.VERSION:
+        return f"our link seems to be down for {run.scope}"
+    return f"{run.scope} seems to have shut us out"

@@ -24,7 +24,7 @@ from webcensus.observe.engine.tasks import TaskShard
 from webcensus.observe.engine.workers import Message, Pool, Shard, WorkerDied, Workers
 from webcensus.progress import log
 
-# Running shards on a dask.distributed cluster: a worker's side.
+# A worker's side.
 
 LEASE = 20.0  # seconds that a shard goes on when nobody takes its rows
 
@@ -105,7 +105,8 @@ def _relay(order: Order, halted: threading.Event) -> Ending:
 
 def _exchange(channel: Queue, mailbox: Queue, message: bytes, halted: threading.Event) -> list[bytes] | None:
     """Deliver a message, and give the letters that wait. None says that the shard must end."""
-    expiry, is_delivered = time.monotonic() + LEASE, False
+    expiry = time.monotonic() + LEASE
+    is_delivered = False
     while not halted.is_set() and (left := expiry - time.monotonic()) > 0:
         with contextlib.suppress(TimeoutError):
             if is_delivered:
@@ -117,13 +118,13 @@ def _exchange(channel: Queue, mailbox: Queue, message: bytes, halted: threading.
 
 async def halt(survey: str) -> None:
     """End this worker's shards of a survey, and wait until they are gone."""
-    while ours := [halted for halted, its in list(_halts.items()) if its == survey]:
+    while ours := [halted for halted, owner in list(_halts.items()) if owner == survey]:
         for halted in ours:
             halted.set()
         await asyncio.sleep(0.05)
 
 
-# Running shards on a dask.distributed cluster: the parent's side.
+# The parent's side.
 #
 # Dask places the shards, and is not left to repeat them. A shard that began again would send its requests and its
 # rows twice, so a loss ends the round as a local worker's death does, and the next round takes what is left.
@@ -180,7 +181,8 @@ class Cluster(Pool):
     def run(
         self, work: Callable[[Shard, Callable[[Message], None]], None], shards: Iterable[Shard]
     ) -> Iterator[Message]:
-        waiting, count = iter(shards), self.count
+        waiting = iter(shards)
+        count = self.count
         with self._faults_reported():
             self._close_mailboxes()
             channel = Queue(client=self._client, maxsize=count * _MESSAGES_A_SHARD)

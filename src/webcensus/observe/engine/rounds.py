@@ -6,7 +6,6 @@ round takes what is unfinished when all owners are idle. When no task is left, o
 results are reviewed against controls.
 """
 
-import contextlib
 import math
 import time
 from collections import defaultdict
@@ -22,7 +21,7 @@ from webcensus.net.addresses import owner_key
 from webcensus.net.messages import Origin
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.controls.review import Review
-from webcensus.observe.controls.suspicions import make_places, places_within
+from webcensus.observe.controls.runs import places_of, places_within
 from webcensus.observe.engine.deadline import DeadlineReached
 from webcensus.observe.engine.retrying import surviving
 from webcensus.observe.engine.shards import pack_rows
@@ -31,25 +30,24 @@ from webcensus.observe.engine.tasks import Job, ShardReport, Task, TaskShard
 from webcensus.observe.engine.workers import Pool
 from webcensus.progress import Forecast, Progress
 from webcensus.store.commits import Appender
-from webcensus.store.database import batches, scalar
+from webcensus.store.database import as_table, batches, scalar
 from webcensus.store.folder import Folder
 from webcensus.store.pages import PageWriter
 from webcensus.store.rewriting import drop_journals
 from webcensus.store.tables import Table, VisitState
 
-# Passes a task from owner to owner while a round goes on, and ends the round when all owners are idle.
-#
-# A task that is passed on has its row in the table too. So nothing is lost where its next owner is not running: the
-# next round takes it from there.
-
 # On a cluster, a shard that is silent for so many seconds may be waiting for another shard's thread: it has not
 # begun, or its machine was lost.
 LONGEST_SILENCE = 10.0
 
+_SHARD_JOBS = 500_000
+_JOBS_WORTH_A_WORKER = 100
+_CONTROLS, _ANSWERS_READ = 200, 100_000  # a worker starts with that many servers by which to check its link
+
 
 @dataclass(slots=True)
 class _Owner:
-    heard_at: float = field(default_factory=monotonic)
+    reported_at: float = field(default_factory=monotonic)
     letters: int = 0
     report: ShardReport | None = None  # its last
 
@@ -59,10 +57,16 @@ class _Owner:
 
     @property
     def is_kept_waiting(self) -> bool:
-        return monotonic() - self.heard_at > LONGEST_SILENCE
+        return monotonic() - self.reported_at > LONGEST_SILENCE
 
 
-class Post:
+class _Dispatcher:
+    """Passes a task from owner to owner while a round goes on, and ends the round when all owners are idle.
+
+    A task that is passed on has its row in the table too. So nothing is lost where its next owner is not running:
+    the next round takes it from there.
+    """
+
     def __init__(self, workers: Pool) -> None:
         self._workers = workers
         self._open: dict[int, _Owner] = {}
@@ -72,33 +76,32 @@ class Post:
         """The shards again, for the pool to take as it has room."""
         for shard in shards:
             self._open[shard.number] = _Owner()
-            self._handed, self._shards = shard.number + 1, shard.of
+            self._handed = shard.number + 1
+            self._shards = shard.of
             yield shard
 
     @property
     def seconds_left(self) -> float:
-        return max((it.report.seconds_left for it in self._open.values() if it.report), default=0.0)
+        return max((owner.report.seconds_left for owner in self._open.values() if owner.report), default=0.0)
 
-    def hear(self, report: ShardReport) -> None:
+    def receive(self, report: ShardReport) -> None:
         if sender := self._open.get(report.shard):
-            sender.report, sender.heard_at = report, monotonic()
+            sender.report = report
+            sender.reported_at = monotonic()
         letters: defaultdict[int, list[Job]] = defaultdict(list)
         for job in report.onward:
             letters[owner_key(job.ip) % self._shards].append(job)
         for number in letters.keys() & self._open.keys():
             self._open[number].letters += 1
             self._workers.send(number, letters[number])
-        idle = [number for number, it in self._open.items() if it.is_idle]
-        needs_room = self._handed < self._shards or any(it.is_kept_waiting for it in self._open.values())
-        if needs_room or len(idle) == len(self._open):
+        idle = [number for number, owner in self._open.items() if owner.is_idle]
+        others_wait = self._handed < self._shards or any(
+            owner.is_kept_waiting for owner in self._open.values()
+        )
+        if others_wait or len(idle) == len(self._open):
             for number in idle:
                 del self._open[number]
                 self._workers.send(number, [])
-
-
-_SHARD_JOBS = 500_000
-_JOBS_WORTH_A_WORKER = 100
-_CONTROLS, _ANSWERS_READ = 200, 100_000  # a worker starts with that many servers by which to check its link
 
 
 class RunContext(NamedTuple):
@@ -135,46 +138,45 @@ def run_rounds(
     """
     folder, table = context.folder, task.table
     review = Review(folder, table, context.options, context.workers)
-    is_due = bool(folder.files(table))  # a run that goes on may have been stopped in the middle of a ban
-    is_idle = False
+    unfinished = _unfinished_sql(table, wanted)
+    review_is_due = bool(
+        folder.files(table)
+    )  # a run that goes on may have been stopped in the middle of a ban
+    none_was_left = False  # whether the last round found no task that it could hand out
     try:
         while True:
             with surviving(folder, table):
-                if is_due:
-                    with _planning(folder, table, wanted) as db:
-                        has_news = review.conduct(db, resolved_name(db))
-                    if is_idle and not has_news:
+                if review_is_due:
+                    with folder.connect(writer=True) as db:
+                        has_more_to_do = review.conduct(db, unfinished, resolved_name(db))
+                    if none_was_left and not has_more_to_do:
                         if (moment := review.next_check) is None:
                             drop_journals(folder, table)
                             return
                         _wait_until(moment, context)
-                is_due, is_idle = True, False  # these stand if a worker dies
-                with _planning(folder, table, wanted) as db:
-                    sent, has_held_back = _run_round(
-                        context._replace(options=review.options), db, task, label, facts, review
-                    )
-                is_due, is_idle = has_held_back or not sent, not sent
+                # These two stand if a worker dies in the round.
+                review_is_due = True
+                none_was_left = False
+                with folder.connect(writer=True) as db:
+                    sent, has_held_back = _run_round(context, db, task, wanted, label, facts, review)
+                none_was_left = sent == 0
+                # A review reads the whole table, so it waits until the tasks are done or a brake asks for it.
+                review_is_due = none_was_left or has_held_back
     except DeadlineReached:
-        with _planning(folder, table, wanted) as db:
-            review.withdraw_suspects(db)
+        with folder.connect(writer=True) as db:
+            review.withdraw_suspects(db, unfinished)
         raise
 
 
-@contextlib.contextmanager
-def _planning(folder: Folder, table: Table, wanted: str) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A database with the views `wanted` and `unfinished`."""
-    with folder.connect(writer=True) as db:
-        db.execute(f"""
-            CREATE VIEW wanted AS {wanted};
-            CREATE VIEW unfinished AS
-            SELECT coalesce(next_ip, answers.ip) AS ip, host, coalesce(so_far.step, 0) + 1 AS step,
-                   coalesce(attempt, 1) AS attempt, resolved_as, addresses, cnames, journal, detail::TEXT AS detail,
-                   if(journal NOTNULL, looks, NULL) AS looks, coalesce(next_owner, owner) AS owner, priority
-            FROM wanted JOIN all_answers AS answers USING (host)
-            LEFT JOIN {table.name} AS so_far USING (host)
-            WHERE state IS DISTINCT FROM '{VisitState.DONE}'
-        """)
-        yield db
+def _unfinished_sql(table: Table, wanted: str) -> str:
+    return f"""(
+        SELECT coalesce(next_ip, answers.ip) AS ip, host, coalesce(so_far.step, 0) + 1 AS step,
+               coalesce(attempt, 1) AS attempt, resolved_as, addresses, cnames, journal, detail::TEXT AS detail,
+               if(journal NOTNULL, looks, NULL) AS looks, coalesce(next_owner, owner) AS owner, priority
+        FROM ({wanted}) JOIN all_answers AS answers USING (host)
+        LEFT JOIN {table.name} AS so_far USING (host)
+        WHERE state IS DISTINCT FROM '{VisitState.DONE}'
+    )"""
 
 
 def _wait_until(moment: float, context: RunContext) -> None:
@@ -187,50 +189,51 @@ def _run_round(
     context: RunContext,
     db: duckdb.DuckDBPyConnection,
     task: Task,
+    wanted: str,
     label: str,
     facts: Sequence[Declaration],
     review: Review,
 ) -> tuple[int, bool]:
     """How many tasks were handed out, and whether a brake held any back."""
-    db.execute("CREATE TABLE todo AS FROM unfinished")
-    total, left = (scalar(db, f"SELECT count(*) FROM {rows}") for rows in ("wanted", "todo"))
-    done, has_held_back = total - left, False
+    todo = as_table(db, "todo", f"FROM {_unfinished_sql(task.table, wanted)}")
+    total = scalar(db, f"SELECT count(*) FROM ({wanted})")
+    done = total - scalar(db, f"SELECT count(*) FROM {todo}")
     context.report(label, done, total)
     closed = list[str]()
     if scopes := review.closed_scopes:
         # A redirect or a frame may lead there too.
         closed = places_within(db, "SELECT ip FROM networks UNION SELECT ip FROM requests", scopes)
-        make_places(db, "FROM todo")
-        db.execute(
-            "DELETE FROM todo WHERE ip IN (SELECT ip FROM places WHERE list_has_any(scopes, ?))", [scopes]
-        )
-        left = scalar(db, "SELECT count(*) FROM todo")
+        shut_out = f"SELECT ip FROM {places_of(db, f'FROM {todo}')} WHERE list_has_any(scopes, ?)"
+        db.execute(f"DELETE FROM {todo} WHERE ip IN ({shut_out})", [scopes])
+    left = scalar(db, f"SELECT count(*) FROM {todo}")
     if not left:
         return 0, False
     if scalar(db, "SELECT EXISTS (FROM requests)"):
-        time.sleep(1 / context.options.least_rate)  # a block's new owner does not know of its last request
-    post = Post(context.workers)
-    shards = post.watching(_shards(db, task, context.options, context.workers.count, left, review, closed))
+        time.sleep(1 / review.options.least_rate)  # a block's new owner does not know of its last request
+    dispatcher = _Dispatcher(context.workers)
+    shards = dispatcher.watching(_shards(db, task, todo, context.workers.count, left, review, closed))
+    has_held_back = False
     with Appender(context.folder, task.table, facts, context.pages) as table:
         for report in context.workers.run(run_tasks, shards):
             table.add(*report.results)  # first, so that a task's steps are committed in their order
-            post.hear(report)
+            dispatcher.receive(report)
             review.note_pauses(report.pauses)
             has_held_back |= report.has_held_back
             done += report.results.rows["state"].to_pylist().count(VisitState.DONE)
-            context.report(label, done, total, post.seconds_left)
+            context.report(label, done, total, dispatcher.seconds_left)
     return left, has_held_back
 
 
 def _shards(
     db: duckdb.DuckDBPyConnection,
     task: Task,
-    options: NetworkOptions,
+    todo: str,
     workers: int,
     jobs: int,
     review: Review,
     closed: list[str],
 ) -> Iterator[TaskShard]:
+    options = review.options
     sharing = min(workers, options.concurrency, math.ceil(jobs / _JOBS_WORTH_A_WORKER))
     count = sharing * math.ceil(jobs / sharing / _SHARD_JOBS)
     share = replace(options, concurrency=options.concurrency // sharing)
@@ -244,7 +247,7 @@ def _shards(
         # The largest addresses take longest at the polite rate, so they start first. The others are
         # shuffled, so that neighbours do not all queue for their block at once.
         owned = db.sql(f"""
-            WITH owned AS (FROM todo WHERE owner % {count} = {number})
+            WITH owned AS (FROM {todo} WHERE owner % {count} = {number})
             SELECT {", ".join(Job._fields)}
             FROM owned JOIN (SELECT ip, count(*) AS jobs FROM owned GROUP BY ip) USING (ip)
             ORDER BY jobs DESC, hash(ip), ip, priority, host

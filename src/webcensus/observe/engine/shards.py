@@ -46,7 +46,8 @@ class Outbox:
 
     def add(self, row: Sequence[Any], kept: Kept | None = None) -> None:
         self._rows.append(row)
-        self._kept += [kept] if kept else []
+        if kept:
+            self._kept.append(kept)
         if len(self._rows) >= _FLUSH_ROWS:
             self.flush()
 

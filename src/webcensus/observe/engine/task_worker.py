@@ -13,17 +13,14 @@ from webcensus.net.addresses import owner_key
 from webcensus.net.client import Client, Requester, open_client
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
 from webcensus.net.pacer import Pacer, connections_for
-from webcensus.observe.controls.looks import Brake, Looks
+from webcensus.observe.controls.signatures import Brake, ReplyNotes
 from webcensus.observe.engine import mailbox
-from webcensus.observe.engine import mailbox as suspects
 from webcensus.observe.engine.shards import Outbox, Results, reporting, unpack_rows
 from webcensus.observe.engine.tasks import ATTEMPTS, Done, Job, ShardReport, TaskShard, logged
 from webcensus.observe.visit.journal import Journal
 from webcensus.outcomes import Outcome
 from webcensus.progress import log
 from webcensus.store.tables import ReplyNote, TaskRow, VisitState
-
-# The tasks that wait in one worker, with a queue for each address so that no address holds up another.
 
 SECOND_TRY_AFTER = 10.0  # seconds since the last first try on the address
 # Beyond these sizes of their journals, tasks wait in the table for the next round, and not in memory.
@@ -36,6 +33,10 @@ _MAX_LANES = 50_000
 _LANES_PER_TURN = 32
 _JOB_BYTES = 2000  # beside its journal
 _USUAL_REQUESTS, _TASKS_FOR_A_PACE = 3, 8
+
+_ROBOTS_CACHE = 256
+_ROBOTS_CACHE_BODY = 2**18
+_MAIL_EVERY = 0.02  # seconds
 
 
 class _Queue:
@@ -58,6 +59,8 @@ def _size(job: Job) -> int:
 
 
 class Queues:
+    """The tasks that wait in one worker, with a queue for each address so that no address holds up another."""
+
     def __init__(
         self,
         pacer: Pacer,
@@ -71,9 +74,7 @@ class Queues:
         self._free_lanes = asyncio.Semaphore(_MAX_LANES)
         self._started = self._carried_bytes = self._later_bytes = 0
         self._later: dict[str, list[Job]] = {}
-        self._due: OrderedDict[str, float] = (
-            OrderedDict()
-        )  # for the addresses of `_later`, the earliest first
+        self._due: OrderedDict[str, float] = OrderedDict()  # for the addresses of `_later`, earliest first
 
     @property
     def are_empty(self) -> bool:
@@ -113,7 +114,8 @@ class Queues:
 
     def seconds_left(self) -> float:
         """What the slowest address needs at its pace so far, which includes hops, delays and its block's rate."""
-        now, longest = monotonic(), 0.0
+        now = monotonic()
+        longest = 0.0
         for ip, queue in self._queues.items():
             if queue.finished >= _TASKS_FOR_A_PACE:
                 longest = max(longest, (len(queue) + queue.lanes / 2) * (now - queue.began) / queue.finished)
@@ -145,22 +147,17 @@ class Queues:
     async def _lane(self, ip: str, queue: _Queue) -> None:
         while len(queue) and not self._holds_back(ip):
             if queue.carried:
-                job, is_second_try = queue.carried.popleft(), False
+                job = queue.carried.popleft()
                 self._carried_bytes -= _size(job)
+                await self._do(job, False)
             else:
-                job, is_second_try = queue.jobs.popleft(), queue.second_tries
-            await self._do(job, is_second_try)
+                await self._do(queue.jobs.popleft(), queue.second_tries)
             queue.finished += 1
         self._free_lanes.release()
         queue.lanes -= 1
         if not queue.lanes:
             self._carried_bytes -= sum(map(_size, queue.carried or ()))
             del self._queues[ip]
-
-
-_ROBOTS_CACHE = 256
-_ROBOTS_CACHE_BODY = 2**18
-_MAIL_EVERY = 0.02  # seconds
 
 
 class _Elsewhere(Exception):
@@ -173,9 +170,9 @@ class _Elsewhere(Exception):
 class _OwnedWeb:
     """The network as one task sees it from one shard."""
 
-    def __init__(self, worker: "_Worker", job: Job, is_later_try: bool) -> None:
+    def __init__(self, worker: "_ShardWorker", job: Job, is_later_try: bool) -> None:
         self.requester = Requester(worker.client, worker.go_on_or_put_off)
-        self.looks = Looks(ReplyNote(**note) for note in job.looks or ())
+        self.notes = ReplyNotes(ReplyNote(**note) for note in job.looks or ())
         self.assumed_refusal = False  # whether a port was taken for closed, and not dialled
         self._worker, self._job, self._is_later_try = worker, job, is_later_try
 
@@ -194,16 +191,17 @@ class _OwnedWeb:
         if self._is_later_try and request.ip not in self._worker.tried_again:
             self._worker.tried_again.add(request.ip)
             self._worker.client.pacer.start_afresh(request.ip)
-        suspects.note("")
-        sent, before = self.requester.sent, len(self.requester.sent)
+        mailbox.note("")
+        before = len(self.requester.sent)
         reply = await self.requester.get(
             request, keep_open=robots or shard.task.keeps_connection, delay=delay
         )
-        suspects.note(self._job.host)  # what came is read before any other task runs
-        self.assumed_refusal |= reply.failure is Outcome.REFUSED and len(sent) == before
-        look = self.looks.note(request, reply, delay, sent[before][1].time if len(sent) > before else None)
-        if robots and look and reply.answered:
-            self._worker.brake.note_robots(request.ip, look)
+        mailbox.note(self._job.host)  # what came is read before any other task runs
+        tries = [tried for _, tried in self.requester.sent[before:]]
+        self.assumed_refusal |= reply.failure is Outcome.REFUSED and not tries
+        signature = self.notes.note(request, reply, delay, tries[0].time if tries else None)
+        if robots and signature and reply.answered:
+            self._worker.brake.note_robots(request.ip, signature)
         # Thousands of parked or framing names can lead to one other host's robots.txt.
         shared = robots and Origin.of(request.url).host != self._job.start_host
         if shared and (reply.status or 500) < 429 and len(reply.body) <= _ROBOTS_CACHE_BODY:
@@ -213,7 +211,7 @@ class _OwnedWeb:
         return reply
 
 
-class _Worker:
+class _ShardWorker:
     def __init__(self, shard: TaskShard, client: Client, outbox: Outbox, tasks: asyncio.TaskGroup) -> None:
         self.shard, self.client, self._outbox = shard, client, outbox
         self.robots_cache: OrderedDict[Request, Reply] = OrderedDict()
@@ -228,7 +226,8 @@ class _Worker:
 
     def report(self, results: Results) -> ShardReport:
         onward, self._onward = self._onward, []
-        seconds, pauses = self._queues.seconds_left(), self.client.pacer.take_pauses()
+        seconds = self._queues.seconds_left()
+        pauses = self.client.pacer.take_pauses()
         return ShardReport(
             self.shard.number, results, onward, self._idle_after(), self._has_held_back, seconds, pauses
         )
@@ -245,9 +244,10 @@ class _Worker:
                 self._letters += 1
             if self._admission.done():
                 await self._queues.admit_second_tries()
-            before, reported = reported, self._idle_after()
-            if reported not in (None, before):
+            idle_after = self._idle_after()
+            if idle_after not in (None, reported):  # the parent may be waiting only for this to end the round
                 self._outbox.flush()
+            reported = idle_after
             await asyncio.sleep(_MAIL_EVERY)
 
     def go_on_or_put_off(self, ip: str) -> None:
@@ -267,17 +267,21 @@ class _Worker:
             await self._queues.admit(ip, jobs)
 
     async def _do(self, job: Job, is_second_try: bool) -> None:
-        task, options = self.shard.task, self.shard.options
+        task = self.shard.task
         journal = Journal.from_json(job.journal) if job.journal else Journal()
         journal.answers[job.start_host] = Answer(Outcome.OK, tuple(job.addresses), tuple(job.cnames))
         journal.exclude(self.client.guard)
-        web, began = _OwnedWeb(self, job, is_second_try or job.attempt > 1), monotonic()
-        suspects.note(job.host)
-        state, attempt, next_ip, kept = VisitState.DONE, job.attempt, None, None
+        web = _OwnedWeb(self, job, is_second_try or job.attempt > 1)
+        began = monotonic()
+        mailbox.note(job.host)
+        state = VisitState.DONE
+        attempt = job.attempt
+        next_ip = kept = None
         try:
-            done = await task.run(job, options, web, journal)
+            done = await task.run(job, self.shard.options, web, journal)
         except _Elsewhere as elsewhere:
-            state, next_ip, done = elsewhere.state, elsewhere.ip, Done(task.result_type(Outcome.PENDING))
+            state, next_ip = elsewhere.state, elsewhere.ip
+            done = Done(task.result_type(Outcome.PENDING))
         except WebcensusError:
             raise
         except Exception as error:  # a fault of ours, which must cost this name and not the run
@@ -289,18 +293,19 @@ class _Worker:
                 # They may have come before the outage was noticed.
                 state, next_ip = VisitState.RETRY, spoilt[0].ip
             elif attempt < ATTEMPTS and (done.worth_retrying or self._doubts_a_refusal(web, journal)):
-                state, attempt, next_ip = VisitState.RETRY, attempt + 1, job.addresses[0]
+                state, next_ip = VisitState.RETRY, job.addresses[0]
+                attempt += 1
                 journal.forget_passing_failures()
             elif done.keep:
                 kept = done.keep()
         finally:
-            suspects.note("")
+            mailbox.note("")
             web.requester.hang_up()
         if not is_second_try:  # Those are the failures of an address in a row, which is no sign of a ban.
-            for ip, look in web.looks.latest.items():
-                self.brake.note(ip, look)
+            for ip, signature in web.notes.latest.items():
+                self.brake.note(ip, signature)
         if outages := self.client.uplink.outages:
-            web.looks.note_outage(job.ip, outages.pop())
+            web.notes.note_outage(job.ip, outages.pop())
         row = TaskRow(
             host=job.host,
             step=job.step,
@@ -311,10 +316,10 @@ class _Worker:
             journal=journal.to_json() if next_ip else None,
             requests=[logged(*sent) for sent in web.requester.sent],
             result=done.result,
-            looks=web.looks.all(),
+            looks=web.notes.all(),
         )
         if next_ip and state is not VisitState.WAITING:
-            notes = [note._asdict() for note in web.looks.all()]
+            notes = [note._asdict() for note in web.notes.all()]
             later = job._replace(
                 ip=next_ip, step=job.step + 1, attempt=attempt, journal=row.journal, looks=notes
             )
@@ -344,5 +349,5 @@ async def _run_all(shard: TaskShard, emit: Callable[[ShardReport], None]) -> Non
         open_client(shard.options, controls=shard.controls, resolved=shard.resolved) as client,
         reporting(shard.task.table, lambda results: emit(worker.report(results))) as (outbox, tasks),
     ):
-        worker: _Worker = _Worker(shard, client, outbox, tasks)
+        worker: _ShardWorker = _ShardWorker(shard, client, outbox, tasks)
         await worker.serve()

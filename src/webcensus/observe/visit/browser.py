@@ -23,7 +23,7 @@ _LOW_WEB_PORTS = frozenset({80, 81, 82, 88, 443, 444})
 
 
 class Web(Protocol):
-    """Where a visit hears what its journal does not hold: the network, or an archive."""
+    """Where a visit gets what its journal does not hold: the network, or an archive."""
 
     async def look_up(self, host: str) -> Answer: ...
 
@@ -43,7 +43,10 @@ class Fetched(NamedTuple):
 
 def most_telling(failures: Iterable[Outcome]) -> Outcome:
     """Of the ways in which a host failed, the one to report: any doubt first, else the furthest we came."""
-    return max(failures, key=lambda it: (it.could_not_tell, it.stage in ("tls", "http"), it in PASSING))
+    return max(
+        failures,
+        key=lambda failure: (failure.could_not_tell, failure.stage in ("tls", "http"), failure in PASSING),
+    )
 
 
 class Browser:
@@ -62,8 +65,10 @@ class Browser:
 
     async def open(self, host: str) -> Fetched:
         """The front page: HTTPS, then HTTP, then unverified HTTPS, on each address until one answers."""
-        answer, options = await self._look_up(host), self._options
-        secure, plain = Origin("https", host, options.https_port), Origin("http", host, options.http_port)
+        options = self._options
+        answer = await self._look_up(host)
+        secure = Origin("https", host, options.https_port)
+        plain = Origin("http", host, options.http_port)
         tried: list[Fetched] = []
         for ip in _worth_trying(answer.addresses):
             ways = [(secure, True), (plain, True), (secure, False)]
@@ -81,29 +86,27 @@ class Browser:
         failure = (
             most_telling(fetched.failure for fetched in tried if fetched.failure) if tried else answer.outcome
         )
-        heard = next((fetched for fetched in tried if fetched.reply.answered), Fetched("", Reply(failure)))
-        return heard._replace(failure=failure)
+        answered = next((fetched for fetched in tried if fetched.reply.answered), Fetched("", Reply(failure)))
+        return answered._replace(failure=failure)
 
     async def fetch(
         self, url: str, purpose: Purpose, *, route: Route | None = None, cookie: str = ""
     ) -> Fetched:
         """One URL, if robots.txt allows it. Redirects are the caller's to follow."""
-        robots, heard = Robots(), None
+        robots, robots_reply = Robots(), None
         if self._options.robots is RobotsMode.ALWAYS or purpose not in (Purpose.PAGE, Purpose.FRAME):
-            robots, heard = await self._robots_of(Origin.of(url), route)
-            if failure := _without_robots(heard) or robots.against(url):
-                return Fetched(url, heard, failure)
+            robots, robots_reply = await self._robots_of(Origin.of(url), route)
+            if failure := _without_robots(robots_reply) or robots.against(url):
+                return Fetched(url, robots_reply, failure)
         reply = await self._get(Request(url, "", True, purpose, cookie), route, robots.delay)
-        return Fetched(url, heard if heard and not reply.answered else reply, reply.failure)
+        return Fetched(url, robots_reply if robots_reply and not reply.answered else reply, reply.failure)
 
     async def without_tls(self, url: str) -> Reply:
         """A URL that came over HTTPS, asked once at the same address in HTTP. The robots.txt of HTTPS holds for it."""
         secure = Origin.of(url)
-        origin, (robots, _) = (
-            Origin("http", secure.host, self._options.http_port),
-            self._robots.get(secure, (None, None)),
-        )
+        origin = Origin("http", secure.host, self._options.http_port)
         request = Request(origin.url(path_of(url)), self._working[secure.host], True, Purpose.PLAIN)
+        robots, _ = self._robots.get(secure, (None, None))
         return await self._send(request, origin, robots.delay if robots else 0.0)
 
     def locate(self, base: str, reference: str) -> str | None:

@@ -56,8 +56,8 @@ class CookieJar:
         self._now = max(self._now, reply.time)
         for line in _SET_COOKIE.findall((reply.head or b"").decode("latin-1")):
             self._set(url, _LINE_BREAK.sub(" ", line), reply)
-        self._cookies = {key: it for key, it in self._cookies.items() if it.expiry > self._now}
-        size = sum(len(key.name + it.value) for key, it in self._cookies.items())
+        self._cookies = {key: cookie for key, cookie in self._cookies.items() if cookie.expiry > self._now}
+        size = sum(len(key.name + cookie.value) for key, cookie in self._cookies.items())
         for oldest in list(self._cookies):
             if len(self._cookies) > MAX_COOKIES or size > MAX_BYTES:
                 size -= len(oldest.name + self._cookies.pop(oldest).value)
@@ -65,15 +65,16 @@ class CookieJar:
     def header(self, url: str) -> str:
         """The value of the Cookie header for `url`, which is empty if there is none to send."""
         origin, path = Origin.of(url), path_of(url).partition("?")[0]
-        sent = [
-            (key, cookie.value)
+        keys = [
+            key
             for key, cookie in self._cookies.items()
             if (key.domain == origin.host if key.host_only else _in_domain(origin.host, key.domain))
             and _in_path(path, key.path)
             and (origin.scheme == "https" or not cookie.secure)
         ]
-        sent.sort(key=lambda it: -len(it[0].path))
-        return "; ".join(f"{key.name}={value}" if key.name else value for key, value in sent)
+        keys.sort(key=lambda key: -len(key.path))
+        pairs = ((key.name, self._cookies[key].value) for key in keys)
+        return "; ".join(f"{name}={value}" if name else value for name, value in pairs)
 
     def _set(self, url: str, line: str, reply: Reply) -> None:
         pair, *rest = line.split(";")
@@ -81,15 +82,18 @@ class CookieJar:
         if _CONTROL.search(line) or not 0 < len(name + value) <= _MAX_PAIR:
             return
         listed = [(key.lower(), text) for key, text in map(_halves, rest) if len(text) <= _MAX_ATTRIBUTE]
-        attributes, origin = dict(listed), Origin.of(url)
-        domain, path = attributes.get("domain", "").removeprefix(".").lower(), attributes.get("path", "")
+        attributes = dict(listed)
+        origin = Origin.of(url)
+        domain = attributes.get("domain", "").removeprefix(".").lower()
+        path = attributes.get("path", "")
         if domain == origin.host == public_suffix(origin.host):
             domain = ""
         if domain and not (_in_domain(origin.host, domain) and len(domain) > len(public_suffix(origin.host))):
             return
         if not path.startswith("/"):
             path = path_of(url).partition("?")[0].rpartition("/")[0] or "/"
-        key, secure = _Key(name, domain or origin.host, not domain, path), "secure" in attributes
+        key = _Key(name, domain or origin.host, not domain, path)
+        secure = "secure" in attributes
         if origin.scheme != "https" and (secure or self._shadows_secure(key)):
             return
         if _keeps_its_promises(key, value, attributes):
@@ -148,7 +152,8 @@ def _date(text: str) -> float | None:
     if len(parts) < len(_DATE_PARTS):
         return None
     year, month, day = int(parts["year"]), _MONTHS.index(parts["month"]) + 1, int(parts["day"])
-    year += 2000 if year < 70 else 1900 if year < 100 else 0
+    if year < 100:
+        year += 2000 if year < 70 else 1900
     hour, minute, second = map(int, parts["time"].split(":"))
     try:
         return (

@@ -19,7 +19,7 @@ from webcensus.outcomes import Outcome
 from webcensus.store.tables import Findings
 from webcensus.www import with_www
 
-# How a site's front page came, and the one further request that shows whether HTTPS is forced.
+MAX_FRAME_DEPTH = 3
 
 _ASKS_HTTP = "ask_http"  # in a journal's notes, so that an analysis makes the visit as the run did
 _CLOSED = (Outcome.REFUSED, Outcome.CONNECT_TIMEOUT, Outcome.UNREACHABLE)
@@ -31,24 +31,33 @@ def ask_http(journal: Journal) -> None:
 
 
 async def connection_of(host: str, url: str, reply: Reply, browser: Browser, outcome: Outcome) -> Connection:
-    """`reply` is the response that speaks for the name, and came from `url`."""
-    origin, bad = Origin.of(url), browser.bad_certificates
-    over_tls, has_bad = origin.scheme == "https", any(it == origin or it.host == host for it in bad)
-    heard = [(Origin.of(key.url), it) for key, it in browser.journal.replies.items()]
-    pem = next((it.certificate for at, it in reversed(heard) if at == origin and it.certificate), None)
+    """How the front page came: `reply` speaks for the name, and is from `url`.
+
+    With `--ask http`, one further request shows whether HTTPS is forced.
+    """
+    origin = Origin.of(url)
+    bad = browser.bad_certificates
+    over_tls = origin.scheme == "https"
+    has_bad = origin in bad or any(other.host == host for other in bad)
+    pem = last_over_tls = None
+    for request, received in browser.journal.replies.items():
+        asked = Origin.of(request.url)
+        if asked == origin and received.certificate:
+            pem = received.certificate
+        if asked.host == host and asked.scheme == "https":
+            last_over_tls = received
     plain = None
     if over_tls and not has_bad and _ASKS_HTTP in browser.journal.notes:
         keep_out = outcome.stage == "robots" or outcome is Outcome.THROTTLED
         plain = Plain() if keep_out else _plain(await browser.without_tls(url))
     version = _VERSION.match(reply.head or b"")
-    tried = [it for at, it in heard if at.host == host and at.scheme == "https"]
     return Connection(
         over_tls,
         reply.tls,
         f"HTTP/{version[1].decode()}" if version else None,
         read_certificate(bad.get(origin) or "valid", pem) if pem else None,
         has_bad,
-        lacks_https=bool(tried) and _shows_lack(tried[-1]),
+        lacks_https=last_over_tls is not None and _shows_lack(last_over_tls),
         plain=plain,
     )
 
@@ -61,9 +70,6 @@ def _shows_lack(reply: Reply) -> bool:
     """A response does where the page then came without TLS, as it must have led there."""
     no_tls = reply.failure in (Outcome.TLS_FAILED, Outcome.NOT_HTTP) or reply.detail == IN_HANDSHAKE
     return reply.answered or no_tls or reply.failure in _CLOSED
-
-
-MAX_FRAME_DEPTH = 3
 
 
 class Visited(NamedTuple):
@@ -98,11 +104,15 @@ class _Visit:
 
     async def findings(self, first: Fetched) -> Findings:
         """Go on from the reply to the request for the host's front page."""
-        host, domain, named = self._host, registrable_domain(self._host), self.follower.hosts
+        host = self._host
+        domain = registrable_domain(host)
+        named = self.follower.hosts
         landing = await self.follower.front_page(first, domain)
         if not first.reply.answered:
             return Findings(landing.failure or Outcome.OK, certificate=self._validity(None))
-        page, went_on, last = landing.page, landing.reply is not first.reply, Origin.of(landing.url)
+        page = landing.page
+        went_on = landing.reply is not first.reply
+        last = Origin.of(landing.url)
         framed: list[Framed] = []
         if page and landing.failure is None and 200 <= (landing.reply.status or 200) < 300:
             framed = await self._framed_pages(landing.url, page, MAX_FRAME_DEPTH)
@@ -130,7 +140,7 @@ class _Visit:
             discovered=tuple(named),
             secure=last.scheme == "https" and last not in self._browser.bad_certificates,
         )
-        pages = [page, *(it.page for it in framed)] if page and findings.outcome is Outcome.OK else []
+        pages = [page, *(frame.page for frame in framed)] if page and findings.outcome is Outcome.OK else []
         url = landing.url if page else first.url
         connection = await connection_of(host, url, shown, self._browser, findings.outcome)
         journal = self._browser.journal
@@ -188,7 +198,8 @@ async def visit_with_www(
     host: str, options: NetworkOptions, web: Web, journal: Journal, registry: Registry, *, try_www: bool
 ) -> Visited:
     """`try_www` is false where `www.` is listed, and so has a visit of its own."""
-    own, www = await visit(host, Browser(options, web, journal), registry), with_www(host)
+    own = await visit(host, Browser(options, web, journal), registry)
+    www = with_www(host)
     if not (try_www and _lacks_content(own.findings, www) and _is_domain(host)):
         return own
     journal.notes[_TRIED] = True
@@ -197,7 +208,9 @@ async def visit_with_www(
     if not set(journal.answers[www].addresses).isdisjoint(journal.answers[host].addresses):
         return own
     other = await visit(www, Browser(options, web, journal), registry)
-    return Visited(_standing(host, own.findings, other.findings), own.worth_retrying or other.worth_retrying)
+    return Visited(
+        _findings_that_count(host, own.findings, other.findings), own.worth_retrying or other.worth_retrying
+    )
 
 
 def _is_domain(host: str) -> bool:
@@ -208,7 +221,7 @@ def _lacks_content(own: Findings, www: str) -> bool:
     return own.category not in _DELIBERATE and own.outcome not in _KEEP_OUT and own.final_host != www
 
 
-def _standing(host: str, own: Findings, other: Findings) -> Findings:
+def _findings_that_count(host: str, own: Findings, other: Findings) -> Findings:
     """What counts for the name, of its own visit and that to its `www.`."""
     www = with_www(host)
     if other.outcome is Outcome.NOT_ARCHIVED or other.final_host == host:

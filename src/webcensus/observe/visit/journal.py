@@ -1,4 +1,4 @@
-"""All that one visit has heard so far.
+"""All the answers and replies that one visit has had so far.
 
 A visit is a function of its journal. So a visit that needs another owner's address is carried on by storing
 the journal and running it again there, and an archive of journals gives the facts that the run found.
@@ -47,7 +47,9 @@ class Journal:
     def forget_failures(self, requests: Iterable[Request]) -> list[Request]:
         """It gives those of the requests that had no response."""
         failed = [
-            it for it in dict.fromkeys(requests) if it in self.replies and not self.replies[it].answered
+            request
+            for request in dict.fromkeys(requests)
+            if request in self.replies and not self.replies[request].answered
         ]
         for request in failed:
             del self.replies[request]
@@ -108,21 +110,22 @@ def numbered(journal: Journal) -> Journal:
         return numbers.setdefault(value.strip(), b"%d" % len(numbers))
 
     def sent(cookie: str) -> str:
-        pairs = (pair.partition(b"=") for pair in cookie.encode("latin-1").split(b"; "))
-        return b"; ".join(a + sign + number(b) if sign else number(a) for a, sign, b in pairs).decode(
-            "latin-1"
-        )
+        pairs = []
+        for pair in cookie.encode("latin-1").split(b"; "):
+            name, equals, value = pair.partition(b"=")
+            pairs.append(name + equals + number(value) if equals else number(pair))
+        return b"; ".join(pairs).decode("latin-1")
 
     replies = {
         request._replace(cookie=request.cookie and sent(request.cookie)): reply._replace(
-            head=reply.head and _SET_COOKIE.sub(lambda it: it[1] + number(it[2]), reply.head)
+            head=reply.head and _SET_COOKIE.sub(lambda cookie: cookie[1] + number(cookie[2]), reply.head)
         )
         for request, reply in journal.replies.items()
     }
     return replace(journal, replies=replies)
 
 
-# A finished visit as it is stored: a note of all that it heard, and apart from that, its bodies.
+# A finished visit as it is stored: a note of its journal, and apart from that, its bodies.
 
 _DECIDING_OPTIONS = ("robots", "scheme", "http_port", "https_port", "timeout")
 
@@ -154,7 +157,7 @@ class RecordedVisit(NamedTuple):
     def packed(self, packer: Packer, name: str, step: int) -> PackedVisit:
         """The contents are the body and then the certificate of each reply."""
         replies = self.journal.replies.values()
-        contents = [each for reply in replies for each in (reply.body, (reply.certificate or "").encode())]
+        contents = [part for reply in replies for part in (reply.body, (reply.certificate or "").encode())]
         note = self._replace(journal=numbered(self.journal)).note(certificates=False)
         return packer.pack(name, step, note, contents)
 
@@ -162,10 +165,12 @@ class RecordedVisit(NamedTuple):
     def unpacked(cls, packed: PackedVisit) -> Self | None:
         if (found := packed.unpacked()) is None:
             return None
-        heard, contents = cls.from_note(found[0]), iter(found[1])
-        replies = heard.journal.replies
+        note, parts = found
+        recorded = cls.from_note(note)
+        contents = iter(parts)
+        replies = recorded.journal.replies
         for request, reply in replies.items():
             replies[request] = reply._replace(
                 body=next(contents), certificate=next(contents).decode() or None
             )
-        return heard
+        return recorded

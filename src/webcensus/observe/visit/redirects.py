@@ -16,8 +16,9 @@ from webcensus.observe.visit.cookies import CookieJar
 from webcensus.outcomes import PASSING, Outcome
 from webcensus.progress import log
 
-# Telling a redirect to a sign-on service, which may send the visitor home again, from a move to another site.
+MAX_REDIRECTS = 20  # as in browsers
 
+# These tell a redirect to a sign-on service, which may send the visitor home again, from a move to another site.
 _SIGN_ON = re.compile(
     r"(?<![a-z0-9])(?:log[-_]?[io]n|sign[-_]?[io]n|sso|idp|cas|adfs|saml2?|o?auth[0-9]?|authori[sz]e|authenticate"
     r"|openid|passport|shibboleth)(?![a-z0-9])"
@@ -34,7 +35,8 @@ def is_sign_on(url: str, domain: str) -> bool:
 
     A marketplace's `/domain/NAME` or `?domain=NAME` is neither.
     """
-    host, (path, _, query) = Origin.of(url).host, path_of(url).partition("?")
+    host = Origin.of(url).host
+    path, _, query = path_of(url).partition("?")
     if _SIGN_ON.search(f"{host.rpartition('.')[0]} {path.lower()}".replace(domain, " ")) and (
         query or _SIGN_ON.match(host)
     ):
@@ -60,9 +62,6 @@ def _revealed(value: str) -> str:
     return value.lower()
 
 
-MAX_REDIRECTS = 20  # as in browsers
-
-
 class Landing(NamedTuple):
     """Where redirects ended. With neither a failure nor a page, they left the domain for `url`."""
 
@@ -83,8 +82,8 @@ class Follower:
 
     async def front_page(self, first: Fetched, domain: str) -> Landing:
         """Follow redirects inside `domain`, and outside it only on a round trip through a sign-on service."""
-        way = _Way(domain)
-        return way.judged(await self._follow(first, "", Purpose.PAGE, way))
+        chain = _Chain(domain)
+        return chain.judged(await self._follow(first, "", Purpose.PAGE, chain))
 
     async def frame(self, url: str) -> Landing:
         """Fetch a framed page, and follow its redirects anywhere."""
@@ -93,7 +92,9 @@ class Follower:
         fetched = await self._browser.fetch(url, Purpose.FRAME, cookie=cookie)
         return await self._follow(fetched, cookie, Purpose.FRAME, None)
 
-    async def _follow(self, fetched: Fetched, cookie: str, purpose: Purpose, way: "_Way | None") -> Landing:
+    async def _follow(
+        self, fetched: Fetched, cookie: str, purpose: Purpose, chain: "_Chain | None"
+    ) -> Landing:
         # Some pages redirect to themselves until a cookie comes back, so a loop is the same URL with the same cookies.
         asked = {(fetched.url, cookie)}
         while True:
@@ -109,7 +110,7 @@ class Follower:
             if target is None:
                 return Landing(here.url, here.reply, Outcome.BAD_REDIRECT)
             self.hosts[Origin.of(target).host] = None
-            if way and (end := way.step(here, target)):
+            if chain and (end := chain.step(here, target)):
                 return end
             cookie = self._jar.header(target)
             if (target, cookie) in asked or len(asked) > MAX_REDIRECTS:
@@ -118,7 +119,7 @@ class Follower:
             fetched = await self._browser.fetch(target, purpose, cookie=cookie)
 
 
-class _Way:
+class _Chain:
     """What a front page's redirects have passed, which decides how far they are followed and what their end shows."""
 
     def __init__(self, domain: str) -> None:
@@ -146,7 +147,8 @@ class _Way:
 
     def judged(self, end: Landing) -> Landing:
         """Only a page in the domain speaks for the name, and we call no site broken that asked for more than we do."""
-        failure, page, status = end.failure, end.page, end.reply.status or 200
+        failure, page = end.failure, end.page
+        status = end.reply.status or 200
         wall = Landing(end.url, end.reply, Outcome.BOT_WALL, evidence=self._unmet)
         if failure and failure.could_not_tell:
             return end._replace(page=None, evidence=page.evidence) if self._exit and page else end

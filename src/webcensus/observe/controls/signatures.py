@@ -1,0 +1,214 @@
+"""A reply's signature: a short text that is the same for all the replies of one ban, whichever name was asked.
+
+The tables keep it in the column `look`.
+"""
+
+import re
+import time
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from enum import StrEnum
+
+from webcensus.net.addresses import block_key
+from webcensus.net.messages import Origin, Purpose, Reply, Request
+from webcensus.outcomes import GUARDED, Outcome
+from webcensus.store.tables import ReplyNote
+
+SILENCE = "silence"  # no response, for whichever reason
+LARGE_PAGE = "large page"  # no ban is this generous
+FORBIDDEN = "403"
+
+_SMALL_PAGE, _READ = 32_768, 2048  # bytes
+_TAG = re.compile(rb"<[a-zA-Z][a-zA-Z0-9]*")
+_TITLE = re.compile(rb"<title[^>]{0,200}>([^<]{1,200})", re.IGNORECASE)
+_MARKUP = re.compile(rb"<[^<>]*>")
+_WORD = re.compile(rb"[^\s/?&=;:,()\"']+")
+_DIGIT = re.compile(rb"\d")
+# These say nothing of the server's attitude: we did not dial, or a second request follows at once.
+_UNTELLING = GUARDED | {Outcome.THROTTLED, Outcome.BAD_CERTIFICATE, Outcome.BAD_REDIRECT}
+
+_LEAST_RUN = 5
+_CHANCE = 1e-5  # a run is tested at each reply, so its chance must be very small
+_NEW_REFUSALS = 12  # in a row. They stop us also where too few good answers came to make any run unlikely.
+
+
+class NoteKind(StrEnum):
+    ANSWER = "answer"  # the last response from an address for a page
+    ROBOTS = "robots"  # its last response for a robots.txt, which may be all that came before a ban
+    SILENCE = "silence"  # a port that failed, if its host did not answer afterwards
+    OUTAGE = "outage"  # the time at which this worker found its link down
+
+
+def is_refusal(signature: str) -> bool:
+    return signature == SILENCE or signature[0] in "456789"
+
+
+def signature_of(url: str, reply: Reply) -> str | None:
+    if not reply.answered:
+        return None if reply.failure in _UNTELLING else SILENCE
+    status = reply.status or 200
+    host = Origin.of(url).host
+    if status >= 400:
+        return str(status)
+    if reply.lacks_body:
+        return SILENCE
+    if 300 <= status < 400 and (location := reply.location):
+        return f"{status} {_digest(b'', location.partition('?')[0].encode(), host)}"
+    if len(reply.body) > _SMALL_PAGE:
+        return LARGE_PAGE
+    start = reply.body[:_READ]
+    title = _TITLE.search(start)
+    words = title[1] if title else _MARKUP.sub(b" ", start)[:200]
+    return f"{status} {_digest(b''.join(_TAG.findall(start)), words, host)}"
+
+
+def _digest(tags: bytes, text: bytes, host: str) -> str:
+    """The name that was asked is left out, and so are words with digits, such as dates and ticket numbers."""
+    words = _WORD.findall(text.lower().replace(host.encode(), b""))
+    return f"{zlib.crc32(b' '.join([tags, *(word for word in words if not _DIGIT.search(word))])):08x}"
+
+
+class ReplyNotes:
+    """The notes of one task, carried from step to step."""
+
+    def __init__(self, earlier: Iterable[ReplyNote] = ()) -> None:
+        self._notes = {_key(note): note for note in earlier}
+        self.latest: dict[str, str] = {}  # for each address that this step asked
+
+    def note(self, request: Request, reply: Reply, delay: float, first_try: float | None) -> str | None:
+        """Give the reply's signature. `first_try` is when the request was first sent, if it was."""
+        signature = signature_of(request.url, reply)
+        # A query is never repeated, and a server that says when to come back is heeded by the pacer.
+        # Port 80 of a site that has answered on 443 often looks the same for every name.
+        if signature is None or request.purpose in (Purpose.QUERY, Purpose.PLAIN) or _names_its_time(reply):
+            return None
+        moment = first_try or time.time()
+        new = ReplyNote(
+            NoteKind.ANSWER,
+            request.ip,
+            request.url,
+            signature,
+            moment,
+            reply.failure,
+            delay,
+            not request.cookie,
+        )
+        host = Origin.of(request.url).host
+        silences = [
+            note
+            for note in self._notes.values()
+            if note.kind == NoteKind.SILENCE and Origin.of(note.url).host == host
+        ]
+        if signature == SILENCE:
+            since = min(note.time for note in (new, *silences))
+            self._keep(new._replace(kind=NoteKind.SILENCE, time=since))
+            self.latest[request.ip] = signature
+            return signature
+        is_robots = request.purpose is Purpose.ROBOTS
+        for silence in silences:
+            if not is_robots or silence.url.endswith("/robots.txt"):
+                del self._notes[_key(silence)]
+                self.latest.pop(silence.ip, None)
+        if is_robots:
+            self._keep(new._replace(kind=NoteKind.ROBOTS))
+        if not is_robots or (reply.status or 200) >= 429:  # with these, robots.txt is the end of the task
+            self._keep(new)
+            self.latest[request.ip] = signature
+        return signature
+
+    def note_outage(self, ip: str, moment: float) -> None:
+        self._keep(ReplyNote(NoteKind.OUTAGE, ip, "", SILENCE, moment))
+
+    def _keep(self, note: ReplyNote) -> None:
+        self._notes[_key(note)] = note
+
+    def all(self) -> list[ReplyNote]:
+        return list(self._notes.values())
+
+
+def _key(note: ReplyNote) -> tuple[str, str, Origin | None]:
+    """An address has one note of each kind, but each port has its own silence."""
+    return note.kind, note.ip, Origin.of(note.url) if note.kind == NoteKind.SILENCE else None
+
+
+def _names_its_time(reply: Reply) -> bool:
+    return reply.status in (429, 503) and reply.header("retry-after") is not None
+
+
+class _Sequence:
+    __slots__ = ("_chance", "_counts", "_run", "_signature", "_total")
+
+    def __init__(self, first: str) -> None:
+        self._counts = Counter([first])
+        self._signature = first
+        self._run = self._total = 1
+        self._chance = 1.0
+
+    def has_turned(self, signature: str) -> bool:
+        """Add a result. The chance of each is the share of its signature so far, with half a result added."""
+        if signature != self._signature:
+            self._signature = signature
+            self._run = 0
+            self._chance = 1.0
+        # The first of its kind is no surprise: real sites all differ.
+        if self._run or self._counts[signature]:
+            self._chance *= (self._counts[signature] + 0.5) / (self._total + 1)
+        self._counts[signature] += 1
+        self._run += 1
+        self._total += 1
+        if signature == LARGE_PAGE or self._run < _LEAST_RUN or self._run == self._total:
+            return False
+        return self._chance < _CHANCE or (
+            is_refusal(signature) and self._counts[signature] == self._run >= _NEW_REFUSALS
+        )
+
+
+class _Watch:
+    """A sequence for each place, and the places that have turned."""
+
+    def __init__(self) -> None:
+        self.turned: set[str | bytes] = set()
+        # Most places give one result, and keep just that.
+        self._sequences: dict[str | bytes, _Sequence | str] = {}
+
+    def knows(self, place: str | bytes) -> bool:
+        return place in self._sequences
+
+    def add(self, place: str | bytes, signature: str) -> None:
+        found = self._sequences.get(place)
+        if found is None:
+            self._sequences[place] = signature
+            return
+        if isinstance(found, str):
+            found = self._sequences[place] = _Sequence(found)
+        if found.has_turned(signature):
+            self.turned.add(place)
+
+
+class Brake:
+    """Stops a worker from asking an address, or a block, whose replies have all turned alike.
+
+    It decides nothing about results. The names that it holds back wait for the review after the round.
+    """
+
+    def __init__(self, closed: Iterable[str] = ()) -> None:
+        """`closed` are the addresses, and the blocks in CIDR notation, that a review has stopped already."""
+        self._results, self._robots = _Watch(), _Watch()
+        self._results.turned.update(
+            block_key(place.partition("/")[0]) if "/" in place else place for place in closed
+        )
+
+    def note(self, ip: str, signature: str) -> None:
+        """How a task ended on an address. A block hears once of each, so a crowded one cannot stop its neighbours."""
+        if not self._results.knows(ip):
+            self._results.add(block_key(ip), signature)
+        self._results.add(ip, signature)
+
+    def note_robots(self, ip: str, signature: str) -> None:
+        """With many connections, a ban can come before any page has."""
+        self._robots.add(ip, signature)
+
+    def stops(self, ip: str) -> bool:
+        turned = self._results.turned
+        return ip in self._robots.turned or (bool(turned) and (ip in turned or block_key(ip) in turned))
