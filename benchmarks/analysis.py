@@ -39,7 +39,7 @@ def run(job: Job, out: Path, *flags: str) -> cpu.Cost:
 def analyse(survey: Path, copy: Path) -> cpu.Cost:
     shutil.rmtree(copy, ignore_errors=True)
     cost = cpu.webcensus("analyse", shutil.copytree(survey, copy), "--no-report", timeout=1800)
-    before, after = (webcensus.open_survey(each).query(_ROWS) for each in (survey, copy))
+    before, after = (webcensus.open_survey(path).query(_ROWS) for path in (survey, copy))
     if before != after or not (copy / "readings.parquet").exists():
         raise SystemExit("analyse did not give the run's table from its pages")
     return cost

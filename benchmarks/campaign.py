@@ -12,15 +12,20 @@ from harness.campaign import Trial, run_seed
 
 
 def _report(trials: list[Trial]) -> bool:
-    passing = [it for it in trials if it.all_pass]
-    held, equal = sum(it.bounds_hold for it in trials), sum(it.equal for it in passing)
-    requests, controls, doubted, idle = (sum(it) for it in list(zip(*trials, strict=True))[-4:])
+    passing = [trial for trial in trials if trial.all_pass]
+    held = sum(trial.bounds_hold for trial in trials)
+    equal = sum(trial.equal for trial in passing)
+    impolite = sum(not trial.polite for trial in trials)
+    requests = sum(trial.requests for trial in trials)
+    controls = sum(trial.controls for trial in trials)
+    doubted = sum(trial.doubted for trial in trials)
+    idle = sum(trial.idle for trial in trials)
     print(f"bounds held the truth in {held} of {len(trials)} seeds")
-    print(f"a rate or an exclusion was broken in {sum(not it.polite for it in trials)}")
+    print(f"a rate or an exclusion was broken in {impolite}")
     print(f"figures equalled a clean run's in {equal} of the {len(passing)} whose faults all passed")
     print(f"with no fault, {controls:,} of {requests:,} requests were controls ({controls / requests:.2%})")
     print(f"with no fault, {doubted:,} of {idle:,} dead, forbidden or parked names were put in doubt")
-    return held >= 0.95 * len(trials) and equal >= 0.9 * len(passing) and all(it.polite for it in trials)
+    return held >= 0.95 * len(trials) and equal >= 0.9 * len(passing) and not impolite
 
 
 def _in_folder(root: Path, seed: int) -> Trial:

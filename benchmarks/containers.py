@@ -92,13 +92,14 @@ def _pages(count: int) -> Iterator[tuple[bytes, bytes]]:
 
 def _wacz(count: int) -> bytes:
     head = b"WARC/1.0\r\nWARC-Type: response\r\nWARC-Target-URI: %b\r\nContent-Length: %d\r\n\r\n%b\r\n\r\n"
-    records = (gzip.compress(head % (url, len(it), it)) for url, it in _pages(count))
+    records = (gzip.compress(head % (url, len(page), page)) for url, page in _pages(count))
     return _zip({"archive/a.warc.gz": records}, zipfile.ZIP_STORED)
 
 
 def _arc(count: int) -> bytes:
     records = (
-        b"%b 0.0.0.0 20010203040506 text/html %d\n%b\n" % (url, len(it), it) for url, it in _pages(count)
+        b"%b 0.0.0.0 20010203040506 text/html %d\n%b\n" % (url, len(page), page)
+        for url, page in _pages(count)
     )
     return b"".join(map(gzip.compress, [_ARC_HEAD, *records]))
 
@@ -109,17 +110,17 @@ _USUAL: dict[str, tuple[str, int, Callable[[int], bytes]]] = {
         "names",
         100_000,
         lambda n: _xlsx(
-            b'<row><c t="inlineStr"><is><t>%b</t></is></c></row>' % _host(it).encode() for it in range(n)
+            b'<row><c t="inlineStr"><is><t>%b</t></is></c></row>' % _host(row).encode() for row in range(n)
         ),
     ),
-    "xls": ("names", 6000, lambda n: _xls((it, 0, _host(it)) for it in range(n))),
-    "ods": ("names", 100_000, lambda n: _ods(_ods_row(_host(it)) for it in range(n))),
+    "xls": ("names", 6000, lambda n: _xls((row, 0, _host(row)) for row in range(n))),
+    "ods": ("names", 100_000, lambda n: _ods(_ods_row(_host(row)) for row in range(n))),
     "Parquet": ("names", 100_000, lambda n: _parquet(pa.array(map(_host, range(n))))),
-    "JSON": ("names", 100_000, lambda n: json.dumps([{"host": _host(it)} for it in range(n)]).encode()),
+    "JSON": ("names", 100_000, lambda n: json.dumps([{"host": _host(row)} for row in range(n)]).encode()),
     "JSON lines": (
         "names",
         100_000,
-        lambda n: b"".join(b'{"host": "%b"}\n' % _host(it).encode() for it in range(n)),
+        lambda n: b"".join(b'{"host": "%b"}\n' % _host(row).encode() for row in range(n)),
     ),
     "WACZ": ("import", 1000, _wacz),
     "ARC": ("import", 1000, _arc),
@@ -147,7 +148,7 @@ def _cost(command: str, content: bytes, status: int = 0) -> cpu.Cost:
     """The command must end with `status`."""
     with tempfile.TemporaryDirectory() as scratch:
         (path := Path(scratch, "file")).write_bytes(content)
-        more = ["--out", f"{scratch}/out", "--no-report", "--workers", "1"] * (command == "import")
+        more = ["--out", f"{scratch}/out", "--no-report", "--workers", "1"] if command == "import" else []
         script = f'ulimit -v {_ADDRESS_SPACE if status else "unlimited"}; "$@"; test $? = {status}'
         words = [sys.executable, "-m", "webcensus", command, str(path), *more]
         return cpu.measure(["sh", "-c", script, "sh", *words], os.environ, _TIMEOUT)

@@ -14,10 +14,12 @@ def main() -> None:
     add_data_option(parser)
     options = parser.parse_args()
     first, *rest = pages = list(compared(options.data, options.rules))
-    peers = Counter(name for it in pages for name in it.peers)
-    missed = Counter(name for it in pages for name in it.peers if name not in it.ours.technologies)
+    peers = Counter(name for page in pages for name in page.peers)
+    missed = Counter(name for page in pages for name in page.peers if name not in page.ours.technologies)
     print(f"The first page took {first.seconds:.2f} s, with the building of the matcher.")
-    print(f"Each of the other {len(rest):,} took {1000 * sum(it.seconds for it in rest) / len(rest):.2f} ms.")
+    print(
+        f"Each of the other {len(rest):,} took {1000 * sum(page.seconds for page in rest) / len(rest):.2f} ms."
+    )
     print(
         f"We give {peers.total() - missed.total():,} of the peer's {peers.total():,} findings by the same name."
     )

@@ -28,8 +28,8 @@ def trial(names: int, folder: Path) -> dict[str, float]:
         ).wall_seconds
     survey = webcensus.open_survey(folder / "out")
     sent = survey.query("SELECT host, ip, epoch(time) AS time FROM requests ORDER BY time").to_pylist()
-    busiest = max(Counter(it["ip"] for it in sent).values()) / _DEFAULTS.per_ip_rate
-    last = {it[key]: it["time"] for it in sent for key in ("host", "ip")}
+    busiest = max(Counter(request["ip"] for request in sent).values()) / _DEFAULTS.per_ip_rate
+    last = {request[key]: request["time"] for request in sent for key in ("host", "ip")}
     silent = {address for address, ports in zone.world.ports.items() if ports.https is Port.SILENT}
     homes = {name: zone.world.hosts[name].addresses[0] for name in zone.names}
     # A name on a silent address is done when the last connection to that address has timed out.
@@ -41,16 +41,14 @@ def trial(names: int, folder: Path) -> dict[str, float]:
     lost = survey.query("SELECT ip FROM hosts WHERE outcome NOT IN ('ok', 'not_sampled')")["ip"].to_pylist()
     if set(lost) != silent:
         raise SystemExit(f"names were lost on {sorted(set(lost) ^ silent)}")
+    done_early = sum(end <= began + wall / 2 for end in ends)
     return {
         "wall seconds": wall,
         "seconds that the busiest address needs": busiest,
         "the run over that": wall / busiest,
         "--dry-run over the run": planned.plan().expected.seconds / wall,
         "the same with this run as --previous": planned.plan(survey).expected.seconds / wall,
-        "share of the names on uncrowded addresses done at half time": sum(
-            it <= began + wall / 2 for it in ends
-        )
-        / len(ends),
+        "share of the names on uncrowded addresses done at half time": done_early / len(ends),
     }
 
 
@@ -62,7 +60,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         trials = [trial(asked.names, Path(scratch, str(n))) for n in range(asked.rounds)]
     for figure in trials[0]:
-        values = [it[figure] for it in trials]
+        values = [figures[figure] for figures in trials]
         print(f"{figure}: {median(values):.2f} ({min(values):.2f} to {max(values):.2f})")
 
 

@@ -63,7 +63,8 @@ class Signature:
 
     @classmethod
     def of_ipv6(cls, hop_limit: int, segment: bytes, offered: str | None) -> "Signature":
-        window, options = int.from_bytes(segment[14:16]), tuple(read_options(segment))
+        window = int.from_bytes(segment[14:16])
+        options = tuple(read_options(segment))
         return cls(ip=6, ttl=hop_limit, window=window, options=options, offered=offered)
 
 

@@ -81,7 +81,8 @@ class LabResolver:
 
     def _limited(self) -> DnsFault | None:
         """A leaky bucket that holds the queries of one second."""
-        limit, now = self.rate_limit, time.monotonic()
+        limit = self.rate_limit
+        now = time.monotonic()
         if limit is None:
             return None
         self._spent = max(0, min(self._spent, limit) - (now - self._spent_at) * limit)

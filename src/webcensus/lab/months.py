@@ -121,7 +121,8 @@ class _Passing:
     def _change_services(self, names: list[str]) -> None:
         """Each is built anew, which leaves it a structure of its own, and moves its DNS and mail."""
         for name in names:
-            site, anew = self._site(name), f"{self.seed} {self.number} {name}"
+            site = self._site(name)
+            anew = f"{self.seed} {self.number} {name}"
             self.world.zones[name] = zone_of(name, anew)
             if isinstance(site.front, Article) and not site.front.themed and name not in self.shared:
                 page = replace(site.front, platform=platform_of(anew))

@@ -26,229 +26,259 @@ _SECTIONS = ("services|Услуги", "resources|Ресурсы", "visitors|По
 _UNREVEALING = ("More|Подробнее", "Click here|Сюда", "Continue|Далее", "Section B|Раздел Б")
 
 
-def plain_site(b: Builder) -> None:
-    name = b.domain()
-    b.plant_page(name, b.shared_server(), b.page(name), robots=_ROBOTS)
+def plain_site(builder: Builder) -> None:
+    name = builder.domain()
+    builder.plant_page(name, builder.shared_server(), builder.page(name), robots=_ROBOTS)
 
 
-def own_server(b: Builder) -> None:
-    name = b.domain()
-    b.plant_page(name, b.new_server(), b.page(name), http={"/": redirect(f"https://{name}/")})
-
-
-def front_page_elsewhere(b: Builder) -> None:
-    name, server = b.domain(), b.shared_server()
-    page = b.page(name)
-    b.serve(name, server, redirect("/en/", 302), routes={"/en/": page})
-    b.list_active(name, server, page)
-
-
-def parked_domain(b: Builder) -> None:
-    b.plant_placeholder(b.domain(), b.provider("parking"), PlantedCategory.PARKED, placeholders.PARKED)
-
-
-def randomly_parked_domain(b: Builder) -> None:
-    """The page is shuffled for each name, so nearly every one counts as an active site by its structure."""
-    page = placeholders.random_parking(b.random)
-    b.plant_placeholder(b.domain(), b.provider("random parking", servers=2), PlantedCategory.PARKED, page)
-
-
-def lone_default_page(b: Builder) -> None:
-    b.plant_placeholder(
-        b.domain(), b.new_server(), PlantedCategory.DEFAULT, b.random.choice(placeholders.DEFAULT)
+def own_server(builder: Builder) -> None:
+    name = builder.domain()
+    builder.plant_page(
+        name, builder.new_server(), builder.page(name), http={"/": redirect(f"https://{name}/")}
     )
 
 
-def unused_account(b: Builder) -> None:
-    category, pages = b.random.choice(
+def front_page_elsewhere(builder: Builder) -> None:
+    name = builder.domain()
+    server = builder.shared_server()
+    page = builder.page(name)
+    builder.serve(name, server, redirect("/en/", 302), routes={"/en/": page})
+    builder.list_active(name, server, page)
+
+
+def parked_domain(builder: Builder) -> None:
+    builder.plant_placeholder(
+        builder.domain(), builder.provider("parking"), PlantedCategory.PARKED, placeholders.PARKED
+    )
+
+
+def randomly_parked_domain(builder: Builder) -> None:
+    """The page is shuffled for each name, so nearly every one counts as an active site by its structure."""
+    page = placeholders.random_parking(builder.random)
+    builder.plant_placeholder(
+        builder.domain(), builder.provider("random parking", servers=2), PlantedCategory.PARKED, page
+    )
+
+
+def lone_default_page(builder: Builder) -> None:
+    builder.plant_placeholder(
+        builder.domain(),
+        builder.new_server(),
+        PlantedCategory.DEFAULT,
+        builder.random.choice(placeholders.DEFAULT),
+    )
+
+
+def unused_account(builder: Builder) -> None:
+    category, pages = builder.random.choice(
         (
             (PlantedCategory.CONSTRUCTION, placeholders.CONSTRUCTION),
             (PlantedCategory.SUSPENDED, placeholders.SUSPENDED),
-            (PlantedCategory.LISTING, (placeholders.listing(b.random),)),
+            (PlantedCategory.LISTING, (placeholders.listing(builder.random),)),
             (PlantedCategory.BLANK, placeholders.BLANK),
         )
     )
-    b.plant_placeholder(b.domain(), b.shared_server(), category, b.random.choice(pages))
+    builder.plant_placeholder(
+        builder.domain(), builder.shared_server(), category, builder.random.choice(pages)
+    )
 
 
-def walled_site(b: Builder) -> None:
-    name, server = b.domain(), b.provider("bot wall", servers=4)
-    b.serve(name, server, b.random.choice(placeholders.BOT_WALLS))
-    b.list_inactive(name, server, PlantedCategory.BLOCKED)
+def walled_site(builder: Builder) -> None:
+    name = builder.domain()
+    server = builder.provider("bot wall", servers=4)
+    builder.serve(name, server, builder.random.choice(placeholders.BOT_WALLS))
+    builder.list_inactive(name, server, PlantedCategory.BLOCKED)
 
 
-def themed_site(b: Builder) -> None:
+def themed_site(builder: Builder) -> None:
     """A site builder's customers: many sites, and one structure for each of three themes."""
-    name = b.domain()
-    page = b.template(f"theme {b.random.randrange(3)}", name)
-    _plant_perhaps_with_www(b, name, b.provider("site builder", servers=4), page)
+    name = builder.domain()
+    page = builder.template(f"theme {builder.random.randrange(3)}", name)
+    _plant_perhaps_with_www(builder, name, builder.provider("site builder", servers=4), page)
 
 
-def script_shell(b: Builder) -> None:
-    name = b.domain()
-    _plant_perhaps_with_www(b, name, b.provider("app platform", servers=2), Shell(name))
+def script_shell(builder: Builder) -> None:
+    name = builder.domain()
+    _plant_perhaps_with_www(builder, name, builder.provider("app platform", servers=2), Shell(name))
 
 
-def _plant_perhaps_with_www(b: Builder, name: str, server: PlantedServer, page: Article | Shell) -> None:
-    for prefix in ("", "www.") if b.random.random() < 0.25 else ("",):
-        b.plant_page(prefix + name, server, page)
+def _plant_perhaps_with_www(
+    builder: Builder, name: str, server: PlantedServer, page: Article | Shell
+) -> None:
+    for prefix in ("", "www.") if builder.random.random() < 0.25 else ("",):
+        builder.plant_page(prefix + name, server, page)
 
 
-def free_host_site(b: Builder) -> None:
-    name = f"{b.label()}.freepages.example"
-    b.plant_page(name, b.provider("free host"), b.page(name))
+def free_host_site(builder: Builder) -> None:
+    name = f"{builder.label()}.freepages.example"
+    builder.plant_page(name, builder.provider("free host"), builder.page(name))
 
 
-def www_alias(b: Builder) -> None:
+def www_alias(builder: Builder) -> None:
     """`www.` is a CNAME of the domain, and both answer 2xx: one active site."""
-    name, server = b.domain(), b.shared_server()
-    page = b.page(name)
-    b.plant_page(name, server, page, robots=_ROBOTS)
-    b.world.add(f"www.{name}", cname=name)
-    b.list_active(f"www.{name}", server, page)
+    name = builder.domain()
+    server = builder.shared_server()
+    page = builder.page(name)
+    builder.plant_page(name, server, page, robots=_ROBOTS)
+    builder.world.add(f"www.{name}", cname=name)
+    builder.list_active(f"www.{name}", server, page)
 
 
-def redirecting_www_alias(b: Builder) -> None:
-    domain, server = b.domain(), b.shared_server()
-    alias, name = b.random.sample([domain, f"www.{domain}"], 2)
-    b.plant_page(name, server, b.page(name))
-    b.plant_redirect(alias, server, f"https://{name}/")
+def redirecting_www_alias(builder: Builder) -> None:
+    domain = builder.domain()
+    server = builder.shared_server()
+    alias, name = builder.random.sample([domain, f"www.{domain}"], 2)
+    builder.plant_page(name, server, builder.page(name))
+    builder.plant_redirect(alias, server, f"https://{name}/")
 
 
-def cross_tld_alias(b: Builder) -> None:
+def cross_tld_alias(builder: Builder) -> None:
     """One page under two suffixes. It is one active site if they share an address, and otherwise two."""
-    label, server = b.label(), b.shared_server()
-    page = b.page(label)
-    other = server if b.random.random() < 0.8 else b.shared_server()
-    for prefix in b.random.choice([("",), ("", "www.")]):
-        b.plant_page(f"{prefix}{label}.test", server, page)
-        b.plant_page(f"{prefix}{label}.example", other, page)
+    label = builder.label()
+    server = builder.shared_server()
+    page = builder.page(label)
+    other = server if builder.random.random() < 0.8 else builder.shared_server()
+    for prefix in builder.random.choice([("",), ("", "www.")]):
+        builder.plant_page(f"{prefix}{label}.test", server, page)
+        builder.plant_page(f"{prefix}{label}.example", other, page)
 
 
-def redirecting_cross_tld_alias(b: Builder) -> None:
-    label = b.label()
-    b.plant_page(f"{label}.test", b.shared_server(), b.page(label))
-    b.plant_redirect(f"{label}.example", b.shared_server(), f"https://{label}.test/")
+def redirecting_cross_tld_alias(builder: Builder) -> None:
+    label = builder.label()
+    builder.plant_page(f"{label}.test", builder.shared_server(), builder.page(label))
+    builder.plant_redirect(f"{label}.example", builder.shared_server(), f"https://{label}.test/")
 
 
-def forwarded_domain(b: Builder) -> None:
+def forwarded_domain(builder: Builder) -> None:
     """A registrar's forwarding service sends visitors off the domain, to a live site that is not listed."""
-    target = b.domain()
-    b.serve(target, b.shared_server(), b.page(target))
-    b.plant_redirect(b.domain(), b.provider("forwarding", servers=3), f"https://{target}/")
+    target = builder.domain()
+    builder.serve(target, builder.shared_server(), builder.page(target))
+    builder.plant_redirect(builder.domain(), builder.provider("forwarding", servers=3), f"https://{target}/")
 
 
-def only_www_resolves(b: Builder) -> None:
+def only_www_resolves(builder: Builder) -> None:
     """Only `www.` resolves. Its site counts for the bare domain, unless the `www.` name is listed too."""
-    name, server = b.domain(), b.shared_server()
-    page = b.page(name)
-    b.world.add(name)
-    b.serve(f"www.{name}", server, page)
-    if b.random.random() < 0.7:
-        b.list_active(name, server, page)
+    name = builder.domain()
+    server = builder.shared_server()
+    page = builder.page(name)
+    builder.world.add(name)
+    builder.serve(f"www.{name}", server, page)
+    if builder.random.random() < 0.7:
+        builder.list_active(name, server, page)
     else:
-        b.list_dead(name)
-        b.list_active(f"www.{name}", server, page)
+        builder.list_dead(name)
+        builder.list_active(f"www.{name}", server, page)
 
 
-def redirect_to_unlisted_www(b: Builder) -> None:
+def redirect_to_unlisted_www(builder: Builder) -> None:
     """The page and its software count for the shortest name that redirects to it, which keeps its own address."""
-    name, server = b.domain(), b.shared_server()
-    origin = server if b.random.random() < 0.6 else b.shared_server()
-    page = b.page(name)
-    b.serve(f"www.{name}", origin, page)
-    b.serve(name, server, redirect(f"https://www.{name}/"))
-    b.list_active(name, server, page, origin)
-    if b.random.random() < 0.2:
-        b.plant_redirect(f"old.{name}", server, f"https://www.{name}/")
+    name = builder.domain()
+    server = builder.shared_server()
+    origin = server if builder.random.random() < 0.6 else builder.shared_server()
+    page = builder.page(name)
+    builder.serve(f"www.{name}", origin, page)
+    builder.serve(name, server, redirect(f"https://www.{name}/"))
+    builder.list_active(name, server, page, origin)
+    if builder.random.random() < 0.2:
+        builder.plant_redirect(f"old.{name}", server, f"https://www.{name}/")
 
 
-def frameset_site(b: Builder) -> None:
+def frameset_site(builder: Builder) -> None:
     """All have the same frameset, and only the framed pages tell them apart."""
-    name, server = b.domain(), b.shared_server()
-    menu, main = Response(body=_MENU), b.page(name)
-    b.serve(
+    name = builder.domain()
+    server = builder.shared_server()
+    menu = Response(body=_MENU)
+    main = builder.page(name)
+    builder.serve(
         name, server, frameset("menu.html", "/main.html"), routes={"/menu.html": menu, "/main.html": main}
     )
-    b.list_active(name, server, main, frame="menu")
+    builder.list_active(name, server, main, frame="menu")
 
 
-def framed_forward(b: Builder) -> None:
+def framed_forward(builder: Builder) -> None:
     """A forwarding service that frames a page on another address, now and then a mere template."""
-    name, server, target = b.domain(), b.provider("framing", servers=2), b.domain()
-    page = b.page(target) if b.random.random() < 0.8 else b.template("profile", target)
-    wrap = b.random.choice((frameset, iframe))
-    b.serve(target, b.shared_server(), page)
-    b.serve(name, server, wrap(f"https://{target}/"))
-    b.list_active(name, server, page, frame=wrap.__name__)
+    name = builder.domain()
+    server = builder.provider("framing", servers=2)
+    target = builder.domain()
+    page = builder.page(target) if builder.random.random() < 0.8 else builder.template("profile", target)
+    wrap = builder.random.choice((frameset, iframe))
+    builder.serve(target, builder.shared_server(), page)
+    builder.serve(name, server, wrap(f"https://{target}/"))
+    builder.list_active(name, server, page, frame=wrap.__name__)
 
 
-def load_balanced_site(b: Builder) -> None:
-    name = b.domain()
-    b.plant_page(name, b.provider("balancer", servers=8, addresses=3), b.page(name))
+def load_balanced_site(builder: Builder) -> None:
+    name = builder.domain()
+    builder.plant_page(name, builder.provider("balancer", servers=8, addresses=3), builder.page(name))
 
 
-def http_only_site(b: Builder) -> None:
+def http_only_site(builder: Builder) -> None:
     """Either nothing listens for HTTPS, or the neighbours have certificates and this name has none."""
-    name = b.domain()
-    if b.random.random() < 0.5:
-        server = b.provider("no https", servers=20)
-        b.world.set_ports(server.home, https=Port.CLOSED)
+    name = builder.domain()
+    if builder.random.random() < 0.5:
+        server = builder.provider("no https", servers=20)
+        builder.world.set_ports(server.home, https=Port.CLOSED)
     else:
-        server = b.shared_server()
-    b.plant_page(name, server, b.page(name), certificate=Certificate.NONE)
+        server = builder.shared_server()
+    builder.plant_page(name, server, builder.page(name), certificate=Certificate.NONE)
 
 
-def bad_certificate_site(b: Builder) -> None:
+def bad_certificate_site(builder: Builder) -> None:
     """Reached over HTTP or, where that is closed, over unverified HTTPS."""
-    name = b.domain()
-    if b.random.random() < 0.2:
-        server = b.provider("no http", servers=10)
-        b.world.set_ports(server.home, http=Port.CLOSED)
+    name = builder.domain()
+    if builder.random.random() < 0.2:
+        server = builder.provider("no http", servers=10)
+        builder.world.set_ports(server.home, http=Port.CLOSED)
     else:
-        server = b.shared_server()
-    kind = b.random.choice((Certificate.EXPIRED, Certificate.SELF_SIGNED, Certificate.OTHER_NAME))
-    b.plant_page(name, server, b.page(name), certificate=kind)
+        server = builder.shared_server()
+    kind = builder.random.choice((Certificate.EXPIRED, Certificate.SELF_SIGNED, Certificate.OTHER_NAME))
+    builder.plant_page(name, server, builder.page(name), certificate=kind)
 
 
-def error_page(b: Builder) -> None:
+def error_page(builder: Builder) -> None:
     # No 429 or 503: they ask a client to wait and come back.
-    name, server, status = b.domain(), b.shared_server(), b.random.choice((401, 403, 404, 404, 500, 502))
-    b.serve(name, server, Response(status, f"<html><title>{status}</title><h1>Error {status}</h1></html>"))
-    b.list_inactive(name, server, PlantedCategory.ERROR)
+    name = builder.domain()
+    server = builder.shared_server()
+    status = builder.random.choice((401, 403, 404, 404, 500, 502))
+    builder.serve(
+        name, server, Response(status, f"<html><title>{status}</title><h1>Error {status}</h1></html>")
+    )
+    builder.list_inactive(name, server, PlantedCategory.ERROR)
 
 
-def unregistered_name(b: Builder) -> None:
-    b.list_dead(b.domain())
+def unregistered_name(builder: Builder) -> None:
+    builder.list_dead(builder.domain())
 
 
-def name_without_address(b: Builder) -> None:
-    name = b.domain()
-    b.world.add(name)
-    b.list_dead(name)
+def name_without_address(builder: Builder) -> None:
+    name = builder.domain()
+    builder.world.add(name)
+    builder.list_dead(name)
 
 
-def dangling_cname(b: Builder) -> None:
-    name = f"shop.{b.domain()}"
-    b.world.add(name, cname=b.domain())
-    b.list_dead(name)
+def dangling_cname(builder: Builder) -> None:
+    name = f"shop.{builder.domain()}"
+    builder.world.add(name, cname=builder.domain())
+    builder.list_dead(name)
 
 
-def no_web_server(b: Builder) -> None:
+def no_web_server(builder: Builder) -> None:
     """Both ports refuse. A live `www.` beside it is a site, but the domain is counted at the shorter name."""
-    name, server = b.domain(), b.provider("no web", servers=40)
-    b.world.add(name, server.addresses)
-    b.world.set_ports(server.home, http=Port.CLOSED, https=Port.CLOSED)
-    b.list_dead(name, server)
-    if b.random.random() < 0.15:
-        b.plant_page(f"www.{name}", b.shared_server(), b.page(name))
+    name = builder.domain()
+    server = builder.provider("no web", servers=40)
+    builder.world.add(name, server.addresses)
+    builder.world.set_ports(server.home, http=Port.CLOSED, https=Port.CLOSED)
+    builder.list_dead(name, server)
+    if builder.random.random() < 0.15:
+        builder.plant_page(f"www.{name}", builder.shared_server(), builder.page(name))
 
 
 # Portals: deep-web sites, and sites that have forms but are none.
 
 
-def deep_site(b: Builder) -> None:
-    portal, draw = _portal(b), b.random
+def deep_site(builder: Builder) -> None:
+    portal = _portal(builder)
+    draw = builder.random
     first, second = draw.sample(TOPICS, 2)
     database = _add_database(portal, first, draw)
     variety = draw.random()
@@ -263,11 +293,12 @@ def deep_site(b: Builder) -> None:
     if draw.random() < 0.12:
         portal.trap = draw.choice(list(Trap))
     portal.sitemap = draw.choice((None, None, None, Sitemap.PAGES, Sitemap.RECORDS))
-    _plant_portal(b, portal, own_server=draw.random() < 0.2)
+    _plant_portal(builder, portal, own_server=draw.random() < 0.2)
 
 
-def site_with_other_forms(b: Builder) -> None:
-    portal, draw = _portal(b), b.random
+def site_with_other_forms(builder: Builder) -> None:
+    portal = _portal(builder)
+    draw = builder.random
     wanted = draw.sample(("search", "login", "newsletter"), draw.randint(1, 2))
     if "search" in wanted:
         portal.header.append(deep_forms.site_search(portal.language, draw.randrange(3)))
@@ -278,24 +309,27 @@ def site_with_other_forms(b: Builder) -> None:
     if draw.random() < 0.03:
         portal.trap = draw.choice(list(Trap))
     portal.sitemap = draw.choice((None, None, Sitemap.PAGES))
-    _plant_portal(b, portal)
+    _plant_portal(builder, portal)
 
 
-def site_with_closed_database(b: Builder) -> None:
+def site_with_closed_database(builder: Builder) -> None:
     """Its form stands where a polite crawler does not go, so the truth does not count it as a deep-web site."""
-    portal, topic = _portal(b), b.random.choice(TOPICS)
+    portal = _portal(builder)
+    topic = builder.random.choice(TOPICS)
     text = portal.language.say(topic.link)
-    link = b.random.choice(
+    link = builder.random.choice(
         (PortalLink(f"{DISALLOWED}{topic.path}/", text), PortalLink("/staff/", text, nofollow=True))
     )
-    portal.add_page("/", link).forms.append(deep_forms.database_form(_database(portal, topic, b.random)))
-    _plant_portal(b, portal)
+    portal.add_page("/", link).forms.append(
+        deep_forms.database_form(_database(portal, topic, builder.random))
+    )
+    _plant_portal(builder, portal)
 
 
-def _portal(b: Builder) -> Portal:
-    page = b.page(b.label())
-    language = SiteLanguage.RUSSIAN if b.random.random() < 0.35 else SiteLanguage.ENGLISH
-    portal = Portal(page.structure, page.subject, language, framed=b.random.random() < 0.05)
+def _portal(builder: Builder) -> Portal:
+    page = builder.page(builder.label())
+    language = SiteLanguage.RUSSIAN if builder.random.random() < 0.35 else SiteLanguage.ENGLISH
+    portal = Portal(page.structure, page.subject, language, framed=builder.random.random() < 0.05)
     portal.add_page("/", PortalLink("/about/", language.say("About us|О нас")))
     return portal
 
@@ -315,7 +349,8 @@ def _database(portal: Portal, topic: Topic, draw: random.Random) -> Database:
 
 def _add_database(portal: Portal, topic: Topic, draw: random.Random) -> Database:
     """Lay a trail of pages from the front page, and put the form at its end."""
-    database, say = _database(portal, topic, draw), portal.language.say
+    database = _database(portal, topic, draw)
+    say = portal.language.say
     depth = draw.choices(range(len(_DEPTH_WEIGHTS)), _DEPTH_WEIGHTS)[0]
     revealing = draw.random() < 0.65
     path = "/"
@@ -343,16 +378,16 @@ def _add_login(portal: Portal) -> None:
     portal.add_page("/", link).forms.append(deep_forms.login(portal.language))
 
 
-def _plant_portal(b: Builder, portal: Portal, *, own_server: bool = False) -> None:
+def _plant_portal(builder: Builder, portal: Portal, *, own_server: bool = False) -> None:
     """Shared servers are drawn evenly, so portals are a smaller share of the crowded ones."""
-    server = b.new_server() if own_server else b.any_shared_server()
+    server = builder.new_server() if own_server else builder.any_shared_server()
     name, label = f"{portal.subject}.test", portal.subject
-    aliases = ((), (f"www.{name}",), (f"{label}.example",), (b.domain(),))
-    hosts = (name, *b.random.choices(aliases, (70, 18, 6, 6))[0])
+    aliases = ((), (f"www.{name}",), (f"{label}.example",), (builder.domain(),))
+    hosts = (name, *builder.random.choices(aliases, (70, 18, 6, 6))[0])
     for host in hosts:
-        b.world.add(host, server.addresses, portal.site(server.software.banner))
-        b.list_active(host, server, portal)
-    b.portals.append(PlantedPortal(hosts, portal))
+        builder.world.add(host, server.addresses, portal.site(server.software.banner))
+        builder.list_active(host, server, portal)
+    builder.portals.append(PlantedPortal(hosts, portal))
 
 
 # Each kind with its percentage of the listed names. Plain sites make up the rest.

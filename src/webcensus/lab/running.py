@@ -198,7 +198,9 @@ class Lab(Reachable):
             stack.callback(lambda: asyncio.run_coroutine_threadsafe(_shut(servers, web), loop).result())
             opening = self._open(servers, web, udp, tcp, {"http": http, "https": https})
             asyncio.run_coroutine_threadsafe(opening, loop).result()
-            self._stack, self._loop, self._firewall = stack.pop_all(), loop, web.firewall
+            self._stack = stack.pop_all()
+            self._loop = loop
+            self._firewall = web.firewall
         return self
 
     def impose(self, ban: Ban) -> Ban:

@@ -74,7 +74,9 @@ class Authority:
 
     def _issue(self, kind: Certificate, authority: str, names: Sequence[str]) -> list[x509.Certificate]:
         """The chain that the server sends."""
-        subject, issuer, signer = _subject("webcensus lab site"), _root_name(authority), self._key
+        subject = _subject("webcensus lab site")
+        issuer = _root_name(authority)
+        signer = self._key
         if kind is Certificate.SELF_SIGNED:
             issuer, signer = subject, self._leaf_key
         elif kind in (Certificate.NO_INTERMEDIATE, Certificate.PRIVATE_ISSUER):

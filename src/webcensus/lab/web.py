@@ -54,7 +54,8 @@ class Listener:
     """One port of one address, which can be made to refuse or to drop new connections."""
 
     def __init__(self, sock: socket.socket, protocol: Callable[[], asyncio.Protocol]) -> None:
-        self._endpoint, self._protocol = sock.getsockname(), protocol
+        self._endpoint = sock.getsockname()
+        self._protocol = protocol
         self._socket: socket.socket | None = sock
         self._server: asyncio.Server | None = None
 

@@ -72,7 +72,8 @@ def read_zone(lines: Iterable[str], note: Callable[[ZoneRecord], None] | None) -
     for line, owner, kind, _, target in chain(first, records):
         if kind == "NS" and owner != apex:
             if owner != previous:
-                previous, delegation = owner, _delegation(line, owner)
+                previous = owner
+                delegation = _delegation(line, owner)
                 yield delegation
             if note and target.isascii() and isinstance(delegation, Entry):
                 note(ZoneRecord(delegation.name, kind, target))

@@ -81,7 +81,8 @@ class Client:
         ip, port = endpoint
         if self.guard.against_address(ip):
             return False
-        began, limit = time.monotonic(), min(_PROBE_TIMEOUT, self.options.timeout / 2)
+        began = time.monotonic()
+        limit = min(_PROBE_TIMEOUT, self.options.timeout / 2)
         try:
             with outgoing_socket(ip, self.options.source_address) as probe:
                 probe.setblocking(False)

@@ -254,7 +254,8 @@ class HttpConnection:
         if body:  # libcurl took it for HTTP/0.9
             self.wants_other_version = not self._tls and bool(_HTTP2_GREETING.match(body))
             return responses.parse(body, ended=ended)
-        failure, detail = self._failure(code, request), None
+        failure = self._failure(code, request)
+        detail = None
         if failure is Outcome.BAD_CERTIFICATE:
             detail = _CERTIFICATE_FAULTS.get(self._curl.getinfo(pycurl.SSL_VERIFYRESULT), UNTRUSTED)
         elif self._tls and self._on_send and failure in (Outcome.TIMEOUT, Outcome.NO_RESPONSE):

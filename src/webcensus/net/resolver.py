@@ -272,7 +272,8 @@ async def probe(address: tuple[str, int], host: str, kind: int, sends: int) -> P
 
 def _read(packet: bytes, kind: int) -> Probed:
     _, flags, questions, answers, authorities, _ = _HEADER.unpack_from(packet)
-    rcode, recurses = flags & 15, bool(flags & _RECURSION_AVAILABLE)
+    rcode = flags & 15
+    recurses = bool(flags & _RECURSION_AVAILABLE)
     if rcode not in (_NO_ERROR, _NXDOMAIN):
         return Probed(Outcome.DNS_SERVFAIL if rcode == _SERVFAIL else Outcome.DNS_ERROR, recurses=recurses)
     if rcode == _NXDOMAIN or flags & _TRUNCATED:
@@ -309,11 +310,13 @@ SENDS, _FIRST_SENDS = 8, 3  # how often a probe is sent into silence, and how of
 
 class RecursiveServer:
     def __init__(self, name: str, controls: Controls) -> None:
-        self.name, self.pace = name, Pace()
+        self.name = name
+        self.pace = Pace()
         self.trouble: Outcome | None = None  # what the controls get, while it is down
         self.down_for = 0.0  # seconds
         self.has_answered = False
-        self._channel, self._controls = Channel(name), controls
+        self._channel = Channel(name)
+        self._controls = controls
         self._recurses = self._answers_new_names = self._was_silent = False
         self._lame_control: int | None = None  # the place in `Controls.names` of one that is left out
         self._troubled_at = self._checked_at = -math.inf

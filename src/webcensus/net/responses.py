@@ -33,7 +33,8 @@ _STEP = 16384
 
 def _inflate(coded: bytes) -> bytes:
     """Inflate gzip or zlib, as the header says, or else the bare deflate that old servers send."""
-    body, size = bytearray(), len(coded)
+    body = bytearray()
+    size = len(coded)
     # zlib drops the output of a call that fails. So the checksum, which browsers ignore, gets its own call.
     cuts = [*range(0, size - 8, _STEP), max(size - 8, 0), max(size - 4, 0), size]
     for window in (32 + zlib.MAX_WBITS, -zlib.MAX_WBITS):
@@ -48,7 +49,8 @@ def _inflate(coded: bytes) -> bytes:
 
 
 def _read(reader: Callable[[io.BytesIO], stream_io.WarcReader], coded: bytes) -> bytes:
-    body, stream = bytearray(), reader(io.BytesIO(coded))
+    body = bytearray()
+    stream = reader(io.BytesIO(coded))
     with contextlib.suppress(OSError, ValueError):
         while len(body) <= MAX_BODY and (chunk := stream.read(_STEP)):
             body += chunk
@@ -67,7 +69,8 @@ _DECODERS: dict[str, Callable[[bytes], bytes]] = {
 
 def decoded(reply: Reply, *headers: str) -> Reply:
     """The reply with the codings in these headers undone, the last first. A body not so coded stays as it is."""
-    body, head = reply.body, (reply.head or b"").lower()
+    body = reply.body
+    head = (reply.head or b"").lower()
     values = [
         value for name in headers if name.encode() in head for key, value in reply.headers if key == name
     ]

@@ -75,7 +75,8 @@ def read_page(body: bytes, url: str, *, status: int = 200, headers: Headers = ()
     """Read the response that `url` gave. Any bytes are a page: this does not raise on them."""
     parsed = parse(body, url, headers)
     tree, fields, refresh = parsed.tree, parsed.headers, parsed.refresh
-    elements, marks = tree.elements(), tree.marks()
+    elements = tree.elements()
+    marks = tree.marks()
     frames = _framed_urls(url, parsed)
     title = _shown_title(tree.title())
     links = tree.link_hrefs()

@@ -70,7 +70,8 @@ def _rule(row: Row) -> _Rule:
     windows, scales = _alternatives(row["window"]), _alternatives(row["scale"])
     if not (layouts or ttls or windows or scales):
         raise ValueError("it would match every stack: give layouts, ttl, window or scale")
-    os, confidence = choice(row, "os", System), choice(row, "confidence", Confidence)
+    os = choice(row, "os", System)
+    confidence = choice(row, "confidence", Confidence)
     captured = not row["layouts"].startswith("{")
     stack = Stack(os, required(row, "stack"), row["version"] or None, confidence, captured)
     marks = tuple(_MARKS[choice({"marks": mark}, "marks", _MARKS)] for mark in row["marks"].split())
@@ -100,7 +101,8 @@ def _before_blanking(layout: str) -> set[str]:
 
 
 def _first_match(signature: Signature, layouts: set[str]) -> Stack | None:
-    windows, scale = _window_forms(signature), signature.value("W")
+    windows = _window_forms(signature)
+    scale = signature.value("W")
     ttl = next((str(start) for start in _INITIAL_TTLS if signature.ttl and signature.ttl <= start), "")
     declined = set(signature.offered or "") - set("".join(layouts))
     for rule in _rules():

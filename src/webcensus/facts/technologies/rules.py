@@ -79,7 +79,8 @@ def _rule(row: Row) -> TechnologyRule:
     if "key" in row:
         details = row["attribute"], row["version"], int(row["confidence"])
         return TechnologyRule(name, kind, place, row["key"], row["pattern"], *details, is_converted=True)
-    key, pattern = "", required(row, "pattern")
+    key = ""
+    pattern = required(row, "pattern")
     if place in (RulePlace.META, RulePlace.HEADER, RulePlace.COOKIE):
         key, _, pattern = f"{pattern} ".partition(": ")
         key, pattern = key.strip().lower(), pattern.strip()

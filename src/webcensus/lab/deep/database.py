@@ -227,7 +227,8 @@ def _integer(text: str | None, otherwise: int) -> int:
 
 @lru_cache(maxsize=64)
 def _records(database: Database) -> list[Record]:
-    draw, language = random.Random(database.seed), database.language
+    draw = random.Random(database.seed)
+    language = database.language
     words = language.say(RECORD_WORDS).split() + [language.invent(draw) for _ in range(_INVENTED_WORDS)]
     zipf = list(itertools.accumulate(1 / (rank + 5) for rank in range(len(words))))
     least, most = (1950, 2025) if database.topic.measure in ("year", "founded") else (100, 250_000)

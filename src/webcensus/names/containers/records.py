@@ -35,7 +35,8 @@ class RecordTable:
     """
 
     def __init__(self, records: Records, again: Callable[[list[str]], Records] | None = None) -> None:
-        self._records, self._again = _with_titles(records), again
+        self._records = _with_titles(records)
+        self._again = again
         self._head: list[tuple[int, Any]] = []
         self._values: dict[Key, list[tuple[int, str]]] = defaultdict(list)
         left = _HEAD_VALUES
@@ -267,7 +268,8 @@ class _Cursor:
         rest = len(self._held) - self._at
         if not (more := self._text.read(max(_BLOCK, min(rest, MAX_CHARACTERS // 16)))):
             return False
-        self._held, self._at = self._held[self._at :] + more, 0
+        self._held = self._held[self._at :] + more
+        self._at = 0
         if rest > MAX_CHARACTERS or sum(self._held.count(mark, 0, rest) for mark in ",[{") > MAX_VALUES:
             raise ListFault(
                 f"the JSON record of line {self.line} has more than {MAX_VALUES:,} values or "

@@ -77,7 +77,8 @@ def effects_of(scripts: Iterable[str], url: str) -> Effects:
 class _ScriptWalk:
     def __init__(self, url: str) -> None:
         self.effects = Effects()
-        self._url, self._values = url, _parts_of(url)
+        self._url = url
+        self._values = _parts_of(url)
         self._aliases: dict[str, str] = {}
         self._functions: dict[str, _Function] = {}
         self._entered: set[tuple[str, bool]] = set()
@@ -220,7 +221,8 @@ class _ScriptWalk:
         elif method == "submit" and not arguments[0]:
             self._jump(None, sure)
         elif name in ("setTimeout", "setInterval", "eval"):
-            before, delay = self._delay, self._seconds(second)
+            before = self._delay
+            delay = self._seconds(second)
             self._delay += delay or 0
             if self._delay <= MAX_DELAY_SECONDS:
                 self._callback(arguments[0], sure and delay is not None)
