@@ -46,3 +46,6 @@ def http_version(site: Observation) -> str:
     if not connection.http_version or (is_archived and connection.http_version != "HTTP/2"):
         raise NotObserved("whoever fetched the page may not have offered HTTP/2")
     return connection.http_version
+
+
+FACTS = (http_version, https)  # in the order of their columns in `hosts`
