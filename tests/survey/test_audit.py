@@ -7,14 +7,17 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
+import webcensus
 from tests.report.deep_surveys import audit_sample, deep_summary, deep_survey, save_labels, silent, site
-from tests.scenarios import cli
+from tests.scenarios import cli, run_in
+from tests.survey.audited_web import audited_web
 from webcensus import audit
 from webcensus.audits.descriptions import AuditOfDeepWeb
 from webcensus.audits.sheet import Label, read_sheet
 from webcensus.errors import InputError
 from webcensus.estimate.deep import units
 from webcensus.estimate.sample import u
+from webcensus.lab import Lab
 from webcensus.store.folder import Folder
 from webcensus.store.tables import CRAWLS
 
@@ -164,19 +167,20 @@ def test_a_finished_audit_keeps_its_chances_under_other_tiers_and_can_still_grow
 
 
 def test_a_larger_budget_reopens_a_finished_audit_and_keeps_its_labels(tmp_path):
-    sites = [site(host, int(tier == 12), forms=int(tier > 1)) for host, tier in TIERS.items()]
-    small, large = (deep_survey(tmp_path / str(budget), sites, budget=budget) for budget in (100, 300))
-    first = finish(small, 40)
-    assert deep_summary(small)["audited"]
-    for table in large.glob("deep_*.parquet"):
-        shutil.copy(table, small)
-    asked = audit_sample(small)
-    assert not deep_summary(small)["audited"]
+    world, names = audited_web(real=20)
+    with Lab(world) as lab:
+        survey = run_in(lab, tmp_path, [name for name in names if name.startswith("own")]).survey
+        webcensus.deep(survey.path, budget=8, depth=0, report=False)
+        first = finish(survey.path, 5)
+        assert deep_summary(survey.path)["audited"]
+        chances = survey.query("FROM audit_chances")
+        (survey.path / "audit_chances.parquet").unlink()  # as 0.2.0 left it
+        webcensus.deep(survey.path, budget=20, report=False)
+    assert (survey.query("FROM audit_chances"), deep_summary(survey.path)["audited"]) == (chances, False)
+    asked = audit_sample(survey.path)
     assert [row.host for row in asked if row.label] == [row.host for row in asked[: len(first)]] == first
-    save_labels(small, truthful(row.host for row in asked))
-    deep = deep_summary(small)
-    assert deep["audited"]
-    assert deep["sites"]["low"] <= len(DEEP) <= deep["sites"]["high"]
+    save_labels(survey.path, truthful(row.host for row in asked))
+    assert deep_summary(survey.path)["audited"]
 
 
 def test_a_family_is_labelled_once_all_its_sites_are(tmp_path):
