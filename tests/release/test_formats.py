@@ -11,6 +11,7 @@ import re
 import shutil
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 import webcensus
@@ -21,6 +22,7 @@ from tests.release.frozen import differences, frozen
 from tests.scenarios import FAST, cli, survey_of
 from tests.web.visitors import Visitor, settings
 from webcensus.lab import Lab, Page, Site, World
+from webcensus.store import tables
 from webcensus.store.manifest import FORMAT
 
 HERE = Path(__file__).parent
@@ -191,3 +193,12 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path, command):
     before, done = contents(folder), cli(*command.split(), cwd=tmp_path)
     message = f"error: survey is a survey of format {FORMAT + 1}, and this webcensus reads up to {FORMAT}: upgrade it\n"
     assert (done.returncode, done.stderr, contents(folder)) == (2, message, before)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [tables.ANSWERS, tables.DOMAIN_ANSWERS, tables.VISITS, tables.CONTROLS, tables.CRAWLS, tables.SIZES],
+    ids=lambda table: table.name,
+)
+def test_a_record_gives_the_schema_that_the_release_wrote(table):
+    assert table.schema == pq.read_schema(HERE / "format-2-full" / table.name / "000001.parquet")

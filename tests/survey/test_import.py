@@ -13,7 +13,7 @@ from tests.scenarios import Result, exactly
 from tests.survey.warcs import record, response
 from webcensus.net.messages import MAX_BODY, Answer, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode
-from webcensus.observe.archives.reading import Archive, CaptureKind, read_reply, scan
+from webcensus.observe.archives.reading import ArchiveReader, CaptureKind, read_reply, scan
 from webcensus.observe.archives.records import visit_records
 from webcensus.observe.archives.sources import Source
 from webcensus.observe.visit.journal import Journal, RecordedVisit
@@ -131,7 +131,7 @@ def first_pages(path, content):
     path.write_bytes(content)
     captures = list(scan(Source(str(path))))
     with path.open("rb") as file:
-        archive = Archive(file)
+        archive = ArchiveReader(file)
         pages = {
             each.host: read_reply(archive.from_record(each.record, each.offset, each.url))
             for each in captures

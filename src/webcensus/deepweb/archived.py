@@ -14,7 +14,7 @@ from webcensus.errors import InputError
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.registry import versions
 from webcensus.net.messages import Reply
-from webcensus.observe.archives.reading import Archive, CaptureKind, read_reply
+from webcensus.observe.archives.reading import ArchiveReader, CaptureKind, read_reply
 from webcensus.observe.archives.replaying import BEST, RESPONSES, SHOWS_PAGE, Archives
 from webcensus.observe.archives.shards import read_own
 from webcensus.observe.archives.sources import Source
@@ -171,7 +171,7 @@ def read_shard(shard: _FormShard, emit: Emit) -> None:
 
 def _replies(shard: _FormShard) -> Iterator[tuple[str, str, Reply]]:
     with shard.source.open() as file:
-        archive = Archive(file)
+        archive = ArchiveReader(file)
         for (record, offset, stored_url, kind), pages in groupby(
             unpack_rows(shard.pages), lambda row: row[:4]
         ):

@@ -270,7 +270,8 @@ class _Crawl:
         for form in map(Form.from_json, page.forms):
             self._forms[form.identity].append((url, form))
             if form.action:
-                path, encoding = _path(form.action), output_encoding(form.charset)
+                path = _path(form.action)
+                encoding = output_encoding(form.charset)
                 self._queries |= {
                     (path, encode(field.name, encoding)) for field in form.fields if field.is_entered
                 }

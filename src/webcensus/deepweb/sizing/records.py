@@ -144,7 +144,8 @@ class Queries:
     def __init__(self, form: Form, action: str) -> None:
         self.form = form
         self.narrowed = False
-        self._action, self._charset = action.partition("?")[0], output_encoding(form.charset)
+        self._action = action.partition("?")[0]
+        self._charset = output_encoding(form.charset)
         self._fields = [field for field in form.fields if field.name]
         typed = [
             field.name for field in self._fields if field.type in TYPED and not _RANGE_NAME.search(field.name)

@@ -80,9 +80,14 @@ class Declaration:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         columns = (Column(**column | {"type": ValueType(column["type"])}) for column in stored["columns"])
-        name, needs, among = stored["name"], Need(stored["needs"]), Base(stored.get("among", Base.SITES))
         return cls(
-            name, needs, tuple(columns), stored["version"], stored["failures"], among, stored.get("none")
+            name=stored["name"],
+            needs=Need(stored["needs"]),
+            columns=tuple(columns),
+            version=stored["version"],
+            failures=stored["failures"],
+            among=Base(stored.get("among", Base.SITES)),
+            none=stored.get("none"),
         )
 
 

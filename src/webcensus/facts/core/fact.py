@@ -46,7 +46,8 @@ def _without_none(hint: Any) -> Any:
 
 
 def _type_of(hint: Any) -> ValueType:
-    origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
+    origin = typing.get_origin(hint) or hint
+    arguments = typing.get_args(hint)
     if origin in _COLLECTIONS and arguments[:1] in ((), (str,)):
         return ValueType.TEXTS
     for scalar, kind in _SCALARS.items():

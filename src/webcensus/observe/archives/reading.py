@@ -96,7 +96,8 @@ def _check_gzip_end(file: IO[bytes], last_offset: int) -> None:
 
 
 def _captures(record: WarcRecord, number: int, seen: set[str]) -> Iterator[Capture]:
-    fields, uri = record.headers, _target(record)
+    fields = record.headers
+    uri = _target(record)
     ip = parse_address(fields.get("WARC-IP-Address") or "")
     capture = Capture(number, record.stream_pos, CaptureKind.RESPONSE, ip=ip, date=fields.get("WARC-Date"))
     fault = capture._replace(kind=CaptureKind.FAULT, url=uri[:300])
@@ -236,11 +237,12 @@ def _records(file: IO[bytes], offset: int, *, arc: bool) -> Iterator[WarcRecord]
     )
 
 
-class Archive:
+class ArchiveReader:
     """An open file of records. Ask for them in rising order."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._arc = file, is_arc(file)
+        self._file = file
+        self._arc = is_arc(file)
         self._seekable = True
         self._onward: Iterator[tuple[int, WarcRecord]] = iter(())
         self._last = 0

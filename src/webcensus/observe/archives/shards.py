@@ -11,7 +11,7 @@ from fastwarc.warc import WarcRecord
 from webcensus.facts.core.registry import Registry
 from webcensus.net.messages import Answer, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode
-from webcensus.observe.archives.reading import Archive, CaptureKind, read_reply, revisited, scan
+from webcensus.observe.archives.reading import ArchiveReader, CaptureKind, read_reply, revisited, scan
 from webcensus.observe.archives.records import read_visit
 from webcensus.observe.archives.sources import Source
 from webcensus.observe.engine import mailbox
@@ -117,7 +117,7 @@ def replay_shard(shard: ReplayShard | StoredShard, emit: Emit) -> None:
 
 def _read(shard: ReplayShard) -> Iterator[_Found]:
     with contextlib.ExitStack() as stack:
-        archive = shard.source and Archive(stack.enter_context(shard.source.open()))
+        archive = shard.source and ArchiveReader(stack.enter_context(shard.source.open()))
         for record, group in groupby(
             map(ReplayJob._make, unpack_rows(shard.jobs)), key=lambda job: job.record
         ):

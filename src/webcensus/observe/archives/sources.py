@@ -203,7 +203,8 @@ class ArcRecord:
     record_type = WarcRecordType.response
 
     def __init__(self, record: Any, stream_pos: int) -> None:
-        fields, self.content_length = record.rec_headers, int(record.length)
+        fields = record.rec_headers
+        self.content_length = int(record.length)
         date = _split_date(fields["archive-date"])
         if not date or not fields["length"].isdecimal():
             raise ValueError("a record's header is not that of ARC version 1")
@@ -236,7 +237,8 @@ def arc_records(file: IO[bytes]) -> Iterator[ArcRecord]:
     packed = file.read(len(GZIP)) == GZIP
     file.seek(start)
     stream: Any = _Members(fileobj=file) if packed else file
-    loader, empty_lines = ArcWarcRecordLoader(verify_http=False, arc2warc=False), 0
+    loader = ArcWarcRecordLoader(verify_http=False, arc2warc=False)
+    empty_lines = 0
     while line := stream.readline(MAX_HEAD):
         empty_lines = 0 if line.strip() else empty_lines + 1
         if not empty_lines or empty_lines > MAX_HEAD:

@@ -12,7 +12,7 @@ import duckdb
 
 from webcensus.facts.core.registry import Registry
 from webcensus.net.messages import Reply
-from webcensus.observe.archives.reading import Archive, CaptureKind, read_reply, scan
+from webcensus.observe.archives.reading import ArchiveReader, CaptureKind, read_reply, scan
 from webcensus.observe.archives.replaying import Archives, captures_of, index, replay
 from webcensus.observe.archives.shards import StoredShard, read_own, replay_shard
 from webcensus.observe.archives.sources import Source
@@ -118,7 +118,7 @@ class _OwnArchive(StoredPages):
 
 def _read_captures(source: Source, captures: Iterable[Capture]) -> Fronts:
     with source.open() as file:
-        archive = Archive(file)
+        archive = ArchiveReader(file)
         for capture in captures:
             records = archive.from_record(capture.record, capture.offset, capture.url or "")
             yield (

@@ -54,7 +54,7 @@ _KEPT_OF_VISIT = f""",
 """
 
 
-class _Window(NamedTuple):
+class _Period(NamedTuple):
     """The results of a scope that had this signature at this time get the outcome."""
 
     scope: str
@@ -65,7 +65,7 @@ class _Window(NamedTuple):
     holds: bool = False  # whether the names that still wait for the scope get it too
 
 
-_WINDOWS = Table("windows", schema_of(_Window))
+_PERIODS = Table("periods", schema_of(_Period))
 
 
 class _Decisions:
@@ -74,7 +74,7 @@ class _Decisions:
     def __init__(self, table: Table, timeout: float) -> None:
         self._table = table
         self._margin = timeout  # a request that began this long before a ban may have ended in it
-        self._windows: list[_Window] = []
+        self._periods: list[_Period] = []
 
     def visit_again(self, run: Suspicion, *, lasted: bool) -> None:
         """The trouble may have covered its whole network, where runs on other addresses were too short to show."""
@@ -83,32 +83,32 @@ class _Decisions:
             network = run.wider[-1]  # it may have been our own link, for too short a time to show
         # A silence has the time of its first try, and its other ports and tries came after that.
         wide = self._margin * (_TIMEOUTS_OF_SILENCE if run.signature == SILENCE else 1)
-        self._windows.append(_Window(network, run.signature, run.began - wide, run.ended + wide))
+        self._periods.append(_Period(network, run.signature, run.began - wide, run.ended + wide))
         if lasted:
-            self._windows.append(_Window(run.scope, run.signature, run.began - self._margin, math.inf))
+            self._periods.append(_Period(run.scope, run.signature, run.began - self._margin, math.inf))
         if run.level is Level.ADDRESS:
             # An address whose refusals come and go may have given any of them for that reason.
-            self._windows.append(_Window(run.scope, run.signature, -math.inf, math.inf))
+            self._periods.append(_Period(run.scope, run.signature, -math.inf, math.inf))
 
     def doubt(self, run: Suspicion) -> None:
         """This takes in the names that still wait for the scope, if it has shut us out."""
         holds = run.outcome is not Outcome.ALL_FORBIDDEN and run.may_pass
         began = run.began - self._margin
-        self._windows.append(_Window(run.scope, run.signature, began, math.inf, run.outcome, holds))
+        self._periods.append(_Period(run.scope, run.signature, began, math.inf, run.outcome, holds))
 
     def write(self, folder: Folder, db: duckdb.DuckDBPyConnection, replies: Replies, unfinished: str) -> int:
         """Append the rows, and give their number. Doubt comes before a new visit."""
-        db.from_arrow(_WINDOWS.batch(self._windows)).create(_WINDOWS.name)
+        db.from_arrow(_PERIODS.batch(self._periods)).create(_PERIODS.name)
         select = f"""
             WITH hit AS (
-                SELECT host, ip, outcome, look FROM {replies.scoped} JOIN windows USING (scope, look)
+                SELECT host, ip, outcome, look FROM {replies.scoped} JOIN periods USING (scope, look)
                 WHERE current AND time BETWEEN began AND ended
                   AND (kind <> '{NoteKind.ROBOTS}' OR outcome = '{Outcome.PENDING}')
                   AND (failure IS DISTINCT FROM '{Outcome.NO_ROUTE}' OR outcome = '{Outcome.PENDING}' OR holds)
                 UNION ALL
                 SELECT host, ip, outcome, look FROM {unfinished}
                 JOIN (SELECT ip, unnest(scopes) AS scope FROM {replies.places}) USING (ip)
-                JOIN windows USING (scope) WHERE holds
+                JOIN periods USING (scope) WHERE holds
                 UNION ALL
                 -- A worker that waited out an outage had let these pass before it noticed.
                 SELECT host, ip, '{Outcome.PENDING}', look FROM {replies.notes}

@@ -99,7 +99,8 @@ class _Lanes:
             usual = statistics.median(self._seconds or [math.inf])
             if usual > _STRAINED * quickest:
                 return
-            wanted, quickest = 2 * lanes, min(quickest, usual)
+            wanted = 2 * lanes
+            quickest = min(quickest, usual)
 
     async def _lane(self) -> None:
         for host, step, wanted in self._names:

@@ -64,7 +64,8 @@ class CookieJar:
 
     def header(self, url: str) -> str:
         """The value of the Cookie header for `url`, which is empty if there is none to send."""
-        origin, path = Origin.of(url), path_of(url).partition("?")[0]
+        origin = Origin.of(url)
+        path = path_of(url).partition("?")[0]
         keys = [
             key
             for key, cookie in self._cookies.items()
@@ -124,7 +125,8 @@ def _in_path(path: str, folder: str) -> bool:
 
 def _keeps_its_promises(key: _Key, value: str, attributes: dict[str, str]) -> bool:
     """A prefix of the name, or SameSite=None, promises certain attributes."""
-    name, secure = (key.name or value).lower(), "secure" in attributes
+    name = (key.name or value).lower()
+    secure = "secure" in attributes
     if name.startswith("__host-"):
         return bool(key.name) and secure and key.host_only and "path" in attributes and key.path == "/"
     if name.startswith("__secure-"):

@@ -87,9 +87,10 @@ def read_name(registry: Registry, of_visits: Sequence[Declaration], known: Known
     readings |= read_facts(registry.needing(Need.HEADERS), observed)
     stored = json.loads(findings.facts) if findings.facts else {}
     for fact in of_visits:
-        if fact.needs is Need.PAGE and known.redirects_inward:
+        needs_page = fact.needs is Need.PAGE
+        if needs_page and known.redirects_inward:
             continue
-        if fact.needs is Need.PAGE and findings.outcome in INCONCLUSIVE_OUTCOMES:
+        if needs_page and findings.outcome in INCONCLUSIVE_OUTCOMES:
             readings[fact.key] = None
         elif fact.name not in registry.without_function:
             readings[fact.key] = stored.get(fact.key)

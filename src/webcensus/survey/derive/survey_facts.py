@@ -1,7 +1,8 @@
 """What only the whole survey shows of a name: the facts that rest on other names' visits.
 
 Each finds some names, and changes what their own visits showed. `SURVEY_FACTS`, at the end, has them in the order
-in which they apply.
+in which they apply. A domain's `use` follows them all. It is in `store/hosts.py`, since readers work it out for a
+survey that did not record it.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
