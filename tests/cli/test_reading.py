@@ -5,15 +5,20 @@ import io
 import itertools
 import json
 import random
+import re
 
 import pytest
 from typer.testing import CliRunner
 
 import webcensus
+from harness.explorer import serving
+from tests.report.pages import Report
 from tests.scenarios import FAST, write_list
+from tests.web.visitors import Visitor, settings
 from webcensus.cli.main import app
-from webcensus.lab import Lab, build_months
+from webcensus.lab import Lab, World, build_months
 from webcensus.lab.seeded import register_of
+from webcensus.present.figures import bounds, share_bounds
 
 NAMES = 900
 MEASURES = ("names", "registrations", "sites", "domains", "active_sites", "content_sites")
@@ -131,3 +136,105 @@ def test_a_report_and_an_export(months, tmp_path):
             assert len(set(map(len, csv.reader(io.StringIO(table.read_text()))))) == 1, table.name
     for name in ("rows.csv", "rows.parquet"):
         assert " rows." in printed("export", months[2], "--out", tmp_path / name)
+
+
+COUNT, SHARE = ("estimate", "low", "high"), ("share", "share_low", "share_high")
+# A column, a value, what is counted, its label on a page, its table in the report, and the table of its trend.
+ROWS = (
+    ("vendor", "nginx", "sites", "nginx", "vendor", "trend-vendor"),
+    ("vendor", "Apache", "sites", "Apache", "vendor", "trend-vendor"),
+    ("category", "parked", "sites", "Parked or for sale", "category", None),
+    ("cms", "WordPress", "content_sites", "WordPress", "fact-cms", "trend-fact-cms"),
+    ("use", "High content", "registrations", "High content", "domains", "trend-use"),
+)
+
+
+def numbers_in(text):
+    return set(re.findall(r"\d[\d,]*(?:\.\d+)?", text))
+
+
+def in_terminal(text, key):
+    """The numbers of a row, with those in the line below if that has its bounds."""
+    return numbers_in(re.search(rf"^{key}  .*(\n +\(.*)?", text, re.MULTILINE)[0])
+
+
+def on_page(page, table, label):
+    [row] = (row for row in page.tree.css(f"{table} tbody tr") if row.css_first("th").text().strip() == label)
+    return numbers_in(" ".join(cell.text() for cell in row.css("td")))
+
+
+def in_csv(row, name):
+    return pytest.approx([float(row[name + ending]) for ending in ("", "_low", "_high")], abs=0.0051)
+
+
+def test_one_count_share_and_bounds_in_every_output(months, tmp_path):
+    month, by = (
+        months[2],
+        [word for column in ("vendor", "category", "cms", "use") for word in ("--by", column)],
+    )
+    summary, terminal = json.loads(printed("summary", month, *by, "--json")), printed("summary", month, *by)
+    assert summary["wide_addresses"]
+    assert summary["could_not_tell"]
+    assert summary["category_audit"] is None
+    printed("report", *months, "--out", tmp_path / "report.html")
+    report = Report((tmp_path / "report.html").read_text())
+    with Lab(World()) as lab, serving(settings(month.parent, lab, lookups=0)) as url:
+        explorer = Visitor(url)
+        served = Report(explorer.get("/report").text)
+
+        [total] = json.loads(printed("estimate", month, "--count", "content_sites", "--format", "json"))
+        count = [total[end] for end in COUNT]
+        for figures in (summary, explorer.api("/summary"), explorer.api("/report")["trend"][-1]):
+            assert [figures["content_sites"][end] for end in COUNT] == count
+        written = numbers_in(f"{total['estimate']:,.0f} {bounds(total)}")
+        assert written <= in_terminal(terminal, "Content sites")
+        for page in (report, served):
+            assert written == numbers_in(page.texts(".masthead .figures > div")[-1])
+            assert count == in_csv(page.rows("trend")[-1], "content_sites")
+
+        for column, key, counted, label, table, trend in ROWS:
+            asked = ("estimate", month, "--by", column, "--count", counted)
+            [figure] = (row for row in json.loads(printed(*asked, "--format", "json")) if row[column] == key)
+            count, share = [figure[end] for end in COUNT], [figure[end] for end in SHARE]
+            assert figure["low"] < figure["high"], key
+            assert figure["share_low"] < figure["share_high"], key
+            per_cent = [100 * end for end in share]
+            share_ends = numbers_in(
+                str(share_bounds({"low": figure["share_low"], "high": figure["share_high"]}))
+            )
+            written = numbers_in(f"{figure['estimate']:,.0f} {bounds(figure)} {figure['share']:.1%}")
+
+            [row] = (row[counted] for row in summary["by"][column] if row["key"] == key)
+            assert [row[end] for end in COUNT + SHARE] == count + share, key
+            assert written | share_ends <= in_terminal(printed(*asked), key), key
+            # `summary` prints the uses of sites, and not of registered domains.
+            alike = printed(
+                "estimate", month, "--by", column, "--count", summary["among"].get(column, "sites")
+            )
+            *figures, _seen = re.search(rf"^{key}  (.*)", alike, re.MULTILINE)[1].split()
+            assert numbers_in(" ".join(figures)) <= in_terminal(terminal, key), key
+
+            for page in (report, served):
+                assert written <= on_page(page, f"#{table}", label), key
+                [row] = (row for row in page.rows(table) if row[column] == key)
+                assert count == in_csv(row, "domains" if column == "use" else counted), key
+                assert float(row.get("percent") or row["sites_percent"]) == round(per_cent[0], 3), key
+                if trend:
+                    assert per_cent == in_csv(page.rows(trend)[-1], f"{key}_percent"), key
+                    assert share_ends <= on_page(page, f"#{trend}", "2026-03-01"), key
+
+            [row] = (
+                row
+                for row in explorer.api("/estimate", by=column, count=counted)["rows"]
+                if row["keys"] == [key]
+            )
+            assert [row[part][end] for part in ("count", "share") for end in COUNT] == count + share, key
+            page = Report(explorer.get("/estimate", by=column, count=counted).text)
+            assert written | share_ends <= on_page(page, "#estimate", label), key
+            if column == "vendor":
+                group = explorer.api("/vendor", key=key)
+                assert [
+                    part[end] for part in (group["figures"]["sites"], group["share"]) for end in COUNT
+                ] == count + share
+                page = Report(explorer.get("/vendor", key=key).text)
+                assert written | share_ends <= on_page(page, "#history", "1 March 2026"), key

@@ -1,13 +1,12 @@
-import io
 import json
 
 import pytest
-from rich.console import Console
 
 from tests.report.deep_surveys import deep_summary, deep_survey, silent, site
+from tests.report.test_figures import printed
 from webcensus.estimate.intervals import gamma
 from webcensus.estimate.sample import u
-from webcensus.present.terminal.deep import print_deep
+from webcensus.present.sections.deep import deep_web
 
 
 def exactly(count):
@@ -15,9 +14,7 @@ def exactly(count):
 
 
 def text(deep):
-    console = Console(file=io.StringIO(), width=300)
-    print_deep(deep, console)
-    return " ".join(console.file.getvalue().split())
+    return " ".join(printed([deep_web(deep)], 300).split())
 
 
 @pytest.mark.parametrize("design", ["families", "host-ip"])
@@ -41,7 +38,7 @@ def test_a_census_is_exact_and_counts_copies_once(tmp_path, design):
         assert deep["found"] == {"hosts": 1, "sites": 1, "deep_sites": 1, "databases": 5}
     assert deep_summary(tmp_path, "gov")["databases"] == exactly(2)
     assert deep_summary(tmp_path, "ov")["databases"] == exactly(0)
-    assert "Deep-web sites 2 2 to 2 2" in text(deep)
+    assert "Estimate Seen Deep-web sites 2 2 Databases" in text(deep)
     assert "the classifier's, unaudited" in text(deep)
 
 

@@ -7,13 +7,18 @@ from rich.console import Console
 
 from tests.report.surveys import blocked, crowded_address, site, summary_of, unresolved
 from webcensus.present.plain_text import printable
-from webcensus.present.terminal.summary import print_summary
+from webcensus.present.sections.summary import summary_blocks
+from webcensus.present.terminal import Sheet
 
 
-def shown(summary, *, width=80, **options):
+def printed(blocks, width=80):
     console = Console(file=io.StringIO(), width=width, force_terminal=False)
-    print_summary(summary, console, **options)
+    Sheet(console).show(blocks)
     return console.file.getvalue()
+
+
+def shown(summary, *, width=80, by=()):
+    return printed(summary_blocks(summary, by), width)
 
 
 def cells(text):

@@ -64,11 +64,12 @@ def test_only_redirects_are_split_by_destination(summary):
 
 def test_as_text(summary):
     brief, full = cells(shown(summary)), cells(shown(summary, by=["network"], width=100))
-    assert [HOSTER["network"], "16", "<0.1%", "4 to 5", "25-32%"] in brief
-    assert ["NL", "16", "<0.1%", "4 to 5", "25-32%"] in brief
-    assert [HOSTER["network"], "1", "12", "3"] in full
-    assert ["2-9", "1", "0", "3"] in full
-    assert full.count(["192.0.2.1 AS4 Crowd", "42,500", "33,952", "18,882 to 35,050"]) == 2
+    assert [HOSTER["network"], "16", "<0.1%", "4 to 5", "25% to 32%"] in brief
+    assert ["NL", "16", "<0.1%", "4 to 5", "25% to 32%"] in brief
+    assert [HOSTER["network"], "12", "3", "1"] in full
+    assert ["Addresses that an estimate put in their row: 1."] in full
+    assert ["2-9", "1", "16.7%", "3", "<0.1%"] in full
+    assert full.count(["192.0.2.1", "AS4 Crowd", "42,500", "33,952", "18,882 to 35,050"]) == 2
 
 
 def test_a_system_has_no_more_active_sites_than_sites():

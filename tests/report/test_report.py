@@ -6,18 +6,18 @@ import json
 import shutil
 
 import pytest
-from rich.console import Console
 
 import webcensus
 from tests.report.pages import Report
-from tests.scenarios import FAST, addresses
+from tests.report.test_figures import printed
+from tests.scenarios import FAST, addresses, survey_of
 from webcensus.lab import Lab, Page, Port, Response, Site, World, redirect
 from webcensus.lab.placeholders import PARKED
-from webcensus.present.report import charts
-from webcensus.present.table import exactly
-from webcensus.present.terminal.comparison import print_comparison
-from webcensus.present.terminal.rows import Format, print_rows
-from webcensus.present.terminal.summary import print_summary
+from webcensus.present import charts
+from webcensus.present.blocks import BarChart, Mark, exactly
+from webcensus.present.plain_text import Format, print_rows
+from webcensus.present.sections.changes import comparison
+from webcensus.present.sections.summary import summary_blocks
 
 MARKUP, FORMULA, ESCAPE = "<b>x</b>&amp;", "=1+cmd|'x'!A0", "[red]a\x1b[2Jb"
 NETWORK = f"{MARKUP}[red]a"
@@ -126,18 +126,13 @@ def test_no_cell_of_a_csv_is_a_formula(new, listing, tmp_path):
 
 
 def test_hostile_text_stays_text_in_the_terminal(old, new):
-    def printed(show, *arguments, **options):
-        console = Console(file=io.StringIO(), width=120)
-        show(*arguments, console, **options)
-        return console.file.getvalue()
-
     table = io.StringIO()
     with new.query_batches("SELECT title FROM hosts") as batches:
         print_rows(batches, Format.TABLE, table)
     for text in (
         table.getvalue(),
-        printed(print_summary, new.summary(by=KEPT), by=[KEPT]),
-        printed(print_comparison, webcensus.compare(old.path, new.path)),
+        printed(summary_blocks(new.summary(by=KEPT), [KEPT]), 120),
+        printed(comparison(webcensus.compare(old.path, new.path)), 120),
     ):
         assert "\x1b" not in text
         assert "<b>x" in text
@@ -217,9 +212,30 @@ def test_bad_input_is_refused_and_loses_nothing(new, tmp_path):
 
 def test_a_whisker_spans_the_bounds_on_the_bars_scale():
     figure = {"estimate": 200, "low": 100, "high": 400}
-    rows = [("doubtful", [charts.Bar(figure, "200")]), ("exact", [charts.Bar(exactly(400), "400")])]
-    tree = Report(charts.bars("", rows, shares=False).svg).tree
+    rows = [("doubtful", [Mark(figure, "200")]), ("exact", [Mark(exactly(400), "400")])]
+    tree = Report(charts.svg(BarChart("", rows))).tree
     half, whole = (float(it.attributes["width"]) for it in tree.css(".series rect"))
     [whisker] = (it.attributes["d"] for it in tree.css(".whisker"))
     ends = [float(whisker[1:].split()[0]), float(whisker.partition("H")[2].partition("m")[0])]
     assert [half, *ends] == pytest.approx([whole / 2, whole / 4, whole], abs=0.2)
+
+
+def test_the_share_of_a_class_is_not_the_sum_of_its_rounded_rows(tmp_path):
+    """151 of 1,269 domains are 11.9%. Rounded so that all rows add up to 100%, these two would give 11.8%."""
+    world, homes = World(), addresses()
+    fronts = [Response(body=PARKED)] * 7 + [Response(body="")] * 144 + [Response(404)] * 2
+    for n, front in enumerate([*fronts, Page(1, "Bakery"), Page(2, "Brewery")]):
+        world.add(f"site{n}.test", next(homes), Site(front))
+    names = [*world.hosts, *(f"gone{n}.test" for n in range(1114))]
+    survey = survey_of(world, tmp_path, names).survey
+    [low] = (
+        row
+        for row in survey.estimate("use", count="registrations").to_pylist()
+        if row["use"] == "Low content"
+    )
+    assert (low["estimate"], f"{low['share']:.1%}") == (151, "11.9%")
+    report = Report.of(survey)
+    assert report.texts("#domains .group")[1].endswith("11.9%")
+    assert "11.9% a placeholder" in report.texts(".lead")[0]
+    assert "11.9%" in report.texts("#use svg text")
+    assert [row["percent"] for row in report.rows("domains") if row["use"] == "Low content"] == ["11.899"]

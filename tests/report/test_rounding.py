@@ -3,7 +3,7 @@
 import pytest
 
 from webcensus.present import figures
-from webcensus.present.headings import heading, in_sentence
+from webcensus.present.headings import heading, label
 
 
 @pytest.mark.parametrize(
@@ -36,15 +36,19 @@ def test_counts_and_shares_follow_the_same_rule():
     assert figures.share_bounds({"low": 1 / 3, "high": 1 / 3}, 0).short == "33%"
 
 
-def test_a_small_share_or_news_is_not_written_as_nothing():
+def test_a_small_share_or_significant_change_is_not_written_as_nothing():
     assert [figures.percent(it) for it in (0, 0.0004, 0.0006, 1)] == ["0.0%", "<0.1%", "0.1%", "100.0%"]
     assert figures.percent(0.004, 0) == "<1%"
-    assert [figures.signed(-0.003, 2, news=news) for news in (False, True)] == ["0.00", "-0.003"]
+    assert [figures.signed(-0.003, 2, significant=flag) for flag in (False, True)] == ["0.00", "-0.003"]
 
 
 def test_a_heading_is_the_given_one_or_the_usual_one_or_the_columns_name():
     given = {"ipv6": "IPv6", "country": "Land"}
     found = [heading(it, given) for it in ("ipv6", "country", "os", "own")]
     assert found == ["IPv6", "Land", "Operating system", "own"]
-    assert [in_sentence(it) for it in found] == ["IPv6", "land", "operating system", "own"]
-    assert [heading("os", given, "terminal"), heading("network", given, "report")] == ["OS", "Hoster"]
+    assert [figures.in_sentence(it) for it in found] == ["IPv6", "land", "operating system", "own"]
+
+
+def test_a_value_has_the_label_that_its_fact_declares():
+    values = (("https", "none"), ("dnssec", "true"), ("dmarc", "none"), ("own", "true"))
+    assert [label(*value) for value in values] == ["Not offered", "Yes", "none", "true"]

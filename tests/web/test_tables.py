@@ -1,18 +1,16 @@
 """The terminal, the report and the explorer show the same figures alike, whatever columns they come in."""
 
-import io
 import shutil
 
 import pytest
-from rich.console import Console
 
 import webcensus
 from tests.report.pages import Report
-from tests.report.test_figures import cells, shown
+from tests.report.test_figures import cells, printed, shown
 from webcensus.present.report.data import gather
 from webcensus.present.report.options import USUAL
 from webcensus.present.report.publish import render_report
-from webcensus.present.terminal.comparison import print_comparison
+from webcensus.present.sections import changes
 from webcensus.store.folder import Folder
 from webcensus.web.figures import Figures
 
@@ -30,10 +28,8 @@ def comparison(root):
 @pytest.fixture
 def outputs(owner, monkeypatch):
     def show(found):
-        console = Console(file=io.StringIO(), width=120)
-        print_comparison(found, console)
         monkeypatch.setattr(Figures, "changes", lambda *_: found)
-        return cells(console.file.getvalue()), Report(owner.get("/changes").text)
+        return cells(printed(changes.comparison(found), 120)), Report(owner.get("/changes").text)
 
     return show
 
@@ -68,10 +64,10 @@ def test_a_further_column_of_a_comparison_is_shown_and_an_empty_one_is_not(compa
     ]
     terminal, explorer = outputs(comparison)
     keys = {row[0] for row in terminal}
-    assert {"ipv6 <b>reach", "true", "ipv6 <b>reach true +5"} <= keys
-    assert "vendor" not in keys
-    assert explorer.texts("#by-ipv6 figcaption, #by-vendor") == [f"By {HEADING}"]
-    assert explorer.texts(".swings li") == [f"{HEADING} Yes +5"]
+    assert {HEADING, "true", f"{HEADING}: true +5"} <= keys
+    assert "By vendor" not in keys
+    assert explorer.texts("#by-ipv6 figcaption span, #by-vendor") == [f"By {HEADING}"]
+    assert explorer.texts("#swings li") == [f"{HEADING}: Yes +5"]
 
 
 def test_a_fact_is_shown_with_a_trend_over_the_surveys_that_read_it_alike(root, tmp_path):

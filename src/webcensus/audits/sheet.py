@@ -15,7 +15,7 @@ from webcensus.names.containers.records import RecordTable
 from webcensus.names.containers.workbooks import SeveralSheets
 from webcensus.names.entries import ListFault
 from webcensus.names.source import open_table
-from webcensus.present.terminal.rows import Format, print_rows
+from webcensus.present.plain_text import Format, print_rows
 
 HOST, SKIP = "host", "skip"
 _SEPARATORS = ",;\t|"

@@ -41,7 +41,7 @@ def _print_instructions(folder: Path, done: "Audited") -> None:
     from webcensus.audits.descriptions import AUDITS
     from webcensus.audits.sheet import SKIP
     from webcensus.audits.workflow import taking_back
-    from webcensus.present.terminal.sheet import Sheet
+    from webcensus.present.terminal import Sheet
 
     page = Sheet(Console())
     counts = f"Sampled sites: {done.sites - done.templates:,}. Still to label: {done.unlabelled:,}."
@@ -62,13 +62,12 @@ def _print_instructions(folder: Path, done: "Audited") -> None:
 def _print_figures(folder: Path, done: "Audited") -> None:
     from webcensus.estimate.deep.summary import summarise_deep
     from webcensus.estimate.deep.units import OF_DEEP_WEB
-    from webcensus.present.terminal.deep import print_deep
-    from webcensus.present.terminal.sheet import Sheet
-    from webcensus.present.terminal.summary import print_summary
+    from webcensus.present.sections.deep import deep_web
+    from webcensus.present.sections.summary import summary_blocks
+    from webcensus.present.terminal import Sheet
     from webcensus.store.folder import AUDIT_RULES, Folder
 
-    console = Console()
-    page = Sheet(console)
+    page = Sheet()
     page.say(f"Labels stored: {done.stored:,}.")
     if done.replaced:
         named = [f"{host} (was {word})" for host, word in done.replaced.items()]
@@ -77,11 +76,10 @@ def _print_figures(folder: Path, done: "Audited") -> None:
     survey = Folder.open(folder)
     if done.of == OF_DEEP_WEB:
         with survey.connect() as db:
-            print_deep(summarise_deep(db, survey.manifest.deep or {}), console)
+            page.show([deep_web(summarise_deep(db, survey.manifest.deep or {}))])
         return
     with busy("Counting"):
         summary = webcensus.open_survey(folder).summary()
-    page.gap()
-    print_summary(summary, console, by=[done.of])
+    page.show(summary_blocks(summary, [done.of]))
     if survey.hosts().template_labels:
         page.say(f"To keep the templates' labels, give the next run: --rules {folder / AUDIT_RULES}")

@@ -4,16 +4,14 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from rich.console import Console
 from typer import Argument, Option
 
 import webcensus
 from webcensus.cli.options import AsJson, Out, with_options
 from webcensus.cli.status import busy, resumable_work
 from webcensus.options import commands
-from webcensus.present.tables.counts import total
-from webcensus.present.terminal.deep import print_deep
-from webcensus.present.terminal.sheet import Sheet
+from webcensus.present.blocks import Paragraph
+from webcensus.present.terminal import Sheet
 
 if TYPE_CHECKING:
     from webcensus.estimate.intervals import Estimate
@@ -30,12 +28,13 @@ def deep(
 
     The network options start from those of the run. An import is counted from its archives, with no network.
     """
+    from webcensus.present.sections.deep import deep_web
+
     with resumable_work() as progress:
         survey = webcensus.deep(folder, progress=progress, **options)
     with busy("Counting"):
         figures = survey.summary()["deep"]
-    assert figures is not None
-    print_deep(figures, Console())
+    Sheet().show([deep_web(figures)])
 
 
 @with_options(commands.RsipKeywords)
@@ -81,8 +80,6 @@ def overlap(first: Listing, second: Listing, as_json: AsJson = False) -> None:
 
 
 def _print(counts: str, figures: dict[str, "Estimate"], assumption: str) -> None:
-    page = Sheet(Console())
-    page.say(counts)
-    page.totals(total(label, figure) for label, figure in figures.items())
-    page.gap()
-    page.say(assumption)
+    from webcensus.present.sections.deep import totals
+
+    Sheet().show([Paragraph(counts), totals(figures), Paragraph(assumption)])

@@ -18,11 +18,10 @@ from typer import Option
 import webcensus
 from webcensus.cli.status import busy, progress_shown
 from webcensus.errors import InputError
+from webcensus.estimate.measures import OF_SITES
 from webcensus.options.commands import Method
-from webcensus.present.figures import bounds, number, signed_percent
-from webcensus.present.headings import BASES, in_sentence
-from webcensus.present.tables.counts import DEEP_MEASURES, MEASURES
-from webcensus.present.terminal.sheet import Sheet
+from webcensus.present.figures import COUNTED, DEEP_COUNTED, bounds, in_sentence, number, signed_percent
+from webcensus.present.terminal import Sheet
 from webcensus.progress import Progress
 
 if TYPE_CHECKING:
@@ -122,7 +121,7 @@ def print_beside_truth(summary: "Summary", truth: "Truth", console: Console) -> 
         f"Names: {number(summary['names'])}. Addresses: {number(summary['addresses'])}. "
         f"Visited: {number(summary['visited'])}."
     )
-    page.table(["", *_COLUMNS], _totals(MEASURES, truth, summary))
+    page.table(["", *_COLUMNS], _totals({measure: COUNTED[measure] for measure in OF_SITES}, truth, summary))
     page.gap()
     page.say(
         f"As a count of content sites, the structure count is off by "
@@ -152,7 +151,7 @@ def print_makeup_beside_truth(summary: "Summary", seeded: "SeededWorld", console
         )
         rows: Sequence[Mapping[str, Any]] = summary["by"][column]
         figures = {row["key"]: row[base] for row in rows}
-        title = f"{BASES[base]} by {in_sentence(summary['headings'][column])}"
+        title = f"{COUNTED[base]} by {in_sentence(summary['headings'][column])}"
         page.table([title, *_COLUMNS], [_line(key, n, figures.get(key)) for key, n in truths.most_common(4)])
 
 
@@ -176,7 +175,7 @@ def _line(label: str, true: int, figure: "Estimate | None") -> list[str]:
 
 def print_deep_beside_truth(deep: "DeepSummary", truth: "DeepTruth", console: Console) -> None:
     page = Sheet(console)
-    page.table(["The deep web", *_COLUMNS], _totals(DEEP_MEASURES, truth, deep))
+    page.table(["The deep web", *_COLUMNS], _totals(DEEP_COUNTED, truth, deep))
     page.say(
         f"From {number(deep['units'])} of {number(deep['frame_units'])} families. "
         "These are the classifier's counts, unaudited."

@@ -4,9 +4,8 @@ import json
 import logging
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from rich.console import Console
 from typer import Argument, Option
 
 import webcensus
@@ -14,14 +13,9 @@ from webcensus.cli.options import AsJson, SurveyFolder, with_options
 from webcensus.cli.status import busy, tell
 from webcensus.estimate.measures import Measure
 from webcensus.options import commands
-from webcensus.present.figures import bounds, number, percent, share_bounds
-from webcensus.present.terminal.rows import Format, print_rows
-from webcensus.present.terminal.sheet import Sheet
-from webcensus.present.terminal.summary import print_summary
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
+from webcensus.present.figures import number
+from webcensus.present.plain_text import Format, print_rows
+from webcensus.present.terminal import Sheet
 
 # The commands that read a survey.
 
@@ -32,12 +26,14 @@ RowFormat = Annotated[Format, Option(help="JSON is an array of objects.")]
 @with_options(commands.SummaryKeywords)
 def summary(folder: SurveyFolder, as_json: AsJson = False, **options: Any) -> None:
     """Print a survey's figures, with bounds."""
+    from webcensus.present.sections.summary import summary_blocks
+
     with busy("Counting"):
         figures = webcensus.open_survey(folder, memory=options.pop("memory", None)).summary(**options)
     if as_json:
         print(json.dumps(figures, indent=2))
     else:
-        print_summary(figures, Console(), by=options.get("by", ()))
+        Sheet().show(summary_blocks(figures, options.get("by", ())))
 
 
 @with_options(commands.MemoryKeywords)
@@ -64,6 +60,8 @@ def estimate(
     **options: Any,
 ) -> None:
     """Print any table of a survey, with bounds."""
+    from webcensus.present.sections.breakdowns import estimated
+
     with busy("Counting"):
         table = webcensus.open_survey(folder, memory=options.pop("memory", None)).estimate(
             count=count, **options
@@ -75,32 +73,9 @@ def estimate(
             f"{matched} of the {keys} keys of {options['join']} matched. Its columns are {about['join_columns']}",
         )
     if format is Format.TABLE:
-        _print(table, len(options.get("by", ())), count.replace("_", " ").capitalize())
+        Sheet().show(estimated(table.to_pylist(), table.column_names[: len(options.get("by", ()))], count))
     else:
         print_rows(table.to_reader(), format, sys.stdout)
-
-
-def _print(table: "pa.Table", keys: int, counted: str) -> None:
-    sheet, titles, lines = Sheet(Console()), table.column_names[:keys], []
-    for row in table.to_pylist():
-        texts = ("(no value)" if (it := row[title]) is None else str(it) for title in titles)
-        ends = {end: row[f"share_{end}"] for end in ("low", "high")}
-        shares = ["", ""] if row["share"] is None else [percent(row["share"]), share_bounds(ends).short]
-        lines.append(
-            [
-                " / ".join(texts) or "all",
-                number(row["estimate"]),
-                bounds(row).short,
-                *shares,
-                number(row["seen"]),
-            ]
-        )
-    sheet.table([" / ".join(titles), counted, "Bounds", "Share", "Bounds", "Seen"], lines)
-    if keys > 1 or not lines:
-        sheet.gap()
-        sheet.say(
-            f"Shares are within each {' and '.join(titles[:-1])}." if lines else "There is nothing to count."
-        )
 
 
 @with_options(commands.SummaryKeywords)
@@ -111,7 +86,7 @@ def compare(
     **options: Any,
 ) -> None:
     """Print what changed between two surveys, with intervals."""
-    from webcensus.present.terminal.comparison import print_comparison
+    from webcensus.present.sections.changes import comparison
 
     with busy("Comparing"):
         found = webcensus.compare(old, new, **options)
@@ -120,4 +95,4 @@ def compare(
             logging.getLogger("webcensus").warning(warning)
         print(json.dumps(found, indent=2))
     else:
-        print_comparison(found, Console(), by=options.get("by", ()))
+        Sheet().show(comparison(found, options.get("by", ())))

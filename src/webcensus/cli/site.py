@@ -15,9 +15,8 @@ from webcensus.cli.options import AsJson, with_options
 from webcensus.cli.status import busy, progress_shown, tell
 from webcensus.options import commands
 from webcensus.present import figures
-from webcensus.present.plain_text import printable
-from webcensus.present.terminal.rows import Format, print_rows
-from webcensus.present.terminal.sheet import Sheet
+from webcensus.present.plain_text import Format, print_rows, printable
+from webcensus.present.terminal import Sheet
 
 if TYPE_CHECKING:
     from webcensus.survey.site import Mix, ServerShare, SiteFacts
@@ -50,7 +49,7 @@ def site(
 
 
 def _lines(facts: "SiteFacts") -> Iterator[tuple[str, str | None]]:
-    from webcensus.present.site import labelled
+    from webcensus.present.headings import labelled
     from webcensus.survey.site import later_facts
 
     yield "Name", _noted(facts.host, facts.resolved_as and f"as {facts.resolved_as}")

@@ -16,8 +16,7 @@ from webcensus.errors import InputError
 from webcensus.options import commands
 from webcensus.present.figures import number
 from webcensus.present.plain_text import printable
-from webcensus.present.terminal.sheet import Sheet
-from webcensus.present.terminal.summary import print_summary
+from webcensus.present.terminal import Sheet
 
 if TYPE_CHECKING:
     from webcensus.survey.sampling import Expectation, Plan
@@ -117,9 +116,11 @@ def import_archives(
 
 
 def print_figures(survey: "webcensus.Survey") -> None:
+    from webcensus.present.sections.summary import summary_blocks
+
     with busy("Counting"):
         summary = survey.summary()
-    print_summary(summary, Console())
+    Sheet().show(summary_blocks(summary))
 
 
 @with_options(commands.NamesKeywords)

@@ -14,8 +14,8 @@ from webcensus.estimate.dimensions import ITS_OWN
 from webcensus.estimate.questions.columns import Columns
 from webcensus.facts.core.declaration import Base
 from webcensus.facts.core.registry import built_in
+from webcensus.present.plain_text import Format, print_rows
 from webcensus.present.redaction import redacted, secrets_of
-from webcensus.present.terminal.rows import Format, print_rows
 from webcensus.store.damage import damage_named
 from webcensus.store.database import batches, identifier, literal, stream
 from webcensus.store.folder import Folder

@@ -1,1 +1,1 @@
-"""Figures as tables and sentences for people."""
+"""Figures for people: sections turn them into blocks, which a terminal or a page shows."""

@@ -1,13 +1,23 @@
-"""How a count, a share, a change or an interval is written, in every output.
+"""How a count, a share, a change, an interval or a date is written, in every output.
 
 An estimate is rounded to the nearest. Bounds are rounded outward, so that rounding never narrows them. An
 interval that excludes 0 gets as many decimals as it takes to show that: 0.4 to 9.2 is written "+0.4 to +10".
 """
 
+import datetime
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+COUNTED = {
+    "sites": "Sites",
+    "active_sites": "Active sites",
+    "content_sites": "Content sites",
+    "domains": "Domains with a site",
+    "registrations": "Registered domains",
+    "names": "Names",
+}
+DEEP_COUNTED = {"sites": "Deep-web sites", "databases": "Databases", "forms": "Search forms"}
 _NOISE = 6  # a sum of weights holds only noise beyond this many decimals
 
 
@@ -33,15 +43,28 @@ def number(value: float, decimals: int = 0) -> str:
     return f"{value:,.{decimals}f}"
 
 
+def quantity(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{number(count)} {noun}s"
+
+
+def day(date: str) -> str:
+    return "{0.day} {0:%B %Y}".format(datetime.date.fromisoformat(date))
+
+
+def in_sentence(text: str) -> str:
+    """A heading without its capital, unless it starts with an abbreviation such as IPv6."""
+    return text[:1].lower() + text[1:] if text[1:2].islower() else text
+
+
 def percent(share: float, decimals: int = 1) -> str:
     """A share too small to show is written as <0.1%, and not as none."""
     least = 10**-decimals
     return f"<{least}%" if 0 < 100 * share < least / 2 else f"{share:.{decimals}%}"
 
 
-def signed(value: float, decimals: int = 0, *, news: bool = False) -> str:
-    """A change. One that is `news` is never rounded to 0."""
-    while news and decimals < _NOISE and not round(value, decimals):
+def signed(value: float, decimals: int = 0, *, significant: bool = False) -> str:
+    """A change. One that is `significant` is never rounded to 0."""
+    while significant and decimals < _NOISE and not round(value, decimals):
         decimals += 1
     return f"{value:+,.{decimals}f}" if round(value, decimals) else number(0, decimals)
 
@@ -71,11 +94,11 @@ def share_bounds(share: Mapping[str, Any], decimals: int = 1) -> Bounds:
     return _outward(per_cent, lambda value, places: f"{number(value, places)}%", decimals)
 
 
-def in_words(figure: Mapping[str, Any], *, alone: bool = False) -> str:
-    """A count for a sentence. `alone` gives the bounds without the estimate."""
+def in_words(figure: Mapping[str, Any]) -> str:
+    """A count for a sentence."""
     if is_exact(figure):
         return number(figure["estimate"])
-    return str(bounds(figure)) if alone else f"about {number(figure['estimate'])} ({bounds(figure)})"
+    return f"about {number(figure['estimate'])} ({bounds(figure)})"
 
 
 def _outward(figure: Mapping[str, Any], write: Callable[[float, int], str], decimals: int = 0) -> Bounds:

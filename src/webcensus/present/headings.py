@@ -1,78 +1,82 @@
-"""What a breakdown's column and its values are called."""
+"""What a column of `hosts` and its values are called. The words are each fact's own."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any, TypedDict
 
-from webcensus.facts.use import ROWS
+from webcensus.estimate.dimensions import NOT_RECORDED
+from webcensus.facts.core.declaration import Declaration, ValueType
+from webcensus.facts.core.registry import built_in
 from webcensus.names.clean import readable
+from webcensus.store.tables import FIRST_COLUMNS, NOT_TOLD
 
-Medium = Literal["terminal", "report", "explorer"]
-
-_HEADINGS = {
-    "vendor": "Vendor",
-    "product": "Product",
-    "os": "Operating system",
-    "network": "Network",
-    "country": "Country",
-    "category": "Category",
-    "suffix": "Suffix",
-    "redirect": "Destination",
-    "ip": "Address",
-    "use": "Use",
-}
-BASES = {"sites": "Sites", "content_sites": "Content sites", "registrations": "Registered domains"}
-# A terminal has little room and names what `--by` takes. The report uses a lay reader's word.
-_OWN_WORDS = {("terminal", "os"): "OS", ("terminal", "redirect"): "Redirect", ("report", "network"): "Hoster"}
-_LABELS = {
-    **{column: {"(none)": "(no banner)"} for column in ("vendor", "product")},
-    "category": {key: label for key, (_, label) in ROWS.items()}
-    | {"redirect": "Redirect", "unknown": "Could not tell"},
-    "redirect": {
-        "same_domain": "Within the domain",
-        "same_suffix": "Another domain, same suffix",
-        "elsewhere": "Another suffix",
-    },
-    "cms": {"(none)": "(none found)"},
-    "shop": {"(none)": "(none found)"},
-    "https": {
-        "forced": "Forced",
-        "offered": "Offered",
-        "bad_certificate": "Bad certificate",
-        "none": "Not offered",
-    },
-    "spf": {
-        "fail": "fail (-all)",
-        "softfail": "softfail (~all)",
-        "neutral": "neutral (?all)",
-        "pass": "pass (+all)",
-    },
-}
-_OF_FLAGS, _FLAGS = ("hsts", "ipv6", "shell", "dnssec", "mail"), {"true": "Yes", "false": "No"}
+_OF_NO_FACT = {"suffix": "Suffix", "ip": "Address"}
+_FLAGS = {"true": "Yes", "false": "No"}
+_FOR_QUERIES = ("cms_version", "technology_kinds", "use_detail", "use_template", "shows_own_name")
 
 
-def label(column: str, key: str) -> str:
-    """What a page shows for a value of a column. JSON and CSV have the value itself."""
+def heading(column: str, headings: Mapping[str, str | None] | None = None) -> str:
+    """`headings` are those that came with the figures. A column that nothing names goes by its own name."""
+    return (headings or {}).get(column) or _headings().get(column, column)
+
+
+def label(column: str | None, key: str) -> str:
+    """What a page shows for a value of a column. A terminal, JSON and CSV have the value itself."""
     if column in ("host", "suffix"):
         return readable(key)
-    return _LABELS.get(column, _FLAGS if column in _OF_FLAGS else {}).get(key, key)
-
-
-def heading(column: str, headings: Mapping[str, str] | None = None, medium: Medium = "explorer") -> str:
-    """`headings` are those that came with the figures. A column that nothing names goes by its own name."""
-    text = _OWN_WORDS.get((medium, column)) or (headings or {}).get(column) or _HEADINGS.get(column, column)
-    return text[:1].upper() + text[1:] if medium == "terminal" else text
-
-
-def headings_of(figures: Mapping[str, Any]) -> Mapping[str, str]:
-    """Those of a summary or a comparison."""
-    return dict(figures.get("headings", {}))
+    return _labels().get(column, {}).get(key, key)
 
 
 def base_of(figures: Mapping[str, Any], column: str) -> str:
-    """The key of `BASES` for a table of a summary or a comparison."""
-    return str(figures.get("among", {}).get(column, "sites"))
+    """What a table of a summary or a comparison counts: a key of `COUNTED`."""
+    return str(figures["among"].get(column, "sites"))
 
 
-def in_sentence(text: str) -> str:
-    """A heading without its capital, unless it starts with an abbreviation such as IPv6."""
-    return text[:1].lower() + text[1:] if text[1:2].islower() else text
+@cache
+def _headings() -> dict[str, str]:
+    headings = dict(_OF_NO_FACT)
+    for fact in built_in():
+        headings |= fact.titles
+        headings |= {column.name: column.heading for column in fact.declaration.columns if column.heading}
+    return headings
+
+
+@cache
+def _labels() -> dict[str | None, Mapping[str, str]]:
+    labels: dict[str | None, Mapping[str, str]] = {}
+    for fact in built_in():
+        for column in fact.declaration.columns:
+            labels[column.name] = (
+                _FLAGS if column.type is ValueType.FLAG else fact.labels.get(column.name, {})
+            )
+    return labels
+
+
+class Labelled(TypedDict):
+    label: str
+    text: str
+
+
+def labelled(facts: Iterable[Declaration], site: Mapping[str, Any]) -> list[Labelled]:
+    """One site's facts in words, but for the first four, which have their own places, and those that do not apply."""
+    return [
+        Labelled(label=column.heading or heading(column.name), text=text)
+        for fact in facts
+        for column in fact.columns
+        if column.name not in (*FIRST_COLUMNS, *_FOR_QUERIES)
+        and (column.heading or site[column.name] is not None or len(fact.columns) == 1)
+        and (text := _text(fact, site[column.name], site[NOT_TOLD]))
+    ]
+
+
+def _text(fact: Declaration, value: object, not_told: Iterable[str]) -> str | None:
+    if fact.version is None:
+        return NOT_RECORDED
+    if fact.name in not_told:
+        return "could not tell"
+    match value:
+        case bool():
+            return "yes" if value else "no"
+        case list():
+            return ", ".join(value) or "none"
+    return None if value is None else str(value)

@@ -1,21 +1,32 @@
-"""The template environment that the report and the explorer share."""
+"""Blocks as HTML, and the template environment that the report and the explorer share."""
 
-import datetime
+import base64
+from collections.abc import Callable, Iterable
+from functools import cache
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from webcensus.names.clean import readable
-from webcensus.present import figures, table
+from webcensus.present import blocks, charts, figures
+from webcensus.present.blocks import Block, Cell
 from webcensus.present.headings import heading, label
 from webcensus.present.plain_text import printable
-from webcensus.present.tables import counts
+
+Href = Callable[[Cell], str | None]
+"""It gives the URL, if any, of a cell that holds a value of a column."""
 
 
-def environment(package: str, **names: object) -> Environment:
-    """It finds the templates of `package` and table.html. They can all use `names`."""
+def as_html(shown: Iterable[Block], href: Href, csv_rows: int | None = None) -> Markup:
+    """Each table has a link to its CSV, which is inside the page and has at most `csv_rows` rows."""
+    template = own_templates().get_template("blocks.html")
+    return Markup(template.render(blocks=blocks.settled(shown), href=href, csv_rows=csv_rows))
+
+
+def environment(*packages: str, **names: object) -> Environment:
+    """It finds the templates of `packages` and those of this one. They can all use `names`."""
     templates = Environment(
-        loader=ChoiceLoader([PackageLoader(package), PackageLoader("webcensus.present")]),
+        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, "webcensus.present")]),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=_as_text,
@@ -23,21 +34,24 @@ def environment(package: str, **names: object) -> Environment:
         lstrip_blocks=True,
     )
     templates.filters.update(
-        day=lambda date: "{0.day} {0:%B %Y}".format(datetime.date.fromisoformat(date)),
+        base64=lambda text: base64.b64encode(text.encode()).decode(),
+        day=figures.day,
         heading=heading,
+        kind=lambda block: type(block).__name__,
         label=lambda key, column: label(column, key),
-        readable=readable,
         number=figures.number,
-        percent=figures.percent,
-        signed=lambda value: _typeset(figures.signed(value)),
-        typeset=_typeset,
+        quantity=figures.quantity,
+        readable=readable,
+        svg=charts.svg,
+        typeset=lambda figure: figure.replace("-", "−"),
     )
-    templates.globals.update(names, cells=table, counts=counts)
+    templates.globals.update(names, as_html=as_html, cells=blocks)
     return templates
 
 
-def _typeset(figure: str) -> str:
-    return figure.replace("-", "−")
+@cache
+def own_templates() -> Environment:
+    return environment()
 
 
 def _as_text(value: object) -> object:

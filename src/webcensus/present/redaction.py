@@ -87,9 +87,9 @@ def _texts(data: object) -> Iterator[str]:
     if isinstance(data, str):
         yield data
     elif isinstance(data, dict | list | tuple):
-        for each in data.values() if isinstance(data, dict) else data:
-            if not isinstance(each, int | float):
-                yield from _texts(each)
+        for item in data.values() if isinstance(data, dict) else data:
+            if not isinstance(item, int | float):
+                yield from _texts(item)
     elif is_dataclass(data):
         yield from _texts([getattr(data, field.name) for field in fields(data)])
 
@@ -99,10 +99,12 @@ def _replaced(data: Any, labels: dict[str, str]) -> Any:
         new = _RUN.sub(lambda run: labels.get(run[0], run[0]), data) if _may_hold_name(data) else data
         return data if new == data else new
     if isinstance(data, dict):
-        return {_replaced(key, labels): _replaced(each, labels) for key, each in data.items()}
+        return {_replaced(key, labels): _replaced(item, labels) for key, item in data.items()}
     if isinstance(data, list | tuple):
-        items = [_replaced(each, labels) for each in data]
+        items = [_replaced(item, labels) for item in data]
         return cast(Any, data)._make(items) if hasattr(data, "_make") else type(data)(items)
     if is_dataclass(data) and not isinstance(data, type):
-        return replace(data, **{it.name: _replaced(getattr(data, it.name), labels) for it in fields(data)})
+        return replace(
+            data, **{field.name: _replaced(getattr(data, field.name), labels) for field in fields(data)}
+        )
     return data

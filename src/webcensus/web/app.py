@@ -1,6 +1,5 @@
 """The ASGI application: checks a request, calls its view, and answers in HTML or JSON."""
 
-import base64
 import contextlib
 import dataclasses
 import inspect
@@ -31,8 +30,9 @@ from starlette.routing import Route
 from webcensus.errors import InputError, WebcensusError
 from webcensus.names.clean import InvalidName, clean_suffix
 from webcensus.outcomes import Outcome
+from webcensus.present.figures import COUNTED
 from webcensus.present.html import environment
-from webcensus.present.tables import changes, crossed
+from webcensus.present.sections import breakdowns, changes, overview
 from webcensus.progress import log
 from webcensus.store import memory
 from webcensus.survey.settings import warn_without_contact
@@ -86,8 +86,16 @@ def _meaning(outcome: str) -> str:
 
 @cache
 def _templates() -> Environment:
-    templates = environment("webcensus.web", changes=changes, crossed=crossed, PAGE=PAGE, CHOICES=CHOICES)
-    templates.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
+    templates = environment(
+        "webcensus.web",
+        changes=changes,
+        crossed=breakdowns.crossed,
+        group_headline=overview.group_headline,
+        small_groups=breakdowns.small_groups,
+        COUNTED=COUNTED,
+        PAGE=PAGE,
+        CHOICES=CHOICES,
+    )
     templates.filters["meaning"] = _meaning
     # A stranger's URL may be `javascript:`.
     templates.tests["web_url"] = lambda url: bool(url) and url.startswith(("http://", "https://"))
@@ -96,7 +104,7 @@ def _templates() -> Environment:
 
 LARGEST_BODY = 16_384
 _STATIC = {
-    "style.css": ("webcensus.present.report", "templates/style.css", "text/css"),
+    "style.css": ("webcensus.present", "templates/style.css", "text/css"),
     "explorer.css": ("webcensus.web", "static/explorer.css", "text/css"),
     "forms.js": ("webcensus.web", "static/forms.js", "text/javascript"),
     "audit.js": ("webcensus.web", "static/audit.js", "text/javascript"),

@@ -20,8 +20,8 @@ from starlette.concurrency import run_in_threadpool
 from webcensus.errors import WebcensusError
 from webcensus.net.client import Client, open_client
 from webcensus.net.pacer import MAX_PAUSE
-from webcensus.present.report.breakdowns import TABLE_ROWS
 from webcensus.present.report.publish import is_stale, mark_stale, renew_report
+from webcensus.present.sections.breakdowns import TABLE_ROWS
 from webcensus.progress import log
 from webcensus.store import memory
 from webcensus.store.database import open_database

@@ -1,27 +1,19 @@
 """The report: one HTML file that needs no network and no script."""
 
-import base64
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment
 from markupsafe import Markup
 
 from webcensus.errors import InputError
-from webcensus.estimate.dimensions import UNKNOWN
 from webcensus.options.commands import ReportKeywords, StyleKeywords
-from webcensus.present.figures import in_words
-from webcensus.present.html import environment
-from webcensus.present.redaction import WITHHELD
-from webcensus.present.report import breakdowns, method_box, overview, trends
-from webcensus.present.report.data import ReportData, fact_columns, read_report_data
+from webcensus.present.blocks import Cell, Table, settled, tables_in
+from webcensus.present.html import as_html, own_templates
+from webcensus.present.report.data import ReportData, read_report_data
 from webcensus.present.report.options import USUAL, ReportOptions, report_options
-from webcensus.present.table import Line, Table
-from webcensus.present.tables import addresses, categories, changes
-from webcensus.present.tables.breakdowns import concentration, hosters_by_system, is_known, topics
+from webcensus.present.sections import report
 from webcensus.store.database import users_expressions
 from webcensus.store.folder import REPORT, REPORT_OPTIONS, Folder
 from webcensus.store.memory import budget
@@ -46,20 +38,20 @@ def write_report(surveys: Sequence[str], out: Path, settings: ReportKeywords) ->
     if (
         target.suffix != ".html"
         and target.is_file()
-        and any(it.path.resolve() in target.parents for it in folders)
+        and any(folder.path.resolve() in target.parents for folder in folders)
     ):
         raise InputError(f"{out} is a file of the survey: give another --out, such as report.html")
     where, csv = settings["where"], settings["csv"]
     with budget(settings["memory"]), users_expressions(where):
-        evidence = read_report_data(
+        data = read_report_data(
             _in_order(folders),
             settings["domain"],
             list_sites=settings["list_sites"],
             options=options,
             where=where,
         )
-    page, tables = render_report(evidence, options)
-    files = {} if csv is None else {Path(csv, f"{each.name}.csv"): each.csv() for each in tables}
+    page, tables = render_report(data, options)
+    files = {} if csv is None else {Path(csv, f"{table.name}.csv"): table.csv() for table in tables}
     for path, text in (files | {Path(out): page}).items():
         _write(folders[-1], path, text)
 
@@ -85,8 +77,8 @@ def write_own_report(folder: Folder, given: StyleKeywords) -> None:
     options = report_options(given, before)
     if options != USUAL:
         _write(folder, kept, json.dumps(asdict(options)))
-    evidence = read_report_data([folder], None, list_sites=given.get("list_sites", False), options=options)
-    _write(folder, folder.path / REPORT, render_report(evidence, options)[0])
+    data = read_report_data([folder], None, list_sites=given.get("list_sites", False), options=options)
+    _write(folder, folder.path / REPORT, render_report(data, options)[0])
 
 
 def renew_report(folder: Folder) -> None:
@@ -108,34 +100,32 @@ def _write(folder: Folder, path: Path, text: str) -> None:
 
 
 def render_report(
-    evidence: ReportData,
+    data: ReportData,
     options: ReportOptions = USUAL,
     *,
     link: Link | None = None,
     navigation: Markup = _NO_NAVIGATION,
 ) -> tuple[str, list[Table]]:
     """The page, and the tables that it shows. `link(column, key)` gives a key's URL; `navigation` opens the body."""
-    tables: list[Table] = []
 
-    def attach(shown: Table) -> str:
-        tables.append(shown)
-        return base64.b64encode(shown.csv(EMBEDDED_ROWS).encode()).decode()
+    def href(cell: Cell) -> str | None:
+        return link(cell.column, cell.text) if link and cell.column else None
 
-    def href(column: str, key: str, _: Line) -> str | None:
-        return link(column, key) if link and key != UNKNOWN and WITHHELD not in key else None
-
-    page = _templates().get_template("report.html")
-    html = page.render(
-        evidence=evidence,
-        options=options,
-        summary=evidence.summary,
-        known=[it for it in evidence.summary["by"] if is_known(evidence.summary, it)],
-        topics=topics(evidence.summary, fact_columns(evidence.summary, evidence.manifest)),
-        navigation=navigation,
-        attach=attach,
-        href=href,
+    sections = list(settled(report.sections(data, options)))
+    page = (
+        own_templates()
+        .get_template("report.html")
+        .render(
+            summary=data.summary,
+            manifest=data.manifest,
+            options=options,
+            names_sites=data.sites is not None,
+            navigation=navigation,
+            opening=as_html(report.opening(data, options), href),
+            sections=as_html(sections, href, EMBEDDED_ROWS),
+        )
     )
-    return html, tables
+    return page, list(tables_in(sections))
 
 
 def _in_order(folders: Sequence[Folder]) -> list[Folder]:
@@ -143,21 +133,3 @@ def _in_order(folders: Sequence[Folder]) -> list[Folder]:
         raise InputError("a report needs a survey: give the --out of a run or import")
     distinct = {folder.path.resolve(): folder for folder in folders}
     return sorted(distinct.values(), key=lambda folder: (folder.manifest.date, folder.manifest.started))
-
-
-@cache
-def _templates() -> Environment:
-    return environment(
-        "webcensus.present.report",
-        addresses=addresses,
-        breakdowns=breakdowns,
-        categories=categories,
-        changes=changes,
-        concentration=concentration,
-        hosters_by_system=hosters_by_system,
-        overview=overview,
-        method_box=method_box,
-        trends=trends,
-        in_words=in_words,
-        EMBEDDED_ROWS=EMBEDDED_ROWS,
-    )

@@ -9,8 +9,8 @@ from starlette.concurrency import run_in_threadpool
 from webcensus.estimate.dimensions import dimensions
 from webcensus.names.clean import InvalidName, clean_name, registrable_domain
 from webcensus.outcomes import Outcome
+from webcensus.present.headings import Labelled, labelled
 from webcensus.present.redaction import any_name, redacted
-from webcensus.present.site import Labelled, labelled
 from webcensus.progress import log
 from webcensus.store.database import identifier
 from webcensus.store.tables import FIRST_COLUMNS, NOT_TOLD

@@ -1,0 +1,235 @@
+"""Figures by the values of a column, such as a vendor, a fact or a kept column, or of several columns."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+from webcensus.estimate.dimensions import OTHERS, STANDARD_COLUMNS, UNKNOWN
+from webcensus.estimate.intervals import Figure, together
+from webcensus.estimate.measures import Measure
+from webcensus.estimate.rows import share_in
+from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.present.blocks import (
+    BarChart,
+    Block,
+    Cell,
+    Column,
+    Group,
+    Mark,
+    Paragraph,
+    Rest,
+    Style,
+    Table,
+    amount,
+    bounded_percentage,
+    count,
+    percentage,
+    value_of,
+    words,
+)
+from webcensus.present.figures import COUNTED, in_sentence, number, percent
+from webcensus.present.headings import base_of, heading, label
+from webcensus.results import Summary
+
+TABLE_ROWS = 12
+_CHART_ROWS, _CROSSED_CHART_ROWS = 7, 12
+_OF_HTTPS = ("https", "hsts", "issuer", "tls_version", "http_version")
+_FIRST = ("cms", "shop", "language", *_OF_HTTPS)
+
+
+def share(figure: Figure) -> Cell:
+    return percentage(figure["share"])
+
+
+def bounded_share(figure: Figure) -> Cell:
+    return bounded_percentage(share_in(figure))
+
+
+def known(summary: Summary, *columns: str) -> list[str]:
+    """Those of the columns that have a value for anything that their table counts."""
+    return [column for column in columns if any(row["key"] != UNKNOWN for row in _rows(summary, column))]
+
+
+def _rows(summary: Summary, column: str) -> Sequence[Mapping[str, Any]]:
+    rows: Sequence[Mapping[str, Any]] = summary["by"][column]
+    base = base_of(summary, column)
+    return rows if base == "sites" else [row for row in rows if row[base]["estimate"]]
+
+
+def topics(summary: Summary, columns: Iterable[str]) -> dict[str, list[str]]:
+    """The columns of further facts by what they are about, in the order in which they are shown."""
+    found: dict[str, list[str]] = {"content_sites": [], "https": [], "sites": [], "registrations": []}
+    for column in sorted(columns, key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST)):
+        if known(summary, column) or column not in (*summary["among"], *_OF_HTTPS):
+            found["https" if column in _OF_HTTPS else base_of(summary, column)].append(column)
+    return found
+
+
+def breakdown(summary: Summary, column: str, of_sites: Sequence[Column], most: int | None) -> Table:
+    """The `most` largest rows, and one for the others. `of_sites` are its figures, if the table counts sites."""
+    base, name, rows = base_of(summary, column), heading(column, summary["headings"]), _rows(summary, column)
+    figures = of_sites
+    if base != "sites":
+        figures = [Column(base, COUNTED[base], amount), Column("percent", "Share", bounded_share, of=base)]
+    if most and len(rows) <= most + 1:  # a row for one other would hide a name and save no room
+        most = None
+    return Table(
+        file_name(column),
+        f"{'Redirects' if column == 'redirect' else COUNTED[base]} by {in_sentence(name)}",
+        [Column(column, name, value_of(column), of="key"), *figures],
+        rows,
+        note="A site counts in the row of each that it has." if column in summary["overlapping"] else "",
+        most=most,
+        rest=_rest(summary, column, rows[most:]) if most else None,
+    )
+
+
+def _rest(summary: Summary, column: str, rows: Sequence[Mapping[str, Any]]) -> Rest:
+    base, cells = base_of(summary, column), {}
+    if column not in summary["overlapping"]:
+        for measure in rows[0].keys() & {*Measure, "without_site"}:
+            if measure != "active_sites" or not is_mostly_inconclusive(summary):
+                subtotal = together([row[measure] for row in rows])
+                cells[measure] = count(subtotal.estimate)
+                cells[f"{measure}_percent"] = percentage(subtotal.share)
+        cells["percent"] = cells[f"{base}_percent"]
+    return Rest(f"{number(len(rows))} others", cells)
+
+
+def listed_columns(summary: Summary, column: str) -> list[Column]:
+    """Those that only the table of a kept column has."""
+    if any("names" in row for row in summary["by"][column][:1]):
+        return [Column("names", "Listed", amount), Column("without_site", "No site", amount)]
+    return []
+
+
+def table(summary: Summary, column: str, most: int = TABLE_ROWS) -> Table:
+    """As a page has it."""
+    alone = is_mostly_inconclusive(summary)
+    # A redirect or an error is never an active site, so these two tables are in sites alone.
+    has_active = column not in ("category", "redirect")
+    figures = [
+        Column("sites", "Sites", amount),
+        Column("sites_percent", "Share", share, of="sites"),
+        Column("active_sites", "Active sites" if has_active else None, partial(amount, alone=alone)),
+        Column(
+            "active_sites_percent",
+            "Share" if has_active and not alone else None,
+            lambda figure: percentage(None if alone else figure["share"]),
+            of="active_sites",
+        ),
+        Column("domains", None, amount),
+        Column("content_sites", None, partial(amount, alone=alone)),
+        *listed_columns(summary, column),
+    ]
+    return breakdown(summary, column, figures, 2 * most if column in summary["overlapping"] else most)
+
+
+def kept_table(summary: Summary, column: str, place: int, smallest_group: int) -> Table:
+    """A column's title may be a stranger's text: only its plain letters go into the name of a file."""
+    name = "-".join(["kept", str(place), *re.findall(r"[a-z0-9]+", column.lower()[:40])])
+    has_others = any(row["key"] == OTHERS for row in summary["by"][column])
+    note = small_groups(smallest_group) if has_others else ""
+    return replace(table(summary, column, 4 * TABLE_ROWS), name=name, note=note)
+
+
+def small_groups(smallest_group: int) -> str:
+    return f"Values that fewer than {smallest_group} registered domains have stand together as “{OTHERS}”."
+
+
+def file_name(column: str) -> str:
+    # The prefix keeps a fact such as `domains` from taking the place of another table.
+    return column if column in STANDARD_COLUMNS else "fact-" + re.sub(r"\W", "-", column)
+
+
+def charts_and_tables(summary: Summary, introduction: str, columns: Sequence[str]) -> Iterator[Block]:
+    yield Paragraph(introduction)
+    yield Group([_chart(summary, column) for column in columns])
+    yield from (table(summary, column) for column in columns)
+
+
+def _chart(summary: Summary, column: str) -> BarChart:
+    """Shares of sites beside shares of active sites."""
+    measures, title = ["sites"], "Share of sites"
+    if not is_mostly_inconclusive(summary) and summary["active_sites"]["estimate"]:
+        measures, title = ["sites", "active_sites"], "Share"
+    bars = []
+    for row in _rows(summary, column)[:_CHART_ROWS]:
+        shares = [share_in(row[measure]) for measure in measures]
+        bars.append((label(column, row["key"]), [Mark(part, percent(part["estimate"])) for part in shares]))
+    title += f" by {in_sentence(heading(column, summary['headings']))}"
+    return BarChart(title, bars, of_shares=True, series=[COUNTED[measure] for measure in measures])
+
+
+def of_facts(
+    summary: Summary, columns: Sequence[str], introduction: str = "", *, side_by_side: bool = False
+) -> Iterator[Block]:
+    if columns and introduction:
+        yield Paragraph(introduction)
+    yield Group([table(summary, column) for column in columns], side_by_side)
+
+
+def estimated(rows: Iterable[Mapping[str, Any]], by: Sequence[str], counted: str) -> Iterator[Block]:
+    """The rows as `estimate` gives them, with a key under each of the titles `by`."""
+    records = [
+        {
+            "keys": [_key_text(row[title]) for title in by],
+            "count": row,
+            "share": None if row["share"] is None else share_in(cast(Figure, row)),
+        }
+        for row in rows
+    ]
+    return crossed(records, by, counted)
+
+
+def _key_text(value: object) -> str:
+    if value is None:
+        return "(no value)"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def crossed(
+    rows: Sequence[Mapping[str, Any]],
+    by: Sequence[str],
+    counted: str,
+    headings: Mapping[str, str | None] | None = None,
+    most: int | None = None,
+) -> Iterator[Block]:
+    """A table of `estimate`. A row has its `keys` as texts, a `count` and a `share`."""
+    if not rows:
+        yield Paragraph("There is nothing to count.", style=Style.NOTE)
+        return
+    largest = sorted(rows, key=lambda row: -row["count"]["estimate"])[:_CROSSED_CHART_ROWS]
+    bars = [
+        (" · ".join(map(label, by, row["keys"])), [Mark(row["count"], number(row["count"]["estimate"]))])
+        for row in rows
+        if row in largest
+    ]
+    yield BarChart(
+        f"The {len(bars)} largest, with their bounds" if rows[len(bars) :] else "With their bounds", bars
+    )
+
+    names = [heading(column, headings) for column in by]
+    keys = [
+        Column(f"and_{column}" if place else column, names[place], partial(_key, column, place), of="keys")
+        for place, column in enumerate(by)
+    ]
+    columns = [
+        *(keys or [Column("key", "", lambda _: words("all"), of="keys")]),
+        Column("estimate", COUNTED[counted], amount, of="count"),
+        Column("percent", "Share", bounded_percentage, of="share"),
+        Column("seen", "Seen", lambda figure: count(figure["seen"]), of="count"),
+    ]
+    names, notes = list(map(in_sentence, names)), []
+    if names[1:]:
+        notes.append(f"Shares are within each {' and '.join(names[:-1])}.")
+    if most and len(rows) > most:
+        notes.append(f"These are the first {most} rows, and the CSV has all {number(len(rows))}.")
+    title = f"{COUNTED[counted]} by {' and '.join(names)}" if names else ""
+    yield Table("estimate", title, columns, rows, " ".join(notes), most)
+
+
+def _key(column: str, place: int, keys: Sequence[str]) -> Cell:
+    return words(keys[place], column)

@@ -1,0 +1,393 @@
+"""What changed between two surveys, and figures over several."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
+from typing import Any
+
+from webcensus.estimate.compare.change import ChangeRow, Comparison, Swing, rows_together, sites_switched
+from webcensus.estimate.dimensions import EMPTY_LIST, UNKNOWN
+from webcensus.estimate.rows import share_in
+from webcensus.present.blocks import (
+    Block,
+    Bullets,
+    Column,
+    Group,
+    Headline,
+    Interval,
+    KeyFigure,
+    LineChart,
+    Mark,
+    Paragraph,
+    Phrase,
+    Rest,
+    Section,
+    Span,
+    Style,
+    Table,
+    bounded_percentage,
+    change,
+    count,
+    difference,
+    exactly,
+    scaled,
+    warnings,
+    words,
+)
+from webcensus.present.figures import COUNTED, DEEP_COUNTED, day, in_sentence, number, percent, quantity
+from webcensus.present.headings import base_of, heading, label
+from webcensus.present.report.data import Point
+from webcensus.present.sections.breakdowns import file_name
+from webcensus.present.sections.overview import key_figures
+from webcensus.results import Summary
+
+_ROWS, _BRIEF_ROWS, _BRIEF_SWINGS = 10, 6, 5
+_LEFT_OUT = ("product", "redirect")  # they would repeat the tables of vendors and of categories
+_IN_BRIEF = ("vendor", "network", "os", "category", "cms")
+_LEGEND = (
+    "A marked change is statistically significant: its 95% interval excludes 0. “Points” is the change in a row's "
+    "share of its table, in percentage points."
+)
+_LINES = 5
+_TREND_TITLES = {
+    "use": "Share of registered domains by use",
+    "vendor": "Vendors' share of sites",
+    "os": "Operating systems' share of sites",
+}
+
+
+def comparison(found: Comparison, by: Sequence[str] = ()) -> list[Section]:
+    """What `compare` prints."""
+    title = f"From {found['old']['date']} to {found['new']['date']}"
+    title += f", under {found['domain']}" if found["domain"] else ""
+    title += "".join(f", where {condition}" for condition in found["where"])
+    return [Section("totals", title, totals(found)), *in_detail(found, by)]
+
+
+def in_detail(found: Comparison, by: Sequence[str] = ()) -> list[Section]:
+    """With `by`, the tables are of those columns alone, and have every row."""
+    wanted = {column.casefold() for column in by}
+    if wanted:
+        tables = [
+            _changes(found, column, rows)
+            for column, rows in found["by"].items()
+            if column.casefold() in wanted
+        ]
+    else:
+        moved = {column: _moved(rows, "change", "from_list") for column, rows in found["by"].items()}
+        tables = [
+            _changes(found, column, rows, _ROWS) for column, rows in moved.items() if column not in _LEFT_OUT
+        ]
+    remark = _LEGEND if any(table.records for table in tables) else "No count has changed."
+    switches = [
+        _switches(found, column) for column in found["switches"] if not wanted or column.casefold() in wanted
+    ]
+    return [
+        Section("swings", "Large swings", _swings(found, _ROWS)),
+        Section(
+            "moves", "Gains and losses", [Paragraph(remark if _any_change(found) else "No change."), *tables]
+        ),
+        Section("switches", "Switches", [Group(switches)]),
+        Section("deep", "The deep web", _deep_web(found)),
+    ]
+
+
+def in_brief(found: Comparison | None) -> Iterator[Block]:
+    if found:
+        yield from totals(found, Style.PLAIN)
+        yield from _swings(found, _BRIEF_SWINGS)
+        yield Paragraph(_LEGEND)
+        for column, rows in found["by"].items():
+            if column in _IN_BRIEF:
+                yield _changes(found, column, _moved(rows, "change"), _BRIEF_ROWS, with_list=False)
+        yield Group(
+            [_switches(found, column) for column in found["switches"] if column in ("vendor", "network")]
+        )
+
+
+def lead(found: Comparison) -> Paragraph:
+    """What a reader of last month's report wants to know first."""
+    sites = change(found["sites"])
+    text = (
+        f" Sites went from {number(found['sites']['old'])} to {number(found['sites']['new'])}: {sites.text}"
+    )
+    if sites.aside:
+        text += f" ({sites.aside})" if found["sites"]["news"] else f" ({sites.aside}), which may be no change"
+    phrases: list[Phrase] = [
+        Span("strong", f"Since {day(found['old']['date'])}."),
+        f"{text}.".replace("-", "−"),
+    ]
+    vendors = [row for row in found["by"].get("vendor", ()) if row["news"] and row["key"] != UNKNOWN]
+    vendors.sort(key=itemgetter("change"))
+    if vendors and vendors[-1]["change"] > 0:
+        phrases.append(_mover(vendors[-1], "gained"))
+    if vendors and vendors[0]["change"] < 0:
+        phrases.append(_mover(vendors[0], "lost"))
+    if found["differences"]:
+        phrases.append(" The two surveys were not made in the same way, which may explain some of this.")
+    return Paragraph(*phrases, style=Style.LEAD, anchor="news")
+
+
+def _mover(row: ChangeRow, verb: str) -> str:
+    causes = [
+        cause for cause in row.get("networks", ()) if cause["share"] >= 0.5 and cause["network"] != UNKNOWN
+    ]
+    place = f", most of them at {causes[0]['network'][:60]}" if causes else ""
+    name = "Servers with no banner" if row["key"] == EMPTY_LIST else row["key"][:60]
+    return f" {name} {verb} the most sites, {number(abs(row['change']))}{place}."
+
+
+def totals(found: Comparison, style: Style = Style.LEAD) -> Iterator[Block]:
+    names, sites, turnover, inconclusive = (
+        found["names"],
+        found["sites"],
+        found["turnover"],
+        found["could_not_tell"],
+    )
+    yield Paragraph(
+        f"Names went from {number(names['old'])} to {number(names['new'])}, with {number(names['added'])} added and "
+        f"{number(names['removed'])} removed. Sites went from {number(sites['old'])} to {number(sites['new'])}. Of "
+        "that change, ",
+        difference(sites["from_list"]),
+        " came with names that were added or removed, and ",
+        difference(sites["on_both_lists"]),
+        " on names of both surveys.",
+        style=style,
+    )
+    # Among the figures, and not on standard error: whoever is handed the one must get the other.
+    yield from warnings(found["warnings"])
+    figures = {"Sites": change(sites), "New sites": count(turnover["new"]), "Gone": count(turnover["gone"])}
+    if "software" not in found["not_compared"]:
+        figures["Switched vendor"] = count(turnover["switched_vendor"])
+    figures["Switched network"] = count(turnover["switched_network"])
+    yield Headline([KeyFigure(name, cell) for name, cell in figures.items()])
+    if inconclusive["old"] or inconclusive["new"]:
+        yield Paragraph(
+            f"Could not tell whether they are sites: {number(inconclusive['old'])} names, then "
+            f"{number(inconclusive['new'])}. The {number(inconclusive['both'])} of both surveys are taken as "
+            "unchanged; the rest widen the intervals.",
+            style=Style.NOTE,
+        )
+
+
+def _any_change(found: Comparison) -> bool:
+    deep: Mapping[str, Any] | None = found["deep"]
+    return (
+        any(_moved(rows, "change", "from_list") for rows in found["by"].values())
+        or any((*found["turnover"].values(), found["names"]["added"], found["names"]["removed"]))
+        or bool(deep and any(deep[name]["change"] for name in DEEP_COUNTED))
+    )
+
+
+def _moved(rows: Sequence[ChangeRow], *fields: str) -> list[ChangeRow]:
+    """Those in which one of the fields is not 0, with the significant first. The list's part can move alone."""
+    moved = [row for row in rows if any(map(row.get, fields))]
+    return sorted(moved, key=lambda row: (not row["news"], -abs(row["change"])))
+
+
+def _changes(
+    found: Comparison,
+    column: str,
+    rows: Sequence[ChangeRow],
+    most: int | None = None,
+    *,
+    with_list: bool = True,
+) -> Table:
+    name, shown, rest = heading(column, found["headings"]), rows[:most], None
+    records = [
+        {
+            **row,
+            "key": words(row["key"], column, is_past=not row["new"]),
+            "change": change(row),
+            "cause": words(_cause(row), "network"),
+        }
+        for row in shown
+    ]
+    columns = [
+        Column(column, name, of="key"),
+        Column("new", COUNTED[base_of(found, column)], count),
+        Column("change", "Change"),
+    ]
+    if with_list:
+        columns.append(Column("from_list", "From the list", difference))
+    columns.append(
+        Column("points", "Points", lambda share: change(share, 2)._replace(bounds=None), of="share")
+    )
+    if any(map(_cause, shown)):
+        columns.append(Column("cause", "Mostly at"))
+    if others := rows[len(shown) :]:
+        subtotal = rows_together(others)
+        cells = {
+            "new": count(subtotal.new),
+            "change": difference(subtotal.change),
+            "from_list": difference(subtotal.from_list),
+            "points": difference(subtotal.points, 2),
+        }
+        rest = Rest(quantity(len(others), "other"), {} if column in found["overlapping"] else cells)
+    title = f"By {in_sentence(name)}"
+    return Table(f"by-{column}", title, columns, records, rest=rest, bounds_heading="95% interval")
+
+
+def _cause(row: ChangeRow) -> str | None:
+    return next((cause["network"] for cause in row.get("networks", ()) if cause["network"] != UNKNOWN), None)
+
+
+def _swings(found: Comparison, most: int) -> Iterator[Block]:
+    rows = {(column, row["key"]): row for column, table in found["by"].items() for row in table}
+    swings = [
+        list(_swing(found, swing, row))
+        for swing in sorted(found["swings"], key=lambda swing: -abs(swing["change"]))
+        if swing["table"] not in _LEFT_OUT and (row := rows.get((swing["table"], swing["key"])))
+    ]
+    if swings:
+        yield Bullets(swings[:most])
+
+
+def _swing(found: Comparison, swing: Swing, row: ChangeRow) -> Iterator[Phrase]:
+    column = swing["table"]
+    yield from (
+        f"{heading(column, found['headings'])}: ",
+        words(row["key"], column, is_past=not row["new"]),
+        " ",
+        change(row),
+    )
+    if swing["networks"] and (cause := swing["networks"][0])["network"] != UNKNOWN:
+        if cause["share"] > 1:
+            yield from (", with ", difference(cause["change"]), " at ")
+        else:
+            yield f", {percent(cause['share'], 0)} of it at "
+        yield words(cause["network"], "network")
+    if row["from_list"] / row["change"] >= 0.5:
+        yield from ("; ", difference(row["from_list"]), " came with names that were added or removed")
+    if any(column in unlike["tables"] for unlike in found["differences"]):
+        yield " (see the warning)"
+
+
+def _switches(found: Comparison, column: str) -> Table:
+    switches, rest = found["switches"][column], None
+    records = [{**switch, "sites": scaled(switch["sites"], switch["seen"])} for switch in switches[:_ROWS]]
+    columns = [
+        Column("from", "From", lambda key: words(key, column, is_past=True)),
+        Column("to", "To", lambda key: words(key, column)),
+        Column("sites", COUNTED[base_of(found, column)]),
+    ]
+    if others := switches[_ROWS:]:
+        rest = Rest(quantity(len(others), "other"), {"sites": count(sites_switched(others))})
+    title = f"Switches of {in_sentence(heading(column, found['headings']))}"
+    return Table(f"switched-{column}", title, columns, records, rest=rest, bounds_heading="")
+
+
+def _deep_web(found: Comparison) -> Iterator[Block]:
+    deep: Mapping[str, Any] | None = found["deep"]
+    if deep:
+        columns = [
+            Column("counted", "Counted", words),
+            Column("old", "Before", count),
+            Column("new", "Now", count),
+            Column("change", "Change"),
+        ]
+        records = [
+            deep[name] | {"counted": text, "change": change(deep[name])}
+            for name, text in DEEP_COUNTED.items()
+        ]
+        title = f"Deep web, {'audited' if deep['audited'] else 'unaudited'}"
+        yield Table("deep-web", title, columns, records, bounds_heading="95% interval")
+        if not deep["audited"]:
+            yield Paragraph("These counts are the classifier's, unaudited.", style=Style.NOTICE)
+
+
+# Trends. `summary` is that of the last survey.
+
+
+def trends(points: Sequence[Point], summary: Summary, columns: Sequence[str]) -> Iterator[Block]:
+    if len(points) < 2:
+        return
+    for point in points:
+        if point["differs"]:
+            yield Paragraph(
+                f"The survey of {day(point['date'])} differs from the one before in: {', '.join(point['differs'])}. "
+                "A step at that dashed line may come from this, and not from the web.",
+                style=Style.NOTICE,
+            )
+    yield Group(list(_trend_charts(points)))
+    yield _counts_trend(points)
+    yield _shares_trend("use", _TREND_TITLES["use"], points, _uses(points))
+    yield from trend_tables(points, summary, columns)
+
+
+def trend_tables(points: Sequence[Point], summary: Summary, columns: Sequence[str]) -> Iterator[Table]:
+    for column in columns:
+        recorded, base = [point for point in points if column in point["by"]], base_of(summary, column)
+        if len(recorded) > 1 and (shares := _leading_shares(recorded, column, base)):
+            name = in_sentence(heading(column, summary["headings"]))
+            title = _TREND_TITLES.get(column, f"Share of {COUNTED[base].lower()} by {name}")
+            yield _shares_trend(file_name(column), title, recorded, shares, column)
+
+
+def _trend_charts(points: Sequence[Point]) -> Iterator[LineChart]:
+    dates, breaks = (
+        [point["date"] for point in points],
+        [point["date"] for point in points if point["differs"]],
+    )
+    counts = {
+        "Sites": [Mark(point["sites"]) for point in points],
+        "Active sites": [Mark(point["active_sites"], alone=point["blind"]) for point in points],
+        "Content sites": [Mark(point["content_sites"], alone=point["blind"]) for point in points],
+    }
+    yield LineChart("Sites over time", dates, counts, breaks)
+    uses = {} if any(point["blind"] for point in points) else _uses(points)
+    for column, shares in (("use", uses), ("vendor", _leading_shares(points, "vendor", "sites"))):
+        if series := {label(column, key): list(map(Mark, shares[key])) for key in list(shares)[:_LINES]}:
+            yield LineChart(_TREND_TITLES[column], dates, series, breaks, of_shares=True)
+
+
+def _counts_trend(points: Sequence[Point]) -> Table:
+    columns = [
+        Column("date", "Survey", words),
+        Column("names", "Names", count),
+        Column("sites", "Sites"),
+        Column("domains", None),
+        Column("active_sites", "Active sites"),
+        Column("content_sites", "Content sites"),
+        Column(
+            "changed_method",
+            "Changed method" if any(point["differs"] for point in points) else None,
+            lambda differs: words(", ".join(differs)),
+            of="differs",
+        ),
+    ]
+    records = []
+    for point in points:
+        figures = key_figures(point, bounds_alone=point["blind"])
+        records.append({**point, **{measure: figure.cell for measure, figure in figures.items()}})
+    return Table("trend", "The surveys", columns, records)
+
+
+def _shares_trend(
+    name: str,
+    title: str,
+    points: Sequence[Point],
+    shares: Mapping[str, Sequence[Interval]],
+    column: str | None = None,
+) -> Table:
+    columns = [Column(f"{key}_percent", label(column, key), bounded_percentage) for key in shares]
+    records = [
+        {"date": point["date"], **{f"{key}_percent": series[place] for key, series in shares.items()}}
+        for place, point in enumerate(points)
+    ]
+    return Table(f"trend-{name}", title, [Column("date", "Survey", words), *columns], records)
+
+
+def _uses(points: Sequence[Point]) -> dict[str, list[Interval]]:
+    return {use: [point["uses"].get(use, exactly(0)) for point in points] for use in points[-1]["uses"]}
+
+
+def _leading_shares(points: Sequence[Point], column: str, base: str) -> dict[str, list[Interval]]:
+    """Of the values with the largest shares at any time, so that one that fell away still shows."""
+    series: dict[str, list[Interval]] = {}
+    for place, point in enumerate(points):
+        rows: Sequence[Mapping[str, Any]] = point["by"][column]
+        for row in rows:
+            if row["key"] != UNKNOWN and row[base]["estimate"]:
+                series.setdefault(row["key"], [exactly(0)] * len(points))[place] = share_in(row[base])
+    ranked = sorted(series, key=lambda key: (-max(share["estimate"] for share in series[key]), key))
+    return {key: series[key] for key in ranked[:_LINES]}

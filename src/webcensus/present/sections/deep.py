@@ -1,0 +1,156 @@
+"""The deep web."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from webcensus.estimate.deep.summary import DeepSummary, Sizes
+from webcensus.present.blocks import (
+    Block,
+    Column,
+    Paragraph,
+    Section,
+    Style,
+    Table,
+    amount,
+    bounded_percentage,
+    count,
+    sentences,
+    warnings,
+    words,
+)
+from webcensus.present.figures import DEEP_COUNTED, bounds, in_words, is_exact, number, percent
+
+FEWEST_HITS = 10
+
+
+def deep_web(deep: DeepSummary | None) -> Section:
+    return Section("deep", "The deep web", _blocks(deep) if deep else ())
+
+
+def finding(deep: DeepSummary) -> str:
+    sites = (
+        f"at least {number(deep['sites']['low'])}" if deep["floor"] else _sites(deep["sites"], deep["hits"])
+    )
+    return f"Sites with a searchable database number {sites}, {_state(deep)}."
+
+
+def totals(figures: Mapping[str, Mapping[str, Any]]) -> Table:
+    """Of the older methods, by label."""
+    columns = [
+        Column("counted", "", words),
+        Column("estimate", "Estimate", amount),
+        Column("seen", "Seen", lambda figure: count(figure["seen"]), of="estimate"),
+    ]
+    return Table(
+        "totals", "", columns, [{"counted": label, "estimate": figure} for label, figure in figures.items()]
+    )
+
+
+def _blocks(deep: DeepSummary) -> Iterator[Block]:
+    yield sentences(_method(deep))
+    yield _table(deep)
+    if texts := list(_findings(deep)):
+        yield sentences(texts)
+    yield sentences(_audit(deep), Style.PLAIN if deep["audited"] else Style.NOTICE)
+    if not deep["audited"]:
+        yield Paragraph("`webcensus audit` corrects them.", style=Style.ADVICE)
+    yield from warnings(deep["warnings"])
+
+
+def _state(deep: DeepSummary) -> str:
+    return "audited" if deep["audited"] else "unaudited"
+
+
+def _is_rough(sites: Mapping[str, Any], hits: int) -> bool:
+    """Whether a count rests on too few families to be given with an estimate."""
+    return hits < FEWEST_HITS and not is_exact(sites)
+
+
+def _sites(sites: Mapping[str, Any], hits: int) -> str:
+    return str(bounds(sites)) if _is_rough(sites, hits) else in_words(sites)
+
+
+def _table(deep: DeepSummary) -> Table:
+    if deep["floor"]:
+        figures = [Column("at_least", "At least", lambda figure: count(figure["low"]), of="figure")]
+    else:
+        rough = _is_rough(deep["sites"], deep["hits"])
+        heading = "95% interval" if rough else "Estimate"
+        figures = [
+            Column("estimate", heading, lambda figure: amount(figure, alone=rough), of="figure"),
+            Column("seen", "Seen", lambda figure: count(figure["seen"]), of="figure"),
+        ]
+    counts: Mapping[str, Any] = deep
+    records = [
+        {"counted": label, "figure": counts[name], "audit": _state(deep)}
+        for name, label in DEEP_COUNTED.items()
+    ]
+    columns = [Column("counted", "Counted", words), *figures, Column("audit", None, words)]
+    return Table("deep-web", f"Deep web, {_state(deep)}", columns, records, bounds_heading="95% interval")
+
+
+def _method(deep: DeepSummary) -> Iterator[str]:
+    yield "A deep-web site has a form that searches a database of records, and not just its own pages."
+    if deep["floor"]:
+        yield (
+            "These counts are a floor. They are of the forms in the pages that the archives hold, and a site's other "
+            "pages may have more."
+        )
+    else:
+        yield (
+            f"Families drawn: {number(deep['units'])} of {number(deep['frame_units'])}, by the design "
+            f"“{deep['design']}”. They were crawled to depth {deep['depth']}, and {number(deep['responded'])} gave a "
+            "verdict."
+        )
+
+
+def _findings(deep: DeepSummary) -> Iterator[str]:
+    if rough := not deep["floor"] and _is_rough(deep["sites"], deep["hits"]):
+        yield f"Under {FEWEST_HITS} families showed a deep-web site, so the interval stands alone."
+    elif deep["share"]:
+        share = bounded_percentage(deep["share"])
+        within = f" ({share.margin})" if share.margin else ""
+        yield f"Deep-web sites are {share.text}{within} of content sites."
+    if deep["response_rate"] is not None and not deep["floor"]:
+        yield f"The response rate was {percent(deep['response_rate'])}."
+        if deep["responded"] < deep["units"] and not rough:
+            yield (
+                "The estimate takes silent families to be like the others. Were they twice as often deep, it would be "
+                f"{number(deep['sites_if_silent_twice_as_deep'])} sites."
+            )
+    if deep["sizes"]:
+        yield from _sizes(deep["sizes"])
+    if (found := deep["found"]) and found["hosts"]:
+        yield (
+            f"Unlisted hosts crawled too, and in no estimate: {number(found['hosts'])}. Sites among them: "
+            f"{number(found['sites'])}. Deep-web sites: {number(found['deep_sites'])}. "
+            f"Databases: {number(found['databases'])}."
+        )
+
+
+def _sizes(sizes: Sizes) -> Iterator[str]:
+    yield f"The databases that the classifier found hold {number(sizes['records'])} records, as a rough lower figure."
+    if sizes["largest_share"] is not None:
+        yield f"The largest makes {percent(sizes['largest_share'])} of it."
+    yield f"Crawlable pages, roughly: {number(sizes['pages'])}."
+    if sizes["records_per_page"] is not None:
+        yield f"Records for each page: {number(sizes['records_per_page'], 2)}."
+
+
+def _audit(deep: DeepSummary) -> Iterator[str]:
+    audit = deep["audit"]
+    skipped = f", and {number(audit['skipped'])} skipped" if audit["skipped"] else ""
+    if deep["audited"]:
+        classified = audit["classifier_sites"]
+        yield f"The counts rest on the audit: {number(audit['usable'])} families labelled{skipped}."
+        yield f"The classifier alone gives {_sites(classified, classified['seen'])} deep-web sites."
+        return
+    yield "The counts are the classifier's, unaudited, and the intervals leave out its errors."
+    if audit["labelled"] or audit["skipped"]:
+        labelled, wanted = number(audit["labelled"]), number(audit["wanted"])
+        yield f"The audit is unfinished: {labelled} of {wanted} families labelled{skipped}."
+    if waiting := audit["labelled"] - audit["usable"]:
+        yield f"Of those, {number(waiting)} come after a row with no label, and count only once it has one."
+    if interim := audit["interim_sites"]:
+        sites = _sites(interim, audit["interim_hits"])
+        yield f"The first {number(audit['usable'])} are a fair sample, and give {sites} deep-web sites so far."

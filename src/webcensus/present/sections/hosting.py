@@ -1,0 +1,175 @@
+"""Hosters and single addresses. An address's active sites never stand without bounds."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from webcensus.estimate.dimensions import UNKNOWN
+from webcensus.estimate.intervals import together
+from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.present.blocks import (
+    Block,
+    Cell,
+    Column,
+    Group,
+    Paragraph,
+    Span,
+    Table,
+    amount,
+    bounded_percentage,
+    count,
+    exactly,
+    percentage,
+    sentences,
+    value_of,
+    words,
+)
+from webcensus.present.figures import number, percent
+from webcensus.present.headings import heading
+from webcensus.present.sections.breakdowns import charts_and_tables, known
+from webcensus.results import Summary
+
+_SYSTEMS, _HOSTERS = 4, 10
+_ADDRESS = Column("ip", "Address", value_of("ip"))
+_NAMES = Column("names", "Names", count)
+
+
+def hosters(summary: Summary) -> Iterator[Block]:
+    if not (columns := known(summary, "network", "country")):
+        text = "No address was placed in a network or a country. That takes an address database, given with "
+        yield Paragraph(text, Span("code", "--ip-db"), ".")
+        return
+    introduction = (
+        "A site's hoster and country are those of its address. Where names were only sampled, one hoster's estimate "
+        "can be far off: read it with its bounds."
+    )
+    yield from charts_and_tables(summary, introduction, columns)
+    if known(summary, "os"):
+        yield hosters_by_system(summary, _HOSTERS)
+
+
+def hosters_by_system(summary: Summary, most: int | None = None) -> Table:
+    """The sites of the largest hosters, on each of the commonest systems."""
+    systems = [row["key"] for row in summary["by"]["os"] if row["key"] != UNKNOWN]
+    shown = systems if len(systems) <= _SYSTEMS else systems[: _SYSTEMS - 1]
+    records = []
+    for hoster in summary["networks_by_os"]:
+        sites = {row["key"]: row["sites"] for row in hoster["os"]}
+        figures = {system: sites.pop(system, exactly(0)) for system in (*shown, UNKNOWN)}
+        records.append(
+            {"network": hoster["key"], **figures, "others": together(list(sites.values())).estimate}
+        )
+    columns = [
+        Column("network", heading("network", summary["headings"]), value_of("network")),
+        *(Column(system, system, amount) for system in shown),
+        Column("others", None if shown == systems else "Others", count),
+        Column(UNKNOWN, "Unknown", amount),
+    ]
+    title = "Sites of the largest hosters, by operating system"
+    return Table("hosters-by-system", title, columns, records, "A 0 says that none was seen.", most)
+
+
+def concentration(summary: Summary) -> Table:
+    tops = {"top_1": "Largest", "top_3": "Top three", "top_10": "Top ten"}
+    columns = [
+        Column("market", "Market", lambda column: words(heading(column, summary["headings"])), of="column"),
+        *(Column(f"{top}_percent", label, bounded_percentage, of=top) for top, label in tops.items()),
+        Column("among", None, words),
+    ]
+    note = (
+        "A hoster's share is of sites. The others' are of the registered domains that have such a provider."
+    )
+    return Table("concentration", "Concentration", columns, summary["concentration"], note)
+
+
+def sharing(summary: Summary, *, all_seen: bool) -> Iterator[Block]:
+    """A sample of the list has not `all_seen`: it misses most small addresses, and scales up those that it meets."""
+    if not summary["addresses"]:
+        return
+    if texts := list(_sharing_sentences(summary, all_seen=all_seen)):
+        yield sentences(texts)
+    measures = ["names"] if is_mostly_inconclusive(summary) else ["names", "active_sites"]
+    if all_seen:
+        yield Group([in_bands(summary, measure) for measure in measures])
+    yield from (largest(summary, measure) for measure in measures)
+    yield widest(summary)
+
+
+def _sharing_sentences(summary: Summary, *, all_seen: bool) -> Iterator[str]:
+    if all_seen:
+        yield f"An address has {number(summary['resolved'] / summary['addresses'], 1)} names on average."
+    if (several := summary["names_with_several_addresses"]) is not None:
+        yield (
+            f"Of the names that have an address, {percent(several)} have several of one IP version, as behind a CDN "
+            "or a balancer. Each counts at its lowest."
+        )
+
+
+def in_bands(summary: Summary, measure: str) -> Table:
+    """`measure` is `names` or `active_sites`, here and below."""
+    what, note = measure.replace("_", " "), ""
+    bands = summary["addresses_by_names" if measure == "names" else "addresses_by_active_sites"]
+    columns = [
+        Column("band", what.capitalize(), _band, of="key"),
+        Column("addresses", "Addresses", count),
+        Column("addresses_percent", "Share", percentage, of="addresses_share"),
+        _NAMES,
+        Column("names_percent", "Share", percentage, of="names_share"),
+    ]
+    if measure != "names" and (estimated := sum(band["sampled_addresses"] for band in bands)):
+        note = f"Addresses that an estimate put in their row: {number(estimated)}."
+    return Table(
+        f"addresses-by-{what.replace(' ', '-')}", f"Addresses by their number of {what}", columns, bands, note
+    )
+
+
+def _band(key: str) -> Cell:
+    return words(key, label=re.sub(r"\d+", lambda digits: number(int(digits[0])), key).replace("-", "–"))
+
+
+def largest(summary: Summary, measure: str) -> Table:
+    columns = [
+        _ADDRESS,
+        Column("network", heading("network", summary["headings"]), words),
+        Column("country", None, words),
+        _NAMES,
+        _active_sites(summary),
+    ]
+    if measure == "names":
+        return Table(
+            "addresses", "Addresses with the most names", columns, summary["addresses_with_most_names"]
+        )
+    addresses = summary["addresses_with_most_active_sites"]
+    return Table("addresses-active", "Addresses with the most active sites", columns, addresses)
+
+
+def widest(summary: Summary) -> Table:
+    records = [
+        {
+            **address,
+            "drawn": Cell(f"{number(address['sampled_families'])} of {number(address['families'])}"),
+            "active_sites": {
+                "estimate": address["estimate"],
+                "low": address["floor"],
+                "high": address["ceiling"],
+            },
+        }
+        for address in summary["wide_addresses"]
+    ]
+    columns = [
+        _ADDRESS,
+        _NAMES,
+        Column("drawn", "Families drawn"),
+        Column("sampled_families", None, count),
+        Column("families", None, count),
+        _active_sites(summary),
+    ]
+    note = (
+        "Only a sample of their names was visited. A higher --max-per-address, which draws up to a fifth of an "
+        "address, or --method census narrows the bounds. The same folder takes either, and makes only the added visits."
+    )
+    return Table("addresses-wide", "Addresses that widen the bounds most", columns, records, note)
+
+
+def _active_sites(summary: Summary) -> Column:
+    return Column("active_sites", "Active sites", partial(amount, alone=is_mostly_inconclusive(summary)))

@@ -1,0 +1,298 @@
+"""A survey as a whole: its totals, the use of its domains, and what we could not tell."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from webcensus.estimate.dimensions import EMPTY_LIST, UNKNOWN
+from webcensus.estimate.domain_usage import DomainUsage, UsageRow
+from webcensus.estimate.inconclusive import MEANINGS
+from webcensus.estimate.measures import OF_SITES
+from webcensus.estimate.rows import Row, share_in
+from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.facts.category.categories import MISSED_TEMPLATES
+from webcensus.facts.template import SHELL_HEADING
+from webcensus.facts.use import UseClass
+from webcensus.present.blocks import (
+    BarChart,
+    Block,
+    Column,
+    Group,
+    Headline,
+    KeyFigure,
+    Mark,
+    Paragraph,
+    Span,
+    Style,
+    Table,
+    amount,
+    count,
+    exactly,
+    sentences,
+    words,
+)
+from webcensus.present.figures import COUNTED, in_words, is_exact, number, percent, quantity
+from webcensus.present.sections import breakdowns
+from webcensus.results import Summary
+
+_MEANINGS = {
+    "sites": "names that gave an HTTP response",
+    "domains": "registered domains that answered",
+    "active_sites": "distinct page structures on each address",
+    "content_sites": "distinct pages with content of their own",
+}
+
+
+def key_figures(figures: Mapping[str, Any], *, bounds_alone: bool) -> dict[str, KeyFigure]:
+    """Of a survey or of a group of sites. With `bounds_alone`, active and content sites have no estimate."""
+    return {
+        measure: KeyFigure(
+            COUNTED[measure],
+            amount(figures[measure], alone=bounds_alone and measure.is_distinct),
+            _MEANINGS[measure],
+        )
+        for measure in OF_SITES
+    }
+
+
+def group_headline(figures: Mapping[str, Any], bounds_alone: bool) -> Headline:
+    return Headline(list(key_figures(figures, bounds_alone=bounds_alone).values()))
+
+
+def headline(summary: Summary, *, of_archive: bool) -> Headline:
+    """In an archive every name is a site, and where it has few front pages little is known of active sites."""
+    bounds_alone = is_mostly_inconclusive(summary)
+    sites, domains, *distinct = key_figures(summary, bounds_alone=bounds_alone).values()
+    if not of_archive:
+        return Headline([_names(summary), sites, domains, *distinct])
+    if not bounds_alone:
+        return Headline([sites, domains, *distinct])
+    with_page = summary["sites"]["seen"] - summary["could_not_tell_sites"]
+    addresses = KeyFigure("Addresses", count(summary["addresses"]), "that served them")
+    return Headline(
+        [sites, domains, addresses, KeyFigure("Front pages", count(with_page), "that could be read")]
+    )
+
+
+def _names(summary: Summary) -> KeyFigure:
+    return KeyFigure("Names", amount(exactly(summary["names"])), "distinct host names")
+
+
+def findings(summary: Summary, usage: DomainUsage, *, of_archive: bool) -> Iterator[str]:
+    if not summary["names"]:
+        yield "The survey has no names" + (f" under {summary['domain']}." if summary["domain"] else ".")
+        return
+    sites, bounds_alone = summary["sites"], is_mostly_inconclusive(summary)
+    if of_archive:
+        yield f"The collection has responses from {quantity(sites['seen'], 'host')}."
+    elif sites["seen"] == summary["names"] > 1:
+        yield f"All {number(summary['names'])} names answered on the web."
+    else:
+        yield f"Of {quantity(summary['names'], 'name')}, {in_words(sites)} answered on the web."
+    if not sites["seen"]:
+        return
+    if not bounds_alone:
+        shares = {use: _share(row.figure) for use, row in usage.classes.items()}
+        yield f"With copies and templates counted once, active sites number {in_words(summary['active_sites'])}."
+        if usage.total:
+            yield (
+                f"Of {quantity(usage.total, 'registered domain')}, {shares[UseClass.HIGH]} show content of their own, "
+                f"{shares[UseClass.LOW]} a placeholder, and {shares[UseClass.ERROR]} an error or nothing."
+            )
+        if UseClass.MAIL in shares:
+            yield f"Another {shares[UseClass.MAIL]} take mail and have no site."
+    if vendors := [row for row in summary["by"]["vendor"] if row["key"] not in (UNKNOWN, EMPTY_LIST)]:
+        yield _leader(vendors, bounds_alone=bounds_alone)
+    if bounds_alone:
+        yield "Most of them showed no front page, so active sites can only be bounded."
+
+
+def _leader(vendors: list[Row], *, bounds_alone: bool) -> str:
+    first = vendors[0]
+    sentence = f"{first['key'][:60]} serves {_share(first['sites'])} of sites"
+    if bounds_alone or first["active_sites"]["share"] is None:
+        return f"{sentence}."
+    sentence += f" and {_share(first['active_sites'])} of active sites"
+    best = max(vendors, key=lambda row: row["active_sites"]["estimate"])
+    if best["active_sites"]["low"] > first["active_sites"]["high"]:
+        sentence += f"; by active sites, {best['key'][:60]} leads with {_share(best['active_sites'])}"
+    return f"{sentence}."
+
+
+def _share(figure: Mapping[str, Any]) -> str:
+    return percent(figure["share"] or 0)
+
+
+def use_of_domains(summary: Summary, usage: DomainUsage, whole: str) -> Iterator[Block]:
+    """`whole` is the word for all the names: list or collection."""
+    bounds_alone = is_mostly_inconclusive(summary)
+    yield Paragraph(
+        f"Each registered domain stands in one row, so the table adds up to the {whole}, but for rounding. High "
+        "content, low content and errors follow the classes that the European registries of CENTR report. A "
+        "redirect out of the domain is not followed, and stands apart."
+    )
+    charts = [_steps_chart(summary)]
+    if bounds_alone:
+        yield Paragraph(
+            "Most sites showed no front page. Their domains stand under “could not tell”, and active and content "
+            "sites are given as bounds alone."
+        )
+    else:
+        bars = [
+            (row.label, [Mark(share_in(row.figure), _share(row.figure))]) for row in usage.classes.values()
+        ]
+        charts.insert(0, BarChart("Share of registered domains", bars, of_shares=True))
+    yield from category_audit(summary)
+    yield Group([_uses_table(usage, without_empty=bounds_alone), Group(charts, side_by_side=False)])
+
+
+def _uses_table(usage: DomainUsage, *, without_empty: bool) -> Table:
+    rows: list[tuple[UsageRow, str]] = []
+    for use, row in usage.classes.items():
+        rows.append((row, "class"))
+        if use is not UseClass.MAIL:
+            rows += [
+                (part, "category") for part in usage.parts[use] if part.domains["high"] or not without_empty
+            ]
+    rows.append((usage.whole, "total"))
+    columns = [
+        Column("use", "Use", words),
+        Column("domains", "Domains", amount),
+        Column("percent", "Share", breakdowns.share, of="figure"),
+        Column("level", None, words),
+    ]
+    records = [
+        {"use": row.label, "domains": row.domains, "figure": row.figure, "level": level}
+        for row, level in rows
+    ]
+    kinds = [{"class": "group", "category": "part", "total": "total"}[level] for _, level in rows]
+    note = ""
+    if not all(is_exact(row.figure) for row in usage.classes.values()):
+        note = "Bounds are the 95% sampling error. Their upper ends allow for the domains of which we could not tell."
+    return Table("domains", "Registered domains by use", columns, records, note, kinds=kinds)
+
+
+def _steps(summary: Summary) -> list[tuple[KeyFigure, Mapping[str, Any]]]:
+    """From names to active sites. Each step is a part of the one before, which content sites are not."""
+    shown, resolved = (
+        key_figures(summary, bounds_alone=is_mostly_inconclusive(summary)),
+        exactly(summary["resolved"]),
+    )
+    return [
+        (_names(summary), exactly(summary["names"])),
+        (
+            KeyFigure("Names with an address", amount(resolved), "found in the DNS, or in an archive"),
+            resolved,
+        ),
+        (shown["sites"], summary["sites"]),
+        (shown["active_sites"], summary["active_sites"]),
+    ]
+
+
+def _steps_chart(summary: Summary) -> BarChart:
+    bars = [
+        (step.label, [Mark(figure, step.cell.main, alone=not step.cell.text)])
+        for step, figure in _steps(summary)
+    ]
+    return BarChart("From names to active sites", bars)
+
+
+def names_to_content(summary: Summary) -> Iterator[Block]:
+    yield Paragraph(
+        "Many names show the same page: a parking service can answer for thousands with one template. Three figures "
+        "allow for that: ",
+        Span("em", "high content"),
+        " counts the registered domains that show content, copies included; ",
+        Span("em", "content sites"),
+        " count each such page once on an address; and ",
+        Span("em", "active sites"),
+        " count each page structure once on an address, placeholders included, so that sites which share a theme "
+        "are one.",
+        *_shells(summary),
+    )
+    columns = [
+        Column("step", "Step", words, of="label"),
+        Column("count", "Count", of="cell"),
+        Column("meaning", "What is counted", words),
+    ]
+    yield Table("steps", "The counts, step by step", columns, [step._asdict() for step, _ in _steps(summary)])
+    yield Group(
+        [breakdowns.table(summary, column) for column in breakdowns.known(summary, "category", "redirect")]
+    )
+    yield from could_not_tell(summary)
+
+
+def _shells(summary: Summary) -> Iterator[str]:
+    # A kept column may have taken the fact's name, but not its heading.
+    column = next((name for name, heading in summary["headings"].items() if heading == SHELL_HEADING), "")
+    for row in summary["by"].get(column, ()):
+        if row["key"] == "true" and row["content_sites"]["estimate"]:
+            yield (
+                f" Of the content sites, {in_words(row['content_sites'])} are known by their script shell alone: "
+                "scripts draw all that they show, and we run none. Some of those may be placeholders."
+            )
+
+
+def could_not_tell(summary: Summary, most_networks: int | None = None) -> Iterator[Block]:
+    columns = [
+        Column("reason", "Reason", lambda reason: words(reason, label=reason.replace("_", " "))),
+        Column("names", "Names", count),
+        Column("meaning", "Meaning", lambda reason: words(MEANINGS.get(reason)), of="reason"),
+    ]
+    reasons = [
+        {"reason": reason, "names": names} for reason, names in summary["could_not_tell_by_reason"].items()
+    ]
+    note = (
+        f"They stand for {percent(summary['could_not_tell_share'])} of the list. They are never counted as dead, and "
+        "raise the upper bounds."
+    )
+    yield Table("could-not-tell", "Names of which we could not tell", columns, reasons, note)
+    columns = [
+        Column("network", "Network", words),
+        Column("asn", "AS", lambda asn: words(f"AS{asn}" if asn else None)),
+        Column("reason", "Reason", lambda reason: words(reason.replace("_", " "))),
+        Column("names", "Names hidden", count),
+        Column("addresses", "Addresses", count),
+        Column("some_addresses", "Such as", lambda addresses: words(", ".join(addresses[:2]))),
+    ]
+    note = "We could not tell what these names show. A visited name counts for all that it stands for."
+    yield Table("shut-out", "Networks that shut us out", columns, summary["shut_out"], note, most_networks)
+
+
+def is_audited(summary: Summary) -> bool:
+    return bool(summary["category_audit"] and summary["category_audit"]["audited"])
+
+
+def category_audit(summary: Summary) -> Iterator[Block]:
+    """How far a person has checked the categories."""
+    if summary["sites"]["seen"]:
+        style = Style.NOTE if is_audited(summary) else Style.NOTICE
+        yield sentences(_audit_sentences(summary), style, "category-audit")
+        if not is_audited(summary):
+            yield Paragraph("`webcensus audit --of category` corrects them.", style=Style.ADVICE)
+
+
+def _audit_sentences(summary: Summary) -> Iterator[str]:
+    audit, categories = summary["category_audit"], "categories"
+    if audit and (templates := audit["templates"]["labelled"]):
+        settled, categories = number(audit["settled_sites"]), "other categories"
+        yield f"A person labelled {number(templates)} of the templates, which settles {settled} sites."
+    if audit and audit["audited"]:
+        if labelled := audit["sample"]["labelled"]:
+            yield (
+                f"A sample of {number(labelled)} labelled sites corrects the content sites, the categories and the use "
+                "of domains, and their bounds include the classifier's error. Without it, content sites number "
+                f"{in_words(audit['uncorrected_content_sites'])}. Other tables are not corrected."
+            )
+        if skipped := audit["templates"]["skipped"]:
+            yield f"The bounds allow for any category of the templates that were skipped: {number(skipped)}."
+        return
+    yield (
+        f"The {categories} are a classifier's, and the bounds leave out its errors. On real pages that were new to "
+        f"it, it took {MISSED_TEMPLATES:.0%} of the kinds of placeholder for content, so content is more likely too "
+        "high than too low."
+    )
+    if audit:
+        parts = audit["templates"], audit["sample"]
+        done = sum(part["labelled"] + part["skipped"] for part in parts)
+        wanted = sum(part["wanted"] for part in parts)
+        yield f"The audit is unfinished: {number(done)} of {number(wanted)} pages are labelled or skipped."

@@ -1,0 +1,132 @@
+"""What `summary` prints: a choice of the report's blocks, with breakdowns that are cut to a terminal's width."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from webcensus.estimate.dimensions import STANDARD_COLUMNS
+from webcensus.estimate.intervals import Figure
+from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.present.blocks import (
+    Block,
+    Cell,
+    Column,
+    Paragraph,
+    Section,
+    Style,
+    Table,
+    amount,
+    bounded_percentage,
+    count,
+    warnings,
+    words,
+)
+from webcensus.present.figures import number
+from webcensus.present.sections import breakdowns, deep, hosting, overview
+from webcensus.present.sections.breakdowns import share
+from webcensus.results import Summary
+
+_TOP_ROWS, _MOST_NETWORKS = 5, 20
+_OWN_TOP_ROWS = {"vendor": 8, "category": None}
+_ONLY_IF_ASKED = ("product", "suffix", "redirect", "technology_kinds")
+_WITH_ACTIVE_SHARE = ("network", "country")
+
+
+def summary_blocks(summary: Summary, by: Sequence[str] = ()) -> Iterator[Block]:
+    """The totals, and then the tables named in `by`, or else the tops of the main ones."""
+    title = f"Survey of {summary['date']}"
+    title += f", names under {summary['domain']}" if summary["domain"] else ""
+    title += "".join(f", where {condition}" for condition in summary["where"])
+    yield Section("totals", title, _totals(summary))
+    wanted = {column.casefold() for column in by}
+    further = breakdowns.topics(
+        summary, [column for column in summary["headings"] if column not in STANDARD_COLUMNS]
+    )
+    for column in dict.fromkeys(chain(STANDARD_COLUMNS, *further.values(), summary["by"])):
+        if column.casefold() in wanted:
+            yield _every_row(summary, column)
+        elif not by and column not in _ONLY_IF_ASKED and breakdowns.known(summary, column):
+            yield _top_rows(summary, column)
+    if not by:
+        yield hosting.concentration(summary)
+    if "network" in wanted:
+        yield hosting.hosters_by_system(summary)
+        yield hosting.in_bands(summary, "active_sites")
+        yield hosting.largest(summary, "names")
+        yield hosting.largest(summary, "active_sites")
+    if not by or "category" in wanted:
+        yield from overview.category_audit(summary)
+    yield from overview.could_not_tell(summary, _MOST_NETWORKS)
+    yield from warnings(summary["warnings"])
+    yield hosting.widest(summary)
+    if not by:
+        yield deep.deep_web(summary["deep"])
+
+
+def _totals(summary: Summary) -> Iterator[Block]:
+    captured = f"Captured: {' to '.join(dict.fromkeys(days))}. " if (days := summary.get("captured")) else ""
+    invalid = f" Invalid lines in the list: {number(summary['invalid'])}." if summary["invalid"] else ""
+    yield Paragraph(
+        f"{captured}Names: {number(summary['names'])}. Resolved: {number(summary['resolved'])}. "
+        f"Addresses: {number(summary['addresses'])}. Visited: {number(summary['visited'])}.{invalid}"
+    )
+    if not summary["complete"]:
+        text = "This survey is unfinished, so the estimates are low. Repeat its command to go on."
+        yield Paragraph(text, style=Style.NOTICE)
+    figures: Mapping[str, Any] = summary
+    bounds_alone = is_mostly_inconclusive(summary)
+    columns = [Column("label", "", words), Column("cell", "Estimate"), Column("seen", "Seen", count)]
+    records = [
+        figure._asdict() | {"seen": figures[measure]["seen"]}
+        for measure, figure in overview.key_figures(summary, bounds_alone=bounds_alone).items()
+    ]
+    yield Table("totals", "", columns, records)
+    if bounds_alone:
+        yield Paragraph("Most sites showed no front page, so active and content sites have bounds alone.")
+
+
+def _estimate(figure: Figure) -> Cell:
+    return count(figure["estimate"])
+
+
+def _top_rows(summary: Summary, column: str) -> Table:
+    bounds_alone = is_mostly_inconclusive(summary)
+    figures = [Column("sites", "Sites", _estimate), Column("sites_percent", "Share", share, of="sites")]
+    if column not in _WITH_ACTIVE_SHARE:
+        figures += [
+            Column("domains", "Domains", _estimate),
+            Column("domains_percent", "Share", share, of="domains"),
+        ]
+    if bounds_alone or column in _WITH_ACTIVE_SHARE:  # a hoster's active sites never stand without bounds
+        figures.append(
+            Column("active_bounds", "Active sites", partial(amount, alone=True), of="active_sites")
+        )
+    else:
+        figures.append(Column("active_sites", "Active sites", _estimate))
+        figures.append(Column("active_sites_percent", "Share", share, of="active_sites"))
+    if column in _WITH_ACTIVE_SHARE and not bounds_alone:
+        figures.append(
+            Column("active_share", "Active", lambda part: bounded_percentage(part, 0)._replace(text=""))
+        )
+    return replace(
+        breakdowns.breakdown(summary, column, figures, _OWN_TOP_ROWS.get(column, _TOP_ROWS)), title=""
+    )
+
+
+def _every_row(summary: Summary, column: str) -> Block:
+    """With bounds: a single hoster's estimate can be far off, and must not stand without them."""
+    bounds_alone, listed = is_mostly_inconclusive(summary), breakdowns.listed_columns(summary, column)
+    figures = [
+        *listed,
+        Column("sites", "Sites", amount),
+        Column("percent", "Share", breakdowns.bounded_share, of="sites"),
+    ]
+    if not listed:
+        figures.append(Column("domains", "Domains", amount))
+    figures.append(Column("active_sites", "Active sites", partial(amount, alone=bounds_alone)))
+    if column in _WITH_ACTIVE_SHARE and not bounds_alone:
+        figures.append(Column("active_share", "Active", partial(bounded_percentage, decimals=0)))
+    table = breakdowns.breakdown(summary, column, figures, None)
+    return table if table.records else Paragraph(f"There are no sites to show by {column}.")

@@ -1,0 +1,183 @@
+"""Blocks as plain text, in which no markup takes effect.
+
+Rich's own tables shorten cells to fit. A figure must never be cut, so here only words yield, and run on below.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+from rich.cells import cell_len, chop_cells
+from rich.console import Console
+from rich.text import Text
+
+from webcensus.present.blocks import (
+    Block,
+    Bullets,
+    Cell,
+    Definitions,
+    Group,
+    Headline,
+    Paragraph,
+    Phrase,
+    Section,
+    Style,
+    Table,
+    Tone,
+    settled,
+)
+from webcensus.present.plain_text import printable
+
+_GAP = "  "
+_NARROWEST_WORDS = 16
+_MOST_BESIDE = 2  # where more of a table's columns can have bounds, these stand below their figures
+_MARKS = {Tone.GAIN: "*", Tone.LOSS: "*", Tone.STEADY: " "}
+_COLOURS = {Style.NOTICE: "yellow", Style.WARNING: "bold yellow"}
+
+
+class _TextColumn(NamedTuple):
+    texts: list[str]
+    """The heading is the first."""
+    is_words: bool = False
+    below: Sequence[str] = ()
+    """A second line for each of the texts."""
+
+    @property
+    def width(self) -> int:
+        return max(cell_len(printable(text)) for text in (*self.texts, *self.below))
+
+    def lines(self, row: int, width: int) -> list[str]:
+        lines = chop_cells(printable(self.texts[row]), width or 1) or [""]
+        return [*lines, self.below[row]] if self.below and self.below[row] else lines
+
+    def padded(self, text: str, width: int) -> str:
+        padding = " " * (width - cell_len(text))
+        return text + padding if self.is_words else padding + text
+
+
+class Sheet:
+    """`show` prints blocks. The other methods are for a command's own few lines."""
+
+    def __init__(self, console: Console | None = None) -> None:
+        self._console = console or Console()
+        self._is_empty = True
+        self._needs_gap = True
+
+    def show(self, blocks: Iterable[Block]) -> None:
+        if self._is_empty:
+            self._needs_gap = False
+        for block in settled(blocks):
+            match block:
+                case Section():
+                    self._title(block.title)
+                    self.show(block.blocks)
+                case Group():
+                    self.show(block.blocks)
+                case Paragraph():
+                    self.gap()
+                    opening = "Warning: " if block.style is Style.WARNING else ""
+                    self.say(opening + _joined(block.phrases), _COLOURS.get(block.style, ""))
+                case Bullets():
+                    self.gap()
+                    for item in block.items:
+                        self.say(_joined(item))
+                case Definitions():
+                    self.gap()
+                    for term, phrases in block.terms.items():
+                        self.say(f"{term}: {_joined(phrases, '; ')}")
+                case Headline():
+                    rows = [[label, _main(cell), str(cell.margin or "")] for label, cell, _ in block.figures]
+                    self.table(["", "", ""], rows)
+                case Table():
+                    self._table(block)
+
+    def gap(self) -> None:
+        """An empty line, unless one or a title stands just above."""
+        if self._needs_gap:
+            self._console.print()
+        self._needs_gap = False
+
+    def say(self, words: str, style: str = "") -> None:
+        for line in Text(printable(words)).wrap(self._console, self._console.width):
+            self._line(line.plain, style)
+
+    def table(self, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        """Rows of a key and figures. A table with no rows is left out."""
+        if rows:
+            keys, *figures = map(list, zip(header, *rows, strict=True))
+            self._grid([_TextColumn(keys, is_words=True), *map(_TextColumn, figures)])
+
+    def _title(self, title: str) -> None:
+        if title:
+            self.gap()
+            self.say(title, "bold")
+            self._needs_gap = False
+
+    def _table(self, table: Table) -> None:
+        self._title(table.title)
+        columns = list(_text_columns(table))
+        keys, last = columns[0], columns[-1]
+        if last.is_words and last is not keys and self._room(columns) < 0:
+            # Remarks that do not fit beside the figures follow the table.
+            self._grid(columns[:-1])
+            heading, *remarks = last.texts
+            pairs = zip(keys.texts[1:], remarks, strict=True)
+            self.say(f"{heading}: " + "; ".join(f"{text} ({key})" for key, text in pairs if text), "dim")
+        else:
+            self._grid(columns)
+        if table.note:
+            self.say(table.note)
+
+    def _room(self, columns: Sequence[_TextColumn]) -> int:
+        return self._console.width + len(_GAP) - sum(column.width + len(_GAP) for column in columns)
+
+    def _grid(self, columns: Sequence[_TextColumn]) -> None:
+        widths, room = [column.width for column in columns], self._room(columns)
+        for place in sorted(range(len(columns)), key=lambda place: -widths[place]):
+            if room < 0 and columns[place].is_words and widths[place] > _NARROWEST_WORDS:
+                narrower = max(widths[place] + room, _NARROWEST_WORDS)
+                room += widths[place] - narrower
+                widths[place] = narrower
+        head, *body = ("\n".join(_lines(row, columns, widths)) for row in range(len(columns[0].texts)))
+        self.gap()
+        if head:
+            self._line(head, "bold")
+        self._line("\n".join(body))
+
+    def _line(self, line: str, style: str = "") -> None:
+        self._console.print(Text(line.rstrip(), style=style), soft_wrap=True)
+        self._is_empty = False
+        self._needs_gap = True
+
+
+def _joined(phrases: Iterable[Phrase], separator: str = "") -> str:
+    return separator.join(phrase if isinstance(phrase, str) else phrase.text for phrase in phrases)
+
+
+def _main(cell: Cell) -> str:
+    if not cell.text and cell.bounds:
+        return cell.bounds.low if cell.bounds.exact else str(cell.bounds)
+    return cell.text + _MARKS.get(cell.tone, "")
+
+
+def _text_columns(table: Table) -> Iterator[_TextColumn]:
+    """A figure's bounds stand in a column beside it, or else in a line below it."""
+    bounded = [column for column in table.shown if column.cells[0].text and column.cells[0].bounds]
+    for column in table.shown:
+        figures = _TextColumn([column.heading, *map(_main, column.cells)], column.is_words)
+        if not column.has_asides:
+            yield figures
+        elif len(bounded) > _MOST_BESIDE:
+            asides = (f"({cell.aside})".replace("–", "-") if cell.aside else "" for cell in column.cells)
+            yield figures._replace(below=["", *asides])
+        else:
+            yield figures
+            yield _TextColumn(
+                [table.bounds_heading, *(str(cell.margin or cell.remark) for cell in column.cells)]
+            )
+
+
+def _lines(row: int, columns: Sequence[_TextColumn], widths: Sequence[int]) -> Iterator[str]:
+    pieces = (column.lines(row, width) for column, width in zip(columns, widths, strict=True))
+    for texts in zip_longest(*pieces, fillvalue=""):
+        yield _GAP.join(map(_TextColumn.padded, columns, texts, widths)).rstrip()
