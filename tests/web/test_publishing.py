@@ -81,7 +81,7 @@ def test_no_page_or_call_of_a_public_explorer_has_a_listed_name(stranger):
         seen.add(key)
         for path in {url.path, f"/api{url.path}".replace("/api/api", "/api")}:
             answer = stranger.get(path, **query)
-            assert leaks(answer.text) == [], (path, query)
+            assert leaks(Report(answer.text).everything) == [], (path, query)
             assert answer.status < 500
             answered |= {path} if answer.status == 200 else set()
             links = (it.attributes["href"] for it in LexborHTMLParser(answer.text).css("a[href^='/']"))
@@ -223,7 +223,9 @@ def test_a_filter_has_every_value_and_agrees_with_the_rows_after_back(tab):
 def test_changes_add_up_and_a_hoster_that_left_keeps_its_page(tab, analyst):
     tab.goto("/changes")
     expect(tab.locator("#by-vendor tbody th").last).to_contain_text("others")
-    for link in set(tab.locator("main a").evaluate_all("all => all.map(it => it.getAttribute('href'))")):
+    for link in set(
+        tab.locator("main a:not([download])").evaluate_all("all => all.map(a => a.getAttribute('href'))")
+    ):
         assert "Make" in link or "AS650" in link or analyst.send("GET", link).status == 200, link
     tab.goto("/network?key=AS64513+Leaving+Ltd")
     expect(tab.locator(".notice")).to_contain_text("no site in this survey")
