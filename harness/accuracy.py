@@ -11,8 +11,8 @@ from typing import Any, cast
 import duckdb
 
 from harness.zones import Zone
-from webcensus.estimate.cells.estimator import Estimator
-from webcensus.estimate.cells.keys import Scope
+from webcensus.estimate.cells.estimator import answer
+from webcensus.estimate.cells.keys import Population, Question
 from webcensus.estimate.intervals import Estimate
 from webcensus.estimate.measures import Measure
 from webcensus.estimate.sample import bearers_sql, cuts_sql, families_sql, priority_sql, thinned_sql
@@ -93,7 +93,8 @@ class Simulation:
             FROM seen LEFT JOIN ({bearers_sql("seen", "structure")}) AS bearers USING (host)
         """)
         with self.db.cursor() as cursor:
-            whole = Estimator(cursor, "hosts", Scope(), []).whole()
+            question = Question(Population("hosts"), measures=(Measure.SITES, Measure.ACTIVE_SITES))
+            whole = answer(cursor, [question])[question][()]
         return Run(whole[Measure.ACTIVE_SITES], whole[Measure.SITES]["seen"])
 
 

@@ -7,11 +7,11 @@ from functools import cache, partial
 from statistics import fmean
 
 from harness.registrars import CLASSES, surveyed, zone
-from webcensus.estimate.cells.estimator import Estimator
-from webcensus.estimate.cells.keys import Key, Scope
+from webcensus.estimate.cells.estimator import answer
+from webcensus.estimate.cells.keys import Key, Question
 from webcensus.estimate.intervals import Estimate
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.questions.answer import answer
+from webcensus.estimate.questions.answer import cross_table
 from webcensus.options.commands import Method
 
 _zone = cache(zone)
@@ -21,15 +21,14 @@ Cells = dict[tuple[str, str], tuple[Estimate, float]]
 
 def _cells(names: int, seed: str, method: Method = Method.DEFAULT) -> Cells:
     """For each registrar and class, our figure and the plain sum of weights."""
-    with surveyed(_zone(names), seed, method=method) as (db, columns, _):
-        rows = answer(db, columns, ["registrar", "shown"], Scope(), Measure.NAMES, {}).to_pylist()
+    with surveyed(_zone(names), seed, method=method) as (db, columns):
+        axes = [columns.axis("registrar"), columns.axis("shown")]
+        rows = cross_table(db, columns.population(), axes, Measure.NAMES)
         weighted = db.execute(
             "SELECT registrar, shown, sum(weight) FROM hosts WHERE sampled GROUP BY ALL"
         ).fetchall()
     plain = {(registrar, shown): total for registrar, shown, total in weighted}
-    return {
-        (it["registrar"], it["shown"]): (it, plain.get((it["registrar"], it["shown"]), 0.0)) for it in rows
-    }
+    return {keys: (figure, plain.get(keys, 0.0)) for keys, figure in rows.items()}
 
 
 def registrars(names: int, runs: int) -> dict[str, float]:
@@ -62,10 +61,14 @@ def registrars(names: int, runs: int) -> dict[str, float]:
 
 
 def _totals(names: int, share: float, seed: str, method: Method = Method.DEFAULT) -> dict[str, Estimate]:
-    with surveyed(_zone(names), seed, share, method) as (db, _, size):
-        estimator = Estimator(db, "hosts", Scope(), [shown := Key("shown", on_visit=True)], size)
-        found = {str(it): figure for it, figure in estimator.whole().items() if figure["estimate"]}
-        return found | {kind: cell[Measure.NAMES] for (kind,), cell in sorted(estimator.cells(shown).items())}
+    with surveyed(_zone(names), seed, share, method) as (db, columns):
+        whole = Question(columns.population())
+        by_class = whole._replace(by=(Key("shown", on_visit=True),))
+        answers = answer(db, [whole, by_class])
+    found: dict[str, Estimate] = {
+        str(measure): figure for measure, figure in answers[whole][()].items() if figure["estimate"]
+    }
+    return found | {kind: cell[Measure.NAMES] for (kind,), cell in sorted(answers[by_class].items())}
 
 
 def samples(names: int, runs: int, share: float) -> Iterator[tuple[str, float, float, float]]:

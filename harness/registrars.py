@@ -63,8 +63,8 @@ def zone(names: int, seed: int = 0) -> pa.Table:
 @contextmanager
 def surveyed(
     table: pa.Table, seed: str, share: float = 1.0, method: Method = Method.DEFAULT
-) -> Iterator[tuple[duckdb.DuckDBPyConnection, Columns, dict[str, int]]]:
-    """A database with `hosts` as a run would make it, by the product's own draws; and the list's size."""
+) -> Iterator[tuple[duckdb.DuckDBPyConnection, Columns]]:
+    """A database with `hosts` as a run would make it, by the product's own draws."""
     with duckdb.connect(config={"threads": 1}) as db:
         db.register("zone", table)
         listed = ListSample(seed, share).drawn_sql("zone") if share < 1 else "FROM zone"
@@ -86,4 +86,4 @@ def surveyed(
             FROM seen LEFT JOIN ({bearers_sql("seen", "structure")}) AS bearers USING (host)
         """)
         size = {"names": len(table), "registrations": len(table["domain"].unique())} if share < 1 else {}
-        yield db, Columns(db, "hosts", (), ["registrar"]), size
+        yield db, Columns(db, "hosts", (), ["registrar"], list_size=size)

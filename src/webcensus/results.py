@@ -12,14 +12,13 @@ from duckdb import DuckDBPyConnection
 from webcensus.errors import InputError
 from webcensus.estimate.addresses import share_with_several
 from webcensus.estimate.audit.categories import CategoryAudit, correct, read_audit
-from webcensus.estimate.cells.keys import Scope
 from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.compare.conditions import Compared
 from webcensus.estimate.compare.tables import compare_tables
 from webcensus.estimate.deep.summary import DeepSummary, compare_deep, summarise_deep
 from webcensus.estimate.domain_usage import hosts_with_uses
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.questions.answer import answer
+from webcensus.estimate.questions.answer import arrow_table
 from webcensus.estimate.questions.columns import Columns
 from webcensus.estimate.questions.joining import KeyedTable, join
 from webcensus.estimate.rows import asked_suffix, renew_shares
@@ -62,7 +61,8 @@ def summarise_survey(
 
     `facts` are given for an unfinished survey, which has no file of `hosts` yet.
     """
-    manifest, facts = folder.manifest, facts or folder.hosts().facts
+    manifest = folder.manifest
+    facts = facts or folder.hosts().facts
     invalid = scalar(db, "SELECT count(*) FROM invalid")
     sites = summarise(
         db,
@@ -78,7 +78,7 @@ def summarise_survey(
         smallest_group=smallest_group,
     )
     if manifest.command == "import":
-        sites["warnings"] = [it.replace("of the list", "of the hosts") for it in sites["warnings"]]
+        sites["warnings"] = [warning.replace("of the list", "of the hosts") for warning in sites["warnings"]]
     sites["warnings"] += wildcard_warnings(manifest)
     sites["warnings"] += _sample_warnings(manifest)
     sites["warnings"] += _archive_warnings(db, manifest)
@@ -93,21 +93,11 @@ def summarise_survey(
         **sites,
         "deep": summarise_deep(db, crawl, domain=domain) if crawl and crawl["finished"] else None,
         "category_audit": audited,
-        "names_with_several_addresses": share_with_several(db, scope_of(db, folder, domain, where, facts)),
+        "names_with_several_addresses": share_with_several(
+            db, Columns.of(db, folder, facts).scope(domain, where)
+        ),
         "captured": manifest.captured or None,
     }
-
-
-def scope_of(
-    db: DuckDBPyConnection,
-    folder: Folder,
-    domain: str | None,
-    where: Sequence[str],
-    facts: Sequence[Declaration] = (),
-) -> Scope:
-    return Columns(db, "hosts", facts or folder.hosts().facts, folder.manifest.kept_columns).scope(
-        domain, where
-    )
 
 
 def _sample_warnings(manifest: Manifest) -> Iterator[str]:
@@ -144,7 +134,10 @@ def estimate_table(
     """With a joined table, the schema's metadata has its `join_columns`, `join_keys` and `join_matched`."""
     if (name := count.strip().lower().replace("-", "_")) not in list(Measure):
         raise InputError(f"--count takes {', '.join(Measure)}, not {count!r}")
-    manifest, facts, source, about = folder.manifest, facts or folder.hosts().facts, "hosts", {}
+    manifest = folder.manifest
+    facts = facts or folder.hosts().facts
+    source = "hosts"
+    about = {}
     if re.search(r"use(_detail)?\b", " ".join([*by, *where]), re.IGNORECASE):
         source, facts = hosts_with_uses(db, facts)
     kept = manifest.kept_columns
@@ -154,8 +147,9 @@ def estimate_table(
         about = {"join_columns": ", ".join(added), "join_keys": str(keys), "join_matched": str(matched)}
     if manifest.is_done(Stage.DERIVE) and (audit := read_audit(db, folder, None)) and audit.corrections:
         log.warning(_UNCORRECTED)
-    columns = Columns(db, source, facts, kept)
-    table = answer(db, columns, by, columns.scope(None, where), Measure(name), manifest.list_size)
+    columns = Columns(db, source, facts, kept, list_size=manifest.list_size)
+    population = columns.population(where=where)
+    table = arrow_table(db, population, [columns.axis(text) for text in by], Measure(name))
     return table.replace_schema_metadata(about or None)
 
 

@@ -7,41 +7,47 @@ import pytest
 from harness.groups import registrars, samples
 from harness.registrars import surveyed, zone
 from tests.report.surveys import blocked, dead, site, summary_of, undrawn
-from webcensus.estimate.cells.estimator import Estimator
-from webcensus.estimate.cells.keys import Key, Scope
+from webcensus.estimate.cells.estimator import answer
+from webcensus.estimate.cells.keys import Key, Question
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.questions.answer import answer
+from webcensus.estimate.questions.answer import arrow_table
+
+
+def table(db, columns, by, measure):
+    return arrow_table(db, columns.population(), [columns.axis(text) for text in by], measure)
+
+
+def cells(db, question):
+    return answer(db, [question])[question]
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_the_classes_of_random_groups_add_up_to_them_and_nothing_passes_the_list(seed):
     chance = random.Random(seed)
     group = f"hash({chance.choice(['host', 'domain', 'ip', 'registrar'])} || {seed}) % {chance.choice([3, 40, 300])}"
-    with surveyed(zone(4000, seed), str(seed)) as (db, columns, _):
+    with surveyed(zone(4000, seed), str(seed)) as (db, columns):
         for measure, unit in ((Measure.NAMES, "true"), (Measure.REGISTRATIONS, "heads_domain")):
             listed = dict(
                 db.execute(f"SELECT {group}, count(*) FILTER ({unit}) FROM hosts GROUP BY 1").fetchall()
             )
             sums = dict.fromkeys(listed, 0.0)
-            for row in answer(db, columns, [f"{group} AS g", "shown"], Scope(), measure, {}).to_pylist():
+            for row in table(db, columns, [f"{group} AS g", "shown"], measure).to_pylist():
                 assert row["seen"] <= row["low"] <= row["estimate"] <= row["high"] <= listed[row["g"]]
                 assert 0 <= row["share_low"] <= row["share"] <= row["share_high"] <= 1
                 sums[row["g"]] += row["estimate"]
             assert sums == pytest.approx(listed, abs=1e-4)
-        whole, split = (
-            answer(db, columns, by, Scope(), Measure.SITES, {}) for by in ([group], [group, "shown"])
-        )
+        whole, split = (table(db, columns, by, Measure.SITES) for by in ([group], [group, "shown"]))
     assert sum(split["estimate"].to_pylist()) == pytest.approx(sum(whole["estimate"].to_pylist()))
 
 
 @pytest.mark.parametrize("share", [1.0, 0.5])
 def test_a_measure_asked_alone_has_the_figures_that_it_has_among_all(share):
     keys = [Key("registrar"), Key("shown", on_visit=True, unknown="shown = 'parked'")]
-    with surveyed(zone(4000), "seed", share) as (db, _, size):
+    with surveyed(zone(4000), "seed", share) as (db, columns):
         db.execute("UPDATE hosts SET could_not_tell = sampled AND hash(host) % 9 = 0")
-        together = Estimator(db, "hosts", Scope(), keys, size).cells(*keys)
+        together = cells(db, Question(columns.population(), tuple(keys)))
         for measure in (Measure.REGISTRATIONS, Measure.SITES, Measure.ACTIVE_SITES):
-            alone = Estimator(db, "hosts", Scope(), keys, size, [measure]).cells(*keys)
+            alone = cells(db, Question(columns.population(), tuple(keys), (measure,)))
             assert alone == {values: {measure: pytest.approx(it[measure])} for values, it in together.items()}
             assert any(it[measure]["low"] < it[measure]["high"] for it in alone.values())
 

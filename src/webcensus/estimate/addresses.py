@@ -1,21 +1,20 @@
 """Figures about single addresses: how active sites are spread over them, and those that stand out."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypedDict
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.cells.estimator import Cell
+from webcensus.estimate.cells.estimator import Cells
 from webcensus.estimate.cells.keys import Key, Scope
-from webcensus.estimate.cells.sums import Values
-from webcensus.estimate.intervals import Estimate, fraction
+from webcensus.estimate.intervals import Estimate, fraction, without_share
 from webcensus.estimate.measures import Measure
-from webcensus.store.database import literals, scalar
+from webcensus.store.database import held, literals, scalar
 from webcensus.store.tables import LIST_WEIGHT
 
 WIDE_ADDRESSES = 5
 TOP_ADDRESSES = 10
+TOP_NETWORKS = 20
 COULD_NOT_TELL = "could not tell"
 
 _BAND_STARTS = (0, 1, 2, 10, 100, 1000, 10_000)
@@ -71,40 +70,29 @@ class _Address(NamedTuple):
     sampled_families: int
     inconclusive: int
 
-    def active_sites(self, table: Mapping[Values, Cell]) -> Estimate:
-        return table[self.ip,][Measure.ACTIVE_SITES]
+    def active_sites(self, cells: Cells) -> Estimate:
+        return without_share(cells[self.ip,][Measure.ACTIVE_SITES])
 
-    def top(self, table: Mapping[Values, Cell]) -> TopAddress:
+    def top(self, cells: Cells) -> TopAddress:
         return TopAddress(
             ip=self.ip,
             network=self.network,
             country=self.country,
             names=self.names,
-            active_sites=self.active_sites(table),
+            active_sites=self.active_sites(cells),
         )
-
-
-def gather(db: DuckDBPyConnection, scope: Scope) -> None:
-    """Make the table `by_address`. Its row without an `ip` holds the names that did not resolve."""
-    db.execute(
-        f"""CREATE OR REPLACE TEMP TABLE by_address AS
-            SELECT ip, any_value(network) AS network, any_value(country) AS country,
-                   round(sum({LIST_WEIGHT}))::BIGINT AS names,
-                   max(families) AS families, max(sampled_families) AS sampled_families,
-                   count(*) FILTER (could_not_tell) AS inconclusive, count(*) FILTER (visited) AS visited,
-                   count(*) FILTER (site AND could_not_tell) AS inconclusive_sites,
-                   sum(weight) FILTER (site) AS sites,
-                   least(sum({LIST_WEIGHT}), sum(
-                       CASE WHEN structure_families = 1 THEN weight WHEN structure_families > 1 THEN 1 ELSE 0 END
-                   )) AS active
-            FROM {scope.source} GROUP BY ip"""
-    )
 
 
 @dataclass(frozen=True, slots=True)
 class Addresses:
-    """The addresses that need bounds of their own, chosen from `by_address`."""
+    """What the names' addresses come to, and those that need bounds of their own."""
 
+    count: int
+    resolved: int
+    """The names that have one."""
+    visited: int
+    networks: list[str]
+    """Those with the most sites."""
     sampled: list[_Address]
     most_names: list[_Address]
     most_active: list[_Address]
@@ -112,48 +100,65 @@ class Addresses:
     name_bands: list[AddressBand]
 
     @classmethod
-    def choose(cls, db: DuckDBPyConnection) -> "Addresses":
+    def read(cls, db: DuckDBPyConnection, scope: Scope) -> "Addresses":
+        by_address = held(
+            db, scalar(db, "SELECT approx_count_distinct(ip) FROM hosts"), _by_address_sql(scope)
+        )
+
         def select(clauses: str) -> list[_Address]:
-            query = f"SELECT {', '.join(_Address._fields)} FROM by_address WHERE ip IS NOT NULL {clauses}"
+            query = f"SELECT {', '.join(_Address._fields)} FROM {by_address} WHERE ip IS NOT NULL {clauses}"
             return [_Address(*row) for row in db.execute(query).fetchall()]
 
+        [(count, resolved, visited)] = db.execute(
+            f"SELECT count(ip), sum(names) FILTER (ip IS NOT NULL), sum(visited) FROM {by_address}"
+        ).fetchall()
+        networks = db.execute(f"""
+            SELECT network FROM {by_address} WHERE network <> '' AND sites > 0
+            GROUP BY network ORDER BY round(sum(sites), 6) DESC, network LIMIT {TOP_NETWORKS}
+        """).fetchall()
         return cls(
-            select("AND sampled_families < families"),
-            select(f"ORDER BY names DESC, ip LIMIT {TOP_ADDRESSES}"),
-            select(f"AND active > 0 ORDER BY round(active, 6) DESC, ip LIMIT {TOP_ADDRESSES}"),
-            _bands(db, "if(active = 0 AND (inconclusive > 0 OR visited = 0), NULL, round(active))"),
-            _bands(db, "names"),
+            count=count,
+            resolved=resolved or 0,
+            visited=visited or 0,
+            networks=[network for (network,) in networks],
+            sampled=select("AND sampled_families < families"),
+            most_names=select(f"ORDER BY names DESC, ip LIMIT {TOP_ADDRESSES}"),
+            most_active=select(f"AND active > 0 ORDER BY round(active, 6) DESC, ip LIMIT {TOP_ADDRESSES}"),
+            bands=_bands(
+                db, by_address, "if(active = 0 AND (inconclusive > 0 OR visited = 0), NULL, round(active))"
+            ),
+            name_bands=_bands(db, by_address, "names"),
         )
 
     @property
     def key(self) -> Key:
-        chosen = literals(["", *(each.ip for each in self.most_names + self.most_active)])
+        chosen = literals(["", *(address.ip for address in self.most_names + self.most_active)])
         return Key(f"CASE WHEN sampled_families < families OR ip IN {chosen} THEN ip END")
 
-    def tables(self, table: Mapping[Values, Cell]) -> AddressTables:
-        """`table` has the cells by `key`."""
+    def tables(self, cells: Cells) -> AddressTables:
+        """`cells` are by `key`."""
         return AddressTables(
-            wide_addresses=self._wide(table),
+            wide_addresses=self._wide(cells),
             addresses_by_active_sites=self.bands,
             addresses_by_names=self.name_bands,
-            addresses_with_most_names=[each.top(table) for each in self.most_names],
-            addresses_with_most_active_sites=[each.top(table) for each in self.most_active],
+            addresses_with_most_names=[address.top(cells) for address in self.most_names],
+            addresses_with_most_active_sites=[address.top(cells) for address in self.most_active],
         )
 
-    def _wide(self, table: Mapping[Values, Cell]) -> list[WideAddress]:
+    def _wide(self, cells: Cells) -> list[WideAddress]:
         wide = [
             WideAddress(
-                ip=each.ip,
-                names=each.names,
-                families=each.families,
-                sampled_families=each.sampled_families,
-                could_not_tell=each.inconclusive,
+                ip=address.ip,
+                names=address.names,
+                families=address.families,
+                sampled_families=address.sampled_families,
+                could_not_tell=address.inconclusive,
                 estimate=active["estimate"],
                 floor=active["low"],
                 ceiling=active["high"],
             )
-            for each in self.sampled
-            if (active := each.active_sites(table))["high"] - active["low"] >= 1
+            for address in self.sampled
+            if (active := address.active_sites(cells))["high"] - active["low"] >= 1
         ]
         wide.sort(key=lambda address: (address["floor"] - address["ceiling"], address["ip"]))
         return wide[:WIDE_ADDRESSES]
@@ -161,7 +166,7 @@ class Addresses:
 
 def share_with_several(db: DuckDBPyConnection, scope: Scope) -> float | None:
     """Of the names that resolved, the share that has more than one address of one IP version."""
-    sixes = "len(list_filter(addresses, lambda it: ':' IN it))"
+    sixes = "len(list_filter(addresses, lambda address: ':' IN address))"
     several = f"greatest({sixes}, len(addresses) - {sixes}) > 1"
     share = f"sum({LIST_WEIGHT} * ({several})::INTEGER) / sum({LIST_WEIGHT})"
     named = f"(SELECT host, {LIST_WEIGHT} FROM {scope.source})"
@@ -171,13 +176,28 @@ def share_with_several(db: DuckDBPyConnection, scope: Scope) -> float | None:
     return found
 
 
-def _bands(db: DuckDBPyConnection, amount: str) -> list[AddressBand]:
+def _by_address_sql(scope: Scope) -> str:
+    """Its row without an `ip` holds the names that did not resolve. `sites` and `active` only rank the others."""
+    return f"""
+        SELECT ip, any_value(network) AS network, any_value(country) AS country,
+               round(sum({LIST_WEIGHT}))::BIGINT AS names,
+               max(families) AS families, max(sampled_families) AS sampled_families,
+               count(*) FILTER (could_not_tell) AS inconclusive, count(*) FILTER (visited) AS visited,
+               sum(weight) FILTER (site) AS sites,
+               least(sum({LIST_WEIGHT}), sum(
+                   CASE WHEN structure_families = 1 THEN weight WHEN structure_families > 1 THEN 1 ELSE 0 END
+               )) AS active
+        FROM {scope.source} GROUP BY ip
+    """
+
+
+def _bands(db: DuckDBPyConnection, by_address: str, amount: str) -> list[AddressBand]:
     steps = " ".join(f"WHEN {amount} >= {start} THEN {start}" for start in reversed(_BAND_STARTS))
     query = f"""
         SELECT CASE {steps} END AS band,
                count(*), count(*) FILTER (sampled_families < families), sum(names),
                sum(count(*)) OVER (), sum(sum(names)) OVER ()
-        FROM by_address WHERE ip IS NOT NULL GROUP BY band ORDER BY band NULLS LAST
+        FROM {by_address} WHERE ip IS NOT NULL GROUP BY band ORDER BY band NULLS LAST
     """
     return [
         AddressBand(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from webcensus.estimate.cells.keys import Key
-from webcensus.estimate.questions.joining import Kind
+from webcensus.estimate.questions.joining import KeptType
 from webcensus.facts.core.declaration import Base, Declaration, Need, ValueType
 from webcensus.facts.use import UseClass
 from webcensus.store.database import identifier, literal
@@ -37,13 +37,19 @@ class Dimension:
     heading: str | None = None
     is_kept: bool = False
     """Whether it came with the list."""
-    kind: Kind | None = None
+    kept_type: KeptType | None = None
     folding: tuple[str, int] | None = None
     """A source like `hosts`, and how many of its registered domains a value needs to stand apart from `OTHERS`."""
 
     @property
     def is_recorded(self) -> bool:
         return self.fact is None or self.fact.version is not None
+
+    @property
+    def field(self) -> str | None:
+        """What its fact calls it. The column has another name where a kept column has taken that one."""
+        fields = {column.name: column.field for column in self.fact.columns} if self.fact else {}
+        return fields.get(self.column)
 
     @property
     def value(self) -> str:
@@ -54,8 +60,8 @@ class Dimension:
             own, (source, least) = replace(self, folding=None).value, self.folding
             large = f"SELECT {own} FROM {source} GROUP BY 1 HAVING count(DISTINCT domain) >= {least:d}"
             return f"CASE WHEN {own} IN ({large}) THEN {own} WHEN {own} NOTNULL THEN '{OTHERS}' END"
-        if self.kind and self.kind.band:
-            return self.kind.band
+        if self.kept_type and self.kept_type.band:
+            return self.kept_type.band
         name = identifier(self.column)
         if self.is_list:
             return f"if({name} = [], [{literal(EMPTY_LIST)}], {name})"
@@ -90,16 +96,24 @@ class Dimension:
             return f"(coalesce({use} = '{UseClass.INCONCLUSIVE}', true))"
         return f"({self.not_told} OR {_UNTOLD[self.fact.needs]})"
 
-    def finer(self, *, with_own: bool = False) -> list[str]:
+    def subclasses(self, *, with_own: bool = False) -> tuple[str, ...]:
         """SQL for the classes that this column's are sums of. `with_own` is for an expression that merges its own."""
         if self.fact and self.is_recorded and self.fact.name == "use":
-            return [identifier(self.fact.columns[1].name)]
-        return [self.value] * bool(with_own and self.on_visit and self.heading and not self.is_list)
+            return (identifier(self.fact.columns[1].name),)
+        if with_own and self.on_visit and self.heading and not self.is_list:
+            return (self.value,)
+        return ()
 
     @property
     def key(self) -> Key:
         sql = keys_sql(self.value, is_list=True) if self.is_list else f"coalesce({self.value}, '{UNKNOWN}')"
-        return Key(sql, self.on_visit, self.unknown, self.is_list, tuple(self.finer()))
+        return Key(sql, self.on_visit, self.unknown, self.is_list, self.subclasses())
+
+    def having(self, value: str) -> Key:
+        """The condition for the names in one of its rows."""
+        sql = self.key.sql
+        test = f"list_contains({sql}, {literal(value)})" if self.is_list else f"{sql} = {literal(value)}"
+        return Key(test, self.on_visit, self.unknown, subclasses=self.subclasses(with_own=True))
 
     @property
     def among(self) -> Base:
@@ -117,21 +131,22 @@ class Dimension:
 
 def dimensions(facts: Sequence[Declaration], also: Sequence[str] = ()) -> list[Dimension]:
     """The standard columns, those of the recorded facts that have a heading, and then the columns `also`."""
-    of_facts = {
-        it.name: Dimension(it.name, fact, it.type is ValueType.TEXTS and fact.version is not None, it.heading)
-        for fact in facts
-        for it in fact.columns
-    }
-    headed = (it.column for it in of_facts.values() if it.heading and it.is_recorded)
+    of_facts = {}
+    for fact in facts:
+        for column in fact.columns:
+            is_list = column.type is ValueType.TEXTS and fact.version is not None
+            of_facts[column.name] = Dimension(column.name, fact, is_list, column.heading)
+    headed = (name for name, dimension in of_facts.items() if dimension.heading and dimension.is_recorded)
     return [
-        of_facts.get(column, Dimension(column))
-        for column in dict.fromkeys([*STANDARD_COLUMNS, *headed, *also])
+        of_facts.get(name, Dimension(name)) for name in dict.fromkeys([*STANDARD_COLUMNS, *headed, *also])
     ]
 
 
-def bases(columns: Iterable[Dimension]) -> dict[str, str]:
+def bases(tables: Iterable[Dimension]) -> dict[str, str]:
     """For the tables that do not count sites, what they count."""
-    return {it.column: it.among.value for it in columns if it.among is not Base.SITES and it.heading}
+    return {
+        table.column: table.among.value for table in tables if table.among is not Base.SITES and table.heading
+    }
 
 
 def matched(
@@ -144,10 +159,8 @@ def matched(
         for old in old_facts:
             if new.fact and old.name == new.fact.name and old.is_like(new.fact):
                 # A kept column may have taken the fact's name in either survey.
-                names = dict(
-                    zip((it.name for it in new.fact.columns), (it.name for it in old.columns), strict=True)
-                )
-                yield replace(new, column=names[new.column], fact=old), new
+                old_names = {column.field: column.name for column in old.columns}
+                yield replace(new, column=old_names[str(new.field)], fact=old), new
 
 
 def keys_sql(value: str, *, is_list: bool) -> str:
@@ -157,13 +170,15 @@ def keys_sql(value: str, *, is_list: bool) -> str:
 
 def stacked_sql(values: Sequence[tuple[str, bool]]) -> str:
     """The columns `breakdown` and `key`, which repeat a row for each value. Each comes with whether it is a list."""
-    single = {
-        place: f"coalesce({it}, '{UNKNOWN}')" for place, (it, is_list) in enumerate(values) if not is_list
-    }
-    lists = {place: keys_sql(it, is_list=True) for place, (it, is_list) in enumerate(values) if is_list}
+    single, lists = {}, {}
+    for place, (value, is_list) in enumerate(values):
+        if is_list:
+            lists[place] = keys_sql(value, is_list=True)
+        else:
+            single[place] = f"coalesce({value}, '{UNKNOWN}')"
     places = [
         str(list(single)),
-        *(f"list_transform({keys}, lambda it: {place})" for place, keys in lists.items()),
+        *(f"list_transform({keys}, lambda key: {place})" for place, keys in lists.items()),
     ]
     keys = [f"[{', '.join(single.values())}]", *lists.values()]
     return f"unnest({' || '.join(places)}) AS breakdown, unnest({' || '.join(keys)}) AS key"

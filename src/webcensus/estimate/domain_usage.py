@@ -8,9 +8,9 @@ from typing import NamedTuple
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.audit.categories import USE
-from webcensus.estimate.audit.shifts import Corrections, Shift
-from webcensus.estimate.cells.estimator import Estimator, ListSize
-from webcensus.estimate.cells.keys import Scope
+from webcensus.estimate.audit.shifts import Corrections
+from webcensus.estimate.cells.estimator import answer
+from webcensus.estimate.cells.keys import Population, Question
 from webcensus.estimate.dimensions import dimensions
 from webcensus.estimate.intervals import NOTHING, Estimate, Figure, with_share
 from webcensus.estimate.measures import Measure
@@ -50,41 +50,53 @@ def hosts_with_uses(db: DuckDBPyConnection, facts: Sequence[Declaration]) -> tup
         return "hosts", list(facts)
     names = scalar(db, "SELECT count(*) FROM hosts")
     source = held(db, names, f"FROM {with_uses(db, 'hosts', names, facts)}")
-    return source, [replace(it, version="derived") if it.name == "use" else it for it in facts]
+    return source, [replace(fact, version="derived") if fact.name == "use" else fact for fact in facts]
 
 
 def read_domain_usage(
-    db: DuckDBPyConnection,
-    scope: Scope,
-    corrections: Corrections | None,
-    facts: Sequence[Declaration],
-    size: ListSize | None = None,
+    db: DuckDBPyConnection, population: Population, facts: Sequence[Declaration]
 ) -> DomainUsage:
+    """`population` is of the view `hosts`."""
     source, facts = hosts_with_uses(db, facts)
-    columns = [column.name for it in facts if it.name == "use" for column in it.columns[:2]]
-    keys = [it.key for it in dimensions(facts, columns)[-2:]]
-    estimator = Estimator(db, source, scope, keys, size)
-    found = {it: cell[Measure.REGISTRATIONS] for key in keys for (it,), cell in estimator.cells(key).items()}
-    whole = estimator.whole()[Measure.REGISTRATIONS]
-    total = round(whole["estimate"])
-
-    def shift(rows: Sequence[str]) -> Shift:
-        # An audit moves domains only among the categories of pages.
-        is_moved = not set(rows).isdisjoint(Category)
-        return corrections.shift(rows, USE) if corrections and is_moved else Shift(0, 0, 0)
-
-    def entry(label: str, key: str, rows: Sequence[str]) -> UsageRow:
-        it = found.get(key, NOTHING)
-        low, estimate, high = shift(rows).applied(it["low"], it["estimate"], it["high"], total)
-        seen = min(it["seen"], math.floor(low))
-        figure = with_share(Estimate(seen=seen, estimate=estimate, low=low, high=high), whole)
-        return UsageRow(label, figure)
-
-    shown = (each for each in UseClass if each is not UseClass.MAIL or column_of(facts, "mail"))
-    members = {each: [row for row in ROWS if ROWS[row][0] is each] for each in shown}
+    population = replace(population, source=source)
+    columns = [column.name for fact in facts if fact.name == "use" for column in fact.columns[:2]]
+    *_, use, detail = dimensions(facts, columns)
+    questions = [Question(population, by, (Measure.REGISTRATIONS,)) for by in ((), (use.key,), (detail.key,))]
+    found = {
+        keys: cell[Measure.REGISTRATIONS]
+        for cells in answer(db, questions).values()
+        for keys, cell in cells.items()
+    }
+    shown = [kind for kind in UseClass if kind is not UseClass.MAIL or column_of(facts, "mail")]
     return DomainUsage(
-        total,
-        {each: entry(each, each, rows) for each, rows in members.items()},
-        {each: [entry(ROWS[row][1], row, [row]) for row in rows] for each, rows in members.items()},
-        UsageRow("All domains", with_share(whole, whole)),
+        total=round(found[()]["estimate"]),
+        classes={kind: UsageRow(kind, found.get((kind,), NOTHING)) for kind in shown},
+        parts={
+            kind: [UsageRow(label, found.get((key,), NOTHING)) for key, label in _rows_in(kind).items()]
+            for kind in shown
+        },
+        whole=UsageRow("All domains", found[()]),
     )
+
+
+def corrected_usage(usage: DomainUsage, corrections: Corrections) -> DomainUsage:
+    def corrected(row: UsageRow, keys: Sequence[str]) -> UsageRow:
+        if set(keys).isdisjoint(Category):  # an audit moves domains only among the categories of pages
+            return row
+        before, shift = row.figure, corrections.shift(keys, USE)
+        low, estimate, high = shift.applied(before["low"], before["estimate"], before["high"], usage.total)
+        count = Estimate(seen=min(before["seen"], math.floor(low)), estimate=estimate, low=low, high=high)
+        return UsageRow(row.label, with_share(count, usage.whole.figure))
+
+    return usage._replace(
+        classes={kind: corrected(row, list(_rows_in(kind))) for kind, row in usage.classes.items()},
+        parts={
+            kind: [corrected(row, [key]) for key, row in zip(_rows_in(kind), rows, strict=True)]
+            for kind, rows in usage.parts.items()
+        },
+    )
+
+
+def _rows_in(kind: UseClass) -> dict[str, str]:
+    """The labels of a class's rows, by their keys."""
+    return {key: label for key, (its_class, label) in ROWS.items() if its_class is kind}

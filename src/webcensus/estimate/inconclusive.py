@@ -10,10 +10,9 @@ from webcensus.estimate.dimensions import UNKNOWN
 from webcensus.outcomes import Outcome
 from webcensus.store.database import literals
 
-# How much of a list we could not tell, why, and whether that is enough to doubt the figures.
-
 # Shares of the list. Any real list has some bot walls and refusals, but few faults that pass.
-DOUBTFUL_IN_ALL, DOUBTFUL_IF_PASSING = 0.10, 0.02
+DOUBTFUL_IN_ALL = 0.10
+DOUBTFUL_IF_PASSING = 0.02
 MEANINGS = {str(outcome): outcome.meaning.replace("`", "") for outcome in Outcome}
 _LASTING = {
     Outcome.EXCLUDED,
@@ -36,8 +35,9 @@ class Inconclusive(NamedTuple):
         return min(1.0, sum(self.shares.values()))
 
     def warnings(self) -> list[str]:
-        archived = Outcome.NOT_ARCHIVED in self.shares
-        passing = 0 if archived else sum(it for reason, it in self.shares.items() if reason not in _LASTING)
+        passing = sum(share for reason, share in self.shares.items() if reason not in _LASTING)
+        if Outcome.NOT_ARCHIVED in self.shares:  # an archive cannot be asked again
+            passing = 0
         if self.share < DOUBTFUL_IN_ALL and passing < DOUBTFUL_IF_PASSING:
             return []
         reason = max(self.shares, key=self.shares.__getitem__)
@@ -57,7 +57,8 @@ def read_inconclusive(db: DuckDBPyConnection, scope: Scope, names: int) -> Incon
                 FROM {scope.source} WHERE could_not_tell GROUP BY 1 ORDER BY 2 DESC, 1"""
     rows = db.execute(query).fetchall()
     return Inconclusive(
-        {reason: count for reason, count, _ in rows}, {reason: it / max(1, names) for reason, _, it in rows}
+        {reason: count for reason, count, _ in rows},
+        {reason: weight / max(1, names) for reason, _, weight in rows},
     )
 
 
@@ -122,4 +123,4 @@ def shut_out_warnings(rows: Sequence[ShutOut]) -> Iterator[str]:
 
 
 def _names(count: int) -> str:
-    return f"{count:,} name{'s' * (count != 1)}"
+    return "1 name" if count == 1 else f"{count:,} names"

@@ -4,7 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypedDict
 
+import numpy as np
+from numpy.typing import NDArray
+
 Z_95 = 1.959964
+
+Floats = NDArray[np.float64]
 
 
 class Estimate(TypedDict):
@@ -27,16 +32,25 @@ class Figure(Estimate):
 NOTHING = Figure(seen=0, estimate=0.0, low=0.0, high=0.0, share=0.0, share_low=0.0, share_high=0.0)
 
 
-def with_share(part: Estimate, whole: Estimate) -> Figure:
-    """Each end of the part stands against the other end of the whole, so where the whole is in doubt they err wide."""
-    if not whole["estimate"]:
+def with_share(part: Estimate, whole: Estimate | None = None) -> Figure:
+    """Each end of the part stands against the other end of the whole, so where the whole is in doubt they err wide.
+
+    Without a `whole`, it is all of itself.
+    """
+    if not (whole or part)["estimate"]:
         return {**part, "share": None, "share_low": None, "share_high": None}
+    if whole is None:
+        return {**part, "share": 1.0, "share_low": 1.0, "share_high": 1.0}
     return {
         **part,
         "share": fraction(part["estimate"], whole["estimate"]),
         "share_low": fraction(part["low"], whole["high"]),
         "share_high": fraction(part["high"], whole["low"]),
     }
+
+
+def without_share(figure: Estimate) -> Estimate:
+    return Estimate(seen=figure["seen"], estimate=figure["estimate"], low=figure["low"], high=figure["high"])
 
 
 class Subtotal(NamedTuple):
@@ -55,36 +69,44 @@ def fraction(part: float, whole: float) -> float:
     return round(min(1.0, part / whole), 9) if whole else 1.0
 
 
+def ratio(part: Floats | float, whole: Floats | float) -> Floats:
+    """It is 0 where the whole is."""
+    return np.where(whole, part, 0.0) / np.where(whole, whole, 1.0)
+
+
 def gamma(total: float, variance: float, largest_weight: float) -> tuple[float, float]:
     """A 95% interval for a weighted count. It is never negative, and allows for one missed heavy unit."""
-    return (
-        _quantile(total, variance, -Z_95),
-        _quantile(total + largest_weight, variance + largest_weight**2, Z_95),
-    )
+    return float(_lower_end(total, variance)), float(_upper_end(total, variance, largest_weight))
 
 
-def _quantile(mean: float, variance: float, z: float) -> float:
+def _lower_end(total: Floats | float, variance: Floats | float) -> Floats:
+    return _quantile(total, variance, -Z_95)
+
+
+def _upper_end(total: Floats | float, variance: Floats | float, w: Floats | float) -> Floats:
+    return _quantile(total + w, variance + w**2, Z_95)
+
+
+def _quantile(mean: Floats | float, variance: Floats | float, z: float) -> Floats:
     """A gamma distribution's quantile by the cube-root approximation."""
-    if variance >= 9 * mean**2:
-        return 0.0
-    c = variance / (9 * mean**2)
-    return mean * max(0.0, 1 - c + z * math.sqrt(c)) ** 3
+    c = ratio(variance, 9 * mean**2)
+    return np.where(c < 1, mean * np.maximum(0, 1 - c + z * np.sqrt(c)) ** 3, 0.0)
 
 
-def upper_margin(total: float, variance: float, missed: float) -> float:
+def upper_margin(total: Floats, variance: Floats, w: Floats) -> Floats:
     """How far the upper end lies above a total. The normal one serves where the gamma's approximation fails."""
-    return max(gamma(total, variance, missed)[1] - total, Z_95 * math.sqrt(variance))
+    return np.maximum(_upper_end(total, variance, w) - total, Z_95 * np.sqrt(variance))
 
 
-def floor_of_distinct(unseen: float, variance: float, twice: float, reach: float) -> float:
-    """The least that undrawn families add to a count of distinct fingerprints, of which `twice` were in two families.
+def floor_of_distinct(total: Floats, variance: Floats, f2: Floats, a: Floats) -> Floats:
+    """The least that undrawn families add to a count of distinct fingerprints, of which `f2` were in two families.
 
     Scaling up those seen once errs upward only: each may be a template that undrawn families share. So the
     sampling error serves for the ceiling, and the floor allows for as much sharing as the sample might hide.
     """
-    least, _ = gamma(unseen, variance, 0.0)
-    _, most_shared = gamma(2 * reach**2 * twice, 4 * reach**4 * twice, 2 * reach**2)
-    return least**2 / (least + most_shared) if least else 0.0
+    least = _lower_end(total, variance)
+    most_shared = _upper_end(2 * a**2 * f2, 4 * a**4 * f2, 2 * a**2)
+    return ratio(least**2, least + most_shared)
 
 
 def wilson(hits: int, trials: int) -> tuple[float, float]:

@@ -1,25 +1,102 @@
 """What a survey counts. The command line imports this, so it loads no library."""
 
 from enum import StrEnum
+from typing import NamedTuple, Self
+
+from webcensus.www import has_www_sql, with_www_sql, without_www_sql
+
+# A name that did not resolve might have headed its domain.
+_MIGHT_HEAD_A_DOMAIN = """if(could_not_tell, host, NULL) IN (
+    SELECT host FROM {source} ANTI JOIN (SELECT domain FROM {source} WHERE site AND heads_domain) USING (domain)
+    WHERE could_not_tell AND NOT site AND (heads_domain OR ip IS NULL)
+    QUALIFY row_number() OVER (PARTITION BY domain ORDER BY heads_domain DESC, length(host), host) = 1
+)"""
+# x and www.x on one address hide one site between them, and none if either showed its page.
+_MIGHT_SHOW_A_PAGE = f"""if(could_not_tell, host, NULL) IN (
+    SELECT ours.host FROM {{source}} AS ours ANTI JOIN (
+        SELECT host, ip FROM {{source}} WHERE structure IS NOT NULL OR (could_not_tell AND NOT {has_www_sql("host")})
+    ) AS counted
+    ON counted.host = if({has_www_sql("ours.host")}, {without_www_sql("ours.host")}, {with_www_sql("ours.host")})
+       AND counted.ip IS NOT DISTINCT FROM ours.ip
+    WHERE could_not_tell AND structure IS NULL
+)"""
+
+
+class Counting(NamedTuple):
+    """How a measure is counted, in SQL over a row of `hosts`, and what people call it."""
+
+    label: str
+    meaning: str
+    counts: str = "true"
+    """Whether a name counts. Where the measure is of distinct pages, the number of families that show its page."""
+    might_count: str = "false"
+    """Whether a name of which we could not tell may be one more. `{source}` stands for all names."""
+    per_domain: bool = False
+    """Whether only the name that heads each registered domain is looked at."""
+    is_distinct: bool = False
 
 
 class Measure(StrEnum):
-    NAMES = "names"
-    REGISTRATIONS = "registrations"
-    SITES = "sites"
-    DOMAINS = "domains"
-    ACTIVE_SITES = "active_sites"
-    CONTENT_SITES = "content_sites"
+    counting: Counting
+
+    NAMES = "names", Counting("Names", "distinct host names")
+    REGISTRATIONS = (
+        "registrations",
+        Counting("Registered domains", "registered domains, with a site or not", per_domain=True),
+    )
+    SITES = (
+        "sites",
+        Counting("Sites", "names that gave an HTTP response", "site", "could_not_tell AND NOT site"),
+    )
+    DOMAINS = (
+        "domains",
+        Counting(
+            "Domains", "registered domains that answered", "site", _MIGHT_HEAD_A_DOMAIN, per_domain=True
+        ),
+    )
+    ACTIVE_SITES = (
+        "active_sites",
+        Counting(
+            "Active sites",
+            "distinct page structures on each address",
+            "structure_families",
+            _MIGHT_SHOW_A_PAGE,
+            is_distinct=True,
+        ),
+    )
+    CONTENT_SITES = (
+        "content_sites",
+        Counting(
+            "Content sites",
+            "distinct pages with content of their own",
+            "content_families",
+            _MIGHT_SHOW_A_PAGE,
+            is_distinct=True,
+        ),
+    )
+
+    def __new__(cls, name: str, *counting: Counting) -> Self:
+        measure = str.__new__(cls, name)
+        measure._value_ = name
+        [measure.counting] = counting
+        return measure
+
+    @property
+    def label(self) -> str:
+        return self.counting.label
+
+    @property
+    def meaning(self) -> str:
+        return self.counting.meaning
 
     @property
     def unit(self) -> "Measure":
         """What the list has of which this is a part."""
-        return Measure.REGISTRATIONS if self in (Measure.REGISTRATIONS, Measure.DOMAINS) else Measure.NAMES
-
-    @property
-    def is_distinct(self) -> bool:
-        return self in (Measure.ACTIVE_SITES, Measure.CONTENT_SITES)
+        return Measure.REGISTRATIONS if self.counting.per_domain else Measure.NAMES
 
 
-UNITS = (Measure.NAMES, Measure.REGISTRATIONS)
+SITES_OF = {Measure.NAMES: Measure.SITES, Measure.REGISTRATIONS: Measure.DOMAINS}
+"""For each unit, those of it that answered."""
+UNITS = tuple(SITES_OF)
 OF_SITES = (Measure.SITES, Measure.DOMAINS, Measure.ACTIVE_SITES, Measure.CONTENT_SITES)
+"""The figures of a summary, and of each of its rows."""

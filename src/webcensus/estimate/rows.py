@@ -1,20 +1,22 @@
-"""From the estimator's cells to rows of figures."""
+"""The tables of a summary: a population's sites by one column at a time."""
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
+
+from duckdb import DuckDBPyConnection
 
 from webcensus.errors import InputError
-from webcensus.estimate.cells.estimator import Cell
-from webcensus.estimate.cells.sums import Values
+from webcensus.estimate.cells.estimator import Cell, Cells, answer
+from webcensus.estimate.cells.keys import Key, Population, Question
 from webcensus.estimate.dimensions import Dimension
-from webcensus.estimate.intervals import Estimate, Figure, with_share
+from webcensus.estimate.intervals import Estimate, Figure, with_share, without_share
 from webcensus.estimate.measures import OF_SITES, Measure
 from webcensus.facts.core.declaration import Base
 from webcensus.names.clean import InvalidName, clean_suffix
 
 
-class Figures(TypedDict):
+class SiteCounts(TypedDict):
     sites: Estimate
     domains: Estimate
     active_sites: Estimate
@@ -48,39 +50,72 @@ class Row(RowFigures):
     """Active sites as a share of sites, for a network or a country."""
 
 
-def asked_suffix(domain: str | None) -> str | None:
-    """The clean name for what a user gave as `--domain`."""
-    try:
-        return None if domain is None else clean_suffix(domain)
-    except InvalidName:
-        raise InputError(f"--domain takes a suffix such as gov.uk, not {domain!r}") from None
+class Breakdowns(NamedTuple):
+    whole: Cell
+    by: dict[str, list[Row]]
+    inconclusive_sites: int
+    """Those that answered, but showed us no front page."""
+    answers: dict[Question, Cells]
+
+    @property
+    def figures(self) -> RowFigures:
+        return cast(RowFigures, {measure.value: self.whole[measure] for measure in OF_SITES})
+
+    @property
+    def counts(self) -> SiteCounts:
+        return cast(SiteCounts, {measure.value: without_share(self.whole[measure]) for measure in OF_SITES})
+
+    def listed(self, unit: Measure) -> int:
+        return round(self.whole[unit]["estimate"])
 
 
-def figures_of(cell: Cell) -> Figures:
-    return cast(Figures, {measure.value: cell[measure] for measure in OF_SITES})
+def read_breakdowns(
+    db: DuckDBPyConnection, population: Population, by: Mapping[str, Dimension], also: Iterable[Question] = ()
+) -> Breakdowns:
+    """The whole, and a table for each of `by`. The questions `also` share their queries."""
+    of_whole = Question(population)
+    of_doubts = Question(population, (Key("could_not_tell", on_visit=True),), (Measure.SITES,))
+    tables = {name: Question(population, (dimension.key,)) for name, dimension in by.items()}
+    answers = answer(db, [of_whole, of_doubts, *tables.values(), *also])
+    whole, doubtful = answers[of_whole][()], answers[of_doubts].get(("true",))
+    return Breakdowns(
+        whole,
+        {name: rows_of(answers[question], whole, by[name]) for name, question in tables.items()},
+        doubtful[Measure.SITES]["seen"] if doubtful else 0,
+        answers,
+    )
 
 
-def rows_of(
-    cells: Mapping[Values, Cell], whole: Cell, by: Dimension, places: Mapping[str, int] | None = None
-) -> list[Row]:
-    """By the last of the cells' keys, the largest first or else in the order of `places`.
+def rows_of(cells: Cells, whole: Cell, by: Dimension) -> list[Row]:
+    """By the last of the cells' keys, the largest first.
 
     A row with no site is left out, unless the table is of what the list has.
     """
-    listed = (
-        Measure.NAMES if by.is_kept else Measure.REGISTRATIONS if by.among is Base.REGISTRATIONS else None
-    )
-    rows: list[dict[str, Any]] = []
+    measures = list(OF_SITES)
+    if by.is_kept:
+        measures.append(Measure.NAMES)
+    elif by.among is Base.REGISTRATIONS:
+        measures.append(Measure.REGISTRATIONS)
+    rows = []
     for (*_, key), cell in cells.items():
-        if cell[Measure.SITES]["estimate"] or (listed and cell[listed]["estimate"]):
-            measures = [*OF_SITES, listed] if listed else OF_SITES
-            rows.append({"key": key} | {it.value: with_share(cell[it], whole[it]) for it in measures})
+        if any(cell[measure]["estimate"] for measure in measures):
+            row: dict[str, Any] = {"key": key} | {measure.value: cell[measure] for measure in measures}
             if by.is_kept:
-                rows[-1]["without_site"] = with_share(_without_site(cell), _without_site(whole))
-    rows.sort(key=lambda it: (-it[by.among]["estimate"], -it["sites"]["estimate"], it["key"]))
-    if places:
-        rows.sort(key=lambda it: places.get(it["key"], len(places)))
+                row["without_site"] = with_share(_without_site(cell), _without_site(whole))
+            rows.append(row)
+    rows.sort(key=lambda row: (-row[by.among]["estimate"], -row["sites"]["estimate"], row["key"]))
     return cast(list[Row], rows)
+
+
+def _without_site(cell: Cell) -> Estimate:
+    names, sites = cell[Measure.NAMES], cell[Measure.SITES]
+    low = max(0.0, names["low"] - sites["high"])
+    return Estimate(
+        seen=math.floor(low),
+        estimate=names["estimate"] - sites["estimate"],
+        low=low,
+        high=names["high"] - sites["low"],
+    )
 
 
 def share_in(figure: Figure) -> Share:
@@ -90,7 +125,7 @@ def share_in(figure: Figure) -> Share:
     )
 
 
-def renew_shares(rows: Iterable[Row], whole: Figures) -> None:
+def renew_shares(rows: Iterable[Row], whole: SiteCounts) -> None:
     """For rows that an audit has corrected."""
     wholes = cast(Mapping[str, Estimate], whole)
     for row in cast(Iterable[dict[str, Estimate]], rows):
@@ -98,22 +133,14 @@ def renew_shares(rows: Iterable[Row], whole: Figures) -> None:
             row[measure] = with_share(row[measure], wholes[measure])
 
 
-def _without_site(cell: Cell) -> Estimate:
-    whole, part = cell[Measure.NAMES], cell[Measure.SITES]
-    low = max(0.0, whole["low"] - part["high"])
-    return Estimate(
-        seen=math.floor(low),
-        estimate=whole["estimate"] - part["estimate"],
-        low=low,
-        high=whole["high"] - part["low"],
-    )
+def hides_most(inconclusive_sites: int, counts: SiteCounts) -> bool:
+    """Whether most sites showed no front page, so that an estimate of active sites would mislead."""
+    return inconclusive_sites * 2 > counts["sites"]["seen"]
 
 
-def active_share(row: Row) -> Share:
-    """Its bounds set each end of the active sites against the other end of the sites, so they err wide."""
-    active, sites = row["active_sites"], row["sites"]
-    return Share(
-        estimate=min(1.0, active["estimate"] / sites["estimate"]),
-        low=min(1.0, active["low"] / sites["high"]),
-        high=min(1.0, active["high"] / sites["low"]) if sites["low"] else 1.0,
-    )
+def asked_suffix(domain: str | None) -> str | None:
+    """The clean name for what a user gave as `--domain`."""
+    try:
+        return None if domain is None else clean_suffix(domain)
+    except InvalidName:
+        raise InputError(f"--domain takes a suffix such as gov.uk, not {domain!r}") from None

@@ -5,7 +5,6 @@ import unicodedata
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
 from typing import Any, NamedTuple, TypedDict, TypeVar, cast
@@ -13,32 +12,32 @@ from typing import Any, NamedTuple, TypedDict, TypeVar, cast
 from duckdb import DuckDBPyConnection
 from markupsafe import Markup
 
+from webcensus.estimate.cells.keys import Population, Scope
 from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.deep.summary import DeepSummary, summarise_deep
 from webcensus.estimate.dimensions import UNKNOWN, dimensions
 from webcensus.estimate.domain_usage import hosts_with_uses
-from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.intervals import Estimate, Figure, together, without_share
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.questions.answer import answer
+from webcensus.estimate.questions.answer import cross_table
 from webcensus.estimate.questions.columns import Columns
-from webcensus.estimate.rows import Share
+from webcensus.estimate.rows import Row, RowFigures, Share, hides_most, read_breakdowns, share_in
 from webcensus.names.clean import readable
 from webcensus.present.redaction import redacted, secrets_of
 from webcensus.present.report.data import ReportData, gather
 from webcensus.present.report.publish import render_report
 from webcensus.results import Summary, compare, summarise_survey
-from webcensus.store.database import identifier, literal, stream, users_expressions
+from webcensus.store.database import identifier, stream, users_expressions
 from webcensus.web.catalogue import Catalogue, Month
 from webcensus.web.endpoint import Links, Refusal
-from webcensus.web.members import Makeup, makeup_of
 from webcensus.web.settings import Settings
 
-# A table of `estimate` for the explorer's form.
-
-_USE = "use"
+PARTS = 8
 
 
-class Question(NamedTuple):
+class FormQuestion(NamedTuple):
+    """A table of `estimate`, as the explorer's form asks for it."""
+
     by: tuple[str, ...]
     measure: Measure
     domain: str | None
@@ -54,40 +53,74 @@ class CrossedRow(TypedDict):
     """Of all the rows with the same first key, or of all where there is only one."""
 
 
+class Part(TypedDict):
+    key: str | None
+    seen: int
+    estimate: float
+    share: float
+
+
+class Makeup(TypedDict):
+    """What the sites of one vendor, network or address are made of."""
+
+    figures: RowFigures
+    blind: bool
+    parts: dict[str, list[Part]]
+    """The sites by each column: the largest parts, and then the others together, with no key."""
+
+
 def columns_of(month: Month) -> list[str]:
     """Those that a table can be made of. None of them tells single sites apart."""
     kept = month.folder.manifest.kept_columns
-    uses = [fact.columns[0].name for fact in month.hosts.facts if fact.name == _USE]
-    return [it.column for it in dimensions(month.hosts.facts, [*uses, *kept])]
+    uses = [fact.columns[0].name for fact in month.hosts.facts if fact.name == "use"]
+    return [table.column for table in dimensions(month.hosts.facts, [*uses, *kept])]
 
 
-def crossed(month: Month, question: Question, smallest_group: int) -> list[CrossedRow]:
+def crossed(month: Month, question: FormQuestion, smallest_group: int) -> list[CrossedRow]:
     manifest = month.folder.manifest
     with month.folder.connect() as db, users_expressions(question.where):
         source, facts = hosts_with_uses(db, month.hosts.facts)
-        columns = Columns(db, source, facts, manifest.kept_columns, smallest_group)
-        scope = columns.scope(question.domain, [question.where] if question.where else [])
+        columns = Columns(db, source, facts, manifest.kept_columns, smallest_group, manifest.list_size)
+        population = columns.population(question.domain, [question.where] if question.where else [])
         if question.column and question.value:
-            key, value = columns.dimension(question.column).key, literal(question.value)
-            test = f"list_contains({key.sql}, {value})" if key.is_list else f"{key.sql} = {value}"
-            finer = key.finer or (key.sql,) * (key.on_visit and not key.is_list)
-            scope = scope.also(replace(key, sql=test, is_list=False, finer=finer))
-        by = [f"{identifier(it)} AS key_{place}" for place, it in enumerate(question.by)]
-        table = answer(db, columns, by, scope, question.measure, manifest.list_size)
+            population = population.where(columns.dimension(question.column).having(question.value))
+        axes = [columns.axis(identifier(name)) for name in question.by]
+        table = cross_table(db, population, axes, question.measure)
     return [
         CrossedRow(
-            keys=[_text(row[f"key_{place}"]) for place in range(len(by))],
-            count=Estimate(seen=row["seen"], estimate=row["estimate"], low=row["low"], high=row["high"]),
-            share=None
-            if row["share"] is None
-            else Share(estimate=row["share"], low=row["share_low"], high=row["share_high"]),
+            keys=[UNKNOWN if key is None else key for key in keys],
+            count=without_share(figure),
+            share=None if figure["share"] is None else share_in(figure),
         )
-        for row in table.to_pylist()
+        for keys, figure in table.items()
     ]
 
 
-def _text(value: object) -> str:
-    return UNKNOWN if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+def makeup_of(
+    db: DuckDBPyConnection, month: Month, domain: str | None, column: str, key: str, parts: Sequence[str]
+) -> Makeup:
+    tables = {table.column: table for table in dimensions(month.hosts.facts, [column, *parts])}
+    scope = Scope.under(domain).also(tables[column].having(key))
+    population = Population(month.hosts.source(), scope, month.folder.manifest.list_size)
+    with db.cursor() as cursor:
+        found = read_breakdowns(cursor, population, {name: tables[name] for name in parts})
+    return Makeup(
+        figures=found.figures,
+        blind=hides_most(found.inconclusive_sites, found.counts),
+        parts={name: _parts(rows) for name, rows in found.by.items()},
+    )
+
+
+def _parts(rows: Sequence[Row]) -> list[Part]:
+    def part(key: str | None, figures: Sequence[Figure]) -> Part:
+        total = together(figures)
+        seen = sum(figure["seen"] for figure in figures)
+        return Part(key=key, seen=seen, estimate=total.estimate, share=total.share)
+
+    parts = [part(row["key"], [row["sites"]]) for row in rows[:PARTS]]
+    if rows[PARTS:]:
+        parts.append(part(None, [row["sites"] for row in rows[PARTS:]]))
+    return parts
 
 
 # Dear results, each made once however many ask for it, and only a few at a time.
@@ -195,7 +228,7 @@ class Figures:
     def report(self, months: Sequence[Month], domain: str | None) -> str:
         """Of the last of `months`, with trends over them all."""
         evidence, links = self.evidence(months, domain), Links(months[-1].id, domain, self._names_sites)
-        key = ("report", domain, self._catalogue.shelf().state, *(each.state for each in months))
+        key = ("report", domain, self._catalogue.shelf().state, *(month.state for month in months))
         return self._memo.get(
             key, lambda: render_report(evidence, self._options, link=links.key, navigation=MENU)[0]
         )
@@ -205,20 +238,20 @@ class Figures:
         compares = months[1:] and "changes" in self._options.sections
         make = partial(
             gather,
-            [each.folder for each in months],
+            [month.folder for month in months],
             domain,
             self._catalogue.shelf().opt_outs if self._names_sites else None,
             self._options,
             summary=self._summary(months[-1], domain),
             changes=self._changes(months[-2], months[-1], domain) if compares else None,
         )
-        return self._out(("evidence", domain, *(each.state for each in months)), months[-1], make)
+        return self._out(("evidence", domain, *(month.state for month in months)), months[-1], make)
 
     def changes(self, old: Month, new: Month, domain: str | None) -> Comparison:
         found = self._changes(old, new, domain)
         return self._out(("changes", old.state, new.state, domain), new, lambda: found)
 
-    def estimate(self, month: Month, question: Question) -> list[CrossedRow]:
+    def estimate(self, month: Month, question: FormQuestion) -> list[CrossedRow]:
         self.check_suffix(month, question.domain)
         make = partial(crossed, month, question, self._options.smallest_group)
         return self._out(("estimate", month.hosts_state, question), month, make)

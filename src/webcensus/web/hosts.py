@@ -67,7 +67,7 @@ class Selection:
             by = Columns(
                 cursor, hosts.source(), hosts.facts, self.month.folder.manifest.kept_columns, smallest_group
             ).dimension(column)
-        if by.is_list or by.kind or by.folding or key == UNKNOWN or key.startswith("("):
+        if by.is_list or by.kept_type or by.folding or key == UNKNOWN or key.startswith("("):
             return self.where(f"list_contains({keys_sql(by.value, is_list=by.is_list)}, ?)", key)
         return self.where(f"{identifier(column)}::VARCHAR = ?", key)
 

@@ -1,183 +1,218 @@
-"""A cell's figure from its sums: what the undrawn names add, and what the doubtful ones may."""
+"""The formulas of docs/method/estimates.md, for all the cells of a table at once.
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+Every array has a row for each cell and a column for each measure.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from webcensus.estimate.cells.keys import Key
-from webcensus.estimate.cells.sums import SITES_OF, Band, Bands, Listed, Values
-from webcensus.estimate.intervals import Estimate, floor_of_distinct, upper_margin
-from webcensus.estimate.measures import Measure
+from webcensus.estimate.cells.sums import Frame, InBand, OnAddress
+from webcensus.estimate.intervals import Floats, floor_of_distinct, ratio, upper_margin
+from webcensus.estimate.measures import SITES_OF, UNITS, Measure
 
-# How much more each cell may hold, because we could not tell some names' values or whether they are sites.
-
-
-class Doubt(NamedTuple):
-    inside: float = 0.0
-    """The weight of the names that are known to be in the cell's group."""
-    inside_names: float = 0.0
-    outside: float = 0.0
-    """That of the names whose group is unknown too."""
-
-
-_NONE = dict.fromkeys(Measure, Doubt())
-
-
-class Doubts:
-    def __init__(
-        self, keys: Sequence[Key], measures: Sequence[Measure], rows: Sequence[Sequence[Any]]
-    ) -> None:
-        """`rows` are those of `Sums.doubted`, which has sums for each of `measures`."""
-        self._measures = measures
-        # By the places of the keys that are known, and then by their values.
-        self._open: dict[tuple[int, ...], dict[Values, np.ndarray]] = defaultdict(dict)
-        self._own: dict[Values, np.ndarray] = {}
-        for (in_scope, *values), flags, no_group, no_class, *sums in rows:
-            counted, hidden = np.array(sums, float)[:, :2], np.array(sums, float)[:, 2:]
-            is_outside = no_group or any(
-                flag and not key.on_visit for key, flag in zip(keys, flags, strict=True)
-            )
-            spread = np.array([[0, 0, 1], [0, 0, 0]] if is_outside else [[1, 0, 0], [0, 1, 0]], float)
-            known = tuple(place for place, flag in enumerate(flags) if not flag)
-            may_move = no_group or no_class or any(flags)
-            table, part = self._open[known], tuple(values[place] for place in known)
-            table[part] = table.get(part, 0) + (hidden + counted * may_move) @ spread
-            if may_move and in_scope:  # its own cell counts it already
-                self._own[tuple(values)] = self._own.get(tuple(values), 0) + counted @ spread
-
-    def of(self, values: Values) -> Mapping[Measure, Doubt]:
-        found = [table.get(tuple(values[place] for place in known)) for known, table in self._open.items()]
-        if not (matching := [it for it in found if it is not None]):
-            return _NONE
-        total = np.round(np.sum(matching, axis=0) - self._own.get(values, 0), 9)
-        return dict(zip(self._measures, map(Doubt._make, np.maximum(total, 0).tolist()), strict=True))
-
-
-# One cell's figure for one measure, from its sums.
-
-
-class Frame(NamedTuple):
-    """The whole list, in one unit."""
-
-    size: int
-    absent: int = 0
-    """How many of those a sample of the list left out."""
-    scaled: int = 0
-    """How many of the others stand for them."""
-    squares: float = 0.0
-    """The sum of the squared sizes of their families."""
-
-    @property
-    def scale(self) -> float:
-        return 1 + self.absent / self.scaled if self.scaled else 1.0
-
-
-class Evidence(NamedTuple):
-    seen: int
-    undrawn: float
-    """What the undrawn names that the survey has on its list add."""
-    bands: Sequence[Band]
-    listed: Listed
-    doubt: Doubt
-
-
-def figure(cell: Evidence, frame: Frame, *, is_known: bool, is_distinct: bool) -> Estimate:
-    """`is_known` says that the cell is a whole group, and that its names are counted, which takes no visit."""
-    seen, listed, doubt, scale = (
-        cell.listed.every if is_known else cell.seen,
-        cell.listed,
-        cell.doubt,
-        frame.scale,
-    )
-    unseen = variance = room = own_room = missed = lost = 0.0
-    if not is_known:
-        unseen, room, missed = cell.undrawn, listed.undrawn, listed.missed
-        variance = sum(max(it.variance, it.usual_variance) for it in cell.bands)
-        own_room, lost = sum(it.room for it in cell.bands), max((it.missed for it in cell.bands), default=0.0)
-    if frame.absent:
-        in_sample = listed.scaled if is_known else unseen + sum(it.drawn for it in cell.bands)
-        share, one = in_sample / max(1, frame.scaled), frame.squares / max(1, frame.scaled)
-        squares, products = (sum(getattr(it, name) for it in cell.bands) for name in ("squares", "products"))
-        spread = max(squares - 2 * share * products + share**2 * frame.squares, in_sample * (1 - share))
-        unseen, variance = (
-            unseen + (scale - 1) * in_sample,
-            scale**2 * variance + scale * (scale - 1) * spread,
-        )
-        room = own_room = room + frame.absent
-        missed, lost = max(scale * missed, (scale - 1) * one), max(scale * lost, (scale - 1) * one * share)
-    above = below = 0.0
-    if room:
-        above = upper_margin(unseen, variance, missed)
-        # The lower end is the upper end of all the other classes together.
-        below = min(unseen, upper_margin(max(0.0, own_room - unseen), variance, lost))
-    if is_distinct and unseen:
-        below = max(below, unseen - _floor(cell.bands, scale, unseen))
-    most = min(unseen + above + doubt.inside, room + doubt.inside_names, listed.every + frame.absent - seen)
-    low, estimate, high = (seen + it for it in (unseen - below, unseen, max(most, unseen) + doubt.outside))
-    # Sums in another order differ in their last digits, and a figure must be the same in every table.
-    low, estimate, high = (float(min(round(it, 6), frame.size)) for it in (low, estimate, high))
-    return Estimate(seen=seen, estimate=estimate, low=low, high=high)
-
-
-def _floor(bands: Sequence[Band], scale: float, unseen: float) -> float:
-    amounts = [max(0.0, scale * it.undrawn + (scale - 1) * it.drawn) for it in bands]
-    kept = min(1.0, unseen / sum(amounts)) if sum(amounts) else 0.0
-    return sum(
-        floor_of_distinct(
-            kept * amount,
-            scale**2 * it.variance + scale * (scale - 1) * it.squares,
-            it.twice,
-            scale * (1 + it.reach) - 1,
-        )
-        for amount, it in zip(amounts, bands, strict=True)
-    )
-
-
-# What a group's undrawn names add to each of its classes: never below 0, and together just their number.
-
-Amounts = dict[Measure, float]
+Rows = NDArray[np.intp]
 
 _NOISE = 1e-9
 
 
-def raw(bands: Bands) -> Amounts:
-    return {measure: sum(it.undrawn for it in its) for measure, its in bands.items()}
+class Band(NamedTuple):
+    """One cell's terms, over the addresses whose sampling rates are within a factor of four."""
+
+    total: Floats
+    """T, the estimate for the group's undrawn names. It may be below 0, or above their number."""
+    variance: Floats
+    """V."""
+    usual_variance: Floats
+    """What V would be if the group were like the rest of its addresses."""
+    undrawn: Floats
+    """The group's undrawn names on the addresses where the class was seen."""
+    expected: Floats
+    """The sum of p over them."""
+    y: Floats
+    squares: Floats
+    """Over the families of the list's sample: the squares of their counts."""
+    products: Floats
+    """The same for the products of their counts and their sizes."""
+    f2: Floats
+    w_of_others: Floats
+    """The most that one missed family of another class would take from it."""
+    a: Floats
+    """The largest on any of the addresses."""
 
 
-def within(amounts: Amounts, limits: Amounts) -> Amounts:
-    kept = {it: min(max(amount, 0.0), limits[it]) for it, amount in amounts.items()}
-    return kept | {it: min(kept[it], kept[Measure.SITES]) for it in kept if it.is_distinct}
+LARGEST = ("w", "w_of_others", "a")
+"""The fields that hold the largest of their parts. All others hold the sum."""
 
 
-def of_group(bands: Bands, listed: Mapping[Measure, Listed]) -> Amounts:
-    """It comes before any class, so that a group has the same sites in every table."""
-    undrawn: Amounts = {it: listed[it.unit].undrawn for it in bands}
-    return within(raw(bands) | {it: undrawn[it] for it in listed}, undrawn)
+class Doubt(NamedTuple):
+    """How much more a cell may hold, because we could not tell some names' values or whether they are sites."""
+
+    inside: Floats
+    """The weight of the names that are known to be in the cell's group."""
+    inside_names: Floats
+    outside: Floats
+    """That of the names whose group is unknown too."""
 
 
-def of_classes(classes: Mapping[Values, Bands], whole: Amounts) -> dict[Values, Amounts]:
-    """The classes of sites are scaled to the group's sites, and the others to the rest."""
-    parts = {key: _apart(raw(bands)) for key, bands in classes.items()}
-    totals: Amounts = defaultdict(float)
-    for part in parts.values():
-        for measure, amount in part.items():
-            totals[measure] += amount
-    wanted = _apart(whole)
-    factors = {it: wanted[it] / totals[it] if totals[it] else 0.0 for it in wanted}
-    scaled = {key: {it: amount * factors[it] for it, amount in part.items()} for key, part in parts.items()}
-    return {
-        key: within(
-            part | {unit: part[unit] + part[sites] for unit, sites in SITES_OF.items() if unit in part}, whole
-        )
-        for key, part in scaled.items()
-    }
+class Counts(NamedTuple):
+    seen: Floats
+    estimate: Floats
+    low: Floats
+    high: Floats
 
 
-def _apart(amounts: Amounts) -> Amounts:
-    """With only those names and registrations that are no sites, and nothing below 0."""
-    split = amounts | {
-        unit: amounts[unit] - amounts[sites] for unit, sites in SITES_OF.items() if unit in amounts
-    }
-    return {measure: amount if amount > _NOISE else 0.0 for measure, amount in split.items()}
+def terms(address: OnAddress) -> Band:
+    """What each address adds to its band."""
+    m, a, p, undrawn = address.m, address.a, address.p, address.undrawn
+    # e is the total of y - p in a drawn family. These are its sum and the sum of its squares.
+    e = address.y - p * address.x
+    ee = address.yy - 2 * p * address.xy + p**2 * address.xx
+    s2 = (ee - e**2 / np.maximum(1, m)) / np.maximum(1, m - 1)
+    return Band(
+        total=undrawn * p + a * e,
+        variance=m * a * (1 + a) * s2,  # which is M² (1 - q) s² / m
+        usual_variance=(undrawn + address.x) * np.minimum(a, undrawn) * p * (1 - p),
+        undrawn=undrawn * (p > 0),
+        expected=undrawn * p,
+        y=address.y,
+        squares=(1 + a) * address.yy,
+        products=(1 + a) * address.y_by_size,
+        f2=address.f2,
+        w_of_others=p * a * address.family_size,
+        a=a,
+    )
+
+
+def reduced(parts: Floats, rows: Rows, count: int, how: np.ufunc = np.add) -> Floats:
+    """`count` rows, each the sum of the parts that `rows` puts there."""
+    result = np.zeros((count, parts.shape[1]))
+    for column in range(parts.shape[1]):  # far quicker than in one call
+        how.at(result[:, column], rows, parts[:, column])
+    return result
+
+
+# What a group's undrawn names add to each of its classes: never below 0, and together just their number.
+
+
+def within(totals: Floats, limits: Floats, measures: Sequence[Measure]) -> Floats:
+    kept = np.clip(totals, 0, limits)
+    sites = kept[:, [measures.index(Measure.SITES)]]
+    return np.where([measure.counting.is_distinct for measure in measures], np.minimum(kept, sites), kept)
+
+
+def totals_of_groups(totals: Floats, undrawn: Floats, measures: Sequence[Measure]) -> Floats:
+    """They come before any class, so that a group has the same sites in every table."""
+    return within(np.where([measure in UNITS for measure in measures], undrawn, totals), undrawn, measures)
+
+
+def totals_of_classes(totals: Floats, groups: Rows, wholes: Floats, measures: Sequence[Measure]) -> Floats:
+    """Classes of sites are scaled to their group's sites, and the others to the rest. `groups` are rows of `wholes`."""
+    units = [column for column, measure in enumerate(measures) if measure in UNITS]
+    sites = [measures.index(SITES_OF[measures[column]]) for column in units]
+
+    def sites_apart(counts: Floats) -> Floats:
+        apart = counts.copy()
+        apart[:, units] -= counts[:, sites]
+        return np.where(apart > _NOISE, apart, 0.0)
+
+    parts = sites_apart(totals)
+    factors = ratio(sites_apart(wholes), reduced(parts, groups, len(wholes)))
+    scaled = parts * factors[groups]
+    scaled[:, units] += scaled[:, sites]
+    return within(scaled, wholes[groups], measures)
+
+
+# A cell's count and its bounds.
+
+
+class Evidence(NamedTuple):
+    seen: Floats
+    total: Floats
+    """What the undrawn names that the survey has on its list add."""
+    group: InBand
+    """What the list has of the cell's group, over all bands."""
+    doubt: Doubt
+    bands: Band
+    cell_of_band: Rows
+
+    def over_bands(self, parts: Floats, how: np.ufunc = np.add) -> Floats:
+        return reduced(parts, self.cell_of_band, len(self.seen), how)
+
+
+class _Unseen(NamedTuple):
+    """What the names that were not visited add to a cell."""
+
+    total: Floats
+    variance: Floats
+    most: Floats
+    """The number of such names in its group."""
+    most_with_class: Floats
+    """The number of those on the addresses where its class was seen."""
+    w: Floats
+    w_of_others: Floats
+
+
+def counts(cells: Evidence, frame: Frame, measures: Sequence[Measure], *, are_groups: bool) -> Counts:
+    """`are_groups` says that each cell is a whole group, whose names can be counted with no visit."""
+    is_known = np.array([are_groups and measure in UNITS for measure in measures])
+    seen = np.where(is_known, cells.group.listed, cells.seen)
+    s = 1 + ratio(frame.absent, frame.scaled)
+    unseen = _Unseen._make(np.where(is_known, 0.0, field) for field in _undrawn(cells))
+    if frame.absent.any():
+        in_sample = np.where(is_known, cells.group.scaled, unseen.total + cells.over_bands(cells.bands.y))
+        unseen = _with_absent(unseen, in_sample, cells, frame, s)
+    total, variance = unseen.total, unseen.variance
+
+    above = upper_margin(total, variance, unseen.w) * (unseen.most > 0)
+    # The lower end is the upper end of all the other classes together.
+    others = np.maximum(0, unseen.most_with_class - total)
+    below = np.minimum(total, upper_margin(others, variance, unseen.w_of_others)) * (unseen.most > 0)
+    is_distinct = [measure.counting.is_distinct for measure in measures]
+    below = np.where(is_distinct, np.maximum(below, total - _floor(cells, total, s)), below)
+
+    ceiling = np.minimum(total + above + cells.doubt.inside, unseen.most + cells.doubt.inside_names)
+    ceiling = np.minimum(ceiling, cells.group.listed + frame.absent - seen)
+    high = seen + np.maximum(ceiling, total) + cells.doubt.outside
+    return Counts(seen, seen + total, seen + total - below, high)
+
+
+def _undrawn(cells: Evidence) -> _Unseen:
+    bands = cells.bands
+    return _Unseen(
+        total=cells.total,
+        variance=cells.over_bands(np.maximum(bands.variance, bands.usual_variance)),
+        most=cells.group.undrawn,
+        most_with_class=cells.over_bands(bands.undrawn),
+        w=cells.group.w,
+        w_of_others=cells.over_bands(np.minimum(bands.w_of_others, bands.expected), np.maximum),
+    )
+
+
+def _with_absent(undrawn: _Unseen, in_sample: Floats, cells: Evidence, frame: Frame, s: Floats) -> _Unseen:
+    """With the names that a sample of the list left out. Each name that it drew stands for s."""
+    r = in_sample / np.maximum(1, frame.scaled)
+    family_size = frame.squares / np.maximum(1, frame.scaled)
+    squares, products = cells.over_bands(cells.bands.squares), cells.over_bands(cells.bands.products)
+    spread = np.maximum(squares - 2 * r * products + r**2 * frame.squares, in_sample * (1 - r))
+    most = undrawn.most + frame.absent
+    return _Unseen(
+        total=undrawn.total + (s - 1) * in_sample,
+        variance=s**2 * undrawn.variance + s * (s - 1) * spread,
+        most=most,
+        most_with_class=np.where(frame.absent, most, undrawn.most_with_class),
+        w=np.maximum(s * undrawn.w, (s - 1) * family_size),
+        w_of_others=np.maximum(s * undrawn.w_of_others, (s - 1) * family_size * r),
+    )
+
+
+def _floor(cells: Evidence, total: Floats, s: Floats) -> Floats:
+    """The least that the unseen names add to a count of distinct pages. Each band has a floor of its own."""
+    bands = cells.bands
+    parts = np.maximum(0, s * bands.total + (s - 1) * bands.y)
+    kept = np.minimum(1, ratio(total, cells.over_bands(parts)))
+    variance = s**2 * np.maximum(0, bands.variance) + s * (s - 1) * bands.squares
+    floors = floor_of_distinct(kept[cells.cell_of_band] * parts, variance, bands.f2, s * (1 + bands.a) - 1)
+    return cells.over_bands(floors)

@@ -1,133 +1,245 @@
-"""The figures of each cell of any table."""
+"""Every count, share and bound of a survey's sites comes from `answer`."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import closing
 from itertools import product
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.cells import bounds as undrawn
-from webcensus.estimate.cells.bounds import Amounts, Doubts, Evidence, Frame, figure
-from webcensus.estimate.cells.keys import Key, Scope
-from webcensus.estimate.cells.sums import Bands, Listed, Sums, Terms, Values
-from webcensus.estimate.intervals import Estimate
-from webcensus.estimate.measures import UNITS, Measure
+from webcensus.estimate.cells import bounds
+from webcensus.estimate.cells.bounds import Band, Counts, Doubt, Evidence, Rows
+from webcensus.estimate.cells.keys import Key, Population, Question, Scope
+from webcensus.estimate.cells.sums import InBand, InDoubt, Seen, Split, Sums, Values
+from webcensus.estimate.intervals import Estimate, Figure, Floats, with_share
+from webcensus.estimate.measures import SITES_OF, UNITS, Measure
 
-Cell = dict[Measure, Estimate]
-ListSize = Mapping[str, int]
-"""For a survey of a sample of its list, the `names` and `registrations` of the whole."""
+Cell = dict[Measure, Figure]
+Cells = dict[Values, Cell]
+"""By the value of each of a question's keys, as text or None. With no key, there is the one cell `()`."""
 
-_Bands = dict[tuple[Values, Values], Bands]
-_WHOLE: Values = (True,)  # the one group or class where there is no key
-_NOTHING_LISTED = dict.fromkeys(UNITS, Listed(0, 0, 0, 0.0))
 _MOST_EMPTY_CELLS = 100_000
 
 
-class _Groups(NamedTuple):
-    listed: dict[Values, dict[Measure, Listed]]
-    bands: _Bands
-    undrawn: dict[Values, Amounts]
+def answer(db: DuckDBPyConnection, questions: Iterable[Question]) -> dict[Question, Cells]:
+    """A cell's share is of all the cells that differ from it in the last key alone.
+
+    Ask for everything at once: the questions about one population are answered from one reading of its names.
+    """
+    by_population = defaultdict(list)
+    for question in dict.fromkeys(questions):
+        by_population[question.population].append(question)
+    answers: dict[Question, Cells] = {}
+    for population, asked in by_population.items():
+        estimator = _Estimator(db, population, asked)
+        answers |= {question: estimator.cells(question) for question in asked}
+    return answers
 
 
-class Estimator:
-    def __init__(
-        self,
-        db: DuckDBPyConnection,
-        source: str,
-        scope: Scope,
-        keys: Sequence[Key],
-        size: ListSize | None = None,
-        measures: Sequence[Measure] = tuple(Measure),
-    ) -> None:
-        """`source` is like `hosts`, with every name of each address in it. `keys` are all that will be asked.
+_Record = TypeVar("_Record", bound=NamedTuple)
 
-        A cell has the figures of `measures`. Each is the same whichever others are asked, and fewer cost less.
-        """
-        self._asked, self._terms = measures, Terms.needed_for(measures)
-        self._sums, self._scope = Sums(db, source, scope, keys, self._terms), scope
-        self._frames = {
-            unit: Frame(whole := max((size or {}).get(unit, 0), held), whole - held, scaled, squares)
-            for unit, (held, scaled, squares) in self._sums.list_sample().items()
-        }
-        self._groups = cache(self._read_groups)
 
-    def whole(self) -> Cell:
-        cell = self.cells()[()]
-        if self._scope == Scope():  # the list's size is known, also where it was sampled
-            for unit in self._frames.keys() & cell.keys():
-                size = self._frames[unit].size
-                cell[unit].update({"estimate": size, "low": size, "high": size})
-        return cell
+class _Totals(Generic[_Record]):
+    """Running totals of a record's fields, by any values. Those that were never added to have totals of 0."""
 
-    def cells(self, *keys: Key, with_empty: bool = False) -> dict[Values, Cell]:
-        """By the keys' values. `with_empty` adds the classes that only a group's undrawn names may have."""
-        groups, classes = (tuple(it for it in keys if it.on_visit is wanted) for wanted in (False, True))
-        known, is_split = self._groups(groups), bool(classes or self._scope.seen)
-        listed = known.listed if groups else {_WHOLE: _NOTHING_LISTED} | known.listed
-        seen = self._sums.seen(groups, classes)
-        bands = self._sums.bands(groups, classes, filtered=True) if is_split else known.bands
-        amounts = (
-            self._of_classes(groups, classes, bands)
-            if is_split
-            else {(g, _WHOLE): it for g, it in known.undrawn.items()}
+    def __init__(self, record: type[_Record], columns: int) -> None:
+        self.rows: dict[Values, int] = {}
+        self._record = record
+        self._fields = [np.zeros((1, columns)) for _ in record._fields]  # the first row stays empty
+
+    def add(self, keys: Sequence[Values], parts: _Record) -> None:
+        rows = np.array([self.rows.setdefault(key, len(self.rows) + 1) for key in keys], np.intp)
+        for name, field, part in zip(parts._fields, self._fields, parts, strict=True):
+            if len(field) <= len(self.rows):
+                field.resize((len(self.rows) * 5 // 4 + 1, field.shape[1]), refcheck=False)
+            how = np.maximum if name in bounds.LARGEST else np.add
+            for column in range(field.shape[1]):  # far quicker than in one call
+                how.at(field[:, column], rows, part[:, column])
+
+    def of(self, keys: Iterable[Values]) -> _Record:
+        rows = np.array([self.rows.get(key, 0) for key in keys], np.intp)
+        return self._record._make(field[rows] for field in self._fields)
+
+
+class _Total(NamedTuple):
+    total: Floats
+
+
+class _Estimator:
+    """It reads all the sums that some questions about one population need."""
+
+    def __init__(self, db: DuckDBPyConnection, population: Population, questions: Sequence[Question]) -> None:
+        self._scope = population.scope
+        self._measures = _needed_for({measure for question in questions for measure in question.measures})
+        tables = dict.fromkeys(
+            self._split(by) for question in questions for by in (question.by, question.by[:-1])
         )
-        wanted = dict.fromkeys([*seen, *(it for it in amounts if it[1][0] and amounts[it][Measure.NAMES])])
-        if not classes:
-            wanted |= dict.fromkeys((group, _WHOLE) for group in listed)
-        elif with_empty:
-            open_groups = [
-                g for g, it in listed.items() if it[Measure.NAMES].undrawn or it[Measure.NAMES].scaled
-            ]
-            if len(open_groups) * len(kinds := {c for _, c in wanted}) <= _MOST_EMPTY_CELLS:
-                wanted |= dict.fromkeys(product(open_groups, kinds))
-        measures = self._terms.measures
-        doubts = Doubts(keys, measures, self._sums.doubted(keys, of_list=False))
-        of_list = doubts if is_split else Doubts(keys, measures, self._sums.doubted(keys, of_list=True))
-        found = {}
-        for group, its_class in wanted:
-            parts = {False: iter(group[1:]), True: iter(its_class[1:])}
-            values = tuple(next(parts[key.on_visit]) for key in keys)
-            place = group, its_class
-            counts, its_bands, more = seen.get(place), bands.get(place), amounts.get(place)
-            of_visits, of_names = doubts.of(values), of_list.of(values)
-            found[values] = {
-                measure: figure(
-                    Evidence(
-                        counts[measure] if counts else 0,
-                        more[measure] if more else 0.0,
-                        its_bands[measure] if its_bands else (),
-                        listed[group][measure.unit],
-                        (of_names if measure in UNITS else of_visits)[measure],
-                    ),
-                    self._frames[measure.unit],
-                    is_known=measure in UNITS and not is_split,
-                    is_distinct=measure.is_distinct,
-                )
-                for measure in self._asked
-            }
-        return found
+        splits = dict.fromkeys(
+            split for table in tables for split in (table, table.by_groups, self._subdivided(table))
+        )
+        width = len(self._measures)
+        self._groups = {split.by_groups: _Totals(InBand, width) for split in tables}
+        self._seen = {split: _Totals(Seen, width) for split in tables}
+        self._bands = {split: _Totals(Band, width) for split in splits}
+        # By which keys are unknown, and then by the values of the others.
+        self._doubts: dict[Split, dict[int, _Totals[Doubt]]] = {
+            split: defaultdict(lambda: _Totals(Doubt, width)) for split in tables
+        }
+        self._counted_doubts = {split: _Totals(Doubt, width) for split in tables}
+        with closing(Sums(db, population, splits, self._measures)) as sums:
+            self._frame = sums.frame()
+            for split, keys, in_band in sums.listed():
+                self._groups[split].add(keys, in_band)
+            for split, keys, seen in sums.seen(tables):
+                self._seen[split].add(keys, seen)
+            for split, keys, on_address in sums.on_addresses(splits):
+                self._bands[split].add(keys, bounds.terms(on_address))
+            for split, keys, in_doubt in sums.in_doubt(tables):
+                self._add_doubts(split, keys, in_doubt)
 
-    def _read_groups(self, groups: tuple[Key, ...]) -> _Groups:
-        listed, bands = self._sums.listed(groups), self._sums.bands(groups, (), filtered=False)
-        return _Groups(listed, bands, {g: undrawn.of_group(its, listed[g]) for (g, _), its in bands.items()})
+    def cells(self, question: Question) -> Cells:
+        split = self._split(question.by)
+        totals = self._totals(split)
+        keys = self._keys(split, totals, with_empty=question.with_empty)
+        # A split has its groups first, and a question has its keys in any order.
+        order = sorted(range(len(question.by)), key=lambda place: question.by[place].on_visit)
+        places = [order.index(place) for place in range(len(order))]
+        cells: Cells = {tuple(key[place] for place in places): {} for key in keys}
 
-    def _of_classes(
-        self, groups: tuple[Key, ...], classes: tuple[Key, ...], bands: _Bands
-    ) -> dict[tuple[Values, Values], Amounts]:
-        wholes = self._groups(groups).undrawn
-        if any(it.is_list for it in classes):  # such classes overlap, so they add up to nothing
-            return {cell: undrawn.within(undrawn.raw(its), wholes[cell[0]]) for cell, its in bands.items()}
-        finer = [Key(sql, True) for key in (*classes, *filter(None, [self._scope.seen])) for sql in key.finer]
-        by_group: dict[Values, dict[Values, Bands]] = defaultdict(dict)
-        for (group, fine), its in (
-            self._sums.bands(groups, [*classes, *finer], filtered=True) if finer else bands
-        ).items():
-            by_group[group][fine] = its
-        found: dict[tuple[Values, Values], Amounts] = defaultdict(lambda: dict.fromkeys(Measure, 0.0))
-        for group, its_classes in by_group.items():
-            for fine, amounts in undrawn.of_classes(its_classes, wholes[group]).items():
-                for measure, amount in amounts.items():
-                    found[group, fine[: 1 + len(classes)]][measure] += amount
-        return dict(found)
+        whole_split = self._split(question.by[:-1])
+        wholes_keys, whole_of_cell = _numbered(
+            key[: places[-1]] + key[places[-1] + 1 :] if key else () for key in keys
+        )
+        counts = self._counts(split, keys, totals)
+        wholes_counts = self._counts(whole_split, wholes_keys, self._totals(whole_split))
+        for measure in question.measures:
+            column = self._measures.index(measure)
+            wholes = list(_estimates(wholes_counts, column))
+            for cell, part, row in zip(
+                cells.values(), _estimates(counts, column), whole_of_cell, strict=True
+            ):
+                cell[measure] = with_share(part, wholes[row]) if question.by else with_share(part)
+        return cells
+
+    def _split(self, by: Sequence[Key]) -> Split:
+        groups = tuple(key for key in by if not key.on_visit)
+        classes = tuple(key for key in by if key.on_visit)
+        return Split(groups, classes, is_filtered=self._scope.seen is not None)
+
+    def _subdivided(self, split: Split) -> Split:
+        keys = [*split.classes, self._scope.seen] if self._scope.seen else split.classes
+        subclasses = (Key(sql, on_visit=True) for key in keys for sql in key.subclasses)
+        return split._replace(classes=(*split.classes, *subclasses))
+
+    def _add_doubts(self, split: Split, keys: Sequence[Values], sums: InDoubt) -> None:
+        def doubt(weight: Floats, names: Floats, rows: Rows) -> Doubt:
+            is_outside = sums.is_outside[rows]
+            return Doubt(
+                weight[rows] * (1 - is_outside), names[rows] * (1 - is_outside), weight[rows] * is_outside
+            )
+
+        unknowns = np.array([key[-1] for key in keys])
+        for unknown in set(unknowns.tolist()):
+            rows = np.flatnonzero(unknowns == unknown)
+            values = [keys[row][:-1] for row in rows.tolist()]
+            self._doubts[split][unknown].add(_known(values, unknown), doubt(sums.weight, sums.names, rows))
+            self._counted_doubts[split].add(values, doubt(sums.own_weight, sums.own_names, rows))
+
+    def _doubt(self, split: Split, keys: Sequence[Values]) -> Doubt:
+        """That of all names whose known values are the cell's, less those that it counts already."""
+        doubt = -np.array(self._counted_doubts[split].of(keys))
+        for unknown, doubts in self._doubts[split].items():
+            doubt += doubts.of(_known(keys, unknown))
+        return Doubt._make(np.maximum(0, doubt.round(9)))
+
+    def _raw_totals(self, split: Split) -> _Totals[_Total]:
+        """T as the formula gives it, by a cell's values and whether it meets the scope's condition."""
+        bands, totals = self._bands[split], _Totals(_Total, len(self._measures))
+        totals.add([key[:-1] for key in bands.rows], _Total(bands.of(bands.rows).total))
+        return totals
+
+    def _totals(self, split: Split) -> _Totals[_Total]:
+        """T as it is kept within what each group has, by the same."""
+        is_overlapping = any(key.is_list for key in split.classes)  # such classes add up to nothing
+        raw = self._raw_totals(split if is_overlapping else self._subdivided(split))
+        groups, group_of_cell = _numbered(key[: len(split.groups)] for key in raw.rows)
+        wholes = bounds.totals_of_groups(
+            self._raw_totals(split.by_groups).of((*group, True) for group in groups).total,
+            self._groups[split.by_groups].of(groups).undrawn,
+            self._measures,
+        )
+        if split == split.by_groups:
+            kept = wholes[group_of_cell]
+        elif is_overlapping:
+            kept = bounds.within(raw.of(raw.rows).total, wholes[group_of_cell], self._measures)
+        else:
+            kept = bounds.totals_of_classes(raw.of(raw.rows).total, group_of_cell, wholes, self._measures)
+        totals = _Totals(_Total, len(self._measures))
+        totals.add([(*key[: len(split.keys)], key[-1]) for key in raw.rows], _Total(kept))
+        return totals
+
+    def _keys(self, split: Split, totals: _Totals[_Total], *, with_empty: bool) -> list[Values]:
+        """The cells that a table has: each group, or else each class of it that was seen or is estimated."""
+        groups = self._groups[split.by_groups]
+        if not split.classes:
+            return list(groups.rows) if split.groups else [()]
+        names = self._measures.index(Measure.NAMES)
+        estimated = zip(totals.rows, totals.of(totals.rows).total[:, names], strict=True)
+        keys = dict.fromkeys(
+            [*self._seen[split].rows, *(key[:-1] for key, total in estimated if key[-1] and total)]
+        )
+        if with_empty:
+            listed = groups.of(groups.rows)
+            unseen = zip(groups.rows, (listed.undrawn + listed.scaled)[:, names], strict=True)
+            open_groups = [group for group, count in unseen if count]
+            classes = {key[len(split.groups) :] for key in keys}
+            if len(open_groups) * len(classes) <= _MOST_EMPTY_CELLS:
+                keys |= dict.fromkeys(group + its_class for group, its_class in product(open_groups, classes))
+        return list(keys)
+
+    def _counts(self, split: Split, keys: Sequence[Values], totals: _Totals[_Total]) -> Counts:
+        rows = {(*key, True): row for row, key in enumerate(keys)}
+        bands = [key for key in self._bands[split].rows if key[:-1] in rows]
+        evidence = Evidence(
+            seen=self._seen[split].of(keys).seen,
+            total=totals.of(rows).total,
+            group=self._groups[split.by_groups].of(key[: len(split.groups)] for key in keys),
+            doubt=self._doubt(split, keys),
+            bands=self._bands[split].of(bands),
+            cell_of_band=np.array([rows[key[:-1]] for key in bands], np.intp),
+        )
+        seen, *ends = bounds.counts(
+            evidence, self._frame, self._measures, are_groups=split == split.by_groups
+        )
+        if not split.keys and self._scope == Scope():  # the list's size is known, also where it was sampled
+            is_unit = [measure in UNITS for measure in self._measures]
+            ends = [np.where(is_unit, self._frame.size, end) for end in ends]
+        # Sums in another order differ in their last digits, and a figure must be the same in every table.
+        return Counts(seen, *(np.minimum(end.round(6), self._frame.size) for end in ends))
+
+
+def _needed_for(wanted: Collection[Measure]) -> list[Measure]:
+    """A unit is scaled together with its sites, and the names decide which cells a table has."""
+    units = {Measure.NAMES, *(measure.unit for measure in wanted)}
+    needed = {*wanted, *units, *(SITES_OF[unit] for unit in units)}
+    return [measure for measure in Measure if measure in needed]
+
+
+def _numbered(keys: Iterable[Values]) -> tuple[list[Values], Rows]:
+    """The distinct keys, and each key's place among them."""
+    places: dict[Values, int] = {}
+    rows = np.array([places.setdefault(key, len(places)) for key in keys], np.intp)
+    return list(places), rows
+
+
+def _known(keys: Sequence[Values], unknown: int) -> list[Values]:
+    """Without the values for which `unknown` has a bit."""
+    places = [place for place in range(len(keys[0]) if keys else 0) if not unknown >> place & 1]
+    return [tuple(key[place] for place in places) for key in keys]
+
+
+def _estimates(counts: Counts, column: int) -> Iterable[Estimate]:
+    for seen, estimate, low, high in zip(*(field[:, column].tolist() for field in counts), strict=True):
+        yield {"seen": int(seen), "estimate": estimate, "low": low, "high": high}

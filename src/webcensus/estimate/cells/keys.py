@@ -1,7 +1,10 @@
-"""What divides names into cells, and what chooses among them."""
+"""A question about a survey: which names it is about, what divides them into cells, and what is counted."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
+from webcensus.estimate.measures import OF_SITES, UNITS, Measure
 from webcensus.store.database import literal
 
 
@@ -18,13 +21,13 @@ class Key:
     """Whether we could not tell a name's value, so that it may belong with any other."""
     is_list: bool = False
     """A name then counts under each value. The list must not be empty."""
-    finer: tuple[str, ...] = ()
+    subclasses: tuple[str, ...] = ()
     """The columns that it is made of. Their classes are estimated and then added, so that all tables agree."""
 
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """The names that figures are about. The others still say what their addresses are like."""
+    """The conditions of a question. The names that fail them still say what their addresses are like."""
 
     group: Key = field(default_factory=lambda: Key("true"))
     seen: Key | None = None
@@ -32,7 +35,7 @@ class Scope:
 
     @property
     def condition(self) -> str:
-        return " AND ".join(f"({it.sql}) IS TRUE" for it in (self.group, self.seen) if it)
+        return " AND ".join(f"({part.sql}) IS TRUE" for part in (self.group, self.seen) if part)
 
     @property
     def source(self) -> str:
@@ -44,11 +47,38 @@ class Scope:
         old = self.seen if key.on_visit else self.group
         if old:
             # A name that is known to fail one condition cannot be in the scope, whatever the other would say.
-            possible = " AND ".join(f"(({it.sql}) IS TRUE OR {it.unknown})" for it in (old, key))
-            unknown = f"(({old.unknown} OR {key.unknown}) AND {possible})"
-            key = Key(f"({old.sql}) AND ({key.sql})", key.on_visit, unknown, finer=(*old.finer, *key.finer))
+            possible = " AND ".join(f"(({part.sql}) IS TRUE OR {part.unknown})" for part in (old, key))
+            key = Key(
+                f"({old.sql}) AND ({key.sql})",
+                key.on_visit,
+                unknown=f"(({old.unknown} OR {key.unknown}) AND {possible})",
+                subclasses=(*old.subclasses, *key.subclasses),
+            )
         return Scope(self.group, key) if key.on_visit else Scope(key, self.seen)
 
     @classmethod
     def under(cls, domain: str | None) -> "Scope":
         return cls(Key(f"ends_with('.' || host, {literal(f'.{domain}')})")) if domain else cls()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Population:
+    """The names of one survey that meet some conditions. Questions about one population share their queries."""
+
+    source: str
+    """SQL with the columns of `hosts`, and with every name of each address."""
+    scope: Scope = field(default_factory=Scope)
+    list_size: Mapping[str, int] = field(default_factory=dict)
+    """For a survey of a sample of its list, the `names` and `registrations` of the whole."""
+
+    def where(self, condition: Key) -> "Population":
+        return replace(self, scope=self.scope.also(condition))
+
+
+class Question(NamedTuple):
+    population: Population
+    by: tuple[Key, ...] = ()
+    measures: tuple[Measure, ...] = (*UNITS, *OF_SITES)
+    """Each has the same figures whichever others are asked, and fewer cost less."""
+    with_empty: bool = False
+    """Whether to add the classes that only a group's undrawn names may have."""

@@ -1,437 +1,438 @@
-"""The SQL that reduces a survey's names to the few sums from which each cell's figures follow."""
+"""The SQL that reduces a survey's names to the few sums from which each cell's figures follow.
 
-import json
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any, NamedTuple, Self
+The names are read once, into a narrow table. Each query then serves many tables, whose rows it stacks: in a small
+survey, planning a query takes far longer than running it. The sums leave as a stream of arrays, with a row for each
+key and a column for each measure. Their letters are those of docs/method/estimates.md.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
+import numpy as np
+import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.cells.keys import Key, Scope
+from webcensus.estimate.cells.keys import Key, Population
+from webcensus.estimate.intervals import Floats
 from webcensus.estimate.measures import UNITS, Measure
-from webcensus.store.database import held, scalar
+from webcensus.store import memory
+from webcensus.store.database import batches, held
 from webcensus.store.tables import LIST_WEIGHT
-from webcensus.www import has_www_sql, with_www_sql, without_www_sql
-
-# Which measures a table needs, and what each of them is in SQL.
-
-SITES_OF = {Measure.NAMES: Measure.SITES, Measure.REGISTRATIONS: Measure.DOMAINS}
-
-# For each measure, whether a name of its unit counts for it. In the second, whether it also stands for undrawn ones:
-# a page that several families show is a template, and the undrawn families add nothing to it.
-_COUNTS = dict.fromkeys(UNITS, "true") | {Measure.SITES: "site", Measure.DOMAINS: "site"}
-_STANDS = _COUNTS | {Measure.ACTIVE_SITES: "structures = 1", Measure.CONTENT_SITES: "contents = 1"}
-_COUNTS |= {Measure.ACTIVE_SITES: "structures > 0", Measure.CONTENT_SITES: "contents > 0"}
-_TWICE = {Measure.ACTIVE_SITES: "structures = 2", Measure.CONTENT_SITES: "contents = 2"}
-_IN_UNIT = {Measure.NAMES: "true", Measure.REGISTRATIONS: "heads_domain"}
-
-
-class Terms(NamedTuple):
-    measures: tuple[Measure, ...]
-    units: tuple[Measure, ...]
-
-    @classmethod
-    def needed_for(cls, wanted: Collection[Measure]) -> Self:
-        """A unit is scaled together with its sites, and the names decide which cells a table has."""
-        units = {Measure.NAMES, *(it.unit for it in wanted)}
-        measures = {*wanted, *units, *(SITES_OF[it] for it in units)}
-        return cls(tuple(it for it in Measure if it in measures), tuple(it for it in UNITS if it in units))
-
-    def each(self, template: str) -> str:
-        """A list for SELECT, with the template filled in for each measure."""
-        return _filled(template, self.measures)
-
-    def each_unit(self, template: str) -> str:
-        return _filled(template, self.units)
-
-
-def _filled(template: str, measures: Iterable[Measure]) -> str:
-    return ", ".join(
-        template.format(
-            m=it,
-            u=it.unit,
-            unit=_IN_UNIT[it.unit],
-            counts=_COUNTS[it],
-            stands=_STANDS[it],
-            twice=_TWICE.get(it, "false"),
-        )
-        for it in measures
-    )
-
 
 Values = tuple[Any, ...]
+"""What names a cell: the value of each key, as text or None."""
 
-FEW_NAMES = 20_000  # up to which the tables of a summary are made together
-
-
-class Band(NamedTuple):
-    """One cell's sums for one measure, over the addresses whose sampling rates are within a factor of four."""
-
-    undrawn: float
-    """The difference estimate of what the group's undrawn names add. It may be below 0, or above their number."""
-    variance: float
-    usual_variance: float
-    """What `variance` would be if the group were like the rest of its addresses."""
-    room: float
-    """The group's undrawn names on the addresses where the class was seen."""
-    missed: float
-    """What one missed family of another class would take from it."""
-    drawn: float
-    squares: float
-    """Over the families of the list's sample: the squares of their counts, and then their products with their sizes."""
-    products: float
-    twice: float
-    """The fingerprints that exactly two families showed."""
-    reach: float
-    """The most undrawn families that a drawn one stands for."""
+_IS_SAMPLED = "sampled_families < families"
+_IS_DRAWN = f"if({_IS_SAMPLED}, sampled, {LIST_WEIGHT} > 1)"  # a visited name that stands for others
 
 
-class Listed(NamedTuple):
-    """What the list has in one group, in one unit."""
+class Split(NamedTuple):
+    """A division of the names into cells. Its sums come with the values of its groups and then of its classes."""
 
-    every: int
-    scaled: int
+    groups: tuple[Key, ...]
+    classes: tuple[Key, ...] = ()
+    is_filtered: bool = False
+    """Whether a cell holds only the names that meet a condition on what a visit shows."""
+
+    @property
+    def keys(self) -> tuple[Key, ...]:
+        return self.groups + self.classes
+
+    @property
+    def by_groups(self) -> "Split":
+        return Split(self.groups)
+
+
+class Frame(NamedTuple):
+    """The whole list, in each measure's unit."""
+
+    size: Floats
+    absent: Floats
+    """How many of those a sample of the list left out."""
+    scaled: Floats
+    """How many of the others stand for them."""
+    squares: Floats
+    """The sum of the squared sizes of their families."""
+
+
+class Seen(NamedTuple):
+    """What the visits showed in a cell."""
+
+    seen: Floats
+
+
+class InBand(NamedTuple):
+    """What the list has of one group, on the addresses whose sampling rates are within a factor of four."""
+
+    listed: Floats
+    scaled: Floats
     """Those that also stand for names outside a sample of the list."""
-    undrawn: int
-    missed: float
-    """What one missed family would add to a class."""
+    undrawn: Floats
+    w: Floats
+    """The most that a family which the sample missed could add."""
 
 
-Bands = dict[Measure, list[Band]]
+class OnAddress(NamedTuple):
+    """One cell on one sampled address. y is a family's count in the cell, and x its size in the cell's group."""
+
+    m: Floats
+    a: Floats
+    family_size: Floats
+    """The mean on the address, and at least 1."""
+    undrawn: Floats
+    """The group's names that were not drawn."""
+    x: Floats
+    xx: Floats
+    p: Floats
+    y: Floats
+    yy: Floats
+    xy: Floats
+    y_by_size: Floats
+    """Each y times its family's whole size, in any group."""
+    f2: Floats
+
+
+class InDoubt(NamedTuple):
+    """Names that may count in any cell that has their known values."""
+
+    is_outside: Floats
+    """Whether their group is unknown too."""
+    weight: Floats
+    names: Floats
+    own_weight: Floats
+    """That of those which the cell of just their values counts already."""
+    own_names: Floats
+
+
+_Record = TypeVar("_Record", bound=NamedTuple)
+Stream = Iterator[tuple[Split, list[Values], _Record]]
 
 
 class Sums:
-    """It holds the values of all `keys`, so that many tables share the passes over the source."""
+    """The sums of one population, for any of `splits`. Its tables last until `close`."""
 
     def __init__(
-        self, db: DuckDBPyConnection, source: str, scope: Scope, keys: Sequence[Key], terms: Terms
-    ) -> None:
-        self._db, self._terms, self._name = db, terms, f"cells_{uuid4().hex}"
-        self._tables: dict[tuple[Key, ...], str] = {}
-        finer = (Key(sql, True) for key in (*keys, *filter(None, [scope.seen])) for sql in key.finer)
-        self._keys = {key: f"key_{place}" for place, key in enumerate(dict.fromkeys([*keys, *finer]))}
-        seen = scope.seen or Key("true")
-        values = "".join(f", {key.sql} AS {name}" for key, name in self._keys.items())
-        flags = "".join(f", ({key.unknown}) IS TRUE AS no_{name}" for key, name in self._keys.items())
-        common = f"""site, heads_domain, coalesce(structure_families, 0) AS structures,
-                     coalesce(content_families, 0) AS contents, {LIST_WEIGHT} > 1 AS scaled,
-                     (sampled_families < families AND NOT sampled) IS TRUE AS undrawn,
-                     ({scope.group.sql}) IS TRUE AS in_group, ({seen.sql}) IS TRUE AS in_class {values}"""
-        self._source = source
-        self.rows = f"""(
-            SELECT {common}, if(sampled_families < families, ip, NULL) AS address
-            FROM {source} WHERE ({scope.group.sql}) IS TRUE
-        )"""
-        self.drawn = _drawn_sql(source, common, terms)
-        self._bundles: dict[Key, tuple[Key, int]] = {}
-        self._fetched: dict[str, dict[int, list[list[Any]]]] = {}
-        bundles = ""
-        if len(keys) > 3:
-            names = scalar(db, f"SELECT count(*) FROM {source}")
-            if names <= FEW_NAMES:
-                bundles = self._bundle(keys)
-                self.rows, self.drawn = (f"(SELECT *{bundles} FROM ({it}))" for it in (self.rows, self.drawn))
-            self.rows = held(db, names, f"FROM {self.rows}")
-        self.drawn = self._table("drawn", self.drawn)
-        self.is_sample = bool(scalar(db, f"SELECT EXISTS (FROM {self.drawn})"))
-        unknown = " OR ".join(dict.fromkeys(it.unknown for it in (scope.group, seen, *keys)))
-        doubted = f"""
-            SELECT {common} {flags}, host, domain, ip, could_not_tell, structure IS NULL AS silent,
-                   ({scope.group.unknown}) IS TRUE AS no_group, ({seen.unknown}) IS TRUE AS no_class,
-                   {LIST_WEIGHT} AS listed_weight, coalesce(weight, {LIST_WEIGHT})::DOUBLE AS drawn_weight
-            FROM {source} WHERE could_not_tell OR {unknown}
-        """
-        self.doubts = self._table("doubts", f"SELECT *{bundles} FROM ({doubted})")
-        self.has_doubts = bool(scalar(db, f"SELECT EXISTS (FROM {self.doubts})"))
-        if self.has_doubts:
-            self.doubts = self._table("hidden", _hidden_sql(source, self.doubts, terms))
-
-    def _bundle(self, keys: Sequence[Key]) -> str:
-        """Add a list key that has the values of all the group keys, and one for the class keys. It gives their SQL.
-
-        In a small survey, planning a query takes far longer than running it. With these, one query serves many tables.
-        """
-        described = self._db.sql(f"FROM {self.rows}")
-        types = dict(zip(described.columns, map(str, described.types), strict=True))
-        select = ""
-        for on_visit in (False, True):
-            plain = [
-                key
-                for key in dict.fromkeys(keys)
-                if key.on_visit is on_visit and types[self._keys[key]] in ("VARCHAR", "BOOLEAN", "VARCHAR[]")
-            ]
-            if plain:
-                bundle = Key(name := f"bundle_{on_visit:d}", on_visit, is_list=True)
-                items = (
-                    f"list_transform({self._keys[key]}, lambda it: json_array({place}, it)::TEXT)"
-                    if key.is_list
-                    else f"[json_array({place}, {self._keys[key]})::TEXT]"
-                    for place, key in enumerate(plain)
-                )
-                select += f", list_concat({', '.join(items)}) AS {name}"
-                self._bundles |= {key: (bundle, place) for place, key in enumerate(plain)}
-                self._keys[bundle] = name
-        return select
-
-    def _rows(
         self,
-        select: Callable[[Sequence[Key], Sequence[Key]], str],
-        groups: Sequence[Key],
-        classes: Sequence[Key],
-    ) -> list[list[Any]]:
-        """The rows of a query for these keys, which begins with the group and the class."""
-        keys, at = [*groups, *classes], int(bool(classes))
-        if len(keys) != 1 or keys[0] not in self._bundles:
-            return self._fetch(select(groups, classes), 2)
-        bundle, place = self._bundles[keys[0]]
-        return self._part(select([bundle] * len(groups), [bundle] * len(classes)), 2, at, place)
+        db: DuckDBPyConnection,
+        population: Population,
+        splits: Collection[Split],
+        measures: Sequence[Measure],
+    ) -> None:
+        self._db = db
+        self._population = population
+        self._measures = measures
+        self._units = [measure for measure in measures if measure in UNITS]
+        self._tables: list[str] = []
+        self._numbers = {split: number for number, split in enumerate(splits)}
+        keys = dict.fromkeys(key for split in splits for key in split.keys)
+        self._columns = {key: f"key_{number}" for number, key in enumerate(keys)}
+        # Stacked tables share these columns, and one with fewer keys leaves some of them null.
+        self._groups = [f"g{place}" for place in range(max(1, *(len(split.groups) for split in splits)))]
+        self._classes = [f"c{place}" for place in range(max(1, *(len(split.classes) for split in splits)))]
 
-    def _part(self, query: str, structs: int, at: int, place: int) -> list[list[Any]]:
-        """The rows of one key, from a query for its bundle. That is in the struct `at`."""
-        if query not in self._fetched:
-            self._fetched[query] = {}
-            for row in self._fetch(query, structs):
-                its_place, value = json.loads(row[at][1])
-                row[at] = (row[at][0], value)
-                self._fetched[query].setdefault(its_place, []).append(row)
-        return self._fetched[query].get(place, [])
+        counts = self._each_unit("count_if({unit}) AS listed_{u}, count_if({unit} AND scaled) AS scaled_{u}")
+        self._list = self._row(f"""
+            SELECT count_if(could_not_tell) AS inconclusive, {counts}
+            FROM (SELECT could_not_tell, heads_domain, {LIST_WEIGHT} > 1 AS scaled FROM {population.source})
+        """)
+        names = int(self._list["listed_names"])
+        self._stacked = max(1, memory.slice_rows() // max(1, names))
+        self._names = held(db, names, self._names_sql())
+        self._drawn = self._hold(self._drawn_sql())
+        self._places = self._hold(*map(self._places_sql, self._stacks({split.by_groups for split in splits})))
 
-    def _table(self, name: str, select: str) -> str:
-        self._db.execute(f"CREATE TEMP TABLE {self._name}_{name} AS {select}")
-        return f"{self._name}_{name}"
+    def close(self) -> None:
+        for table in self._tables:
+            self._db.execute(f"DROP TABLE {table}")
 
-    def _spread(self, source: str, keys: Sequence[Key], name: str, first: str = "true") -> str:
-        """`source` with the column `name`: a row of `first` and the keys' values, for each item of each list."""
-        for column in dict.fromkeys(self._keys[key] for key in keys if key.is_list):
-            source = f"(SELECT * EXCLUDE ({column}), unnest({column}) AS {column} FROM {source})"
-        fields = ", ".join(
-            f"v{at} := {it}" for at, it in enumerate([first, *(self._keys[key] for key in keys)])
+    def frame(self) -> Frame:
+        sizes = self._each_unit("sum((1 + a) * size_{u}) FILTER ({unit}) AS squares_{u}")
+        sums = self._list | self._row(f"SELECT {sizes} FROM {self._drawn}")
+
+        def by_measure(name: str) -> Floats:
+            return np.array([sums[f"{name}_{measure.unit}"] for measure in self._measures])
+
+        given = [self._population.list_size.get(measure.unit, 0) for measure in self._measures]
+        size = np.maximum(given, by_measure("listed"))
+        return Frame(size, size - by_measure("listed"), by_measure("scaled"), by_measure("squares"))
+
+    def listed(self) -> Stream[InBand]:
+        """For each group of each split, a row for each band."""
+        sums = self._each_unit(
+            "sum(listed_{u}) AS listed_{u}, sum(scaled_{u}) AS scaled_{u}, sum(undrawn_{u}) AS undrawn_{u}, "
+            "least(sum(undrawn_{u}), max(a * family_size_{u}) FILTER (undrawn_names > 0)) AS w_{u}"
         )
-        return f"(SELECT *, struct_pack({fields}) AS {name} FROM {source})"
+        select = f"SELECT split, {', '.join(self._groups)}, band, {sums} FROM {self._places} GROUP BY ALL"
+        return self._stream([select], InBand)
 
-    def _fetch(self, select: str, structs: int) -> list[list[Any]]:
-        rows = self._db.execute(select).fetchall()
-        return [[*(tuple(it.values()) for it in row[:structs]), *row[structs:]] for row in rows]
-
-    def list_sample(self) -> dict[Measure, tuple[int, int, float]]:
-        """For each unit: how many the survey has, how many of those are scaled, and their families' squared sizes."""
-        counts = self._terms.each_unit("count(*) FILTER ({unit}), count(*) FILTER ({unit} AND scaled)")
-        [row] = self._db.execute(
-            f"SELECT {counts} FROM (SELECT heads_domain, {LIST_WEIGHT} > 1 AS scaled FROM {self._source})"
-        ).fetchall()
-        sizes = self._terms.each_unit("coalesce(sum((1 + a) * size_{u} * ({unit})::INTEGER), 0)")
-        [squares] = self._db.execute(f"SELECT {sizes} FROM {self.drawn}").fetchall()
-        return {
-            unit: (row[2 * at], row[2 * at + 1], squares[at]) for at, unit in enumerate(self._terms.units)
-        }
-
-    def listed(self, groups: Sequence[Key]) -> dict[Values, dict[Measure, Listed]]:
-        counts = self._terms.each_unit(
-            "count(*) FILTER ({unit}) AS all_{u}, count(*) FILTER ({unit} AND scaled) AS scaled_{u}"
+    def seen(self, splits: Iterable[Split]) -> Stream[Seen]:
+        rows = f"(FROM {self._names} WHERE in_group AND in_class AND NOT undrawn)"
+        counts = self._each("count_if({unit} AND shows_{m} > 0) AS seen_{m}")
+        selects = (
+            f"SELECT split, {self._keys}, {counts} FROM {self._stack(stack, rows, self._shown)} GROUP BY ALL"
+            for stack in self._stacks(splits)
         )
-        in_bands = self._terms.each_unit(
-            "sum(all_{u}) AS all_{u}, sum(scaled_{u}) AS scaled_{u}, "
-            "coalesce(sum(all_{u}) FILTER (address NOTNULL), 0) AS undrawn_{u}, max(a * n_{u}) AS missed_{u}"
-        )
-        totals = self._terms.each_unit(
-            "[sum(all_{u}), sum(scaled_{u}), sum(undrawn_{u}), max(least(undrawn_{u}, missed_{u}))]"
-        )
-        rows = f"(SELECT * REPLACE (if(undrawn, address, NULL) AS address) FROM {self.rows})"
+        return self._stream(selects, Seen)
 
-        def select(keys: Sequence[Key], _: Sequence[Key]) -> str:
-            return f"""
-                WITH places AS (SELECT g, address, {counts} FROM {self._spread(rows, keys, "g")} GROUP BY g, address)
-                SELECT g, {{'v0': true}}, {totals}
-                FROM (SELECT g, {in_bands} FROM places LEFT JOIN ({self._addresses}) USING (address) GROUP BY g, band)
-                GROUP BY g
-            """
+    def on_addresses(self, splits: Iterable[Split]) -> Stream[OnAddress]:
+        """Each cell's values are followed by whether it meets the scope's condition, and by the address's band."""
+        return self._stream(map(self._on_addresses_sql, self._stacks(splits)), OnAddress, "passes", "band")
 
-        return {
-            group: {
-                unit: Listed._make([*map(int, it[:3]), it[3] or 0.0])
-                for unit, it in zip(self._terms.units, sums, strict=True)
-            }
-            for group, _, *sums in self._rows(select, groups, ())
-        }
+    def in_doubt(self, splits: Iterable[Split]) -> Stream[InDoubt]:
+        """The values are followed by a number that has a bit for each key whose value is unknown."""
+        return self._stream(map(self._in_doubt_sql, self._stacks(splits)), InDoubt, "unknown")
+
+    # The tables that all the queries read.
+
+    def _names_sql(self) -> str:
+        """The names that may be in the scope, and all drawn ones. `no_...` says that we could not tell a value."""
+        source, scope = self._population.source, self._population.scope
+        seen = scope.seen or Key("true")
+        columns = []
+        for key, column in self._columns.items():
+            kind = "TEXT[]" if key.is_list else "TEXT"
+            columns.append(f"({key.sql})::{kind} AS {column}, ({key.unknown}) IS TRUE AS no_{column}")
+        for measure in self._measures:
+            counts = measure.counting.counts
+            might_count = measure.counting.might_count if self._list["inconclusive"] else "false"
+            columns.append(f"least(coalesce(({counts})::INTEGER, 0), 3)::TINYINT AS shows_{measure}")
+            columns.append(f"({might_count.replace('{source}', source)}) IS TRUE AS might_{measure}")
+        return f"""
+            SELECT heads_domain, could_not_tell, {", ".join(columns)},
+                   ({scope.group.sql}) IS TRUE AS in_group, ({scope.group.unknown}) IS TRUE AS no_group,
+                   ({seen.sql}) IS TRUE AS in_class, ({seen.unknown}) IS TRUE AS no_class,
+                   if({_IS_SAMPLED}, ip, '') AS address, ({_IS_SAMPLED} AND NOT sampled) IS TRUE AS undrawn,
+                   if({_IS_DRAWN}, hash(family), NULL) AS drawn_family,
+                   if({_IS_DRAWN}, sampled_families, NULL) AS m,
+                   if({_IS_DRAWN}, coalesce(families / sampled_families - 1, 0), NULL) AS a,
+                   {LIST_WEIGHT}::DOUBLE AS list_weight, coalesce(weight, {LIST_WEIGHT})::DOUBLE AS visit_weight
+            FROM {source} WHERE ({scope.group.sql}) IS TRUE OR {scope.group.unknown} OR {_IS_DRAWN}
+        """
+
+    def _drawn_sql(self) -> str:
+        """The drawn names. The addresses that were visited in full count as one, whose name is empty.
+
+        `part_...` is a name's part in its address's mean. Where no drawn name heads a domain, all names serve.
+        """
+        sizes = self._each_unit(
+            "count_if({unit}) OVER in_family AS size_{u}, count_if({unit} AND in_group) OVER in_family AS x_{u}"
+        )
+        matters = f"list_weight > 1 OR address IN (SELECT address FROM {self._names} WHERE in_group)"
+        return f"""
+            SELECT *, {sizes}, 1 / count(*) OVER on_address AS part_names,
+                   coalesce(heads_domain::INTEGER / nullif(count_if(heads_domain) OVER on_address, 0), part_names)
+                       AS part_registrations
+            FROM {self._names}
+            WHERE drawn_family NOTNULL AND ({"true" if self._population.scope.group.sql == "true" else matters})
+            WINDOW on_address AS (PARTITION BY address), in_family AS (PARTITION BY address, drawn_family)
+        """
+
+    def _places_sql(self, splits: Sequence[Split]) -> str:
+        """Each group on each address."""
+        groups = ", ".join(self._groups)
+        columns = """heads_domain, address, undrawn, list_weight > 1 AS scaled,
+                     if(address = '', NULL, drawn_family) AS drawn_family"""
+        rows = self._stack(splits, f"(FROM {self._names} WHERE in_group)", columns)
+        in_family = self._each_unit("count_if({unit})::BIGINT AS n_{u}")
+        sums = self._each_unit(
+            "sum(n_{u}) AS listed_{u}, sum(n_{u} * scaled::INTEGER) AS scaled_{u}, "
+            "sum(n_{u} * undrawn::INTEGER) AS undrawn_{u}, sum(n_{u}) FILTER (drawn_family NOTNULL) AS x_{u}, "
+            "sum(n_{u} * n_{u}) FILTER (drawn_family NOTNULL) AS xx_{u}"
+        )
+        sizes = self._each_unit("greatest(1, count_if({unit}) / any_value(m)) AS family_size_{u}")
+        return f"""
+            WITH families AS (
+                SELECT split, {groups}, address, drawn_family, undrawn, scaled, {in_family} FROM {rows} GROUP BY ALL
+            ), addresses AS (
+                SELECT address, any_value(m) AS m, any_value(a) AS a, floor(log2(1 + any_value(a)) / 2) AS band, {sizes}
+                FROM {self._drawn} WHERE address <> '' GROUP BY address
+            )
+            FROM (SELECT split, {groups}, address, {sums} FROM families GROUP BY ALL)
+            LEFT JOIN addresses USING (address)
+        """
+
+    # The longer queries.
+
+    def _on_addresses_sql(self, splits: Sequence[Split]) -> str:
+        """Each group on a sampled address meets each class that any of the address's drawn names has."""
+        groups, classes = ", ".join(self._groups), ", ".join(self._classes)
+        donors, members = [], []
+        for split in splits:
+            passes = f"{'in_class' if split.is_filtered else 'true'} AS passes"
+            columns = f"""{self._numbers[split.by_groups]} AS group_split, {passes}, address, {self._shown},
+                          {self._each_unit("part_{u}")}"""
+            sampled = f"(FROM {self._drawn} WHERE address <> '')"
+            donors.append(self._select(split, self._spread(sampled, split.classes), columns))
+            columns = f"{passes}, address, drawn_family, {self._shown}, {self._each_unit('x_{u}, size_{u}')}"
+            members.append(self._select(split, self._spread(self._members(split), split.classes), columns))
+        means = self._each("least(1, sum(part_{u} * (shows_{m} = 1)::INTEGER)) AS p_{m}")
+        # A page that several families show is a template, and the undrawn families add nothing to it.
+        in_family = self._each(
+            "count_if({unit} AND shows_{m} = 1)::BIGINT AS y_{m}, count_if(shows_{m} = 2)::BIGINT AS f2_{m}"
+        )
+        sums = self._each(
+            "sum(y_{m}) AS y_{m}, sum(y_{m} * y_{m}) AS yy_{m}, sum(y_{m} * x_{u}) AS xy_{m}, "
+            "sum(y_{m} * size_{u}) AS y_by_size_{m}, sum(f2_{m}) AS f2_{m}"
+        )
+        cell = ["split", *self._groups, *self._classes, "passes", "address"]
+        return f"""
+            WITH means AS (
+                SELECT split, group_split, {classes}, passes, address, {means}
+                FROM ({" UNION ALL ".join(donors)}) GROUP BY ALL
+            ), expected AS (
+                FROM (SELECT * RENAME (split AS group_split) FROM {self._places})
+                JOIN means USING (group_split, address)
+            ), families AS (
+                SELECT split, {groups}, {classes}, passes, address, drawn_family,
+                       {self._each_unit("x_{u}::BIGINT AS x_{u}, size_{u}::BIGINT AS size_{u}")}, {in_family}
+                FROM ({" UNION ALL ".join(members)}) GROUP BY ALL
+            ), found AS (SELECT {", ".join(cell)}, {sums} FROM families GROUP BY ALL)
+            SELECT {", ".join(f"coalesce(expected.{name}, found.{name}) AS {name}" for name in cell)},
+                   coalesce(band, 0) AS band,
+                   expected.* EXCLUDE ({", ".join(cell)}, band), found.* EXCLUDE ({", ".join(cell)})
+            FROM expected FULL JOIN found
+            ON {" AND ".join(f"expected.{name} IS NOT DISTINCT FROM found.{name}" for name in cell)}
+        """
+
+    def _members(self, split: Split) -> str:
+        """The drawn names in each of its groups, with their families' sizes there."""
+        drawn = self._spread(f"(FROM {self._drawn} WHERE in_group)", split.groups)
+        if not split.groups:
+            return drawn
+        groups = ", ".join(self._columns[key] for key in split.groups)
+        sizes = self._each_unit("count_if({unit}) OVER in_family AS x_{u}")
+        window = f"in_family AS (PARTITION BY {groups}, address, drawn_family)"
+        return f"(SELECT * REPLACE ({sizes}) FROM {drawn} WINDOW {window})"
+
+    def _in_doubt_sql(self, splits: Sequence[Split]) -> str:
+        def doubts(split: Split) -> str:
+            # An undrawn name has no class, but a whole group counts it.
+            by_visits = "if(undrawn, 0, visit_weight)"
+            of_units = "list_weight" if split == split.by_groups else by_visits
+            return f"""{self._unknown(split)}, {self._shown}, {self._each("might_{m}")}, visit_weight,
+                       {of_units} AS weight_of_units, {by_visits} AS weight_of_sites"""
+
+        sums = []
+        for measure in self._measures:
+            weight = "weight_of_units" if measure in UNITS else "weight_of_sites"
+            moves = f"(may_move AND {_in_unit(measure)} AND shows_{measure} > 0)::INTEGER"
+            sums += [
+                f"sum(might_{measure}::INTEGER * visit_weight + {moves} * {weight}) AS weight_{measure}",
+                f"sum(might_{measure}::INTEGER + {moves}) AS names_{measure}",
+                f"sum(in_scope::INTEGER * {moves} * {weight}) AS own_weight_{measure}",
+                f"sum(in_scope::INTEGER * {moves}) AS own_names_{measure}",
+            ]
+        rows = self._stack(splits, self._possible, doubts)
+        return f"""SELECT split, {self._keys}, unknown, is_outside, {", ".join(sums)}
+                   FROM {rows} WHERE could_not_tell OR may_move GROUP BY ALL"""
 
     @property
-    def _addresses(self) -> str:
-        """`n_names` and `n_registrations` are the mean size of a family, and at least 1."""
-        sizes = self._terms.each_unit("greatest(1, count(*) FILTER ({unit}) / any_value(m)) AS n_{u}")
-        return f"""SELECT address, any_value(a) AS a, any_value(m) AS m, any_value(band) AS band, {sizes}
-                   FROM {self.drawn} WHERE address <> '' GROUP BY address"""
+    def _possible(self) -> str:
+        """The names that may be in the scope."""
+        return f"(FROM {self._names} WHERE (in_group OR no_group) AND (in_class OR no_class))"
 
-    def seen(
-        self, groups: Sequence[Key], classes: Sequence[Key]
-    ) -> dict[tuple[Values, Values], dict[Measure, int]]:
-        def select(groups: Sequence[Key], classes: Sequence[Key]) -> str:
-            rows = self._spread(f"(FROM {self.rows} WHERE in_class AND NOT undrawn)", groups, "g")
-            counts = self._terms.each("count(*) FILTER ({unit} AND {counts})")
-            return f"SELECT g, c, {counts} FROM {self._spread(rows, classes, 'c')} GROUP BY g, c"
+    def _unknown(self, split: Split) -> str:
+        """The columns that say what is unknown of a name's cell."""
+        flags = [f"no_{self._columns[key]}" for key in split.keys]
+        bits = [f"{2**place} * {flag}::INTEGER" for place, flag in enumerate(flags)]
+        return f"""could_not_tell, in_group AND in_class AS in_scope, {" + ".join(["0", *bits])} AS unknown,
+                   {" OR ".join(["no_group", *flags[: len(split.groups)]])} AS is_outside,
+                   {" OR ".join(["no_group", "no_class", *flags])} AS may_move"""
 
-        return {
-            (group, its_class): dict(zip(self._terms.measures, counts, strict=True))
-            for group, its_class, *counts in self._rows(select, groups, classes)
+    # How the queries are put together, and read.
+
+    @property
+    def _keys(self) -> str:
+        return ", ".join([*self._groups, *self._classes])
+
+    @property
+    def _shown(self) -> str:
+        return f"heads_domain, {self._each('shows_{m}')}"
+
+    def _each(self, template: str, measures: Sequence[Measure] = ()) -> str:
+        """A list for SELECT. In the template, `m` is a measure, `u` its unit, and `unit` whether a name is one."""
+        return ", ".join(
+            template.format(m=measure, u=measure.unit, unit=_in_unit(measure))
+            for measure in measures or self._measures
+        )
+
+    def _each_unit(self, template: str) -> str:
+        return self._each(template, self._units)
+
+    def _stacks(self, splits: Iterable[Split]) -> list[list[Split]]:
+        """As many for each query as fit in memory."""
+        ordered = sorted(splits, key=self._numbers.__getitem__)
+        return [ordered[start : start + self._stacked] for start in range(0, len(ordered), self._stacked)]
+
+    def _stack(self, splits: Sequence[Split], rows: str, columns: str | Callable[[Split], str]) -> str:
+        selects = (
+            self._select(
+                split, self._spread(rows, split.keys), columns(split) if callable(columns) else columns
+            )
+            for split in splits
+        )
+        return f"({' UNION ALL '.join(selects)})"
+
+    def _spread(self, rows: str, keys: Sequence[Key]) -> str:
+        """With a row for each item of each list."""
+        for column in dict.fromkeys(self._columns[key] for key in keys if key.is_list):
+            rows = f"(SELECT * REPLACE (unnest({column}) AS {column}) FROM {rows})"
+        return rows
+
+    def _select(self, split: Split, rows: str, columns: str) -> str:
+        values = dict.fromkeys([*self._groups, *self._classes], "NULL::TEXT")
+        values |= {
+            name: self._columns[key] for name, key in zip(self._names_of(split), split.keys, strict=True)
         }
+        keys = ", ".join(f"{value} AS {name}" for name, value in values.items())
+        return f"SELECT {self._numbers[split]} AS split, {keys}, {columns} FROM {rows}"
 
-    def bands(
-        self, groups: Sequence[Key], classes: Sequence[Key], *, filtered: bool
-    ) -> dict[tuple[Values, Values], Bands]:
-        """For each cell and measure. With `filtered`, a class starts with whether it is in the scope."""
-        found: dict[tuple[Values, Values], Bands] = {}
+    def _names_of(self, split: Split) -> list[str]:
+        return self._groups[: len(split.groups)] + self._classes[: len(split.classes)]
 
-        def select(groups: Sequence[Key], classes: Sequence[Key]) -> str:
-            first, (members, places) = "in_class" if filtered else "true", self._of_groups(tuple(groups))
-            donors, own = (self._spread(it, classes, "c", first) for it in (self.drawn, members))
-            return _bands_sql(donors, own, places, self._terms)
+    def _hold(self, first: str, *others: str) -> str:
+        table = f"sums_{uuid4().hex}"
+        self._db.execute(f"CREATE TEMP TABLE {table} AS {first}")
+        self._tables.append(table)
+        for select in others:
+            self._db.execute(f"INSERT INTO {table} {select}")
+        return table
 
-        if self.is_sample:
-            for group, its_class, *sums in self._rows(select, groups, classes):
-                bands = found.setdefault((group, its_class), {it: [] for it in self._terms.measures})
-                for some, one in zip(bands.values(), sums, strict=True):
-                    some.append(Band(*one))
-        return found
+    def _row(self, select: str) -> dict[str, float]:
+        result = self._db.execute(select)
+        names = [name for name, *_ in result.description]
+        [row] = result.fetchall()
+        return {name: float(value or 0) for name, value in zip(names, row, strict=True)}
 
-    def _of_groups(self, groups: tuple[Key, ...]) -> tuple[str, str]:
-        """The tables of the groups' drawn names, and of the groups on each sampled address."""
-        if groups not in self._tables:
-            name = self._tables[groups] = f"groups{len(self._tables)}"
-            sizes = self._terms.each_unit(
-                "count(*) FILTER ({unit}) OVER (PARTITION BY g, address, family) AS x_{u}"
-            )
-            drawn = self._spread(f"(FROM {self.drawn} WHERE in_group)", groups, "g")
-            members = self._table(name, f"SELECT *, {sizes} FROM {drawn}")
-            undrawn = self._spread(f"(FROM {self.rows} WHERE undrawn)", groups, "g")
-            self._table(f"{name}_places", _places_sql(members, undrawn, self._addresses, self._terms))
-        return f"{self._name}_{self._tables[groups]}", f"{self._name}_{self._tables[groups]}_places"
+    def _stream(self, selects: Iterable[str], record: type[_Record], *labels: str) -> Stream[_Record]:
+        """A field of the record is the column of that name for each measure, or else for its unit, or for all."""
+        splits = list(self._numbers)
+        for select in selects:
+            numbers = f"^({'|'.join(record._fields)})(_({'|'.join(self._measures)}))?$"
+            result = self._db.sql(f"""
+                SELECT COLUMNS('^([gc]\\d+|{"|".join(["split", *labels])})$'),
+                       coalesce(COLUMNS('{numbers}')::DOUBLE, 0) FROM ({select})
+            """)
+            for batch in batches(result):
+                columns = {name: _array(batch[name]) for name in batch.schema.names}
+                sums = [self._matrix(columns, field) for field in record._fields]
+                for number in set(columns["split"].tolist()):
+                    split, rows = splits[number], columns["split"] == number
+                    keys = [columns[name][rows].tolist() for name in (*self._names_of(split), *labels)]
+                    values = list(zip(*keys, strict=True)) if keys else [()] * int(rows.sum())
+                    yield split, values, record._make(matrix[rows] for matrix in sums)
 
-    def doubted(self, keys: Sequence[Key], *, of_list: bool) -> list[list[Any]]:
-        """Rows of: the keys' values, whether each is unknown, whether the scope's two parts are, and the weights.
-
-        The weights are those of what is counted and of what may be hidden, each with its number of names.
-        """
-        if not self.has_doubts:
-            return []
-        bundle, place = self._bundles.get(keys[0], (None, 0)) if len(keys) == 1 else (None, 0)
-        flags = ", ".join(f"no_{self._keys[key]}" for key in keys)
-        if bundle:
-            every = ", ".join(
-                f"no_{self._keys[key]}" for key, (its, _) in self._bundles.items() if its == bundle
-            )
-            keys, flags = [bundle], f"([{every}])[(c.v1 ->> 0)::INTEGER + 1]"
-        weight = "listed_weight" if of_list else "if(undrawn, 0, drawn_weight)"
-        weights = self._terms.each(
-            f"[sum({weight} * ({{unit}} AND {{counts}})::INTEGER), count(*) FILTER ({{unit}} AND {{counts}}),"
-            " sum(drawn_weight * may_{m}::INTEGER), count(*) FILTER (may_{m})]"
+    def _matrix(self, columns: dict[str, Floats], field: str) -> Floats:
+        choices = ((f"{field}_{measure}", f"{field}_{measure.unit}", field) for measure in self._measures)
+        return np.column_stack(
+            [next(columns[name] for name in names if name in columns) for names in choices]
         )
-        rows = self._spread(self.doubts, keys, "c", "in_group AND in_class")
-        select = f"""SELECT c, [{flags}]::BOOLEAN[], no_group, no_class, {weights} FROM {rows}
-                     WHERE (in_group OR no_group) AND (in_class OR no_class) GROUP BY 1, 2, 3, 4"""
-        return self._part(select, 1, 0, place) if bundle else self._fetch(select, 1)
 
 
-def _drawn_sql(source: str, common: str, terms: Terms) -> str:
-    """The drawn names that stand for others. The addresses that were visited in full count as one, with no name.
-
-    `share_...` is a name's part in its address's mean. Where no drawn name heads a domain, all names serve.
-    """
-    sizes = terms.each_unit("count(*) FILTER ({unit}) OVER (PARTITION BY address, family) AS size_{u}")
-    return f"""
-        SELECT *, floor(log2(1 + a) / 2) AS band, {sizes}, 1 / count(*) OVER on_address AS share_names,
-               coalesce(heads_domain::INTEGER / nullif(count(*) FILTER (heads_domain) OVER on_address, 0),
-                        1 / count(*) OVER on_address) AS share_registrations
-        FROM (
-            SELECT {common}, if(sampled_families < families, ip, '') AS address, hash(family) AS family,
-                   sampled_families AS m, coalesce(families / sampled_families - 1, 0) AS a
-            FROM {source} WHERE if(sampled_families < families, sampled, {LIST_WEIGHT} > 1)
-        ) WINDOW on_address AS (PARTITION BY address)
-    """
+def _in_unit(measure: Measure) -> str:
+    return "heads_domain" if measure.counting.per_domain else "true"
 
 
-def _places_sql(members: str, undrawn: str, addresses: str, terms: Terms) -> str:
-    drawn = terms.each_unit("count(*) FILTER ({unit}) AS drawn_{u}, sum(x_{u}) FILTER ({unit}) AS xx_{u}")
-    sums = terms.each_unit(
-        "coalesce(sum(drawn_{u}), 0) AS drawn_{u}, coalesce(sum(xx_{u}), 0) AS xx_{u}, "
-        "coalesce(sum(undrawn_{u}), 0) AS undrawn_{u}"
-    )
-    return f"""
-        FROM (
-            SELECT g, address, {sums} FROM (
-                SELECT g, address, {drawn} FROM {members} GROUP BY g, address
-                UNION ALL BY NAME
-                SELECT g, address, {terms.each_unit("count(*) FILTER ({unit}) AS undrawn_{u}")}
-                FROM {undrawn} GROUP BY g, address
-            ) GROUP BY g, address
-        ) JOIN ({addresses}) USING (address)
-    """
-
-
-# With e the total of y - p in a family, the variance is M^2 (1 - q) s^2(e) / m. Other families have e = 0.
-_BAND = """[
-    sum(undrawn_{u} * p_{m} + a * (y_{m} - p_{m} * drawn_{u})),
-    greatest(0, sum(m * (1 + a) * a / greatest(1, m - 1) * (
-        yy_{m} - 2 * p_{m} * xy_{m} + p_{m} ** 2 * xx_{u} - (y_{m} - p_{m} * drawn_{u}) ** 2 / greatest(1, m)
-    ))),
-    sum((undrawn_{u} + drawn_{u}) * least(a, undrawn_{u}) * p_{m} * (1 - p_{m})),
-    sum(if(p_{m} > 0, undrawn_{u}, 0)),
-    least(max(p_{m} * a * n_{u}), sum(p_{m} * undrawn_{u})),
-    sum(y_{m}), sum((1 + a) * yy_{m}), sum((1 + a) * sized_{m}), sum(twice_{m}), max(a)
-]::DOUBLE[]"""
-
-
-def _bands_sql(donors: str, own: str, places: str, terms: Terms) -> str:
-    in_families = terms.each(
-        "count(*) FILTER ({unit} AND {stands}) AS y_{m}, count(*) FILTER ({twice}) AS twice_{m}"
-    )
-    sizes = terms.each_unit("any_value(x_{u}) AS x_{u}, any_value(size_{u}) AS size_{u}")
-    on_addresses = terms.each(
-        "sum(y_{m}) AS y_{m}, sum(y_{m} * y_{m}) AS yy_{m}, sum(y_{m} * x_{u}) AS xy_{m}, "
-        "sum(y_{m} * size_{u}) AS sized_{m}, sum(twice_{m}) AS twice_{m}"
-    )
-    return f"""
-        WITH means AS (
-            SELECT address, c, {terms.each("least(1, sum(share_{u} * ({stands})::INTEGER)) AS p_{m}")}
-            FROM {donors} WHERE address <> '' GROUP BY address, c
-        ), own AS (
-            SELECT g, c, address, {on_addresses}
-            FROM (SELECT g, c, address, {in_families}, {sizes} FROM {own} GROUP BY g, c, address, family)
-            GROUP BY g, c, address
-        ), cells AS (
-            SELECT g, c, max(COLUMNS(* EXCLUDE (g, c, address)))
-            FROM (FROM {places} JOIN means USING (address) UNION ALL BY NAME FROM own) GROUP BY g, c, address
-        )
-        SELECT g, c, {terms.each(_BAND)}
-        FROM (SELECT g, c, coalesce(COLUMNS(* EXCLUDE (g, c)), 0)::DOUBLE FROM cells) GROUP BY g, c, band ORDER BY band
-    """
-
-
-_MAY_BE = {
-    Measure.SITES: "could_not_tell AND NOT site",
-    Measure.DOMAINS: "host IN (FROM might_head)",
-    Measure.ACTIVE_SITES: "host IN (FROM might_show)",
-    Measure.CONTENT_SITES: "host IN (FROM might_show)",
-}
-
-
-def _hidden_sql(source: str, doubts: str, terms: Terms) -> str:
-    """`doubts` with whether each name may be one more of each measure, since we could not tell what it is."""
-    flags = ", ".join(f"{_MAY_BE.get(it, 'false')} AS may_{it}" for it in terms.measures)
-    twin = f"if({has_www_sql('ours.host')}, {without_www_sql('ours.host')}, {with_www_sql('ours.host')})"
-    return f"""
-        WITH might_head AS (
-            -- A name that did not resolve might have headed its domain.
-            SELECT host FROM {doubts} ANTI JOIN (SELECT domain FROM {source} WHERE site AND heads_domain) USING (domain)
-            WHERE could_not_tell AND NOT site AND (heads_domain OR ip IS NULL)
-            QUALIFY row_number() OVER (PARTITION BY domain ORDER BY heads_domain DESC, length(host), host) = 1
-        ), might_show AS (
-            -- x and www.x on one address hide one site between them, and none if either showed its page.
-            SELECT ours.host FROM {doubts} AS ours ANTI JOIN (
-                SELECT host, ip FROM {source}
-                WHERE structure IS NOT NULL OR (could_not_tell AND NOT {has_www_sql("host")})
-            ) AS counted
-            ON counted.host = {twin}
-               AND counted.ip IS NOT DISTINCT FROM ours.ip
-            WHERE could_not_tell AND silent
-        )
-        SELECT *, {flags} FROM {doubts}
-    """
+def _array(column: pa.Array) -> Any:
+    return column.to_numpy(zero_copy_only=False)

@@ -135,7 +135,7 @@ class Swing(TypedDict):
     networks: list[Cause]
 
 
-class Inconclusive(TypedDict):
+class InconclusiveNames(TypedDict):
     """Names of which we could not tell whether they are sites."""
 
     old: int
@@ -179,7 +179,7 @@ class Comparison(TypedDict):
     """The facts that differ in their rules, or that one survey lacks. Their tables in `by` are empty."""
     warnings: list[str]
     names: Growth
-    could_not_tell: Inconclusive
+    could_not_tell: InconclusiveNames
     sites: CountChange
     turnover: Turnover
     by: dict[str, list[ChangeRow]]

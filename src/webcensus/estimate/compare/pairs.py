@@ -1,4 +1,4 @@
-"""The sums that a comparison needs, in SQL over the `hosts` tables of two surveys.
+"""Each name of one survey beside itself in another, and the sums over these pairs that a comparison needs.
 
 A column's suffix is its survey: 1 is the old one and 2 the new.
 """
@@ -10,74 +10,42 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.cells.estimator import Estimator
-from webcensus.estimate.cells.keys import Key, Scope
-from webcensus.estimate.compare.change import Moments, TwoCounts
-from webcensus.estimate.compare.conditions import Compared
-from webcensus.estimate.dimensions import Dimension, keys_sql, stacked_sql
-from webcensus.estimate.measures import Measure
-from webcensus.estimate.questions.columns import Columns
+from webcensus.estimate.compare.change import (
+    Cause,
+    Growth,
+    InconclusiveNames,
+    Moments,
+    Switch,
+    Turnover,
+    tidy,
+)
+from webcensus.estimate.dimensions import UNKNOWN, Dimension, keys_sql, stacked_sql
 from webcensus.facts.core.declaration import Base
 from webcensus.outcomes import Outcome
 from webcensus.store import memory
-from webcensus.store.database import Cut, by_slices, scalar
+from webcensus.store.database import Cut, by_slices, held, scalar
 from webcensus.store.tables import LIST_WEIGHT, NOT_TOLD
 
-# One survey's part in a comparison: its names within the scope, and their figures by the one estimator.
-
-
-class Amounts(NamedTuple):
-    every: float = 0.0
-    alone: float = 0.0
-    """The part of it on names, or domains, that the other survey's list lacks."""
-
-
-class Side:
-    def __init__(
-        self, db: DuckDBPyConnection, survey: Compared, domain: str | None, where: Sequence[str]
-    ) -> None:
-        self._db, self._survey = db, survey
-        self.columns = Columns(db, survey.source, survey.facts, survey.manifest.kept_columns)
-        self._scope = scope = self.columns.scope(domain, where)
-        listed = f"(FROM {survey.source} WHERE ({scope.group.sql}) IS TRUE)"
-        self.source = listed
-        """With a condition on what visits show, a site that fails it counts as none."""
-        if scope.seen:
-            self.source = f"""(
-                SELECT * REPLACE (site AND ({scope.seen.sql}) IS TRUE AS site,
-                                  could_not_tell OR {scope.seen.unknown} AS could_not_tell,
-                                  if({scope.seen.sql}, content_families, NULL) AS content_families)
-                FROM {listed}
-            )"""
-
-    def amounts(self, base: Base, by: Sequence[Dimension], other: "Side | None") -> list[dict[str, Amounts]]:
-        """The whole under the empty key, and then each table. Without `other`, no name is taken to be alone."""
-        keys, tables = [it.key for it in by], list[list[dict[str, float]]]()
-        unit = "domain" if base is Base.REGISTRATIONS else "host"
-        alone = Key(f"{unit} NOT IN (SELECT {unit} FROM {other.source})") if other else None
-        scopes: list[Scope] = [self._scope]
-        if alone and self._db.execute(f"SELECT 1 FROM {self.source} WHERE {alone.sql} LIMIT 1").fetchall():
-            scopes.append(self._scope.also(alone))
-        for scope in scopes:
-            estimator = Estimator(self._db, self._survey.source, scope, keys, self._survey.manifest.list_size)
-            cells = [{("",): estimator.whole()}, *map(estimator.cells, keys)]
-            tables.append(
-                [{key: it[Measure(base)]["estimate"] for (key,), it in each.items()} for each in cells]
-            )
-        return [
-            {
-                key: Amounts(amount, *(it.get(key, 0.0) for it in lone))
-                for key, amount in every.items()
-                if amount
-            }
-            for every, *lone in zip(*tables, strict=True)
-        ]
-
-
 # Under two seeds, a name rarer than this in both samples would stand for too many to be worth counting.
-LEAST_JOINT_CHANCE = 0.01
-# Columns that `pairs` has under their own names, for the switches. They are null where they are not compared.
-_SWITCHING = ("vendor", "network")
+_LEAST_JOINT_CHANCE = 0.01
+_CAUSES = 3
+_LIVE = "sites1 > 0 AND sites2 > 0 AND inconclusive1 = 0 AND inconclusive2 = 0"
+# The pairs have these columns under their own names. They are null where they are not compared.
+# An address that a newer database gives to another network has moved no site.
+_SWITCHED = {"vendor": "vendor1 <> vendor2", "network": "(moved AND network1 <> network2)"}
+# With these columns replaced, `hosts` has a site for each unit of the base, at the weight that its estimate gives it.
+_AS_SITES = {
+    Base.SITES: "{source}",
+    Base.CONTENT_SITES: """(
+        SELECT * REPLACE (content_families NOTNULL AS site, if(content_families > 1, 1, weight) AS weight)
+        FROM {source}
+    )""",
+    Base.REGISTRATIONS: f"""(
+        SELECT * REPLACE (domain AS host, true AS site, false AS could_not_tell, '{Outcome.OK}' AS outcome,
+                          {LIST_WEIGHT} AS weight, 1 AS families, 1 AS sampled_families)
+        FROM {{source}} WHERE heads_domain
+    )""",
+}
 
 
 class Samples(StrEnum):
@@ -86,13 +54,8 @@ class Samples(StrEnum):
     INDEPENDENT = "independent"
 
 
-class Counted(NamedTuple):
-    evidence: TwoCounts
-    from_list: float
-
-
 class Paired(NamedTuple):
-    """A column that both surveys have. In `pairs` it goes by its place, as a fact may have any name."""
+    """A column that both surveys have. In the pairs it goes by its place, as a fact may have any name."""
 
     place: int
     # Both are None for a column with one value, which makes all sites a row like any other.
@@ -108,8 +71,16 @@ class Paired(NamedTuple):
         return self.new is not None and self.new.is_list
 
     @property
+    def base(self) -> Base:
+        """A column with no table of its own, such as `use`, is counted in sites."""
+        return self.new.among if self.new and self.new.heading else Base.SITES
+
+    @property
     def alias(self) -> str:
-        return self.name if self.name in _SWITCHING else f"by{self.place}_"
+        return self.name if self.name in _SWITCHED else f"by{self.place}_"
+
+    def dimension(self, n: int) -> Dimension | None:
+        return self.old if n == 1 else self.new
 
     def keys(self, n: int) -> str:
         """SQL for the list of the rows that a site of survey `n` counts in."""
@@ -119,183 +90,239 @@ class Paired(NamedTuple):
 WHOLE = Paired(0)
 
 
-def pair(
-    db: DuckDBPyConnection, old: str, new: str, columns: Sequence[Paired], *, same_seed: bool
-) -> Samples:
-    """Make the table `pairs`, in which names that are alike in both surveys share a row, and `moments`.
+class Pairs:
+    """Names that are alike in both surveys share a row, whose `names` says how many they are."""
 
-    `old` and `new` are sources with the columns of `hosts`.
-    """
-    most = max(_add_side(db, 1, old, columns), _add_side(db, 2, new, columns))
-    sampled = [scalar(db, f"SELECT count(*) > 0 FROM side{n} WHERE p{n} < 1") for n in (1, 2)]
-    independent = all(sampled) and not same_seed
-    # One seed puts the families in one order, so the smaller sample lies within the larger.
-    joint = f"CASE WHEN p1 * p2 >= {LEAST_JOINT_CHANCE} THEN p1 * p2 END" if independent else "least(p1, p2)"
-    select = f"""
-        SELECT * EXCLUDE (host, ip1, ip2, family1, family2), ip1 <> ip2 AS moved, count(*) AS names,
-               CASE WHEN drawn1 AND drawn2 THEN 1 / ({joint}) END AS joint_weight
-        FROM slice1 FULL JOIN slice2 USING (host) GROUP BY ALL
-    """
-    paired = by_slices(db, most, lambda: select, slice1=Cut("side1", "host"), slice2=Cut("side2", "host"))
-    # It is read many times. Several slices are in files already, which are smaller than a table.
-    if most < memory.slice_rows():
-        db.execute(f"CREATE OR REPLACE TABLE held_pairs AS FROM {paired}")
-        paired = "held_pairs"
-    db.execute(f"CREATE OR REPLACE VIEW pairs AS FROM {paired}")
-    _add_moments(db, columns, independent=independent)
-    return Samples.INDEPENDENT if independent else Samples.PAIRED if any(sampled) else Samples.CENSUS
-
-
-def _add_moments(db: DuckDBPyConnection, columns: Sequence[Paired], *, independent: bool) -> None:
-    """For each value of each column, its covariances with itself and with all sites, summed over families."""
-    # Names on addresses that were visited in full add no variance.
-    drawn = (
-        f"""SELECT {n} AS side, family{n} AS family, p{n} AS p,
-                   {", ".join(f"{it.alias}{n} AS by{it.place}" for it in columns)}
-            FROM side{n} WHERE p{n} < 1 AND sites{n} > 0"""
-        for n in (1, 2)
-    )
-    thinned = f"({' UNION ALL '.join(drawn)})"
-    terms = {
-        f"y{a}{other}{b}": f"c{min(a, b)}{max(a, b)} * y{a} * {other}{b}"
-        for other in "yx"
-        for a, b in ((1, 1), (2, 2), (1, 2), (2, 1))
-    }
-    select = f"""
-        WITH chances AS (
-            -- A family on several addresses takes its least chance.
-            SELECT family, coalesce(min(p) FILTER (side = 1), 1) AS p1, coalesce(min(p) FILTER (side = 2), 1) AS p2,
-                   1 - p1 AS c11, 1 - p2 AS c22, {0 if independent else "1 - greatest(p1, p2)"} AS c12,
-                   {_weighted("x")}
-            FROM thinned GROUP BY family
-        ), cells AS (
-            SELECT family, breakdown AS place, key, {_weighted("y")}
-            FROM (SELECT family, side, p, {stacked_sql([(f"by{it.place}", it.is_list) for it in columns])} FROM thinned)
-            GROUP BY ALL
+    def __init__(
+        self,
+        db: DuckDBPyConnection,
+        old: str,
+        new: str,
+        base: Base,
+        columns: Sequence[Paired],
+        *,
+        same_seed: bool,
+    ) -> None:
+        """`old` and `new` have the columns of `hosts`. What `base` counts takes the place of sites."""
+        self._db = db
+        sides = {
+            n: _side_sql(n, _AS_SITES[base].replace("{source}", source), columns)
+            for n, source in enumerate((old, new), 1)
+        }
+        sizes = {}
+        is_sampled = {}
+        for n, side in sides.items():
+            [(sizes[n], is_sampled[n])] = db.execute(f"SELECT count(*), min(p{n}) < 1 FROM {side}").fetchall()
+        if all(is_sampled.values()) and not same_seed:
+            self.samples = Samples.INDEPENDENT
+            joint = f"CASE WHEN p1 * p2 >= {_LEAST_JOINT_CHANCE} THEN p1 * p2 END"
+        else:
+            self.samples = Samples.PAIRED if any(is_sampled.values()) else Samples.CENSUS
+            joint = "least(p1, p2)"  # one seed puts the families in one order: the smaller sample is in the larger
+        select = f"""
+            SELECT * EXCLUDE (host, ip1, ip2, family1, family2), ip1 <> ip2 AS moved, count(*) AS names,
+                   CASE WHEN drawn1 AND drawn2 THEN 1 / ({joint}) END AS joint_weight
+            FROM slice1 FULL JOIN slice2 USING (host) GROUP BY ALL
+        """
+        most = max(sizes.values())
+        self._pairs = by_slices(
+            db, most, lambda: select, slice1=Cut(sides[1], "host"), slice2=Cut(sides[2], "host")
         )
-        SELECT place, key, {", ".join(f"sum({term}) AS {name}" for name, term in terms.items())}
-        FROM cells JOIN chances USING (family) GROUP BY ALL
-    """
-    rows = scalar(db, f"SELECT count(*) FROM {thinned}")
-    parts = by_slices(db, rows, lambda: select, thinned=Cut(thinned, "family"))
-    sums = ", ".join(f"sum({name}) AS {name}" for name in terms)
-    db.execute(f"CREATE OR REPLACE TABLE moments AS SELECT place, key, {sums} FROM {parts} GROUP BY ALL")
+        if most < memory.slice_rows():  # or the slices are in files already
+            self._pairs = held(db, most, f"FROM {self._pairs}")
+        self._moments = {} if self.samples is Samples.CENSUS else self._read_moments(sides, columns)
+        self.mean_weight = 0.0 if self.samples is Samples.CENSUS else self._read_mean_weight()
+        """The mean of 1/p over the drawn names of both surveys. Two censuses miss nothing, and it is 0 for them."""
+
+    # What a row's interval is made of.
+
+    def moments(self, column: Paired, key: str) -> tuple[Moments, Moments]:
+        """A row's covariances with itself, and with all sites."""
+        return self._moments.get((column.place, key), (Moments(), Moments()))
+
+    def weights(self, column: Paired) -> dict[str, float]:
+        """By row, the mean of 1/p over its sites."""
+        if self.samples is Samples.CENSUS:
+            return {}
+        sides = (
+            f"""SELECT unnest({column.keys(n)}) AS key, names * sites{n} AS sites, p{n} AS p
+                FROM {self._pairs} WHERE sites{n} > 0"""
+            for n in (1, 2)
+        )
+        select = f"SELECT key, sum(sites / p) / sum(sites) FROM ({' UNION ALL '.join(sides)}) GROUP BY key"
+        return dict(self._db.execute(select).fetchall())
+
+    def hidden(self, column: Paired, n: int) -> defaultdict[str | None, float]:
+        """By row, what survey `n` could not tell and the other could. Under None is what may belong to any row."""
+        other = 3 - n
+        # A site is in doubt only for the facts that it hid. One behind a bot wall still showed its banner.
+        doubt = "if(sites{0} = 0, inconclusive{0}, if(list_contains(hidden{0}, {1}), doubt{0}, 0))"
+        ours = doubt.format(n, column.place)
+        theirs = doubt.format(other, column.place)
+        keys = f"""CASE WHEN sites{other} > 0 THEN {column.keys(other)}
+                        WHEN sites{n} = 0 AND {column.alias}{n} NOTNULL THEN {column.keys(n)} ELSE [NULL] END"""
+        rows = self._db.execute(f"""
+            SELECT key, sum(names * doubt) FROM (
+                SELECT unnest({keys}) AS key, names, {ours} - {theirs} AS doubt FROM {self._pairs} WHERE doubt > 0
+            ) GROUP BY key
+        """).fetchall()
+        return defaultdict(float, rows)
+
+    def _read_mean_weight(self) -> float:
+        weights = sum(self._sums(("1 / p1", "drawn1"), ("1 / p2", "drawn2")))
+        drawn = sum(self._counts("drawn1", "drawn2"))
+        return weights / drawn if drawn else 1.0
+
+    def _read_moments(
+        self, sides: Mapping[int, str], columns: Sequence[Paired]
+    ) -> dict[tuple[int, str], tuple[Moments, Moments]]:
+        """They are summed over families. Names on addresses that were visited in full add no variance."""
+        drawn = (
+            f"""SELECT {n} AS side, family{n} AS family, p{n} AS p,
+                       {", ".join(f"{column.alias}{n} AS by{column.place}" for column in columns)}
+                FROM {side} WHERE p{n} < 1 AND sites{n} > 0"""
+            for n, side in sides.items()
+        )
+        thinned = f"({' UNION ALL '.join(drawn)})"
+        # y is the row's count in a family and x the count of all its sites, in the order of `Moments`.
+        terms = {
+            f"y{a}{other}{b}": f"c{min(a, b)}{max(a, b)} * y{a} * {other}{b}"
+            for other in "yx"
+            for a, b in ((1, 1), (2, 2), (1, 2), (2, 1))
+        }
+        between = "0" if self.samples is Samples.INDEPENDENT else "1 - greatest(p1, p2)"
+        keys = stacked_sql([(f"by{column.place}", column.is_list) for column in columns])
+        select = f"""
+            WITH chances AS (
+                -- A family on several addresses takes its least chance.
+                SELECT family, coalesce(min(p) FILTER (side = 1), 1) AS p1, coalesce(min(p) FILTER (side = 2), 1) AS p2,
+                       1 - p1 AS c11, 1 - p2 AS c22, {between} AS c12, {_weighted("x")}
+                FROM thinned GROUP BY family
+            ), cells AS (
+                SELECT family, breakdown, key, {_weighted("y")} FROM (SELECT family, side, p, {keys} FROM thinned)
+                GROUP BY ALL
+            )
+            SELECT breakdown, key, {", ".join(f"sum({term}) AS {name}" for name, term in terms.items())}
+            FROM cells JOIN chances USING (family) GROUP BY ALL
+        """
+        count = scalar(self._db, f"SELECT count(*) FROM {thinned}")
+        parts = by_slices(self._db, count, lambda: select, thinned=Cut(thinned, "family"))
+        sums = ", ".join(f"sum({name})" for name in terms)
+        rows = self._db.execute(f"SELECT breakdown, key, {sums} FROM {parts} GROUP BY ALL").fetchall()
+        return {
+            (breakdown, key): (Moments(*moments[:4]), Moments(*moments[4:]))
+            for breakdown, key, *moments in rows
+        }
+
+    # Names and sites that came, went or switched, and the networks behind a change.
+
+    def growth(self, *, same_draw: bool = True) -> Growth:
+        """Between two different samples of a list, only the net change can be told."""
+        sums = self._sums(
+            ("stands_for1", "listed1"),
+            ("stands_for2", "listed2"),
+            ("stands_for2", "listed1 IS NULL"),
+            ("stands_for1", "listed2 IS NULL"),
+        )
+        old, new, added, removed = map(round, sums)
+        if not same_draw:
+            return Growth(old=old, new=new, added=max(0, new - old), removed=max(0, old - new))
+        return Growth(old=old, new=new, added=added, removed=removed)
+
+    def inconclusive(self) -> InconclusiveNames:
+        before = "inconclusive1 > 0 AND sites1 = 0"
+        after = "inconclusive2 > 0 AND sites2 = 0"
+        old, new, both = self._counts(before, after, f"{before} AND {after}")
+        return InconclusiveNames(old=old, new=new, both=both)
+
+    def turnover(self) -> Turnover:
+        added, removed, born, died, either, by_vendor, by_network = self._sums(
+            ("sites2", "listed1 IS NULL"),
+            ("sites1", "listed2 IS NULL"),
+            ("joint_weight", "sites1 = 0 AND inconclusive1 = 0 AND sites2 > 0"),
+            ("joint_weight", "sites2 = 0 AND inconclusive2 = 0 AND sites1 > 0"),
+            ("joint_weight", f"{_LIVE} AND ({_SWITCHED['vendor']} OR {_SWITCHED['network']})"),
+            ("joint_weight", f"{_LIVE} AND {_SWITCHED['vendor']}"),
+            ("joint_weight", f"{_LIVE} AND {_SWITCHED['network']}"),
+        )
+        return Turnover(
+            new=tidy(added + born),
+            new_on_added_names=added,
+            gone=tidy(removed + died),
+            gone_with_removed_names=removed,
+            switched=either,
+            switched_vendor=by_vendor,
+            switched_network=by_network,
+        )
+
+    def beyond_reach(self) -> int:
+        """The names of both lists that two independent samples are too unlikely to share."""
+        [names] = self._counts(f"p1 * p2 < {_LEAST_JOINT_CHANCE}")
+        return names
+
+    def switches(self, column: Paired) -> list[Switch]:
+        old, new = f"{column.alias}1", f"{column.alias}2"
+        switched = _SWITCHED.get(column.name, f"{old} <> {new} AND '{UNKNOWN}' NOT IN ({old}, {new})")
+        rows = self._db.execute(f"""
+            SELECT {old}, {new}, round(sum(names * joint_weight), 6), sum(names)
+            FROM {self._pairs} WHERE {_LIVE} AND {switched} AND joint_weight IS NOT NULL
+            GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2
+        """).fetchall()
+        return [
+            {"from": before, "to": after, "sites": sites, "seen": seen} for before, after, sites, seen in rows
+        ]
+
+    def causes(self, column: Paired, changes: Mapping[str, float]) -> dict[str, list[Cause]]:
+        """For some rows' changes, the networks that moved each most in its direction."""
+        causes: dict[str, list[Cause]] = {key: [] for key in changes}
+        if not changes:
+            return causes
+        sides = (
+            f"""SELECT unnest({column.keys(n)}) AS key, coalesce(network{n}, '{UNKNOWN}') AS network,
+                       {sign} * names * sites{n} AS sites
+                FROM {self._pairs} WHERE sites{n} > 0"""
+            for n, sign in ((1, -1), (2, 1))
+        )
+        query = f"""
+            SELECT key, network, round(sum(sites), 6) AS part
+            FROM ({" UNION ALL ".join(sides)}) JOIN (SELECT unnest($keys) AS key, unnest($changes) AS swing) USING (key)
+            GROUP BY key, network, swing HAVING part * swing > 0
+            QUALIFY row_number() OVER (PARTITION BY key ORDER BY abs(part) DESC, network) <= {_CAUSES}
+            ORDER BY abs(part) DESC, network
+        """
+        wanted = {"keys": list(changes), "changes": list(changes.values())}
+        for key, network, part in self._db.execute(query, wanted).fetchall():
+            causes[key].append(Cause(network=network, change=part, share=tidy(part / changes[key])))
+        return causes
+
+    def _sums(self, *terms: tuple[str, str]) -> list[float]:
+        """For each (value, condition), the sum of the value over the names that meet the condition."""
+        columns = ", ".join(f"coalesce(sum(names * {value}) FILTER ({where}), 0)" for value, where in terms)
+        [row] = self._db.execute(f"SELECT {columns} FROM {self._pairs}").fetchall()
+        return [tidy(total) for total in row]
+
+    def _counts(self, *conditions: str) -> list[int]:
+        return [int(count) for count in self._sums(*(("1", where) for where in conditions))]
 
 
 def _weighted(name: str) -> str:
     return ", ".join(f"sum(CASE WHEN side = {n} THEN 1 / p ELSE 0 END) AS {name}{n}" for n in (1, 2))
 
 
-def _add_side(db: DuckDBPyConnection, n: int, source: str, columns: Sequence[Paired]) -> int:
-    """Make the view `side1` or `side2`, and give its number of names."""
-    own = {it: by for it in columns if (by := it.old if n == 1 else it.new)}
-    values = (
-        dict.fromkeys(_SWITCHING, "NULL::VARCHAR")
-        | {WHOLE.alias: "''"}
-        | {it.alias: by.value for it, by in own.items()}
-    )
-    keys = [f"{value} AS {alias}{n}" for alias, value in values.items()]
+def _side_sql(n: int, source: str, columns: Sequence[Paired]) -> str:
+    own = {column: dimension for column in columns if (dimension := column.dimension(n))}
+    values = dict.fromkeys(_SWITCHED, "NULL::VARCHAR") | {WHOLE.alias: "''"}
+    values |= {column.alias: dimension.value for column, dimension in own.items()}
     # For a site that hid some facts: the places of their columns, and its weight.
-    hides = f"site AND len({NOT_TOLD}) > 0" if any(by.fact for by in own.values()) else "false"
-    places = ", ".join(f"if({by.hidden}, {it.place}, NULL)" for it, by in own.items())
-    keys += [f"if({hides}, [{places}], NULL) AS hidden{n}", f"if({hides}, weight, NULL) AS doubt{n}"]
-    db.execute(f"""
-        CREATE OR REPLACE VIEW side{n} AS
-        SELECT host, ip AS ip{n}, family AS family{n}, true AS listed{n}, {", ".join(keys)},
+    hides = f"site AND len({NOT_TOLD}) > 0" if any(dimension.fact for dimension in own.values()) else "false"
+    places = ", ".join(f"if({dimension.hidden}, {column.place}, NULL)" for column, dimension in own.items())
+    return f"""(
+        SELECT host, ip AS ip{n}, family AS family{n}, true AS listed{n},
+               {", ".join(f"{value} AS {alias}{n}" for alias, value in values.items())},
+               if({hides}, [{places}], NULL) AS hidden{n}, if({hides}, weight, NULL) AS doubt{n},
                outcome <> '{Outcome.NOT_SAMPLED}' AS drawn{n},
                coalesce(sampled_families / families, 1) / {LIST_WEIGHT} AS p{n}, {LIST_WEIGHT} AS stands_for{n},
                CASE WHEN site THEN coalesce(weight, 1) ELSE 0 END AS sites{n},
                CASE WHEN could_not_tell THEN coalesce(weight, 1) ELSE 0 END AS inconclusive{n}
         FROM {source}
-    """)
-    return int(scalar(db, f"SELECT count(*) FROM {source}"))
-
-
-def mean_weight(db: DuckDBPyConnection) -> float:
-    """The mean of 1/p over the drawn names of both surveys."""
-    sums = (
-        " + ".join(f"coalesce(sum(names / {by.format(n)}) FILTER (drawn{n}), 0)" for n in (1, 2))
-        for by in ("p{}", "1")
-    )
-    [(weights, drawn)] = db.execute(f"SELECT {', '.join(sums)} FROM pairs").fetchall()
-    return float(weights / drawn) if drawn else 1.0
-
-
-def count_rows(
-    db: DuckDBPyConnection,
-    column: Paired,
-    old: Mapping[str, Amounts],
-    new: Mapping[str, Amounts],
-    *,
-    least_weight: float,
-) -> dict[str, Counted]:
-    """The evidence for each value of `column` that either survey's figures have."""
-    sides = (
-        f"SELECT unnest({column.keys(n)}) AS key, names * sites{n} AS sites, p{n} AS p FROM pairs WHERE sites{n} > 0"
-        for n in (1, 2)
-    )
-    select = f"SELECT key, sum(sites / p) / sum(sites) FROM ({' UNION ALL '.join(sides)}) GROUP BY key"
-    weights = dict(db.execute(select).fetchall()) if least_weight else {}
-    moments, old_hidden, new_hidden = _moments(db, column), _hidden(db, column, 1), _hidden(db, column, 2)
-    rows = {}
-    for key in {**old, **new}:
-        before, after = (it.get(key, Amounts()) for it in (old, new))
-        hidden = (each[key] + each[None] for each in (old_hidden, new_hidden))
-        # A row that lives on crowded addresses can hide a larger change than the mean weight allows for.
-        missed = max(least_weight, weights.get(key, 0.0))
-        own, with_whole = moments.get(key, (Moments(), Moments()))
-        evidence = TwoCounts(before.every, after.every, next(hidden), next(hidden), own, with_whole, missed)
-        rows[key] = Counted(evidence, after.alone - before.alone)
-    return rows
-
-
-def count_nothing(db: DuckDBPyConnection, *, least_weight: float) -> Counted:
-    """The evidence for all sites, where neither survey has one."""
-    hidden = (sum(_hidden(db, WHOLE, n).values()) for n in (1, 2))
-    return Counted(TwoCounts(0.0, 0.0, next(hidden), next(hidden), weight=least_weight), 0.0)
-
-
-def _moments(db: DuckDBPyConnection, column: Paired) -> dict[str, tuple[Moments, Moments]]:
-    rows = db.execute(f"""
-        SELECT key, [y1y1, y2y2, y1y2, y2y1], [y1x1, y2x2, y1x2, y2x1]
-        FROM moments WHERE place = {column.place}
-    """).fetchall()
-    return {key: (Moments(*own), Moments(*with_whole)) for key, own, with_whole in rows}
-
-
-def _hidden(db: DuckDBPyConnection, column: Paired, n: int) -> defaultdict[str | None, float]:
-    """By row, what survey `n` could not tell and the other could. Under None is what may belong to any row."""
-    other = 3 - n
-    # A site is in doubt only for the facts that it hid. One behind a bot wall still showed its banner.
-    doubt = "if(sites{0} = 0, inconclusive{0}, if(list_contains(hidden{0}, {1}), doubt{0}, 0))"
-    ours, theirs = (doubt.format(it, column.place) for it in (n, other))
-    keys = f"""CASE WHEN sites{other} > 0 THEN {column.keys(other)}
-                    WHEN sites{n} = 0 AND {column.alias}{n} NOTNULL THEN {column.keys(n)} ELSE [NULL] END"""
-    rows = db.execute(f"""
-        SELECT key, sum(doubt)
-        FROM (SELECT unnest({keys}) AS key, names * ({ours} - {theirs}) AS doubt FROM pairs WHERE {ours} > {theirs})
-        GROUP BY key
-    """).fetchall()
-    return defaultdict(float, rows)
-
-
-# Content sites and registered domains in the place of sites, so that a comparison pairs them in the same way.
-
-# With these columns replaced, `hosts` has a site for each unit of the base, at the weight that its estimate gives it.
-_AS_SITES = {
-    Base.CONTENT_SITES: """
-        SELECT * REPLACE (content_families NOTNULL AS site,
-                          if(content_families > 1, 1, weight) AS weight)
-        FROM {}
-    """,
-    Base.REGISTRATIONS: f"""
-        SELECT * REPLACE (domain AS host, true AS site, false AS could_not_tell, '{Outcome.OK}' AS outcome,
-                          {LIST_WEIGHT} AS weight, 1 AS families, 1 AS sampled_families)
-        FROM {{}} WHERE heads_domain
-    """,
-}
-
-
-def as_sites(source: str, base: Base) -> str:
-    before, _, after = _AS_SITES[base].partition("{}")
-    return f"({before}{source}{after})"
+    )"""

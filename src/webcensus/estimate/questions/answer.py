@@ -1,97 +1,94 @@
 """`estimate`: any table of a survey, with bounds."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from webcensus.errors import InputError
-from webcensus.estimate.cells.estimator import Estimator, ListSize
-from webcensus.estimate.cells.keys import Key, Scope
+from webcensus.estimate.cells.estimator import answer
+from webcensus.estimate.cells.keys import Population, Question
 from webcensus.estimate.cells.sums import Values
-from webcensus.estimate.intervals import Estimate, with_share
+from webcensus.estimate.intervals import Figure
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.questions.columns import Columns, parse
+from webcensus.estimate.questions.columns import Axis
 
 MOST_KEYS = 6
-_FIGURES = ("estimate", "low", "high", "share", "share_low", "share_high")
+_FIGURES = {name: pa.int64() if name == "seen" else pa.float64() for name in Figure.__annotations__}
 
 
-def answer(
-    db: DuckDBPyConnection,
-    columns: Columns,
-    by: Sequence[str],
-    scope: Scope,
-    measure: Measure,
-    size: ListSize,
-) -> pa.Table:
-    """A cell's share is of all cells that differ from it in the last key alone."""
-    if len(by) > MOST_KEYS:
+def cross_table(
+    db: DuckDBPyConnection, population: Population, axes: Sequence[Axis], measure: Measure
+) -> dict[Values, Figure]:
+    """Its rows in order, by their keys as text."""
+    if len(axes) > MOST_KEYS:
         raise InputError(f"--by can be given {MOST_KEYS} times at most")
-    expressions = [parse(db, text) for text in by]
-    titles = [it.text for it in expressions]
+    question = Question(population, tuple(axis.key for axis in axes), (measure,), with_empty=True)
+    figures = {keys: cell[measure] for keys, cell in answer(db, [question])[question].items()}
+    found = {_classes(keys, axes) for keys, figure in figures.items() if figure["estimate"]}
+    rows = {keys: figure for keys, figure in figures.items() if _is_row(_classes(keys, axes), figure, found)}
+    orders = [_order(db, axis, place, rows) for place, axis in enumerate(axes)]
+
+    def position(keys: Values) -> list[int]:
+        return [order[key] for order, key in zip(orders, keys, strict=True)]
+
+    return {keys: rows[keys] for keys in sorted(rows, key=position)}
+
+
+def arrow_table(
+    db: DuckDBPyConnection, population: Population, axes: Sequence[Axis], measure: Measure
+) -> pa.Table:
+    """`cross_table`, with each key in its own type."""
+    titles = [*(axis.title for axis in axes), *_FIGURES]
     for title in titles:
-        if [*titles, "seen", *_FIGURES].count(title) > 1:
+        if titles.count(title) > 1:
             raise InputError(
                 f"the table would have two columns called {title!r}: give one another name with AS"
             )
-    chosen = [columns.by(it) for it in expressions]
-    keys = [key for key, _ in chosen]
-    db.begin()  # so that now() is the same in all the queries of one table
-    estimator = Estimator(db, columns.source, scope, keys, size, [measure])
-    cells = estimator.cells(*keys, with_empty=True) if keys else {(): estimator.whole()}
-    wholes = estimator.cells(*keys[:-1], with_empty=True) if keys[1:] else {(): estimator.whole()}
-    db.commit()
-    figures = {values: cell[measure] for values, cell in cells.items()}
-    counted = {_classes(values, keys) for values, it in figures.items() if it["estimate"]}
-    kept = [it for it, figure in figures.items() if _is_row(_classes(it, keys), figure, counted)]
-    orders = [
-        _order(
-            [it[at] for it in kept],
-            [figures[it]["estimate"] for it in kept],
-            columns.places(column) if column else {},
-        )
-        for at, (_, column) in enumerate(chosen)
-    ]
-    kept.sort(key=lambda values: [order[it] for order, it in zip(orders, values, strict=True)])
-    rows: list[dict[str, Any]] = [
-        dict(with_share(figures[it], wholes.get(it[:-1], cells[it])[measure])) for it in kept
-    ]
-    if not keys and rows[0]["share"]:
-        rows[0]["share_low"] = 1.0  # the whole is all of itself, whatever its size
-    arrays = [_key_column([it[at] for it in kept]) for at in range(len(keys))]
-    arrays += [
-        pa.array([it[name] for it in rows], pa.int64() if name == "seen" else pa.float64())
-        for name in ("seen", *_FIGURES)
-    ]
-    return pa.table(arrays, [*titles, "seen", *_FIGURES])
+    rows: Mapping[Values, Mapping[str, Any]] = cross_table(db, population, axes, measure)
+    arrays = []
+    for place, axis in enumerate(axes):
+        texts = [keys[place] for keys in rows]
+        values = _typed(db, axis, texts)
+        try:
+            arrays.append(pa.array([values[text] for text in texts]))
+        except OverflowError:  # a whole number of over 63 bits, such as a hash
+            arrays.append(pa.array(texts))
+    arrays += [pa.array([figure[name] for figure in rows.values()], kind) for name, kind in _FIGURES.items()]
+    return pa.table(arrays, titles)
 
 
-def _key_column(values: Sequence[Any]) -> pa.Array:
-    try:
-        return pa.array(values)
-    except OverflowError:  # a whole number of over 63 bits, such as a hash
-        return pa.array([None if value is None else str(value) for value in values])
+def _classes(keys: Values, axes: Sequence[Axis]) -> Values:
+    return tuple(key for key, axis in zip(keys, axes, strict=True) if axis.key.on_visit)
 
 
-def _classes(values: Values, keys: Sequence[Key]) -> Values:
-    return tuple(it for it, key in zip(values, keys, strict=True) if key.on_visit)
-
-
-def _is_row(classes: Values, figure: Estimate, counted: Collection[Values]) -> bool:
+def _is_row(classes: Values, figure: Figure, found: Collection[Values]) -> bool:
     """A cell with nothing in it is shown if it may hold something, and its classes are real ones found elsewhere."""
     if not classes or figure["estimate"]:
         return True
-    return bool(figure["high"]) and classes in counted and None not in classes
+    return bool(figure["high"]) and classes in found and None not in classes
 
 
-def _order(values: Sequence[Any], amounts: Sequence[float], places: dict[str, int]) -> dict[Any, int]:
+def _order(
+    db: DuckDBPyConnection, axis: Axis, place: int, rows: Mapping[Values, Figure]
+) -> dict[str | None, int]:
     """Numbers and dates by their value, and texts by their size. No value comes last."""
-    totals = dict.fromkeys(values, 0.0)
-    for value, amount in zip(values, amounts, strict=True):
-        totals[value] += amount
-    known = sorted(it for it in totals if it is not None)
-    if all(isinstance(it, str) for it in known):
-        known.sort(key=lambda it: places.get(it, len(places)) if places else -round(totals[it], 6))
-    return {value: place for place, value in enumerate([*known, None])}
+    sizes = dict.fromkeys((keys[place] for keys in rows), 0.0)
+    for keys, figure in rows.items():
+        sizes[keys[place]] += figure["estimate"]
+    texts = sorted(text for text in sizes if text is not None)
+    if axis.type != "VARCHAR":
+        texts.sort(key=_typed(db, axis, texts).__getitem__)
+    elif axis.places:
+        texts.sort(key=lambda text: axis.places.get(text, len(axis.places)))
+    else:
+        texts.sort(key=lambda text: -round(sizes[text], 6))
+    return {text: position for position, text in enumerate([*texts, None])}
+
+
+def _typed(db: DuckDBPyConnection, axis: Axis, texts: Collection[str | None]) -> dict[str | None, Any]:
+    if axis.type == "VARCHAR":
+        return {text: text for text in texts}
+    distinct = pa.table({"key": pa.array(set(texts), pa.string())})
+    return dict(db.from_arrow(distinct).project(f"key, key::{axis.type}").fetchall())

@@ -5,16 +5,17 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import duckdb
 
 from webcensus.errors import InputError
-from webcensus.estimate.cells.keys import Key, Scope
+from webcensus.estimate.cells.keys import Key, Population, Scope
 from webcensus.estimate.dimensions import Dimension, dimensions
-from webcensus.estimate.questions.joining import kind_of
+from webcensus.estimate.questions.joining import type_of
 from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import identifier
+from webcensus.store.folder import Folder
 
 # A user's SQL expression, taken apart by DuckDB's parser. It can hold no query, so it reads only the row before it.
 
@@ -48,14 +49,14 @@ class Expression(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
-        references = (it for it in _nodes(self.node) if it["class"] == "COLUMN_REF")
-        return list(dict.fromkeys(it["column_names"][-1].lower() for it in references))
+        references = (node for node in _nodes(self.node) if node["class"] == "COLUMN_REF")
+        return list(dict.fromkeys(node["column_names"][-1].lower() for node in references))
 
     def conditions(self) -> list["Expression"]:
         """The parts that AND joins."""
         if self.node["type"] != "CONJUNCTION_AND":
             return [self]
-        return [part for it in self.node["children"] for part in Expression(self.text, it).conditions()]
+        return [part for child in self.node["children"] for part in Expression(self.text, child).conditions()]
 
 
 def parse(db: duckdb.DuckDBPyConnection, text: str) -> Expression:
@@ -65,15 +66,17 @@ def parse(db: duckdb.DuckDBPyConnection, text: str) -> Expression:
         found = _statement(db, text)
         if found["error"]:
             raise InputError(f"cannot read {text!r}: {found['error_message']}")
-        query, plain = found["statements"][0]["node"], _statement(db, "1")["statements"][0]["node"]
+        query = found["statements"][0]["node"]
+        plain = _statement(db, "1")["statements"][0]["node"]
         others = (query.get(key) == value for key, value in plain.items() if key != "select_list")
         if len(found["statements"]) > 1 or not all(others) or len(query["select_list"]) > 1:
             raise InputError(f"{text!r} is not one expression: repeat the option for each")
         [node] = query["select_list"]
-        for it in _nodes(node):
-            if it["class"] in _REFUSED:
-                raise InputError(f"{text!r} may not hold {_REFUSED[it['class']]}")
-            if (name := it.get("function_name", "").lower()).isidentifier() and name in _refused_functions():
+        for part in _nodes(node):
+            if part["class"] in _REFUSED:
+                raise InputError(f"{text!r} may not hold {_REFUSED[part['class']]}")
+            name = part.get("function_name", "").lower()
+            if name.isidentifier() and name in _refused_functions():
                 raise InputError(f"{text!r} may not call {name}: its value is not made of a name's columns")
     except (RecursionError, duckdb.Error, TypeError, UnicodeError):
         raise InputError(f"cannot read {text[:200]!r}: it is nested too deeply, or is not UTF-8") from None
@@ -105,34 +108,46 @@ def _statement(db: duckdb.DuckDBPyConnection, expression: str) -> Node:
 
 
 def _nodes(value: Any) -> Iterator[Node]:
-    if isinstance(value, dict) and "class" in value:
-        yield value
-    for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _nodes(child)
+    if isinstance(value, dict):
+        if "class" in value:
+            yield value
+        yield from _nodes(list(value.values()))
+    elif isinstance(value, list):
+        for child in value:
+            yield from _nodes(child)
 
 
 def _changed(value: Any, change: Callable[[Node], Node]) -> Any:
     if isinstance(value, list):
-        return [_changed(it, change) for it in value]
+        return [_changed(child, change) for child in value]
     if not isinstance(value, dict):
         return value
-    inner = {key: _changed(it, change) for key, it in value.items()}
+    inner = {key: _changed(child, change) for key, child in value.items()}
     return change(inner) if "class" in inner else inner
 
 
 _NESTED = ("[]", "STRUCT", "MAP", "UNION")
-_PLAIN = re.compile(
-    r"BOOLEAN|VARCHAR|TIME|INTERVAL|U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DECIMAL\([\d,]+\)"
-)
+_PLAIN = re.compile(r"BOOLEAN|VARCHAR|TIME|U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DECIMAL\([\d,]+\)")
 
 
-def _as_row_key(sql: str, kind: str) -> str:
-    """Rows are matched and ordered by their keys in Python, so a key must be the same value there as in SQL."""
-    if kind in ("FLOAT", "DOUBLE"):
-        return f"if(isfinite({sql}), {sql}, NULL)"
-    if kind in ("DATE", "TIMESTAMP"):
-        return f"if(year({sql}) BETWEEN 1 AND 9999, {sql}, NULL)"
-    return sql if _PLAIN.fullmatch(kind) else f"{sql}::TEXT"
+def _as_row_key(sql: str, sql_type: str) -> tuple[str, str]:
+    """With its type. Rows are matched by their keys' texts and ordered in Python, so each value must have one text."""
+    if sql_type in ("FLOAT", "DOUBLE"):
+        return f"if(isfinite({sql}), {sql} + 0.0, NULL)", sql_type  # the sum is never -0
+    if sql_type in ("DATE", "TIMESTAMP"):
+        return f"if(year({sql}) BETWEEN 1 AND 9999, {sql}, NULL)", sql_type
+    return (sql, sql_type) if _PLAIN.fullmatch(sql_type) else (f"{sql}::TEXT", "VARCHAR")
+
+
+class Axis(NamedTuple):
+    """What a user has asked a table to be broken down by."""
+
+    title: str
+    key: Key
+    type: str
+    """DuckDB's name for that of its values."""
+    places: Mapping[str, int]
+    """The order of its rows, where they are bands of numbers or years."""
 
 
 class Columns:
@@ -143,12 +158,25 @@ class Columns:
         facts: Sequence[Declaration],
         kept: Sequence[str] = (),
         smallest_group: int = 1,
+        list_size: Mapping[str, int] | None = None,
     ) -> None:
         """`kept` are the columns that came with the list, or from a joined table. Their small groups are folded."""
+        self.source = source
+        self._db = db
+        self._facts = facts
+        self._kept = kept
         self._folding = (source, smallest_group) if smallest_group > 1 else None
-        self.source, self._db, self._facts, self._kept = source, db, facts, kept
+        self._list_size = list_size or {}
         self._names = {name.casefold(): name for name in db.sql(f"FROM {source}").columns}
-        self._kind = cache(lambda column: kind_of(db, source, column) if column in kept else None)
+        self._kept_type = cache(lambda column: type_of(db, source, column))
+
+    @classmethod
+    def of(cls, db: duckdb.DuckDBPyConnection, folder: Folder, facts: Sequence[Declaration] = ()) -> Self:
+        """Those of the view `hosts`. `facts` are given for an unfinished survey, which has no file of them yet."""
+        manifest = folder.manifest
+        return cls(
+            db, "hosts", facts or folder.hosts().facts, manifest.kept_columns, list_size=manifest.list_size
+        )
 
     def dimensions(self, also: Sequence[str] = ()) -> list[Dimension]:
         """The usual tables, and those of the columns that a user names in any letter case."""
@@ -159,20 +187,23 @@ class Columns:
                     f"there is no column {name!r} to break the figures down by; choose from {choices}"
                 )
         return [
-            replace(it, is_kept=True, kind=self._kind(it.column), folding=self._folding)
-            if it.column in self._kept
-            else it
-            for it in dimensions(self._facts, [self._names[name.casefold()] for name in also])
+            replace(table, is_kept=True, kept_type=self._kept_type(table.column), folding=self._folding)
+            if table.column in self._kept
+            else table
+            for table in dimensions(self._facts, [self._names[name.casefold()] for name in also])
         ]
 
     def dimension(self, name: str) -> Dimension:
-        return next(it for it in self.dimensions([name]) if it.column.casefold() == name.casefold())
+        return next(table for table in self.dimensions([name]) if table.column.casefold() == name.casefold())
+
+    def population(self, domain: str | None = None, where: Sequence[str] = ()) -> Population:
+        return Population(self.source, self.scope(domain, where), self._list_size)
 
     def scope(self, domain: str | None, where: Sequence[str] = ()) -> Scope:
         scope = Scope.under(domain)
         for condition in (part for text in where for part in parse(self._db, text).conditions()):
-            key, kind = self.key(condition)
-            if kind != "BOOLEAN":
+            key, sql_type = self.key(condition)
+            if sql_type != "BOOLEAN":
                 raise InputError(
                     f"--where takes a condition such as category = 'content', not {condition.text!r}"
                 )
@@ -182,52 +213,62 @@ class Columns:
     def key(self, expression: Expression) -> tuple[Key, str]:
         """With DuckDB's name of its type. Kept numbers and dates count as such, unless it needs them as text."""
         used = [self.dimension(name) for name in expression.columns if name in self._names]
-        for it in used:
-            if not it.is_recorded:
-                raise InputError(f"this survey has not recorded {it.column}: see `analyse` and `run --ask`")
-        typed = {it.column.lower(): it.kind.value for it in used if it.kind and it.kind.value}
+        for dimension in used:
+            if not dimension.is_recorded:
+                raise InputError(
+                    f"this survey has not recorded {dimension.column}: see `analyse` and `run --ask`"
+                )
+        types = {dimension.column: dimension.kept_type for dimension in used if dimension.kept_type}
+        typed = {name.lower(): kept.value for name, kept in types.items() if kept.value}
         faults = []
-        for sql in dict.fromkeys(as_sql(self._db, expression, it) for it in (typed, {})):
+        for sql in dict.fromkeys(as_sql(self._db, expression, replacing) for replacing in (typed, {})):
             try:
-                kind = str(self._db.sql(f"SELECT {sql} FROM {self.source} WHERE {sql} IS NULL").types[0])
+                sql_type = str(self._db.sql(f"SELECT {sql} FROM {self.source} WHERE {sql} IS NULL").types[0])
             except duckdb.Error as error:
                 faults.append(" ".join(str(error).partition("\n\nLINE")[0].split()))
                 continue
-            unknown = " OR ".join(dict.fromkeys(it.unknown for it in used)) or "false"
-            finer = tuple(sql for it in used for sql in it.finer(with_own=expression.column is None))
-            return Key(sql, any(it.on_visit for it in used), f"({unknown})", finer=finer), kind
-        doubt = next((it.column for it in used if it.kind and not it.kind.value), None)
-        cause = (
-            f"the days and months of {doubt} cannot be told apart: save dates as 2026-12-31"
-            if doubt
-            else faults[0]
-        )
+            on_visit = any(dimension.on_visit for dimension in used)
+            unknown = " OR ".join(dict.fromkeys(dimension.unknown for dimension in used)) or "false"
+            merges = expression.column is None
+            subclasses = tuple(part for dimension in used for part in dimension.subclasses(with_own=merges))
+            return Key(sql, on_visit, f"({unknown})", subclasses=subclasses), sql_type
+        cause = faults[0]
+        if ambiguous := [name for name, kept in types.items() if not kept.value]:
+            cause = f"the days and months of {ambiguous[0]} cannot be told apart: save dates as 2026-12-31"
         raise InputError(f"cannot use {expression.text!r}: {cause}")
 
-    def by(self, expression: Expression) -> tuple[Key, Dimension | None]:
-        """A column has the rows that it has in the summary."""
-        key, kind = self.key(expression)
-        column = self.dimension(expression.column) if expression.column in self._names else None
-        if column and (
-            column.is_list
-            or column.folding
-            or (column.kind and column.kind.band)
-            or (column.fact and kind == "VARCHAR")
-        ):
-            key = replace(key, sql=column.value)
-            kind = "VARCHAR[]" if column.is_list else "VARCHAR"
-        if kind.endswith("[]") and not any(nested in kind[:-2] for nested in _NESTED):
+    def axis(self, text: str) -> Axis:
+        """For an expression of `--by`. A column has the rows that it has in the summary."""
+        expression = parse(self._db, text)
+        key, sql_type = self.key(expression)
+        places = {}
+        if expression.column in self._names:
+            column = self.dimension(expression.column)
+            places = self._places(column)
+            is_banded = column.kept_type and column.kept_type.band
+            if column.is_list or column.folding or is_banded or (column.fact and sql_type == "VARCHAR"):
+                key = replace(key, sql=column.value)
+                sql_type = "VARCHAR[]" if column.is_list else "VARCHAR"
+        if sql_type.endswith("[]") and not any(nested in sql_type[:-2] for nested in _NESTED):
             items = key.sql
-            if (item := _as_row_key("item", kind[:-2])) != "item":
+            item, sql_type = _as_row_key("item", sql_type[:-2])
+            if item != "item":
                 items = f"list_distinct(list_transform({items}, lambda item: {item}))"
-            return replace(key, sql=f"if(len({items}) > 0, {items}, [NULL])", is_list=True), column
-        return replace(key, sql=_as_row_key(key.sql, kind)), column
+            key = replace(key, sql=f"if(len({items}) > 0, {items}, [NULL])", is_list=True)
+        else:
+            sql, sql_type = _as_row_key(key.sql, sql_type)
+            key = replace(key, sql=sql)
+        return Axis(expression.text, key, sql_type, places)
 
-    def places(self, column: Dimension) -> dict[str, int]:
-        """The order of the rows of a column of numbers or dates. It is empty for any other."""
-        if not column.kind:
+    def sort_by_value(self, column: Dimension, rows: list[Any]) -> None:
+        """Put the rows of a column of numbers or dates in the order of their `key`. Any other's stay as they are."""
+        if places := self._places(column):
+            rows.sort(key=lambda row: places.get(row["key"], len(places)))
+
+    def _places(self, column: Dimension) -> dict[str, int]:
+        if not column.kept_type:
             return {}
         distinct = f"(SELECT DISTINCT {identifier(column.column)} FROM {self.source})"
         value = replace(column, folding=None).value
-        select = f"SELECT {value} AS key FROM {distinct} GROUP BY 1 ORDER BY min({column.kind.order}), 1"
+        select = f"SELECT {value} AS key FROM {distinct} GROUP BY 1 ORDER BY min({column.kept_type.order}), 1"
         return {key: place for place, (key,) in enumerate(self._db.execute(select).fetchall())}

@@ -1,4 +1,4 @@
-"""A user's table beside `hosts`. Its rows are keyed by name, or by registered domain."""
+"""A user's own columns: a table joined to `hosts`, and whether a column holds numbers, dates or plain text."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -38,7 +38,8 @@ class Joined(NamedTuple):
 
 def join(db: DuckDBPyConnection, source: str, table: KeyedTable) -> Joined:
     """A row for a domain, or for its `www.`, holds for each of its names that has no row of its own."""
-    path, (titles, invalid) = table.path, _load(db, table)
+    path = table.path
+    titles, invalid = _load(db, table)
     columns = sql_words(titles, db.sql(f"FROM {source}").columns, "joined")
     places = range(1, len(columns) + 1)
     cells = ", ".join(f"arg_min(cells[{at}], place) AS cell_{at}" for at in places)
@@ -54,7 +55,7 @@ def join(db: DuckDBPyConnection, source: str, table: KeyedTable) -> Joined:
         f"""SELECT count(*) FROM joined WHERE CASE WHEN {NAMES_ITS_DOMAIN}
             THEN domain IN (SELECT domain FROM {source}) ELSE host IN (SELECT host FROM {source}) END""",
     )
-    keys, differing = (scalar(db, f"SELECT {it} FROM joined") for it in ("count(*)", "count_if(differ)"))
+    [(keys, differing)] = db.execute("SELECT count(*), count_if(differ) FROM joined").fetchall()
     if not matched:
         raise InputError(f"{path}: none of its {keys:,} names is in the survey")
     if invalid:
@@ -79,12 +80,15 @@ def join(db: DuckDBPyConnection, source: str, table: KeyedTable) -> Joined:
 
 def _load(db: DuckDBPyConnection, table: KeyedTable) -> tuple[list[str], int]:
     """It gives the titles of the other columns, and the number of invalid rows."""
-    titles, invalid = list[str](), 0
+    titles: list[str] = []
+    invalid = 0
     db.from_arrow(_ROWS.batch([])).create(_ROWS.name)
     records = enumerate(read_keyed(table.path, titles.extend, table.column, table.sheet))
     while chunk := list(islice(records, _BATCH)):
         rows = [
-            (it.name, registrable_domain(it.name), at, it.kept) for at, it in chunk if isinstance(it, Entry)
+            (entry.name, registrable_domain(entry.name), place, entry.kept)
+            for place, entry in chunk
+            if isinstance(entry, Entry)
         ]
         db.from_arrow(_ROWS.batch(rows)).insert_into(_ROWS.name)
         invalid += len(chunk) - len(rows)
@@ -93,8 +97,10 @@ def _load(db: DuckDBPyConnection, table: KeyedTable) -> tuple[list[str], int]:
 
 # What a column of a user's table holds. It is stored as text, and may be numbers or dates.
 
-_READ, _MOSTLY = 50_000, 0.95
-MANY_NUMBERS, MANY_DATES = 50, 12
+_READ = 50_000  # values that decide it
+_MOSTLY = 0.95
+MANY_NUMBERS = 50
+MANY_DATES = 12
 
 # A number with a 0 in front is a code. We take a dot before three digits to mark decimals, not thousands.
 _WHOLE = r"""CASE WHEN regexp_full_match({0}, '-?(0|[1-9]\d*|[1-9]\d{{0,2}}([, \x{{a0}}]\d{{3}})+)')
@@ -109,7 +115,7 @@ _DATES = {
 }
 
 
-class Kind(NamedTuple):
+class KeptType(NamedTuple):
     """SQL for one column."""
 
     order: str
@@ -120,14 +126,17 @@ class Kind(NamedTuple):
     """The text of its row in a table, where it has too many values to give each a row."""
 
 
-def kind_of(db: DuckDBPyConnection, source: str, column: str) -> Kind | None:
+def type_of(db: DuckDBPyConnection, source: str, column: str) -> KeptType | None:
     """None for plain text. A few cells such as "n/a" do not make it that, and count as empty."""
     name = identifier(column)
     readings = {"whole": _WHOLE.format(name), "decimal": _DECIMAL.format(name)}
-    readings |= {order: f"try_strptime({_DAY.format(name)}, {it})::DATE" for order, it in _DATES.items()}
+    readings |= {
+        order: f"try_strptime({_DAY.format(name)}, {formats})::DATE" for order, formats in _DATES.items()
+    }
     first = f"(SELECT {name} FROM {source} WHERE {name} NOTNULL LIMIT {_READ})"
+    readable = ", ".join(f"coalesce(sum(n) FILTER (({reading}) NOTNULL), 0)" for reading in readings.values())
     [(cells, distinct, *read)] = db.execute(f"""
-        SELECT sum(n), count(*), {", ".join(f"coalesce(sum(n) FILTER (({it}) NOTNULL), 0)" for it in readings.values())}
+        SELECT sum(n), count(*), {readable}
         FROM (SELECT {name}, count(*) AS n FROM {first} GROUP BY 1)
     """).fetchall()
     counts = dict(zip(readings, read, strict=True))
@@ -137,10 +146,10 @@ def kind_of(db: DuckDBPyConnection, source: str, column: str) -> Kind | None:
     value = f"({readings[best]})"
     if best in _DATES:
         is_ambiguous = counts["day first"] == counts["month first"] == counts[best]
-        return Kind(
+        return KeptType(
             value, None if is_ambiguous else value, f"year({value})::TEXT" if distinct > MANY_DATES else None
         )
     top = f"(10 ** greatest(1, ceil(log10(greatest({value}, 1)))))::HUGEINT"
     start = f"({top} // 10 + ({top} > 10)::INTEGER)" if best == "whole" else f"({top} // 10)"
     band = f"CASE WHEN {value} < 1 THEN 'under 1' WHEN {value} < 1e30 THEN {start} || '-' || {top} END"
-    return Kind(value, value, band if distinct > MANY_NUMBERS else None)
+    return KeptType(value, value, band if distinct > MANY_NUMBERS else None)

@@ -9,21 +9,20 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.audit.categories import read_audit
-from webcensus.estimate.cells.estimator import Estimator
 from webcensus.estimate.cells.keys import Scope
 from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.compare.conditions import Compared, differences
 from webcensus.estimate.dimensions import STANDARD_COLUMNS, dimensions, matched
-from webcensus.estimate.domain_usage import DomainUsage, read_domain_usage
+from webcensus.estimate.domain_usage import DomainUsage, corrected_usage, read_domain_usage
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.rows import Figures, Row, Share, figures_of, rows_of, share_in
-from webcensus.estimate.summary import hides_most, is_mostly_inconclusive
+from webcensus.estimate.questions.columns import Columns
+from webcensus.estimate.rows import Row, Share, SiteCounts, hides_most, read_breakdowns, share_in
+from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.facts.core.declaration import Declaration
 from webcensus.present.redaction import redacted, secrets_of
 from webcensus.present.report.options import USUAL, ReportOptions
-from webcensus.results import Summary, compare, scope_of, summarise_survey
+from webcensus.results import Summary, compare, summarise_survey
 from webcensus.store.damage import damage_named
-from webcensus.store.database import scalar
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
 from webcensus.store.opt_outs import OptOuts
@@ -33,7 +32,7 @@ TRENDED = ("vendor", "os")
 LISTED_SITES = 2000
 
 
-class Point(Figures):
+class Point(SiteCounts):
     """As much of a survey as trends need."""
 
     date: str
@@ -90,38 +89,38 @@ def gather(
 ) -> ReportData:
     """With nothing withheld yet. `summary` and `changes` save the work of making them."""
     last = folders[-1]
-    manifest = replace(last.manifest, inputs=[it | {"path": ""} for it in last.manifest.inputs])
+    manifest = replace(last.manifest, inputs=[given | {"path": ""} for given in last.manifest.inputs])
     manifest.collection = manifest.collection or _file_names(last.manifest)
     with damage_named(last), last.connect() as db:
-        scope, facts = scope_of(db, last, domain, where), last.hosts().facts
+        facts = last.hosts().facts
+        population = Columns.of(db, last).population(domain, where)
         summary = summary or summarise_survey(
             db, last, domain, manifest.kept_columns, where=where, smallest_group=options.smallest_group
         )
-        audit = None if where else read_audit(db, last, domain)
-        usage = read_domain_usage(db, scope, audit.corrections if audit else None, facts, manifest.list_size)
+        usage = read_domain_usage(db, population, facts)
         # Trends are of the classifier's figures, since an audit corrects only its own survey.
-        plain = (
-            read_domain_usage(db, scope, None, facts, manifest.list_size) if audit and folders[1:] else usage
-        )
+        audit = None if where else read_audit(db, last, domain)
+        corrected = corrected_usage(usage, audit.corrections) if audit and audit.corrections else usage
         points = [_point(folder, domain, where, facts) for folder in folders[:-1]]
-        points.append(_last_point(summary, [*TRENDED, *fact_columns(summary, manifest)], plain))
+        trended = [*TRENDED, *fact_columns(summary, manifest)]
+        points.append(_last_point(summary, trended, usage if points else corrected))
         for point, before, after in zip(points[1:], folders, folders[1:], strict=False):
             point["differs"] = _differences(db, before, after)
-        sites = None if naming_all_but is None else _sites(db, scope, naming_all_but)
+        sites = None if naming_all_but is None else _sites(db, population.scope, naming_all_but)
     if folders[1:] and "changes" in options.sections and not changes:
         changes = compare(folders[-2].path, last.path, domain=domain, where=where)
-    return ReportData(summary, manifest, usage, points, changes, sites)
+    return ReportData(summary, manifest, corrected, points, changes, sites)
 
 
 def _file_names(manifest: Manifest) -> str | None:
     """What to call archives that do not name their collection: their one file, or else the folder that holds them."""
-    paths = [it["path"] for it in manifest.inputs if manifest.command == "import"]
+    paths = [given["path"] for given in manifest.inputs if manifest.command == "import"]
     return re.sub(r"(?i)\.(w?arc|wacz)\b.*", "", Path(os.path.commonpath(paths)).name) if paths else None
 
 
 def fact_columns(summary: Summary, manifest: Manifest) -> list[str]:
     """The breakdowns that have no place of their own in the report, and did not come with the list."""
-    return [it for it in summary["by"] if it not in (*STANDARD_COLUMNS, *manifest.kept_columns)]
+    return [name for name in summary["by"] if name not in (*STANDARD_COLUMNS, *manifest.kept_columns)]
 
 
 def _sites(db: DuckDBPyConnection, scope: Scope, opt_outs: OptOuts) -> list[tuple[str | None, ...]]:
@@ -132,32 +131,27 @@ def _sites(db: DuckDBPyConnection, scope: Scope, opt_outs: OptOuts) -> list[tupl
 
 
 def _shares_of_uses(usage: DomainUsage) -> dict[str, Share]:
-    return {it.label: share_in(it.figure) for it in usage.classes.values()}
+    return {row.label: share_in(row.figure) for row in usage.classes.values()}
 
 
 def _point(folder: Folder, domain: str | None, where: Sequence[str], latest: Sequence[Declaration]) -> Point:
     """A later fact has a trend only over the surveys that read it as the latest did."""
     with damage_named(folder), folder.connect() as db:
-        scope, facts = scope_of(db, folder, domain, where), folder.hosts().facts
-        inconclusive_sites = scalar(db, f"SELECT count(*) FROM {scope.source} WHERE site AND could_not_tell")
-        held = {it.column: it for it in dimensions(facts) if it.column in TRENDED}
-        held |= {
-            new.column: old
-            for old, new in matched(facts, dimensions(latest))
-            if new.column not in STANDARD_COLUMNS
-        }
-        estimator = Estimator(db, "hosts", scope, [it.key for it in held.values()], folder.manifest.list_size)
-        whole = estimator.whole()
-        by = {name: rows_of(estimator.cells(it.key), whole, it) for name, it in held.items()}
-        usage = read_domain_usage(db, scope, None, facts, folder.manifest.list_size)
-    figures = figures_of(whole)
+        facts = folder.hosts().facts
+        tables = {table.column: table for table in dimensions(facts) if table.column in TRENDED}
+        for old, new in matched(facts, dimensions(latest)):
+            if new.column not in STANDARD_COLUMNS:
+                tables[new.column] = old
+        population = Columns.of(db, folder).population(domain, where)
+        found = read_breakdowns(db, population, tables)
+        usage = read_domain_usage(db, population, facts)
     return {
-        **figures,
+        **found.counts,
         "date": folder.manifest.date,
-        "names": round(whole[Measure.NAMES]["estimate"]),
-        "registrations": round(whole[Measure.REGISTRATIONS]["estimate"]),
-        "blind": hides_most(inconclusive_sites, figures),
-        "by": by,
+        "names": found.listed(Measure.NAMES),
+        "registrations": found.listed(Measure.REGISTRATIONS),
+        "blind": hides_most(found.inconclusive_sites, found.counts),
+        "by": found.by,
         "uses": _shares_of_uses(usage),
         "differs": [],
     }
@@ -183,10 +177,13 @@ def _last_point(summary: Summary, trended: Sequence[str], usage: DomainUsage) ->
 def _differences(db: DuckDBPyConnection, old: Folder, new: Folder) -> list[str]:
     """What may move a trend. A new address database cannot: no trend is by network or country."""
     found = differences(db, Compared.of(old), Compared.of(new))
-    unlike = [it["what"] for it in found if {"sites", "category", "https", *TRENDED} & set(it["tables"])]
+    trended = {"sites", "category", "https", *TRENDED}
+    unlike = [difference["what"] for difference in found if trended & set(difference["tables"])]
     # The estimate of active sites errs upward, and the more so the smaller the sample.
-    before, after = (
-        [it.manifest.settings.get(name) for name in ("method", "max_per_address")] + [it.manifest.list_share]
-        for it in (old, new)
-    )
-    return unlike + ["sample size"] * (before != after)
+    if _sample_size(old.manifest) != _sample_size(new.manifest):
+        unlike.append("sample size")
+    return unlike
+
+
+def _sample_size(manifest: Manifest) -> tuple[object, ...]:
+    return manifest.settings.get("method"), manifest.settings.get("max_per_address"), manifest.list_share

@@ -15,8 +15,8 @@ from webcensus.results import Summary
 from webcensus.rulefiles import read_rows
 from webcensus.web.endpoint import ADDRESS, TEXT, Domain, Refusal, Scoped, Survey, number
 from webcensus.web.explorer import Context
+from webcensus.web.figures import Makeup
 from webcensus.web.hosts import PAGE, AddressCounts, Listing, Selection
-from webcensus.web.members import Makeup
 
 # Vendors' own domains, for the old question of what the makers of servers run themselves.
 

@@ -21,7 +21,7 @@ from webcensus.results import Summary
 from webcensus.web.catalogue import Month, Unusable
 from webcensus.web.endpoint import TEXT, Domain, Refusal, Scoped, one_of
 from webcensus.web.explorer import Context
-from webcensus.web.figures import MENU, CrossedRow, Figures, Question, columns_of
+from webcensus.web.figures import MENU, CrossedRow, Figures, FormQuestion, columns_of
 
 
 class Archived(TypedDict):
@@ -182,7 +182,7 @@ def estimate(context: Context, query: Asked) -> Crossed:
             HTTPStatus.NOT_FOUND,
             f"Nothing here has “{query.only[:80]}”: give a column, =, and one of its values.",
         )
-    question = Question(tuple(by), Measure(query.count), query.domain, column, value, query.where)
+    question = FormQuestion(tuple(by), Measure(query.count), query.domain, column, value, query.where)
     return Crossed(
         by=by,
         count=query.count,
