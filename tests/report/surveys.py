@@ -6,7 +6,7 @@ import pyarrow as pa
 from webcensus.estimate.sample import bearers_sql
 from webcensus.estimate.summary import summarise
 from webcensus.facts.core.registry import Registry
-from webcensus.store.stamps import FACTS_OF_FORMAT_1
+from webcensus.store.tables import FIRST_FACTS
 
 TEXT = ["host", "domain", "suffix", "family", "ip", "outcome", "structure", "content"]
 TEXT += ["vendor", "product", "os", "network", "country", "category", "redirect", "Registrar"]
@@ -17,7 +17,7 @@ SCHEMA = pa.schema(
     + [(column, pa.float64()) for column in ("priority", "weight", "_list_weight")]
     + [("_inconclusive_facts", pa.list_(pa.string()))]
 )
-FACTS = [each.declaration for each in Registry().facts if each.declaration.name in FACTS_OF_FORMAT_1]
+FACTS = [each.declaration for each in Registry().facts if each.declaration.name in FIRST_FACTS]
 
 
 def site(host, structure=None, *, ip="192.0.2.1", drawn=(1, 1), **columns):

@@ -71,10 +71,12 @@ def sort_fronts(folder: Folder, names: str) -> str:
     fronts = [_Front(*row) for row in rows]
     pages = [front for front in fronts if front.content]
     sites = [
-        front for front, first in _with_first_alike(pages, lambda it: it.unit or it.host) if front is first
+        front
+        for front, first in _with_first_alike(pages, lambda page: page.unit or page.host)
+        if front is first
     ]
     # Mirrors on one address each count for their own family, and share one crawl.
-    for front, first in _with_first_alike(sites, lambda it: it.ip):
+    for front, first in _with_first_alike(sites, lambda site: site.ip):
         front.crawled_as = first.host
         front.distinct_site = front.unit is not None or front is first
     path = folder.work / "fronts.parquet"

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from webcensus.errors import InputError, RunError
 from webcensus.facts.core.declaration import Declaration
+from webcensus.store import old_formats
 from webcensus.store.database import empty_database, literal, stream
 from webcensus.store.hosts import Hosts, read_labels
 from webcensus.store.manifest import FORMAT, Manifest, Stage
@@ -87,7 +88,7 @@ _TABLES = (*OBSERVED, *DEEP_TABLES, CATEGORY_LABELS, AUDIT_CHANCES)
 class Folder:
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path = path.absolute()
-        self.manifest = manifest
+        self.manifest = old_formats.completed(manifest)
         self.work = self.path / WORK  # the writer's scratch space: nothing in it counts as done
 
     @classmethod
@@ -193,7 +194,7 @@ class Folder:
         return Hosts.read(self.file(HOSTS), self.manifest, read_labels(self.file(CATEGORY_LABELS.name)))
 
     def stamp(self, path: Path) -> Stamp:
-        return read_stamp(pq.read_metadata(path), self.manifest)
+        return read_stamp(pq.read_metadata(path)) or old_formats.stamp_of(self.manifest)
 
     def visit_files(self) -> list[Path]:
         """The files that hold the visits in force: what `analyse` last made of them, and the parts since."""
@@ -204,7 +205,7 @@ class Folder:
     def facts_of_visits(self) -> list[Declaration]:
         """The facts that were read with the pages at hand, with the versions that they were read by."""
         return together(
-            it for path in self.visit_files() for it in self.stamp(path).facts if it.needs.in_visit
+            fact for path in self.visit_files() for fact in self.stamp(path).facts if fact.needs.in_visit
         )
 
     def write(
@@ -247,7 +248,9 @@ class Folder:
 
 
 def _has_work(folder: Folder) -> bool:
-    return folder.manifest.is_done(Stage.NAMES) or any(folder.files(it) for it in _TABLES if it.appended)
+    return folder.manifest.is_done(Stage.NAMES) or any(
+        folder.files(table) for table in _TABLES if table.appended
+    )
 
 
 def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:

@@ -18,10 +18,11 @@ from webcensus.facts.core.declaration import Declaration, beside
 from webcensus.facts.core.registry import built_in
 from webcensus.facts.use import ROWS
 from webcensus.outcomes import Outcome
+from webcensus.store import old_formats
 from webcensus.store.database import Cut, by_slices, identifier, literal, literals, parquet
 from webcensus.store.manifest import Manifest
-from webcensus.store.stamps import FACTS_OF_FORMAT_1, Stamp, read_stamp
-from webcensus.store.tables import FIRST_COLUMNS, LIST_WEIGHT, NOT_TOLD
+from webcensus.store.stamps import Stamp, read_stamp
+from webcensus.store.tables import FIRST_COLUMNS, FIRST_FACTS, NOT_TOLD
 
 # SQL for the use of a registered domain. The name that heads the domain speaks for it.
 
@@ -157,7 +158,6 @@ def relabelled(source: str, column: str, labels: Mapping[str, Category], facts: 
 
 ROW_NUMBER = "file_row_number"
 _RESERVED = (ROW_NUMBER, "survey", "date", "not_recorded")  # readers put these beside the columns of a row
-_NOT_TOLD_IN_FORMAT_1 = "CASE WHEN site AND could_not_tell THEN ['category'] ELSE [] END"
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,7 +174,7 @@ class Hosts:
     @classmethod
     def read(cls, path: Path, manifest: Manifest, labels: Sequence[CategoryLabel]) -> Self:
         footer = pq.read_metadata(path)
-        stamp = read_stamp(footer, manifest)
+        stamp = read_stamp(footer) or old_formats.stamp_of(manifest)
         columns = tuple(footer.schema.to_arrow_schema().names)
         stamped = {fact.name for fact in stamp.facts}
         lacking = (
@@ -209,7 +209,7 @@ class Hosts:
     def source(self, *, numbered: bool = False) -> str:
         """SQL that may follow FROM. With `numbered`, it also has each row's place in the file, as ROW_NUMBER."""
         supplied = {column.name: f"NULL::{column.type}" for fact in self.facts for column in fact.columns}
-        supplied |= {NOT_TOLD: _NOT_TOLD_IN_FORMAT_1, LIST_WEIGHT: "1::DOUBLE"}
+        supplied |= old_formats.HOSTS_COLUMNS
         added = [
             f"{value} AS {identifier(name)}" for name, value in supplied.items() if name not in self.columns
         ]
@@ -222,6 +222,6 @@ class Hosts:
 
 def placed(facts: Sequence[Declaration], kept_columns: Sequence[str]) -> list[Declaration]:
     """The facts with the names that their columns have in `hosts`, where the list's own columns come first."""
-    first = [fact for fact in facts if fact.name in FACTS_OF_FORMAT_1]
-    later = (fact for fact in facts if fact.name not in FACTS_OF_FORMAT_1)
+    first = [fact for fact in facts if fact.name in FIRST_FACTS]
+    later = (fact for fact in facts if fact.name not in FIRST_FACTS)
     return [*first, *beside([*FIRST_COLUMNS, *kept_columns, NOT_TOLD, *_RESERVED], later)]

@@ -7,19 +7,9 @@ from dataclasses import asdict, dataclass, replace
 import pyarrow.parquet as pq
 
 from webcensus.facts.core.declaration import MIXED, Declaration
-from webcensus.facts.core.registry import built_in
-from webcensus.store.manifest import Input, Manifest, hashes_of
+from webcensus.store.manifest import Input, hashes_of
 
 STAMP_KEY = "webcensus.stamp"
-
-# Format 1 has no stamps, and one hash for all rules. These are the versions that its rules have as facts.
-_RULES_OF_FORMAT_1 = "6dce0825036afe2a"
-FACTS_OF_FORMAT_1 = {
-    "category": "254890994c",
-    "network": "f98feac56c",
-    "software": "3673f26f1c",
-    "system": "21aae02a50",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,19 +27,12 @@ class Stamp:
         return json.dumps(asdict(self))
 
 
-def read_stamp(footer: pq.FileMetaData, manifest: Manifest) -> Stamp:
-    if text := (footer.metadata or {}).get(STAMP_KEY.encode()):
-        stored = json.loads(text)
-        return Stamp(
-            tuple(map(Declaration.from_json, stored["facts"])), tuple(stored["ip_dbs"]), stored["last_part"]
-        )
-    rules = manifest.versions.get("rules")
-    facts = (
-        replace(fact.declaration, version=version if rules == _RULES_OF_FORMAT_1 else f"format-1-{rules}")
-        for fact in built_in()
-        if (version := FACTS_OF_FORMAT_1.get(fact.declaration.name))
-    )
-    return Stamp(tuple(facts), tuple(manifest.ip_dbs))
+def read_stamp(footer: pq.FileMetaData) -> Stamp | None:
+    if not (text := (footer.metadata or {}).get(STAMP_KEY.encode())):
+        return None
+    stored = json.loads(text)
+    facts = tuple(map(Declaration.from_json, stored["facts"]))
+    return Stamp(facts, tuple(stored["ip_dbs"]), stored["last_part"])
 
 
 def together(facts: Iterable[Declaration]) -> list[Declaration]:

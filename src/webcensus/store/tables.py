@@ -313,6 +313,7 @@ ANALYSIS_CAPTURES = CAPTURES._replace(name="analysis_captures")
 
 # It is derived from the others. It has FIRST_COLUMNS, the kept columns, those of later facts, and the last two here.
 HOSTS = "hosts"
+FIRST_FACTS = ("category", "network", "software", "system")  # their columns are among the first
 FIRST_COLUMNS = (
     *("host", "domain", "suffix", "ip", "visited", "outcome", "site", "could_not_tell"),
     *("status", "final_url", "title", "complete", "certificate", "server"),

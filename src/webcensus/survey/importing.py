@@ -14,10 +14,11 @@ from webcensus.options.commands import DEFAULT_SEED, ImportKeywords
 from webcensus.options.declaring import several
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress, log
+from webcensus.store import old_formats
 from webcensus.store.commits import append_missing
 from webcensus.store.damage import repair
 from webcensus.store.database import literal, parquet, scalar, sql_words, stream
-from webcensus.store.folder import ARCHIVE, MANIFEST, Folder
+from webcensus.store.folder import Folder
 from webcensus.store.manifest import Input, Stage, describe_input, hashes_of, now
 from webcensus.store.stages import label
 from webcensus.store.tables import ALSO_LISTED, ANSWERS, FIRST_COLUMNS, INVALID, SAMPLE, VISITS, VisitState
@@ -27,7 +28,6 @@ from webcensus.survey.settings import begin_or_resume, registry_of, remember, re
 from webcensus.www import without_www_sql
 
 _WANTED, _UNUSABLE = "wanted.parquet", "unusable.parquet"
-_LEAST_CHANCE = 1e-6  # that a census has, by luck, an address whose priorities are all so low
 
 
 def import_survey(paths: Sequence[str], out: Path, given: ImportKeywords, progress: Progress) -> None:
@@ -176,25 +176,16 @@ def _refuse_samples(db: duckdb.DuckDBPyConnection, sources: Sequence[Source]) ->
     said = dict(db.execute(f"SELECT file, list(headers ORDER BY record) {marks} GROUP BY file").fetchall())
     for file in list(stream(db, f"SELECT DISTINCT file FROM chosen WHERE kind = '{CaptureKind.VISIT}'")):
         path = Path(str(sources[file]))
-        if said[file][-1] != "0" if file in said else _seems_sampled(db, file, path):
+        if file in said:
+            is_sample = said[file][-1] != "0"
+        else:
+            of_file = f"listed JOIN chosen USING (host) WHERE file = {file}"
+            names = f"SELECT ip, family, {priority_sql(DEFAULT_SEED)} AS priority FROM {of_file}"
+            is_sample = old_formats.warc_seems_sampled(db, path, names)
+        if is_sample:
             raise InputError(
                 f"{path} holds only a sample of its run's names, so an import would give totals that are too low: "
                 "use `webcensus analyse` on that run's folder, which has the weights"
             )
         if len(said.get(file, ())) == 1:  # it has its opening record and not its closing one
             log.warning(f"{path} ends before its run did: the totals are only of the names that it holds")
-
-
-def _seems_sampled(db: duckdb.DuckDBPyConnection, file: int, path: Path) -> bool:
-    """A WARC of format 1 does not say. Its folder does, and so may its names: a sample has the lowest priorities."""
-    if path.name == ARCHIVE and path.with_name(MANIFEST).exists():
-        with Folder.open(path.parent).connect() as run:
-            return bool(scalar(run, "SELECT EXISTS (FROM sample WHERE NOT sampled)"))
-    chances = f"""
-        SELECT max({priority_sql(DEFAULT_SEED)}) ** count(DISTINCT family) AS chance
-        FROM listed JOIN chosen USING (host) WHERE file = {file} GROUP BY ip
-    """
-    if scalar(db, f"SELECT min(chance) < {_LEAST_CHANCE} / count(*) FROM ({chances})"):
-        return True
-    log.warning(f"{path} does not say whether its run drew a sample: if it did, the totals are too low")
-    return False

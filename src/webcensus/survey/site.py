@@ -41,8 +41,7 @@ from webcensus.options.declaring import checked, several
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress, log, unwatched
 from webcensus.store.hosts import placed
-from webcensus.store.stamps import FACTS_OF_FORMAT_1
-from webcensus.store.tables import NOT_TOLD, Findings
+from webcensus.store.tables import FIRST_FACTS, NOT_TOLD, Findings
 from webcensus.survey import networks
 from webcensus.survey.settings import network_options, registry_of, warn_without_contact
 
@@ -353,4 +352,4 @@ def _with_facts(facts: SiteFacts, registry: Registry, readings: Mapping[str, Rea
             values[NOT_TOLD].append(fact.name)
             if reading:
                 log.warning(f"the fact {fact.name} failed for {facts.host}: {reading}")
-    return site_facts(tuple(fact for fact in declared if fact.name not in FACTS_OF_FORMAT_1), values)
+    return site_facts(tuple(fact for fact in declared if fact.name not in FIRST_FACTS), values)

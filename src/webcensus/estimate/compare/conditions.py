@@ -135,7 +135,7 @@ def _conditions(
         yield what, old.versions.get(name), new.versions.get(name), _ALL
     yield "address database", _databases(old), _databases(new), ("network", "country", "switches")
     if old.command == new.command == "run":
-        yield _COUNTING, old.versions.get("counting", "1"), new.versions.get("counting", "1"), _ALL
+        yield _COUNTING, old.versions.get("counting"), new.versions.get("counting"), _ALL
         if old_capture and new_capture:
             yield "OS capture", old_capture, new_capture, ("os",)
         yield from _of_options(RunKeywords, old.settings | old.network, new.settings | new.network)

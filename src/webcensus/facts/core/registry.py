@@ -38,7 +38,7 @@ def built_in() -> tuple[Fact, ...]:
         if found.name != "core":
             name = f"{found.name}.fact" if found.ispkg else found.name
             module = importlib.import_module(f"webcensus.facts.{name}")
-            facts += getattr(module, "FACTS", facts_in(module))
+            facts += facts_in(module)
     return tuple(dict.fromkeys(facts))
 
 

@@ -20,6 +20,8 @@ from webcensus.store.database import Cut, as_table, by_slices, identifier, liter
 from webcensus.store.folder import DISCOVERED, Folder
 from webcensus.store.hosts import placed, with_uses
 from webcensus.store.manifest import Input, Manifest, Stage
+from webcensus.store.old_formats import visits_with_secure
+from webcensus.store.stages import label
 from webcensus.store.stamps import Stamp
 from webcensus.store.tables import FIRST_COLUMNS, HOSTS, LIST_WEIGHT, NAMES, NETWORKS, NOT_TOLD, VisitState
 from webcensus.store.views import discovered_sql, recorded_kinds, records_sql
@@ -39,7 +41,7 @@ def derive(
     folder: Folder, registry: Registry, progress: Progress, carried: Sequence[Declaration] = ()
 ) -> None:
     """Write `hosts` anew. The facts `carried` keep the values that the present table has for them."""
-    progress("Counting", 0, None)
+    progress(label(Stage.DERIVE), 0, None)
     with folder.connect(writer=True) as db:
         source, facts = hosts_source(db, folder, registry, carried)
         folder.write_list(db, DISCOVERED, f"{discovered_sql('visits')} ORDER BY host")
@@ -98,16 +100,9 @@ def _drawn(db: duckdb.DuckDBPyConnection, folder: Folder) -> str:
 def _finished_visits(db: duckdb.DuckDBPyConnection, drawn: str) -> str:
     """A visit is left out where a new sample, or one that was cut short, does not hold its name."""
     db.execute(f"""
-        CREATE TABLE refused AS
-        SELECT host || ' ' || split_part(url, '/', 3) FROM requests
-        WHERE failure = '{Outcome.BAD_CERTIFICATE}' AND EXISTS (FROM visits WHERE final_url NOTNULL AND secure ISNULL);
-
         CREATE VIEW finished AS
-        SELECT visits.* EXCLUDE (journal, requests, looks, discovered, secure), ip, priority,
-               -- Format 1 did not record this, but its requests show it.
-               coalesce(secure, starts_with(final_url, 'https:')
-                                AND host || ' ' || split_part(final_url, '/', 3) NOT IN (FROM refused)) AS secure
-        FROM visits JOIN {drawn} USING (host) WHERE sampled AND state = '{VisitState.DONE}'
+        SELECT visits.* EXCLUDE (journal, requests, looks, discovered), ip, priority
+        FROM {visits_with_secure(db)} AS visits JOIN {drawn} USING (host) WHERE sampled AND state = '{VisitState.DONE}'
     """)
     return "finished"
 
