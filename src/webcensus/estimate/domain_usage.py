@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.audit.categories import USE
-from webcensus.estimate.audit.shifts import Corrections
+from webcensus.estimate.audit.categories import USE, Corrections
 from webcensus.estimate.cells.estimator import answer
 from webcensus.estimate.cells.keys import Population, Question
 from webcensus.estimate.dimensions import dimensions

@@ -4,7 +4,8 @@ They label the heaviest templates, and then a sample of the other sites.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple, TypedDict, cast
 
@@ -22,8 +23,7 @@ from webcensus.estimate.audit.sample import (
     read_finished,
     store_finished,
 )
-from webcensus.estimate.audit.shifts import Checked, Corrections, Shift
-from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.intervals import Estimate, gamma
 from webcensus.estimate.measures import OF_SITES, Measure
 from webcensus.estimate.rows import Row
 from webcensus.estimate.sample import u_sql
@@ -185,6 +185,66 @@ def keep_category_chances(folder: Folder) -> None:
             units = [StoredChance(page.key, page.tier, 1.0) for page in plan.templates]
             units += sample.chances([page.key for page in plan.names])
             store_finished(db, folder, OF_CATEGORIES, FinishedSample(units, sample.scale, plan.aim))
+
+
+class Checked(NamedTuple):
+    """A labelled site or, with no label, the sites of a skipped template."""
+
+    given: str
+    label: str | None
+    chance: float
+    values: Mapping[str, float]
+    """What it adds to each measure, in whichever category it is."""
+
+
+class Shift(NamedTuple):
+    change: float
+    below: float
+    """How far the lower bound lies below the changed estimate, beyond where it lay before."""
+    above: float
+
+    def applied(self, low: float, estimate: float, high: float, limit: float) -> tuple[float, float, float]:
+        moved = (low + self.change - self.below, estimate + self.change, high + self.change + self.above)
+        low, estimate, high = (min(max(0.0, end), limit) for end in moved)
+        return low, estimate, high
+
+
+@dataclass(frozen=True, slots=True)
+class Corrections:
+    """The difference estimator: by how much a sample of labels moves the figure of a category.
+
+    Each site that a person put in another category than the classifier moves what it counts for, divided by its
+    chance of being labelled, from the one category to the other.
+    """
+
+    checked: Sequence[Checked]
+    reach: float
+    """How many unlabelled sites one more error in the sample could stand for."""
+
+    def shift(self, categories: Collection[str], measure: str) -> Shift:
+        """For the sum of some categories. The margins also allow for the pages that a person could not see."""
+        labelled = [site for site in self.checked if site.label]
+        gained = [site for site in labelled if site.label in categories and site.given not in categories]
+        lost = [site for site in labelled if site.given in categories and site.label not in categories]
+        gain, gain_low, gain_high = self._total(gained, measure)
+        loss, loss_low, loss_high = self._total(lost, measure)
+        below = math.hypot(gain - gain_low, loss_high - loss)
+        above = math.hypot(gain_high - gain, loss - loss_low)
+        for site in self.checked:
+            unseen = site.values[measure] / site.chance
+            if site.label is None and site.given in categories:
+                below += unseen
+            elif site.label is None or (site.label == Category.BLOCKED and site.label not in categories):
+                above += unseen
+        return Shift(gain - loss, below, above)
+
+    def _total(self, errors: Sequence[Checked], measure: str) -> tuple[float, float, float]:
+        """What some errors stand for, and the ends of its 95% interval."""
+        seen = sum(site.values[measure] for site in errors)
+        total = sum(site.values[measure] / site.chance for site in errors)
+        variance = sum((1 - site.chance) * (site.values[measure] / site.chance) ** 2 for site in errors)
+        low, high = gamma(total - seen, variance, self.reach)
+        return total, min(total, seen + low), max(total, seen + high)
 
 
 class LabelCounts(TypedDict):
