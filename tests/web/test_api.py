@@ -190,7 +190,7 @@ def test_labels_reach_the_surveys_own_report(surveyed, lab, tmp_path):
 def test_the_index_of_a_large_survey_finds_what_a_scan_finds(tmp_path, monkeypatch):
     monkeypatch.setattr(catalogue, "SMALL", 0)
     synthesise(tmp_path / "survey", 300, deep=False)
-    [month], index = catalogue.Catalogue(tmp_path).shelf().months, NameIndex(tmp_path)
+    [month], index = catalogue.Catalogue(tmp_path).snapshot().months, NameIndex(tmp_path)
     index.build(month)
     with open_database(tmp_path / "spill") as db:
         names = Selection(db, month)

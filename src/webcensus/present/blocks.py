@@ -116,7 +116,7 @@ def change(movement: Mapping[str, Any], decimals: int = 0) -> Cell:
 # Tables.
 
 
-class Column(NamedTuple):
+class TableColumn(NamedTuple):
     name: str
     """In the CSV."""
     heading: str | None
@@ -153,13 +153,13 @@ class ShownColumn(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     """Its first column names the rows. Cells are made as they are needed, as a survey can have 50,000 networks."""
 
     name: str
     """Its anchor, and the name of its CSV file."""
     title: str
-    columns: Sequence[Column]
+    columns: Sequence[TableColumn]
     records: Sequence[Mapping[str, Any]]
     """With none, the table is left out."""
     note: str = ""
@@ -212,7 +212,7 @@ class Style(StrEnum):
     """For whoever runs the survey. A page's readers cannot act on it, so only a terminal shows it."""
 
 
-class Span(NamedTuple):
+class Tagged(NamedTuple):
     """Words that a page sets apart."""
 
     tag: str
@@ -221,7 +221,7 @@ class Span(NamedTuple):
     anchor: str = ""
 
 
-Phrase = str | Span | Cell
+Phrase = str | Tagged | Cell
 
 
 class Paragraph:
@@ -288,7 +288,7 @@ class LineChart(NamedTuple):
 # Blocks together.
 
 
-class Group(NamedTuple):
+class BlockGroup(NamedTuple):
     blocks: Sequence["Block"]
     side_by_side: bool = True
     """Where there is room."""
@@ -302,22 +302,24 @@ class Section(NamedTuple):
     boxed: bool = False
 
 
-Block = Paragraph | Bullets | Definitions | Headline | Table | BarChart | LineChart | Group | Section
+Block = (
+    Paragraph | Bullets | Definitions | Headline | TableBlock | BarChart | LineChart | BlockGroup | Section
+)
 
 
 def settled(blocks: Iterable[Block]) -> Iterator[Block]:
     """The blocks that have something to show, each with its own blocks in a list."""
     for block in blocks:
-        if isinstance(block, Group | Section):
+        if isinstance(block, BlockGroup | Section):
             if inner := list(settled(block.blocks)):
                 yield block._replace(blocks=inner)
-        elif not isinstance(block, Table) or block.records:
+        elif not isinstance(block, TableBlock) or block.records:
             yield block
 
 
-def tables_in(blocks: Iterable[Block]) -> Iterator[Table]:
+def tables_in(blocks: Iterable[Block]) -> Iterator[TableBlock]:
     for block in blocks:
-        if isinstance(block, Group | Section):
+        if isinstance(block, BlockGroup | Section):
             yield from tables_in(block.blocks)
-        elif isinstance(block, Table):
+        elif isinstance(block, TableBlock):
             yield block

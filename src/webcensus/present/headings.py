@@ -52,15 +52,15 @@ def _labels() -> dict[str | None, Mapping[str, str]]:
     return labels
 
 
-class Labelled(TypedDict):
+class FactInWords(TypedDict):
     label: str
     text: str
 
 
-def labelled(facts: Iterable[Declaration], site: Mapping[str, Any]) -> list[Labelled]:
+def labelled(facts: Iterable[Declaration], site: Mapping[str, Any]) -> list[FactInWords]:
     """One site's facts in words, but for the first four, which have their own places, and those that do not apply."""
     return [
-        Labelled(label=column.heading or heading(column.name), text=text)
+        FactInWords(label=column.heading or heading(column.name), text=text)
         for fact in facts
         for column in fact.columns
         if column.name not in (*FIRST_COLUMNS, *_FOR_QUERIES)

@@ -13,16 +13,16 @@ from rich.text import Text
 
 from webcensus.present.blocks import (
     Block,
+    BlockGroup,
     Bullets,
     Cell,
     Definitions,
-    Group,
     Headline,
     Paragraph,
     Phrase,
     Section,
     Style,
-    Table,
+    TableBlock,
     Tone,
     settled,
 )
@@ -71,7 +71,7 @@ class Sheet:
                 case Section():
                     self._title(block.title)
                     self.show(block.blocks)
-                case Group():
+                case BlockGroup():
                     self.show(block.blocks)
                 case Paragraph():
                     self.gap()
@@ -88,7 +88,7 @@ class Sheet:
                 case Headline():
                     rows = [[label, _main(cell), str(cell.margin or "")] for label, cell, _ in block.figures]
                     self.table(["", "", ""], rows)
-                case Table():
+                case TableBlock():
                     self._table(block)
 
     def gap(self) -> None:
@@ -113,7 +113,7 @@ class Sheet:
             self.say(title, "bold")
             self._needs_gap = False
 
-    def _table(self, table: Table) -> None:
+    def _table(self, table: TableBlock) -> None:
         self._title(table.title)
         columns = list(_text_columns(table))
         keys, last = columns[0], columns[-1]
@@ -132,7 +132,8 @@ class Sheet:
         return self._console.width + len(_GAP) - sum(column.width + len(_GAP) for column in columns)
 
     def _grid(self, columns: Sequence[_TextColumn]) -> None:
-        widths, room = [column.width for column in columns], self._room(columns)
+        widths = [column.width for column in columns]
+        room = self._room(columns)
         for place in sorted(range(len(columns)), key=lambda place: -widths[place]):
             if room < 0 and columns[place].is_words and widths[place] > _NARROWEST_WORDS:
                 narrower = max(widths[place] + room, _NARROWEST_WORDS)
@@ -160,7 +161,7 @@ def _main(cell: Cell) -> str:
     return cell.text + _MARKS.get(cell.tone, "")
 
 
-def _text_columns(table: Table) -> Iterator[_TextColumn]:
+def _text_columns(table: TableBlock) -> Iterator[_TextColumn]:
     """A figure's bounds stand in a column beside it, or else in a line below it."""
     bounded = [column for column in table.shown if column.cells[0].text and column.cells[0].bounds]
     for column in table.shown:

@@ -1,4 +1,4 @@
-"""The ASGI application: checks a request, calls its view, and answers in HTML or JSON."""
+"""The explorer's server: it checks a request, calls its view, and answers in HTML or JSON."""
 
 import contextlib
 import dataclasses
@@ -28,8 +28,8 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from webcensus.errors import InputError, WebcensusError
+from webcensus.estimate.inconclusive import MEANINGS
 from webcensus.names.clean import InvalidName, clean_suffix
-from webcensus.outcomes import Outcome
 from webcensus.present.figures import COUNTED
 from webcensus.present.html import environment
 from webcensus.present.sections import breakdowns, changes, overview
@@ -37,20 +37,39 @@ from webcensus.progress import log
 from webcensus.store import memory
 from webcensus.survey.settings import warn_without_contact
 from webcensus.web import routes, security
-from webcensus.web.endpoint import LONGEST, Endpoint, Links, Need, Problem, Refusal, parameters, read_query
+from webcensus.web.endpoint import (
+    LONGEST,
+    Endpoint,
+    Links,
+    Problem,
+    Refusal,
+    Requirement,
+    parameters,
+    read_query,
+)
 from webcensus.web.explorer import Context, Explorer
 from webcensus.web.hosts import CHOICES, PAGE
 from webcensus.web.settings import Settings
 
-# From a view's record to HTML.
+LARGEST_BODY = 16_384
+_STATIC = {
+    "style.css": ("webcensus.present", "templates/style.css", "text/css"),
+    "explorer.css": ("webcensus.web", "static/explorer.css", "text/css"),
+    "forms.js": ("webcensus.web", "static/forms.js", "text/javascript"),
+    "audit.js": ("webcensus.web", "static/audit.js", "text/javascript"),
+}
+# Crawlers would have every suffix of every month counted.
+_ROBOTS = "User-agent: *\nAllow: /$\nDisallow: /\n"
+_GRACE = 3  # seconds that open requests get at the end
 
 
-def render(template: str, context: Context, path: str, query: Any, record: object) -> str:
+def _render(template: str, context: Context, path: str, query: Any, record: object) -> str:
     """`query` is None on the page of a request that could not be read."""
-    settings, month = context.explorer.settings, None
+    settings = context.explorer.settings
     given = dataclasses.asdict(query) if query else {}
+    month = None
     with contextlib.suppress(Refusal):
-        month = context.shelf.month(given.get("survey"))
+        month = context.snapshot.month(given.get("survey"))
     return (
         _templates()
         .get_template(template)
@@ -60,11 +79,11 @@ def render(template: str, context: Context, path: str, query: Any, record: objec
             asked=_asked(query, path) if query else {},
             path=path,
             month=month,
-            months=context.shelf.months,
+            months=context.snapshot.months,
             links=Links(month.id if month else None, context.domain, settings.names_sites),
-            damaged=[it.id for it in context.shelf.unusable if it.damaged],
+            damaged=[survey.id for survey in context.snapshot.unusable if survey.damaged],
             smallest_group=settings.report_options.smallest_group,
-            on={need.name.lower(): need.is_met(settings) for need in Need},
+            on={need.name.lower(): need.is_met(settings) for need in Requirement},
             added=None if settings.public else str(settings.added),
         )
     )
@@ -80,10 +99,6 @@ def _asked(query: Any, path: str) -> dict[str, object]:
     }
 
 
-def _meaning(outcome: str) -> str:
-    return next((each.meaning.replace("`", "") for each in Outcome if each == outcome), outcome)
-
-
 @cache
 def _templates() -> Environment:
     templates = environment(
@@ -96,30 +111,19 @@ def _templates() -> Environment:
         PAGE=PAGE,
         CHOICES=CHOICES,
     )
-    templates.filters["meaning"] = _meaning
+    templates.filters["meaning"] = lambda outcome: MEANINGS.get(outcome, outcome)
     # A stranger's URL may be `javascript:`.
     templates.tests["web_url"] = lambda url: bool(url) and url.startswith(("http://", "https://"))
     return templates
 
 
-LARGEST_BODY = 16_384
-_STATIC = {
-    "style.css": ("webcensus.present", "templates/style.css", "text/css"),
-    "explorer.css": ("webcensus.web", "static/explorer.css", "text/css"),
-    "forms.js": ("webcensus.web", "static/forms.js", "text/javascript"),
-    "audit.js": ("webcensus.web", "static/audit.js", "text/javascript"),
-}
-# Crawlers would have every suffix of every month counted.
-_ROBOTS = "User-agent: *\nAllow: /$\nDisallow: /\n"
-
-
 def make_app(settings: Settings) -> Starlette:
     explorer = Explorer(settings)
     paths: dict[str, dict[str, Endpoint]] = defaultdict(dict)
-    for each in routes.PAGES:
-        paths[each.page][each.method] = each
-    for each in (*routes.API, routes.DESCRIPTION):
-        paths[each.api][each.method] = each
+    for endpoint in routes.PAGES:
+        paths[endpoint.page][endpoint.method] = endpoint
+    for endpoint in (*routes.API, routes.DESCRIPTION):
+        paths[endpoint.api][endpoint.method] = endpoint
     table = [
         Route(path, partial(_answer, explorer, methods), methods=methods) for path, methods in paths.items()
     ]
@@ -143,10 +147,12 @@ async def _fixed(text: str, kind: str, request: Request) -> Response:
 
 
 async def _answer(explorer: Explorer, methods: dict[str, Endpoint], request: Request) -> Response:
-    endpoint, query = methods["GET" if request.method == "HEAD" else request.method], None
+    endpoint = methods["GET" if request.method == "HEAD" else request.method]
     if stranger := _turn_away(explorer, request):
         return stranger
-    context, given = await _context(explorer, request), {}
+    context = await _context(explorer, request)
+    given: dict[str, str] = {}
+    query = None
     try:
         if endpoint.method == "POST":
             security.check_origin(request.headers)
@@ -157,7 +163,7 @@ async def _answer(explorer: Explorer, methods: dict[str, Endpoint], request: Req
         with memory.budget(explorer.settings.memory):
             context, record = await _view(endpoint, context, query)
     except WebcensusError as error:
-        typed = {it.name: given.get(it.name, "")[:LONGEST] for it in parameters(endpoint.query)}
+        typed = {field.name: given.get(field.name, "")[:LONGEST] for field in parameters(endpoint.query)}
         return _refused(request, context, query, error, typed)
     return await run_in_threadpool(_shown, request, context, query, endpoint, record)
 
@@ -172,11 +178,11 @@ def _turn_away(explorer: Explorer, request: Request) -> Response | None:
 
 
 async def _context(explorer: Explorer, request: Request) -> Context:
-    shelf = await run_in_threadpool(explorer.catalogue.shelf)
+    snapshot = await run_in_threadpool(explorer.catalogue.snapshot)
     domain = None
     with contextlib.suppress(InvalidName):
         domain = clean_suffix(request.query_params.get("domain", "")[:LONGEST])
-    return Context(explorer, shelf, explorer.visitors.of(request), domain)
+    return Context(explorer, snapshot, explorer.visitors.of(request), domain)
 
 
 async def _view(endpoint: Endpoint, context: Context, query: object) -> tuple[Context, object]:
@@ -189,12 +195,12 @@ async def _view(endpoint: Endpoint, context: Context, query: object) -> tuple[Co
             return context, await run_in_threadpool(endpoint.view, context, query)
         except (duckdb.Error, OSError) as error:
             await run_in_threadpool(catalogue.set_damaged_aside)
-            shelf = await run_in_threadpool(catalogue.shelf)
-            if shelf.months == context.shelf.months:
+            snapshot = await run_in_threadpool(catalogue.snapshot)
+            if snapshot.months == context.snapshot.months:
                 log.warning(f"could not answer {endpoint.page}: {error}")
                 message = "A survey could not be read: the explorer's log has the cause."
                 raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, message) from None
-            context = dataclasses.replace(context, shelf=shelf)
+            context = dataclasses.replace(context, snapshot=snapshot)
 
 
 async def _posted(request: Request) -> dict[str, str]:
@@ -225,8 +231,10 @@ def _shown(request: Request, context: Context, query: object, endpoint: Endpoint
         return _json(record)
     if callable(endpoint.template):
         return RedirectResponse(endpoint.template(record), HTTPStatus.SEE_OTHER, security.response_headers())
-    response = _html(render(endpoint.template, context, request.scope["path"], query, record))
-    if endpoint.need is Need.PRIVACY:  # after Back, an audit's page must show the label that it has now
+    response = _html(_render(endpoint.template, context, request.scope["path"], query, record))
+    if (
+        endpoint.need is Requirement.PRIVACY
+    ):  # after Back, an audit's page must show the label that it has now
         response.headers["Cache-Control"] = "no-store"
     return response
 
@@ -261,7 +269,9 @@ def _refused(
         response = _json(Problem(status=refusal.status, error=message), refusal.status)
     else:
         shown = {"status": refusal.status, "error": message, "link": refusal.link, "typed": typed or {}}
-        response = _html(render("refusal.html", context, request.scope["path"], query, shown), refusal.status)
+        response = _html(
+            _render("refusal.html", context, request.scope["path"], query, shown), refusal.status
+        )
     if refusal.retry_after:
         response.headers["Retry-After"] = str(refusal.retry_after)
     return response
@@ -274,11 +284,6 @@ def _json(record: object, status: int = HTTPStatus.OK) -> Response:
 
 def _html(page: str, status: int = HTTPStatus.OK) -> Response:
     return HTMLResponse(page, status, security.response_headers(page))
-
-
-# The explorer on a socket.
-
-_GRACE = 3  # seconds that open requests get at the end
 
 
 class Server:

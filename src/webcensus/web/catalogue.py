@@ -55,15 +55,19 @@ class Unusable:
     damaged: bool = False
 
 
-class _Private(NamedTuple):
-    """What must not be shown of a folder, even if its survey cannot be shown either."""
+class _KnownFolder(NamedTuple):
+    """Its opt-outs and its names must be withheld even where its survey cannot be shown."""
 
+    state: Hashable
+    survey: Month | Unusable
     manifest: Manifest | None
     names: Path | None
 
 
 @dataclass(frozen=True, slots=True)
-class Shelf:
+class Snapshot:
+    """The surveys at one moment, so that a request sees one state of them."""
+
     months: list[Month]
     """In order of date."""
     unusable: list[Unusable]
@@ -92,49 +96,42 @@ class Catalogue:
     def __init__(self, root: Path, opt_outs: OptOuts | None = None) -> None:
         """`opt_outs` are those of the explorer itself, to which each survey's are added."""
         self._root, self._opt_outs = root.resolve(), opt_outs or OptOuts()
-        self._private: dict[tuple[Path, Hashable, bool], _Private] = {}
-        self._known: dict[Path, tuple[Hashable, Month | Unusable]] = {}
+        self._known: dict[Path, _KnownFolder] = {}
         self._checked: set[Hashable] = set()
         self._reading, self._checking = threading.Lock(), threading.Lock()
 
-    def shelf(self) -> Shelf:
+    def snapshot(self) -> Snapshot:
         """Only a folder whose files have changed is read again."""
         with self._reading:
-            states = {path: _state(path) for path in self._folders()}
-            self._known = {
-                path: known
-                if (known := self._known.get(path)) and known[0] == state
-                else (state, _read(path))
-                for path, state in states.items()
-            }
-            found = [each for _, each in self._known.values()]
-            keys = {
-                (path, state, isinstance(each, Month)): each for path, (state, each) in self._known.items()
-            }
-            self._private = {key: self._private.get(key) or _private(key[0], it) for key, it in keys.items()}
-            private = list(self._private.values())
-        lists = tuple(it.names for it in private if it.names)
-        opt_outs = self._opt_outs.with_those_of(it.manifest for it in private if it.manifest)
-        months = [each for each in found if isinstance(each, Month)]
+            known = {}
+            for path in self._folders():
+                state = _state(path)
+                before = self._known.get(path)
+                known[path] = before if before and before.state == state else _known(path, state, _read(path))
+            self._known, folders = known, list(known.values())
+        lists = tuple(folder.names for folder in folders if folder.names)
+        opt_outs = self._opt_outs.with_those_of(folder.manifest for folder in folders if folder.manifest)
+        months = [folder.survey for folder in folders if isinstance(folder.survey, Month)]
         months.sort(key=lambda month: (month.date, month.folder.manifest.started))
-        unusable = [each for each in found if isinstance(each, Unusable)]
-        return Shelf(months, unusable, lists, opt_outs, (opt_outs, *map(_file_state, lists)))
+        unusable = [folder.survey for folder in folders if isinstance(folder.survey, Unusable)]
+        return Snapshot(months, unusable, lists, opt_outs, (opt_outs, *map(_file_state, lists)))
 
     def set_damaged_aside(self) -> None:
         """For when reading has failed: this reads every file of each survey, once."""
         with self._checking:
-            for path, (state, month) in list(self._known.items()):
-                if isinstance(month, Month) and month.state not in self._checked:
+            for path, known in list(self._known.items()):
+                if isinstance(month := known.survey, Month) and month.state not in self._checked:
                     for _, file, _ in damaged(month.folder):
+                        unusable = Unusable(month.id, _damage(file), damaged=True)
                         with self._reading:
-                            self._known[path] = state, Unusable(month.id, _damage(file), damaged=True)
+                            self._known[path] = _known(path, known.state, unusable)
                         break
                     else:
                         self._checked.add(month.state)
 
     def _folders(self) -> list[Path]:
-        found = sorted(each.parent for each in self._root.glob(f"*/{MANIFEST}"))
-        return found or [each.parent for each in self._root.glob(MANIFEST)]
+        found = sorted(manifest.parent for manifest in self._root.glob(f"*/{MANIFEST}"))
+        return found or [manifest.parent for manifest in self._root.glob(MANIFEST)]
 
 
 def _file_state(path: Path) -> Hashable:
@@ -154,15 +151,15 @@ def _damage(file: Path) -> str:
     return f"{file} is damaged or missing: restore it, or run the survey's command again"
 
 
-def _private(path: Path, survey: Month | Unusable) -> _Private:
+def _known(path: Path, state: Hashable, survey: Month | Unusable) -> _KnownFolder:
     if isinstance(survey, Month):
-        return _Private(survey.folder.manifest, survey.hosts.path)
+        return _KnownFolder(state, survey, survey.folder.manifest, survey.hosts.path)
     tables = (path / f"{name}.parquet" for name in (NAMES.name, HOSTS))
     names = next(filter(is_readable, tables), None)
     try:
-        return _Private(Manifest.read(path / MANIFEST), names)
+        return _KnownFolder(state, survey, Manifest.read(path / MANIFEST), names)
     except (InputError, OSError):
-        return _Private(None, names)
+        return _KnownFolder(state, survey, None, names)
 
 
 class _NotReady(InputError):
@@ -181,7 +178,8 @@ def _read(path: Path) -> Month | Unusable:
 
 def _month(name: str, path: Path) -> Month:
     folder = Folder.open(path)
-    manifest, hosts = folder.manifest, folder.file(HOSTS)
+    manifest = folder.manifest
+    hosts = folder.file(HOSTS)
     if manifest.command not in ("run", "import"):
         raise _NotReady(f"it was made by `{manifest.command}`, and the explorer shows runs and imports")
     if not manifest.is_done(Stage.DERIVE):

@@ -1,11 +1,11 @@
-"""One thing that the explorer answers, both as a page and as JSON."""
+"""What the explorer answers, as a page and as JSON: an endpoint, its parameters, its refusals and links to it."""
 
 import dataclasses
 import ipaddress
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
-from functools import cache
+from functools import cache, partial
 from http import HTTPStatus
 from typing import Annotated, Any, NamedTuple, Self, TypedDict, TypeVar, cast, get_type_hints
 from urllib.parse import quote, urlencode
@@ -22,7 +22,7 @@ class Problem(TypedDict):
     error: str
 
 
-class Need(Enum):
+class Requirement(Enum):
     """What must be on. The value is what a visitor is told where it is not."""
 
     NOTHING = ""
@@ -32,9 +32,9 @@ class Need(Enum):
 
     def is_met(self, settings: Settings) -> bool:
         met = {
-            Need.NAMES: settings.names_sites,
-            Need.PRIVACY: not settings.public,
-            Need.LOOKUPS: settings.lookups,
+            Requirement.NAMES: settings.names_sites,
+            Requirement.PRIVACY: not settings.public,
+            Requirement.LOOKUPS: settings.lookups,
         }
         return bool(met.get(self, True))
 
@@ -47,7 +47,7 @@ class Endpoint:
     """Called with the `Context` and a `query`. Its docstring describes it in the API."""
     template: str | Callable[[Any], str] | None
     """Or what gives, from the record, the URL to which a form's sender goes next. None for JSON alone."""
-    need: Need = Need.NOTHING
+    need: Requirement = Requirement.NOTHING
 
     @property
     def api(self) -> str:
@@ -60,9 +60,6 @@ class Endpoint:
     @property
     def record(self) -> Any:
         return get_type_hints(self.view)["return"]
-
-
-# A request that is not answered as asked.
 
 
 class Refusal(WebcensusError):
@@ -97,18 +94,20 @@ class ValueKind(NamedTuple):
     schema: Mapping[str, Any] = {"type": "string"}
 
 
+def _among(allowed: Container[object], value: object) -> object:
+    if value not in allowed:
+        raise ValueError(value)
+    return value
+
+
 def one_of(*choices: str) -> ValueKind:
-    return ValueKind(
-        lambda text: choices[choices.index(text)], " or ".join(choices), {"type": "string", "enum": choices}
-    )
+    return ValueKind(partial(_among, choices), " or ".join(choices), {"type": "string", "enum": choices})
 
 
 def number(least: int, most: int) -> ValueKind:
     allowed = range(least, most + 1)
     schema = {"type": "integer", "minimum": least, "maximum": most}
-    return ValueKind(
-        lambda text: allowed[allowed.index(int(text))], f"a number from {least} to {most:,}", schema
-    )
+    return ValueKind(lambda text: _among(allowed, int(text)), f"a number from {least} to {most:,}", schema)
 
 
 TEXT = ValueKind(str, "text")
@@ -120,12 +119,12 @@ Survey = Annotated[str | None, TEXT, "The survey's `id`. Default: the latest."]
 Domain = Annotated[str | None, SUFFIX, "Only this name and those under it."]
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Nothing:
     """The query of a view that takes no parameter."""
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Scoped:
     survey: Survey = None
     domain: Domain = None
@@ -150,13 +149,13 @@ def parameters(query: type) -> list[Parameter]:
 
 def read_query(query: type[_Query], given: Mapping[str, str], *, strict: bool) -> _Query:
     """An empty value, which is what a form sends, is none. Only `strict` refuses a name that it does not know."""
-    known = {each.name: each for each in parameters(cast(type, query))}
+    known = {parameter.name: parameter for parameter in parameters(cast(type, query))}
     for name in given if strict else ():
         if name not in known:
             raise _bad(f"There is no parameter “{name[:80]}” here. It takes: {', '.join(known) or 'none'}.")
-    for each in known.values():
-        if each.required and not given.get(each.name):
-            raise _bad(f"“{each.name}” is missing: give {each.kind.wanted}.")
+    for parameter in known.values():
+        if parameter.required and not given.get(parameter.name):
+            raise _bad(f"“{parameter.name}” is missing: give {parameter.kind.wanted}.")
     return query(
         **{name: _value(known[name], text) for name, text in given.items() if text and name in known}
     )

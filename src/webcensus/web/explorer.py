@@ -27,19 +27,20 @@ from webcensus.store import memory
 from webcensus.store.database import open_database
 from webcensus.store.opt_outs import OptOuts
 from webcensus.survey.site import SiteFacts, examine_site
-from webcensus.web.catalogue import Catalogue, Month, Shelf
+from webcensus.web.catalogue import Catalogue, Month, Snapshot
 from webcensus.web.endpoint import Refusal
 from webcensus.web.figures import Figures
 from webcensus.web.hosts import NameIndex, Selection
 from webcensus.web.security import RateLimit, Visitors
 from webcensus.web.settings import Settings
 
-# Look-ups of sites as they are now, through the guard and at the pace of a survey.
-
 TIMEOUTS = 6  # a look-up gets the time of this many requests
+PREPARED = "the figures are prepared"
+_WATCH_EVERY = 30.0
+_FAULTS = (duckdb.Error, WebcensusError, OSError)
 
 
-class Live:
+class LiveLookups:
     """Look-ups share a client, so that the rate on an address holds over all visitors.
 
     Each look-up dials anew. A client remembers a 429 until it is replaced, after a quiet spell.
@@ -47,9 +48,11 @@ class Live:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._stack, self._opening = contextlib.AsyncExitStack(), asyncio.Lock()
+        self._stack = contextlib.AsyncExitStack()
+        self._opening = asyncio.Lock()
         self._client: Client | None = None
-        self._users, self._last_used = 0, 0.0
+        self._users = 0
+        self._last_used = 0.0
 
     async def look_up(self, host: str, opt_outs: OptOuts) -> SiteFacts:
         client = await self._shared_client()
@@ -62,7 +65,8 @@ class Live:
         except TimeoutError:
             raise Refusal(HTTPStatus.GATEWAY_TIMEOUT, f"{host} took too long: try again later.") from None
         finally:
-            self._users, self._last_used = self._users - 1, monotonic()
+            self._users -= 1
+            self._last_used = monotonic()
 
     async def close(self) -> None:
         await self._stack.aclose()
@@ -76,19 +80,15 @@ class Live:
             return self._client
 
 
-PREPARED = "the figures are prepared"
-_WATCH_EVERY = 30.0
-_FAULTS = (duckdb.Error, WebcensusError, OSError)
-
-
 class Explorer:
     def __init__(self, settings: Settings) -> None:
-        self.settings, network = settings, settings.network
+        self.settings = settings
+        network = settings.network
         self.visitors = Visitors(settings)
         self.catalogue = Catalogue(
             settings.root, OptOuts(frozenset(network.excluded_names), frozenset(network.excluded_ranges))
         )
-        self.live = Live(settings)
+        self.live = LiveLookups(settings)
         self.lookups = RateLimit(settings.lookups, "look-ups")
         self.additions = RateLimit(settings.lookups, "additions")
         self.labelling = threading.Lock()
@@ -123,43 +123,44 @@ class Explorer:
     def _watch(self) -> None:
         prepared = None
         while True:
-            stopping, shelf = self._stopping.is_set(), self.catalogue.shelf()
+            stopping = self._stopping.is_set()
+            snapshot = self.catalogue.snapshot()
             self._rewrite_reports()
             if stopping:
                 return
-            if shelf.months != prepared:
-                self._prepare(shelf)
-                prepared = shelf.months
+            if snapshot.months != prepared:
+                self._prepare(snapshot)
+                prepared = snapshot.months
             self._stopping.wait(_WATCH_EVERY)
 
     def _rewrite_reports(self) -> None:
         """Those that lack a label say so in their files, so one that a killed explorer left is found too."""
-        for month in () if self.settings.public else self.catalogue.shelf().months:
+        for month in () if self.settings.public else self.catalogue.snapshot().months:
             try:
                 if is_stale(month.folder):
                     renew_report(month.folder)
                     with self.labelling:
-                        if self.catalogue.shelf().month(month.id).state != month.state:
+                        if self.catalogue.snapshot().month(month.id).state != month.state:
                             mark_stale(month.folder)
             except _FAULTS as error:
                 log.warning(f"could not rewrite the report of {month.id}: {error}")
 
-    def _prepare(self, shelf: Shelf) -> None:
+    def _prepare(self, snapshot: Snapshot) -> None:
         try:
-            for job in self._jobs(shelf):
+            for job in self._jobs(snapshot):
                 if self._stopping.is_set():
                     return
                 job()
         except _FAULTS as error:
             self.catalogue.set_damaged_aside()
-            if self.catalogue.shelf().months == shelf.months:
+            if self.catalogue.snapshot().months == snapshot.months:
                 log.warning(f"could not prepare the figures: {error}")
         else:
             log.info(PREPARED)
 
-    def _jobs(self, shelf: Shelf) -> Iterator[Callable[[], object]]:
+    def _jobs(self, snapshot: Snapshot) -> Iterator[Callable[[], object]]:
         """What visitors ask for most comes first."""
-        months, figures = shelf.months, self.figures
+        months, figures = snapshot.months, self.figures
         if all(month.is_small for month in months):
             return
         yield partial(figures.report, months, None)
@@ -168,7 +169,7 @@ class Explorer:
         yield from (partial(figures.summary, month, None) for month in reversed(months))
         for row in figures.counts(months[-1])["by"]["suffix"][:TABLE_ROWS]:
             yield partial(figures.report, months, row["key"])
-        yield from (partial(figures.report, shelf.until(month), None) for month in reversed(months[:-1]))
+        yield from (partial(figures.report, snapshot.until(month), None) for month in reversed(months[:-1]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,22 +177,21 @@ class Context:
     """One request's view of the explorer."""
 
     explorer: Explorer
-    shelf: Shelf
+    snapshot: Snapshot
     visitor: str
     domain: str | None = None
     """The suffix that the visitor has narrowed to, which every link carries on."""
 
 
-# The names that visitors put on the list: a host list of one name a line.
-
-
 def add_name(path: Path, host: str) -> None:
-    """Append a clean name, unless it is there. People may edit the file, and explorers share it."""
+    """Append a clean name to a host list, unless it is there. People may edit the file, and explorers share it."""
     with path.open("a+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(0)
         listed, line = file.read(), host.encode()
         if line not in listed.splitlines():
-            file.write(b"\n" * (listed[-1:] not in b"\n") + line + b"\n")
+            if listed and not listed.endswith(b"\n"):
+                line = b"\n" + line
+            file.write(line + b"\n")
             file.flush()
             os.fsync(file.fileno())

@@ -188,15 +188,15 @@ class Figures:
 
     def withheld(self, data: _Data, public: Collection[str] = ()) -> _Data:
         """Without the names that have opted out and, unless sites are named, without any listed name."""
-        shelf = self._catalogue.shelf()
-        if self._names_sites and not shelf.opt_outs.names:
+        snapshot = self._catalogue.snapshot()
+        if self._names_sites and not snapshot.opt_outs.names:
             return data
-        secrets = secrets_of(self._db, () if self._names_sites else shelf.lists, shelf.opt_outs)
+        secrets = secrets_of(self._db, () if self._names_sites else snapshot.lists, snapshot.opt_outs)
         return redacted(data, secrets, public=public)
 
     def shown_sql(self, month: Month) -> str:
         """The condition for the names that have not opted out."""
-        opt_outs = self._catalogue.shelf().opt_outs
+        opt_outs = self._catalogue.snapshot().opt_outs
 
         def make() -> str:
             with self._db.cursor() as cursor:
@@ -228,7 +228,7 @@ class Figures:
     def report(self, months: Sequence[Month], domain: str | None) -> str:
         """Of the last of `months`, with trends over them all."""
         evidence, links = self.evidence(months, domain), Links(months[-1].id, domain, self._names_sites)
-        key = ("report", domain, self._catalogue.shelf().state, *(month.state for month in months))
+        key = ("report", domain, self._catalogue.snapshot().state, *(month.state for month in months))
         return self._memo.get(
             key, lambda: render_report(evidence, self._options, link=links.key, navigation=MENU)[0]
         )
@@ -240,7 +240,7 @@ class Figures:
             gather,
             [month.folder for month in months],
             domain,
-            self._catalogue.shelf().opt_outs if self._names_sites else None,
+            self._catalogue.snapshot().opt_outs if self._names_sites else None,
             self._options,
             summary=self._summary(months[-1], domain),
             changes=self._changes(months[-2], months[-1], domain) if compares else None,
@@ -290,10 +290,10 @@ class Figures:
         return any(f".{suffix}".endswith(f".{domain}") for suffix in _suffixes(self._counts(month, None)))
 
     def _out(self, key: Hashable, month: Month, make: Callable[[], _Data]) -> _Data:
-        shelf = self._catalogue.shelf()
-        is_open = self._names_sites and not shelf.opt_outs.names
+        snapshot = self._catalogue.snapshot()
+        is_open = self._names_sites and not snapshot.opt_outs.names
         public = () if is_open else _suffixes(self._counts(month, None))
-        return self._memo.get(("out", key, shelf.state), lambda: self.withheld(make(), public))
+        return self._memo.get(("out", key, snapshot.state), lambda: self.withheld(make(), public))
 
     def _changes(self, old: Month, new: Month, domain: str | None) -> Comparison:
         self.check_suffix(new, domain)

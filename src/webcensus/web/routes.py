@@ -7,18 +7,17 @@ from typing import Any
 import msgspec
 
 from webcensus.version import __version__
-from webcensus.web.endpoint import Endpoint, Need, Nothing, Problem, parameters
+from webcensus.web.endpoint import Endpoint, Nothing, Problem, Requirement, parameters
 from webcensus.web.explorer import Context
 from webcensus.web.views import audit, groups, sites, surveys
-
-# The OpenAPI description, made from the endpoints and the annotations of their queries and records.
 
 Json = dict[str, Any]
 
 
 def describe(endpoints: Sequence[Endpoint]) -> Json:
+    """The OpenAPI description, from the annotations of the endpoints' queries and records."""
     (problem, *answers), schemas = msgspec.json.schema_components(
-        [Problem, *(each.record for each in endpoints)], ref_template="#/components/schemas/{name}"
+        [Problem, *(endpoint.record for endpoint in endpoints)], ref_template="#/components/schemas/{name}"
     )
     paths: dict[str, Json] = {}
     for endpoint, answer in zip(endpoints, answers, strict=True):
@@ -42,19 +41,19 @@ def _operation(endpoint: Endpoint, answer: Json, problem: Json) -> Json:
         },
     }
     if endpoint.method == "POST":
-        fields = {each.name: {**each.kind.schema, "description": each.description} for each in taken}
-        required = [each.name for each in taken if each.required]
+        fields = {field.name: {**field.kind.schema, "description": field.description} for field in taken}
+        required = [field.name for field in taken if field.required]
         body = {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
         return operation | {"requestBody": {"required": True, **_content(body)}}
     operation["parameters"] = [
         {
-            "name": each.name,
-            "in": "path" if f"{{{each.name}}}" in endpoint.api else "query",
-            "required": each.required,
-            "description": each.description,
-            "schema": each.kind.schema,
+            "name": field.name,
+            "in": "path" if f"{{{field.name}}}" in endpoint.api else "query",
+            "required": field.required,
+            "description": field.description,
+            "schema": field.kind.schema,
         }
-        for each in taken
+        for field in taken
     ]
     return operation
 
@@ -73,30 +72,30 @@ API = (
     Endpoint("GET", "/vendor", groups.vendor, "group.html"),
     Endpoint("GET", "/networks", groups.networks, "directory.html"),
     Endpoint("GET", "/network", groups.network, "group.html"),
-    Endpoint("GET", "/address/{ip}", groups.address, "address.html", Need.NAMES),
-    Endpoint("GET", "/sites", sites.sites, "sites.html", Need.NAMES),
-    Endpoint("GET", "/site/{name}", sites.site, "site.html", Need.NAMES),
-    Endpoint("POST", "/lookup", sites.look_up, "lookup.html", Need.LOOKUPS),
-    Endpoint("POST", "/add", sites.add, "added.html", Need.LOOKUPS),
-    Endpoint("GET", audit.DEEP_PAGE, audit.audit, "audit/deep.html", Need.PRIVACY),
-    Endpoint("POST", audit.DEEP_PAGE, audit.label, audit.next_site, Need.PRIVACY),
-    Endpoint("GET", audit.CATEGORY_PAGE, audit.category_audit, "audit/category.html", Need.PRIVACY),
-    Endpoint("POST", audit.CATEGORY_PAGE, audit.label_category, audit.next_page, Need.PRIVACY),
-    Endpoint("GET", "/audit/labels", audit.labels, "audit/labels.html", Need.PRIVACY),
+    Endpoint("GET", "/address/{ip}", groups.address, "address.html", Requirement.NAMES),
+    Endpoint("GET", "/sites", sites.sites, "sites.html", Requirement.NAMES),
+    Endpoint("GET", "/site/{name}", sites.site, "site.html", Requirement.NAMES),
+    Endpoint("POST", "/lookup", sites.look_up, "lookup.html", Requirement.LOOKUPS),
+    Endpoint("POST", "/add", sites.add, "added.html", Requirement.LOOKUPS),
+    Endpoint("GET", audit.DEEP_PAGE, audit.audit, "audit/deep.html", Requirement.PRIVACY),
+    Endpoint("POST", audit.DEEP_PAGE, audit.label, audit.next_site, Requirement.PRIVACY),
+    Endpoint("GET", audit.CATEGORY_PAGE, audit.category_audit, "audit/category.html", Requirement.PRIVACY),
+    Endpoint("POST", audit.CATEGORY_PAGE, audit.label_category, audit.next_page, Requirement.PRIVACY),
+    Endpoint("GET", "/audit/labels", audit.labels, "audit/labels.html", Requirement.PRIVACY),
 )
 
 
 def description(context: Context, query: Nothing) -> dict[str, Any]:
     """Of the calls that are on."""
-    return describe([each for each in API if each.need.is_met(context.explorer.settings)])
+    return describe([endpoint for endpoint in API if endpoint.need.is_met(context.explorer.settings)])
 
 
 DESCRIPTION = Endpoint("GET", "/openapi.json", description, None)
 
 PAGES = (
-    *(each for each in API if each.template),
+    *(endpoint for endpoint in API if endpoint.template),
     Endpoint("GET", "/", surveys.report_page, "report.html"),
     Endpoint("GET", "/report", surveys.report_page, "report.html"),
-    Endpoint("GET", "/lookup", sites.form, "lookup.html", Need.LOOKUPS),
+    Endpoint("GET", "/lookup", sites.form, "lookup.html", Requirement.LOOKUPS),
     Endpoint("GET", "/api", description, "api.html"),
 )

@@ -18,8 +18,6 @@ from webcensus.progress import log
 from webcensus.web.endpoint import Refusal
 from webcensus.web.settings import Settings
 
-# Who is answered, and what a browser may do with the answer.
-
 _STYLE = re.compile(r"<style>(.*?)</style>", re.DOTALL)
 
 
@@ -50,12 +48,9 @@ def check_origin(headers: Headers) -> None:
 
 def response_headers(page: str = "") -> dict[str, str]:
     """The one inline style that is allowed is the report's, in the head of `page`."""
-    inline = _STYLE.search(page.partition("</head>")[0])
-    digest = (
-        f" 'sha256-{base64.b64encode(hashlib.sha256(inline[1].encode()).digest()).decode()}'"
-        if inline
-        else ""
-    )
+    digest = ""
+    if inline := _STYLE.search(page.partition("</head>")[0]):
+        digest = f" 'sha256-{base64.b64encode(hashlib.sha256(inline[1].encode()).digest()).decode()}'"
     return {
         "Content-Security-Policy": (
             f"default-src 'none'; style-src 'self'{digest}; script-src 'self'; img-src data:; "
@@ -82,7 +77,8 @@ class Visitors:
     def __init__(self, settings: Settings) -> None:
         self._expects_proxy = settings.trust_proxy and bool(settings.lookups)
         self._public = settings.public
-        self._warned, self._doubted_until = False, 0.0
+        self._warned = False
+        self._doubted_until = 0.0
 
     def of(self, request: Request) -> str:
         """A proxy that does not set the header passes on what a visitor sent, so then all count as one."""
@@ -115,8 +111,8 @@ CROWD = 6  # all visitors together get this many times the share of one
 class RateLimit:
     """Counts the last minute's requests. Call it from one thread."""
 
-    def __init__(self, each: int, what: str, clock: Callable[[], float] = monotonic) -> None:
-        self._each, self._what, self._clock = each, what, clock
+    def __init__(self, per_visitor: int, what: str, clock: Callable[[], float] = monotonic) -> None:
+        self._per_visitor, self._what, self._clock = per_visitor, what, clock
         self._recent: deque[tuple[float, str]] = deque()
 
     def spend(self, address: str) -> None:
@@ -124,8 +120,10 @@ class RateLimit:
         while self._recent and self._recent[0][0] <= now - WINDOW:
             self._recent.popleft()
         own = [moment for moment, whose in self._recent if whose == visitor]
-        if len(own) >= self._each or len(self._recent) >= CROWD * self._each:
-            wait = math.ceil((own[0] if len(own) >= self._each else self._recent[0][0]) + WINDOW - now)
+        is_spent = len(own) >= self._per_visitor
+        if is_spent or len(self._recent) >= CROWD * self._per_visitor:
+            oldest = own[0] if is_spent else self._recent[0][0]
+            wait = math.ceil(oldest + WINDOW - now)
             message = f"Too many {self._what} in a minute: try again in {wait} s."
             raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, message, retry_after=wait)
         self._recent.append((now, visitor))

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from webcensus.errors import InputError
 from webcensus.options.commands import ReportKeywords, StyleKeywords
-from webcensus.present.blocks import Cell, Table, settled, tables_in
+from webcensus.present.blocks import Cell, TableBlock, settled, tables_in
 from webcensus.present.html import as_html, own_templates
 from webcensus.present.report.data import ReportData, read_report_data
 from webcensus.present.report.options import USUAL, ReportOptions, report_options
@@ -41,7 +41,8 @@ def write_report(surveys: Sequence[str], out: Path, settings: ReportKeywords) ->
         and any(folder.path.resolve() in target.parents for folder in folders)
     ):
         raise InputError(f"{out} is a file of the survey: give another --out, such as report.html")
-    where, csv = settings["where"], settings["csv"]
+    where = settings["where"]
+    csv = settings["csv"]
     with budget(settings["memory"]), users_expressions(where):
         data = read_report_data(
             _in_order(folders),
@@ -105,7 +106,7 @@ def render_report(
     *,
     link: Link | None = None,
     navigation: Markup = _NO_NAVIGATION,
-) -> tuple[str, list[Table]]:
+) -> tuple[str, list[TableBlock]]:
     """The page, and the tables that it shows. `link(column, key)` gives a key's URL; `navigation` opens the body."""
 
     def href(cell: Cell) -> str | None:

@@ -14,14 +14,14 @@ from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.present.blocks import (
     BarChart,
     Block,
+    BlockGroup,
     Cell,
-    Column,
-    Group,
     Mark,
     Paragraph,
     Rest,
     Style,
-    Table,
+    TableBlock,
+    TableColumn,
     amount,
     bounded_percentage,
     count,
@@ -34,7 +34,8 @@ from webcensus.present.headings import base_of, heading, label
 from webcensus.results import Summary
 
 TABLE_ROWS = 12
-_CHART_ROWS, _CROSSED_CHART_ROWS = 7, 12
+_CHART_ROWS = 7
+_CROSSED_CHART_ROWS = 12
 _OF_HTTPS = ("https", "hsts", "issuer", "tls_version", "http_version")
 _FIRST = ("cms", "shop", "language", *_OF_HTTPS)
 
@@ -67,18 +68,23 @@ def topics(summary: Summary, columns: Iterable[str]) -> dict[str, list[str]]:
     return found
 
 
-def breakdown(summary: Summary, column: str, of_sites: Sequence[Column], most: int | None) -> Table:
+def breakdown(summary: Summary, column: str, of_sites: Sequence[TableColumn], most: int | None) -> TableBlock:
     """The `most` largest rows, and one for the others. `of_sites` are its figures, if the table counts sites."""
-    base, name, rows = base_of(summary, column), heading(column, summary["headings"]), _rows(summary, column)
+    base = base_of(summary, column)
+    name = heading(column, summary["headings"])
+    rows = _rows(summary, column)
     figures = of_sites
     if base != "sites":
-        figures = [Column(base, COUNTED[base], amount), Column("percent", "Share", bounded_share, of=base)]
+        figures = [
+            TableColumn(base, COUNTED[base], amount),
+            TableColumn("percent", "Share", bounded_share, of=base),
+        ]
     if most and len(rows) <= most + 1:  # a row for one other would hide a name and save no room
         most = None
-    return Table(
+    return TableBlock(
         file_name(column),
         f"{'Redirects' if column == 'redirect' else COUNTED[base]} by {in_sentence(name)}",
-        [Column(column, name, value_of(column), of="key"), *figures],
+        [TableColumn(column, name, value_of(column), of="key"), *figures],
         rows,
         note="A site counts in the row of each that it has." if column in summary["overlapping"] else "",
         most=most,
@@ -87,47 +93,47 @@ def breakdown(summary: Summary, column: str, of_sites: Sequence[Column], most: i
 
 
 def _rest(summary: Summary, column: str, rows: Sequence[Mapping[str, Any]]) -> Rest:
-    base, cells = base_of(summary, column), {}
+    cells = {}
     if column not in summary["overlapping"]:
         for measure in rows[0].keys() & {*Measure, "without_site"}:
             if measure != "active_sites" or not is_mostly_inconclusive(summary):
                 subtotal = together([row[measure] for row in rows])
                 cells[measure] = count(subtotal.estimate)
                 cells[f"{measure}_percent"] = percentage(subtotal.share)
-        cells["percent"] = cells[f"{base}_percent"]
+        cells["percent"] = cells[f"{base_of(summary, column)}_percent"]
     return Rest(f"{number(len(rows))} others", cells)
 
 
-def listed_columns(summary: Summary, column: str) -> list[Column]:
+def listed_columns(summary: Summary, column: str) -> list[TableColumn]:
     """Those that only the table of a kept column has."""
     if any("names" in row for row in summary["by"][column][:1]):
-        return [Column("names", "Listed", amount), Column("without_site", "No site", amount)]
+        return [TableColumn("names", "Listed", amount), TableColumn("without_site", "No site", amount)]
     return []
 
 
-def table(summary: Summary, column: str, most: int = TABLE_ROWS) -> Table:
+def table(summary: Summary, column: str, most: int = TABLE_ROWS) -> TableBlock:
     """As a page has it."""
     alone = is_mostly_inconclusive(summary)
     # A redirect or an error is never an active site, so these two tables are in sites alone.
     has_active = column not in ("category", "redirect")
     figures = [
-        Column("sites", "Sites", amount),
-        Column("sites_percent", "Share", share, of="sites"),
-        Column("active_sites", "Active sites" if has_active else None, partial(amount, alone=alone)),
-        Column(
+        TableColumn("sites", "Sites", amount),
+        TableColumn("sites_percent", "Share", share, of="sites"),
+        TableColumn("active_sites", "Active sites" if has_active else None, partial(amount, alone=alone)),
+        TableColumn(
             "active_sites_percent",
             "Share" if has_active and not alone else None,
             lambda figure: percentage(None if alone else figure["share"]),
             of="active_sites",
         ),
-        Column("domains", None, amount),
-        Column("content_sites", None, partial(amount, alone=alone)),
+        TableColumn("domains", None, amount),
+        TableColumn("content_sites", None, partial(amount, alone=alone)),
         *listed_columns(summary, column),
     ]
     return breakdown(summary, column, figures, 2 * most if column in summary["overlapping"] else most)
 
 
-def kept_table(summary: Summary, column: str, place: int, smallest_group: int) -> Table:
+def kept_table(summary: Summary, column: str, place: int, smallest_group: int) -> TableBlock:
     """A column's title may be a stranger's text: only its plain letters go into the name of a file."""
     name = "-".join(["kept", str(place), *re.findall(r"[a-z0-9]+", column.lower()[:40])])
     has_others = any(row["key"] == OTHERS for row in summary["by"][column])
@@ -146,7 +152,7 @@ def file_name(column: str) -> str:
 
 def charts_and_tables(summary: Summary, introduction: str, columns: Sequence[str]) -> Iterator[Block]:
     yield Paragraph(introduction)
-    yield Group([_chart(summary, column) for column in columns])
+    yield BlockGroup([_chart(summary, column) for column in columns])
     yield from (table(summary, column) for column in columns)
 
 
@@ -168,7 +174,7 @@ def of_facts(
 ) -> Iterator[Block]:
     if columns and introduction:
         yield Paragraph(introduction)
-    yield Group([table(summary, column) for column in columns], side_by_side)
+    yield BlockGroup([table(summary, column) for column in columns], side_by_side)
 
 
 def estimated(rows: Iterable[Mapping[str, Any]], by: Sequence[str], counted: str) -> Iterator[Block]:
@@ -208,27 +214,30 @@ def crossed(
         if row in largest
     ]
     yield BarChart(
-        f"The {len(bars)} largest, with their bounds" if rows[len(bars) :] else "With their bounds", bars
+        f"The {len(bars)} largest, with their bounds" if len(rows) > len(bars) else "With their bounds", bars
     )
 
     names = [heading(column, headings) for column in by]
     keys = [
-        Column(f"and_{column}" if place else column, names[place], partial(_key, column, place), of="keys")
+        TableColumn(
+            f"and_{column}" if place else column, names[place], partial(_key, column, place), of="keys"
+        )
         for place, column in enumerate(by)
     ]
     columns = [
-        *(keys or [Column("key", "", lambda _: words("all"), of="keys")]),
-        Column("estimate", COUNTED[counted], amount, of="count"),
-        Column("percent", "Share", bounded_percentage, of="share"),
-        Column("seen", "Seen", lambda figure: count(figure["seen"]), of="count"),
+        *(keys or [TableColumn("key", "", lambda _: words("all"), of="keys")]),
+        TableColumn("estimate", COUNTED[counted], amount, of="count"),
+        TableColumn("percent", "Share", bounded_percentage, of="share"),
+        TableColumn("seen", "Seen", lambda figure: count(figure["seen"]), of="count"),
     ]
-    names, notes = list(map(in_sentence, names)), []
-    if names[1:]:
+    names = list(map(in_sentence, names))
+    notes = []
+    if len(names) > 1:
         notes.append(f"Shares are within each {' and '.join(names[:-1])}.")
     if most and len(rows) > most:
         notes.append(f"These are the first {most} rows, and the CSV has all {number(len(rows))}.")
     title = f"{COUNTED[counted]} by {' and '.join(names)}" if names else ""
-    yield Table("estimate", title, columns, rows, " ".join(notes), most)
+    yield TableBlock("estimate", title, columns, rows, " ".join(notes), most)
 
 
 def _key(column: str, place: int, keys: Sequence[str]) -> Cell:

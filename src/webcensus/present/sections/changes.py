@@ -9,9 +9,8 @@ from webcensus.estimate.dimensions import EMPTY_LIST, UNKNOWN
 from webcensus.estimate.rows import share_in
 from webcensus.present.blocks import (
     Block,
+    BlockGroup,
     Bullets,
-    Column,
-    Group,
     Headline,
     Interval,
     KeyFigure,
@@ -21,9 +20,10 @@ from webcensus.present.blocks import (
     Phrase,
     Rest,
     Section,
-    Span,
     Style,
-    Table,
+    TableBlock,
+    TableColumn,
+    Tagged,
     bounded_percentage,
     change,
     count,
@@ -40,7 +40,9 @@ from webcensus.present.sections.breakdowns import file_name
 from webcensus.present.sections.overview import key_figures
 from webcensus.results import Summary
 
-_ROWS, _BRIEF_ROWS, _BRIEF_SWINGS = 10, 6, 5
+_ROWS = 10
+_BRIEF_ROWS = 6
+_BRIEF_SWINGS = 5
 _LEFT_OUT = ("product", "redirect")  # they would repeat the tables of vendors and of categories
 _IN_BRIEF = ("vendor", "network", "os", "category", "cms")
 _LEGEND = (
@@ -86,7 +88,7 @@ def in_detail(found: Comparison, by: Sequence[str] = ()) -> list[Section]:
         Section(
             "moves", "Gains and losses", [Paragraph(remark if _any_change(found) else "No change."), *tables]
         ),
-        Section("switches", "Switches", [Group(switches)]),
+        Section("switches", "Switches", [BlockGroup(switches)]),
         Section("deep", "The deep web", _deep_web(found)),
     ]
 
@@ -99,7 +101,7 @@ def in_brief(found: Comparison | None) -> Iterator[Block]:
         for column, rows in found["by"].items():
             if column in _IN_BRIEF:
                 yield _changes(found, column, _moved(rows, "change"), _BRIEF_ROWS, with_list=False)
-        yield Group(
+        yield BlockGroup(
             [_switches(found, column) for column in found["switches"] if column in ("vendor", "network")]
         )
 
@@ -113,7 +115,7 @@ def lead(found: Comparison) -> Paragraph:
     if sites.aside:
         text += f" ({sites.aside})" if found["sites"]["news"] else f" ({sites.aside}), which may be no change"
     phrases: list[Phrase] = [
-        Span("strong", f"Since {day(found['old']['date'])}."),
+        Tagged("strong", f"Since {day(found['old']['date'])}."),
         f"{text}.".replace("-", "−"),
     ]
     vendors = [row for row in found["by"].get("vendor", ()) if row["news"] and row["key"] != UNKNOWN]
@@ -137,12 +139,10 @@ def _mover(row: ChangeRow, verb: str) -> str:
 
 
 def totals(found: Comparison, style: Style = Style.LEAD) -> Iterator[Block]:
-    names, sites, turnover, inconclusive = (
-        found["names"],
-        found["sites"],
-        found["turnover"],
-        found["could_not_tell"],
-    )
+    names = found["names"]
+    sites = found["sites"]
+    turnover = found["turnover"]
+    inconclusive = found["could_not_tell"]
     yield Paragraph(
         f"Names went from {number(names['old'])} to {number(names['new'])}, with {number(names['added'])} added and "
         f"{number(names['removed'])} removed. Sites went from {number(sites['old'])} to {number(sites['new'])}. Of "
@@ -191,8 +191,9 @@ def _changes(
     most: int | None = None,
     *,
     with_list: bool = True,
-) -> Table:
-    name, shown, rest = heading(column, found["headings"]), rows[:most], None
+) -> TableBlock:
+    name = heading(column, found["headings"])
+    shown = rows[:most]
     records = [
         {
             **row,
@@ -203,17 +204,18 @@ def _changes(
         for row in shown
     ]
     columns = [
-        Column(column, name, of="key"),
-        Column("new", COUNTED[base_of(found, column)], count),
-        Column("change", "Change"),
+        TableColumn(column, name, of="key"),
+        TableColumn("new", COUNTED[base_of(found, column)], count),
+        TableColumn("change", "Change"),
     ]
     if with_list:
-        columns.append(Column("from_list", "From the list", difference))
+        columns.append(TableColumn("from_list", "From the list", difference))
     columns.append(
-        Column("points", "Points", lambda share: change(share, 2)._replace(bounds=None), of="share")
+        TableColumn("points", "Points", lambda share: change(share, 2)._replace(bounds=None), of="share")
     )
     if any(map(_cause, shown)):
-        columns.append(Column("cause", "Mostly at"))
+        columns.append(TableColumn("cause", "Mostly at"))
+    rest = None
     if others := rows[len(shown) :]:
         subtotal = rows_together(others)
         cells = {
@@ -224,7 +226,7 @@ def _changes(
         }
         rest = Rest(quantity(len(others), "other"), {} if column in found["overlapping"] else cells)
     title = f"By {in_sentence(name)}"
-    return Table(f"by-{column}", title, columns, records, rest=rest, bounds_heading="95% interval")
+    return TableBlock(f"by-{column}", title, columns, records, rest=rest, bounds_heading="95% interval")
 
 
 def _cause(row: ChangeRow) -> str | None:
@@ -262,35 +264,36 @@ def _swing(found: Comparison, swing: Swing, row: ChangeRow) -> Iterator[Phrase]:
         yield " (see the warning)"
 
 
-def _switches(found: Comparison, column: str) -> Table:
-    switches, rest = found["switches"][column], None
+def _switches(found: Comparison, column: str) -> TableBlock:
+    switches = found["switches"][column]
     records = [{**switch, "sites": scaled(switch["sites"], switch["seen"])} for switch in switches[:_ROWS]]
     columns = [
-        Column("from", "From", lambda key: words(key, column, is_past=True)),
-        Column("to", "To", lambda key: words(key, column)),
-        Column("sites", COUNTED[base_of(found, column)]),
+        TableColumn("from", "From", lambda key: words(key, column, is_past=True)),
+        TableColumn("to", "To", lambda key: words(key, column)),
+        TableColumn("sites", COUNTED[base_of(found, column)]),
     ]
+    rest = None
     if others := switches[_ROWS:]:
         rest = Rest(quantity(len(others), "other"), {"sites": count(sites_switched(others))})
     title = f"Switches of {in_sentence(heading(column, found['headings']))}"
-    return Table(f"switched-{column}", title, columns, records, rest=rest, bounds_heading="")
+    return TableBlock(f"switched-{column}", title, columns, records, rest=rest, bounds_heading="")
 
 
 def _deep_web(found: Comparison) -> Iterator[Block]:
     deep: Mapping[str, Any] | None = found["deep"]
     if deep:
         columns = [
-            Column("counted", "Counted", words),
-            Column("old", "Before", count),
-            Column("new", "Now", count),
-            Column("change", "Change"),
+            TableColumn("counted", "Counted", words),
+            TableColumn("old", "Before", count),
+            TableColumn("new", "Now", count),
+            TableColumn("change", "Change"),
         ]
         records = [
             deep[name] | {"counted": text, "change": change(deep[name])}
             for name, text in DEEP_COUNTED.items()
         ]
         title = f"Deep web, {'audited' if deep['audited'] else 'unaudited'}"
-        yield Table("deep-web", title, columns, records, bounds_heading="95% interval")
+        yield TableBlock("deep-web", title, columns, records, bounds_heading="95% interval")
         if not deep["audited"]:
             yield Paragraph("These counts are the classifier's, unaudited.", style=Style.NOTICE)
 
@@ -308,15 +311,16 @@ def trends(points: Sequence[Point], summary: Summary, columns: Sequence[str]) ->
                 "A step at that dashed line may come from this, and not from the web.",
                 style=Style.NOTICE,
             )
-    yield Group(list(_trend_charts(points)))
+    yield BlockGroup(list(_trend_charts(points)))
     yield _counts_trend(points)
     yield _shares_trend("use", _TREND_TITLES["use"], points, _uses(points))
     yield from trend_tables(points, summary, columns)
 
 
-def trend_tables(points: Sequence[Point], summary: Summary, columns: Sequence[str]) -> Iterator[Table]:
+def trend_tables(points: Sequence[Point], summary: Summary, columns: Sequence[str]) -> Iterator[TableBlock]:
     for column in columns:
-        recorded, base = [point for point in points if column in point["by"]], base_of(summary, column)
+        recorded = [point for point in points if column in point["by"]]
+        base = base_of(summary, column)
         if len(recorded) > 1 and (shares := _leading_shares(recorded, column, base)):
             name = in_sentence(heading(column, summary["headings"]))
             title = _TREND_TITLES.get(column, f"Share of {COUNTED[base].lower()} by {name}")
@@ -324,10 +328,8 @@ def trend_tables(points: Sequence[Point], summary: Summary, columns: Sequence[st
 
 
 def _trend_charts(points: Sequence[Point]) -> Iterator[LineChart]:
-    dates, breaks = (
-        [point["date"] for point in points],
-        [point["date"] for point in points if point["differs"]],
-    )
+    dates = [point["date"] for point in points]
+    breaks = [point["date"] for point in points if point["differs"]]
     counts = {
         "Sites": [Mark(point["sites"]) for point in points],
         "Active sites": [Mark(point["active_sites"], alone=point["blind"]) for point in points],
@@ -340,15 +342,15 @@ def _trend_charts(points: Sequence[Point]) -> Iterator[LineChart]:
             yield LineChart(_TREND_TITLES[column], dates, series, breaks, of_shares=True)
 
 
-def _counts_trend(points: Sequence[Point]) -> Table:
+def _counts_trend(points: Sequence[Point]) -> TableBlock:
     columns = [
-        Column("date", "Survey", words),
-        Column("names", "Names", count),
-        Column("sites", "Sites"),
-        Column("domains", None),
-        Column("active_sites", "Active sites"),
-        Column("content_sites", "Content sites"),
-        Column(
+        TableColumn("date", "Survey", words),
+        TableColumn("names", "Names", count),
+        TableColumn("sites", "Sites"),
+        TableColumn("domains", None),
+        TableColumn("active_sites", "Active sites"),
+        TableColumn("content_sites", "Content sites"),
+        TableColumn(
             "changed_method",
             "Changed method" if any(point["differs"] for point in points) else None,
             lambda differs: words(", ".join(differs)),
@@ -359,7 +361,7 @@ def _counts_trend(points: Sequence[Point]) -> Table:
     for point in points:
         figures = key_figures(point, bounds_alone=point["blind"])
         records.append({**point, **{measure: figure.cell for measure, figure in figures.items()}})
-    return Table("trend", "The surveys", columns, records)
+    return TableBlock("trend", "The surveys", columns, records)
 
 
 def _shares_trend(
@@ -368,13 +370,13 @@ def _shares_trend(
     points: Sequence[Point],
     shares: Mapping[str, Sequence[Interval]],
     column: str | None = None,
-) -> Table:
-    columns = [Column(f"{key}_percent", label(column, key), bounded_percentage) for key in shares]
+) -> TableBlock:
+    columns = [TableColumn(f"{key}_percent", label(column, key), bounded_percentage) for key in shares]
     records = [
         {"date": point["date"], **{f"{key}_percent": series[place] for key, series in shares.items()}}
         for place, point in enumerate(points)
     ]
-    return Table(f"trend-{name}", title, [Column("date", "Survey", words), *columns], records)
+    return TableBlock(f"trend-{name}", title, [TableColumn("date", "Survey", words), *columns], records)
 
 
 def _uses(points: Sequence[Point]) -> dict[str, list[Interval]]:

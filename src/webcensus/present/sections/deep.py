@@ -6,11 +6,11 @@ from typing import Any
 from webcensus.estimate.deep.summary import DeepSummary, Sizes
 from webcensus.present.blocks import (
     Block,
-    Column,
     Paragraph,
     Section,
     Style,
-    Table,
+    TableBlock,
+    TableColumn,
     amount,
     bounded_percentage,
     count,
@@ -34,14 +34,14 @@ def finding(deep: DeepSummary) -> str:
     return f"Sites with a searchable database number {sites}, {_state(deep)}."
 
 
-def totals(figures: Mapping[str, Mapping[str, Any]]) -> Table:
+def totals(figures: Mapping[str, Mapping[str, Any]]) -> TableBlock:
     """Of the older methods, by label."""
     columns = [
-        Column("counted", "", words),
-        Column("estimate", "Estimate", amount),
-        Column("seen", "Seen", lambda figure: count(figure["seen"]), of="estimate"),
+        TableColumn("counted", "", words),
+        TableColumn("estimate", "Estimate", amount),
+        TableColumn("seen", "Seen", lambda figure: count(figure["seen"]), of="estimate"),
     ]
-    return Table(
+    return TableBlock(
         "totals", "", columns, [{"counted": label, "estimate": figure} for label, figure in figures.items()]
     )
 
@@ -70,23 +70,25 @@ def _sites(sites: Mapping[str, Any], hits: int) -> str:
     return str(bounds(sites)) if _is_rough(sites, hits) else in_words(sites)
 
 
-def _table(deep: DeepSummary) -> Table:
+def _table(deep: DeepSummary) -> TableBlock:
     if deep["floor"]:
-        figures = [Column("at_least", "At least", lambda figure: count(figure["low"]), of="figure")]
+        figures = [TableColumn("at_least", "At least", lambda figure: count(figure["low"]), of="figure")]
     else:
         rough = _is_rough(deep["sites"], deep["hits"])
         heading = "95% interval" if rough else "Estimate"
         figures = [
-            Column("estimate", heading, lambda figure: amount(figure, alone=rough), of="figure"),
-            Column("seen", "Seen", lambda figure: count(figure["seen"]), of="figure"),
+            TableColumn("estimate", heading, lambda figure: amount(figure, alone=rough), of="figure"),
+            TableColumn("seen", "Seen", lambda figure: count(figure["seen"]), of="figure"),
         ]
     counts: Mapping[str, Any] = deep
     records = [
         {"counted": label, "figure": counts[name], "audit": _state(deep)}
         for name, label in DEEP_COUNTED.items()
     ]
-    columns = [Column("counted", "Counted", words), *figures, Column("audit", None, words)]
-    return Table("deep-web", f"Deep web, {_state(deep)}", columns, records, bounds_heading="95% interval")
+    columns = [TableColumn("counted", "Counted", words), *figures, TableColumn("audit", None, words)]
+    return TableBlock(
+        "deep-web", f"Deep web, {_state(deep)}", columns, records, bounds_heading="95% interval"
+    )
 
 
 def _method(deep: DeepSummary) -> Iterator[str]:

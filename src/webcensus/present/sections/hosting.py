@@ -9,12 +9,12 @@ from webcensus.estimate.intervals import together
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.present.blocks import (
     Block,
+    BlockGroup,
     Cell,
-    Column,
-    Group,
     Paragraph,
-    Span,
-    Table,
+    TableBlock,
+    TableColumn,
+    Tagged,
     amount,
     bounded_percentage,
     count,
@@ -29,15 +29,16 @@ from webcensus.present.headings import heading
 from webcensus.present.sections.breakdowns import charts_and_tables, known
 from webcensus.results import Summary
 
-_SYSTEMS, _HOSTERS = 4, 10
-_ADDRESS = Column("ip", "Address", value_of("ip"))
-_NAMES = Column("names", "Names", count)
+_SYSTEMS = 4
+_HOSTERS = 10
+_ADDRESS = TableColumn("ip", "Address", value_of("ip"))
+_NAMES = TableColumn("names", "Names", count)
 
 
 def hosters(summary: Summary) -> Iterator[Block]:
     if not (columns := known(summary, "network", "country")):
         text = "No address was placed in a network or a country. That takes an address database, given with "
-        yield Paragraph(text, Span("code", "--ip-db"), ".")
+        yield Paragraph(text, Tagged("code", "--ip-db"), ".")
         return
     introduction = (
         "A site's hoster and country are those of its address. Where names were only sampled, one hoster's estimate "
@@ -48,7 +49,7 @@ def hosters(summary: Summary) -> Iterator[Block]:
         yield hosters_by_system(summary, _HOSTERS)
 
 
-def hosters_by_system(summary: Summary, most: int | None = None) -> Table:
+def hosters_by_system(summary: Summary, most: int | None = None) -> TableBlock:
     """The sites of the largest hosters, on each of the commonest systems."""
     systems = [row["key"] for row in summary["by"]["os"] if row["key"] != UNKNOWN]
     shown = systems if len(systems) <= _SYSTEMS else systems[: _SYSTEMS - 1]
@@ -60,26 +61,28 @@ def hosters_by_system(summary: Summary, most: int | None = None) -> Table:
             {"network": hoster["key"], **figures, "others": together(list(sites.values())).estimate}
         )
     columns = [
-        Column("network", heading("network", summary["headings"]), value_of("network")),
-        *(Column(system, system, amount) for system in shown),
-        Column("others", None if shown == systems else "Others", count),
-        Column(UNKNOWN, "Unknown", amount),
+        TableColumn("network", heading("network", summary["headings"]), value_of("network")),
+        *(TableColumn(system, system, amount) for system in shown),
+        TableColumn("others", None if shown == systems else "Others", count),
+        TableColumn(UNKNOWN, "Unknown", amount),
     ]
     title = "Sites of the largest hosters, by operating system"
-    return Table("hosters-by-system", title, columns, records, "A 0 says that none was seen.", most)
+    return TableBlock("hosters-by-system", title, columns, records, "A 0 says that none was seen.", most)
 
 
-def concentration(summary: Summary) -> Table:
+def concentration(summary: Summary) -> TableBlock:
     tops = {"top_1": "Largest", "top_3": "Top three", "top_10": "Top ten"}
     columns = [
-        Column("market", "Market", lambda column: words(heading(column, summary["headings"])), of="column"),
-        *(Column(f"{top}_percent", label, bounded_percentage, of=top) for top, label in tops.items()),
-        Column("among", None, words),
+        TableColumn(
+            "market", "Market", lambda column: words(heading(column, summary["headings"])), of="column"
+        ),
+        *(TableColumn(f"{top}_percent", label, bounded_percentage, of=top) for top, label in tops.items()),
+        TableColumn("among", None, words),
     ]
     note = (
         "A hoster's share is of sites. The others' are of the registered domains that have such a provider."
     )
-    return Table("concentration", "Concentration", columns, summary["concentration"], note)
+    return TableBlock("concentration", "Concentration", columns, summary["concentration"], note)
 
 
 def sharing(summary: Summary, *, all_seen: bool) -> Iterator[Block]:
@@ -90,7 +93,7 @@ def sharing(summary: Summary, *, all_seen: bool) -> Iterator[Block]:
         yield sentences(texts)
     measures = ["names"] if is_mostly_inconclusive(summary) else ["names", "active_sites"]
     if all_seen:
-        yield Group([in_bands(summary, measure) for measure in measures])
+        yield BlockGroup([in_bands(summary, measure) for measure in measures])
     yield from (largest(summary, measure) for measure in measures)
     yield widest(summary)
 
@@ -105,20 +108,21 @@ def _sharing_sentences(summary: Summary, *, all_seen: bool) -> Iterator[str]:
         )
 
 
-def in_bands(summary: Summary, measure: str) -> Table:
+def in_bands(summary: Summary, measure: str) -> TableBlock:
     """`measure` is `names` or `active_sites`, here and below."""
-    what, note = measure.replace("_", " "), ""
+    what = measure.replace("_", " ")
     bands = summary["addresses_by_names" if measure == "names" else "addresses_by_active_sites"]
     columns = [
-        Column("band", what.capitalize(), _band, of="key"),
-        Column("addresses", "Addresses", count),
-        Column("addresses_percent", "Share", percentage, of="addresses_share"),
+        TableColumn("band", what.capitalize(), _band, of="key"),
+        TableColumn("addresses", "Addresses", count),
+        TableColumn("addresses_percent", "Share", percentage, of="addresses_share"),
         _NAMES,
-        Column("names_percent", "Share", percentage, of="names_share"),
+        TableColumn("names_percent", "Share", percentage, of="names_share"),
     ]
+    note = ""
     if measure != "names" and (estimated := sum(band["sampled_addresses"] for band in bands)):
         note = f"Addresses that an estimate put in their row: {number(estimated)}."
-    return Table(
+    return TableBlock(
         f"addresses-by-{what.replace(' ', '-')}", f"Addresses by their number of {what}", columns, bands, note
     )
 
@@ -127,23 +131,23 @@ def _band(key: str) -> Cell:
     return words(key, label=re.sub(r"\d+", lambda digits: number(int(digits[0])), key).replace("-", "–"))
 
 
-def largest(summary: Summary, measure: str) -> Table:
+def largest(summary: Summary, measure: str) -> TableBlock:
     columns = [
         _ADDRESS,
-        Column("network", heading("network", summary["headings"]), words),
-        Column("country", None, words),
+        TableColumn("network", heading("network", summary["headings"]), words),
+        TableColumn("country", None, words),
         _NAMES,
         _active_sites(summary),
     ]
     if measure == "names":
-        return Table(
+        return TableBlock(
             "addresses", "Addresses with the most names", columns, summary["addresses_with_most_names"]
         )
     addresses = summary["addresses_with_most_active_sites"]
-    return Table("addresses-active", "Addresses with the most active sites", columns, addresses)
+    return TableBlock("addresses-active", "Addresses with the most active sites", columns, addresses)
 
 
-def widest(summary: Summary) -> Table:
+def widest(summary: Summary) -> TableBlock:
     records = [
         {
             **address,
@@ -159,17 +163,17 @@ def widest(summary: Summary) -> Table:
     columns = [
         _ADDRESS,
         _NAMES,
-        Column("drawn", "Families drawn"),
-        Column("sampled_families", None, count),
-        Column("families", None, count),
+        TableColumn("drawn", "Families drawn"),
+        TableColumn("sampled_families", None, count),
+        TableColumn("families", None, count),
         _active_sites(summary),
     ]
     note = (
         "Only a sample of their names was visited. A higher --max-per-address, which draws up to a fifth of an "
         "address, or --method census narrows the bounds. The same folder takes either, and makes only the added visits."
     )
-    return Table("addresses-wide", "Addresses that widen the bounds most", columns, records, note)
+    return TableBlock("addresses-wide", "Addresses that widen the bounds most", columns, records, note)
 
 
-def _active_sites(summary: Summary) -> Column:
-    return Column("active_sites", "Active sites", partial(amount, alone=is_mostly_inconclusive(summary)))
+def _active_sites(summary: Summary) -> TableColumn:
+    return TableColumn("active_sites", "Active sites", partial(amount, alone=is_mostly_inconclusive(summary)))

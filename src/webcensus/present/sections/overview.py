@@ -15,15 +15,15 @@ from webcensus.facts.use import UseClass
 from webcensus.present.blocks import (
     BarChart,
     Block,
-    Column,
-    Group,
+    BlockGroup,
     Headline,
     KeyFigure,
     Mark,
     Paragraph,
-    Span,
     Style,
-    Table,
+    TableBlock,
+    TableColumn,
+    Tagged,
     amount,
     count,
     exactly,
@@ -81,7 +81,8 @@ def findings(summary: Summary, usage: DomainUsage, *, of_archive: bool) -> Itera
     if not summary["names"]:
         yield "The survey has no names" + (f" under {summary['domain']}." if summary["domain"] else ".")
         return
-    sites, bounds_alone = summary["sites"], is_mostly_inconclusive(summary)
+    sites = summary["sites"]
+    bounds_alone = is_mostly_inconclusive(summary)
     if of_archive:
         yield f"The collection has responses from {quantity(sites['seen'], 'host')}."
     elif sites["seen"] == summary["names"] > 1:
@@ -142,10 +143,10 @@ def use_of_domains(summary: Summary, usage: DomainUsage, whole: str) -> Iterator
         ]
         charts.insert(0, BarChart("Share of registered domains", bars, of_shares=True))
     yield from category_audit(summary)
-    yield Group([_uses_table(usage, without_empty=bounds_alone), Group(charts, side_by_side=False)])
+    yield BlockGroup([_uses_table(usage, without_empty=bounds_alone), BlockGroup(charts, side_by_side=False)])
 
 
-def _uses_table(usage: DomainUsage, *, without_empty: bool) -> Table:
+def _uses_table(usage: DomainUsage, *, without_empty: bool) -> TableBlock:
     rows: list[tuple[UsageRow, str]] = []
     for use, row in usage.classes.items():
         rows.append((row, "class"))
@@ -155,10 +156,10 @@ def _uses_table(usage: DomainUsage, *, without_empty: bool) -> Table:
             ]
     rows.append((usage.whole, "total"))
     columns = [
-        Column("use", "Use", words),
-        Column("domains", "Domains", amount),
-        Column("percent", "Share", breakdowns.share, of="figure"),
-        Column("level", None, words),
+        TableColumn("use", "Use", words),
+        TableColumn("domains", "Domains", amount),
+        TableColumn("percent", "Share", breakdowns.share, of="figure"),
+        TableColumn("level", None, words),
     ]
     records = [
         {"use": row.label, "domains": row.domains, "figure": row.figure, "level": level}
@@ -168,15 +169,13 @@ def _uses_table(usage: DomainUsage, *, without_empty: bool) -> Table:
     note = ""
     if not all(is_exact(row.figure) for row in usage.classes.values()):
         note = "Bounds are the 95% sampling error. Their upper ends allow for the domains of which we could not tell."
-    return Table("domains", "Registered domains by use", columns, records, note, kinds=kinds)
+    return TableBlock("domains", "Registered domains by use", columns, records, note, kinds=kinds)
 
 
 def _steps(summary: Summary) -> list[tuple[KeyFigure, Mapping[str, Any]]]:
     """From names to active sites. Each step is a part of the one before, which content sites are not."""
-    shown, resolved = (
-        key_figures(summary, bounds_alone=is_mostly_inconclusive(summary)),
-        exactly(summary["resolved"]),
-    )
+    shown = key_figures(summary, bounds_alone=is_mostly_inconclusive(summary))
+    resolved = exactly(summary["resolved"])
     return [
         (_names(summary), exactly(summary["names"])),
         (
@@ -200,22 +199,24 @@ def names_to_content(summary: Summary) -> Iterator[Block]:
     yield Paragraph(
         "Many names show the same page: a parking service can answer for thousands with one template. Three figures "
         "allow for that: ",
-        Span("em", "high content"),
+        Tagged("em", "high content"),
         " counts the registered domains that show content, copies included; ",
-        Span("em", "content sites"),
+        Tagged("em", "content sites"),
         " count each such page once on an address; and ",
-        Span("em", "active sites"),
+        Tagged("em", "active sites"),
         " count each page structure once on an address, placeholders included, so that sites which share a theme "
         "are one.",
         *_shells(summary),
     )
     columns = [
-        Column("step", "Step", words, of="label"),
-        Column("count", "Count", of="cell"),
-        Column("meaning", "What is counted", words),
+        TableColumn("step", "Step", words, of="label"),
+        TableColumn("count", "Count", of="cell"),
+        TableColumn("meaning", "What is counted", words),
     ]
-    yield Table("steps", "The counts, step by step", columns, [step._asdict() for step, _ in _steps(summary)])
-    yield Group(
+    yield TableBlock(
+        "steps", "The counts, step by step", columns, [step._asdict() for step, _ in _steps(summary)]
+    )
+    yield BlockGroup(
         [breakdowns.table(summary, column) for column in breakdowns.known(summary, "category", "redirect")]
     )
     yield from could_not_tell(summary)
@@ -234,9 +235,9 @@ def _shells(summary: Summary) -> Iterator[str]:
 
 def could_not_tell(summary: Summary, most_networks: int | None = None) -> Iterator[Block]:
     columns = [
-        Column("reason", "Reason", lambda reason: words(reason, label=reason.replace("_", " "))),
-        Column("names", "Names", count),
-        Column("meaning", "Meaning", lambda reason: words(MEANINGS.get(reason)), of="reason"),
+        TableColumn("reason", "Reason", lambda reason: words(reason, label=reason.replace("_", " "))),
+        TableColumn("names", "Names", count),
+        TableColumn("meaning", "Meaning", lambda reason: words(MEANINGS.get(reason)), of="reason"),
     ]
     reasons = [
         {"reason": reason, "names": names} for reason, names in summary["could_not_tell_by_reason"].items()
@@ -245,17 +246,19 @@ def could_not_tell(summary: Summary, most_networks: int | None = None) -> Iterat
         f"They stand for {percent(summary['could_not_tell_share'])} of the list. They are never counted as dead, and "
         "raise the upper bounds."
     )
-    yield Table("could-not-tell", "Names of which we could not tell", columns, reasons, note)
+    yield TableBlock("could-not-tell", "Names of which we could not tell", columns, reasons, note)
     columns = [
-        Column("network", "Network", words),
-        Column("asn", "AS", lambda asn: words(f"AS{asn}" if asn else None)),
-        Column("reason", "Reason", lambda reason: words(reason.replace("_", " "))),
-        Column("names", "Names hidden", count),
-        Column("addresses", "Addresses", count),
-        Column("some_addresses", "Such as", lambda addresses: words(", ".join(addresses[:2]))),
+        TableColumn("network", "Network", words),
+        TableColumn("asn", "AS", lambda asn: words(f"AS{asn}" if asn else None)),
+        TableColumn("reason", "Reason", lambda reason: words(reason.replace("_", " "))),
+        TableColumn("names", "Names hidden", count),
+        TableColumn("addresses", "Addresses", count),
+        TableColumn("some_addresses", "Such as", lambda addresses: words(", ".join(addresses[:2]))),
     ]
     note = "We could not tell what these names show. A visited name counts for all that it stands for."
-    yield Table("shut-out", "Networks that shut us out", columns, summary["shut_out"], note, most_networks)
+    yield TableBlock(
+        "shut-out", "Networks that shut us out", columns, summary["shut_out"], note, most_networks
+    )
 
 
 def is_audited(summary: Summary) -> bool:
@@ -272,9 +275,11 @@ def category_audit(summary: Summary) -> Iterator[Block]:
 
 
 def _audit_sentences(summary: Summary) -> Iterator[str]:
-    audit, categories = summary["category_audit"], "categories"
+    audit = summary["category_audit"]
+    categories = "categories"
     if audit and (templates := audit["templates"]["labelled"]):
-        settled, categories = number(audit["settled_sites"]), "other categories"
+        categories = "other categories"
+        settled = number(audit["settled_sites"])
         yield f"A person labelled {number(templates)} of the templates, which settles {settled} sites."
     if audit and audit["audited"]:
         if labelled := audit["sample"]["labelled"]:

@@ -6,14 +6,14 @@ from webcensus.estimate.dimensions import STANDARD_COLUMNS
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.present.blocks import (
     Block,
-    Column,
     Definitions,
     Paragraph,
     Phrase,
     Section,
-    Span,
     Style,
-    Table,
+    TableBlock,
+    TableColumn,
+    Tagged,
     sentences,
     value_of,
     warnings,
@@ -43,9 +43,10 @@ _DNS = (
 
 
 def opening(data: ReportData, options: ReportOptions) -> Iterator[Block]:
-    summary, of_archive = data.summary, _is_of_archive(data)
+    summary = data.summary
+    of_archive = _is_of_archive(data)
     if summary["where"]:
-        condition = Span("code", " AND ".join(summary["where"]))
+        condition = Tagged("code", " AND ".join(summary["where"]))
         yield Paragraph(
             "This report is of the names where ", condition, ".", style=Style.NOTICE, anchor="where"
         )
@@ -66,7 +67,7 @@ def opening(data: ReportData, options: ReportOptions) -> Iterator[Block]:
         "band in a chart, gives its bounds; a plain count needs none."
     ]
     if "method" in options.sections:
-        note += [" ", Span("a", "The method", "method"), " says how they are found."]
+        note += [" ", Tagged("a", "The method", "method"), " says how they are found."]
     yield Paragraph(*note, style=Style.NOTE)
 
 
@@ -88,7 +89,8 @@ def _all(data: ReportData, options: ReportOptions) -> Iterator[tuple[str, Sectio
     # To the report's readers a network is a hoster.
     summary: Summary = {**data.summary, "headings": data.summary["headings"] | {"network": "Hoster"}}
     compared = data.changes and data.changes | {"headings": data.changes["headings"] | {"network": "Hoster"}}
-    whole, bounds_alone = _whole(data), is_mostly_inconclusive(summary)
+    whole = _whole(data)
+    bounds_alone = is_mostly_inconclusive(summary)
     topics = breakdowns.topics(summary, fact_columns(summary, data.manifest))
     standard = [column for column in data.points[-1]["by"] if column in STANDARD_COLUMNS]
     further = [column for column in data.points[-1]["by"] if column not in STANDARD_COLUMNS]
@@ -147,11 +149,11 @@ def _parts(data: ReportData, options: ReportOptions) -> Iterator[Block]:
     for place, column in enumerate(data.manifest.kept_columns, 1):
         yield breakdowns.kept_table(data.summary, column, place, options.smallest_group)
     columns = [
-        Column("host", "Site", value_of("host")),
-        Column("title", "Title", words),
-        Column("category", "Category", words),
-        Column("vendor", "Vendor", words),
-        Column("network", None, words),
+        TableColumn("host", "Site", value_of("host")),
+        TableColumn("title", "Title", words),
+        TableColumn("category", "Category", words),
+        TableColumn("vendor", "Vendor", words),
+        TableColumn("network", None, words),
     ]
     sites = [
         {column.name: value for column, value in zip(columns, site, strict=True)} for site in data.sites or ()
@@ -160,7 +162,7 @@ def _parts(data: ReportData, options: ReportOptions) -> Iterator[Block]:
         f"Visited sites in alphabetical order, those with content first. The CSV has {number(len(sites))}; "
         "webcensus query gives them all."
     )
-    yield Table("sites", "Sites that answered", columns, sites, note, _SHOWN_SITES)
+    yield TableBlock("sites", "Sites that answered", columns, sites, note, _SHOWN_SITES)
 
 
 def _method(data: ReportData) -> Iterator[Block]:
@@ -192,5 +194,5 @@ def _method(data: ReportData) -> Iterator[Block]:
         f"add up to it; bounds do not. They cover sampling{errors}."
     )
     commands = method_box.commands(data.manifest, summary["domain"], summary["where"])
-    repeating = {"To repeat it": [Span("pre", command) for command in commands]}
+    repeating = {"To repeat it": [Tagged("pre", command) for command in commands]}
     yield Definitions({**dict(method_box.facts(data.manifest, summary)), **repeating})

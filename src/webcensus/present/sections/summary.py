@@ -12,11 +12,11 @@ from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.present.blocks import (
     Block,
     Cell,
-    Column,
     Paragraph,
     Section,
     Style,
-    Table,
+    TableBlock,
+    TableColumn,
     amount,
     bounded_percentage,
     count,
@@ -28,7 +28,8 @@ from webcensus.present.sections import breakdowns, deep, hosting, overview
 from webcensus.present.sections.breakdowns import share
 from webcensus.results import Summary
 
-_TOP_ROWS, _MOST_NETWORKS = 5, 20
+_TOP_ROWS = 5
+_MOST_NETWORKS = 20
 _OWN_TOP_ROWS = {"vendor": 8, "category": None}
 _ONLY_IF_ASKED = ("product", "suffix", "redirect", "technology_kinds")
 _WITH_ACTIVE_SHARE = ("network", "country")
@@ -77,12 +78,16 @@ def _totals(summary: Summary) -> Iterator[Block]:
         yield Paragraph(text, style=Style.NOTICE)
     figures: Mapping[str, Any] = summary
     bounds_alone = is_mostly_inconclusive(summary)
-    columns = [Column("label", "", words), Column("cell", "Estimate"), Column("seen", "Seen", count)]
+    columns = [
+        TableColumn("label", "", words),
+        TableColumn("cell", "Estimate"),
+        TableColumn("seen", "Seen", count),
+    ]
     records = [
         figure._asdict() | {"seen": figures[measure]["seen"]}
         for measure, figure in overview.key_figures(summary, bounds_alone=bounds_alone).items()
     ]
-    yield Table("totals", "", columns, records)
+    yield TableBlock("totals", "", columns, records)
     if bounds_alone:
         yield Paragraph("Most sites showed no front page, so active and content sites have bounds alone.")
 
@@ -91,24 +96,27 @@ def _estimate(figure: Figure) -> Cell:
     return count(figure["estimate"])
 
 
-def _top_rows(summary: Summary, column: str) -> Table:
+def _top_rows(summary: Summary, column: str) -> TableBlock:
     bounds_alone = is_mostly_inconclusive(summary)
-    figures = [Column("sites", "Sites", _estimate), Column("sites_percent", "Share", share, of="sites")]
+    figures = [
+        TableColumn("sites", "Sites", _estimate),
+        TableColumn("sites_percent", "Share", share, of="sites"),
+    ]
     if column not in _WITH_ACTIVE_SHARE:
         figures += [
-            Column("domains", "Domains", _estimate),
-            Column("domains_percent", "Share", share, of="domains"),
+            TableColumn("domains", "Domains", _estimate),
+            TableColumn("domains_percent", "Share", share, of="domains"),
         ]
     if bounds_alone or column in _WITH_ACTIVE_SHARE:  # a hoster's active sites never stand without bounds
         figures.append(
-            Column("active_bounds", "Active sites", partial(amount, alone=True), of="active_sites")
+            TableColumn("active_bounds", "Active sites", partial(amount, alone=True), of="active_sites")
         )
     else:
-        figures.append(Column("active_sites", "Active sites", _estimate))
-        figures.append(Column("active_sites_percent", "Share", share, of="active_sites"))
+        figures.append(TableColumn("active_sites", "Active sites", _estimate))
+        figures.append(TableColumn("active_sites_percent", "Share", share, of="active_sites"))
     if column in _WITH_ACTIVE_SHARE and not bounds_alone:
         figures.append(
-            Column("active_share", "Active", lambda part: bounded_percentage(part, 0)._replace(text=""))
+            TableColumn("active_share", "Active", lambda part: bounded_percentage(part, 0)._replace(text=""))
         )
     return replace(
         breakdowns.breakdown(summary, column, figures, _OWN_TOP_ROWS.get(column, _TOP_ROWS)), title=""
@@ -117,16 +125,17 @@ def _top_rows(summary: Summary, column: str) -> Table:
 
 def _every_row(summary: Summary, column: str) -> Block:
     """With bounds: a single hoster's estimate can be far off, and must not stand without them."""
-    bounds_alone, listed = is_mostly_inconclusive(summary), breakdowns.listed_columns(summary, column)
+    bounds_alone = is_mostly_inconclusive(summary)
+    listed = breakdowns.listed_columns(summary, column)
     figures = [
         *listed,
-        Column("sites", "Sites", amount),
-        Column("percent", "Share", breakdowns.bounded_share, of="sites"),
+        TableColumn("sites", "Sites", amount),
+        TableColumn("percent", "Share", breakdowns.bounded_share, of="sites"),
     ]
     if not listed:
-        figures.append(Column("domains", "Domains", amount))
-    figures.append(Column("active_sites", "Active sites", partial(amount, alone=bounds_alone)))
+        figures.append(TableColumn("domains", "Domains", amount))
+    figures.append(TableColumn("active_sites", "Active sites", partial(amount, alone=bounds_alone)))
     if column in _WITH_ACTIVE_SHARE and not bounds_alone:
-        figures.append(Column("active_share", "Active", partial(bounded_percentage, decimals=0)))
+        figures.append(TableColumn("active_share", "Active", partial(bounded_percentage, decimals=0)))
     table = breakdowns.breakdown(summary, column, figures, None)
     return table if table.records else Paragraph(f"There are no sites to show by {column}.")

@@ -134,7 +134,7 @@ class NewLabel:
 
 def audit(context: Context, query: Position) -> DeepAuditPage:
     """The next site to label, and how far the audit is. The classifier's verdict is not shown."""
-    month = context.shelf.month(query.survey)
+    month = context.snapshot.month(query.survey)
     asked = _open(context, month, AuditOfDeepWeb.of).asked
     site, previous, labelled = _turn(asked, query.name)
     shown = None
@@ -156,7 +156,7 @@ def _labelled_site(site: AskedSite) -> LabelledSite:
 
 def label(context: Context, query: NewLabel) -> StoredLabel:
     """Store a site's label, in place of any earlier one."""
-    month = context.shelf.month(query.survey)
+    month = context.snapshot.month(query.survey)
     new = Label(query.deep, query.databases if query.deep == YES else None)
     with context.explorer.labelling:
         opened = _open(context, month, AuditOfDeepWeb.of)
@@ -215,7 +215,7 @@ class NewCategory:
 
 def category_audit(context: Context, query: Position) -> CategoryAuditPage:
     """The next page to label, as text. The classifier's verdict is not shown."""
-    month = context.shelf.month(query.survey)
+    month = context.snapshot.month(query.survey)
     opened = _categories(context, month)
     asked = opened.asked
     site, previous, labelled = _turn(asked, query.name)
@@ -245,7 +245,7 @@ def category_audit(context: Context, query: Position) -> CategoryAuditPage:
 
 def label_category(context: Context, query: NewCategory) -> StoredCategory:
     """Store a page's label, in place of any earlier one. That of a template counts for all sites that show it."""
-    month = context.shelf.month(query.survey)
+    month = context.snapshot.month(query.survey)
     with context.explorer.labelling:
         opened = _categories(context, month)
         _turn(opened.asked, query.name)  # which refuses a site that is not asked about
@@ -285,7 +285,7 @@ class WhichAudit:
 
 def labels(context: Context, query: WhichAudit) -> GivenLabels:
     """The labels of an audit, in its order."""
-    month = context.shelf.month(query.survey)
+    month = context.snapshot.month(query.survey)
     asked = _open(context, month, query.of).asked
     given = [
         GivenLabel(order=order, host=site.host, title=site.title, label=site.word, settles=site.settles)

@@ -18,20 +18,6 @@ from webcensus.web.explorer import Context
 from webcensus.web.figures import Makeup
 from webcensus.web.hosts import PAGE, AddressCounts, Listing, Selection
 
-# Vendors' own domains, for the old question of what the makers of servers run themselves.
-
-
-@cache
-def vendor_domains() -> dict[str, list[str]]:
-    rows = read_rows(Path(__file__).with_name("vendor_domains.tsv"))
-    return {row["vendor"]: row["domains"].split() for row in rows}
-
-
-def owned_by(names: Selection, vendor: str) -> Selection:
-    domains = vendor_domains().get(vendor, [])
-    return names.where(f"domain IN ({', '.join('?' * len(domains))})" if domains else "false", *domains)
-
-
 FIRST_SITES = 15
 _PARTS = {
     "vendor": ("category", "network", "product", "os"),
@@ -91,6 +77,18 @@ class AtAddress:
     domain: Domain = None
 
 
+@cache
+def vendor_domains() -> dict[str, list[str]]:
+    """For the old question of what the makers of servers run themselves."""
+    rows = read_rows(Path(__file__).with_name("vendor_domains.tsv"))
+    return {row["vendor"]: row["domains"].split() for row in rows}
+
+
+def owned_by(names: Selection, vendor: str) -> Selection:
+    domains = vendor_domains().get(vendor, [])
+    return names.where(f"domain IN ({', '.join('?' * len(domains))})" if domains else "false", *domains)
+
+
 def vendors(context: Context, query: Browse) -> Directory:
     """The vendors of server software, the largest first."""
     return _directory(context, query, "vendor")
@@ -105,7 +103,7 @@ def vendor(context: Context, query: Keyed) -> Group:
     """One vendor: its figures and history, its first sites, and those under its `own` domains."""
     group = _group(context, query, "vendor")
     if context.explorer.settings.names_sites and query.key in vendor_domains():
-        sites = context.explorer.names(context.shelf.month(query.survey)).under(query.domain).where("site")
+        sites = context.explorer.names(context.snapshot.month(query.survey)).under(query.domain).where("site")
         group["own_domains"] = vendor_domains()[query.key]
         group["own"] = context.explorer.figures.withheld(owned_by(sites, query.key).page(size=FIRST_SITES))
     return group
@@ -119,7 +117,9 @@ def network(context: Context, query: Keyed) -> Group:
 def address(context: Context, query: AtAddress) -> Address:
     """The names whose home is one address: their figures, what they run, and the first sites."""
     names = (
-        context.explorer.names(context.shelf.month(query.survey)).having("ip", query.ip).under(query.domain)
+        context.explorer.names(context.snapshot.month(query.survey))
+        .having("ip", query.ip)
+        .under(query.domain)
     )
     if not (place := names.address())["names"]:
         raise Refusal(
@@ -132,7 +132,7 @@ def address(context: Context, query: AtAddress) -> Address:
 
 
 def _directory(context: Context, query: Browse, column: str) -> Directory:
-    counts = context.explorer.figures.counts(context.shelf.month(query.survey), query.domain)
+    counts = context.explorer.figures.counts(context.snapshot.month(query.survey), query.domain)
     wanted = (query.q or "").strip().casefold()
     rows = [
         row
@@ -150,10 +150,13 @@ def _directory(context: Context, query: Browse, column: str) -> Directory:
 
 
 def _group(context: Context, query: Keyed, column: str) -> Group:
-    explorer, month = context.explorer, context.shelf.month(query.survey)
+    explorer = context.explorer
+    month = context.snapshot.month(query.survey)
     counts = explorer.figures.counts(month, query.domain)
-    row, history = _row(counts, column, query.key), _history(context, query, column)
-    if row is None and any(it["sites"]["seen"] for it in history):  # one that has left keeps its page
+    row = _row(counts, column, query.key)
+    history = _history(context, query, column)
+    if row is None and any(standing["sites"]["seen"] for standing in history):
+        # One that has left keeps its page.
         row = Row(key=query.key, sites=NOTHING, domains=NOTHING, active_sites=NOTHING, content_sites=NOTHING)
     if row is None or WITHHELD in query.key:
         raise Refusal(HTTPStatus.NOT_FOUND, f"No site here has the {column} “{query.key[:80]}”.")
@@ -181,8 +184,9 @@ def _group(context: Context, query: Keyed, column: str) -> Group:
 
 def _history(context: Context, query: Keyed, column: str) -> list[Standing]:
     """The latest first. A large survey that has not been counted yet is left out, and not waited for."""
-    figures, history = context.explorer.figures, []
-    for month in reversed(context.shelf.months):
+    figures = context.explorer.figures
+    history = []
+    for month in reversed(context.snapshot.months):
         if figures.is_at_hand(month, query.domain):
             counts = figures.counts(month, query.domain)
             row = _row(counts, column, query.key)

@@ -1,4 +1,4 @@
-"""Single sites: the search, and one site through the months."""
+"""Single sites: the search, one site through the months, a look-up, and adding a name to the list."""
 
 from dataclasses import asdict, dataclass, replace
 from http import HTTPStatus
@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from webcensus.estimate.dimensions import dimensions
 from webcensus.names.clean import InvalidName, clean_name, registrable_domain
 from webcensus.outcomes import Outcome
-from webcensus.present.headings import Labelled, labelled
+from webcensus.present.headings import FactInWords, labelled
 from webcensus.present.redaction import any_name, redacted
 from webcensus.progress import log
 from webcensus.store.database import identifier
@@ -82,7 +82,7 @@ class Sighting(Observed):
 class Site(TypedDict):
     facts: Sighting
     history: list[Sighting]
-    labelled: list[Labelled]
+    labelled: list[FactInWords]
     """The later facts of `facts`, in words."""
 
 
@@ -116,7 +116,7 @@ class Named:
 
 def sites(context: Context, query: Search) -> Found:
     """The sites that pass all filters, in order of name, and the commonest `choices` for each filter."""
-    month = context.shelf.month(query.survey)
+    month = context.snapshot.month(query.survey)
     names = _filtered(context, context.explorer.names(month), query)
     figures = context.explorer.figures
     listing = figures.withheld(names.page(after=query.after, before=query.before, size=query.limit))
@@ -128,23 +128,25 @@ def sites(context: Context, query: Search) -> Found:
 
 def site(context: Context, query: Named) -> Site:
     """What a survey found of one name, and what each survey did, the latest first."""
-    wanted, seen = context.shelf.month(query.survey), history(context, query.name)
+    wanted = context.snapshot.month(query.survey)
+    seen = history(context, query.name)
     if not seen:
         raise Refusal(HTTPStatus.NOT_FOUND, f"No survey here has the name {query.name}.")
-    shown = next((each for each in seen if each["survey"] == wanted.id), seen[0])
-    declared = context.shelf.month(shown["survey"]).hosts.facts
+    shown = next((sighting for sighting in seen if sighting["survey"] == wanted.id), seen[0])
+    declared = context.snapshot.month(shown["survey"]).hosts.facts
     return Site(facts=shown, history=seen, labelled=labelled(declared, shown))
 
 
 def history(context: Context, host: str) -> list[Sighting]:
     found = []
-    for month in reversed(context.shelf.months):
-        facts, names = month.hosts.facts, context.explorer.index.named(context.explorer.names(month), host)
+    for month in reversed(context.snapshot.months):
+        facts = month.hosts.facts
+        names = context.explorer.index.named(context.explorer.names(month), host)
         later = [column.name for fact in facts for column in fact.columns if column.name not in FIRST_COLUMNS]
         about = {
             "survey": month.id,
             "date": month.date,
-            "not_recorded": [it.name for it in facts if not it.version],
+            "not_recorded": [fact.name for fact in facts if not fact.version],
         }
         rows = names.rows(", ".join(map(identifier, [*Observed.__annotations__, *later, NOT_TOLD])))
         found += [cast(Sighting, row | about) for row in rows]
@@ -156,7 +158,7 @@ def _filtered(context: Context, names: Selection, query: Search) -> Selection:
         names = names.having(column, getattr(query, column))
     if query.column or query.value:
         tables = dimensions(names.month.hosts.facts, names.month.folder.manifest.kept_columns)
-        columns = [each.column for each in tables if each.column not in (*FILTERS, "product", "suffix")]
+        columns = [table.column for table in tables if table.column not in (*FILTERS, "product", "suffix")]
         if query.column not in columns or not query.value:
             message = f"Give a “value”, and as its “column” one of: {', '.join(columns)}."
             raise Refusal(HTTPStatus.BAD_REQUEST, message)
@@ -189,7 +191,7 @@ def _as_name(text: str) -> str:
 class LookedUp(TypedDict):
     facts: SiteFacts
     history: list[Sighting]
-    labelled: list[Labelled]
+    labelled: list[FactInWords]
 
 
 class Added(TypedDict):
@@ -215,7 +217,7 @@ async def look_up(context: Context, query: Target) -> LookedUp:
     explorer = context.explorer
     explorer.lookups.spend(context.visitor)
     seen = await run_in_threadpool(history, context, query.name) if explorer.settings.names_sites else []
-    found = await explorer.live.look_up(query.name, context.shelf.opt_outs)
+    found = await explorer.live.look_up(query.name, context.snapshot.opt_outs)
     found = _for_strangers(found) if explorer.settings.public else found
     return LookedUp(facts=found, history=seen, labelled=labelled(later_facts(found), asdict(found)))
 
@@ -232,7 +234,7 @@ def _for_strangers(found: SiteFacts) -> SiteFacts:
         names = tuple(name for name in found.certificate.names if name.removeprefix("*.") in own)
         found = replace(found, certificate=replace(found.certificate, names=names))
     # These come from our own rules, and some are spelt like a host, as ASP.NET is.
-    ours = {it: getattr(found, it) for it in ("technologies", "cms", "shop") if hasattr(found, it)}
+    ours = {name: getattr(found, name) for name in ("technologies", "cms", "shop") if hasattr(found, name)}
     return replace(redacted(found, any_name, public=own), **ours)
 
 
@@ -240,7 +242,7 @@ async def add(context: Context, query: Target) -> Added:
     """Put a name on the list for future surveys. The answer is the same if it was there."""
     settings = context.explorer.settings
     context.explorer.additions.spend(context.visitor)
-    if context.shelf.opt_outs.has_name(query.name):
+    if context.snapshot.opt_outs.has_name(query.name):
         if settings.public:  # who has opted out is no stranger's business
             return Added(host=query.name)
         raise Refusal(HTTPStatus.FORBIDDEN, f"{query.name} is excluded from surveys.")

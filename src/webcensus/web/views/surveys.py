@@ -59,7 +59,7 @@ class Report(TypedDict):
 
 
 @dataclass(frozen=True, slots=True)
-class Span(Scoped):
+class Period(Scoped):
     since: Annotated[str | None, TEXT, "The earlier survey's `id`. Default: the one before."] = None
 
 
@@ -70,23 +70,26 @@ class Narrowed:
 
 def surveys(context: Context, query: Narrowed) -> Archive:
     """The surveys, the latest first. `sites` is null until a large one has been counted."""
-    months = reversed(context.shelf.months)
+    months = reversed(context.snapshot.months)
     return Archive(
         surveys=[_archived(context.explorer.figures, month, query.domain) for month in months],
         unusable=context.explorer.figures.withheld(
-            [replace(it, reason=context.explorer.local(it.reason)) for it in context.shelf.unusable]
+            [
+                replace(survey, reason=context.explorer.local(survey.reason))
+                for survey in context.snapshot.unusable
+            ]
         ),
     )
 
 
 def summary(context: Context, query: Scoped) -> Summary:
     """A survey's figures, as `webcensus summary --json` prints them."""
-    return context.explorer.figures.summary(context.shelf.month(query.survey), query.domain)
+    return context.explorer.figures.summary(context.snapshot.month(query.survey), query.domain)
 
 
 def report(context: Context, query: Scoped) -> Report:
     """What the report is made of: the figures, the use of the domains, the trend and the method."""
-    months = context.shelf.until(context.shelf.month(query.survey))
+    months = context.snapshot.until(context.snapshot.month(query.survey))
     evidence = context.explorer.figures.evidence(months, query.domain)
     usage = evidence.usage
     return Report(
@@ -103,27 +106,28 @@ def report(context: Context, query: Scoped) -> Report:
 
 def report_page(context: Context, query: Scoped) -> tuple[Markup, Markup]:
     """The report's HTML before and after the menu."""
-    months = context.shelf.until(context.shelf.month(query.survey))
+    months = context.snapshot.until(context.snapshot.month(query.survey))
     before, _, after = context.explorer.figures.report(months, query.domain).partition(MENU)
     return Markup(before), Markup(after)
 
 
-def changes(context: Context, query: Span) -> Comparison:
+def changes(context: Context, query: Period) -> Comparison:
     """What changed since an earlier survey, as `webcensus compare --json` prints it."""
-    new = context.shelf.month(query.survey)
-    earlier = context.shelf.until(new)[:-1]
+    new = context.snapshot.month(query.survey)
+    earlier = context.snapshot.until(new)[:-1]
     if not (query.since or earlier):
         raise Refusal(HTTPStatus.NOT_FOUND, "This is the first survey, so there is none to compare it with.")
-    old = context.shelf.month(query.since) if query.since else earlier[-1]
+    old = context.snapshot.month(query.since) if query.since else earlier[-1]
     return context.explorer.figures.changes(old, new, query.domain)
 
 
 def _archived(figures: Figures, month: Month, domain: str | None) -> Archived:
     counts = figures.counts(month, domain) if figures.is_at_hand(month, domain) else None
+    names = None if domain else month.names
     return Archived(
         id=month.id,
         date=month.date,
-        names=counts["names"] if counts else None if domain else month.names,
+        names=counts["names"] if counts else names,
         sites=counts["sites"] if counts else None,
         active_sites=counts["active_sites"] if counts else None,
         blind=bool(counts and is_mostly_inconclusive(counts)),
@@ -161,22 +165,24 @@ class Asked(Scoped):
 
 def estimate(context: Context, query: Asked) -> Crossed:
     """A table by one or two columns with its bounds, as `webcensus estimate` gives it."""
-    figures, month = context.explorer.figures, context.shelf.month(query.survey)
+    figures = context.explorer.figures
+    month = context.snapshot.month(query.survey)
     if query.where and context.explorer.settings.public:
         raise Refusal(HTTPStatus.FORBIDDEN, "A public explorer takes no SQL: filter with “only”.")
-    columns, by = columns_of(month), list(dict.fromkeys(filter(None, (query.by, query.then))))
+    columns = columns_of(month)
+    by = list(dict.fromkeys(filter(None, (query.by, query.then))))
     column, _, value = (query.only or "").partition("=")
-    if unknown := [it for it in (*by, column) if it and it not in columns]:
+    if unknown := [name for name in (*by, column) if name and name not in columns]:
         raise Refusal(
             HTTPStatus.BAD_REQUEST,
             f"There is no column “{unknown[0][:80]}”. Choose from: {', '.join(columns)}.",
         )
     rows = figures.counts(month, query.domain)["by"]
-    # The one column that the summary has no table for is the use of a domain.
-    values = {
-        it: [row["key"] for row in rows[it]] if it in rows else list(map(str, UseClass)) for it in columns
-    }
-    values = {it: [key for key in keys if WITHHELD not in key] for it, keys in values.items()}
+    values = {}
+    for name in columns:
+        # The one column that the summary has no table for is the use of a domain.
+        keys = [row["key"] for row in rows[name]] if name in rows else list(map(str, UseClass))
+        values[name] = [key for key in keys if WITHHELD not in key]
     if query.only and value not in values.get(column, ()):
         raise Refusal(
             HTTPStatus.NOT_FOUND,
@@ -187,6 +193,6 @@ def estimate(context: Context, query: Asked) -> Crossed:
         by=by,
         count=query.count,
         rows=figures.estimate(month, question),
-        headings={it.column: it.heading for it in dimensions(month.hosts.facts, columns)},
-        choices={it: keys[:MOST_CHOICES] for it, keys in values.items()},
+        headings={table.column: table.heading for table in dimensions(month.hosts.facts, columns)},
+        choices={name: keys[:MOST_CHOICES] for name, keys in values.items()},
     )
