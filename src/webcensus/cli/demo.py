@@ -18,9 +18,9 @@ from typer import Option
 import webcensus
 from webcensus.cli.status import busy, progress_shown
 from webcensus.errors import InputError
-from webcensus.estimate.measures import OF_SITES
+from webcensus.estimate.measures import OF_SITES, Measure
 from webcensus.options.commands import Method
-from webcensus.present.figures import COUNTED, DEEP_COUNTED, bounds, in_sentence, number, signed_percent
+from webcensus.present.figures import DEEP_COUNTED, bounds, in_sentence, number, signed_percent
 from webcensus.present.terminal import Sheet
 from webcensus.progress import Progress
 
@@ -121,7 +121,7 @@ def print_beside_truth(summary: "Summary", truth: "Truth", console: Console) -> 
         f"Names: {number(summary['names'])}. Addresses: {number(summary['addresses'])}. "
         f"Visited: {number(summary['visited'])}."
     )
-    page.table(["", *_COLUMNS], _totals({measure: COUNTED[measure] for measure in OF_SITES}, truth, summary))
+    page.table(["", *_COLUMNS], _totals({measure: measure.label for measure in OF_SITES}, truth, summary))
     page.gap()
     page.say(
         f"As a count of content sites, the structure count is off by "
@@ -151,7 +151,7 @@ def print_makeup_beside_truth(summary: "Summary", seeded: "SeededWorld", console
         )
         rows: Sequence[Mapping[str, Any]] = summary["by"][column]
         figures = {row["key"]: row[base] for row in rows}
-        title = f"{COUNTED[base]} by {in_sentence(summary['headings'][column])}"
+        title = f"{Measure(base).label} by {in_sentence(summary['headings'][column])}"
         page.table([title, *_COLUMNS], [_line(key, n, figures.get(key)) for key, n in truths.most_common(4)])
 
 

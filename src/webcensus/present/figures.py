@@ -9,14 +9,6 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-COUNTED = {
-    "sites": "Sites",
-    "active_sites": "Active sites",
-    "content_sites": "Content sites",
-    "domains": "Domains with a site",
-    "registrations": "Registered domains",
-    "names": "Names",
-}
 DEEP_COUNTED = {"sites": "Deep-web sites", "databases": "Databases", "forms": "Search forms"}
 _NOISE = 6  # a sum of weights holds only noise beyond this many decimals
 

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any, TypedDict
 
 from webcensus.estimate.dimensions import NOT_RECORDED
+from webcensus.estimate.measures import Measure
 from webcensus.facts.core.declaration import Declaration, ValueType
 from webcensus.facts.core.registry import built_in
 from webcensus.names.clean import readable
@@ -27,9 +28,9 @@ def label(column: str | None, key: str) -> str:
     return _labels().get(column, {}).get(key, key)
 
 
-def base_of(figures: Mapping[str, Any], column: str) -> str:
-    """What a table of a summary or a comparison counts: a key of `COUNTED`."""
-    return str(figures["among"].get(column, "sites"))
+def base_of(figures: Mapping[str, Any], column: str) -> Measure:
+    """What a table of a summary or a comparison counts."""
+    return Measure(figures["among"].get(column, "sites"))
 
 
 @cache

@@ -29,8 +29,8 @@ from starlette.routing import Route
 
 from webcensus.errors import InputError, WebcensusError
 from webcensus.estimate.inconclusive import MEANINGS
+from webcensus.estimate.measures import Measure
 from webcensus.names.clean import InvalidName, clean_suffix
-from webcensus.present.figures import COUNTED
 from webcensus.present.html import environment
 from webcensus.present.sections import breakdowns, changes, overview
 from webcensus.progress import log
@@ -107,7 +107,7 @@ def _templates() -> Environment:
         crossed=breakdowns.crossed,
         group_headline=overview.group_headline,
         small_groups=breakdowns.small_groups,
-        COUNTED=COUNTED,
+        MEASURES=list(Measure),
         PAGE=PAGE,
         CHOICES=CHOICES,
     )

@@ -29,7 +29,7 @@ from webcensus.present.blocks import (
     value_of,
     words,
 )
-from webcensus.present.figures import COUNTED, in_sentence, number, percent
+from webcensus.present.figures import in_sentence, number, percent
 from webcensus.present.headings import base_of, heading, label
 from webcensus.results import Summary
 
@@ -76,14 +76,14 @@ def breakdown(summary: Summary, column: str, of_sites: Sequence[TableColumn], mo
     figures = of_sites
     if base != "sites":
         figures = [
-            TableColumn(base, COUNTED[base], amount),
+            TableColumn(base, base.label, amount),
             TableColumn("percent", "Share", bounded_share, of=base),
         ]
     if most and len(rows) <= most + 1:  # a row for one other would hide a name and save no room
         most = None
     return TableBlock(
         file_name(column),
-        f"{'Redirects' if column == 'redirect' else COUNTED[base]} by {in_sentence(name)}",
+        f"{'Redirects' if column == 'redirect' else base.label} by {in_sentence(name)}",
         [TableColumn(column, name, value_of(column), of="key"), *figures],
         rows,
         note="A site counts in the row of each that it has." if column in summary["overlapping"] else "",
@@ -166,7 +166,7 @@ def _chart(summary: Summary, column: str) -> BarChart:
         shares = [share_in(row[measure]) for measure in measures]
         bars.append((label(column, row["key"]), [Mark(part, percent(part["estimate"])) for part in shares]))
     title += f" by {in_sentence(heading(column, summary['headings']))}"
-    return BarChart(title, bars, of_shares=True, series=[COUNTED[measure] for measure in measures])
+    return BarChart(title, bars, of_shares=True, series=[Measure(measure).label for measure in measures])
 
 
 def of_facts(
@@ -226,7 +226,7 @@ def crossed(
     ]
     columns = [
         *(keys or [TableColumn("key", "", lambda _: words("all"), of="keys")]),
-        TableColumn("estimate", COUNTED[counted], amount, of="count"),
+        TableColumn("estimate", Measure(counted).label, amount, of="count"),
         TableColumn("percent", "Share", bounded_percentage, of="share"),
         TableColumn("seen", "Seen", lambda figure: count(figure["seen"]), of="count"),
     ]
@@ -236,7 +236,7 @@ def crossed(
         notes.append(f"Shares are within each {' and '.join(names[:-1])}.")
     if most and len(rows) > most:
         notes.append(f"These are the first {most} rows, and the CSV has all {number(len(rows))}.")
-    title = f"{COUNTED[counted]} by {' and '.join(names)}" if names else ""
+    title = f"{Measure(counted).label} by {' and '.join(names)}" if names else ""
     yield TableBlock("estimate", title, columns, rows, " ".join(notes), most)
 
 

@@ -33,7 +33,7 @@ from webcensus.present.blocks import (
     warnings,
     words,
 )
-from webcensus.present.figures import COUNTED, DEEP_COUNTED, day, in_sentence, number, percent, quantity
+from webcensus.present.figures import DEEP_COUNTED, day, in_sentence, number, percent, quantity
 from webcensus.present.headings import base_of, heading, label
 from webcensus.present.report.data import Point
 from webcensus.present.sections.breakdowns import file_name
@@ -205,7 +205,7 @@ def _changes(
     ]
     columns = [
         TableColumn(column, name, of="key"),
-        TableColumn("new", COUNTED[base_of(found, column)], count),
+        TableColumn("new", base_of(found, column).label, count),
         TableColumn("change", "Change"),
     ]
     if with_list:
@@ -270,7 +270,7 @@ def _switches(found: Comparison, column: str) -> TableBlock:
     columns = [
         TableColumn("from", "From", lambda key: words(key, column, is_past=True)),
         TableColumn("to", "To", lambda key: words(key, column)),
-        TableColumn("sites", COUNTED[base_of(found, column)]),
+        TableColumn("sites", base_of(found, column).label),
     ]
     rest = None
     if others := switches[_ROWS:]:
@@ -323,7 +323,7 @@ def trend_tables(points: Sequence[Point], summary: Summary, columns: Sequence[st
         base = base_of(summary, column)
         if len(recorded) > 1 and (shares := _leading_shares(recorded, column, base)):
             name = in_sentence(heading(column, summary["headings"]))
-            title = _TREND_TITLES.get(column, f"Share of {COUNTED[base].lower()} by {name}")
+            title = _TREND_TITLES.get(column, f"Share of {base.label.lower()} by {name}")
             yield _shares_trend(file_name(column), title, recorded, shares, column)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from webcensus.estimate.dimensions import EMPTY_LIST, UNKNOWN
 from webcensus.estimate.domain_usage import DomainUsage, UsageRow
 from webcensus.estimate.inconclusive import MEANINGS
-from webcensus.estimate.measures import OF_SITES
+from webcensus.estimate.measures import OF_SITES, Measure
 from webcensus.estimate.rows import Row, share_in
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.facts.category.categories import MISSED_TEMPLATES
@@ -30,25 +30,18 @@ from webcensus.present.blocks import (
     sentences,
     words,
 )
-from webcensus.present.figures import COUNTED, in_words, is_exact, number, percent, quantity
+from webcensus.present.figures import in_words, is_exact, number, percent, quantity
 from webcensus.present.sections import breakdowns
 from webcensus.results import Summary
-
-_MEANINGS = {
-    "sites": "names that gave an HTTP response",
-    "domains": "registered domains that answered",
-    "active_sites": "distinct page structures on each address",
-    "content_sites": "distinct pages with content of their own",
-}
 
 
 def key_figures(figures: Mapping[str, Any], *, bounds_alone: bool) -> dict[str, KeyFigure]:
     """Of a survey or of a group of sites. With `bounds_alone`, active and content sites have no estimate."""
     return {
         measure: KeyFigure(
-            COUNTED[measure],
-            amount(figures[measure], alone=bounds_alone and measure.is_distinct),
-            _MEANINGS[measure],
+            measure.label,
+            amount(figures[measure], alone=bounds_alone and measure.counting.is_distinct),
+            measure.meaning,
         )
         for measure in OF_SITES
     }
@@ -74,7 +67,7 @@ def headline(summary: Summary, *, of_archive: bool) -> Headline:
 
 
 def _names(summary: Summary) -> KeyFigure:
-    return KeyFigure("Names", amount(exactly(summary["names"])), "distinct host names")
+    return KeyFigure(Measure.NAMES.label, amount(exactly(summary["names"])), Measure.NAMES.meaning)
 
 
 def findings(summary: Summary, usage: DomainUsage, *, of_archive: bool) -> Iterator[str]:
