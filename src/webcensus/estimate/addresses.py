@@ -9,7 +9,7 @@ from webcensus.estimate.cells.estimator import Cells
 from webcensus.estimate.cells.keys import Key, Scope
 from webcensus.estimate.intervals import Estimate, fraction, without_share
 from webcensus.estimate.measures import Measure
-from webcensus.store.database import held, literals, scalar
+from webcensus.store.database import holding, literals, scalar
 from webcensus.store.tables import LIST_WEIGHT
 
 WIDE_ADDRESSES = 5
@@ -101,10 +101,12 @@ class Addresses:
 
     @classmethod
     def read(cls, db: DuckDBPyConnection, scope: Scope) -> "Addresses":
-        by_address = held(
-            db, scalar(db, "SELECT approx_count_distinct(ip) FROM hosts"), _by_address_sql(scope)
-        )
+        count = scalar(db, "SELECT approx_count_distinct(ip) FROM hosts")
+        with holding(db, count, _by_address_sql(scope)) as by_address:
+            return cls._of(db, by_address)
 
+    @classmethod
+    def _of(cls, db: DuckDBPyConnection, by_address: str) -> "Addresses":
         def select(clauses: str) -> list[_Address]:
             query = f"SELECT {', '.join(_Address._fields)} FROM {by_address} WHERE ip IS NOT NULL {clauses}"
             return [_Address(*row) for row in db.execute(query).fetchall()]

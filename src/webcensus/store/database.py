@@ -211,6 +211,20 @@ def held(db: duckdb.DuckDBPyConnection, rows: int, select: str) -> str:
     return name
 
 
+@contextlib.contextmanager
+def holding(db: duckdb.DuckDBPyConnection, rows: int, select: str) -> Iterator[str]:
+    """As `held`, but the room is given back afterwards."""
+    with contextlib.ExitStack() as afterwards:
+        if rows >= memory.slice_rows():
+            file = _store(db, select)
+            afterwards.callback(file.unlink)
+            yield parquet([file])
+        else:
+            table = held(db, rows, select)
+            afterwards.callback(db.execute, f"DROP TABLE {table}")
+            yield table
+
+
 def _sorted(db: duckdb.DuckDBPyConnection, cut: Cut, count: int) -> Path:
     """In two steps, so that the sort has the memory to itself, and so have the source's joins."""
     unsorted = _store(db, f"SELECT *, (hash({cut.key}) % {count})::INTEGER AS slice FROM {cut.source}")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import closing
+from contextlib import ExitStack
 from itertools import product
 from typing import Generic, NamedTuple, TypeVar
 
@@ -88,7 +88,8 @@ class _Estimator:
             split: defaultdict(lambda: _Totals(Doubt, width)) for split in tables
         }
         self._counted_doubts = {split: _Totals(Doubt, width) for split in tables}
-        with closing(Sums(db, population, splits, self._measures)) as sums:
+        with ExitStack() as temporary_tables:
+            sums = Sums(db, temporary_tables, population, splits, self._measures)
             self._frame = sums.frame()
             for split, keys, in_band in sums.listed():
                 self._groups[split].add(keys, in_band)

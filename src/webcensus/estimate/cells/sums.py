@@ -5,19 +5,19 @@ survey, planning a query takes far longer than running it. The sums leave as a s
 key and a column for each measure. Their letters are those of docs/method/estimates.md.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple, TypeVar
-from uuid import uuid4
 
 import numpy as np
-import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.cells.keys import Key, Population
 from webcensus.estimate.intervals import Floats
 from webcensus.estimate.measures import UNITS, Measure
 from webcensus.store import memory
-from webcensus.store.database import batches, held
+from webcensus.store.database import batches, holding
 from webcensus.store.tables import LIST_WEIGHT
 
 Values = tuple[Any, ...]
@@ -25,6 +25,7 @@ Values = tuple[Any, ...]
 
 _IS_SAMPLED = "sampled_families < families"
 _IS_DRAWN = f"if({_IS_SAMPLED}, sampled, {LIST_WEIGHT} > 1)"  # a visited name that stands for others
+_MAY_BE_IN_SCOPE = "(in_group OR no_group) AND (in_class OR no_class)"
 
 
 class Split(NamedTuple):
@@ -110,20 +111,21 @@ Stream = Iterator[tuple[Split, list[Values], _Record]]
 
 
 class Sums:
-    """The sums of one population, for any of `splits`. Its tables last until `close`."""
+    """The sums of one population, for any of `splits`."""
 
     def __init__(
         self,
         db: DuckDBPyConnection,
+        tables: ExitStack,
         population: Population,
         splits: Collection[Split],
         measures: Sequence[Measure],
     ) -> None:
+        """Its own tables are dropped when `tables` is closed."""
         self._db = db
         self._population = population
         self._measures = measures
         self._units = [measure for measure in measures if measure in UNITS]
-        self._tables: list[str] = []
         self._numbers = {split: number for number, split in enumerate(splits)}
         keys = dict.fromkeys(key for split in splits for key in split.keys)
         self._columns = {key: f"key_{number}" for number, key in enumerate(keys)}
@@ -138,13 +140,12 @@ class Sums:
         """)
         names = int(self._list["listed_names"])
         self._stacked = max(1, memory.slice_rows() // max(1, names))
-        self._names = held(db, names, self._names_sql())
-        self._drawn = self._hold(self._drawn_sql())
-        self._places = self._hold(*map(self._places_sql, self._stacks({split.by_groups for split in splits})))
-
-    def close(self) -> None:
-        for table in self._tables:
-            self._db.execute(f"DROP TABLE {table}")
+        self._names = tables.enter_context(holding(db, names, self._names_sql()))
+        self._drawn = tables.enter_context(holding(db, 0, self._drawn_sql()))
+        first, *others = map(self._places_sql, self._stacks({split.by_groups for split in splits}))
+        self._places = tables.enter_context(holding(db, 0, first))
+        for select in others:
+            db.execute(f"INSERT INTO {self._places} {select}")
 
     def frame(self) -> Frame:
         sizes = self._each_unit("sum((1 + a) * size_{u}) FILTER ({unit}) AS squares_{u}")
@@ -167,13 +168,7 @@ class Sums:
         return self._stream([select], InBand)
 
     def seen(self, splits: Iterable[Split]) -> Stream[Seen]:
-        rows = f"(FROM {self._names} WHERE in_group AND in_class AND NOT undrawn)"
-        counts = self._each("count_if({unit} AND shows_{m} > 0) AS seen_{m}")
-        selects = (
-            f"SELECT split, {self._keys}, {counts} FROM {self._stack(stack, rows, self._shown)} GROUP BY ALL"
-            for stack in self._stacks(splits)
-        )
-        return self._stream(selects, Seen)
+        return self._stream(map(self._seen_sql, self._stacks(splits)), Seen)
 
     def on_addresses(self, splits: Iterable[Split]) -> Stream[OnAddress]:
         """Each cell's values are followed by whether it meets the scope's condition, and by the address's band."""
@@ -216,7 +211,8 @@ class Sums:
         `part_...` is a name's part in its address's mean. Where no drawn name heads a domain, all names serve.
         """
         sizes = self._each_unit(
-            "count_if({unit}) OVER in_family AS size_{u}, count_if({unit} AND in_group) OVER in_family AS x_{u}"
+            "count(*) FILTER ({unit}) OVER in_family AS size_{u}, "
+            "count(*) FILTER ({unit} AND in_group) OVER in_family AS x_{u}"
         )
         matters = f"list_weight > 1 OR address IN (SELECT address FROM {self._names} WHERE in_group)"
         return f"""
@@ -233,7 +229,7 @@ class Sums:
         groups = ", ".join(self._groups)
         columns = """heads_domain, address, undrawn, list_weight > 1 AS scaled,
                      if(address = '', NULL, drawn_family) AS drawn_family"""
-        rows = self._stack(splits, f"(FROM {self._names} WHERE in_group)", columns)
+        rows = self._stack(splits, self._names, "in_group", columns)
         in_family = self._each_unit("count_if({unit})::BIGINT AS n_{u}")
         sums = self._each_unit(
             "sum(n_{u}) AS listed_{u}, sum(n_{u} * scaled::INTEGER) AS scaled_{u}, "
@@ -252,41 +248,60 @@ class Sums:
             LEFT JOIN addresses USING (address)
         """
 
-    # The longer queries.
+    # The queries of the streams.
+
+    def _seen_sql(self, splits: Sequence[Split]) -> str:
+        rows = self._stack(splits, self._names, "in_group AND in_class AND NOT undrawn", self._shown)
+        counts = self._each("count_if({unit} AND shows_{m} > 0) AS seen_{m}")
+        return f"SELECT split, {self._keys}, {counts} FROM {rows} GROUP BY ALL"
 
     def _on_addresses_sql(self, splits: Sequence[Split]) -> str:
         """Each group on a sampled address meets each class that any of the address's drawn names has."""
+
+        def of_donors(split: Split) -> dict[str, str]:
+            passes = "in_class" if split.is_filtered else "true"
+            return {"group_split": str(self._numbers[split.by_groups]), "passes": passes}
+
+        def of_members(split: Split) -> dict[str, str]:
+            # Where a cell is a whole group, a family's size in it is its own count of the unit.
+            sizes = {
+                f"x_{unit}": "NULL::BIGINT" if split == split.by_groups else f"x_{unit}"
+                for unit in self._units
+            }
+            return of_donors(split) | sizes
+
         groups, classes = ", ".join(self._groups), ", ".join(self._classes)
-        donors, members = [], []
-        for split in splits:
-            passes = f"{'in_class' if split.is_filtered else 'true'} AS passes"
-            columns = f"""{self._numbers[split.by_groups]} AS group_split, {passes}, address, {self._shown},
-                          {self._each_unit("part_{u}")}"""
-            sampled = f"(FROM {self._drawn} WHERE address <> '')"
-            donors.append(self._select(split, self._spread(sampled, split.classes), columns))
-            columns = f"{passes}, address, drawn_family, {self._shown}, {self._each_unit('x_{u}, size_{u}')}"
-            members.append(self._select(split, self._spread(self._members(split), split.classes), columns))
+        columns = f"address, {self._shown}, {self._each_unit('part_{u}')}"
+        donors = self._stack(
+            splits,
+            lambda split: self._spread(self._drawn, split.classes),
+            "address <> ''",
+            columns,
+            of_donors,
+        )
+        columns = f"address, drawn_family, {self._shown}, {self._each_unit('size_{u}')}"
+        members = self._stack(splits, self._members, "in_group", columns, of_members)
         means = self._each("least(1, sum(part_{u} * (shows_{m} = 1)::INTEGER)) AS p_{m}")
         # A page that several families show is a template, and the undrawn families add nothing to it.
         in_family = self._each(
             "count_if({unit} AND shows_{m} = 1)::BIGINT AS y_{m}, count_if(shows_{m} = 2)::BIGINT AS f2_{m}"
         )
         sums = self._each(
-            "sum(y_{m}) AS y_{m}, sum(y_{m} * y_{m}) AS yy_{m}, sum(y_{m} * x_{u}) AS xy_{m}, "
+            "sum(y_{m}) AS y_{m}, sum(y_{m} * y_{m}) AS yy_{m}, sum(y_{m} * coalesce(x_{u}, y_{u})) AS xy_{m}, "
             "sum(y_{m} * size_{u}) AS y_by_size_{m}, sum(f2_{m}) AS f2_{m}"
         )
         cell = ["split", *self._groups, *self._classes, "passes", "address"]
         return f"""
             WITH means AS (
                 SELECT split, group_split, {classes}, passes, address, {means}
-                FROM ({" UNION ALL ".join(donors)}) GROUP BY ALL
+                FROM {donors} GROUP BY ALL
             ), expected AS (
                 FROM (SELECT * RENAME (split AS group_split) FROM {self._places})
                 JOIN means USING (group_split, address)
             ), families AS (
                 SELECT split, {groups}, {classes}, passes, address, drawn_family,
-                       {self._each_unit("x_{u}::BIGINT AS x_{u}, size_{u}::BIGINT AS size_{u}")}, {in_family}
-                FROM ({" UNION ALL ".join(members)}) GROUP BY ALL
+                       {self._each_unit("x_{u}, size_{u}")}, {in_family}
+                FROM {members} GROUP BY ALL
             ), found AS (SELECT {", ".join(cell)}, {sums} FROM families GROUP BY ALL)
             SELECT {", ".join(f"coalesce(expected.{name}, found.{name}) AS {name}" for name in cell)},
                    coalesce(band, 0) AS band,
@@ -297,25 +312,21 @@ class Sums:
 
     def _members(self, split: Split) -> str:
         """The drawn names in each of its groups, with their families' sizes there."""
-        drawn = self._spread(f"(FROM {self._drawn} WHERE in_group)", split.groups)
-        if not split.groups:
-            return drawn
-        groups = ", ".join(self._columns[key] for key in split.groups)
-        sizes = self._each_unit("count_if({unit}) OVER in_family AS x_{u}")
-        window = f"in_family AS (PARTITION BY {groups}, address, drawn_family)"
-        return f"(SELECT * REPLACE ({sizes}) FROM {drawn} WINDOW {window})"
+        drawn = self._spread(self._drawn, split.groups)
+        if split.groups and split != split.by_groups:
+            groups = ", ".join(self._columns[key] for key in split.groups)
+            sizes = self._each_unit("count(*) FILTER ({unit} AND in_group) OVER in_family AS x_{u}")
+            window = f"in_family AS (PARTITION BY {groups}, address, drawn_family)"
+            drawn = f"(SELECT * REPLACE ({sizes}) FROM {drawn} WINDOW {window})"
+        return self._spread(drawn, split.classes)
 
     def _in_doubt_sql(self, splits: Sequence[Split]) -> str:
-        def doubts(split: Split) -> str:
-            # An undrawn name has no class, but a whole group counts it.
-            by_visits = "if(undrawn, 0, visit_weight)"
-            of_units = "list_weight" if split == split.by_groups else by_visits
-            return f"""{self._unknown(split)}, {self._shown}, {self._each("might_{m}")}, visit_weight,
-                       {of_units} AS weight_of_units, {by_visits} AS weight_of_sites"""
-
         sums = []
         for measure in self._measures:
-            weight = "weight_of_units" if measure in UNITS else "weight_of_sites"
+            # An undrawn name has no class, but a whole group counts it.
+            weight = "if(undrawn, 0, visit_weight)"
+            if measure in UNITS:
+                weight = f"if(is_whole_group, list_weight, {weight})"
             moves = f"(may_move AND {_in_unit(measure)} AND shows_{measure} > 0)::INTEGER"
             sums += [
                 f"sum(might_{measure}::INTEGER * visit_weight + {moves} * {weight}) AS weight_{measure}",
@@ -323,22 +334,27 @@ class Sums:
                 f"sum(in_scope::INTEGER * {moves} * {weight}) AS own_weight_{measure}",
                 f"sum(in_scope::INTEGER * {moves}) AS own_names_{measure}",
             ]
-        rows = self._stack(splits, self._possible, doubts)
+        flags = " OR ".join(["could_not_tell", "no_group", "no_class", *self._flags(*splits)])
+        columns = f"""{self._shown}, {self._each("might_{m}")}, could_not_tell, undrawn, list_weight, visit_weight,
+                      in_group AND in_class AS in_scope"""
+        rows = self._stack(splits, self._names, f"{_MAY_BE_IN_SCOPE} AND ({flags})", columns, self._unknown)
         return f"""SELECT split, {self._keys}, unknown, is_outside, {", ".join(sums)}
                    FROM {rows} WHERE could_not_tell OR may_move GROUP BY ALL"""
 
-    @property
-    def _possible(self) -> str:
-        """The names that may be in the scope."""
-        return f"(FROM {self._names} WHERE (in_group OR no_group) AND (in_class OR no_class))"
-
-    def _unknown(self, split: Split) -> str:
+    def _unknown(self, split: Split) -> dict[str, str]:
         """The columns that say what is unknown of a name's cell."""
-        flags = [f"no_{self._columns[key]}" for key in split.keys]
-        bits = [f"{2**place} * {flag}::INTEGER" for place, flag in enumerate(flags)]
-        return f"""could_not_tell, in_group AND in_class AS in_scope, {" + ".join(["0", *bits])} AS unknown,
-                   {" OR ".join(["no_group", *flags[: len(split.groups)]])} AS is_outside,
-                   {" OR ".join(["no_group", "no_class", *flags])} AS may_move"""
+        flags = self._flags(split)
+        return {
+            "unknown": " + ".join(
+                ["0", *(f"{2**place} * {flag}::INTEGER" for place, flag in enumerate(flags))]
+            ),
+            "is_outside": " OR ".join(["no_group", *flags[: len(split.groups)]]),
+            "may_move": " OR ".join(["no_group", "no_class", *flags]),
+            "is_whole_group": str(split == split.by_groups),
+        }
+
+    def _flags(self, *splits: Split) -> list[str]:
+        return [f"no_{self._columns[key]}" for split in splits for key in split.keys]
 
     # How the queries are put together, and read.
 
@@ -365,13 +381,25 @@ class Sums:
         ordered = sorted(splits, key=self._numbers.__getitem__)
         return [ordered[start : start + self._stacked] for start in range(0, len(ordered), self._stacked)]
 
-    def _stack(self, splits: Sequence[Split], rows: str, columns: str | Callable[[Split], str]) -> str:
-        selects = (
-            self._select(
-                split, self._spread(rows, split.keys), columns(split) if callable(columns) else columns
-            )
-            for split in splits
-        )
+    def _stack(
+        self,
+        splits: Sequence[Split],
+        rows: str | Callable[[Split], str],
+        where: str,
+        columns: str,
+        own_columns: Callable[[Split], dict[str, str]] = lambda _: {},
+    ) -> str:
+        """The rows once for each split, with its number and its keys. Splits of the same rows share one reading."""
+        by_rows = defaultdict(list)
+        for split in splits:
+            values = dict.fromkeys([*self._groups, *self._classes], "NULL::TEXT")
+            values |= zip(self._names_of(split), (self._columns[key] for key in split.keys), strict=True)
+            source = rows(split) if callable(rows) else self._spread(rows, split.keys)
+            by_rows[source].append({"split": str(self._numbers[split])} | values | own_columns(split))
+        selects = []
+        for source, owns in by_rows.items():
+            stacked = ", ".join(f"{_in_turn([own[name] for own in owns])} AS {name}" for name in owns[0])
+            selects.append(f"SELECT {stacked}, {columns} FROM {source} WHERE {where}")
         return f"({' UNION ALL '.join(selects)})"
 
     def _spread(self, rows: str, keys: Sequence[Key]) -> str:
@@ -380,24 +408,8 @@ class Sums:
             rows = f"(SELECT * REPLACE (unnest({column}) AS {column}) FROM {rows})"
         return rows
 
-    def _select(self, split: Split, rows: str, columns: str) -> str:
-        values = dict.fromkeys([*self._groups, *self._classes], "NULL::TEXT")
-        values |= {
-            name: self._columns[key] for name, key in zip(self._names_of(split), split.keys, strict=True)
-        }
-        keys = ", ".join(f"{value} AS {name}" for name, value in values.items())
-        return f"SELECT {self._numbers[split]} AS split, {keys}, {columns} FROM {rows}"
-
     def _names_of(self, split: Split) -> list[str]:
         return self._groups[: len(split.groups)] + self._classes[: len(split.classes)]
-
-    def _hold(self, first: str, *others: str) -> str:
-        table = f"sums_{uuid4().hex}"
-        self._db.execute(f"CREATE TEMP TABLE {table} AS {first}")
-        self._tables.append(table)
-        for select in others:
-            self._db.execute(f"INSERT INTO {table} {select}")
-        return table
 
     def _row(self, select: str) -> dict[str, float]:
         result = self._db.execute(select)
@@ -415,7 +427,7 @@ class Sums:
                        coalesce(COLUMNS('{numbers}')::DOUBLE, 0) FROM ({select})
             """)
             for batch in batches(result):
-                columns = {name: _array(batch[name]) for name in batch.schema.names}
+                columns = {name: batch[name].to_numpy(zero_copy_only=False) for name in batch.schema.names}
                 sums = [self._matrix(columns, field) for field in record._fields]
                 for number in set(columns["split"].tolist()):
                     split, rows = splits[number], columns["split"] == number
@@ -434,5 +446,6 @@ def _in_unit(measure: Measure) -> str:
     return "heads_domain" if measure.counting.per_domain else "true"
 
 
-def _array(column: pa.Array) -> Any:
-    return column.to_numpy(zero_copy_only=False)
+def _in_turn(values: Sequence[str]) -> str:
+    """SQL that repeats a row with each of the values."""
+    return f"unnest([{', '.join(values)}])" if values[1:] else values[0]
