@@ -213,10 +213,10 @@ def held(db: duckdb.DuckDBPyConnection, rows: int, select: str) -> str:
 
 @contextlib.contextmanager
 def holding(db: duckdb.DuckDBPyConnection, rows: int, select: str) -> Iterator[str]:
-    """As `held`, but the room is given back afterwards."""
+    """As `held`, but in any order, and the room is given back afterwards."""
     with contextlib.ExitStack() as afterwards:
         if rows >= memory.slice_rows():
-            file = _store(db, select)
+            file = _store(db, select, in_order=False)  # which needs less memory
             afterwards.callback(file.unlink)
             yield parquet([file])
         else:
@@ -233,7 +233,8 @@ def _sorted(db: duckdb.DuckDBPyConnection, cut: Cut, count: int) -> Path:
     return file
 
 
-def _store(db: duckdb.DuckDBPyConnection, select: str) -> Path:
+def _store(db: duckdb.DuckDBPyConnection, select: str, *, in_order: bool = True) -> Path:
     path = Path(scalar(db, "SELECT current_setting('temp_directory')"), f"{uuid.uuid4().hex}.parquet")
-    db.execute(f"COPY ({select}) TO {literal(path)} (FORMAT parquet, ROW_GROUP_SIZE {_ROW_GROUP})")
+    order = "" if in_order else ", PRESERVE_ORDER false"
+    db.execute(f"COPY ({select}) TO {literal(path)} (FORMAT parquet, ROW_GROUP_SIZE {_ROW_GROUP}{order})")
     return path
