@@ -6,11 +6,14 @@ import pytest
 
 from harness.groups import registrars, samples
 from harness.registrars import surveyed, zone
-from tests.report.surveys import blocked, dead, site, summary_of, undrawn
+from tests.report.surveys import FACTS, blocked, dead, hosts_of, site, summary_of, undrawn, unresolved
+from tests.scenarios import count_of, exactly
 from webcensus.estimate.cells.estimator import answer
 from webcensus.estimate.cells.keys import Key, Question
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.questions.answer import arrow_table
+from webcensus.estimate.questions.answer import arrow_table, cross_table
+from webcensus.estimate.questions.columns import Columns
+from webcensus.options.commands import Method
 
 
 def table(db, columns, by, measure):
@@ -75,3 +78,40 @@ def test_in_a_small_simulation_the_bounds_hold_and_the_error_is_below_that_of_pl
     assert found["mean coverage"] >= 95
     assert found["error"] <= 0.8 * found["error of plain weights"]
     assert min(coverage for *_, coverage, _ in samples(30_000, 8, 0.2)) >= 75
+
+
+def true_addresses(db, by):
+    rows = db.execute(f"SELECT {by}, count(DISTINCT ip) FROM hosts WHERE site GROUP BY ALL").fetchall()
+    return {tuple(keys): count for *keys, count in rows}
+
+
+@pytest.mark.parametrize("by", [["registrar"], ["shown"], ["shown", "registrar"]])
+def test_addresses_with_a_site_are_exact_in_a_census_and_within_the_bounds_of_a_sample(by):
+    def figures(db, columns):
+        axes = [columns.axis(text) for text in by]
+        return cross_table(db, columns.population(), axes, Measure.SITE_ADDRESSES)
+
+    names = zone(4000)
+    with surveyed(names, "", method=Method.CENSUS) as (db, columns):
+        truth = true_addresses(db, ", ".join(by))
+        found = {keys: count_of(figure) for keys, figure in figures(db, columns).items() if figure["high"]}
+    assert found == {keys: exactly(count) for keys, count in truth.items()}
+    for share in (1.0, 0.3):
+        with surveyed(names, "seed", share) as (db, columns):
+            for keys, figure in figures(db, columns).items():
+                assert figure["low"] <= figure["estimate"] <= figure["high"]
+                assert figure["low"] <= truth.get(keys, 0) <= figure["high"], keys
+
+
+def test_a_name_in_doubt_may_add_its_address_only_to_rows_that_lack_it():
+    rows = [
+        site("a.com", ip="10.0.0.1"),
+        site("b.com", ip="10.0.0.1", vendor="Apache"),
+        site("c.com", ip="10.0.0.2"),
+        dead("d.com", ip="10.0.0.2", could_not_tell=True),
+        unresolved("e.com"),
+    ]
+    with hosts_of(rows) as db:
+        by_vendor = table(db, Columns(db, "hosts", FACTS), ["vendor"], Measure.SITE_ADDRESSES).to_pylist()
+    found = {row["vendor"]: (row["estimate"], row["high"], row["share"]) for row in by_vendor}
+    assert found == {"nginx": (2, 3, 1.0), "Apache": (1, 3, 0.5)}

@@ -1,5 +1,7 @@
 """Small `hosts` tables made by hand."""
 
+from contextlib import contextmanager
+
 import duckdb
 import pyarrow as pa
 
@@ -72,7 +74,8 @@ def unresolved(host, **columns):
     return undrawn(host, **columns) | nothing | {"could_not_tell": True, "outcome": "servfail"}
 
 
-def summary_of(rows, *, complete=True, **options):
+@contextmanager
+def hosts_of(rows):
     with duckdb.connect(config={"threads": 1}) as db:
         db.register("given", pa.Table.from_pylist(rows, SCHEMA))
         db.execute("CREATE TABLE facts AS FROM given")
@@ -83,6 +86,11 @@ def summary_of(rows, *, complete=True, **options):
             LEFT JOIN ({bearers_sql("facts", "structure")}) s USING (host)
             LEFT JOIN ({bearers_sql("facts", "content")}) c USING (host)
         """)
+        yield db
+
+
+def summary_of(rows, *, complete=True, **options):
+    with hosts_of(rows) as db:
         return summarise(db, date="2026-12-01", complete=complete, invalid=3, facts=FACTS, **options) | {
             "deep": None,
             "category_audit": None,

@@ -33,6 +33,8 @@ class Counting(NamedTuple):
     """Whether a name of which we could not tell may be one more. `{source}` stands for all names."""
     per_domain: bool = False
     """Whether only the name that heads each registered domain is looked at."""
+    per_address: bool = False
+    """Whether the names of one address count once between them, in each cell that has any."""
     is_distinct: bool = False
 
 
@@ -72,6 +74,16 @@ class Measure(StrEnum):
             "content_families",
             _MIGHT_SHOW_A_PAGE,
             is_distinct=True,
+        ),
+    )
+    SITE_ADDRESSES = (
+        "site_addresses",
+        Counting(
+            "Addresses with a site",
+            "addresses that have a site, each in every row that has one of its sites",
+            "site",
+            "could_not_tell AND NOT site",
+            per_address=True,
         ),
     )
 

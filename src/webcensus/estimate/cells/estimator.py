@@ -1,7 +1,7 @@
 """Every count, share and bound of a survey's sites comes from `answer`."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import product
 from typing import Generic, NamedTuple, TypeVar
@@ -12,8 +12,17 @@ from duckdb import DuckDBPyConnection
 from webcensus.estimate.cells import bounds
 from webcensus.estimate.cells.bounds import Band, Counts, Doubt, Evidence, Rows
 from webcensus.estimate.cells.keys import Key, Population, Question, Scope
-from webcensus.estimate.cells.sums import InBand, InDoubt, Seen, Split, Sums, Values
-from webcensus.estimate.intervals import Estimate, Figure, Floats, with_share
+from webcensus.estimate.cells.sums import (
+    DistinctAddresses,
+    InBand,
+    InDoubt,
+    OnAddress,
+    Seen,
+    Split,
+    Sums,
+    Values,
+)
+from webcensus.estimate.intervals import Estimate, Figure, Floats, ratio, upper_margin, with_share
 from webcensus.estimate.measures import SITES_OF, UNITS, Measure
 
 Cell = dict[Measure, Figure]
@@ -67,6 +76,42 @@ class _Total(NamedTuple):
     total: Floats
 
 
+class _AddressCounts:
+    """The addresses in one table's cells. They do not add up over names, as the other measures do."""
+
+    def __init__(self, columns: int) -> None:
+        self._expected = _Totals(_Total, columns)
+        self._by_unknown: dict[int, _Totals[DistinctAddresses]] = defaultdict(
+            lambda: _Totals(DistinctAddresses, columns)
+        )
+
+    def add(self, keys: Sequence[Values], sums: DistinctAddresses) -> None:
+        for unknown, rows, values in _by_unknown(keys):
+            self._by_unknown[unknown].add(
+                _known(values, unknown), DistinctAddresses._make(field[rows] for field in sums)
+            )
+
+    def add_undrawn(self, keys: Sequence[Values], address: OnAddress) -> None:
+        """Where no drawn name is in the cell, the chance that one of its group's undrawn names is."""
+        chance = (address.y == 0) * (1 - (1 - address.p) ** address.undrawn)
+        self._expected.add([key[:-1] for key in keys], _Total(chance))
+
+    def counts(self, keys: Sequence[Values], s: Floats) -> Counts:
+        """Each name of the list's sample stands for `s`."""
+        expected = self._expected.of((*key, True) for key in keys).total
+        sums = np.zeros((len(DistinctAddresses._fields), *expected.shape))
+        for unknown, totals in self._by_unknown.items():
+            sums += totals.of(_known(keys, unknown))
+        seen, f1, possible, possible_but_seen = sums
+        unseen = possible - possible_but_seen
+        # An address that one family showed stands for s - 1 more. That errs upward, as it does for active sites.
+        absent = (s - 1) * f1
+        most_absent = absent + upper_margin(absent, s * absent, s - 1)
+        return Counts(
+            seen, seen + np.minimum(expected, unseen) + absent, seen, seen + s * unseen + most_absent
+        )
+
+
 class _Estimator:
     """It reads all the sums that some questions about one population need."""
 
@@ -88,6 +133,11 @@ class _Estimator:
             split: defaultdict(lambda: _Totals(Doubt, width)) for split in tables
         }
         self._counted_doubts = {split: _Totals(Doubt, width) for split in tables}
+        self._per_address = {
+            measure: {split: _AddressCounts(width) for split in tables}
+            for measure in self._measures
+            if measure.counting.per_address
+        }
         with ExitStack() as temporary_tables:
             sums = Sums(db, temporary_tables, population, splits, self._measures)
             self._frame = sums.frame()
@@ -97,8 +147,14 @@ class _Estimator:
                 self._seen[split].add(keys, seen)
             for split, keys, on_address in sums.on_addresses(splits):
                 self._bands[split].add(keys, bounds.terms(on_address))
+                for by_split in self._per_address.values():
+                    if split in by_split:
+                        by_split[split].add_undrawn(keys, on_address)
             for split, keys, in_doubt in sums.in_doubt(tables):
                 self._add_doubts(split, keys, in_doubt)
+            for measure, by_split in self._per_address.items():
+                for split, keys, addresses in sums.distinct_addresses(tables, measure):
+                    by_split[split].add(keys, addresses)
 
     def cells(self, question: Question) -> Cells:
         split = self._split(question.by)
@@ -141,10 +197,7 @@ class _Estimator:
                 weight[rows] * (1 - is_outside), names[rows] * (1 - is_outside), weight[rows] * is_outside
             )
 
-        unknowns = np.array([key[-1] for key in keys])
-        for unknown in set(unknowns.tolist()):
-            rows = np.flatnonzero(unknowns == unknown)
-            values = [keys[row][:-1] for row in rows.tolist()]
+        for unknown, rows, values in _by_unknown(keys):
             self._doubts[split][unknown].add(_known(values, unknown), doubt(sums.weight, sums.names, rows))
             self._counted_doubts[split].add(values, doubt(sums.own_weight, sums.own_names, rows))
 
@@ -211,9 +264,13 @@ class _Estimator:
             bands=self._bands[split].of(bands),
             cell_of_band=np.array([rows[key[:-1]] for key in bands], np.intp),
         )
-        seen, *ends = bounds.counts(
-            evidence, self._frame, self._measures, are_groups=split == split.by_groups
-        )
+        counts = bounds.counts(evidence, self._frame, self._measures, are_groups=split == split.by_groups)
+        for measure, by_split in self._per_address.items():
+            of_addresses = by_split[split].counts(keys, 1 + ratio(self._frame.absent, self._frame.scaled))
+            counts = Counts._make(
+                np.where([other is measure for other in self._measures], of_addresses, counts)
+            )
+        seen, *ends = counts
         if not split.keys and self._scope == Scope():  # the list's size is known, also where it was sampled
             is_unit = [measure in UNITS for measure in self._measures]
             ends = [np.where(is_unit, self._frame.size, end) for end in ends]
@@ -233,6 +290,14 @@ def _numbered(keys: Iterable[Values]) -> tuple[list[Values], Rows]:
     places: dict[Values, int] = {}
     rows = np.array([places.setdefault(key, len(places)) for key in keys], np.intp)
     return list(places), rows
+
+
+def _by_unknown(keys: Sequence[Values]) -> Iterator[tuple[int, Rows, list[Values]]]:
+    """Each number that some of the keys end in, with their places and their other values."""
+    unknowns = np.array([key[-1] for key in keys])
+    for unknown in set(unknowns.tolist()):
+        rows = np.flatnonzero(unknowns == unknown)
+        yield unknown, rows, [keys[row][:-1] for row in rows.tolist()]
 
 
 def _known(keys: Sequence[Values], unknown: int) -> list[Values]:

@@ -106,6 +106,17 @@ class InDoubt(NamedTuple):
     own_names: Floats
 
 
+class DistinctAddresses(NamedTuple):
+    """For a measure that counts each address once."""
+
+    seen: Floats
+    f1: Floats
+    """Those that just one family of the list's sample showed."""
+    possible: Floats
+    """Those with a name that may count in any cell that has its known values. One with no address has its own."""
+    possible_but_seen: Floats
+
+
 _Record = TypeVar("_Record", bound=NamedTuple)
 Stream = Iterator[tuple[Split, list[Values], _Record]]
 
@@ -178,6 +189,11 @@ class Sums:
         """The values are followed by a number that has a bit for each key whose value is unknown."""
         return self._stream(map(self._in_doubt_sql, self._stacks(splits)), InDoubt, "unknown")
 
+    def distinct_addresses(self, splits: Iterable[Split], measure: Measure) -> Stream[DistinctAddresses]:
+        """The values are followed by the same number as in `in_doubt`."""
+        selects = (self._distinct_addresses_sql(split, measure) for split in splits)
+        return self._stream(selects, DistinctAddresses, "unknown")
+
     # The tables that all the queries read.
 
     def _names_sql(self) -> str:
@@ -193,6 +209,8 @@ class Sums:
             might_count = measure.counting.might_count if self._list["inconclusive"] else "false"
             columns.append(f"least(coalesce(({counts})::INTEGER, 0), 3)::TINYINT AS shows_{measure}")
             columns.append(f"({might_count.replace('{source}', source)}) IS TRUE AS might_{measure}")
+        if any(measure.counting.per_address for measure in self._measures):
+            columns.append("ip, coalesce(ip, host) AS ip_or_name")
         return f"""
             SELECT heads_domain, could_not_tell, {", ".join(columns)},
                    ({scope.group.sql}) IS TRUE AS in_group, ({scope.group.unknown}) IS TRUE AS no_group,
@@ -340,6 +358,37 @@ class Sums:
         rows = self._stack(splits, self._names, f"{_MAY_BE_IN_SCOPE} AND ({flags})", columns, self._unknown)
         return f"""SELECT split, {self._keys}, unknown, is_outside, {", ".join(sums)}
                    FROM {rows} WHERE could_not_tell OR may_move GROUP BY ALL"""
+
+    def _distinct_addresses_sql(self, split: Split, measure: Measure) -> str:
+        columns = f"""ip, ip_or_name, undrawn, in_group AND in_class AS in_scope, shows_{measure} > 0 AS counts,
+                      might_{measure} AS might_count, if(list_weight > 1, drawn_family, NULL) AS scaled_family"""
+        where = "(in_group OR no_group) AND (in_class OR no_class OR undrawn)"
+        rows = self._stack([split], self._names, where, columns, self._unknown)
+        all_classes = 2 ** len(split.keys) - 2 ** len(split.groups)
+        is_unknown = {name: f"unknown & {2**place} > 0" for place, name in enumerate(self._names_of(split))}
+        known = [f"if({test}, NULL, {name}) AS {name}" for name, test in is_unknown.items()]
+        matches = [
+            f"({test} OR seen.{name} IS NOT DISTINCT FROM possible.{name})"
+            for name, test in is_unknown.items()
+        ]
+        keys = ["split", *is_unknown]
+        return f"""
+            WITH seen AS (
+                SELECT {", ".join(keys)}, ip,
+                       count(scaled_family) = count(*) AND min(scaled_family) = max(scaled_family) AS is_f1
+                FROM {rows} WHERE counts AND in_scope AND ip NOTNULL GROUP BY ALL
+            ), possible AS (
+                SELECT DISTINCT {", ".join(["split", *known])}, unknown, ip_or_name
+                FROM (SELECT * REPLACE (unknown | if(undrawn, {all_classes}, 0) AS unknown) FROM {rows})
+                WHERE undrawn OR might_count OR (counts AND (may_move OR ip IS NULL))
+            )
+            SELECT {", ".join(keys)}, 0 AS unknown, count(*) AS seen, count_if(is_f1) AS f1 FROM seen GROUP BY ALL
+            UNION ALL BY NAME
+            SELECT {", ".join(keys)}, unknown, count(*) AS possible FROM possible GROUP BY ALL
+            UNION ALL BY NAME
+            SELECT {", ".join(f"seen.{name}" for name in keys)}, 0 AS unknown, count(*) AS possible_but_seen
+            FROM seen JOIN possible ON {" AND ".join(["ip = ip_or_name", *matches])} GROUP BY ALL
+        """
 
     def _unknown(self, split: Split) -> dict[str, str]:
         """The columns that say what is unknown of a name's cell."""
