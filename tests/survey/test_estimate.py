@@ -135,7 +135,7 @@ def test_the_command_joins_a_table_as_a_spreadsheet_saves_it(survey, tmp_path):
     assert json.loads(done.stdout)[0] == {"plan": "free", **exactly(29)} | dict.fromkeys(
         ["share", "share_low", "share_high"], pytest.approx(29 / 31)
     )
-    assert ["gold", "1", "1", "3.2%", "3.2%", "1"] in [
+    assert ["gold", "1", "3.2%", "1"] in [
         it.split() for it in cli("estimate", survey.path, *flags).stdout.splitlines()
     ]
 

@@ -53,7 +53,11 @@ class Measure(StrEnum):
     DOMAINS = (
         "domains",
         Counting(
-            "Domains", "registered domains that answered", "site", _MIGHT_HEAD_A_DOMAIN, per_domain=True
+            "Domains with a site",
+            "registered domains that answered",
+            "site",
+            _MIGHT_HEAD_A_DOMAIN,
+            per_domain=True,
         ),
     )
     ACTIVE_SITES = (
