@@ -12,7 +12,7 @@ import duckdb
 
 from harness.zones import Zone
 from webcensus.estimate.cells.estimator import answer
-from webcensus.estimate.cells.keys import Population, Question
+from webcensus.estimate.cells.questions import Population, Question
 from webcensus.estimate.intervals import Estimate
 from webcensus.estimate.measures import Measure
 from webcensus.estimate.sample import bearers_sql, cuts_sql, families_sql, priority_sql, thinned_sql

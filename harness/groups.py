@@ -8,10 +8,10 @@ from statistics import fmean
 
 from harness.registrars import CLASSES, surveyed, zone
 from webcensus.estimate.cells.estimator import answer
-from webcensus.estimate.cells.keys import Key, Question
+from webcensus.estimate.cells.questions import Key, Question
+from webcensus.estimate.cross_tables import cross_table
 from webcensus.estimate.intervals import Estimate
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.questions.answer import cross_table
 from webcensus.options.commands import Method
 
 _zone = cache(zone)

@@ -7,7 +7,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from webcensus.estimate.questions.columns import Columns
+from webcensus.estimate.columns import Columns
 from webcensus.estimate.sample import bearers_sql, families_sql, sample_sql
 from webcensus.options.commands import DEFAULT_CAP, Method
 from webcensus.store.tables import LIST_WEIGHT

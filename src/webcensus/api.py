@@ -11,8 +11,8 @@ import pyarrow as pa
 from webcensus import results
 from webcensus.errors import InputError, RunError
 from webcensus.estimate.compare.change import Comparison
+from webcensus.estimate.cross_tables import KeyedTable
 from webcensus.estimate.deep.older import OverlapFigures, RsipFigures, overlap_figures, rsip_figures
-from webcensus.estimate.questions.joining import KeyedTable
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.registry import Registry
 from webcensus.names.lists import Entry, read_list

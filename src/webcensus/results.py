@@ -12,15 +12,14 @@ from duckdb import DuckDBPyConnection
 from webcensus.errors import InputError
 from webcensus.estimate.addresses import share_with_several
 from webcensus.estimate.audit.categories import CategoryAudit, correct, read_audit
+from webcensus.estimate.columns import Columns
 from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.compare.conditions import Compared
 from webcensus.estimate.compare.tables import compare_tables
+from webcensus.estimate.cross_tables import KeyedTable, arrow_table, join
 from webcensus.estimate.deep.summary import DeepSummary, compare_deep, summarise_deep
 from webcensus.estimate.domain_usage import hosts_with_uses
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.questions.answer import arrow_table
-from webcensus.estimate.questions.columns import Columns
-from webcensus.estimate.questions.joining import KeyedTable, join
 from webcensus.estimate.rows import asked_suffix, renew_shares
 from webcensus.estimate.summary import SiteSummary, summarise, wildcard_warnings
 from webcensus.facts.core.declaration import Declaration
@@ -64,14 +63,16 @@ def summarise_survey(
     manifest = folder.manifest
     facts = facts or folder.hosts().facts
     invalid = scalar(db, "SELECT count(*) FROM invalid")
+    source, source_facts = _hosts_for(db, facts, [name for name in by if name not in manifest.kept_columns])
     sites = summarise(
         db,
+        source,
         date=manifest.date,
         complete=manifest.is_done(Stage.VISIT),
         invalid=invalid,
         domain=domain,
         by=by,
-        facts=facts,
+        facts=source_facts,
         kept=manifest.kept_columns,
         where=where,
         size=manifest.list_size,
@@ -98,6 +99,15 @@ def summarise_survey(
         ),
         "captured": manifest.captured or None,
     }
+
+
+def _hosts_for(
+    db: DuckDBPyConnection, facts: Sequence[Declaration], asked: Sequence[str]
+) -> tuple[str, Sequence[Declaration]]:
+    """An older survey has not recorded `use`, and it is worked out only where a question may need it."""
+    if re.search(r"use(_detail)?\b", " ".join(asked), re.IGNORECASE):
+        return hosts_with_uses(db, facts)
+    return "hosts", facts
 
 
 def _sample_warnings(manifest: Manifest) -> Iterator[str]:
@@ -135,11 +145,8 @@ def estimate_table(
     if (name := count.strip().lower().replace("-", "_")) not in list(Measure):
         raise InputError(f"--count takes {', '.join(Measure)}, not {count!r}")
     manifest = folder.manifest
-    facts = facts or folder.hosts().facts
-    source = "hosts"
+    source, facts = _hosts_for(db, facts or folder.hosts().facts, [*by, *where])
     about = {}
-    if re.search(r"use(_detail)?\b", " ".join([*by, *where]), re.IGNORECASE):
-        source, facts = hosts_with_uses(db, facts)
     kept = manifest.kept_columns
     if joined:
         source, added, keys, matched = join(db, source, joined)
@@ -169,12 +176,14 @@ def compare(
     """
     suffix = asked_suffix(domain)
     before, after = (Folder.open_finished(Path(path)) for path in (old, new))
-    columns, conditions = ([it] if isinstance(it, str) else list(it) for it in (by, where))
+    columns = [by] if isinstance(by, str) else list(by)
+    conditions = [where] if isinstance(where, str) else list(where)
     with budget(memory), damage_named(before), damage_named(after), users_expressions(conditions):
         with after.connect() as db:
             db.execute("SET preserve_insertion_order = false")
             sides = Compared.of(before), Compared.of(after)
             found = compare_tables(db, *sides, domain=suffix, by=columns, where=conditions)
-        found["deep"], warnings = (None, []) if conditions else compare_deep(before, after, suffix)
-    found["warnings"] += warnings
+        if not conditions:
+            found["deep"], warnings = compare_deep(before, after, suffix)
+            found["warnings"] += warnings
     return found

@@ -9,10 +9,10 @@ from harness.registrars import surveyed, zone
 from tests.report.surveys import FACTS, blocked, dead, hosts_of, site, summary_of, undrawn, unresolved
 from tests.scenarios import count_of, exactly
 from webcensus.estimate.cells.estimator import answer
-from webcensus.estimate.cells.keys import Key, Question
+from webcensus.estimate.cells.questions import Key, Question
+from webcensus.estimate.columns import Columns
+from webcensus.estimate.cross_tables import arrow_table, cross_table
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.questions.answer import arrow_table, cross_table
-from webcensus.estimate.questions.columns import Columns
 from webcensus.options.commands import Method
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypedDict
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.cells.estimator import Cells
-from webcensus.estimate.cells.keys import Key, Scope
+from webcensus.estimate.cells.questions import Key, Scope
 from webcensus.estimate.intervals import Estimate, fraction, without_share
 from webcensus.estimate.measures import Measure
 from webcensus.store.database import holding, literals, scalar

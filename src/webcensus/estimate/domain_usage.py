@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.audit.categories import USE, Corrections
 from webcensus.estimate.cells.estimator import answer
-from webcensus.estimate.cells.keys import Population, Question
+from webcensus.estimate.cells.questions import Population, Question
 from webcensus.estimate.dimensions import dimensions
 from webcensus.estimate.intervals import NOTHING, Estimate, Figure, with_share
 from webcensus.estimate.measures import Measure

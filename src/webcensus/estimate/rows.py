@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.errors import InputError
 from webcensus.estimate.cells.estimator import Cell, Cells, answer
-from webcensus.estimate.cells.keys import Key, Population, Question
+from webcensus.estimate.cells.questions import Key, Population, Question
 from webcensus.estimate.dimensions import Dimension
 from webcensus.estimate.intervals import Estimate, Figure, with_share, without_share
 from webcensus.estimate.measures import OF_SITES, Measure

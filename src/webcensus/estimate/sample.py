@@ -27,7 +27,8 @@ def u_sql(seed: str, purpose: str, key: str, fixed: Mapping[str, float] | None =
     """`u` as an SQL expression, `key` being an expression of type text. Some keys may have a `fixed` one."""
     if fixed:
         cases = " ".join(
-            f"WHEN from_hex('{it.encode().hex()}') THEN '{place!r}'::DOUBLE" for it, place in fixed.items()
+            f"WHEN from_hex('{text.encode().hex()}') THEN '{place!r}'::DOUBLE"
+            for text, place in fixed.items()
         )
         return f"(CASE encode({key}) {cases} ELSE {u_sql(seed, purpose, key)} END)"
     # Spelled in hexadecimal, no seed can end the literal.

@@ -28,8 +28,8 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from webcensus.errors import InputError, WebcensusError
-from webcensus.estimate.inconclusive import MEANINGS
 from webcensus.estimate.measures import Measure
+from webcensus.estimate.summary import MEANINGS
 from webcensus.names.clean import InvalidName, clean_suffix
 from webcensus.present.html import environment
 from webcensus.present.sections import breakdowns, changes, overview

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple, TypedDict, TypeVar, cast
 from duckdb import DuckDBPyConnection
 from markupsafe import Markup
 
-from webcensus.estimate.cells.keys import Population, Scope
+from webcensus.estimate.cells.questions import Population, Scope
+from webcensus.estimate.columns import Columns
 from webcensus.estimate.compare.change import Comparison
+from webcensus.estimate.cross_tables import cross_table
 from webcensus.estimate.deep.summary import DeepSummary, summarise_deep
 from webcensus.estimate.dimensions import UNKNOWN, dimensions
 from webcensus.estimate.domain_usage import hosts_with_uses
 from webcensus.estimate.intervals import Estimate, Figure, together, without_share
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.questions.answer import cross_table
-from webcensus.estimate.questions.columns import Columns
 from webcensus.estimate.rows import Row, RowFigures, Share, hides_most, read_breakdowns, share_in
 from webcensus.names.clean import readable
 from webcensus.present.redaction import redacted, secrets_of

@@ -7,8 +7,8 @@ from typing import Any, Self, TypedDict, cast
 
 from duckdb import DuckDBPyConnection
 
+from webcensus.estimate.columns import Columns
 from webcensus.estimate.dimensions import UNKNOWN, keys_sql
-from webcensus.estimate.questions.columns import Columns
 from webcensus.store.database import identifier, literal, parquet
 from webcensus.store.tables import LIST_WEIGHT
 from webcensus.web.catalogue import Month

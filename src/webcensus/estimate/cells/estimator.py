@@ -1,7 +1,7 @@
 """Every count, share and bound of a survey's sites comes from `answer`."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
 from itertools import product
 from typing import Generic, NamedTuple, TypeVar
@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.cells import bounds
 from webcensus.estimate.cells.bounds import Band, Counts, Doubt, Evidence, Rows
-from webcensus.estimate.cells.keys import Key, Population, Question, Scope
+from webcensus.estimate.cells.questions import Key, Population, Question, Scope
 from webcensus.estimate.cells.sums import (
     DistinctAddresses,
     InBand,
@@ -76,20 +76,38 @@ class _Total(NamedTuple):
     total: Floats
 
 
+class _PartlyKnown(Generic[_Record]):
+    """Totals of names of which some values are unknown. They count for each cell that has the known ones."""
+
+    def __init__(self, record: type[_Record], columns: int) -> None:
+        self._record = record
+        # By a number that has a bit for each unknown key, and then by the values of the others.
+        self._totals: dict[int, _Totals[_Record]] = defaultdict(lambda: _Totals(record, columns))
+
+    def add(self, keys: Sequence[Values], parts: _Record) -> None:
+        """Each key ends in that number."""
+        unknowns = np.array([key[-1] for key in keys])
+        for unknown in set(unknowns.tolist()):
+            rows = np.flatnonzero(unknowns == unknown)
+            values = [keys[row][:-1] for row in rows.tolist()]
+            self._totals[unknown].add(
+                _known(values, unknown), self._record._make(part[rows] for part in parts)
+            )
+
+    def of(self, keys: Sequence[Values]) -> _Record:
+        sums = np.array(self._totals[0].of(keys))
+        for unknown, totals in self._totals.items():
+            if unknown:
+                sums += totals.of(_known(keys, unknown))
+        return self._record._make(sums)
+
+
 class _AddressCounts:
     """The addresses in one table's cells. They do not add up over names, as the other measures do."""
 
     def __init__(self, columns: int) -> None:
+        self.sums = _PartlyKnown(DistinctAddresses, columns)
         self._expected = _Totals(_Total, columns)
-        self._by_unknown: dict[int, _Totals[DistinctAddresses]] = defaultdict(
-            lambda: _Totals(DistinctAddresses, columns)
-        )
-
-    def add(self, keys: Sequence[Values], sums: DistinctAddresses) -> None:
-        for unknown, rows, values in _by_unknown(keys):
-            self._by_unknown[unknown].add(
-                _known(values, unknown), DistinctAddresses._make(field[rows] for field in sums)
-            )
 
     def add_undrawn(self, keys: Sequence[Values], address: OnAddress) -> None:
         """Where no drawn name is in the cell, the chance that one of its group's undrawn names is."""
@@ -99,10 +117,7 @@ class _AddressCounts:
     def counts(self, keys: Sequence[Values], s: Floats) -> Counts:
         """Each name of the list's sample stands for `s`."""
         expected = self._expected.of((*key, True) for key in keys).total
-        sums = np.zeros((len(DistinctAddresses._fields), *expected.shape))
-        for unknown, totals in self._by_unknown.items():
-            sums += totals.of(_known(keys, unknown))
-        seen, f1, possible, possible_but_seen = sums
+        seen, f1, possible, possible_but_seen = self.sums.of(keys)
         unseen = possible - possible_but_seen
         # An address that one family showed stands for s - 1 more. That errs upward, as it does for active sites.
         absent = (s - 1) * f1
@@ -128,10 +143,7 @@ class _Estimator:
         self._groups = {split.by_groups: _Totals(InBand, width) for split in tables}
         self._seen = {split: _Totals(Seen, width) for split in tables}
         self._bands = {split: _Totals(Band, width) for split in splits}
-        # By which keys are unknown, and then by the values of the others.
-        self._doubts: dict[Split, dict[int, _Totals[Doubt]]] = {
-            split: defaultdict(lambda: _Totals(Doubt, width)) for split in tables
-        }
+        self._doubts = {split: _PartlyKnown(Doubt, width) for split in tables}
         self._counted_doubts = {split: _Totals(Doubt, width) for split in tables}
         self._per_address = {
             measure: {split: _AddressCounts(width) for split in tables}
@@ -154,7 +166,7 @@ class _Estimator:
                 self._add_doubts(split, keys, in_doubt)
             for measure, by_split in self._per_address.items():
                 for split, keys, addresses in sums.distinct_addresses(tables, measure):
-                    by_split[split].add(keys, addresses)
+                    by_split[split].sums.add(keys, addresses)
 
     def cells(self, question: Question) -> Cells:
         split = self._split(question.by)
@@ -191,21 +203,16 @@ class _Estimator:
         return split._replace(classes=(*split.classes, *subclasses))
 
     def _add_doubts(self, split: Split, keys: Sequence[Values], sums: InDoubt) -> None:
-        def doubt(weight: Floats, names: Floats, rows: Rows) -> Doubt:
-            is_outside = sums.is_outside[rows]
-            return Doubt(
-                weight[rows] * (1 - is_outside), names[rows] * (1 - is_outside), weight[rows] * is_outside
-            )
+        def doubt(weight: Floats, names: Floats) -> Doubt:
+            is_inside = 1 - sums.is_outside
+            return Doubt(weight * is_inside, names * is_inside, weight * sums.is_outside)
 
-        for unknown, rows, values in _by_unknown(keys):
-            self._doubts[split][unknown].add(_known(values, unknown), doubt(sums.weight, sums.names, rows))
-            self._counted_doubts[split].add(values, doubt(sums.own_weight, sums.own_names, rows))
+        self._doubts[split].add(keys, doubt(sums.weight, sums.names))
+        self._counted_doubts[split].add([key[:-1] for key in keys], doubt(sums.own_weight, sums.own_names))
 
     def _doubt(self, split: Split, keys: Sequence[Values]) -> Doubt:
         """That of all names whose known values are the cell's, less those that it counts already."""
-        doubt = -np.array(self._counted_doubts[split].of(keys))
-        for unknown, doubts in self._doubts[split].items():
-            doubt += doubts.of(_known(keys, unknown))
+        doubt = np.subtract(self._doubts[split].of(keys), self._counted_doubts[split].of(keys))
         return Doubt._make(np.maximum(0, doubt.round(9)))
 
     def _raw_totals(self, split: Split) -> _Totals[_Total]:
@@ -290,14 +297,6 @@ def _numbered(keys: Iterable[Values]) -> tuple[list[Values], Rows]:
     places: dict[Values, int] = {}
     rows = np.array([places.setdefault(key, len(places)) for key in keys], np.intp)
     return list(places), rows
-
-
-def _by_unknown(keys: Sequence[Values]) -> Iterator[tuple[int, Rows, list[Values]]]:
-    """Each number that some of the keys end in, with their places and their other values."""
-    unknowns = np.array([key[-1] for key in keys])
-    for unknown in set(unknowns.tolist()):
-        rows = np.flatnonzero(unknowns == unknown)
-        yield unknown, rows, [keys[row][:-1] for row in rows.tolist()]
 
 
 def _known(keys: Sequence[Values], unknown: int) -> list[Values]:

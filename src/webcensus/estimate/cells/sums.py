@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.cells.keys import Key, Population
+from webcensus.estimate.cells.questions import Key, Population
 from webcensus.estimate.intervals import Floats
 from webcensus.estimate.measures import UNITS, Measure
 from webcensus.store import memory

@@ -6,7 +6,8 @@ from typing import NamedTuple, cast
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.cells.estimator import answer
-from webcensus.estimate.cells.keys import Key, Population, Question
+from webcensus.estimate.cells.questions import Key, Population, Question
+from webcensus.estimate.columns import Columns
 from webcensus.estimate.compare.change import (
     ChangeRow,
     Comparison,
@@ -25,7 +26,6 @@ from webcensus.estimate.compare.conditions import CATEGORY, Compared, difference
 from webcensus.estimate.compare.pairs import WHOLE, Paired, Pairs, Samples
 from webcensus.estimate.dimensions import STANDARD_COLUMNS, UNKNOWN, bases, matched
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.questions.columns import Columns
 from webcensus.facts.core.declaration import Base
 from webcensus.store.manifest import Manifest
 

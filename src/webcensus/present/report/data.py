@@ -9,13 +9,13 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.audit.categories import read_audit
-from webcensus.estimate.cells.keys import Scope
+from webcensus.estimate.cells.questions import Scope
+from webcensus.estimate.columns import Columns
 from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.compare.conditions import Compared, differences
 from webcensus.estimate.dimensions import STANDARD_COLUMNS, dimensions, matched
 from webcensus.estimate.domain_usage import DomainUsage, corrected_usage, read_domain_usage
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.questions.columns import Columns
 from webcensus.estimate.rows import Row, Share, SiteCounts, hides_most, read_breakdowns, share_in
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.facts.core.declaration import Declaration

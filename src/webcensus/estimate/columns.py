@@ -10,9 +10,8 @@ from typing import Any, NamedTuple, Self
 import duckdb
 
 from webcensus.errors import InputError
-from webcensus.estimate.cells.keys import Key, Population, Scope
-from webcensus.estimate.dimensions import Dimension, dimensions
-from webcensus.estimate.questions.joining import type_of
+from webcensus.estimate.cells.questions import Key, Population, Scope
+from webcensus.estimate.dimensions import Dimension, dimensions, type_of
 from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import identifier
 from webcensus.store.folder import Folder
@@ -125,6 +124,8 @@ def _changed(value: Any, change: Callable[[Node], Node]) -> Any:
     inner = {key: _changed(child, change) for key, child in value.items()}
     return change(inner) if "class" in inner else inner
 
+
+# The columns, and the keys that expressions make of them.
 
 _NESTED = ("[]", "STRUCT", "MAP", "UNION")
 _PLAIN = re.compile(r"BOOLEAN|VARCHAR|TIME|U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DECIMAL\([\d,]+\)")
