@@ -13,7 +13,7 @@ import duckdb
 from harness.zones import Zone
 from webcensus.estimate.cells.estimator import answer
 from webcensus.estimate.cells.questions import Population, Question
-from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.intervals import Estimate, without_share
 from webcensus.estimate.measures import Measure
 from webcensus.estimate.sample import bearers_sql, cuts_sql, families_sql, priority_sql, thinned_sql
 from webcensus.options.commands import Method
@@ -95,7 +95,7 @@ class Simulation:
         with self.db.cursor() as cursor:
             question = Question(Population("hosts"), measures=(Measure.SITES, Measure.ACTIVE_SITES))
             whole = answer(cursor, [question])[question][()]
-        return Run(whole[Measure.ACTIVE_SITES], whole[Measure.SITES]["seen"])
+        return Run(without_share(whole[Measure.ACTIVE_SITES]), whole[Measure.SITES]["seen"])
 
 
 @dataclass(frozen=True)

@@ -276,9 +276,13 @@ class Sums:
     def _on_addresses_sql(self, splits: Sequence[Split]) -> str:
         """Each group on a sampled address meets each class that any of the address's drawn names has."""
 
+        def passes(split: Split) -> dict[str, str]:
+            return {"passes": "in_class" if split.is_filtered else "true"}
+
         def of_donors(split: Split) -> dict[str, str]:
-            passes = "in_class" if split.is_filtered else "true"
-            return {"group_split": str(self._numbers[split.by_groups]), "passes": passes}
+            # An address's mean is over all its drawn names, in whichever group.
+            no_groups = dict.fromkeys(self._groups, "NULL::TEXT")
+            return passes(split) | no_groups | {"group_split": str(self._numbers[split.by_groups])}
 
         def of_members(split: Split) -> dict[str, str]:
             # Where a cell is a whole group, a family's size in it is its own count of the unit.
@@ -286,7 +290,7 @@ class Sums:
                 f"x_{unit}": "NULL::BIGINT" if split == split.by_groups else f"x_{unit}"
                 for unit in self._units
             }
-            return of_donors(split) | sizes
+            return passes(split) | sizes
 
         groups, classes = ", ".join(self._groups), ", ".join(self._classes)
         columns = f"address, {self._shown}, {self._each_unit('part_{u}')}"
