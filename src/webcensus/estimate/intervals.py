@@ -32,21 +32,21 @@ class Figure(Estimate):
 NOTHING = Figure(seen=0, estimate=0.0, low=0.0, high=0.0, share=0.0, share_low=0.0, share_high=0.0)
 
 
-def with_share(part: Estimate, whole: Estimate | None = None) -> Figure:
-    """Each end of the part stands against the other end of the whole, so where the whole is in doubt they err wide.
+def share_and_bounds(part: Estimate, whole: Estimate) -> tuple[float, float, float]:
+    """Each end of the part stands against the other end of the whole, so where the whole is in doubt they err wide."""
+    return (
+        fraction(part["estimate"], whole["estimate"]),
+        fraction(part["low"], whole["high"]),
+        fraction(part["high"], whole["low"]),
+    )
 
-    Without a `whole`, it is all of itself.
-    """
+
+def with_share(part: Estimate, whole: Estimate | None = None) -> Figure:
+    """Without a `whole`, it is all of itself."""
     if not (whole or part)["estimate"]:
         return {**part, "share": None, "share_low": None, "share_high": None}
-    if whole is None:
-        return {**part, "share": 1.0, "share_low": 1.0, "share_high": 1.0}
-    return {
-        **part,
-        "share": fraction(part["estimate"], whole["estimate"]),
-        "share_low": fraction(part["low"], whole["high"]),
-        "share_high": fraction(part["high"], whole["low"]),
-    }
+    share, low, high = share_and_bounds(part, whole) if whole else (1.0, 1.0, 1.0)
+    return {**part, "share": round(share, 9), "share_low": round(low, 9), "share_high": round(high, 9)}
 
 
 def without_share(figure: Estimate) -> Estimate:
@@ -66,7 +66,7 @@ def together(figures: Sequence[Figure]) -> Subtotal:
 
 
 def fraction(part: float, whole: float) -> float:
-    return round(min(1.0, part / whole), 9) if whole else 1.0
+    return min(1.0, part / whole) if whole else 1.0
 
 
 def ratio(part: Floats | float, whole: Floats | float) -> Floats:

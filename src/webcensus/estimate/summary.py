@@ -9,9 +9,9 @@ from webcensus.estimate.addresses import Addresses, AddressTables
 from webcensus.estimate.cells.questions import Key, Question, Scope
 from webcensus.estimate.columns import Columns
 from webcensus.estimate.dimensions import EMPTY_LIST, ITS_OWN, UNKNOWN, Dimension, bases
-from webcensus.estimate.intervals import Estimate, with_share
+from webcensus.estimate.intervals import Estimate, share_and_bounds
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.rows import Row, Share, SiteCounts, hides_most, read_breakdowns, rows_of, share_in
+from webcensus.estimate.rows import Row, Share, SiteCounts, hides_most, read_breakdowns, rows_of
 from webcensus.facts.core.declaration import MIXED, Base, Declaration
 from webcensus.outcomes import DOUBTED, Outcome
 from webcensus.store.database import literals
@@ -124,7 +124,8 @@ def summarise(
         columns.sort_by_value(dimension, rows[name])
     rows["redirect"] = [row for row in rows["redirect"] if row["key"] != UNKNOWN]
     for row in rows["network"] + rows["country"]:
-        row["active_share"] = share_in(with_share(row["active_sites"], row["sites"]))
+        share, low, high = share_and_bounds(row["active_sites"], row["sites"])
+        row["active_share"] = Share(estimate=share, low=low, high=high)
     systems = []
     for network in addresses.networks:
         cells = {keys: cell for keys, cell in found.answers[of_systems].items() if keys[0] == network}
