@@ -8,6 +8,7 @@ from harness.groups import registrars, samples
 from harness.registrars import surveyed, zone
 from tests.report.surveys import FACTS, blocked, dead, hosts_of, site, summary_of, undrawn, unresolved
 from tests.scenarios import count_of, exactly
+from webcensus.errors import RunError
 from webcensus.estimate.cells.estimator import answer
 from webcensus.estimate.cells.questions import Key, Question
 from webcensus.estimate.columns import Columns
@@ -115,3 +116,11 @@ def test_a_name_in_doubt_may_add_its_address_only_to_rows_that_lack_it():
         by_vendor = table(db, Columns(db, "hosts", FACTS), ["vendor"], Measure.SITE_ADDRESSES).to_pylist()
     found = {row["vendor"]: (row["estimate"], row["high"], row["share"]) for row in by_vendor}
     assert found == {"nginx": (2, 3, 1.0), "Apache": (1, 3, 0.5)}
+
+
+def test_a_table_with_more_cells_than_the_budget_holds_is_refused(monkeypatch):
+    with surveyed(zone(4000), "seed") as (db, columns):
+        monkeypatch.setattr("webcensus.store.memory.database_bytes", lambda: 10**5)
+        monkeypatch.setattr("webcensus.store.memory.slice_rows", lambda: 10**5)
+        with pytest.raises(RunError, match="higher --memory"):
+            table(db, columns, ["domain", "shown"], Measure.SITES)

@@ -57,7 +57,7 @@ class Doubt(NamedTuple):
     """That of the names whose group is unknown too."""
 
 
-class Counts(NamedTuple):
+class CellCounts(NamedTuple):
     seen: Floats
     estimate: Floats
     low: Floats
@@ -155,7 +155,7 @@ class _Unseen(NamedTuple):
     w_of_others: Floats
 
 
-def counts(cells: Evidence, frame: Frame, measures: Sequence[Measure], *, are_groups: bool) -> Counts:
+def counts(cells: Evidence, frame: Frame, measures: Sequence[Measure], *, are_groups: bool) -> CellCounts:
     """`are_groups` says that each cell is a whole group, whose names can be counted with no visit."""
     is_known = np.array([are_groups and measure in UNITS for measure in measures])
     seen = np.where(is_known, cells.group.listed, cells.seen)
@@ -176,7 +176,7 @@ def counts(cells: Evidence, frame: Frame, measures: Sequence[Measure], *, are_gr
     ceiling = np.minimum(total + above + cells.doubt.inside, unseen.most + cells.doubt.inside_names)
     ceiling = np.minimum(ceiling, cells.group.listed + frame.absent - seen)
     high = seen + np.maximum(ceiling, total) + cells.doubt.outside
-    return Counts(seen, seen + total, seen + total - below, high)
+    return CellCounts(seen, seen + total, seen + total - below, high)
 
 
 def _undrawn(cells: Evidence) -> _Unseen:

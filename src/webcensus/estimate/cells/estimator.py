@@ -9,8 +9,9 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from duckdb import DuckDBPyConnection
 
+from webcensus.errors import RunError
 from webcensus.estimate.cells import bounds
-from webcensus.estimate.cells.bounds import Band, Counts, Doubt, Evidence, Rows
+from webcensus.estimate.cells.bounds import Band, CellCounts, Doubt, Evidence, Rows
 from webcensus.estimate.cells.questions import Key, Population, Question, Scope
 from webcensus.estimate.cells.sums import (
     DistinctAddresses,
@@ -24,12 +25,14 @@ from webcensus.estimate.cells.sums import (
 )
 from webcensus.estimate.intervals import Estimate, Figure, Floats, ratio, upper_margin, with_share
 from webcensus.estimate.measures import SITES_OF, UNITS, Measure
+from webcensus.store import memory
 
 Cell = dict[Measure, Figure]
 Cells = dict[Values, Cell]
 """By the value of each of a question's keys, as text or None. With no key, there is the one cell `()`."""
 
 _MOST_EMPTY_CELLS = 100_000
+_BAND_BYTES = 500
 
 
 def answer(db: DuckDBPyConnection, questions: Iterable[Question]) -> dict[Question, Cells]:
@@ -114,7 +117,7 @@ class _AddressCounts:
         chance = (address.y == 0) * (1 - (1 - address.p) ** address.undrawn)
         self._expected.add([key[:-1] for key in keys], _Total(chance))
 
-    def counts(self, keys: Sequence[Values], s: Floats) -> Counts:
+    def counts(self, keys: Sequence[Values], s: Floats) -> CellCounts:
         """Each name of the list's sample stands for `s`."""
         expected = self._expected.of((*key, True) for key in keys).total
         seen, f1, possible, possible_but_seen = self.sums.of(keys)
@@ -122,7 +125,7 @@ class _AddressCounts:
         # An address that one family showed stands for s - 1 more. That errs upward, as it does for active sites.
         absent = (s - 1) * f1
         most_absent = absent + upper_margin(absent, s * absent, s - 1)
-        return Counts(
+        return CellCounts(
             seen, seen + np.minimum(expected, unseen) + absent, seen, seen + s * unseen + most_absent
         )
 
@@ -159,6 +162,11 @@ class _Estimator:
                 self._seen[split].add(keys, seen)
             for split, keys, on_address in sums.on_addresses(splits):
                 self._bands[split].add(keys, bounds.terms(on_address))
+                # Each group meets each class of its addresses, so a table can have far more cells than names.
+                if len(self._bands[split].rows) * _BAND_BYTES > memory.database_bytes():
+                    raise RunError(
+                        "the table has too many cells for the memory budget: give a higher --memory"
+                    )
                 for by_split in self._per_address.values():
                     if split in by_split:
                         by_split[split].add_undrawn(keys, on_address)
@@ -217,7 +225,8 @@ class _Estimator:
 
     def _raw_totals(self, split: Split) -> _Totals[_Total]:
         """T as the formula gives it, by a cell's values and whether it meets the scope's condition."""
-        bands, totals = self._bands[split], _Totals(_Total, len(self._measures))
+        bands = self._bands[split]
+        totals = _Totals(_Total, len(self._measures))
         totals.add([key[:-1] for key in bands.rows], _Total(bands.of(bands.rows).total))
         return totals
 
@@ -260,7 +269,7 @@ class _Estimator:
                 keys |= dict.fromkeys(group + its_class for group, its_class in product(open_groups, classes))
         return list(keys)
 
-    def _counts(self, split: Split, keys: Sequence[Values], totals: _Totals[_Total]) -> Counts:
+    def _counts(self, split: Split, keys: Sequence[Values], totals: _Totals[_Total]) -> CellCounts:
         rows = {(*key, True): row for row, key in enumerate(keys)}
         bands = [key for key in self._bands[split].rows if key[:-1] in rows]
         evidence = Evidence(
@@ -274,7 +283,7 @@ class _Estimator:
         counts = bounds.counts(evidence, self._frame, self._measures, are_groups=split == split.by_groups)
         for measure, by_split in self._per_address.items():
             of_addresses = by_split[split].counts(keys, 1 + ratio(self._frame.absent, self._frame.scaled))
-            counts = Counts._make(
+            counts = CellCounts._make(
                 np.where([other is measure for other in self._measures], of_addresses, counts)
             )
         seen, *ends = counts
@@ -282,7 +291,7 @@ class _Estimator:
             is_unit = [measure in UNITS for measure in self._measures]
             ends = [np.where(is_unit, self._frame.size, end) for end in ends]
         # Sums in another order differ in their last digits, and a figure must be the same in every table.
-        return Counts(seen, *(np.minimum(end.round(6), self._frame.size) for end in ends))
+        return CellCounts(seen, *(np.minimum(end.round(6), self._frame.size) for end in ends))
 
 
 def _needed_for(wanted: Collection[Measure]) -> list[Measure]:
@@ -305,6 +314,6 @@ def _known(keys: Sequence[Values], unknown: int) -> list[Values]:
     return [tuple(key[place] for place in places) for key in keys]
 
 
-def _estimates(counts: Counts, column: int) -> Iterable[Estimate]:
+def _estimates(counts: CellCounts, column: int) -> Iterable[Estimate]:
     for seen, estimate, low, high in zip(*(field[:, column].tolist() for field in counts), strict=True):
         yield {"seen": int(seen), "estimate": estimate, "low": low, "high": high}

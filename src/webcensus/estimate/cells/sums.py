@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.cells.questions import Key, Population
+from webcensus.estimate.cells.questions import Key, Population, Scope
 from webcensus.estimate.intervals import Floats
 from webcensus.estimate.measures import UNITS, Measure
 from webcensus.store import memory
@@ -197,21 +197,33 @@ class Sums:
     # The tables that all the queries read.
 
     def _names_sql(self) -> str:
-        """The names that may be in the scope, and all drawn ones. `no_...` says that we could not tell a value."""
+        """The names that may be in the scope, and the drawn ones that say what its undrawn ones are like.
+
+        `no_...` says that we could not tell a value.
+        """
         source, scope = self._population.source, self._population.scope
         seen = scope.seen or Key("true")
         columns = []
         for key, column in self._columns.items():
             kind = "TEXT[]" if key.is_list else "TEXT"
             columns.append(f"({key.sql})::{kind} AS {column}, ({key.unknown}) IS TRUE AS no_{column}")
+        tests: dict[str, Measure] = {}  # some are dear, so measures that have the same one share its column
+        might = []
         for measure in self._measures:
             counts = measure.counting.counts
-            might_count = measure.counting.might_count if self._list["inconclusive"] else "false"
+            test = measure.counting.might_count if self._list["inconclusive"] else "false"
+            might.append(f"test_{tests.setdefault(test, measure)} AS might_{measure}")
             columns.append(f"least(coalesce(({counts})::INTEGER, 0), 3)::TINYINT AS shows_{measure}")
-            columns.append(f"({might_count.replace('{source}', source)}) IS TRUE AS might_{measure}")
+        columns += [
+            f"({test.replace('{source}', source)}) IS TRUE AS test_{first}" for test, first in tests.items()
+        ]
         if any(measure.counting.per_address for measure in self._measures):
             columns.append("ip, coalesce(ip, host) AS ip_or_name")
-        return f"""
+        is_needed = _IS_DRAWN
+        if scope.group != Scope().group:
+            addresses = f"SELECT ip FROM {source} WHERE {_IS_SAMPLED} AND ({scope.group.sql})"
+            is_needed += f" AND ({LIST_WEIGHT} > 1 OR ip IN ({addresses}))"
+        names = f"""
             SELECT heads_domain, could_not_tell, {", ".join(columns)},
                    ({scope.group.sql}) IS TRUE AS in_group, ({scope.group.unknown}) IS TRUE AS no_group,
                    ({seen.sql}) IS TRUE AS in_class, ({seen.unknown}) IS TRUE AS no_class,
@@ -220,8 +232,11 @@ class Sums:
                    if({_IS_DRAWN}, sampled_families, NULL) AS m,
                    if({_IS_DRAWN}, coalesce(families / sampled_families - 1, 0), NULL) AS a,
                    {LIST_WEIGHT}::DOUBLE AS list_weight, coalesce(weight, {LIST_WEIGHT})::DOUBLE AS visit_weight
-            FROM {source} WHERE ({scope.group.sql}) IS TRUE OR {scope.group.unknown} OR {_IS_DRAWN}
+            FROM {source} WHERE ({scope.group.sql}) IS TRUE OR {scope.group.unknown} OR ({is_needed})
         """
+        return (
+            f"SELECT COLUMNS(lambda name: NOT starts_with(name, 'test_')), {', '.join(might)} FROM ({names})"
+        )
 
     def _drawn_sql(self) -> str:
         """The drawn names. The addresses that were visited in full count as one, whose name is empty.
@@ -232,13 +247,11 @@ class Sums:
             "count(*) FILTER ({unit}) OVER in_family AS size_{u}, "
             "count(*) FILTER ({unit} AND in_group) OVER in_family AS x_{u}"
         )
-        matters = f"list_weight > 1 OR address IN (SELECT address FROM {self._names} WHERE in_group)"
         return f"""
             SELECT *, {sizes}, 1 / count(*) OVER on_address AS part_names,
                    coalesce(heads_domain::INTEGER / nullif(count_if(heads_domain) OVER on_address, 0), part_names)
                        AS part_registrations
-            FROM {self._names}
-            WHERE drawn_family NOTNULL AND ({"true" if self._population.scope.group.sql == "true" else matters})
+            FROM {self._names} WHERE drawn_family NOTNULL
             WINDOW on_address AS (PARTITION BY address), in_family AS (PARTITION BY address, drawn_family)
         """
 
