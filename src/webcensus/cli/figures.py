@@ -17,9 +17,6 @@ from webcensus.present.figures import number
 from webcensus.present.plain_text import Format, print_rows
 from webcensus.present.terminal import Sheet
 
-# The commands that read a survey.
-
-
 RowFormat = Annotated[Format, Option(help="JSON is an array of objects.")]
 
 

@@ -17,12 +17,11 @@ from webcensus.errors import InputError, WebcensusError
 from webcensus.store.memory import FRUGAL_ENVIRONMENT
 from webcensus.version import __version__
 
-# How the command's libraries take memory. Set before they are imported; the Python API leaves this to its caller.
-
 _M_ARENA_MAX = -8
 
 
-def be_frugal() -> None:
+def _be_frugal() -> None:
+    """Before the libraries are imported. The Python API leaves this to its caller."""
     os.environ.update(FRUGAL_ENVIRONMENT | dict(os.environ))
     # glibc reserves 64 MB of address space for each thread.
     if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
@@ -79,7 +78,7 @@ def _webcensus(
 
 
 def main() -> None:
-    be_frugal()
+    _be_frugal()
     gc.set_threshold(50_000, 5, 5)  # imports and rows make many objects, and few cycles
     logging.getLogger("webcensus").addHandler(Warnings())
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # commit and stop, as on Ctrl-C

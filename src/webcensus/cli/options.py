@@ -61,7 +61,8 @@ def with_options(record: type) -> Callable[[Command], Command]:
 
 def _flag(option: Option) -> Any:
     """A flag that is not given stays None, so that the defaults live below the command line."""
-    flag, help = option.flag, option.flag.help
+    flag = option.flag
+    help = flag.help.removesuffix(".") + "; repeatable." if option.repeatable else flag.help
     if flag.default_text or (flag.default and option.kind is not bool):
         help += f"  [default: {flag.default_text or flag.default}]"
     kind: Any = list[str] if option.repeatable else option.kind
@@ -98,6 +99,6 @@ def _load_config(context: typer.Context, path: Path | None, options: dict[str, O
             raise InputError(
                 f"--config {path}: {key!r} takes {'a list of values' if flag.multiple else 'one value'}"
             )
-        is_path = option.flag.is_path if option else flag.metavar in ("DIR", "FILE")
+        is_path = option.is_path if option else flag.metavar in ("DIR", "FILE")
         texts = [str(path.parent / str(one) if is_path else one) for one in values]
         context.default_map[str(flag.name)] = texts if flag.multiple else texts[0]

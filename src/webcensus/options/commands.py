@@ -99,14 +99,14 @@ Column = Annotated[
 Sheet = Annotated[str | int | None, Flag("NAME-OR-NUMBER", "The workbook's sheet that holds the names.")]
 Keep = Annotated[
     Texts,
-    Flag("COLUMN", "A column of the list to break figures down by; repeatable."),
+    Flag("COLUMN", "A column of the list to break figures down by."),
     Stored(Resume.FIXED, Stage.NAMES, compared_by=lambda titles: [title.lower() for title in titles]),
 ]
 Asked = Annotated[
     Texts,
     Flag(
         "dns|http",
-        "Send more: dns asks each domain's NS, DS, MX, SPF and DMARC; http, whether HTTPS is forced. Repeatable.",
+        "Send more: dns asks each domain's NS, DS, MX, SPF and DMARC; http, whether HTTPS is forced.",
         choices=list(Ask),
     ),
 ]
@@ -137,21 +137,13 @@ class WorkKeywords(MemoryKeywords, total=False):
 class NetworkKeywords(WorkKeywords, total=False):
     """Workers get them as `NetworkOptions`, which also checks those that depend on the machine."""
 
-    resolver: Annotated[
-        Texts, Flag("IP[:PORT]", "DNS resolver; repeatable.", default_text="the system's"), _PRIVATE
-    ]
+    resolver: Annotated[Texts, Flag("IP[:PORT]", "DNS resolver.", default_text="the system's"), _PRIVATE]
     within: Annotated[
         Texts,
-        Flag(
-            "CIDR",
-            "Connect only inside these ranges, private ones too; repeatable.",
-            default_text="public addresses",
-        ),
+        Flag("CIDR", "Connect only inside these ranges, private ones too.", default_text="public addresses"),
         Stored(),
     ]
-    exclude: Annotated[
-        Paths, Flag("FILE", "Names, suffixes and CIDRs that are never contacted; repeatable.", is_path=True)
-    ]
+    exclude: Annotated[Paths, Flag("FILE", "Names, suffixes and CIDRs that are never contacted.")]
     contact: Annotated[
         str | None, Flag("URL-OR-MAIL", "How to reach you, shown in the User-Agent."), _PRIVATE
     ]
@@ -161,7 +153,7 @@ class NetworkKeywords(WorkKeywords, total=False):
         Stored(),
     ]
     agreed_rate: Annotated[
-        Texts, Flag("CIDR=R", "Another rate for a range, as agreed with its hoster; repeatable."), _PRIVATE
+        Texts, Flag("CIDR=R", "Another rate for a range, as agreed with its hoster."), _PRIVATE
     ]
     source_address: Annotated[
         Texts,
@@ -191,9 +183,7 @@ class NetworkKeywords(WorkKeywords, total=False):
     ]
     ca_file: Annotated[
         PathLike | None,
-        Flag(
-            "FILE", "Certificates to trust, in PEM.", default_text="Mozilla's", read=_absolute, is_path=True
-        ),
+        Flag("FILE", "Certificates to trust, in PEM.", default_text="Mozilla's", read=_absolute),
         Stored(),
     ]
     timeout: Annotated[
@@ -218,29 +208,14 @@ class FactKeywords(TypedDict, total=False):
 
     ip_db: Annotated[
         Paths,
-        Flag(
-            "FILE",
-            "Address database for networks and countries; repeatable.",
-            default_text="that of `ip-db update`",
-            is_path=True,
-        ),
+        Flag("FILE", "Address database for networks and countries.", default_text="that of `ip-db update`"),
     ]
     rules: Annotated[
-        Paths,
-        Flag(
-            "DIR",
-            "A folder of your own rule files, or a rule set in Wappalyzer's JSON; repeatable.",
-            is_path=True,
-        ),
+        Paths, Flag("DIR", "A folder of your own rule files, or a rule set in Wappalyzer's JSON.")
     ]
     facts: Annotated[
         Callable[..., Any] | PathLike | Sequence[Callable[..., Any] | PathLike],
-        Flag(
-            "FILE.py",
-            "A Python file of your own facts; repeatable.",
-            read=lambda source: source,
-            is_path=True,
-        ),
+        Flag("FILE.py", "A Python file of your own facts.", read=lambda source: source),
     ]
 
 
@@ -249,9 +224,7 @@ class StyleKeywords(TypedDict, total=False):
 
     title: Annotated[str | None, Flag("TEXT", "The report's title.")]
     publisher: Annotated[str | None, Flag("TEXT", "Who publishes the report.")]
-    logo: Annotated[
-        PathLike | None, Flag("FILE", "The publisher's logo: PNG, JPEG, GIF, WebP or SVG.", is_path=True)
-    ]
+    logo: Annotated[PathLike | None, Flag("FILE", "The publisher's logo: PNG, JPEG, GIF, WebP or SVG.")]
     sections: Annotated[
         Texts,
         Flag(
@@ -295,9 +268,7 @@ class RunKeywords(OwnReportKeywords, NetworkKeywords, FactKeywords, total=False)
         ),
         Stored(Resume.MAY_GROW, Stage.NAMES, inherited=True, affects=("names", "turnover")),
     ]
-    visit: Annotated[
-        Paths, Flag("FILE", "Listed names to visit whatever the draw; repeatable.", is_path=True)
-    ]
+    visit: Annotated[Paths, Flag("FILE", "Listed names to visit whatever the draw.")]
     column: Annotated[Column, Stored()]
     sheet: Annotated[Sheet, Stored()]
     keep: Keep
@@ -339,9 +310,7 @@ class ImportKeywords(OwnReportKeywords, WorkKeywords, FactKeywords, total=False)
         _OF_THE_IMPORT,
     ]
     lists: Annotated[
-        Paths,
-        Flag("LIST", "Keep to the names of this host list; repeatable.", name="--list", is_path=True),
-        _OF_THE_IMPORT,
+        Paths, Flag("LIST", "Keep to the names of this host list.", name="--list"), _OF_THE_IMPORT
     ]
     column: Annotated[Column, _OF_THE_IMPORT]
     sheet: Annotated[Sheet, _OF_THE_IMPORT]
@@ -349,7 +318,7 @@ class ImportKeywords(OwnReportKeywords, WorkKeywords, FactKeywords, total=False)
 
 
 class AnalyseKeywords(OwnReportKeywords, WorkKeywords, FactKeywords, total=False):
-    without: Annotated[Texts, Flag("FACT", "Drop a fact of yours from the survey; repeatable.")]
+    without: Annotated[Texts, Flag("FACT", "Drop a fact of yours from the survey.")]
 
 
 _OF_THE_CRAWL = Stored(Resume.FIXED, Stage.CRAWL, inherited=True, affects=("deep",))
@@ -424,7 +393,7 @@ class ServeKeywords(StyleKeywords, LookUpKeywords, total=False):
         Texts,
         Flag(
             "NAME",
-            "A name by which visitors reach the explorer; repeatable.",
+            "A name by which visitors reach the explorer.",
             read=lambda name: text(name).lower().removesuffix("."),
         ),
     ]
@@ -432,8 +401,7 @@ class ServeKeywords(StyleKeywords, LookUpKeywords, total=False):
         int, Flag("N", "Live look-ups a minute for one visitor; 0 turns them off.", 10, least=0)
     ]
     added: Annotated[
-        PathLike | None,
-        Flag("FILE", "The list that takes added names.", default_text="ROOT/added.txt", is_path=True),
+        PathLike | None, Flag("FILE", "The list that takes added names.", default_text="ROOT/added.txt")
     ]
     trust_proxy: Annotated[
         bool,
@@ -447,7 +415,7 @@ class ServeKeywords(StyleKeywords, LookUpKeywords, total=False):
 
 
 class WhereKeywords(MemoryKeywords, total=False):
-    where: Annotated[Texts, Flag("EXPR", "Only the names that meet this condition in SQL; repeatable.")]
+    where: Annotated[Texts, Flag("EXPR", "Only the names that meet this condition in SQL.")]
 
 
 class ScopeKeywords(WhereKeywords, total=False):
@@ -457,14 +425,13 @@ class ScopeKeywords(WhereKeywords, total=False):
 class SummaryKeywords(ScopeKeywords, total=False):
     """Those of `compare` too."""
 
-    by: Annotated[Texts, Flag("COLUMN", "Break the figures down by a column of hosts; repeatable.")]
+    by: Annotated[Texts, Flag("COLUMN", "Break the figures down by a column of hosts.")]
 
 
 class EstimateKeywords(WhereKeywords, total=False):
-    by: Annotated[Texts, Flag("EXPR", "A column or an SQL expression. Repeat it to cross them.")]
+    by: Annotated[Texts, Flag("EXPR", "A column or an SQL expression; several are crossed.")]
     join: Annotated[
-        PathLike | None,
-        Flag("FILE", "A table keyed by name or domain, whose columns can then be used.", is_path=True),
+        PathLike | None, Flag("FILE", "A table keyed by name or domain, whose columns can then be used.")
     ]
     column: Annotated[
         str | int | None, Flag("NAME-OR-NUMBER", "The column of --join with the names.", in_config=False)
@@ -475,9 +442,7 @@ class EstimateKeywords(WhereKeywords, total=False):
 
 
 class ReportKeywords(StyleKeywords, ScopeKeywords, total=False):
-    csv: Annotated[
-        PathLike | None, Flag("DIR", "Also write each table in full to this folder, as CSV.", is_path=True)
-    ]
+    csv: Annotated[PathLike | None, Flag("DIR", "Also write each table in full to this folder, as CSV.")]
 
 
 class AuditKeywords(TypedDict, total=False):
@@ -487,7 +452,6 @@ class AuditKeywords(TypedDict, total=False):
             "FILE",
             "Where to write the sample.",
             default_text="DIR/audit.csv, or DIR/audit-category.csv",
-            is_path=True,
             in_config=False,
         ),
     ]
@@ -527,7 +491,7 @@ class ExportKeywords(MemoryKeywords, total=False):
 
 
 class ForgetKeywords(TypedDict, total=False):
-    clear: Annotated[Texts, Flag("COLUMN", "A kept column to empty for these names; repeatable.")]
+    clear: Annotated[Texts, Flag("COLUMN", "A kept column to empty for these names.")]
 
 
 class PruneKeywords(TypedDict, total=False):

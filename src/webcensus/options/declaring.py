@@ -36,7 +36,6 @@ class Flag:
     most: int | None = None
     read: Callable[[Any], Any] | None = None
     """Turns one value into its usual form, or raises ValueError with what the option takes."""
-    is_path: bool = False
     in_config: bool = True
     """False where the same key in a config file would mean something else, for another command."""
 
@@ -76,6 +75,7 @@ class Option:
     kind: type
     """That of one value: bool, int, float or str."""
     repeatable: bool
+    is_path: bool
     flag: Flag
     stored: Stored | None
 
@@ -115,7 +115,7 @@ class Option:
         return words
 
     def shown(self, value: object) -> str:
-        if self.flag.is_path:
+        if self.is_path:
             return self.flag.metavar or "FILE"
         if self.flag.metavar == "SHARE":
             return f"{100 * cast(float, value):g}%"
@@ -179,6 +179,7 @@ def options_of(record: type) -> dict[str, Option]:
             keyword,
             kinds[0] if kinds in ([bool], [int], [float]) else str,
             any(get_origin(kind) is Sequence for kind in kinds),
+            os.PathLike[str] in kinds,
             by_class[Flag],
             by_class.get(Stored),
         )

@@ -19,6 +19,8 @@ from webcensus.estimate.measures import Measure
 from webcensus.estimate.rows import Row, Share, SiteCounts, hides_most, read_breakdowns, share_in
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.facts.core.declaration import Declaration
+from webcensus.options.commands import RunKeywords
+from webcensus.options.declaring import Resume, stored_options_of
 from webcensus.present.redaction import redacted, secrets_of
 from webcensus.present.report.options import USUAL, ReportOptions
 from webcensus.results import Summary, compare, summarise_survey
@@ -185,5 +187,9 @@ def _differences(db: DuckDBPyConnection, old: Folder, new: Folder) -> list[str]:
     return unlike
 
 
-def _sample_size(manifest: Manifest) -> tuple[object, ...]:
-    return manifest.settings.get("method"), manifest.settings.get("max_per_address"), manifest.list_share
+def _sample_size(manifest: Manifest) -> list[object]:
+    """The options that may grow are those that add to the sample."""
+    growing = (
+        option for option, stored in stored_options_of(RunKeywords) if stored.resume is Resume.MAY_GROW
+    )
+    return [manifest.settings.get(option.keyword, option.default) for option in growing]
