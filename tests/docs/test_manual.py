@@ -1,7 +1,9 @@
 import re
+from pathlib import Path
 
 import pytest
 
+import webcensus
 from tests.docs.generate import DOCS, regenerated
 from webcensus.facts.core.registry import built_in
 from webcensus.store.tables import FIRST_COLUMNS, NOT_TOLD
@@ -33,3 +35,12 @@ def test_every_column_of_hosts_is_described():
         for name in (*FIRST_COLUMNS, *of_facts, NOT_TOLD)
         if f"`{name}`" not in (DOCS / "reference/tables.md").read_text()
     ] == []
+
+
+def test_the_source_files_that_the_manual_names_exist():
+    package = Path(webcensus.__file__).parent
+    for page in (DOCS / "architecture.md", DOCS.parent / "CONTRIBUTING.md", *(DOCS / "method").glob("*.md")):
+        for name in re.findall(r"`(\w+(?:/\w+)*(?:\.py|/))`", page.read_text()):
+            assert any(
+                (root / name).exists() for root in (package, DOCS.parent, DOCS.parent / "tests/release")
+            ), (page, name)
