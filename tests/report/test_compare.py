@@ -13,6 +13,7 @@ from tests.report.surveys import FACTS, SCHEMA, blocked, dead, site, summary_of,
 from webcensus.errors import InputError
 from webcensus.estimate.compare.conditions import Compared
 from webcensus.estimate.compare.tables import compare_tables
+from webcensus.facts.core.declaration import Base
 from webcensus.results import compare
 from webcensus.store import memory
 from webcensus.store.database import open_database
@@ -29,7 +30,7 @@ RESEEDED = replace(RUN, settings={"seed": "two", "method": "default"})
 COLUMNS = SCHEMA.append(pa.field("tcp_signature", pa.string()))
 
 
-def compared(old, new, first=RUN, second=RUN):
+def compared(old, new, first=RUN, second=RUN, facts=FACTS):
     with tempfile.TemporaryDirectory() as spill, open_database(Path(spill)) as db:
         for name, rows in (("earlier", old), ("later", new)):
             db.from_arrow(pa.Table.from_pylist(rows, COLUMNS)).create(f"{name}_rows")
@@ -37,7 +38,7 @@ def compared(old, new, first=RUN, second=RUN):
                 f"CREATE VIEW {name} AS SELECT *, NULL::INT AS structure_families, "
                 f"NULL::INT AS content_families FROM {name}_rows"
             )
-        return compare_tables(db, Compared("earlier", first, FACTS), Compared("later", second, FACTS))
+        return compare_tables(db, Compared("earlier", first, facts), Compared("later", second, facts))
 
 
 def row(found, table, key):
@@ -133,6 +134,23 @@ def test_one_seed_cancels_the_noise_that_two_seeds_add():
     assert compared(rows, rows, second=RESEEDED)["sites"]["high"] == pytest.approx(
         1.959964 * math.sqrt(variance + 10**2)
     )
+
+
+def test_a_table_has_the_same_intervals_whichever_others_are_compared():
+    rows = crowd(range(100))
+    # The tables of content sites are compared apart from the others, which leaves a gap among those.
+    [system] = (fact for fact in FACTS if fact.name == "system")
+    columns = tuple(
+        replace(column, heading="OS") if column.name == "os" else column for column in system.columns
+    )
+    facts = [
+        replace(fact, among=Base.CONTENT_SITES, columns=columns) if fact is system else fact for fact in FACTS
+    ]
+    usual, found = (compared(rows, rows, second=RESEEDED, facts=given) for given in (FACTS, facts))
+    assert found["among"] == {"os": "content_sites"}
+    assert found["by"] | {"os": []} == usual["by"] | {"os": []}
+    variance = 2 * 100 * 0.9 * 10**2
+    assert row(found, "category", "content")["high"] == pytest.approx(1.959964 * math.sqrt(variance + 10**2))
 
 
 def test_slices_give_the_intervals_of_one_piece(monkeypatch):

@@ -228,19 +228,3 @@ def matched(
 def keys_sql(value: str, *, is_list: bool) -> str:
     """The list of the rows that a value counts in."""
     return f"coalesce({value}, ['{UNKNOWN}'])" if is_list else f"[coalesce({value}, '{UNKNOWN}')]"
-
-
-def stacked_sql(values: Sequence[tuple[str, bool]]) -> str:
-    """The columns `breakdown` and `key`, which repeat a row for each value. Each comes with whether it is a list."""
-    single, lists = {}, {}
-    for place, (value, is_list) in enumerate(values):
-        if is_list:
-            lists[place] = keys_sql(value, is_list=True)
-        else:
-            single[place] = f"coalesce({value}, '{UNKNOWN}')"
-    places = [
-        str(list(single)),
-        *(f"list_transform({keys}, lambda key: {place})" for place, keys in lists.items()),
-    ]
-    keys = [f"[{', '.join(single.values())}]", *lists.values()]
-    return f"unnest({' || '.join(places)}) AS breakdown, unnest({' || '.join(keys)}) AS key"

@@ -19,7 +19,7 @@ from webcensus.estimate.compare.change import (
     Turnover,
     tidy,
 )
-from webcensus.estimate.dimensions import UNKNOWN, Dimension, keys_sql, stacked_sql
+from webcensus.estimate.dimensions import UNKNOWN, Dimension, keys_sql
 from webcensus.facts.core.declaration import Base
 from webcensus.outcomes import Outcome
 from webcensus.store import memory
@@ -191,7 +191,6 @@ class Pairs:
             for a, b in ((1, 1), (2, 2), (1, 2), (2, 1))
         }
         between = "0" if self.samples is Samples.INDEPENDENT else "1 - greatest(p1, p2)"
-        keys = stacked_sql([(f"by{column.place}", column.is_list) for column in columns])
         select = f"""
             WITH chances AS (
                 -- A family on several addresses takes its least chance.
@@ -199,20 +198,17 @@ class Pairs:
                        1 - p1 AS c11, 1 - p2 AS c22, {between} AS c12, {_weighted("x")}
                 FROM thinned GROUP BY family
             ), cells AS (
-                SELECT family, breakdown, key, {_weighted("y")} FROM (SELECT family, side, p, {keys} FROM thinned)
-                GROUP BY ALL
+                SELECT family, place, key, {_weighted("y")}
+                FROM (SELECT family, side, p, {_stacked_sql(columns)} FROM thinned) GROUP BY ALL
             )
-            SELECT breakdown, key, {", ".join(f"sum({term}) AS {name}" for name, term in terms.items())}
+            SELECT place, key, {", ".join(f"sum({term}) AS {name}" for name, term in terms.items())}
             FROM cells JOIN chances USING (family) GROUP BY ALL
         """
         count = scalar(self._db, f"SELECT count(*) FROM {thinned}")
         parts = by_slices(self._db, count, lambda: select, thinned=Cut(thinned, "family"))
         sums = ", ".join(f"sum({name})" for name in terms)
-        rows = self._db.execute(f"SELECT breakdown, key, {sums} FROM {parts} GROUP BY ALL").fetchall()
-        return {
-            (breakdown, key): (Moments(*moments[:4]), Moments(*moments[4:]))
-            for breakdown, key, *moments in rows
-        }
+        rows = self._db.execute(f"SELECT place, key, {sums} FROM {parts} GROUP BY ALL").fetchall()
+        return {(place, key): (Moments(*moments[:4]), Moments(*moments[4:])) for place, key, *moments in rows}
 
     # Names and sites that came, went or switched, and the networks behind a change.
 
@@ -303,6 +299,19 @@ class Pairs:
 
     def _counts(self, *conditions: str) -> list[int]:
         return [int(count) for count in self._sums(*(("1", where) for where in conditions))]
+
+
+def _stacked_sql(columns: Sequence[Paired]) -> str:
+    """The columns `place` and `key`, which repeat a site for each row that it counts in."""
+    single = [column.place for column in columns if not column.is_list]
+    values = ", ".join(f"coalesce(by{place}, '{UNKNOWN}')" for place in single)
+    places = [str(single)]
+    keys = [f"[{values}]"]
+    for column in columns:
+        if column.is_list:
+            keys.append(keys_sql(f"by{column.place}", is_list=True))
+            places.append(f"list_transform({keys[-1]}, lambda key: {column.place})")
+    return f"unnest({' || '.join(places)}) AS place, unnest({' || '.join(keys)}) AS key"
 
 
 def _weighted(name: str) -> str:
