@@ -13,6 +13,7 @@ import duckdb
 from benchmarks import cpu
 from benchmarks.sources import PYTHON, Source, SourceError, add_release_option, comparison, prepared_sources
 from harness import synthetic
+from webcensus.facts.core.registry import Registry
 from webcensus.options.commands import RunKeywords
 from webcensus.options.declaring import with_defaults
 from webcensus.progress import unwatched
@@ -54,7 +55,7 @@ def _draw_from(listed: Path, budget: str) -> None:
     settings = with_defaults(RunKeywords, {"sample": 0.01})
     manifest = Manifest("run", "2026-01-01")
     with memory.budget(budget), Folder.claim(listed.with_name("drawn"), manifest) as folder:
-        read_names(folder, [str(listed)], settings, unwatched)
+        read_names(folder, [str(listed)], settings, Registry(), unwatched)
 
 
 def _ask(source: Source, arguments: list[str], scratch: Path) -> cpu.Cost:

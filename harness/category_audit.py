@@ -17,8 +17,7 @@ from webcensus.estimate.measures import Measure
 from webcensus.facts.template import template
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
-from webcensus.store.stamps import Stamp
-from webcensus.store.tables import CATEGORY_LABELS, HOSTS
+from webcensus.store.tables import CATEGORY_LABELS, HOSTS, Stamp
 
 MISSED, LOST = 0.3, 0.005  # of the templates of placeholders, and of the real sites
 _PLACEHOLDERS, _ONE_OFFS, _TEMPLATES = 0.45, 0.15, 500  # one-offs are a share of the placeholders

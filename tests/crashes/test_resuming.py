@@ -65,6 +65,21 @@ def test_a_finished_run_makes_no_request_again_and_refuses_other_input(lab, tmp_
     assert webcensus.open_survey(tmp_path / "survey").summary() == first
 
 
+def test_a_finished_run_stays_finished_when_more_is_asked_without_its_rules(lab, tmp_path):
+    (rules := tmp_path / "rules").mkdir()
+    (rules / "wording.tsv").write_text(
+        "category\tstrength\tlanguage\tphrase\nparked\tsure\ten\tnothing yet\n"
+    )
+    (wanted := tmp_path / "wanted.txt").write_text(NAMES[0])
+    run = functools.partial(run_in, lab, tmp_path, NAMES[:20], workers=1)
+    manifest = run(rules=rules, sample=0.5).survey.path / "survey.json"
+    before = manifest.read_text()
+    for more in ({"ask": "dns"}, {"max_per_address": 2000}, {"sample": 0.9}, {"visit": wanted}):
+        with pytest.raises(InputError, match="was read with --rules"):
+            run(**more)
+        assert manifest.read_text() == before, more
+
+
 def test_a_run_does_not_go_on_with_an_archive_that_has_lost_visits(lab, tmp_path):
     run = functools.partial(run_in, lab, tmp_path, NAMES[:9], warc=True, workers=1)
     folder = Folder.open(run(max_per_address=6).survey.path)

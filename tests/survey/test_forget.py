@@ -131,6 +131,37 @@ def test_finished_audits_keep_their_figures_and_lose_the_name(made, tmp_path):
     assert (holders_of(folder, OWN), webcensus.open_survey(folder).summary()) == (set(), before)
 
 
+def test_a_name_that_is_its_own_family_keeps_its_place_in_a_finished_audit(made, tmp_path, monkeypatch):
+    monkeypatch.setattr("webcensus.estimate.sample.LARGEST_FAMILY", 1)
+    folder = tmp_path / "survey"
+    webcensus.run(made[1], folder, report=False, **made[2])
+    sheet = webcensus.audit(folder, out=tmp_path / "sheet.csv", of="category", templates=0).sheet
+    hosts = [row["host"] for row in csv.DictReader(sheet.read_text("utf-8-sig").splitlines())]
+    sheet.write_text("host,category\n" + "".join(f"{host},content\n" for host in hosts))
+    webcensus.audit(folder, sheet, of="category")
+    webcensus.forget(folder, NAME)
+    survey = webcensus.open_survey(folder)
+    assert survey.query("FROM audit_chances WHERE 'forgotten-' IN unit").num_rows
+    assert survey.query("FROM audit_chances ANTI JOIN category_labels ON unit = key").num_rows == 0
+
+
+def test_a_sheet_that_keeps_the_name_is_pointed_out(made, tmp_path, caplog):
+    folder = shutil.copytree(made[0], tmp_path / "survey")
+    webcensus.audit(folder)
+    webcensus.forget(folder, NAME)
+    assert holders_of(folder, OWN) == {"audit.csv"}
+    assert "audit.csv still has a forgotten name" in caplog.text
+
+
+def test_the_reports_kept_options_lose_the_name(made, tmp_path):
+    folder = shutil.copytree(made[0], tmp_path / "survey")
+    webcensus.analyse(folder, title=f"For {NAME}", publisher="пример.test")
+    assert "report-options.json" in holders_of(folder, OWN)
+    webcensus.forget(folder, [NAME, "пример.test"])
+    assert holders_of(folder, f"{OWN}|пример|u043f") == set()
+    assert "For forgotten-" in (folder / "report.html").read_text()
+
+
 def test_only_a_warc_has_the_values_of_cookies(made):
     assert webcensus.open_survey(made[0]).query("SELECT title FROM hosts WHERE host = 'gate.test'")[
         0

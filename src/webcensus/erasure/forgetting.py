@@ -4,7 +4,6 @@ import contextlib
 import json
 import re
 import secrets
-import shutil
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
@@ -19,7 +18,7 @@ from duckdb import DuckDBPyConnection
 from webcensus.erasure.stand_ins import MARK, Scrubber, StandIns
 from webcensus.errors import InputError
 from webcensus.estimate.sample import u
-from webcensus.names.clean import InvalidName, clean_name, public_suffix
+from webcensus.names.clean import given_name, public_suffix
 from webcensus.observe.archives.records import LEFT_OUT_FIELD, NAME_FIELD, closing_record
 from webcensus.options.commands import DEFAULT_SEED
 from webcensus.present.report.publish import STALE_PAGE, renew_report
@@ -35,13 +34,14 @@ from webcensus.store.folder import (
     MANIFEST,
     PAGES,
     REPORT,
+    REPORT_OPTIONS,
     Folder,
-    decide,
+    replace_files,
 )
 from webcensus.store.manifest import Manifest
 from webcensus.store.pages import SCHEMA, split_hashes
 from webcensus.store.rewriting import needs_change, rewrite
-from webcensus.store.tables import ANALYSIS_CAPTURES, ANALYSIS_VISITS, AUDIT, CATEGORY_LABELS, HOSTS, VISITS
+from webcensus.store.tables import AUDIT, CATEGORY_LABELS, HOSTS, VISITS
 from webcensus.unpacking import zstd
 from webcensus.www import without_www
 
@@ -75,13 +75,7 @@ def _checked(names: Sequence[str]) -> set[str]:
     if not 0 < len(names) <= MOST_NAMES:
         raise InputError(f"give from 1 to {MOST_NAMES:,} names to forget")
     found = set()
-    for text in names:
-        try:
-            name = clean_name(text)
-        except InvalidName as fault:
-            raise InputError(
-                f"{text[:80]!r} is no host name ({fault.reason}): give one such as example.org"
-            ) from None
+    for name in map(given_name, names):
         if public_suffix(f"x.{name}") == name:
             raise InputError(f"{name} is a public suffix: give the names under it, or delete the survey")
         bare = without_www(name)
@@ -91,7 +85,10 @@ def _checked(names: Sequence[str]) -> set[str]:
 
 def _forget(opened: Folder, stand_ins: StandIns, clear: set[str]) -> Forgotten:
     with Folder.claim(opened.path, opened.manifest) as folder, damage_named(folder):
-        _delete_leftovers(folder)
+        # What a kill or a damaged disk has left behind may hold the names too.
+        folder.drop_analysis()
+        for leftover in [*folder.path.rglob("*.damaged"), *folder.path.rglob(".*.draft")]:
+            leftover.unlink()
         with folder.connect(writer=True) as db:
             own, scrubber = _plan(db, folder, stand_ins, clear)
             manifest = _manifest(db, folder, stand_ins, scrubber, own)
@@ -104,23 +101,16 @@ def _forget(opened: Folder, stand_ins: StandIns, clear: set[str]) -> Forgotten:
                 rewrite(file, _place(staged, folder, file), change, notes.get(file))
         _stage_texts(folder, staged, stand_ins)
         (staged / MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
-        decide(staged, folder.path)
+        replace_files(folder.path, staged)
     renew_report(Folder.open(folder.path))
+    for sheet in folder.path.glob("audit*.csv"):
+        if stand_ins.is_in(sheet.read_bytes()):
+            log.warning(f"{sheet} still has a forgotten name, since it may hold your edits: delete it")
     if manifest.command == "import":
         log.warning(
             f"the archives of {folder.path} are not changed, and `analyse` or `deep` reads them again"
         )
     return Forgotten(folder.path, len(own), visits)
-
-
-def _delete_leftovers(folder: Folder) -> None:
-    """What a kill or a damaged disk has left behind may hold the names too."""
-    folder.manifest.analysis = None
-    folder.save()
-    for table in (ANALYSIS_VISITS, ANALYSIS_CAPTURES):
-        shutil.rmtree(folder.path / table.name, ignore_errors=True)
-    for path in [*folder.path.rglob("*.damaged"), *folder.path.rglob(".*.draft")]:
-        path.unlink()
 
 
 def _plan(
@@ -139,7 +129,10 @@ def _plan(
         SELECT family FROM hosts WHERE family IN (SELECT family FROM hosts SEMI JOIN own USING (host))
         GROUP BY family HAVING bool_and(host IN (FROM own))
     """
-    families = {family: stand_ins.label(family) for family in stream(db, alone)}
+    # A key that is itself a name changes as that name does: an audit's `unit` may be either.
+    families = {
+        family: stand_ins.label(family) for family in stream(db, alone) if not stand_ins.covers(family)
+    }
     cleared = {name: at for at, name in enumerate(folder.manifest.kept_columns) if name in clear}
     return own, Scrubber(stand_ins, families, cleared)
 
@@ -188,6 +181,11 @@ def _stage_texts(folder: Folder, staged: Path, stand_ins: StandIns) -> None:
                 out.writelines(line for line in lines if stand_ins.text(line) == line)
     for path in (folder.path / AUDIT_RULES).glob("*.tsv"):
         _place(staged, folder, path).write_text(stand_ins.text(path.read_text("utf-8")), "utf-8")
+    if (folder.path / REPORT_OPTIONS).exists():
+        options = (folder.path / REPORT_OPTIONS).read_text("utf-8", "replace")
+        with contextlib.suppress(ValueError):  # escapes would hide a name in another script
+            options = json.dumps(json.loads(options), ensure_ascii=False)
+        (staged / REPORT_OPTIONS).write_text(stand_ins.text(options), "utf-8", "backslashreplace")
     if (folder.path / REPORT).exists():
         (staged / REPORT).write_text(STALE_PAGE, "utf-8")
 

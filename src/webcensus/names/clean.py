@@ -14,6 +14,8 @@ from typing import NamedTuple, TypeAlias
 import idna
 from publicsuffixlist import PSLFILE
 
+from webcensus.errors import InputError
+
 MAX_NAME = 253
 MAX_LABEL = 63
 
@@ -48,6 +50,16 @@ def clean_name(text: str) -> str:
     if _is_clean(name) and len(name) <= MAX_NAME:
         return name
     raise InvalidName(_fault(name))
+
+
+def given_name(name: str) -> str:
+    """`clean_name` for a command's argument."""
+    try:
+        return clean_name(name)
+    except InvalidName as fault:
+        raise InputError(
+            f"{name[:80]!r} is no host name ({fault.reason}): give one such as example.org"
+        ) from None
 
 
 def _to_ascii(host: str) -> str:

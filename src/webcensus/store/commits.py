@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from time import monotonic
-from types import TracebackType
 from typing import Self
 
 import duckdb
@@ -15,8 +14,7 @@ from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import batches
 from webcensus.store.folder import ARCHIVE, Folder
 from webcensus.store.pages import PackedVisit, PageWriter
-from webcensus.store.stamps import STAMP_KEY, Stamp
-from webcensus.store.tables import VISITS, Table
+from webcensus.store.tables import STAMP_KEY, VISITS, Stamp, Table
 
 COMMIT_EVERY = 5.0  # seconds
 ARCHIVE_SIZE = b"webcensus.archive_size"
@@ -43,7 +41,7 @@ class Appender:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self.commit()
 
     def add(self, rows: pa.RecordBatch, kept: Sequence[Kept] = ()) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -13,34 +12,22 @@ from webcensus.errors import InputError
 from webcensus.progress import log
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
-from webcensus.store.stages import STAGES
-from webcensus.store.tables import AUDIT, AUDIT_CHANCES, CATEGORY_LABELS, READINGS, VISITS, Table
-
-_LABELS = (AUDIT, AUDIT_CHANCES, CATEGORY_LABELS)
+from webcensus.store.stages import STAGES, TABLES, stage_of
+from webcensus.store.tables import READINGS, VISITS, Table
 
 
-class Damage(NamedTuple):
-    table: Table
-    path: Path
-    stage: Stage | None
-    """The one that makes it. A person's labels have none."""
-
-
-def damaged(folder: Folder) -> Iterator[Damage]:
-    """The files that are unreadable, or missing although their stage is done."""
-    manifest, checked = folder.manifest, set()
-    outputs = [(table, stage) for stage, plan in STAGES.items() for table in plan.outputs]
-    for table, stage in (*outputs, *((table, None) for table in _LABELS)):
-        if table.name in checked:
-            continue
-        checked.add(table.name)
+def damaged(folder: Folder) -> Iterator[tuple[Table, Path, Stage | None]]:
+    """The files that are unreadable, or missing although their stage is done. Each comes with that stage."""
+    manifest = folder.manifest
+    done = [plan for plan in STAGES.values() if manifest.is_done(plan.milestone)]
+    for table in TABLES:
         files = folder.files(table)
-        yield from (Damage(table, path, stage) for path in files if not is_readable(path))
+        stage = stage_of(table)
+        yield from ((table, path, stage) for path in files if not is_readable(path))
         if len(files) < manifest.parts.get(table.name, 0):
-            yield Damage(table, folder.path / table.name / "*.parquet", stage)
-        is_due = stage and table in STAGES[stage].writes and manifest.is_done(STAGES[stage].milestone)
-        if is_due and not (files or table.appended):
-            yield Damage(table, folder.file(table.name), stage)
+            yield table, folder.path / table.name / "*.parquet", stage
+        if not (files or table.appended) and any(table in plan.writes for plan in done):
+            yield table, folder.file(table.name), stage
 
 
 def is_readable(path: Path) -> bool:
@@ -61,27 +48,29 @@ def damage_named(folder: Folder) -> Iterator[None]:
     except (duckdb.Error, pa.ArrowException, OSError, InputError) as error:
         if isinstance(error, InputError) and "parquet" not in str(error).lower():
             raise  # a query's own fault
-        if damage := next(damaged(folder), None):
-            raise _refusal(folder, damage) from None
+        for _, path, stage in damaged(folder):
+            raise _refusal(folder, path, stage) from None
         raise
 
 
-def _refusal(folder: Folder, damage: Damage) -> InputError:
+def _refusal(folder: Folder, path: Path, stage: Stage | None) -> InputError:
     mend = "delete it, and import the labels again"
-    if damage.stage:
-        mend = f"repeat the `{STAGES[damage.stage].command or folder.manifest.command}` command, which makes it again"
-    return InputError(f"{damage.path} is damaged or missing: {mend}")
+    if stage:
+        mend = (
+            f"repeat the `{STAGES[stage].command or folder.manifest.command}` command, which makes it again"
+        )
+    return InputError(f"{path} is damaged or missing: {mend}")
 
 
 def repair(folder: Folder) -> None:
     """Set the damaged files aside and reopen their stages. A person's labels are not ours to make again."""
-    found = [damage for damage in damaged(folder) if damage.stage]
-    tables = {damage.table.name for damage in found}
+    found = [(table, path, stage) for table, path, stage in damaged(folder) if stage]
+    tables = {table.name for table, _, _ in found}
     if tables == {READINGS.name} and folder.manifest.is_done(Stage.DERIVE):
-        raise _refusal(folder, found[0])
+        raise _refusal(folder, folder.file(READINGS.name), Stage.REREAD)
     if VISITS.name in tables:  # the parts that are made again take the lost ones' numbers
-        found += [Damage(READINGS, path, Stage.REREAD) for path in folder.files(READINGS)]
-    for stage in {damage.stage for damage in found if damage.stage}:
+        found += [(READINGS, path, Stage.REREAD) for path in folder.files(READINGS)]
+    for stage in {stage for _, _, stage in found}:
         # An import fills the tables before its visits all at once.
         is_early = folder.manifest.command == "import" and stage in (Stage.RESOLVE, Stage.SAMPLE, Stage.VISIT)
         folder.reopen(Stage.NAMES if is_early else stage)

@@ -4,7 +4,6 @@ import contextlib
 import glob
 import os
 import re
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from time import monotonic
@@ -18,7 +17,7 @@ from webcensus.errors import InputError
 from webcensus.store import memory
 
 _BATCH_ROWS = 8192
-QUIET = "SET enable_progress_bar = false; SET python_enable_replacements = false"
+_QUIET = "SET enable_progress_bar = false; SET python_enable_replacements = false"
 
 
 def open_database(spill: Path) -> duckdb.DuckDBPyConnection:
@@ -31,7 +30,7 @@ def open_database(spill: Path) -> duckdb.DuckDBPyConnection:
             "autoload_known_extensions": False,
         }
     )
-    db.execute(QUIET)
+    db.execute(_QUIET)
     return db
 
 
@@ -93,9 +92,9 @@ def users_expressions(given: object) -> Iterator[None]:
     try:
         yield
     except (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError, pa.ArrowInvalid) as error:
-        if not given or "parquet" in str(error).partition("\n\nLINE")[0].lower():
+        if not given or "parquet" in _cause(error).lower():
             raise
-        raise InputError(" ".join(str(error).partition("\n\nLINE")[0].split())) from None
+        raise InputError(_cause(error)) from None
 
 
 @contextlib.contextmanager
@@ -111,13 +110,14 @@ def read_only(db: duckdb.DuckDBPyConnection, folder: Path, sql: str) -> Iterator
         yield batches(db.sql(statements[0]))
     except BrokenPipeError:
         raise
-    except (
-        duckdb.Error,
-        pa.ArrowException,
-        OSError,
-        OverflowError,
-    ) as error:  # one that comes mid-stream is Arrow's
-        raise InputError(" ".join(str(error).partition("\n\nLINE")[0].split())) from None
+    # An error that comes mid-stream is Arrow's.
+    except (duckdb.Error, pa.ArrowException, OSError, OverflowError) as error:
+        raise InputError(_cause(error)) from None
+
+
+def _cause(error: Exception) -> str:
+    """Without DuckDB's picture of the query."""
+    return " ".join(str(error).partition("\n\nLINE")[0].split())
 
 
 # Empty databases for short work. Starting DuckDB takes longer than most queries of a small survey, so one is kept.
@@ -135,7 +135,7 @@ def empty_database(spill: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     with contextlib.ExitStack() as unless_kept:
         unless_kept.enter_context(engine)
         with engine.cursor() as db:
-            db.execute(QUIET)
+            db.execute(_QUIET)
             yield db
         if (
             monotonic() - began < _SHORT_WORK
@@ -207,7 +207,7 @@ def held(db: duckdb.DuckDBPyConnection, rows: int, select: str) -> str:
     """A source with the result of a query of about `rows` rows, which is to be read many times."""
     if rows >= memory.slice_rows():
         return parquet([_store(db, select)])
-    db.execute(f"CREATE TEMP TABLE {(name := f'held_{uuid.uuid4().hex}')} AS {select}")
+    db.execute(f"CREATE TEMP TABLE {(name := f'held_{uuid4().hex}')} AS {select}")
     return name
 
 
@@ -234,7 +234,7 @@ def _sorted(db: duckdb.DuckDBPyConnection, cut: Cut, count: int) -> Path:
 
 
 def _store(db: duckdb.DuckDBPyConnection, select: str, *, in_order: bool = True) -> Path:
-    path = Path(scalar(db, "SELECT current_setting('temp_directory')"), f"{uuid.uuid4().hex}.parquet")
+    path = Path(scalar(db, "SELECT current_setting('temp_directory')"), f"{uuid4().hex}.parquet")
     order = "" if in_order else ", PRESERVE_ORDER false"
     db.execute(f"COPY ({select}) TO {literal(path)} (FORMAT parquet, ROW_GROUP_SIZE {_ROW_GROUP}{order})")
     return path

@@ -17,60 +17,23 @@ from webcensus.store import old_formats
 from webcensus.store.database import empty_database, literal, stream
 from webcensus.store.hosts import Hosts, read_labels
 from webcensus.store.manifest import FORMAT, Manifest, Stage
-from webcensus.store.stages import STAGES, made_stale_by
-from webcensus.store.stamps import STAMP_KEY, Stamp, read_stamp, together
+from webcensus.store.stages import STAGES, TABLES, mark_pending
 from webcensus.store.tables import (
     ANALYSIS_CAPTURES,
     ANALYSIS_VISITS,
     ANSWERS,
-    AUDIT_CHANCES,
     CAPTURES,
     CATEGORY_LABELS,
-    DEEP_TABLES,
     HOSTS,
-    OBSERVED,
     READINGS,
+    STAMP_KEY,
     VISITS,
+    Stamp,
     Table,
+    read_stamp,
+    with_all_versions,
 )
 from webcensus.store.views import create_views, joining_views, table_views
-
-# Replacing many of a folder's files as one step.
-#
-# The new files are made in a folder of their own. One rename of that folder decides that they count, and whoever
-# opens the survey next moves those into place that are not there yet.
-
-_DECIDED = ".replacing"
-
-
-def decide(staged: Path, folder: Path) -> None:
-    for path in [*staged.rglob("*"), staged]:
-        sync(path)
-    staged.rename(folder / _DECIDED)
-    sync(folder)
-    complete(folder)
-
-
-def complete(folder: Path) -> None:
-    """Several processes may do this at once."""
-    if not (decided := folder / _DECIDED).exists():
-        return
-    for parent, _, names in os.walk(decided, topdown=False):
-        with contextlib.suppress(FileNotFoundError):
-            for name in names:
-                with contextlib.suppress(FileNotFoundError):
-                    Path(parent, name).replace(folder / Path(parent, name).relative_to(decided))
-            sync(folder / Path(parent).relative_to(decided))
-            Path(parent).rmdir()
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
 
 MANIFEST = "survey.json"
 ARCHIVE = "responses.warc.gz"
@@ -82,7 +45,7 @@ FOUND_HOSTS = "deep-discovered.txt"
 AUDIT_RULES = "audit-rules"
 WORK = "work"
 _WRITING = "COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 32768"  # each thread holds a row group
-_TABLES = (*OBSERVED, *DEEP_TABLES, CATEGORY_LABELS, AUDIT_CHANCES)
+_DECIDED = ".replacing"
 
 
 class Folder:
@@ -97,7 +60,7 @@ class Folder:
             raise InputError(
                 f"{path} is not a survey folder (no {MANIFEST}): give the --out of a run or import"
             )
-        complete(path)
+        _finish_replacing(path)
         return cls(path, Manifest.read(path / MANIFEST))
 
     @classmethod
@@ -139,7 +102,7 @@ class Folder:
         return folder
 
     def save(self) -> None:
-        for table in _TABLES:
+        for table in TABLES:
             if table.appended and (found := len(self.files(table))) > self.manifest.parts.get(table.name, 0):
                 self.manifest.parts[table.name] = found
         with self.writing(self.path / MANIFEST) as draft:
@@ -157,14 +120,19 @@ class Folder:
         return any(map(self.files, growing)) if growing else self.manifest.is_done(STAGES[stage].milestone)
 
     def reopen(self, stage: Stage) -> None:
-        """Mark a stage, and all that rests on it, as still to do."""
-        for stale in made_stale_by(stage):
-            self.manifest.mark_pending(STAGES[stale].milestone)
+        mark_pending(self.manifest, stage)
         self.save()
 
     def finish(self, *stages: Stage) -> None:
         self.manifest.stages.update(dict.fromkeys(stages, "done"))
         self.save()
+
+    def drop_analysis(self) -> None:
+        """Delete what an unfinished `analyse` has done."""
+        self.manifest.analysis = None
+        self.save()
+        for table in (ANALYSIS_VISITS, ANALYSIS_CAPTURES):
+            shutil.rmtree(self.path / table.name, ignore_errors=True)
 
     @contextlib.contextmanager
     def writing(self, path: Path) -> Iterator[Path]:
@@ -172,9 +140,9 @@ class Folder:
         draft = path.with_name(f".{path.name}.draft")
         try:
             yield draft
-            sync(draft)
+            _sync(draft)
             draft.replace(path)
-            sync(path.parent)
+            _sync(path.parent)
         finally:
             draft.unlink(missing_ok=True)
 
@@ -194,7 +162,7 @@ class Folder:
         return Hosts.read(self.file(HOSTS), self.manifest, read_labels(self.file(CATEGORY_LABELS.name)))
 
     def stamp(self, path: Path) -> Stamp:
-        return read_stamp(pq.read_metadata(path)) or old_formats.stamp_of(self.manifest)
+        return read_stamp(pq.read_metadata(path).metadata) or old_formats.stamp_of(self.manifest)
 
     def visit_files(self) -> list[Path]:
         """The files that hold the visits in force: what `analyse` last made of them, and the parts since."""
@@ -204,7 +172,7 @@ class Folder:
 
     def facts_of_visits(self) -> list[Declaration]:
         """The facts that were read with the pages at hand, with the versions that they were read by."""
-        return together(
+        return with_all_versions(
             fact for path in self.visit_files() for fact in self.stamp(path).facts if fact.needs.in_visit
         )
 
@@ -237,11 +205,11 @@ class Folder:
                 raise RunError("the tables do not fit in the memory budget: give a higher --memory") from None
 
     def _views(self, *, writer: bool) -> Iterator[tuple[str, str]]:
-        for table in (*_TABLES, ANALYSIS_VISITS, ANALYSIS_CAPTURES) if writer else _TABLES:
-            if table is not READINGS:  # it shows through `visits`
+        for table in (*TABLES, ANALYSIS_VISITS, ANALYSIS_CAPTURES) if writer else TABLES:
+            if table.name not in (READINGS.name, HOSTS):  # the first shows through `visits`
                 in_force = self.visit_files() if table is VISITS and self.files(READINGS) else None
                 yield from table_views(table, self.files(table), in_force)
-        yield from joining_views(_TABLES)
+        yield from joining_views(TABLES)
         if self.manifest.is_done(Stage.DERIVE):
             hosts = self.hosts().unlabelled() if writer else self.hosts()  # labels stay out of the files
             yield HOSTS, f"FROM {hosts.source()}"
@@ -249,7 +217,7 @@ class Folder:
 
 def _has_work(folder: Folder) -> bool:
     return folder.manifest.is_done(Stage.NAMES) or any(
-        folder.files(table) for table in _TABLES if table.appended
+        folder.files(table) for table in TABLES if table.appended
     )
 
 
@@ -261,14 +229,47 @@ def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:
             f"another webcensus is working in {path}: wait for it, or give another --out"
         ) from None
     if (path / MANIFEST).exists():
-        complete(path)
+        _finish_replacing(path)
         found = Manifest.read(path / MANIFEST)
         return found if _has_work(Folder(path, found)) else fresh
-    ours = {WORK, f"{HOSTS}.parquet", ARCHIVE, PAGES, DISCOVERED, REPORT}
-    ours |= {table.name if table.appended else f"{table.name}.parquet" for table in _TABLES}
+    ours = {WORK, ARCHIVE, PAGES, DISCOVERED, REPORT, REPORT_OPTIONS}
+    ours |= {table.name if table.appended else f"{table.name}.parquet" for table in TABLES}
     for entry in path.iterdir():
         if entry.name in ours:
             raise InputError(
                 f"{path} is no survey folder, and a survey would overwrite its {entry.name}: give another --out"
             )
     return fresh
+
+
+def replace_files(folder: Path, staged: Path) -> None:
+    """Put all the files of `staged` in place as one step.
+
+    One rename decides that they count, and whoever opens the survey next moves those that are not in place yet.
+    """
+    for path in [*staged.rglob("*"), staged]:
+        _sync(path)
+    staged.rename(folder / _DECIDED)
+    _sync(folder)
+    _finish_replacing(folder)
+
+
+def _finish_replacing(folder: Path) -> None:
+    """Several processes may do this at once."""
+    if not (decided := folder / _DECIDED).exists():
+        return
+    for parent, _, names in os.walk(decided, topdown=False):
+        with contextlib.suppress(FileNotFoundError):
+            for name in names:
+                with contextlib.suppress(FileNotFoundError):
+                    Path(parent, name).replace(folder / Path(parent, name).relative_to(decided))
+            _sync(folder / Path(parent).relative_to(decided))
+            Path(parent).rmdir()
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,7 +1,10 @@
-"""The one reader of the table `hosts`. A fact that the file lacks is supplied as not recorded."""
+"""The one reader of the table `hosts`, and the SQL for a domain's use and for a person's labels.
+
+A fact that the file lacks is supplied as not recorded. Labels of templates show in the view, and never change the file.
+"""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
@@ -14,17 +17,14 @@ from duckdb import DuckDBPyConnection
 from webcensus.errors import InputError
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.rulebook import LABELLED
-from webcensus.facts.core.declaration import Declaration, beside
+from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.registry import built_in
 from webcensus.facts.use import ROWS
 from webcensus.outcomes import Outcome
 from webcensus.store import old_formats
 from webcensus.store.database import Cut, by_slices, identifier, literal, literals, parquet
 from webcensus.store.manifest import Manifest
-from webcensus.store.stamps import Stamp, read_stamp
-from webcensus.store.tables import FIRST_COLUMNS, FIRST_FACTS, NOT_TOLD
-
-# SQL for the use of a registered domain. The name that heads the domain speaks for it.
+from webcensus.store.tables import FIRST_COLUMNS, FIRST_FACTS, NOT_TOLD, Stamp, read_stamp
 
 _TARGET = "regexp_extract(final_url, '^[a-z]+://([^/:?#]+)', 1)"
 # A domain whose name redirects to its own www is what that page is, even if both are listed.
@@ -51,13 +51,13 @@ def _verdict_sql(facts: Sequence[Declaration]) -> str:
     """
 
 
-def class_sql(verdict: str) -> str:
+def _class_sql(verdict: str) -> str:
     cases = (f"WHEN {literal(row)} THEN {literal(use_class)}" for row, (use_class, _) in ROWS.items())
     return f"CASE {verdict} {' '.join(cases)} END"
 
 
 def with_uses(db: DuckDBPyConnection, source: str, names: int, facts: Sequence[Declaration]) -> str:
-    """`source` with the columns of the fact `use` filled in."""
+    """`source` with the columns of the fact `use` filled in. The name that heads a domain speaks for it."""
     uses = by_slices(
         db, names, lambda: _uses_sql("deciding"), deciding=Cut(_deciding_sql(source, facts), "domain")
     )
@@ -65,7 +65,7 @@ def with_uses(db: DuckDBPyConnection, source: str, names: int, facts: Sequence[D
         identifier(column.name) for fact in facts if fact.name == "use" for column in fact.columns
     )
     return f"""(
-        SELECT rest.* REPLACE ({class_sql("uses.detail")} AS {use}, uses.detail AS {detail},
+        SELECT rest.* REPLACE ({_class_sql("uses.detail")} AS {use}, uses.detail AS {detail},
                                uses.template AS {template})
         FROM (FROM {source}) AS rest LEFT JOIN (FROM {uses}) AS uses ON uses.domain = rest.domain
     )"""
@@ -91,9 +91,6 @@ def _uses_sql(deciding: str) -> str:
             FROM {deciding} WHERE NOT heads_domain GROUP BY ALL
         ) AS pages ON pages.domain = heads.domain AND pages.target = if(inward, heads.target, NULL)
     """
-
-
-# A person's labels of categories. Those of templates show in the view `hosts`, and never change its file.
 
 
 class Labelled(StrEnum):
@@ -152,7 +149,10 @@ def relabelled(source: str, column: str, labels: Mapping[str, Category], facts: 
     }
     if use := column_of(facts, "use"):
         detail, deciding = str(column_of(facts, "use", 1)), label_of(column_of(facts, "use", 2))
-        changes |= {use: f"coalesce({class_sql(deciding)}, {use})", detail: f"coalesce({deciding}, {detail})"}
+        changes |= {
+            use: f"coalesce({_class_sql(deciding)}, {use})",
+            detail: f"coalesce({deciding}, {detail})",
+        }
     return f"(SELECT * REPLACE ({', '.join(f'{value} AS {name}' for name, value in changes.items())}) FROM {source})"
 
 
@@ -174,7 +174,7 @@ class Hosts:
     @classmethod
     def read(cls, path: Path, manifest: Manifest, labels: Sequence[CategoryLabel]) -> Self:
         footer = pq.read_metadata(path)
-        stamp = read_stamp(footer) or old_formats.stamp_of(manifest)
+        stamp = read_stamp(footer.metadata) or old_formats.stamp_of(manifest)
         columns = tuple(footer.schema.to_arrow_schema().names)
         stamped = {fact.name for fact in stamp.facts}
         lacking = (
@@ -184,7 +184,12 @@ class Hosts:
         )
         taken = [*columns, *(column.name for fact in stamp.facts for column in fact.columns)]
         return cls(
-            path, footer.num_rows, columns, stamp, (*stamp.facts, *beside(taken, lacking)), tuple(labels)
+            path,
+            footer.num_rows,
+            columns,
+            stamp,
+            (*stamp.facts, *_renamed_around(taken, lacking)),
+            tuple(labels),
         )
 
     @property
@@ -220,8 +225,22 @@ class Hosts:
         return relabelled(source, column, labels, self.facts) if column and labels else source
 
 
-def placed(facts: Sequence[Declaration], kept_columns: Sequence[str]) -> list[Declaration]:
+def with_free_column_names(facts: Sequence[Declaration], kept_columns: Sequence[str]) -> list[Declaration]:
     """The facts with the names that their columns have in `hosts`, where the list's own columns come first."""
     first = [fact for fact in facts if fact.name in FIRST_FACTS]
     later = (fact for fact in facts if fact.name not in FIRST_FACTS)
-    return [*first, *beside([*FIRST_COLUMNS, *kept_columns, NOT_TOLD, *_RESERVED], later)]
+    return [*first, *_renamed_around([*FIRST_COLUMNS, *kept_columns, NOT_TOLD, *_RESERVED], later)]
+
+
+def _renamed_around(taken: Iterable[str], facts: Iterable[Declaration]) -> Iterator[Declaration]:
+    """The facts with `site_` before each column whose name is taken."""
+    used = set(taken)
+    for fact in facts:
+        columns = []
+        for column in fact.columns:
+            name = column.field
+            while name in used:
+                name = f"site_{name}"
+            used.add(name)
+            columns.append(replace(column, name=name))
+        yield replace(fact, columns=tuple(columns))

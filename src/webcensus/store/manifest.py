@@ -105,14 +105,6 @@ class Manifest:
             return bool(self.deep and self.deep.get("finished"))
         return self.stages.get(stage) == "done"
 
-    def mark_pending(self, stage: Stage) -> None:
-        if stage is not Stage.DEEP_SITES:
-            self.stages[stage] = "pending"
-        elif self.deep:
-            self.deep["finished"] = None
-        if stage is Stage.VISIT:
-            self.finished = None
-
     @property
     def is_complete(self) -> bool:
         """A run that met its deadline has figures, and is not complete."""

@@ -14,8 +14,7 @@ from webcensus.outcomes import Outcome
 from webcensus.progress import log
 from webcensus.store.database import as_table, parquet, scalar
 from webcensus.store.manifest import Manifest
-from webcensus.store.stamps import Stamp
-from webcensus.store.tables import LIST_WEIGHT, NOT_TOLD, SAMPLE
+from webcensus.store.tables import LIST_WEIGHT, NOT_TOLD, SAMPLE, Stamp
 
 # Format 1 has one hash for all rules. These are the versions that those rules have as facts.
 _RULES = "6dce0825036afe2a"

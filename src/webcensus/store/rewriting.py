@@ -34,12 +34,6 @@ def rewrite(path: Path, target: Path, change: Change, notes: dict[bytes, bytes] 
                 writer.write_batch(pa.record_batch((rows if changed is None else changed).columns, schema))
 
 
-def rewrite_in_place(folder: Folder, path: Path, change: Change, reads: Sequence[str] | None = None) -> None:
-    if needs_change(path, change, reads):
-        with folder.writing(path) as draft:
-            rewrite(path, draft, change)
-
-
 def prune_survey(path: Path, *, warc: bool) -> int:
     """Give the number of bytes that were freed. An import's archives are not the survey's, and always stay."""
     with Folder.claim(path, Folder.open(path).manifest) as folder:
@@ -72,4 +66,6 @@ def drop_journals(folder: Folder, table: Table) -> None:
         )
 
     for part in folder.files(table):
-        rewrite_in_place(folder, part, without, reads=["journal"])
+        if needs_change(part, without, reads=["journal"]):
+            with folder.writing(part) as draft:
+                rewrite(part, draft, without)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from webcensus.store import tables as table
-from webcensus.store.manifest import Stage
+from webcensus.store.manifest import Manifest, Stage
 from webcensus.store.tables import Table
 
 _HOSTS = Table(table.HOSTS, table.schema())  # its columns depend on the survey
@@ -67,6 +67,17 @@ STAGES = {
 }
 
 
+# No stage can make these again.
+_LABELS = (table.AUDIT, table.AUDIT_CHANCES, table.CATEGORY_LABELS)
+_OUTPUTS = {output.name: output for plan in STAGES.values() for output in plan.outputs}
+TABLES = (*_OUTPUTS.values(), *_LABELS)
+
+
+def stage_of(output: Table) -> Stage | None:
+    """The first that writes a table. A person's labels have none."""
+    return next((stage for stage, plan in STAGES.items() if output in plan.outputs), None)
+
+
 def label(stage: Stage) -> str:
     return STAGES[stage].label
 
@@ -83,3 +94,15 @@ def made_stale_by(first: Stage) -> list[Stage]:
             stale.append(stage)
             changed.update(output.name for output in plan.outputs)
     return stale
+
+
+def mark_pending(manifest: Manifest, first: Stage) -> None:
+    """A stage, and all that rests on it, is still to do."""
+    for stage in made_stale_by(first):
+        milestone = STAGES[stage].milestone
+        if milestone is not Stage.DEEP_SITES:
+            manifest.stages[milestone] = "pending"
+        elif manifest.deep:
+            manifest.deep["finished"] = None
+        if milestone is Stage.VISIT:
+            manifest.finished = None

@@ -3,15 +3,19 @@
 A table whose rows are made in Python has a record, and the record's fields are its columns.
 """
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import pyarrow as pa
 
 from webcensus.facts.category.categories import Category
+from webcensus.facts.core.declaration import MIXED, Declaration
 from webcensus.facts.core.observation import DomainRecords
 from webcensus.outcomes import Outcome
+from webcensus.store.manifest import Input
 
 TEXT, TEXTS, FLAG = pa.string(), pa.list_(pa.string()), pa.bool_()
 SMALL, COUNT = pa.int16(), pa.int64()
@@ -291,22 +295,6 @@ AUDIT_CHANCES = Table(
     ),
 )
 
-OBSERVED = (
-    NETWORKS,
-    NAMES,
-    ZONE_RECORDS,
-    MUST_VISIT,
-    INVALID,
-    ALSO_LISTED,
-    ANSWERS,
-    DOMAIN_ANSWERS,
-    SAMPLE,
-    VISITS,
-    CONTROLS,
-    READINGS,
-    CAPTURES,
-)
-
 # What an unfinished `analyse` has done so far: its visits, and its index of a run's own WARC.
 ANALYSIS_VISITS = VISITS._replace(name="analysis_visits")
 ANALYSIS_CAPTURES = CAPTURES._replace(name="analysis_captures")
@@ -327,7 +315,7 @@ NOT_TOLD = "_inconclusive_facts"  # no kept column can have this name, as theirs
 LIST_WEIGHT = "_list_weight"  # how many of the list's names one stands for, in a survey of a sample of it
 
 
-# The tables that a deep-web survey adds to its run's folder. docs/reference/tables.md says what each column means.
+# The tables that a deep-web survey adds to its run's folder.
 
 # The drawn families, with their design's own columns.
 DEEP_UNITS = Table("deep_units", schema(unit=TEXT, family=TEXT, ip=TEXT))
@@ -364,4 +352,40 @@ DEEP_SITES = Table(
 
 AUDIT = Table("audit", schema(host=TEXT, deep=FLAG, databases=COUNT))
 
-DEEP_TABLES = (DEEP_UNITS, DEEP_NAMES, DEEP_VISITS, FOUND_ANSWERS, CRAWLS, SIZES, DEEP_SITES, AUDIT)
+
+STAMP_KEY = "webcensus.stamp"
+
+
+@dataclass(frozen=True, slots=True)
+class Stamp:
+    """How the values of a file were derived. It is in that file, so the two change together."""
+
+    facts: tuple[Declaration, ...] = ()
+    ip_dbs: tuple[Input, ...] = ()
+    last_part: int = 0
+    """For `readings`, the number of the last part of `visits` that it stands in for."""
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+
+def read_stamp(metadata: Mapping[bytes, bytes] | None) -> Stamp | None:
+    if not (text := (metadata or {}).get(STAMP_KEY.encode())):
+        return None
+    stored = json.loads(text)
+    facts = tuple(map(Declaration.from_json, stored["facts"]))
+    return Stamp(facts, tuple(stored["ip_dbs"]), stored["last_part"])
+
+
+def with_all_versions(facts: Iterable[Declaration]) -> list[Declaration]:
+    """The facts of rows that were read at several times, given in that order. Each has all its versions.
+
+    Where a fact's columns have changed, only the last rows have values for it, so only their version counts.
+    """
+    last: dict[str, Declaration] = {}
+    for fact in facts:
+        if fact.name in last and last[fact.name].key == fact.key:
+            versions = {*f"{last[fact.name].version}{MIXED}{fact.version}".split(MIXED)}
+            fact = replace(fact, version=MIXED.join(sorted(versions)))
+        last[fact.name] = fact
+    return list(last.values())

@@ -12,7 +12,21 @@ from webcensus.store.database import identifier, parquet, scalar
 from webcensus.store.tables import Table
 from webcensus.www import without_www_sql
 
-# What a survey knows of each registered domain's DNS records, from zone files and from look-ups.
+View = tuple[str, str]
+"""A name and a query."""
+
+_SQL_TYPES = {
+    pa.string(): "TEXT",
+    pa.binary(): "BLOB",
+    pa.bool_(): "BOOLEAN",
+    pa.int16(): "SMALLINT",
+    pa.int32(): "INTEGER",
+    pa.uint32(): "UINTEGER",
+    pa.int64(): "BIGINT",
+    pa.float32(): "FLOAT",
+    pa.float64(): "DOUBLE",
+    pa.timestamp("us"): "TIMESTAMP",
+}
 
 
 def in_signed_zone(host: str) -> str:
@@ -22,7 +36,7 @@ def in_signed_zone(host: str) -> str:
 
 
 def records_sql(zones: str = "zone_records", answers: str = "domain_answers_log") -> str:
-    """`domain`, and a list for each kind of record, which is null where it is not known."""
+    """`domain`, and a list of each kind of record from zone files or look-ups. It is null where it is not known."""
     latest = ", ".join(f"arg_max({kind}, step) AS {kind}" for kind in RECORD_KINDS)
     return f"""
         SELECT host AS domain, coalesce(delegated.ns, asked.ns) AS ns, coalesce(delegated.ds, asked.ds) AS ds,
@@ -41,23 +55,6 @@ def recorded_kinds(db: duckdb.DuckDBPyConnection) -> list[str]:
     if scalar(db, "SELECT EXISTS (FROM domain_answers_log)"):
         return list(RECORD_KINDS)
     return [kind.lower() for (kind,) in db.execute("SELECT DISTINCT type FROM zone_records").fetchall()]
-
-
-View = tuple[str, str]
-"""A name and a query."""
-
-_SQL_TYPES = {
-    pa.string(): "TEXT",
-    pa.binary(): "BLOB",
-    pa.bool_(): "BOOLEAN",
-    pa.int16(): "SMALLINT",
-    pa.int32(): "INTEGER",
-    pa.uint32(): "UINTEGER",
-    pa.int64(): "BIGINT",
-    pa.float32(): "FLOAT",
-    pa.float64(): "DOUBLE",
-    pa.timestamp("us"): "TIMESTAMP",
-}
 
 
 def create_views(db: duckdb.DuckDBPyConnection, views: Iterable[View]) -> None:

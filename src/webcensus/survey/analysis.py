@@ -4,7 +4,6 @@ The visits are made again on their stored pages, into a table of their own that 
 Only when all are done do `readings` and then `hosts` change, each by one rename.
 """
 
-import shutil
 from pathlib import Path
 
 from webcensus.errors import InputError
@@ -21,13 +20,18 @@ from webcensus.rulefiles import digest_of
 from webcensus.store.damage import damage_named, is_readable
 from webcensus.store.database import Cut, by_slices, literals, scalar
 from webcensus.store.folder import Folder
-from webcensus.store.stamps import Stamp, together
-from webcensus.store.tables import ANALYSIS_CAPTURES, ANALYSIS_VISITS, READINGS, VISITS, Findings, VisitState
+from webcensus.store.tables import (
+    ANALYSIS_VISITS,
+    READINGS,
+    VISITS,
+    Findings,
+    Stamp,
+    VisitState,
+    with_all_versions,
+)
 from webcensus.survey import networks
 from webcensus.survey.derive.hosts import derive
 from webcensus.survey.settings import registry_of
-
-_READ = ANALYSIS_VISITS.name
 
 
 def analyse_survey(path: Path, given: AnalyseKeywords, progress: Progress) -> None:
@@ -51,14 +55,16 @@ def analyse_survey(path: Path, given: AnalyseKeywords, progress: Progress) -> No
         keep_category_chances(folder)  # before the categories, which are its strata, can change
         basis = digest_of([registry.declared(in_visit=True), len(folder.files(VISITS))])
         if manifest.analysis != basis:
-            _forget_progress(folder, basis)
+            folder.drop_analysis()
+            manifest.analysis = basis
+            folder.save()
         stored_pages(folder).visit_again(registry, workers, progress)
         all_read = _write_readings(folder, registry)
         networks.locate(folder, databases, progress)
         manifest.rules = sorted({*registry.rules.rows, *([] if all_read else manifest.rules)})
         manifest.facts = [fact.name for fact in (*(own.declaration for own in registry.own), *carried)]
         derive(folder, registry, progress, carried)
-        _forget_progress(folder, None)
+        folder.drop_analysis()
 
 
 def _facts_to_carry(folder: Folder, registry: Registry, without: tuple[str, ...]) -> list[Declaration]:
@@ -77,15 +83,6 @@ def _facts_to_carry(folder: Folder, registry: Registry, without: tuple[str, ...]
     return carried
 
 
-def _forget_progress(folder: Folder, basis: str | None) -> None:
-    folder.manifest.analysis = None
-    folder.save()
-    for table in (ANALYSIS_VISITS, ANALYSIS_CAPTURES):
-        shutil.rmtree(folder.path / table.name, ignore_errors=True)
-    folder.manifest.analysis = basis
-    folder.save()
-
-
 def _write_readings(folder: Folder, registry: Registry) -> bool:
     """Put the new findings in place of the old. A site whose pages are not stored keeps its own.
 
@@ -93,7 +90,7 @@ def _write_readings(folder: Folder, registry: Registry) -> bool:
     """
     with folder.connect(writer=True) as db:
         db.execute(f"""
-            CREATE VIEW fresh AS SELECT host, {", ".join(Findings._fields)} FROM {_READ}
+            CREATE VIEW fresh AS SELECT host, {", ".join(Findings._fields)} FROM {ANALYSIS_VISITS.name}
             WHERE state = '{VisitState.DONE}' AND headers NOTNULL
         """)
         sites = scalar(db, f"SELECT count(*) FROM {VISITS_WITH_PAGES}")
@@ -121,7 +118,7 @@ def _write_readings(folder: Folder, registry: Registry) -> bool:
         source = by_slices(db, folder.rows(VISITS), lambda: select, **cuts)
         fresh = {fact.name: fact for fact in registry.declared(in_visit=True)}
         older = [fact for fact in folder.facts_of_visits() if unread or fact.name not in fresh]
-        facts = together([*older, *fresh.values()])
+        facts = with_all_versions([*older, *fresh.values()])
         stamp = Stamp(tuple(facts), last_part=int(folder.files(VISITS)[-1].stem))
         folder.write(db, READINGS.name, f"FROM {source}", stamp)
     return not unread

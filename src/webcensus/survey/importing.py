@@ -23,8 +23,8 @@ from webcensus.store.manifest import Input, Stage, describe_input, hashes_of, no
 from webcensus.store.stages import label
 from webcensus.store.tables import ALSO_LISTED, ANSWERS, FIRST_COLUMNS, INVALID, SAMPLE, VISITS, VisitState
 from webcensus.survey import listing, networks
-from webcensus.survey.finishing import adopt_registry, finish
-from webcensus.survey.settings import begin_or_resume, registry_of, remember, resumed
+from webcensus.survey.derive.hosts import finish
+from webcensus.survey.settings import adopt_registry, begin_or_resume, registry_of, remember, resumed
 from webcensus.www import without_www_sql
 
 _WANTED, _UNUSABLE = "wanted.parquet", "unusable.parquet"

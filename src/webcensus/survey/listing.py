@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from webcensus.errors import InputError
@@ -23,12 +22,16 @@ from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.spellings import warn_of_spellings
 from webcensus.store.stages import label
-from webcensus.store.tables import INVALID, MUST_VISIT, NAMES, ZONE_RECORDS, Table
+from webcensus.store.tables import COUNT, INVALID, MUST_VISIT, NAMES, TEXT, TEXTS, ZONE_RECORDS, Table, schema
 from webcensus.www import NAMES_ITS_DOMAIN, with_www, without_www_sql
 
-# `--sample`: drawing a share of a list before any look-up. docs/method/estimates.md says what is drawn together.
-
+_BATCH = 65_536
+_ENTRIES = Table("entries", schema(host=TEXT, domain=TEXT, suffix=TEXT, key=TEXT, kept=TEXTS, place=COUNT))
+# Of every line, so that a list is counted although only a sample of it is kept.
+_HASHES = Table("hashes", schema(names=COUNT, registrations=COUNT))
 _PURPOSE = "list"
+_LABEL = "split_part(domain, '.', 1)"
+_IS_SUBDOMAIN = f"NOT ({NAMES_ITS_DOMAIN})"
 
 
 def heads_sql(seed: str, share: float) -> str:
@@ -36,12 +39,10 @@ def heads_sql(seed: str, share: float) -> str:
     return f"{u_sql(seed, _PURPOSE, _LABEL)} < {share!r}" if share < 1 else "true"
 
 
-_LABEL = "split_part(domain, '.', 1)"
-_IS_SUBDOMAIN = f"NOT ({NAMES_ITS_DOMAIN})"
-
-
 @dataclass(frozen=True, slots=True)
 class ListSample:
+    """`--sample` draws before any look-up. docs/method/estimates.md says what is drawn together."""
+
     seed: str
     share: float
     wanted: Collection[str] = frozenset()
@@ -72,18 +73,6 @@ class ListSample:
             WHERE {u_sql(self.seed, _PURPOSE, f"if(stands_alone, {own}, {_LABEL})")} < {self.share!r}
                OR host IN (FROM wanted_names)
         """
-
-
-_BATCH = 65_536
-_ENTRIES = Table(
-    "entries",
-    pa.schema(
-        {"host": pa.string(), "domain": pa.string(), "suffix": pa.string(), "key": pa.string()}
-        | {"kept": pa.list_(pa.string()), "place": pa.int64()}
-    ),
-)
-# Of every line, so that a list is counted although only a sample of it is kept.
-_HASHES = Table("hashes", pa.schema({"names": pa.int64(), "registrations": pa.int64()}))
 
 
 def read_lists(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import duckdb
 
 from webcensus.errors import InputError
+from webcensus.facts.core.registry import Registry
 from webcensus.names.lists import Entry, read_list
 from webcensus.options.commands import RunKeywords
 from webcensus.options.declaring import several
@@ -15,13 +16,15 @@ from webcensus.store.manifest import Stage, describe_input, hashes_of
 from webcensus.store.tables import FIRST_COLUMNS, INVALID, MUST_VISIT, ZONE_RECORDS
 from webcensus.survey import listing
 from webcensus.survey.listing import ListSample
-from webcensus.survey.settings import remember
+from webcensus.survey.settings import remember, require_registry
 from webcensus.www import with_www, without_www, without_www_sql
 
 MOST_WANTED = 2_000_000
 
 
-def read_names(folder: Folder, lists: Sequence[str], settings: RunKeywords, progress: Progress) -> None:
+def read_names(
+    folder: Folder, lists: Sequence[str], settings: RunKeywords, registry: Registry, progress: Progress
+) -> None:
     """A larger `--sample`, or more names to `--visit`, adds to a run that has begun."""
     manifest, share = folder.manifest, float(settings["sample"])
     has_names = manifest.is_done(Stage.NAMES)
@@ -33,6 +36,8 @@ def read_names(folder: Folder, lists: Sequence[str], settings: RunKeywords, prog
         wanted_before = set(stream(db, f"FROM {MUST_VISIT.name}"))
         wanted = wanted_before | given | set(map(with_www, given)) | set(map(without_www, given))
         grows = share > manifest.list_share or (share < 1 and wanted != wanted_before)
+        if grows or wanted != wanted_before:
+            require_registry(folder, registry)
         is_stream = not all(hashes_of(inputs))
         same_files = not is_stream and hashes_of(inputs) == hashes_of(manifest.inputs)
         same_cells = all(settings.get(name) == manifest.settings.get(name) for name in ("column", "sheet"))

@@ -21,16 +21,20 @@ from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage, describe_input, hashes_of
 from webcensus.store.stages import label
-from webcensus.store.stamps import Stamp
-from webcensus.store.tables import COUNT, NETWORKS, TEXT, Table, schema
+from webcensus.store.tables import COUNT, NETWORKS, TEXT, Stamp, Table, schema
 
-# The address table in the user's cache, which a survey uses when it is given none.
-
+NO_DATABASE = (
+    "no address database, so networks are address blocks and countries unknown: "
+    "run `webcensus ip-db update`, or give --ip-db FILE"
+)
+_ADDRESSES_A_ROW = 4  # that take as much memory as one row of a slice
+_PLACES = Table("places", schema(place=COUNT, asn=COUNT, network=TEXT, country=TEXT))
 MAX_DOWNLOAD = 256 << 20
 _MAX_UNPACKED = 1 << 30
 
 
 def cached_table() -> Path:
+    """The address table in the user's cache, which a survey uses when it is given none."""
     home = Path(os.environ.get("XDG_CACHE_HOME", ""))
     # The XDG specification has a relative path ignored.
     return (home if home.is_absolute() else Path.home() / ".cache") / "webcensus" / "ip2asn-combined.tsv.gz"
@@ -56,16 +60,6 @@ def update(url: str, seconds: float, max_bytes: int = MAX_DOWNLOAD) -> Path:
             f"cannot write in {table.parent} ({error.strerror}): set XDG_CACHE_HOME to another folder"
         ) from None
     return table
-
-
-NO_DATABASE = (
-    "no address database, so networks are address blocks and countries unknown: "
-    "run `webcensus ip-db update`, or give --ip-db FILE"
-)
-
-
-_ADDRESSES_A_ROW = 4  # that take as much memory as one row of a slice
-_PLACES = Table("places", schema(place=COUNT, asn=COUNT, network=TEXT, country=TEXT))
 
 
 class Databases(NamedTuple):

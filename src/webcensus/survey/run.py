@@ -24,12 +24,13 @@ from webcensus.store.database import scalar, stream
 from webcensus.store.folder import ARCHIVE, PAGES, Folder
 from webcensus.store.manifest import Stage, now
 from webcensus.store.pages import Packer, PageWriter
-from webcensus.store.stages import label
+from webcensus.store.stages import label, mark_pending
 from webcensus.store.tables import NAMES, VISITS, VisitState
 from webcensus.survey import networks, sampling
-from webcensus.survey.finishing import adopt_registry, finish
+from webcensus.survey.derive.hosts import finish
 from webcensus.survey.naming import read_names
 from webcensus.survey.settings import (
+    adopt_registry,
     begin_or_resume,
     network_options,
     registry_of,
@@ -56,14 +57,14 @@ def run_survey(lists: Sequence[str], out: Path, given: RunKeywords, progress: Pr
         settings = resumed(RunKeywords, given, manifest.settings | manifest.network, folder)
         if folder.has_begun(Stage.RECORDS):  # the records that a survey has stay, and grow with its list
             settings["ask"] = sorted({*settings["ask"], Ask.DNS})
-        read_names(folder, lists, settings, progress)
+        read_names(folder, lists, settings, registry, progress)
         remember(RunKeywords, settings, folder)
         network = remember_network(network, manifest)
         manifest.date = str(settings["date"] or manifest.date)
         if Ask.DNS in settings["ask"] and not folder.has_begun(Stage.RECORDS):
-            folder.reopen(Stage.RECORDS)  # a finished survey can gain them
+            mark_pending(manifest, Stage.RECORDS)  # a finished survey can gain them
         adopt_registry(folder, registry, finished=manifest.is_complete and not settings["retry"])
-        folder.save()
+        folder.save()  # only now, since a refusal must leave the survey as it was
         if settings["retry"]:
             reopen_inconclusive(folder)
         context = RunContext(

@@ -27,7 +27,9 @@ from webcensus.store.pages import PAGE_BYTES, TABLE_BYTES
 from webcensus.store.tables import NAMES, SAMPLE
 from webcensus.survey.settings import stored_network, stored_settings
 
-# How long the visits of a plan are likely to take, and which addresses will set that time.
+DRAWN = visits_sql("FROM sample WHERE sampled")
+_LARGEST = 10
+_WARC_BYTES = 30_000  # of one visit
 
 # Assumptions, for where no earlier survey tells.
 _WWW_SHARE = 0.5  # of the registered domains, which redirect to a `www.` on their own address
@@ -43,6 +45,8 @@ class SlowPlace(NamedTuple):
 
 
 class Expectation(NamedTuple):
+    """How long the visits are likely to take, and which addresses will set that time."""
+
     requests: int
     seconds: float  # the longest of the three below
     slowest: list[SlowPlace]
@@ -145,11 +149,6 @@ def _slowest_places(
         round(sum(requests for _, requests in blocks.values())),
         [SlowPlace(place, round(requests), seconds) for seconds, requests, place in slowest if requests],
     )
-
-
-DRAWN = visits_sql("FROM sample WHERE sampled")
-_LARGEST = 10
-_WARC_BYTES = 30_000  # of one visit
 
 
 class PlannedAddress(NamedTuple):

@@ -2,14 +2,18 @@
 
 import contextlib
 import datetime
+import ipaddress
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from webcensus.errors import InputError
 from webcensus.facts.core.registry import Registry, versions
+from webcensus.names.clean import InvalidName, clean_suffix, is_listed_tld
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
 from webcensus.observe.engine.workers import Pool, open_pool
 from webcensus.options.commands import FactKeywords, NetworkKeywords, RunKeywords, WorkKeywords
@@ -25,7 +29,11 @@ from webcensus.options.declaring import (
 from webcensus.progress import log
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
-from webcensus.survey.exclusions import read_exclusions
+from webcensus.store.stages import mark_pending
+from webcensus.store.tables import VISITS
+
+_SEPARATORS = re.compile(r"""[\s,;"']+""")
+_RANGE_LIKE = re.compile(r"[\d./]+|[\da-fA-F]*:[\da-fA-F]*:.*")
 
 
 @contextlib.contextmanager
@@ -82,13 +90,13 @@ def stored_values(record: type[Record], settings: Record) -> dict[str, Any]:
 
 
 def remember(record: type[Record], settings: Record, folder: Folder) -> None:
-    """Store the options of the command that began the survey, and reopen the stages that a changed one redoes."""
+    """Put the options in the manifest, and reopen the stages that a changed one redoes. The caller saves it."""
     manifest = folder.manifest
     for option, stored in stored_options_of(record):
         if stored.redoes and _differ(
             manifest.settings.get(option.keyword, option.default), settings[option.keyword]
         ):
-            folder.reopen(stored.redoes)
+            mark_pending(manifest, stored.redoes)
     manifest.settings |= stored_values(record, settings)
 
 
@@ -100,7 +108,7 @@ def stored_settings(manifest: Manifest) -> RunKeywords:
 def network_options(given: NetworkKeywords, base: NetworkOptions | None = None) -> NetworkOptions:
     """`base` with the given options laid over it. Exclusions only ever add up."""
     network = _laid_over(base or NetworkOptions(), given)
-    network = network.excluding(*read_exclusions(several(given.get("exclude", ()))))
+    network = network.excluding(*_read_exclusions(several(given.get("exclude", ()))))
     network.check()
     return network
 
@@ -127,6 +135,40 @@ def _laid_over(base: NetworkOptions, values: Mapping[str, Any]) -> NetworkOption
     return replace(network, robots=RobotsMode(network.robots), scheme=Scheme(network.scheme))
 
 
+def _read_exclusions(paths: Iterable[str]) -> tuple[set[str], set[str]]:
+    """The names (each with all under it) and the CIDR ranges in --exclude files.
+
+    An entry that we cannot read stops the run: it is somebody's opt-out.
+    """
+    names, ranges = set[str](), set[str]()
+    for path in paths:
+        try:
+            text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
+        except OSError as error:
+            raise InputError(f"--exclude {path}: {error.strerror}") from None
+        for number, line in enumerate(text.split("\n"), 1):
+            for entry in filter(None, _SEPARATORS.split(line.partition("#")[0])):
+                try:
+                    host = (urlsplit(entry).hostname or "") if "://" in entry else entry
+                    if _RANGE_LIKE.fullmatch(host):
+                        ranges.add(str(ipaddress.ip_network(host, strict=False)))
+                    else:
+                        names.add(_name_or_suffix(host))
+                except ValueError:
+                    raise InputError(
+                        f"--exclude {path}, line {number}: {entry[:80]!r} is no name, suffix (such as .mil), "
+                        "address or CIDR range; put # before a remark"
+                    ) from None
+    return names, ranges
+
+
+def _name_or_suffix(entry: str) -> str:
+    suffix = clean_suffix(entry)
+    if "." not in entry and not is_listed_tld(suffix):
+        raise InvalidName("a stray word")
+    return suffix
+
+
 def warn_without_contact(network: NetworkOptions) -> None:
     if not network.contact:
         log.warning("no --contact: server owners who see our requests cannot reach you")
@@ -137,3 +179,35 @@ def registry_of(given: FactKeywords) -> Registry:
 
     facts: Any = given.get("facts", ())
     return load_registry(several(given.get("rules", ())), facts)
+
+
+def adopt_registry(folder: Folder, registry: Registry, *, finished: bool) -> None:
+    """Record the user's rules and facts. A finished survey keeps its own."""
+    manifest = folder.manifest
+    rules = sorted(registry.rules.rows)
+    facts = [own.declaration.name for own in registry.own]
+    if finished:
+        stamped = {fact.name: fact.version for fact in folder.hosts().facts if fact.version}
+        given = {fact.declaration.name: fact.declaration.version for fact in registry.facts}
+        changed = [
+            name for name in given if (name in stamped or name in facts) and stamped.get(name) != given[name]
+        ]
+        if changed and (rules or facts):
+            log.warning(
+                f"{folder.path} is finished, so it keeps what it has for {', '.join(changed)}: "
+                "`webcensus analyse` applies other rules and facts"
+            )
+        return
+    require_registry(folder, registry)
+    manifest.rules = rules
+    manifest.facts = facts
+
+
+def require_registry(folder: Folder, registry: Registry) -> None:
+    """Refuse to add visits without the user's rules and facts that the others were read with."""
+    manifest = folder.manifest
+    facts = {own.declaration.name for own in registry.own}
+    lacking = [f"--rules ({name}.tsv)" for name in manifest.rules if name not in registry.rules.rows]
+    lacking += [f"--facts ({name})" for name in manifest.facts if name not in facts]
+    if lacking and folder.files(VISITS):
+        raise InputError(f"{folder.path} was read with {', '.join(lacking)}: give the same again")

@@ -9,7 +9,6 @@ from functools import cache
 from itertools import cycle, islice
 from typing import Any, Unpack
 
-from webcensus.errors import InputError
 from webcensus.estimate.intervals import wilson
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.declaration import Declaration
@@ -19,14 +18,14 @@ from webcensus.facts.software.read import read_software
 from webcensus.facts.software.rules import System
 from webcensus.facts.system.fact import judge_system
 from webcensus.facts.use import use
-from webcensus.names.clean import InvalidName, clean_name, registrable_domain
+from webcensus.names.clean import given_name, registrable_domain
 from webcensus.net.client import Client, Requester, complete, open_client
 from webcensus.net.handshakes import WITHOUT_CAPTURE, can_capture
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.observe.engine.tasks import ATTEMPTS
 from webcensus.observe.resolving.shard import look_up_with_www
-from webcensus.observe.visit.browser import Browser, Fetched, Route, Web
+from webcensus.observe.visit.browser import Browser, Route, Web
 from webcensus.observe.visit.front import ask_http, visit_with_www
 from webcensus.observe.visit.journal import Journal
 from webcensus.observe.visit.reading import (
@@ -40,12 +39,10 @@ from webcensus.options.commands import Ask, SiteKeywords
 from webcensus.options.declaring import checked, several
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress, log, unwatched
-from webcensus.store.hosts import placed
+from webcensus.store.hosts import with_free_column_names
 from webcensus.store.tables import FIRST_FACTS, NOT_TOLD, Findings
 from webcensus.survey import networks
 from webcensus.survey.settings import network_options, registry_of, warn_without_contact
-
-# The mix of servers behind one name, from asking for one page again and again.
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +69,8 @@ class Failure:
 
 @dataclass(frozen=True, slots=True)
 class Mix:
+    """The servers behind one name, from asking for one page again and again."""
+
     url: str
     responses: int
     shares: tuple[ServerShare, ...]
@@ -95,7 +94,7 @@ async def sample_mix(
         if fetched.failure is Outcome.BAD_CERTIFICATE:
             unverified.add(ip)
             fetched = await browser.fetch(url, Purpose.PAGE, route=Route(ip, False))
-        failure = _failure(fetched)
+        failure = Outcome.THROTTLED if fetched.reply.status == 429 else fetched.failure
         if failure is None:
             seen[_kind(fetched.reply)].append(ip)
             continue
@@ -110,19 +109,12 @@ async def sample_mix(
     return Mix(url, total, tuple(shares), tuple(Failure(*key, count) for key, count in failures.items()))
 
 
-def _failure(fetched: Fetched) -> Outcome | None:
-    return Outcome.THROTTLED if fetched.reply.status == 429 else fetched.failure
-
-
 def _kind(reply: Reply) -> tuple[str, str, str, str]:
     software = read_software(reply.headers)
     system = judge_system(reply.signature, software)
     # The stack may be the balancer's, and the question is what stands behind it: here the banner comes first.
     os = system.os if system.banner_os is System.UNKNOWN else system.banner_os
     return software.vendor, software.product, os, system.stack_os
-
-
-# What a look-up gives.
 
 
 @dataclass(frozen=True, slots=True)
@@ -224,7 +216,7 @@ def look_up_site(name: str, *, progress: Progress = unwatched, **options: Unpack
     The options are the flags of `webcensus site`, with underscores. A dead or refused name is a result like any other.
     """
     given = checked(SiteKeywords, options)
-    _checked_host(name)
+    given_name(name)
     network = network_options(given)
     networks.databases(several(given.get("ip_db", ())))
     registry = registry_of(given)
@@ -243,7 +235,7 @@ async def examine_site(
     client: Client, name: str, given: SiteKeywords, registry: Registry, progress: Progress = unwatched
 ) -> SiteFacts:
     """`look_up_site` on a client that others may share. Open it with `inspect=True`."""
-    host = _checked_host(name)
+    host = given_name(name)
     samples, ask, ip_db = given.get("samples", 0), given.get("ask", ()), several(given.get("ip_db", ()))
     progress("Visiting", 0, None)
     answer, resolved_as = await look_up_with_www(client.resolver, host, host == registrable_domain(host))
@@ -291,15 +283,6 @@ async def _read_domain(
         return read_domain(registry.of_domains(kinds), domain, records)
 
 
-def _checked_host(name: str) -> str:
-    try:
-        return clean_name(name)
-    except InvalidName as fault:
-        raise InputError(
-            f"{name[:80]!r} is no host name ({fault.reason}): give one such as example.org"
-        ) from None
-
-
 async def _refused_certificate(host: str, journal: Journal, web: _DirectWeb) -> str | None:
     """libcurl keeps no certificate that it refused, so ask again for robots.txt, which is never forbidden."""
     own = {key: reply for key, reply in journal.replies.items() if Origin.of(key.url).host == host}
@@ -344,7 +327,7 @@ def _with_facts(facts: SiteFacts, registry: Registry, readings: Mapping[str, Rea
     of_one_name = [
         fact.declaration for fact in registry.facts if fact.declaration.name != use.declaration.name
     ]
-    declared = placed(of_one_name, [*values, *keyword.kwlist])
+    declared = with_free_column_names(of_one_name, [*values, *keyword.kwlist])
     for fact in declared:
         if isinstance(reading := readings.get(fact.key), list):
             values.update(zip((column.name for column in fact.columns), reading, strict=True))

@@ -1,7 +1,6 @@
 """What a survey records about each of its facts, so that a reader needs none of their code."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Self
@@ -89,17 +88,3 @@ class Declaration:
             among=Base(stored.get("among", Base.SITES)),
             none=stored.get("none"),
         )
-
-
-def beside(taken: Iterable[str], facts: Iterable[Declaration]) -> Iterator[Declaration]:
-    """The facts with `site_` before each column whose name is taken."""
-    used = set(taken)
-    for fact in facts:
-        columns = []
-        for column in fact.columns:
-            name = column.field
-            while name in used:
-                name = f"site_{name}"
-            used.add(name)
-            columns.append(replace(column, name=name))
-        yield replace(fact, columns=tuple(columns))

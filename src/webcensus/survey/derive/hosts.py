@@ -18,13 +18,22 @@ from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome
 from webcensus.progress import Progress
 from webcensus.store.database import Cut, as_table, by_slices, identifier, literal, literals
 from webcensus.store.folder import DISCOVERED, Folder
-from webcensus.store.hosts import placed, with_uses
-from webcensus.store.manifest import Input, Manifest, Stage
+from webcensus.store.hosts import with_free_column_names, with_uses
+from webcensus.store.manifest import Input, Manifest, Stage, hashes_of
 from webcensus.store.old_formats import visits_with_secure
 from webcensus.store.stages import label
-from webcensus.store.stamps import Stamp
-from webcensus.store.tables import FIRST_COLUMNS, HOSTS, LIST_WEIGHT, NAMES, NETWORKS, NOT_TOLD, VisitState
+from webcensus.store.tables import (
+    FIRST_COLUMNS,
+    HOSTS,
+    LIST_WEIGHT,
+    NAMES,
+    NETWORKS,
+    NOT_TOLD,
+    Stamp,
+    VisitState,
+)
 from webcensus.store.views import discovered_sql, recorded_kinds, records_sql
+from webcensus.survey import networks
 from webcensus.survey.derive.facts import FactReader, known_sql
 from webcensus.survey.derive.survey_facts import (
     SURVEY_FACTS,
@@ -37,6 +46,22 @@ from webcensus.survey.listing import heads_sql
 from webcensus.www import NAMES_ITS_DOMAIN
 
 
+def finish(folder: Folder, registry: Registry, databases: networks.Databases, progress: Progress) -> None:
+    """Make `hosts`. In a survey that has it, a new address database changes the networks and no other fact."""
+    networks.locate(folder, databases, progress)
+    if not folder.manifest.is_done(Stage.DERIVE):
+        derive(folder, registry, progress)
+        return
+    hosts = folder.hosts()
+    if hashes_of(hosts.stamp.ip_dbs) != hashes_of(folder.stamp(folder.file(NETWORKS.name)).ip_dbs):
+        columns = ", ".join(f"networks.{name} AS {name}" for name in NETWORKS.schema.names[1:])
+        with folder.connect(writer=True) as db:
+            select = (
+                f"SELECT hosts.* REPLACE ({columns}) FROM hosts LEFT JOIN networks ON networks.ip = hosts.ip"
+            )
+            _write_hosts(folder, db, select, hosts.facts)
+
+
 def derive(
     folder: Folder, registry: Registry, progress: Progress, carried: Sequence[Declaration] = ()
 ) -> None:
@@ -45,10 +70,10 @@ def derive(
     with folder.connect(writer=True) as db:
         source, facts = hosts_source(db, folder, registry, carried)
         folder.write_list(db, DISCOVERED, f"{discovered_sql('visits')} ORDER BY host")
-        write_hosts(folder, db, f"FROM {source}", facts)
+        _write_hosts(folder, db, f"FROM {source}", facts)
 
 
-def write_hosts(
+def _write_hosts(
     folder: Folder, db: duckdb.DuckDBPyConnection, select: str, facts: Sequence[Declaration]
 ) -> None:
     """The query must have its networks from the present table `networks`."""
@@ -209,7 +234,7 @@ def _all_facts(
     """A fact that needs the page, and that no visit was read with, is not recorded."""
     facts = {fact.declaration.name: replace(fact.declaration, version=None) for fact in registry.facts}
     facts |= {fact.name: fact for fact in (*reader.declarations(), *carried)}
-    return placed(list(facts.values()), folder.manifest.kept_columns)
+    return with_free_column_names(list(facts.values()), folder.manifest.kept_columns)
 
 
 def _carried_source(carried: Sequence[Declaration]) -> str:
