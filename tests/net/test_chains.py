@@ -5,7 +5,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ed25519
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from webcensus.net.chains import chain_fault
+from webcensus.observe.visit.browser import chain_fault
 
 KEY, ACCESS = ed25519.Ed25519PrivateKey.generate(), x509.AuthorityInformationAccessOID
 

@@ -13,7 +13,7 @@ from webcensus.errors import RunError
 from webcensus.net.addresses import in_order
 from webcensus.net.guard import Guard
 from webcensus.net.messages import Answer
-from webcensus.net.resolver import QUERY_TYPE_DS, Controls, QueryResult, RecursiveServer, system_resolvers
+from webcensus.net.resolver import QUERY_TYPE_DS, ControlNames, QueryResult, RecursiveServer, system_resolvers
 from webcensus.outcomes import RESOLVER_TROUBLE, Outcome
 
 MAX_CNAMES = 16
@@ -53,7 +53,7 @@ class Resolver:
         """
         self._guard, self._tries = guard, tries
         self._has_worked = answered is not None
-        self._controls = Controls(None if answered and guard.against_name(answered) else answered)
+        self._controls = ControlNames(None if answered and guard.against_name(answered) else answered)
         self._servers = [RecursiveServer(name, self._controls) for name in servers or system_resolvers()]
         self._waiting = asyncio.Lock()
 

@@ -35,6 +35,15 @@ _PASS_SYN_ACK = (
     (0x06, 0, 0, 0),  # drop
 )
 
+_TRIES = 2  # TCP_INFO is read twice for an address, since a TLS connection hides the first window
+_SWITCHES = {"S": "tcp_sack", "T": "tcp_timestamps", "W": "tcp_window_scaling"}
+
+# Linux's struct tcp_info.
+_INFO_START = struct.Struct("5xBB9xI")  # options, the two window scales, snd_mss
+_INFO_WINDOW = struct.Struct("228xI")  # snd_wnd, since Linux 5.4
+_HAS_TIMESTAMPS, _HAS_SACK, _HAS_SCALE = 1, 2, 4
+_TIMESTAMPS_SIZE = 12
+
 
 def can_capture() -> bool:
     """Whether this process may read SYN-ACKs. Where it may not, tell the user WITHOUT_CAPTURE once."""
@@ -64,11 +73,16 @@ def _listen(family: socket.AddressFamily) -> socket.socket | None:
     return None
 
 
-class SynAcks:
-    """Keeps the SYN-ACK of each socket between `expect` and `take`. Other processes' are read and dropped."""
+class Handshakes:
+    """Watches an address's connections until its signature is known, or all of them with `every`.
 
-    def __init__(self, offered: str | None) -> None:
-        self._offered = offered
+    The SYN-ACKs of other sockets, such as other processes', are read and dropped.
+    """
+
+    def __init__(self, *, every: bool) -> None:
+        self._every = every
+        self._offered = _offered()
+        self._tries: dict[str, int] = {}
         self._loop = asyncio.get_running_loop()
         self._listeners = {
             family: listener for family in (socket.AF_INET, socket.AF_INET6) if (listener := _listen(family))
@@ -79,15 +93,26 @@ class SynAcks:
         for family, listener in self._listeners.items():
             self._loop.add_reader(listener.fileno(), self._drain, family)
 
-    def expect(self, ours: socket.socket, ip: str, port: int) -> None:
-        """Call it before `ours` connects, and `take` before it is closed."""
-        if ours.family in self._listeners:
+    def watch(self, ours: socket.socket, ip: str, port: int) -> bool:
+        """Call it before `ours` connects. If it says yes, call `finish` or `release` before `ours` is closed."""
+        wanted = self._every or self._tries.get(ip, 0) < _TRIES
+        if wanted and ours.family in self._listeners:
             # A burst of connections in one turn of the loop must not overflow the buffer.
             self._drain(ours.family)
             peer = self._peers[ours] = pack(ip) + port.to_bytes(2)
             self._expected.setdefault(peer, {})[ours] = None
+        return wanted
 
-    def take(self, ours: socket.socket) -> Signature | None:
+    def finish(self, ours: socket.socket, ip: str, *, fresh: bool) -> str | None:
+        """The signature of a connected socket. `fresh` says that no data has passed yet."""
+        signature = self.release(ours) or _from_tcp_info(ours, self._offered, fresh)
+        if signature is None:
+            return None
+        self._tries[ip] = self._tries.get(ip, 0) + (_TRIES if signature.captured else 1)
+        return str(signature)
+
+    def release(self, ours: socket.socket) -> Signature | None:
+        """Stop watching a socket, and give the signature of its SYN-ACK if that was seen."""
         peer = self._peers.pop(ours, None)
         if peer is None:
             return None
@@ -140,47 +165,6 @@ class SynAcks:
             if signature is None and ours.getsockname()[1] == port:
                 return waiting, ours
         return None
-
-
-_TRIES = 2  # TCP_INFO is read twice for an address, since a TLS connection hides the first window
-_SWITCHES = {"S": "tcp_sack", "T": "tcp_timestamps", "W": "tcp_window_scaling"}
-
-# Linux's struct tcp_info.
-_INFO_START = struct.Struct("5xBB9xI")  # options, the two window scales, snd_mss
-_INFO_WINDOW = struct.Struct("228xI")  # snd_wnd, since Linux 5.4
-_HAS_TIMESTAMPS, _HAS_SACK, _HAS_SCALE = 1, 2, 4
-_TIMESTAMPS_SIZE = 12
-
-
-class Handshakes:
-    """Watches an address's connections until its signature is known, or all of them with `every`."""
-
-    def __init__(self, *, every: bool) -> None:
-        self._every = every
-        self._offered = _offered()
-        self._syn_acks = SynAcks(self._offered)
-        self._tries: dict[str, int] = {}
-
-    def watch(self, ours: socket.socket, ip: str, port: int) -> bool:
-        """Call it before `ours` connects. If it says yes, call `finish` or `abandon` before `ours` is closed."""
-        wanted = self._every or self._tries.get(ip, 0) < _TRIES
-        if wanted:
-            self._syn_acks.expect(ours, ip, port)
-        return wanted
-
-    def finish(self, ours: socket.socket, ip: str, *, fresh: bool) -> str | None:
-        """The signature of a connected socket. `fresh` says that no data has passed yet."""
-        signature = self._syn_acks.take(ours) or _from_tcp_info(ours, self._offered, fresh)
-        if signature is None:
-            return None
-        self._tries[ip] = self._tries.get(ip, 0) + (_TRIES if signature.captured else 1)
-        return str(signature)
-
-    def abandon(self, ours: socket.socket) -> None:
-        self._syn_acks.take(ours)
-
-    def close(self) -> None:
-        self._syn_acks.close()
 
 
 def _offered() -> str | None:

@@ -15,7 +15,6 @@ import pycurl
 
 from webcensus.net import responses
 from webcensus.net.addresses import outgoing_socket
-from webcensus.net.chains import UNKNOWN_ISSUER, UNTRUSTED
 from webcensus.net.guard import Guard
 from webcensus.net.handshakes import Handshakes
 from webcensus.net.messages import (
@@ -24,6 +23,8 @@ from webcensus.net.messages import (
     KEEP_ALIVE,
     MAX_BODY,
     PREFERENCES,
+    UNKNOWN_ISSUER,
+    UNTRUSTED,
     Origin,
     Reply,
     Request,
@@ -277,7 +278,7 @@ class HttpConnection:
         self._tls_version, self._chose_http2 = None, False
         if self._socket is not None:
             if self._watch is not None:
-                self._watch.abandon(self._socket)
+                self._watch.release(self._socket)
             self._socket.close()
             self._socket = self._watch = None
 

@@ -24,7 +24,7 @@ _SILENCES = frozenset(
 Endpoint = tuple[str, int]
 
 
-class _Controls:
+class _ControlServers:
     """Servers that answered. They are picked by a hash of their place, so that no hoster crowds out the rest."""
 
     def __init__(self) -> None:
@@ -58,7 +58,7 @@ class Uplink:
         self.is_lost = False
         self.outages: list[float] = []  # for each one that passed, the Unix time at which we noticed it
         self._reachable, self._patience = reachable, patience
-        self._controls = _Controls()
+        self._controls = _ControlServers()
         for endpoint in controls:
             self._controls.offer(endpoint)
         self._silent: set[str] = set()

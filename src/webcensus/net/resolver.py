@@ -149,7 +149,7 @@ def unheard_of(suffix: str) -> str:
     return f"{secrets.token_hex(10)}.{suffix}"
 
 
-class Controls:
+class ControlNames:
     """The names that a working resolver must answer for."""
 
     def __init__(self, resolved: str | None) -> None:
@@ -309,7 +309,7 @@ SENDS, _FIRST_SENDS = 8, 3  # how often a probe is sent into silence, and how of
 
 
 class RecursiveServer:
-    def __init__(self, name: str, controls: Controls) -> None:
+    def __init__(self, name: str, controls: ControlNames) -> None:
         self.name = name
         self.pace = Pace()
         self.trouble: Outcome | None = None  # what the controls get, while it is down
@@ -318,7 +318,7 @@ class RecursiveServer:
         self._channel = Channel(name)
         self._controls = controls
         self._recurses = self._answers_new_names = self._was_silent = False
-        self._lame_control: int | None = None  # the place in `Controls.names` of one that is left out
+        self._known_is_lame = self._new_is_lame = False  # a control that is lame is left out
         self._troubled_at = self._checked_at = -math.inf
         self._next_check: asyncio.Task[None] | None = None
         self._checking = asyncio.Lock()
@@ -376,12 +376,12 @@ class RecursiveServer:
             if self.trouble:
                 return
             began = self._checked_at = monotonic()
-            replies = await self._ask_controls()
-            if trouble := self._trouble_in(replies):
+            known, new = await self._ask_controls()
+            if trouble := self._trouble_in(known, new):
                 self.trouble = trouble
                 self.down_for = min(monotonic() - began, _LONGEST_CHECK)
                 self._start(self._recover())
-            elif was_silent and replies[0].resent:  # it drops what is over its limit
+            elif was_silent and known.resent:  # it drops what is over its limit
                 self._slow_down()
 
     async def _recover(self) -> None:
@@ -389,15 +389,12 @@ class RecursiveServer:
         while self.trouble:
             began = monotonic()
             await asyncio.sleep(pause)
-            known, new = replies = await self._ask_controls()
+            known, new = await self._ask_controls()
             self.down_for += min(monotonic() - began, _LONGEST_CHECK)
-            self._lame_control = None
-            if self.down_for > _LONE_FAILURE and bool(known.trouble) != bool(new.trouble):
-                if known.trouble:
-                    self._lame_control = 0
-                elif not self._answers_new_names:
-                    self._lame_control = 1
-            self.trouble = self._trouble_in(replies)
+            fails_alone = self.down_for > _LONE_FAILURE and bool(known.trouble) != bool(new.trouble)
+            self._known_is_lame = fails_alone and bool(known.trouble)
+            self._new_is_lame = fails_alone and bool(new.trouble) and not self._answers_new_names
+            self.trouble = self._trouble_in(known, new)
             pause = min(2 * pause, _LONGEST_PAUSE)
         self._slow_down()
 
@@ -410,9 +407,10 @@ class RecursiveServer:
         self._answers_new_names |= not new.trouble
         return known, new
 
-    def _trouble_in(self, replies: Sequence[Probed]) -> Outcome | None:
-        counted = (reply for place, reply in enumerate(replies) if place != self._lame_control)
-        return next((reply.trouble for reply in counted if reply.trouble), None)
+    def _trouble_in(self, known: Probed, new: Probed) -> Outcome | None:
+        if known.trouble and not self._known_is_lame:
+            return known.trouble
+        return None if self._new_is_lame else new.trouble
 
     async def _probe(self, host: str, kind: int = pycares.QUERY_TYPE_A, sends: int | None = None) -> Probed:
         reply = await probe(self._channel.address, host, kind, sends or SENDS)

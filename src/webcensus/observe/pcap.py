@@ -196,7 +196,7 @@ class _Traffic:
     software: Software | None = None
 
 
-class _Capture:
+class _SeenServers:
     def __init__(self) -> None:
         self.servers: defaultdict[bytes, _Traffic] = defaultdict(_Traffic)
         self._offers: OrderedDict[bytes, str] = OrderedDict()
@@ -227,7 +227,7 @@ class _Capture:
 
 def read_servers(path: Path) -> list[CapturedServer]:
     """Each address that sent a SYN-ACK, in order. Its first plain HTTP response gives its banner."""
-    capture = _Capture()
+    capture = _SeenServers()
     links = set()
     for link, frame in read_frames(path):
         links.add(link)

@@ -1,12 +1,22 @@
 """Getting a URL as a survey does: through robots.txt, over the addresses of its host, past a bad certificate."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
 
 from webcensus.names.clean import registrable_domain
 from webcensus.net.addresses import parse_address
-from webcensus.net.chains import INCOMPLETE_CHAIN, UNKNOWN_ISSUER, UNTRUSTED, chain_fault
-from webcensus.net.messages import IN_HANDSHAKE, Answer, Origin, Purpose, Reply, Request, path_of
+from webcensus.net.messages import (
+    IN_HANDSHAKE,
+    UNKNOWN_ISSUER,
+    UNTRUSTED,
+    Answer,
+    Origin,
+    Purpose,
+    Reply,
+    Request,
+    path_of,
+)
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
 from webcensus.net.robots import MAX_ROBOTS_REDIRECTS, Robots, read_robots
 from webcensus.observe.visit.journal import Journal
@@ -17,6 +27,7 @@ MAX_URL_LENGTH = 16_000
 MAX_ADDRESSES = 3  # of one host
 MAX_FURTHER_REQUESTS = 60  # after the first page: redirects, frames and their robots.txt
 FURTHER_TIMEOUTS = 4  # the time that those may take together, in units of --timeout
+INCOMPLETE_CHAIN = "incomplete_chain"
 
 # Below 1024 live mail, SSH and the like, which a stranger's redirect must not aim us at.
 _LOW_WEB_PORTS = frozenset({80, 81, 82, 88, 443, 444})
@@ -232,3 +243,39 @@ def _is_ban(fetched: Fetched) -> bool:
 def _worth_trying(addresses: tuple[str, ...]) -> tuple[str, ...]:
     """The first few; the last is among them, so that a host with many IPv4 addresses is tried on IPv6 too."""
     return addresses if len(addresses) <= MAX_ADDRESSES else (*addresses[: MAX_ADDRESSES - 1], addresses[-1])
+
+
+def chain_fault(pem: str, host: str, when: float) -> str:
+    """The fault of a chain as it was sent, the server's own certificate first. `when` is in Unix time.
+
+    OpenSSL gives one error for a private authority and for a server that forgot to send its intermediate certificate.
+    Browsers refuse the first. For the second they fetch the intermediate from a URL in the certificate, and go on.
+    """
+    from cryptography import x509
+    from cryptography.x509.oid import AuthorityInformationAccessOID
+
+    try:
+        own, *others = x509.load_pem_x509_certificates(pem.encode())
+        access = own.extensions.get_extension_for_class(x509.AuthorityInformationAccess).value
+        alternatives = own.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        issuer_sent = any(other.subject == own.issuer for other in others)
+    except (
+        ValueError,
+        x509.InvalidVersion,
+        x509.ExtensionNotFound,
+        x509.DuplicateExtension,
+        x509.UnsupportedGeneralNameType,
+    ):
+        return UNTRUSTED
+    methods = {description.access_method for description in access}
+    if issuer_sent or AuthorityInformationAccessOID.CA_ISSUERS not in methods:
+        return UNTRUSTED
+    # OpenSSL stopped at the missing issuer, so the dates and the name have not been checked.
+    moment = datetime.fromtimestamp(when, UTC)
+    if moment > own.not_valid_after_utc:
+        return "expired"
+    if moment < own.not_valid_before_utc:
+        return "not_yet_valid"
+    names = {name.lower() for name in alternatives.get_values_for_type(x509.DNSName)}
+    names.update(map(str, alternatives.get_values_for_type(x509.IPAddress)))
+    return INCOMPLETE_CHAIN if names & {host.strip("[]"), f"*.{host.partition('.')[2]}"} else "wrong_name"

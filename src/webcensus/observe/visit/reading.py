@@ -35,9 +35,7 @@ class Known(NamedTuple):
     location: Location
     findings: Findings | None  # None for a name that is no site
     signature: str | None = None
-    redirects_inward: bool = (
-        False  # whether its page counts for another name, which makes this one a redirect
-    )
+    redirects_inward: bool = False  # its page counts for another name, which makes this one a redirect
 
 
 def read_in_visit(
