@@ -7,7 +7,7 @@ import multiprocessing
 import os
 import tempfile
 
-from webcensus.observe.engine import mailbox, worker, workers
+from webcensus.observe.engine import worker, workers
 
 real_start = workers.Workers._start
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -36,14 +36,13 @@ class _Process:
 def _serve(pipe, note, watched, environment):
     os.environ.update(environment)
     os.dup2(watched.fileno(), 0)
-    mailbox.keep_note_in(os.open(note, os.O_RDWR))
-    worker.serve(pipe)
+    worker.serve(pipe, os.open(note, os.O_RDWR))
 
 
 def start(pool):
     ours, theirs = _CONTEXT.Pipe()
     note = tempfile.NamedTemporaryFile(buffering=0)  # noqa: SIM115
-    note.write(b" " * mailbox.SIZE)
+    note.write(b" " * worker.NOTE_SIZE)
     with theirs:
         pool._started[ours] = workers._Worker(_Process(theirs, note), note)
     return ours

@@ -8,7 +8,7 @@ import webcensus.observe.resolving.passes
 import webcensus.observe.visit.task  # noqa: F401
 from webcensus.facts.core.registry import Registry
 from webcensus.net.messages import Reply
-from webcensus.observe.archives.shards import ReplayJob, ReplayShard, replay_shard
+from webcensus.observe.archives.shards import ReplayShard, WantedRecord, replay_shard
 
 _URL = "http://warm.test/"
 _PAGE = Reply(
@@ -16,6 +16,6 @@ _PAGE = Reply(
     b"HTTP/1.1 200 OK\r\nServer: nginx\r\n",
     b"<title>Warm</title><p>A few words.<script src=a.js></script>",
 )
-_JOB = ReplayJob(0, 0, "front", _URL, None, _URL, "warm.test", 1, _URL, None)
+_WANTED = WantedRecord("warm.test", 0, url=_URL, front_url=_URL)
 
-replay_shard(ReplayShard(Registry(), None, b"", [([_JOB], _PAGE)]), lambda _: None)
+replay_shard(ReplayShard(Registry(), held=[(_WANTED, _PAGE)]), lambda _: None)

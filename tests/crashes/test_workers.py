@@ -22,6 +22,13 @@ def read_page(body, url, read_page=read.read_page, **more):
 read.read_page = read_page
 """
 
+BROKEN_OUTLINE = """
+import os, signal
+from webcensus.page import outline
+
+outline.read_outline = lambda *_, **__: os.kill(os.getpid(), signal.SIGSEGV)
+"""
+
 pytestmark = pytest.mark.real_workers
 
 
@@ -74,3 +81,15 @@ def test_a_page_that_crashes_the_parser_costs_that_page_alone(lab, tmp_path, mon
             ("n8.test", "unreadable", True),
         ]
         assert survey.summary()["sites"]["high"] == 100
+
+
+def test_an_archived_page_that_crashes_the_reader_of_forms_is_named_at_once(
+    lab, tmp_path, monkeypatch, caplog
+):
+    archive = run_in(lab, tmp_path, NAMES[:1], warc=True).survey.path / "responses.warc.gz"
+    imported = webcensus.import_archives(archive, tmp_path / "imported", report=False)
+    (tmp_path / "sitecustomize.py").write_text(BROKEN_OUTLINE)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with pytest.raises(webcensus.RunError, match=f"a page of {NAMES[0]} crashes the parser"):
+        webcensus.deep(imported.path, report=False)
+    assert caplog.text.count("a worker crashed") == 1

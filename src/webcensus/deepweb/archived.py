@@ -1,63 +1,52 @@
 """The deep web of an import: the forms in all the pages that its archives hold. It is a floor, and needs no network."""
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from itertools import groupby
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import duckdb
-import pyarrow as pa
 
+from webcensus.deepweb.crawl import found_form
 from webcensus.deepweb.sites import derive_sites, store_sample
 from webcensus.errors import InputError
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.registry import versions
 from webcensus.net.messages import Reply
-from webcensus.observe.archives.reading import ArchiveReader, CaptureKind, read_reply
-from webcensus.observe.archives.replaying import BEST, RESPONSES, SHOWS_PAGE, Archives
-from webcensus.observe.archives.shards import read_own
+from webcensus.observe.archives.reading import CaptureKind
+from webcensus.observe.archives.replaying import BEST, RESPONSES, SHOWS_PAGE, Archives, slices_of_files
+from webcensus.observe.archives.shards import read_records
 from webcensus.observe.archives.sources import Source
 from webcensus.observe.archives.stored import changed_archive
 from webcensus.observe.engine.retrying import Todo, fill
 from webcensus.observe.engine.shards import Emit, Results, pack_rows, unpack_rows
 from webcensus.observe.engine.workers import Pool, local_pool
+from webcensus.observe.visit.journal import RecordedVisit
 from webcensus.options.commands import DEFAULT_SEED, DeepKeywords, DeepSampleKeywords, Design
 from webcensus.options.declaring import options_of, with_defaults
 from webcensus.outcomes import Outcome
 from webcensus.page.outline import read_outline
 from webcensus.progress import Progress
 from webcensus.store.commits import append_missing
-from webcensus.store.database import batches, literal, parquet, scalar, stream
+from webcensus.store.database import literal, parquet, scalar, stream
 from webcensus.store.folder import WORK, Folder
-from webcensus.store.manifest import Stage, now
+from webcensus.store.manifest import Stage
 from webcensus.store.stages import label
-from webcensus.store.tables import (
-    CRAWLS,
-    Table,
-    VisitState,
-    schema_of,
-)
+from webcensus.store.tables import CRAWLS, FoundForm, Table, VisitState, schema_of
 from webcensus.store.views import table_views
 from webcensus.www import without_www_sql
 
 _SHARD_PAGES = 2000
+_WANTED = 'site, record, "offset", kind, stored_url, url'
 
 
 class _FormRow(NamedTuple):
-    """Each shard also gives one row with no form, to say that it is done."""
+    """A form that many of a site's pages show has one row in a shard, with their number."""
 
     shard: int
-    host: str | None = None
-    url: str | None = None
-    identity: str | None = None
-    action: str | None = None
-    method: str | None = None
-    kind: str | None = None
-    database: str | None = None
-    form: str | None = None
-    score: Annotated[float, pa.float32()] = 0.0
-    sightings: int = 0
+    host: str
+    identity: str
+    sightings: int
+    first: FoundForm
 
 
 _FORMS = Table(f"{WORK}/archived_forms", schema_of(_FormRow), appended=True)
@@ -66,7 +55,7 @@ _FORMS = Table(f"{WORK}/archived_forms", schema_of(_FormRow), appended=True)
 class _FormShard(NamedTuple):
     number: int
     source: Source
-    pages: bytes  # rows of record, offset, stored URL, kind, URL and site, in the order of their records
+    pages: bytes  # rows of WantedRecord, whose host is the site
 
 
 def count_archived(folder: Folder, given: DeepKeywords, workers: Pool, progress: Progress) -> None:
@@ -77,19 +66,16 @@ def count_archived(folder: Folder, given: DeepKeywords, workers: Pool, progress:
             )
     if fault := changed_archive(folder):
         raise InputError(fault)
-    manifest, archives = folder.manifest, Archives.imported(folder)
+    archives = Archives.imported(folder)
     sites_file, pages_file = folder.work / "sites.parquet", folder.work / "pages.parquet"
     progress(label(Stage.DEEP_SAMPLE), 0, None)
     with folder.connect(writer=True) as db:
         names = scalar(db, "SELECT count(*) FROM hosts")
-        manifest.deep = {"started": now(), **(manifest.deep or {})}
-        manifest.deep |= with_defaults(DeepSampleKeywords, {"budget": names})
-        manifest.deep |= {"seed": DEFAULT_SEED, "versions": versions(), "archived": True, "finished": None}
-        folder.save()
         # The draw takes every family. Its frame needs an address, which an archive may not have recorded.
         source = folder.hosts().unlabelled().source()
         db.execute(f"CREATE TEMP VIEW hosts AS SELECT * REPLACE (coalesce(ip, host) AS ip) FROM {source}")
-        store_sample(folder, db, Design.FAMILIES, DEFAULT_SEED, names)
+        settings = with_defaults(DeepSampleKeywords, {"budget": names})
+        store_sample(folder, db, {**settings, "seed": DEFAULT_SEED, "versions": versions(), "archived": True})
         db.execute(f"CREATE TABLE sites AS {_SITES}; COPY sites TO {literal(sites_file)}")
         archives.hold(db)
         db.execute(f"COPY ({_PAGES}) TO {literal(pages_file)}")
@@ -136,53 +122,38 @@ def _forms_so_far(folder: Folder) -> str:
 def _read_forms(archives: Archives, pages: str, workers: Pool, progress: Progress) -> None:
     def plan(db: duckdb.DuckDBPyConnection) -> Todo:
         db.execute(f"CREATE TABLE pages AS FROM {pages}")
-        slices = f"SELECT file, min(rowid), max(rowid) FROM pages GROUP BY file, rowid // {_SHARD_PAGES} ORDER BY 2"
-        spans = db.execute(slices).fetchall()
+        slices = slices_of_files(db, "pages", _SHARD_PAGES)
+        # A shard without a form leaves no row, and is read again after a worker's death.
         done = set(stream(db, f"SELECT DISTINCT shard FROM {_forms_so_far(archives.folder)}"))
-        shards = (shard_of(db, number, *span) for number, span in enumerate(spans) if number not in done)
-        return Todo(shards, len(done), len(spans), counts_shards=True)
-
-    def shard_of(db: duckdb.DuckDBPyConnection, number: int, file: int, first: int, last: int) -> _FormShard:
-        rows = db.sql(
-            f"SELECT * EXCLUDE (file) FROM pages WHERE rowid BETWEEN {first} AND {last} ORDER BY record"
+        shards = (
+            _FormShard(number, archives.sources[file], pack_rows(db.sql(f"SELECT {_WANTED} {rows}")))
+            for number, (file, rows) in enumerate(slices)
+            if number not in done
         )
-        return _FormShard(number, archives.sources[file], pack_rows(batches(rows)))
+        return Todo(shards, len(done), len(slices), counts_shards=True)
 
+    report = partial(progress, label(Stage.ARCHIVED_FORMS))
     with local_pool(workers) as readers:
-        fill(
-            archives.folder, _FORMS, readers, read_shard, plan, partial(progress, label(Stage.ARCHIVED_FORMS))
-        )
+        fill(archives.folder, _FORMS, readers, read_shard, plan, report)
 
 
 def read_shard(shard: _FormShard, emit: Emit) -> None:
-    """A form that many of a site's pages show has one row, with their number."""
-    firsts: dict[tuple[str, str, str], _FormRow] = {}
-    sightings = Counter[tuple[str, str, str]]()
+    rows: dict[tuple[str, str, str], _FormRow] = {}
     for site, url, reply in _replies(shard):
         for form in read_outline(reply.body, url, headers=reply.headers).forms:
-            key = (site, form.identity, str(form.kind))
-            sightings[key] += 1
-            if key not in firsts:
-                about = (form.action, form.method, form.kind, form.database, form.to_json(), form.score)
-                firsts[key] = _FormRow(shard.number, site, url, form.identity, *about)
-    rows = [row._replace(sightings=sightings[key]) for key, row in firsts.items()]
-    emit(Results(_FORMS.batch([*rows, _FormRow(shard.number)])))
+            key = (site, form.identity, form.kind)
+            row = rows.get(key) or _FormRow(shard.number, site, form.identity, 0, found_form(form, url, 0))
+            rows[key] = row._replace(sightings=row.sightings + 1)
+    emit(Results(_FORMS.batch(list(rows.values()))))
 
 
 def _replies(shard: _FormShard) -> Iterator[tuple[str, str, Reply]]:
-    with shard.source.open() as file:
-        archive = ArchiveReader(file)
-        for (record, offset, stored_url, kind), pages in groupby(
-            unpack_rows(shard.pages), lambda row: row[:4]
-        ):
-            records = archive.from_record(record, offset, stored_url)
-            if kind != CaptureKind.VISIT:
-                reply = read_reply(records)
-                yield from ((site, url, reply) for *_, url, site in pages if reply.answered)
-            elif visit := read_own(records):
-                *_, site = next(pages)
-                replies = visit.journal.replies.items()
-                yield from ((site, request.url, reply) for request, reply in replies if reply.status == 200)
+    for page, found in read_records(shard.source, unpack_rows(shard.pages)):
+        if isinstance(found, RecordedVisit):
+            replies = found.journal.replies.items()
+            yield from ((page.host, request.url, reply) for request, reply in replies if reply.status == 200)
+        elif found and found.answered:
+            yield page.host, page.url, found
 
 
 def _crawls_sql(sites: str, pages: str, forms: str, step: int) -> str:
@@ -193,7 +164,7 @@ def _crawls_sql(sites: str, pages: str, forms: str, step: int) -> str:
                 'url': url, 'depth': NULL::SMALLINT, 'action': action, 'method': method, 'kind': kind,
                 'score': score, 'database': database, 'form': form
             }}, (length(url), url)) AS found
-            FROM {forms} WHERE host NOTNULL GROUP BY host, identity, kind
+            FROM {forms} GROUP BY host, identity, kind
         ), found_forms AS (
             SELECT host, list(found ORDER BY found.url, identity) AS forms
             FROM (SELECT host, identity, arg_max(found, (sightings, found.kind)) AS found FROM kinds GROUP BY ALL)

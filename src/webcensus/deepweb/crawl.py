@@ -4,13 +4,14 @@ import heapq
 import math
 import re
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from webcensus.names.clean import registrable_domain
 from webcensus.net.messages import Origin, Purpose, Reply, path_of
 from webcensus.net.options import NetworkOptions
-from webcensus.observe.engine.tasks import Done, Job
+from webcensus.observe.engine.tasks import Done, Job, Task
 from webcensus.observe.visit.browser import Browser, Web
 from webcensus.observe.visit.cookies import CookieJar
 from webcensus.observe.visit.journal import Journal
@@ -18,7 +19,7 @@ from webcensus.outcomes import PASSING, Outcome
 from webcensus.page.forms.form import Form, concepts_of
 from webcensus.page.outline import Outline, read_outline
 from webcensus.page.urls import UTF_8, encode, output_encoding, readable
-from webcensus.store.tables import CRAWLS, CrawlResult, FoundForm, Table
+from webcensus.store.tables import CRAWLS, CrawlResult, FoundForm
 from webcensus.www import without_www
 
 MAX_URL_LENGTH = 500
@@ -132,7 +133,7 @@ class Frontier:
         return None
 
 
-class _Fetched(NamedTuple):
+class _KeptPage(NamedTuple):
     """What is kept of a page. Its values are plain, since they are stored when a crawl moves to another worker."""
 
     links: list[Lead]
@@ -144,24 +145,25 @@ class _Fetched(NamedTuple):
     time: float = 0.0
 
 
-class CrawlTask(NamedTuple):
+@dataclass
+class CrawlTask(Task):
     """A job's detail is the URL at which its name's front page was found."""
 
     depth: int
     pages: int
-    table: Table = CRAWLS
-    keeps_connection: bool = True
-    result_type: type[CrawlResult] = CrawlResult
+    table = CRAWLS
+    result_type = CrawlResult
+    keeps_connection = True
 
     async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
         assert job.detail is not None
         browser = Browser(options, web, journal, requests=self.pages)
-        return await _Crawl(job.detail, self, browser, journal).run()
+        return await _Crawl(job.detail, self, browser).run()
 
 
 class _Crawl:
-    def __init__(self, start: str, limits: CrawlTask, browser: Browser, journal: Journal) -> None:
-        self._start, self._limits, self._browser, self._journal = start, limits, browser, journal
+    def __init__(self, start: str, limits: CrawlTask, browser: Browser) -> None:
+        self._start, self._limits, self._browser = start, limits, browser
         self._frontier = Frontier(limits.depth)
         # For each of the site's hosts, without `www.`: the origin to ask, and the folder that holds the site.
         self._scopes = {_stem(start): (Origin.of(start), "/")}
@@ -181,7 +183,7 @@ class _Crawl:
             if self._is_query(url) and url != self._start:
                 continue
             page = await self._page(url)
-            if isinstance(page, _Fetched):
+            if isinstance(page, _KeptPage):
                 fetched += 1
                 self._take(url, page)
             elif url == self._start or page in (Outcome.THROTTLED, Outcome.TOO_SLOW):
@@ -197,26 +199,26 @@ class _Crawl:
         result = CrawlResult(outcome, self._start, fetched, seen, self._distinct_forms(), list(self._hosts))
         return Done(result, any(failure in PASSING for failure in failures))
 
-    async def _page(self, url: str) -> _Fetched | Outcome:
-        notes = self._journal.notes
+    async def _page(self, url: str) -> _KeptPage | Outcome:
+        notes = self._browser.journal.notes
         cookie = self._jar.header(url)
         key = f"{url} again" if url in self._asked_twice else url
         if key not in notes:
             purpose = Purpose.PAGE if url == self._start else Purpose.CRAWL
             _, reply, failure = await self._browser.fetch(url, purpose, cookie=cookie)
-            self._journal.forget_pages()
+            self._browser.journal.forget_pages()
             if failure or reply.status == 429:
                 return failure or Outcome.THROTTLED
             lines = "".join(_COOKIE_LINES.findall((reply.head or b"").decode("latin-1")))
             notes[key] = self._read(url, reply)._replace(cookie_lines=lines, time=reply.time)
-        page = _Fetched(*notes[key])
+        page = _KeptPage(*notes[key])
         head = f"HTTP/1.1 200 OK\r\n{page.cookie_lines}".encode("latin-1")
         self._jar.keep(url, Reply(None, head, time=page.time))
         if page.is_redirect:
             self._redirected[url] = cookie
         return page
 
-    def _come_back(self, redirect: _Fetched) -> None:
+    def _come_back(self, redirect: _KeptPage) -> None:
         """A page that sent us away to fetch a cookie is asked once more, now that we have one."""
         for target, _, _ in redirect.links:
             cookie = self._jar.header(target)
@@ -224,11 +226,11 @@ class _Crawl:
                 self._asked_twice.add(target)
                 self._frontier.hand_out_again(target)
 
-    def _read(self, url: str, reply: Reply) -> _Fetched:
+    def _read(self, url: str, reply: Reply) -> _KeptPage:
         if reply.location:
-            return _Fetched(self._redirect(url, reply.location), [], [], is_redirect=True)
+            return _KeptPage(self._redirect(url, reply.location), [], [], is_redirect=True)
         if not 200 <= (reply.status or 200) < 300:
-            return _Fetched([], [], [])
+            return _KeptPage([], [], [])
         outline = read_outline(reply.body, url, headers=reply.headers)
         links = self._redirect(url, outline.refresh) if outline.refresh else []
         links += self._frames(url, outline)
@@ -239,7 +241,7 @@ class _Crawl:
                 hosts[Origin.of(link.url).host] = None
             elif not link.nofollow and (promised := promise(target, link.text, outline.encoding)) is not None:
                 links.append((target, 1, promised))
-        return _Fetched(links, [form.to_json() for form in outline.forms], list(hosts), outline.frames_only)
+        return _KeptPage(links, [form.to_json() for form in outline.forms], list(hosts), outline.frames_only)
 
     def _redirect(self, url: str, reference: str) -> list[Lead]:
         target = self._browser.locate(url, reference)
@@ -258,11 +260,11 @@ class _Crawl:
             and (outline.frames_only or registrable_domain(Origin.of(target).host) == domain)
         ]
 
-    def _take(self, url: str, page: _Fetched) -> None:
+    def _take(self, url: str, page: _KeptPage) -> None:
         for link, steps, _ in page.links:
             if page.frames_only and not steps and self._frontier.depths[url] == 0:
                 # A front page that only frames another host's pages: the site lives there.
-                folder = path_of(link).partition("?")[0].rpartition("/")[0]
+                folder = _path(link).rpartition("/")[0]
                 self._scopes.setdefault(_stem(link), (Origin.of(link), f"{folder}/"))
         self._frontier.add_links(url, page.links)
         if page.is_redirect:
@@ -302,19 +304,14 @@ class _Crawl:
             [(kind, _)] = Counter(form.kind for _, form in sightings).most_common(1)
             alike = [(url, form) for url, form in sightings if form.kind == kind]
             url, form = min(alike, key=lambda sighting: depths[sighting[0]])
-            found.append(
-                FoundForm(
-                    url,
-                    depths[url],
-                    form.action,
-                    form.method,
-                    kind,
-                    form.score,
-                    form.database,
-                    form.to_json(),
-                )
-            )
+            found.append(found_form(form, url, depths[url]))
         return found
+
+
+def found_form(form: Form, url: str, depth: int) -> FoundForm:
+    return FoundForm(
+        url, depth, form.action, form.method, form.kind, form.score, form.database, form.to_json()
+    )
 
 
 def _stem(url: str) -> str:

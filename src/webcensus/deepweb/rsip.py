@@ -2,6 +2,7 @@
 
 import asyncio
 import bisect
+import contextlib
 import ipaddress
 import itertools
 import random
@@ -128,7 +129,7 @@ def _name_servers(context: RunContext) -> None:
 
 
 async def _reverse_names(options: NetworkOptions, addresses: Sequence[str]) -> list[str | None]:
-    resolver, at_once = Resolver(options.resolver, Guard(options)), asyncio.Semaphore(_NAMING_AT_ONCE)
+    at_once = asyncio.Semaphore(_NAMING_AT_ONCE)
 
     async def confirmed(ip: str) -> str | None:
         async with at_once:
@@ -137,7 +138,5 @@ async def _reverse_names(options: NetworkOptions, addresses: Sequence[str]) -> l
             # An excluded name is kept, so that the guard refuses its site under the bare address too.
             return name if answer and (ip in answer.addresses or answer.outcome is Outcome.EXCLUDED) else None
 
-    try:
+    with contextlib.closing(Resolver(options.resolver, Guard(options))) as resolver:
         return await asyncio.gather(*map(confirmed, addresses))
-    finally:
-        resolver.close()

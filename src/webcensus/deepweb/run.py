@@ -7,7 +7,6 @@ from webcensus.deepweb.archived import count_archived
 from webcensus.errors import InputError
 from webcensus.estimate.deep.units import keep_deep_chances
 from webcensus.estimate.sample import u_sql
-from webcensus.facts.core.registry import versions
 from webcensus.observe.engine.rounds import RunContext
 from webcensus.observe.engine.workers import open_pool
 from webcensus.observe.resolving.passes import resolve
@@ -56,41 +55,28 @@ def deep_survey(path: Path, given: DeepKeywords, progress: Progress) -> None:
 
 
 def _crawl_sample(context: RunContext, given: DeepKeywords) -> None:
-    folder = context.folder
-    settings, seed = _remember(context, given), folder.manifest.settings["seed"]
+    folder, manifest = context.folder, context.folder.manifest
+    before = manifest.deep or {}
+    settings = resumed(DeepSampleKeywords, given, before, folder)
     design = Design(settings["design"])
+    if manifest.list_share < 1 and design is Design.HOST_IP:
+        raise InputError("--design host-ip draws whole addresses, which a run with --sample does not have")
+    same_draw = all(before.get(name) == settings.get(name) for name in ("design", "budget"))
+    has_sizes = settings["sizes"] or bool(same_draw and before.get("finished") and before["sizes"])
+    # Of the network's options, only the exclusions outlast the command.
+    excluded = context.options.excluded_names, context.options.excluded_ranges
+    remember_network(stored_network(manifest).excluding(*excluded), manifest)
     warn_without_contact(context.options)
     context.progress(label(Stage.DEEP_SAMPLE), 0, None)
     with folder.connect(writer=True) as db:
-        sites.store_sample(folder, db, design, seed, settings["budget"])
+        sites.store_sample(folder, db, {**settings, "seed": manifest.settings["seed"], "sizes": has_sizes})
     fronts = sites.crawl(context, settings, _DRAWN)
     _resolve_found(context)
     if design is Design.HOST_IP:
-        fronts = sites.crawl(
-            context, settings, f"{_DRAWN} UNION ALL ({_found_in_scope(folder, settings, seed)})"
-        )
+        fronts = sites.crawl(context, settings, f"{_DRAWN} UNION ALL ({_found_in_scope(folder, settings)})")
     if settings["sizes"]:
         sites.size(context, fronts)
     sites.derive_sites(folder, fronts, design, context.progress)
-
-
-def _remember(context: RunContext, given: DeepKeywords) -> DeepSampleKeywords:
-    """Of the network's options, only the exclusions outlast the command."""
-    manifest, network = context.folder.manifest, context.options
-    before = manifest.deep or {}
-    settings = resumed(DeepSampleKeywords, given, before, context.folder)
-    if manifest.list_share < 1 and settings["design"] == Design.HOST_IP:
-        raise InputError("--design host-ip draws whole addresses, which a run with --sample does not have")
-    same_draw = all(before.get(name) == settings.get(name) for name in ("design", "budget"))
-    has_sizes = bool(same_draw and before.get("finished") and before["sizes"])
-    manifest.deep = {"versions": versions(), "started": now(), **before, **settings}
-    manifest.deep |= {"seed": manifest.settings["seed"], "sizes": settings["sizes"] or has_sizes}
-    remember_network(
-        stored_network(manifest).excluding(network.excluded_names, network.excluded_ranges), manifest
-    )
-    manifest.deep["finished"] = None
-    context.folder.save()
-    return settings
 
 
 def _resolve_found(context: RunContext) -> None:
@@ -104,14 +90,14 @@ def _resolve_found(context: RunContext) -> None:
         context.folder.write_list(db, FOUND_HOSTS, live)
 
 
-def _found_in_scope(folder: Folder, settings: DeepSampleKeywords, seed: str) -> str:
+def _found_in_scope(folder: Folder, settings: DeepSampleKeywords) -> str:
     """SQL for the found hosts that the published design crawls: those on a drawn address or in the studied suffix."""
     with folder.connect(writer=True) as db:
         suffix = settings["suffix"] or scalar(
             db, "SELECT mode(string_split(suffix, '.')[-1] ORDER BY suffix) FROM names"
         )
     return f"""
-        SELECT host, NULL AS unit, {u_sql(seed, "found", "host")} AS priority
+        SELECT host, NULL AS unit, {u_sql(folder.manifest.settings["seed"], "found", "host")} AS priority
         FROM found_answers SEMI JOIN ({discovered_sql(_DRAWN_HEARD)}) USING (host)
         WHERE ip IN (SELECT ip FROM deep_units) OR (ip NOTNULL AND ends_with(host, {literal(f".{suffix}")}))
         ORDER BY priority LIMIT {settings["budget"]:d}

@@ -1,8 +1,9 @@
 """From drawn names to the table `deep_sites`: front pages, crawls and sizes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import astuple, dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,6 +12,7 @@ from duckdb import DuckDBPyConnection
 from webcensus.deepweb.crawl import CrawlTask
 from webcensus.deepweb.sizing.task import SizingTask
 from webcensus.estimate.deep.sample import draw
+from webcensus.facts.core.registry import versions
 from webcensus.observe.engine.rounds import RunContext, run_rounds
 from webcensus.observe.visit.task import VisitTask, visits_sql
 from webcensus.options.commands import CrawlKeywords, Design
@@ -20,22 +22,12 @@ from webcensus.page.forms.form import FormKind
 from webcensus.progress import Progress
 from webcensus.store.database import literals, parquet
 from webcensus.store.folder import Folder
-from webcensus.store.manifest import Stage
+from webcensus.store.manifest import Stage, now
 from webcensus.store.stages import label
-from webcensus.store.tables import DEEP_NAMES, DEEP_SITES, DEEP_UNITS, DEEP_VISITS, FLAG, TEXT, Table, schema
+from webcensus.store.tables import DEEP_NAMES, DEEP_SITES, DEEP_UNITS, DEEP_VISITS, schema_of
 from webcensus.survey.derive.survey_facts import inward_redirect, judge, redirects_inward_sql, stalled_address
 
-# Which of the front pages just fetched are distinct sites, and which of those need a crawl of their own.
-
-_FRONTS = Table(
-    "fronts",
-    schema(
-        **dict.fromkeys(["host", "unit", "ip", "outcome", "url", "title", "content"], TEXT),
-        priority=pa.float64(),
-        distinct_site=FLAG,
-        crawled_as=TEXT,
-    ),
-)
+_SEARCH_FORMS = f"list_filter(crawls.forms, lambda found: found.kind = '{FormKind.DATABASE}')"
 
 
 @dataclass(slots=True)
@@ -53,7 +45,10 @@ class _Front:
 
 
 def sort_fronts(folder: Folder, names: str) -> str:
-    """Give SQL for a table with a row for each of `names` (`host`, `unit`, `priority`), all of them visited."""
+    """Give SQL for a table that says which front pages are distinct sites, and which need a crawl of their own.
+
+    `names` is a SELECT of `host`, `unit` and `priority`, and all of them have been visited.
+    """
     with folder.connect(writer=True) as db:
         db.execute(f"CREATE TABLE wanted AS {names}")
         db.execute(f"""
@@ -80,7 +75,7 @@ def sort_fronts(folder: Folder, names: str) -> str:
         front.crawled_as = first.host
         front.distinct_site = front.unit is not None or front is first
     path = folder.work / "fronts.parquet"
-    pq.write_table(pa.Table.from_batches([_FRONTS.batch([astuple(front) for front in fronts])]), path)
+    pq.write_table(pa.Table.from_pylist(list(map(asdict, fronts)), schema_of(_Front)), path)
     return parquet([path])
 
 
@@ -98,11 +93,12 @@ def _with_first_alike(
         yield front, firsts.setdefault((group, classes[group][front.content or ""]), front)
 
 
-_SEARCH_FORMS = f"list_filter(crawls.forms, lambda found: found.kind = '{FormKind.DATABASE}')"
-
-
-def store_sample(folder: Folder, db: DuckDBPyConnection, design: Design, seed: str, budget: int) -> None:
-    draw(db, design=design, seed=seed, budget=budget)
+def store_sample(folder: Folder, db: DuckDBPyConnection, settings: Mapping[str, Any]) -> None:
+    """Store the settings of a deep survey that is not finished, and the sample that they draw."""
+    before = folder.manifest.deep or {}
+    folder.manifest.deep = {"versions": versions(), "started": now(), **before, **settings, "finished": None}
+    folder.save()
+    draw(db, design=Design(settings["design"]), seed=settings["seed"], budget=settings["budget"])
     folder.write(db, DEEP_UNITS.name, "FROM drawn_units")
     folder.write(db, DEEP_NAMES.name, "FROM drawn_names")
 

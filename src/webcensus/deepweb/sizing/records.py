@@ -2,6 +2,7 @@
 
 import random
 import re
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -42,46 +43,20 @@ class Spent(Exception):
     """The current account may send no more requests."""
 
 
-class _Meter:
-    """A `Web` that charges an account for all that is sent, the client's own second tries included."""
-
-    def __init__(self, web: Web, notes: dict[str, Any]) -> None:
-        self.account, self.limit = "", 0
-        self.sent: dict[str, int] = notes.setdefault("sent", {})
-        self._web, self._notes = web, notes
-
-    @property
-    def is_spent(self) -> bool:
-        return "throttled" in self._notes or self.sent.get(self.account, 0) + TRIES > self.limit
-
-    async def look_up(self, host: str) -> Answer:
-        return await self._web.look_up(host)
-
-    async def get(self, request: Request, delay: float) -> Reply:
-        if self.is_spent:
-            raise Spent
-        log = self._web.requester.sent if isinstance(self._web, _HasRequester) else []
-        before = len(log)
-        reply = await self._web.get(request, delay)
-        tries = [tried for _, tried in log[before:]] or [reply]
-        if request.purpose is not Purpose.ROBOTS:
-            self.sent[self.account] = self.sent.get(self.account, 0) + len(tries)
-        if any(tried.status == 429 or tried.failure is Outcome.THROTTLED for tried in tries):
-            self._notes["throttled"] = True
-        return reply
-
-
 class Fetcher:
     """The requests of one site's sizing, counted by account: the sitemaps, or one form. Each has its own limit.
 
+    It is its browser's `Web`, so that it can charge for all that is sent, the client's own second tries included.
     What was read from a URL is kept in the journal's notes, so that a repeated task does not fetch it again.
     """
 
     def __init__(self, site: str, options: NetworkOptions, web: Web, journal: Journal, requests: int) -> None:
         self.unheard: Outcome | None = None  # why robots.txt gave no answer, where a later try may get one
-        self._meter = _Meter(web, journal.notes)
-        self.browser = Browser(options, self._meter, journal, requests=requests)
-        self._site, self._journal, self._failures = site, journal, 0
+        # With no cycle, what a task holds is freed as soon as it ends.
+        self.browser = Browser(options, weakref.proxy(self), journal, requests=requests)
+        self._site, self._web, self._journal = site, web, journal
+        self._sent: dict[str, int] = journal.notes.setdefault("sent", {})
+        self.charge("", 0)
 
     @property
     def throttled(self) -> bool:
@@ -89,19 +64,34 @@ class Fetcher:
 
     @property
     def sent(self) -> int:
-        return self._meter.sent.get(self._meter.account, 0)
+        return self._sent.get(self._account, 0)
 
     def charge(self, account: str, limit: int) -> None:
         """From here on, requests count against this account's limit."""
-        self._meter.account, self._meter.limit, self._failures = account, limit, 0
+        self._account, self._limit = account, limit
+        self._failures = 0
+
+    async def look_up(self, host: str) -> Answer:
+        return await self._web.look_up(host)
+
+    async def get(self, request: Request, delay: float) -> Reply:
+        if self.throttled or self.sent + TRIES > self._limit:
+            raise Spent
+        log = self._web.requester.sent if isinstance(self._web, _HasRequester) else []
+        before = len(log)
+        reply = await self._web.get(request, delay)
+        tries = [tried for _, tried in log[before:]] or [reply]
+        if request.purpose is not Purpose.ROBOTS:
+            self._sent[self._account] = self.sent + len(tries)
+        if any(tried.status == 429 or tried.failure is Outcome.THROTTLED for tried in tries):
+            self._journal.notes["throttled"] = True
+        return reply
 
     def inside(self, base: str, reference: str) -> str | None:
         """The URL to ask, unless it is in another registrable domain."""
         url = self.browser.locate(base, reference)
-        domains = {
-            registrable_domain(Origin.of(compared).host) for compared in (self._site, url or self._site)
-        }
-        return url if len(domains) == 1 else None
+        own = registrable_domain(Origin.of(self._site).host)
+        return url if url and registrable_domain(Origin.of(url).host) == own else None
 
     async def read(self, url: str, purpose: Purpose, reader: Callable[[str, Reply], Any]) -> Any:
         """Apply `reader` to the 2xx response that the URL leads to, if any. Its result must survive JSON."""

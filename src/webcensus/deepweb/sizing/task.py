@@ -11,12 +11,12 @@ from typing import AnyStr, NamedTuple
 from webcensus.deepweb.sizing.records import MAX_QUERIES, Fetcher, Queries, Sizer, Spent
 from webcensus.net.messages import Purpose, Reply
 from webcensus.net.options import NetworkOptions
-from webcensus.observe.engine.tasks import Done, Job
+from webcensus.observe.engine.tasks import Done, Job, Task
 from webcensus.observe.visit.browser import Web
 from webcensus.observe.visit.journal import Journal
 from webcensus.outcomes import Outcome
 from webcensus.page.forms.form import Form, FormKind
-from webcensus.store.tables import SIZES, SizedDatabase, SizingResult, Table
+from webcensus.store.tables import SIZES, SizedDatabase, SizingResult
 
 MAX_DATABASES = 10  # of one site
 MAX_SITEMAP_REQUESTS = 14
@@ -85,12 +85,12 @@ def _spread(files: list[AnyStr]) -> list[AnyStr]:
     return [files[(2 * at + 1) * len(files) // (2 * taken)] for at in range(taken)]
 
 
-class SizingTask(NamedTuple):
+class SizingTask(Task):
     """A job's detail is JSON with the `url` of the site's front page and its `forms`."""
 
-    table: Table = SIZES
-    keeps_connection: bool = True
-    result_type: type[SizingResult] = SizingResult
+    table = SIZES
+    result_type = SizingResult
+    keeps_connection = True
 
     async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
         assert job.detail is not None

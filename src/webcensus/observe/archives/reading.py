@@ -45,9 +45,9 @@ def scan(source: Source) -> Iterator[Capture]:
     offset = 0
     seen: set[str] = set()
     with source.open() as file:
-        if source.member or is_arc(file):
-            source.verify()
         arc = is_arc(file)
+        if source.member or arc:
+            source.verify()
         try:
             for number, record in enumerate(_records(file, 0, arc=arc)):
                 captures = list(_captures(record, number, seen))

@@ -2,28 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import duckdb
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.registry import Registry
 from webcensus.observe.archives.reading import CaptureKind
-from webcensus.observe.archives.shards import ReplayJob, ReplayShard, ScanShard, replay_shard, scan_shard
+from webcensus.observe.archives.shards import ReplayShard, ScanShard, WantedRecord, replay_shard, scan_shard
 from webcensus.observe.archives.sources import Source, sources_of
 from webcensus.observe.engine.retrying import Todo, fill
 from webcensus.observe.engine.shards import pack_rows
 from webcensus.observe.engine.workers import Pool, local_pool
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress
-from webcensus.store.database import batches, literal, literals, scalar, stream
+from webcensus.store.database import identifier, literal, literals, scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.rewriting import drop_journals
 from webcensus.store.stages import label
 from webcensus.store.tables import CAPTURES, VISITS, Table, VisitState
 
-# From the index of all the files to the captures that count: those of the period, with revisits resolved.
+_SHARD_VISITS = 5000
+_SHIPPED_VISITS = 200  # where a shard carries its pages with it
 
 WITH_FRONT_PAGE = literals([CaptureKind.FRONT, CaptureKind.VISIT])
 RESPONSES = literals([CaptureKind.FRONT, CaptureKind.RESPONSE])
@@ -118,25 +119,15 @@ _REFERRED = f"""
 """
 
 
-_SHARD_VISITS = 5000
-_SHIPPED_VISITS = 200  # where a shard carries its pages with it
-
-
 def index(archives: Archives, workers: Pool, progress: Progress) -> None:
     def plan(db: duckdb.DuckDBPyConnection) -> Todo:
         done = set(stream(db, f"SELECT DISTINCT file FROM {archives.captures.name}"))
         shards = (ScanShard(file, source) for file, source in enumerate(archives.sources) if file not in done)
         return Todo(shards, len(done), len(archives.sources), counts_shards=True)
 
+    report = partial(progress, label(Stage.INDEX))
     with local_pool(workers) as indexers:
-        fill(
-            archives.folder,
-            archives.captures,
-            indexers,
-            scan_shard,
-            plan,
-            partial(progress, label(Stage.INDEX)),
-        )
+        fill(archives.folder, archives.captures, indexers, scan_shard, plan, report)
 
 
 def replay(archives: Archives, registry: Registry, workers: Pool, progress: Progress) -> None:
@@ -153,8 +144,8 @@ def replay(archives: Archives, registry: Registry, workers: Pool, progress: Prog
         total = scalar(db, "SELECT count(*) FROM chosen")
         return Todo(_shards(archives, registry, db, workers, left), total - left, total)
 
-    report, facts = partial(progress, label(Stage.REPLAY)), registry.declared(in_visit=True)
-    while fill(folder, visits, workers, replay_shard, plan, report, facts):
+    report = partial(progress, label(Stage.REPLAY))
+    while fill(folder, visits, workers, replay_shard, plan, report, registry.declared(in_visit=True)):
         pass
     drop_journals(folder, visits)
 
@@ -206,15 +197,18 @@ def _unfinished_sql(fronts: str, visits: Table) -> str:
 def _shards(
     archives: Archives, registry: Registry, db: duckdb.DuckDBPyConnection, workers: Pool, left: int
 ) -> Iterator[ReplayShard]:
-    size = (
-        min(_SHARD_VISITS, max(_SHIPPED_VISITS, left // workers.count + 1))
-        if workers.is_local
-        else _SHIPPED_VISITS
-    )
-    columns = ", ".join(f'"{name}"' for name in ReplayJob._fields)
-    slices = f"SELECT file, min(rowid), max(rowid) FROM todo GROUP BY file, rowid // {size}"
-    for file, first, last in db.execute(slices).fetchall():
-        jobs = db.sql(f"SELECT {columns} FROM todo WHERE rowid BETWEEN {first} AND {last} ORDER BY record")
-        yield ReplayShard(
-            registry, None if file is None else archives.sources[file], pack_rows(batches(jobs))
-        )
+    most = _SHARD_VISITS if workers.is_local else _SHIPPED_VISITS
+    size = min(most, max(_SHIPPED_VISITS, left // workers.count + 1))
+    columns = ", ".join(map(identifier, WantedRecord._fields))
+    for file, rows in slices_of_files(db, "todo", size):
+        source = None if file is None else archives.sources[file]
+        yield ReplayShard(registry, source, pack_rows(db.sql(f"SELECT {columns} {rows}")))
+
+
+def slices_of_files(db: duckdb.DuckDBPyConnection, table: str, size: int) -> list[tuple[Any, str]]:
+    """Cut a table of wanted records. Each slice has its `file`, and a query of its rows in their records' order."""
+    spans = f"SELECT file, min(rowid), max(rowid) FROM {table} GROUP BY file, rowid // {size} ORDER BY 2"
+    return [
+        (file, f"FROM {table} WHERE rowid BETWEEN {first} AND {last} ORDER BY record")
+        for file, first, last in db.execute(spans).fetchall()
+    ]

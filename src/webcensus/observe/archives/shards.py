@@ -2,11 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
-from itertools import groupby
-from typing import NamedTuple
-
-from fastwarc.warc import WarcRecord
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, starmap
+from typing import Any, NamedTuple
 
 from webcensus.facts.core.registry import Registry
 from webcensus.net.messages import Answer, Reply, Request
@@ -14,8 +12,8 @@ from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.observe.archives.reading import ArchiveReader, CaptureKind, read_reply, revisited, scan
 from webcensus.observe.archives.records import read_visit
 from webcensus.observe.archives.sources import Source
-from webcensus.observe.engine import mailbox
 from webcensus.observe.engine.shards import Emit, Outbox, Results, unpack_rows
+from webcensus.observe.engine.worker import note_reading
 from webcensus.observe.visit.browser import Browser
 from webcensus.observe.visit.front import tried_www, visit, visit_with_www
 from webcensus.observe.visit.journal import ANYWHERE, Journal, RecordedVisit
@@ -31,43 +29,42 @@ class ScanShard(NamedTuple):
     source: Source
 
 
-class ReplayJob(NamedTuple):
-    """A host's visit, and the one record that it goes on with. With no record and no head, the archive lacks `url`."""
+class WantedRecord(NamedTuple):
+    """The record that has a URL of a host. With no record and no head, the archives lack `url`."""
 
-    record: int | None
-    offset: int
-    kind: str | None
-    stored_url: str  # that of the record, which for a revisit is another
-    head: bytes | None  # that of a revisit
-    url: str
     host: str
-    step: int
-    front_url: str
-    journal: str | None
+    record: int | None = None
+    offset: int = 0
+    kind: str | None = None
+    stored_url: str = ""  # that of the record, which for a revisit is another
+    url: str = ""
+    # The rest is for a visit that goes on with the record.
+    head: bytes | None = None  # that of a revisit
+    step: int = 1
+    front_url: str = ""
+    journal: str | None = None
 
 
-_Found = tuple[list[ReplayJob], Reply | RecordedVisit | None]  # None: one of our visits that cannot be read
+Found = Reply | RecordedVisit | None  # None: one of our own visits that cannot be read
 
 
 class ReplayShard(NamedTuple):
+    """Visits on the records that are `wanted` of a source, or else on the pages that the shard itself has `held`."""
+
     registry: Registry
-    source: Source | None
-    jobs: bytes  # rows of ReplayJob, in the order of their records
-    held: list[_Found] | None = None
+    source: Source | None = None
+    wanted: bytes = b""  # rows of WantedRecord
+    held: Sequence[tuple[WantedRecord, Found | PackedVisit]] = ()
+
+    def pages(self) -> Iterable[tuple[WantedRecord, Found | PackedVisit]]:
+        return self.held or read_records(self.source, unpack_rows(self.wanted))
 
     def loaded(self) -> "ReplayShard":
         """For a worker that cannot read `source`."""
-        return ReplayShard(self.registry, None, b"", list(_read(self)))
+        return ReplayShard(self.registry, held=list(self.pages()))
 
 
-class StoredShard(NamedTuple):
-    """Visits from a survey's page store."""
-
-    registry: Registry
-    visits: list[PackedVisit]
-
-
-class _Wanted(Exception):
+class _OtherUrl(Exception):
     def __init__(self, url: str) -> None:
         self.url = url
 
@@ -83,7 +80,7 @@ class _ArchivedWeb(NamedTuple):
 
     async def get(self, request: Request, _delay: float) -> Reply:
         if request.url != self.url:
-            raise _Wanted(request.url)
+            raise _OtherUrl(request.url)
         return self.reply
 
 
@@ -107,50 +104,50 @@ def scan_shard(shard: ScanShard, emit: Emit) -> None:
     emit(Results(CAPTURES.batch([CaptureRow(shard.file, capture) for capture in scan(shard.source)])))
 
 
-def replay_shard(shard: ReplayShard | StoredShard, emit: Emit) -> None:
-    outbox = Outbox(VISITS, emit)
-    asyncio.run(
-        _replay_all(shard, outbox) if isinstance(shard, ReplayShard) else _replay_stored(shard, outbox)
-    )
-    outbox.flush()
-
-
-def _read(shard: ReplayShard) -> Iterator[_Found]:
+def read_records(
+    source: Source | None, rows: Iterable[Sequence[Any]]
+) -> Iterator[tuple[WantedRecord, Found]]:
+    """The rows are those of WantedRecord, in the order of their records. A record is read once for all its rows."""
     with contextlib.ExitStack() as stack:
-        archive = shard.source and ArchiveReader(stack.enter_context(shard.source.open()))
-        for record, group in groupby(
-            map(ReplayJob._make, unpack_rows(shard.jobs)), key=lambda job: job.record
-        ):
-            jobs = list(group)
-            mailbox.note(jobs[0].host)
-            if not archive or record is None:
-                yield jobs, Reply(Outcome.NOT_ARCHIVED)
-                continue
-            records = archive.from_record(record, jobs[0].offset, jobs[0].stored_url)
-            yield jobs, read_own(records) if jobs[0].kind == CaptureKind.VISIT else read_reply(records)
+        archive = source and ArchiveReader(stack.enter_context(source.open()))
+        for _, group in groupby(starmap(WantedRecord, rows), key=lambda wanted: wanted.record):
+            sharing = list(group)
+            note_reading(sharing[0].host)
+            found = _read(archive, sharing[0])
+            yield from ((wanted, found) for wanted in sharing)
 
 
-def read_own(records: Iterator[WarcRecord]) -> RecordedVisit | None:
-    # It may be cut off, damaged, or of another version.
-    with contextlib.suppress(StopIteration, OSError, ValueError, KeyError, TypeError):
+def _read(archive: ArchiveReader | None, wanted: WantedRecord) -> Found:
+    if archive is None or wanted.record is None:
+        return Reply(Outcome.NOT_ARCHIVED)
+    records = archive.from_record(wanted.record, wanted.offset, wanted.stored_url)
+    if wanted.kind != CaptureKind.VISIT:
+        return read_reply(records)
+    try:
         return read_visit(records)
-    return None
+    except (
+        StopIteration,
+        OSError,
+        ValueError,
+        KeyError,
+        TypeError,
+    ):  # cut off, damaged, or of another version
+        return None
+
+
+def replay_shard(shard: ReplayShard, emit: Emit) -> None:
+    asyncio.run(_replay_all(shard, Outbox(VISITS, emit)))
 
 
 async def _replay_all(shard: ReplayShard, outbox: Outbox) -> None:
-    for jobs, found in _read(shard) if shard.held is None else shard.held:
-        for job in jobs:
-            mailbox.note(job.host)
-            if isinstance(found, Reply):
-                outbox.add(await _go_on(job, found, shard.registry))
-            else:
-                outbox.add(_row(job.host, job.step, await _replay_own(found, shard.registry)))
-
-
-async def _replay_stored(shard: StoredShard, outbox: Outbox) -> None:
-    for packed in shard.visits:
-        mailbox.note(packed.host)
-        outbox.add(_row(packed.host, 1, await _replay_own(RecordedVisit.unpacked(packed), shard.registry)))
+    for wanted, found in shard.pages():
+        note_reading(wanted.host)
+        if isinstance(found, Reply):
+            outbox.add(await _go_on(wanted, found, shard.registry))
+        else:
+            recorded = RecordedVisit.unpacked(found) if isinstance(found, PackedVisit) else found
+            outbox.add(_row(wanted, await _replay_own(recorded, shard.registry)))
+    outbox.flush()
 
 
 async def _replay_own(recorded: RecordedVisit | None, registry: Registry) -> Findings:
@@ -162,21 +159,21 @@ async def _replay_own(recorded: RecordedVisit | None, registry: Registry) -> Fin
     return (await visit_with_www(host, options, web, journal, registry, try_www=tried_www(journal))).findings
 
 
-async def _go_on(job: ReplayJob, reply: Reply, registry: Registry) -> TaskRow:
-    journal = Journal.from_json(job.journal) if job.journal else Journal()
-    if job.head and (reply.answered or job.record is None):
-        reply = revisited(job.head, reply)
-    browser = Browser(_AS_ARCHIVED, _ArchivedWeb(job.url, reply), journal)
+async def _go_on(wanted: WantedRecord, reply: Reply, registry: Registry) -> TaskRow:
+    journal = Journal.from_json(wanted.journal) if wanted.journal else Journal()
+    if wanted.head and (reply.answered or wanted.record is None):
+        reply = revisited(wanted.head, reply)
+    browser = Browser(_AS_ARCHIVED, _ArchivedWeb(wanted.url, reply), journal)
     try:
-        return _row(job.host, job.step, (await visit(job.host, browser, registry, job.front_url)).findings)
-    except _Wanted as wanted:
-        return _row(job.host, job.step, Findings(Outcome.PENDING, final_url=wanted.url), journal.to_json())
+        return _row(wanted, (await visit(wanted.host, browser, registry, wanted.front_url)).findings)
+    except _OtherUrl as other:
+        return _row(wanted, Findings(Outcome.PENDING, final_url=other.url), journal.to_json())
 
 
-def _row(host: str, step: int, findings: Findings, journal: str | None = None) -> TaskRow:
+def _row(wanted: WantedRecord, findings: Findings, journal: str | None = None) -> TaskRow:
     return TaskRow(
-        host=host,
-        step=step,
+        host=wanted.host,
+        step=wanted.step,
         attempt=1,
         state=VisitState.CARRIED if journal else VisitState.DONE,
         next_ip=None,

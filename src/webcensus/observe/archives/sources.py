@@ -221,7 +221,7 @@ class ArcRecord:
             pass
 
 
-class _Members(gzip.GzipFile):
+class _BoundedGzip(gzip.GzipFile):
     """No line is read past a limit, since a file may have no line end at all."""
 
     def readline(self, size: int | None = -1) -> bytes:
@@ -236,7 +236,7 @@ def arc_records(file: IO[bytes]) -> Iterator[ArcRecord]:
     start = file.tell()
     packed = file.read(len(GZIP)) == GZIP
     file.seek(start)
-    stream: Any = _Members(fileobj=file) if packed else file
+    stream: Any = _BoundedGzip(fileobj=file) if packed else file
     loader = ArcWarcRecordLoader(verify_http=False, arc2warc=False)
     empty_lines = 0
     while line := stream.readline(MAX_HEAD):

@@ -1,20 +1,20 @@
 """Where a survey's pages are kept: in the archives that it imported, in its own WARC, or in its page store."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
 from webcensus.facts.core.registry import Registry
-from webcensus.net.messages import Reply
-from webcensus.observe.archives.reading import ArchiveReader, CaptureKind, read_reply, scan
+from webcensus.observe.archives.reading import CaptureKind, scan
 from webcensus.observe.archives.replaying import Archives, captures_of, index, replay
-from webcensus.observe.archives.shards import StoredShard, read_own, replay_shard
+from webcensus.observe.archives.shards import Found, ReplayShard, WantedRecord, read_records, replay_shard
 from webcensus.observe.archives.sources import Source
 from webcensus.observe.engine.retrying import Todo, fill
 from webcensus.observe.engine.workers import Pool
@@ -25,14 +25,14 @@ from webcensus.store.folder import ARCHIVE, PAGES, Folder
 from webcensus.store.manifest import Stage, describe_input
 from webcensus.store.pages import PackedVisit, read_visits
 from webcensus.store.stages import label
-from webcensus.store.tables import ANALYSIS_CAPTURES, ANALYSIS_VISITS, Capture, VisitState
+from webcensus.store.tables import ANALYSIS_CAPTURES, ANALYSIS_VISITS, VisitState
 
 _SHARD_VISITS, _LEAST_SHARD_VISITS, _SHARD_BYTES = 2000, 200, 32 * 2**20
 VISITS_WITH_PAGES = (
     f"(FROM visits WHERE state = '{VisitState.DONE}' AND headers NOTNULL AND final_url NOTNULL)"
 )
 
-Fronts = Iterator[tuple[str, RecordedVisit | Reply | None]]
+Fronts = Iterator[tuple[str, Found]]
 """By host: one of our own visits, or the response at which a visit on another crawler's archive ended."""
 
 
@@ -88,8 +88,9 @@ class _Imported(StoredPages):
                 UNION ALL
                 SELECT host, kind, body FROM wanted JOIN ({captures_of("wanted")}) USING (url) WHERE body NOTNULL
             )
-            SELECT body.file, body.record, body."offset", kind, host, body.stored_url FROM found
-            QUALIFY row_number() OVER (PARTITION BY host ORDER BY kind <> '{CaptureKind.VISIT}') = 1 ORDER BY ALL
+            SELECT body.file, host, body.record, body."offset", kind, body.stored_url FROM found
+            QUALIFY row_number() OVER (PARTITION BY host ORDER BY kind <> '{CaptureKind.VISIT}') = 1
+            ORDER BY body, host
         """
         with self.folder.connect() as db:
             wanted = "CREATE TABLE wanted AS SELECT unnest($1::TEXT[]) AS host, unnest($2::TEXT[]) AS url"
@@ -97,7 +98,7 @@ class _Imported(StoredPages):
             archives.choose(db, among="wanted")
             rows = db.execute(query).fetchall()
         for file, of_file in groupby(rows, itemgetter(0)):
-            yield from _read_captures(archives.sources[file], [Capture(*row[1:]) for row in of_file])
+            yield from _fronts(archives.sources[file], (row[1:] for row in of_file))
 
 
 class _OwnArchive(StoredPages):
@@ -113,18 +114,12 @@ class _OwnArchive(StoredPages):
     def fronts(self, final_urls: Mapping[str, str]) -> Fronts:
         visits = (capture for capture in scan(self._source) if capture.kind == CaptureKind.VISIT)
         latest = {visit.host: visit for visit in visits if visit.host in final_urls}
-        return _read_captures(self._source, sorted(latest.values()))
+        as_wanted = attrgetter("host", "record", "offset", "kind", "url")
+        return _fronts(self._source, map(as_wanted, sorted(latest.values())))
 
 
-def _read_captures(source: Source, captures: Iterable[Capture]) -> Fronts:
-    with source.open() as file:
-        archive = ArchiveReader(file)
-        for capture in captures:
-            records = archive.from_record(capture.record, capture.offset, capture.url or "")
-            yield (
-                capture.host or "",
-                read_own(records) if capture.kind == CaptureKind.VISIT else read_reply(records),
-            )
+def _fronts(source: Source, rows: Iterable[Sequence[Any]]) -> Fronts:
+    return ((wanted.host, found) for wanted, found in read_records(source, rows))
 
 
 class _PageStore(StoredPages):
@@ -138,9 +133,8 @@ class _PageStore(StoredPages):
             size = min(_SHARD_VISITS, max(_LEAST_SHARD_VISITS, math.ceil(left / workers.count)))
             return Todo(_shards(read_visits(self.folder, wanted), registry, size), done, done + left)
 
-        fill(
-            self.folder, ANALYSIS_VISITS, workers, replay_shard, plan, partial(progress, label(Stage.REREAD))
-        )
+        report = partial(progress, label(Stage.REREAD))
+        fill(self.folder, ANALYSIS_VISITS, workers, replay_shard, plan, report)
 
     def fronts(self, final_urls: Mapping[str, str]) -> Fronts:
         with self.folder.connect() as db:
@@ -149,13 +143,15 @@ class _PageStore(StoredPages):
         return ((visit.host, RecordedVisit.unpacked(visit)) for visit in read_visits(self.folder, wanted))
 
 
-def _shards(visits: Iterable[PackedVisit], registry: Registry, most: int) -> Iterator[StoredShard]:
-    held, size = [], 0
+def _shards(visits: Iterable[PackedVisit], registry: Registry, most: int) -> Iterator[ReplayShard]:
+    held = []
+    size = 0
     for visit in visits:
-        held.append(visit)
+        held.append((WantedRecord(visit.host), visit))
         size += sum(map(len, visit.contents.values()))
         if len(held) >= most or size >= _SHARD_BYTES:
-            yield StoredShard(registry, held)
-            held, size = [], 0
+            yield ReplayShard(registry, held=held)
+            held = []
+            size = 0
     if held:
-        yield StoredShard(registry, held)
+        yield ReplayShard(registry, held=held)

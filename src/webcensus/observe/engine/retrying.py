@@ -109,11 +109,17 @@ def surviving(folder: Folder, table: Table) -> Iterator[None]:
     try:
         yield
     except WorkerDied as death:
-        if death.suspect and "state" in table.schema.names:
+        if death.suspect:
             _give_up_on(folder, table, death.suspect)
 
 
 def _give_up_on(folder: Folder, table: Table, host: str) -> None:
+    if (
+        "state" not in table.schema.names
+    ):  # it has no row for a name, so each new worker would meet the page again
+        raise RunError(
+            f"a page of {host} crashes the parser: import the archives with a --list that lacks it"
+        )
     with folder.connect(writer=True) as db:
         last = f"""
             SELECT {literal(host)} AS host, coalesce(max(step), 0) + 1 AS step, '{VisitState.DONE}' AS state,

@@ -30,7 +30,7 @@ from webcensus.observe.engine.tasks import Job, ShardReport, Task, TaskShard
 from webcensus.observe.engine.workers import Pool
 from webcensus.progress import Forecast, Progress
 from webcensus.store.commits import Appender
-from webcensus.store.database import as_table, batches, scalar
+from webcensus.store.database import as_table, scalar
 from webcensus.store.folder import Folder
 from webcensus.store.pages import PageWriter
 from webcensus.store.rewriting import drop_journals
@@ -139,9 +139,8 @@ def run_rounds(
     folder, table = context.folder, task.table
     review = Review(folder, table, context.options, context.workers)
     unfinished = _unfinished_sql(table, wanted)
-    review_is_due = bool(
-        folder.files(table)
-    )  # a run that goes on may have been stopped in the middle of a ban
+    # A run that goes on may have been stopped in the middle of a ban.
+    review_is_due = bool(folder.files(table))
     none_was_left = False  # whether the last round found no task that it could hand out
     try:
         while True:
@@ -253,5 +252,5 @@ def _shards(
             ORDER BY jobs DESC, hash(ip), ip, priority, host
         """)
         yield TaskShard(
-            task, share, number, count, controls, resolved, review.pauses, closed, pack_rows(batches(owned))
+            task, share, number, count, controls, resolved, review.pauses, closed, pack_rows(owned)
         )

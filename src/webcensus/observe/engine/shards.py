@@ -5,9 +5,11 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import duckdb
 import pyarrow as pa
 
 from webcensus.store.commits import Kept
+from webcensus.store.database import batches
 from webcensus.store.tables import Table
 
 _FLUSH_EVERY = 0.5  # seconds
@@ -22,11 +24,12 @@ class Results(NamedTuple):
 Emit = Callable[[Results], None]
 
 
-def pack_rows(batches: pa.RecordBatchReader) -> bytes:
+def pack_rows(rows: duckdb.DuckDBPyRelation) -> bytes:
+    reader = batches(rows)
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-    with pa.ipc.new_stream(sink, batches.schema, options=options) as writer:
-        for batch in batches:
+    with pa.ipc.new_stream(sink, reader.schema, options=options) as writer:
+        for batch in reader:
             writer.write_batch(batch)
     return bytes(sink.getvalue())
 

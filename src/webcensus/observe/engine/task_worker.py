@@ -14,9 +14,9 @@ from webcensus.net.client import Client, Requester, open_client
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
 from webcensus.net.pacer import Pacer, connections_for
 from webcensus.observe.controls.signatures import Brake, ReplyNotes
-from webcensus.observe.engine import mailbox
 from webcensus.observe.engine.shards import Outbox, Results, reporting, unpack_rows
 from webcensus.observe.engine.tasks import ATTEMPTS, Done, Job, ShardReport, TaskShard, logged
+from webcensus.observe.engine.worker import note_reading, take_letter
 from webcensus.observe.visit.journal import Journal
 from webcensus.outcomes import Outcome
 from webcensus.progress import log
@@ -191,12 +191,12 @@ class _OwnedWeb:
         if self._is_later_try and request.ip not in self._worker.tried_again:
             self._worker.tried_again.add(request.ip)
             self._worker.client.pacer.start_afresh(request.ip)
-        mailbox.note("")
+        note_reading("")
         before = len(self.requester.sent)
         reply = await self.requester.get(
             request, keep_open=robots or shard.task.keeps_connection, delay=delay
         )
-        mailbox.note(self._job.host)  # what came is read before any other task runs
+        note_reading(self._job.host)  # what came is read before any other task runs
         tries = [tried for _, tried in self.requester.sent[before:]]
         self.assumed_refusal |= reply.failure is Outcome.REFUSED and not tries
         signature = self.notes.note(request, reply, delay, tries[0].time if tries else None)
@@ -236,7 +236,7 @@ class _ShardWorker:
         """Take the tasks that other owners send, until an empty letter ends the round."""
         reported = None
         while True:
-            while (letter := mailbox.take()) is not None:
+            while (letter := take_letter()) is not None:
                 if not letter:
                     return
                 for job in letter:
@@ -273,7 +273,7 @@ class _ShardWorker:
         journal.exclude(self.client.guard)
         web = _OwnedWeb(self, job, is_second_try or job.attempt > 1)
         began = monotonic()
-        mailbox.note(job.host)
+        note_reading(job.host)
         state = VisitState.DONE
         attempt = job.attempt
         next_ip = kept = None
@@ -299,7 +299,7 @@ class _ShardWorker:
             elif done.keep:
                 kept = done.keep()
         finally:
-            mailbox.note("")
+            note_reading("")
             web.requester.hang_up()
         if not is_second_try:  # Those are the failures of an address in a row, which is no sign of a ban.
             for ip, signature in web.notes.latest.items():

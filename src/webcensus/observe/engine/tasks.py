@@ -3,8 +3,9 @@
 A task is all that is asked on behalf of one name: its visit, its crawl, or the sizing of its databases.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from webcensus.net.link import Endpoint
 from webcensus.net.messages import Reply, Request
@@ -41,17 +42,12 @@ class Done(NamedTuple):
     keep: Callable[[], Kept] | None = None  # gives what is kept of the pages, if this try counts
 
 
-class Task(Protocol):
-    @property
-    def table(self) -> Table: ...
+class Task(ABC):
+    table: Table
+    result_type: type[TaskResult]
+    keeps_connection = False  # whether it asks one host for page after page
 
-    @property
-    def keeps_connection(self) -> bool:
-        """Whether it asks one host for page after page."""
-
-    @property
-    def result_type(self) -> type[TaskResult]: ...
-
+    @abstractmethod
     async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
         """Called again with the stored journal, at another owner, when `web` leaves this one's blocks."""
 

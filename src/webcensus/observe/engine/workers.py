@@ -11,11 +11,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from types import TracebackType
 from typing import IO, NamedTuple, Self, TypeVar, cast
 
 from webcensus.errors import InputError, RunError
-from webcensus.observe.engine import mailbox
+from webcensus.observe.engine.worker import NOTE_SIZE
 from webcensus.options.commands import WorkKeywords
 from webcensus.progress import log
 from webcensus.store.memory import FRUGAL_ENVIRONMENT
@@ -27,6 +26,7 @@ MAX_DEATHS = 10  # of workers, with no page to blame
 MAX_CRASHES = 1000
 _CRASHES = frozenset({signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE})
 
+_PROGRAM = "from webcensus.observe.engine.worker import main; main()"
 # glibc would hand each page's buffers back to the kernel, and fault them in again for the next page.
 _ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(2**26),
@@ -54,7 +54,7 @@ class Pool(ABC):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     @property
@@ -70,7 +70,7 @@ class Pool(ABC):
 
     @abstractmethod
     def send(self, number: int, letter: object) -> None:
-        """Put a letter in the `mailbox` of a shard that is still running. Those of `run` are numbered from 0."""
+        """Send a letter to a shard that is still running. Those of `run` are numbered from 0."""
 
     @abstractmethod
     def stop(self) -> None:
@@ -87,11 +87,10 @@ class Pool(ABC):
             return RunError(
                 "worker processes keep dying, perhaps for lack of memory: the same command resumes"
             )
-        log.warning(
-            f"a worker crashed on the page of {suspect}"
-            if suspect
-            else "a worker died; its work is done again"
-        )
+        if suspect:
+            log.warning(f"a worker crashed on the page of {suspect}")
+        else:
+            log.warning("a worker died; its work is done again")
         return WorkerDied(suspect)
 
 
@@ -131,7 +130,8 @@ class Workers(Pool):
     def run(
         self, work: Callable[[Shard, Callable[[Message], None]], None], shards: Iterable[Shard]
     ) -> Iterator[Message]:
-        waiting, idle = iter(shards), list(self._started)
+        waiting = iter(shards)
+        idle = list(self._started)
         busy: list[Connection] = []
         self._pipes = []
         while True:
@@ -158,11 +158,11 @@ class Workers(Pool):
         # Not multiprocessing: its children import the caller's script again, and so would start its run anew.
         ours, theirs = socket.socketpair()
         note = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        note.write(b" " * mailbox.SIZE)
+        note.write(b" " * NOTE_SIZE)
         with theirs:
             shared = [theirs.fileno(), note.fileno()]
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "webcensus.observe.engine.worker", *map(str, shared)],
+                [sys.executable, "-P", "-c", _PROGRAM, *map(str, shared)],
                 env=_ENVIRONMENT | dict(os.environ),
                 stdin=subprocess.PIPE,
                 pass_fds=shared,
@@ -174,7 +174,7 @@ class Workers(Pool):
 
     def _death(self, pipe: Connection) -> Exception:
         process, note = self._started[pipe]
-        noted = os.pread(note.fileno(), mailbox.SIZE, 0).decode(errors="replace").strip()
+        noted = os.pread(note.fileno(), NOTE_SIZE, 0).decode(errors="replace").strip()
         suspect = noted if noted and -process.wait() in _CRASHES else None
         self.stop()
         return self.died(suspect)

@@ -14,7 +14,7 @@ from webcensus.observe.engine.shards import pack_rows
 from webcensus.observe.engine.workers import WorkerDied
 from webcensus.observe.resolving.shard import ResolveShard, resolve_shard
 from webcensus.outcomes import RESOLVER_TROUBLE
-from webcensus.store.database import batches, literal, literals, scalar, stream
+from webcensus.store.database import literal, literals, scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage, Wildcard
 from webcensus.store.stages import STAGES, label
@@ -26,6 +26,8 @@ IN_FLIGHT = 100  # look-ups at first, over all workers. The first pass goes up t
 LEAST_PASSES, MOST_PASSES = 3, 10
 _SHARD_NAMES = 50_000
 _NAMES_WORTH_A_WORKER = 2000
+MOST_SUFFIXES = 20  # that are tried for a wildcard
+_LEAST_SHARE = 0.01  # of the list's names, which such a suffix has
 
 
 def resolve(context: RunContext, stage: Stage, names: str) -> None:
@@ -102,10 +104,11 @@ def _pass(context: RunContext, table: Table, task: str, names: str, most_in_flig
         first, most = max(1, IN_FLIGHT // sharing), max(1, most_in_flight // sharing)
         resolved = resolved_name(db)
         for start in range(0, total, size):
-            if start and resolved is None:  # a later shard can have a name of this pass for its control
+            # A shard that has waited for a worker can have a name of this pass for its control.
+            if resolved is None and start >= sharing * size:
                 with context.folder.connect(writer=True) as committed:
                     resolved = resolved_name(committed)
-            rows = pack_rows(batches(db.sql(f"FROM todo WHERE rowid >= {start} AND rowid < {start + size}")))
+            rows = pack_rows(db.sql(f"FROM todo WHERE rowid >= {start} AND rowid < {start + size}"))
             yield ResolveShard(context.options, resolved, first, most, rows, table is DOMAIN_ANSWERS)
 
     def report(done: int, total: int) -> None:
@@ -115,14 +118,11 @@ def _pass(context: RunContext, table: Table, task: str, names: str, most_in_flig
     return fill(context.folder, table, context.workers, resolve_shard, plan, report)
 
 
-# Some registries, and some resolvers, give an address for every name under a suffix, registered or not.
-
-MOST_SUFFIXES = 20
-_LEAST_SHARE = 0.01  # of the list's names
-
-
 def find_wildcards(context: RunContext) -> list[Wildcard]:
-    """Look up a random name under each main suffix of the list, on a worker, as only those may have a resolver."""
+    """Some registries, and some resolvers, give an address for every name under a suffix, registered or not.
+
+    So look up a random name under each main suffix of the list, on a worker, as only those may have a resolver.
+    """
     with context.folder.connect(writer=True) as db:
         resolved = resolved_name(db)
         if resolved is None:
@@ -135,13 +135,11 @@ def find_wildcards(context: RunContext) -> list[Wildcard]:
         suffixes = {unheard_of(suffix): suffix for suffix in stream(db, main)}
         # Their step is 2, since the first pass has checked that the resolver recurses.
         asked = db.sql("SELECT unnest(?::TEXT[]), 2, false", params=[list(suffixes)])
-        shard = ResolveShard(
-            context.options, resolved, MOST_SUFFIXES, MOST_SUFFIXES, pack_rows(batches(asked))
-        )
+        shard = ResolveShard(context.options, resolved, MOST_SUFFIXES, MOST_SUFFIXES, pack_rows(asked))
         answers: dict[str, list[str]] = {}
         while len(answers) < len(suffixes):
             with contextlib.suppress(WorkerDied):
-                for results in context.workers.run(resolve_shard, iter([shard])):
+                for results in context.workers.run(resolve_shard, [shard]):
                     answers |= {row["host"]: row["addresses"] for row in results.rows.to_pylist()}
         found = []
         for host, suffix in suffixes.items():

@@ -1,6 +1,7 @@
 """A worker's part in resolving."""
 
 import asyncio
+import contextlib
 import math
 import statistics
 from collections.abc import Awaitable, Callable, Iterator
@@ -54,15 +55,13 @@ def resolve_shard(shard: ResolveShard, emit: Emit) -> None:
 
 async def _resolve_all(shard: ResolveShard, emit: Emit) -> None:
     resolver = Resolver(shard.options.resolver, Guard(shard.options), shard.resolved, tries=1)
-    try:
+    with contextlib.closing(resolver):
         await resolver.check_recursion(
             host for host, step, _ in islice(unpack_rows(shard.names), 100) if step == 1
         )
         table, look_up = (DOMAIN_ANSWERS, _records) if shard.of_domains else (ANSWERS, _addresses)
         async with reporting(table, emit) as (outbox, tasks):
             await _Lanes(partial(look_up, resolver), unpack_rows(shard.names), outbox).widen(shard, tasks)
-    finally:
-        resolver.close()
 
 
 async def _addresses(resolver: Resolver, host: str, step: int, try_www: bool) -> AnswerRow:
@@ -86,7 +85,9 @@ class _Lanes:
 
     async def widen(self, shard: ResolveShard, tasks: asyncio.TaskGroup) -> None:
         """Double the lanes for as long as that does not make the answers slower."""
-        lanes, wanted, quickest = 0, shard.first_in_flight, math.inf
+        lanes = 0
+        wanted = shard.first_in_flight
+        quickest = math.inf
         while lanes < shard.most_in_flight and self._names_left:
             while lanes < min(wanted, shard.most_in_flight):
                 tasks.create_task(self._lane())

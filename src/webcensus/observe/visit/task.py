@@ -7,7 +7,7 @@ from functools import partial
 from webcensus.facts.core.registry import Registry
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.archives.records import visit_records
-from webcensus.observe.engine.tasks import Done, Job
+from webcensus.observe.engine.tasks import Done, Job, Task
 from webcensus.observe.visit.browser import Web
 from webcensus.observe.visit.front import ask_http, visit_with_www
 from webcensus.observe.visit.journal import Journal, RecordedVisit
@@ -26,14 +26,13 @@ def visits_sql(names: str) -> str:
     """
 
 
-@dataclass(frozen=True)
-class VisitTask:
+@dataclass
+class VisitTask(Task):
     table: Table
     registry: Registry = field(default_factory=Registry)
     warc: bool = False
     packer: Packer | None = None  # given where the pages go to the page store
     asks_http: bool = False
-    keeps_connection = False
     result_type = Findings
 
     async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
