@@ -124,7 +124,7 @@ def test_a_zone_file_gives_its_records_and_a_finished_survey_can_gain_the_others
     assert {it.type for it in lab.log.queries}.isdisjoint({"NS", "DS", "MX", "TXT"})
     assert run(ask="dns").facts("letters.test", "dns_operator", "use") == ("letters.test", "Mail only")
     assert {it.type for it in lab.log.queries} & {"NS", "DS", "MX", "TXT"} == {"MX", "TXT"}
-    with pytest.raises(InputError, match="cannot go on with --ask dns --ask http"):
+    with pytest.raises(InputError, match="begun with --ask dns, and cannot go on with --ask http"):
         run(ask="http")
     with pytest.raises(InputError, match="--ask takes dns, http"):
         run(ask="mail")
