@@ -174,7 +174,8 @@ class AuditOfCategories(Audit):
         return {page.host: page for page in (*self.plan.templates, *self.plan.names) if page.sites}
 
     def draw(self) -> list[AskedSite]:
-        plan, answers = self.plan, answers_of(self.folder.hosts())
+        plan = self.plan
+        answers = answers_of(self.folder.hosts())
         asked = []
         for page in (*plan.templates, *plan.sampled(plan.sample(answers))):
             label = Label(str(answers[page.key] or SKIP)) if page.key in answers else None

@@ -3,7 +3,6 @@
 An audit is a subclass of `Audit`, which describes its sample, its columns and choices, and its table.
 """
 
-import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -159,13 +158,18 @@ def keep(
     if unknown := [host for host in labels if host not in known]:
         raise InputError(f"{unknown[0]!r} is no site of this audit's sample: label those that audit lists")
     is_finished = not _unlabelled(audit, labels)
-    with _claimed(audit.folder) as folder:
-        replaced = _store(audit, folder, labels) if labels else {}
-        if numbers:
-            audit.aim(folder.manifest, numbers)
-            folder.save()
-        if is_finished:
-            audit.keep_chances(folder)
+    try:
+        with Folder.claim(audit.folder.path, audit.folder.manifest) as folder:
+            replaced = _store(audit, folder, labels) if labels else {}
+            if numbers:
+                audit.aim(folder.manifest, numbers)
+                folder.save()
+            if is_finished:
+                audit.keep_chances(folder)
+    except OSError as error:
+        raise InputError(
+            f"cannot write in {audit.folder.path} ({error.strerror}): mend that, and try again"
+        ) from None
     return replaced
 
 
@@ -184,17 +188,6 @@ def _store(audit: Audit, folder: Folder, labels: Mapping[str, Label]) -> dict[st
     audit.after_labels(folder)
     mark_stale(folder)
     return replaced
-
-
-@contextlib.contextmanager
-def _claimed(folder: Folder) -> Iterator[Folder]:
-    try:
-        with Folder.claim(folder.path, folder.manifest) as ours:
-            yield ours
-    except OSError as error:
-        raise InputError(
-            f"cannot write in {folder.path} ({error.strerror}): mend that, and try again"
-        ) from None
 
 
 def _unlabelled(audit: Audit, given: Container[str]) -> int:

@@ -130,7 +130,8 @@ _spares: dict[tuple[int, int], duckdb.DuckDBPyConnection] = {}
 
 @contextlib.contextmanager
 def empty_database(spill: Path) -> Iterator[duckdb.DuckDBPyConnection]:
-    key, began = (os.getpid(), memory.database_bytes()), monotonic()
+    key = (os.getpid(), memory.database_bytes())
+    began = monotonic()
     engine = _redirected(_spares.pop(key, None), spill) or open_database(spill)
     with contextlib.ExitStack() as unless_kept:
         unless_kept.enter_context(engine)

@@ -215,12 +215,6 @@ class Folder:
             yield HOSTS, f"FROM {hosts.source()}"
 
 
-def _has_work(folder: Folder) -> bool:
-    return folder.manifest.is_done(Stage.NAMES) or any(
-        folder.files(table) for table in TABLES if table.appended
-    )
-
-
 def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -231,7 +225,9 @@ def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:
     if (path / MANIFEST).exists():
         _finish_replacing(path)
         found = Manifest.read(path / MANIFEST)
-        return found if _has_work(Folder(path, found)) else fresh
+        begun = Folder(path, found)
+        has_parts = any(begun.files(table) for table in TABLES if table.appended)
+        return found if has_parts or found.is_done(Stage.NAMES) else fresh
     ours = {WORK, ARCHIVE, PAGES, DISCOVERED, REPORT, REPORT_OPTIONS}
     ours |= {table.name if table.appended else f"{table.name}.parquet" for table in TABLES}
     for entry in path.iterdir():

@@ -148,7 +148,8 @@ def relabelled(source: str, column: str, labels: Mapping[str, Category], facts: 
         NOT_TOLD: f"if({wall}, {NOT_TOLD} || ['category'], {NOT_TOLD})",
     }
     if use := column_of(facts, "use"):
-        detail, deciding = str(column_of(facts, "use", 1)), label_of(column_of(facts, "use", 2))
+        detail = str(column_of(facts, "use", 1))
+        deciding = label_of(column_of(facts, "use", 2))
         changes |= {
             use: f"coalesce({_class_sql(deciding)}, {use})",
             detail: f"coalesce({deciding}, {detail})",
@@ -221,7 +222,8 @@ class Hosts:
         if numbered:
             added.append(ROW_NUMBER)
         source = f"(SELECT {', '.join(['*', *added])} FROM {parquet([self.path])})"
-        column, labels = self.template_column, self.template_labels
+        column = self.template_column
+        labels = self.template_labels
         return relabelled(source, column, labels, self.facts) if column and labels else source
 
 

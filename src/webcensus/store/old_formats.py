@@ -43,7 +43,8 @@ def completed(manifest: Manifest) -> Manifest:
 
 def stamp_of(manifest: Manifest) -> Stamp:
     """That of a file which has none."""
-    rules, facts = manifest.versions.get("rules"), []
+    rules = manifest.versions.get("rules")
+    facts = []
     for fact in built_in():
         if version := _VERSIONS.get(fact.declaration.name):
             facts.append(

@@ -87,7 +87,8 @@ def made_stale_by(first: Stage) -> list[Stage]:
 
     A deep-web survey is not among those of a run's stage: a sample that was drawn stays a sample of what was known.
     """
-    stale, changed = [first], {output.name for output in STAGES[first].outputs}
+    stale = [first]
+    changed = {output.name for output in STAGES[first].outputs}
     for stage, plan in STAGES.items():
         is_same_survey = (plan.command == "deep") == (STAGES[first].command == "deep")
         if is_same_survey and any(source.name in changed for source in plan.reads):

@@ -142,14 +142,15 @@ def _say_what_lacks(lacking: Mapping[str | None, Sequence[str]], lists: int) -> 
     for wanted, faults in lacking.items():
         if len(faults) == lists - (0 if wanted is None else empty):
             raise InputError(faults[0])
-    for wanted, faults in lacking.items():
-        for fault in faults if wanted else ():
+    for wanted in filter(None, lacking):
+        for fault in lacking[wanted]:
             log.warning(f"{fault.partition(';')[0]}, so it is read without {wanted!r}")
 
 
 def list_hosts(db: duckdb.DuckDBPyConnection, scratch: Path, select: str, keep: Sequence[str]) -> None:
     """Give `db` the view `listed` for the rows of a query, which has `host` and `kept`."""
-    entries, found = scratch / "entries.parquet", stream(db, f"SELECT row FROM ({select}) AS row")
+    entries = scratch / "entries.parquet"
+    found = stream(db, f"SELECT row FROM ({select}) AS row")
     rows = ((row["host"], *split_name(row["host"]), row["kept"], 0) for row in found)
     with pq.ParquetWriter(entries, _ENTRIES.schema) as writer:
         while chunk := list(islice(rows, _BATCH)):

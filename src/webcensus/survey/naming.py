@@ -26,7 +26,8 @@ def read_names(
     folder: Folder, lists: Sequence[str], settings: RunKeywords, registry: Registry, progress: Progress
 ) -> None:
     """A larger `--sample`, or more names to `--visit`, adds to a run that has begun."""
-    manifest, share = folder.manifest, float(settings["sample"])
+    manifest = folder.manifest
+    share = float(settings["sample"])
     has_names = manifest.is_done(Stage.NAMES)
     if has_names:
         _check_draw(folder, settings)

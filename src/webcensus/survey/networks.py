@@ -83,7 +83,8 @@ def databases(paths: Sequence[str]) -> Databases:
 def look_up(addresses: Iterable[str], paths: Sequence[str] = ()) -> dict[str, Location]:
     """The location of each address, outside a survey: by the files given, else by the cached table."""
     chosen = _choose(paths)
-    _warn_without(chosen)
+    if not chosen.paths:
+        log.warning(NO_DATABASE)
     return find_locations(addresses, chosen.paths)
 
 
@@ -100,8 +101,9 @@ def locate(folder: Folder, databases: Databases, progress: Progress) -> None:
     if located and hashes_of(inputs) == hashes_of(before):
         return
     progress(label(Stage.LOCATE), 0, None)
+    if not databases.paths:
+        log.warning(NO_DATABASE)
     with folder.connect(writer=True) as db:
-        _warn_without(databases)
         folder.write(db, NETWORKS.name, _networks_sql(db, databases.paths), Stamp(ip_dbs=tuple(inputs)))
 
 
@@ -144,8 +146,3 @@ def _choose(paths: Sequence[str]) -> Databases:
     if paths:
         return Databases([Path(path) for path in paths], given=True)
     return Databases([path for path in [cached_table()] if path.is_file()], given=False)
-
-
-def _warn_without(databases: Databases) -> None:
-    if not databases.paths:
-        log.warning(NO_DATABASE)

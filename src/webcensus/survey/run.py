@@ -140,7 +140,9 @@ def _visit(context: RunContext, settings: RunKeywords, registry: Registry) -> No
     if not can_capture():
         log.warning(WITHOUT_CAPTURE)
     if settings["warc"] and not folder.files(VISITS):
-        write_archive(folder, 0, opening_record(sampling.left_out(folder)))
+        with folder.connect(writer=True) as db:
+            left_out = scalar(db, "SELECT count(*) FROM sample WHERE NOT sampled")
+        write_archive(folder, 0, opening_record(left_out))
     warc = settings["warc"] and (folder.path / ARCHIVE).exists()
     if settings["warc"] and not warc:
         log.warning(f"{folder.path / ARCHIVE} is gone, so the pages of further visits go to {PAGES}")

@@ -55,22 +55,16 @@ class Expectation(NamedTuple):
     learnt_from: str | None  # the date of the earlier survey
 
 
-def requests_a_page(options: NetworkOptions) -> int:
+def _requests_a_page(options: NetworkOptions) -> int:
     return 2 if options.robots == RobotsMode.ALWAYS else 1
 
 
-def check_previous(previous: Folder) -> None:
-    if previous.manifest.command != "run" or not previous.manifest.is_done(Stage.DERIVE):
-        raise InputError(f"{previous.path} is no finished run: give --previous last month's, or leave it out")
-
-
-def expectation(
+def _expectation(
     db: duckdb.DuckDBPyConnection, folder: Folder, previous: Folder | None, workers: int
 ) -> Expectation:
     """It reads the table `planned`, which has the `visits` of each `ip`."""
     options = stored_network(folder.manifest)
     if previous:
-        check_previous(previous)
         loads, has_silence = _loads_as_before(db, previous, options)
     else:
         loads = _assumed_loads(options, Ask.HTTP in stored_settings(folder.manifest)["ask"])
@@ -88,7 +82,7 @@ def expectation(
 def _assumed_loads(options: NetworkOptions, asks_http: bool) -> str:
     hops = f"{_WWW_SHARE} * count(*) FILTER (host = domain AND resolved_as IS NULL)"
     return f"""
-        SELECT ip, {requests_a_page(options)} * (count(*) + {hops}) + {int(asks_http)} * count(*) AS requests
+        SELECT ip, {_requests_a_page(options)} * (count(*) + {hops}) + {int(asks_http)} * count(*) AS requests
         FROM (FROM sample WHERE sampled) JOIN (SELECT host, domain FROM names) USING (host)
         JOIN (SELECT host, resolved_as FROM answers) USING (host) GROUP BY ip
     """
@@ -101,6 +95,8 @@ def _loads_as_before(
 
     It also gives whether any address was silent then.
     """
+    if previous.manifest.command != "run" or not previous.manifest.is_done(Stage.DERIVE):
+        raise InputError(f"{previous.path} is no finished run: give --previous last month's, or leave it out")
     with previous.connect() as old:
         old.execute(
             "CREATE TABLE homes AS SELECT host, ip AS home FROM answers SEMI JOIN visits USING (host)"
@@ -114,11 +110,11 @@ def _loads_as_before(
         visited = scalar(old, "SELECT count(*) FROM homes")
         has_silence = scalar(old, f"SELECT EXISTS (FROM visits WHERE outcome = '{Outcome.CONNECT_TIMEOUT}')")
     db.register("flows", flows)
-    before = requests_a_page(stored_network(previous.manifest))
+    before = _requests_a_page(stored_network(previous.manifest))
     usual = scalar(db, "SELECT sum(sent) FROM flows") / visited if visited else before
     loads = f"""
         SELECT coalesce(flows.ip, planned.ip) AS ip,
-               sum(visits * coalesce(each_visit, {usual})) * {requests_a_page(options) / before} AS requests
+               sum(visits * coalesce(each_visit, {usual})) * {_requests_a_page(options) / before} AS requests
         FROM planned LEFT JOIN flows ON home = planned.ip GROUP BY 1
     """
     return loads, has_silence
@@ -133,7 +129,8 @@ def _slowest_places(
     longest: list[tuple[float, float, str]] = []
     for load in stream(db, f"SELECT {{ip: ip, requests: requests::DOUBLE}} FROM ({loads})"):
         ip, requests = load["ip"], load["requests"]
-        seconds, block = requests / pacer.rate_of(ip), blocks[block_key(ip)]
+        seconds = requests / pacer.rate_of(ip)
+        block = blocks[block_key(ip)]
         block[0] += seconds / BLOCK_FACTOR
         block[1] += requests
         heapq.heappush(longest, (seconds, requests, ip))
@@ -185,11 +182,6 @@ class Plan(_Visits):
     expected: Expectation
 
 
-def left_out(folder: Folder) -> int:
-    with folder.connect(writer=True) as db:
-        return int(scalar(db, "SELECT count(*) FROM sample WHERE NOT sampled"))
-
-
 def disk_needed(db: duckdb.DuckDBPyConnection, settings: RunKeywords, path: Path) -> Disk:
     """For the visits that are still to be made, if each finds a page of its own."""
     names = scalar(db, "SELECT count(*) FROM names")
@@ -219,7 +211,7 @@ def draw(folder: Folder, settings: RunKeywords) -> None:
 
 def plan(db: duckdb.DuckDBPyConnection, folder: Folder, previous: Folder | None, workers: int) -> Plan:
     options = stored_network(folder.manifest)
-    per_visit = requests_a_page(options)
+    per_visit = _requests_a_page(options)
     pacer = Pacer(options.per_ip_rate, options.concurrency, options.agreed_rates)
     db.execute("""
         CREATE OR REPLACE TEMP TABLE planned AS
@@ -242,5 +234,5 @@ def plan(db: duckdb.DuckDBPyConnection, folder: Folder, previous: Folder | None,
     ]
     found = Plan(folder.rows(NAMES), resolved, addresses, visits, visits * per_visit, seconds, rows)
     found.disk = disk_needed(db, stored_settings(folder.manifest), folder.path)
-    found.expected = expectation(db, folder, previous, workers)
+    found.expected = _expectation(db, folder, previous, workers)
     return found

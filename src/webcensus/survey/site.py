@@ -170,7 +170,7 @@ class SiteFacts:
     _inconclusive_facts: list[str] = field(default_factory=list, hash=False)
 
 
-def site_facts(declared: tuple[Declaration, ...], values: Mapping[str, Any]) -> SiteFacts:
+def _site_facts(declared: tuple[Declaration, ...], values: Mapping[str, Any]) -> SiteFacts:
     return _with_fields_for(declared)(**values)
 
 
@@ -181,7 +181,7 @@ def later_facts(site: SiteFacts) -> Sequence[Declaration]:
 @cache
 def _with_fields_for(declared: tuple[Declaration, ...]) -> type[SiteFacts]:
     def pickled(site: SiteFacts) -> tuple[Any, ...]:
-        return site_facts, (declared, {column.name: getattr(site, column.name) for column in fields(site)})
+        return _site_facts, (declared, {column.name: getattr(site, column.name) for column in fields(site)})
 
     added = [
         (column.name, Any, field(default=None, hash=False, metadata={"fact": fact}))
@@ -236,7 +236,9 @@ async def examine_site(
 ) -> SiteFacts:
     """`look_up_site` on a client that others may share. Open it with `inspect=True`."""
     host = given_name(name)
-    samples, ask, ip_db = given.get("samples", 0), given.get("ask", ()), several(given.get("ip_db", ()))
+    samples = given.get("samples", 0)
+    ask = given.get("ask", ())
+    ip_db = several(given.get("ip_db", ()))
     progress("Visiting", 0, None)
     answer, resolved_as = await look_up_with_www(client.resolver, host, host == registrable_domain(host))
     facts = SiteFacts(
@@ -245,7 +247,9 @@ async def examine_site(
     of_domain = await _read_domain(client, registrable_domain(host), registry, ask)
     if answer.outcome is not Outcome.OK:
         return _with_facts(facts, registry, of_domain)
-    start, home, web = resolved_as or host, answer.addresses[0], _DirectWeb(client)
+    start = resolved_as or host
+    home = answer.addresses[0]
+    web = _DirectWeb(client)
     journal = Journal({start: answer})
     if Ask.HTTP in ask:
         ask_http(journal)
@@ -335,4 +339,4 @@ def _with_facts(facts: SiteFacts, registry: Registry, readings: Mapping[str, Rea
             values[NOT_TOLD].append(fact.name)
             if reading:
                 log.warning(f"the fact {fact.name} failed for {facts.host}: {reading}")
-    return site_facts(tuple(fact for fact in declared if fact.name not in FIRST_FACTS), values)
+    return _site_facts(tuple(fact for fact in declared if fact.name not in FIRST_FACTS), values)

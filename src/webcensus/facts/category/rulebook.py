@@ -72,8 +72,9 @@ def phrases_in(words: str) -> list[Phrase]:
         padded = f" {words} "
         for opening in dict.fromkeys(openings):
             found += [phrase for phrase in index[opening] if f" {phrase.text} " in padded]
-    for letter in () if words.isascii() else dict.fromkeys(UNSPACED.findall(words)):
-        found += [phrase for phrase in index.get(letter, ()) if phrase.text in words]
+    if not words.isascii():
+        for letter in dict.fromkeys(UNSPACED.findall(words)):
+            found += [phrase for phrase in index.get(letter, ()) if phrase.text in words]
     return found
 
 

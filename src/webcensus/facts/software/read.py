@@ -83,7 +83,9 @@ def _pieces(text: str) -> Iterator[tuple[str, bool]]:
 
 def _comment_end(text: str, start: int) -> int:
     """Where the comment closes. Comments nest, and one that is never closed runs to the end."""
-    opener, depth, at = text[start], 0, start
+    opener = text[start]
+    depth = 0
+    at = start
     while at < len(text):
         if text[at] == "\\":
             at += 1
@@ -351,7 +353,9 @@ def _with_system(
 
 
 def _named_system(software: Software, text: str, source: str) -> Software | None:
-    for row in rules().systems if text else ():
+    if not text:
+        return None
+    for row in rules().systems:
         if found := row.pattern.search(text):
             if row.os is System.UNKNOWN:
                 return None

@@ -40,7 +40,8 @@ def _parsed(pattern: str) -> Any:
 
 def of_selector(selector: str) -> Needles:
     """The longest name or value in each of its alternatives. What stands in parentheses may be negated."""
-    longest, depth = [""], 0
+    longest = [""]
+    depth = 0
     for token in _SELECTOR_TOKEN.findall(selector):
         depth += {"(": 1, ")": -1}.get(token, 0)
         if depth or token[0] in ":)":
@@ -63,7 +64,9 @@ def best(*choices: Needles) -> Needles:
 
 def _of_sequence(items: Any) -> tuple[Needles, bool]:
     """The needles, and whether they are all that the sequence can match."""
-    found, run, is_whole = ANYTHING, ANYTHING, True
+    found = ANYTHING
+    run = ANYTHING
+    is_whole = True
     for kind, argument in items:
         needles, whole = _of_item(kind, argument)
         if whole and len(run) * len(needles) <= _MOST:

@@ -77,13 +77,12 @@ class FactReader:
         # A connection of its own, since a write on `db` would end the stream.
         with db.cursor() as reader, self._registry.rules.in_force():
             for batch in batches(reader.sql(select)):
-                db.from_arrow(table.batch(self._rows(batch.to_pydict()))).insert_into(table.name)
+                columns = batch.to_pydict()
+                rows = map(
+                    self._row, _known(columns), columns["has_home"], columns["domain"], columns["records"]
+                )
+                db.from_arrow(table.batch(list(rows))).insert_into(table.name)
         return table.name
-
-    def _rows(self, columns: Mapping[str, list[Any]]) -> list[list[object]]:
-        return list(
-            map(self._row, _known(columns), columns["has_home"], columns["domain"], columns["records"])
-        )
 
     def _row(
         self, known: Known, has_home: bool, domain: str, records: Mapping[str, list[str] | None] | None
