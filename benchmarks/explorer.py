@@ -96,7 +96,7 @@ def measure(root: Path, names: int, months: int, budget: int) -> bool:
     preparation, slowest = _Preparation(), 0.0
     log.addHandler(preparation)
     log.setLevel(logging.INFO)
-    settings = Settings.of(folders[0].parent, {"added": root / "added.txt", "lookups": 0, "memory": budget})
+    settings = Settings(folders[0].parent, {"added": root / "added.txt", "lookups": 0, "memory": budget})
     start = time.perf_counter()
     with serving(settings) as url:
         print(f"front page, asked for at the start: {_seconds(url):.1f} s")

@@ -24,12 +24,11 @@ class Report:
     @classmethod
     def of(cls, *surveys, **options):
         folders = sorted((Folder.open(each.path) for each in surveys), key=lambda it: it.manifest.date)
-        shown = {name: options.pop(name) for name in ("link", "navigation") if name in options}
         chosen = ReportOptions(smallest_group=options.pop("smallest_group", 1))
         evidence = read_report_data(
             folders, asked_suffix(options.pop("domain", None)), options=chosen, **options
         )
-        return cls(render_report(evidence, chosen, **shown)[0])
+        return cls(render_report(evidence, chosen)[0])
 
     def texts(self, selector):
         return [" ".join(node.text().split()) for node in self.tree.css(selector)]

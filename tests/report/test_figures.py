@@ -97,3 +97,10 @@ def test_a_warning_comes_with_enough_doubt_and_names_retry_where_that_can_help(
     assert summary["could_not_tell_share"] == share
     assert f"They stand for {share:.1%} of the list" in text
     assert ("Warning: We could not tell" in text, "run --retry" in text) == (warned, retry)
+
+
+def test_the_names_of_which_we_could_not_tell_have_a_total_and_an_archive_has_no_list():
+    summary = summary_of([site("a.com"), unresolved("lost.org"), blocked("wall.org", outcome="bot_wall")])
+    assert ["in all", "2"] in cells(shown(summary))
+    archived = summary | {"captured": ["2025-01-01", "2025-01-09"]}
+    assert "They stand for 66.7% of the hosts" in shown(archived)

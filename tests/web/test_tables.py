@@ -1,6 +1,8 @@
 """The terminal, the report and the explorer show the same figures alike, whatever columns they come in."""
 
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -9,9 +11,9 @@ from tests.report.pages import Report
 from tests.report.test_figures import cells, printed, shown
 from webcensus.present.report.data import gather
 from webcensus.present.report.options import USUAL
-from webcensus.present.report.publish import render_report
+from webcensus.present.report.publish import render_report, write_own_report
 from webcensus.present.sections import changes
-from webcensus.store.folder import Folder
+from webcensus.store.folder import REPORT_OPTIONS, Folder
 from webcensus.web.figures import Figures
 
 HEADING = "IPv6 <b>reach"
@@ -91,3 +93,24 @@ def test_a_fact_is_shown_with_a_trend_over_the_surveys_that_read_it_alike(root, 
     assert [(row["reach"], row["sites_percent"]) for row in report.rows("fact-reach")] == [("true", "100.0")]
     assert [row["true_percent"] for row in report.rows("trend-fact-reach")] == ["100.0", "100.0"]
     assert "trend-fact-only_now.csv" not in report.files
+
+
+def test_a_folder_remembers_options_that_are_set_back_to_their_defaults(root, tmp_path):
+    folder = Folder.open(shutil.copytree(root / "2026-01", tmp_path / "survey"))
+    for smallest in (1, USUAL.smallest_group):
+        write_own_report(folder, {"smallest_group": smallest})
+        assert json.loads((folder.path / REPORT_OPTIONS).read_text())["smallest_group"] == smallest
+
+
+@pytest.mark.parametrize("text", ["{", "[]", '{"sections": 5}', '{"smallest_group": "ten"}'])
+def test_damaged_options_of_a_report_are_named(root, tmp_path, text):
+    folder = Folder.open(shutil.copytree(root / "2026-01", tmp_path / "survey"))
+    (folder.path / REPORT_OPTIONS).write_text(text)
+    with pytest.raises(webcensus.InputError, match=f"{REPORT_OPTIONS} is damaged"):
+        write_own_report(folder, {})
+
+
+def test_a_kept_column_is_not_titled_as_the_fact_of_its_name(tmp_path):
+    survey = shutil.copytree(Path(__file__).parents[1] / "release/format-1-kept", tmp_path / "survey")
+    report = Report.of(webcensus.open_survey(survey))
+    assert report.texts("#kept-1-hsts figcaption span") == ["Sites by hsts"]

@@ -38,7 +38,7 @@ def survey_options(lab):
 
 
 def settings(root, lab, network=(), **options):
-    return Settings.of(root, FAST | lab.options | dict(network) | {"lookups": 100} | options)
+    return Settings(root, FAST | lab.options | dict(network) | {"lookups": 100} | options)
 
 
 class Answer(NamedTuple):

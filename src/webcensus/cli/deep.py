@@ -80,6 +80,6 @@ def overlap(first: Listing, second: Listing, as_json: AsJson = False) -> None:
 
 
 def _print(counts: str, figures: dict[str, "Estimate"], assumption: str) -> None:
-    from webcensus.present.sections.deep import totals
+    from webcensus.present.sections.overview import totals
 
     Sheet().show([Paragraph(counts), totals(figures), Paragraph(assumption)])

@@ -37,7 +37,7 @@ def serve(
     from webcensus.web.settings import Settings
 
     listening = with_defaults(commands.ServeKeywords, options)
-    server = Server(Settings.of(root, options), listening["host"], listening["port"])
+    server = Server(Settings(root, options), listening["host"], listening["port"])
     print(f"The explorer is at {server.url}", flush=True)
     with contextlib.suppress(KeyboardInterrupt):
         server.run()

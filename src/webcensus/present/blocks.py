@@ -47,7 +47,9 @@ class Cell(NamedTuple):
 
     @property
     def main(self) -> str:
-        return self.text or (self.bounds.short if self.bounds else "")
+        if self.bounds and not self.text:
+            return self.bounds.short
+        return self.text
 
     @property
     def margin(self) -> Bounds | None:
@@ -74,7 +76,9 @@ def count(value: float) -> Cell:
 
 def scaled(estimate: float, seen: int) -> Cell:
     """A count that has no bounds. If it was scaled up from a sample, it says how many were seen."""
-    return count(estimate)._replace(remark=f"{number(seen)} seen" if estimate - seen >= 0.5 else "")
+    if estimate - seen < 0.5:
+        return count(estimate)
+    return count(estimate)._replace(remark=f"{number(seen)} seen")
 
 
 def exactly(value: float) -> Interval:
@@ -132,7 +136,7 @@ class TableColumn(NamedTuple):
 
 
 class Rest(NamedTuple):
-    """The last row of a table that is cut short, which stands for all that are not shown."""
+    """A last row that the CSV lacks: all that a table cut short does not show, or a total."""
 
     label: str
     cells: Mapping[str, Cell]
@@ -193,7 +197,8 @@ class TableBlock:
             [value for column in self.columns for value in column.cell_for(record).values]
             for record in self.records[:most]
         )
-        write_csv(chain([header], rows), out := io.StringIO())
+        out = io.StringIO()
+        write_csv(chain([header], rows), out)
         return out.getvalue()
 
 
@@ -226,7 +231,9 @@ Phrase = str | Tagged | Cell
 
 class Paragraph:
     def __init__(self, *phrases: Phrase, style: Style = Style.PLAIN, anchor: str = "") -> None:
-        self.phrases, self.style, self.anchor = phrases, style, anchor
+        self.phrases = phrases
+        self.style = style
+        self.anchor = anchor
 
 
 def sentences(texts: Iterable[str], style: Style = Style.PLAIN, anchor: str = "") -> Paragraph:

@@ -91,7 +91,8 @@ class _WhiskeredBars(leather.Bars):  # type: ignore[misc]
 class _BandedLine(leather.Line):  # type: ignore[misc]
     def __init__(self, place: int, rules: Sequence[float]) -> None:
         super().__init__(_COLOURS[place], stroke_dasharray=_DASHES[place])
-        self._colour, self._rules = _COLOURS[place], rules
+        self._colour = _COLOURS[place]
+        self._rules = rules
 
     def to_svg(self, width: float, height: float, xs: Any, ys: Any, series: Any, palette: Any) -> Element:
         group = Element("g")

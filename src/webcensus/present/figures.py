@@ -103,4 +103,6 @@ def _rounded_down(value: float, decimals: int) -> tuple[float, int]:
     """The rounded value and its decimals, which are more than asked for if a positive value would become 0."""
     value = round(value, _NOISE)
     steps = math.floor(round(value * 10**decimals, _NOISE))
-    return _rounded_down(value, decimals + 1) if value > 0 and not steps else (steps / 10**decimals, decimals)
+    if value > 0 and not steps:
+        return _rounded_down(value, decimals + 1)
+    return steps / 10**decimals, decimals

@@ -48,7 +48,9 @@ class _TextColumn(NamedTuple):
 
     def lines(self, row: int, width: int) -> list[str]:
         lines = chop_cells(printable(self.texts[row]), width or 1) or [""]
-        return [*lines, self.below[row]] if self.below and self.below[row] else lines
+        if self.below and self.below[row]:
+            lines.append(self.below[row])
+        return lines
 
     def padded(self, text: str, width: int) -> str:
         padding = " " * (width - cell_len(text))
@@ -116,7 +118,8 @@ class Sheet:
     def _table(self, table: TableBlock) -> None:
         self._title(table.title)
         columns = list(_text_columns(table))
-        keys, last = columns[0], columns[-1]
+        keys = columns[0]
+        last = columns[-1]
         if last.is_words and last is not keys and self._room(columns) < 0:
             # Remarks that do not fit beside the figures follow the table.
             self._grid(columns[:-1])

@@ -42,6 +42,7 @@ from webcensus.web.endpoint import (
     Endpoint,
     Links,
     Problem,
+    Query,
     Refusal,
     Requirement,
     parameters,
@@ -63,21 +64,18 @@ _ROBOTS = "User-agent: *\nAllow: /$\nDisallow: /\n"
 _GRACE = 3  # seconds that open requests get at the end
 
 
-def _render(template: str, context: Context, path: str, query: Any, record: object) -> str:
-    """`query` is None on the page of a request that could not be read."""
-    settings = context.explorer.settings
-    given = dataclasses.asdict(query) if query else {}
+def _render(template: str, request: Request, context: Context, query: Query, **values: object) -> str:
+    settings = context.settings
     month = None
     with contextlib.suppress(Refusal):
-        month = context.snapshot.month(given.get("survey"))
+        month = context.snapshot.month(query.get("survey"))
     return (
         _templates()
         .get_template(template)
         .render(
-            record=record,
-            given=given,
-            asked=_asked(query, path) if query else {},
-            path=path,
+            values,
+            asked={name: value for name, value in query.items() if name not in request.path_params},
+            path=request.scope["path"],
             month=month,
             months=context.snapshot.months,
             links=Links(month.id if month else None, context.domain, settings.names_sites),
@@ -87,16 +85,6 @@ def _render(template: str, context: Context, path: str, query: Any, record: obje
             added=None if settings.public else str(settings.added),
         )
     )
-
-
-def _asked(query: Any, path: str) -> dict[str, object]:
-    """The parameters that are not at their defaults, and not in the path."""
-    values = ((field, getattr(query, field.name)) for field in dataclasses.fields(query))
-    return {
-        field.name: value
-        for field, value in values
-        if value != field.default and not (field.default is dataclasses.MISSING and path.count("/") > 1)
-    }
 
 
 @cache
@@ -152,18 +140,20 @@ async def _answer(explorer: Explorer, methods: dict[str, Endpoint], request: Req
         return stranger
     context = await _context(explorer, request)
     given: dict[str, str] = {}
-    query = None
+    query: Query = {}
     try:
         if endpoint.method == "POST":
             security.check_origin(request.headers)
         if not endpoint.need.is_met(explorer.settings):
             raise Refusal(HTTPStatus.FORBIDDEN, endpoint.need.value)
         given = await _posted(request) if endpoint.method == "POST" else dict(request.query_params)
-        query = read_query(endpoint.query, given | request.path_params, strict=_wants_json(request))
+        query = read_query(
+            parameters(endpoint.view), given | request.path_params, strict=_wants_json(request)
+        )
         with memory.budget(explorer.settings.memory):
             context, record = await _view(endpoint, context, query)
     except WebcensusError as error:
-        typed = {field.name: given.get(field.name, "")[:LONGEST] for field in parameters(endpoint.query)}
+        typed = {field.name: given.get(field.name, "")[:LONGEST] for field in parameters(endpoint.view)}
         return _refused(request, context, query, error, typed)
     return await run_in_threadpool(_shown, request, context, query, endpoint, record)
 
@@ -185,14 +175,14 @@ async def _context(explorer: Explorer, request: Request) -> Context:
     return Context(explorer, snapshot, explorer.visitors.of(request), domain)
 
 
-async def _view(endpoint: Endpoint, context: Context, query: object) -> tuple[Context, object]:
+async def _view(endpoint: Endpoint, context: Context, query: Query) -> tuple[Context, object]:
     """Where reading fails, the damaged surveys are set aside and the view is tried without them."""
     catalogue = context.explorer.catalogue
     while True:
         try:
             if inspect.iscoroutinefunction(endpoint.view):
-                return context, await endpoint.view(context, query)
-            return context, await run_in_threadpool(endpoint.view, context, query)
+                return context, await endpoint.view(context, **query)
+            return context, await run_in_threadpool(endpoint.view, context, **query)
         except (duckdb.Error, OSError) as error:
             await run_in_threadpool(catalogue.set_damaged_aside)
             snapshot = await run_in_threadpool(catalogue.snapshot)
@@ -226,15 +216,16 @@ def _wants_json(request: Request) -> bool:
     return bool(request.scope["path"].startswith("/api/"))
 
 
-def _shown(request: Request, context: Context, query: object, endpoint: Endpoint, record: object) -> Response:
+def _shown(request: Request, context: Context, query: Query, endpoint: Endpoint, record: object) -> Response:
     if _wants_json(request) or endpoint.template is None:
         return _json(record)
     if callable(endpoint.template):
-        return RedirectResponse(endpoint.template(record), HTTPStatus.SEE_OTHER, security.response_headers())
-    response = _html(_render(endpoint.template, context, request.scope["path"], query, record))
-    if (
-        endpoint.need is Requirement.PRIVACY
-    ):  # after Back, an audit's page must show the label that it has now
+        url = endpoint.template(endpoint.page, record)
+        return RedirectResponse(url, HTTPStatus.SEE_OTHER, security.response_headers())
+    given = {parameter.name: parameter.default for parameter in parameters(endpoint.view)} | query
+    response = _html(_render(endpoint.template, request, context, query, record=record, given=given))
+    # After Back, an audit's page must show the label that it has now.
+    if endpoint.need is Requirement.PRIVACY:
         response.headers["Cache-Control"] = "no-store"
     return response
 
@@ -246,32 +237,30 @@ async def _unrouted(explorer: Explorer, request: Request, error: Any) -> Respons
     message = (
         "There is no such page." if status is HTTPStatus.NOT_FOUND else f"This takes no {request.method}."
     )
-    response = _refused(request, await _context(explorer, request), None, Refusal(status, message))
+    response = _refused(request, await _context(explorer, request), {}, Refusal(status, message), {})
     response.headers.update(error.headers or {})
     return response
 
 
 def _refused(
-    request: Request,
-    context: Context,
-    query: object,
-    error: WebcensusError,
-    typed: dict[str, str] | None = None,
+    request: Request, context: Context, query: Query, error: WebcensusError, typed: dict[str, str]
 ) -> Response:
     """`typed` is what the visitor gave for each parameter, so that the page can offer it for mending."""
-    status = HTTPStatus.BAD_REQUEST if isinstance(error, InputError) else HTTPStatus.SERVICE_UNAVAILABLE
-    refusal = error if isinstance(error, Refusal) else Refusal(status, str(error))
-    message = context.explorer.local(str(refusal))
-    if context.explorer.settings.public and not isinstance(error, Refusal):  # it is advice for the operator
-        log.warning(f"could not answer {request.scope['path']}: {error}")
-        message = "This cannot be answered now: the explorer's log has the cause."
+    message = context.explorer.local(str(error))
+    if isinstance(error, Refusal):
+        refusal = error
+    else:
+        status = HTTPStatus.BAD_REQUEST if isinstance(error, InputError) else HTTPStatus.SERVICE_UNAVAILABLE
+        refusal = Refusal(status, message)
+        if context.settings.public:  # the message is advice for the operator
+            log.warning(f"could not answer {request.scope['path']}: {error}")
+            message = "This cannot be answered now: the explorer's log has the cause."
     if _wants_json(request):
         response = _json(Problem(status=refusal.status, error=message), refusal.status)
     else:
-        shown = {"status": refusal.status, "error": message, "link": refusal.link, "typed": typed or {}}
-        response = _html(
-            _render("refusal.html", context, request.scope["path"], query, shown), refusal.status
-        )
+        shown = {"status": refusal.status, "error": message, "link": refusal.link, "typed": typed}
+        page = _render("refusal.html", request, context, query, record=shown, given=query)
+        response = _html(page, refusal.status)
     if refusal.retry_after:
         response.headers["Retry-After"] = str(refusal.retry_after)
     return response

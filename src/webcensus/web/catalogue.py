@@ -22,7 +22,7 @@ SMALL = 20_000  # names, which are counted and searched with no wait to speak of
 
 
 @dataclass(frozen=True, slots=True)
-class Month:
+class SurveyMonth:
     """A finished survey, in one state of its files."""
 
     id: str
@@ -59,7 +59,7 @@ class _KnownFolder(NamedTuple):
     """Its opt-outs and its names must be withheld even where its survey cannot be shown."""
 
     state: Hashable
-    survey: Month | Unusable
+    survey: SurveyMonth | Unusable
     manifest: Manifest | None
     names: Path | None
 
@@ -68,7 +68,7 @@ class _KnownFolder(NamedTuple):
 class Snapshot:
     """The surveys at one moment, so that a request sees one state of them."""
 
-    months: list[Month]
+    months: list[SurveyMonth]
     """In order of date."""
     unusable: list[Unusable]
     lists: tuple[Path, ...]
@@ -77,7 +77,7 @@ class Snapshot:
     state: Hashable
     """Changes with `lists` or `opt_outs`."""
 
-    def month(self, wanted: str | None) -> Month:
+    def month(self, wanted: str | None) -> SurveyMonth:
         """The one with that id, or the latest."""
         for month in reversed(self.months):
             if wanted in (None, month.id):
@@ -88,17 +88,19 @@ class Snapshot:
             HTTPStatus.NOT_FOUND, f"There is no finished survey “{wanted}”: choose one under Surveys."
         )
 
-    def until(self, month: Month) -> list[Month]:
+    def until(self, month: SurveyMonth) -> list[SurveyMonth]:
         return self.months[: self.months.index(month) + 1]
 
 
 class Catalogue:
     def __init__(self, root: Path, opt_outs: OptOuts | None = None) -> None:
         """`opt_outs` are those of the explorer itself, to which each survey's are added."""
-        self._root, self._opt_outs = root.resolve(), opt_outs or OptOuts()
+        self._root = root.resolve()
+        self._opt_outs = opt_outs or OptOuts()
         self._known: dict[Path, _KnownFolder] = {}
         self._checked: set[Hashable] = set()
-        self._reading, self._checking = threading.Lock(), threading.Lock()
+        self._reading = threading.Lock()
+        self._checking = threading.Lock()
 
     def snapshot(self) -> Snapshot:
         """Only a folder whose files have changed is read again."""
@@ -107,11 +109,15 @@ class Catalogue:
             for path in self._folders():
                 state = _state(path)
                 before = self._known.get(path)
-                known[path] = before if before and before.state == state else _known(path, state, _read(path))
-            self._known, folders = known, list(known.values())
+                if before and before.state == state:
+                    known[path] = before
+                else:
+                    known[path] = _known(path, state, _read(path))
+            self._known = known
+            folders = list(known.values())
         lists = tuple(folder.names for folder in folders if folder.names)
         opt_outs = self._opt_outs.with_those_of(folder.manifest for folder in folders if folder.manifest)
-        months = [folder.survey for folder in folders if isinstance(folder.survey, Month)]
+        months = [folder.survey for folder in folders if isinstance(folder.survey, SurveyMonth)]
         months.sort(key=lambda month: (month.date, month.folder.manifest.started))
         unusable = [folder.survey for folder in folders if isinstance(folder.survey, Unusable)]
         return Snapshot(months, unusable, lists, opt_outs, (opt_outs, *map(_file_state, lists)))
@@ -120,7 +126,7 @@ class Catalogue:
         """For when reading has failed: this reads every file of each survey, once."""
         with self._checking:
             for path, known in list(self._known.items()):
-                if isinstance(month := known.survey, Month) and month.state not in self._checked:
+                if isinstance(month := known.survey, SurveyMonth) and month.state not in self._checked:
                     for _, file, _ in damaged(month.folder):
                         unusable = Unusable(month.id, _damage(file), damaged=True)
                         with self._reading:
@@ -151,8 +157,8 @@ def _damage(file: Path) -> str:
     return f"{file} is damaged or missing: restore it, or run the survey's command again"
 
 
-def _known(path: Path, state: Hashable, survey: Month | Unusable) -> _KnownFolder:
-    if isinstance(survey, Month):
+def _known(path: Path, state: Hashable, survey: SurveyMonth | Unusable) -> _KnownFolder:
+    if isinstance(survey, SurveyMonth):
         return _KnownFolder(state, survey, survey.folder.manifest, survey.hosts.path)
     tables = (path / f"{name}.parquet" for name in (NAMES.name, HOSTS))
     names = next(filter(is_readable, tables), None)
@@ -166,7 +172,7 @@ class _NotReady(InputError):
     """A folder that is sound, and has no figures to show."""
 
 
-def _read(path: Path) -> Month | Unusable:
+def _read(path: Path) -> SurveyMonth | Unusable:
     name = printable(path.name)
     try:
         return _month(name, path)
@@ -176,7 +182,7 @@ def _read(path: Path) -> Month | Unusable:
         return Unusable(name, _damage(path / MANIFEST), damaged=True)
 
 
-def _month(name: str, path: Path) -> Month:
+def _month(name: str, path: Path) -> SurveyMonth:
     folder = Folder.open(path)
     manifest = folder.manifest
     hosts = folder.file(HOSTS)
@@ -200,4 +206,4 @@ def _month(name: str, path: Path) -> Month:
     )
     state = (hosts_state, manifest.to_json(), _file_state(folder.file(AUDIT.name)))
     has_deep = bool(manifest.deep and manifest.deep["finished"])
-    return Month(name, folder, table, has_deep, file_state, hosts_state, state)
+    return SurveyMonth(name, folder, table, has_deep, file_state, hosts_state, state)

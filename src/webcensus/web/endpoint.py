@@ -1,13 +1,13 @@
 """What the explorer answers, as a page and as JSON: an endpoint, its parameters, its refusals and links to it."""
 
-import dataclasses
+import inspect
 import ipaddress
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache, partial
 from http import HTTPStatus
-from typing import Annotated, Any, NamedTuple, Self, TypedDict, TypeVar, cast, get_type_hints
+from typing import Annotated, Any, NamedTuple, Self, TypedDict
 from urllib.parse import quote, urlencode
 
 from webcensus.errors import WebcensusError
@@ -44,22 +44,14 @@ class Endpoint:
     method: str
     page: str
     view: Callable[..., Any]
-    """Called with the `Context` and a `query`. Its docstring describes it in the API."""
-    template: str | Callable[[Any], str] | None
-    """Or what gives, from the record, the URL to which a form's sender goes next. None for JSON alone."""
+    """Called with the `Context` and the request's parameters. Its signature and docstring describe it in the API."""
+    template: str | Callable[[str, Any], str] | None
+    """Or what gives, from the page and the record, the URL to which a form's sender goes next. None for JSON alone."""
     need: Requirement = Requirement.NOTHING
 
     @property
     def api(self) -> str:
         return f"/api{self.page}"
-
-    @property
-    def query(self) -> Any:
-        return get_type_hints(self.view)["query"]
-
-    @property
-    def record(self) -> Any:
-        return get_type_hints(self.view)["return"]
 
 
 class Refusal(WebcensusError):
@@ -75,14 +67,17 @@ class Refusal(WebcensusError):
     ) -> None:
         """`link` is the URL and the text of the page to go to next."""
         super().__init__(message)
-        self.status, self.retry_after, self.link = status, retry_after, link
+        self.status = status
+        self.retry_after = retry_after
+        self.link = link
 
 
-# A request's parameters, read into a frozen dataclass whose annotations also describe them.
+# A request's parameters are those of its view, each `Annotated[its type, its ValueKind, its description]`.
 
 LONGEST = 2000
 
-_Query = TypeVar("_Query")
+Query = dict[str, Any]
+"""The values of a request that differ from their defaults."""
 
 
 class ValueKind(NamedTuple):
@@ -119,46 +114,36 @@ Survey = Annotated[str | None, TEXT, "The survey's `id`. Default: the latest."]
 Domain = Annotated[str | None, SUFFIX, "Only this name and those under it."]
 
 
-@dataclass(frozen=True, slots=True)
-class Nothing:
-    """The query of a view that takes no parameter."""
-
-
-@dataclass(frozen=True, slots=True)
-class Scoped:
-    survey: Survey = None
-    domain: Domain = None
-
-
 class Parameter(NamedTuple):
     name: str
-    required: bool
+    default: object
     kind: ValueKind
     description: str
 
+    @property
+    def required(self) -> bool:
+        return self.default is inspect.Parameter.empty
+
 
 @cache
-def parameters(query: type) -> list[Parameter]:
-    """Each field is `Annotated[its type, its ValueKind, its description]`."""
-    hints = get_type_hints(query, include_extras=True)
-    return [
-        Parameter(field.name, field.default is dataclasses.MISSING, *hints[field.name].__metadata__)
-        for field in dataclasses.fields(query)
-    ]
+def parameters(view: Callable[..., Any]) -> list[Parameter]:
+    _context, *taken = inspect.signature(view).parameters.values()
+    return [Parameter(field.name, field.default, *field.annotation.__metadata__) for field in taken]
 
 
-def read_query(query: type[_Query], given: Mapping[str, str], *, strict: bool) -> _Query:
+def read_query(known: Sequence[Parameter], given: Mapping[str, str], *, strict: bool) -> Query:
     """An empty value, which is what a form sends, is none. Only `strict` refuses a name that it does not know."""
-    known = {parameter.name: parameter for parameter in parameters(cast(type, query))}
-    for name in given if strict else ():
-        if name not in known:
-            raise _bad(f"There is no parameter “{name[:80]}” here. It takes: {', '.join(known) or 'none'}.")
-    for parameter in known.values():
-        if parameter.required and not given.get(parameter.name):
+    names = [parameter.name for parameter in known]
+    if strict and (unknown := [name for name in given if name not in names]):
+        raise _bad(f"There is no parameter “{unknown[0][:80]}” here. It takes: {', '.join(names) or 'none'}.")
+    query = {}
+    for parameter in known:
+        if text := given.get(parameter.name):
+            if (value := _value(parameter, text)) != parameter.default:
+                query[parameter.name] = value
+        elif parameter.required:
             raise _bad(f"“{parameter.name}” is missing: give {parameter.kind.wanted}.")
-    return query(
-        **{name: _value(known[name], text) for name, text in given.items() if text and name in known}
-    )
+    return query
 
 
 def _value(parameter: Parameter, text: str) -> object:

@@ -27,7 +27,7 @@ from webcensus.store import memory
 from webcensus.store.database import open_database
 from webcensus.store.opt_outs import OptOuts
 from webcensus.survey.site import SiteFacts, examine_site
-from webcensus.web.catalogue import Catalogue, Month, Snapshot
+from webcensus.web.catalogue import Catalogue, Snapshot, SurveyMonth
 from webcensus.web.endpoint import Refusal
 from webcensus.web.figures import Figures
 from webcensus.web.hosts import NameIndex, Selection
@@ -112,7 +112,7 @@ class Explorer:
                 await self.live.close()
                 await run_in_threadpool(watcher.join)
 
-    def names(self, month: Month) -> Selection:
+    def names(self, month: SurveyMonth) -> Selection:
         """Those that may be shown."""
         return Selection(self._db, month, (self.figures.shown_sql(month),))
 
@@ -160,7 +160,8 @@ class Explorer:
 
     def _jobs(self, snapshot: Snapshot) -> Iterator[Callable[[], object]]:
         """What visitors ask for most comes first."""
-        months, figures = snapshot.months, self.figures
+        months = snapshot.months
+        figures = self.figures
         if all(month.is_small for month in months):
             return
         yield partial(figures.report, months, None)
@@ -182,13 +183,22 @@ class Context:
     domain: str | None = None
     """The suffix that the visitor has narrowed to, which every link carries on."""
 
+    @property
+    def settings(self) -> Settings:
+        return self.explorer.settings
+
+    @property
+    def figures(self) -> Figures:
+        return self.explorer.figures
+
 
 def add_name(path: Path, host: str) -> None:
     """Append a clean name to a host list, unless it is there. People may edit the file, and explorers share it."""
     with path.open("a+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(0)
-        listed, line = file.read(), host.encode()
+        listed = file.read()
+        line = host.encode()
         if line not in listed.splitlines():
             if listed and not listed.endswith(b"\n"):
                 line = b"\n" + line

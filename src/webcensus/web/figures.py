@@ -1,4 +1,4 @@
-"""What takes seconds on a large survey: its summary, its report and what changed. Kept until its files change."""
+"""What takes seconds on a large survey, such as its summary and its report. Each is kept until its files change."""
 
 import threading
 import unicodedata
@@ -10,7 +10,6 @@ from http import HTTPStatus
 from typing import Any, NamedTuple, TypedDict, TypeVar, cast
 
 from duckdb import DuckDBPyConnection
-from markupsafe import Markup
 
 from webcensus.estimate.cells.questions import Population, Scope
 from webcensus.estimate.columns import Columns
@@ -19,7 +18,7 @@ from webcensus.estimate.cross_tables import cross_table
 from webcensus.estimate.deep.summary import DeepSummary, summarise_deep
 from webcensus.estimate.dimensions import UNKNOWN, dimensions
 from webcensus.estimate.domain_usage import hosts_with_uses
-from webcensus.estimate.intervals import Estimate, Figure, together, without_share
+from webcensus.estimate.intervals import Estimate, together, without_share
 from webcensus.estimate.measures import Measure
 from webcensus.estimate.rows import Row, RowFigures, Share, hides_most, read_breakdowns, share_in
 from webcensus.names.clean import readable
@@ -28,7 +27,7 @@ from webcensus.present.report.data import ReportData, gather
 from webcensus.present.report.publish import render_report
 from webcensus.results import Summary, compare, summarise_survey
 from webcensus.store.database import identifier, stream, users_expressions
-from webcensus.web.catalogue import Catalogue, Month
+from webcensus.web.catalogue import Catalogue, SurveyMonth
 from webcensus.web.endpoint import Links, Refusal
 from webcensus.web.settings import Settings
 
@@ -69,14 +68,14 @@ class Makeup(TypedDict):
     """The sites by each column: the largest parts, and then the others together, with no key."""
 
 
-def columns_of(month: Month) -> list[str]:
+def columns_of(month: SurveyMonth) -> list[str]:
     """Those that a table can be made of. None of them tells single sites apart."""
     kept = month.folder.manifest.kept_columns
     uses = [fact.columns[0].name for fact in month.hosts.facts if fact.name == "use"]
     return [table.column for table in dimensions(month.hosts.facts, [*uses, *kept])]
 
 
-def crossed(month: Month, question: FormQuestion, smallest_group: int) -> list[CrossedRow]:
+def crossed(month: SurveyMonth, question: FormQuestion, smallest_group: int) -> list[CrossedRow]:
     manifest = month.folder.manifest
     with month.folder.connect() as db, users_expressions(question.where):
         source, facts = hosts_with_uses(db, month.hosts.facts)
@@ -96,8 +95,25 @@ def crossed(month: Month, question: FormQuestion, smallest_group: int) -> list[C
     ]
 
 
+def _part(key: str | None, rows: Sequence[Row]) -> Part:
+    total = together([row["sites"] for row in rows])
+    return Part(
+        key=key, seen=sum(row["sites"]["seen"] for row in rows), estimate=total.estimate, share=total.share
+    )
+
+
+def _parts(rows: Sequence[Row]) -> list[Part]:
+    largest = [_part(row["key"], [row]) for row in rows[:PARTS]]
+    return [*largest, _part(None, rows[PARTS:])] if rows[PARTS:] else largest
+
+
 def makeup_of(
-    db: DuckDBPyConnection, month: Month, domain: str | None, column: str, key: str, parts: Sequence[str]
+    db: DuckDBPyConnection,
+    month: SurveyMonth,
+    domain: str | None,
+    column: str,
+    key: str,
+    parts: Sequence[str],
 ) -> Makeup:
     tables = {table.column: table for table in dimensions(month.hosts.facts, [column, *parts])}
     scope = Scope.under(domain).also(tables[column].having(key))
@@ -109,18 +125,6 @@ def makeup_of(
         blind=hides_most(found.inconclusive_sites, found.counts),
         parts={name: _parts(rows) for name, rows in found.by.items()},
     )
-
-
-def _parts(rows: Sequence[Row]) -> list[Part]:
-    def part(key: str | None, figures: Sequence[Figure]) -> Part:
-        total = together(figures)
-        seen = sum(figure["seen"] for figure in figures)
-        return Part(key=key, seen=seen, estimate=total.estimate, share=total.share)
-
-    parts = [part(row["key"], [row["sites"]]) for row in rows[:PARTS]]
-    if rows[PARTS:]:
-        parts.append(part(None, [row["sites"] for row in rows[PARTS:]]))
-    return parts
 
 
 # Dear results, each made once however many ask for it, and only a few at a time.
@@ -136,7 +140,8 @@ class Memo:
     def __init__(self) -> None:
         self._results: OrderedDict[Hashable, Future[Any]] = OrderedDict()
         self._lock = threading.Lock()
-        self._making, self._waiting = threading.Semaphore(AT_ONCE), threading.Semaphore(MOST_WAITING)
+        self._making = threading.Semaphore(AT_ONCE)
+        self._waiting = threading.Semaphore(MOST_WAITING)
 
     def has(self, key: Hashable) -> bool:
         result = self._results.get(key)
@@ -172,21 +177,17 @@ class Memo:
             result.set_exception(error)
 
 
-# The menu changes as surveys come and go, so a kept report holds this in its place.
-MENU = Markup("<!--menu-->")
-
-_Data = TypeVar("_Data")
-
-
 class Figures:
     """All figures leave through `withheld`, which knows the names of every survey under the root."""
 
     def __init__(self, db: DuckDBPyConnection, catalogue: Catalogue, settings: Settings) -> None:
-        self._db, self._catalogue, self._names_sites = db, catalogue, settings.names_sites
+        self._db = db
+        self._catalogue = catalogue
+        self._names_sites = settings.names_sites
         self._options = settings.report_options
         self._memo = Memo()
 
-    def withheld(self, data: _Data, public: Collection[str] = ()) -> _Data:
+    def withheld(self, data: _Result, public: Collection[str] = ()) -> _Result:
         """Without the names that have opted out and, unless sites are named, without any listed name."""
         snapshot = self._catalogue.snapshot()
         if self._names_sites and not snapshot.opt_outs.names:
@@ -194,7 +195,7 @@ class Figures:
         secrets = secrets_of(self._db, () if self._names_sites else snapshot.lists, snapshot.opt_outs)
         return redacted(data, secrets, public=public)
 
-    def shown_sql(self, month: Month) -> str:
+    def shown_sql(self, month: SurveyMonth) -> str:
         """The condition for the names that have not opted out."""
         opt_outs = self._catalogue.snapshot().opt_outs
 
@@ -202,39 +203,41 @@ class Figures:
             with self._db.cursor() as cursor:
                 return opt_outs.shown_sql(cursor, month.hosts.source())
 
-        return self._memo.get(("shown", month.file_state, opt_outs), make) if opt_outs.ranges else make()
+        if not opt_outs.ranges:  # only these need the table read
+            return make()
+        return self._memo.get(("shown", month.file_state, opt_outs), make)
 
-    def counts(self, month: Month, domain: str | None = None) -> Summary:
+    def counts(self, month: SurveyMonth, domain: str | None = None) -> Summary:
         """The summary without the deep web, which changes with each label of an audit."""
         whole = self._counts(month, domain)
         return self._out(("counts", month.hosts_state, domain), month, lambda: whole)
 
-    def is_at_hand(self, month: Month, domain: str | None = None) -> bool:
+    def is_at_hand(self, month: SurveyMonth, domain: str | None = None) -> bool:
         """Whether `counts` answers with no long wait."""
         if self._memo.has(("counts", month.hosts_state, domain)):
             return True
         return month.is_small and self._may_narrow(month, domain)
 
-    def makeup(self, month: Month, domain: str | None, column: str, key: str, parts: Sequence[str]) -> Makeup:
+    def makeup(
+        self, month: SurveyMonth, domain: str | None, column: str, key: str, parts: Sequence[str]
+    ) -> Makeup:
         """Of the sites that have one value of a column."""
         make = partial(makeup_of, self._db, month, domain, column, key, parts)
         return self._out(("makeup", month.hosts_state, domain, column, key), month, make)
 
-    def summary(self, month: Month, domain: str | None) -> Summary:
+    def summary(self, month: SurveyMonth, domain: str | None) -> Summary:
         whole = self._summary(month, domain)
         deep = self._out(("deep", month.state, domain), month, lambda: whole["deep"])
         return {**self.counts(month, domain), "deep": deep}
 
-    def report(self, months: Sequence[Month], domain: str | None) -> str:
+    def report(self, months: Sequence[SurveyMonth], domain: str | None) -> str:
         """Of the last of `months`, with trends over them all."""
-        evidence, links = self.evidence(months, domain), Links(months[-1].id, domain, self._names_sites)
+        data = self.report_data(months, domain)
+        links = Links(months[-1].id, domain, self._names_sites)
         key = ("report", domain, self._catalogue.snapshot().state, *(month.state for month in months))
-        return self._memo.get(
-            key, lambda: render_report(evidence, self._options, link=links.key, navigation=MENU)[0]
-        )
+        return self._memo.get(key, lambda: render_report(data, self._options, link=links.key)[0])
 
-    def evidence(self, months: Sequence[Month], domain: str | None) -> ReportData:
-        """What `report` is made of."""
+    def report_data(self, months: Sequence[SurveyMonth], domain: str | None) -> ReportData:
         compares = months[1:] and "changes" in self._options.sections
         make = partial(
             gather,
@@ -245,18 +248,18 @@ class Figures:
             summary=self._summary(months[-1], domain),
             changes=self._changes(months[-2], months[-1], domain) if compares else None,
         )
-        return self._out(("evidence", domain, *(month.state for month in months)), months[-1], make)
+        return self._out(("report data", domain, *(month.state for month in months)), months[-1], make)
 
-    def changes(self, old: Month, new: Month, domain: str | None) -> Comparison:
+    def changes(self, old: SurveyMonth, new: SurveyMonth, domain: str | None) -> Comparison:
         found = self._changes(old, new, domain)
         return self._out(("changes", old.state, new.state, domain), new, lambda: found)
 
-    def estimate(self, month: Month, question: FormQuestion) -> list[CrossedRow]:
+    def estimate(self, month: SurveyMonth, question: FormQuestion) -> list[CrossedRow]:
         self.check_suffix(month, question.domain)
         make = partial(crossed, month, question, self._options.smallest_group)
         return self._out(("estimate", month.hosts_state, question), month, make)
 
-    def spelt_with(self, month: Month, text: str) -> list[str]:
+    def spelt_with(self, month: SurveyMonth, text: str) -> list[str]:
         """The internationalised names that hold a text as people read them. No part of their ASCII form shows it."""
 
         def make() -> list[tuple[str, str]]:
@@ -273,54 +276,48 @@ class Figures:
             host for host, spelt in self._memo.get(("spellings", month.file_state), make) if wanted in spelt
         ]
 
-    def of_audit(self, month: Month, key: Hashable, make: Callable[[], _Result]) -> _Result:
+    def of_audit(self, month: SurveyMonth, key: Hashable, make: Callable[[], _Result]) -> _Result:
         """What an audit shows. New labels do not change it."""
         aim = sorted(month.folder.manifest.category_audit.items())
         return self._memo.get(("audit", key, month.file_state, *aim), make)
 
-    def check_suffix(self, month: Month, domain: str | None) -> None:
+    def check_suffix(self, month: SurveyMonth, domain: str | None) -> None:
         """The figures of `shop.example` would tell whether it is on the list, and what it runs."""
         if not self._may_narrow(month, domain):
             message = "This explorer names no single site, so it narrows only to the list's public suffixes."
             raise Refusal(HTTPStatus.FORBIDDEN, message)
 
-    def _may_narrow(self, month: Month, domain: str | None) -> bool:
+    def _may_narrow(self, month: SurveyMonth, domain: str | None) -> bool:
         if not domain or self._names_sites:
             return True
         return any(f".{suffix}".endswith(f".{domain}") for suffix in _suffixes(self._counts(month, None)))
 
-    def _out(self, key: Hashable, month: Month, make: Callable[[], _Data]) -> _Data:
+    def _out(self, key: Hashable, month: SurveyMonth, make: Callable[[], _Result]) -> _Result:
         snapshot = self._catalogue.snapshot()
         is_open = self._names_sites and not snapshot.opt_outs.names
         public = () if is_open else _suffixes(self._counts(month, None))
         return self._memo.get(("out", key, snapshot.state), lambda: self.withheld(make(), public))
 
-    def _changes(self, old: Month, new: Month, domain: str | None) -> Comparison:
+    def _changes(self, old: SurveyMonth, new: SurveyMonth, domain: str | None) -> Comparison:
         self.check_suffix(new, domain)
         make = partial(compare, old.folder.path, new.folder.path, domain=domain)
         return self._memo.get(("changes", old.state, new.state, domain), make)
 
-    def _summary(self, month: Month, domain: str | None) -> Summary:
+    def _summary(self, month: SurveyMonth, domain: str | None) -> Summary:
         return {**self._counts(month, domain), "deep": self._deep(month, domain)}
 
-    def _counts(self, month: Month, domain: str | None) -> Summary:
+    def _counts(self, month: SurveyMonth, domain: str | None) -> Summary:
         self.check_suffix(month, domain)
-        manifest = month.folder.manifest
+        kept = month.folder.manifest.kept_columns
+        smallest = self._options.smallest_group
 
         def make() -> Summary:
             with month.folder.connect() as db:
-                return summarise_survey(
-                    db,
-                    month.folder,
-                    domain,
-                    manifest.kept_columns,
-                    deep=False,
-                    smallest_group=self._options.smallest_group,
-                )
+                return summarise_survey(db, month.folder, domain, kept, deep=False, smallest_group=smallest)
 
         return self._memo.get(("counts", month.hosts_state, domain), make)
 
-    def _deep(self, month: Month, domain: str | None) -> DeepSummary | None:
+    def _deep(self, month: SurveyMonth, domain: str | None) -> DeepSummary | None:
         def make() -> DeepSummary:
             with month.folder.connect() as db:
                 return summarise_deep(db, month.folder.manifest.deep or {}, domain=domain)

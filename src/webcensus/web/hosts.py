@@ -11,7 +11,7 @@ from webcensus.estimate.columns import Columns
 from webcensus.estimate.dimensions import UNKNOWN, keys_sql
 from webcensus.store.database import identifier, literal, parquet
 from webcensus.store.tables import LIST_WEIGHT
-from webcensus.web.catalogue import Month
+from webcensus.web.catalogue import SurveyMonth
 
 PAGE = 50
 CHOICES = 1000  # of a filter
@@ -51,7 +51,7 @@ class Selection:
     """Some names of a survey."""
 
     db: DuckDBPyConnection
-    month: Month
+    month: SurveyMonth
     conditions: tuple[str, ...] = ("true",)
     values: tuple[object, ...] = ()
 
@@ -87,7 +87,9 @@ class Selection:
 
     def page(self, *, after: str | None = None, before: str | None = None, size: int = PAGE) -> Listing:
         """In order of name. The bounds are names and not numbers, so that the last page is as quick as the first."""
-        nearest, beyond, bound = ("max", "host < ?", before) if before else ("min", "host > ?", after or "")
+        bound = before or after or ""
+        beyond = "host < ?" if before else "host > ?"
+        nearest = "max" if before else "min"
         select = f"""count(*) AS total, count(*) FILTER ({beyond}) AS ahead,
                      arg_{nearest}(file_row_number, host, {size:d}) FILTER ({beyond}) AS places"""
         [found] = self.rows(select, bound, bound)
@@ -128,7 +130,7 @@ class NameIndex:
         self._scratch = scratch
         self._files: dict[object, Path] = {}
 
-    def build(self, month: Month) -> None:
+    def build(self, month: SurveyMonth) -> None:
         if month.file_state not in self._files and not month.is_small:
             file = self._scratch / f"index-{len(self._files)}.parquet"
             with month.folder.connect() as db:

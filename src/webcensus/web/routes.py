@@ -2,12 +2,12 @@
 
 import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_type_hints
 
 import msgspec
 
 from webcensus.version import __version__
-from webcensus.web.endpoint import Endpoint, Nothing, Problem, Requirement, parameters
+from webcensus.web.endpoint import Endpoint, Problem, Requirement, parameters
 from webcensus.web.explorer import Context
 from webcensus.web.views import audit, groups, sites, surveys
 
@@ -17,7 +17,8 @@ Json = dict[str, Any]
 def describe(endpoints: Sequence[Endpoint]) -> Json:
     """The OpenAPI description, from the annotations of the endpoints' queries and records."""
     (problem, *answers), schemas = msgspec.json.schema_components(
-        [Problem, *(endpoint.record for endpoint in endpoints)], ref_template="#/components/schemas/{name}"
+        [Problem, *(get_type_hints(endpoint.view)["return"] for endpoint in endpoints)],
+        ref_template="#/components/schemas/{name}",
     )
     paths: dict[str, Json] = {}
     for endpoint, answer in zip(endpoints, answers, strict=True):
@@ -31,7 +32,7 @@ def describe(endpoints: Sequence[Endpoint]) -> Json:
 
 
 def _operation(endpoint: Endpoint, answer: Json, problem: Json) -> Json:
-    taken = parameters(endpoint.query)
+    taken = parameters(endpoint.view)
     operation: Json = {
         "operationId": endpoint.view.__name__,
         "summary": inspect.getdoc(endpoint.view),
@@ -78,16 +79,16 @@ API = (
     Endpoint("POST", "/lookup", sites.look_up, "lookup.html", Requirement.LOOKUPS),
     Endpoint("POST", "/add", sites.add, "added.html", Requirement.LOOKUPS),
     Endpoint("GET", audit.DEEP_PAGE, audit.audit, "audit/deep.html", Requirement.PRIVACY),
-    Endpoint("POST", audit.DEEP_PAGE, audit.label, audit.next_site, Requirement.PRIVACY),
+    Endpoint("POST", audit.DEEP_PAGE, audit.label, audit.next_url, Requirement.PRIVACY),
     Endpoint("GET", audit.CATEGORY_PAGE, audit.category_audit, "audit/category.html", Requirement.PRIVACY),
-    Endpoint("POST", audit.CATEGORY_PAGE, audit.label_category, audit.next_page, Requirement.PRIVACY),
+    Endpoint("POST", audit.CATEGORY_PAGE, audit.label_category, audit.next_url, Requirement.PRIVACY),
     Endpoint("GET", "/audit/labels", audit.labels, "audit/labels.html", Requirement.PRIVACY),
 )
 
 
-def description(context: Context, query: Nothing) -> dict[str, Any]:
+def description(context: Context) -> Json:
     """Of the calls that are on."""
-    return describe([endpoint for endpoint in API if endpoint.need.is_met(context.explorer.settings)])
+    return describe([endpoint for endpoint in API if endpoint.need.is_met(context.settings)])
 
 
 DESCRIPTION = Endpoint("GET", "/openapi.json", description, None)

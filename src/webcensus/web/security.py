@@ -112,11 +112,14 @@ class RateLimit:
     """Counts the last minute's requests. Call it from one thread."""
 
     def __init__(self, per_visitor: int, what: str, clock: Callable[[], float] = monotonic) -> None:
-        self._per_visitor, self._what, self._clock = per_visitor, what, clock
+        self._per_visitor = per_visitor
+        self._what = what
+        self._clock = clock
         self._recent: deque[tuple[float, str]] = deque()
 
     def spend(self, address: str) -> None:
-        now, visitor = self._clock(), _visitor(address)
+        now = self._clock()
+        visitor = _visitor(address)
         while self._recent and self._recent[0][0] <= now - WINDOW:
             self._recent.popleft()
         own = [moment for moment, whose in self._recent if whose == visitor]

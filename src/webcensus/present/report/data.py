@@ -22,7 +22,7 @@ from webcensus.facts.core.declaration import Declaration
 from webcensus.options.commands import RunKeywords
 from webcensus.options.declaring import Resume, stored_options_of
 from webcensus.present.redaction import redacted, secrets_of
-from webcensus.present.report.options import USUAL, ReportOptions
+from webcensus.present.report.options import ReportOptions
 from webcensus.results import Summary, compare, summarise_survey
 from webcensus.store.damage import damage_named
 from webcensus.store.folder import Folder
@@ -56,8 +56,17 @@ class ReportData:
     points: list[Point]
     changes: Comparison | None
     """Since the survey before."""
-    sites: list[tuple[str | None, ...]] | None
+    sites: list[dict[str, str | None]] | None
     """None where no site may be named."""
+
+    @property
+    def of_archive(self) -> bool:
+        return self.manifest.command == "import"
+
+    @property
+    def whole(self) -> str:
+        """The word for all the names."""
+        return "collection" if self.of_archive else "list"
 
 
 def read_report_data(
@@ -65,7 +74,7 @@ def read_report_data(
     domain: str | None,
     *,
     list_sites: bool = False,
-    options: ReportOptions = USUAL,
+    options: ReportOptions,
     where: Sequence[str] = (),
 ) -> ReportData:
     """`folders` are finished and in order of date. Their opt-outs are withheld, and without `list_sites` all names."""
@@ -117,7 +126,9 @@ def gather(
 def _file_names(manifest: Manifest) -> str | None:
     """What to call archives that do not name their collection: their one file, or else the folder that holds them."""
     paths = [given["path"] for given in manifest.inputs if manifest.command == "import"]
-    return re.sub(r"(?i)\.(w?arc|wacz)\b.*", "", Path(os.path.commonpath(paths)).name) if paths else None
+    if not paths:
+        return None
+    return re.sub(r"(?i)\.(w?arc|wacz)\b.*", "", Path(os.path.commonpath(paths)).name)
 
 
 def fact_columns(summary: Summary, manifest: Manifest) -> list[str]:
@@ -125,11 +136,12 @@ def fact_columns(summary: Summary, manifest: Manifest) -> list[str]:
     return [name for name in summary["by"] if name not in (*STANDARD_COLUMNS, *manifest.kept_columns)]
 
 
-def _sites(db: DuckDBPyConnection, scope: Scope, opt_outs: OptOuts) -> list[tuple[str | None, ...]]:
-    query = f"""SELECT host, title, category, vendor, network FROM {scope.source}
+def _sites(db: DuckDBPyConnection, scope: Scope, opt_outs: OptOuts) -> list[dict[str, str | None]]:
+    columns = ("host", "title", "category", "vendor", "network")
+    query = f"""SELECT {", ".join(columns)} FROM {scope.source}
                 WHERE site AND {opt_outs.shown_sql(db, HOSTS)}
                 ORDER BY category IS DISTINCT FROM 'content', host LIMIT {LISTED_SITES}"""
-    return db.execute(query).fetchall()
+    return [dict(zip(columns, site, strict=True)) for site in db.execute(query).fetchall()]
 
 
 def _shares_of_uses(usage: DomainUsage) -> dict[str, Share]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from markupsafe import Markup
+import msgspec
 
 from webcensus.errors import InputError
 from webcensus.options.commands import ReportKeywords, StyleKeywords
@@ -21,7 +21,6 @@ from webcensus.store.memory import budget
 Link = Callable[[str, str], str | None]
 
 EMBEDDED_ROWS = 2000  # of a table's CSV inside the page
-_NO_NAVIGATION = Markup()
 _STALE = (
     '<p class="notice">Labels were given after this report was written, and it leaves them out. '
     "Start <code>webcensus serve</code> again, or run <code>webcensus report</code>.</p>"
@@ -34,15 +33,11 @@ STALE_PAGE = (
 def write_report(surveys: Sequence[str], out: Path, settings: ReportKeywords) -> None:
     options = report_options(settings)
     folders = [Folder.open_finished(Path(path)) for path in surveys]
-    target = Path(out).resolve()
-    if (
-        target.suffix != ".html"
-        and target.is_file()
-        and any(folder.path.resolve() in target.parents for folder in folders)
-    ):
+    target = out.resolve()
+    is_inside = any(folder.path.resolve() in target.parents for folder in folders)
+    if is_inside and target.is_file() and target.suffix != ".html":
         raise InputError(f"{out} is a file of the survey: give another --out, such as report.html")
     where = settings["where"]
-    csv = settings["csv"]
     with budget(settings["memory"]), users_expressions(where):
         data = read_report_data(
             _in_order(folders),
@@ -52,9 +47,10 @@ def write_report(surveys: Sequence[str], out: Path, settings: ReportKeywords) ->
             where=where,
         )
     page, tables = render_report(data, options)
-    files = {} if csv is None else {Path(csv, f"{table.name}.csv"): table.csv() for table in tables}
-    for path, text in (files | {Path(out): page}).items():
-        _write(folders[-1], path, text)
+    if settings["csv"] is not None:
+        for table in tables:
+            _write(folders[-1], Path(settings["csv"], f"{table.name}.csv"), table.csv())
+    _write(folders[-1], out, page)
 
 
 def mark_stale(folder: Folder) -> None:
@@ -72,11 +68,11 @@ def write_own_report(folder: Folder, given: StyleKeywords) -> None:
     """The folder keeps the options for each later writing, all but that which names sites."""
     kept = folder.path / REPORT_OPTIONS
     try:
-        before = ReportOptions(**json.loads(kept.read_bytes())) if kept.exists() else USUAL
-    except (ValueError, TypeError):
+        before = msgspec.json.decode(kept.read_bytes(), type=ReportOptions) if kept.exists() else USUAL
+    except (ValueError, msgspec.DecodeError, OSError):
         raise InputError(f"{kept} is damaged: delete it, and give the report's options again") from None
     options = report_options(given, before)
-    if options != USUAL:
+    if options != before:
         _write(folder, kept, json.dumps(asdict(options)))
     data = read_report_data([folder], None, list_sites=given.get("list_sites", False), options=options)
     _write(folder, folder.path / REPORT, render_report(data, options)[0])
@@ -101,30 +97,20 @@ def _write(folder: Folder, path: Path, text: str) -> None:
 
 
 def render_report(
-    data: ReportData,
-    options: ReportOptions = USUAL,
-    *,
-    link: Link | None = None,
-    navigation: Markup = _NO_NAVIGATION,
+    data: ReportData, options: ReportOptions, link: Link | None = None
 ) -> tuple[str, list[TableBlock]]:
-    """The page, and the tables that it shows. `link(column, key)` gives a key's URL; `navigation` opens the body."""
+    """The page, and the tables that it shows. `link(column, key)` gives a key's URL."""
 
     def href(cell: Cell) -> str | None:
         return link(cell.column, cell.text) if link and cell.column else None
 
     sections = list(settled(report.sections(data, options)))
-    page = (
-        own_templates()
-        .get_template("report.html")
-        .render(
-            summary=data.summary,
-            manifest=data.manifest,
-            options=options,
-            names_sites=data.sites is not None,
-            navigation=navigation,
-            opening=as_html(report.opening(data, options), href),
-            sections=as_html(sections, href, EMBEDDED_ROWS),
-        )
+    template = own_templates().get_template("report.html")
+    page = template.render(
+        data=data,
+        options=options,
+        opening=as_html(report.opening(data, options), href),
+        sections=as_html(sections, href, EMBEDDED_ROWS),
     )
     return page, list(tables_in(sections))
 

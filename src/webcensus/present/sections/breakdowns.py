@@ -56,7 +56,9 @@ def known(summary: Summary, *columns: str) -> list[str]:
 def _rows(summary: Summary, column: str) -> Sequence[Mapping[str, Any]]:
     rows: Sequence[Mapping[str, Any]] = summary["by"][column]
     base = base_of(summary, column)
-    return rows if base == "sites" else [row for row in rows if row[base]["estimate"]]
+    if base == "sites":
+        return rows
+    return [row for row in rows if row[base]["estimate"]]
 
 
 def topics(summary: Summary, columns: Iterable[str]) -> dict[str, list[str]]:
@@ -71,7 +73,9 @@ def topics(summary: Summary, columns: Iterable[str]) -> dict[str, list[str]]:
 def breakdown(summary: Summary, column: str, of_sites: Sequence[TableColumn], most: int | None) -> TableBlock:
     """The `most` largest rows, and one for the others. `of_sites` are its figures, if the table counts sites."""
     base = base_of(summary, column)
-    name = heading(column, summary["headings"])
+    # A column that came with the list may share its name with a fact, and means something else.
+    name = column if listed_columns(summary, column) else heading(column, summary["headings"])
+    counted = "Redirects" if column == "redirect" else base.label
     rows = _rows(summary, column)
     figures = of_sites
     if base != "sites":
@@ -83,7 +87,7 @@ def breakdown(summary: Summary, column: str, of_sites: Sequence[TableColumn], mo
         most = None
     return TableBlock(
         file_name(column),
-        f"{'Redirects' if column == 'redirect' else base.label} by {in_sentence(name)}",
+        f"{counted} by {in_sentence(name)}",
         [TableColumn(column, name, value_of(column), of="key"), *figures],
         rows,
         note="A site counts in the row of each that it has." if column in summary["overlapping"] else "",
@@ -158,15 +162,17 @@ def charts_and_tables(summary: Summary, introduction: str, columns: Sequence[str
 
 def _chart(summary: Summary, column: str) -> BarChart:
     """Shares of sites beside shares of active sites."""
-    measures, title = ["sites"], "Share of sites"
+    measures = [Measure.SITES]
+    title = "Share of sites"
     if not is_mostly_inconclusive(summary) and summary["active_sites"]["estimate"]:
-        measures, title = ["sites", "active_sites"], "Share"
+        measures.append(Measure.ACTIVE_SITES)
+        title = "Share"
     bars = []
     for row in _rows(summary, column)[:_CHART_ROWS]:
         shares = [share_in(row[measure]) for measure in measures]
         bars.append((label(column, row["key"]), [Mark(part, percent(part["estimate"])) for part in shares]))
     title += f" by {in_sentence(heading(column, summary['headings']))}"
-    return BarChart(title, bars, of_shares=True, series=[Measure(measure).label for measure in measures])
+    return BarChart(title, bars, of_shares=True, series=[measure.label for measure in measures])
 
 
 def of_facts(
@@ -213,9 +219,8 @@ def crossed(
         for row in rows
         if row in largest
     ]
-    yield BarChart(
-        f"The {len(bars)} largest, with their bounds" if len(rows) > len(bars) else "With their bounds", bars
-    )
+    which = f"The {len(bars)} largest, with" if len(rows) > len(bars) else "With"
+    yield BarChart(f"{which} their bounds", bars)
 
     names = [heading(column, headings) for column in by]
     keys = [

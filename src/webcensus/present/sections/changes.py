@@ -30,6 +30,7 @@ from webcensus.present.blocks import (
     difference,
     exactly,
     scaled,
+    value_of,
     warnings,
     words,
 )
@@ -60,7 +61,8 @@ _TREND_TITLES = {
 def comparison(found: Comparison, by: Sequence[str] = ()) -> list[Section]:
     """What `compare` prints."""
     title = f"From {found['old']['date']} to {found['new']['date']}"
-    title += f", under {found['domain']}" if found["domain"] else ""
+    if found["domain"]:
+        title += f", under {found['domain']}"
     title += "".join(f", where {condition}" for condition in found["where"])
     return [Section("totals", title, totals(found)), *in_detail(found, by)]
 
@@ -79,15 +81,17 @@ def in_detail(found: Comparison, by: Sequence[str] = ()) -> list[Section]:
         tables = [
             _changes(found, column, rows, _ROWS) for column, rows in moved.items() if column not in _LEFT_OUT
         ]
-    remark = _LEGEND if any(table.records for table in tables) else "No count has changed."
+    remark = _LEGEND
+    if not _any_change(found):
+        remark = "No change."
+    elif not any(table.records for table in tables):
+        remark = "No count has changed."
     switches = [
         _switches(found, column) for column in found["switches"] if not wanted or column.casefold() in wanted
     ]
     return [
         Section("swings", "Large swings", _swings(found, _ROWS)),
-        Section(
-            "moves", "Gains and losses", [Paragraph(remark if _any_change(found) else "No change."), *tables]
-        ),
+        Section("moves", "Gains and losses", [Paragraph(remark), *tables]),
         Section("switches", "Switches", [BlockGroup(switches)]),
         Section("deep", "The deep web", _deep_web(found)),
     ]
@@ -113,7 +117,9 @@ def lead(found: Comparison) -> Paragraph:
         f" Sites went from {number(found['sites']['old'])} to {number(found['sites']['new'])}: {sites.text}"
     )
     if sites.aside:
-        text += f" ({sites.aside})" if found["sites"]["news"] else f" ({sites.aside}), which may be no change"
+        text += f" ({sites.aside})"
+        if not found["sites"]["news"]:
+            text += ", which may be no change"
     phrases: list[Phrase] = [
         Tagged("strong", f"Since {day(found['old']['date'])}."),
         f"{text}.".replace("-", "−"),
@@ -246,12 +252,10 @@ def _swings(found: Comparison, most: int) -> Iterator[Block]:
 
 def _swing(found: Comparison, swing: Swing, row: ChangeRow) -> Iterator[Phrase]:
     column = swing["table"]
-    yield from (
-        f"{heading(column, found['headings'])}: ",
-        words(row["key"], column, is_past=not row["new"]),
-        " ",
-        change(row),
-    )
+    yield f"{heading(column, found['headings'])}: "
+    yield words(row["key"], column, is_past=not row["new"])
+    yield " "
+    yield change(row)
     if swing["networks"] and (cause := swing["networks"][0])["network"] != UNKNOWN:
         if cause["share"] > 1:
             yield from (", with ", difference(cause["change"]), " at ")
@@ -269,7 +273,7 @@ def _switches(found: Comparison, column: str) -> TableBlock:
     records = [{**switch, "sites": scaled(switch["sites"], switch["seen"])} for switch in switches[:_ROWS]]
     columns = [
         TableColumn("from", "From", lambda key: words(key, column, is_past=True)),
-        TableColumn("to", "To", lambda key: words(key, column)),
+        TableColumn("to", "To", value_of(column)),
         TableColumn("sites", base_of(found, column).label),
     ]
     rest = None
@@ -390,6 +394,7 @@ def _leading_shares(points: Sequence[Point], column: str, base: str) -> dict[str
         rows: Sequence[Mapping[str, Any]] = point["by"][column]
         for row in rows:
             if row["key"] != UNKNOWN and row[base]["estimate"]:
-                series.setdefault(row["key"], [exactly(0)] * len(points))[place] = share_in(row[base])
+                shares = series.setdefault(row["key"], [exactly(0)] * len(points))
+                shares[place] = share_in(row[base])
     ranked = sorted(series, key=lambda key: (-max(share["estimate"] for share in series[key]), key))
     return {key: series[key] for key in ranked[:_LINES]}

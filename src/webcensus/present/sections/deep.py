@@ -34,18 +34,6 @@ def finding(deep: DeepSummary) -> str:
     return f"Sites with a searchable database number {sites}, {_state(deep)}."
 
 
-def totals(figures: Mapping[str, Mapping[str, Any]]) -> TableBlock:
-    """Of the older methods, by label."""
-    columns = [
-        TableColumn("counted", "", words),
-        TableColumn("estimate", "Estimate", amount),
-        TableColumn("seen", "Seen", lambda figure: count(figure["seen"]), of="estimate"),
-    ]
-    return TableBlock(
-        "totals", "", columns, [{"counted": label, "estimate": figure} for label, figure in figures.items()]
-    )
-
-
 def _blocks(deep: DeepSummary) -> Iterator[Block]:
     yield sentences(_method(deep))
     yield _table(deep)
@@ -107,7 +95,8 @@ def _method(deep: DeepSummary) -> Iterator[str]:
 
 
 def _findings(deep: DeepSummary) -> Iterator[str]:
-    if rough := not deep["floor"] and _is_rough(deep["sites"], deep["hits"]):
+    rough = not deep["floor"] and _is_rough(deep["sites"], deep["hits"])
+    if rough:
         yield f"Under {FEWEST_HITS} families showed a deep-web site, so the interval stands alone."
     elif deep["share"]:
         share = bounded_percentage(deep["share"])

@@ -1,6 +1,6 @@
 """A survey as a whole: its totals, the use of its domains, and what we could not tell."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from webcensus.estimate.dimensions import EMPTY_LIST, UNKNOWN
@@ -19,6 +19,7 @@ from webcensus.present.blocks import (
     KeyFigure,
     Mark,
     Paragraph,
+    Rest,
     Style,
     TableBlock,
     TableColumn,
@@ -48,6 +49,20 @@ def key_figures(figures: Mapping[str, Any], *, bounds_alone: bool) -> dict[str, 
 
 def group_headline(figures: Mapping[str, Any], bounds_alone: bool) -> Headline:
     return Headline(list(key_figures(figures, bounds_alone=bounds_alone).values()))
+
+
+def totals(figures: Mapping[str, Mapping[str, Any]], alone: Container[str] = ()) -> TableBlock:
+    """Counts by their labels. Those named in `alone` have only their bounds."""
+    columns = [
+        TableColumn("counted", "", words),
+        TableColumn("estimate", "Estimate"),
+        TableColumn("seen", "Seen", count),
+    ]
+    records = [
+        {"counted": label, "estimate": amount(figure, alone=label in alone), "seen": figure["seen"]}
+        for label, figure in figures.items()
+    ]
+    return TableBlock("totals", "", columns, records)
 
 
 def headline(summary: Summary, *, of_archive: bool) -> Headline:
@@ -234,11 +249,13 @@ def could_not_tell(summary: Summary, most_networks: int | None = None) -> Iterat
     reasons = [
         {"reason": reason, "names": names} for reason, names in summary["could_not_tell_by_reason"].items()
     ]
+    whole = "the hosts" if summary.get("captured") else "the list"
     note = (
-        f"They stand for {percent(summary['could_not_tell_share'])} of the list. They are never counted as dead, and "
+        f"They stand for {percent(summary['could_not_tell_share'])} of {whole}. They are never counted as dead, and "
         "raise the upper bounds."
     )
-    yield TableBlock("could-not-tell", "Names of which we could not tell", columns, reasons, note)
+    total = Rest("in all", {"names": count(summary["could_not_tell"])}) if reasons[1:] else None
+    yield TableBlock("could-not-tell", "Names of which we could not tell", columns, reasons, note, rest=total)
     columns = [
         TableColumn("network", "Network", words),
         TableColumn("asn", "AS", lambda asn: words(f"AS{asn}" if asn else None)),

@@ -8,6 +8,7 @@ from typing import Any
 
 from webcensus.estimate.dimensions import STANDARD_COLUMNS
 from webcensus.estimate.intervals import Figure
+from webcensus.estimate.measures import OF_SITES
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.present.blocks import (
     Block,
@@ -20,8 +21,8 @@ from webcensus.present.blocks import (
     amount,
     bounded_percentage,
     count,
+    sentences,
     warnings,
-    words,
 )
 from webcensus.present.figures import number
 from webcensus.present.sections import breakdowns, deep, hosting, overview
@@ -38,7 +39,8 @@ _WITH_ACTIVE_SHARE = ("network", "country")
 def summary_blocks(summary: Summary, by: Sequence[str] = ()) -> Iterator[Block]:
     """The totals, and then the tables named in `by`, or else the tops of the main ones."""
     title = f"Survey of {summary['date']}"
-    title += f", names under {summary['domain']}" if summary["domain"] else ""
+    if summary["domain"]:
+        title += f", names under {summary['domain']}"
     title += "".join(f", where {condition}" for condition in summary["where"])
     yield Section("totals", title, _totals(summary))
     wanted = {column.casefold() for column in by}
@@ -67,27 +69,25 @@ def summary_blocks(summary: Summary, by: Sequence[str] = ()) -> Iterator[Block]:
 
 
 def _totals(summary: Summary) -> Iterator[Block]:
-    captured = f"Captured: {' to '.join(dict.fromkeys(days))}. " if (days := summary.get("captured")) else ""
-    invalid = f" Invalid lines in the list: {number(summary['invalid'])}." if summary["invalid"] else ""
-    yield Paragraph(
-        f"{captured}Names: {number(summary['names'])}. Resolved: {number(summary['resolved'])}. "
-        f"Addresses: {number(summary['addresses'])}. Visited: {number(summary['visited'])}.{invalid}"
-    )
+    counts = {
+        "Names": summary["names"],
+        "Resolved": summary["resolved"],
+        "Addresses": summary["addresses"],
+        "Visited": summary["visited"],
+    }
+    if summary["invalid"]:
+        counts["Invalid lines in the list"] = summary["invalid"]
+    texts = [f"{label}: {number(value)}." for label, value in counts.items()]
+    if days := summary.get("captured"):
+        texts.insert(0, f"Captured: {' to '.join(dict.fromkeys(days))}.")
+    yield sentences(texts)
     if not summary["complete"]:
         text = "This survey is unfinished, so the estimates are low. Repeat its command to go on."
         yield Paragraph(text, style=Style.NOTICE)
     figures: Mapping[str, Any] = summary
     bounds_alone = is_mostly_inconclusive(summary)
-    columns = [
-        TableColumn("label", "", words),
-        TableColumn("cell", "Estimate"),
-        TableColumn("seen", "Seen", count),
-    ]
-    records = [
-        figure._asdict() | {"seen": figures[measure]["seen"]}
-        for measure, figure in overview.key_figures(summary, bounds_alone=bounds_alone).items()
-    ]
-    yield TableBlock("totals", "", columns, records)
+    alone = [measure.label for measure in OF_SITES if bounds_alone and measure.counting.is_distinct]
+    yield overview.totals({measure.label: figures[measure] for measure in OF_SITES}, alone)
     if bounds_alone:
         yield Paragraph("Most sites showed no front page, so active and content sites have bounds alone.")
 
@@ -118,9 +118,8 @@ def _top_rows(summary: Summary, column: str) -> TableBlock:
         figures.append(
             TableColumn("active_share", "Active", lambda part: bounded_percentage(part, 0)._replace(text=""))
         )
-    return replace(
-        breakdowns.breakdown(summary, column, figures, _OWN_TOP_ROWS.get(column, _TOP_ROWS)), title=""
-    )
+    table = breakdowns.breakdown(summary, column, figures, _OWN_TOP_ROWS.get(column, _TOP_ROWS))
+    return replace(table, title="")
 
 
 def _every_row(summary: Summary, column: str) -> Block:

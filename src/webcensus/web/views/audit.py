@@ -1,13 +1,13 @@
 """The audits, a site at a time. Each has its own records, since their keys differ, and all else is shared."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Annotated, NamedTuple, TypedDict
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 from webcensus.audits.descriptions import AUDITS, YES, AuditOfCategories, AuditOfDeepWeb
 from webcensus.audits.sheet import SKIP, Label
 from webcensus.audits.workflow import AskedSite, Audit, keep
-from webcensus.web.catalogue import Month
+from webcensus.web.catalogue import SurveyMonth
 from webcensus.web.endpoint import HOST, TEXT, Links, Refusal, Survey, number, one_of
 from webcensus.web.explorer import Context
 
@@ -15,17 +15,12 @@ DEEP_PAGE = "/audit"
 CATEGORY_PAGE = "/audit/category"
 
 Name = Annotated[str, HOST, "A site of the audit."]
+Position = Annotated[str | None, HOST, "A site of the audit. Default: the first without a label."]
 Was = Annotated[
     str | None,
     TEXT,
     "The label that you saw, or `none`. If someone has since given another, yours is refused with 409.",
 ]
-
-
-@dataclass(frozen=True, slots=True)
-class Position:
-    survey: Survey = None
-    name: Annotated[str | None, HOST, "A site of the audit. Default: the first without a label."] = None
 
 
 class _Turn(NamedTuple):
@@ -37,16 +32,16 @@ class _Turn(NamedTuple):
     labelled: int
 
 
-def _open(context: Context, month: Month, of: str) -> Audit:
+def _open(context: Context, month: SurveyMonth, of: str) -> Audit:
     if of == AuditOfDeepWeb.of and not month.has_deep:
         message = "This survey has no deep-web sample to audit: run `webcensus deep` on it first."
         raise Refusal(HTTPStatus.NOT_FOUND, message)
     return _categories(context, month) if of == AuditOfCategories.of else AUDITS[of](month.folder)
 
 
-def _categories(context: Context, month: Month) -> AuditOfCategories:
+def _categories(context: Context, month: SurveyMonth) -> AuditOfCategories:
     opened = AuditOfCategories(month.folder)
-    opened.plan = context.explorer.figures.of_audit(month, "plan", lambda: opened.plan)
+    opened.plan = context.figures.of_audit(month, "plan", lambda: opened.plan)
     return opened
 
 
@@ -85,6 +80,10 @@ def _url(page: str, survey: str, host: str | None) -> str:
     return Links(survey, None, names_sites=True).to(page, name=host)
 
 
+def next_url(page: str, stored: Mapping[str, Any]) -> str:
+    return _url(page, stored["survey"], stored["next"])
+
+
 # The deep web.
 
 
@@ -119,24 +118,19 @@ class StoredLabel(LabelledSite):
     """The first site that is still without a label."""
 
 
-@dataclass(frozen=True, slots=True)
-class NewLabel:
-    name: Name
-    deep: Annotated[
-        str,
-        one_of(*AuditOfDeepWeb.choices, SKIP),
-        "`yes`, `no` or `skip`: does a form search a database of records?",
-    ]
-    databases: Annotated[int | None, number(1, 1000), "How many. It counts with `yes` only."] = None
-    survey: Survey = None
-    was: Was = None
+Deep = Annotated[
+    str,
+    one_of(*AuditOfDeepWeb.choices, SKIP),
+    "`yes`, `no` or `skip`: does a form search a database of records?",
+]
+Databases = Annotated[int | None, number(1, 1000), "How many. It counts with `yes` only."]
 
 
-def audit(context: Context, query: Position) -> DeepAuditPage:
+def audit(context: Context, survey: Survey = None, name: Position = None) -> DeepAuditPage:
     """The next site to label, and how far the audit is. The classifier's verdict is not shown."""
-    month = context.snapshot.month(query.survey)
+    month = context.snapshot.month(survey)
     asked = _open(context, month, AuditOfDeepWeb.of).asked
-    site, previous, labelled = _turn(asked, query.name)
+    site, previous, labelled = _turn(asked, name)
     shown = None
     if site:
         forms = [FormSeen(page=page, action=action) for page, action in site.forms]
@@ -154,18 +148,21 @@ def _labelled_site(site: AskedSite) -> LabelledSite:
     return LabelledSite(host=site.host, deep=site.word, databases=site.label.number if site.label else None)
 
 
-def label(context: Context, query: NewLabel) -> StoredLabel:
+def label(
+    context: Context,
+    name: Name,
+    deep: Deep,
+    databases: Databases = None,
+    survey: Survey = None,
+    was: Was = None,
+) -> StoredLabel:
     """Store a site's label, in place of any earlier one."""
-    month = context.snapshot.month(query.survey)
-    new = Label(query.deep, query.databases if query.deep == YES else None)
+    month = context.snapshot.month(survey)
+    new = Label(deep, databases if deep == YES else None)
     with context.explorer.labelling:
         opened = _open(context, month, AuditOfDeepWeb.of)
-        following = _store(opened, query.name, new, query.was, _url(DEEP_PAGE, month.id, query.name))
-    return StoredLabel(survey=month.id, host=query.name, deep=new.word, databases=new.number, next=following)
-
-
-def next_site(stored: StoredLabel) -> str:
-    return _url(DEEP_PAGE, stored["survey"], stored["next"])
+        following = _store(opened, name, new, was, _url(DEEP_PAGE, month.id, name))
+    return StoredLabel(survey=month.id, host=name, deep=new.word, databases=new.number, next=following)
 
 
 # Categories.
@@ -201,28 +198,21 @@ class StoredCategory(LabelledPage):
     next: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class NewCategory:
-    name: Name
-    category: Annotated[
-        str,
-        one_of(*map(str, AuditOfCategories.choices), SKIP),
-        "What the page is, or `skip` if you cannot tell.",
-    ]
-    survey: Survey = None
-    was: Was = None
+Category = Annotated[
+    str, one_of(*map(str, AuditOfCategories.choices), SKIP), "What the page is, or `skip` if you cannot tell."
+]
 
 
-def category_audit(context: Context, query: Position) -> CategoryAuditPage:
+def category_audit(context: Context, survey: Survey = None, name: Position = None) -> CategoryAuditPage:
     """The next page to label, as text. The classifier's verdict is not shown."""
-    month = context.snapshot.month(query.survey)
+    month = context.snapshot.month(survey)
     opened = _categories(context, month)
     asked = opened.asked
-    site, previous, labelled = _turn(asked, query.name)
+    site, previous, labelled = _turn(asked, name)
     shown = None
     if site:
         # All pages of the audit are read at once, since a run's own WARC has no index.
-        texts = context.explorer.figures.of_audit(month, ("texts", len(asked)), opened.texts)
+        texts = context.figures.of_audit(month, ("texts", len(asked)), opened.texts)
         shown = PageToLabel(
             host=site.host,
             category=site.word,
@@ -243,19 +233,21 @@ def category_audit(context: Context, query: Position) -> CategoryAuditPage:
     )
 
 
-def label_category(context: Context, query: NewCategory) -> StoredCategory:
+def label_category(
+    context: Context,
+    name: Name,
+    category: Category,
+    survey: Survey = None,
+    was: Was = None,
+) -> StoredCategory:
     """Store a page's label, in place of any earlier one. That of a template counts for all sites that show it."""
-    month = context.snapshot.month(query.survey)
+    month = context.snapshot.month(survey)
     with context.explorer.labelling:
         opened = _categories(context, month)
-        _turn(opened.asked, query.name)  # which refuses a site that is not asked about
-        page = _url(CATEGORY_PAGE, month.id, query.name)
-        following = _store(opened, query.name, Label(query.category), query.was, page)
-    return StoredCategory(survey=month.id, host=query.name, category=query.category, next=following)
-
-
-def next_page(stored: StoredCategory) -> str:
-    return _url(CATEGORY_PAGE, stored["survey"], stored["next"])
+        _turn(opened.asked, name)  # which refuses a site that is not asked about
+        page = _url(CATEGORY_PAGE, month.id, name)
+        following = _store(opened, name, Label(category), was, page)
+    return StoredCategory(survey=month.id, host=name, category=category, next=following)
 
 
 # The labels given so far, from which a person goes back to one.
@@ -277,19 +269,17 @@ class GivenLabels(TypedDict):
     labels: list[GivenLabel]
 
 
-@dataclass(frozen=True, slots=True)
-class WhichAudit:
-    survey: Survey = None
-    of: Annotated[str, one_of(*AUDITS), "Which audit. Default: `deep`."] = AuditOfDeepWeb.of
-
-
-def labels(context: Context, query: WhichAudit) -> GivenLabels:
+def labels(
+    context: Context,
+    survey: Survey = None,
+    of: Annotated[str, one_of(*AUDITS), "Which audit. Default: `deep`."] = AuditOfDeepWeb.of,
+) -> GivenLabels:
     """The labels of an audit, in its order."""
-    month = context.snapshot.month(query.survey)
-    asked = _open(context, month, query.of).asked
+    month = context.snapshot.month(survey)
+    asked = _open(context, month, of).asked
     given = [
         GivenLabel(order=order, host=site.host, title=site.title, label=site.word, settles=site.settles)
         for order, site in enumerate(asked, 1)
         if site.word
     ]
-    return GivenLabels(survey=month.id, of=query.of, wanted=len(asked), labels=given)
+    return GivenLabels(survey=month.id, of=of, wanted=len(asked), labels=given)

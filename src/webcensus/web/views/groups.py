@@ -1,22 +1,26 @@
 """Sites that have something in common: a vendor, a network or an address."""
 
-from dataclasses import dataclass
 from functools import cache
 from http import HTTPStatus
 from pathlib import Path
-from typing import Annotated, TypedDict
+from typing import Annotated, TypedDict, cast
 
 from webcensus.estimate.intervals import NOTHING, Estimate, Figure
+from webcensus.estimate.measures import OF_SITES
 from webcensus.estimate.rows import Row, RowFigures, Share, share_in
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.present.headings import label
 from webcensus.present.redaction import WITHHELD
 from webcensus.results import Summary
 from webcensus.rulefiles import read_rows
-from webcensus.web.endpoint import ADDRESS, TEXT, Domain, Refusal, Scoped, Survey, number
+from webcensus.web.endpoint import ADDRESS, TEXT, Domain, Refusal, Survey, number
 from webcensus.web.explorer import Context
 from webcensus.web.figures import Makeup
 from webcensus.web.hosts import PAGE, AddressCounts, Listing, Selection
+
+Text = Annotated[str | None, TEXT, "Text that the name holds."]
+Offset = Annotated[int, number(0, 10**9), f"Rows to pass over. A page has {PAGE}."]
+Key = Annotated[str, TEXT, "Its `key` in the directory."]
 
 FIRST_SITES = 15
 _PARTS = {
@@ -59,24 +63,6 @@ class Address(Members, AddressCounts):
     ip: str
 
 
-@dataclass(frozen=True, slots=True)
-class Browse(Scoped):
-    q: Annotated[str | None, TEXT, "Text that the name holds."] = None
-    offset: Annotated[int, number(0, 10**9), f"Rows to pass over. A page has {PAGE}."] = 0
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Keyed(Scoped):
-    key: Annotated[str, TEXT, "Its `key` in the directory."]
-
-
-@dataclass(frozen=True, slots=True)
-class AtAddress:
-    ip: Annotated[str, ADDRESS, "The address."]
-    survey: Survey = None
-    domain: Domain = None
-
-
 @cache
 def vendor_domains() -> dict[str, list[str]]:
     """For the old question of what the makers of servers run themselves."""
@@ -89,51 +75,59 @@ def owned_by(names: Selection, vendor: str) -> Selection:
     return names.where(f"domain IN ({', '.join('?' * len(domains))})" if domains else "false", *domains)
 
 
-def vendors(context: Context, query: Browse) -> Directory:
+def vendors(
+    context: Context,
+    survey: Survey = None,
+    domain: Domain = None,
+    q: Text = None,
+    offset: Offset = 0,
+) -> Directory:
     """The vendors of server software, the largest first."""
-    return _directory(context, query, "vendor")
+    return _directory(context, "vendor", survey, domain, q, offset)
 
 
-def networks(context: Context, query: Browse) -> Directory:
+def networks(
+    context: Context,
+    survey: Survey = None,
+    domain: Domain = None,
+    q: Text = None,
+    offset: Offset = 0,
+) -> Directory:
     """The networks that host sites, the largest first."""
-    return _directory(context, query, "network")
+    return _directory(context, "network", survey, domain, q, offset)
 
 
-def vendor(context: Context, query: Keyed) -> Group:
+def vendor(context: Context, key: Key, survey: Survey = None, domain: Domain = None) -> Group:
     """One vendor: its figures and history, its first sites, and those under its `own` domains."""
-    group = _group(context, query, "vendor")
-    if context.explorer.settings.names_sites and query.key in vendor_domains():
-        sites = context.explorer.names(context.snapshot.month(query.survey)).under(query.domain).where("site")
-        group["own_domains"] = vendor_domains()[query.key]
-        group["own"] = context.explorer.figures.withheld(owned_by(sites, query.key).page(size=FIRST_SITES))
-    return group
+    return _group(context, "vendor", key, survey, domain)
 
 
-def network(context: Context, query: Keyed) -> Group:
+def network(context: Context, key: Key, survey: Survey = None, domain: Domain = None) -> Group:
     """One network: its figures and history, what it runs, and its first sites."""
-    return _group(context, query, "network")
+    return _group(context, "network", key, survey, domain)
 
 
-def address(context: Context, query: AtAddress) -> Address:
+def address(
+    context: Context,
+    ip: Annotated[str, ADDRESS, "The address."],
+    survey: Survey = None,
+    domain: Domain = None,
+) -> Address:
     """The names whose home is one address: their figures, what they run, and the first sites."""
-    names = (
-        context.explorer.names(context.snapshot.month(query.survey))
-        .having("ip", query.ip)
-        .under(query.domain)
-    )
+    names = context.explorer.names(context.snapshot.month(survey)).having("ip", ip).under(domain)
     if not (place := names.address())["names"]:
-        raise Refusal(
-            HTTPStatus.NOT_FOUND,
-            f"No name {f'under .{query.domain}' if query.domain else 'of this survey'} has its home at {query.ip}.",
-        )
-    makeup = context.explorer.figures.makeup(names.month, query.domain, "ip", query.ip, _PARTS["ip"])
-    found = Address(**place, **makeup, ip=query.ip, first=names.where("site").page(size=FIRST_SITES))
-    return context.explorer.figures.withheld(found)
+        among = f"under .{domain}" if domain else "of this survey"
+        raise Refusal(HTTPStatus.NOT_FOUND, f"No name {among} has its home at {ip}.")
+    makeup = context.figures.makeup(names.month, domain, "ip", ip, _PARTS["ip"])
+    found = Address(**place, **makeup, ip=ip, first=names.where("site").page(size=FIRST_SITES))
+    return context.figures.withheld(found)
 
 
-def _directory(context: Context, query: Browse, column: str) -> Directory:
-    counts = context.explorer.figures.counts(context.snapshot.month(query.survey), query.domain)
-    wanted = (query.q or "").strip().casefold()
+def _directory(
+    context: Context, column: str, survey: Survey, domain: Domain, q: Text, offset: Offset
+) -> Directory:
+    counts = context.figures.counts(context.snapshot.month(survey), domain)
+    wanted = (q or "").strip().casefold()
     rows = [
         row
         for row in counts["by"][column]
@@ -144,55 +138,50 @@ def _directory(context: Context, query: Browse, column: str) -> Directory:
         sites=counts["sites"],
         blind=is_mostly_inconclusive(counts),
         total=len(rows),
-        offset=query.offset,
-        rows=rows[query.offset : query.offset + PAGE],
+        offset=offset,
+        rows=rows[offset : offset + PAGE],
     )
 
 
-def _group(context: Context, query: Keyed, column: str) -> Group:
-    explorer = context.explorer
-    month = context.snapshot.month(query.survey)
-    counts = explorer.figures.counts(month, query.domain)
-    row = _row(counts, column, query.key)
-    history = _history(context, query, column)
+def _group(context: Context, column: str, key: Key, survey: Survey, domain: Domain) -> Group:
+    month = context.snapshot.month(survey)
+    counts = context.figures.counts(month, domain)
+    row = _row(counts, column, key)
+    history = _history(context, column, key, domain)
     if row is None and any(standing["sites"]["seen"] for standing in history):
         # One that has left keeps its page.
-        row = Row(key=query.key, sites=NOTHING, domains=NOTHING, active_sites=NOTHING, content_sites=NOTHING)
-    if row is None or WITHHELD in query.key:
-        raise Refusal(HTTPStatus.NOT_FOUND, f"No site here has the {column} “{query.key[:80]}”.")
-    names = explorer.names(month).under(query.domain).having(column, query.key)
-    return Group(
+        row = Row(key=key, sites=NOTHING, domains=NOTHING, active_sites=NOTHING, content_sites=NOTHING)
+    if row is None or WITHHELD in key:
+        raise Refusal(HTTPStatus.NOT_FOUND, f"No site here has the {column} “{key[:80]}”.")
+    group = Group(
         column=column,
-        key=query.key,
-        figures=RowFigures(
-            sites=row["sites"],
-            domains=row["domains"],
-            active_sites=row["active_sites"],
-            content_sites=row["content_sites"],
-        ),
+        key=key,
+        figures=cast(RowFigures, {name: figure for name, figure in row.items() if name in OF_SITES}),
         blind=is_mostly_inconclusive(counts),
         share=share_in(row["sites"]),
-        parts=explorer.figures.makeup(month, query.domain, column, query.key, _PARTS[column])["parts"],
+        parts=context.figures.makeup(month, domain, column, key, _PARTS[column])["parts"],
         history=history,
-        first=explorer.figures.withheld(names.where("site").page(size=FIRST_SITES))
-        if explorer.settings.names_sites
-        else None,
+        first=None,
         own_domains=[],
         own=None,
     )
+    if context.settings.names_sites:
+        sites = context.explorer.names(month).under(domain).where("site")
+        group["first"] = context.figures.withheld(sites.having(column, key).page(size=FIRST_SITES))
+        if column == "vendor" and key in vendor_domains():
+            group["own_domains"] = vendor_domains()[key]
+            group["own"] = context.figures.withheld(owned_by(sites, key).page(size=FIRST_SITES))
+    return group
 
 
-def _history(context: Context, query: Keyed, column: str) -> list[Standing]:
+def _history(context: Context, column: str, key: Key, domain: Domain) -> list[Standing]:
     """The latest first. A large survey that has not been counted yet is left out, and not waited for."""
-    figures = context.explorer.figures
     history = []
     for month in reversed(context.snapshot.months):
-        if figures.is_at_hand(month, query.domain):
-            counts = figures.counts(month, query.domain)
-            row = _row(counts, column, query.key)
+        if context.figures.is_at_hand(month, domain):
+            row = _row(context.figures.counts(month, domain), column, key)
             sites = row["sites"] if row else NOTHING
-            share = share_in(sites)
-            history.append(Standing(survey=month.id, date=month.date, sites=sites, share=share))
+            history.append(Standing(survey=month.id, date=month.date, sites=sites, share=share_in(sites)))
     return history
 
 

@@ -1,6 +1,6 @@
 """Single sites: the search, one site through the months, a look-up, and adding a name to the list."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from http import HTTPStatus
 from typing import Annotated, TypedDict, cast
 
@@ -21,8 +21,8 @@ from webcensus.web.endpoint import (
     HOST,
     SUFFIX,
     TEXT,
+    Domain,
     Refusal,
-    Scoped,
     Survey,
     number,
     one_of,
@@ -33,6 +33,9 @@ from webcensus.web.views.groups import owned_by
 from webcensus.www import with_www
 
 Key = Annotated[str | None, TEXT, "A `key` of the summary's breakdown of this name."]
+Target = Annotated[str, HOST, "A host name, or a URL whose host is meant."]
+
+_MATCHING = "contains(host, ?) OR contains(lower(title), lower(?)) OR host IN (SELECT unnest(?::TEXT[]))"
 
 
 class Found(Listing):
@@ -79,62 +82,85 @@ class Sighting(Observed):
     _inconclusive_facts: list[str]
 
 
-class Site(TypedDict):
+class SiteHistory(TypedDict):
     facts: Sighting
     history: list[Sighting]
     labelled: list[FactInWords]
     """The later facts of `facts`, in words."""
 
 
-@dataclass(frozen=True, slots=True)
-class Search(Scoped):
-    q: Annotated[str | None, TEXT, "Text that the name or the title holds."] = None
-    show: Annotated[str, one_of("sites", "names"), "`sites`, the default, or all `names`."] = "sites"
-    vendor: Key = None
-    product: Key = None
-    os: Key = None
-    category: Key = None
-    network: Key = None
-    country: Key = None
-    ip: Annotated[str | None, ADDRESS, "The home address."] = None
-    own: Annotated[str | None, TEXT, "A vendor, for the sites under its own domains."] = None
+def sites(
+    context: Context,
+    survey: Survey = None,
+    domain: Domain = None,
+    q: Annotated[str | None, TEXT, "Text that the name or the title holds."] = None,
+    show: Annotated[str, one_of("sites", "names"), "`sites`, the default, or all `names`."] = "sites",
+    vendor: Key = None,
+    product: Key = None,
+    os: Key = None,
+    category: Key = None,
+    network: Key = None,
+    country: Key = None,
+    ip: Annotated[str | None, ADDRESS, "The home address."] = None,
+    own: Annotated[str | None, TEXT, "A vendor, for the sites under its own domains."] = None,
     column: Annotated[
         str | None, TEXT, "`redirect`, a later fact or a kept column, to filter by `value`."
-    ] = None
-    value: Annotated[str | None, TEXT, "A `key` of the breakdown by `column`."] = None
-    after: Annotated[str | None, TEXT, "The `next` of the page before."] = None
-    before: Annotated[str | None, TEXT, "The `previous` of the page after."] = None
-    limit: Annotated[int, number(1, 1000), f"Rows on a page. Default: {PAGE}."] = PAGE
-
-
-@dataclass(frozen=True, slots=True)
-class Named:
-    name: Annotated[str, HOST, "The host name."]
-    survey: Survey = None
-    domain: Annotated[str | None, SUFFIX, "A suffix, which the page's links keep to."] = None
-
-
-def sites(context: Context, query: Search) -> Found:
+    ] = None,
+    value: Annotated[str | None, TEXT, "A `key` of the breakdown by `column`."] = None,
+    after: Annotated[str | None, TEXT, "The `next` of the page before."] = None,
+    before: Annotated[str | None, TEXT, "The `previous` of the page after."] = None,
+    limit: Annotated[int, number(1, 1000), f"Rows on a page. Default: {PAGE}."] = PAGE,
+) -> Found:
     """The sites that pass all filters, in order of name, and the commonest `choices` for each filter."""
-    month = context.snapshot.month(query.survey)
-    names = _filtered(context, context.explorer.names(month), query)
-    figures = context.explorer.figures
-    listing = figures.withheld(names.page(after=query.after, before=query.before, size=query.limit))
-    by = figures.counts(month)["by"]
-    return Found(
-        **listing, choices={column: [row["key"] for row in by[column][:CHOICES]] for column in FILTERS}
-    )
+    month = context.snapshot.month(survey)
+    names = context.explorer.names(month).under(domain)
+    keys = {
+        "vendor": vendor,
+        "product": product,
+        "os": os,
+        "category": category,
+        "network": network,
+        "country": country,
+        "ip": ip,
+    }
+    for name, key in keys.items():
+        names = names.having(name, key)
+    if column or value:
+        names = _with_value(names, column, value, context.settings.report_options.smallest_group)
+    if own:
+        names = owned_by(names, own)
+    if text := (q or "").strip():
+        names = names.where(_MATCHING, _as_name(text), text, context.figures.spelt_with(month, text))
+    if show == "sites":
+        names = names.where("site")
+    listing = context.figures.withheld(names.page(after=after, before=before, size=limit))
+    by = context.figures.counts(month)["by"]
+    return Found(**listing, choices={name: [row["key"] for row in by[name][:CHOICES]] for name in FILTERS})
 
 
-def site(context: Context, query: Named) -> Site:
+def _with_value(names: Selection, column: str | None, value: str | None, smallest_group: int) -> Selection:
+    tables = dimensions(names.month.hosts.facts, names.month.folder.manifest.kept_columns)
+    columns = [table.column for table in tables if table.column not in (*FILTERS, "product", "suffix")]
+    if column not in columns or not value:
+        message = f"Give a “value”, and as its “column” one of: {', '.join(columns)}."
+        raise Refusal(HTTPStatus.BAD_REQUEST, message)
+    return names.having(column, value, smallest_group)
+
+
+def site(
+    context: Context,
+    name: Annotated[str, HOST, "The host name."],
+    survey: Survey = None,
+    domain: Annotated[str | None, SUFFIX, "A suffix, which the page's links keep to."] = None,
+) -> SiteHistory:
     """What a survey found of one name, and what each survey did, the latest first."""
-    wanted = context.snapshot.month(query.survey)
-    seen = history(context, query.name)
+    wanted = context.snapshot.month(survey)
+    seen = history(context, name)
     if not seen:
-        raise Refusal(HTTPStatus.NOT_FOUND, f"No survey here has the name {query.name}.")
+        raise Refusal(HTTPStatus.NOT_FOUND, f"No survey here has the name {name}.")
     shown = next((sighting for sighting in seen if sighting["survey"] == wanted.id), seen[0])
     declared = context.snapshot.month(shown["survey"]).hosts.facts
-    return Site(facts=shown, history=seen, labelled=labelled(declared, shown))
+    return SiteHistory(facts=shown, history=seen, labelled=labelled(declared, shown))
 
 
 def history(context: Context, host: str) -> list[Sighting]:
@@ -150,31 +176,7 @@ def history(context: Context, host: str) -> list[Sighting]:
         }
         rows = names.rows(", ".join(map(identifier, [*Observed.__annotations__, *later, NOT_TOLD])))
         found += [cast(Sighting, row | about) for row in rows]
-    return context.explorer.figures.withheld(found)
-
-
-def _filtered(context: Context, names: Selection, query: Search) -> Selection:
-    for column in (*FILTERS, "product", "ip"):
-        names = names.having(column, getattr(query, column))
-    if query.column or query.value:
-        tables = dimensions(names.month.hosts.facts, names.month.folder.manifest.kept_columns)
-        columns = [table.column for table in tables if table.column not in (*FILTERS, "product", "suffix")]
-        if query.column not in columns or not query.value:
-            message = f"Give a “value”, and as its “column” one of: {', '.join(columns)}."
-            raise Refusal(HTTPStatus.BAD_REQUEST, message)
-        names = names.having(
-            query.column, query.value, context.explorer.settings.report_options.smallest_group
-        )
-    if query.own:
-        names = owned_by(names, query.own)
-    if text := (query.q or "").strip():
-        matching = (
-            "contains(host, ?) OR contains(lower(title), lower(?)) OR host IN (SELECT unnest(?::TEXT[]))"
-        )
-        names = names.where(
-            matching, _as_name(text), text, context.explorer.figures.spelt_with(names.month, text)
-        )
-    return (names.where("site") if query.show == "sites" else names).under(query.domain)
+    return context.figures.withheld(found)
 
 
 def _as_name(text: str) -> str:
@@ -198,27 +200,20 @@ class Added(TypedDict):
     host: str
 
 
-@dataclass(frozen=True, slots=True)
-class Draft:
-    name: Annotated[str | None, TEXT, "What the form's field starts with."] = None
-
-
-@dataclass(frozen=True, slots=True)
-class Target:
-    name: Annotated[str, HOST, "A host name, or a URL whose host is meant."]
-
-
-def form(context: Context, query: Draft) -> None:
+def form(
+    context: Context, name: Annotated[str | None, TEXT, "What the form's field starts with."] = None
+) -> None:
     """A link can fill the form in, but never makes the explorer dial out."""
 
 
-async def look_up(context: Context, query: Target) -> LookedUp:
+async def look_up(context: Context, name: Target) -> LookedUp:
     """Visit a site now. `facts` is what `webcensus site --json` prints."""
     explorer = context.explorer
     explorer.lookups.spend(context.visitor)
-    seen = await run_in_threadpool(history, context, query.name) if explorer.settings.names_sites else []
-    found = await explorer.live.look_up(query.name, context.snapshot.opt_outs)
-    found = _for_strangers(found) if explorer.settings.public else found
+    seen = await run_in_threadpool(history, context, name) if context.settings.names_sites else []
+    found = await explorer.live.look_up(name, context.snapshot.opt_outs)
+    if context.settings.public:
+        found = _for_strangers(found)
     return LookedUp(facts=found, history=seen, labelled=labelled(later_facts(found), asdict(found)))
 
 
@@ -238,18 +233,18 @@ def _for_strangers(found: SiteFacts) -> SiteFacts:
     return replace(redacted(found, any_name, public=own), **ours)
 
 
-async def add(context: Context, query: Target) -> Added:
+async def add(context: Context, name: Target) -> Added:
     """Put a name on the list for future surveys. The answer is the same if it was there."""
-    settings = context.explorer.settings
+    settings = context.settings
     context.explorer.additions.spend(context.visitor)
-    if context.snapshot.opt_outs.has_name(query.name):
+    if context.snapshot.opt_outs.has_name(name):
         if settings.public:  # who has opted out is no stranger's business
-            return Added(host=query.name)
-        raise Refusal(HTTPStatus.FORBIDDEN, f"{query.name} is excluded from surveys.")
+            return Added(host=name)
+        raise Refusal(HTTPStatus.FORBIDDEN, f"{name} is excluded from surveys.")
     try:
-        await run_in_threadpool(add_name, settings.added, query.name)
+        await run_in_threadpool(add_name, settings.added, name)
     except OSError as error:
         log.warning(f"cannot write {settings.added} ({error.strerror}): give another --added")
         message = "The list cannot be written: the explorer's log has the cause."
         raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, message) from None
-    return Added(host=query.name)
+    return Added(host=name)

@@ -1,0 +1,119 @@
+"""How a survey was made, and how to repeat it. Files are named by their hashes, as a path can give a site away."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from webcensus.estimate.dimensions import NOT_RECORDED
+from webcensus.options.commands import DeepSampleKeywords, ImportKeywords, RunKeywords, ScopeKeywords
+from webcensus.options.declaring import Resume, options_of, stored_options_of
+from webcensus.present.blocks import Block, Definitions, Paragraph, Tagged
+from webcensus.present.report.data import ReportData
+from webcensus.present.sections import overview
+from webcensus.results import Summary
+from webcensus.store.manifest import Input, Manifest, hashes_of
+
+
+def blocks(data: ReportData) -> Iterator[Block]:
+    summary = data.summary
+    if data.of_archive:
+        yield Paragraph(
+            "The responses come from web archives, and no server was contacted. Every host in them counts once. A "
+            "host's software and address are those of its front page, or else of its first response."
+        )
+    else:
+        visits = (
+            "On an address with up to 100 names, every front page was asked for. On a fuller one, families of names "
+            "such as x and www.x were drawn by a seeded hash, and scaled up to the address."
+        )
+        if data.manifest.settings.get("method") == "census":
+            visits = "The front page of every name was then asked for."
+        yield Paragraph(
+            f"Each name was looked up in the DNS and given its lowest address. {visits} Redirects were followed "
+            "inside the registered domain."
+        )
+    errors = ", and not a page that was put in the wrong category"
+    if overview.is_audited(summary):
+        errors = " and, where the audit corrects a figure, pages that were put in the wrong category"
+    yield Paragraph(
+        "Active sites are the distinct tag structures on each address, as in Netcraft's survey of July 2000. Bounds "
+        "of sites and domains are a 95% interval, whose upper end also allows for every name of which we could not "
+        "tell. Bounds of active and content sites are a floor and a ceiling, as a page seen once in a sample may be a "
+        "template. A share's bounds set each end of its count against the other end of the total. A group's classes "
+        f"add up to it; bounds do not. They cover sampling{errors}."
+    )
+    lines = commands(data.manifest, summary["domain"], summary["where"])
+    yield Definitions(
+        {**facts(data.manifest, summary), "To repeat it": [Tagged("pre", line) for line in lines]}
+    )
+
+
+def facts(manifest: Manifest, summary: Summary) -> dict[str, list[str]]:
+    coverage = (
+        f"Names: {summary['names']:,}. Visited: {summary['visited']:,}. Addresses: {summary['addresses']:,}. "
+        f"Invalid lines: {summary['invalid']:,}."
+    )
+    found = {
+        "Made": [" to ".join(_time(time) for time in (manifest.started, manifest.finished) if time)],
+        "Archives" if manifest.command == "import" else "Lists": _hashes(manifest.inputs),
+        "Coverage": [coverage],
+        "Address databases": _hashes(manifest.ip_dbs) or ["None"],
+    }
+    if network := manifest.network:
+        names, ranges = len(network["excluded_names"]), len(network["excluded_ranges"])
+        excluded = f"Names and suffixes: {names:,}. Ranges: {ranges:,}."
+        found["Excluded"] = [excluded if names or ranges else "Nothing"]
+        found["Resolver"] = ["Chosen for the survey" if network.get("resolver") else "The system's"]
+        if network.get("contact"):
+            found["Contact"] = [network["contact"]]
+    programs = [name for name in ("webcensus", "suffix_list") if name in manifest.versions]
+    found["Versions"] = [
+        "; ".join(f"{name.replace('_', ' ')} {manifest.versions[name]}" for name in programs)
+    ]
+    versions = (f"{name} {version or NOT_RECORDED}" for name, version in summary["facts"].items())
+    found["Facts"] = ["; ".join(versions)]
+    return found
+
+
+def commands(manifest: Manifest, domain: str | None, where: Sequence[str] = ()) -> list[str]:
+    """Words in capitals stand for files."""
+    is_import = manifest.command == "import"
+    first = [manifest.command, "WARC" if is_import else "LIST", "--out", "DIR", "--date", manifest.date]
+    first += _flags(ImportKeywords if is_import else RunKeywords, manifest.settings | manifest.network)
+    for _ in manifest.ip_dbs:
+        first += ["--ip-db", "FILE"]
+    was_given = {
+        "--rules": manifest.rules,
+        "--facts": manifest.facts,
+        "--visit": manifest.settings.get("visits_wanted"),
+        "--exclude": manifest.network.get("excluded_names") or manifest.network.get("excluded_ranges"),
+    }
+    for flag in filter(was_given.get, was_given):
+        first += [flag, "RULES" if flag == "--rules" else "FILE"]
+    lines = [first]
+    if manifest.deep:
+        lines.append(
+            ["deep", "DIR"] if is_import else ["deep", "DIR", *_flags(DeepSampleKeywords, manifest.deep)]
+        )
+    scope = options_of(ScopeKeywords)
+    lines.append(
+        ["report", "DIR", "--out", "FILE", *scope["domain"].words(domain), *scope["where"].words(where)]
+    )
+    return [shlex.join(["webcensus", *words]) for words in lines]
+
+
+def _flags(record: type, values: Mapping[str, Any]) -> Iterator[str]:
+    """An option that decides the sample or the visits is given even at its default, which a release may change."""
+    for option, stored in stored_options_of(record):
+        value = values.get(option.keyword, option.default)
+        decides = stored.resume is not Resume.FREE or stored.inherited
+        if not stored.private and (decides or value != option.default):
+            yield from option.words(value)
+
+
+def _hashes(files: Sequence[Input]) -> list[str]:
+    return [f"SHA-256 {digest}" if digest else "A stream, which has no hash" for digest in hashes_of(files)]
+
+
+def _time(stamp: str) -> str:
+    return f"{stamp[:10]} {stamp[11:16]} UTC"
