@@ -45,9 +45,8 @@ def assert_holds(found, expected):
         assert found.get("seen") == expected.get("seen")
         assert found["low"] <= found["estimate"] <= found["high"]
         assert expected["low"] - 1e-6 <= found["estimate"] <= expected["high"] + 1e-6
-        assert found["estimate"] == pytest.approx(
-            expected["estimate"], rel=0.05 * (expected["low"] < expected["high"])
-        )
+        was_exact = expected["low"] == expected["high"]
+        assert found["estimate"] == pytest.approx(expected["estimate"], rel=1e-6 if was_exact else 0.05)
     elif isinstance(expected, dict):
         for key, value in expected.items():
             if key == "wide_addresses":  # their order and their figures follow from the bounds
