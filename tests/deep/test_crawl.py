@@ -9,6 +9,7 @@ import pytest
 import webcensus
 from tests.scenarios import addresses, cli, exactly, run_in
 from webcensus.lab import Lab, Page, Response, Site, World, frameset, redirect
+from webcensus.store.folder import Folder
 
 CATALOGUE = """<h1>Library catalogue</h1><form action="/books"><label>Title <input name=title></label>
 <label>Author <input name=author></label><select name=year><option>Any year<option>1990<option>1991</select>
@@ -206,3 +207,16 @@ def test_rsip_asks_the_web_ports_names_servers_and_scales_up(tmp_path):
     )
     assert "share an address" in whole["assumption"]
     assert (refused.returncode, "--within" in refused.stderr) == (2, True)
+
+
+def test_rsip_keeps_to_its_seed_once_the_addresses_are_stored(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Folder, "finish", interrupt)
+    with Lab(World()) as lab:
+        with pytest.raises(KeyboardInterrupt):
+            webcensus.rsip("127.9.0.0/28", tmp_path, sample=2, seed="one", **lab.options)
+        monkeypatch.undo()
+        with pytest.raises(webcensus.InputError, match="--seed one"):
+            webcensus.rsip("127.9.0.0/28", tmp_path, sample=2, seed="two", **lab.options)

@@ -364,7 +364,7 @@ class RsipKeywords(NetworkKeywords, CrawlKeywords, total=False):
     seed: Annotated[
         str,
         Flag("TEXT", "Another seed draws other addresses.", DEFAULT_SEED),
-        Stored(Resume.FIXED, Stage.NAMES, compared_by=str),
+        Stored(Resume.FIXED, Stage.RESOLVE, compared_by=str),  # the addresses are stored as answers
     ]
 
 
