@@ -6,7 +6,9 @@ import pytest
 
 from tests.scenarios import exactly, run_in
 from webcensus.lab import Lab, Port, internet_shaped
+from webcensus.observe.resolving import passes
 from webcensus.observe.resolving.passes import IN_FLIGHT
+from webcensus.store import commits
 
 
 def test_delay_and_silence_cost_no_site_that_answers(tmp_path):
@@ -32,3 +34,17 @@ def test_a_distant_resolver_gets_more_look_ups_at_once_up_to_the_concurrency(tmp
     # A look-up takes two answers, so those begun within 0.29 s were all in flight at once.
     most = max(bisect_left(begun, time + 0.29) - at for at, time in enumerate(begun))
     assert concurrency / 2 < most <= concurrency
+
+
+def test_only_a_shard_that_waited_for_a_worker_looks_for_a_control_in_its_own_pass(tmp_path, monkeypatch):
+    found, resolved_name = [], passes.resolved_name
+    monkeypatch.setattr(passes, "resolved_name", lambda db: found.append(resolved_name(db)) or found[-1])
+    monkeypatch.setattr(passes, "_NAMES_WORTH_A_WORKER", 1)
+    monkeypatch.setattr(passes, "_SHARD_NAMES", 5)
+    monkeypatch.setattr(commits, "COMMIT_EVERY", 0)
+    world = internet_shaped(15, latency=0, largest=2)
+    with Lab(world) as lab:
+        run_in(lab, tmp_path, list(world.hosts), workers=2, dry_run=True)
+    for_the_first_two, for_the_third, *_ = found
+    assert for_the_first_two is None
+    assert for_the_third in world.hosts

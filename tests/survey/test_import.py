@@ -133,11 +133,11 @@ def first_pages(path, content):
     with path.open("rb") as file:
         archive = ArchiveReader(file)
         pages = {
-            each.host: read_reply(archive.from_record(each.record, each.offset, each.url))
-            for each in captures
-            if each.kind is CaptureKind.FRONT
+            capture.host: read_reply(archive.from_record(capture.record, capture.offset, capture.url))
+            for capture in captures
+            if capture.kind is CaptureKind.FRONT
         }
-    return pages, [each.headers for each in captures if each.kind is CaptureKind.FAULT]
+    return pages, [capture.headers for capture in captures if capture.kind is CaptureKind.FAULT]
 
 
 BODIES = {f"h{n}.test": random.Random(n).randbytes(100).hex().encode() for n in range(6)}

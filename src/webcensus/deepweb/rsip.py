@@ -48,7 +48,8 @@ _SERVERS = "SELECT host, host AS unit, priority FROM hosts WHERE site"
 def rsip_survey(
     ranges: Sequence[str], out: Path, sample: int, given: RsipKeywords, progress: Progress
 ) -> None:
-    network, seed = network_options(given), given.get("seed", DEFAULT_SEED)
+    network = network_options(given)
+    seed = given.get("seed", DEFAULT_SEED)
     blocks = _networks(ranges)
     addresses = _draw(blocks, sample, seed)
     if all(map(Guard(network).against_address, addresses)):

@@ -176,7 +176,8 @@ class HttpConnection:
         )
         curl.setopt(pycurl.SSL_VERIFYPEER, request.verify)
         curl.setopt(pycurl.SSL_VERIFYHOST, 2 if request.verify else 0)
-        self._on_send, self._fault = on_send, None
+        self._on_send = on_send
+        self._fault = None
         self.went_stale = self.refused_response = self.wants_other_version = False
         self._signature = None
         self._tls = request.url.startswith("https:")

@@ -182,7 +182,8 @@ class Pace:
         self.waiting = 0
         self.last_turn = -math.inf
         self._answers: deque[float] = deque()  # their times, over the second that ends with the last one
-        self._rate, self._slowed_at = math.inf, -math.inf
+        self._rate = math.inf
+        self._slowed_at = -math.inf
         self._is_first = True
         self._queue = asyncio.Lock()
 
@@ -278,7 +279,8 @@ def _read(packet: bytes, kind: int) -> Probed:
         return Probed(Outcome.DNS_SERVFAIL if rcode == _SERVFAIL else Outcome.DNS_ERROR, recurses=recurses)
     if rcode == _NXDOMAIN or flags & _TRUNCATED:
         return Probed(None, recurses=recurses)
-    at, kinds = _HEADER.size, []
+    at = _HEADER.size
+    kinds = []
     for _ in range(questions):
         at = _after_name(packet, at) + 4
     for _ in range(answers + authorities):

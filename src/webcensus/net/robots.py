@@ -88,7 +88,8 @@ def _rules_for_us(reply: Reply) -> bytes:
         text = text[:last_line]
     groups: dict[bytes, list[bytes]] = {}
     named: dict[bytes, list[bytes]] = {}
-    sitemaps, in_rules = [], False
+    sitemaps = []
+    in_rules = False
     for agent, rule, value in _RECORD.findall(text):
         if agent:
             if in_rules:  # a new group begins

@@ -74,7 +74,8 @@ def _pcap(file: BufferedIOBase, order: str) -> Iterator[Frame]:
 
 
 def _pcapng(file: BufferedIOBase) -> Iterator[Frame]:
-    kind, order = _SECTION, "<"
+    kind = _SECTION
+    order = "<"
     links: list[int] = []
     while kind:
         # The first word of a section's body says how to read the length that stands before it.
@@ -82,7 +83,8 @@ def _pcapng(file: BufferedIOBase) -> Iterator[Frame]:
         if kind == _SECTION:
             if body not in _SECTION_ORDERS:
                 raise _Damaged
-            order, links = _SECTION_ORDERS[body], []
+            order = _SECTION_ORDERS[body]
+            links = []
         number, size = struct.unpack(f"{order}II", kind + length)
         body += _exactly(file, size - 12)
         if number == _INTERFACE:

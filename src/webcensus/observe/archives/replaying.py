@@ -52,7 +52,8 @@ class Archives(NamedTuple):
 
     def hold(self, db: duckdb.DuckDBPyConnection) -> None:
         """Make the view `held`, of the period's captures. Its `body` says where a capture's payload is stored."""
-        settings, index = self.folder.manifest.settings, self.captures.name
+        settings = self.folder.manifest.settings
+        index = self.captures.name
         ends = ((settings.get("from_date"), ">="), (settings.get("to_date"), "<="))
         in_period = " AND ".join(f"date[:10] {sign} {literal(day)}" for day, sign in ends if day) or "true"
         db.execute(f"""

@@ -42,7 +42,8 @@ class Order(NamedTuple):
 
     def packed(self) -> bytes:
         """With all that the shard would read from the parent's disk."""
-        shard, authorities = self.shard, b""
+        shard = self.shard
+        authorities = b""
         if isinstance(shard, TaskShard) and shard.options.ca_file:
             authorities = Path(shard.options.ca_file).read_bytes()
         elif isinstance(shard, ReplayShard):

@@ -20,7 +20,8 @@ class DeadlineReached(Exception):
 
 def parse_deadline(deadline: str | float | datetime.datetime) -> float:
     """The Unix time that a duration from now, a time of day or a date and time stands for."""
-    text, now = str(deadline).strip(), datetime.datetime.now().astimezone()
+    text = str(deadline).strip()
+    now = datetime.datetime.now().astimezone()
     try:
         if re.fullmatch(f"(?:{_PART}){{1,4}}", text):
             moment = time.time() + sum(

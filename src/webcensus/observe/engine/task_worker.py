@@ -181,7 +181,8 @@ class _OwnedWeb:
         return await self._worker.client.resolver.look_up(host)
 
     async def get(self, request: Request, delay: float) -> Reply:
-        shard, cache = self._worker.shard, self._worker.robots_cache
+        shard = self._worker.shard
+        cache = self._worker.robots_cache
         if owner_key(request.ip) % shard.of != shard.number and not self._worker.client.forbids(request):
             raise _Elsewhere(request.ip)
         robots = request.purpose is Purpose.ROBOTS

@@ -78,7 +78,8 @@ class Follower:
     def __init__(self, browser: Browser) -> None:
         self.hosts: dict[str, None] = {}  # all that were named, in order
         self.worth_retrying = False
-        self._browser, self._jar = browser, CookieJar()
+        self._browser = browser
+        self._jar = CookieJar()
 
     async def front_page(self, first: Fetched, domain: str) -> Landing:
         """Follow redirects inside `domain`, and outside it only on a round trip through a sign-on service."""
