@@ -6,6 +6,8 @@ import itertools
 import json
 import random
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -13,7 +15,7 @@ from typer.testing import CliRunner
 import webcensus
 from harness.explorer import serving
 from tests.report.pages import Report
-from tests.scenarios import FAST, write_list
+from tests.scenarios import FAST, count_of, write_list
 from tests.web.visitors import Visitor, settings
 from webcensus.cli.main import app
 from webcensus.lab import Lab, World, build_months
@@ -163,21 +165,37 @@ def on_page(page, table, label):
     return numbers_in(" ".join(cell.text() for cell in row.css("td")))
 
 
-def in_csv(row, name):
-    return pytest.approx([float(row[name + ending]) for ending in ("", "_low", "_high")], abs=0.0051)
+def in_csv(row, name, within=0.0051):
+    return pytest.approx([float(row[name + ending]) for ending in ("", "_low", "_high")], abs=within)
 
 
-def test_one_count_share_and_bounds_in_every_output(months, tmp_path):
-    month, by = (
-        months[2],
-        [word for column in ("vendor", "category", "cms", "use") for word in ("--by", column)],
-    )
+@pytest.fixture
+def samples_of_a_list(tmp_path):
+    """They leave the whole in doubt too, so any other rule for a share gives other bounds."""
+    fixture = Path(__file__).parents[1] / "release" / "format-2-sampled"
+    made = [shutil.copytree(fixture, tmp_path / "root" / name) for name in ("2026-02", "2026-03")]
+    for month in made:
+        manifest = json.loads((month / "survey.json").read_text())
+        (month / "survey.json").write_text(json.dumps(manifest | {"date": f"{month.name}-01"}))
+    return made
+
+
+def by_key(survey, column, **options):
+    return {row.pop(column): row for row in survey.estimate(column, **options).to_pylist()}
+
+
+@pytest.mark.parametrize("series", ["months", "samples_of_a_list"])
+def test_one_count_share_and_bounds_in_every_output(series, request, tmp_path):
+    months = request.getfixturevalue(series)
+    month, survey = months[-1], webcensus.open_survey(months[-1])
+    by = [word for column in ("vendor", "category", "cms", "use") for word in ("--by", column)]
     summary, terminal = json.loads(printed("summary", month, *by, "--json")), printed("summary", month, *by)
     assert summary["wide_addresses"]
     assert summary["could_not_tell"]
     assert summary["category_audit"] is None
     printed("report", *months, "--out", tmp_path / "report.html")
     report = Report((tmp_path / "report.html").read_text())
+    changes = webcensus.compare(month, months[0])["by"]
     with Lab(World()) as lab, serving(settings(month.parent, lab, lookups=0)) as url:
         explorer = Visitor(url)
         served = Report(explorer.get("/report").text)
@@ -198,6 +216,8 @@ def test_one_count_share_and_bounds_in_every_output(months, tmp_path):
             count, share = [figure[end] for end in COUNT], [figure[end] for end in SHARE]
             assert figure["low"] < figure["high"], key
             assert figure["share_low"] < figure["share_high"], key
+            if series == "samples_of_a_list":
+                assert figure["share_low"] < figure["share"] < figure["share_high"], key
             per_cent = [100 * end for end in share]
             share_ends = numbers_in(
                 str(share_bounds({"low": figure["share_low"], "high": figure["share_high"]}))
@@ -205,7 +225,11 @@ def test_one_count_share_and_bounds_in_every_output(months, tmp_path):
             written = numbers_in(f"{figure['estimate']:,.0f} {bounds(figure)} {figure['share']:.1%}")
 
             [row] = (row[counted] for row in summary["by"][column] if row["key"] == key)
+            assert row == by_key(survey, column, count=counted)[key], key
             assert [row[end] for end in COUNT + SHARE] == count + share, key
+            if column in changes:
+                [row] = (row for row in changes[column] if row["key"] == key)
+                assert [row["old"], row["share"]["old"]] == pytest.approx([count[0], per_cent[0]]), key
             assert written | share_ends <= in_terminal(printed(*asked), key), key
             # `summary` prints the uses of sites, and not of registered domains.
             alike = printed(
@@ -217,10 +241,13 @@ def test_one_count_share_and_bounds_in_every_output(months, tmp_path):
             for page in (report, served):
                 assert written <= on_page(page, f"#{table}", label), key
                 [row] = (row for row in page.rows(table) if row[column] == key)
-                assert count == in_csv(row, "domains" if column == "use" else counted), key
+                if column == "use":  # whose table is in whole domains
+                    assert [round(count[0]), *count[1:]] == in_csv(row, "domains"), key
+                else:
+                    assert count == in_csv(row, counted), key
                 assert float(row.get("percent") or row["sites_percent"]) == round(per_cent[0], 3), key
                 if trend:
-                    assert per_cent == in_csv(page.rows(trend)[-1], f"{key}_percent"), key
+                    assert per_cent == in_csv(page.rows(trend)[-1], f"{key}_percent", within=0.00051), key
                     assert share_ends <= on_page(page, f"#{trend}", "2026-03-01"), key
 
             [row] = (
@@ -229,6 +256,7 @@ def test_one_count_share_and_bounds_in_every_output(months, tmp_path):
                 if row["keys"] == [key]
             )
             assert [row[part][end] for part in ("count", "share") for end in COUNT] == count + share, key
+            assert row["count"]["seen"] == figure["seen"], key
             page = Report(explorer.get("/estimate", by=column, count=counted).text)
             assert written | share_ends <= on_page(page, "#estimate", label), key
             if column == "vendor":
@@ -236,5 +264,19 @@ def test_one_count_share_and_bounds_in_every_output(months, tmp_path):
                 assert [
                     part[end] for part in (group["figures"]["sites"], group["share"]) for end in COUNT
                 ] == count + share
+                assert group["figures"]["sites"] == by_key(survey, column)[key]
+                categories = by_key(survey, "category", where=f"vendor = '{key}'")
+                for part in group["parts"]["category"]:
+                    if part["key"] is None:  # the smallest, together
+                        continue
+                    expected = categories[part["key"]]
+                    assert (part["estimate"], part["share"]) == (expected["estimate"], expected["share"])
                 page = Report(explorer.get("/vendor", key=key).text)
                 assert written | share_ends <= on_page(page, "#history", "1 March 2026"), key
+
+        addresses = explorer.api("/estimate", by="vendor", count="site_addresses")["rows"]
+        assert {row["keys"][0]: row["count"] for row in addresses} == {
+            vendor or "unknown": count_of(found)
+            for vendor, found in by_key(survey, "vendor", count="site_addresses").items()
+        }
+        assert "Addresses with a site" in explorer.get("/estimate", by="vendor", count="site_addresses").text

@@ -11,7 +11,7 @@ import duckdb
 
 from webcensus.errors import InputError
 from webcensus.estimate.cells.questions import Key, Population, Scope
-from webcensus.estimate.dimensions import Dimension, dimensions, type_of
+from webcensus.estimate.dimensions import UNKNOWN, Dimension, dimensions, type_of
 from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import identifier
 from webcensus.store.folder import Folder
@@ -247,9 +247,15 @@ class Columns:
             column = self.dimension(expression.column)
             places = self._places(column)
             is_banded = column.kept_type and column.kept_type.band
-            if column.is_list or column.folding or is_banded or (column.fact and sql_type == "VARCHAR"):
-                key = replace(key, sql=column.value)
-                sql_type = "VARCHAR[]" if column.is_list else "VARCHAR"
+            # The summary's row `unknown` also holds the names whose value is that word. Here its key is null.
+            if column.is_list:
+                key = replace(
+                    key, sql=f"list_transform({column.value}, lambda item: nullif(item, '{UNKNOWN}'))"
+                )
+                sql_type = "VARCHAR[]"
+            elif column.folding or is_banded or sql_type == "VARCHAR":
+                key = replace(key, sql=f"nullif({column.value}, '{UNKNOWN}')")
+                sql_type = "VARCHAR"
         if sql_type.endswith("[]") and not any(nested in sql_type[:-2] for nested in _NESTED):
             items = key.sql
             item, sql_type = _as_row_key("item", sql_type[:-2])

@@ -122,9 +122,9 @@ class Dimension:
             own, (source, least) = replace(self, folding=None).value, self.folding
             large = f"SELECT {own} FROM {source} GROUP BY 1 HAVING count(DISTINCT domain) >= {least:d}"
             return f"CASE WHEN {own} IN ({large}) THEN {own} WHEN {own} NOTNULL THEN '{OTHERS}' END"
-        if self.kept_type and self.kept_type.band:
-            return self.kept_type.band
         name = identifier(self.column)
+        if self.kept_type:
+            return self.kept_type.band or f"if({self.kept_type.order} NOTNULL, {name}, NULL)"
         if self.is_list:
             return f"if({name} = [], [{literal(EMPTY_LIST)}], {name})"
         value = f"nullif({name}::VARCHAR, '')"
@@ -193,7 +193,7 @@ class Dimension:
 
 def dimensions(facts: Sequence[Declaration], also: Sequence[str] = ()) -> list[Dimension]:
     """The standard columns, those of the recorded facts that have a heading, and then the columns `also`."""
-    of_facts = {}
+    of_facts = {NOT_TOLD: Dimension(NOT_TOLD, is_list=True)}
     for fact in facts:
         for column in fact.columns:
             is_list = column.type is ValueType.TEXTS and fact.version is not None
