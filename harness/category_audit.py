@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from webcensus.estimate.audit.categories import read_audit, read_plan
+from webcensus.estimate.intervals import Estimate
 from webcensus.estimate.measures import Measure
 from webcensus.facts.template import template
 from webcensus.store.folder import Folder
@@ -63,8 +64,10 @@ def run(seed: int, sites: int, path: Path) -> Run:
         audit = read_audit(db, folder, None)
     assert audit
     assert audit.corrections
-    figure = audit.corrections.shift(["content"], Measure.SITES).applied(settled, settled, settled, sites)
-    return Run(float(is_real.mean()), float(is_given.mean()), *(end / sites for end in figure))
+    before = Estimate(seen=settled, estimate=settled, low=settled, high=settled)
+    after = audit.corrections.shift(["content"], Measure.SITES).applied(before, sites)
+    ends = (after["low"], after["estimate"], after["high"])
+    return Run(float(is_real.mean()), float(is_given.mean()), *(end / sites for end in ends))
 
 
 _HOSTS = """

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webcensus.estimate.audit.sample import Flags, Floats, Ints
+from webcensus.estimate.audit.sample import Flags, Ints
 from webcensus.estimate.deep.units import DeepTier
+from webcensus.estimate.intervals import Floats
 
 FAMILIES_PER_HOST = 0.8
 DEEP_PER_HOST = 14_000 / 750_000

@@ -20,7 +20,6 @@ from webcensus.estimate.cross_tables import KeyedTable, arrow_table, join
 from webcensus.estimate.deep.summary import DeepSummary, compare_deep, summarise_deep
 from webcensus.estimate.domain_usage import hosts_with_uses
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.rows import asked_suffix, renew_shares
 from webcensus.estimate.summary import SiteSummary, summarise, wildcard_warnings
 from webcensus.facts.core.declaration import Declaration
 from webcensus.progress import log
@@ -61,22 +60,18 @@ def summarise_survey(
     `facts` are given for an unfinished survey, which has no file of `hosts` yet.
     """
     manifest = folder.manifest
-    facts = facts or folder.hosts().facts
-    invalid = scalar(db, "SELECT count(*) FROM invalid")
-    source, source_facts = _hosts_for(db, facts, [name for name in by if name not in manifest.kept_columns])
+    asked = [name for name in by if name not in manifest.kept_columns]
+    source, facts = _hosts_for(db, folder, facts, [*asked, *where])
+    columns = Columns(db, source, facts, manifest.kept_columns, smallest_group, manifest.list_size)
     sites = summarise(
         db,
-        source,
+        columns,
         date=manifest.date,
         complete=manifest.is_done(Stage.VISIT),
-        invalid=invalid,
+        invalid=scalar(db, "SELECT count(*) FROM invalid"),
         domain=domain,
         by=by,
-        facts=source_facts,
-        kept=manifest.kept_columns,
         where=where,
-        size=manifest.list_size,
-        smallest_group=smallest_group,
     )
     if manifest.command == "import":
         sites["warnings"] = [warning.replace("of the list", "of the hosts") for warning in sites["warnings"]]
@@ -88,23 +83,21 @@ def summarise_survey(
         sites["warnings"].append(_UNCORRECTED)
         audit = audit._replace(corrections=None)
     audited = correct(sites, audit) if audit else None
-    renew_shares(sites["by"]["category"], sites)
     crawl = manifest.deep if deep and not where else None
     return {
         **sites,
         "deep": summarise_deep(db, crawl, domain=domain) if crawl and crawl["finished"] else None,
         "category_audit": audited,
-        "names_with_several_addresses": share_with_several(
-            db, Columns.of(db, folder, facts).scope(domain, where)
-        ),
+        "names_with_several_addresses": share_with_several(db, columns.population(domain, where).rows),
         "captured": manifest.captured or None,
     }
 
 
 def _hosts_for(
-    db: DuckDBPyConnection, facts: Sequence[Declaration], asked: Sequence[str]
+    db: DuckDBPyConnection, folder: Folder, facts: Sequence[Declaration], asked: Sequence[str]
 ) -> tuple[str, Sequence[Declaration]]:
     """An older survey has not recorded `use`, and it is worked out only where a question may need it."""
+    facts = facts or folder.hosts().facts
     if re.search(r"use(_detail)?\b", " ".join(asked), re.IGNORECASE):
         return hosts_with_uses(db, facts)
     return "hosts", facts
@@ -145,7 +138,7 @@ def estimate_table(
     if (name := count.strip().lower().replace("-", "_")) not in list(Measure):
         raise InputError(f"--count takes {', '.join(Measure)}, not {count!r}")
     manifest = folder.manifest
-    source, facts = _hosts_for(db, facts or folder.hosts().facts, [*by, *where])
+    source, facts = _hosts_for(db, folder, facts, [*by, *where])
     about = {}
     kept = manifest.kept_columns
     if joined:
@@ -165,25 +158,18 @@ def compare(
     new: str | os.PathLike[str],
     *,
     domain: str | None = None,
-    by: str | Sequence[str] = (),
-    where: str | Sequence[str] = (),
+    by: Sequence[str] = (),
+    where: Sequence[str] = (),
     memory: str | int | None = None,
 ) -> Comparison:
-    """What changed between two finished surveys, as `compare --json` prints it.
-
-    `domain` narrows it to the names under a suffix, and `where` to those that meet a condition in SQL. `by` adds a
-    table for a column that both have. `memory` is the budget for the work, such as "4GB".
-    """
-    suffix = asked_suffix(domain)
+    """What changed between two finished surveys, under the clean name `domain`."""
     before, after = (Folder.open_finished(Path(path)) for path in (old, new))
-    columns = [by] if isinstance(by, str) else list(by)
-    conditions = [where] if isinstance(where, str) else list(where)
-    with budget(memory), damage_named(before), damage_named(after), users_expressions(conditions):
+    with budget(memory), damage_named(before), damage_named(after), users_expressions(where):
         with after.connect() as db:
             db.execute("SET preserve_insertion_order = false")
             sides = Compared.of(before), Compared.of(after)
-            found = compare_tables(db, *sides, domain=suffix, by=columns, where=conditions)
-        if not conditions:
-            found["deep"], warnings = compare_deep(before, after, suffix)
+            found = compare_tables(db, *sides, domain=domain, by=by, where=where)
+        if not where:
+            found["deep"], warnings = compare_deep(before, after, domain)
             found["warnings"] += warnings
     return found

@@ -2,6 +2,7 @@ import pytest
 
 from harness.accuracy import CAP, METHODS, Simulation, measure
 from harness.zones import hostile, plain, templated
+from webcensus.estimate.columns import Columns
 from webcensus.estimate.sample import bearers_sql, sample_sql
 from webcensus.estimate.summary import summarise
 from webcensus.options.commands import Method
@@ -33,6 +34,8 @@ def test_the_simulation_gives_what_the_whole_product_gives():
                    '' AS product, '' AS os, '' AS network, '' AS country, '' AS category, '' AS redirect
             FROM seen LEFT JOIN ({bearers_sql("seen", "structure")}) AS bearers USING (host)
         """)
-        summary = summarise(simulation.db, date="2026-12-01", complete=True, invalid=0)
+        summary = summarise(
+            simulation.db, Columns(simulation.db, "hosts", ()), date="2026-12-01", complete=True, invalid=0
+        )
         assert runs[method].visits == summary["visited"]
         assert runs[method].active_sites == pytest.approx(summary["active_sites"])

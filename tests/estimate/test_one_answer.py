@@ -7,6 +7,7 @@ import pytest
 
 import webcensus
 from tests.report.surveys import FACTS, hosts_of, site, summary_of
+from tests.scenarios import count_of
 from webcensus.estimate.cells.questions import Population
 from webcensus.estimate.columns import Columns
 from webcensus.estimate.cross_tables import cross_table
@@ -67,6 +68,11 @@ def test_the_summary_works_out_the_uses_of_an_older_survey_as_estimate_does():
     rows = survey.summary(by="use")["by"]["use"]
     uses = by_key(survey, "use", count="registrations")
     assert {row["key"]: row["registrations"] for row in rows} == uses
+    where = "use = 'High content'"
+    [sites] = survey.estimate(where=where).to_pylist()
+    summary = survey.summary(where=where)
+    assert summary["sites"] == count_of(sites)
+    assert sites["seen"] <= summary["resolved"] < survey.summary()["resolved"]
 
 
 def test_a_class_of_uses_is_not_added_up_from_rounded_rows():

@@ -1,3 +1,4 @@
+import math
 import subprocess
 import sys
 
@@ -7,8 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from webcensus.estimate.sample import bearers_sql, budget, budget_sql, families_sql, sample_sql, u, u_sql
+from webcensus.estimate.sample import bearers_sql, budget_sql, families_sql, sample_sql, u, u_sql
 from webcensus.options.commands import Method
+
+
+def budget(names, *, method, cap):
+    """The rule of `budget_sql`, written apart from it."""
+    if method == Method.CENSUS or names <= 100:
+        return names
+    netcraft = int(100 + math.log10(names / 100) * 100)
+    return netcraft if method == Method.NETCRAFT_2000 else min(cap, max(netcraft, names // 5))
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import duckdb
 import pyarrow as pa
 
+from webcensus.estimate.columns import Columns
 from webcensus.estimate.sample import bearers_sql
 from webcensus.estimate.summary import summarise
 from webcensus.facts.core.registry import Registry
@@ -89,9 +90,10 @@ def hosts_of(rows):
         yield db
 
 
-def summary_of(rows, *, complete=True, **options):
+def summary_of(rows, *, complete=True, kept=(), size=None, smallest_group=1, **options):
     with hosts_of(rows) as db:
-        return summarise(db, date="2026-12-01", complete=complete, invalid=3, facts=FACTS, **options) | {
+        columns = Columns(db, "hosts", FACTS, kept, smallest_group, size)
+        return summarise(db, columns, date="2026-12-01", complete=complete, invalid=3, **options) | {
             "deep": None,
             "category_audit": None,
         }

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypedDict
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.cells.estimator import Cells
-from webcensus.estimate.cells.questions import Key, Scope
+from webcensus.estimate.cells.questions import Key
 from webcensus.estimate.intervals import Estimate, fraction, without_share
 from webcensus.estimate.measures import Measure
 from webcensus.store.database import holding, literals, scalar
@@ -100,9 +100,9 @@ class Addresses:
     name_bands: list[AddressBand]
 
     @classmethod
-    def read(cls, db: DuckDBPyConnection, scope: Scope) -> "Addresses":
+    def read(cls, db: DuckDBPyConnection, hosts: str) -> "Addresses":
         count = scalar(db, "SELECT approx_count_distinct(ip) FROM hosts")
-        with holding(db, count, _by_address_sql(scope)) as by_address:
+        with holding(db, count, _by_address_sql(hosts)) as by_address:
             return cls._of(db, by_address)
 
     @classmethod
@@ -166,19 +166,19 @@ class Addresses:
         return wide[:WIDE_ADDRESSES]
 
 
-def share_with_several(db: DuckDBPyConnection, scope: Scope) -> float | None:
+def share_with_several(db: DuckDBPyConnection, hosts: str) -> float | None:
     """Of the names that resolved, the share that has more than one address of one IP version."""
     sixes = "len(list_filter(addresses, lambda address: ':' IN address))"
     several = f"greatest({sixes}, len(addresses) - {sixes}) > 1"
     share = f"sum({LIST_WEIGHT} * ({several})::INTEGER) / sum({LIST_WEIGHT})"
-    named = f"(SELECT host, {LIST_WEIGHT} FROM {scope.source})"
+    named = f"(SELECT host, {LIST_WEIGHT} FROM {hosts})"
     found: float | None = scalar(
         db, f"SELECT round({share}, 6) FROM {named} JOIN answers USING (host) WHERE len(addresses) > 0"
     )
     return found
 
 
-def _by_address_sql(scope: Scope) -> str:
+def _by_address_sql(hosts: str) -> str:
     """Its row without an `ip` holds the names that did not resolve. `sites` and `active` only rank the others."""
     return f"""
         SELECT ip, any_value(network) AS network, any_value(country) AS country,
@@ -189,7 +189,7 @@ def _by_address_sql(scope: Scope) -> str:
                least(sum({LIST_WEIGHT}), sum(
                    CASE WHEN structure_families = 1 THEN weight WHEN structure_families > 1 THEN 1 ELSE 0 END
                )) AS active
-        FROM {scope.source} GROUP BY ip
+        FROM {hosts} GROUP BY ip
     """
 
 

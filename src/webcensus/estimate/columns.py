@@ -164,7 +164,7 @@ class Columns:
         """`kept` are the columns that came with the list, or from a joined table. Their small groups are folded."""
         self.source = source
         self._db = db
-        self._facts = facts
+        self.facts = facts
         self._kept = kept
         self._folding = (source, smallest_group) if smallest_group > 1 else None
         self._list_size = list_size or {}
@@ -172,12 +172,10 @@ class Columns:
         self._kept_type = cache(lambda column: type_of(db, source, column))
 
     @classmethod
-    def of(cls, db: duckdb.DuckDBPyConnection, folder: Folder, facts: Sequence[Declaration] = ()) -> Self:
-        """Those of the view `hosts`. `facts` are given for an unfinished survey, which has no file of them yet."""
+    def of(cls, db: duckdb.DuckDBPyConnection, folder: Folder) -> Self:
+        """Those of a finished survey's view `hosts`."""
         manifest = folder.manifest
-        return cls(
-            db, "hosts", facts or folder.hosts().facts, manifest.kept_columns, list_size=manifest.list_size
-        )
+        return cls(db, "hosts", folder.hosts().facts, manifest.kept_columns, list_size=manifest.list_size)
 
     def dimensions(self, also: Sequence[str] = ()) -> list[Dimension]:
         """The usual tables, and those of the columns that a user names in any letter case."""
@@ -191,16 +189,13 @@ class Columns:
             replace(table, is_kept=True, kept_type=self._kept_type(table.column), folding=self._folding)
             if table.column in self._kept
             else table
-            for table in dimensions(self._facts, [self._names[name.casefold()] for name in also])
+            for table in dimensions(self.facts, [self._names[name.casefold()] for name in also])
         ]
 
     def dimension(self, name: str) -> Dimension:
         return next(table for table in self.dimensions([name]) if table.column.casefold() == name.casefold())
 
     def population(self, domain: str | None = None, where: Sequence[str] = ()) -> Population:
-        return Population(self.source, self.scope(domain, where), self._list_size)
-
-    def scope(self, domain: str | None, where: Sequence[str] = ()) -> Scope:
         scope = Scope.under(domain)
         for condition in (part for text in where for part in parse(self._db, text).conditions()):
             key, sql_type = self.key(condition)
@@ -209,7 +204,7 @@ class Columns:
                     f"--where takes a condition such as category = 'content', not {condition.text!r}"
                 )
             scope = scope.also(key)
-        return scope
+        return Population(self.source, scope, self._list_size)
 
     def key(self, expression: Expression) -> tuple[Key, str]:
         """With DuckDB's name of its type. Kept numbers and dates count as such, unless it needs them as text."""

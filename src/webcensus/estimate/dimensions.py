@@ -1,8 +1,8 @@
 """The columns of `hosts` that figures are broken down by, and how their values become the keys of rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from duckdb import DuckDBPyConnection
 
@@ -182,6 +182,11 @@ class Dimension:
         return self.fact.among if self.fact else Base.SITES
 
     @property
+    def base(self) -> Base:
+        """What its table counts. A column with no table of its own, such as `use`, is counted in sites."""
+        return self.among if self.heading else Base.SITES
+
+    @property
     def not_told(self) -> str:
         return f"list_contains({NOT_TOLD}, {literal(self.fact.name)})" if self.fact else "false"
 
@@ -204,11 +209,23 @@ def dimensions(facts: Sequence[Declaration], also: Sequence[str] = ()) -> list[D
     ]
 
 
-def bases(tables: Iterable[Dimension]) -> dict[str, str]:
-    """For the tables that do not count sites, what they count."""
-    return {
-        table.column: table.among.value for table in tables if table.among is not Base.SITES and table.heading
-    }
+class TableNotes(TypedDict):
+    """What a reader must know of the tables in `by`, of a summary or a comparison."""
+
+    headings: dict[str, str]
+    """Of those that show a fact."""
+    among: dict[str, str]
+    """What a table counts, where that is `content_sites` or `registrations` and not `sites`."""
+    overlapping: list[str]
+    """Those in which a site may count in several rows."""
+
+
+def notes_on(tables: Collection[Dimension]) -> TableNotes:
+    return TableNotes(
+        headings={table.column: table.heading for table in tables if table.heading},
+        among={table.column: table.base.value for table in tables if table.base is not Base.SITES},
+        overlapping=[table.column for table in tables if table.is_list],
+    )
 
 
 def matched(

@@ -1,6 +1,5 @@
 """Every registered domain of the list in exactly one row, rolled up to the classes that registries report."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from webcensus.estimate.audit.categories import USE, Corrections
 from webcensus.estimate.cells.estimator import answer
 from webcensus.estimate.cells.questions import Population, Question
 from webcensus.estimate.dimensions import dimensions
-from webcensus.estimate.intervals import NOTHING, Estimate, Figure, with_share
+from webcensus.estimate.intervals import NOTHING, Figure, with_share
 from webcensus.estimate.measures import Measure
 from webcensus.estimate.rows import Share
 from webcensus.facts.category.categories import Category
@@ -82,9 +81,7 @@ def corrected_usage(usage: DomainUsage, corrections: Corrections) -> DomainUsage
     def corrected(row: UsageRow, keys: Sequence[str]) -> UsageRow:
         if set(keys).isdisjoint(Category):  # an audit moves domains only among the categories of pages
             return row
-        before, shift = row.figure, corrections.shift(keys, USE)
-        low, estimate, high = shift.applied(before["low"], before["estimate"], before["high"], usage.total)
-        count = Estimate(seen=min(before["seen"], math.floor(low)), estimate=estimate, low=low, high=high)
+        count = corrections.shift(keys, USE).applied(row.figure, usage.total)
         return UsageRow(row.label, with_share(count, usage.whole.figure))
 
     return usage._replace(

@@ -106,10 +106,6 @@ class Measure(StrEnum):
         return self.counting.meaning
 
     @property
-    def is_distinct(self) -> bool:
-        return self.counting.is_distinct
-
-    @property
     def unit(self) -> "Measure":
         """What the list has of which this is a part."""
         return Measure.REGISTRATIONS if self.counting.per_domain else Measure.NAMES

@@ -125,14 +125,6 @@ def share_in(figure: Figure) -> Share:
     )
 
 
-def renew_shares(rows: Iterable[Row], whole: SiteCounts) -> None:
-    """For rows that an audit has corrected."""
-    wholes = cast(Mapping[str, Estimate], whole)
-    for row in cast(Iterable[dict[str, Estimate]], rows):
-        for measure in OF_SITES:
-            row[measure] = with_share(row[measure], wholes[measure])
-
-
 def hides_most(inconclusive_sites: int, counts: SiteCounts) -> bool:
     """Whether most sites showed no front page, so that an estimate of active sites would mislead."""
     return inconclusive_sites * 2 > counts["sites"]["seen"]

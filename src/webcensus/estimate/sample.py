@@ -5,7 +5,6 @@ Their `source` is anything that may follow FROM: a table, a call or a bracketed 
 """
 
 import hashlib
-import math
 from collections.abc import Mapping
 
 from webcensus.options.commands import Method
@@ -41,16 +40,8 @@ def _prefix(seed: str, purpose: str) -> bytes:
     return f"{seed}|{purpose}|".encode(errors="surrogateescape")
 
 
-def budget(names: int, *, method: Method, cap: int) -> int:
-    """The number of visits to aim for on an address that holds `names` names."""
-    if method == Method.CENSUS or names <= SMALL_ADDRESS:
-        return names
-    netcraft = int(100 + math.log10(names / 100) * 100)
-    return netcraft if method == Method.NETCRAFT_2000 else min(cap, max(netcraft, names // 5))
-
-
 def budget_sql(names: str, *, method: Method, cap: int) -> str:
-    """`budget` as an SQL expression, `names` being an integer expression."""
+    """The number of visits to aim for on an address that holds `names` names, an integer expression."""
     netcraft = f"floor(100 + log10({names} / 100) * 100)::BIGINT"
     crowded = {
         Method.DEFAULT: f"least({cap:d}, greatest({netcraft}, {names} // 5))",

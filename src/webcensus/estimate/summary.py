@@ -1,4 +1,4 @@
-"""A survey's figures, from the view `hosts`: all that `summary --json` prints but the deep web."""
+"""A survey's figures: all that `summary --json` prints but the deep web."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypedDict
@@ -6,9 +6,9 @@ from typing import NamedTuple, TypedDict
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.addresses import Addresses, AddressTables
-from webcensus.estimate.cells.questions import Key, Question, Scope
+from webcensus.estimate.cells.questions import Key, Question
 from webcensus.estimate.columns import Columns
-from webcensus.estimate.dimensions import EMPTY_LIST, ITS_OWN, UNKNOWN, Dimension, bases
+from webcensus.estimate.dimensions import EMPTY_LIST, ITS_OWN, UNKNOWN, Dimension, TableNotes, notes_on
 from webcensus.estimate.intervals import Estimate, share_and_bounds
 from webcensus.estimate.measures import Measure
 from webcensus.estimate.rows import Row, Share, SiteCounts, hides_most, read_breakdowns, rows_of
@@ -51,7 +51,7 @@ class ShutOut(TypedDict):
     some_addresses: list[str]
 
 
-class SiteSummary(SiteCounts, AddressTables):
+class SiteSummary(SiteCounts, AddressTables, TableNotes):
     format: int
     date: str
     complete: bool
@@ -76,41 +76,26 @@ class SiteSummary(SiteCounts, AddressTables):
     warnings: list[str]
     networks_by_os: list[NetworkSystems]
     by: dict[str, list[Row]]
-    headings: dict[str, str]
-    """Of those tables in `by` that show a fact."""
-    among: dict[str, str]
-    """What a table of `by` counts, where that is `content_sites` or `registrations` and not `sites`."""
     concentration: list[Concentration]
-    overlapping: list[str]
-    """The tables of `by` in which a site may count in several rows."""
     facts: dict[str, str | None]
     """The version of each fact, or null where the survey has not recorded it."""
 
 
 def summarise(
     db: DuckDBPyConnection,
-    source: str = "hosts",
+    columns: Columns,
     *,
     date: str,
     complete: bool,
     invalid: int,
     domain: str | None = None,
     by: Sequence[str] = (),
-    facts: Sequence[Declaration] = (),
-    kept: Sequence[str] = (),
     where: Sequence[str] = (),
-    size: Mapping[str, int] | None = None,
-    smallest_group: int = 1,
 ) -> SiteSummary:
-    """The figures of the names in `hosts`, or of the clean name `domain` and those under it.
-
-    `by` names columns of `hosts` to break the figures down by, beside those of its `facts`. They are read from
-    `source`, which has the same names.
-    """
-    columns = Columns(db, source, facts, kept, smallest_group, size)
+    """The figures of all names, or of the clean name `domain` and those under it. `by` adds to the usual tables."""
     tables = {dimension.column: dimension for dimension in columns.dimensions(by)}
     population = columns.population(domain, where)
-    addresses = Addresses.read(db, population.scope)
+    addresses = Addresses.read(db, population.rows)
     large_networks = Key(
         f"if(network IN {literals([*addresses.networks, ''])}, network, NULL)",
         unknown=tables["network"].unknown,
@@ -130,8 +115,8 @@ def summarise(
     for network in addresses.networks:
         cells = {keys: cell for keys, cell in found.answers[of_systems].items() if keys[0] == network}
         systems.append(NetworkSystems(key=network, os=rows_of(cells, found.whole, tables["os"])))
-    inconclusive = _read_inconclusive(db, population.scope, found.listed(Measure.NAMES))
-    shut_out = _read_shut_out(db, population.scope) if inconclusive.names.keys() & DOUBTED else []
+    inconclusive = _read_inconclusive(db, population.rows, found.listed(Measure.NAMES))
+    shut_out = _read_shut_out(db, population.rows) if inconclusive.names.keys() & DOUBTED else []
     return {
         "format": FORMAT,
         "date": date,
@@ -153,15 +138,13 @@ def summarise(
             *(inconclusive.warnings() if complete else []),
             *_shut_out_warnings(shut_out),
             *_outage_warnings(inconclusive.names),
-            *_fact_warnings(facts),
+            *_fact_warnings(columns.facts),
         ],
         **found.counts,
         "by": rows,
-        "headings": {name: table.heading for name, table in tables.items() if table.heading},
-        "among": bases(tables.values()),
+        **notes_on(tables.values()),
         "concentration": list(_concentration(tables.values(), rows)),
-        "overlapping": [name for name, table in tables.items() if table.is_list],
-        "facts": {fact.name: fact.version for fact in facts},
+        "facts": {fact.name: fact.version for fact in columns.facts},
         "networks_by_os": systems,
         **addresses.tables(found.answers[of_addresses]),
     }
@@ -282,9 +265,9 @@ class _Inconclusive(NamedTuple):
         return [warning]
 
 
-def _read_inconclusive(db: DuckDBPyConnection, scope: Scope, names: int) -> _Inconclusive:
+def _read_inconclusive(db: DuckDBPyConnection, hosts: str, names: int) -> _Inconclusive:
     query = f"""SELECT coalesce(outcome::VARCHAR, '{UNKNOWN}'), count(*), sum(coalesce(weight, 1))
-                FROM {scope.source} WHERE could_not_tell GROUP BY 1 ORDER BY 2 DESC, 1"""
+                FROM {hosts} WHERE could_not_tell GROUP BY 1 ORDER BY 2 DESC, 1"""
     rows = db.execute(query).fetchall()
     return _Inconclusive(
         {reason: count for reason, count, _ in rows},
@@ -298,14 +281,14 @@ _NAMED = 3  # networks in the warning
 _SHOWN_ADDRESSES = 5
 
 
-def _read_shut_out(db: DuckDBPyConnection, scope: Scope) -> list[ShutOut]:
+def _read_shut_out(db: DuckDBPyConnection, hosts: str) -> list[ShutOut]:
     """A ban is laid to the address that gave it, which need not be the name's home."""
     reasons = literals([Outcome.BANNED, Outcome.ALL_FORBIDDEN])
     rows = db.execute(
         rf"""
         WITH hidden AS (
             SELECT coalesce(next_ip, ip) AS ip, hidden.outcome, weight
-            FROM (SELECT host, ip, outcome, weight FROM {scope.source} WHERE outcome IN {reasons}) AS hidden
+            FROM (SELECT host, ip, outcome, weight FROM {hosts} WHERE outcome IN {reasons}) AS hidden
             LEFT JOIN (SELECT host, next_ip FROM visits WHERE outcome IN {reasons}) USING (host)
         ), placed AS (
             SELECT *, regexp_replace(ip, '\.\d+$', '.0/24') AS block FROM hidden

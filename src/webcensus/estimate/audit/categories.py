@@ -23,7 +23,8 @@ from webcensus.estimate.audit.sample import (
     read_finished,
     store_finished,
 )
-from webcensus.estimate.intervals import Estimate, gamma
+from webcensus.estimate.cells.questions import Scope
+from webcensus.estimate.intervals import NOTHING, Estimate, gamma, with_share
 from webcensus.estimate.measures import OF_SITES, Measure
 from webcensus.estimate.rows import Row
 from webcensus.estimate.sample import u_sql
@@ -203,10 +204,13 @@ class Shift(NamedTuple):
     """How far the lower bound lies below the changed estimate, beyond where it lay before."""
     above: float
 
-    def applied(self, low: float, estimate: float, high: float, limit: float) -> tuple[float, float, float]:
-        moved = (low + self.change - self.below, estimate + self.change, high + self.change + self.above)
-        low, estimate, high = (min(max(0.0, end), limit) for end in moved)
-        return low, estimate, high
+    def applied(self, figure: Estimate, limit: float) -> Estimate:
+        def moved(end: float) -> float:
+            return min(max(0.0, end + self.change), limit)
+
+        low, high = moved(figure["low"] - self.below), moved(figure["high"] + self.above)
+        seen = min(figure["seen"], math.floor(low))
+        return Estimate(seen=seen, estimate=moved(figure["estimate"]), low=low, high=high)
 
 
 @dataclass(frozen=True, slots=True)
@@ -317,13 +321,12 @@ def _values(
             WHERE heads_domain AND redirect = 'same_domain'
         ), chosen AS (
             SELECT *, {target} AS _target, if(host IN (FROM keys), host, _template) AS _key FROM {_open_pages(hosts)}
-            WHERE _key IN (FROM keys) AND ends_with('.' || host, $suffix)
+            WHERE _key IN (FROM keys) AND {Scope.under(domain).condition}
         )
         SELECT _key, category, {", ".join(f"sum({value})::DOUBLE" for value in values.values())}
         FROM chosen LEFT JOIN inward USING (domain, _target) GROUP BY ALL ORDER BY ALL
     """
-    rows = db.execute(query, {"keys": keys, "suffix": f".{domain}" if domain else ""}).fetchall()
-    for key, given, *sums in rows:
+    for key, given, *sums in db.execute(query, {"keys": keys}).fetchall():
         yield key, given, dict(zip(values, sums, strict=True))
 
 
@@ -339,9 +342,9 @@ def correct(summary: SiteSummary, audit: LabelledPlan) -> CategoryAudit:
     )
     summary["warnings"] += sample.warnings()
     if corrections:
-        summary["by"]["category"] = _rows(summary, corrections)
         shift = corrections.shift([Category.CONTENT], Measure.CONTENT_SITES)
-        summary["content_sites"] = _moved(summary["content_sites"], shift, summary["sites"]["high"])
+        summary["content_sites"] = shift.applied(summary["content_sites"], summary["sites"]["high"])
+        summary["by"]["category"] = _rows(summary, corrections)
     return state
 
 
@@ -351,22 +354,18 @@ def _counts(pages: Sequence[AskedPage], answers: Answers) -> LabelCounts:
 
 
 def _rows(summary: SiteSummary, corrections: Corrections) -> list[Row]:
-    nothing = Estimate(seen=0, estimate=0.0, low=0.0, high=0.0)
+    """The table of categories, with shares of the summary's corrected figures."""
     rows = {row["key"]: cast(dict[str, Estimate], row) for row in summary["by"]["category"]}
     for label in {site.label for site in corrections.checked if site.label} - rows.keys():
-        rows[str(label)] = dict.fromkeys(map(str, OF_SITES), nothing)
-    corrected = []
+        rows[str(label)] = dict.fromkeys(map(str, OF_SITES), NOTHING)
+    wholes = cast(Mapping[str, Estimate], summary)
     for key, row in rows.items():
-        moved = {
-            str(measure): _moved(row[measure], corrections.shift([key], measure), summary["sites"]["high"])
-            for measure in OF_SITES
-            if measure is not Measure.CONTENT_SITES
-            or key == Category.CONTENT  # no other row has content sites
-        }
-        corrected.append(cast(Row, {**row, "key": key, **moved}))
+        for measure in OF_SITES:
+            figure = row[measure]
+            if (
+                measure is not Measure.CONTENT_SITES or key == Category.CONTENT
+            ):  # no other row has content sites
+                figure = corrections.shift([key], measure).applied(figure, summary["sites"]["high"])
+            row[measure] = with_share(figure, wholes[measure])
+    corrected = [cast(Row, row | {"key": key}) for key, row in rows.items()]
     return sorted(corrected, key=lambda row: (-row["sites"]["estimate"], row["key"]))
-
-
-def _moved(figure: Estimate, shift: Shift, limit: float) -> Estimate:
-    low, estimate, high = shift.applied(figure["low"], figure["estimate"], figure["high"], limit)
-    return Estimate(seen=min(figure["seen"], math.floor(low)), estimate=estimate, low=low, high=high)

@@ -17,10 +17,10 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
+from webcensus.estimate.intervals import Floats
 from webcensus.store.folder import Folder
 from webcensus.store.tables import AUDIT_CHANCES
 
-Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 

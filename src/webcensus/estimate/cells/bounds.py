@@ -100,7 +100,7 @@ def reduced(parts: Floats, rows: Rows, count: int, how: np.ufunc = np.add) -> Fl
 def within(totals: Floats, limits: Floats, measures: Sequence[Measure]) -> Floats:
     kept = np.clip(totals, 0, limits)
     sites = kept[:, [measures.index(Measure.SITES)]]
-    return np.where([measure.is_distinct for measure in measures], np.minimum(kept, sites), kept)
+    return np.where([measure.counting.is_distinct for measure in measures], np.minimum(kept, sites), kept)
 
 
 def totals_of_groups(totals: Floats, undrawn: Floats, measures: Sequence[Measure]) -> Floats:
@@ -170,7 +170,7 @@ def counts(cells: Evidence, frame: Frame, measures: Sequence[Measure], *, are_gr
     # The lower end is the upper end of all the other classes together.
     others = np.maximum(0, unseen.most_with_class - total)
     below = np.minimum(total, upper_margin(others, variance, unseen.w_of_others)) * (unseen.most > 0)
-    is_distinct = [measure.is_distinct for measure in measures]
+    is_distinct = [measure.counting.is_distinct for measure in measures]
     below = np.where(is_distinct, np.maximum(below, total - _floor(cells, total, s)), below)
 
     ceiling = np.minimum(total + above + cells.doubt.inside, unseen.most + cells.doubt.inside_names)

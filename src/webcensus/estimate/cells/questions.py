@@ -71,6 +71,11 @@ class Population:
     list_size: Mapping[str, int] = field(default_factory=dict)
     """For a survey of a sample of its list, the `names` and `registrations` of the whole."""
 
+    @property
+    def rows(self) -> str:
+        """SQL for the names that are known to be in it."""
+        return f"(FROM {self.source} WHERE {self.scope.condition})"
+
     def where(self, condition: Key) -> "Population":
         return replace(self, scope=self.scope.also(condition))
 

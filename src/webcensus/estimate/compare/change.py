@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
+from webcensus.estimate.dimensions import TableNotes
 from webcensus.estimate.intervals import Z_95
 
 
@@ -39,37 +40,8 @@ class TwoCounts(NamedTuple):
     with_whole: Moments = Moments()
     weight: float = 0.0
     """What one change that the samples missed would have added; 0 for two censuses."""
-
-
-def reach(variance: float, weight: float) -> float:
-    """Half the width of a change's 95% interval."""
-    return Z_95 * math.sqrt(max(0.0, variance) + weight**2)
-
-
-def count_change(row: TwoCounts) -> Change:
-    change, error = row.new - row.old, reach(row.own.of_difference(), row.weight)
-    return Change(change, change - error - row.old_hidden, change + error + row.new_hidden)
-
-
-def share(part: float, whole: float) -> float:
-    return min(1.0, part / whole) if whole else 0.0
-
-
-def share_change(row: TwoCounts, whole: TwoCounts) -> Change:
-    """The change in the row's share of all sites, as a fraction. Its variance is that of a linearised ratio."""
-    old, new = share(row.old, whole.old), share(row.new, whole.new)
-    if not (whole.old and whole.new):
-        return Change(new - old, -1.0, 1.0)
-    part, rest = (1 / whole.old, 1 / whole.new), (old / whole.old, new / whole.new)
-    variance = (
-        row.own.of_difference(part, part)
-        - 2 * row.with_whole.of_difference(part, rest)
-        + whole.own.of_difference(rest, rest)
-    )
-    error = reach(variance, row.weight * max(part))
-    low = share(row.new, whole.new + whole.new_hidden) - share(row.old + row.old_hidden, whole.old)
-    high = share(row.new + row.new_hidden, whole.new) - share(row.old, whole.old + whole.old_hidden)
-    return Change(new - old, max(-1.0, low - error), min(1.0, high + error))
+    from_list: float = 0.0
+    """The sites on added names less those on removed ones."""
 
 
 # What `compare --json` prints. docs/guides/reports.md says what each key means.
@@ -166,7 +138,7 @@ class Described(TypedDict):
     seed: str | None
 
 
-class Comparison(TypedDict):
+class Comparison(TableNotes):
     format: int
     old: Described
     new: Described
@@ -183,11 +155,6 @@ class Comparison(TypedDict):
     sites: CountChange
     turnover: Turnover
     by: dict[str, list[ChangeRow]]
-    headings: dict[str, str]
-    among: dict[str, str]
-    """What a table and its switches count, where that is `content_sites` or `registrations` and not `sites`."""
-    overlapping: list[str]
-    """The tables of `by` in which a site may count in several rows."""
     switches: dict[str, list[Switch]]
     swings: list[Swing]
     deep: DeepChange | None
@@ -222,3 +189,39 @@ def tidy(value: float) -> float:
 def movement(old: float, new: float, change: Change, *, unit: float = 1.0) -> Movement:
     old, new, estimate, low, high = (tidy(unit * value) for value in (old, new, *change))
     return Movement(old=old, new=new, change=estimate, low=low, high=high, news=low > 0 or high < 0)
+
+
+def reach(variance: float, weight: float) -> float:
+    """Half the width of a change's 95% interval."""
+    return Z_95 * math.sqrt(max(0.0, variance) + weight**2)
+
+
+def count_change(row: TwoCounts) -> CountChange:
+    change, error = row.new - row.old, reach(row.own.of_difference(), row.weight)
+    interval = Change(change, change - error - row.old_hidden, change + error + row.new_hidden)
+    return {
+        **movement(row.old, row.new, interval),
+        "on_both_lists": tidy(change - row.from_list),
+        "from_list": tidy(row.from_list),
+    }
+
+
+def _share(part: float, whole: float) -> float:
+    return min(1.0, part / whole) if whole else 0.0
+
+
+def share_change(row: TwoCounts, whole: TwoCounts) -> Movement:
+    """The change in the row's share of all sites, in points. Its variance is that of a linearised ratio."""
+    old, new = _share(row.old, whole.old), _share(row.new, whole.new)
+    if not (whole.old and whole.new):
+        return movement(old, new, Change(new - old, -1.0, 1.0), unit=100)
+    part, rest = (1 / whole.old, 1 / whole.new), (old / whole.old, new / whole.new)
+    variance = (
+        row.own.of_difference(part, part)
+        - 2 * row.with_whole.of_difference(part, rest)
+        + whole.own.of_difference(rest, rest)
+    )
+    error = reach(variance, row.weight * max(part))
+    low = _share(row.new, whole.new + whole.new_hidden) - _share(row.old + row.old_hidden, whole.old)
+    high = _share(row.new + row.new_hidden, whole.new) - _share(row.old, whole.old + whole.old_hidden)
+    return movement(old, new, Change(new - old, max(-1.0, low - error), min(1.0, high + error)), unit=100)

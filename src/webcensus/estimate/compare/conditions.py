@@ -27,6 +27,9 @@ _LACKING_NAMED_APART = 2
 
 CATEGORY = "category"
 
+# What may differ, its old and its new value, and the tables that it may move.
+_Conditions = Iterator[tuple[str, object, object, Sequence[str]]]
+
 
 class Compared(NamedTuple):
     """One of two surveys. `source` is SQL with the columns of `hosts`."""
@@ -68,11 +71,10 @@ def _recorded(survey: Compared) -> dict[str, Declaration]:
 
 
 def differences(db: DuckDBPyConnection, old: Compared, new: Compared) -> list[Difference]:
+    captures = _capture(db, old), _capture(db, new)
     found = [
         Difference(what=what, old=str(before), new=str(after), tables=list(tables))
-        for what, before, after, tables in _conditions(
-            old.manifest, new.manifest, _capture(db, old), _capture(db, new)
-        )
+        for what, before, after, tables in _conditions(old.manifest, new.manifest, captures)
         if before != after
     ]
     if old.labels != new.labels:
@@ -127,17 +129,15 @@ def _describe(difference: Difference) -> str:
     return f"The surveys differ in {what} {values}. That alone may move: {tables}."
 
 
-def _conditions(
-    old: Manifest, new: Manifest, old_capture: str | None, new_capture: str | None
-) -> Iterator[tuple[str, object, object, Sequence[str]]]:
+def _conditions(old: Manifest, new: Manifest, captures: tuple[str | None, str | None]) -> _Conditions:
     yield "command", old.command, new.command, _ALL
     for name, what in _VERSIONS.items():
         yield what, old.versions.get(name), new.versions.get(name), _ALL
     yield "address database", _databases(old), _databases(new), ("network", "country", "switches")
     if old.command == new.command == "run":
         yield _COUNTING, old.versions.get("counting"), new.versions.get("counting"), _ALL
-        if old_capture and new_capture:
-            yield "OS capture", old_capture, new_capture, ("os",)
+        if all(captures):
+            yield "OS capture", *captures, ("os",)
         yield from _of_options(RunKeywords, old.settings | old.network, new.settings | new.network)
         yield "--ask http", _asks_http(old), _asks_http(new), ("https",)
     if old.deep and new.deep:
@@ -152,17 +152,13 @@ def _versions(deep: Mapping[str, Any]) -> str:
 
 def _of_options(
     record: type, old: Mapping[str, object], new: Mapping[str, object], command: str = ""
-) -> Iterator[tuple[str, object, object, Sequence[str]]]:
+) -> _Conditions:
     for option, stored in stored_options_of(record):
         if stored.affects:
             before = option.shown(old.get(option.keyword, option.default))
             after = option.shown(new.get(option.keyword, option.default))
-            yield (
-                command + option.name,
-                before,
-                after,
-                _ALL if stored.affects == EVERY_TABLE else stored.affects,
-            )
+            tables = _ALL if stored.affects == EVERY_TABLE else stored.affects
+            yield command + option.name, before, after, tables
 
 
 def _asks_http(manifest: Manifest) -> str:

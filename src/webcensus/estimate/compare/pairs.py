@@ -72,8 +72,7 @@ class Paired(NamedTuple):
 
     @property
     def base(self) -> Base:
-        """A column with no table of its own, such as `use`, is counted in sites."""
-        return self.new.among if self.new and self.new.heading else Base.SITES
+        return self.new.base if self.new else Base.SITES
 
     @property
     def alias(self) -> str:

@@ -11,20 +11,16 @@ from webcensus.estimate.columns import Columns
 from webcensus.estimate.compare.change import (
     ChangeRow,
     Comparison,
-    CountChange,
     Described,
     Swing,
     Switch,
     TwoCounts,
     count_change,
-    movement,
-    share,
     share_change,
-    tidy,
 )
 from webcensus.estimate.compare.conditions import CATEGORY, Compared, differences, unlike_facts, warnings_of
 from webcensus.estimate.compare.pairs import WHOLE, Paired, Pairs, Samples
-from webcensus.estimate.dimensions import STANDARD_COLUMNS, UNKNOWN, bases, matched
+from webcensus.estimate.dimensions import STANDARD_COLUMNS, UNKNOWN, matched, notes_on
 from webcensus.estimate.measures import Measure
 from webcensus.facts.core.declaration import Base
 from webcensus.store.manifest import Manifest
@@ -47,11 +43,6 @@ class _Side(NamedTuple):
     """Their parts on names, or domains, that the other survey's list lacks."""
 
 
-class _Counted(NamedTuple):
-    evidence: TwoCounts
-    from_list: float
-
-
 def compare_tables(
     db: DuckDBPyConnection,
     old: Compared,
@@ -67,9 +58,8 @@ def compare_tables(
     old_columns, new_columns = _columns(db, old), _columns(db, new)
     before, after = old_columns.population(domain, where), new_columns.population(domain, where)
     tables = new_columns.dimensions(by)
-    old_columns.dimensions(
-        [table.column for table in tables if table.is_kept]
-    )  # to refuse one that OLD lacks
+    # This refuses a kept column that OLD lacks.
+    old_columns.dimensions([table.column for table in tables if table.is_kept])
     paired = [Paired(place, *both) for place, both in enumerate(matched(old.facts, tables), 1)]
     if CATEGORY in not_compared:  # it decides which sites are content sites
         paired = [column for column in paired if column.base is not Base.CONTENT_SITES]
@@ -97,9 +87,9 @@ def compare_tables(
         whole = _count_rows(pairs, WHOLE, base, *sides)[""]
         swings_of_base = []
         for column in columns:
-            rows[column.name] = _rows(column, _count_rows(pairs, column, base, *sides), whole.evidence)
+            rows[column.name] = _rows(column, _count_rows(pairs, column, base, *sides), whole)
             if column.name != "network":
-                swings_of_base += _explain(pairs, column, rows[column.name], whole.evidence)
+                swings_of_base += _explain(pairs, column, rows[column.name], whole)
             has_switches = column.name in switches or not (column.is_list or column.name in STANDARD_COLUMNS)
             if has_switches and (switched := pairs.switches(column)):
                 switches[column.name] = switched
@@ -118,12 +108,10 @@ def compare_tables(
         "warnings": [*warnings_of(unlike), *_warnings(pairs, old.manifest, new.manifest)],
         "names": pairs.growth(same_draw=same_draw),
         "could_not_tell": pairs.inconclusive(),
-        "sites": _total(whole),
+        "sites": count_change(whole),
         "turnover": pairs.turnover(),
         "by": rows,
-        "headings": {table.column: table.heading for table in tables if table.heading},
-        "among": bases(tables),
-        "overlapping": [table.column for table in tables if table.is_list],
+        **notes_on(tables),
         "switches": {name: switches[name] for name in rows if name in switches},
         "swings": swings,
         "deep": None,
@@ -180,7 +168,7 @@ def _read_side(
     return _Side(estimates({"host": own, "domain": own}), estimates(alone))
 
 
-def _count_rows(pairs: Pairs, column: Paired, base: Base, old: _Side, new: _Side) -> dict[str, _Counted]:
+def _count_rows(pairs: Pairs, column: Paired, base: Base, old: _Side, new: _Side) -> dict[str, TwoCounts]:
     """The evidence for each value of `column` that either survey has. The whole's one value is the empty text."""
     table = column, base
     weights = pairs.weights(column)
@@ -188,7 +176,7 @@ def _count_rows(pairs: Pairs, column: Paired, base: Base, old: _Side, new: _Side
     rows = {}
     for key in old.every[table] | new.every[table]:
         own, with_whole = pairs.moments(column, key)
-        evidence = TwoCounts(
+        counts = TwoCounts(
             old=old.every[table].get(key, 0.0),
             new=new.every[table].get(key, 0.0),
             old_hidden=old_hidden[key] + old_hidden[None],
@@ -197,33 +185,19 @@ def _count_rows(pairs: Pairs, column: Paired, base: Base, old: _Side, new: _Side
             with_whole=with_whole,
             # A row that lives on crowded addresses can hide a larger change than the mean weight allows for.
             weight=max(pairs.mean_weight, weights.get(key, 0.0)),
+            from_list=new.alone.get(table, {}).get(key, 0.0) - old.alone.get(table, {}).get(key, 0.0),
         )
-        if evidence.old or evidence.new or column == WHOLE:
-            added = new.alone.get(table, {}).get(key, 0.0)
-            removed = old.alone.get(table, {}).get(key, 0.0)
-            rows[key] = _Counted(evidence, added - removed)
+        if counts.old or counts.new or column == WHOLE:
+            rows[key] = counts
     return rows
 
 
-def _total(counted: _Counted) -> CountChange:
-    row = counted.evidence
-    return {
-        **movement(row.old, row.new, count_change(row)),
-        "on_both_lists": tidy(row.new - row.old - counted.from_list),
-        "from_list": tidy(counted.from_list),
-    }
-
-
-def _rows(column: Paired, counts: Mapping[str, _Counted], whole: TwoCounts) -> list[ChangeRow]:
-    rows: list[ChangeRow] = []
-    for key, counted in counts.items():
-        if (column.name, key) == ("redirect", UNKNOWN):  # the sites that do not redirect
-            continue
-        row = counted.evidence
-        moved = movement(
-            share(row.old, whole.old), share(row.new, whole.new), share_change(row, whole), unit=100
-        )
-        rows.append(cast("ChangeRow", {"key": key, **_total(counted), "share": moved}))
+def _rows(column: Paired, counts: Mapping[str, TwoCounts], whole: TwoCounts) -> list[ChangeRow]:
+    rows = [
+        cast(ChangeRow, {"key": key, **count_change(row), "share": share_change(row, whole)})
+        for key, row in counts.items()
+        if (column.name, key) != ("redirect", UNKNOWN)  # the sites that do not redirect
+    ]
     return sorted(rows, key=lambda row: (-row["new"], -row["old"], row["key"]))
 
 

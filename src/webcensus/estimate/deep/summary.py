@@ -6,14 +6,16 @@ from typing import Any, TypedDict, cast
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.audit.sample import FEWEST_LABELS, Floats
+from webcensus.estimate.audit.sample import FEWEST_LABELS
+from webcensus.estimate.cells.questions import Scope
 from webcensus.estimate.compare.change import Change, DeepChange, Movement, movement, reach
 from webcensus.estimate.deep.sample import STRATA
 from webcensus.estimate.deep.totals import Sample, change, if_silent_twice_as_deep, share_interval
-from webcensus.estimate.deep.units import IN_SCOPE, Units, labelled_part, read_units, scope
-from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.deep.units import Units, labelled_part, read_units
+from webcensus.estimate.intervals import Estimate, Floats
 from webcensus.estimate.rows import Share
 from webcensus.options.commands import Design
+from webcensus.store.database import scalar
 from webcensus.store.folder import Folder
 from webcensus.store.tables import LIST_WEIGHT
 
@@ -99,12 +101,12 @@ def summarise_deep(
         for figure in (sites, databases, forms):
             figure["high"] = max(figure["high"], float(units.frame))
     audit = _audit_state(units)
-    most_sites = _names(db, domain)
+    in_scope = Scope.under(domain).condition
+    names = scalar(db, f"SELECT coalesce(round(sum({LIST_WEIGHT})), 0) FROM hosts WHERE {in_scope}")
     for figure in filter(None, (sites, audit["classifier_sites"], audit["interim_sites"])):
-        _keep_within(figure, most_sites)
+        _keep_within(figure, names)
     if floor := bool(stored.get("archived")):
-        possible = f"SELECT count_if(distinct_site) FROM deep_sites WHERE {IN_SCOPE}"
-        [(archived_sites,)] = db.execute(possible, scope(domain)).fetchall()
+        archived_sites = scalar(db, f"SELECT count_if(distinct_site) FROM deep_sites WHERE {in_scope}")
         sites["high"] = max(sites["high"], float(archived_sites or 0))
         databases["high"] = forms["high"] = cast(float, None)
     weights = units.drawn.weights
@@ -126,20 +128,13 @@ def summarise_deep(
             sample_with(if_silent_twice_as_deep(units.rho)).total(values.sites).estimate
         ),
         "audit": audit,
-        "found": _found(db, domain) if stored["design"] == Design.HOST_IP else None,
+        "found": _found(db, in_scope) if stored["design"] == Design.HOST_IP else None,
         "sizes": _sizes(units) if stored.get("sizes") else None,
         "warnings": _warnings(units),
     }
 
 
-def _names(db: DuckDBPyConnection, domain: str | None) -> int:
-    """Those of the whole list, also where the run drew a sample of it."""
-    select = f"SELECT coalesce(round(sum({LIST_WEIGHT})), 0) FROM hosts WHERE {IN_SCOPE}"
-    [(names,)] = db.execute(select, scope(domain)).fetchall()
-    return int(names)
-
-
-def _keep_within(figure: Estimate, names: int) -> None:
+def _keep_within(figure: Estimate, names: float) -> None:
     """A list has no more sites than names."""
     figure["high"] = min(figure["high"], float(names))
     figure["estimate"] = min(figure["estimate"], figure["high"])
@@ -177,13 +172,13 @@ def _audit_state(units: Units) -> AuditState:
     }
 
 
-def _found(db: DuckDBPyConnection, domain: str | None) -> FoundHosts:
+def _found(db: DuckDBPyConnection, in_scope: str) -> FoundHosts:
     query = f"""
         SELECT count(*), count(*) FILTER (distinct_site), count(*) FILTER (distinct_site AND databases > 0),
                coalesce(sum(databases) FILTER (distinct_site), 0)
-        FROM deep_sites WHERE unit IS NULL AND {IN_SCOPE}
+        FROM deep_sites WHERE unit IS NULL AND {in_scope}
     """
-    [(hosts, sites, deep_sites, databases)] = db.execute(query, scope(domain)).fetchall()
+    [(hosts, sites, deep_sites, databases)] = db.execute(query).fetchall()
     return {"hosts": hosts, "sites": sites, "deep_sites": deep_sites, "databases": databases}
 
 

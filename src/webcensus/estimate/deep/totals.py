@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webcensus.estimate.audit.sample import Flags, Floats, Ints
+from webcensus.estimate.audit.sample import Flags, Ints
 from webcensus.estimate.compare.change import Change, reach
-from webcensus.estimate.intervals import Estimate, gamma
+from webcensus.estimate.intervals import Estimate, Floats, gamma, ratio
 
 FEWEST_VERDICTS = 20
 _NOISE = 1e-9  # three copies of a site count a third each, and in floating point may add up to under 1
@@ -70,7 +70,7 @@ class Sample:
 
     @property
     def weights(self) -> Floats:
-        return _weights(self.chance)
+        return ratio(1.0, self.chance)
 
     @property
     def is_census(self) -> bool:
@@ -87,8 +87,8 @@ class Sample:
     def ratio(self, y: Floats, x: Floats) -> WeightedTotal:
         """The ratio of two totals, of which the second is not 0."""
         whole = self.total(x).estimate
-        ratio = self.total(y).estimate / whole
-        return WeightedTotal(ratio, self.total(y - ratio * x).variance / whole**2)
+        share = self.total(y).estimate / whole
+        return WeightedTotal(share, self.total(y - share * x).variance / whole**2)
 
     def degrees_of_freedom(self, among: Flags) -> int:
         """The variance's degrees of freedom in a part of the sample: its primary units less its strata."""
@@ -109,10 +109,6 @@ class Sample:
             low=min(total, max(low, seen)),
             high=max(total, high),
         )
-
-
-def _weights(chance: Floats) -> Floats:
-    return np.divide(1.0, chance, out=np.zeros(len(chance)), where=chance > 0)
 
 
 def response_chances(pi: Floats, band: Ints, responded: Flags) -> Floats:
@@ -147,7 +143,7 @@ def change(y1: Floats, p1: Floats, y2: Floats, p2: Floats) -> Change:
     The arrays have an entry for each family of either sample. y is its value and p its chance, which is 0
     in a survey that did not draw it.
     """
-    z1, z2 = y1 * _weights(p1), y2 * _weights(p2)
+    z1, z2 = y1 * ratio(1.0, p1), y2 * ratio(1.0, p2)
     difference = float(z2.sum() - z1.sum())
     drawn = np.concatenate([p1[p1 > 0], p2[p2 > 0]])
     if np.all(drawn == 1):

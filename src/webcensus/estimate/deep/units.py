@@ -13,13 +13,14 @@ from webcensus.estimate.audit.sample import (
     AuditFrame,
     AuditSample,
     FinishedSample,
-    Floats,
     audit_so_far,
     read_finished,
     store_finished,
 )
+from webcensus.estimate.cells.questions import Scope
 from webcensus.estimate.deep.sample import scale
 from webcensus.estimate.deep.totals import Sample, Stages, response_chances
+from webcensus.estimate.intervals import Floats
 from webcensus.estimate.sample import u_sql
 from webcensus.options.commands import Design
 from webcensus.store.damage import damage_named
@@ -29,7 +30,6 @@ from webcensus.store.tables import AUDIT, LIST_WEIGHT
 
 OF_DEEP_WEB = "deep"
 DEFAULT_LABELS = 600
-IN_SCOPE = "ends_with('.' || host, $suffix)"
 # A person who says "deep" and gives no number confirms the classifier's, or adds the one that it missed.
 _LABELLED_DATABASES = "coalesce(audit.databases, greatest(1, sites.databases))"
 _VALUES = {
@@ -104,18 +104,13 @@ class Units:
         return self.drawn.thinned(self.rho)
 
 
-def scope(domain: str | None) -> dict[str, str]:
-    """The parameter of `IN_SCOPE`."""
-    return {"suffix": "" if domain is None else f".{domain}"}
-
-
 def read_units(db: DuckDBPyConnection, stored: Mapping[str, Any], *, domain: str | None = None) -> Units:
     """The units of `deep_units`, with what `deep_sites` and `audit` say of them. Outside `domain`, values are 0.
 
     `stored` is the manifest's `deep`.
     """
     u = u_sql(stored["seed"], "audit", "unit", stored.get("audit_places"))
-    fetched = db.execute(_units_sql(u), scope(domain)).fetchnumpy()
+    fetched = db.execute(_units_sql(u, domain)).fetchnumpy()
     column = {name: np.asarray(values) for name, values in fetched.items()}
 
     def floats(name: str) -> Floats:
@@ -130,7 +125,10 @@ def read_units(db: DuckDBPyConnection, stored: Mapping[str, Any], *, domain: str
             floats("drawn_addresses") / floats("stratum_addresses"),
             floats("drawn_units") / floats("address_units"),
         )
-    frame = int(column["frame_units"][0]) if keys else _frame(db)
+    if keys:
+        frame = int(column["frame_units"][0])
+    else:  # a tiny budget may draw no unit
+        frame = scalar(db, "SELECT count(DISTINCT family) FROM hosts WHERE ip NOTNULL")
     # A run on a sample of its list had drawn each family once before.
     if (list_weight := scalar(db, f"SELECT max({LIST_WEIGHT}) FROM hosts") or 1) > 1:
         select = f"""SELECT coalesce(min({LIST_WEIGHT}), 1) AS weight FROM deep_units LEFT JOIN deep_names USING (unit)
@@ -172,14 +170,8 @@ def keep_deep_chances(folder: Folder) -> None:
             store_finished(db, folder, OF_DEEP_WEB, sample)
 
 
-def _frame(db: DuckDBPyConnection) -> int:
-    """Count the list's families. The drawn units carry that number, but a tiny budget may have drawn none."""
-    [(families,)] = db.execute("SELECT count(DISTINCT family) FROM hosts WHERE ip NOTNULL").fetchall()
-    return int(families)
-
-
-def _units_sql(u: str) -> str:
-    counted = f"FILTER (distinct_site AND {IN_SCOPE})"
+def _units_sql(u: str, domain: str | None) -> str:
+    counted = f"FILTER (distinct_site AND {Scope.under(domain).condition})"
     values = ", ".join(
         f"coalesce(sum({value} / coalesce(copies, 1)) {counted}, 0) AS {name}"
         for name, value in _VALUES.items()
