@@ -30,6 +30,7 @@ from webcensus.present.plain_text import printable
 
 _GAP = "  "
 _NARROWEST_WORDS = 16
+_ROWS_AT_ONCE = 500  # Rich takes 2 kB for each line that it is printing
 _MOST_BESIDE = 2  # where more of a table's columns can have bounds, these stand below their figures
 _MARKS = {Tone.GAIN: "*", Tone.LOSS: "*", Tone.STEADY: " "}
 _COLOURS = {Style.NOTICE: "yellow", Style.WARNING: "bold yellow"}
@@ -146,7 +147,8 @@ class Sheet:
         self.gap()
         if head:
             self._line(head, "bold")
-        self._line("\n".join(body))
+        for start in range(0, len(body), _ROWS_AT_ONCE):
+            self._line("\n".join(body[start : start + _ROWS_AT_ONCE]))
 
     def _line(self, line: str, style: str = "") -> None:
         self._console.print(Text(line.rstrip(), style=style), soft_wrap=True)

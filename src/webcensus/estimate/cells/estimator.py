@@ -183,7 +183,6 @@ class _Estimator:
         # A split has its groups first, and a question has its keys in any order.
         order = sorted(range(len(question.by)), key=lambda place: question.by[place].on_visit)
         places = [order.index(place) for place in range(len(order))]
-        cells: Cells = {tuple(key[place] for place in places): {} for key in keys}
 
         whole_split = self._split(question.by[:-1])
         wholes_keys, whole_of_cell = _numbered(
@@ -191,6 +190,7 @@ class _Estimator:
         )
         counts = self._counts(split, keys, totals)
         wholes_counts = self._counts(whole_split, wholes_keys, self._totals(whole_split))
+        cells: Cells = {tuple(key[place] for place in places): {} for key in keys}
         for measure in question.measures:
             column = self._measures.index(measure)
             wholes = list(_estimates(wholes_counts, column))
