@@ -12,8 +12,15 @@ import numpy as np
 from harness.deep_webs import RESPONSE_BY_BAND, Web
 from webcensus.estimate.audit.sample import Aim, AuditFrame, Ints
 from webcensus.estimate.deep.sample import BANDS, STRATA, allocate, chances
-from webcensus.estimate.deep.totals import Sample, Stages, response_chances
-from webcensus.estimate.deep.units import DEFAULT_LABELS, DeepTier, audit, labelled_part
+from webcensus.estimate.deep.units import (
+    DEFAULT_LABELS,
+    DeepTier,
+    Sample,
+    Stages,
+    audit,
+    labelled_part,
+    response_chances,
+)
 from webcensus.estimate.intervals import Estimate
 from webcensus.options.commands import DEFAULT_BUDGET
 

@@ -10,7 +10,6 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from webcensus.errors import InputError
-from webcensus.estimate.addresses import share_with_several
 from webcensus.estimate.audit.categories import CategoryAudit, correct, read_audit
 from webcensus.estimate.columns import Columns
 from webcensus.estimate.compare.change import Comparison
@@ -20,6 +19,7 @@ from webcensus.estimate.cross_tables import KeyedTable, arrow_table, join
 from webcensus.estimate.deep.summary import DeepSummary, compare_deep, summarise_deep
 from webcensus.estimate.domain_usage import hosts_with_uses
 from webcensus.estimate.measures import Measure
+from webcensus.estimate.rows import share_with_several
 from webcensus.estimate.summary import SiteSummary, summarise, wildcard_warnings
 from webcensus.facts.core.declaration import Declaration
 from webcensus.progress import log

@@ -5,7 +5,7 @@ import pytest
 
 from harness.deep_accuracy import measure
 from harness.deep_webs import clustered
-from webcensus.estimate.deep.totals import Sample, Stages, change, response_chances
+from webcensus.estimate.deep.units import Sample, Stages, change, response_chances
 
 
 def test_a_band_with_few_verdicts_joins_its_neighbour():

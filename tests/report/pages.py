@@ -6,7 +6,7 @@ import io
 
 from selectolax.lexbor import LexborHTMLParser
 
-from webcensus.estimate.rows import asked_suffix
+from webcensus.names.clean import clean_suffix
 from webcensus.present.report.data import read_report_data
 from webcensus.present.report.options import ReportOptions
 from webcensus.present.report.publish import render_report
@@ -25,9 +25,8 @@ class Report:
     def of(cls, *surveys, **options):
         folders = sorted((Folder.open(each.path) for each in surveys), key=lambda it: it.manifest.date)
         chosen = ReportOptions(smallest_group=options.pop("smallest_group", 1))
-        evidence = read_report_data(
-            folders, asked_suffix(options.pop("domain", None)), options=chosen, **options
-        )
+        domain = options.pop("domain", None)
+        evidence = read_report_data(folders, domain and clean_suffix(domain), options=chosen, **options)
         return cls(render_report(evidence, chosen)[0])
 
     def texts(self, selector):

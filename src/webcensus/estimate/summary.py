@@ -5,13 +5,21 @@ from typing import NamedTuple, TypedDict
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.addresses import Addresses, AddressTables
 from webcensus.estimate.cells.questions import Key, Question
 from webcensus.estimate.columns import Columns
 from webcensus.estimate.dimensions import EMPTY_LIST, ITS_OWN, UNKNOWN, Dimension, TableNotes, notes_on
 from webcensus.estimate.intervals import Estimate, share_and_bounds
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.rows import Row, Share, SiteCounts, hides_most, read_breakdowns, rows_of
+from webcensus.estimate.rows import (
+    Addresses,
+    AddressTables,
+    Row,
+    Share,
+    SiteCounts,
+    hides_most,
+    read_breakdowns,
+    rows_of,
+)
 from webcensus.facts.core.declaration import MIXED, Base, Declaration
 from webcensus.outcomes import DOUBTED, Outcome
 from webcensus.store.database import literals

@@ -37,11 +37,6 @@ class Scope:
     def condition(self) -> str:
         return " AND ".join(f"({part.sql}) IS TRUE" for part in (self.group, self.seen) if part)
 
-    @property
-    def source(self) -> str:
-        """The rows of the view `hosts` that are known to be in it."""
-        return f"(FROM hosts WHERE {self.condition})"
-
     def also(self, key: Key) -> "Scope":
         """With one more condition."""
         old = self.seen if key.on_visit else self.group

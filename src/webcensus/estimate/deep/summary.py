@@ -10,8 +10,15 @@ from webcensus.estimate.audit.sample import FEWEST_LABELS
 from webcensus.estimate.cells.questions import Scope
 from webcensus.estimate.compare.change import Change, DeepChange, Movement, movement, reach
 from webcensus.estimate.deep.sample import STRATA
-from webcensus.estimate.deep.totals import Sample, change, if_silent_twice_as_deep, share_interval
-from webcensus.estimate.deep.units import Units, labelled_part, read_units
+from webcensus.estimate.deep.units import (
+    Sample,
+    Units,
+    change,
+    if_silent_twice_as_deep,
+    labelled_part,
+    read_units,
+    share_interval,
+)
 from webcensus.estimate.intervals import Estimate, Floats
 from webcensus.estimate.rows import Share
 from webcensus.options.commands import Design

@@ -9,7 +9,6 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.audit.categories import read_audit
-from webcensus.estimate.cells.questions import Scope
 from webcensus.estimate.columns import Columns
 from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.compare.conditions import Compared, differences
@@ -117,7 +116,7 @@ def gather(
         points.append(_last_point(summary, trended, usage if points else corrected))
         for point, before, after in zip(points[1:], folders, folders[1:], strict=False):
             point["differs"] = _differences(db, before, after)
-        sites = None if naming_all_but is None else _sites(db, population.scope, naming_all_but)
+        sites = None if naming_all_but is None else _sites(db, population.rows, naming_all_but)
     if folders[1:] and "changes" in options.sections and not changes:
         changes = compare(folders[-2].path, last.path, domain=domain, where=where)
     return ReportData(summary, manifest, corrected, points, changes, sites)
@@ -136,9 +135,9 @@ def fact_columns(summary: Summary, manifest: Manifest) -> list[str]:
     return [name for name in summary["by"] if name not in (*STANDARD_COLUMNS, *manifest.kept_columns)]
 
 
-def _sites(db: DuckDBPyConnection, scope: Scope, opt_outs: OptOuts) -> list[dict[str, str | None]]:
+def _sites(db: DuckDBPyConnection, hosts: str, opt_outs: OptOuts) -> list[dict[str, str | None]]:
     columns = ("host", "title", "category", "vendor", "network")
-    query = f"""SELECT {", ".join(columns)} FROM {scope.source}
+    query = f"""SELECT {", ".join(columns)} FROM {hosts}
                 WHERE site AND {opt_outs.shown_sql(db, HOSTS)}
                 ORDER BY category IS DISTINCT FROM 'content', host LIMIT {LISTED_SITES}"""
     return [dict(zip(columns, site, strict=True)) for site in db.execute(query).fetchall()]
