@@ -18,8 +18,7 @@ from webcensus.estimate.measures import Measure
 from webcensus.names.clean import registrable_domain
 from webcensus.names.lists import Entry, read_keyed
 from webcensus.progress import log
-from webcensus.store.database import identifier, scalar, sql_words
-from webcensus.store.spellings import warn_of_spellings
+from webcensus.store.database import identifier, scalar, sql_words, warn_of_spellings
 from webcensus.store.tables import TEXT, TEXTS, Table, schema
 from webcensus.www import NAMES_ITS_DOMAIN
 

@@ -17,10 +17,9 @@ from webcensus.names.clean import split_name
 from webcensus.names.entries import ZoneRecord
 from webcensus.names.lists import Entry, read_list
 from webcensus.progress import Progress, log
-from webcensus.store.database import Cut, by_slices, parquet, scalar, stream
+from webcensus.store.database import Cut, by_slices, parquet, scalar, stream, warn_of_spellings
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
-from webcensus.store.spellings import warn_of_spellings
 from webcensus.store.stages import label
 from webcensus.store.tables import COUNT, INVALID, MUST_VISIT, NAMES, TEXT, TEXTS, ZONE_RECORDS, Table, schema
 from webcensus.www import NAMES_ITS_DOMAIN, with_www, without_www_sql
