@@ -89,6 +89,11 @@ def _suffix(given: object) -> str:
         raise ValueError("a suffix such as ru or gov.uk") from None
 
 
+def _as_columns(titles: Sequence[str]) -> list[str]:
+    """Titles that differ only in case and punctuation give the same column."""
+    return [re.sub(r"\W+", "_", title.lower()).strip("_") for title in titles]
+
+
 def _absolute(path: object) -> str:
     return str(Path(text(path)).absolute())
 
@@ -100,7 +105,7 @@ Sheet = Annotated[str | int | None, Flag("NAME-OR-NUMBER", "The workbook's sheet
 Keep = Annotated[
     Texts,
     Flag("COLUMN", "A column of the list to break figures down by."),
-    Stored(Resume.FIXED, Stage.NAMES, compared_by=lambda titles: [title.lower() for title in titles]),
+    Stored(Resume.FIXED, Stage.NAMES, compared_by=_as_columns),
 ]
 Asked = Annotated[
     Texts,
