@@ -4,7 +4,7 @@ Rich's own tables shorten cells to fit. A figure must never be cut, so here only
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
@@ -143,12 +143,12 @@ class Sheet:
                 narrower = max(widths[place] + room, _NARROWEST_WORDS)
                 room += widths[place] - narrower
                 widths[place] = narrower
-        head, *body = ("\n".join(_lines(row, columns, widths)) for row in range(len(columns[0].texts)))
+        rows = ("\n".join(_lines(row, columns, widths)) for row in range(len(columns[0].texts)))
         self.gap()
-        if head:
+        if head := next(rows):
             self._line(head, "bold")
-        for start in range(0, len(body), _ROWS_AT_ONCE):
-            self._line("\n".join(body[start : start + _ROWS_AT_ONCE]))
+        while part := list(islice(rows, _ROWS_AT_ONCE)):
+            self._line("\n".join(part))
 
     def _line(self, line: str, style: str = "") -> None:
         self._console.print(Text(line.rstrip(), style=style), soft_wrap=True)

@@ -240,6 +240,8 @@ def holding(db: duckdb.DuckDBPyConnection, rows: int, select: str) -> Iterator[s
         if rows >= memory.slice_rows():
             file = _store(db, select, in_order=False)  # which needs less memory
             afterwards.callback(file.unlink)
+            # DuckDB keeps the memory that its queries have freed for some seconds, unless its limit is set anew.
+            afterwards.callback(db.execute, f"SET memory_limit = '{memory.database_bytes()}B'")
             yield parquet([file])
         else:
             table = held(db, rows, select)
