@@ -101,7 +101,8 @@ def test_a_comparison_of_each_pair_of_months(months):
         assert f"From {old.name}-01 to {new.name}-01" in printed("compare", old, new, *words)
 
 
-@pytest.mark.parametrize("expression", EXPRESSIONS)
+# An id with "::" in it would be a scope of its own for xdist, which would make the months again.
+@pytest.mark.parametrize("expression", EXPRESSIONS, ids=lambda text: text.replace("::", " as "))
 def test_the_rows_of_any_expression_add_up(months, expression):
     month = random.Random(expression).choice(months)
     rows = rows_in_every_format("estimate", month, "--by", f"{expression} AS key", "--count", "names")

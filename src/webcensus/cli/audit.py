@@ -11,6 +11,7 @@ from webcensus.cli.options import SurveyFolder, with_options
 from webcensus.cli.status import busy
 from webcensus.errors import InputError
 from webcensus.options.commands import AuditKeywords
+from webcensus.present.plain_text import printable
 
 if TYPE_CHECKING:
     from webcensus.audits.workflow import Audited
@@ -56,7 +57,7 @@ def _print_instructions(folder: Path, done: "Audited") -> None:
     for column in optional:
         page.say(f"`{column}` is optional.")
     page.say("You can stop at any row. Then:")
-    page.say(taking_back(folder, done.sheet, done.of))
+    print(printable(taking_back(folder, done.sheet, done.of)))  # on one line, to be copied
 
 
 def _print_figures(folder: Path, done: "Audited") -> None:

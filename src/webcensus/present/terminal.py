@@ -3,6 +3,7 @@
 Rich's own tables shorten cells to fit. A figure must never be cut, so here only words yield, and run on below.
 """
 
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 from typing import NamedTuple
@@ -101,8 +102,11 @@ class Sheet:
         self._needs_gap = False
 
     def say(self, words: str, style: str = "") -> None:
-        for line in Text(printable(words)).wrap(self._console, self._console.width):
-            self._line(line.plain, style)
+        """A word that is too long for a line, such as a path, stays whole."""
+        for line in textwrap.wrap(
+            printable(words), self._console.width, break_long_words=False, break_on_hyphens=False
+        ):
+            self._line(line, style)
 
     def table(self, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         """Rows of a key and figures. A table with no rows is left out."""
