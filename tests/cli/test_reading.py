@@ -28,7 +28,7 @@ MEASURES = ("names", "registrations", "sites", "domains", "active_sites", "conte
 EXPRESSIONS = (
     "(status - 200) / 0",
     "'nan'::DOUBLE",
-    "[status / 0 - status / 0, 1]",
+    "[status / 0 - status / 0, 1 / 0]",
     "make_time(length(host) % 24, 0, 0)",
     "current_time",
     "now()",

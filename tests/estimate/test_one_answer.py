@@ -4,10 +4,12 @@ import random
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import webcensus
 from tests.report.surveys import FACTS, hosts_of, site, summary_of
 from tests.scenarios import count_of
+from webcensus.cli.main import app
 from webcensus.estimate.cells.questions import Population
 from webcensus.estimate.columns import Columns
 from webcensus.estimate.cross_tables import cross_table
@@ -17,6 +19,7 @@ from webcensus.facts.use import UseClass, use
 from webcensus.present.figures import percent
 
 FIXTURES = Path(__file__).parents[1] / "release"
+FULL = Path(__file__).parents[1] / "release" / "format-2-full"
 
 
 def by_key(survey, column, **options):
@@ -89,3 +92,22 @@ def test_a_class_of_uses_is_not_added_up_from_rounded_rows():
         usage = read_domain_usage(db, Population("hosts"), [use.declaration])
     assert [row.per_mille for row in usage.parts[UseClass.LOW] if row.per_mille] == [39, 39, 40]
     assert percent(usage.classes[UseClass.LOW].figure["share"]) == "11.9%"
+
+
+@pytest.mark.parametrize("items", ["[vendor, vendor]", "[cms, shop]", "[https = 'forced', hsts]"])
+def test_a_name_counts_once_under_an_item_that_its_list_repeats(items):
+    survey = webcensus.open_survey(FULL)
+    seen = f"SELECT item, count(DISTINCT host) AS n FROM (SELECT host, unnest({items}) AS item FROM hosts WHERE site)"
+    expected = {row["item"]: row["n"] for row in survey.query(f"{seen} GROUP BY item").to_pylist()}
+    assert {row["item"]: row["seen"] for row in survey.estimate(f"{items} AS item").to_pylist()} == expected
+
+
+def test_a_name_that_one_sample_of_the_list_did_not_draw_is_neither_new_nor_gone():
+    turnover = webcensus.compare(FULL.with_name("format-2-sampled"), FULL)["turnover"]
+    assert (turnover["new_on_added_names"], turnover["gone_with_removed_names"]) == (0, 0)
+
+
+def test_a_finished_audit_is_not_called_unfinished_under_a_condition():
+    printed = CliRunner().invoke(app, ["summary", str(FULL), "--where", "site"]).stdout
+    assert "sample does not correct these figures" in " ".join(printed.split())
+    assert "unfinished" not in printed

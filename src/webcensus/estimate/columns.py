@@ -252,11 +252,13 @@ class Columns:
                 key = replace(key, sql=f"nullif({column.value}, '{UNKNOWN}')")
                 sql_type = "VARCHAR"
         if sql_type.endswith("[]") and not any(nested in sql_type[:-2] for nested in _NESTED):
-            items = key.sql
             item, sql_type = _as_row_key("item", sql_type[:-2])
-            if item != "item":
-                items = f"list_distinct(list_transform({items}, lambda item: {item}))"
-            key = replace(key, sql=f"if(len({items}) > 0, {items}, [NULL])", is_list=True)
+            items = f"list_transform({key.sql}, lambda item: {item})"
+            # A name counts once under each value. `list_distinct` leaves null out, which is a row too.
+            has_no_value = f"coalesce(len({items}) = 0 OR list_count({items}) < len({items}), true)"
+            key = replace(
+                key, sql=f"list_concat(list_distinct({items}), if({has_no_value}, [NULL], []))", is_list=True
+            )
         else:
             sql, sql_type = _as_row_key(key.sql, sql_type)
             key = replace(key, sql=sql)

@@ -244,4 +244,6 @@ def matched(
 
 def keys_sql(value: str, *, is_list: bool) -> str:
     """The list of the rows that a value counts in."""
-    return f"coalesce({value}, ['{UNKNOWN}'])" if is_list else f"[coalesce({value}, '{UNKNOWN}')]"
+    return (
+        f"list_distinct(coalesce({value}, ['{UNKNOWN}']))" if is_list else f"[coalesce({value}, '{UNKNOWN}')]"
+    )

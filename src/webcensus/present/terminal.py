@@ -49,7 +49,11 @@ class _TextColumn(NamedTuple):
         return max(cell_len(printable(text)) for text in (*self.texts, *self.below))
 
     def lines(self, row: int, width: int) -> list[str]:
-        lines = chop_cells(printable(self.texts[row]), width or 1) or [""]
+        text, width = printable(self.texts[row]), width or 1
+        parts = [text] if cell_len(text) <= width else textwrap.wrap(text, width)
+        lines = [line for part in parts for line in chop_cells(part, width)] or [
+            ""
+        ]  # some letters take two cells
         if self.below and self.below[row]:
             lines.append(self.below[row])
         return lines

@@ -230,7 +230,8 @@ class Pairs:
         old, new, both = self._counts(before, after, f"{before} AND {after}")
         return InconclusiveNames(old=old, new=new, both=both)
 
-    def turnover(self) -> Turnover:
+    def turnover(self, *, same_draw: bool) -> Turnover:
+        """Between two different samples of a list, a name that only one of them has was not added or removed."""
         added, removed, born, died, either, by_vendor, by_network = self._sums(
             ("sites2", "listed1 IS NULL"),
             ("sites1", "listed2 IS NULL"),
@@ -240,6 +241,8 @@ class Pairs:
             ("joint_weight", f"{_LIVE} AND {_SWITCHED['vendor']}"),
             ("joint_weight", f"{_LIVE} AND {_SWITCHED['network']}"),
         )
+        if not same_draw:
+            added = removed = 0.0
         return Turnover(
             new=tidy(added + born),
             new_on_added_names=added,

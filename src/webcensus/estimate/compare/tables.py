@@ -109,7 +109,7 @@ def compare_tables(
         "names": pairs.growth(same_draw=same_draw),
         "could_not_tell": pairs.inconclusive(),
         "sites": count_change(whole),
-        "turnover": pairs.turnover(),
+        "turnover": pairs.turnover(same_draw=same_draw),
         "by": rows,
         **notes_on(tables),
         "switches": {name: switches[name] for name in rows if name in switches},

@@ -168,8 +168,8 @@ def totals(found: Comparison, style: Style = Style.LEAD) -> Iterator[Block]:
     yield Headline([KeyFigure(name, cell) for name, cell in figures.items()])
     if inconclusive["old"] or inconclusive["new"]:
         yield Paragraph(
-            f"Could not tell whether they are sites: {number(inconclusive['old'])} names, then "
-            f"{number(inconclusive['new'])}. The {number(inconclusive['both'])} of both surveys are taken as "
+            f"Names of which we could not tell whether they are sites: {number(inconclusive['old'])}, then "
+            f"{number(inconclusive['new'])}. Those in both surveys ({number(inconclusive['both'])}) are taken as "
             "unchanged; the rest widen the intervals.",
             style=Style.NOTE,
         )

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
+from webcensus.estimate.audit.categories import CategoryAudit
 from webcensus.estimate.dimensions import EMPTY_LIST, UNKNOWN
 from webcensus.estimate.domain_usage import DomainUsage, UsageRow
 from webcensus.estimate.measures import OF_SITES, Measure
@@ -279,8 +280,21 @@ def category_audit(summary: Summary) -> Iterator[Block]:
     if summary["sites"]["seen"]:
         style = Style.NOTE if is_audited(summary) else Style.NOTICE
         yield sentences(_audit_sentences(summary), style, "category-audit")
-        if not is_audited(summary):
+        if not (is_audited(summary) or _is_answered(summary)):
             yield Paragraph("`webcensus audit --of category` corrects them.", style=Style.ADVICE)
+
+
+def _audit_progress(audit: CategoryAudit) -> tuple[int, int]:
+    """How many pages have an answer, and how many are wanted."""
+    parts = audit["templates"], audit["sample"]
+    return sum(part["labelled"] + part["skipped"] for part in parts), sum(part["wanted"] for part in parts)
+
+
+def _is_answered(summary: Summary) -> bool:
+    if not (audit := summary["category_audit"]):
+        return False
+    done, wanted = _audit_progress(audit)
+    return done >= wanted
 
 
 def _audit_sentences(summary: Summary) -> Iterator[str]:
@@ -305,8 +319,8 @@ def _audit_sentences(summary: Summary) -> Iterator[str]:
         f"it, it took {MISSED_TEMPLATES:.0%} of the kinds of placeholder for content, so content is more likely too "
         "high than too low."
     )
-    if audit:
-        parts = audit["templates"], audit["sample"]
-        done = sum(part["labelled"] + part["skipped"] for part in parts)
-        wanted = sum(part["wanted"] for part in parts)
+    if _is_answered(summary):
+        yield "The audit's sample does not correct these figures: see the warning."
+    elif audit:
+        done, wanted = _audit_progress(audit)
         yield f"The audit is unfinished: {number(done)} of {number(wanted)} pages are labelled or skipped."
