@@ -194,7 +194,8 @@ def _emptied(engine: duckdb.DuckDBPyConnection) -> bool:
 # DuckDB spills a sort or a lone join to disk, but not a chain of joins, nor aggregates that hold text. So rows are
 # sorted into slices by the key that a query groups them by, and the query runs on each slice in turn.
 
-_ROW_GROUP = 16_384  # a slice is found by the row groups' ranges, and a writer holds one group
+_SLICED = "ROW_GROUP_SIZE 16384"  # a slice is found by the row groups' ranges, and a writer holds one group
+_READ_WHOLE = "ROW_GROUP_SIZE 49152, PRESERVE_ORDER false"  # any order needs less memory
 
 
 class Cut(NamedTuple):
@@ -238,7 +239,7 @@ def holding(db: duckdb.DuckDBPyConnection, rows: int, select: str) -> Iterator[s
     """As `held`, but in any order, and the room is given back afterwards."""
     with contextlib.ExitStack() as afterwards:
         if rows >= memory.slice_rows():
-            file = _store(db, select, in_order=False)  # which needs less memory
+            file = _store(db, select, _READ_WHOLE)
             afterwards.callback(file.unlink)
             # DuckDB keeps the memory that its queries have freed for some seconds, unless its limit is set anew.
             afterwards.callback(db.execute, f"SET memory_limit = '{memory.database_bytes()}B'")
@@ -257,8 +258,7 @@ def _sorted(db: duckdb.DuckDBPyConnection, cut: Cut, count: int) -> Path:
     return file
 
 
-def _store(db: duckdb.DuckDBPyConnection, select: str, *, in_order: bool = True) -> Path:
+def _store(db: duckdb.DuckDBPyConnection, select: str, layout: str = _SLICED) -> Path:
     path = Path(scalar(db, "SELECT current_setting('temp_directory')"), f"{uuid4().hex}.parquet")
-    order = "" if in_order else ", PRESERVE_ORDER false"
-    db.execute(f"COPY ({select}) TO {literal(path)} (FORMAT parquet, ROW_GROUP_SIZE {_ROW_GROUP}{order})")
+    db.execute(f"COPY ({select}) TO {literal(path)} (FORMAT parquet, WRITE_BLOOM_FILTER false, {layout})")
     return path

@@ -64,6 +64,7 @@ def import_survey(paths: Sequence[str], out: Path, given: ImportKeywords, progre
             replay(archives, registry, workers, progress)
             manifest.finished = now()
             folder.finish(Stage.VISIT)
+        workers.stop()  # their memory is free for the counting
         finish(folder, registry, databases, progress)
 
 

@@ -82,6 +82,7 @@ def run_survey(lists: Sequence[str], out: Path, given: RunKeywords, progress: Pr
             log.warning(
                 "stopped at the deadline: the figures are those of the visits made, and the same command goes on"
             )
+        workers.stop()  # their memory is free for the counting
         finish(folder, registry, databases, progress)
 
 
