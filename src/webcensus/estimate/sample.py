@@ -6,6 +6,7 @@ Their `source` is anything that may follow FROM: a table, a call or a bracketed 
 
 import hashlib
 from collections.abc import Mapping
+from functools import cache
 
 from webcensus.options.commands import Method
 from webcensus.www import has_www_sql, without_www_sql
@@ -35,6 +36,7 @@ def u_sql(seed: str, purpose: str, key: str, fixed: Mapping[str, float] | None =
     return f"((('0x' || {digest}[:16])::UBIGINT >> 11)::DOUBLE / {2**53})"
 
 
+@cache
 def _prefix(seed: str, purpose: str) -> bytes:
     # A command-line argument that is not UTF-8 reaches Python as lone surrogates.
     return f"{seed}|{purpose}|".encode(errors="surrogateescape")

@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from webcensus.errors import InputError
@@ -47,8 +49,9 @@ class ListSample:
     wanted: Collection[str] = frozenset()
     """The names that are kept whatever the draw."""
 
-    def may_hold(self, name: str, domain: str, _suffix: str, key: str) -> bool:
+    def may_hold(self, entry: Sequence[Any]) -> bool:
         """It decides for a domain and its `www.`. A sub-domain's fate depends on how many its domain has."""
+        name, domain, _suffix, key, _kept, _place = entry
         if (name != domain and name != with_www(domain)) or u(self.seed, _PURPOSE, key) < self.share:
             return True
         return name in self.wanted
@@ -108,13 +111,13 @@ def read_lists(
                     for place, record in enumerate(chunk, read)
                     if isinstance(record, Entry)
                 ]
+                if len(rows) < len(chunk):
+                    faults = [(storable(path), *record) for record in chunk if not isinstance(record, Entry)]
+                    bad.write_batch(INVALID.batch(faults))
                 if sample:
-                    hashed = [(hash(host), hash(domain)) for host, domain, *_ in rows]
-                    counted.write_batch(_HASHES.batch(hashed))
-                    rows = [row for row in rows if sample.may_hold(*row[:4])]
+                    counted.write_batch(_hashes_of(rows))
+                    rows = list(filter(sample.may_hold, rows))
                 good.write_batch(_ENTRIES.batch(rows))
-                faults = [(storable(path), *record) for record in chunk if not isinstance(record, Entry)]
-                bad.write_batch(INVALID.batch(faults))
                 zones.write_batch(ZONE_RECORDS.batch(noted))
                 noted.clear()
                 read += len(chunk)
@@ -133,6 +136,11 @@ def read_lists(
         unit: scalar(db, f"SELECT count(*) FROM (SELECT DISTINCT {unit} FROM {parquet([hashes])})")
         for unit in _HASHES.schema.names
     }
+
+
+def _hashes_of(entries: Sequence[Sequence[Any]]) -> pa.RecordBatch:
+    columns = (map(itemgetter(_ENTRIES.schema.get_field_index(name)), entries) for name in ("host", "domain"))
+    return pa.record_batch([list(map(hash, column)) for column in columns], _HASHES.schema)
 
 
 def _say_what_lacks(lacking: Mapping[str | None, Sequence[str]], lists: int) -> None:
