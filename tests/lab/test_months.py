@@ -1,6 +1,7 @@
 """The lab's months, and what `compare` makes of surveys of them."""
 
 import json
+import re
 from collections import Counter
 from itertools import islice
 
@@ -101,7 +102,7 @@ def test_with_nothing_changed_no_change_is_reported(censuses):
 @pytest.mark.long
 def test_the_command_prints_text_or_json_for_the_list_or_a_suffix(months, censuses):
     paths, migration = (censuses[0].path, censuses[1].path), months[2].migration
-    assert f"{migration.old} -> {migration.new}" in command(*paths)
+    assert re.search(rf"^{migration.old} +{migration.new} +\d", command(*paths), re.MULTILINE)
     assert "Warning: OLD (2026-02-01) is dated after" in command(*reversed(paths))
     narrowed = json.loads(command(*paths, "--json", "--domain", ".Example"))
     assert narrowed["sites"]["new"] == censuses[1].summary("example")["sites"]["estimate"]
