@@ -13,15 +13,14 @@ import logging
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import atheris
 
-from webcensus.store.tables import CaptureRow
-
 with atheris.instrument_imports(include=["webcensus"], enable_loader_override=False):
-    from webcensus.deepweb.audit.sheet import read_labels
-
+    from webcensus.audits.descriptions import AuditOfDeepWeb
+    from webcensus.audits.sheet import read_sheet
     from webcensus.errors import InputError
     from webcensus.facts.core.registry import Registry
     from webcensus.facts.network.ipdb import find_locations
@@ -31,17 +30,18 @@ with atheris.instrument_imports(include=["webcensus"], enable_loader_override=Fa
     from webcensus.net.messages import Reply, final_response
     from webcensus.net.responses import decoded
     from webcensus.observe.archives.reading import CaptureKind, scan
-    from webcensus.observe.archives.shards import Job, ReplayShard, replay_shard
+    from webcensus.observe.archives.shards import ReplayShard, WantedRecord, replay_shard
     from webcensus.observe.archives.sources import Source
     from webcensus.observe.engine.shards import pack_rows
     from webcensus.observe.pcap import read_servers
     from webcensus.observe.visit.front import header_text
     from webcensus.signature import Signature
 
+import duckdb
 import pyarrow as pa
 from seeds import SEEDS
 
-from webcensus.store.tables import CAPTURES
+from webcensus.store.tables import CAPTURES, CaptureRow
 
 
 def host_list(path: Path) -> object:
@@ -71,19 +71,24 @@ def warc(path: Path) -> object:
     """Index the file, then make each visit's first step."""
     captures = list(scan(Source(str(path))))
     CAPTURES.batch([CaptureRow(0, capture) for capture in captures])
-    jobs = [
-        Job(
-            each.record, each.offset, each.kind, each.url, None, each.url, each.host, 1, each.url, None
-        )._asdict()
-        for each in captures
-        if each.kind in (CaptureKind.FRONT, CaptureKind.VISIT)
+    wanted = [
+        WantedRecord(
+            front.host, front.record, front.offset, front.kind, front.url, front.url, front_url=front.url
+        )
+        for front in captures
+        if front.kind in (CaptureKind.FRONT, CaptureKind.VISIT)
     ]
-    if jobs:
+    if wanted:
+        rows = pa.Table.from_pylist([record._asdict() for record in wanted])
         replay_shard(
-            ReplayShard(Registry(), Source(str(path)), pack_rows(pa.Table.from_pylist(jobs).to_reader())),
-            lambda _: None,
+            ReplayShard(Registry(), Source(str(path)), pack_rows(duckdb.from_arrow(rows))), lambda _: None
         )
     return captures
+
+
+def sheet(path: Path) -> object:
+    read_label = partial(AuditOfDeepWeb.read_label, None)  # it needs no survey
+    return read_sheet(path, AuditOfDeepWeb.columns, {"a.test", "b.test"}, read_label)
 
 
 def http_head(path: Path) -> object:
@@ -94,12 +99,12 @@ def http_head(path: Path) -> object:
 
 TARGETS: dict[str, Callable[[Path], object]] = {
     "list": host_list,
-    "zone": host_list,
+    "zone": lambda path: list(read_list(path)),
     "banner": banner,
     "tcp": tcp_options,
     "capture": read_servers,
     "ipdb": address_database,
-    "sheet": lambda path: read_labels(path, {"a.test", "b.test"}),
+    "sheet": sheet,
     "warc": warc,
     "head": http_head,
 }

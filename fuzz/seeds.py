@@ -11,7 +11,7 @@ import zipfile
 from webcensus.net.messages import Answer, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.archives.records import closing_record, visit_records
-from webcensus.observe.visit.journal import Journal
+from webcensus.observe.visit.journal import Journal, RecordedVisit
 from webcensus.outcomes import Outcome
 
 
@@ -68,7 +68,9 @@ _JOURNAL = Journal(
         Request("https://a.test/", "192.0.2.1"): Reply(None, _HEAD, b"<title>A</title>Some words"),
     },
 )
-_OWN = visit_records("a.test", "a.test", NetworkOptions(), _JOURNAL) + closing_record(["b.test"])
+_OWN = visit_records("a.test", RecordedVisit("a.test", NetworkOptions(), _JOURNAL)) + closing_record(
+    ["b.test"], 0
+)
 # One node, whose two records lead to {"asn": "AS7"}, then the metadata.
 _MMDB = (
     b"\0\0\x11\0\0\x11" + bytes(16) + b"\xe1\x43asn\x43AS7\xab\xcd\xefMaxMind.com\xe9"
