@@ -145,12 +145,32 @@ def test_a_name_that_is_its_own_family_keeps_its_place_in_a_finished_audit(made,
     assert survey.query("FROM audit_chances ANTI JOIN category_labels ON unit = key").num_rows == 0
 
 
-def test_a_sheet_that_keeps_the_name_is_pointed_out(made, tmp_path, caplog):
+@pytest.mark.parametrize(("separator", "encoding"), [(",", "utf-8-sig"), (";", "cp1252")])
+def test_a_sheet_loses_the_names_rows_and_keeps_the_other_edits(made, tmp_path, separator, encoding):
     folder = shutil.copytree(made[0], tmp_path / "survey")
     webcensus.audit(folder)
+    sheet = webcensus.audit(folder, of="category").sheet
+    rows = list(csv.DictReader(sheet.read_text("utf-8-sig").splitlines()))
+    with sheet.open("w", encoding=encoding, newline="") as file:
+        writer = csv.DictWriter(file, [*rows[0], "note"], delimiter=separator)
+        writer.writeheader()
+        writer.writerows(row | {"category": "content", "note": f"vu à Liège\nlike {NAME}"} for row in rows)
+    others = [row for row in rows if not f".{row['host']}".endswith(f".{NAME}")]
+    assert 0 < len(others) < len(rows)
     webcensus.forget(folder, NAME)
-    assert holders_of(folder, OWN) == {"audit.csv"}
-    assert "audit.csv still has a forgotten name" in caplog.text
+    assert holders_of(folder, OWN) == set()
+    assert sheet.read_text(encoding).count("vu à Liège\nlike forgotten-") == len(others)
+    assert webcensus.audit(folder, sheet, of="category").stored == len(others)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_sheet_that_cannot_be_read_stops_forget_before_any_change(made, tmp_path, encoding):
+    folder = shutil.copytree(made[0], tmp_path / "survey")
+    (folder / "audit.csv").write_text(f"{NAME},yes\n", encoding)
+    before = holders_of(folder, OWN)
+    with pytest.raises(webcensus.InputError, match=r"mend or delete that: .*audit\.csv"):
+        webcensus.forget(folder, NAME)
+    assert holders_of(folder, OWN) == before
 
 
 def test_the_reports_kept_options_lose_the_name(made, tmp_path):

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,6 +75,24 @@ def read_sheet(
     if not labels:
         raise InputError(f"{path} has no labels: fill in its column {columns[0]}")
     return {host: label for host, (_, label) in labels.items()}
+
+
+def without_hosts(path: Path, is_gone: Callable[[str], bool]) -> str:
+    """The text of a sheet, less the rows of some hosts. The other lines stay as a person left them."""
+    rows = _rows(path, [HOST])
+    with open_table(path, None, lambda _: 1) as source:
+        if isinstance(source, RecordTable):
+            raise InputError(f"{path} is not CSV")
+        lines = [f"{line}\n" for line in source.lines]
+    starts = [line - 1 for line, _ in rows] + [len(lines)]
+    kept = lines[: starts[0]]
+    for (_, row), (start, end) in zip(rows, pairwise(starts), strict=True):
+        host = row.get(HOST, "")
+        with suppress(InvalidName):
+            host = clean_name(host)
+        if not is_gone(host):
+            kept += lines[start:end]
+    return "".join(kept)
 
 
 def _known_host(name: str, known: Container[str]) -> str:

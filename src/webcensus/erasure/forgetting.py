@@ -1,5 +1,6 @@
 """`forget`: a survey with made-up names in place of some real ones, and with the same figures."""
 
+import codecs
 import contextlib
 import json
 import re
@@ -15,6 +16,7 @@ from typing import NamedTuple
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
+from webcensus.audits.sheet import without_hosts
 from webcensus.erasure.stand_ins import MARK, Scrubber, StandIns
 from webcensus.errors import InputError
 from webcensus.estimate.sample import u
@@ -100,12 +102,10 @@ def _forget(opened: Folder, stand_ins: StandIns, clear: set[str]) -> Forgotten:
             if file in notes or needs_change(file, change):
                 rewrite(file, _place(staged, folder, file), change, notes.get(file))
         _stage_texts(folder, staged, stand_ins)
+        _stage_sheets(folder, staged, stand_ins)
         (staged / MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
         replace_files(folder.path, staged)
     renew_report(Folder.open(folder.path))
-    for sheet in folder.path.glob("audit*.csv"):
-        if stand_ins.is_in(sheet.read_bytes()):
-            log.warning(f"{sheet} still has a forgotten name, since it may hold your edits: delete it")
     if manifest.command == "import":
         log.warning(
             f"the archives of {folder.path} are not changed, and `analyse` or `deep` reads them again"
@@ -188,6 +188,23 @@ def _stage_texts(folder: Folder, staged: Path, stand_ins: StandIns) -> None:
         (staged / REPORT_OPTIONS).write_text(stand_ins.text(options), "utf-8", "backslashreplace")
     if (folder.path / REPORT).exists():
         (staged / REPORT).write_text(STALE_PAGE, "utf-8")
+
+
+def _stage_sheets(folder: Folder, staged: Path, stand_ins: StandIns) -> None:
+    """An audit's sheet may hold a person's edits, so it loses only the names' own rows."""
+    for path in folder.path.glob("audit*.csv"):
+        try:
+            before = without_hosts(path, lambda _: False)
+            after = stand_ins.text(without_hosts(path, stand_ins.covers))
+        except InputError as fault:
+            if stand_ins.is_in(path.read_bytes().replace(b"\0", b"")):  # in UTF-16 too
+                raise InputError(
+                    f"a name cannot be erased from a sheet, so mend or delete that: {fault}"
+                ) from None
+            continue
+        if after != before:
+            has_mark = path.read_bytes().startswith(codecs.BOM_UTF8)
+            (staged / path.name).write_text(after, "utf-8-sig" if has_mark else "utf-8", "surrogateescape")
 
 
 def _place(staged: Path, folder: Folder, path: Path) -> Path:
