@@ -108,13 +108,9 @@ class Survey:
             raise InputError(f"{self.path} has no plan: make one with run --dry-run")
         path = previous.path if isinstance(previous, Survey) else previous
         earlier = None if path is None else Folder.open(Path(path))
+        count = checked(commands.WorkKeywords, {"workers": workers}).get("workers") or cores()
         with budget(self._memory), folder.connect() as db:
-            return plan(
-                db,
-                folder,
-                earlier,
-                checked(commands.WorkKeywords, {"workers": workers}).get("workers") or cores(),
-            )
+            return plan(db, folder, earlier, count)
 
     @contextlib.contextmanager
     def _connect(self) -> Iterator[tuple[Folder, duckdb.DuckDBPyConnection, Sequence[Declaration]]]:

@@ -16,7 +16,7 @@ from typing import Annotated, Any, TypedDict
 from webcensus.names.clean import InvalidName, clean_suffix
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
 from webcensus.options.declaring import EVERY_TABLE, Flag, Resume, Stored, text
-from webcensus.store.manifest import Stage
+from webcensus.store.manifest import Stage, column_word
 from webcensus.store.memory import parse_size
 
 PathLike = str | os.PathLike[str]
@@ -89,11 +89,6 @@ def _suffix(given: object) -> str:
         raise ValueError("a suffix such as ru or gov.uk") from None
 
 
-def _as_columns(titles: Sequence[str]) -> list[str]:
-    """Titles that differ only in case and punctuation give the same column."""
-    return [re.sub(r"\W+", "_", title.lower()).strip("_") for title in titles]
-
-
 def _absolute(path: object) -> str:
     return str(Path(text(path)).absolute())
 
@@ -105,7 +100,7 @@ Sheet = Annotated[str | int | None, Flag("NAME-OR-NUMBER", "The workbook's sheet
 Keep = Annotated[
     Texts,
     Flag("COLUMN", "A column of the list to break figures down by."),
-    Stored(Resume.FIXED, Stage.NAMES, compared_by=_as_columns),
+    Stored(Resume.FIXED, Stage.NAMES, compared_by=lambda titles: list(map(column_word, titles))),
 ]
 Asked = Annotated[
     Texts,

@@ -3,7 +3,6 @@
 import contextlib
 import glob
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from time import monotonic
@@ -16,6 +15,7 @@ import pyarrow as pa
 from webcensus.errors import InputError
 from webcensus.progress import log
 from webcensus.store import memory
+from webcensus.store.manifest import column_word
 
 _BATCH_ROWS = 8192
 _QUIET = "SET enable_progress_bar = false; SET python_enable_replacements = false"
@@ -52,7 +52,7 @@ def sql_words(titles: Iterable[str], taken: Iterable[str], prefix: str) -> list[
     """What a user's columns are called: their titles as SQL words, after `prefix` where those are taken."""
     names, used = [], set(taken)
     for title in titles:
-        name = re.sub(r"\W+", "_", title.lower()).strip("_")
+        name = column_word(title)
         while name in used or not name[:1].isalpha():
             name = f"{prefix}_{name}"
         names.append(name)

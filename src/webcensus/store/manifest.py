@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
@@ -65,6 +66,11 @@ def describe_input(path: str) -> Input:
 
 def hashes_of(inputs: Iterable[Input]) -> list[str | None]:
     return [file["sha256"] for file in inputs]
+
+
+def column_word(title: str) -> str:
+    """A user's title of a column as an SQL word, as `kept_columns` has it."""
+    return re.sub(r"\W+", "_", title.lower()).strip("_")
 
 
 def now() -> str:

@@ -114,9 +114,8 @@ def surviving(folder: Folder, table: Table) -> Iterator[None]:
 
 
 def _give_up_on(folder: Folder, table: Table, host: str) -> None:
-    if (
-        "state" not in table.schema.names
-    ):  # it has no row for a name, so each new worker would meet the page again
+    # Such a table has no row for a name, so each new worker would meet the page again.
+    if "state" not in table.schema.names:
         raise RunError(
             f"a page of {host} crashes the parser: import the archives with a --list that lacks it"
         )
