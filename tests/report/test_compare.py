@@ -80,6 +80,7 @@ def test_what_we_could_not_tell_widens_and_is_neither_gone_nor_switched():
     new = [unresolved("a.com"), blocked("b.com", vendor="Cloudflare"), *old[2:]]
     found = compared(old, new)
     assert figures(found["sites"]) == (3, 2, -1, -1, 0)
+    assert (found["sites"]["ci_low"], found["sites"]["ci_high"], found["sites"]["news"]) == (-1, -1, False)
     assert figures(row(found, "category", "content")) == (3, 1, -2, -2, 0)
     assert figures(row(found, "vendor", "Caddy")) == (1, 1, 0, 0, 0)
     assert not row(found, "vendor", "Caddy")["share"]["news"]

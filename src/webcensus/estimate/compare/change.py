@@ -9,9 +9,14 @@ from webcensus.estimate.intervals import Z_95
 
 
 class Change(NamedTuple):
+    """A change with its 95% interval."""
+
     estimate: float
     low: float
     high: float
+    untold_below: float = 0.0
+    """How much further the full bounds reach, for what we could not tell."""
+    untold_above: float = 0.0
 
 
 class Moments(NamedTuple):
@@ -54,7 +59,10 @@ class Movement(TypedDict):
     low: float
     high: float
     news: bool
-    """Whether the interval excludes 0."""
+    """Whether the full bounds, `low` to `high`, exclude 0."""
+    ci_low: float
+    """With `ci_high`, the 95% interval for what we could tell."""
+    ci_high: float
 
 
 class CountChange(Movement):
@@ -187,8 +195,18 @@ def tidy(value: float) -> float:
 
 
 def movement(old: float, new: float, change: Change, *, unit: float = 1.0) -> Movement:
-    old, new, estimate, low, high = (tidy(unit * value) for value in (old, new, *change))
-    return Movement(old=old, new=new, change=estimate, low=low, high=high, news=low > 0 or high < 0)
+    low = tidy(unit * (change.low - change.untold_below))
+    high = tidy(unit * (change.high + change.untold_above))
+    return Movement(
+        old=tidy(unit * old),
+        new=tidy(unit * new),
+        change=tidy(unit * change.estimate),
+        low=low,
+        high=high,
+        news=low > 0 or high < 0,
+        ci_low=tidy(unit * change.low),
+        ci_high=tidy(unit * change.high),
+    )
 
 
 def reach(variance: float, weight: float) -> float:
@@ -198,7 +216,7 @@ def reach(variance: float, weight: float) -> float:
 
 def count_change(row: TwoCounts) -> CountChange:
     change, error = row.new - row.old, reach(row.own.of_difference(), row.weight)
-    interval = Change(change, change - error - row.old_hidden, change + error + row.new_hidden)
+    interval = Change(change, change - error, change + error, row.old_hidden, row.new_hidden)
     return {
         **movement(row.old, row.new, interval),
         "on_both_lists": tidy(change - row.from_list),
@@ -224,4 +242,6 @@ def share_change(row: TwoCounts, whole: TwoCounts) -> Movement:
     error = reach(variance, row.weight * max(part))
     low = _share(row.new, whole.new + whole.new_hidden) - _share(row.old + row.old_hidden, whole.old)
     high = _share(row.new + row.new_hidden, whole.new) - _share(row.old, whole.old + whole.old_hidden)
-    return movement(old, new, Change(new - old, max(-1.0, low - error), min(1.0, high + error)), unit=100)
+    ci_low, ci_high = max(-1.0, new - old - error), min(1.0, new - old + error)
+    untold = ci_low - max(-1.0, low - error), min(1.0, high + error) - ci_high
+    return movement(old, new, Change(new - old, ci_low, ci_high, *untold), unit=100)
