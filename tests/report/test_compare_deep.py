@@ -14,7 +14,8 @@ def test_two_censuses_give_the_change_exactly(tmp_path):
     found, warnings = compare_deep(
         survey(tmp_path / "a", 100), survey(tmp_path / "b", 130, seed="other"), None
     )
-    assert found["sites"] == {"old": 100, "new": 130, "change": 30, "low": 30, "high": 30, "news": True}
+    ends = dict.fromkeys(("low", "high", "ci_low", "ci_high"), 30)
+    assert found["sites"] == {"old": 100, "new": 130, "change": 30, "news": True, **ends}
     assert (found["databases"]["change"], found["audited"], warnings) == (60, False, [])
 
 
