@@ -64,7 +64,9 @@ def run(seed: int, sites: int, path: Path) -> Run:
         audit = read_audit(db, folder, None)
     assert audit
     assert audit.corrections
-    before = Estimate(seen=settled, estimate=settled, low=settled, high=settled)
+    before = Estimate(
+        seen=settled, estimate=settled, low=settled, high=settled, ci_low=settled, ci_high=settled
+    )
     after = audit.corrections.shift(["content"], Measure.SITES).applied(before, sites)
     ends = (after["low"], after["estimate"], after["high"])
     return Run(float(is_real.mean()), float(is_given.mean()), *(end / sites for end in ends))

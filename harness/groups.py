@@ -15,7 +15,7 @@ from webcensus.estimate.measures import Measure
 from webcensus.options.commands import Method
 
 _zone = cache(zone)
-_NOTHING = Estimate(seen=0, estimate=0, low=0, high=0)
+_NOTHING = Estimate(seen=0, estimate=0, low=0, high=0, ci_low=0, ci_high=0)
 Cells = dict[tuple[str, str], tuple[Estimate, float]]
 
 

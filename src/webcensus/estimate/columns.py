@@ -12,6 +12,7 @@ import duckdb
 from webcensus.errors import InputError
 from webcensus.estimate.cells.questions import Key, Population, Scope
 from webcensus.estimate.dimensions import UNKNOWN, Dimension, dimensions, type_of
+from webcensus.estimate.misjudged import Classifier
 from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import identifier
 from webcensus.store.folder import Folder
@@ -160,6 +161,7 @@ class Columns:
         kept: Sequence[str] = (),
         smallest_group: int = 1,
         list_size: Mapping[str, int] | None = None,
+        classifier: Classifier | None = None,
     ) -> None:
         """`kept` are the columns that came with the list, or from a joined table. Their small groups are folded."""
         self.source = source
@@ -168,8 +170,17 @@ class Columns:
         self._kept = kept
         self._folding = (source, smallest_group) if smallest_group > 1 else None
         self._list_size = list_size or {}
+        self._classifier = classifier
+        self._smallest_group = smallest_group
         self._names = {name.casefold(): name for name in db.sql(f"FROM {source}").columns}
         self._kept_type = cache(lambda column: type_of(db, source, column))
+
+    def widened(self, source: str, added: Sequence[str]) -> "Columns":
+        """`source` has these columns and the `added` ones, which count as kept."""
+        kept = [*self._kept, *added]
+        return Columns(
+            self._db, source, self.facts, kept, self._smallest_group, self._list_size, self._classifier
+        )
 
     @classmethod
     def of(cls, db: duckdb.DuckDBPyConnection, folder: Folder) -> Self:
@@ -204,7 +215,7 @@ class Columns:
                     f"--where takes a condition such as category = 'content', not {condition.text!r}"
                 )
             scope = scope.also(key)
-        return Population(self.source, scope, self._list_size)
+        return Population(self.source, scope, self._list_size, classifier=self._classifier)
 
     def key(self, expression: Expression) -> tuple[Key, str]:
         """With DuckDB's name of its type. Kept numbers and dates count as such, unless it needs them as text."""

@@ -13,7 +13,7 @@ from webcensus.estimate.cells.estimator import answer
 from webcensus.estimate.cells.questions import Population, Question
 from webcensus.estimate.cells.sums import Values
 from webcensus.estimate.columns import Axis
-from webcensus.estimate.intervals import Figure
+from webcensus.estimate.intervals import FIGURE_KEYS, Figure
 from webcensus.estimate.measures import Measure
 from webcensus.names.clean import registrable_domain
 from webcensus.names.lists import Entry, read_keyed
@@ -23,7 +23,7 @@ from webcensus.store.tables import TEXT, TEXTS, Table, schema
 from webcensus.www import NAMES_ITS_DOMAIN
 
 MOST_KEYS = 6
-_FIGURES = {name: pa.int64() if name == "seen" else pa.float64() for name in Figure.__annotations__}
+_FIGURES = {name: pa.int64() if name == "seen" else pa.float64() for name in FIGURE_KEYS}
 
 
 def cross_table(

@@ -1,8 +1,8 @@
 """Every registered domain of the list in exactly one row, rolled up to the classes that registries report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from duckdb import DuckDBPyConnection
 
@@ -10,9 +10,8 @@ from webcensus.estimate.audit.categories import USE, Corrections
 from webcensus.estimate.cells.estimator import answer
 from webcensus.estimate.cells.questions import Population, Question
 from webcensus.estimate.dimensions import dimensions
-from webcensus.estimate.intervals import NOTHING, Figure, with_share
+from webcensus.estimate.intervals import NOTHING, Figure, Share, with_share
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.rows import Share
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.use import ROWS, UseClass
@@ -27,8 +26,11 @@ class UsageRow(NamedTuple):
     @property
     def domains(self) -> Share:
         """The figure's count in whole domains."""
-        count = round(self.figure["estimate"])
-        return Share(estimate=count, low=min(count, self.figure["low"]), high=max(count, self.figure["high"]))
+        figure: Mapping[str, Any] = self.figure
+        count = round(figure["estimate"])
+        lows = {end: min(count, figure[end]) for end in ("low", "ci_low")}
+        highs = {end: max(count, figure[end]) for end in ("high", "ci_high")}
+        return cast(Share, {"estimate": count} | lows | highs)
 
     @property
     def per_mille(self) -> int:

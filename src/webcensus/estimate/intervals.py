@@ -1,8 +1,8 @@
 """The formulas that turn a sample's sums into an estimate with bounds. docs/method/estimates.md explains them."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple, TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypedDict, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +13,18 @@ Floats = NDArray[np.float64]
 
 
 class Estimate(TypedDict):
-    """A figure: what the visits showed, what that stands for, and its bounds."""
+    """A figure: what the visits showed, what that stands for, and its two intervals.
+
+    `ci_low` to `ci_high` is the 95% interval for what we could tell. `low` to `high` adds the worst that the rest
+    could hide.
+    """
 
     seen: int
     estimate: float
     low: float
     high: float
+    ci_low: float
+    ci_high: float
 
 
 class Figure(Estimate):
@@ -27,30 +33,57 @@ class Figure(Estimate):
     share: float | None
     share_low: float | None
     share_high: float | None
+    share_ci_low: float | None
+    share_ci_high: float | None
 
 
-NOTHING = Figure(seen=0, estimate=0.0, low=0.0, high=0.0, share=0.0, share_low=0.0, share_high=0.0)
+class Share(TypedDict):
+    estimate: float
+    low: float
+    high: float
+    ci_low: float
+    ci_high: float
 
 
-def share_and_bounds(part: Estimate, whole: Estimate) -> tuple[float, float, float]:
+ENDS = tuple(Share.__annotations__)
+SHARE_KEYS = dict(
+    zip(ENDS, ("share", "share_low", "share_high", "share_ci_low", "share_ci_high"), strict=True)
+)
+"""The key that each has in a `Figure`."""
+
+FIGURE_KEYS = sorted(Figure.__annotations__, key=lambda key: "ci_" in key)
+"""In the order of a table's columns."""
+
+NOTHING = cast(Figure, {"seen": 0} | dict.fromkeys([*ENDS, *SHARE_KEYS.values()], 0.0))
+
+
+def share_and_bounds(part: Estimate, whole: Estimate) -> Share:
     """Each end of the part stands against the other end of the whole, so where the whole is in doubt they err wide."""
-    return (
-        fraction(part["estimate"], whole["estimate"]),
-        fraction(part["low"], whole["high"]),
-        fraction(part["high"], whole["low"]),
+    return Share(
+        estimate=fraction(part["estimate"], whole["estimate"]),
+        low=fraction(part["low"], whole["high"]),
+        high=fraction(part["high"], whole["low"]),
+        ci_low=fraction(part["ci_low"], whole["ci_high"]),
+        ci_high=fraction(part["ci_high"], whole["ci_low"]),
     )
 
 
 def with_share(part: Estimate, whole: Estimate | None = None) -> Figure:
     """Without a `whole`, it is all of itself."""
-    if not (whole or part)["estimate"]:
-        return {**part, "share": None, "share_low": None, "share_high": None}
-    share, low, high = share_and_bounds(part, whole) if whole else (1.0, 1.0, 1.0)
-    return {**part, "share": round(share, 9), "share_low": round(low, 9), "share_high": round(high, 9)}
+    share: Mapping[str, Any] = share_and_bounds(part, whole) if whole else dict.fromkeys(ENDS, 1.0)
+    has_share = (whole or part)["estimate"]
+    return cast(
+        Figure, part | {key: round(share[end], 9) if has_share else None for end, key in SHARE_KEYS.items()}
+    )
+
+
+def share_in(figure: Figure) -> Share:
+    """A figure's share alone, as a chart or a cell takes it. That of a whole of nothing is 0."""
+    return cast(Share, {end: figure.get(key) or 0.0 for end, key in SHARE_KEYS.items()})
 
 
 def without_share(figure: Estimate) -> Estimate:
-    return Estimate(seen=figure["seen"], estimate=figure["estimate"], low=figure["low"], high=figure["high"])
+    return cast(Estimate, {key: figure.get(key) for key in Estimate.__annotations__})
 
 
 class Subtotal(NamedTuple):

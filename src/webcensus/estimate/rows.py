@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 from webcensus.estimate.cells.estimator import Cell, Cells, answer
 from webcensus.estimate.cells.questions import Key, Population, Question
 from webcensus.estimate.dimensions import Dimension
-from webcensus.estimate.intervals import Estimate, Figure, fraction, with_share, without_share
+from webcensus.estimate.intervals import Estimate, Figure, Share, fraction, with_share, without_share
 from webcensus.estimate.measures import OF_SITES, Measure
 from webcensus.facts.core.declaration import Base
 from webcensus.store.database import holding, literals, scalar
@@ -30,12 +30,6 @@ TOP_NETWORKS = 20
 COULD_NOT_TELL = "could not tell"
 
 _BAND_STARTS = (0, 1, 2, 10, 100, 1000, 10_000)
-
-
-class Share(TypedDict):
-    estimate: float
-    low: float
-    high: float
 
 
 class RowFigures(TypedDict):
@@ -124,13 +118,8 @@ def _without_site(cell: Cell) -> Estimate:
         estimate=names["estimate"] - sites["estimate"],
         low=low,
         high=names["high"] - sites["low"],
-    )
-
-
-def share_in(figure: Figure) -> Share:
-    """A figure's share alone, as a chart or a cell takes it. That of a whole of nothing is 0."""
-    return Share(
-        estimate=figure["share"] or 0.0, low=figure["share_low"] or 0.0, high=figure["share_high"] or 0.0
+        ci_low=max(0.0, names["ci_low"] - sites["ci_high"]),
+        ci_high=names["ci_high"] - sites["ci_low"],
     )
 
 

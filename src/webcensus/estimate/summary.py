@@ -8,13 +8,12 @@ from duckdb import DuckDBPyConnection
 from webcensus.estimate.cells.questions import Key, Question
 from webcensus.estimate.columns import Columns
 from webcensus.estimate.dimensions import EMPTY_LIST, ITS_OWN, UNKNOWN, Dimension, TableNotes, notes_on
-from webcensus.estimate.intervals import Estimate, share_and_bounds
+from webcensus.estimate.intervals import Estimate, Share, share_and_bounds
 from webcensus.estimate.measures import Measure
 from webcensus.estimate.rows import (
     Addresses,
     AddressTables,
     Row,
-    Share,
     SiteCounts,
     hides_most,
     read_breakdowns,
@@ -117,8 +116,7 @@ def summarise(
         columns.sort_by_value(dimension, rows[name])
     rows["redirect"] = [row for row in rows["redirect"] if row["key"] != UNKNOWN]
     for row in rows["network"] + rows["country"]:
-        share, low, high = share_and_bounds(row["active_sites"], row["sites"])
-        row["active_share"] = Share(estimate=share, low=low, high=high)
+        row["active_share"] = share_and_bounds(row["active_sites"], row["sites"])
     systems = []
     for network in addresses.networks:
         cells = {keys: cell for keys, cell in found.answers[of_systems].items() if keys[0] == network}
@@ -201,6 +199,8 @@ def _top(providers: Sequence[Estimate], top: int, whole: float, hidden: float, a
         estimate=estimate / whole,
         low=low / (whole + hidden),
         high=min(1.0, (high + hidden) / (whole + hidden)),
+        ci_low=low / whole,
+        ci_high=min(1.0, high / whole),
     )
 
 

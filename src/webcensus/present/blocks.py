@@ -82,7 +82,7 @@ def scaled(estimate: float, seen: int) -> Cell:
 
 
 def exactly(value: float) -> Interval:
-    return {"estimate": value, "low": value, "high": value}
+    return {"estimate": value, "low": value, "high": value, "ci_low": value, "ci_high": value}
 
 
 def amount(figure: Interval, *, alone: bool = False) -> Cell:

@@ -18,9 +18,9 @@ from webcensus.estimate.cross_tables import cross_table
 from webcensus.estimate.deep.summary import DeepSummary, summarise_deep
 from webcensus.estimate.dimensions import UNKNOWN, dimensions
 from webcensus.estimate.domain_usage import hosts_with_uses
-from webcensus.estimate.intervals import Estimate, together, without_share
+from webcensus.estimate.intervals import Estimate, Share, share_in, together, without_share
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.rows import Row, RowFigures, Share, hides_most, read_breakdowns, share_in
+from webcensus.estimate.rows import Row, RowFigures, hides_most, read_breakdowns
 from webcensus.names.clean import readable
 from webcensus.present.redaction import redacted, secrets_of
 from webcensus.present.report.data import ReportData, gather

@@ -210,7 +210,9 @@ class Shift(NamedTuple):
 
         low, high = moved(figure["low"] - self.below), moved(figure["high"] + self.above)
         seen = min(figure["seen"], math.floor(low))
-        return Estimate(seen=seen, estimate=moved(figure["estimate"]), low=low, high=high)
+        return Estimate(
+            seen=seen, estimate=moved(figure["estimate"]), low=low, high=high, ci_low=low, ci_high=high
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -50,6 +50,16 @@ def answer(db: DuckDBPyConnection, questions: Iterable[Question]) -> dict[Questi
     return answers
 
 
+def misjudged(
+    db: DuckDBPyConnection, questions: Iterable[Question]
+) -> dict[Question, dict[Values, dict[Measure, tuple[float, float]]]]:
+    """How far the classifier's error alone takes each figure's interval below its estimate, and above it."""
+    return {
+        question: {keys: dict.fromkeys(cell, (0.0, 0.0)) for keys, cell in cells.items()}
+        for question, cells in answer(db, questions).items()
+    }
+
+
 _Record = TypeVar("_Record", bound=NamedTuple)
 
 
@@ -316,4 +326,11 @@ def _known(keys: Sequence[Values], unknown: int) -> list[Values]:
 
 def _estimates(counts: CellCounts, column: int) -> Iterable[Estimate]:
     for seen, estimate, low, high in zip(*(field[:, column].tolist() for field in counts), strict=True):
-        yield {"seen": int(seen), "estimate": estimate, "low": low, "high": high}
+        yield {
+            "seen": int(seen),
+            "estimate": estimate,
+            "low": low,
+            "high": high,
+            "ci_low": low,
+            "ci_high": high,
+        }

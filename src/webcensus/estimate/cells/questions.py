@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from webcensus.estimate.measures import OF_SITES, UNITS, Measure
+from webcensus.estimate.misjudged import Classifier
 from webcensus.store.database import literal
 
 
@@ -65,6 +66,10 @@ class Population:
     scope: Scope = field(default_factory=Scope)
     list_size: Mapping[str, int] = field(default_factory=dict)
     """For a survey of a sample of its list, the `names` and `registrations` of the whole."""
+    number: Key | None = None
+    """With one, each figure is the total of this number over what its measure counts. It is never negative."""
+    classifier: Classifier | None = None
+    """Without one, the categories of `source` are taken to be right."""
 
     @property
     def rows(self) -> str:
@@ -73,6 +78,9 @@ class Population:
 
     def where(self, condition: Key) -> "Population":
         return replace(self, scope=self.scope.also(condition))
+
+    def summing(self, number: Key) -> "Population":
+        return replace(self, number=number)
 
 
 class Question(NamedTuple):

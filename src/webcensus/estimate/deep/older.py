@@ -17,7 +17,14 @@ def scaled_up(values: Sequence[float], sample: int, population: int) -> Estimate
     weight = population / sample
     spread = (sum(value**2 for value in values) - seen**2 / sample) / max(1, sample - 1)
     low, high = gamma((weight - 1) * seen, population**2 * (1 - 1 / weight) * spread / sample, weight - 1)
-    return Estimate(seen=round(seen), estimate=weight * seen, low=seen + low, high=seen + high)
+    return Estimate(
+        seen=round(seen),
+        estimate=weight * seen,
+        low=seen + low,
+        high=seen + high,
+        ci_low=seen + low,
+        ci_high=seen + high,
+    )
 
 
 def from_overlap(first: int, second: int, both: int) -> Estimate:
@@ -27,7 +34,14 @@ def from_overlap(first: int, second: int, both: int) -> Estimate:
     unseen = total - seen
     variance = total * (first - both) * (second - both) / both**2
     factor = math.exp(Z_95 * math.sqrt(math.log1p(variance / unseen**2))) if unseen > 0 else 1.0
-    return Estimate(seen=seen, estimate=total, low=seen + unseen / factor, high=seen + unseen * factor)
+    return Estimate(
+        seen=seen,
+        estimate=total,
+        low=seen + unseen / factor,
+        high=seen + unseen * factor,
+        ci_low=seen + unseen / factor,
+        ci_high=seen + unseen * factor,
+    )
 
 
 class RsipFigures(TypedDict):

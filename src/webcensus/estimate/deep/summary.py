@@ -19,8 +19,7 @@ from webcensus.estimate.deep.units import (
     read_units,
     share_interval,
 )
-from webcensus.estimate.intervals import Estimate, Floats
-from webcensus.estimate.rows import Share
+from webcensus.estimate.intervals import Estimate, Floats, Share
 from webcensus.options.commands import Design
 from webcensus.store.database import scalar
 from webcensus.store.folder import Folder
@@ -160,7 +159,7 @@ def _share(sample: Sample, deep: Floats, sites: Floats) -> Share | None:
     low = high = share.estimate
     if not sample.is_census:
         low, high = share_interval(share, units=int(among.sum()), freedom=sample.degrees_of_freedom(among))
-    return {"estimate": share.estimate, "low": low, "high": high}
+    return {"estimate": share.estimate, "low": low, "high": high, "ci_low": low, "ci_high": high}
 
 
 def _audit_state(units: Units) -> AuditState:

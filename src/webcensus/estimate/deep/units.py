@@ -144,6 +144,8 @@ class Sample:
             estimate=total,
             low=min(total, max(low, seen)),
             high=max(total, high),
+            ci_low=min(total, max(low, seen)),
+            ci_high=max(total, high),
         )
 
 

@@ -14,8 +14,9 @@ from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.compare.conditions import Compared, differences
 from webcensus.estimate.dimensions import STANDARD_COLUMNS, dimensions, matched
 from webcensus.estimate.domain_usage import DomainUsage, corrected_usage, read_domain_usage
+from webcensus.estimate.intervals import Share, share_in
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.rows import Row, Share, SiteCounts, hides_most, read_breakdowns, share_in
+from webcensus.estimate.rows import Row, SiteCounts, hides_most, read_breakdowns
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.facts.core.declaration import Declaration
 from webcensus.options.commands import RunKeywords

@@ -7,9 +7,8 @@ from functools import partial
 from typing import Any, cast
 
 from webcensus.estimate.dimensions import OTHERS, STANDARD_COLUMNS, UNKNOWN
-from webcensus.estimate.intervals import Figure, together
+from webcensus.estimate.intervals import Figure, share_in, together
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.rows import share_in
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.present.blocks import (
     BarChart,

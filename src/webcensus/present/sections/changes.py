@@ -6,7 +6,7 @@ from typing import Any
 
 from webcensus.estimate.compare.change import ChangeRow, Comparison, Swing, rows_together, sites_switched
 from webcensus.estimate.dimensions import EMPTY_LIST, UNKNOWN
-from webcensus.estimate.rows import share_in
+from webcensus.estimate.intervals import share_in
 from webcensus.present.blocks import (
     Block,
     BlockGroup,

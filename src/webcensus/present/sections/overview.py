@@ -6,8 +6,9 @@ from typing import Any
 from webcensus.estimate.audit.categories import CategoryAudit
 from webcensus.estimate.dimensions import EMPTY_LIST, UNKNOWN
 from webcensus.estimate.domain_usage import DomainUsage, UsageRow
+from webcensus.estimate.intervals import share_in
 from webcensus.estimate.measures import OF_SITES, Measure
-from webcensus.estimate.rows import Row, share_in
+from webcensus.estimate.rows import Row
 from webcensus.estimate.summary import MEANINGS, is_mostly_inconclusive
 from webcensus.facts.category.categories import MISSED_TEMPLATES
 from webcensus.facts.template import SHELL_HEADING

@@ -5,9 +5,9 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Annotated, TypedDict, cast
 
-from webcensus.estimate.intervals import NOTHING, Estimate, Figure
+from webcensus.estimate.intervals import NOTHING, Estimate, Figure, Share, share_in
 from webcensus.estimate.measures import OF_SITES
-from webcensus.estimate.rows import Row, RowFigures, Share, share_in
+from webcensus.estimate.rows import Row, RowFigures
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.present.headings import label
 from webcensus.present.redaction import WITHHELD

@@ -9,9 +9,8 @@ from markupsafe import Markup
 from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.dimensions import dimensions
 from webcensus.estimate.domain_usage import UsageRow
-from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.intervals import Estimate, Share
 from webcensus.estimate.measures import Measure
-from webcensus.estimate.rows import Share
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.facts.use import UseClass
 from webcensus.present.redaction import WITHHELD
