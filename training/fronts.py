@@ -1,4 +1,7 @@
-"""The labelled front pages of the test data, in templates, of which a third is held out from rules and training."""
+"""The labelled front pages of the test data, in templates, of which a third is held out from rules and training.
+
+A held-out page serves totals only. Whoever reads one, or its verdict, spoils the figures that it gives.
+"""
 
 import gzip
 import hashlib
@@ -8,7 +11,7 @@ from collections import defaultdict
 from functools import cache
 from itertools import combinations
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser
 
@@ -21,7 +24,7 @@ class Front(NamedTuple):
     body: bytes
     status: int
     label: str
-    template: str  # the first URL of its template
+    template: str  # what the pages of one design share; each real site has its own
 
     @property
     def held_out(self) -> bool:
@@ -33,20 +36,26 @@ class Front(NamedTuple):
 
 @cache
 def fronts(data: Path) -> list[Front]:
-    with gzip.open(data / "fronts" / "pages.jsonl.gz") as file:
-        rows = [json.loads(line) for line in file]
+    rows = _rows(data / "fronts")
     idle = {row["url"]: row["html"] for row in rows if row["category"] not in (None, "content")}
     templates = _templates(idle)
-    return [
-        Front(
-            row["url"],
-            row["html"].encode("utf-8-sig", "replace"),
-            row["status"],
-            row["category"] or "content",
-            templates.get(row["url"], row["url"]),
-        )
-        for row in rows
-    ]
+    return [_front(row, templates.get(row["url"], row["url"])) for row in rows]
+
+
+@cache
+def languages(data: Path) -> list[Front]:
+    """The pages in other languages, which come with their templates."""
+    return [_front(row, row["template"]) for row in _rows(data / "languages")]
+
+
+def _rows(folder: Path) -> list[dict[str, Any]]:
+    with gzip.open(folder / "pages.jsonl.gz") as file:
+        return [json.loads(line) for line in file]
+
+
+def _front(row: dict[str, Any], template: str) -> Front:
+    body = row["html"].encode("utf-8-sig", "replace")
+    return Front(row["url"], body, row["status"], row["category"] or "content", template)
 
 
 def _templates(pages: dict[str, str]) -> dict[str, str]:
