@@ -14,8 +14,3 @@ class Category(StrEnum):
     REDIRECT = "redirect"
     ERROR = "error"
     BLOCKED = "blocked"
-
-
-# Of the kinds of placeholder that neither the rules nor the model had seen, the share that was taken for content.
-# It was measured on real pages: docs/method/accuracy.md has the method.
-MISSED_TEMPLATES = 0.1

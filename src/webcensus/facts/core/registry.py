@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import webcensus.facts
+from webcensus.facts.category.errors import ERRORS_FILE
 from webcensus.facts.core.declaration import Declaration, Need
 from webcensus.facts.core.fact import Fact, Value, checked
 from webcensus.facts.core.observation import NotObserved, Observation, Records
@@ -128,7 +129,8 @@ COUNTING = "2"
 def versions() -> dict[str, str]:
     rules = hashlib.sha256()
     for file in sorted(Path(__file__).parents[2].glob("[fp]*/*/*.tsv")):
-        rules.update(file.read_bytes())
+        if file != ERRORS_FILE:
+            rules.update(file.read_bytes())
     return {
         "webcensus": __version__,
         "counting": COUNTING,

@@ -10,7 +10,7 @@ from webcensus.estimate.intervals import share_in
 from webcensus.estimate.measures import OF_SITES, Measure
 from webcensus.estimate.rows import Row
 from webcensus.estimate.summary import MEANINGS, is_mostly_inconclusive
-from webcensus.facts.category.categories import MISSED_TEMPLATES
+from webcensus.facts.category.errors import MISSED, pooled
 from webcensus.facts.template import SHELL_HEADING
 from webcensus.facts.use import UseClass
 from webcensus.present.blocks import (
@@ -317,7 +317,7 @@ def _audit_sentences(summary: Summary) -> Iterator[str]:
         return
     yield (
         f"The {categories} are a classifier's, and the bounds leave out its errors. On real pages that were new to "
-        f"it, it took {MISSED_TEMPLATES:.0%} of the kinds of placeholder for content, so content is more likely too "
+        f"it, it took {pooled(MISSED):.0%} of the kinds of placeholder for content, so content is more likely too "
         "high than too low."
     )
     if _is_answered(summary):
