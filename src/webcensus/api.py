@@ -11,8 +11,8 @@ import pyarrow as pa
 from webcensus import results
 from webcensus.errors import InputError, RunError
 from webcensus.estimate.compare.change import Comparison
-from webcensus.estimate.cross_tables import KeyedTable
 from webcensus.estimate.deep.older import OverlapFigures, RsipFigures, overlap_figures, rsip_figures
+from webcensus.estimate.joins import Joins
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.registry import Registry
 from webcensus.names.lists import Entry, read_list
@@ -64,7 +64,7 @@ class Survey:
         by: Texts = (),
         *,
         where: Texts = (),
-        join: PathLike | None = None,
+        join: Paths | None = None,
         count: str = "sites",
         column: str | int | None = None,
         sheet: str | int | None = None,
@@ -78,9 +78,9 @@ class Survey:
         keywords = {"by": by or (), "where": where or (), "join": join, "column": column, "sheet": sheet}
         asked: Any = _settled(commands.EstimateKeywords, keywords)
         by, where = asked["by"], asked["where"]
-        joined = KeyedTable(Path(asked["join"]), asked["column"], asked["sheet"]) if join else None
         with self._connect() as (folder, db, facts), users_expressions(by or where):
-            return estimate_table(db, folder, facts, by=by, where=where, joined=joined, count=str(count))
+            joins = Joins(db, asked["join"], asked["column"], asked["sheet"])
+            return estimate_table(db, folder, facts, by=by, where=where, joins=joins, count=str(count))
 
     def query(self, sql: str) -> pa.Table:
         """The result of one SELECT over `hosts` and the other views. It can read no file but the survey's."""

@@ -1,6 +1,7 @@
 """The figures of a survey's folder, and of two folders compared: those of the sites joined with the deep web's."""
 
 import datetime
+import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -15,14 +16,15 @@ from webcensus.estimate.columns import Columns
 from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.compare.conditions import Compared
 from webcensus.estimate.compare.tables import compare_tables
-from webcensus.estimate.cross_tables import KeyedTable, arrow_table, join
+from webcensus.estimate.cross_tables import arrow_table
 from webcensus.estimate.deep.summary import DeepSummary, compare_deep, summarise_deep
 from webcensus.estimate.domain_usage import hosts_with_uses
+from webcensus.estimate.joins import Joins
 from webcensus.estimate.measures import Measure
 from webcensus.estimate.rows import share_with_several
 from webcensus.estimate.summary import SiteSummary, summarise, wildcard_warnings
+from webcensus.estimate.surveys import columns_of
 from webcensus.facts.core.declaration import Declaration
-from webcensus.progress import log
 from webcensus.store.damage import damage_named
 from webcensus.store.database import scalar, users_expressions
 from webcensus.store.folder import Folder
@@ -131,23 +133,22 @@ def estimate_table(
     *,
     by: Sequence[str],
     where: Sequence[str],
-    joined: KeyedTable | None,
+    joins: Joins,
     count: str,
 ) -> pa.Table:
     """With a joined table, the schema's metadata has its `join_columns`, `join_keys` and `join_matched`."""
     if (name := count.strip().lower().replace("-", "_")) not in list(Measure):
         raise InputError(f"--count takes {', '.join(Measure)}, not {count!r}")
-    manifest = folder.manifest
-    source, facts = _hosts_for(db, folder, facts, [*by, *where])
+    columns = columns_of(db, folder, asked=[*by, *where], facts=facts)
+    columns, notes = joins.widen(columns, folder.manifest, per_domain=Measure(name).counting.per_domain)
     about = {}
-    kept = manifest.kept_columns
-    if joined:
-        source, added, keys, matched = join(db, source, joined)
-        kept = [*kept, *added]
-        about = {"join_columns": ", ".join(added), "join_keys": str(keys), "join_matched": str(matched)}
-    if manifest.is_done(Stage.DERIVE) and (audit := read_audit(db, folder, None)) and audit.corrections:
-        log.warning(_UNCORRECTED)
-    columns = Columns(db, source, facts, kept, list_size=manifest.list_size)
+    if notes:
+        about = {
+            "join_columns": ", ".join(notes[0]["columns"]),
+            "join_keys": str(notes[0]["keys"]),
+            "join_matched": str(notes[0]["matched"]),
+            "joins": json.dumps(notes),
+        }
     population = columns.population(where=where)
     table = arrow_table(db, population, [columns.axis(text) for text in by], Measure(name))
     return table.replace_schema_metadata(about or None)

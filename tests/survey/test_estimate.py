@@ -132,8 +132,13 @@ def test_the_command_joins_a_table_as_a_spreadsheet_saves_it(survey, tmp_path):
     ]
     done = cli("estimate", survey.path, *flags, "--format", "json")
     assert "3 of the 4 keys" in done.stderr
-    assert json.loads(done.stdout)[0] == {"plan": "free", **exactly(29)} | dict.fromkeys(
-        ["share", "share_low", "share_high"], pytest.approx(29 / 31)
+    assert json.loads(done.stdout)[0] == {
+        "plan": "free",
+        **exactly(29),
+        "ci_low": 29,
+        "ci_high": 29,
+    } | dict.fromkeys(
+        ["share", "share_low", "share_high", "share_ci_low", "share_ci_high"], pytest.approx(29 / 31)
     )
     assert ["gold", "1", "3.2%", "1"] in [
         it.split() for it in cli("estimate", survey.path, *flags).stdout.splitlines()

@@ -63,12 +63,9 @@ def estimate(
         table = webcensus.open_survey(folder, memory=options.pop("memory", None)).estimate(
             count=count, **options
         )
-    if about := {key.decode(): value.decode() for key, value in (table.schema.metadata or {}).items()}:
-        matched, keys = number(int(about["join_matched"])), number(int(about["join_keys"]))
-        tell(
-            "joined",
-            f"{matched} of the {keys} keys of {options['join']} matched. Its columns are {about['join_columns']}",
-        )
+    for note in json.loads((table.schema.metadata or {}).get(b"joins", "[]")):
+        matched = f"{number(note['matched'])} of the {number(note['keys'])} keys of {note['file']} matched"
+        tell("joined", f"{matched}. Its columns are {', '.join([*note['columns'], note['flag']])}")
     if format is Format.TABLE:
         Sheet().show(estimated(table.to_pylist(), table.column_names[: len(options.get("by", ()))], count))
     else:

@@ -173,14 +173,22 @@ class Columns:
         self._classifier = classifier
         self._smallest_group = smallest_group
         self._names = {name.casefold(): name for name in db.sql(f"FROM {source}").columns}
+        self._added: dict[str, Dimension] = {}
         self._kept_type = cache(lambda column: type_of(db, source, column))
 
-    def widened(self, source: str, added: Sequence[str]) -> "Columns":
-        """`source` has these columns and the `added` ones, which count as kept."""
-        kept = [*self._kept, *added]
-        return Columns(
+    @property
+    def names(self) -> list[str]:
+        """Those that a user may name. A join adds others for its own use, which have a space in them."""
+        return [name for name in self._names.values() if " " not in name]
+
+    def widened(self, source: str, added: Sequence[Dimension], kept: Sequence[str]) -> "Columns":
+        """`source` has these columns and the `added` ones. Of those, `kept` are a user's texts."""
+        kept = [*self._kept, *kept]
+        wider = Columns(
             self._db, source, self.facts, kept, self._smallest_group, self._list_size, self._classifier
         )
+        wider._added = self._added | {column.column: column for column in added}
+        return wider
 
     @classmethod
     def of(cls, db: duckdb.DuckDBPyConnection, folder: Folder) -> Self:
@@ -192,15 +200,16 @@ class Columns:
         """The usual tables, and those of the columns that a user names in any letter case."""
         for name in also:
             if name.casefold() not in self._names:
-                choices = ", ".join(sorted(self._names.values()))
+                choices = ", ".join(sorted(self.names))
                 raise InputError(
                     f"there is no column {name!r} to break the figures down by; choose from {choices}"
                 )
+        tables = dimensions(self.facts, [self._names[name.casefold()] for name in also])
         return [
             replace(table, is_kept=True, kept_type=self._kept_type(table.column), folding=self._folding)
             if table.column in self._kept
             else table
-            for table in dimensions(self.facts, [self._names[name.casefold()] for name in also])
+            for table in (self._added.get(table.column, table) for table in tables)
         ]
 
     def dimension(self, name: str) -> Dimension:

@@ -41,7 +41,7 @@ from webcensus.names.layout import (
 from webcensus.names.source import Lines, open_table
 from webcensus.names.zone import is_zone, read_zone
 
-__all__ = ["Entry", "Invalid", "read_keyed", "read_list"]
+__all__ = ["Entry", "Invalid", "read_list"]
 
 _HEAD_LINES = 1000
 _HEAD_CHARACTERS = 2_000_000
@@ -100,6 +100,7 @@ def read_list(
     sheet: str | None = None,
     note: Callable[[ZoneRecord], None] | None = None,
     lacks: Callable[[str | None, str], None] | None = None,
+    keep_all: Callable[[list[str]], None] | None = None,
 ) -> Iterator[Entry | Invalid]:
     """Yield a list's entries and invalid lines in order, repeats included. The path `-` is standard input.
 
@@ -108,6 +109,7 @@ def read_list(
     given the records that a zone has for its names.
 
     With `lacks`, a list may lack a column, or be empty. That is then called with the column, or None, and the error.
+    With `keep_all`, a table's other columns are all kept, and that is first given their titles.
     """
 
     def lacking(wanted: str | None, fault: str) -> None:
@@ -139,28 +141,15 @@ def read_list(
             for wanted, fault in layout.lacking.items():
                 lacking(wanted, fault)
             meant = column is not None or (bool(layout.titles[1:]) and _is_titled(layout))
+            if keep_all and (others := _other_columns(layout)):
+                keep_all([layout.titles[at] or f"column {at + 1}" for at in others])
+                layout, meant = replace(layout, kept=others), True
             yield from plausible(read(layout.kept), head, _MEND, sparse=meant)
 
 
-def read_keyed(
-    path: Path | str, titled: Callable[[list[str]], None], column: str | None = None, sheet: str | None = None
-) -> Iterator[Entry | Invalid]:
-    """A table's names with all their other cells. `titled` is first given the titles of those."""
-    with _opened(path, sheet) as (source, head):
-        layout, read = _table(source, head, column, ())
-        for fault in layout.lacking.values():
-            raise ListFault(fault)
-        others = tuple(
-            at
-            for at, title in enumerate(layout.titles)
-            if at != layout.column and (title or not layout.header)
-        )
-        if not others:
-            raise ListFault("has no column beside the names")
-        titled([layout.titles[at] or f"column {at + 1}" for at in others])
-        yield from plausible(
-            read(others), head, "give a table with a column of host names or domains", sparse=True
-        )
+def _other_columns(layout: TableLayout) -> tuple[int, ...]:
+    titles = enumerate(layout.titles)
+    return tuple(at for at, title in titles if at != layout.column and (title or not layout.header))
 
 
 def _table(source: Lines | RecordTable, head: list[str], column: str | None, keep: Sequence[str]) -> _Table:

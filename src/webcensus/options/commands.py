@@ -428,10 +428,9 @@ class SummaryKeywords(ScopeKeywords, total=False):
     by: Annotated[Texts, Flag("COLUMN", "Break the figures down by a column of hosts.")]
 
 
-class EstimateKeywords(WhereKeywords, total=False):
-    by: Annotated[Texts, Flag("EXPR", "A column or an SQL expression; several are crossed.")]
+class JoinKeywords(TypedDict, total=False):
     join: Annotated[
-        PathLike | None, Flag("FILE", "A table keyed by name or domain, whose columns can then be used.")
+        Paths, Flag("FILE", "A table, a list of names or another survey, whose columns can then be used.")
     ]
     column: Annotated[
         str | int | None, Flag("NAME-OR-NUMBER", "The column of --join with the names.", in_config=False)
@@ -439,6 +438,10 @@ class EstimateKeywords(WhereKeywords, total=False):
     sheet: Annotated[
         str | int | None, Flag("NAME-OR-NUMBER", "The sheet of --join with the names.", in_config=False)
     ]
+
+
+class EstimateKeywords(JoinKeywords, WhereKeywords, total=False):
+    by: Annotated[Texts, Flag("EXPR", "A column or an SQL expression; several are crossed.")]
 
 
 class ReportKeywords(StyleKeywords, ScopeKeywords, total=False):
