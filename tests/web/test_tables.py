@@ -51,7 +51,7 @@ def test_a_count_has_one_interval(root, owner, monkeypatch):
     report = Report(
         render_report(gather([Folder.open(survey.path)], None, None, USUAL, summary=summary), USUAL)[0]
     )
-    assert "1 to 10" in report.texts(".figures .within")
+    assert "full bounds 1 to 10" in report.texts(".figures .within")
     assert "1–10" in report.texts("#steps .bounds")
     assert "1–10" in Report(owner.get("/surveys").text).texts(".cards .bounds")
 

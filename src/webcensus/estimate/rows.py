@@ -142,6 +142,8 @@ class WideAddress(TypedDict):
     estimate: float
     floor: float
     ceiling: float
+    ci_low: float
+    ci_high: float
 
 
 class TopAddress(TypedDict):
@@ -269,6 +271,8 @@ class Addresses:
                 estimate=active["estimate"],
                 floor=active["low"],
                 ceiling=active["high"],
+                ci_low=active["ci_low"],
+                ci_high=active["ci_high"],
             )
             for address in self.sampled
             if (active := address.active_sites(cells))["high"] - active["low"] >= 1

@@ -7,15 +7,26 @@ import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
-from webcensus.present.figures import Bounds, bounds, change_bounds, number, percent, share_bounds, signed
+from webcensus.present.figures import (
+    Bounds,
+    at_most,
+    bounds,
+    change_bounds,
+    in_sentence,
+    number,
+    percent,
+    share_bounds,
+    signed,
+)
 from webcensus.present.plain_text import write_csv
+from webcensus.present.ranges import Doubt, Range, explanation, gain, range_for
+from webcensus.present.ranges import Interval as Interval
 
-Interval = Mapping[str, Any]
-"""Any record with an `estimate`, a `low` and a `high`."""
+_ENDS = ("low", "high", "ci_low", "ci_high")
 
 
 class Tone(StrEnum):
@@ -36,6 +47,7 @@ class Cell(NamedTuple):
     values: tuple[object, ...] = ()
     """For the CSV: none, one, or an estimate with its low and high."""
     bounds: Bounds | None = None
+    """Those of a cell that has no `figure`, and so no choice of range."""
     tone: Tone = Tone.NUMBER
     remark: str = ""
     label: str = ""
@@ -44,17 +56,39 @@ class Cell(NamedTuple):
     """The column of `hosts` whose value the text is. A page gives such a value its label and its link."""
     is_past: bool = False
     """Whether that value is to be looked for in the earlier of two surveys."""
+    figure: Interval | None = None
+    """A count or a share with both its intervals. It is empty for a share of nothing."""
+    is_share: bool = False
+    write_range: Callable[[Interval], Bounds] | None = None
+    """Without it, only the CSV has the figure's intervals."""
+    range: Range = Range.FULL
+    """A table sets it for all its cells."""
+
+    @property
+    def ends(self) -> Bounds | None:
+        if self.figure and self.write_range:
+            return self.write_range(self.range.of(self.figure))
+        return self.bounds
+
+    @property
+    def further_values(self) -> dict[str, float | None]:
+        """For the CSV: the ends of both intervals that `values` lacks."""
+        if self.figure is None:
+            return {}
+        scale, decimals = (100, 3) if self.is_share else (1, 2)
+        ends = {end: self.figure.get(end) for end in _ENDS[len(self.values) - 1 :]}
+        return {end: value and round(scale * value, decimals) for end, value in ends.items()}
 
     @property
     def main(self) -> str:
-        if self.bounds and not self.text:
-            return self.bounds.short
+        if not self.text and (ends := self.ends):
+            return ends.short
         return self.text
 
     @property
     def margin(self) -> Bounds | None:
         """The bounds, where they stand with an estimate and say more than it does."""
-        return self.bounds if self.text and self.bounds and not self.bounds.exact else None
+        return ends if self.text and (ends := self.ends) and not ends.exact else None
 
     @property
     def aside(self) -> str:
@@ -88,9 +122,8 @@ def exactly(value: float) -> Interval:
 def amount(figure: Interval, *, alone: bool = False) -> Cell:
     """A count with its bounds, or with `alone` the bounds without it."""
     ends = round(figure["low"], 2), round(figure["high"], 2)
-    if alone:
-        return Cell("", (None, *ends), bounds(figure))
-    return Cell(number(figure["estimate"]), (round(figure["estimate"], 2), *ends), bounds(figure))
+    text, estimate = ("", None) if alone else (number(figure["estimate"]), round(figure["estimate"], 2))
+    return Cell(text, (estimate, *ends), figure=figure, write_range=bounds)
 
 
 def percentage(share: float | None) -> Cell:
@@ -99,9 +132,15 @@ def percentage(share: float | None) -> Cell:
 
 def bounded_percentage(share: Interval | None, decimals: int = 1) -> Cell:
     if share is None:
-        return Cell("", (None, None, None))
+        return Cell("", (None, None, None), figure={}, is_share=True, write_range=share_bounds)
     values = tuple(round(100 * share[end], 3) for end in ("estimate", "low", "high"))
-    return Cell(percent(share["estimate"], decimals), values, share_bounds(share, decimals))
+    write = partial(share_bounds, decimals=decimals)
+    return Cell(percent(share["estimate"], decimals), values, figure=share, is_share=True, write_range=write)
+
+
+def without_range(cell: Cell) -> Cell:
+    """For a share that stands beside its count, whose range says the same."""
+    return cell._replace(values=cell.values[:1], write_range=None)
 
 
 def difference(value: float, decimals: int = 0) -> Cell:
@@ -129,6 +168,8 @@ class TableColumn(NamedTuple):
     """It makes the cell from a record's value. Without it, that value is the cell."""
     of: str | None = None
     """The record's field, if that is not `name`."""
+    unit: str | None = None
+    """What its figures count, in the plural, if the heading does not say it."""
 
     def cell_for(self, record: Mapping[str, Any]) -> Cell:
         value = record[self.of or self.name]
@@ -158,7 +199,10 @@ class ShownColumn(NamedTuple):
 
 @dataclass(frozen=True)
 class TableBlock:
-    """Its first column names the rows. Cells are made as they are needed, as a survey can have 50,000 networks."""
+    """Its first column names the rows. Cells are made as they are needed, as a survey can have 50,000 networks.
+
+    Its cells that have a `figure` all show the range that `present.ranges` chooses for the table.
+    """
 
     name: str
     """Its anchor, and the name of its CSV file."""
@@ -173,33 +217,89 @@ class TableBlock:
     kinds: Sequence[str] = ()
     """Of each row, where they differ: `group`, `part` or `total`."""
     bounds_heading: str = "Bounds"
+    """For cells that have `bounds` of their own."""
+    also_shown: Sequence[Mapping[str, Any]] = ()
+    """Records beyond the first `most` that are not to be cut off."""
+    whole: Mapping[str, Interval] | None = None
+    """The total of each column of counts, by its name. With it, a last row has what is in no other row."""
+    rows_are_wholes: bool = False
+    """Whether each row is a total of its own, as the months of a trend are."""
+    is_headline: bool = False
+    """Headline figures always show their full bounds."""
+
+    @cached_property
+    def _doubts(self) -> list[Doubt]:
+        """Over all records, shown or not. Shares speak only for a table that has no counts."""
+        of_counts: list[Doubt] = []
+        of_shares = []
+        for column in self.columns if self.records else ():
+            first = column.cell_for(self.records[0])
+            if column.heading is None or not first.write_range or (first.is_share and of_counts):
+                continue
+            figures = [figure for record in self.records if (figure := column.cell_for(record).figure)]
+            unit = column.unit or in_sentence(column.heading)
+            if first.is_share:
+                of_shares.append(Doubt.of_shares(figures))
+            elif self.rows_are_wholes:
+                of_counts += [Doubt.of_counts(unit, [figure], None) for figure in figures]
+            else:
+                of_counts.append(Doubt.of_counts(unit, figures, (self.whole or {}).get(column.name)))
+        return of_counts or of_shares
+
+    @cached_property
+    def range(self) -> Range:
+        return Range.FULL if self.is_headline else range_for(self._doubts)
+
+    @property
+    def range_heading(self) -> str:
+        return self.range.capitalize() if self._doubts else self.bounds_heading
+
+    @property
+    def notes(self) -> str:
+        """All that stands under it."""
+        cells = (cell for column in self.shown for cell in column.cells if cell.figure)
+        has_ranges = any((ends := cell.ends) and not ends.exact for cell in cells)
+        about_ranges = explanation(
+            self.range, [] if self.is_headline else self._doubts, has_ranges=has_ranges
+        )
+        return " ".join(filter(None, [self.note, *about_ranges]))
+
+    def _last_rows(self) -> Iterator[Rest]:
+        if self.rest:
+            yield self.rest
+        gains = {name: gain(figure) for name, figure in (self.whole or {}).items()}
+        shown = (column.name for column in self.columns if column.heading is not None)
+        if untold := {name: Cell(f"up to {at_most(gains[name])}") for name in shown if gains.get(name)}:
+            yield Rest("could not tell", untold)
 
     @cached_property
     def shown(self) -> list[ShownColumn]:
         shown: list[ShownColumn] = []
+        records = [*self.records[: self.most], *self.also_shown]
         for column in self.columns:
             if column.heading is not None:
-                cells = [column.cell_for(record) for record in self.records[: self.most]]
-                if self.rest:
-                    cells.append(
-                        self.rest.cells.get(column.name, Cell()) if shown else words(self.rest.label)
-                    )
+                cells = [column.cell_for(record)._replace(range=self.range) for record in records]
+                for row in self._last_rows():
+                    cells.append(row.cells.get(column.name, Cell()) if shown else words(row.label))
                 shown.append(ShownColumn(column.heading, cells))
         return shown
 
     def csv(self, most: int | None = None) -> str:
+        """The further ends of the intervals come last, so that programs find the other columns in their places."""
+        first = [(column.name, column.cell_for(self.records[0])) for column in self.columns]
         header = [
-            column.name + ending
-            for column in self.columns
-            for ending in ("", "_low", "_high")[: len(column.cell_for(self.records[0]).values)]
+            name + ending for name, cell in first for ending in ("", "_low", "_high")[: len(cell.values)]
         ]
-        rows = (
-            [value for column in self.columns for value in column.cell_for(record).values]
-            for record in self.records[:most]
-        )
+        header += [f"{name}_{end}" for name, cell in first for end in cell.further_values]
+        rows = map(self._csv_row, self.records[:most])
         out = io.StringIO()
         write_csv(chain([header], rows), out)
         return out.getvalue()
+
+    def _csv_row(self, record: Mapping[str, Any]) -> list[object]:
+        cells = [column.cell_for(record) for column in self.columns]
+        further = (value for cell in cells for value in cell.further_values.values())
+        return [*(value for cell in cells for value in cell.values), *further]
 
 
 # Sentences and lists.
@@ -281,6 +381,8 @@ class BarChart(NamedTuple):
     """A label, and a bar for each of the `series`."""
     of_shares: bool = False
     series: Sequence[str] = ("",)
+    range: Range = Range.FULL
+    """That of its table."""
 
 
 class LineChart(NamedTuple):
@@ -290,6 +392,8 @@ class LineChart(NamedTuple):
     breaks: Sequence[str]
     """The dates at which the method changed."""
     of_shares: bool = False
+    range: Range = Range.FULL
+    """That of its table."""
 
 
 # Blocks together.

@@ -15,6 +15,7 @@ from markupsafe import Markup
 from webcensus.present.blocks import BarChart, LineChart, Mark
 from webcensus.present.figures import is_exact
 from webcensus.present.plain_text import printable
+from webcensus.present.ranges import Range
 
 _WIDTH = 400  # about a phone's, so that one drawing serves there and in two columns
 _SLOT = 12  # the height of a bar; a row's label takes two
@@ -27,9 +28,14 @@ def svg(chart: BarChart | LineChart) -> Markup:
     return _bars(chart) if isinstance(chart, BarChart) else _lines(chart)
 
 
+def _as_shown(marks: Sequence[Mark], shown: Range) -> list[Mark]:
+    return [mark._replace(figure=shown.of(mark.figure)) for mark in marks]
+
+
 def _bars(chart: BarChart) -> Markup:
     """Under each row's label a bar for each series, with a whisker for its bounds."""
-    marks = [mark for _, bars in chart.rows for mark in bars]
+    rows = [(label, _as_shown(bars, chart.range)) for label, bars in chart.rows]
+    marks = [mark for _, bars in rows for mark in bars]
     slots = [f"{row} {place}" for row in range(len(chart.rows)) for place in range(-2, len(chart.series))]
     drawing = leather.Chart()
     drawing.add_x_scale(0, _top(marks, chart.of_shares))
@@ -39,7 +45,7 @@ def _bars(chart: BarChart) -> Markup:
     for place, name in enumerate(chart.series):
         data = [
             (0 if bars[place].alone else bars[place].figure["estimate"], f"{row} {place}", bars[place], label)
-            for row, (label, bars) in enumerate(chart.rows)
+            for row, (label, bars) in enumerate(rows)
         ]
         drawing.add_series(leather.Series(data, name=name), _WhiskeredBars(place))
     widest_text = 7 * max(len(mark.text) for mark in marks)
@@ -49,6 +55,7 @@ def _bars(chart: BarChart) -> Markup:
 
 def _lines(chart: LineChart) -> Markup:
     """A line in a band for each series. A dashed rule marks each break."""
+    series = {name: _as_shown(marks, chart.range) for name, marks in chart.series.items()}
     days = [datetime.date.fromisoformat(date).toordinal() for date in chart.dates]
     # In hundredths of the width, so that the axis ends at the surveys and not at round dates.
     xs = [4 + 92 * (day - days[0]) / (days[-1] - days[0] or 1) for day in days]
@@ -59,10 +66,10 @@ def _lines(chart: LineChart) -> Markup:
     drawing = leather.Chart()
     drawing.add_x_scale(0, 100)
     drawing.add_x_axis(ticks=list(ticks), tick_formatter=lambda x, *_: ticks[x])
-    drawing.add_y_scale(0, _top([mark for marks in chart.series.values() for mark in marks], chart.of_shares))
+    drawing.add_y_scale(0, _top([mark for marks in series.values() for mark in marks], chart.of_shares))
     drawing.add_y_axis(tick_formatter=_share_tick if chart.of_shares else _count_tick)
     rules = [x for x, date in zip(xs, chart.dates, strict=True) if date in chart.breaks]
-    for place, (name, marks) in enumerate(chart.series.items()):
+    for place, (name, marks) in enumerate(series.items()):
         data = [(x, mark.figure["high"], mark) for x, mark in zip(xs, marks, strict=True)]
         drawing.add_series(
             leather.Series(data, name=_clipped(name, 16)), _BandedLine(place, [] if place else rules)

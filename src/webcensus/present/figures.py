@@ -90,7 +90,12 @@ def in_words(figure: Mapping[str, Any]) -> str:
     """A count for a sentence."""
     if is_exact(figure):
         return number(figure["estimate"])
-    return f"about {number(figure['estimate'])} ({bounds(figure)})"
+    return f"about {number(figure['estimate'])} (full bounds {bounds(figure)})"
+
+
+def at_most(value: float, decimals: int = 0) -> str:
+    """An upper limit, which is rounded up."""
+    return number(0 - _rounded_down(-value, decimals)[0], decimals)
 
 
 def _outward(figure: Mapping[str, Any], write: Callable[[float, int], str], decimals: int = 0) -> Bounds:

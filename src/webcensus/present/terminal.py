@@ -137,8 +137,8 @@ class Sheet:
             self.say(f"{heading}: " + "; ".join(f"{text} ({key})" for key, text in pairs if text), "dim")
         else:
             self._grid(columns)
-        if table.note:
-            self.say(table.note)
+        if notes := table.notes:
+            self.say(notes)
 
     def _room(self, columns: Sequence[_TextColumn]) -> int:
         return self._console.width + len(_GAP) - sum(column.width + len(_GAP) for column in columns)
@@ -169,14 +169,14 @@ def _joined(phrases: Iterable[Phrase], separator: str = "") -> str:
 
 
 def _main(cell: Cell) -> str:
-    if not cell.text and cell.bounds:
-        return cell.bounds.low if cell.bounds.exact else str(cell.bounds)
+    if not cell.text and (ends := cell.ends):
+        return ends.low if ends.exact else str(ends)
     return cell.text + _MARKS.get(cell.tone, "")
 
 
 def _text_columns(table: TableBlock) -> Iterator[_TextColumn]:
     """A figure's bounds stand in a column beside it, or else in a line below it."""
-    bounded = [column for column in table.shown if column.cells[0].text and column.cells[0].bounds]
+    bounded = [column for column in table.shown if column.cells[0].text and column.cells[0].ends]
     for column in table.shown:
         figures = _TextColumn([column.heading, *map(_main, column.cells)], column.is_words)
         if not column.has_asides:
@@ -187,7 +187,7 @@ def _text_columns(table: TableBlock) -> Iterator[_TextColumn]:
         else:
             yield figures
             yield _TextColumn(
-                [table.bounds_heading, *(str(cell.margin or cell.remark) for cell in column.cells)]
+                [table.range_heading, *(str(cell.margin or cell.remark) for cell in column.cells)]
             )
 
 

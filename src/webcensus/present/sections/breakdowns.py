@@ -8,13 +8,14 @@ from typing import Any, cast
 
 from webcensus.estimate.dimensions import OTHERS, STANDARD_COLUMNS, UNKNOWN
 from webcensus.estimate.intervals import Figure, share_in, together
-from webcensus.estimate.measures import Measure
+from webcensus.estimate.measures import OF_SITES, Measure
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.present.blocks import (
     BarChart,
     Block,
     BlockGroup,
     Cell,
+    Interval,
     Mark,
     Paragraph,
     Rest,
@@ -24,12 +25,15 @@ from webcensus.present.blocks import (
     amount,
     bounded_percentage,
     count,
+    exactly,
     percentage,
     value_of,
+    without_range,
     words,
 )
-from webcensus.present.figures import in_sentence, number, percent
+from webcensus.present.figures import in_sentence, number, percent, quantity
 from webcensus.present.headings import base_of, heading, label
+from webcensus.present.ranges import Range
 from webcensus.results import Summary
 
 TABLE_ROWS = 12
@@ -40,11 +44,21 @@ _FIRST = ("cms", "shop", "language", *_OF_HTTPS)
 
 
 def share(figure: Figure) -> Cell:
-    return percentage(figure["share"])
+    return without_range(bounded_percentage(None if figure["share"] is None else share_in(figure)))
 
 
 def bounded_share(figure: Figure) -> Cell:
     return bounded_percentage(share_in(figure))
+
+
+def wholes(figures: Mapping[str, Any], columns: Iterable[TableColumn]) -> dict[str, Interval]:
+    """The totals of those columns that count sites, from the `figures` of all that the table divides."""
+    measures = {column.name: column.of or column.name for column in columns}
+    return {
+        name: figures[measure]
+        for name, measure in measures.items()
+        if measure in OF_SITES and not name.endswith("percent")
+    }
 
 
 def known(summary: Summary, *columns: str) -> list[str]:
@@ -84,6 +98,10 @@ def breakdown(summary: Summary, column: str, of_sites: Sequence[TableColumn], mo
         ]
     if most and len(rows) <= most + 1:  # a row for one other would hide a name and save no room
         most = None
+    cut = rows[most:] if most else []
+    whole = wholes(summary, figures)
+    if base == Measure.REGISTRATIONS:
+        whole[base] = exactly(summary["registrations"])
     return TableBlock(
         file_name(column),
         f"{counted} by {in_sentence(name)}",
@@ -91,7 +109,9 @@ def breakdown(summary: Summary, column: str, of_sites: Sequence[TableColumn], mo
         rows,
         note="A site counts in the row of each that it has." if column in summary["overlapping"] else "",
         most=most,
-        rest=_rest(summary, column, rows[most:]) if most else None,
+        rest=_rest(summary, column, [row for row in cut if row["key"] != UNKNOWN]) if cut else None,
+        also_shown=[row for row in cut if row["key"] == UNKNOWN],
+        whole=whole,
     )
 
 
@@ -104,13 +124,16 @@ def _rest(summary: Summary, column: str, rows: Sequence[Mapping[str, Any]]) -> R
                 cells[measure] = count(subtotal.estimate)
                 cells[f"{measure}_percent"] = percentage(subtotal.share)
         cells["percent"] = cells[f"{base_of(summary, column)}_percent"]
-    return Rest(f"{number(len(rows))} others", cells)
+    return Rest(quantity(len(rows), "other"), cells)
 
 
 def listed_columns(summary: Summary, column: str) -> list[TableColumn]:
     """Those that only the table of a kept column has."""
     if any("names" in row for row in summary["by"][column][:1]):
-        return [TableColumn("names", "Listed", amount), TableColumn("without_site", "No site", amount)]
+        return [
+            TableColumn("names", "Listed", amount, unit="names"),
+            TableColumn("without_site", "No site", amount, unit="names without a site"),
+        ]
     return []
 
 
@@ -126,7 +149,7 @@ def table(summary: Summary, column: str, most: int = TABLE_ROWS) -> TableBlock:
         TableColumn(
             "active_sites_percent",
             "Share" if has_active and not alone else None,
-            lambda figure: percentage(None if alone else figure["share"]),
+            lambda figure: share(figure | {"share": None} if alone else figure),
             of="active_sites",
         ),
         TableColumn("domains", None, amount),
@@ -155,11 +178,12 @@ def file_name(column: str) -> str:
 
 def charts_and_tables(summary: Summary, introduction: str, columns: Sequence[str]) -> Iterator[Block]:
     yield Paragraph(introduction)
-    yield BlockGroup([_chart(summary, column) for column in columns])
-    yield from (table(summary, column) for column in columns)
+    tables = {column: table(summary, column) for column in columns}
+    yield BlockGroup([_chart(summary, column, tables[column].range) for column in columns])
+    yield from tables.values()
 
 
-def _chart(summary: Summary, column: str) -> BarChart:
+def _chart(summary: Summary, column: str, shown: Range) -> BarChart:
     """Shares of sites beside shares of active sites."""
     measures = [Measure.SITES]
     title = "Share of sites"
@@ -171,7 +195,7 @@ def _chart(summary: Summary, column: str) -> BarChart:
         shares = [share_in(row[measure]) for measure in measures]
         bars.append((label(column, row["key"]), [Mark(part, percent(part["estimate"])) for part in shares]))
     title += f" by {in_sentence(heading(column, summary['headings']))}"
-    return BarChart(title, bars, of_shares=True, series=[measure.label for measure in measures])
+    return BarChart(title, bars, of_shares=True, series=[measure.label for measure in measures], range=shown)
 
 
 def of_facts(
@@ -207,8 +231,12 @@ def crossed(
     counted: str,
     headings: Mapping[str, str | None] | None = None,
     most: int | None = None,
+    whole: Interval | None = None,
 ) -> Iterator[Block]:
-    """A table of `estimate`. A row has its `keys` as texts, a `count` and a `share`."""
+    """A table of `estimate`. A row has its `keys` as texts, a `count` and a `share`.
+
+    `whole` is the count with no keys. It gives the table its row for what we could not tell.
+    """
     if not rows:
         yield Paragraph("There is nothing to count.", style=Style.NOTE)
         return
@@ -218,9 +246,6 @@ def crossed(
         for row in rows
         if row in largest
     ]
-    which = f"The {len(bars)} largest, with" if len(rows) > len(bars) else "With"
-    yield BarChart(f"{which} their bounds", bars)
-
     names = [heading(column, headings) for column in by]
     keys = [
         TableColumn(
@@ -241,7 +266,13 @@ def crossed(
     if most and len(rows) > most:
         notes.append(f"These are the first {most} rows, and the CSV has all {number(len(rows))}.")
     title = f"{Measure(counted).label} by {' and '.join(names)}" if names else ""
-    yield TableBlock("estimate", title, columns, rows, " ".join(notes), most)
+    totals = {"estimate": whole} if whole and by else None
+    found = TableBlock(
+        "estimate", title, columns, rows, " ".join(notes), most, whole=totals, is_headline=not by
+    )
+    which = f"The {len(bars)} largest rows" if len(rows) > len(bars) else Measure(counted).label
+    yield BarChart(which, bars, range=found.range)
+    yield found
 
 
 def _key(column: str, place: int, keys: Sequence[str]) -> Cell:

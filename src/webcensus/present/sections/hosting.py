@@ -42,7 +42,7 @@ def hosters(summary: Summary) -> Iterator[Block]:
         return
     introduction = (
         "A site's hoster and country are those of its address. Where names were only sampled, one hoster's estimate "
-        "can be far off: read it with its bounds."
+        "can be far off: read it with its range."
     )
     yield from charts_and_tables(summary, introduction, columns)
     if known(summary, "os"):
@@ -62,12 +62,14 @@ def hosters_by_system(summary: Summary, most: int | None = None) -> TableBlock:
         )
     columns = [
         TableColumn("network", heading("network", summary["headings"]), value_of("network")),
-        *(TableColumn(system, system, amount) for system in shown),
+        *(TableColumn(system, system, amount, unit="sites") for system in shown),
         TableColumn("others", None if shown == systems else "Others", count),
-        TableColumn(UNKNOWN, "Unknown", amount),
+        TableColumn(UNKNOWN, "Unknown", amount, unit="sites"),
     ]
     title = "Sites of the largest hosters, by operating system"
-    return TableBlock("hosters-by-system", title, columns, records, "A 0 says that none was seen.", most)
+    whole = dict.fromkeys((*shown, UNKNOWN), exactly(summary["sites"]["estimate"]))
+    note = "A 0 says that none was seen."
+    return TableBlock("hosters-by-system", title, columns, records, note, most, whole=whole)
 
 
 def concentration(summary: Summary) -> TableBlock:
@@ -156,6 +158,8 @@ def widest(summary: Summary) -> TableBlock:
                 "estimate": address["estimate"],
                 "low": address["floor"],
                 "high": address["ceiling"],
+                "ci_low": address["ci_low"],
+                "ci_high": address["ci_high"],
             },
         }
         for address in summary["wide_addresses"]
@@ -172,7 +176,9 @@ def widest(summary: Summary) -> TableBlock:
         "Only a sample of their names was visited. A higher --max-per-address, which draws up to a fifth of an "
         "address, or --method census narrows the bounds. The same folder takes either, and makes only the added visits."
     )
-    return TableBlock("addresses-wide", "Addresses that widen the bounds most", columns, records, note)
+    return TableBlock(
+        "addresses-wide", "Addresses that widen the bounds most", columns, records, note, is_headline=True
+    )
 
 
 def _active_sites(summary: Summary) -> TableColumn:

@@ -32,7 +32,7 @@ from webcensus.present.blocks import (
     sentences,
     words,
 )
-from webcensus.present.figures import in_words, is_exact, number, percent, quantity
+from webcensus.present.figures import in_words, number, percent, quantity
 from webcensus.present.sections import breakdowns
 from webcensus.results import Summary
 
@@ -64,7 +64,7 @@ def totals(figures: Mapping[str, Mapping[str, Any]], alone: Container[str] = ())
         {"counted": label, "estimate": amount(figure, alone=label in alone), "seen": figure["seen"]}
         for label, figure in figures.items()
     ]
-    return TableBlock("totals", "", columns, records)
+    return TableBlock("totals", "", columns, records, is_headline=True)
 
 
 def headline(summary: Summary, *, of_archive: bool) -> Headline:
@@ -140,6 +140,7 @@ def use_of_domains(summary: Summary, usage: DomainUsage, whole: str) -> Iterator
         "content, low content and errors follow the classes that the European registries of CENTR report. A "
         "redirect out of the domain is not followed, and stands apart."
     )
+    table = _uses_table(usage, without_empty=bounds_alone)
     charts = [_steps_chart(summary)]
     if bounds_alone:
         yield Paragraph(
@@ -150,9 +151,9 @@ def use_of_domains(summary: Summary, usage: DomainUsage, whole: str) -> Iterator
         bars = [
             (row.label, [Mark(share_in(row.figure), _share(row.figure))]) for row in usage.classes.values()
         ]
-        charts.insert(0, BarChart("Share of registered domains", bars, of_shares=True))
+        charts.insert(0, BarChart("Share of registered domains", bars, of_shares=True, range=table.range))
     yield from category_audit(summary)
-    yield BlockGroup([_uses_table(usage, without_empty=bounds_alone), BlockGroup(charts, side_by_side=False)])
+    yield BlockGroup([table, BlockGroup(charts, side_by_side=False)])
 
 
 def _uses_table(usage: DomainUsage, *, without_empty: bool) -> TableBlock:
@@ -175,10 +176,8 @@ def _uses_table(usage: DomainUsage, *, without_empty: bool) -> TableBlock:
         for row, level in rows
     ]
     kinds = [{"class": "group", "category": "part", "total": "total"}[level] for _, level in rows]
-    note = ""
-    if not all(is_exact(row.figure) for row in usage.classes.values()):
-        note = "Bounds are the 95% sampling error. Their upper ends allow for the domains of which we could not tell."
-    return TableBlock("domains", "Registered domains by use", columns, records, note, kinds=kinds)
+    whole = {"domains": usage.whole.figure}
+    return TableBlock("domains", "Registered domains by use", columns, records, kinds=kinds, whole=whole)
 
 
 def _steps(summary: Summary) -> list[tuple[KeyFigure, Mapping[str, Any]]]:
@@ -222,9 +221,8 @@ def names_to_content(summary: Summary) -> Iterator[Block]:
         TableColumn("count", "Count", of="cell"),
         TableColumn("meaning", "What is counted", words),
     ]
-    yield TableBlock(
-        "steps", "The counts, step by step", columns, [step._asdict() for step, _ in _steps(summary)]
-    )
+    steps = [step._asdict() for step, _ in _steps(summary)]
+    yield TableBlock("steps", "The counts, step by step", columns, steps, is_headline=True)
     yield BlockGroup(
         [breakdowns.table(summary, column) for column in breakdowns.known(summary, "category", "redirect")]
     )

@@ -21,7 +21,7 @@ from webcensus.present.blocks import (
 from webcensus.present.figures import number
 from webcensus.present.report.data import ReportData, fact_columns
 from webcensus.present.report.options import ReportOptions
-from webcensus.present.sections import breakdowns, changes, deep, hosting, method, overview
+from webcensus.present.sections import breakdowns, changes, deep, hosting, method, overview, trends
 from webcensus.results import Summary
 
 _SHOWN_SITES = 25
@@ -61,8 +61,9 @@ def opening(data: ReportData, options: ReportOptions) -> Iterator[Block]:
         yield Paragraph("The survey stopped before all its visits were made.", style=Style.NOTICE)
     yield from warnings(summary["warnings"])
     note: list[Phrase] = [
-        f"Every figure is of this {data.whole}, not of the whole web. A range with a number, like a whisker or a "
-        "band in a chart, gives its bounds; a plain count needs none."
+        f"Every figure is of this {data.whole}, not of the whole web. A 95% interval allows for the sample and "
+        "for pages put in the wrong category. Full bounds also allow for all the names of which we could not tell. "
+        "Each range says which it is, and a plain count needs none."
     ]
     if "method" in options.sections:
         note += [" ", Tagged("a", "The method", "method"), " says how they are found."]
@@ -96,7 +97,7 @@ def _all(data: ReportData, options: ReportOptions) -> Iterator[Section]:
     ]
 
     yield Section("changes", "What changed", changes.in_brief(compared))
-    yield Section("trends", "Trends", changes.trends(data.points, summary, standard))
+    yield Section("trends", "Trends", trends.blocks(data.points, summary, standard))
     if not bounds_alone:
         yield from of_content
     software = breakdowns.charts_and_tables(summary, _SOFTWARE, breakdowns.known(summary, "vendor", "os"))
@@ -117,7 +118,7 @@ def _all(data: ReportData, options: ReportOptions) -> Iterator[Section]:
     yield Section("dns", "DNS and mail", dns)
     yield Section("markets", "How few serve how many", [hosting.concentration(summary)])
     yield deep.deep_web(summary["deep"])
-    yield Section("more-trends", "More trends", changes.trend_tables(data.points, summary, further))
+    yield Section("more-trends", "More trends", trends.tables(data.points, summary, further))
     yield Section("method", "Method", method.blocks(data), boxed=True)
 
 

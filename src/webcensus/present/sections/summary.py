@@ -7,12 +7,10 @@ from itertools import chain
 from typing import Any
 
 from webcensus.estimate.dimensions import STANDARD_COLUMNS
-from webcensus.estimate.intervals import Figure
 from webcensus.estimate.measures import OF_SITES
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.present.blocks import (
     Block,
-    Cell,
     Paragraph,
     Section,
     Style,
@@ -20,7 +18,6 @@ from webcensus.present.blocks import (
     TableColumn,
     amount,
     bounded_percentage,
-    count,
     sentences,
     warnings,
 )
@@ -92,19 +89,15 @@ def _totals(summary: Summary) -> Iterator[Block]:
         yield Paragraph("Most sites showed no front page, so active and content sites have bounds alone.")
 
 
-def _estimate(figure: Figure) -> Cell:
-    return count(figure["estimate"])
-
-
 def _top_rows(summary: Summary, column: str) -> TableBlock:
     bounds_alone = is_mostly_inconclusive(summary)
     figures = [
-        TableColumn("sites", "Sites", _estimate),
+        TableColumn("sites", "Sites", amount),
         TableColumn("sites_percent", "Share", share, of="sites"),
     ]
     if column not in _WITH_ACTIVE_SHARE:
         figures += [
-            TableColumn("domains", "Domains", _estimate),
+            TableColumn("domains", "Domains", amount),
             TableColumn("domains_percent", "Share", share, of="domains"),
         ]
     if bounds_alone or column in _WITH_ACTIVE_SHARE:  # a hoster's active sites never stand without bounds
@@ -112,7 +105,7 @@ def _top_rows(summary: Summary, column: str) -> TableBlock:
             TableColumn("active_bounds", "Active sites", partial(amount, alone=True), of="active_sites")
         )
     else:
-        figures.append(TableColumn("active_sites", "Active sites", _estimate))
+        figures.append(TableColumn("active_sites", "Active sites", amount))
         figures.append(TableColumn("active_sites_percent", "Share", share, of="active_sites"))
     if column in _WITH_ACTIVE_SHARE and not bounds_alone:
         figures.append(
