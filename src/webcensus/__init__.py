@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         audit,
         compare,
         deep,
+        estimate,
         export,
         forget,
         import_archives,
@@ -45,6 +46,7 @@ __all__ = [
     "audit",
     "compare",
     "deep",
+    "estimate",
     "export",
     "fact",
     "forget",
@@ -71,6 +73,10 @@ _HOMES = {
     "Software": "facts.software.read",
     "read_server": "facts.software.read",
 }
+
+# Importing a package binds its name here, where `estimate` is to be the function. That happens only once.
+importlib.import_module("webcensus.estimate")
+del globals()["estimate"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""The Python API. `webcensus` exports all of it."""
+"""The Python API. `webcensus` exports its functions and `Survey`."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +13,8 @@ from webcensus.errors import InputError, RunError
 from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.deep.older import OverlapFigures, RsipFigures, overlap_figures, rsip_figures
 from webcensus.estimate.joins import Joins
+from webcensus.estimate.long_tables import Asked, Estimated, long_table
+from webcensus.estimate.measures import Measure
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.registry import Registry
 from webcensus.names.lists import Entry, read_list
@@ -22,10 +24,10 @@ from webcensus.options.declaring import Record, checked, several, with_defaults
 from webcensus.present.report import publish
 from webcensus.present.report.options import report_options
 from webcensus.progress import Progress, unwatched
-from webcensus.results import Summary, estimate_table, summarise_survey
+from webcensus.results import Summary, summarise_survey
 from webcensus.store.damage import damage_named
 from webcensus.store.database import read_only, users_expressions
-from webcensus.store.folder import Folder
+from webcensus.store.folder import Folder, finished_surveys, surveys_in
 from webcensus.store.manifest import Stage
 from webcensus.store.memory import budget
 from webcensus.store.rewriting import prune_survey
@@ -66,21 +68,22 @@ class Survey:
         where: Texts = (),
         join: Paths | None = None,
         count: str = "sites",
+        sum: str | None = None,
         column: str | int | None = None,
         sheet: str | int | None = None,
     ) -> pa.Table:
-        """Any table with bounds: a column for each of `by`, then the figures and the shares.
-
-        `by` and `where` are SQL expressions over the columns of `hosts`, and over those of the table `join`.
-        `count` is one of the measures of `webcensus estimate --count`.
-        `column` and `sheet` say where the names are in `join`.
-        """
-        keywords = {"by": by or (), "where": where or (), "join": join, "column": column, "sheet": sheet}
-        asked: Any = _settled(commands.EstimateKeywords, keywords)
-        by, where = asked["by"], asked["where"]
-        with self._connect() as (folder, db, facts), users_expressions(by or where):
-            joins = Joins(db, asked["join"], asked["column"], asked["sheet"])
-            return estimate_table(db, folder, facts, by=by, where=where, joins=joins, count=str(count))
+        """Any table with bounds, as `webcensus.estimate` gives it for this survey alone."""
+        return estimate(
+            self.path,
+            by,
+            where=where,
+            join=join,
+            count=count,
+            sum=sum,
+            column=column,
+            sheet=sheet,
+            memory=self._memory,
+        )
 
     def query(self, sql: str) -> pa.Table:
         """The result of one SELECT over `hosts` and the other views. It can read no file but the survey's."""
@@ -197,6 +200,48 @@ def deep(
     with _working_in(path, given), _then_reporting(path, given, progress):
         deep_survey(Path(path), given, progress)
     return Survey(path, memory=given.get("memory"))
+
+
+def estimate(
+    surveys: Paths,
+    by: Texts = (),
+    *,
+    where: Texts = (),
+    join: Paths | None = None,
+    count: str = "sites",
+    sum: str | None = None,
+    column: str | int | None = None,
+    sheet: str | int | None = None,
+    memory: str | int | None = None,
+) -> pa.Table:
+    """Any table with bounds: a column for each of `by`, then the figures and the shares.
+
+    Several surveys, or a folder of them, give one table whose first key is `date`. `by`, `where` and `sum` are SQL
+    expressions over the columns of `hosts`, and over those of each file or survey in `join`. `column` and `sheet`
+    say where the names are in those files. `count` is one of the measures of `webcensus estimate --count`.
+    """
+    keywords = {"by": by or (), "where": where or (), "join": join, "sum": sum}
+    return estimated(surveys, count, keywords | {"column": column, "sheet": sheet, "memory": memory}).table
+
+
+def estimated(surveys: Paths, count: str, keywords: Mapping[str, Any]) -> Estimated:
+    """`estimate`, with what the command says beside the table."""
+    settings: Any = _settled(commands.EstimateKeywords, keywords)
+    if (measure := str(count).strip().lower().replace("-", "_")) not in list(Measure):
+        raise InputError(f"--count takes {', '.join(Measure)}, not {count!r}")
+    asked = Asked(settings["by"], settings["where"], Measure(measure), settings["sum"])
+    paths = [Path(path) for path in several(surveys)]
+    is_alone = len(paths) == 1 and not surveys_in(paths[0])  # only then may it be unfinished
+    folders = [Folder.open(paths[0])] if is_alone else finished_surveys(paths)
+    with contextlib.ExitStack() as stack:
+        for folder in folders[:-1]:
+            stack.enter_context(damage_named(folder))
+        newest, db, facts = stack.enter_context(
+            Survey(folders[-1].path, memory=settings["memory"])._connect()
+        )
+        stack.enter_context(users_expressions(asked.expressions))
+        joins = Joins(db, settings["join"], settings["column"], settings["sheet"])
+        return long_table(db, [*folders[:-1], newest], asked, joins, dated=not is_alone, facts=facts)
 
 
 def compare(old: PathLike, new: PathLike, **options: Unpack[commands.SummaryKeywords]) -> Comparison:

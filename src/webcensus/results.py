@@ -1,29 +1,22 @@
 """The figures of a survey's folder, and of two folders compared: those of the sites joined with the deep web's."""
 
 import datetime
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from webcensus.errors import InputError
 from webcensus.estimate.audit.categories import CategoryAudit, correct, read_audit
 from webcensus.estimate.columns import Columns
 from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.compare.conditions import Compared
 from webcensus.estimate.compare.tables import compare_tables
-from webcensus.estimate.cross_tables import arrow_table
 from webcensus.estimate.deep.summary import DeepSummary, compare_deep, summarise_deep
 from webcensus.estimate.domain_usage import hosts_with_uses
-from webcensus.estimate.joins import Joins
-from webcensus.estimate.measures import Measure
 from webcensus.estimate.rows import share_with_several
 from webcensus.estimate.summary import SiteSummary, summarise, wildcard_warnings
-from webcensus.estimate.surveys import columns_of
 from webcensus.facts.core.declaration import Declaration
 from webcensus.store.damage import damage_named
 from webcensus.store.database import scalar, users_expressions
@@ -124,34 +117,6 @@ def _archive_warnings(db: DuckDBPyConnection, manifest: Manifest) -> Iterator[st
     broken = "SELECT count(DISTINCT file) FROM invalid WHERE starts_with(reason, 'the archive breaks off')"
     if manifest.command == "import" and (files := scalar(db, broken)):
         yield f"Archives that break off: {files:,}. Only what comes before the damage is counted."
-
-
-def estimate_table(
-    db: DuckDBPyConnection,
-    folder: Folder,
-    facts: Sequence[Declaration],
-    *,
-    by: Sequence[str],
-    where: Sequence[str],
-    joins: Joins,
-    count: str,
-) -> pa.Table:
-    """With a joined table, the schema's metadata has its `join_columns`, `join_keys` and `join_matched`."""
-    if (name := count.strip().lower().replace("-", "_")) not in list(Measure):
-        raise InputError(f"--count takes {', '.join(Measure)}, not {count!r}")
-    columns = columns_of(db, folder, asked=[*by, *where], facts=facts)
-    columns, notes = joins.widen(columns, folder.manifest, per_domain=Measure(name).counting.per_domain)
-    about = {}
-    if notes:
-        about = {
-            "join_columns": ", ".join(notes[0]["columns"]),
-            "join_keys": str(notes[0]["keys"]),
-            "join_matched": str(notes[0]["matched"]),
-            "joins": json.dumps(notes),
-        }
-    population = columns.population(where=where)
-    table = arrow_table(db, population, [columns.axis(text) for text in by], Measure(name))
-    return table.replace_schema_metadata(about or None)
 
 
 def compare(

@@ -18,7 +18,8 @@ from webcensus.options.commands import Method
 
 
 def table(db, columns, by, measure):
-    return arrow_table(db, columns.population(), [columns.axis(text) for text in by], measure)
+    axes = [columns.axis(text) for text in by]
+    return arrow_table(db, axes, cross_table(db, columns.population(), axes, measure))
 
 
 def cells(db, question):

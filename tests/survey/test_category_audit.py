@@ -11,6 +11,7 @@ from tests.scenarios import Result, cli, exactly, run_in, survey_of
 from tests.survey.audited_web import audited_web
 from webcensus import audit
 from webcensus.errors import InputError
+from webcensus.estimate.audit import categories as audit_of_categories
 from webcensus.facts.category.rulebook import COLUMNS
 from webcensus.lab import Lab
 
@@ -143,7 +144,7 @@ def test_a_finished_audit_keeps_its_figures_under_other_tiers(survey, monkeypatc
         survey, {row["host"]: TRUTH[row["host"]] for row in handed_out(survey, labels=20, templates=1)}
     )
     tiers = IntEnum("Other", {"PLACEHOLDER": 30, "CONTENT": 5, "SHARED_CONTENT": 1})
-    monkeypatch.setattr("webcensus.estimate.audit.categories.CategoryTier", tiers)
+    monkeypatch.setattr(audit_of_categories, "CategoryTier", tiers)
     assert (before["category_audit"]["audited"], webcensus.open_survey(survey).summary()) == (True, before)
 
 

@@ -16,6 +16,7 @@ import webcensus
 from tests.report.deep_surveys import audit_sample, save_labels
 from tests.scenarios import FAST, survey_of, write_list
 from webcensus.audits.sheet import Label
+from webcensus.estimate import sample
 from webcensus.lab import Lab, Page, Reset, Response, Site, World, frameset, redirect
 from webcensus.unpacking import zstd
 
@@ -132,7 +133,7 @@ def test_finished_audits_keep_their_figures_and_lose_the_name(made, tmp_path):
 
 
 def test_a_name_that_is_its_own_family_keeps_its_place_in_a_finished_audit(made, tmp_path, monkeypatch):
-    monkeypatch.setattr("webcensus.estimate.sample.LARGEST_FAMILY", 1)
+    monkeypatch.setattr(sample, "LARGEST_FAMILY", 1)
     folder = tmp_path / "survey"
     webcensus.run(made[1], folder, report=False, **made[2])
     sheet = webcensus.audit(folder, out=tmp_path / "sheet.csv", of="category", templates=0).sheet

@@ -49,27 +49,30 @@ def query(
 
 @with_options(commands.EstimateKeywords)
 def estimate(
-    folder: SurveyFolder,
+    folders: Annotated[
+        list[Path],
+        Argument(metavar="DIR", help="A survey's folder. Several, or a folder of them, add the key date."),
+    ],
     count: Annotated[
         Measure, Option(help="Registrations are the registered domains, with a site or not.")
     ] = Measure.SITES,
     format: RowFormat = Format.TABLE,
     **options: Any,
 ) -> None:
-    """Print any table of a survey, with bounds."""
+    """Print any table of one survey or several, with bounds."""
+    from webcensus import api
     from webcensus.present.sections.breakdowns import estimated
 
     with busy("Counting"):
-        table = webcensus.open_survey(folder, memory=options.pop("memory", None)).estimate(
-            count=count, **options
-        )
-    for note in json.loads((table.schema.metadata or {}).get(b"joins", "[]")):
+        found = api.estimated([str(folder) for folder in folders], count, options)
+    for note in found.joins:
         matched = f"{number(note['matched'])} of the {number(note['keys'])} keys of {note['file']} matched"
         tell("joined", f"{matched}. Its columns are {', '.join([*note['columns'], note['flag']])}")
     if format is Format.TABLE:
-        Sheet().show(estimated(table.to_pylist(), table.column_names[: len(options.get("by", ()))], count))
+        by = found.rows.column_names[: found.rows.column_names.index("seen")]
+        Sheet().show(estimated(found.rows.to_pylist(), by, count, found.whole, options.get("sum")))
     else:
-        print_rows(table.to_reader(), format, sys.stdout)
+        print_rows(found.rows.to_reader(), format, sys.stdout)
 
 
 @with_options(commands.SummaryKeywords)

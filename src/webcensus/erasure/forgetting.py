@@ -39,6 +39,7 @@ from webcensus.store.folder import (
     REPORT_OPTIONS,
     Folder,
     replace_files,
+    surveys_in,
 )
 from webcensus.store.manifest import Manifest
 from webcensus.store.pages import SCHEMA, split_hashes
@@ -63,8 +64,7 @@ class Forgotten(NamedTuple):
 def forget_names(path: Path, names: Sequence[str], clear: Sequence[str]) -> list[Forgotten]:
     """In a folder of surveys a name gets one stand-in, so that the months still compare."""
     stand_ins = StandIns(_checked(names), secrets.token_bytes(32))
-    months = [] if (path / MANIFEST).exists() else sorted(file.parent for file in path.glob(f"*/{MANIFEST}"))
-    folders = [Folder.open_finished(survey) for survey in months or [path]]
+    folders = [Folder.open_finished(survey) for survey in surveys_in(path) or [path]]
     cleared = {column.lower() for column in clear}
     kept = {column for folder in folders for column in folder.manifest.kept_columns}
     if unknown := sorted(cleared - kept):

@@ -11,23 +11,42 @@ from webcensus.estimate.cells.estimator import answer
 from webcensus.estimate.cells.questions import Population, Question
 from webcensus.estimate.cells.sums import Values
 from webcensus.estimate.columns import Axis
-from webcensus.estimate.intervals import FIGURE_KEYS, Figure
+from webcensus.estimate.intervals import FIGURE_KEYS, NOTHING, Figure
 from webcensus.estimate.measures import Measure
 
 MOST_KEYS = 6
-_FIGURES = {name: pa.int64() if name == "seen" else pa.float64() for name in FIGURE_KEYS}
+
+
+Rows = dict[Values, Figure]
+"""By their keys as text."""
 
 
 def cross_table(
     db: DuckDBPyConnection, population: Population, axes: Sequence[Axis], measure: Measure
-) -> dict[Values, Figure]:
-    """Its rows in order, by their keys as text."""
+) -> Rows:
+    return in_order(db, axes, rows_and_whole(db, population, axes, measure)[0])
+
+
+def rows_and_whole(
+    db: DuckDBPyConnection,
+    population: Population,
+    axes: Sequence[Axis],
+    measure: Measure,
+    also: Collection[Values] = (),
+) -> tuple[Rows, Figure]:
+    """The rows in any order, and the figure with no keys. Those of `also` are there even if they hold nothing."""
     if len(axes) > MOST_KEYS:
         raise InputError(f"--by can be given {MOST_KEYS} times at most")
     question = Question(population, tuple(axis.key for axis in axes), (measure,), with_empty=True)
-    figures = {keys: cell[measure] for keys, cell in answer(db, [question])[question].items()}
+    of_whole = Question(population, (), (measure,))
+    answers = answer(db, [question, of_whole])
+    figures = {keys: cell[measure] for keys, cell in answers[question].items()}
     found = {_classes(keys, axes) for keys, figure in figures.items() if figure["estimate"]}
     rows = {keys: figure for keys, figure in figures.items() if _is_row(_classes(keys, axes), figure, found)}
+    return rows | {keys: figures.get(keys, NOTHING) for keys in also}, answers[of_whole][()][measure]
+
+
+def in_order(db: DuckDBPyConnection, axes: Sequence[Axis], rows: Rows) -> Rows:
     orders = [_order(db, axis, place, rows) for place, axis in enumerate(axes)]
 
     def position(keys: Values) -> list[int]:
@@ -37,16 +56,19 @@ def cross_table(
 
 
 def arrow_table(
-    db: DuckDBPyConnection, population: Population, axes: Sequence[Axis], measure: Measure
+    db: DuckDBPyConnection,
+    axes: Sequence[Axis],
+    rows: Mapping[Values, Mapping[str, Any]],
+    *,
+    is_sum: bool = False,
 ) -> pa.Table:
-    """`cross_table`, with each key in its own type."""
-    titles = [*(axis.title for axis in axes), *_FIGURES]
+    """With each key in its own type."""
+    titles = [*(axis.title for axis in axes), *FIGURE_KEYS]
     for title in titles:
         if titles.count(title) > 1:
             raise InputError(
                 f"the table would have two columns called {title!r}: give one another name with AS"
             )
-    rows: Mapping[Values, Mapping[str, Any]] = cross_table(db, population, axes, measure)
     arrays = []
     for place, axis in enumerate(axes):
         texts = [keys[place] for keys in rows]
@@ -55,7 +77,9 @@ def arrow_table(
             arrays.append(pa.array([values[text] for text in texts]))
         except OverflowError:  # a whole number of over 63 bits, such as a hash
             arrays.append(pa.array(texts))
-    arrays += [pa.array([figure[name] for figure in rows.values()], kind) for name, kind in _FIGURES.items()]
+    for name in FIGURE_KEYS:
+        kind = pa.int64() if name == "seen" and not is_sum else pa.float64()
+        arrays.append(pa.array([figure[name] for figure in rows.values()], kind))
     return pa.table(arrays, titles)
 
 

@@ -120,6 +120,19 @@ class Joins:
         return Widened(columns, notes)
 
 
+def warn_of_untold(db: DuckDBPyConnection, columns: Columns, used: Sequence[str]) -> None:
+    """A joined survey's undrawn names are not estimated, as one's own are, so its rows fall short by them."""
+    joined = [column for column in map(columns.dimension, used) if isinstance(column, JoinedColumn)]
+    for column in joined:
+        if column.untold == "false":
+            continue
+        if names := scalar(db, f"SELECT count(*) FROM {columns.source} WHERE {column.untold}"):
+            log.warning(
+                f"The joined survey did not draw, or could not tell, {column.column} of {names:,} names. "
+                "They may belong in any row, which `high` allows for and the estimate does not."
+            )
+
+
 def _read_survey(db: DuckDBPyConnection, path: Path) -> _File:
     folder = Folder.open_finished(path)
     columns = columns_of(db, folder)
@@ -208,9 +221,8 @@ class _Join:
         names = [column.column for column in added]
         [flag] = sql_words([f"in_{_stem(file.path)}"], [*self._columns.names, *names], _PREFIX)
         self._values[identifier(flag)] = "matches.is_in IS TRUE"
-        added.append(
-            JoinedColumn(flag, is_kept=True, untold=f"({absence_untold} AND NOT {identifier(flag)})")
-        )
+        untold = "false" if absence_untold == "false" else f"({absence_untold} AND NOT {identifier(flag)})"
+        added.append(JoinedColumn(flag, is_kept=True, untold=untold))
         values = ", ".join(f"{value} AS {name}" for name, value in self._values.items())
         wider = f"(SELECT listed.*, {values} FROM (FROM {source}) AS listed {joins})"
         texts = [column.column for column in added[:-1] if column.is_kept]
@@ -283,7 +295,7 @@ class _Join:
                 name,
                 is_list=column.is_list,
                 is_kept=column.is_kept,
-                row=self._row,
+                row=self._row if _is_of_domain(column) else None,
                 untold=identifier(f"{name} untold"),
             )
             self._values[identifier(name)] = taken(value, applies)

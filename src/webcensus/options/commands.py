@@ -442,6 +442,9 @@ class JoinKeywords(TypedDict, total=False):
 
 class EstimateKeywords(JoinKeywords, WhereKeywords, total=False):
     by: Annotated[Texts, Flag("EXPR", "A column or an SQL expression; several are crossed.")]
+    sum: Annotated[
+        str | None, Flag("EXPR", "Total this number over what is counted, such as each site's visits.")
+    ]
 
 
 class ReportKeywords(StyleKeywords, ScopeKeywords, total=False):

@@ -5,7 +5,7 @@ import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import duckdb
@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from webcensus.errors import InputError, RunError
 from webcensus.facts.core.declaration import Declaration
+from webcensus.progress import log
 from webcensus.store import old_formats
 from webcensus.store.database import empty_database, literal, stream
 from webcensus.store.hosts import Hosts, read_labels
@@ -213,6 +214,29 @@ class Folder:
         if self.manifest.is_done(Stage.DERIVE):
             hosts = self.hosts().unlabelled() if writer else self.hosts()  # labels stay out of the files
             yield HOSTS, f"FROM {hosts.source()}"
+
+
+def surveys_in(path: Path) -> list[Path]:
+    """Those in a folder of surveys. A survey's own folder has none."""
+    return [] if (path / MANIFEST).exists() else sorted(file.parent for file in path.glob(f"*/{MANIFEST}"))
+
+
+def finished_surveys(paths: Iterable[Path]) -> list[Folder]:
+    """By date. A folder of surveys stands for those in it that are finished."""
+    folders = []
+    for path in paths:
+        inner = surveys_in(path)
+        if not inner:
+            folders.append(Folder.open_finished(path))
+        for survey in inner:
+            try:
+                folders.append(Folder.open_finished(survey))
+            except InputError as error:
+                log.warning(f"A survey is left out: {error}")
+    if not folders:
+        raise InputError("this needs a survey that is finished: give the --out of a run or import")
+    distinct = {folder.path.resolve(): folder for folder in folders}
+    return sorted(distinct.values(), key=lambda folder: (folder.manifest.date, folder.manifest.started))
 
 
 def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:

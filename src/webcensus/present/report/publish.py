@@ -15,7 +15,7 @@ from webcensus.present.report.data import ReportData, read_report_data
 from webcensus.present.report.options import USUAL, ReportOptions, report_options
 from webcensus.present.sections import report
 from webcensus.store.database import users_expressions
-from webcensus.store.folder import REPORT, REPORT_OPTIONS, Folder
+from webcensus.store.folder import REPORT, REPORT_OPTIONS, Folder, finished_surveys
 from webcensus.store.memory import budget
 
 Link = Callable[[str, str], str | None]
@@ -32,7 +32,7 @@ STALE_PAGE = (
 
 def write_report(surveys: Sequence[str], out: Path, settings: ReportKeywords) -> None:
     options = report_options(settings)
-    folders = [Folder.open_finished(Path(path)) for path in surveys]
+    folders = finished_surveys(map(Path, surveys))
     target = out.resolve()
     is_inside = any(folder.path.resolve() in target.parents for folder in folders)
     if is_inside and target.is_file() and target.suffix != ".html":
@@ -40,7 +40,7 @@ def write_report(surveys: Sequence[str], out: Path, settings: ReportKeywords) ->
     where = settings["where"]
     with budget(settings["memory"]), users_expressions(where):
         data = read_report_data(
-            _in_order(folders),
+            folders,
             settings["domain"],
             list_sites=settings["list_sites"],
             options=options,
@@ -113,10 +113,3 @@ def render_report(
         sections=as_html(sections, href, EMBEDDED_ROWS),
     )
     return page, list(tables_in(sections))
-
-
-def _in_order(folders: Sequence[Folder]) -> list[Folder]:
-    if not folders:
-        raise InputError("a report needs a survey: give the --out of a run or import")
-    distinct = {folder.path.resolve(): folder for folder in folders}
-    return sorted(distinct.values(), key=lambda folder: (folder.manifest.date, folder.manifest.started))

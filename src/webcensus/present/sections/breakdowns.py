@@ -206,7 +206,13 @@ def of_facts(
     yield BlockGroup([table(summary, column) for column in columns], side_by_side)
 
 
-def estimated(rows: Iterable[Mapping[str, Any]], by: Sequence[str], counted: str) -> Iterator[Block]:
+def estimated(
+    rows: Iterable[Mapping[str, Any]],
+    by: Sequence[str],
+    counted: str,
+    whole: Interval | None,
+    summed: str | None,
+) -> Iterator[Block]:
     """The rows as `estimate` gives them, with a key under each of the titles `by`."""
     records = [
         {
@@ -216,7 +222,7 @@ def estimated(rows: Iterable[Mapping[str, Any]], by: Sequence[str], counted: str
         }
         for row in rows
     ]
-    return crossed(records, by, counted)
+    return crossed(records, by, counted, whole=whole, summed=summed)
 
 
 def _key_text(value: object) -> str:
@@ -232,10 +238,12 @@ def crossed(
     headings: Mapping[str, str | None] | None = None,
     most: int | None = None,
     whole: Interval | None = None,
+    summed: str | None = None,
 ) -> Iterator[Block]:
     """A table of `estimate`. A row has its `keys` as texts, a `count` and a `share`.
 
-    `whole` is the count with no keys. It gives the table its row for what we could not tell.
+    `whole` is the count with no keys. It gives the table its row for what we could not tell. `summed` is the
+    number whose totals stand in place of the counts.
     """
     if not rows:
         yield Paragraph("There is nothing to count.", style=Style.NOTE)
@@ -246,6 +254,9 @@ def crossed(
         for row in rows
         if row in largest
     ]
+    what = Measure(counted).label
+    if summed:
+        what = f"Total {summed} of {in_sentence(what)}"
     names = [heading(column, headings) for column in by]
     keys = [
         TableColumn(
@@ -255,7 +266,7 @@ def crossed(
     ]
     columns = [
         *(keys or [TableColumn("key", "", lambda _: words("all"), of="keys")]),
-        TableColumn("estimate", Measure(counted).label, amount, of="count"),
+        TableColumn("estimate", what, amount, of="count", unit=summed and f"in {summed}"),
         TableColumn("percent", "Share", bounded_percentage, of="share"),
         TableColumn("seen", "Seen", lambda figure: count(figure["seen"]), of="count"),
     ]
@@ -265,12 +276,12 @@ def crossed(
         notes.append(f"Shares are within each {' and '.join(names[:-1])}.")
     if most and len(rows) > most:
         notes.append(f"These are the first {most} rows, and the CSV has all {number(len(rows))}.")
-    title = f"{Measure(counted).label} by {' and '.join(names)}" if names else ""
+    title = f"{what} by {' and '.join(names)}" if names else ""
     totals = {"estimate": whole} if whole and by else None
     found = TableBlock(
         "estimate", title, columns, rows, " ".join(notes), most, whole=totals, is_headline=not by
     )
-    which = f"The {len(bars)} largest rows" if len(rows) > len(bars) else Measure(counted).label
+    which = f"The {len(bars)} largest rows" if len(rows) > len(bars) else what
     yield BarChart(which, bars, range=found.range)
     yield found
 
