@@ -285,21 +285,23 @@ class TableBlock:
         return shown
 
     def csv(self, most: int | None = None) -> str:
-        """The further ends of the intervals come last, so that programs find the other columns in their places."""
-        first = [(column.name, column.cell_for(self.records[0])) for column in self.columns]
+        """With at most `most` rows and columns. The further ends of intervals come last, as they were added last."""
+        columns = self.columns[:most]
+        first = [(column.name, column.cell_for(self.records[0])) for column in columns]
         header = [
             name + ending for name, cell in first for ending in ("", "_low", "_high")[: len(cell.values)]
         ]
         header += [f"{name}_{end}" for name, cell in first for end in cell.further_values]
-        rows = map(self._csv_row, self.records[:most])
+        rows = (_csv_row(columns, record) for record in self.records[:most])
         out = io.StringIO()
         write_csv(chain([header], rows), out)
         return out.getvalue()
 
-    def _csv_row(self, record: Mapping[str, Any]) -> list[object]:
-        cells = [column.cell_for(record) for column in self.columns]
-        further = (value for cell in cells for value in cell.further_values.values())
-        return [*(value for cell in cells for value in cell.values), *further]
+
+def _csv_row(columns: Sequence[TableColumn], record: Mapping[str, Any]) -> list[object]:
+    cells = [column.cell_for(record) for column in columns]
+    further = (value for cell in cells for value in cell.further_values.values())
+    return [*(value for cell in cells for value in cell.values), *further]
 
 
 # Sentences and lists.
@@ -373,6 +375,8 @@ class Mark(NamedTuple):
     text: str = ""
     alone: bool = False
     """Draw its bounds and not its estimate."""
+    starts_anew: bool = False
+    """No line leads to it from the point before."""
 
 
 class BarChart(NamedTuple):

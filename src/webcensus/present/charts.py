@@ -103,20 +103,30 @@ class _BandedLine(leather.Line):  # type: ignore[misc]
 
     def to_svg(self, width: float, height: float, xs: Any, ys: Any, series: Any, palette: Any) -> Element:
         group = Element("g")
-        points = [(x, mark) for x, _, mark in (datum.row for datum in series.data())]
-        edge = [(x, mark.figure["high"]) for x, mark in points]
-        edge += [(x, mark.figure["low"]) for x, mark in reversed(points)]
-        corners = " ".join(f"{xs.project(x, 0, width)},{ys.project(y, height, 0)}" for x, y in edge)
-        _add(group, "polygon", "band", points=corners, fill=self._colour, stroke=self._colour)
         for x in self._rules:
             _add(group, "path", "break", d=f"M{xs.project(x, 0, width)} 0V{height}")
-        if not all(mark.alone for _, mark in points):
-            estimates = leather.Series(
-                [(x, None if mark.alone else mark.figure["estimate"]) for x, mark in points]
-            )
-            for draw in (super().to_svg, leather.Dots(self._colour).to_svg):
-                group.append(draw(width, height, xs, ys, estimates, palette))
+        for points in _stretches([(x, mark) for x, _, mark in (datum.row for datum in series.data())]):
+            edge = [(x, mark.figure["high"]) for x, mark in points]
+            edge += [(x, mark.figure["low"]) for x, mark in reversed(points)]
+            corners = " ".join(f"{xs.project(x, 0, width)},{ys.project(y, height, 0)}" for x, y in edge)
+            _add(group, "polygon", "band", points=corners, fill=self._colour, stroke=self._colour)
+            if not all(mark.alone for _, mark in points):
+                estimates = leather.Series(
+                    [(x, None if mark.alone else mark.figure["estimate"]) for x, mark in points]
+                )
+                for draw in (super().to_svg, leather.Dots(self._colour).to_svg):
+                    group.append(draw(width, height, xs, ys, estimates, palette))
         return group
+
+
+def _stretches(points: Sequence[tuple[float, Mark]]) -> list[list[tuple[float, Mark]]]:
+    """The parts of a line between its breaks."""
+    stretches: list[list[tuple[float, Mark]]] = []
+    for x, mark in points:
+        if mark.starts_anew or not stretches:
+            stretches.append([])
+        stretches[-1].append((x, mark))
+    return stretches
 
 
 def _draw(drawing: Any, kind: str, width: int, height: int) -> Markup:

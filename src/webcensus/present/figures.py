@@ -6,7 +6,7 @@ interval that excludes 0 gets as many decimals as it takes to show that: 0.4 to 
 
 import datetime
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 DEEP_COUNTED = {"sites": "Deep-web sites", "databases": "Databases", "forms": "Search forms"}
@@ -37,6 +37,11 @@ def number(value: float, decimals: int = 0) -> str:
 
 def quantity(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{number(count)} {noun}s"
+
+
+def enumerated(texts: Sequence[str], conjunction: str) -> str:
+    """As in "a, b and c"."""
+    return f" {conjunction} ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
 
 
 def day(date: str) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from webcensus.present.figures import at_most
+from webcensus.present.figures import at_most, enumerated
 
 Interval = Mapping[str, Any]
 """Any record with an `estimate`, a `low` and a `high`, and a `ci_low` and a `ci_high`."""
@@ -94,8 +94,7 @@ def _gains(doubts: Sequence[Doubt]) -> str:
     by_unit: dict[str, float] = {}
     for doubt in doubts:
         by_unit[doubt.unit] = max(doubt.most, by_unit.get(doubt.unit, 0))
-    texts = [_amount(most, unit) for unit, most in by_unit.items() if most]
-    return " or ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+    return enumerated([_amount(most, unit) for unit, most in by_unit.items() if most], "or")
 
 
 def _amount(most: float, unit: str) -> str:

@@ -8,16 +8,16 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.audit.categories import read_audit
-from webcensus.estimate.columns import Columns
 from webcensus.estimate.compare.change import Comparison
-from webcensus.estimate.compare.conditions import Compared, differences
-from webcensus.estimate.dimensions import STANDARD_COLUMNS, dimensions, matched
-from webcensus.estimate.domain_usage import DomainUsage, corrected_usage, read_domain_usage
+from webcensus.estimate.compare.conditions import CATEGORY, Compared, differences
+from webcensus.estimate.dimensions import STANDARD_COLUMNS, Dimension, dimensions
+from webcensus.estimate.domain_usage import DomainUsage, read_domain_usage
 from webcensus.estimate.intervals import Share, share_in
 from webcensus.estimate.measures import Measure
+from webcensus.estimate.misjudged import SecondLook
 from webcensus.estimate.rows import Row, SiteCounts, hides_most, read_breakdowns
 from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.estimate.surveys import columns_of, second_look
 from webcensus.facts.core.declaration import Declaration
 from webcensus.options.commands import RunKeywords
 from webcensus.options.declaring import Resume, stored_options_of
@@ -25,11 +25,13 @@ from webcensus.present.redaction import OptOuts, redacted, secrets_of
 from webcensus.present.report.options import ReportOptions
 from webcensus.results import Summary, compare, summarise_survey
 from webcensus.store.damage import damage_named
+from webcensus.store.database import scalar
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
 from webcensus.store.tables import HOSTS
 
 TRENDED = ("vendor", "os")
+USE = "use"
 LISTED_SITES = 2000
 
 
@@ -45,6 +47,9 @@ class Point(SiteCounts):
     """The share of the registered domains in each class."""
     differs: list[str]
     """In what it was made otherwise than the survey before it."""
+    broken: list[str]
+    """The columns, `use` and `content_sites` that were read or asked otherwise, and so have no change from it."""
+    could_not_tell: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +62,8 @@ class ReportData:
     """Since the survey before."""
     sites: list[dict[str, str | None]] | None
     """None where no site may be named."""
+    has_audits: bool = False
+    """Whether a person has labelled categories in any of the surveys. Those of the last are applied to all."""
 
     @property
     def of_archive(self) -> bool:
@@ -101,25 +108,26 @@ def gather(
     last = folders[-1]
     manifest = replace(last.manifest, inputs=[given | {"path": ""} for given in last.manifest.inputs])
     manifest.collection = manifest.collection or _file_names(last.manifest)
+    look = second_look(last)
     with damage_named(last), last.connect() as db:
-        facts = last.hosts().facts
-        population = Columns.of(db, last).population(domain, where)
+        columns = columns_of(db, last, look)
+        population = columns.population(domain, where)
         summary = summary or summarise_survey(
             db, last, domain, manifest.kept_columns, where=where, smallest_group=options.smallest_group
         )
-        usage = read_domain_usage(db, population, facts)
-        # Trends are of the classifier's figures, since an audit corrects only its own survey.
-        audit = None if where else read_audit(db, last, domain)
-        corrected = corrected_usage(usage, audit.corrections) if audit and audit.corrections else usage
-        points = [_point(folder, domain, where, facts) for folder in folders[:-1]]
+        usage = read_domain_usage(db, population, columns.facts)
         trended = [*TRENDED, *fact_columns(summary, manifest)]
-        points.append(_last_point(summary, trended, usage if points else corrected))
+        tables = [table for table in dimensions(columns.facts) if table.column in trended]
+        points = [_point(folder, look, domain, where, tables) for folder in folders[:-1]]
+        points.append(_last_point(summary, trended, usage))
         for point, before, after in zip(points[1:], folders, folders[1:], strict=False):
-            point["differs"] = _differences(db, before, after)
+            point["differs"], broken = _differences(db, before, after, look)
+            point["broken"] = [name for name in (*trended, USE, Measure.CONTENT_SITES.value) if name in broken]
         sites = None if naming_all_but is None else _sites(db, population.rows, naming_all_but)
     if folders[1:] and "changes" in options.sections and not changes:
         changes = compare(folders[-2].path, last.path, domain=domain, where=where)
-    return ReportData(summary, manifest, corrected, points, changes, sites)
+    has_audits = any(folder.hosts().labels for folder in folders)
+    return ReportData(summary, manifest, usage, points, changes, sites, has_audits)
 
 
 def _file_names(manifest: Manifest) -> str | None:
@@ -147,17 +155,26 @@ def _shares_of_uses(usage: DomainUsage) -> dict[str, Share]:
     return {row.label: share_in(row.figure) for row in usage.classes.values()}
 
 
-def _point(folder: Folder, domain: str | None, where: Sequence[str], latest: Sequence[Declaration]) -> Point:
-    """A later fact has a trend only over the surveys that read it as the latest did."""
+def _counterparts(latest: Sequence[Dimension], facts: Sequence[Declaration]) -> dict[str, Dimension]:
+    """The tables of a survey with these `facts`, by their names in the latest. A kept column may have taken either."""
+    own = {(table.fact.name, table.field): table for table in dimensions(facts) if table.fact}
+    return {
+        table.column: own[table.fact.name, table.field]
+        for table in latest
+        if table.fact and (table.fact.name, table.field) in own
+    }
+
+
+def _point(
+    folder: Folder, look: SecondLook, domain: str | None, where: Sequence[str], latest: Sequence[Dimension]
+) -> Point:
     with damage_named(folder), folder.connect() as db:
-        facts = folder.hosts().facts
-        tables = {table.column: table for table in dimensions(facts) if table.column in TRENDED}
-        for old, new in matched(facts, dimensions(latest)):
-            if new.column not in STANDARD_COLUMNS:
-                tables[new.column] = old
-        population = Columns.of(db, folder).population(domain, where)
+        columns = columns_of(db, folder, look)
+        population = columns.population(domain, where)
+        tables = _counterparts(latest, columns.facts)
         found = read_breakdowns(db, population, tables)
-        usage = read_domain_usage(db, population, facts)
+        usage = read_domain_usage(db, population, columns.facts)
+        untold = scalar(db, f"SELECT count(*) FROM {population.rows} WHERE could_not_tell")
     return {
         **found.counts,
         "date": folder.manifest.date,
@@ -167,16 +184,17 @@ def _point(folder: Folder, domain: str | None, where: Sequence[str], latest: Seq
         "by": found.by,
         "uses": _shares_of_uses(usage),
         "differs": [],
+        "broken": [],
+        "could_not_tell": untold,
     }
 
 
 def _last_point(summary: Summary, trended: Sequence[str], usage: DomainUsage) -> Point:
-    audit = summary["category_audit"]
     return Point(
         sites=summary["sites"],
         domains=summary["domains"],
         active_sites=summary["active_sites"],
-        content_sites=audit["uncorrected_content_sites"] if audit else summary["content_sites"],
+        content_sites=summary["content_sites"],
         date=summary["date"],
         names=summary["names"],
         registrations=summary["registrations"],
@@ -184,18 +202,28 @@ def _last_point(summary: Summary, trended: Sequence[str], usage: DomainUsage) ->
         by={column: summary["by"][column] for column in trended},
         uses=_shares_of_uses(usage),
         differs=[],
+        broken=[],
+        could_not_tell=summary["could_not_tell"],
     )
 
 
-def _differences(db: DuckDBPyConnection, old: Folder, new: Folder) -> list[str]:
-    """What may move a trend. A new address database cannot: no trend is by network or country."""
-    found = differences(db, Compared.of(old), Compared.of(new))
+def _differences(
+    db: DuckDBPyConnection, old: Folder, new: Folder, look: SecondLook
+) -> tuple[list[str], set[str]]:
+    """What may move a trend, and which trends are broken. None is by network, so an address database does neither."""
+    found = differences(db, *(Compared.of(folder)._replace(labels=look.labels) for folder in (old, new)))
     trended = {"sites", "category", "https", *TRENDED}
     unlike = [difference["what"] for difference in found if trended & set(difference["tables"])]
     # The estimate of active sites errs upward, and the more so the smaller the sample.
     if _sample_size(old.manifest) != _sample_size(new.manifest):
         unlike.append("sample size")
-    return unlike
+    # A difference that may move every table is only marked, or each new release would end all lines.
+    broken = {table for cause in found if "sites" not in cause["tables"] for table in cause["tables"]}
+    if CATEGORY in broken:
+        broken.add(Measure.CONTENT_SITES.value)
+    if broken & {CATEGORY, "mail"}:
+        broken.add(USE)
+    return unlike, broken
 
 
 def _sample_size(manifest: Manifest) -> list[object]:

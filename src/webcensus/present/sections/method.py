@@ -8,6 +8,7 @@ from webcensus.estimate.dimensions import NOT_RECORDED
 from webcensus.options.commands import DeepSampleKeywords, ImportKeywords, RunKeywords, ScopeKeywords
 from webcensus.options.declaring import Resume, options_of, stored_options_of
 from webcensus.present.blocks import Block, Definitions, Paragraph, Tagged
+from webcensus.present.figures import percent
 from webcensus.present.report.data import ReportData
 from webcensus.present.sections import overview
 from webcensus.results import Summary
@@ -32,15 +33,14 @@ def blocks(data: ReportData) -> Iterator[Block]:
             f"Each name was looked up in the DNS and given its lowest address. {visits} Redirects were followed "
             "inside the registered domain."
         )
-    errors = ", and not a page that was put in the wrong category"
-    if overview.is_audited(summary):
-        errors = " and, where the audit corrects a figure, pages that were put in the wrong category"
+    rates = "an audit measured here" if overview.is_audited(summary) else "were measured on other pages"
     yield Paragraph(
-        "Active sites are the distinct tag structures on each address, as in Netcraft's survey of July 2000. Bounds "
-        "of sites and domains are a 95% interval, whose upper end also allows for every name of which we could not "
-        "tell. Bounds of active and content sites are a floor and a ceiling, as a page seen once in a sample may be a "
-        "template. A share's bounds set each end of its count against the other end of the total. A group's classes "
-        f"add up to it; bounds do not. They cover sampling{errors}."
+        "Active sites are the distinct tag structures on each address, as in Netcraft's survey of July 2000. A 95% "
+        f"interval allows for the sample, and for pages put in the wrong category at the rates that {rates}. For "
+        "active and content sites it reaches further down, as a page seen once in a sample may be a template. Full "
+        "bounds add the worst that the names of which we could not tell could hide. A share's interval is that of a "
+        "ratio. A group's classes add up to it; ranges do not. Cite the 95% interval, with the share of the "
+        f"{data.whole} of which we could not tell: {percent(summary['could_not_tell_share'])}."
     )
     lines = commands(data.manifest, summary["domain"], summary["where"])
     yield Definitions(

@@ -1,6 +1,6 @@
 """A survey as a whole: its totals, the use of its domains, and what we could not tell."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from webcensus.estimate.audit.categories import CategoryAudit
@@ -32,9 +32,16 @@ from webcensus.present.blocks import (
     sentences,
     words,
 )
-from webcensus.present.figures import in_words, number, percent, quantity
+from webcensus.present.figures import enumerated, in_words, number, percent, quantity
 from webcensus.present.sections import breakdowns
 from webcensus.results import Summary
+
+_MOST_NAMED = 3
+SHARED_PAGES = (
+    "Active and content sites count a page once on its address, for one name, drawn at random from all that show it "
+    "there. A page that these names share with others counts here only if that name is among them, so the parts of a "
+    "list add up to the whole, and these names may show more distinct pages than are counted."
+)
 
 
 def key_figures(figures: Mapping[str, Any], *, bounds_alone: bool) -> dict[str, KeyFigure]:
@@ -117,15 +124,34 @@ def findings(summary: Summary, usage: DomainUsage, *, of_archive: bool) -> Itera
 
 
 def _leader(vendors: list[Row], *, bounds_alone: bool) -> str:
-    first = vendors[0]
-    sentence = f"{first['key'][:60]} serves {_share(first['sites'])} of sites"
+    first, *tied = leaders = _largest(vendors, Measure.SITES)
+    if tied:
+        return f"{_named(leaders)} are level, with {_share(first['sites'])} of sites each."
+    sentence = f"{_named(leaders)} serves {_share(first['sites'])} of sites"
     if bounds_alone or first["active_sites"]["share"] is None:
         return f"{sentence}."
     sentence += f" and {_share(first['active_sites'])} of active sites"
-    best = max(vendors, key=lambda row: row["active_sites"]["estimate"])
-    if best["active_sites"]["low"] > first["active_sites"]["high"]:
-        sentence += f"; by active sites, {best['key'][:60]} leads with {_share(best['active_sites'])}"
+    best = _largest(vendors, Measure.ACTIVE_SITES)
+    active = best[0]["active_sites"]
+    if active["low"] > first["active_sites"]["high"]:
+        standing = (
+            f"are level in the lead, with {_share(active)} each"
+            if best[1:]
+            else f"leads with {_share(active)}"
+        )
+        sentence += f"; by active sites, {_named(best)} {standing}"
     return f"{sentence}."
+
+
+def _largest(rows: Sequence[Mapping[str, Any]], measure: Measure) -> list[Mapping[str, Any]]:
+    """All that a reader sees with the highest count."""
+    most = max(round(row[measure]["estimate"]) for row in rows)
+    return [row for row in rows if round(row[measure]["estimate"]) == most]
+
+
+def _named(vendors: Sequence[Mapping[str, Any]]) -> str:
+    names = [vendor["key"][:60] for vendor in vendors]
+    return f"{number(len(names))} vendors" if len(names) > _MOST_NAMED else enumerated(names, "and")
 
 
 def _share(figure: Mapping[str, Any]) -> str:
@@ -222,7 +248,8 @@ def names_to_content(summary: Summary) -> Iterator[Block]:
         TableColumn("meaning", "What is counted", words),
     ]
     steps = [step._asdict() for step, _ in _steps(summary)]
-    yield TableBlock("steps", "The counts, step by step", columns, steps, is_headline=True)
+    note = SHARED_PAGES if summary["domain"] or summary["where"] else ""
+    yield TableBlock("steps", "The counts, step by step", columns, steps, note, is_headline=True)
     yield BlockGroup(
         [breakdowns.table(summary, column) for column in breakdowns.known(summary, "category", "redirect")]
     )
@@ -252,7 +279,7 @@ def could_not_tell(summary: Summary, most_networks: int | None = None) -> Iterat
     whole = "the hosts" if summary.get("captured") else "the list"
     note = (
         f"They stand for {percent(summary['could_not_tell_share'])} of {whole}. They are never counted as dead, and "
-        "raise the upper bounds."
+        "raise the upper end of the full bounds."
     )
     total = Rest("in all", {"names": count(summary["could_not_tell"])}) if reasons[1:] else None
     yield TableBlock("could-not-tell", "Names of which we could not tell", columns, reasons, note, rest=total)
@@ -262,7 +289,11 @@ def could_not_tell(summary: Summary, most_networks: int | None = None) -> Iterat
         TableColumn("reason", "Reason", lambda reason: words(reason.replace("_", " "))),
         TableColumn("names", "Names hidden", count),
         TableColumn("addresses", "Addresses", count),
-        TableColumn("some_addresses", "Such as", lambda addresses: words(", ".join(addresses[:2]))),
+        TableColumn(
+            "some_addresses",
+            "Such as",
+            lambda addresses: words(", ".join(addresses), label=", ".join(addresses[:2])),
+        ),
     ]
     note = "We could not tell what these names show. A visited name counts for all that it stands for."
     yield TableBlock(
@@ -280,7 +311,10 @@ def category_audit(summary: Summary) -> Iterator[Block]:
         style = Style.NOTE if is_audited(summary) else Style.NOTICE
         yield sentences(_audit_sentences(summary), style, "category-audit")
         if not (is_audited(summary) or _is_answered(summary)):
-            yield Paragraph("`webcensus audit --of category` corrects them.", style=Style.ADVICE)
+            yield Paragraph(
+                "`webcensus audit --of category` measures them here, and corrects every table.",
+                style=Style.ADVICE,
+            )
 
 
 def _audit_progress(audit: CategoryAudit) -> tuple[int, int]:
@@ -306,17 +340,16 @@ def _audit_sentences(summary: Summary) -> Iterator[str]:
     if audit and audit["audited"]:
         if labelled := audit["sample"]["labelled"]:
             yield (
-                f"A sample of {number(labelled)} labelled sites corrects the content sites, the categories and the use "
-                "of domains, and their bounds include the classifier's error. Without it, content sites number "
-                f"{in_words(audit['uncorrected_content_sites'])}. Other tables are not corrected."
+                f"A sample of {number(labelled)} labelled sites corrects every table, and both kinds of range allow "
+                "for what that sample leaves open."
             )
         if skipped := audit["templates"]["skipped"]:
-            yield f"The bounds allow for any category of the templates that were skipped: {number(skipped)}."
+            yield f"The ranges allow for any category of the templates that were skipped: {number(skipped)}."
         return
     yield (
-        f"The {categories} are a classifier's, and the bounds leave out its errors. On real pages that were new to "
-        f"it, it took {pooled(MISSED):.0%} of the kinds of placeholder for content, so content is more likely too "
-        "high than too low."
+        f"The {categories} are a classifier's, and both kinds of range allow for its errors. On real pages that were "
+        f"new to it, it took {pooled(MISSED):.0%} of the kinds of placeholder for content, so content is more likely "
+        "too high than too low."
     )
     if _is_answered(summary):
         yield "The audit's sample does not correct these figures: see the warning."

@@ -65,6 +65,8 @@ def opening(data: ReportData, options: ReportOptions) -> Iterator[Block]:
         "for pages put in the wrong category. Full bounds also allow for all the names of which we could not tell. "
         "Each range says which it is, and a plain count needs none."
     ]
+    if summary["domain"] or summary["where"]:
+        note.append(f" {overview.SHARED_PAGES}")
     if "method" in options.sections:
         note += [" ", Tagged("a", "The method", "method"), " says how they are found."]
     yield Paragraph(*note, style=Style.NOTE)
@@ -97,7 +99,7 @@ def _all(data: ReportData, options: ReportOptions) -> Iterator[Section]:
     ]
 
     yield Section("changes", "What changed", changes.in_brief(compared))
-    yield Section("trends", "Trends", trends.blocks(data.points, summary, standard))
+    yield Section("trends", "Trends", trends.blocks(data, summary, standard))
     if not bounds_alone:
         yield from of_content
     software = breakdowns.charts_and_tables(summary, _SOFTWARE, breakdowns.known(summary, "vendor", "os"))

@@ -85,6 +85,8 @@ def _totals(summary: Summary) -> Iterator[Block]:
     bounds_alone = is_mostly_inconclusive(summary)
     alone = [measure.label for measure in OF_SITES if bounds_alone and measure.counting.is_distinct]
     yield overview.totals({measure.label: figures[measure] for measure in OF_SITES}, alone)
+    if summary["domain"] or summary["where"]:
+        yield Paragraph(overview.SHARED_PAGES)
     if bounds_alone:
         yield Paragraph("Most sites showed no front page, so active and content sites have bounds alone.")
 

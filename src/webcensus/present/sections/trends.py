@@ -1,10 +1,11 @@
-"""Figures over several surveys. `summary` is that of the last."""
+"""Figures over several surveys. No line is drawn across a change in how a fact was read."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from webcensus.estimate.dimensions import UNKNOWN
 from webcensus.estimate.intervals import share_in
+from webcensus.estimate.measures import Measure
 from webcensus.present.blocks import (
     Block,
     BlockGroup,
@@ -20,63 +21,80 @@ from webcensus.present.blocks import (
     exactly,
     words,
 )
-from webcensus.present.figures import day, in_sentence
+from webcensus.present.figures import day, in_sentence, quantity
 from webcensus.present.headings import base_of, heading, label
-from webcensus.present.report.data import Point
+from webcensus.present.report.data import USE, Point, ReportData
 from webcensus.present.sections.breakdowns import file_name
 from webcensus.present.sections.overview import key_figures
 from webcensus.results import Summary
 
+Series = Mapping[str, Sequence[Interval]]
+"""The shares of each value of a column, one for each survey."""
+
 _LINES = 5
-_TREND_TITLES = {
-    "use": "Share of registered domains by use",
+_TITLES = {
+    USE: "Share of registered domains by use",
     "vendor": "Vendors' share of sites",
     "os": "Operating systems' share of sites",
 }
+_BROKEN = "rules changed"
+_NO_COMPARISON = (
+    f"The trend is broken where it says “{_BROKEN}”: that survey read or asked this otherwise than the one before, "
+    "so the step to it is no change of the web."
+)
 
 
-def blocks(points: Sequence[Point], summary: Summary, columns: Sequence[str]) -> Iterator[Block]:
+def blocks(data: ReportData, summary: Summary, columns: Sequence[str]) -> Iterator[Block]:
+    """`summary` is that of the last survey, here and below."""
+    points = data.points
     if len(points) < 2:
         return
+    if data.has_audits:
+        yield Paragraph(_whose_audit(summary), style=Style.NOTE, anchor="trend-audit")
     for point in points:
         if point["differs"]:
             yield Paragraph(
                 f"The survey of {day(point['date'])} differs from the one before in: {', '.join(point['differs'])}. "
-                "A step at that dashed line may come from this, and not from the web.",
+                "A step at that dashed line may come from this, and not from the web. A line stops where the "
+                "rules for its figure changed.",
                 style=Style.NOTICE,
             )
-    yield BlockGroup(list(_trend_charts(points)))
-    yield _counts_trend(points)
-    yield _shares_trend("use", _TREND_TITLES["use"], points, _uses(points))
+    counts = _counts(points)
+    charts = [_counts_chart(points, counts)]
+    uses = _uses(points)
+    if not any(point["blind"] for point in points):
+        charts.append(_shares_chart(USE, points, uses))
+    charts.append(_shares_chart("vendor", points, _shares(points, "vendor", Measure.SITES)))
+    yield BlockGroup([chart for chart in charts if chart.series])
+    yield counts
+    yield _shares_table(USE, _TITLES[USE], points, uses)
     yield from tables(points, summary, columns)
+
+
+def _whose_audit(summary: Summary) -> str:
+    if summary["category_audit"]:
+        return (
+            f"The audit of {day(summary['date'])} is applied to every survey here, and no other is, so that an audit "
+            "is not taken for a change. An earlier survey's own report may give other figures."
+        )
+    return (
+        "The newest survey has no audit of categories, so those of earlier surveys are set aside here, and an audit "
+        "is not taken for a change. An earlier survey's own report may give other figures."
+    )
 
 
 def tables(points: Sequence[Point], summary: Summary, columns: Sequence[str]) -> Iterator[TableBlock]:
     for column in columns:
         recorded = [point for point in points if column in point["by"]]
         base = base_of(summary, column)
-        if len(recorded) > 1 and (shares := _leading_shares(recorded, column, base)):
+        if len(recorded) > 1 and set(shares := _shares(recorded, column, base)) - {UNKNOWN}:
             name = in_sentence(heading(column, summary["headings"]))
-            title = _TREND_TITLES.get(column, f"Share of {base.label.lower()} by {name}")
-            yield _shares_trend(file_name(column), title, recorded, shares, column)
+            title = _TITLES.get(column, f"Share of {base.label.lower()} by {name}")
+            yield _shares_table(column, title, recorded, shares)
 
 
-def _trend_charts(points: Sequence[Point]) -> Iterator[LineChart]:
-    dates = [point["date"] for point in points]
-    breaks = [point["date"] for point in points if point["differs"]]
-    counts = {
-        "Sites": [Mark(point["sites"]) for point in points],
-        "Active sites": [Mark(point["active_sites"], alone=point["blind"]) for point in points],
-        "Content sites": [Mark(point["content_sites"], alone=point["blind"]) for point in points],
-    }
-    yield LineChart("Sites over time", dates, counts, breaks)
-    uses = {} if any(point["blind"] for point in points) else _uses(points)
-    for column, shares in (("use", uses), ("vendor", _leading_shares(points, "vendor", "sites"))):
-        if series := {label(column, key): list(map(Mark, shares[key])) for key in list(shares)[:_LINES]}:
-            yield LineChart(_TREND_TITLES[column], dates, series, breaks, of_shares=True)
-
-
-def _counts_trend(points: Sequence[Point]) -> TableBlock:
+def _counts(points: Sequence[Point]) -> TableBlock:
+    is_broken = any(Measure.CONTENT_SITES in point["broken"] for point in points)
     columns = [
         TableColumn("date", "Survey", words),
         TableColumn("names", "Names", count),
@@ -90,41 +108,110 @@ def _counts_trend(points: Sequence[Point]) -> TableBlock:
             lambda differs: words(", ".join(differs)),
             of="differs",
         ),
+        TableColumn(
+            "could_not_tell",
+            "Could not tell" if any(point["could_not_tell"] for point in points) else None,
+            count,
+        ),
+        _break(points, Measure.CONTENT_SITES),
     ]
     records = []
     for point in points:
         figures = key_figures(point, bounds_alone=point["blind"])
         records.append({**point, **{measure: figure.cell for measure, figure in figures.items()}})
-    return TableBlock("trend", "The surveys", columns, records)
+    note = f"{_NO_COMPARISON} That holds for content sites alone." if is_broken else ""
+    return TableBlock("trend", "The surveys", columns, records, note, rows_are_wholes=True)
 
 
-def _shares_trend(
-    name: str,
-    title: str,
-    points: Sequence[Point],
-    shares: Mapping[str, Sequence[Interval]],
-    column: str | None = None,
-) -> TableBlock:
-    columns = [TableColumn(f"{key}_percent", label(column, key), bounded_percentage) for key in shares]
+def _break(points: Sequence[Point], column: str) -> TableColumn:
+    """A fact may be new in the first of the `points`, which breaks nothing."""
+    dates = {point["date"] for point in points[1:] if column in point["broken"]}
+    return TableColumn(
+        "broken", "Break" if dates else None, lambda date: words(_BROKEN if date in dates else None), of="date"
+    )
+
+
+def _shares_table(column: str, title: str, points: Sequence[Point], shares: Series) -> TableBlock:
+    """The CSV has a column for every value."""
+    shown = list(shares) if column == USE else [*_leading(shares), UNKNOWN]
+    break_column = _break(points, column)
+    columns = [
+        TableColumn("date", "Survey", words),
+        *(
+            TableColumn(f"{key}_percent", label(column, key) if key in shown else None, bounded_percentage)
+            for key in shares
+        ),
+        break_column,
+    ]
     records = [
-        {"date": point["date"], **{f"{key}_percent": series[place] for key, series in shares.items()}}
+        {
+            "date": point["date"],
+            **{f"{key}_percent": series[place] for key, series in shares.items()},
+        }
         for place, point in enumerate(points)
     ]
-    return TableBlock(f"trend-{name}", title, [TableColumn("date", "Survey", words), *columns], records)
+    notes = [_NO_COMPARISON] if break_column.heading else []
+    if others := len(shares.keys() - shown):
+        notes.append(f"The CSV has {quantity(others, 'other value')} too.")
+    name = USE if column == USE else file_name(column)
+    return TableBlock(f"trend-{name}", title, columns, records, " ".join(notes))
 
 
-def _uses(points: Sequence[Point]) -> dict[str, list[Interval]]:
-    return {use: [point["uses"].get(use, exactly(0)) for point in points] for use in points[-1]["uses"]}
+def _counts_chart(points: Sequence[Point], table: TableBlock) -> LineChart:
+    figures: Sequence[Mapping[str, Any]] = points
+    series = {}
+    for measure in (Measure.SITES, Measure.ACTIVE_SITES, Measure.CONTENT_SITES):
+        series[measure.label] = [
+            Mark(
+                point[measure],
+                alone=point["blind"] and measure.counting.is_distinct,
+                starts_anew=measure in point["broken"],
+            )
+            for point in figures
+        ]
+    return LineChart("Sites over time", _dates(points), series, _steps(points), range=table.range)
 
 
-def _leading_shares(points: Sequence[Point], column: str, base: str) -> dict[str, list[Interval]]:
-    """Of the values with the largest shares at any time, so that one that fell away still shows."""
+def _shares_chart(column: str, points: Sequence[Point], shares: Series) -> LineChart:
+    series = {
+        label(column, key): [
+            Mark(share, starts_anew=column in point["broken"])
+            for point, share in zip(points, shares[key], strict=True)
+        ]
+        for key in _leading(shares)
+    }
+    shown = _shares_table(column, "", points, shares).range
+    return LineChart(_TITLES[column], _dates(points), series, _steps(points), of_shares=True, range=shown)
+
+
+def _dates(points: Sequence[Point]) -> list[str]:
+    return [point["date"] for point in points]
+
+
+def _steps(points: Sequence[Point]) -> list[str]:
+    return [point["date"] for point in points if point["differs"]]
+
+
+def _uses(points: Sequence[Point]) -> Series:
+    """Those of the last survey, and then any that only an earlier one has."""
+    uses = dict.fromkeys(use for point in reversed(points) for use in point["uses"])
+    return {use: [point["uses"].get(use, exactly(0)) for point in points] for use in uses}
+
+
+def _shares(points: Sequence[Point], column: str, base: str) -> Series:
+    """In order of the largest share at any time, so that a value that fell away still shows. The unknown is last."""
     series: dict[str, list[Interval]] = {}
     for place, point in enumerate(points):
         rows: Sequence[Mapping[str, Any]] = point["by"][column]
         for row in rows:
-            if row["key"] != UNKNOWN and row[base]["estimate"]:
+            if row[base]["estimate"]:
                 shares = series.setdefault(row["key"], [exactly(0)] * len(points))
                 shares[place] = share_in(row[base])
-    ranked = sorted(series, key=lambda key: (-max(share["estimate"] for share in series[key]), key))
-    return {key: series[key] for key in ranked[:_LINES]}
+    ranked = sorted(
+        series, key=lambda key: (key == UNKNOWN, -max(share["estimate"] for share in series[key]), key)
+    )
+    return {key: series[key] for key in ranked}
+
+
+def _leading(shares: Series) -> list[str]:
+    return [key for key in shares if key != UNKNOWN][:_LINES]
