@@ -39,6 +39,14 @@ class Tone(StrEnum):
     LOSS = "num significant loss"
 
 
+class Counted(NamedTuple):
+    """What a figure counts, so that a page can lead to the names that were seen of it."""
+
+    measure: str
+    keys: tuple[tuple[str, str], ...]
+    """Each is a column and its value."""
+
+
 class Cell(NamedTuple):
     """A figure or a few words, in a table or in a sentence."""
 
@@ -63,6 +71,9 @@ class Cell(NamedTuple):
     """Without it, only the CSV has the figure's intervals."""
     range: Range = Range.FULL
     """A table sets it for all its cells."""
+    counted: Counted | None = None
+    bar: float | None = None
+    """The length, up to 1, of a bar that a page draws under a row's name."""
 
     @property
     def ends(self) -> Bounds | None:
@@ -158,6 +169,8 @@ def change(movement: Mapping[str, Any], decimals: int = 0) -> Cell:
 
 # Tables.
 
+WHOLE_RECORD = "*"
+
 
 class TableColumn(NamedTuple):
     name: str
@@ -167,12 +180,12 @@ class TableColumn(NamedTuple):
     cell: Callable[[Any], Cell] | None = None
     """It makes the cell from a record's value. Without it, that value is the cell."""
     of: str | None = None
-    """The record's field, if that is not `name`."""
+    """The record's field, if that is not `name`, or WHOLE_RECORD."""
     unit: str | None = None
     """What its figures count, in the plural, if the heading does not say it."""
 
     def cell_for(self, record: Mapping[str, Any]) -> Cell:
-        value = record[self.of or self.name]
+        value: Any = record if self.of == WHOLE_RECORD else record[self.of or self.name]
         return self.cell(value) if self.cell else value
 
 
@@ -226,6 +239,8 @@ class TableBlock:
     """Whether each row is a total of its own, as the months of a trend are."""
     is_headline: bool = False
     """Headline figures always show their full bounds."""
+    has_csv: bool = True
+    """Not where its records are only a part of the rows, as on one page of many."""
 
     @cached_property
     def _doubts(self) -> list[Doubt]:

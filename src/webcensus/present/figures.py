@@ -6,6 +6,7 @@ interval that excludes 0 gets as many decimals as it takes to show that: 0.4 to 
 
 import datetime
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -37,6 +38,11 @@ def number(value: float, decimals: int = 0) -> str:
 
 def quantity(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{number(count)} {noun}s"
+
+
+def singular(things: str) -> str:
+    """Of what a table counts, such as "addresses with a site"."""
+    return re.sub(r"(?<=ss)es\b|s\b", "", things, count=1)
 
 
 def enumerated(texts: Sequence[str], conjunction: str) -> str:

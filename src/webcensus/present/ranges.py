@@ -5,12 +5,11 @@ A headline figure or a sentence shows the full bounds, `low` to `high`. A table 
 quarter of the table, the 95% interval would mislead, and they show the full bounds.
 """
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from webcensus.present.figures import at_most, enumerated
+from webcensus.present.figures import at_most, enumerated, singular
 
 Interval = Mapping[str, Any]
 """Any record with an `estimate`, a `low` and a `high`, and a `ci_low` and a `ci_high`."""
@@ -100,6 +99,4 @@ def _gains(doubts: Sequence[Doubt]) -> str:
 def _amount(most: float, unit: str) -> str:
     if not unit:
         return f"{at_most(100 * most, 1)} percentage points"
-    if most <= 1:
-        unit = re.sub(r"(?<=ss)es\b|s\b", "", unit, count=1)  # 1 address with a site
-    return f"{at_most(most)} {unit}"
+    return f"{at_most(most)} {singular(unit) if most <= 1 else unit}"

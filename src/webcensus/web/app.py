@@ -32,7 +32,7 @@ from webcensus.estimate.measures import Measure
 from webcensus.estimate.summary import MEANINGS
 from webcensus.names.clean import InvalidName, clean_suffix
 from webcensus.present.html import environment
-from webcensus.present.sections import breakdowns, changes, overview
+from webcensus.present.sections import breakdowns, changes, groups, overview
 from webcensus.progress import log
 from webcensus.store import memory
 from webcensus.survey.settings import warn_without_contact
@@ -40,7 +40,6 @@ from webcensus.web import routes, security
 from webcensus.web.endpoint import (
     LONGEST,
     Endpoint,
-    Links,
     Problem,
     Query,
     Refusal,
@@ -49,6 +48,7 @@ from webcensus.web.endpoint import (
     read_query,
 )
 from webcensus.web.explorer import Context, Explorer
+from webcensus.web.figures import links_in
 from webcensus.web.hosts import CHOICES, PAGE
 from webcensus.web.settings import Settings
 
@@ -78,7 +78,7 @@ def _render(template: str, request: Request, context: Context, query: Query, **v
             path=request.scope["path"],
             month=month,
             months=context.snapshot.months,
-            links=Links(month.id if month else None, context.domain, settings.names_sites),
+            links=links_in(month, context.domain, names_sites=settings.names_sites),
             damaged=[survey.id for survey in context.snapshot.unusable if survey.damaged],
             smallest_group=settings.report_options.smallest_group,
             on={need.name.lower(): need.is_met(settings) for need in Requirement},
@@ -92,6 +92,8 @@ def _templates() -> Environment:
     templates = environment(
         "webcensus.web",
         changes=changes,
+        groups=groups,
+        SHARED_PAGES=overview.SHARED_PAGES,
         crossed=breakdowns.crossed,
         group_headline=overview.group_headline,
         small_groups=breakdowns.small_groups,

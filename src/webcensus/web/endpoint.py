@@ -3,7 +3,7 @@
 import inspect
 import ipaddress
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cache, partial
 from http import HTTPStatus
@@ -13,6 +13,7 @@ from urllib.parse import quote, urlencode
 from webcensus.errors import WebcensusError
 from webcensus.estimate.dimensions import UNKNOWN
 from webcensus.names.clean import clean_name, clean_suffix
+from webcensus.present.blocks import Cell, Counted
 from webcensus.present.redaction import WITHHELD
 from webcensus.web.settings import Settings
 
@@ -112,6 +113,8 @@ ADDRESS = ValueKind(lambda text: str(ipaddress.ip_address(text.strip())), "an IP
 
 Survey = Annotated[str | None, TEXT, "The survey's `id`. Default: the latest."]
 Domain = Annotated[str | None, SUFFIX, "Only this name and those under it."]
+Only = Annotated[str | None, TEXT, "A filter: a column, `=`, and a `key` of its breakdown."]
+Where = Annotated[str | None, TEXT, "A condition in SQL. A public explorer refuses it."]
 
 
 class Parameter(NamedTuple):
@@ -163,6 +166,7 @@ def _bad(message: str) -> Refusal:
 # The explorer's own URLs.
 
 FILTERS = ("vendor", "os", "category", "network", "country")
+_WITH_PAGES = ("vendor", "network")
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +176,8 @@ class Links:
     survey: str | None
     domain: str | None
     names_sites: bool
+    counts: Mapping[str, str] = field(default_factory=dict)
+    """For each column by whose values sites can be listed, what its table counts."""
 
     def to(self, path: str, /, **query: object) -> str:
         kept = {"survey": self.survey, "domain": self.domain} | query
@@ -183,16 +189,35 @@ class Links:
 
     def key(self, column: str, key: str | None) -> str | None:
         """Where a value of a column of `hosts` leads, if anywhere."""
-        if not key or key == UNKNOWN or WITHHELD in key:
+        if not key or WITHHELD in key:
             return None
-        if column == "suffix":
-            return self.to("/report", domain=key)
-        if column in ("vendor", "network"):
-            return self.to(f"/{column}", key=key)
-        if not self.names_sites:
+        if key != UNKNOWN:
+            if column == "suffix":
+                return self.to("/report", domain=key)
+            if column in _WITH_PAGES:
+                return self.to(f"/{column}", key=key)
+            if column in ("host", "ip") and self.names_sites:
+                return self.to(f"/{'site' if column == 'host' else 'address'}/{key}")
+        return self.seen(Counted(self.counts.get(column, "sites"), ((column, key),)))
+
+    def seen(self, counted: Counted, **conditions: str | None) -> str | None:
+        """The list of the names that were seen of a figure, which has one or two keys."""
+        if not self.names_sites or any(
+            WITHHELD in key or column not in self.counts for column, key in counted.keys
+        ):
             return None
-        if column in ("host", "ip"):
-            return self.to(f"/{'site' if column == 'host' else 'address'}/{key}")
-        if column in FILTERS:
-            return self.to("/sites", **{column: key})
-        return self.to("/sites", column=column, value=key)
+        query = {}
+        for column, key in counted.keys:
+            if column in (*FILTERS, "product", "ip"):
+                query[column] = key
+            elif "column" in query:
+                query["then"] = f"{column}={key}"
+            else:
+                query |= {"column": column, "value": key}
+        return self.to("/sites", **query, count=counted.measure, **conditions)
+
+    def cell(self, cell: Cell) -> str | None:
+        """A value that has a page of its own leads there. Any other, and a figure, lead to what was seen of it."""
+        if cell.counted and (cell.column not in (*_WITH_PAGES, "ip") or cell.text == UNKNOWN):
+            return self.seen(cell.counted)
+        return self.key(cell.column, cell.text) if cell.column else None

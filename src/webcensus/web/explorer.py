@@ -191,6 +191,10 @@ class Context:
     def figures(self) -> Figures:
         return self.explorer.figures
 
+    def check_sql(self, where: str | None) -> None:
+        if where and self.settings.public:
+            raise Refusal(HTTPStatus.FORBIDDEN, "A public explorer takes no SQL: filter with “only”.")
+
 
 def add_name(path: Path, host: str) -> None:
     """Append a clean name to a host list, unless it is there. People may edit the file, and explorers share it."""

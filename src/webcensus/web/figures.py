@@ -11,16 +11,16 @@ from typing import Any, NamedTuple, TypedDict, TypeVar, cast
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.cells.questions import Population, Scope
+from webcensus.estimate.cells.questions import Population
 from webcensus.estimate.columns import Columns
 from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.cross_tables import cross_table
 from webcensus.estimate.deep.summary import DeepSummary, summarise_deep
-from webcensus.estimate.dimensions import UNKNOWN, dimensions
-from webcensus.estimate.domain_usage import hosts_with_uses
+from webcensus.estimate.dimensions import UNKNOWN, Dimension, dimensions
 from webcensus.estimate.intervals import Estimate, Share, share_in, together, without_share
 from webcensus.estimate.measures import Measure
 from webcensus.estimate.rows import Row, RowFigures, hides_most, read_breakdowns
+from webcensus.estimate.surveys import columns_of
 from webcensus.names.clean import readable
 from webcensus.present.redaction import redacted, secrets_of
 from webcensus.present.report.data import ReportData, gather
@@ -40,9 +40,15 @@ class FormQuestion(NamedTuple):
     by: tuple[str, ...]
     measure: Measure
     domain: str | None
-    column: str | None
-    value: str | None
+    having: tuple[tuple[str, str], ...]
+    """Each is a column and one of its keys."""
     where: str | None
+
+    def population(self, columns: Columns) -> Population:
+        found = columns.population(self.domain, [self.where] if self.where else [])
+        for column, key in self.having:
+            found = found.where(columns.dimension(column).having(key))
+        return found
 
 
 class CrossedRow(TypedDict):
@@ -53,10 +59,20 @@ class CrossedRow(TypedDict):
 
 
 class Part(TypedDict):
+    """The intervals of the others together are null, since intervals do not add up."""
+
     key: str | None
     seen: int
     estimate: float
     share: float
+    low: float | None
+    high: float | None
+    share_low: float | None
+    share_high: float | None
+    ci_low: float | None
+    ci_high: float | None
+    share_ci_low: float | None
+    share_ci_high: float | None
 
 
 class Makeup(TypedDict):
@@ -68,23 +84,26 @@ class Makeup(TypedDict):
     """The sites by each column: the largest parts, and then the others together, with no key."""
 
 
-def columns_of(month: SurveyMonth) -> list[str]:
-    """Those that a table can be made of. None of them tells single sites apart."""
+def tables_of(month: SurveyMonth) -> list[Dimension]:
+    """The columns that a table can be made of. None of them tells single sites apart."""
     kept = month.folder.manifest.kept_columns
     uses = [fact.columns[0].name for fact in month.hosts.facts if fact.name == "use"]
-    return [table.column for table in dimensions(month.hosts.facts, [*uses, *kept])]
+    return dimensions(month.hosts.facts, [*uses, *kept])
+
+
+def links_in(month: SurveyMonth | None, domain: str | None, *, names_sites: bool) -> Links:
+    if month is None:
+        return Links(None, domain, names_sites)
+    counts = {table.column: table.among.value for table in tables_of(month) if table.is_recorded}
+    return Links(month.id, domain, names_sites, counts | {"ip": Measure.SITES.value})
 
 
 def crossed(month: SurveyMonth, question: FormQuestion, smallest_group: int) -> list[CrossedRow]:
-    manifest = month.folder.manifest
+    asked = [*question.by, *(column for column, _ in question.having), question.where or ""]
     with month.folder.connect() as db, users_expressions(question.where):
-        source, facts = hosts_with_uses(db, month.hosts.facts)
-        columns = Columns(db, source, facts, manifest.kept_columns, smallest_group, manifest.list_size)
-        population = columns.population(question.domain, [question.where] if question.where else [])
-        if question.column and question.value:
-            population = population.where(columns.dimension(question.column).having(question.value))
+        columns = columns_of(db, month.folder, asked=asked, smallest_group=smallest_group)
         axes = [columns.axis(identifier(name)) for name in question.by]
-        table = cross_table(db, population, axes, question.measure)
+        table = cross_table(db, question.population(columns), axes, question.measure)
     return [
         CrossedRow(
             keys=[UNKNOWN if key is None else key for key in keys],
@@ -95,16 +114,14 @@ def crossed(month: SurveyMonth, question: FormQuestion, smallest_group: int) -> 
     ]
 
 
-def _part(key: str | None, rows: Sequence[Row]) -> Part:
-    total = together([row["sites"] for row in rows])
-    return Part(
-        key=key, seen=sum(row["sites"]["seen"] for row in rows), estimate=total.estimate, share=total.share
-    )
-
-
 def _parts(rows: Sequence[Row]) -> list[Part]:
-    largest = [_part(row["key"], [row]) for row in rows[:PARTS]]
-    return [*largest, _part(None, rows[PARTS:])] if rows[PARTS:] else largest
+    """What we could not tell is never among the others."""
+    shown = [row for place, row in enumerate(rows) if place < PARTS or row["key"] == UNKNOWN]
+    parts: list[object] = [{"key": row["key"], **row["sites"]} for row in shown]
+    if others := [row["sites"] for row in rows[PARTS:] if row["key"] != UNKNOWN]:
+        seen = sum(figure["seen"] for figure in others)
+        parts.append(dict.fromkeys(Part.__annotations__) | {"seen": seen} | together(others)._asdict())
+    return cast(list[Part], parts)
 
 
 def makeup_of(
@@ -115,11 +132,10 @@ def makeup_of(
     key: str,
     parts: Sequence[str],
 ) -> Makeup:
-    tables = {table.column: table for table in dimensions(month.hosts.facts, [column, *parts])}
-    scope = Scope.under(domain).also(tables[column].having(key))
-    population = Population(month.hosts.source(), scope, month.folder.manifest.list_size)
     with db.cursor() as cursor:
-        found = read_breakdowns(cursor, population, {name: tables[name] for name in parts})
+        columns = columns_of(cursor, month.folder, asked=())
+        population = columns.population(domain).where(columns.dimension(column).having(key))
+        found = read_breakdowns(cursor, population, {name: columns.dimension(name) for name in parts})
     return Makeup(
         figures=found.figures,
         blind=hides_most(found.inconclusive_sites, found.counts),
@@ -233,7 +249,7 @@ class Figures:
     def report(self, months: Sequence[SurveyMonth], domain: str | None) -> str:
         """Of the last of `months`, with trends over them all."""
         data = self.report_data(months, domain)
-        links = Links(months[-1].id, domain, self._names_sites)
+        links = links_in(months[-1], domain, names_sites=self._names_sites)
         key = ("report", domain, self._catalogue.snapshot().state, *(month.state for month in months))
         return self._memo.get(key, lambda: render_report(data, self._options, link=links.key)[0])
 
@@ -258,6 +274,11 @@ class Figures:
         self.check_suffix(month, question.domain)
         make = partial(crossed, month, question, self._options.smallest_group)
         return self._out(("estimate", month.hosts_state, question), month, make)
+
+    def total(self, month: SurveyMonth, question: FormQuestion) -> Estimate:
+        """Of all the rows of its table."""
+        [row] = self.estimate(month, question._replace(by=()))
+        return row["count"]
 
     def spelt_with(self, month: SurveyMonth, text: str) -> list[str]:
         """The internationalised names that hold a text as people read them. No part of their ASCII form shows it."""

@@ -1,4 +1,4 @@
-"""Quick reading of one survey's table `hosts`. Whatever a visitor gave reaches SQL as a parameter."""
+"""Quick reading of one survey's table `hosts`. Whatever a visitor gave reaches SQL as a parameter or a literal."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,11 +7,11 @@ from typing import Any, Self, TypedDict, cast
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.columns import Columns
-from webcensus.estimate.dimensions import UNKNOWN, keys_sql
-from webcensus.store.database import identifier, literal, parquet
+from webcensus.estimate.surveys import columns_of
+from webcensus.store.database import literal, parquet
 from webcensus.store.tables import LIST_WEIGHT
 from webcensus.web.catalogue import SurveyMonth
+from webcensus.web.figures import FormQuestion
 
 PAGE = 50
 CHOICES = 1000  # of a filter
@@ -58,18 +58,18 @@ class Selection:
     def where(self, condition: str, *values: object) -> Self:
         return replace(self, conditions=(*self.conditions, f"({condition})"), values=self.values + values)
 
-    def having(self, column: str, key: str | None, smallest_group: int = 1) -> Self:
-        """Those in a row of a breakdown by the column."""
-        if key is None:
-            return self
-        hosts = self.month.hosts
+    def of(self, question: FormQuestion, smallest_group: int = 1, *, seen_only: bool = True) -> Self:
+        """Those that make the `seen` of its figure. Without `seen_only`, also the names that were not drawn."""
         with self.db.cursor() as cursor:
-            by = Columns(
-                cursor, hosts.source(), hosts.facts, self.month.folder.manifest.kept_columns, smallest_group
-            ).dimension(column)
-        if by.is_list or by.kept_type or by.folding or key == UNKNOWN or key.startswith("("):
-            return self.where(f"list_contains({keys_sql(by.value, is_list=by.is_list)}, ?)", key)
-        return self.where(f"{identifier(column)}::VARCHAR = ?", key)
+            columns = columns_of(cursor, self.month.folder, asked=(), smallest_group=smallest_group)
+            scope = question.population(columns).scope
+        counting = question.measure.counting
+        names = self.where(scope.condition).where(f"({counting.counts})::INTEGER > 0")
+        if counting.per_domain:
+            names = names.where("heads_domain")
+        if seen_only and scope.seen:
+            names = names.where("(sampled_families < families AND NOT sampled) IS NOT TRUE")
+        return names
 
     def under(self, domain: str | None) -> Self:
         return self.where("host = ? OR ends_with(host, ?)", domain, f".{domain}") if domain else self

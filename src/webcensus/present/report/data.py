@@ -122,7 +122,9 @@ def gather(
         points.append(_last_point(summary, trended, usage))
         for point, before, after in zip(points[1:], folders, folders[1:], strict=False):
             point["differs"], broken = _differences(db, before, after, look)
-            point["broken"] = [name for name in (*trended, USE, Measure.CONTENT_SITES.value) if name in broken]
+            point["broken"] = [
+                name for name in (*trended, USE, Measure.CONTENT_SITES.value) if name in broken
+            ]
         sites = None if naming_all_but is None else _sites(db, population.rows, naming_all_but)
     if folders[1:] and "changes" in options.sections and not changes:
         changes = compare(folders[-2].path, last.path, domain=domain, where=where)

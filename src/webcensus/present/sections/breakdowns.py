@@ -11,10 +11,12 @@ from webcensus.estimate.intervals import Figure, share_in, together
 from webcensus.estimate.measures import OF_SITES, Measure
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.present.blocks import (
+    WHOLE_RECORD,
     BarChart,
     Block,
     BlockGroup,
     Cell,
+    Counted,
     Interval,
     Mark,
     Paragraph,
@@ -266,7 +268,7 @@ def crossed(
     ]
     columns = [
         *(keys or [TableColumn("key", "", lambda _: words("all"), of="keys")]),
-        TableColumn("estimate", what, amount, of="count", unit=summed and f"in {summed}"),
+        TableColumn("estimate", what, partial(_count, counted, by), of=WHOLE_RECORD, unit=summed and f"in {summed}"),
         TableColumn("percent", "Share", bounded_percentage, of="share"),
         TableColumn("seen", "Seen", lambda figure: count(figure["seen"]), of="count"),
     ]
@@ -284,6 +286,10 @@ def crossed(
     which = f"The {len(bars)} largest rows" if len(rows) > len(bars) else what
     yield BarChart(which, bars, range=found.range)
     yield found
+
+
+def _count(measure: str, by: Sequence[str], row: Mapping[str, Any]) -> Cell:
+    return amount(row["count"])._replace(counted=Counted(measure, tuple(zip(by, row["keys"], strict=True))))
 
 
 def _key(column: str, place: int, keys: Sequence[str]) -> Cell:

@@ -1,6 +1,6 @@
 """Figures over several surveys. No line is drawn across a change in how a fact was read."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from webcensus.estimate.dimensions import UNKNOWN
@@ -38,7 +38,7 @@ _TITLES = {
     "os": "Operating systems' share of sites",
 }
 _BROKEN = "rules changed"
-_NO_COMPARISON = (
+NO_COMPARISON = (
     f"The trend is broken where it says “{_BROKEN}”: that survey read or asked this otherwise than the one before, "
     "so the step to it is no change of the web."
 )
@@ -119,29 +119,36 @@ def _counts(points: Sequence[Point]) -> TableBlock:
     for point in points:
         figures = key_figures(point, bounds_alone=point["blind"])
         records.append({**point, **{measure: figure.cell for measure, figure in figures.items()}})
-    note = f"{_NO_COMPARISON} That holds for content sites alone." if is_broken else ""
+    note = f"{NO_COMPARISON} That holds for content sites alone." if is_broken else ""
     return TableBlock("trend", "The surveys", columns, records, note, rows_are_wholes=True)
 
 
 def _break(points: Sequence[Point], column: str) -> TableColumn:
     """A fact may be new in the first of the `points`, which breaks nothing."""
-    dates = {point["date"] for point in points[1:] if column in point["broken"]}
+    return break_column({point["date"] for point in points[1:] if column in point["broken"]})
+
+
+def break_column(dates: Collection[str]) -> TableColumn:
+    """It marks the records whose `date` is among these."""
     return TableColumn(
-        "broken", "Break" if dates else None, lambda date: words(_BROKEN if date in dates else None), of="date"
+        "broken",
+        "Break" if dates else None,
+        lambda date: words(_BROKEN if date in dates else None),
+        of="date",
     )
 
 
 def _shares_table(column: str, title: str, points: Sequence[Point], shares: Series) -> TableBlock:
     """The CSV has a column for every value."""
     shown = list(shares) if column == USE else [*_leading(shares), UNKNOWN]
-    break_column = _break(points, column)
+    marks = _break(points, column)
     columns = [
         TableColumn("date", "Survey", words),
         *(
             TableColumn(f"{key}_percent", label(column, key) if key in shown else None, bounded_percentage)
             for key in shares
         ),
-        break_column,
+        marks,
     ]
     records = [
         {
@@ -150,7 +157,7 @@ def _shares_table(column: str, title: str, points: Sequence[Point], shares: Seri
         }
         for place, point in enumerate(points)
     ]
-    notes = [_NO_COMPARISON] if break_column.heading else []
+    notes = [NO_COMPARISON] if marks.heading else []
     if others := len(shares.keys() - shown):
         notes.append(f"The CSV has {quantity(others, 'other value')} too.")
     name = USE if column == USE else file_name(column)

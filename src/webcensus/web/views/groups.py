@@ -5,17 +5,19 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Annotated, TypedDict, cast
 
+from webcensus.estimate.dimensions import dimensions, matched
 from webcensus.estimate.intervals import NOTHING, Estimate, Figure, Share, share_in
-from webcensus.estimate.measures import OF_SITES
+from webcensus.estimate.measures import OF_SITES, Measure
 from webcensus.estimate.rows import Row, RowFigures
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.present.headings import label
 from webcensus.present.redaction import WITHHELD
 from webcensus.results import Summary
 from webcensus.rulefiles import read_rows
+from webcensus.web.catalogue import SurveyMonth
 from webcensus.web.endpoint import ADDRESS, TEXT, Domain, Refusal, Survey, number
 from webcensus.web.explorer import Context
-from webcensus.web.figures import Makeup
+from webcensus.web.figures import FormQuestion, Makeup
 from webcensus.web.hosts import PAGE, AddressCounts, Listing, Selection
 
 Text = Annotated[str | None, TEXT, "Text that the name holds."]
@@ -37,6 +39,7 @@ class Directory(TypedDict):
     total: int
     offset: int
     rows: list[Row]
+    active_sites: Estimate
 
 
 class Members(Makeup):
@@ -48,6 +51,8 @@ class Standing(TypedDict):
     date: str
     sites: Figure
     share: Share
+    broken: bool
+    """Whether the survey before it read this column by other rules, so that the step is no change of the web."""
 
 
 class Group(Members):
@@ -114,7 +119,7 @@ def address(
     domain: Domain = None,
 ) -> Address:
     """The names whose home is one address: their figures, what they run, and the first sites."""
-    names = context.explorer.names(context.snapshot.month(survey)).having("ip", ip).under(domain)
+    names = context.explorer.names(context.snapshot.month(survey)).where("ip = ?", ip).under(domain)
     if not (place := names.address())["names"]:
         among = f"under .{domain}" if domain else "of this survey"
         raise Refusal(HTTPStatus.NOT_FOUND, f"No name {among} has its home at {ip}.")
@@ -140,6 +145,7 @@ def _directory(
         total=len(rows),
         offset=offset,
         rows=rows[offset : offset + PAGE],
+        active_sites=counts["active_sites"],
     )
 
 
@@ -167,7 +173,8 @@ def _group(context: Context, column: str, key: Key, survey: Survey, domain: Doma
     )
     if context.settings.names_sites:
         sites = context.explorer.names(month).under(domain).where("site")
-        group["first"] = context.figures.withheld(sites.having(column, key).page(size=FIRST_SITES))
+        members = sites.of(FormQuestion((), Measure.SITES, domain, ((column, key),), None))
+        group["first"] = context.figures.withheld(members.page(size=FIRST_SITES))
         if column == "vendor" and key in vendor_domains():
             group["own_domains"] = vendor_domains()[key]
             group["own"] = context.figures.withheld(owned_by(sites, key).page(size=FIRST_SITES))
@@ -177,12 +184,22 @@ def _group(context: Context, column: str, key: Key, survey: Survey, domain: Doma
 def _history(context: Context, column: str, key: Key, domain: Domain) -> list[Standing]:
     """The latest first. A large survey that has not been counted yet is left out, and not waited for."""
     history = []
-    for month in reversed(context.snapshot.months):
+    months = context.snapshot.months
+    for before, month in zip([None, *months], months, strict=False):
         if context.figures.is_at_hand(month, domain):
             row = _row(context.figures.counts(month, domain), column, key)
             sites = row["sites"] if row else NOTHING
-            history.append(Standing(survey=month.id, date=month.date, sites=sites, share=share_in(sites)))
-    return history
+            broken = before is not None and not _read_alike(before, month, column)
+            history.append(
+                Standing(survey=month.id, date=month.date, sites=sites, share=share_in(sites), broken=broken)
+            )
+    return history[::-1]
+
+
+def _read_alike(old: SurveyMonth, new: SurveyMonth, column: str) -> bool:
+    return any(
+        matched(old.hosts.facts, [table for table in dimensions(new.hosts.facts) if table.column == column])
+    )
 
 
 def _row(counts: Summary, column: str, key: str) -> Row | None:

@@ -6,15 +6,18 @@ from typing import Annotated, TypedDict, cast
 
 from starlette.concurrency import run_in_threadpool
 
-from webcensus.estimate.dimensions import dimensions
+from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.measures import Measure
 from webcensus.names.clean import InvalidName, clean_name, registrable_domain
 from webcensus.outcomes import Outcome
 from webcensus.present.headings import FactInWords, labelled
 from webcensus.present.redaction import any_name, redacted
+from webcensus.present.sections.overview import is_audited
 from webcensus.progress import log
-from webcensus.store.database import identifier
+from webcensus.store.database import identifier, users_expressions
 from webcensus.store.tables import FIRST_COLUMNS, NOT_TOLD
 from webcensus.survey.site import SiteFacts, later_facts
+from webcensus.web.catalogue import SurveyMonth
 from webcensus.web.endpoint import (
     ADDRESS,
     FILTERS,
@@ -22,13 +25,16 @@ from webcensus.web.endpoint import (
     SUFFIX,
     TEXT,
     Domain,
+    Only,
     Refusal,
     Survey,
+    Where,
     number,
     one_of,
 )
 from webcensus.web.explorer import Context, add_name
-from webcensus.web.hosts import CHOICES, PAGE, Listing, Selection
+from webcensus.web.figures import FormQuestion, tables_of
+from webcensus.web.hosts import CHOICES, PAGE, Listing
 from webcensus.web.views.groups import owned_by
 from webcensus.www import with_www
 
@@ -38,8 +44,20 @@ Target = Annotated[str, HOST, "A host name, or a URL whose host is meant."]
 _MATCHING = "contains(host, ?) OR contains(lower(title), lower(?)) OR host IN (SELECT unnest(?::TEXT[]))"
 
 
+class Behind(TypedDict):
+    """The figure of which a list has the names that were seen."""
+
+    count: str
+    figure: Estimate
+    sampled: bool
+    """Whether the survey left any names unvisited."""
+    audited: bool
+
+
 class Found(Listing):
     choices: dict[str, list[str]]
+    behind: Behind | None
+    """With `count`, unless `q` or `own` narrows the list further."""
 
 
 class Observed(TypedDict):
@@ -110,10 +128,16 @@ def sites(
     after: Annotated[str | None, TEXT, "The `next` of the page before."] = None,
     before: Annotated[str | None, TEXT, "The `previous` of the page after."] = None,
     limit: Annotated[int, number(1, 1000), f"Rows on a page. Default: {PAGE}."] = PAGE,
+    count: Annotated[
+        str | None, one_of(*map(str, Measure)), "In place of `show`: the names that were seen of this count."
+    ] = None,
+    then: Only = None,
+    only: Only = None,
+    where: Where = None,
 ) -> Found:
     """The sites that pass all filters, in order of name, and the commonest `choices` for each filter."""
     month = context.snapshot.month(survey)
-    names = context.explorer.names(month).under(domain)
+    context.check_sql(where)
     keys = {
         "vendor": vendor,
         "product": product,
@@ -123,28 +147,45 @@ def sites(
         "country": country,
         "ip": ip,
     }
-    for name, key in keys.items():
-        names = names.having(name, key)
+    having = [(name, key) for name, key in keys.items() if key]
     if column or value:
-        names = _with_value(names, column, value, context.settings.report_options.smallest_group)
+        having.append(_filter(month, column, value))
+    having += [_filter(month, *text.partition("=")[::2]) for text in (then, only) if text]
+    question = FormQuestion((), Measure(count or show), domain, tuple(having), where)
+    names = context.explorer.names(month)
     if own:
         names = owned_by(names, own)
     if text := (q or "").strip():
         names = names.where(_MATCHING, _as_name(text), text, context.figures.spelt_with(month, text))
-    if show == "sites":
-        names = names.where("site")
-    listing = context.figures.withheld(names.page(after=after, before=before, size=limit))
+    with users_expressions(where or having):
+        names = names.of(question, context.settings.report_options.smallest_group, seen_only=bool(count))
+        listing = context.figures.withheld(names.page(after=after, before=before, size=limit))
     by = context.figures.counts(month)["by"]
-    return Found(**listing, choices={name: [row["key"] for row in by[name][:CHOICES]] for name in FILTERS})
+    return Found(
+        **listing,
+        choices={name: [row["key"] for row in by[name][:CHOICES]] for name in FILTERS},
+        behind=_behind(context, month, question) if count and not (own or text) else None,
+    )
 
 
-def _with_value(names: Selection, column: str | None, value: str | None, smallest_group: int) -> Selection:
-    tables = dimensions(names.month.hosts.facts, names.month.folder.manifest.kept_columns)
-    columns = [table.column for table in tables if table.column not in (*FILTERS, "product", "suffix")]
-    if column not in columns or not value:
-        message = f"Give a “value”, and as its “column” one of: {', '.join(columns)}."
+def _filter(month: SurveyMonth, column: str | None, value: str | None) -> tuple[str, str]:
+    columns = [table.column for table in tables_of(month)]
+    if not (column and value) or column not in columns:
+        others = [name for name in columns if name not in (*FILTERS, "product", "suffix")]
+        message = f"Give a “value”, and as its “column” one of: {', '.join(others)}."
         raise Refusal(HTTPStatus.BAD_REQUEST, message)
-    return names.having(column, value, smallest_group)
+    return column, value
+
+
+def _behind(context: Context, month: SurveyMonth, question: FormQuestion) -> Behind:
+    counts = context.figures.counts(month)
+    is_crowded = any(band["sampled_addresses"] for band in counts["addresses_by_names"])
+    return Behind(
+        count=question.measure.value,
+        figure=context.figures.total(month, question),
+        sampled=is_crowded or month.folder.manifest.list_share < 1,
+        audited=is_audited(counts),
+    )
 
 
 def site(

@@ -7,9 +7,8 @@ from typing import Annotated, TypedDict
 from markupsafe import Markup
 
 from webcensus.estimate.compare.change import Comparison
-from webcensus.estimate.dimensions import dimensions
 from webcensus.estimate.domain_usage import UsageRow
-from webcensus.estimate.intervals import Estimate, Share
+from webcensus.estimate.intervals import Estimate, Share, share_in
 from webcensus.estimate.measures import Measure
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.facts.use import UseClass
@@ -18,9 +17,9 @@ from webcensus.present.report.data import Point
 from webcensus.present.sections import method
 from webcensus.results import Summary
 from webcensus.web.catalogue import SurveyMonth, Unusable
-from webcensus.web.endpoint import TEXT, Domain, Refusal, Survey, one_of
+from webcensus.web.endpoint import TEXT, Domain, Only, Refusal, Survey, Where, one_of
 from webcensus.web.explorer import Context
-from webcensus.web.figures import CrossedRow, FormQuestion, columns_of
+from webcensus.web.figures import CrossedRow, FormQuestion, tables_of
 
 
 class Archived(TypedDict):
@@ -43,6 +42,7 @@ class Use(TypedDict):
     label: str
     domains: Share
     per_mille: int
+    share: Share
 
 
 class UseWithParts(Use):
@@ -126,7 +126,9 @@ def _archived(context: Context, month: SurveyMonth, domain: str | None) -> Archi
 
 
 def _use(entry: UsageRow) -> Use:
-    return Use(label=entry.label, domains=entry.domains, per_mille=entry.per_mille)
+    return Use(
+        label=entry.label, domains=entry.domains, per_mille=entry.per_mille, share=share_in(entry.figure)
+    )
 
 
 # Any table of one or two columns, with bounds.
@@ -142,6 +144,8 @@ class Crossed(TypedDict):
     """The columns that can be chosen."""
     choices: dict[str, list[str]]
     """The commonest values of each, for a filter."""
+    whole: Estimate
+    """The count with no keys."""
 
 
 def estimate(
@@ -151,14 +155,14 @@ def estimate(
     by: Annotated[str, TEXT, "The column of the rows. Default: `category`."] = "category",
     then: Annotated[str | None, TEXT, "A second column, to cross it with."] = None,
     count: Annotated[str, one_of(*map(str, Measure)), "What to count. Default: `sites`."] = "sites",
-    only: Annotated[str | None, TEXT, "A filter: a column, `=`, and a `key` of its breakdown."] = None,
-    where: Annotated[str | None, TEXT, "A condition in SQL. A public explorer refuses it."] = None,
+    only: Only = None,
+    where: Where = None,
 ) -> Crossed:
-    """A table by one or two columns with its bounds, as `webcensus estimate` gives it."""
+    """A table by one or two columns with both intervals, as `webcensus estimate` gives it."""
     month = context.snapshot.month(survey)
-    if where and context.settings.public:
-        raise Refusal(HTTPStatus.FORBIDDEN, "A public explorer takes no SQL: filter with “only”.")
-    columns = columns_of(month)
+    context.check_sql(where)
+    headings = {table.column: table.heading for table in tables_of(month)}
+    columns = list(headings)
     axes = list(dict.fromkeys(filter(None, (by, then))))
     column, _, value = (only or "").partition("=")
     if unknown := [name for name in (*axes, column) if name and name not in columns]:
@@ -173,11 +177,12 @@ def estimate(
     if only and value not in values.get(column, ()):
         message = f"Nothing here has “{only[:80]}”: give a column, =, and one of its values."
         raise Refusal(HTTPStatus.NOT_FOUND, message)
-    question = FormQuestion(tuple(axes), Measure(count), domain, column, value, where)
+    question = FormQuestion(tuple(axes), Measure(count), domain, ((column, value),) if only else (), where)
     return Crossed(
         by=axes,
         count=count,
         rows=context.figures.estimate(month, question),
-        headings={table.column: table.heading for table in dimensions(month.hosts.facts, columns)},
+        headings=headings,
         choices={name: keys[:MOST_CHOICES] for name, keys in values.items()},
+        whole=context.figures.total(month, question),
     )
