@@ -9,6 +9,7 @@ import pytest
 import webcensus
 from tests.report.pages import Report
 from tests.report.test_figures import cells, printed, shown
+from webcensus.facts.category.rulebook import COLUMNS
 from webcensus.present.report.data import gather
 from webcensus.present.report.options import USUAL
 from webcensus.present.report.publish import render_report, write_own_report
@@ -45,7 +46,7 @@ def test_a_change_has_one_interval(comparison, outputs):
 def test_a_count_has_one_interval(root, owner, monkeypatch):
     survey = webcensus.open_survey(root / "2026-01")
     summary = survey.summary()
-    summary["active_sites"].update(estimate=4.8, low=1.9, high=9.2)
+    summary["active_sites"].update(estimate=4.8, low=1.9, high=9.2, ci_low=3.9, ci_high=8.9)
     monkeypatch.setattr(Figures, "counts", lambda *_: summary)
     assert ["Active sites", "5", "1 to 10"] in [row[:3] for row in cells(shown(summary))]
     report = Report(
@@ -53,7 +54,7 @@ def test_a_count_has_one_interval(root, owner, monkeypatch):
     )
     assert "full bounds 1 to 10" in report.texts(".figures .within")
     assert "1–10" in report.texts("#steps .bounds")
-    assert "1–10" in Report(owner.get("/surveys").text).texts(".cards .bounds")
+    assert "3–9" in Report(owner.get("/surveys").text).texts(".cards .bounds")
 
 
 def test_a_further_column_of_a_comparison_is_shown_and_an_empty_one_is_not(comparison, outputs):
@@ -72,7 +73,7 @@ def test_a_further_column_of_a_comparison_is_shown_and_an_empty_one_is_not(compa
     assert explorer.texts("#swings li") == [f"{HEADING}: Yes +5"]
 
 
-def test_a_fact_is_shown_with_a_trend_over_the_surveys_that_read_it_alike(root, tmp_path):
+def test_a_fact_has_a_trend_which_is_broken_where_its_rules_changed(root, tmp_path):
     def analysed(month, version):
         @webcensus.fact(needs="dns", label=HEADING, version="1")
         def reach(site) -> bool:
@@ -92,7 +93,36 @@ def test_a_fact_is_shown_with_a_trend_over_the_surveys_that_read_it_alike(root, 
     assert report.texts("#facts figcaption span")[-2:] == [f"Sites by {it}" for it in (HEADING, "only now")]
     assert [(row["reach"], row["sites_percent"]) for row in report.rows("fact-reach")] == [("true", "100.0")]
     assert [row["true_percent"] for row in report.rows("trend-fact-reach")] == ["100.0", "100.0"]
-    assert "trend-fact-only_now.csv" not in report.files
+    assert [row["broken"] for row in report.rows("trend-fact-reach")] == ["", ""]
+    assert [row["broken"] for row in report.rows("trend-fact-only_now")] == ["", "rules changed"]
+    assert "The trend is broken" in report.texts("#trend-fact-only_now .note")[0]
+
+
+def test_no_line_crosses_a_change_in_the_rules_of_categories(root, tmp_path):
+    old, new = (webcensus.open_survey(root / month) for month in ("2026-01", "2026-02"))
+    template = new.query("SELECT min(template) FROM hosts")[0][0]
+    (tmp_path / "rules").mkdir()
+    (tmp_path / "rules/templates.tsv").write_text("\t".join(COLUMNS) + f"\n{template}\tparked\t\n")
+    ruled = webcensus.analyse(
+        shutil.copytree(new.path, tmp_path / "new"), rules=tmp_path / "rules", report=False
+    )
+
+    def stretches(report):
+        return [len(chart.css(".band")) for chart in report.tree.css("#trends .chart")]
+
+    (counts, uses, vendors), broken = stretches(Report.of(old, new)), Report.of(old, ruled)
+    assert stretches(broken) == [counts + 1, 2 * uses, vendors]
+    for table, mark in (("trend", "rules changed"), ("trend-use", "rules changed"), ("trend-vendor", "")):
+        assert broken.rows(table)[-1]["broken"] == mark
+
+
+def test_the_csv_of_a_trend_has_every_value_with_both_intervals(registry_root):
+    report = Report.of(*map(webcensus.open_survey, registry_root.iterdir()), list_sites=True)
+    last = report.rows("trend-vendor")[-1]
+    assert len(report.rows("vendor")) > 45 > len(report.tree.css("#trend-vendor thead th"))
+    for row in report.rows("vendor"):
+        for end in ("", "_low", "_high", "_ci_low", "_ci_high"):
+            assert last[f"{row['vendor']}_percent{end}"] == row[f"sites_percent{end}"]
 
 
 def test_a_folder_remembers_options_that_are_set_back_to_their_defaults(root, tmp_path):

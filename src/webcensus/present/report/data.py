@@ -108,8 +108,8 @@ def gather(
     last = folders[-1]
     manifest = replace(last.manifest, inputs=[given | {"path": ""} for given in last.manifest.inputs])
     manifest.collection = manifest.collection or _file_names(last.manifest)
-    look = second_look(last)
     with damage_named(last), last.connect() as db:
+        look = second_look(last)
         columns = columns_of(db, last, look)
         population = columns.population(domain, where)
         summary = summary or summarise_survey(
