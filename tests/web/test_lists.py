@@ -22,8 +22,8 @@ RELEASED = Path(__file__).parents[1] / "release"
 
 
 @contextmanager
-def explorer_of(root):
-    with Lab(World()) as lab, serving(settings(root, lab, lookups=0, smallest_group=5)) as url:
+def explorer_of(root, **options):
+    with Lab(World()) as lab, serving(settings(root, lab, lookups=0, **options)) as url:
         yield Visitor(url)
 
 
@@ -91,15 +91,12 @@ def follow_a_table(explorer, most=None, **asked):
         assert_lists(explorer, query, row["count"])
 
 
-def test_a_row_of_the_report_lists_what_it_counts(explorer):
-    followed = follow_the_report(explorer, {"cms", "dmarc", "registrar", "visits", "shell"})
-    assert {
-        ("cms", "WordPress"),
-        ("cms", "(none)"),
-        ("registrar", "others"),
-        ("visits", "1001-10000"),
-    } <= followed
-    assert {("dmarc", "absent"), ("shell", "unknown")} <= followed
+def test_a_row_of_the_report_lists_what_it_counts(registered):
+    with explorer_of(registered, public=True, list_sites=True, smallest_group=25) as explorer:
+        followed = follow_the_report(explorer, {"cms", "mail", "registrar", "visits"})
+        assert explorer.get("/sites", where="true").status == 403
+    assert {("cms", "WordPress"), ("cms", "(none)"), ("mail", "false"), ("registrar", "others")} <= followed
+    assert ("visits", "1001-10000") in followed
 
 
 TABLES = (

@@ -268,7 +268,9 @@ def crossed(
     ]
     columns = [
         *(keys or [TableColumn("key", "", lambda _: words("all"), of="keys")]),
-        TableColumn("estimate", what, partial(_count, counted, by), of=WHOLE_RECORD, unit=summed and f"in {summed}"),
+        TableColumn(
+            "estimate", what, partial(_count, counted, by), of=WHOLE_RECORD, unit=summed and f"in {summed}"
+        ),
         TableColumn("percent", "Share", bounded_percentage, of="share"),
         TableColumn("seen", "Seen", lambda figure: count(figure["seen"]), of="count"),
     ]
