@@ -7,6 +7,7 @@ from typing import Any, Self, TypedDict, cast
 
 from duckdb import DuckDBPyConnection
 
+from webcensus.estimate.misjudged import SecondLook
 from webcensus.estimate.surveys import columns_of
 from webcensus.store.database import literal, parquet
 from webcensus.store.tables import LIST_WEIGHT
@@ -60,8 +61,10 @@ class Selection:
 
     def of(self, question: FormQuestion, smallest_group: int = 1, *, seen_only: bool = True) -> Self:
         """Those that make the `seen` of its figure. Without `seen_only`, also the names that were not drawn."""
+        # An audit's sample corrects figures, and moves no name to another list.
+        look = SecondLook(self.month.date, self.month.hosts.labels)
         with self.db.cursor() as cursor:
-            columns = columns_of(cursor, self.month.folder, asked=(), smallest_group=smallest_group)
+            columns = columns_of(cursor, self.month.folder, look, asked=(), smallest_group=smallest_group)
             scope = question.population(columns).scope
         counting = question.measure.counting
         names = self.where(scope.condition).where(f"({counting.counts})::INTEGER > 0")
