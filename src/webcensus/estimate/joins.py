@@ -260,12 +260,22 @@ class _Join:
             WHERE if({NAMES_ITS_DOMAIN} OR {per_domain}, domain IN (SELECT domain FROM our_names),
                      host IN (SELECT host FROM our_names))
         """
+        # The survey's domains may be those of an older suffix list.
+        regrouped = held(
+            self._db,
+            0,
+            f"""SELECT host, ours.domain AS our_domain
+                FROM (SELECT host, domain FROM {source} WHERE host LIKE '%.%.%') AS ours
+                JOIN (SELECT host, domain FROM {file.rows} WHERE host LIKE '%.%.%') AS theirs USING (host)
+                WHERE ours.domain <> theirs.domain""",
+        )
         matches = _worked_out(
             self._db,
             scalar(self._db, f"SELECT count(*) FROM {source}") + file.keys,
             select,
             our_names=f"(SELECT host, domain FROM {source})",
-            their_names=f"(SELECT host, domain {cells} FROM {file.rows})",
+            their_names=f"""(SELECT host, coalesce(our_domain, domain) AS domain {cells}
+                             FROM {file.rows} LEFT JOIN {regrouped} USING (host))""",
         )
         return matches, scalar(self._db, f"SELECT count(*) FROM {matches} WHERE is_key")
 
