@@ -12,15 +12,15 @@ def main() -> None:
     parser.add_argument("--hosts", type=int, default=750_000, help="hosts in each web")
     parser.add_argument("--runs", type=int, default=1000, help="seeds for each web")
     options = parser.parse_args()
-    print("| web | survey | families crawled | bias | RMSE | variance over host-ip's | coverage |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    print("| web | survey | families crawled | bias | RMSE | variance over host-ip's | coverage | width |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
     for build in (thinning, clustered):
         ways = measure(build(options.hosts), options.runs)
         for way, found in ways.items():
             relative = f"{found.variance / ways['host-ip'].variance:.2f}" if way == "families" else ""
             print(
                 f"| {build.__name__} | {way} | {found.families:,.0f} | {found.bias:+.1%} | {found.rmse:.1%} "
-                f"| {relative} | {found.coverage:.1%} |",
+                f"| {relative} | {found.coverage:.1%} | {found.width:.0%} |",
                 flush=True,
             )
     print(f"\n{options.runs} runs a web of {options.hosts:,} hosts, {time.process_time():.0f} CPU-seconds")

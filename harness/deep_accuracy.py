@@ -9,11 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.deep_webs import RESPONSE_BY_BAND, Web
+from harness.deep_webs import NO_SITE, RESPONSE_BY_BAND, Verdicts, Web, as_measured, harsh
 from webcensus.estimate.audit.sample import Aim, AuditFrame, Ints
+from webcensus.estimate.deep.classifier import allowance_for
+from webcensus.estimate.deep.figures import Counting, Found
 from webcensus.estimate.deep.sample import BANDS, STRATA, allocate, chances
 from webcensus.estimate.deep.units import (
     DEFAULT_LABELS,
+    Counted,
     DeepTier,
     Sample,
     Stages,
@@ -21,13 +24,19 @@ from webcensus.estimate.deep.units import (
     labelled_part,
     response_chances,
 )
-from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.intervals import Floats
 from webcensus.options.commands import DEFAULT_BUDGET
 
 
 class Run(NamedTuple):
     families: int
-    sites: Estimate
+    estimate: float
+    ci_low: float
+    ci_high: float
+
+    @classmethod
+    def of(cls, sample: Sample, y: Floats) -> "Run":
+        return cls(len(y), sample.total(y).estimate, *sample.interval(y))
 
 
 class Simulation:
@@ -51,8 +60,13 @@ class Simulation:
 
         band = np.searchsorted(BANDS, web.names[drawn])
         responded = rng.random(len(drawn)) < RESPONSE_BY_BAND[band]
-        responding = sample.thinned(response_chances(sample.pi, band, responded))
-        tier = web.tier[drawn] * responded
+        rho = response_chances(sample.pi, band, responded)
+        responding = sample.thinned(rho)
+        forms, of_harsh = web.forms[drawn], harsh(web, rng, drawn)
+        tier = responded * np.select(
+            [of_harsh.flagged, forms > 0, forms > NO_SITE],
+            [DeepTier.FLAGGED, DeepTier.FORM, DeepTier.NO_FORM],
+        )
         nobody = np.zeros(len(drawn), np.bool_)
         frame = AuditFrame([], tier.astype(np.float64), tier, rng.random(len(drawn)), nobody, nobody)
         aim = Aim(self._labels, templates=0, frame=len(drawn))
@@ -61,16 +75,23 @@ class Simulation:
         def audited(count: int) -> Run:
             answered = np.isin(np.arange(len(drawn)), plan.order[:count])
             done = audit(frame._replace(answered=answered), aim)
-            return Run(len(drawn), labelled_part(responding, done).figure(deep))
+            return Run.of(labelled_part(responding, done), deep)
+
+        def unaudited(verdicts: Verdicts) -> Run:
+            nothing = np.zeros(len(drawn))
+            other_forms = np.maximum(0, forms - (verdicts.flagged & ~web.deep[drawn]))
+            flagged, sure = (flags.astype(np.float64) for flags in verdicts)
+            found = Found(flagged, sure, other_forms.astype(np.float64), unplaced=nothing, silent=nothing)
+            count = Counting(sample, responding, rho, allowance_for(Counted.SITES)).count(found)
+            return Run(len(drawn), count.estimate, count.ci_low, count.ci_high)
 
         return {
-            "families": Run(len(drawn), sample.figure(deep)),
-            "host-ip": Run(len(by_address), two_stage.figure(web.deep[by_address].astype(np.float64))),
-            "faulty, unaudited": Run(
-                len(drawn), responding.figure((tier == DeepTier.FLAGGED).astype(np.float64))
-            ),
-            "faulty, audited": audited(plan.wanted),
-            "faulty, a quarter audited": audited(plan.wanted // 4),
+            "families": Run.of(sample, deep),
+            "host-ip": Run.of(two_stage, web.deep[by_address].astype(np.float64)),
+            "measured, unaudited": unaudited(as_measured(web, rng, drawn)),
+            "harsh, unaudited": unaudited(of_harsh),
+            "harsh, audited": audited(plan.wanted),
+            "harsh, a quarter audited": audited(plan.wanted // 4),
         }
 
     def _host_ip(self, rng: np.random.Generator) -> tuple[Ints, Sample]:
@@ -99,16 +120,18 @@ class Accuracy(NamedTuple):
     rmse: float
     variance: float
     coverage: float
+    width: float
 
     @classmethod
     def of(cls, runs: Sequence[Run], truth: int) -> "Accuracy":
-        errors = np.array([run.sites["estimate"] / truth - 1 for run in runs])
+        errors = np.array([run.estimate / truth - 1 for run in runs])
         return cls(
             families=float(np.mean([run.families for run in runs])),
             bias=float(errors.mean()),
             rmse=float(np.sqrt(np.mean(errors**2))),
             variance=float(errors.var()),
-            coverage=float(np.mean([run.sites["low"] <= truth <= run.sites["high"] for run in runs])),
+            coverage=float(np.mean([run.ci_low <= truth <= run.ci_high for run in runs])),
+            width=float(np.mean([run.ci_high - run.ci_low for run in runs]) / truth),
         )
 
 

@@ -5,11 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from webcensus.estimate.audit.sample import Flags, Ints
-from webcensus.estimate.deep.units import DeepTier
 from webcensus.estimate.intervals import Floats
+from webcensus.page.forms.errors import shipped_errors
 
 FAMILIES_PER_HOST = 0.8
 DEEP_PER_HOST = 14_000 / 750_000
+NO_SITE = -1
+WITH_FORMS = 0.25
+# Of the harsh classifier: the deep sites that it finds, and the other families that it leaves alone.
 SENSITIVITY, SPECIFICITY = 0.80, 0.98
 RESPONSE_BY_BAND = np.array([0.95, 0.92, 0.88, 0.82, 0.75])
 
@@ -19,8 +22,8 @@ class Web(NamedTuple):
     names: Ints
     """On the family's address."""
     deep: Flags
-    tier: Ints
-    """What a crawl with a faulty classifier makes of the family."""
+    forms: Ints
+    """How many forms that search no database its site has, or `NO_SITE`."""
 
 
 def thinning(hosts: int) -> Web:
@@ -50,10 +53,30 @@ def _web(rng: np.random.Generator, hosts: int, address: Ints, names: Ints, leani
     count = len(address)
     deep = np.zeros(count, dtype=np.bool_)
     deep[np.argsort(rng.random(count) / leaning)[: round(hosts * DEEP_PER_HOST)]] = True
-    tiers, false_alarms = (
-        [DeepTier.FLAGGED, DeepTier.FORM, DeepTier.NO_FORM, DeepTier.NO_SITE],
-        1 - SPECIFICITY,
-    )
-    of_deep = rng.choice(tiers, count, p=[SENSITIVITY, 0.97 - SENSITIVITY, 0.03, 0])
-    of_others = rng.choice(tiers, count, p=[false_alarms, 0.25 - false_alarms, 0.35, 0.4])
-    return Web(address, names, deep, np.where(deep, of_deep, of_others))
+    # Four families in ten have no site. A site with forms has three on average, in a whole crawl.
+    kind = rng.choice([NO_SITE, 0, 1], count, p=[0.4, 0.6 - WITH_FORMS, WITH_FORMS])
+    forms = np.where(deep | (kind == 1), 1 + rng.poisson(2, count), kind)
+    return Web(address, names, deep, forms)
+
+
+class Verdicts(NamedTuple):
+    """What the classifier makes of each family."""
+
+    flagged: Flags
+    sure: Flags
+
+
+def as_measured(web: Web, rng: np.random.Generator, drawn: Ints) -> Verdicts:
+    """It errs at the shipped rates: those of sites for finding a database, and those of forms for a false one."""
+    errors, deep = shipped_errors(), web.deep[drawn]
+    on_database, on_other = (np.divide(row, sum(row)) for row in (errors.sites.database, errors.forms.other))
+    true = rng.multinomial(deep.astype(np.int64), on_database)
+    sure, doubtful, _ = (true + rng.multinomial(np.maximum(0, web.forms[drawn]) * ~deep, on_other)).T
+    return Verdicts(sure + doubtful > 0, sure > 0)
+
+
+def harsh(web: Web, rng: np.random.Generator, drawn: Ints) -> Verdicts:
+    """It is sure of every verdict. Its false alarms all fall on the families that have forms."""
+    chance = np.where(web.deep[drawn], SENSITIVITY, (web.forms[drawn] > 0) * (1 - SPECIFICITY) / WITH_FORMS)
+    flagged = rng.random(len(drawn)) < chance
+    return Verdicts(flagged, flagged)

@@ -1,4 +1,4 @@
-"""Cross-validate the form classifier, and write the model that ships. See docs/method/deep-web.md."""
+"""Cross-validate the form classifier, and write the model and the error rates that ship."""
 
 import argparse
 import gzip
@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
 
+from webcensus.page.forms import errors
 from webcensus.page.forms.form import FormKind
 from webcensus.page.forms.markup import Markup
 from webcensus.page.forms.read import MODEL_FILE, Weights, classify, described_forms
@@ -113,24 +114,85 @@ def _fit(examples: Sequence[Example], truth: list[bool], c: float, *, reads_page
     return {name: round(float(weight), 3) for name, weight in weights}
 
 
-def cross_validate(data: Data, seed: int = 0) -> tuple[Confusion, Confusion]:
-    """Counts of (label, verdict) for the older forms and the modern sites, by models that had not seen their domain.
+class Judged(NamedTuple):
+    example: Example
+    verdict: FormKind
+    score: float
 
-    A site counts as `database` if it has such a form, and else as `other`.
-    """
-    examples, flagged = data.examples, set()
-    older: Confusion = Counter()
+
+def out_of_fold(data: Data, seed: int = 0) -> list[Judged]:
+    """Each form as a model that had not seen its domain judges it."""
+    examples, judged = data.examples, []
     folds = GroupKFold(FOLDS, shuffle=True, random_state=seed)
     for taught, tested in folds.split(examples, groups=[example.domain for example in examples]):
         weights = train([examples[i] for i in taught])
-        for example in (examples[i] for i in tested):
-            verdict = classify(example.features, weights)[0]
-            if example.is_modern and verdict is FormKind.DATABASE:
-                flagged.add(example.domain)
-            elif not example.is_modern and example.kind is not None:
-                older[example.kind, verdict] += 1
+        judged += [Judged(examples[i], *classify(examples[i].features, weights)) for i in tested]
+    return judged
+
+
+def confusions(data: Data, judged: Sequence[Judged]) -> tuple[Confusion, Confusion]:
+    """Counts of (label, verdict) for the older forms and the modern sites.
+
+    A site counts as `database` if it has such a form, and else as `other`.
+    """
+    flagged = set()
+    older: Confusion = Counter()
+    for example, verdict, _ in judged:
+        if example.is_modern and verdict is FormKind.DATABASE:
+            flagged.add(example.domain)
+        elif not example.is_modern and example.kind is not None:
+            older[example.kind, verdict] += 1
     kinds = {True: FormKind.DATABASE, False: FormKind.OTHER}
     return older, Counter((kinds[has], kinds[site in flagged]) for site, has in data.has_database.items())
+
+
+def error_rates(data: Data, judged: Sequence[Judged]) -> errors.FormErrors:
+    """Over both sets. An older site has the forms of several pages, as in a crawl."""
+    by_site = defaultdict(list)
+    forms = []
+    for form in judged:
+        by_site[form.example.domain].append(form)
+        if form.example.is_taught and form.example.kind is not None:
+            forms.append((form.example.kind is FormKind.DATABASE, [form]))
+    sites = []
+    for site, own in by_site.items():
+        truth = data.has_database.get(site) if own[0].example.is_modern else _has_database(own)
+        if truth is not None:
+            sites.append((truth, own))
+    return errors.FormErrors(sites=_verdicts(sites), forms=_verdicts(forms))
+
+
+def _has_database(forms: Sequence[Judged]) -> bool | None:
+    """None where that hangs on a search of unclear kind."""
+    kinds = {form.example.kind for form in forms}
+    if FormKind.DATABASE in kinds:
+        return True
+    return None if None in kinds else False
+
+
+def _verdicts(cases: Sequence[tuple[bool, Sequence[Judged]]]) -> errors.Confusion:
+    """A case is its truth and its forms, of which the surest decides."""
+    counts: Counter[tuple[bool, str]] = Counter()
+    for truth, forms in cases:
+        if flagged := [form.score for form in forms if form.verdict is FormKind.DATABASE]:
+            counts[truth, "sure" if max(flagged) >= errors.SURE_SCORE else "doubtful"] += 1
+        else:
+            counts[truth, "rejected"] += 1
+    return errors.Confusion._make(
+        errors.Verdicts._make(counts[truth, name] for name in errors.Verdicts._fields)
+        for truth in (True, False)
+    )
+
+
+def errors_table(rates: errors.FormErrors) -> str:
+    lines = [
+        "# Written by training/train_forms.py: the verdicts of models that had not seen the domain.",
+        "\t".join(["counted", "truth", *errors.Verdicts._fields]),
+    ]
+    for counted, confusion in rates._asdict().items():
+        for truth, verdicts in confusion._asdict().items():
+            lines.append("\t".join([counted, truth, *map(str, verdicts)]))
+    return "\n".join(lines) + "\n"
 
 
 def scores(confusion: Confusion, positive: set[FormKind]) -> dict[str, float]:
@@ -149,13 +211,14 @@ def scores(confusion: Confusion, positive: set[FormKind]) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of real test data")
-    parser.add_argument("--out", type=Path, default=MODEL_FILE)
+    parser.add_argument("--out", type=Path, default=MODEL_FILE, help="the error rates are written beside it")
     parser.add_argument("--seed", type=int, default=0, help="deals the domains into folds")
     arguments = parser.parse_args()
     if not (arguments.data / "forms").is_dir():
         parser.error(f"{arguments.data} holds no forms: give the folder of real test data")
     data = load(arguments.data)
-    older, sites = cross_validate(data, arguments.seed)
+    judged = out_of_fold(data, arguments.seed)
+    older, sites = confusions(data, judged)
     for label in FormKind:
         print(f"{label:12}", *(f"{verdict} {older[label, verdict]:<4}" for verdict in FormKind))
     for name, confusion, positive in (
@@ -170,6 +233,8 @@ def main() -> None:
     header = "# Written by training/train_forms.py: feature, weight for search, weight for records.\n"
     header += "feature\tsearch\trecords\n"
     arguments.out.write_text(header + rows, encoding="utf-8")
+    rates = errors_table(error_rates(data, judged))
+    arguments.out.with_name(errors.ERRORS_FILE.name).write_text(rates, encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -13,10 +13,13 @@ from webcensus.estimate.columns import Columns
 from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.compare.conditions import Compared
 from webcensus.estimate.compare.tables import compare_tables
-from webcensus.estimate.deep.summary import DeepSummary, compare_deep, summarise_deep
+from webcensus.estimate.deep.change import compare_deep
+from webcensus.estimate.deep.summary import DeepSummary, summarise_deep
+from webcensus.estimate.deep.units import DeepSurvey
 from webcensus.estimate.domain_usage import hosts_with_uses
 from webcensus.estimate.rows import share_with_several
 from webcensus.estimate.summary import SiteSummary, summarise, wildcard_warnings
+from webcensus.estimate.surveys import columns_of
 from webcensus.facts.core.declaration import Declaration
 from webcensus.store.damage import damage_named
 from webcensus.store.database import scalar, users_expressions
@@ -78,12 +81,17 @@ def summarise_survey(
         sites["warnings"].append(_UNCORRECTED)
         audit = audit._replace(corrections=None)
     audited = correct(sites, audit) if audit else None
-    crawl = manifest.deep if deep and not where else None
+    population = columns.population(domain, where)
+    deep_web = None
+    if deep and manifest.deep and manifest.deep["finished"]:
+        deep_web = summarise_deep(
+            db, manifest.deep, domain=domain, population=population, content_sites=sites["content_sites"]
+        )
     return {
         **sites,
-        "deep": summarise_deep(db, crawl, domain=domain) if crawl and crawl["finished"] else None,
+        "deep": deep_web,
         "category_audit": audited,
-        "names_with_several_addresses": share_with_several(db, columns.population(domain, where).rows),
+        "names_with_several_addresses": share_with_several(db, population.rows),
         "captured": manifest.captured or None,
     }
 
@@ -130,12 +138,20 @@ def compare(
 ) -> Comparison:
     """What changed between two finished surveys, under the clean name `domain`."""
     before, after = (Folder.open_finished(Path(path)) for path in (old, new))
-    with budget(memory), damage_named(before), damage_named(after), users_expressions(where):
-        with after.connect() as db:
-            db.execute("SET preserve_insertion_order = false")
-            sides = Compared.of(before), Compared.of(after)
-            found = compare_tables(db, *sides, domain=domain, by=by, where=where)
-        if not where:
-            found["deep"], warnings = compare_deep(before, after, domain)
-            found["warnings"] += warnings
+    with (
+        budget(memory),
+        damage_named(before),
+        damage_named(after),
+        users_expressions(where),
+        after.connect() as db,
+    ):
+        db.execute("SET preserve_insertion_order = false")
+        sides = Compared.of(before), Compared.of(after)
+        found = compare_tables(db, *sides, domain=domain, by=by, where=where)
+        found["deep"], warnings = compare_deep(
+            db,
+            [DeepSurvey(before), DeepSurvey(after)],
+            [columns_of(db, folder, asked=where).population(domain, where) for folder in (before, after)],
+        )
+        found["warnings"] += warnings
     return found

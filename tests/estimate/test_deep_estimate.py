@@ -5,7 +5,8 @@ import pytest
 
 from harness.deep_accuracy import measure
 from harness.deep_webs import clustered
-from webcensus.estimate.deep.units import Sample, Stages, change, response_chances
+from webcensus.estimate.deep.change import paired_error
+from webcensus.estimate.deep.units import Sample, Stages, response_chances
 
 
 def test_a_band_with_few_verdicts_joins_its_neighbour():
@@ -27,15 +28,17 @@ def test_non_response_gives_a_census_of_addresses_the_variance_of_independent_un
 def test_a_change_varies_only_by_the_families_that_changed():
     p, old, new = np.full(4, 0.1), np.array([1.0, 1, 0, 0]), np.array([1.0, 1, 1, 0])
     reach = 1.959964 * math.sqrt(0.9 * 100 + 100)
-    assert change(old, p, new, p) == pytest.approx((10, 10 - reach, 10 + reach))
-    assert change(old, np.array([1.0, 1, 0, 1]), new, np.ones(4)) == (1, 1, 1)
+    assert paired_error(old, p, new, p) == pytest.approx(reach)
+    assert paired_error(old, np.array([1.0, 1, 0, 1]), new, np.ones(4)) == 0
 
 
 def test_simulated_surveys_are_unbiased_and_their_intervals_hold():
     ways = measure(clustered(50_000), 150, budget=2500, labels=400)
-    for way in ("families", "faulty, audited", "faulty, a quarter audited"):
+    for way in ("families", "harsh, audited", "harsh, a quarter audited"):
         assert abs(ways[way].bias) < 0.06
         assert ways[way].coverage >= 0.9
     assert ways["families"].variance < ways["host-ip"].variance / 2
     assert ways["host-ip"].families == pytest.approx(2500, rel=0.1)
-    assert ways["faulty, unaudited"].bias > 0.4
+    assert ways["harsh, unaudited"].bias > 0.4
+    assert ways["measured, unaudited"].bias > 0.4
+    assert ways["measured, unaudited"].coverage >= 0.92

@@ -6,9 +6,10 @@ from webcensus.audits.descriptions import AuditOfDeepWeb
 from webcensus.audits.workflow import keep
 from webcensus.estimate.deep.sample import draw
 from webcensus.estimate.deep.summary import summarise_deep
+from webcensus.store.commits import append_missing
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage
-from webcensus.store.tables import DEEP_SITES
+from webcensus.store.tables import CRAWLS, DEEP_SITES, TEXT
 
 
 def site(host, databases=0, **columns):
@@ -26,11 +27,21 @@ def site(host, databases=0, **columns):
         "search_forms": databases,
         "databases": databases,
         "pages": 10,
+        "score": 0.95,
+        "category": "content",
     } | columns
 
 
 def silent(host, **columns):
     return site(host, told=False, distinct_site=False, **columns)
+
+
+def crawl_of(site):
+    forms = [
+        {"kind": "database", "score": site["score"], "database": str(n % site["databases"])}
+        for n in range(site["search_forms"])
+    ]
+    return {"host": site["host"], "step": 1, "state": "done", "forms": forms}
 
 
 def deep_survey(path, sites, *, found=(), **settings):
@@ -44,19 +55,24 @@ def deep_survey(path, sites, *, found=(), **settings):
     } | settings
     with Folder.claim(path, Manifest("run", "2026-12-01", deep=settings)) as folder:
         with folder.connect(writer=True) as db:
-            db.register("given", pa.Table.from_pylist(sites, DEEP_SITES.schema))
+            db.register(
+                "given", pa.Table.from_pylist(sites, DEEP_SITES.schema.append(pa.field("category", TEXT)))
+            )
             db.register("unlisted", pa.Table.from_pylist(list(found), DEEP_SITES.schema))
             db.execute("""
                 CREATE TABLE hosts AS
-                SELECT host, ip, string_split(host, '.')[-2] AS family, 'content' AS category FROM given
+                SELECT host, ip, string_split(host, '.')[-2] AS family, category FROM given
             """)
             draw(db, design=settings["design"], seed=settings["seed"], budget=settings["budget"])
-            folder.write(db, "hosts", "SELECT *, true AS site, false AS could_not_tell FROM hosts")
+            folder.write(db, "hosts", "SELECT *, ip NOTNULL AS site, ip ISNULL AS could_not_tell FROM hosts")
             folder.write(db, "deep_units", "FROM drawn_units")
-            crawled = (
-                "SELECT given.* REPLACE (drawn_names.unit AS unit) FROM given JOIN drawn_names USING (host)"
-            )
+            crawled = """
+                SELECT given.* EXCLUDE (category) REPLACE (drawn_names.unit AS unit)
+                FROM given JOIN drawn_names USING (host)
+            """
             folder.write(db, "deep_sites", f"{crawled} UNION ALL FROM unlisted")
+            db.register("crawled", pa.Table.from_pylist(list(map(crawl_of, sites)), CRAWLS.schema))
+            append_missing(folder, db, CRAWLS, "FROM crawled")
         folder.finish(*Stage)
     return path
 
@@ -69,7 +85,7 @@ def save_labels(path, labels):
     keep(AuditOfDeepWeb(Folder.open(path)), labels)
 
 
-def deep_summary(path, domain=None):
+def deep_summary(path, domain=None, content_sites=None):
     folder = Folder.open(path)
     with folder.connect() as db:
-        return summarise_deep(db, folder.manifest.deep, domain=domain)
+        return summarise_deep(db, folder.manifest.deep, domain=domain, content_sites=content_sites)

@@ -16,6 +16,7 @@ from webcensus.audits.descriptions import AuditOfDeepWeb
 from webcensus.audits.sheet import Label, read_sheet
 from webcensus.errors import InputError
 from webcensus.estimate.deep import units
+from webcensus.estimate.intervals import ENDS
 from webcensus.estimate.sample import u
 from webcensus.lab import Lab
 from webcensus.store.folder import Folder
@@ -100,7 +101,7 @@ def test_labels_for_a_whole_census_give_the_truth(survey):
     save_labels(survey, truthful(TIERS))
     save_labels(survey, {"s40.com": Label("yes", 4)})
     deep = deep_summary(survey)
-    assert deep["sites"] == {"seen": 30, "estimate": 30, "low": 30, "high": 30}
+    assert deep["sites"] == {"seen": 30, "rough": False} | dict.fromkeys(ENDS, 30)
     assert deep["databases"]["estimate"] == 33
     labels = pq.read_table(survey / "audit.parquet")
     pq.write_table(labels.filter(pc.field("host") != "s40.com"), survey / "audit.parquet")

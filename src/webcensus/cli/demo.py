@@ -25,10 +25,9 @@ from webcensus.present.terminal import Sheet
 from webcensus.progress import Progress
 
 if TYPE_CHECKING:
-    from webcensus.estimate.deep.summary import DeepSummary
     from webcensus.estimate.intervals import Estimate
     from webcensus.estimate.rows import Row
-    from webcensus.lab import Month, SeededWorld, Truth
+    from webcensus.lab import Month, SeededWorld
     from webcensus.lab.deep.truth import DeepTruth
     from webcensus.results import Summary
 
@@ -111,32 +110,55 @@ def write_inputs(folder: Path, seeded: "SeededWorld") -> tuple[Path, Path]:
 
 # What `demo` prints: each estimate beside the lab's truth.
 
-_COLUMNS = ("Truth", "Estimate", "Error", "Bounds", "Within")
+_COLUMNS = ("Truth", "Estimate", "Error", "Full bounds", "Within")
+_TOTALS = ""
 
 
-def print_beside_truth(summary: "Summary", truth: "Truth", console: Console) -> None:
-    page = Sheet(console)
-    page.say("A survey of the lab, a simulated web on this machine", "bold")
-    page.say(
-        f"Names: {number(summary['names'])}. Addresses: {number(summary['addresses'])}. "
-        f"Visited: {number(summary['visited'])}."
-    )
-    page.table(["", *_COLUMNS], _totals({measure: measure.label for measure in OF_SITES}, truth, summary))
-    page.gap()
-    page.say(
-        f"As a count of content sites, the structure count is off by "
-        f"{signed_percent(summary['active_sites']['estimate'] / truth.content_sites - 1)}. It takes "
-        f"{number(truth.placeholder_structures)} placeholders for sites, and misses "
-        f"{number(truth.content_sites - truth.active_sites + truth.placeholder_structures)} sites that share a "
-        f"theme or a script shell. Neither count has the {number(truth.behind_walls)} sites behind bot walls."
-    )
-    page.table(["Sites by vendor", *_COLUMNS], _lines(truth.sites_by_vendor, summary["by"]["vendor"]))
-    page.table(["Sites by category", *_COLUMNS], _lines(truth.sites_by_category, summary["by"]["category"]))
-    page.table(["Sites by country", *_COLUMNS], _lines(truth.sites_by_country, summary["by"]["country"]))
+class Check(NamedTuple):
+    """A row: a true count, and the survey's figure for it if it has one."""
+
+    label: str
+    true: int
+    figure: Mapping[str, Any] | None
+
+    def is_within(self, low: str = "low", high: str = "high") -> bool:
+        """Against the ends as they are printed, rounded outward."""
+        return bool(self.figure and self.figure[low] - 1 < self.true < self.figure[high] + 1)
+
+    def line(self) -> list[str]:
+        label, true, figure = self
+        if figure is None:
+            return [label, number(true), "not seen", "", "", "no"]
+        estimate = error = ""
+        if not figure.get("rough"):
+            estimate = number(figure["estimate"])
+            error = signed_percent(figure["estimate"] / true - 1) if true else ""
+        return [
+            label,
+            number(true),
+            estimate,
+            error,
+            str(bounds(figure)),
+            "yes" if self.is_within() else "no",
+        ]
 
 
-def print_makeup_beside_truth(summary: "Summary", seeded: "SeededWorld", console: Console) -> None:
-    page, makeup, planted = Sheet(console), seeded.makeup(), seeded.planted.values()
+def checks_of(summary: "Summary", seeded: "SeededWorld") -> dict[str, list[Check]]:
+    """The demo's tables, by their titles."""
+    truth, by = seeded.truth, summary["by"]
+    assert summary["deep"] is not None
+    return {
+        _TOTALS: _totals({measure: measure.label for measure in OF_SITES}, truth, summary),
+        "Sites by vendor": _rows(truth.sites_by_vendor, by["vendor"]),
+        "Sites by category": _rows(truth.sites_by_category, by["category"]),
+        "Sites by country": _rows(truth.sites_by_country, by["country"]),
+        **dict(_makeup(summary, seeded)),
+        "The deep web": _totals(DEEP_COUNTED, seeded.deep_truth(), summary["deep"]),
+    }
+
+
+def _makeup(summary: "Summary", seeded: "SeededWorld") -> Iterator[tuple[str, list[Check]]]:
+    makeup, planted = seeded.makeup(), seeded.planted.values()
     units = {
         "content_sites": {
             (site.address, site.content): site.name for site in planted if site.content
@@ -152,30 +174,37 @@ def print_makeup_beside_truth(summary: "Summary", seeded: "SeededWorld", console
         rows: Sequence[Mapping[str, Any]] = summary["by"][column]
         figures = {row["key"]: row[base] for row in rows}
         title = f"{Measure(base).label} by {in_sentence(summary['headings'][column])}"
-        page.table([title, *_COLUMNS], [_line(key, n, figures.get(key)) for key, n in truths.most_common(4)])
+        yield title, [Check(key, true, figures.get(key)) for key, true in truths.most_common(4)]
 
 
-def _totals(labels: Mapping[str, str], truth: object, figures: Mapping[str, Any]) -> list[list[str]]:
-    return [_line(label, getattr(truth, name), figures[name]) for name, label in labels.items()]
+def _totals(labels: Mapping[str, str], truth: object, figures: Mapping[str, Any]) -> list[Check]:
+    return [Check(label, getattr(truth, name), figures[name]) for name, label in labels.items()]
 
 
-def _lines(truths: Mapping[str, int], rows: Sequence["Row"]) -> list[list[str]]:
+def _rows(truths: Mapping[str, int], rows: Sequence["Row"]) -> list[Check]:
     found = {row["key"]: row["sites"] for row in rows}
-    return [_line(key, truths.get(key, 0), found.get(key)) for key in {**truths, **found}]
+    return [Check(key, truths.get(key, 0), found.get(key)) for key in {**truths, **found}]
 
 
-def _line(label: str, true: int, figure: "Estimate | None") -> list[str]:
-    if figure is None:
-        return [label, number(true), "not seen", "", "", "no"]
-    error = signed_percent(figure["estimate"] / true - 1) if true else ""
-    # Against the bounds as they are printed, rounded outward.
-    within = "yes" if figure["low"] - 1 < true < figure["high"] + 1 else "no"
-    return [label, number(true), number(figure["estimate"]), error, str(bounds(figure)), within]
-
-
-def print_deep_beside_truth(deep: "DeepSummary", truth: "DeepTruth", console: Console) -> None:
-    page = Sheet(console)
-    page.table(["The deep web", *_COLUMNS], _totals(DEEP_COUNTED, truth, deep))
+def print_beside_truth(summary: "Summary", seeded: "SeededWorld", console: Console) -> None:
+    page, truth, deep = Sheet(console), seeded.truth, summary["deep"]
+    assert deep is not None
+    page.say("A survey of the lab, a simulated web on this machine", "bold")
+    page.say(
+        f"Names: {number(summary['names'])}. Addresses: {number(summary['addresses'])}. "
+        f"Visited: {number(summary['visited'])}."
+    )
+    for title, checks in checks_of(summary, seeded).items():
+        page.table([title, *_COLUMNS], [check.line() for check in checks])
+        if title == _TOTALS:
+            page.gap()
+            page.say(
+                f"As a count of content sites, the structure count is off by "
+                f"{signed_percent(summary['active_sites']['estimate'] / truth.content_sites - 1)}. It takes "
+                f"{number(truth.placeholder_structures)} placeholders for sites, and misses "
+                f"{number(truth.content_sites - truth.active_sites + truth.placeholder_structures)} sites that share "
+                f"a theme or a script shell. Neither count has the {number(truth.behind_walls)} sites behind bot walls."
+            )
     page.say(
         f"From {number(deep['units'])} of {number(deep['frame_units'])} families. "
         "These are the classifier's counts, unaudited."
@@ -187,7 +216,10 @@ def print_months(months: Sequence[tuple["Month", "Summary"]], console: Console) 
     page.say("Monthly surveys of the lab, a simulated web on this machine", "bold")
     page.table(
         ["Sites", *_COLUMNS],
-        [_line(summary["date"], month.seeded.truth.sites, summary["sites"]) for month, summary in months],
+        [
+            Check(summary["date"], month.seeded.truth.sites, summary["sites"]).line()
+            for month, summary in months
+        ],
     )
     page.gap()
     for month, summary in months:
@@ -206,7 +238,9 @@ class MethodResult(NamedTuple):
 
 def print_methods(results: Sequence[MethodResult], truth: "DeepTruth", console: Console) -> None:
     page = Sheet(console)
-    rows = [[*_line(method, truth.sites, sites), number(requests)] for method, sites, requests in results]
+    rows = [
+        [*Check(method, truth.sites, sites).line(), number(requests)] for method, sites, requests in results
+    ]
     page.table(["Deep-web sites by", *_COLUMNS, "Requests"], rows)
     page.say(
         "rsip misses sites that share an address. overlap reads two listings that favour the same sites."
@@ -269,14 +303,12 @@ def _survey_once(out: Path, names: int, seed: str, method: Method, budget: int, 
     with tempfile.TemporaryDirectory(prefix="webcensus-") as scratch, progress_shown() as progress:
         progress("Starting the lab", 0, None)
         seeded = build_world(names, seed)
-        with _surveyed(seeded, out, progress, method=method) as network:
+        with surveyed(seeded, out, progress, method=method) as network:
             results = _other_methods(seeded, out, Path(scratch), budget, network, progress) if methods else []
             survey = webcensus.deep(out, progress=progress, budget=budget, **network)
     summary = survey.summary()
     assert summary["deep"] is not None
-    print_beside_truth(summary, seeded.truth, Console())
-    print_makeup_beside_truth(summary, seeded, Console())
-    print_deep_beside_truth(summary["deep"], seeded.deep_truth(), Console())
+    print_beside_truth(summary, seeded, Console())
     if methods:
         ours = MethodResult("families", summary["deep"]["sites"], _requests(survey, _DEEP_REQUESTS))
         print_methods([ours, *results], seeded.deep_truth(), Console())
@@ -293,7 +325,7 @@ def _survey_months(out: Path, count: int, names: int, seed: str, method: Method,
             year, place = divmod(today.year * 12 + today.month - 1 - back, 12)
             folder = out / f"{year}-{place + 1:02}"
             told = _in_month(progress, folder.name)
-            with _surveyed(month.seeded, folder, told, method=method, date=folder.name) as network:
+            with surveyed(month.seeded, folder, told, method=method, date=folder.name) as network:
                 if back < 2:
                     webcensus.deep(folder, progress=told, budget=budget, report=False, **network)
             webcensus.write_report(folder, folder / "report.html")
@@ -310,7 +342,7 @@ def _in_month(progress: Progress, month: str) -> Progress:
 
 
 @contextlib.contextmanager
-def _surveyed(
+def surveyed(
     seeded: "SeededWorld", out: Path, progress: Progress, **options: Any
 ) -> Iterator[dict[str, Any]]:
     """Survey the world into `out`, and give the options that reach it for as long as it is served."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
+from webcensus.estimate.deep.figures import DeepEstimate
 from webcensus.estimate.dimensions import TableNotes
 from webcensus.estimate.intervals import Z_95
 
@@ -123,11 +124,18 @@ class InconclusiveNames(TypedDict):
     both: int
 
 
+class DeepMovement(Movement):
+    rough: bool
+    """Whether either figure rests on too few families, so that people are shown ranges alone."""
+    before: DeepEstimate
+    after: DeepEstimate
+
+
 class DeepChange(TypedDict):
     audited: bool
-    sites: Movement
-    databases: Movement
-    forms: Movement
+    sites: DeepMovement
+    databases: DeepMovement
+    forms: DeepMovement
 
 
 class Difference(TypedDict):

@@ -7,7 +7,9 @@ from typing import Any, TypedDict
 from duckdb import DuckDBPyConnection
 
 from webcensus.errors import InputError
-from webcensus.estimate.intervals import Z_95, Estimate, gamma
+from webcensus.estimate.deep.classifier import allowance_for
+from webcensus.estimate.deep.units import SITE_VALUES, SITES_AND_CRAWLS, Counted
+from webcensus.estimate.intervals import Z_95, Estimate, fraction, gamma
 from webcensus.www import without_www
 
 
@@ -66,22 +68,44 @@ class OverlapFigures(TypedDict):
 
 def rsip_figures(db: DuckDBPyConnection, settings: Mapping[str, Any]) -> RsipFigures:
     def total(select: str) -> Estimate:
-        values = [value for (value,) in db.execute(select).fetchall()]
+        values = [value for (value,) in db.execute(select).fetchall() if value]
         return scaled_up(values, settings["sample"], settings["population"])
 
-    deep = "FROM deep_sites WHERE distinct_site AND databases > 0"
-    [(inconclusive,)] = db.execute("""
-        SELECT count(*) FROM hosts LEFT JOIN deep_sites USING (host) WHERE coalesce(NOT told, could_not_tell)
-    """).fetchall()
+    def of_sites(value: str) -> Estimate:
+        return total(f"SELECT {SITE_VALUES[value]} FROM {SITES_AND_CRAWLS} WHERE distinct_site")
+
+    untold = total(
+        "SELECT 1 FROM hosts LEFT JOIN deep_sites USING (host) WHERE coalesce(NOT told, could_not_tell)"
+    )
+    sites = of_sites(Counted.SITES)
+
+    def with_untold(figure: Estimate, hidden: Estimate, each: float = 1.0) -> Estimate:
+        return {**figure, "high": figure["high"] + (each * hidden["high"] if hidden["seen"] else 0)}
+
+    def classified(counted: Counted) -> Estimate:
+        figure, allowance = of_sites(counted), allowance_for(counted)
+        sure = figure["low"] * fraction(of_sites(f"sure_{counted}")["estimate"], figure["estimate"])
+        low, high = (
+            allowance.fewest(sure, of_sites("other_forms")["estimate"]),
+            allowance.most(figure["high"]),
+        )
+        per_site = figure["estimate"] / sites["estimate"] if sites["estimate"] else 1.0
+        return with_untold(
+            {**figure, "low": low, "high": high, "ci_low": low, "ci_high": high}, untold, per_site
+        )
+
     return RsipFigures(
         design="rsip",
         addresses=settings["population"],
         sampled=settings["sample"],
-        could_not_tell=inconclusive,
-        servers=total("SELECT 1 FROM hosts WHERE site"),
-        sites=total(f"SELECT 1 {deep}"),
-        databases=total(f"SELECT databases {deep}"),
-        forms=total(f"SELECT search_forms {deep}"),
+        could_not_tell=untold["seen"],
+        servers=with_untold(
+            total("SELECT 1 FROM hosts WHERE site"),
+            total("SELECT 1 FROM hosts WHERE could_not_tell AND NOT site"),
+        ),
+        sites=classified(Counted.SITES),
+        databases=classified(Counted.DATABASES),
+        forms=classified(Counted.FORMS),
         assumption="This assumes that each site has one address to itself, and answers on it under its bare "
         "address or its reverse-DNS name. Sites that share an address are missed, so on today's web the figures "
         "are far too low, and their bounds do not show it. The forms are the classifier's, unaudited.",

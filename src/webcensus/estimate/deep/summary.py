@@ -1,5 +1,6 @@
-"""The deep-web survey's figures, which are the object `deep` of `summary --json`, and how they changed."""
+"""The deep-web survey's figures, which are the object `deep` of `summary --json`."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, TypedDict, cast
 
@@ -7,23 +8,15 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.audit.sample import FEWEST_LABELS
-from webcensus.estimate.cells.questions import Scope
-from webcensus.estimate.compare.change import Change, DeepChange, Movement, movement, reach
+from webcensus.estimate.cells.questions import Population, Scope
+from webcensus.estimate.deep.figures import DeepEstimate
+from webcensus.estimate.deep.placing import Placing
 from webcensus.estimate.deep.sample import STRATA
-from webcensus.estimate.deep.units import (
-    Sample,
-    Units,
-    change,
-    if_silent_twice_as_deep,
-    labelled_part,
-    read_units,
-    share_interval,
-)
-from webcensus.estimate.intervals import Estimate, Floats, Share
+from webcensus.estimate.deep.tables import DeepTable
+from webcensus.estimate.deep.units import Counted, Units, read_units
+from webcensus.estimate.intervals import Estimate, Share, fraction
 from webcensus.options.commands import Design
-from webcensus.store.database import scalar
-from webcensus.store.folder import Folder
-from webcensus.store.tables import LIST_WEIGHT
+from webcensus.store.tables import HOSTS
 
 FEWEST_ADDRESSES = 30
 _STRATUM_NAMES = (f"up to {STRATA[0]}", f"{STRATA[0] + 1} to {STRATA[1]}", f"over {STRATA[1]}")
@@ -37,8 +30,8 @@ class AuditState(TypedDict):
     usable: int
     """The labelled units that come before the first unlabelled one in the audit's order."""
     skipped: int
-    classifier_sites: Estimate
-    interim_sites: Estimate | None
+    classifier_sites: DeepEstimate
+    interim_sites: DeepEstimate | None
     """What the usable labels of an unfinished audit give, once there are enough to say anything."""
     interim_hits: int
 
@@ -66,11 +59,11 @@ class DeepSummary(TypedDict):
     audited: bool
     floor: bool
     """Whether the counts are only of the pages that an archive holds. Databases and forms then have no `high`."""
-    sites: Estimate
-    databases: Estimate
-    forms: Estimate
+    sites: DeepEstimate
+    databases: DeepEstimate
+    forms: DeepEstimate
     share: Share | None
-    """Of content sites, those that are deep-web sites."""
+    """`sites` over the summary's content sites."""
     depth: int
     frame_units: int
     units: int
@@ -86,85 +79,76 @@ class DeepSummary(TypedDict):
 
 
 def summarise_deep(
-    db: DuckDBPyConnection, stored: Mapping[str, Any], *, domain: str | None = None
+    db: DuckDBPyConnection,
+    stored: Mapping[str, Any],
+    *,
+    domain: str | None = None,
+    population: Population | None = None,
+    content_sites: Estimate | None = None,
 ) -> DeepSummary:
-    """The figures for the list, or for the clean name `domain` and those under it.
+    """The figures for the list, for the clean name `domain` and those under it, or for a `population` of those.
 
     They rest on a person's labels if the audit is complete, and otherwise on the classifier's verdicts.
+    There is no share without the same names' `content_sites`.
     """
-    units = read_units(db, stored, domain=domain)
-    audited = units.audit.complete
-    values = units.labelled if audited else units.classified
-
-    def sample_with(rho: Floats) -> Sample:
-        responding = units.drawn.thinned(rho)
-        return labelled_part(responding, units.audit) if audited else responding
-
-    sample = sample_with(units.rho)
-    responded = units.rho > 0
-    sites, databases, forms = map(sample.figure, values)
-    if not responded.any():
-        for figure in (sites, databases, forms):
-            figure["high"] = max(figure["high"], float(units.frame))
-    audit = _audit_state(units)
-    in_scope = Scope.under(domain).condition
-    names = scalar(db, f"SELECT coalesce(round(sum({LIST_WEIGHT})), 0) FROM hosts WHERE {in_scope}")
-    for figure in filter(None, (sites, audit["classifier_sites"], audit["interim_sites"])):
-        _keep_within(figure, names)
+    units = read_units(db, stored)
+    placing = Placing(db, population or Population(HOSTS, Scope.under(domain)), (), units)
+    tables = {counted: DeepTable(placing, counted, audited=units.audit.complete) for counted in Counted}
+    sites, databases, forms = (table.estimate() for table in tables.values())
     if floor := bool(stored.get("archived")):
-        archived_sites = scalar(db, f"SELECT count_if(distinct_site) FROM deep_sites WHERE {in_scope}")
-        sites["high"] = max(sites["high"], float(archived_sites or 0))
         databases["high"] = forms["high"] = cast(float, None)
-    weights = units.drawn.weights
+    count = tables[Counted.SITES].count(())
+    weights, responded = units.drawn.weights, units.rho > 0
+    warnings = _warnings(units)
+    if tables[Counted.SITES].found(()).unplaced.any():
+        warnings.append(
+            "For some deep-web sites the run could not tell the condition, or did not visit the name. "
+            "They count in the full bounds alone."
+        )
     return {
         "design": str(stored["design"]),
-        "audited": audited,
+        "audited": units.audit.complete,
         "floor": floor,
         "sites": sites,
         "databases": databases,
         "forms": forms,
-        "share": None if floor else _share(sample, values.sites, units.content_sites),
+        "share": _share(sites, content_sites) if content_sites and not floor else None,
         "depth": stored["depth"],
         "frame_units": units.frame,
         "units": len(units.keys),
         "responded": int(responded.sum()),
-        "hits": _hits(sample, values.sites),
+        "hits": count.hits,
         "response_rate": float(weights[responded].sum() / weights.sum()) if units.keys else None,
-        "sites_if_silent_twice_as_deep": (
-            sample_with(if_silent_twice_as_deep(units.rho)).total(values.sites).estimate
-        ),
-        "audit": audit,
-        "found": _found(db, in_scope) if stored["design"] == Design.HOST_IP else None,
-        "sizes": _sizes(units) if stored.get("sizes") else None,
-        "warnings": _warnings(units),
+        "sites_if_silent_twice_as_deep": count.estimate + count.imputed,
+        "audit": _audit_state(placing),
+        "found": _found(db, Scope.under(domain).condition) if stored["design"] == Design.HOST_IP else None,
+        "sizes": _sizes(placing) if stored.get("sizes") else None,
+        "warnings": warnings,
     }
 
 
-def _keep_within(figure: Estimate, names: float) -> None:
-    """A list has no more sites than names."""
-    figure["high"] = min(figure["high"], float(names))
-    figure["estimate"] = min(figure["estimate"], figure["high"])
-    figure["low"] = min(figure["low"], figure["high"])
-
-
-def _hits(sample: Sample, y: Floats) -> int:
-    return int(np.count_nonzero(y * sample.kept))
-
-
-def _share(sample: Sample, deep: Floats, sites: Floats) -> Share | None:
-    among = sites * sample.kept > 0
-    if not among.any():
+def _share(deep: Estimate, content: Estimate) -> Share | None:
+    """The two figures come from independent samples, so the errors of the linearised ratio add as squares."""
+    part, whole = deep["estimate"], content["estimate"]
+    if not whole:
         return None
-    share = sample.ratio(deep, sites)
-    low = high = share.estimate
-    if not sample.is_census:
-        low, high = share_interval(share, units=int(among.sum()), freedom=sample.degrees_of_freedom(among))
-    return {"estimate": share.estimate, "low": low, "high": high, "ci_low": low, "ci_high": high}
+    share = fraction(part, whole)
+    below = math.hypot(part - deep["ci_low"], share * (content["ci_high"] - whole))
+    above = math.hypot(deep["ci_high"] - part, share * (whole - content["ci_low"]))
+    ci_low, ci_high = fraction(max(0.0, part - below), whole), fraction(part + above, whole)
+    return Share(
+        estimate=share,
+        low=min(ci_low, fraction(deep["low"], whole + content["high"] - content["ci_high"])),
+        high=max(ci_high, fraction(deep["high"], whole + content["low"] - content["ci_low"])),
+        ci_low=ci_low,
+        ci_high=ci_high,
+    )
 
 
-def _audit_state(units: Units) -> AuditState:
+def _audit_state(placing: Placing) -> AuditState:
+    units = placing.units
     audit = units.audit
-    sample = labelled_part(units.responding, audit)
+    labelled = DeepTable(placing, Counted.SITES, audited=True)
     interim = not audit.complete and audit.representative and audit.usable >= FEWEST_LABELS
     answered, skipped = units.candidates.answered[audit.order], units.candidates.skipped[audit.order]
     return {
@@ -172,9 +156,9 @@ def _audit_state(units: Units) -> AuditState:
         "labelled": int((answered & ~skipped).sum()),
         "usable": audit.usable,
         "skipped": int((answered & skipped).sum()),
-        "classifier_sites": units.responding.figure(units.classified.sites),
-        "interim_sites": sample.figure(units.labelled.sites) if interim else None,
-        "interim_hits": _hits(sample, units.labelled.sites) if interim else 0,
+        "classifier_sites": DeepTable(placing, Counted.SITES, audited=False).estimate(),
+        "interim_sites": labelled.estimate() if interim else None,
+        "interim_hits": labelled.count(()).hits if interim else 0,
     }
 
 
@@ -188,12 +172,15 @@ def _found(db: DuckDBPyConnection, in_scope: str) -> FoundHosts:
     return {"hosts": hosts, "sites": sites, "deep_sites": deep_sites, "databases": databases}
 
 
-def _sizes(units: Units) -> Sizes:
-    weights = units.responding.weights
-    records, pages = float(weights @ units.records), float(weights @ units.pages)
+def _sizes(placing: Placing) -> Sizes:
+    names, inside = placing.units.names, placing.inside(())
+    weights = placing.units.responding.weights[names.unit[inside]]
+    records, pages = float(weights @ names.records[inside]), float(weights @ names.pages[inside])
     return {
         "records": records,
-        "largest_share": float(np.max(weights * units.largest_database)) / records if records else None,
+        "largest_share": float(np.max(weights * names.largest_database[inside])) / records
+        if records
+        else None,
         "pages": pages,
         "records_per_page": records / pages if pages else None,
     }
@@ -214,63 +201,3 @@ def _warnings(units: Units) -> list[str]:
                     "too narrow: raise --budget, or use --design families."
                 )
     return warnings
-
-
-def compare_deep(old: Folder, new: Folder, domain: str | None) -> tuple[DeepChange | None, list[str]]:
-    """Return the change, or None unless both have a finished deep-web survey, and any warnings."""
-    first, second = old.manifest.deep or {}, new.manifest.deep or {}
-    if not (first.get("finished") or second.get("finished")):
-        return None, []
-    if not (first.get("finished") and second.get("finished")):
-        return None, ["Only one survey has a finished deep-web survey."]
-    if first.get("archived") or second.get("archived"):
-        return None, ["The deep web of an archive is only a floor, so it is not compared."]
-    with old.connect() as db:
-        before = read_units(db, first, domain=domain)
-    with new.connect() as db:
-        after = read_units(db, second, domain=domain)
-    paired = first["seed"] == second["seed"] and first["design"] == second["design"] == Design.FAMILIES
-    return deep_change(before, after, paired=paired)
-
-
-def deep_change(old: Units, new: Units, *, paired: bool) -> tuple[DeepChange | None, list[str]]:
-    """Return the change and any warnings. `paired` says that both surveys drew families with the same seed."""
-    if not (old.rho.any() and new.rho.any()):
-        return None, ["No drawn family of one deep-web survey gave a verdict, so the two are not compared."]
-    # A person's count set against the classifier's would show the classifier's errors as a change.
-    audited = old.audit.complete and new.audit.complete
-    before, after = old.responding, new.responding
-    old_values, new_values = old.classified, new.classified
-    if audited:
-        before, after = labelled_part(before, old.audit), labelled_part(after, new.audit)
-        old_values, new_values = old.labelled, new.labelled
-    keys, places = np.unique(np.array(old.keys + new.keys), return_inverse=True)
-
-    def aligned(at: slice, *arrays: Floats) -> Floats:
-        spread = np.zeros((len(arrays), len(keys)))
-        spread[:, places[at]] = arrays
-        return spread
-
-    def moved(y1: Floats, y2: Floats) -> Movement:
-        if paired:
-            found = change(
-                *aligned(slice(len(y1)), y1, before.chance),
-                *aligned(slice(len(y1), None), y2, after.chance),
-            )
-        else:
-            found = _independent(before, y1, after, y2)
-        return movement(before.total(y1).estimate, after.total(y2).estimate, found)
-
-    sites, databases, forms = map(moved, old_values, new_values)
-    warnings = []
-    if old.audit.complete != new.audit.complete:
-        warnings.append("Only one deep-web survey is audited, so the classifier's counts are compared.")
-    return DeepChange(audited=audited, sites=sites, databases=databases, forms=forms), warnings
-
-
-def _independent(old: Sample, y1: Floats, new: Sample, y2: Floats) -> Change:
-    before, after = old.total(y1), new.total(y2)
-    weight = 0.0 if old.is_census and new.is_census else max(old.typical_weight, new.typical_weight)
-    moved = after.estimate - before.estimate
-    error = reach(before.variance + after.variance, weight)
-    return Change(moved, moved - error, moved + error)

@@ -1,14 +1,16 @@
 """A deep-web survey as arrays with an entry for each drawn unit, and the estimators on them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import IntEnum
+from enum import IntEnum, StrEnum
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from duckdb import DuckDBPyConnection
 
+from webcensus.errors import InputError
 from webcensus.estimate.audit.sample import (
     Aim,
     AuditFrame,
@@ -20,35 +22,46 @@ from webcensus.estimate.audit.sample import (
     read_finished,
     store_finished,
 )
-from webcensus.estimate.cells.questions import Scope
-from webcensus.estimate.compare.change import Change, reach
 from webcensus.estimate.deep.sample import scale
-from webcensus.estimate.intervals import Estimate, Floats, gamma, ratio
+from webcensus.estimate.intervals import Floats, gamma, ratio
 from webcensus.estimate.sample import u_sql
+from webcensus.facts.category.categories import Category
 from webcensus.options.commands import Design
+from webcensus.page.forms.errors import SURE_SCORE
+from webcensus.page.forms.form import FormKind
 from webcensus.store.damage import damage_named
 from webcensus.store.database import scalar
 from webcensus.store.folder import Folder
 from webcensus.store.tables import AUDIT, LIST_WEIGHT
+from webcensus.www import without_www_sql
 
 FEWEST_VERDICTS = 20
-_NOISE = 1e-9  # three copies of a site count a third each, and in floating point may add up to under 1
 _TAIL = 0.025
 _MOST_TERMS = 10_000
 OF_DEEP_WEB = "deep"
 DEFAULT_LABELS = 600
 # A person who says "deep" and gives no number confirms the classifier's, or adds the one that it missed.
 _LABELLED_DATABASES = "coalesce(audit.databases, greatest(1, sites.databases))"
-_VALUES = {
+_SURE = f"list_filter(crawls.forms, lambda found: found.kind = '{FormKind.DATABASE}' AND found.score >= {SURE_SCORE})"
+SITES_AND_CRAWLS = "deep_sites AS sites LEFT JOIN crawls ON crawls.host = sites.crawled_as"
+SITE_VALUES = {
     "sites": "(sites.databases > 0)::INTEGER",
     "databases": "sites.databases",
     "forms": "sites.search_forms",
+    "sure_sites": f"(len({_SURE}) > 0)::INTEGER",
+    "sure_databases": f"len(list_distinct([found.database FOR found IN {_SURE}]))",
+    "sure_forms": f"len({_SURE})",
+    "other_forms": "sites.forms - sites.search_forms",
+}
+"""What the classifier found on a site, in SQL over `SITES_AND_CRAWLS`."""
+_VALUES = SITE_VALUES | {
     "labelled_sites": "deep::INTEGER",
     "labelled_databases": f"deep::INTEGER * {_LABELLED_DATABASES}",
     "labelled_forms": f"deep::INTEGER * greatest(sites.search_forms, {_LABELLED_DATABASES})",
     "content_sites": "1",
-    "pages": "pages",
+    "pages": "sites.pages",
     "records": "records",
+    "largest_database": "largest_database",
 }
 
 
@@ -132,21 +145,16 @@ class Sample:
             return int(among.sum()) - 1
         return len(np.unique(self.stages.address[among])) - len(np.unique(self.stages.stratum[among]))
 
-    def figure(self, y: Floats) -> Estimate:
-        """A total with its 95% interval, which never reaches below what was seen."""
+    def seen(self, y: Floats) -> float:
+        return float(y @ (self.kept > 0))
+
+    def interval(self, y: Floats) -> tuple[float, float]:
+        """The 95% interval of a total, by sampling alone. It never reaches below what was seen."""
         total, variance = self.total(y)
-        seen = float(y[self.kept > 0].sum())
-        low, high = total, total
-        if not self.is_census:
-            low, high = gamma(total, variance, max(variance / total if total else 0.0, self.typical_weight))
-        return Estimate(
-            seen=math.floor(seen + _NOISE),
-            estimate=total,
-            low=min(total, max(low, seen)),
-            high=max(total, high),
-            ci_low=min(total, max(low, seen)),
-            ci_high=max(total, high),
-        )
+        if self.is_census:
+            return total, total
+        low, high = gamma(total, variance, max(variance / total if total else 0.0, self.typical_weight))
+        return min(total, max(low, self.seen(y))), max(total, high)
 
 
 def response_chances(pi: Floats, band: Ints, responded: Flags) -> Floats:
@@ -170,27 +178,6 @@ def _joined(verdicts: list[float]) -> Ints:
     return np.minimum(np.array(groups, dtype=np.int64), max(0, group - 1))
 
 
-def if_silent_twice_as_deep(rho: Floats) -> Floats:
-    """The response chances that count each silent unit twice, by making the weight 2/rho - 1 instead of 1/rho."""
-    return rho / (2 - rho)
-
-
-def change(y1: Floats, p1: Floats, y2: Floats, p2: Floats) -> Change:
-    """How a total moved between two surveys with one seed.
-
-    The arrays have an entry for each family of either sample. y is its value and p its chance, which is 0
-    in a survey that did not draw it.
-    """
-    z1, z2 = y1 * ratio(1.0, p1), y2 * ratio(1.0, p2)
-    difference = float(z2.sum() - z1.sum())
-    drawn = np.concatenate([p1[p1 > 0], p2[p2 > 0]])
-    if np.all(drawn == 1):
-        return Change(difference, difference, difference)
-    variance = float((1 - p1) @ z1**2 + (1 - p2) @ z2**2 - 2 * (1 - np.maximum(p1, p2)) @ (z1 * z2))
-    error = reach(variance, float(np.mean(1 / drawn)))
-    return Change(difference, difference - error, difference + error)
-
-
 def share_interval(share: WeightedTotal, *, units: int, freedom: int) -> tuple[float, float]:
     """The 95% interval of a share among `units` units, whose variance has `freedom` degrees of freedom.
 
@@ -208,6 +195,7 @@ def share_interval(share: WeightedTotal, *, units: int, freedom: int) -> tuple[f
     )
 
 
+@cache
 def _t_squared(freedom: int) -> float:
     """The square of Student's two-sided 95% point."""
     x = _beta_quantile(1 - 2 * _TAIL, 0.5, freedom / 2)
@@ -279,16 +267,34 @@ def labelled_part(sample: Sample, so_far: AuditSample) -> Sample:
     return replace(sample.thinned(so_far.kept), typical_weight=heavier)
 
 
-class Values(NamedTuple):
-    """What each unit adds to the three headline figures, before weighting."""
+class Counted(StrEnum):
+    SITES = "sites"
+    DATABASES = "databases"
+    FORMS = "forms"
 
-    sites: Floats
-    databases: Floats
-    forms: Floats
+
+class DrawnNames(NamedTuple):
+    """The names of the drawn units that are a distinct site, or may be one. A site with copies counts in part."""
+
+    hosts: list[str]
+    unit: Ints
+    classified: dict[Counted, Floats]
+    sure: dict[Counted, Floats]
+    """The part of `classified` that rests on sure forms."""
+    labelled: dict[Counted, Floats]
+    other_forms: Floats
+    content_sites: Floats
+    silent: Floats
+    """The deep-web sites that it may hide, because its unit gave no verdict."""
+    pages: Floats
+    records: Floats
+    largest_database: Floats
 
 
 @dataclass(frozen=True, slots=True)
 class Units:
+    stored: Mapping[str, Any]
+    """The manifest's `deep`."""
     keys: list[str]
     frame: int
     drawn: Sample
@@ -296,25 +302,17 @@ class Units:
     audit: AuditSample
     candidates: AuditFrame
     aim: Aim
-    classified: Values
-    labelled: Values
-    content_sites: Floats
-    pages: Floats
-    records: Floats
-    largest_database: Floats
+    names: DrawnNames
 
     @property
     def responding(self) -> Sample:
         return self.drawn.thinned(self.rho)
 
 
-def read_units(db: DuckDBPyConnection, stored: Mapping[str, Any], *, domain: str | None = None) -> Units:
-    """The units of `deep_units`, with what `deep_sites` and `audit` say of them. Outside `domain`, values are 0.
-
-    `stored` is the manifest's `deep`.
-    """
+def read_units(db: DuckDBPyConnection, stored: Mapping[str, Any]) -> Units:
+    """The units of `deep_units`, with what `deep_sites` and `audit` say of them."""
     u = u_sql(stored["seed"], "audit", "unit", stored.get("audit_places"))
-    fetched = db.execute(_units_sql(u, domain)).fetchnumpy()
+    fetched = db.execute(_units_sql(u)).fetchnumpy()
     column = {name: np.asarray(values) for name, values in fetched.items()}
 
     def floats(name: str) -> Floats:
@@ -346,6 +344,7 @@ def read_units(db: DuckDBPyConnection, stored: Mapping[str, Any], *, domain: str
     labels = stored.get("audit_labels", earlier.aim.labels if earlier else DEFAULT_LABELS)
     aim = Aim(labels, templates=0, frame=len(keys))
     return Units(
+        stored=stored,
         keys=keys,
         frame=frame,
         drawn=Sample.drawn(pi, frame, stages),
@@ -353,13 +352,83 @@ def read_units(db: DuckDBPyConnection, stored: Mapping[str, Any], *, domain: str
         audit=audit(candidates, aim, earlier),
         candidates=candidates,
         aim=aim,
-        classified=Values(*map(floats, Values._fields)),
-        labelled=Values(*(floats(f"labelled_{name}") for name in Values._fields)),
+        names=_read_names(db, keys, column["responded"]),
+    )
+
+
+def _read_names(db: DuckDBPyConnection, keys: list[str], responded: Flags) -> DrawnNames:
+    values = ", ".join(
+        f"if(distinct_site, coalesce({value} / coalesce(copies, 1), 0), 0) AS {name}"
+        for name, value in _VALUES.items()
+    )
+    # A name that gave no verdict hides no site if the run saw a placeholder there, and x and www.x hide one.
+    column = db.execute(f"""
+        WITH placeholders AS (
+            SELECT host FROM hosts WHERE category <> '{Category.CONTENT}' AND NOT could_not_tell
+        ), untold AS (
+            SELECT min(host) AS host FROM deep_sites ANTI JOIN placeholders USING (host)
+            WHERE told IS NOT true GROUP BY unit, {without_www_sql("host")}
+        )
+        SELECT sites.host, unit, untold.host NOTNULL AS is_untold, {values}
+        FROM {SITES_AND_CRAWLS} LEFT JOIN audit ON audit.host = sites.host LEFT JOIN untold ON untold.host = sites.host
+        WHERE unit NOTNULL AND (distinct_site OR untold.host NOTNULL) ORDER BY sites.host
+    """).fetchnumpy()
+
+    def floats(name: str) -> Floats:
+        return np.asarray(column[name], dtype=np.float64)
+
+    places = {key: place for place, key in enumerate(keys)}
+    unit = np.array([places[key] for key in column["unit"]], np.int64)
+    return DrawnNames(
+        hosts=column["host"].tolist(),
+        unit=unit,
+        classified={counted: floats(counted) for counted in Counted},
+        sure={counted: floats(f"sure_{counted}") for counted in Counted},
+        labelled={counted: floats(f"labelled_{counted}") for counted in Counted},
+        other_forms=floats("other_forms"),
         content_sites=floats("content_sites"),
+        silent=np.maximum(floats("is_untold"), floats("sites")) * ~responded[unit],
         pages=floats("pages"),
         records=floats("records"),
         largest_database=floats("largest_database"),
     )
+
+
+@dataclass(frozen=True)
+class DeepSurvey:
+    """A folder's deep-web survey, which is read only when a question needs it."""
+
+    folder: Folder
+    uses_labels: bool = True
+    """Whether a complete audit counts in place of the classifier."""
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.folder.manifest.deep and self.folder.manifest.deep.get("finished"))
+
+    @cached_property
+    def units(self) -> Units:
+        if not self.is_finished:
+            raise InputError(
+                f"{self.folder.path} has no finished deep-web survey: run `webcensus deep` on it first"
+            )
+        with damage_named(self.folder), self.folder.connect() as db:
+            return read_units(db, self.folder.manifest.deep or {})
+
+    @property
+    def is_audited(self) -> bool:
+        return self.uses_labels and self.units.audit.complete
+
+
+def judged_alike(surveys: Sequence[DeepSurvey]) -> tuple[list[DeepSurvey], list[str]]:
+    """With any warning. A person's count set against the classifier's would show its errors as a change."""
+    if len({survey.is_audited for survey in surveys}) < 2:
+        return list(surveys), []
+    warning = (
+        "Not every month's deep web is audited, so all have the classifier's counts here. "
+        "An audited month's own summary has its corrected figure."
+    )
+    return [replace(survey, uses_labels=False) for survey in surveys], [warning]
 
 
 def keep_deep_chances(folder: Folder) -> None:
@@ -374,17 +443,10 @@ def keep_deep_chances(folder: Folder) -> None:
             store_finished(db, folder, OF_DEEP_WEB, sample)
 
 
-def _units_sql(u: str, domain: str | None) -> str:
-    counted = f"FILTER (distinct_site AND {Scope.under(domain).condition})"
-    values = ", ".join(
-        f"coalesce(sum({value} / coalesce(copies, 1)) {counted}, 0) AS {name}"
-        for name, value in _VALUES.items()
-    )
+def _units_sql(u: str) -> str:
     return f"""
         WITH found AS (
-            SELECT unit, {values},
-                   coalesce(max(largest_database / coalesce(copies, 1)) {counted}, 0) AS largest_database,
-                   bool_and(coalesce(told, false)) AS responded,
+            SELECT unit, bool_and(coalesce(told, false)) AS responded,
                    CASE WHEN NOT responded OR count(*) FILTER (distinct_site) = 0 THEN {DeepTier.NO_SITE:d}
                         WHEN bool_or(distinct_site AND sites.databases > 0) THEN {DeepTier.FLAGGED:d}
                         WHEN bool_or(distinct_site AND sites.forms > 0) THEN {DeepTier.FORM:d}

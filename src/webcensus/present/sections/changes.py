@@ -10,6 +10,7 @@ from webcensus.present.blocks import (
     Block,
     BlockGroup,
     Bullets,
+    Cell,
     Headline,
     KeyFigure,
     Paragraph,
@@ -30,6 +31,7 @@ from webcensus.present.blocks import (
 )
 from webcensus.present.figures import DEEP_COUNTED, day, in_sentence, number, percent, quantity
 from webcensus.present.headings import base_of, heading
+from webcensus.present.sections.deep import TOO_FEW, deep_amount
 
 _ROWS = 10
 _BRIEF_ROWS = 6
@@ -267,20 +269,37 @@ def _switches(found: Comparison, column: str) -> TableBlock:
     return TableBlock(f"switched-{column}", title, columns, records, rest=rest, bounds_heading="")
 
 
+_UNAUDITED = (
+    "These counts are the classifier's. An audit corrects them here only if both months have one, "
+    "so an audited month's own figures differ from these."
+)
+
+
+def _deep_figure(figure: Mapping[str, Any]) -> Cell:
+    cell = deep_amount(figure)
+    return cell._replace(values=cell.values[:1])  # the CSV's columns keep their places
+
+
+def _deep_change(movement: Mapping[str, Any]) -> Cell:
+    cell = change(movement)
+    return cell._replace(text="", values=(None, *cell.values[1:])) if movement["rough"] else cell
+
+
 def _deep_web(found: Comparison) -> Iterator[Block]:
     deep: Mapping[str, Any] | None = found["deep"]
     if deep:
         columns = [
             TableColumn("counted", "Counted", words),
-            TableColumn("old", "Before", count),
-            TableColumn("new", "Now", count),
+            TableColumn("old", "Before", _deep_figure, of="before"),
+            TableColumn("new", "Now", _deep_figure, of="after"),
             TableColumn("change", "Change"),
         ]
         records = [
-            deep[name] | {"counted": text, "change": change(deep[name])}
+            deep[name] | {"counted": text, "change": _deep_change(deep[name])}
             for name, text in DEEP_COUNTED.items()
         ]
         title = f"Deep web, {'audited' if deep['audited'] else 'unaudited'}"
-        yield TableBlock("deep-web", title, columns, records, bounds_heading="95% interval")
+        note = TOO_FEW if deep["sites"]["rough"] else ""
+        yield TableBlock("deep-web", title, columns, records, note, is_headline=True)
         if not deep["audited"]:
-            yield Paragraph("These counts are the classifier's, unaudited.", style=Style.NOTICE)
+            yield Paragraph(_UNAUDITED, style=Style.NOTICE)

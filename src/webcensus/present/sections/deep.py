@@ -1,11 +1,14 @@
 """The deep web."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from webcensus.estimate.deep.figures import FEWEST_HITS
 from webcensus.estimate.deep.summary import DeepSummary, Sizes
 from webcensus.present.blocks import (
     Block,
+    Cell,
     Paragraph,
     Section,
     Style,
@@ -18,20 +21,27 @@ from webcensus.present.blocks import (
     warnings,
     words,
 )
-from webcensus.present.figures import DEEP_COUNTED, bounds, in_words, is_exact, number, percent
+from webcensus.present.figures import DEEP_COUNTED, bounds, in_words, number, percent
+from webcensus.present.ranges import Range, gain
 
-FEWEST_HITS = 10
+TOO_FEW = (
+    f"Where under {FEWEST_HITS} families showed a deep-web site, the range stands alone, with no estimate."
+)
 
 
 def deep_web(deep: DeepSummary | None) -> Section:
     return Section("deep", "The deep web", _blocks(deep) if deep else ())
 
 
+def deep_amount(figure: Mapping[str, Any]) -> Cell:
+    return amount(figure, alone=figure["rough"])
+
+
 def finding(deep: DeepSummary) -> str:
     sites = (
-        f"at least {number(deep['sites']['low'])}" if deep["floor"] else _sites(deep["sites"], deep["hits"])
+        f"at least {number(math.floor(deep['sites']['low']))}" if deep["floor"] else _in_words(deep["sites"])
     )
-    return f"Sites with a searchable database number {sites}, {_state(deep)}."
+    return f"Sites with a searchable database: {sites}, by {'an audit' if deep['audited'] else 'an unaudited count'}."
 
 
 def _blocks(deep: DeepSummary) -> Iterator[Block]:
@@ -49,34 +59,33 @@ def _state(deep: DeepSummary) -> str:
     return "audited" if deep["audited"] else "unaudited"
 
 
-def _is_rough(sites: Mapping[str, Any], hits: int) -> bool:
-    """Whether a count rests on too few families to be given with an estimate."""
-    return hits < FEWEST_HITS and not is_exact(sites)
-
-
-def _sites(sites: Mapping[str, Any], hits: int) -> str:
-    return str(bounds(sites)) if _is_rough(sites, hits) else in_words(sites)
+def _in_words(sites: Mapping[str, Any]) -> str:
+    return str(bounds(sites)) if sites["rough"] else in_words(sites)
 
 
 def _table(deep: DeepSummary) -> TableBlock:
+    state = TableColumn("audit", None, words)
     if deep["floor"]:
-        figures = [TableColumn("at_least", "At least", lambda figure: count(figure["low"]), of="figure")]
-    else:
-        rough = _is_rough(deep["sites"], deep["hits"])
-        heading = "95% interval" if rough else "Estimate"
         figures = [
-            TableColumn("estimate", heading, lambda figure: amount(figure, alone=rough), of="figure"),
+            TableColumn("at_least", "At least", lambda figure: count(math.floor(figure["low"])), of="figure"),
+            state,
+            TableColumn("seen", "Found", lambda figure: count(figure["seen"]), of="figure"),
+        ]
+    else:
+        figures = [
+            TableColumn(
+                "estimate", "Range" if deep["sites"]["rough"] else "Estimate", deep_amount, of="figure"
+            ),
             TableColumn("seen", "Seen", lambda figure: count(figure["seen"]), of="figure"),
+            state,
         ]
     counts: Mapping[str, Any] = deep
     records = [
         {"counted": label, "figure": counts[name], "audit": _state(deep)}
         for name, label in DEEP_COUNTED.items()
     ]
-    columns = [TableColumn("counted", "Counted", words), *figures, TableColumn("audit", None, words)]
-    return TableBlock(
-        "deep-web", f"Deep web, {_state(deep)}", columns, records, bounds_heading="95% interval"
-    )
+    columns = [TableColumn("counted", "Counted", words), *figures]
+    return TableBlock("deep-web", f"Deep web, {_state(deep)}", columns, records, is_headline=True)
 
 
 def _method(deep: DeepSummary) -> Iterator[str]:
@@ -95,9 +104,9 @@ def _method(deep: DeepSummary) -> Iterator[str]:
 
 
 def _findings(deep: DeepSummary) -> Iterator[str]:
-    rough = not deep["floor"] and _is_rough(deep["sites"], deep["hits"])
+    rough = not deep["floor"] and deep["sites"]["rough"]
     if rough:
-        yield f"Under {FEWEST_HITS} families showed a deep-web site, so the interval stands alone."
+        yield TOO_FEW
     elif deep["share"]:
         share = bounded_percentage(deep["share"])
         within = f" ({share.margin})" if share.margin else ""
@@ -109,6 +118,12 @@ def _findings(deep: DeepSummary) -> Iterator[str]:
                 "The estimate takes silent families to be like the others. Were they twice as often deep, it would be "
                 f"{number(deep['sites_if_silent_twice_as_deep'])} sites."
             )
+    if gain(deep["sites"]) and not deep["floor"]:
+        interval = bounds(Range.INTERVAL.of(deep["sites"]))
+        yield (
+            "The full bounds allow for a database on every site of which we could not tell. "
+            f"Without that, the 95% interval is {interval} sites."
+        )
     if deep["sizes"]:
         yield from _sizes(deep["sizes"])
     if (found := deep["found"]) and found["hosts"]:
@@ -134,14 +149,14 @@ def _audit(deep: DeepSummary) -> Iterator[str]:
     if deep["audited"]:
         classified = audit["classifier_sites"]
         yield f"The counts rest on the audit: {number(audit['usable'])} families labelled{skipped}."
-        yield f"The classifier alone gives {_sites(classified, classified['seen'])} deep-web sites."
+        yield f"The classifier alone gives {_in_words(classified)} deep-web sites."
         return
-    yield "The counts are the classifier's, unaudited, and the intervals leave out its errors."
+    yield "The counts are the classifier's, unaudited, and the ranges allow for its errors."
     if audit["labelled"] or audit["skipped"]:
         labelled, wanted = number(audit["labelled"]), number(audit["wanted"])
         yield f"The audit is unfinished: {labelled} of {wanted} families labelled{skipped}."
     if waiting := audit["labelled"] - audit["usable"]:
         yield f"Of those, {number(waiting)} come after a row with no label, and count only once it has one."
     if interim := audit["interim_sites"]:
-        sites = _sites(interim, audit["interim_hits"])
+        sites = _in_words(interim)
         yield f"The first {number(audit['usable'])} are a fair sample, and give {sites} deep-web sites so far."
