@@ -38,7 +38,8 @@ def silent(host, **columns):
 
 def crawl_of(site):
     forms = [
-        {"kind": "database", "score": site["score"], "database": str(n % site["databases"])}
+        {"url": site["url"], "depth": 0, "form": str(n), "database": str(n % site["databases"])}
+        | {"kind": "database", "score": site["score"]}
         for n in range(site["search_forms"])
     ]
     return {"host": site["host"], "step": 1, "state": "done", "forms": forms}

@@ -74,7 +74,7 @@ def test_a_sample_with_silent_families_follows_the_formulas(tmp_path):
     assert deep["response_rate"] == pytest.approx(rho)
     assert deep["sites_if_silent_twice_as_deep"] == pytest.approx(hits / 0.2 * (2 / rho - 1))
     assert deep["share"] == pytest.approx({end: deep["sites"][end] / 990 for end in ENDS})
-    assert "twice as often deep" in text(deep)
+    assert "a database on every one of them" in text(deep)
 
 
 def test_the_lower_end_rests_on_sure_forms_and_falls_with_the_chances_of_a_false_one(tmp_path):

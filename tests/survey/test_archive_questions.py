@@ -99,12 +99,13 @@ def test_seeds_for_the_next_crawl(survey):
 def test_the_deep_web_of_an_import_is_a_floor(survey):
     for _ in range(2):
         deep = webcensus.deep(survey.path, workers=1).summary()["deep"]
-        assert (deep["floor"], deep["sites"]["low"], deep["sites"]["high"]) == (True, 2, 6)
+        # index.test and copy.test show one page, and are one of five sites.
+        assert (deep["floor"], deep["sites"]["estimate"], deep["sites"]["high"]) == (True, 2, 5)
         assert (deep["forms"]["estimate"], deep["databases"]["high"]) == (2, None)
     assert survey.query("SELECT DISTINCT host FROM forms ORDER BY 1")["host"].to_pylist() == [
         "inner.test",
         "shop.test",
     ]
-    assert "number at least 2" in (survey.path / "report.html").read_text()
+    assert "database: 2 in the pages that the archives hold" in (survey.path / "report.html").read_text()
     with pytest.raises(InputError, match="--sizes is for a crawl"):
         webcensus.deep(survey.path, sizes=True)

@@ -34,9 +34,8 @@ def crawled(tmp_path_factory):
     path = deep_survey(tmp_path_factory.mktemp("crawled"), [*sites, site("dead.com", distinct_site=False)])
     form = {"action": "https://s0.com/find", "kind": "database", "form": "one"}
     forms = [form | {"url": f"https://s0.com/{depth}", "depth": depth} for depth in (2, 1)]
-    (path / CRAWLS.name).mkdir()
-    crawls = pa.Table.from_pylist([{"host": "s0.com", "step": 1, "forms": forms}], CRAWLS.schema)
-    pq.write_table(crawls, path / CRAWLS.name / "0.parquet")
+    crawls = pa.Table.from_pylist([{"host": "s0.com", "step": 2, "forms": forms}], CRAWLS.schema)
+    pq.write_table(crawls, path / CRAWLS.name / "000002.parquet")
     return path
 
 

@@ -18,7 +18,7 @@ from webcensus.www import without_www_sql
 
 _MOST_EMPTY_CELLS = 100_000
 _DRAWN = "deep_drawn_names"
-_UNRESOLVED = "(could_not_tell AND ip ISNULL)"
+_UNRESOLVED = "(could_not_tell AND ip ISNULL AND NOT site)"
 
 
 @dataclass(slots=True)

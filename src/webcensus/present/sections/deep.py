@@ -38,9 +38,9 @@ def deep_amount(figure: Mapping[str, Any]) -> Cell:
 
 
 def finding(deep: DeepSummary) -> str:
-    sites = (
-        f"at least {number(math.floor(deep['sites']['low']))}" if deep["floor"] else _in_words(deep["sites"])
-    )
+    sites = _in_words(deep["sites"])
+    if deep["floor"]:
+        sites = f"{number(deep['sites']['estimate'])} in the pages that the archives hold"
     return f"Sites with a searchable database: {sites}, by {'an audit' if deep['audited'] else 'an unaudited count'}."
 
 
@@ -104,8 +104,7 @@ def _method(deep: DeepSummary) -> Iterator[str]:
 
 
 def _findings(deep: DeepSummary) -> Iterator[str]:
-    rough = not deep["floor"] and deep["sites"]["rough"]
-    if rough:
+    if deep["sites"]["rough"] and not deep["floor"]:
         yield TOO_FEW
     elif deep["share"]:
         share = bounded_percentage(deep["share"])
@@ -113,16 +112,11 @@ def _findings(deep: DeepSummary) -> Iterator[str]:
         yield f"Deep-web sites are {share.text}{within} of content sites."
     if deep["response_rate"] is not None and not deep["floor"]:
         yield f"The response rate was {percent(deep['response_rate'])}."
-        if deep["responded"] < deep["units"] and not rough:
-            yield (
-                "The estimate takes silent families to be like the others. Were they twice as often deep, it would be "
-                f"{number(deep['sites_if_silent_twice_as_deep'])} sites."
-            )
     if gain(deep["sites"]) and not deep["floor"]:
         interval = bounds(Range.INTERVAL.of(deep["sites"]))
         yield (
-            "The full bounds allow for a database on every site of which we could not tell. "
-            f"Without that, the 95% interval is {interval} sites."
+            "The estimate takes the sites of which we could not tell to be like the others, and so does its 95% "
+            f"interval, {interval} sites. The full bounds allow for a database on every one of them."
         )
     if deep["sizes"]:
         yield from _sizes(deep["sizes"])
