@@ -12,9 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from webcensus.estimate.audit.categories import read_audit, read_plan
-from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.audit.categories import read_plan
+from webcensus.estimate.cells.estimator import answer
+from webcensus.estimate.cells.questions import Question
 from webcensus.estimate.measures import Measure
+from webcensus.estimate.surveys import columns_of
 from webcensus.facts.template import template
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
@@ -58,17 +60,10 @@ def run(seed: int, sites: int, path: Path) -> Run:
         pq.write_table(
             pa.Table.from_batches([CATEGORY_LABELS.batch(rows)]), folder.file(CATEGORY_LABELS.name)
         )
-        [(settled,)] = db.execute(
-            f"SELECT count(*) FROM {folder.hosts().source()} WHERE category = 'content'"
-        ).fetchall()
-        audit = read_audit(db, folder, None)
-    assert audit
-    assert audit.corrections
-    before = Estimate(
-        seen=settled, estimate=settled, low=settled, high=settled, ci_low=settled, ci_high=settled
-    )
-    after = audit.corrections.shift(["content"], Measure.SITES).applied(before, sites)
-    ends = (after["low"], after["estimate"], after["high"])
+        columns = columns_of(db, folder)
+        content = Question(columns.population(where=["category = 'content'"]), measures=(Measure.SITES,))
+        figure = answer(db, [content])[content][()][Measure.SITES]
+    ends = (figure["ci_low"], figure["estimate"], figure["ci_high"])
     return Run(float(is_real.mean()), float(is_given.mean()), *(end / sites for end in ends))
 
 
@@ -76,7 +71,8 @@ _HOSTS = """
     SELECT n::TEXT AS host, host AS domain, host AS family, 't' || page AS template, template AS structure,
            template AS content, if(is_given, 'content', 'parked') AS category, '' AS evidence, 'ok' AS outcome,
            true AS site, false AS could_not_tell, true AS heads_domain, 1.0 AS weight, '' AS final_url, '' AS title,
-           NULL::TEXT AS redirect, 1 AS structure_families, 1 AS content_families
+           NULL::TEXT AS redirect, 1 AS structure_families, 1 AS content_families, false AS shell, host AS ip,
+           true AS sampled, 1 AS families, 1 AS sampled_families
     FROM zone
 """
 

@@ -72,11 +72,11 @@ def addresses():
 
 def count_of(figure):
     """A row's figure without its share."""
-    return {key: figure[key] for key in ("seen", "estimate", "low", "high")}
+    return {key: figure[key] for key in exactly(0)}
 
 
 def exactly(number):
-    return {"seen": number, "estimate": number, "low": number, "high": number}
+    return dict.fromkeys(("seen", "estimate", "low", "high", "ci_low", "ci_high"), number)
 
 
 def most_in_window(requests, seconds):

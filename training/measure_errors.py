@@ -8,11 +8,12 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import fmean
 
 import webcensus
 from training.fronts import Front, fronts, languages
 from webcensus.facts.category.categories import Category
-from webcensus.facts.category.errors import ERRORS_FILE, LOST, MISSED, MISSED_AS, ErrorRate
+from webcensus.facts.category.errors import CONFUSED, ERRORS_FILE, LOST, MISSED, MISSED_AS, ErrorRate
 from webcensus.lab import Lab, Response, Site, World
 from webcensus.page.urls import host_of
 
@@ -61,14 +62,18 @@ def judged(pages: Sequence[Front], survey: webcensus.Survey) -> Judged:
 def measure(of_fronts: Judged, of_languages: Judged) -> list[ErrorRate]:
     """Rules were tuned on the real sites of `fronts`, and on two thirds of its placeholders."""
     held_out = [(page, category) for page, category in of_fronts if page.held_out]
-    real = [category for page, category in of_languages if page.label == Category.CONTENT]
-    lost = sum(category != Category.CONTENT for category in real)
     return [
         *_missed("fronts", held_out, "the third of the templates that is held out"),
         *_missed("languages", of_languages, "all templates"),
         *_KEPT_APART,
-        ErrorRate(LOST, "languages", lost, len(real), "all real sites"),
+        _lost("fronts", of_fronts, "all real sites, on which rules were tuned, so it errs low"),
+        _lost("languages", of_languages, "all real sites"),
     ]
+
+
+def _lost(name: str, verdicts: Judged, note: str) -> ErrorRate:
+    real = [category for page, category in verdicts if page.label == Category.CONTENT]
+    return ErrorRate(LOST, name, sum(category != Category.CONTENT for category in real), len(real), note)
 
 
 def _missed(name: str, verdicts: Judged, note: str) -> Iterator[ErrorRate]:
@@ -85,6 +90,13 @@ def _missed(name: str, verdicts: Judged, note: str) -> Iterator[ErrorRate]:
     yield ErrorRate(MISSED, name, total, len(templates), note)
     for label, errors in sorted(by_label.items()):
         yield ErrorRate(MISSED_AS + label, name, round(errors, 2), total, "of the templates that were missed")
+    confused = sum(
+        fmean(category not in (label, Category.CONTENT) for label, category in pages)
+        for pages in templates.values()
+    )
+    yield ErrorRate(
+        CONFUSED, name, round(confused, 2), len(templates) - total, "of those that were not missed"
+    )
 
 
 def main() -> None:

@@ -2,24 +2,27 @@
 
 import datetime
 import os
-import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.audit.categories import CategoryAudit, correct, read_audit
-from webcensus.estimate.columns import Columns
+from webcensus.estimate.audit.categories import CategoryAudit, read_audit
+from webcensus.estimate.cells.estimator import answer
+from webcensus.estimate.cells.questions import Question
 from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.compare.conditions import Compared
 from webcensus.estimate.compare.tables import compare_tables
 from webcensus.estimate.deep.change import compare_deep
 from webcensus.estimate.deep.summary import DeepSummary, summarise_deep
 from webcensus.estimate.deep.units import DeepSurvey
-from webcensus.estimate.domain_usage import hosts_with_uses
+from webcensus.estimate.intervals import without_share
+from webcensus.estimate.measures import Measure
 from webcensus.estimate.rows import share_with_several
 from webcensus.estimate.summary import SiteSummary, summarise, wildcard_warnings
-from webcensus.estimate.surveys import columns_of
+from webcensus.estimate.surveys import columns_of, second_look
 from webcensus.facts.core.declaration import Declaration
 from webcensus.store.damage import damage_named
 from webcensus.store.database import scalar, users_expressions
@@ -28,7 +31,6 @@ from webcensus.store.manifest import Manifest, Stage
 from webcensus.store.memory import budget
 
 _YEAR = 366  # days
-_UNCORRECTED = "These figures have the audit's labels of templates, but its sample does not correct them."
 
 
 class Summary(SiteSummary):
@@ -59,8 +61,11 @@ def summarise_survey(
     """
     manifest = folder.manifest
     asked = [name for name in by if name not in manifest.kept_columns]
-    source, facts = _hosts_for(db, folder, facts, [*asked, *where])
-    columns = Columns(db, source, facts, manifest.kept_columns, smallest_group, manifest.list_size)
+    look = None if facts else second_look(folder)
+    reading = partial(
+        columns_of, db, folder, asked=[*asked, *where], smallest_group=smallest_group, facts=facts
+    )
+    columns = reading(look)
     sites = summarise(
         db,
         columns,
@@ -76,11 +81,12 @@ def summarise_survey(
     sites["warnings"] += wildcard_warnings(manifest)
     sites["warnings"] += _sample_warnings(manifest)
     sites["warnings"] += _archive_warnings(db, manifest)
-    audit = read_audit(db, folder, domain) if manifest.is_done(Stage.DERIVE) else None
-    if where and audit and audit.corrections:
-        sites["warnings"].append(_UNCORRECTED)
-        audit = audit._replace(corrections=None)
-    audited = correct(sites, audit) if audit else None
+    audited = None
+    if look and (audit := read_audit(db, folder)):
+        sites["warnings"] += audit.sample.warnings()
+        uncorrected = reading(replace(look, sample=None)).population(domain, where)
+        content = Question(uncorrected, measures=(Measure.CONTENT_SITES,))
+        audited = audit.state(without_share(answer(db, [content])[content][()][Measure.CONTENT_SITES]))
     population = columns.population(domain, where)
     deep_web = None
     if deep and manifest.deep and manifest.deep["finished"]:
@@ -94,16 +100,6 @@ def summarise_survey(
         "names_with_several_addresses": share_with_several(db, population.rows),
         "captured": manifest.captured or None,
     }
-
-
-def _hosts_for(
-    db: DuckDBPyConnection, folder: Folder, facts: Sequence[Declaration], asked: Sequence[str]
-) -> tuple[str, Sequence[Declaration]]:
-    """An older survey has not recorded `use`, and it is worked out only where a question may need it."""
-    facts = facts or folder.hosts().facts
-    if re.search(r"use(_detail)?\b", " ".join(asked), re.IGNORECASE):
-        return hosts_with_uses(db, facts)
-    return "hosts", facts
 
 
 def _sample_warnings(manifest: Manifest) -> Iterator[str]:

@@ -109,5 +109,5 @@ def test_a_name_that_one_sample_of_the_list_did_not_draw_is_neither_new_nor_gone
 
 def test_a_finished_audit_is_not_called_unfinished_under_a_condition():
     printed = CliRunner().invoke(app, ["summary", str(FULL), "--where", "site"]).stdout
-    assert "sample does not correct these figures" in " ".join(printed.split())
+    assert "corrects every" in " ".join(printed.split())
     assert "unfinished" not in printed

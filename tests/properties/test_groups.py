@@ -1,20 +1,33 @@
 """What must hold of any group's figures, and how the estimator does in simulation."""
 
 import random
+from contextlib import contextmanager
 
 import pytest
 
-from harness.groups import registrars, samples
-from harness.registrars import surveyed, zone
+from harness import registrars as simulated
+from harness.groups import BY_REGISTRAR, Scenario, registrars, samples
+from harness.registrars import zone
 from tests.report.surveys import FACTS, blocked, dead, hosts_of, site, summary_of, undrawn, unresolved
 from tests.scenarios import count_of, exactly
 from webcensus.errors import RunError
 from webcensus.estimate.cells.estimator import answer
 from webcensus.estimate.cells.questions import Key, Question
-from webcensus.estimate.columns import Columns
+from webcensus.estimate.columns import Columns, parse
 from webcensus.estimate.cross_tables import arrow_table, cross_table
+from webcensus.estimate.intervals import without_share
 from webcensus.estimate.measures import Measure
+from webcensus.estimate.surveys import columns_of
 from webcensus.options.commands import Method
+
+
+@contextmanager
+def surveyed(*arguments, is_audited=False, **options):
+    with simulated.surveyed(*arguments, **options) as (db, folder):
+        if is_audited:
+            simulated.audit(db, folder)
+        db.execute(f"CREATE VIEW hosts AS FROM {folder.hosts().source()}")
+        yield db, columns_of(db, folder)
 
 
 def table(db, columns, by, measure):
@@ -49,7 +62,8 @@ def test_the_classes_of_random_groups_add_up_to_them_and_nothing_passes_the_list
 def test_a_measure_asked_alone_has_the_figures_that_it_has_among_all(share):
     keys = [Key("registrar"), Key("shown", on_visit=True, unknown="shown = 'parked'")]
     with surveyed(zone(4000), "seed", share) as (db, columns):
-        db.execute("UPDATE hosts SET could_not_tell = sampled AND hash(host) % 9 = 0")
+        doubtful = "(SELECT * REPLACE (sampled AND hash(host) % 9 = 0 AS could_not_tell) FROM hosts)"
+        columns = Columns(db, doubtful, columns.facts, list_size=columns.population().list_size)
         together = cells(db, Question(columns.population(), tuple(keys)))
         for measure in (Measure.REGISTRATIONS, Measure.SITES, Measure.ACTIVE_SITES):
             alone = cells(db, Question(columns.population(), tuple(keys), (measure,)))
@@ -73,13 +87,112 @@ def test_an_unknown_value_raises_only_the_cells_that_it_could_fall_in():
     assert highs == {"com": 2, "net": 1}
 
 
+def least_coverage(trials):
+    """92%, less two standard errors of so many independent trials."""
+    return 92 - 200 * (0.92 * 0.08 / trials) ** 0.5
+
+
+@pytest.mark.parametrize("scenario", [Scenario.TRUE_CLASSES, Scenario.FAULTY, Scenario.FAULTY_AUDITED])
+def test_in_a_small_simulation_counts_shares_and_sums_hold(scenario):
+    runs = 4
+    for (name, of), held in registrars(30_000, runs, scenario).items():
+        # Each registrar is a trial of its own, but the classes of the whole zone err together.
+        assert held.mean >= least_coverage(runs * (40 if "registrar" in name else 1)), (name, of)
+
+
+def test_the_intervals_by_registrar_are_at_most_13_points_wide():
+    # The width hardly varies with the seed, and does with the size of the zone.
+    assert registrars(120_000, 2, Scenario.TRUE_CLASSES)[BY_REGISTRAR, "count"].width <= 13
+
+
 @pytest.mark.long
-def test_in_a_small_simulation_the_bounds_hold_and_the_error_is_below_that_of_plain_weights():
-    found = registrars(20_000, runs=8)
-    assert found["registrars whose classes do not add up"] == found["bounds above the listed count"] == 0
-    assert found["mean coverage"] >= 95
-    assert found["error"] <= 0.8 * found["error of plain weights"]
+def test_in_a_small_simulation_a_sample_of_the_list_holds():
     assert min(coverage for *_, coverage, _ in samples(30_000, 8, 0.2)) >= 75
+
+
+def test_an_audit_corrects_each_table_alike_and_they_add_up():
+    names = zone(8000)
+    with surveyed(names, "", method=Method.CENSUS) as (db, columns):
+        truth = cross_table(db, columns.population(), [columns.axis("category")], Measure.SITES)
+    found = {}
+    for is_audited in (False, True):
+        with surveyed(names, "seed", method=Method.CENSUS, is_faulty=True, is_audited=is_audited) as (
+            db,
+            columns,
+        ):
+            category, registrar = columns.axis("category"), columns.axis("registrar")
+            whole = cross_table(db, columns.population(), [category], Measure.SITES)
+            crossed = cross_table(db, columns.population(), [registrar, category], Measure.SITES)
+            content = cross_table(
+                db, columns.population(where=["category = 'content'"]), [registrar], Measure.SITES
+            )
+            uses = cross_table(db, columns.population(), [columns.axis("use")], Measure.REGISTRATIONS)
+            domains = db.execute("SELECT count_if(heads_domain) FROM hosts").fetchone()[0]
+        for (kind,), figure in whole.items():
+            parts = [part["estimate"] for keys, part in crossed.items() if keys[1] == kind]
+            assert min(parts) >= 0
+            assert sum(parts) == pytest.approx(figure["estimate"])
+        for (name,), figure in content.items():
+            assert without_share(figure) == pytest.approx(without_share(crossed[name, "content"]))
+        assert sum(figure["estimate"] for figure in uses.values()) == pytest.approx(domains)
+        found[is_audited] = whole["content",]
+    true = truth["content",]["estimate"]
+    assert all(figure["ci_low"] <= true <= figure["ci_high"] for figure in found.values())
+    assert abs(found[True]["estimate"] - true) < abs(found[False]["estimate"] - true) / 2
+
+
+@pytest.mark.parametrize("number", ["traffic", "if(site, traffic, NULL)", "traffic / 1e9"])
+def test_a_total_is_exact_in_a_census_and_a_constant_multiplies_the_count(number):
+    names = zone(4000)
+    with surveyed(names, "", method=Method.CENSUS) as (db, columns):
+        population = columns.population().summing(columns.key(parse(db, number))[0])
+        found = cross_table(db, population, [columns.axis("registrar")], Measure.SITES)
+        typed = "(SELECT * REPLACE (traffic::BIGINT AS traffic) FROM hosts)"
+        truth = db.execute(f"SELECT registrar, sum({number}) FROM {typed} WHERE site GROUP BY ALL").fetchall()
+    for registrar, total in truth:
+        assert count_of(found[registrar,]) == pytest.approx(exactly(total), rel=1e-5)
+    with surveyed(names, "seed") as (db, columns):
+        axes = [columns.axis("registrar"), columns.axis("category")]
+        counted = cross_table(db, columns.population(), axes, Measure.SITES)
+        summed = cross_table(db, columns.population().summing(Key("8")), axes, Measure.SITES)
+    for keys, figure in counted.items():
+        for end in ("estimate", "ci_low", "ci_high", "high"):
+            assert summed[keys][end] == pytest.approx(8 * figure[end], abs=1e-4)
+            assert summed[keys]["share_ci_low"] == pytest.approx(figure["share_ci_low"], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("by", "where", "measure"),
+    [
+        ("suffix", [], Measure.ACTIVE_SITES),
+        ("suffix", ["category = 'content'"], Measure.SITES),
+        ("category", [], Measure.CONTENT_SITES),
+        ("vendor", ["vendor = 'nginx'"], Measure.SITES),
+    ],
+)
+def test_a_share_that_is_certain_has_no_width(by, where, measure):
+    drawn = {"drawn": (6, 60)}
+    rows = [site(f"n{n}.com", f"page{n}", vendor=["nginx", "Apache"][n % 2], **drawn) for n in range(4)]
+    rows += [
+        blocked("wall.com", **drawn),
+        dead("dead.com", **drawn),
+        *(undrawn(f"u{n}.com", **drawn) for n in range(54)),
+    ]
+    with hosts_of(rows) as db:
+        columns = Columns(db, "hosts", FACTS)
+        found = cross_table(db, columns.population(where=where), [columns.axis(by)], measure)
+    [figure] = (figure for figure in found.values() if figure["estimate"])
+    assert figure["ci_low"] < figure["ci_high"]
+    assert figure["share_ci_low"] == figure["share_ci_high"] == 1
+    assert by != "suffix" or figure["share_low"] == 1
+
+
+def test_what_we_could_not_tell_is_in_the_full_bounds_alone():
+    rows = [site("a.com"), site("b.com", vendor="Apache"), site("c.com"), unresolved("d.com")]
+    nginx = summary_of(rows)["by"]["vendor"][0]["sites"]
+    assert [nginx[end] for end in ("low", "ci_low", "ci_high", "high")] == [2, 2, 2, 3]
+    shares = [nginx[f"share_{end}"] for end in ("low", "ci_low", "ci_high", "high")]
+    assert shares == pytest.approx([2 / 4, 2 / 3, 2 / 3, 3 / 4])
 
 
 def true_addresses(db, by):

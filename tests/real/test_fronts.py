@@ -54,7 +54,7 @@ def test_the_shipped_error_rates_are_what_the_script_gives(judged):
     for row in measured:
         if row.rate in (MISSED, LOST):
             assert_cited(f"| `{row.set}` | {row.errors:g} of {row.cases:g} ({row.errors / row.cases:.0%}) |")
-    assert_cited(f"{pooled(MISSED):.0%} of new templates are missed")
+    assert_cited(f"{pooled(MISSED).chance:.0%} of new templates are missed")
 
 
 def test_the_shipped_model_is_what_the_script_gives_and_it_helps(data):

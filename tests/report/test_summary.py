@@ -5,15 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.report.surveys import blocked, crowded_address, dead, site, summary_of, undrawn, unresolved
-from tests.scenarios import count_of
+from tests.scenarios import count_of, exactly
 from webcensus.errors import InputError
 from webcensus.estimate.intervals import gamma
 
 MEASURES = ("sites", "domains", "active_sites", "content_sites")
-
-
-def exactly(count):
-    return {"seen": count, "estimate": count, "low": count, "high": count}
 
 
 def rows_of(summary, column):
@@ -80,14 +76,15 @@ def test_an_empty_survey_has_zeroes():
 
 def test_a_crowded_address_has_the_published_values():
     summary = summary_of(crowded_address())
-    expected = {"seen": 801, "estimate": 33951.95, "low": 18882.72, "high": 35049.37}
+    expected = {"seen": 801, "estimate": 33951.95, "low": 18882.72, "high": 35037.83}
+    expected |= {"ci_low": expected["low"], "ci_high": expected["high"]}
     assert summary["active_sites"] == pytest.approx(expected, abs=0.005)
     assert summary["content_sites"] == summary["active_sites"]
     assert summary["sites"]["estimate"] == pytest.approx(42_500)
     [wide] = summary["wide_addresses"]
     assert (wide["ip"], wide["names"], wide["sampled_families"]) == ("192.0.2.1", 42_500, 999)
     figures = [wide["floor"], wide["estimate"], wide["ceiling"]]
-    assert figures == pytest.approx([18882.72, 33951.95, 35049.37], abs=0.005)
+    assert figures == pytest.approx([18882.72, 33951.95, 35037.83], abs=0.005)
 
 
 def test_a_class_has_its_share_of_the_undrawn_names_and_varies_by_family():
@@ -104,7 +101,7 @@ def test_a_class_has_its_share_of_the_undrawn_names_and_varies_by_family():
 
 def test_a_lone_family_says_little_of_the_others():
     rows = [site("a.com", drawn=(1, 5)), site("www.a.com", drawn=(1, 5)), *others((1, 5)), *filler(500)]
-    assert summary_of(rows)["sites"] == {"seen": 2, "estimate": 6, "low": 2, "high": 6}
+    assert summary_of(rows)["sites"] == exactly(6) | {"seen": 2, "low": 2, "ci_low": 2}
 
 
 def test_a_row_is_not_widened_by_an_address_where_it_has_no_name():
@@ -162,7 +159,7 @@ def test_a_suffix_counts_the_structures_that_its_own_names_bear():
 def test_a_suffix_that_the_sample_missed_is_not_called_empty():
     rows = [site("a.com", "x", drawn=(2, 90)), *(undrawn(f"{n}.net", drawn=(2, 90)) for n in range(5))]
     summary = summary_of(rows, domain="net")
-    assert summary["sites"] == {"seen": 0, "estimate": 5, "low": 0, "high": 5}
+    assert summary["sites"] == exactly(5) | {"seen": 0, "low": 0, "ci_low": 0}
     assert [address["ceiling"] for address in summary["wide_addresses"]] == [5]
 
 

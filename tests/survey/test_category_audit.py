@@ -7,7 +7,7 @@ import pytest
 
 import webcensus
 from harness.category_audit import figures
-from tests.scenarios import Result, cli, exactly, run_in, survey_of
+from tests.scenarios import Result, cli, run_in, survey_of
 from tests.survey.audited_web import audited_web
 from webcensus import audit
 from webcensus.errors import InputError
@@ -61,7 +61,7 @@ def test_the_heaviest_templates_come_first_each_once_and_as_text(survey):
     ]
     assert len(rows) == 43
     assert rows[0]["text"].endswith("Quiet lot Ask the keeper about this <b>plot</b>.")
-    assert "the bounds leave out its errors" in (survey / "report.html").read_text()
+    assert "allow for its errors" in (survey / "report.html").read_text()
 
 
 def test_a_template_s_label_settles_its_names_here_and_in_the_next_run(survey, tmp_path):
@@ -92,7 +92,7 @@ def test_labels_for_all_give_the_truth_in_every_table(survey):
     assert [summary["content_sites"][end] for end in ("low", "estimate", "high")] == [38, 38, 44]
     report = (survey / "report.html").read_text()
     assert f"{38 / 64:.1%} show content of their own" in report
-    assert "their bounds include the classifier" in report
+    assert "corrects every table" in report
 
 
 def test_a_sample_gives_bounds_and_a_skipped_template_widens_them(survey):
@@ -151,7 +151,7 @@ def test_a_finished_audit_keeps_its_figures_under_other_tiers(survey, monkeypatc
 def test_a_sample_that_is_mostly_skipped_corrects_nothing(survey):
     rows = handed_out(survey, templates=0)
     summary = give(survey, {row["host"]: "skip" if n % 3 else "parked" for n, row in enumerate(rows)})
-    assert (summary["category_audit"]["audited"], summary["content_sites"]) == (False, exactly(61))
+    assert (summary["category_audit"]["audited"], summary["content_sites"]["estimate"]) == (False, 61)
     assert "no fair sample" in summary["warnings"][0]
 
 

@@ -1,22 +1,18 @@
 """Every registered domain of the list in exactly one row, rolled up to the classes that registries report."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.audit.categories import USE, Corrections
 from webcensus.estimate.cells.estimator import answer
 from webcensus.estimate.cells.questions import Population, Question
 from webcensus.estimate.dimensions import dimensions
-from webcensus.estimate.intervals import NOTHING, Figure, Share, with_share
+from webcensus.estimate.intervals import NOTHING, Figure, Share
 from webcensus.estimate.measures import Measure
-from webcensus.facts.category.categories import Category
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.use import ROWS, UseClass
-from webcensus.store.database import held, scalar
-from webcensus.store.hosts import column_of, with_uses
+from webcensus.store.hosts import column_of
 
 
 class UsageRow(NamedTuple):
@@ -44,21 +40,10 @@ class DomainUsage(NamedTuple):
     whole: UsageRow
 
 
-def hosts_with_uses(db: DuckDBPyConnection, facts: Sequence[Declaration]) -> tuple[str, list[Declaration]]:
-    """The view `hosts` and its facts. The fact `use` is worked out for a survey that has not recorded it."""
-    if column_of(facts, "use"):
-        return "hosts", list(facts)
-    names = scalar(db, "SELECT count(*) FROM hosts")
-    source = held(db, names, f"FROM {with_uses(db, 'hosts', names, facts)}")
-    return source, [replace(fact, version="derived") if fact.name == "use" else fact for fact in facts]
-
-
 def read_domain_usage(
     db: DuckDBPyConnection, population: Population, facts: Sequence[Declaration]
 ) -> DomainUsage:
-    """`population` is of the view `hosts`."""
-    source, facts = hosts_with_uses(db, facts)
-    population = replace(population, source=source)
+    """`population` and `facts` are from `columns_of`, which gives any survey the fact `use`."""
     columns = [column.name for fact in facts if fact.name == "use" for column in fact.columns[:2]]
     *_, use, detail = dimensions(facts, columns)
     questions = [Question(population, by, (Measure.REGISTRATIONS,)) for by in ((), (use.key,), (detail.key,))]
@@ -76,22 +61,6 @@ def read_domain_usage(
             for kind in shown
         },
         whole=UsageRow("All domains", found[()]),
-    )
-
-
-def corrected_usage(usage: DomainUsage, corrections: Corrections) -> DomainUsage:
-    def corrected(row: UsageRow, keys: Sequence[str]) -> UsageRow:
-        if set(keys).isdisjoint(Category):  # an audit moves domains only among the categories of pages
-            return row
-        count = corrections.shift(keys, USE).applied(row.figure, usage.total)
-        return UsageRow(row.label, with_share(count, usage.whole.figure))
-
-    return usage._replace(
-        classes={kind: corrected(row, list(_rows_in(kind))) for kind, row in usage.classes.items()},
-        parts={
-            kind: [corrected(row, [key]) for key, row in zip(_rows_in(kind), rows, strict=True)]
-            for kind, rows in usage.parts.items()
-        },
     )
 
 

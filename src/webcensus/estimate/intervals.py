@@ -58,14 +58,44 @@ NOTHING = cast(Figure, {"seen": 0} | dict.fromkeys([*ENDS, *SHARE_KEYS.values()]
 
 
 def share_and_bounds(part: Estimate, whole: Estimate) -> Share:
-    """Each end of the part stands against the other end of the whole, so where the whole is in doubt they err wide."""
+    """For a part and a whole of which only the intervals are known. The full bounds set end against opposite end."""
+
+    def margins(figure: Estimate) -> tuple[float, float]:
+        return figure["estimate"] - figure["ci_low"], figure["ci_high"] - figure["estimate"]
+
+    share = fraction(part["estimate"], whole["estimate"])
+    below, above = share_margins(share, whole["estimate"], margins(part), margins(whole))
+    ci_low, ci_high = share - float(below), share + float(above)
+    low, high = fraction(part["low"], whole["high"]), fraction(part["high"], whole["low"])
     return Share(
-        estimate=fraction(part["estimate"], whole["estimate"]),
-        low=fraction(part["low"], whole["high"]),
-        high=fraction(part["high"], whole["low"]),
-        ci_low=fraction(part["ci_low"], whole["ci_high"]),
-        ci_high=fraction(part["ci_high"], whole["ci_low"]),
+        estimate=share, low=min(low, ci_low), high=max(high, ci_high), ci_low=ci_low, ci_high=ci_high
     )
+
+
+Margins = tuple[Floats | float, Floats | float]
+"""How far an interval reaches below its estimate, and above it."""
+
+
+def share_margins(
+    share: Floats | float,
+    whole: Floats | float,
+    own: Margins,
+    of_whole: Margins,
+    shared: Margins | None = None,
+) -> tuple[Floats, Floats]:
+    """Those of a share, from those of its part and of the whole.
+
+    What the part loses or gains is `shared` by the whole: all of it, as far as the whole's margins allow, unless less
+    is given. The rest of the whole's margins is that of the other parts, which may move the other way.
+    """
+    less, more = shared or (np.minimum(own[0], of_whole[0]), np.minimum(own[1], of_whole[1]))
+    others_less = np.minimum(np.sqrt(of_whole[0] ** 2 - less**2), whole * (1 - share))
+    others_more = np.sqrt(of_whole[1] ** 2 - more**2)
+    down = np.hypot(own[0] - share * less, share * others_more)
+    up = np.hypot(own[1] - share * more, share * others_less)
+    below = ratio(down, np.maximum(down, whole - less + others_more))
+    above = ratio(up, np.maximum(up, whole + more - others_less))
+    return np.minimum(below, share), np.minimum(above, 1 - share)
 
 
 def with_share(part: Estimate, whole: Estimate | None = None) -> Figure:
@@ -127,8 +157,17 @@ def _quantile(mean: Floats | float, variance: Floats | float, z: float) -> Float
 
 
 def upper_margin(total: Floats, variance: Floats, w: Floats) -> Floats:
-    """How far the upper end lies above a total. The normal one serves where the gamma's approximation fails."""
-    return np.maximum(_upper_end(total, variance, w) - total, Z_95 * np.sqrt(variance))
+    """How far the upper end lies above a total. The normal one serves where the gamma's approximation fails.
+
+    Three quarters of a missed heavy unit are allowed for. Where nothing was seen, that gives the rule of three.
+    """
+    end = _quantile(total + 0.75 * w, variance + 0.75 * w**2, Z_95)
+    return np.maximum(end - total, Z_95 * np.sqrt(variance))
+
+
+def lower_margin(total: Floats, others: Floats, variance: Floats, w: Floats) -> Floats:
+    """Where a total and the `others` make up a known whole, its lower end is their upper one."""
+    return np.minimum(total, upper_margin(others, variance, w))
 
 
 def floor_of_distinct(total: Floats, variance: Floats, f2: Floats, a: Floats) -> Floats:

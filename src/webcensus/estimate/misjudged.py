@@ -1,9 +1,60 @@
-"""How often the classifier puts a site in the wrong category."""
+"""How often the classifier puts a site in the wrong category, and a survey's rows as they would be if it had not.
 
+Each page is in a stratum by how it was judged. An audit measures each stratum's rates from the classifier's category
+to the true one. Until then, they follow from the rates that were measured on real pages.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
+from duckdb import DuckDBPyConnection
+
+from webcensus.facts.category import errors
 from webcensus.facts.category.categories import Category
-from webcensus.store.hosts import CategoryLabel, Labelled
+from webcensus.facts.core.declaration import Declaration
+from webcensus.store.database import literal, literals
+from webcensus.store.hosts import (
+    CategoryLabel,
+    Labelled,
+    column_of,
+    judged_as,
+    own_page_sql,
+    replaced,
+    template_labels,
+)
+from webcensus.store.strata import Judged, Spread, Stratum
+from webcensus.store.tables import NOT_TOLD, STRATUM
+
+PART, TRUTH = "_part", "_truth"
+_NOISE = 1e-12
+FEWEST_IN_STRATUM = 5
+_LABELLED, _SKIPPED = "labelled", "skipped"
+
+
+class Rates(NamedTuple):
+    """For the sites of some strata, which the classifier gave one category."""
+
+    strata: tuple[str, ...]
+    given: Category
+    chances: Mapping[Category, float]
+    """That a site is of each other category. It has none but these."""
+    cases: float
+    """How many equally weighted labels would tell the chances as well. It is 0 where nothing does."""
+
+
+class LabelledSite(NamedTuple):
+    """A site of an audit's sample."""
+
+    domain: str
+    page: str
+    stratum: str
+    label: Category
+    unlabelled: float
+    """How many other sites it stands for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,21 +63,214 @@ class SecondLook:
 
     date: str
     answers: tuple[CategoryLabel, ...] = ()
-    is_audited: bool = False
-    """Whether its sample is complete, and corrects the figures. The labels of templates count at once."""
+    sample: tuple[LabelledSite, ...] | None = None
+    """None until it is complete. The labels of templates count at once."""
+    rules: str | None = None
+    """The version of the classifier whose errors the sample shows."""
+
+    @property
+    def is_audited(self) -> bool:
+        return self.sample is not None
 
     @property
     def labels(self) -> dict[str, Category]:
-        """Those of templates."""
+        return template_labels(self.answers)
+
+
+def measured_rates(sample: Sequence[LabelledSite], strata: Iterable[str]) -> Iterator[Rates]:
+    """The strata of one category that have too few labels share their rates."""
+    telling = [site for site in sample if site.unlabelled]
+    labels = Counter(site.stratum for site in telling)
+    merged = defaultdict(list)
+    for stratum in sorted({*strata, *labels}):
+        given = Stratum.parse(stratum).category
+        merged[given, stratum if labels[stratum] >= FEWEST_IN_STRATUM else None].append(stratum)
+    for (given, _), members in merged.items():
+        sites = [site for site in telling if site.stratum in members]
+        weight = sum(site.unlabelled for site in sites)
+        chances = {category: 0.0 for category in Category if category is not given}
+        for site in sites:
+            if site.label is not given:
+                chances[site.label] += site.unlabelled / weight
+        cases = weight**2 / sum(site.unlabelled**2 for site in sites) if sites else 0.0
+        yield Rates(tuple(members), given, chances, cases)
+
+
+def expected_rates(sites: Mapping[str, float], shipped: Sequence[errors.ErrorRate]) -> Iterator[Rates]:
+    """From the number of `sites` in each stratum, and the errors that were counted on real pages."""
+    weights = {Stratum.parse(stratum): weight for stratum, weight in sites.items()}
+    doubtful = [stratum for stratum in weights if stratum.judged in (Judged.SHORT, Judged.SHELL)]
+    caught = [
+        stratum
+        for stratum in weights
+        if stratum.judged in (Judged.RULE, Judged.MODEL) and stratum.spread is not Spread.COMMON
+    ]
+    # What is missed is mostly what the survey has caught, and what was missed on real pages.
+    kinds = Counter[Category]()
+    for stratum in caught:
+        kinds[stratum.category] += round(weights[stratum])
+    for category in Category:
+        kinds[category] += round(errors.pooled(errors.MISSED_AS + category, shipped).errors)
+    shares = {category: count / kinds.total() for category, count in (+kinds).items()}
+
+    def rates(strata: Sequence[Stratum], chances: Mapping[Category, float], counted: float) -> Rates:
+        """The chances are known as well as the number of errors that was `counted` for them."""
+        total = sum(chances.values())
+        kept = {category: chance / max(1, total) for category, chance in chances.items()}
+        return Rates(tuple(map(str, strata)), strata[0].category, kept, counted / min(1, total))
+
+    missed, lost, confused = (
+        errors.pooled(rate, shipped) for rate in (errors.MISSED, errors.LOST, errors.CONFUSED)
+    )
+    rare_sites = sum(weights[stratum] for stratum in caught)
+    if rare := [stratum for stratum in doubtful if stratum.spread is not Spread.COMMON]:
+        chance = (rare_sites + 1) * missed.odds / sum(weights[stratum] for stratum in rare)
+        counted = 1 / (1 / missed.counted + 1 / (rare_sites + 1))
+        yield rates(rare, {category: chance * share for category, share in shares.items()}, counted)
+    if common := [stratum for stratum in doubtful if stratum.spread is Spread.COMMON]:
+        yield rates(
+            common, {category: missed.chance * share for category, share in shares.items()}, missed.counted
+        )
+    content = sum(weight for stratum, weight in weights.items() if stratum.category is Category.CONTENT)
+    for given in dict.fromkeys(stratum.category for stratum in caught):
+        chances = {
+            category: confused.chance * share for category, share in shares.items() if category is not given
+        }
+        chances[Category.CONTENT] = (content + 1) * lost.odds / rare_sites
+        yield rates([stratum for stratum in caught if stratum.category is given], chances, lost.counted)
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """What is known of its errors in one survey.
+
+    A method that takes a `source` with the columns of that survey's `hosts` gives one with the same and some more.
+    """
+
+    db: DuckDBPyConnection
+    hosts: str
+    facts: Sequence[Declaration]
+    look: SecondLook
+    old_strata: Callable[[], str] | None = None
+    """For a survey that has not recorded them, it gives a source of `host` and STRATUM."""
+    shipped: Sequence[errors.ErrorRate] = errors.error_rates()
+
+    def decides(self, sql: str) -> bool:
+        """Whether an expression may have another value where a page has another category."""
+        columns = [name.strip('"') for name in judged_as(self.facts, "", "") if name != NOT_TOLD]
+        return bool(re.search(rf"\b({'|'.join(columns)})\b", sql, re.IGNORECASE))
+
+    def corrected(self, source: str) -> str:
+        """After an audit, a site has a row for each category that it may be of, with the chance of that as PART."""
+        rows: list[Sequence[object]] = [(f"{_LABELLED} {category}", category, 1.0) for category in Category]
+        for rates in self.rates:
+            parts = _with_the_rest(rates.chances)
+            rows += [(stratum, *part) for stratum in rates.strata for part in parts if part[1] > _NOISE]
+        table = _values(rows, "_of", TRUTH, "_chance")
+        joined = f"{self._in_strata(source)} LEFT JOIN {table} ON _of = {STRATUM}"
+        return self._judged(f"(SELECT *, coalesce(_chance, 1) AS {PART} FROM {joined})")
+
+    def alternatives(self, source: str, *, each_category: bool) -> tuple[str, int]:
+        """Each site that may be misjudged: as it is, with no TRUTH, and then as each category that it may be of.
+
+        `_rates` is the place of its rates, which have `_cases`, and `_kinds` rows for each site, of which this one has
+        the `_chance`. `_template` is null for a page that no other family shows. Unless `each_category` is wanted,
+        one kind of placeholder stands for all. It also gives about how many rows that makes.
+        """
+        rows: list[Sequence[object]] = []
+        for place, rates in enumerate(self.rates):
+            chances = rates.chances if each_category else _content_or_not(rates)
+            parts = _with_the_rest(chances)
+            rows += [
+                (stratum, *part, place, rates.cases, len(parts)) for stratum in rates.strata for part in parts
+            ]
+        count = sum(self._sites.get(str(stratum), (0, 0))[0] for stratum, *_ in rows)
+        table = _values(rows, "_of", TRUTH, "_chance", "_rates", "_cases", "_kinds")
+        return self._judged(f"""(
+            SELECT *, if(ends_with({STRATUM}, '{Spread.OWN}'), NULL, hash(_page)) AS _template
+            FROM {self._in_strata(source)} JOIN {table} ON _of = {STRATUM}
+        )"""), count
+
+    @cached_property
+    def rates(self) -> list[Rates]:
+        """Each stratum that may be misjudged is in one of them."""
+        sites = {stratum: weight for stratum, (_, weight) in self._sites.items()}
+        unsettled = {
+            stratum: count
+            for stratum, count in sites.items()
+            if not stratum.startswith((_LABELLED, _SKIPPED))
+        }
+        if self.look.sample is None:
+            return list(expected_rates(unsettled, self.shipped))
+        skipped = [
+            Rates((stratum,), given, {other: 0.0 for other in Category if other is not given}, 0.0)
+            for given in Category
+            if (stratum := f"{_SKIPPED} {given}") in sites
+        ]
+        return [*measured_rates(self.look.sample, unsettled), *skipped]
+
+    @cached_property
+    def _sites(self) -> dict[str, tuple[int, float]]:
+        """For each stratum, its number of rows, and the weight of those that have a page of their own."""
+        select = f"""SELECT {STRATUM}, count(*), sum(coalesce(weight, 1) * _is_own::INTEGER)::DOUBLE
+                     FROM {self._in_strata(self.hosts)} WHERE {STRATUM} NOTNULL GROUP BY ALL ORDER BY ALL"""
         return {
-            label.key: label.category
-            for label in self.answers
-            if label.kind is Labelled.TEMPLATE and label.category
+            stratum: (rows, weight) for stratum, rows, weight in self.db.execute(select).fetchall() if weight
         }
 
+    def _in_strata(self, source: str) -> str:
+        """What a person has looked at leaves its stratum. `_page` is the page that STRATUM is of."""
+        if self.old_strata:
+            source = (
+                f"(SELECT * EXCLUDE ({STRATUM}) FROM {source}) LEFT JOIN {self.old_strata()} USING (host)"
+            )
+        own = own_page_sql(self.facts)
+        deciding = column_of(self.facts, "use", 2) or "NULL"
+        pages = f"""(
+            SELECT *, {own} NOTNULL AS _is_own, coalesce({own}, {deciding}) AS _page FROM {source}
+        )"""
+        cases = f"WHEN {STRATUM} ISNULL OR _page IN {literals(['', *self.look.labels])} THEN NULL"
+        if self.look.sample is not None:
+            skipped = [label.key for label in self.look.answers if label.kind is Labelled.TEMPLATE]
+            labels = {(site.domain, site.page): site.label for site in self.look.sample}
+            table = _values([(*site, label) for site, label in labels.items()], "_domain", "_seen", "_label")
+            pages += f" LEFT JOIN {table} ON _domain = domain AND _seen = _page"
+            cases += f"""
+                WHEN _label NOTNULL THEN '{_LABELLED} ' || _label
+                WHEN _page IN {literals(["", *skipped])} THEN '{_SKIPPED} ' || split_part({STRATUM}, ' ', 1)
+            """
+        return replaced(pages, {STRATUM: f"CASE {cases} ELSE {STRATUM} END"})
 
-@dataclass(frozen=True, slots=True)
-class Classifier:
-    """What is known of its errors in one survey."""
+    def _judged(self, source: str) -> str:
+        """With the category TRUTH, where that is not null."""
+        is_deciding = "NOT _is_own"
+        if detail := column_of(self.facts, "use", 1):
+            pages = column_of(self.facts, "use", 2), column_of(self.facts, "template")
+            is_deciding += (
+                f" OR ({detail} = category AND {pages[0]} IS NOT DISTINCT FROM {pages[1] or 'NULL'})"
+            )
+        own, deciding = (f"if({test}, {TRUTH}::TEXT, NULL)" for test in ("_is_own", is_deciding))
+        return replaced(source, judged_as(self.facts, own, deciding))
 
-    look: SecondLook
+
+def _with_the_rest(chances: Mapping[Category, float]) -> list[tuple[Category | None, float]]:
+    """None stands for the category that was given."""
+    return [(None, 1 - sum(chances.values())), *chances.items()]
+
+
+def _content_or_not(rates: Rates) -> Mapping[Category, float]:
+    if rates.given is Category.CONTENT:
+        return {Category.PARKED: sum(rates.chances.values())}
+    return {Category.CONTENT: rates.chances[Category.CONTENT]}
+
+
+def _values(rows: Sequence[Sequence[object]], *names: str) -> str:
+    """A table of texts and numbers. With no rows, it has one of nulls, which joins nothing."""
+
+    def sql(value: object) -> str:
+        if value is None or isinstance(value, str):
+            return "NULL::TEXT" if value is None else literal(value)
+        return f"{value!r}::DOUBLE"
+
+    values = ", ".join(f"({', '.join(map(sql, row))})" for row in rows or [[None] * len(names)])
+    return f"(FROM (VALUES {values}) AS given({', '.join(names)}))"

@@ -24,7 +24,7 @@ from webcensus.outcomes import Outcome
 from webcensus.store import old_formats
 from webcensus.store.database import Cut, by_slices, identifier, literal, literals, parquet
 from webcensus.store.manifest import Manifest
-from webcensus.store.tables import FIRST_COLUMNS, FIRST_FACTS, NOT_TOLD, Stamp, read_stamp
+from webcensus.store.tables import FIRST_COLUMNS, FIRST_FACTS, NOT_TOLD, STRATUM, Stamp, read_stamp
 
 _TARGET = "regexp_extract(final_url, '^[a-z]+://([^/:?#]+)', 1)"
 # A domain whose name redirects to its own www is what that page is, even if both are listed.
@@ -37,6 +37,13 @@ def column_of(facts: Sequence[Declaration], name: str, place: int = 0) -> str | 
         if fact.name == name and fact.version:
             return identifier(fact.columns[place].name)
     return None
+
+
+def own_page_sql(facts: Sequence[Declaration]) -> str:
+    """The template of a name's page, where it has one that can be judged. Fingerprints serve an older survey."""
+    return (
+        column_of(facts, "template") or "if(status BETWEEN 200 AND 299, coalesce(content, structure), NULL)"
+    )
 
 
 def _verdict_sql(facts: Sequence[Declaration]) -> str:
@@ -57,7 +64,10 @@ def _class_sql(verdict: str) -> str:
 
 
 def with_uses(db: DuckDBPyConnection, source: str, names: int, facts: Sequence[Declaration]) -> str:
-    """`source` with the columns of the fact `use` filled in. The name that heads a domain speaks for it."""
+    """`source` with the columns of the fact `use` filled in. The name that heads a domain speaks for it.
+
+    `source` has STRATUM too, which a name with no page of its own takes from the page that decided.
+    """
     uses = by_slices(
         db, names, lambda: _uses_sql("deciding"), deciding=Cut(_deciding_sql(source, facts), "domain")
     )
@@ -65,9 +75,11 @@ def with_uses(db: DuckDBPyConnection, source: str, names: int, facts: Sequence[D
         identifier(column.name) for fact in facts if fact.name == "use" for column in fact.columns
     )
     return f"""(
-        SELECT rest.* REPLACE ({_class_sql("uses.detail")} AS {use}, uses.detail AS {detail},
-                               uses.template AS {template})
-        FROM (FROM {source}) AS rest LEFT JOIN (FROM {uses}) AS uses ON uses.domain = rest.domain
+        SELECT rest.* EXCLUDE (_has_page)
+                      REPLACE ({_class_sql("uses.detail")} AS {use}, uses.detail AS {detail},
+                               uses.template AS {template}, if(_has_page, {STRATUM}, uses.stratum) AS {STRATUM})
+        FROM (SELECT *, {own_page_sql(facts)} NOTNULL AS _has_page FROM {source}) AS rest
+        LEFT JOIN (FROM {uses}) AS uses ON uses.domain = rest.domain
     )"""
 
 
@@ -75,7 +87,7 @@ def _deciding_sql(source: str, facts: Sequence[Declaration]) -> str:
     """The few columns of the names in `source` that `_uses_sql` takes."""
     return f"""(
         SELECT domain, heads_domain, {_verdict_sql(facts)} AS verdict, {_IS_INWARD} AS inward, {_TARGET} AS target,
-               category, {column_of(facts, "template") or "NULL::TEXT"} AS template
+               category, {column_of(facts, "template") or "NULL::TEXT"} AS template, {STRATUM} AS stratum
         FROM {source} WHERE heads_domain OR category <> 'redirect'
     )"""
 
@@ -84,10 +96,12 @@ def _uses_sql(deciding: str) -> str:
     """Each `domain` with the key of its row, and the `template` of the page that decided it."""
     return f"""
         SELECT heads.domain, coalesce(pages.category, verdict) AS detail,
-               coalesce(pages.template, heads.template) AS template
+               coalesce(pages.template, heads.template) AS template,
+               if(pages.category NOTNULL, pages.stratum, heads.stratum) AS stratum
         FROM (FROM {deciding} WHERE heads_domain) AS heads
         LEFT JOIN (
-            SELECT domain, target, min(category) AS category, arg_min(template, category) AS template
+            SELECT domain, target, min(category) AS category, arg_min(template, category) AS template,
+                   arg_min(stratum, category) AS stratum
             FROM {deciding} WHERE NOT heads_domain GROUP BY ALL
         ) AS pages ON pages.domain = heads.domain AND pages.target = if(inward, heads.target, NULL)
     """
@@ -120,8 +134,42 @@ def read_labels(path: Path) -> list[CategoryLabel]:
         raise InputError(f"{path} is damaged: delete it, and import the labels again") from None
 
 
-def relabelled(source: str, column: str, labels: Mapping[str, Category], facts: Sequence[Declaration]) -> str:
-    """`source` as a run would have made it with these labels of the templates in `column` among its rules."""
+def template_labels(labels: Iterable[CategoryLabel]) -> dict[str, Category]:
+    return {
+        label.key: label.category for label in labels if label.kind is Labelled.TEMPLATE and label.category
+    }
+
+
+def judged_as(facts: Sequence[Declaration], own: str, deciding: str) -> dict[str, str]:
+    """SQL for the columns that follow from a page's category.
+
+    `own` is the new category of a name's page, and `deciding` that of the page which decided its domain's use.
+    Either is null where it stays.
+    """
+    stays = f"{own} IS NULL OR {own} = category"
+    is_content = f"{own} = '{Category.CONTENT}'"
+    # A template has one structure, so the name that bears that on an address bears its content too.
+    changes = {
+        "category": f"coalesce({own}, category)",
+        "content": f"CASE WHEN {stays} THEN content WHEN {is_content} THEN {own_page_sql(facts)} END",
+        "content_families": f"CASE WHEN {stays} THEN content_families WHEN {is_content} THEN structure_families END",
+        NOT_TOLD: f"if({own} = '{Category.BLOCKED}', {NOT_TOLD} || ['category'], {NOT_TOLD})",
+    }
+    if use := column_of(facts, "use"):
+        detail = str(column_of(facts, "use", 1))
+        changes |= {
+            use: f"coalesce({_class_sql(deciding)}, {use})",
+            detail: f"coalesce({deciding}, {detail})",
+        }
+    return changes
+
+
+def replaced(source: str, changes: Mapping[str, str]) -> str:
+    return f"(SELECT * REPLACE ({', '.join(f'{value} AS {name}' for name, value in changes.items())}) FROM {source})"
+
+
+def relabelled(source: str, labels: Mapping[str, Category], facts: Sequence[Declaration]) -> str:
+    """`source` as a run would have made it with these labels of templates among its rules."""
     templates = defaultdict(list)
     for template, category in labels.items():
         templates[category].append(template)
@@ -130,31 +178,16 @@ def relabelled(source: str, column: str, labels: Mapping[str, Category], facts: 
         cases = (f"WHEN {template} IN {literals(keys)} THEN '{label}'" for label, keys in templates.items())
         return f"(CASE {' '.join(cases)} END)"
 
-    label = label_of(identifier(column))
+    label = label_of(column_of(facts, "template"))
     wall = f"{label} = '{Category.BLOCKED}'"
-    stays = f"{label} IS NULL OR {label} = category"
-    # A template has one structure, so the name that bears that on an address bears its content too.
     changes = {
-        "category": f"coalesce({label}, category)",
         "evidence": f"if({label} IS NULL, evidence, {literal(LABELLED)})",
-        "content": f"CASE WHEN {stays} THEN content WHEN {label} = '{Category.CONTENT}' THEN {identifier(column)} END",
-        "content_families": (
-            f"CASE WHEN {stays} THEN content_families WHEN {label} = '{Category.CONTENT}' THEN structure_families END"
-        ),
         "outcome": f"if({wall}, '{Outcome.BOT_WALL}', outcome)",
         "could_not_tell": f"if({wall}, true, could_not_tell)",
         "structure": f"if({wall}, NULL, structure)",
         "structure_families": f"if({wall}, NULL, structure_families)",
-        NOT_TOLD: f"if({wall}, {NOT_TOLD} || ['category'], {NOT_TOLD})",
     }
-    if use := column_of(facts, "use"):
-        detail = str(column_of(facts, "use", 1))
-        deciding = label_of(column_of(facts, "use", 2))
-        changes |= {
-            use: f"coalesce({_class_sql(deciding)}, {use})",
-            detail: f"coalesce({deciding}, {detail})",
-        }
-    return f"(SELECT * REPLACE ({', '.join(f'{value} AS {name}' for name, value in changes.items())}) FROM {source})"
+    return replaced(source, changes | judged_as(facts, label, label_of(column_of(facts, "use", 2))))
 
 
 ROW_NUMBER = "file_row_number"
@@ -202,11 +235,7 @@ class Hosts:
 
     @property
     def template_labels(self) -> dict[str, Category]:
-        return {
-            label.key: label.category
-            for label in self.labels
-            if label.kind is Labelled.TEMPLATE and label.category
-        }
+        return template_labels(self.labels)
 
     def unlabelled(self) -> Self:
         """As the file has it."""
@@ -222,9 +251,8 @@ class Hosts:
         if numbered:
             added.append(ROW_NUMBER)
         source = f"(SELECT {', '.join(['*', *added])} FROM {parquet([self.path])})"
-        column = self.template_column
         labels = self.template_labels
-        return relabelled(source, column, labels, self.facts) if column and labels else source
+        return relabelled(source, labels, self.facts) if self.template_column and labels else source
 
 
 def with_free_column_names(facts: Sequence[Declaration], kept_columns: Sequence[str]) -> list[Declaration]:

@@ -14,7 +14,7 @@ from webcensus.outcomes import Outcome
 from webcensus.progress import log
 from webcensus.store.database import as_table, parquet, scalar
 from webcensus.store.manifest import Manifest
-from webcensus.store.tables import LIST_WEIGHT, NOT_TOLD, SAMPLE, Stamp
+from webcensus.store.tables import LIST_WEIGHT, NOT_TOLD, SAMPLE, STRATUM, Stamp
 
 # Format 1 has one hash for all rules. These are the versions that those rules have as facts.
 _RULES = "6dce0825036afe2a"
@@ -26,10 +26,11 @@ _VERSIONS = {
 }
 _LEAST_CHANCE = 1e-6  # that a census has, by luck, an address whose priorities are all so low
 
-# SQL for the columns that an older `hosts` lacks, and that are not just null.
+# SQL for the columns that an older `hosts` lacks, beside those of facts.
 HOSTS_COLUMNS = {
     NOT_TOLD: "CASE WHEN site AND could_not_tell THEN ['category'] ELSE [] END",
     LIST_WEIGHT: "1::DOUBLE",
+    STRATUM: "NULL::TEXT",
 }
 
 

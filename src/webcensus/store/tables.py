@@ -313,6 +313,7 @@ FIRST_COLUMNS = (
 )
 NOT_TOLD = "_inconclusive_facts"  # no kept column can have this name, as theirs start with a letter
 LIST_WEIGHT = "_list_weight"  # how many of the list's names one stands for, in a survey of a sample of it
+STRATUM = "_stratum"  # how its page was judged or, where it has none, the page that decided its domain's use
 
 
 # The tables that a deep-web survey adds to its run's folder.

@@ -1,13 +1,11 @@
-"""The audit of categories: what a person is asked, how far they have come, and the figures that their labels give.
+"""The audit of categories: what a person is asked, how far they have come, and which of their labels count.
 
 They label the heaviest templates, and then a sample of the other sites.
 """
 
-import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import NamedTuple, TypedDict, cast
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from duckdb import DuckDBPyConnection
@@ -23,24 +21,20 @@ from webcensus.estimate.audit.sample import (
     read_finished,
     store_finished,
 )
-from webcensus.estimate.cells.questions import Scope
-from webcensus.estimate.intervals import NOTHING, Estimate, gamma, with_share
-from webcensus.estimate.measures import OF_SITES, Measure
-from webcensus.estimate.rows import Row
+from webcensus.estimate.intervals import Estimate
+from webcensus.estimate.misjudged import LabelledSite
 from webcensus.estimate.sample import u_sql
-from webcensus.estimate.summary import SiteSummary
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.rulebook import LABELLED
 from webcensus.options.commands import DEFAULT_SEED
 from webcensus.store.database import identifier, literal
 from webcensus.store.folder import Folder
 from webcensus.store.hosts import Hosts, Labelled
-from webcensus.store.tables import VISITS
+from webcensus.store.tables import STRATUM, VISITS
 
 OF_CATEGORIES = "category"
 DEFAULT_TEMPLATES = 50
 DEFAULT_LABELS = 400
-USE = "use"  # beside the summary's measures: the registered domains for which a page speaks in the table of uses
 
 Answers = Mapping[str, Category | None]
 """By template or host. None is a skip."""
@@ -188,71 +182,6 @@ def keep_category_chances(folder: Folder) -> None:
             store_finished(db, folder, OF_CATEGORIES, FinishedSample(units, sample.scale, plan.aim))
 
 
-class Checked(NamedTuple):
-    """A labelled site or, with no label, the sites of a skipped template."""
-
-    given: str
-    label: str | None
-    chance: float
-    values: Mapping[str, float]
-    """What it adds to each measure, in whichever category it is."""
-
-
-class Shift(NamedTuple):
-    change: float
-    below: float
-    """How far the lower bound lies below the changed estimate, beyond where it lay before."""
-    above: float
-
-    def applied(self, figure: Estimate, limit: float) -> Estimate:
-        def moved(end: float) -> float:
-            return min(max(0.0, end + self.change), limit)
-
-        low, high = moved(figure["low"] - self.below), moved(figure["high"] + self.above)
-        seen = min(figure["seen"], math.floor(low))
-        return Estimate(
-            seen=seen, estimate=moved(figure["estimate"]), low=low, high=high, ci_low=low, ci_high=high
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class Corrections:
-    """The difference estimator: by how much a sample of labels moves the figure of a category.
-
-    Each site that a person put in another category than the classifier moves what it counts for, divided by its
-    chance of being labelled, from the one category to the other.
-    """
-
-    checked: Sequence[Checked]
-    reach: float
-    """How many unlabelled sites one more error in the sample could stand for."""
-
-    def shift(self, categories: Collection[str], measure: str) -> Shift:
-        """For the sum of some categories. The margins also allow for the pages that a person could not see."""
-        labelled = [site for site in self.checked if site.label]
-        gained = [site for site in labelled if site.label in categories and site.given not in categories]
-        lost = [site for site in labelled if site.given in categories and site.label not in categories]
-        gain, gain_low, gain_high = self._total(gained, measure)
-        loss, loss_low, loss_high = self._total(lost, measure)
-        below = math.hypot(gain - gain_low, loss_high - loss)
-        above = math.hypot(gain_high - gain, loss - loss_low)
-        for site in self.checked:
-            unseen = site.values[measure] / site.chance
-            if site.label is None and site.given in categories:
-                below += unseen
-            elif site.label is None or (site.label == Category.BLOCKED and site.label not in categories):
-                above += unseen
-        return Shift(gain - loss, below, above)
-
-    def _total(self, errors: Sequence[Checked], measure: str) -> tuple[float, float, float]:
-        """What some errors stand for, and the ends of its 95% interval."""
-        seen = sum(site.values[measure] for site in errors)
-        total = sum(site.values[measure] / site.chance for site in errors)
-        variance = sum((1 - site.chance) * (site.values[measure] / site.chance) ** 2 for site in errors)
-        low, high = gamma(total - seen, variance, self.reach)
-        return total, min(total, seen + low), max(total, seen + high)
-
-
 class LabelCounts(TypedDict):
     wanted: int
     labelled: int
@@ -269,105 +198,53 @@ class CategoryAudit(TypedDict):
     """The sites that show a labelled template."""
     sample: LabelCounts
     uncorrected_content_sites: Estimate
+    """With the labels of templates alone."""
 
 
 class LabelledPlan(NamedTuple):
     plan: CategoryPlan
     answers: Answers
     sample: AuditSample
-    corrections: Corrections | None
-    """None until the audit is complete."""
+
+    @property
+    def is_complete(self) -> bool:
+        return self.plan.has_all_templates(self.answers) and (self.sample.complete or not self.plan.names)
+
+    def state(self, uncorrected_content_sites: Estimate) -> CategoryAudit:
+        plan, answers = self.plan, self.answers
+        return CategoryAudit(
+            audited=self.is_complete,
+            templates=_counts(plan.templates, answers),
+            settled_sites=sum(page.sites for page in plan.templates if answers.get(page.key)),
+            sample=_counts(plan.sampled(self.sample), answers),
+            uncorrected_content_sites=uncorrected_content_sites,
+        )
+
+    def labelled_sites(self, db: DuckDBPyConnection, hosts: str, page: str) -> tuple[LabelledSite, ...]:
+        """Those of the sample. `hosts` is a source with STRATUM, and `page` SQL for a name's template."""
+        chances = {
+            site.key: float(kept)
+            for site, kept in zip(self.plan.names, self.sample.kept, strict=True)
+            if kept and site.sites
+        }
+        select = f"""SELECT host, domain, {page}, {STRATUM}, weight::DOUBLE FROM {hosts}
+                     WHERE host IN (SELECT unnest(?::TEXT[])) AND {STRATUM} NOTNULL ORDER BY host"""
+        return tuple(
+            LabelledSite(domain, template, stratum, label, unlabelled=weight * (1 / chances[host] - 1))
+            for host, domain, template, stratum, weight in db.execute(select, [list(chances)]).fetchall()
+            if (label := self.answers.get(host))
+        )
 
 
-def read_audit(db: DuckDBPyConnection, folder: Folder, domain: str | None) -> LabelledPlan | None:
-    """None where nothing is labelled. The corrections are those for the names under `domain`."""
+def read_audit(db: DuckDBPyConnection, folder: Folder) -> LabelledPlan | None:
+    """None where nothing is labelled."""
     hosts = folder.hosts()
     if not (hosts.labels and hosts.template_column):
         return None
     plan, answers = read_plan(db, folder), answers_of(hosts)
-    sample = plan.sample(answers)
-    if not plan.has_all_templates(answers) or (plan.names and not sample.complete):
-        return LabelledPlan(plan, answers, sample, None)
-    labelled = {
-        page: float(kept) for page, kept in zip(plan.names, sample.kept, strict=True) if kept and page.sites
-    }
-    chances = {page.key: kept for page, kept in labelled.items()}
-    chances |= {page.key: 1.0 for page in plan.templates if answers[page.key] is None}
-    checked = [
-        Checked(given, answers[key], chances[key], values)
-        for key, given, values in _values(db, hosts, list(chances), domain)
-    ]
-    # The most unlabelled sites that one label stands for, or that one more in the likeliest stratum would.
-    reach = max(0.0, 1 / sample.scale - 1, *(page.sites * (1 / kept - 1) for page, kept in labelled.items()))
-    return LabelledPlan(plan, answers, sample, Corrections(checked, reach))
-
-
-def _values(
-    db: DuckDBPyConnection, hosts: Hosts, keys: list[str], domain: str | None
-) -> Iterator[tuple[str, str, dict[str, float]]]:
-    """For some hosts and templates, and each category that they were given, what they add to each measure."""
-    target = "regexp_extract(final_url, '^[a-z]+://([^/:?#]+)', 1)"
-    distinct = "CASE WHEN {0} = 1 THEN weight WHEN {0} > 1 THEN 1 ELSE 0 END"
-    values = {
-        Measure.SITES: "weight",
-        Measure.DOMAINS: "if(heads_domain, weight, 0)",
-        Measure.ACTIVE_SITES: distinct.format("structure_families"),
-        Measure.CONTENT_SITES: distinct.format(
-            f"if(category = '{Category.CONTENT}', content_families, structure_families)"
-        ),
-        USE: "if(heads_domain, weight, coalesce(_head_weight, 0))",
-    }
-    query = f"""
-        WITH keys AS (SELECT unnest($keys::TEXT[])), inward AS (
-            SELECT domain, {target} AS _target, weight AS _head_weight FROM {hosts.unlabelled().source()}
-            WHERE heads_domain AND redirect = 'same_domain'
-        ), chosen AS (
-            SELECT *, {target} AS _target, if(host IN (FROM keys), host, _template) AS _key FROM {_open_pages(hosts)}
-            WHERE _key IN (FROM keys) AND {Scope.under(domain).condition}
-        )
-        SELECT _key, category, {", ".join(f"sum({value})::DOUBLE" for value in values.values())}
-        FROM chosen LEFT JOIN inward USING (domain, _target) GROUP BY ALL ORDER BY ALL
-    """
-    for key, given, *sums in db.execute(query, {"keys": keys}).fetchall():
-        yield key, given, dict(zip(values, sums, strict=True))
-
-
-def correct(summary: SiteSummary, audit: LabelledPlan) -> CategoryAudit:
-    """Correct the content sites and the table of categories in `summary`, if the audit is complete."""
-    plan, answers, sample, corrections = audit
-    state = CategoryAudit(
-        audited=corrections is not None,
-        templates=_counts(plan.templates, answers),
-        settled_sites=sum(page.sites for page in plan.templates if answers.get(page.key)),
-        sample=_counts(plan.sampled(sample), answers),
-        uncorrected_content_sites=summary["content_sites"],
-    )
-    summary["warnings"] += sample.warnings()
-    if corrections:
-        shift = corrections.shift([Category.CONTENT], Measure.CONTENT_SITES)
-        summary["content_sites"] = shift.applied(summary["content_sites"], summary["sites"]["high"])
-        summary["by"]["category"] = _rows(summary, corrections)
-    return state
+    return LabelledPlan(plan, answers, plan.sample(answers))
 
 
 def _counts(pages: Sequence[AskedPage], answers: Answers) -> LabelCounts:
     given = [answers[page.key] for page in pages if page.key in answers]
     return LabelCounts(wanted=len(pages), labelled=len(given) - given.count(None), skipped=given.count(None))
-
-
-def _rows(summary: SiteSummary, corrections: Corrections) -> list[Row]:
-    """The table of categories, with shares of the summary's corrected figures."""
-    rows = {row["key"]: cast(dict[str, Estimate], row) for row in summary["by"]["category"]}
-    for label in {site.label for site in corrections.checked if site.label} - rows.keys():
-        rows[str(label)] = dict.fromkeys(map(str, OF_SITES), NOTHING)
-    wholes = cast(Mapping[str, Estimate], summary)
-    for key, row in rows.items():
-        for measure in OF_SITES:
-            figure = row[measure]
-            if (
-                measure is not Measure.CONTENT_SITES or key == Category.CONTENT
-            ):  # no other row has content sites
-                figure = corrections.shift([key], measure).applied(figure, summary["sites"]["high"])
-            row[measure] = with_share(figure, wholes[measure])
-    corrected = [cast(Row, row | {"key": key}) for key, row in rows.items()]
-    return sorted(corrected, key=lambda row: (-row["sites"]["estimate"], row["key"]))

@@ -9,13 +9,24 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from webcensus.estimate.cells.errors import Errors
 from webcensus.estimate.cells.sums import Frame, InBand, OnAddress
-from webcensus.estimate.intervals import Floats, floor_of_distinct, ratio, upper_margin
+from webcensus.estimate.intervals import (
+    Floats,
+    Margins,
+    floor_of_distinct,
+    lower_margin,
+    ratio,
+    share_margins,
+    upper_margin,
+)
 from webcensus.estimate.measures import SITES_OF, UNITS, Measure
 
 Rows = NDArray[np.intp]
 
 _NOISE = 1e-9
+# How alike two names of one group on one address are, beyond being on that address: their correlation.
+_ALIKE = 0.1
 
 
 class Band(NamedTuple):
@@ -26,7 +37,9 @@ class Band(NamedTuple):
     variance: Floats
     """V."""
     usual_variance: Floats
-    """What V would be if the group were like the rest of its addresses."""
+    """What V would be if the group were much like the rest of its addresses."""
+    covariance: Floats
+    """The same for T with that of all the cells that differ in the last class alone."""
     undrawn: Floats
     """The group's undrawn names on the addresses where the class was seen."""
     expected: Floats
@@ -43,7 +56,7 @@ class Band(NamedTuple):
     """The largest on any of the addresses."""
 
 
-LARGEST = ("w", "w_of_others", "a")
+LARGEST = ("w", "heaviest", "neighbours", "w_of_others", "a")
 """The fields that hold the largest of their parts. All others hold the sum."""
 
 
@@ -55,13 +68,41 @@ class Doubt(NamedTuple):
     inside_names: Floats
     outside: Floats
     """That of the names whose group is unknown too."""
+    new: Floats
+    """That of those, inside or outside, which no cell counts yet."""
 
 
-class CellCounts(NamedTuple):
+class Counts(NamedTuple):
+    """Each cell's count, and what its intervals and those of its share are made of."""
+
     seen: Floats
+    estimate: Floats
+    below: Floats
+    """How far the sampling error reaches."""
+    above: Floats
+    floor: Floats
+    """How much further below it a count of distinct pages may be, if the sample hides that pages are shared."""
+    variance: Floats
+    covariance: Floats
+    """Of the sampling errors, with the cells that differ in the last class alone. This leaves out the list's sample."""
+    list_variance: Floats
+    """The part of `variance` that comes from a sample of the list."""
+    most: Floats
+    """What the cell's group has."""
+    doubt: Floats
+    """What the names that we could not tell may add within that."""
+    outside: Floats
+    """What they may add beyond it."""
+
+
+class Ends(NamedTuple):
+    """In the order of a figure's keys."""
+
     estimate: Floats
     low: Floats
     high: Floats
+    ci_low: Floats
+    ci_high: Floats
 
 
 def terms(address: OnAddress) -> Band:
@@ -71,17 +112,22 @@ def terms(address: OnAddress) -> Band:
     e = address.y - p * address.x
     ee = address.yy - 2 * p * address.xy + p**2 * address.xx
     s2 = (ee - e**2 / np.maximum(1, m)) / np.maximum(1, m - 1)
+    # T's error comes from the undrawn names' own luck, from that of the drawn ones, and, where too few or too many of
+    # the group were drawn, from how it differs from its neighbours.
+    luck = address.undrawn_squares * address.family_size + a**2 * address.xx
+    spread = (luck + _ALIKE * (undrawn - a * address.x) ** 2) * (a > 0)
     return Band(
         total=undrawn * p + a * e,
         variance=m * a * (1 + a) * s2,  # which is M² (1 - q) s² / m
-        usual_variance=(undrawn + address.x) * np.minimum(a, undrawn) * p * (1 - p),
+        usual_variance=spread * p * (1 - p),
+        covariance=spread * p * (1 - np.maximum(p, address.p_of_whole)),
         undrawn=undrawn * (p > 0),
         expected=undrawn * p,
         y=address.y,
         squares=(1 + a) * address.yy,
         products=(1 + a) * address.y_by_size,
         f2=address.f2,
-        w_of_others=p * a * address.family_size,
+        w_of_others=p * address.w,
         a=a,
     )
 
@@ -155,46 +201,136 @@ class _Unseen(NamedTuple):
     w_of_others: Floats
 
 
-def counts(cells: Evidence, frame: Frame, measures: Sequence[Measure], *, are_groups: bool) -> CellCounts:
+def counts(cells: Evidence, frame: Frame, measures: Sequence[Measure], *, are_groups: bool) -> Counts:
     """`are_groups` says that each cell is a whole group, whose names can be counted with no visit."""
     is_known = np.array([are_groups and measure in UNITS for measure in measures])
     seen = np.where(is_known, cells.group.listed, cells.seen)
-    s = 1 + ratio(frame.absent, frame.scaled)
-    unseen = _Unseen._make(np.where(is_known, 0.0, field) for field in _undrawn(cells))
+    unseen = undrawn = _Unseen._make(np.where(is_known, 0.0, field) for field in _undrawn(cells))
     if frame.absent.any():
         in_sample = np.where(is_known, cells.group.scaled, unseen.total + cells.over_bands(cells.bands.y))
-        unseen = _with_absent(unseen, in_sample, cells, frame, s)
+        unseen = _with_absent(undrawn, in_sample, cells, frame)
     total, variance = unseen.total, unseen.variance
 
-    above = upper_margin(total, variance, unseen.w) * (unseen.most > 0)
-    # The lower end is the upper end of all the other classes together.
+    room = np.maximum(0, unseen.most - total)
+    above = np.minimum(upper_margin(total, variance, unseen.w), room)
     others = np.maximum(0, unseen.most_with_class - total)
-    below = np.minimum(total, upper_margin(others, variance, unseen.w_of_others)) * (unseen.most > 0)
+    below = lower_margin(total, others, variance, unseen.w_of_others) * (unseen.most > 0)
     is_distinct = [measure.counting.is_distinct for measure in measures]
-    below = np.where(is_distinct, np.maximum(below, total - _floor(cells, total, s)), below)
+    floor = np.where(is_distinct, np.maximum(0, total - _floor(cells, total, frame.s) - below), 0.0)
 
-    ceiling = np.minimum(total + above + cells.doubt.inside, unseen.most + cells.doubt.inside_names)
-    ceiling = np.minimum(ceiling, cells.group.listed + frame.absent - seen)
-    high = seen + np.maximum(ceiling, total) + cells.doubt.outside
-    return CellCounts(seen, seen + total, seen + total - below, high)
-
-
-def _undrawn(cells: Evidence) -> _Unseen:
-    bands = cells.bands
-    return _Unseen(
-        total=cells.total,
-        variance=cells.over_bands(np.maximum(bands.variance, bands.usual_variance)),
-        most=cells.group.undrawn,
-        most_with_class=cells.over_bands(bands.undrawn),
-        w=cells.group.w,
-        w_of_others=cells.over_bands(np.minimum(bands.w_of_others, bands.expected), np.maximum),
+    of_addresses = frame.s**2 * undrawn.variance
+    usual = cells.over_bands(cells.bands.usual_variance)
+    return Counts(
+        seen=seen,
+        estimate=seen + total,
+        below=below,
+        above=above,
+        floor=floor,
+        variance=variance,
+        covariance=of_addresses * ratio(cells.over_bands(cells.bands.covariance), usual),
+        list_variance=variance - of_addresses,
+        most=cells.group.listed + frame.absent,
+        doubt=np.minimum(cells.doubt.inside, room - above + cells.doubt.inside_names),
+        outside=cells.doubt.outside,
     )
 
 
-def _with_absent(undrawn: _Unseen, in_sample: Floats, cells: Evidence, frame: Frame, s: Floats) -> _Unseen:
+def ends_of(cell: Counts, errors: Errors, size: Floats) -> Ends:
+    """No figure is above the list's `size`."""
+    below = cell.floor + errors.bias_below + np.hypot(cell.below, errors.noise_below)
+    above = errors.bias_above + np.hypot(cell.above, errors.noise_above)
+    most = np.maximum(cell.most, cell.estimate)
+    low = np.maximum(0, cell.estimate - below)
+    ci_high = np.minimum(cell.estimate + above, most)
+    high = np.minimum(ci_high + cell.doubt, most) + cell.outside
+    return Ends._make(np.minimum(end, size) for end in (cell.estimate, low, high, low, ci_high))
+
+
+class Figures(NamedTuple):
+    counts: Counts
+    errors: Errors
+    doubt: Doubt
+    ends: Ends
+
+    def rows(self, rows: Rows) -> "Figures":
+        return Figures._make(type(record)(*(field[rows] for field in record)) for record in self)
+
+
+def shares(part: Figures, whole: Figures, only_here: Floats, size: Floats, *, of_groups: bool) -> Ends:
+    """The linearised ratio. `only_here` is the doubt that no other part of the whole can have.
+
+    `of_groups` says that the parts are groups, whose samples are apart, and not classes of the same names.
+    """
+    y, x = part.ends.estimate, whole.ends.estimate
+    share = np.minimum(1, ratio(y, x))
+    cell, all_cells = part.counts, whole.counts
+    # The whole's error is `beta` times the part's, and a rest that has nothing to do with the part.
+    covariance = cell.variance - cell.list_variance if of_groups else cell.covariance
+    covariance = covariance + cell.list_variance * np.minimum(1, ratio(size - x, size - y))
+    beta = np.where(cell.variance > _NOISE, ratio(covariance, cell.variance), float(of_groups))
+    with_below = np.minimum(beta * cell.below, all_cells.below)
+    with_above = np.minimum(beta * cell.above, all_cells.above)
+    sampling = share_margins(
+        share,
+        x,
+        (cell.below, cell.above),
+        (all_cells.below, all_cells.above),
+        shared=(with_below, with_above),
+    )
+    if not of_groups:
+        # A class that may have no more than was seen has no error left that could offset that of the whole.
+        is_at_limit = cell.estimate - cell.below < cell.seen + _NOISE
+        least = ratio(cell.seen, all_cells.estimate + all_cells.above)
+        sampling = np.where(is_at_limit, np.maximum(sampling[0], share - least), sampling[0]), sampling[1]
+
+    def of_errors(figures: Figures) -> tuple[Margins, Margins]:
+        errors = figures.errors
+        return (errors.bias_below + figures.counts.floor, errors.bias_above), (
+            errors.noise_below,
+            errors.noise_above,
+        )
+
+    bias, noise = (
+        share_margins(share, x, *both) for both in zip(of_errors(part), of_errors(whole), strict=True)
+    )
+    # A root makes much of the noise that the order of a sum leaves.
+    below, above = ((bias[end] + np.hypot(sampling[end], noise[end])).round(7) for end in (0, 1))
+    ci_low, ci_high = np.maximum(0, share - below), np.minimum(1, share + above)
+
+    gain, whole_gain = (figures.ends.high - figures.ends.ci_high for figures in (part, whole))
+    elsewhere = whole_gain * np.maximum(0, 1 - ratio(only_here, whole.doubt.inside + whole.doubt.outside))
+    new = gain * np.minimum(
+        1, ratio(np.maximum(only_here, part.doubt.new), part.doubt.inside + part.doubt.outside)
+    )
+    low = ratio(ci_low * x, x + elsewhere)
+    high = np.clip(ratio(ci_high * x + gain, x + new), ci_high, 1)
+    return Ends(share, low, high, ci_low, ci_high)
+
+
+def _undrawn(cells: Evidence) -> _Unseen:
+    bands, group = cells.bands, cells.group
+
+    def eased(w: Floats) -> Floats:
+        """The estimate of a small group rests on its neighbours, so that a family which it missed matters less."""
+        own = ratio(group.undrawn, group.undrawn + group.neighbours)
+        return np.maximum(own * w, np.minimum(w, group.heaviest))
+
+    return _Unseen(
+        total=cells.total,
+        variance=cells.over_bands(np.maximum(bands.variance, bands.usual_variance)),
+        most=group.undrawn,
+        most_with_class=cells.over_bands(bands.undrawn),
+        w=eased(group.w),
+        w_of_others=eased(cells.over_bands(np.minimum(bands.w_of_others, bands.expected), np.maximum)),
+    )
+
+
+def _with_absent(undrawn: _Unseen, in_sample: Floats, cells: Evidence, frame: Frame) -> _Unseen:
     """With the names that a sample of the list left out. Each name that it drew stands for s."""
-    r = in_sample / np.maximum(1, frame.scaled)
-    family_size = frame.squares / np.maximum(1, frame.scaled)
+    s = frame.s
+    # Only a list whose own total is known takes away the error of how much of it was drawn.
+    r = ratio(in_sample, frame.scaled) * frame.is_known
+    family_size = ratio(frame.squares, frame.scaled)
     squares, products = cells.over_bands(cells.bands.squares), cells.over_bands(cells.bands.products)
     spread = np.maximum(squares - 2 * r * products + r**2 * frame.squares, in_sample * (1 - r))
     most = undrawn.most + frame.absent

@@ -1,29 +1,24 @@
 """Every count, share and bound of a survey's sites comes from `answer`."""
 
+import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import product
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 from duckdb import DuckDBPyConnection
 
 from webcensus.errors import RunError
 from webcensus.estimate.cells import bounds
-from webcensus.estimate.cells.bounds import Band, CellCounts, Doubt, Evidence, Rows
+from webcensus.estimate.cells.amounts import Amounts
+from webcensus.estimate.cells.bounds import Band, Counts, Doubt, Ends, Evidence, Figures, Rows
+from webcensus.estimate.cells.errors import Alternatives, Errors, Flow, errors_of, flows
 from webcensus.estimate.cells.questions import Key, Population, Question, Scope
-from webcensus.estimate.cells.sums import (
-    DistinctAddresses,
-    InBand,
-    InDoubt,
-    OnAddress,
-    Seen,
-    Split,
-    Sums,
-    Values,
-)
-from webcensus.estimate.intervals import Estimate, Figure, Floats, ratio, upper_margin, with_share
+from webcensus.estimate.cells.stacks import Split, Values
+from webcensus.estimate.cells.sums import DistinctAddresses, Frame, InBand, InDoubt, OnAddress, Seen, Sums
+from webcensus.estimate.intervals import FIGURE_KEYS, SHARE_KEYS, Figure, Floats, ratio, upper_margin
 from webcensus.estimate.measures import SITES_OF, UNITS, Measure
 from webcensus.store import memory
 
@@ -40,14 +35,11 @@ def answer(db: DuckDBPyConnection, questions: Iterable[Question]) -> dict[Questi
 
     Ask for everything at once: the questions about one population are answered from one reading of its names.
     """
-    by_population = defaultdict(list)
-    for question in dict.fromkeys(questions):
-        by_population[question.population].append(question)
-    answers: dict[Question, Cells] = {}
-    for population, asked in by_population.items():
-        estimator = _Estimator(db, population, asked)
-        answers |= {question: estimator.cells(question) for question in asked}
-    return answers
+    return {
+        question: estimator.cells(question)
+        for estimator, asked in _estimators(db, questions)
+        for question in asked
+    }
 
 
 def misjudged(
@@ -55,9 +47,20 @@ def misjudged(
 ) -> dict[Question, dict[Values, dict[Measure, tuple[float, float]]]]:
     """How far the classifier's error alone takes each figure's interval below its estimate, and above it."""
     return {
-        question: {keys: dict.fromkeys(cell, (0.0, 0.0)) for keys, cell in cells.items()}
-        for question, cells in answer(db, questions).items()
+        question: estimator.misjudged(question)
+        for estimator, asked in _estimators(db, questions)
+        for question in asked
     }
+
+
+def _estimators(
+    db: DuckDBPyConnection, questions: Iterable[Question]
+) -> Iterator[tuple["_Estimator", list[Question]]]:
+    by_population = defaultdict(list)
+    for question in dict.fromkeys(questions):
+        by_population[question.population].append(question)
+    for population, asked in by_population.items():
+        yield _Estimator(db, population, asked), asked
 
 
 _Record = TypeVar("_Record", bound=NamedTuple)
@@ -107,10 +110,11 @@ class _PartlyKnown(Generic[_Record]):
                 _known(values, unknown), self._record._make(part[rows] for part in parts)
             )
 
-    def of(self, keys: Sequence[Values]) -> _Record:
+    def of(self, keys: Sequence[Values], *, knowing: int | None = None) -> _Record:
+        """Of all such names, or of those whose value is known for the key in one place."""
         sums = np.array(self._totals[0].of(keys))
         for unknown, totals in self._totals.items():
-            if unknown:
+            if unknown and (knowing is None or not unknown >> knowing & 1):
                 sums += totals.of(_known(keys, unknown))
         return self._record._make(sums)
 
@@ -127,16 +131,23 @@ class _AddressCounts:
         chance = (address.y == 0) * (1 - (1 - address.p) ** address.undrawn)
         self._expected.add([key[:-1] for key in keys], _Total(chance))
 
-    def counts(self, keys: Sequence[Values], s: Floats) -> CellCounts:
-        """Each name of the list's sample stands for `s`."""
+    def counts(self, keys: Sequence[Values], group: InBand, frame: Frame) -> Counts:
+        s = frame.s
         expected = self._expected.of((*key, True) for key in keys).total
         seen, f1, possible, possible_but_seen = self.sums.of(keys)
         unseen = possible - possible_but_seen
+        expected = np.minimum(expected, unseen)
+        # No sample shows that a crowded address has no site of a rare class, so any of them may have one.
+        undrawn = np.clip(group.addresses, expected, unseen)
         # An address that one family showed stands for s - 1 more. That errs upward, as it does for active sites.
         absent = (s - 1) * f1
-        most_absent = absent + upper_margin(absent, s * absent, s - 1)
-        return CellCounts(
-            seen, seen + np.minimum(expected, unseen) + absent, seen, seen + s * unseen + most_absent
+        return Counts._make(np.zeros_like(seen) for _ in Counts._fields)._replace(
+            seen=seen,
+            estimate=seen + expected + absent,
+            below=expected + absent,
+            above=s * undrawn - expected + upper_margin(absent, s * absent, s - 1),
+            most=frame.size + np.zeros_like(seen),
+            doubt=s * (unseen - undrawn),
         )
 
 
@@ -144,8 +155,12 @@ class _Estimator:
     """It reads all the sums that some questions about one population need."""
 
     def __init__(self, db: DuckDBPyConnection, population: Population, questions: Sequence[Question]) -> None:
-        self._scope = population.scope
-        self._measures = _needed_for({measure for question in questions for measure in question.measures})
+        wanted = {measure for question in questions for measure in question.measures}
+        self._measures = _needed_for(wanted)
+        terms = [key.sql for question in questions for key in question.by]
+        self._amounts = Amounts.of(db, population, [*terms, *(measure.counting.counts for measure in wanted)])
+        self._is_total = population.number is not None
+        self._scope = self._amounts.population.scope
         tables = dict.fromkeys(
             self._split(by) for question in questions for by in (question.by, question.by[:-1])
         )
@@ -156,6 +171,7 @@ class _Estimator:
         self._groups = {split.by_groups: _Totals(InBand, width) for split in tables}
         self._seen = {split: _Totals(Seen, width) for split in tables}
         self._bands = {split: _Totals(Band, width) for split in splits}
+        self._kept_totals: dict[Split, _Totals[_Total]] = {}
         self._doubts = {split: _PartlyKnown(Doubt, width) for split in tables}
         self._counted_doubts = {split: _Totals(Doubt, width) for split in tables}
         self._per_address = {
@@ -164,7 +180,7 @@ class _Estimator:
             if measure.counting.per_address
         }
         with ExitStack() as temporary_tables:
-            sums = Sums(db, temporary_tables, population, splits, self._measures)
+            sums = Sums(db, temporary_tables, self._amounts, splits, self._measures)
             self._frame = sums.frame()
             for split, keys, in_band in sums.listed():
                 self._groups[split].add(keys, in_band)
@@ -185,30 +201,102 @@ class _Estimator:
             for measure, by_split in self._per_address.items():
                 for split, keys, addresses in sums.distinct_addresses(tables, measure):
                     by_split[split].sums.add(keys, addresses)
+        self._out = {split: _Totals(Flow, width) for split in tables}
+        self._into = {split: _Totals(Flow, width) for split in tables}
+        self._read_errors(db, population, [measure for measure in self._measures if measure in wanted])
 
     def cells(self, question: Question) -> Cells:
-        split = self._split(question.by)
-        totals = self._totals(split)
-        keys = self._keys(split, totals, with_empty=question.with_empty)
-        # A split has its groups first, and a question has its keys in any order.
-        order = sorted(range(len(question.by)), key=lambda place: question.by[place].on_visit)
-        places = [order.index(place) for place in range(len(order))]
+        split, keys, places = self._table(question)
+        part = self._figures(split, keys)
+        ones = np.ones_like(part.ends.estimate)
+        shares, wholes = Ends._make(ones for _ in Ends._fields), part.ends.estimate
+        if question.by:
+            last = places[-1]
+            wholes_keys, whole_of_cell = _numbered(key[:last] + key[last + 1 :] for key in keys)
+            whole = self._figures(self._split(question.by[:-1]), wholes_keys).rows(whole_of_cell)
+            only_here = self._doubt(split, keys, knowing=last)
+            of_groups = not question.by[-1].on_visit
+            shares = bounds.shares(
+                part, whole, only_here.inside + only_here.outside, self._frame.size, of_groups=of_groups
+            )
+            wholes = whole.ends.estimate
+            # A key that has one value wherever there is anything to count, as one that a condition fixes has.
+            _, value_of_cell = _numbered((key[last],) for key in keys)
+            values = bounds.reduced(self._rounded(part.ends.estimate), value_of_cell, len(keys))
+            is_certain = (np.count_nonzero(values, axis=0) == 1) & (values[value_of_cell] > 0)
+            shares = shares._replace(
+                low=np.where(is_certain, ratio(shares.low, shares.ci_low), shares.low),
+                ci_low=np.where(is_certain, shares.estimate, shares.ci_low),
+            )
 
-        whole_split = self._split(question.by[:-1])
-        wholes_keys, whole_of_cell = _numbered(
-            key[: places[-1]] + key[places[-1] + 1 :] if key else () for key in keys
-        )
-        counts = self._counts(split, keys, totals)
-        wholes_counts = self._counts(whole_split, wholes_keys, self._totals(whole_split))
+        fields = {"seen": self._rounded(part.counts.seen)}
+        if not self._is_total:
+            fields["seen"] = fields["seen"].astype(np.int64)
+        fields |= {name: self._rounded(end) for name, end in part.ends._asdict().items()}
+        has_share = self._rounded(wholes) > 0
+        for name, end in shares._asdict().items():
+            fields[SHARE_KEYS[name]] = np.where(has_share, end.round(9), cast(float, None))
         cells: Cells = {tuple(key[place] for place in places): {} for key in keys}
         for measure in question.measures:
             column = self._measures.index(measure)
-            wholes = list(_estimates(wholes_counts, column))
-            for cell, part, row in zip(
-                cells.values(), _estimates(counts, column), whole_of_cell, strict=True
-            ):
-                cell[measure] = with_share(part, wholes[row]) if question.by else with_share(part)
+            rows = zip(*(fields[name][:, column].tolist() for name in FIGURE_KEYS), strict=True)
+            for cell, row in zip(cells.values(), rows, strict=True):
+                cell[measure] = cast(Figure, dict(zip(FIGURE_KEYS, row, strict=True)))
         return cells
+
+    def misjudged(self, question: Question) -> dict[Values, dict[Measure, tuple[float, float]]]:
+        split, keys, places = self._table(question)
+        errors = self._errors(split, keys)
+        below = self._rounded(errors.bias_below + errors.noise_below).tolist()
+        above = self._rounded(errors.bias_above + errors.noise_above).tolist()
+        columns = {measure: self._measures.index(measure) for measure in question.measures}
+        return {
+            tuple(key[place] for place in places): {
+                measure: (below[row][column], above[row][column]) for measure, column in columns.items()
+            }
+            for row, key in enumerate(keys)
+        }
+
+    def _table(self, question: Question) -> tuple[Split, list[Values], list[int]]:
+        """With its cells, and the place there of each of the question's keys. A split has its groups first."""
+        split = self._split(question.by)
+        order = sorted(range(len(question.by)), key=lambda place: question.by[place].on_visit)
+        places = [order.index(place) for place in range(len(order))]
+        return split, self._keys(split, with_empty=question.with_empty), places
+
+    def _rounded(self, counts: Floats) -> Floats:
+        """Sums in another order differ in their last digits, and a figure must be the same in every table."""
+        scale = self._amounts.scale
+        return (scale * counts).round(6 - min(0, math.floor(math.log10(scale))))
+
+    def _read_errors(self, db: DuckDBPyConnection, population: Population, wanted: Sequence[Measure]) -> None:
+        """A table that the categories do not divide needs to know only which sites are content."""
+        if not (classifier := population.classifier):
+            return
+        divided = [
+            split
+            for split in self._out
+            if classifier.decides(" ".join([*population.terms, *(key.sql for key in split.keys)]))
+        ]
+        others = [split for split in self._out if split not in divided]
+        of_content = [measure for measure in wanted if classifier.decides(measure.counting.counts)]
+        for splits, measures in ((divided, wanted), (others, of_content)):
+            if not (splits and measures and classifier.rates):
+                continue
+            source, rows = classifier.alternatives(population.source, each_category=splits is divided)
+            # It takes the columns of these measures to their places among all.
+            placed = np.array([[measure is other for other in self._measures] for measure in measures], float)
+            with ExitStack() as temporary_tables:
+                sites = Alternatives(
+                    db, temporary_tables, self._amounts, population, source, splits, measures, rows
+                )
+                for split, keys, in_stratum in sites.in_strata():
+                    for totals, flow in zip((self._out, self._into), flows(in_stratum), strict=True):
+                        totals[split].add(keys, Flow._make(field @ placed for field in flow))
+
+    def _errors(self, split: Split, keys: Sequence[Values]) -> Errors:
+        out, into = self._out[split].of(keys), self._into[split].of(keys)
+        return errors_of(out, into, is_corrected=self._amounts.is_corrected)
 
     def _split(self, by: Sequence[Key]) -> Split:
         groups = tuple(key for key in by if not key.on_visit)
@@ -221,16 +309,19 @@ class _Estimator:
         return split._replace(classes=(*split.classes, *subclasses))
 
     def _add_doubts(self, split: Split, keys: Sequence[Values], sums: InDoubt) -> None:
-        def doubt(weight: Floats, names: Floats) -> Doubt:
+        def doubt(weight: Floats, names: Floats, new: Floats) -> Doubt:
             is_inside = 1 - sums.is_outside
-            return Doubt(weight * is_inside, names * is_inside, weight * sums.is_outside)
+            return Doubt(weight * is_inside, names * is_inside, weight * sums.is_outside, new)
 
-        self._doubts[split].add(keys, doubt(sums.weight, sums.names))
-        self._counted_doubts[split].add([key[:-1] for key in keys], doubt(sums.own_weight, sums.own_names))
+        self._doubts[split].add(keys, doubt(sums.weight, sums.names, sums.new_weight))
+        counted = doubt(sums.own_weight, sums.own_names, np.zeros_like(sums.weight))
+        self._counted_doubts[split].add([key[:-1] for key in keys], counted)
 
-    def _doubt(self, split: Split, keys: Sequence[Values]) -> Doubt:
+    def _doubt(self, split: Split, keys: Sequence[Values], *, knowing: int | None = None) -> Doubt:
         """That of all names whose known values are the cell's, less those that it counts already."""
-        doubt = np.subtract(self._doubts[split].of(keys), self._counted_doubts[split].of(keys))
+        doubt = np.subtract(
+            self._doubts[split].of(keys, knowing=knowing), self._counted_doubts[split].of(keys)
+        )
         return Doubt._make(np.maximum(0, doubt.round(9)))
 
     def _raw_totals(self, split: Split) -> _Totals[_Total]:
@@ -242,6 +333,11 @@ class _Estimator:
 
     def _totals(self, split: Split) -> _Totals[_Total]:
         """T as it is kept within what each group has, by the same."""
+        if split not in self._kept_totals:
+            self._kept_totals[split] = self._totals_within_groups(split)
+        return self._kept_totals[split]
+
+    def _totals_within_groups(self, split: Split) -> _Totals[_Total]:
         is_overlapping = any(key.is_list for key in split.classes)  # such classes add up to nothing
         raw = self._raw_totals(split if is_overlapping else self._subdivided(split))
         groups, group_of_cell = _numbered(key[: len(split.groups)] for key in raw.rows)
@@ -260,12 +356,12 @@ class _Estimator:
         totals.add([(*key[: len(split.keys)], key[-1]) for key in raw.rows], _Total(kept))
         return totals
 
-    def _keys(self, split: Split, totals: _Totals[_Total], *, with_empty: bool) -> list[Values]:
+    def _keys(self, split: Split, *, with_empty: bool) -> list[Values]:
         """The cells that a table has: each group, or else each class of it that was seen or is estimated."""
         groups = self._groups[split.by_groups]
         if not split.classes:
             return list(groups.rows) if split.groups else [()]
-        names = self._measures.index(Measure.NAMES)
+        names, totals = self._measures.index(Measure.NAMES), self._totals(split)
         estimated = zip(totals.rows, totals.of(totals.rows).total[:, names], strict=True)
         keys = dict.fromkeys(
             [*self._seen[split].rows, *(key[:-1] for key, total in estimated if key[-1] and total)]
@@ -275,16 +371,18 @@ class _Estimator:
             unseen = zip(groups.rows, (listed.undrawn + listed.scaled)[:, names], strict=True)
             open_groups = [group for group, count in unseen if count]
             classes = {key[len(split.groups) :] for key in keys}
+            misjudged = (key for key in self._into[split].rows if key[len(split.groups) :] in classes)
+            keys |= dict.fromkeys(misjudged)
             if len(open_groups) * len(classes) <= _MOST_EMPTY_CELLS:
                 keys |= dict.fromkeys(group + its_class for group, its_class in product(open_groups, classes))
         return list(keys)
 
-    def _counts(self, split: Split, keys: Sequence[Values], totals: _Totals[_Total]) -> CellCounts:
+    def _figures(self, split: Split, keys: Sequence[Values]) -> Figures:
         rows = {(*key, True): row for row, key in enumerate(keys)}
         bands = [key for key in self._bands[split].rows if key[:-1] in rows]
         evidence = Evidence(
             seen=self._seen[split].of(keys).seen,
-            total=totals.of(rows).total,
+            total=self._totals(split).of(rows).total,
             group=self._groups[split.by_groups].of(key[: len(split.groups)] for key in keys),
             doubt=self._doubt(split, keys),
             bands=self._bands[split].of(bands),
@@ -292,16 +390,19 @@ class _Estimator:
         )
         counts = bounds.counts(evidence, self._frame, self._measures, are_groups=split == split.by_groups)
         for measure, by_split in self._per_address.items():
-            of_addresses = by_split[split].counts(keys, 1 + ratio(self._frame.absent, self._frame.scaled))
-            counts = CellCounts._make(
+            of_addresses = by_split[split].counts(keys, evidence.group, self._frame)
+            counts = Counts._make(
                 np.where([other is measure for other in self._measures], of_addresses, counts)
             )
-        seen, *ends = counts
-        if not split.keys and self._scope == Scope():  # the list's size is known, also where it was sampled
+        if (
+            not split.keys and self._scope == Scope() and self._frame.is_known
+        ):  # also where the list was sampled
             is_unit = [measure in UNITS for measure in self._measures]
-            ends = [np.where(is_unit, self._frame.size, end) for end in ends]
-        # Sums in another order differ in their last digits, and a figure must be the same in every table.
-        return CellCounts(seen, *(np.minimum(end.round(6), self._frame.size) for end in ends))
+            spread = ("below", "above", "variance", "list_variance")
+            exact = {name: np.where(is_unit, 0.0, getattr(counts, name)) for name in spread}
+            counts = counts._replace(estimate=np.where(is_unit, self._frame.size, counts.estimate), **exact)
+        errors = self._errors(split, keys)
+        return Figures(counts, errors, evidence.doubt, bounds.ends_of(counts, errors, self._frame.size))
 
 
 def _needed_for(wanted: Collection[Measure]) -> list[Measure]:
@@ -322,15 +423,3 @@ def _known(keys: Sequence[Values], unknown: int) -> list[Values]:
     """Without the values for which `unknown` has a bit."""
     places = [place for place in range(len(keys[0]) if keys else 0) if not unknown >> place & 1]
     return [tuple(key[place] for place in places) for key in keys]
-
-
-def _estimates(counts: CellCounts, column: int) -> Iterable[Estimate]:
-    for seen, estimate, low, high in zip(*(field[:, column].tolist() for field in counts), strict=True):
-        yield {
-            "seen": int(seen),
-            "estimate": estimate,
-            "low": low,
-            "high": high,
-            "ci_low": low,
-            "ci_high": high,
-        }

@@ -76,6 +76,11 @@ class Population:
         """SQL for the names that are known to be in it."""
         return f"(FROM {self.source} WHERE {self.scope.condition})"
 
+    @property
+    def terms(self) -> list[str]:
+        """The SQL that all its figures rest on."""
+        return [key.sql for key in (self.scope.group, self.scope.seen, self.number) if key]
+
     def where(self, condition: Key) -> "Population":
         return replace(self, scope=self.scope.also(condition))
 

@@ -1,60 +1,47 @@
 """The SQL that reduces a survey's names to the few sums from which each cell's figures follow.
 
-The names are read once, into a narrow table. Each query then serves many tables, whose rows it stacks: in a small
-survey, planning a query takes far longer than running it. The sums leave as a stream of arrays, with a row for each
-key and a column for each measure. Their letters are those of docs/method/estimates.md.
+The names are read once, into a narrow table. The sums' letters are those of docs/method/estimates.md. A name adds its
+`amount` to each: 1, or the number that is being totalled, times the `part` of it that its row stands for.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.cells.questions import Key, Population, Scope
-from webcensus.estimate.intervals import Floats
+from webcensus.estimate.cells.amounts import Amounts
+from webcensus.estimate.cells.questions import Key, Scope
+from webcensus.estimate.cells.stacks import Split, Stacks, Stream, in_unit
+from webcensus.estimate.cells.stacks import Values as Values
+from webcensus.estimate.intervals import Floats, ratio
 from webcensus.estimate.measures import UNITS, Measure
-from webcensus.store import memory
-from webcensus.store.database import batches, holding
+from webcensus.store.database import holding
 from webcensus.store.tables import LIST_WEIGHT
-
-Values = tuple[Any, ...]
-"""What names a cell: the value of each key, as text or None."""
 
 _IS_SAMPLED = "sampled_families < families"
 _IS_DRAWN = f"if({_IS_SAMPLED}, sampled, {LIST_WEIGHT} > 1)"  # a visited name that stands for others
+# Ten drawn families of an address tell as much of a group there as one of its own, and all of them as ten at most.
+_NEIGHBOURS_WORTH = "least(m / 10, 10)"
 _MAY_BE_IN_SCOPE = "(in_group OR no_group) AND (in_class OR no_class)"
-
-
-class Split(NamedTuple):
-    """A division of the names into cells. Its sums come with the values of its groups and then of its classes."""
-
-    groups: tuple[Key, ...]
-    classes: tuple[Key, ...] = ()
-    is_filtered: bool = False
-    """Whether a cell holds only the names that meet a condition on what a visit shows."""
-
-    @property
-    def keys(self) -> tuple[Key, ...]:
-        return self.groups + self.classes
-
-    @property
-    def by_groups(self) -> "Split":
-        return Split(self.groups)
 
 
 class Frame(NamedTuple):
     """The whole list, in each measure's unit."""
 
     size: Floats
+    """Of a total over a sample of the list, the most that it could be."""
     absent: Floats
     """How many of those a sample of the list left out."""
     scaled: Floats
     """How many of the others stand for them."""
     squares: Floats
     """The sum of the squared sizes of their families."""
+    s: Floats
+    """How many names each of those stands for."""
+    is_known: bool
+    """Whether `size` is exact."""
 
 
 class Seen(NamedTuple):
@@ -72,6 +59,12 @@ class InBand(NamedTuple):
     undrawn: Floats
     w: Floats
     """The most that a family which the sample missed could add."""
+    heaviest: Floats
+    """The largest amount of an undrawn name."""
+    neighbours: Floats
+    """How many of its undrawn names its own sample must stand for, to tell as much as its neighbours do."""
+    addresses: Floats
+    """Those that have undrawn names of the group."""
 
 
 class OnAddress(NamedTuple):
@@ -83,9 +76,14 @@ class OnAddress(NamedTuple):
     """The mean on the address, and at least 1."""
     undrawn: Floats
     """The group's names that were not drawn."""
+    undrawn_squares: Floats
+    """The sum of their squared amounts."""
+    w: Floats
     x: Floats
     xx: Floats
     p: Floats
+    p_of_whole: Floats
+    """That of all the cells that differ from this one in the last class alone."""
     y: Floats
     yy: Floats
     xy: Floats
@@ -101,6 +99,8 @@ class InDoubt(NamedTuple):
     """Whether their group is unknown too."""
     weight: Floats
     names: Floats
+    new_weight: Floats
+    """That of those which no cell counts yet."""
     own_weight: Floats
     """That of those which the cell of just their values counts already."""
     own_names: Floats
@@ -117,41 +117,32 @@ class DistinctAddresses(NamedTuple):
     possible_but_seen: Floats
 
 
-_Record = TypeVar("_Record", bound=NamedTuple)
-Stream = Iterator[tuple[Split, list[Values], _Record]]
-
-
-class Sums:
+class Sums(Stacks):
     """The sums of one population, for any of `splits`."""
 
     def __init__(
         self,
         db: DuckDBPyConnection,
         tables: ExitStack,
-        population: Population,
+        amounts: Amounts,
         splits: Collection[Split],
         measures: Sequence[Measure],
     ) -> None:
         """Its own tables are dropped when `tables` is closed."""
-        self._db = db
-        self._population = population
-        self._measures = measures
-        self._units = [measure for measure in measures if measure in UNITS]
-        self._numbers = {split: number for number, split in enumerate(splits)}
-        keys = dict.fromkeys(key for split in splits for key in split.keys)
-        self._columns = {key: f"key_{number}" for number, key in enumerate(keys)}
-        # Stacked tables share these columns, and one with fewer keys leaves some of them null.
-        self._groups = [f"g{place}" for place in range(max(1, *(len(split.groups) for split in splits)))]
-        self._classes = [f"c{place}" for place in range(max(1, *(len(split.classes) for split in splits)))]
-
-        counts = self._each_unit("count_if({unit}) AS listed_{u}, count_if({unit} AND scaled) AS scaled_{u}")
-        self._list = self._row(f"""
-            SELECT count_if(could_not_tell) AS inconclusive, {counts}
-            FROM (SELECT could_not_tell, heads_domain, {LIST_WEIGHT} > 1 AS scaled FROM {population.source})
-        """)
-        names = int(self._list["listed_names"])
-        self._stacked = max(1, memory.slice_rows() // max(1, names))
-        self._names = tables.enter_context(holding(db, names, self._names_sql()))
+        super().__init__(db, splits, measures, amounts.rows)
+        self._amounts = amounts
+        self._population = amounts.population
+        counts = self._each_unit(
+            "count_if({unit}) AS listed_{u}, count_if({unit} AND scaled) AS scaled_{u}, "
+            "sum(number) FILTER ({unit}) AS total_{u}, sum(number) FILTER ({unit} AND scaled) AS scaled_total_{u}"
+        )
+        rows = f"""SELECT could_not_tell, heads_domain, {LIST_WEIGHT} > 1 AS scaled, {amounts.number} AS number
+                   FROM {self._population.source}"""
+        self._list = _row(
+            db,
+            f"SELECT count_if(could_not_tell) AS inconclusive, max(number) AS most, {counts} FROM ({rows})",
+        )
+        self._names = tables.enter_context(holding(db, amounts.rows, self._names_sql()))
         self._drawn = tables.enter_context(holding(db, 0, self._drawn_sql()))
         first, *others = map(self._places_sql, self._stacks({split.by_groups for split in splits}))
         self._places = tables.enter_context(holding(db, 0, first))
@@ -159,21 +150,30 @@ class Sums:
             db.execute(f"INSERT INTO {self._places} {select}")
 
     def frame(self) -> Frame:
-        sizes = self._each_unit("sum((1 + a) * size_{u}) FILTER ({unit}) AS squares_{u}")
-        sums = self._list | self._row(f"SELECT {sizes} FROM {self._drawn}")
+        sizes = self._each_unit("sum((1 + a) * amount * size_{u}) FILTER ({unit}) AS squares_{u}")
+        sums = self._list | _row(self._db, f"SELECT {sizes} FROM {self._drawn}")
 
         def by_measure(name: str) -> Floats:
             return np.array([sums[f"{name}_{measure.unit}"] for measure in self._measures])
 
         given = [self._population.list_size.get(measure.unit, 0) for measure in self._measures]
-        size = np.maximum(given, by_measure("listed"))
-        return Frame(size, size - by_measure("listed"), by_measure("scaled"), by_measure("squares"))
+        absent = np.maximum(0, given - by_measure("listed"))
+        return Frame(
+            size=by_measure("total") + absent * sums["most"],
+            absent=absent * sums["most"],
+            scaled=by_measure("scaled_total"),
+            squares=by_measure("squares"),
+            s=1 + ratio(absent, by_measure("scaled")),
+            is_known=not (absent.any() and self._population.number),
+        )
 
     def listed(self) -> Stream[InBand]:
         """For each group of each split, a row for each band."""
         sums = self._each_unit(
             "sum(listed_{u}) AS listed_{u}, sum(scaled_{u}) AS scaled_{u}, sum(undrawn_{u}) AS undrawn_{u}, "
-            "least(sum(undrawn_{u}), max(a * family_size_{u}) FILTER (undrawn_names > 0)) AS w_{u}"
+            "least(sum(undrawn_{u}), max(w_{u})) AS w_{u}, max(most_{u}) AS heaviest_{u}, "
+            f"max(least(w_{{u}}, undrawn_{{u}}) * {_NEIGHBOURS_WORTH}) AS neighbours_{{u}}, "
+            "count_if(undrawn_{u} > 0) AS addresses_{u}"
         )
         select = f"SELECT split, {', '.join(self._groups)}, band, {sums} FROM {self._places} GROUP BY ALL"
         return self._stream([select], InBand)
@@ -201,30 +201,31 @@ class Sums:
 
         `no_...` says that we could not tell a value.
         """
-        source, scope = self._population.source, self._population.scope
+        source, scope, amounts = self._population.source, self._population.scope, self._amounts
         seen = scope.seen or Key("true")
-        columns = []
-        for key, column in self._columns.items():
-            kind = "TEXT[]" if key.is_list else "TEXT"
-            columns.append(f"({key.sql})::{kind} AS {column}, ({key.unknown}) IS TRUE AS no_{column}")
+        columns = self._key_columns()
+        columns += [f"({key.unknown}) IS TRUE AS no_{column}" for key, column in self._columns.items()]
         tests: dict[str, Measure] = {}  # some are dear, so measures that have the same one share its column
         might = []
         for measure in self._measures:
             counts = measure.counting.counts
             test = measure.counting.might_count if self._list["inconclusive"] else "false"
+            if walled := amounts.behind_a_wall(measure):
+                test = f"{test} OR {walled}"
             might.append(f"test_{tests.setdefault(test, measure)} AS might_{measure}")
             columns.append(f"least(coalesce(({counts})::INTEGER, 0), 3)::TINYINT AS shows_{measure}")
         columns += [
             f"({test.replace('{source}', source)}) IS TRUE AS test_{first}" for test, first in tests.items()
         ]
         if any(measure.counting.per_address for measure in self._measures):
-            columns.append("ip, coalesce(ip, host) AS ip_or_name")
+            columns.append("ip, coalesce(ip, host) AS ip_or_name, hash(host) AS name_id")
         is_needed = _IS_DRAWN
         if scope.group != Scope().group:
             addresses = f"SELECT ip FROM {source} WHERE {_IS_SAMPLED} AND ({scope.group.sql})"
             is_needed += f" AND ({LIST_WEIGHT} > 1 OR ip IN ({addresses}))"
         names = f"""
-            SELECT heads_domain, could_not_tell, {", ".join(columns)},
+            SELECT heads_domain, {", ".join(columns)},
+                   {amounts.part} AS part, {amounts.number} AS number, {amounts.part} * {amounts.number} AS amount,
                    ({scope.group.sql}) IS TRUE AS in_group, ({scope.group.unknown}) IS TRUE AS no_group,
                    ({seen.sql}) IS TRUE AS in_class, ({seen.unknown}) IS TRUE AS no_class,
                    if({_IS_SAMPLED}, ip, '') AS address, ({_IS_SAMPLED} AND NOT sampled) IS TRUE AS undrawn,
@@ -232,7 +233,7 @@ class Sums:
                    if({_IS_DRAWN}, sampled_families, NULL) AS m,
                    if({_IS_DRAWN}, coalesce(families / sampled_families - 1, 0), NULL) AS a,
                    {LIST_WEIGHT}::DOUBLE AS list_weight, coalesce(weight, {LIST_WEIGHT})::DOUBLE AS visit_weight
-            FROM {source} WHERE ({scope.group.sql}) IS TRUE OR {scope.group.unknown} OR ({is_needed})
+            FROM {amounts.source} WHERE ({scope.group.sql}) IS TRUE OR {scope.group.unknown} OR ({is_needed})
         """
         return (
             f"SELECT COLUMNS(lambda name: NOT starts_with(name, 'test_')), {', '.join(might)} FROM ({names})"
@@ -244,12 +245,12 @@ class Sums:
         `part_...` is a name's part in its address's mean. Where no drawn name heads a domain, all names serve.
         """
         sizes = self._each_unit(
-            "count(*) FILTER ({unit}) OVER in_family AS size_{u}, "
-            "count(*) FILTER ({unit} AND in_group) OVER in_family AS x_{u}"
+            "coalesce(sum(amount) FILTER ({unit}) OVER in_family, 0) AS size_{u}, "
+            "coalesce(sum(amount) FILTER ({unit} AND in_group) OVER in_family, 0) AS x_{u}"
         )
         return f"""
-            SELECT *, {sizes}, 1 / count(*) OVER on_address AS part_names,
-                   coalesce(heads_domain::INTEGER / nullif(count_if(heads_domain) OVER on_address, 0), part_names)
+            SELECT *, {sizes}, part / sum(part) OVER on_address AS part_names,
+                   coalesce(part * heads_domain::INTEGER / sum(part) FILTER (heads_domain) OVER on_address, part_names)
                        AS part_registrations
             FROM {self._names} WHERE drawn_family NOTNULL
             WINDOW on_address AS (PARTITION BY address), in_family AS (PARTITION BY address, drawn_family)
@@ -258,16 +259,22 @@ class Sums:
     def _places_sql(self, splits: Sequence[Split]) -> str:
         """Each group on each address."""
         groups = ", ".join(self._groups)
-        columns = """heads_domain, address, undrawn, list_weight > 1 AS scaled,
+        columns = """heads_domain, address, undrawn, list_weight > 1 AS scaled, part, number, amount,
                      if(address = '', NULL, drawn_family) AS drawn_family"""
         rows = self._stack(splits, self._names, "in_group", columns)
-        in_family = self._each_unit("count_if({unit})::BIGINT AS n_{u}")
+        in_family = self._each_unit(
+            "sum(amount) FILTER ({unit}) AS n_{u}, sum(part) FILTER ({unit} AND undrawn) AS count_{u}, "
+            "sum(amount * number) FILTER ({unit} AND undrawn) AS squares_{u}, "
+            "max(number) FILTER ({unit} AND undrawn) AS most_{u}"
+        )
         sums = self._each_unit(
             "sum(n_{u}) AS listed_{u}, sum(n_{u} * scaled::INTEGER) AS scaled_{u}, "
             "sum(n_{u} * undrawn::INTEGER) AS undrawn_{u}, sum(n_{u}) FILTER (drawn_family NOTNULL) AS x_{u}, "
-            "sum(n_{u} * n_{u}) FILTER (drawn_family NOTNULL) AS xx_{u}"
+            "sum(n_{u} * n_{u}) FILTER (drawn_family NOTNULL) AS xx_{u}, sum(squares_{u}) AS undrawn_squares_{u}, "
+            "sum(count_{u}) AS count_{u}, max(most_{u}) AS most_{u}"
         )
-        sizes = self._each_unit("greatest(1, count_if({unit}) / any_value(m)) AS family_size_{u}")
+        sizes = self._each_unit("greatest(1, sum(part) FILTER ({unit}) / any_value(m)) AS family_size_{u}")
+        w = self._each_unit("greatest(a * family_size_{u} * undrawn_{u} / count_{u}, most_{u}) AS w_{u}")
         return f"""
             WITH families AS (
                 SELECT split, {groups}, address, drawn_family, undrawn, scaled, {in_family} FROM {rows} GROUP BY ALL
@@ -275,7 +282,7 @@ class Sums:
                 SELECT address, any_value(m) AS m, any_value(a) AS a, floor(log2(1 + any_value(a)) / 2) AS band, {sizes}
                 FROM {self._drawn} WHERE address <> '' GROUP BY address
             )
-            FROM (SELECT split, {groups}, address, {sums} FROM families GROUP BY ALL)
+            SELECT *, {w} FROM (SELECT split, {groups}, address, {sums} FROM families GROUP BY ALL)
             LEFT JOIN addresses USING (address)
         """
 
@@ -283,7 +290,7 @@ class Sums:
 
     def _seen_sql(self, splits: Sequence[Split]) -> str:
         rows = self._stack(splits, self._names, "in_group AND in_class AND NOT undrawn", self._shown)
-        counts = self._each("count_if({unit} AND shows_{m} > 0) AS seen_{m}")
+        counts = self._each("sum(amount) FILTER ({unit} AND shows_{m} > 0) AS seen_{m}")
         return f"SELECT split, {self._keys}, {counts} FROM {rows} GROUP BY ALL"
 
     def _on_addresses_sql(self, splits: Sequence[Split]) -> str:
@@ -295,12 +302,17 @@ class Sums:
         def of_donors(split: Split) -> dict[str, str]:
             # An address's mean is over all its drawn names, in whichever group.
             no_groups = dict.fromkeys(self._groups, "NULL::TEXT")
-            return passes(split) | no_groups | {"group_split": str(self._numbers[split.by_groups])}
+            whole = f"hash({', '.join(['0', *(self._columns[key] for key in split.classes[:-1])])})"
+            return (
+                passes(split)
+                | no_groups
+                | {"group_split": str(self._numbers[split.by_groups]), "whole": whole}
+            )
 
         def of_members(split: Split) -> dict[str, str]:
             # Where a cell is a whole group, a family's size in it is its own count of the unit.
             sizes = {
-                f"x_{unit}": "NULL::BIGINT" if split == split.by_groups else f"x_{unit}"
+                f"x_{unit}": "NULL::DOUBLE" if split == split.by_groups else f"x_{unit}"
                 for unit in self._units
             }
             return passes(split) | sizes
@@ -317,9 +329,10 @@ class Sums:
         columns = f"address, drawn_family, {self._shown}, {self._each_unit('size_{u}')}"
         members = self._stack(splits, self._members, "in_group", columns, of_members)
         means = self._each("least(1, sum(part_{u} * (shows_{m} = 1)::INTEGER)) AS p_{m}")
+        wholes = self._each("least(1, sum(p_{m}) OVER in_whole) AS p_of_whole_{m}")
         # A page that several families show is a template, and the undrawn families add nothing to it.
         in_family = self._each(
-            "count_if({unit} AND shows_{m} = 1)::BIGINT AS y_{m}, count_if(shows_{m} = 2)::BIGINT AS f2_{m}"
+            "sum(amount) FILTER ({unit} AND shows_{m} = 1) AS y_{m}, sum(amount) FILTER (shows_{m} = 2) AS f2_{m}"
         )
         sums = self._each(
             "sum(y_{m}) AS y_{m}, sum(y_{m} * y_{m}) AS yy_{m}, sum(y_{m} * coalesce(x_{u}, y_{u})) AS xy_{m}, "
@@ -328,8 +341,9 @@ class Sums:
         cell = ["split", *self._groups, *self._classes, "passes", "address"]
         return f"""
             WITH means AS (
-                SELECT split, group_split, {classes}, passes, address, {means}
-                FROM {donors} GROUP BY ALL
+                SELECT *, {wholes}
+                FROM (SELECT split, group_split, {classes}, passes, address, whole, {means} FROM {donors} GROUP BY ALL)
+                WINDOW in_whole AS (PARTITION BY split, passes, address, whole)
             ), expected AS (
                 FROM (SELECT * RENAME (split AS group_split) FROM {self._places})
                 JOIN means USING (group_split, address)
@@ -350,7 +364,9 @@ class Sums:
         drawn = self._spread(self._drawn, split.groups)
         if split.groups and split != split.by_groups:
             groups = ", ".join(self._columns[key] for key in split.groups)
-            sizes = self._each_unit("count(*) FILTER ({unit} AND in_group) OVER in_family AS x_{u}")
+            sizes = self._each_unit(
+                "coalesce(sum(amount) FILTER ({unit} AND in_group) OVER in_family, 0) AS x_{u}"
+            )
             window = f"in_family AS (PARTITION BY {groups}, address, drawn_family)"
             drawn = f"(SELECT * REPLACE ({sizes}) FROM {drawn} WINDOW {window})"
         return self._spread(drawn, split.classes)
@@ -362,23 +378,27 @@ class Sums:
             weight = "if(undrawn, 0, visit_weight)"
             if measure in UNITS:
                 weight = f"if(is_whole_group, list_weight, {weight})"
-            moves = f"(may_move AND {_in_unit(measure)} AND shows_{measure} > 0)::INTEGER"
+            moves = f"amount * (may_move AND {in_unit(measure)} AND shows_{measure} > 0)::INTEGER"
+            might = f"amount * might_{measure}::INTEGER"
             sums += [
-                f"sum(might_{measure}::INTEGER * visit_weight + {moves} * {weight}) AS weight_{measure}",
-                f"sum(might_{measure}::INTEGER + {moves}) AS names_{measure}",
+                f"sum({might} * visit_weight + {moves} * {weight}) AS weight_{measure}",
+                f"sum({might} + {moves}) AS names_{measure}",
+                f"sum({might} * visit_weight) AS new_weight_{measure}",
                 f"sum(in_scope::INTEGER * {moves} * {weight}) AS own_weight_{measure}",
                 f"sum(in_scope::INTEGER * {moves}) AS own_names_{measure}",
             ]
-        flags = " OR ".join(["could_not_tell", "no_group", "no_class", *self._flags(*splits)])
-        columns = f"""{self._shown}, {self._each("might_{m}")}, could_not_tell, undrawn, list_weight, visit_weight,
+        might_count = " OR ".join(f"might_{measure}" for measure in self._measures)
+        flags = " OR ".join([might_count, "no_group", "no_class", *self._flags(*splits)])
+        columns = f"""{self._shown}, {self._each("might_{m}")}, undrawn, list_weight, visit_weight,
                       in_group AND in_class AS in_scope"""
         rows = self._stack(splits, self._names, f"{_MAY_BE_IN_SCOPE} AND ({flags})", columns, self._unknown)
         return f"""SELECT split, {self._keys}, unknown, is_outside, {", ".join(sums)}
-                   FROM {rows} WHERE could_not_tell OR may_move GROUP BY ALL"""
+                   FROM {rows} WHERE {might_count} OR may_move GROUP BY ALL"""
 
     def _distinct_addresses_sql(self, split: Split, measure: Measure) -> str:
-        columns = f"""ip, ip_or_name, undrawn, in_group AND in_class AS in_scope, shows_{measure} > 0 AS counts,
-                      might_{measure} AS might_count, if(list_weight > 1, drawn_family, NULL) AS scaled_family"""
+        columns = f"""ip, ip_or_name, name_id, part, undrawn, in_group AND in_class AS in_scope,
+                      shows_{measure} > 0 AS counts, might_{measure} AS might_count,
+                      if(list_weight > 1, drawn_family, NULL) AS scaled_family"""
         where = "(in_group OR no_group) AND (in_class OR no_class OR undrawn)"
         rows = self._stack([split], self._names, where, columns, self._unknown)
         all_classes = 2 ** len(split.keys) - 2 ** len(split.groups)
@@ -389,21 +409,27 @@ class Sums:
             for name, test in is_unknown.items()
         ]
         keys = ["split", *is_unknown]
+        shown = f"{rows} WHERE counts AND in_scope AND ip NOTNULL"
+        if self._amounts.is_divided:  # the parts of one name exclude each other
+            shown = f"""(
+                SELECT {", ".join(keys)}, ip, scaled_family, name_id, sum(part) AS part FROM {shown} GROUP BY ALL
+            )"""
         return f"""
             WITH seen AS (
-                SELECT {", ".join(keys)}, ip,
+                SELECT {", ".join(keys)}, ip, 1 - product(1 - part) AS chance,
                        count(scaled_family) = count(*) AND min(scaled_family) = max(scaled_family) AS is_f1
-                FROM {rows} WHERE counts AND in_scope AND ip NOTNULL GROUP BY ALL
+                FROM {shown} GROUP BY ALL
             ), possible AS (
                 SELECT DISTINCT {", ".join(["split", *known])}, unknown, ip_or_name
                 FROM (SELECT * REPLACE (unknown | if(undrawn, {all_classes}, 0) AS unknown) FROM {rows})
                 WHERE undrawn OR might_count OR (counts AND (may_move OR ip IS NULL))
             )
-            SELECT {", ".join(keys)}, 0 AS unknown, count(*) AS seen, count_if(is_f1) AS f1 FROM seen GROUP BY ALL
+            SELECT {", ".join(keys)}, 0 AS unknown, sum(chance) AS seen, sum(chance) FILTER (is_f1) AS f1
+            FROM seen GROUP BY ALL
             UNION ALL BY NAME
             SELECT {", ".join(keys)}, unknown, count(*) AS possible FROM possible GROUP BY ALL
             UNION ALL BY NAME
-            SELECT {", ".join(f"seen.{name}" for name in keys)}, 0 AS unknown, count(*) AS possible_but_seen
+            SELECT {", ".join(f"seen.{name}" for name in keys)}, 0 AS unknown, sum(chance) AS possible_but_seen
             FROM seen JOIN possible ON {" AND ".join(["ip = ip_or_name", *matches])} GROUP BY ALL
         """
 
@@ -422,96 +448,13 @@ class Sums:
     def _flags(self, *splits: Split) -> list[str]:
         return [f"no_{self._columns[key]}" for split in splits for key in split.keys]
 
-    # How the queries are put together, and read.
-
-    @property
-    def _keys(self) -> str:
-        return ", ".join([*self._groups, *self._classes])
-
     @property
     def _shown(self) -> str:
-        return f"heads_domain, {self._each('shows_{m}')}"
-
-    def _each(self, template: str, measures: Sequence[Measure] = ()) -> str:
-        """A list for SELECT. In the template, `m` is a measure, `u` its unit, and `unit` whether a name is one."""
-        return ", ".join(
-            template.format(m=measure, u=measure.unit, unit=_in_unit(measure))
-            for measure in measures or self._measures
-        )
-
-    def _each_unit(self, template: str) -> str:
-        return self._each(template, self._units)
-
-    def _stacks(self, splits: Iterable[Split]) -> list[list[Split]]:
-        """As many for each query as fit in memory."""
-        ordered = sorted(splits, key=self._numbers.__getitem__)
-        return [ordered[start : start + self._stacked] for start in range(0, len(ordered), self._stacked)]
-
-    def _stack(
-        self,
-        splits: Sequence[Split],
-        rows: str | Callable[[Split], str],
-        where: str,
-        columns: str,
-        own_columns: Callable[[Split], dict[str, str]] = lambda _: {},
-    ) -> str:
-        """The rows once for each split, with its number and its keys. Splits of the same rows share one reading."""
-        by_rows = defaultdict(list)
-        for split in splits:
-            values = dict.fromkeys([*self._groups, *self._classes], "NULL::TEXT")
-            values |= zip(self._names_of(split), (self._columns[key] for key in split.keys), strict=True)
-            source = rows(split) if callable(rows) else self._spread(rows, split.keys)
-            by_rows[source].append({"split": str(self._numbers[split])} | values | own_columns(split))
-        selects = []
-        for source, owns in by_rows.items():
-            stacked = ", ".join(f"{_in_turn([own[name] for own in owns])} AS {name}" for name in owns[0])
-            selects.append(f"SELECT {stacked}, {columns} FROM {source} WHERE {where}")
-        return f"({' UNION ALL '.join(selects)})"
-
-    def _spread(self, rows: str, keys: Sequence[Key]) -> str:
-        """With a row for each item of each list."""
-        for column in dict.fromkeys(self._columns[key] for key in keys if key.is_list):
-            rows = f"(SELECT * REPLACE (unnest({column}) AS {column}) FROM {rows})"
-        return rows
-
-    def _names_of(self, split: Split) -> list[str]:
-        return self._groups[: len(split.groups)] + self._classes[: len(split.classes)]
-
-    def _row(self, select: str) -> dict[str, float]:
-        result = self._db.execute(select)
-        names = [name for name, *_ in result.description]
-        [row] = result.fetchall()
-        return {name: float(value or 0) for name, value in zip(names, row, strict=True)}
-
-    def _stream(self, selects: Iterable[str], record: type[_Record], *labels: str) -> Stream[_Record]:
-        """A field of the record is the column of that name for each measure, or else for its unit, or for all."""
-        splits = list(self._numbers)
-        for select in selects:
-            numbers = f"^({'|'.join(record._fields)})(_({'|'.join(self._measures)}))?$"
-            result = self._db.sql(f"""
-                SELECT COLUMNS('^([gc]\\d+|{"|".join(["split", *labels])})$'),
-                       coalesce(COLUMNS('{numbers}')::DOUBLE, 0) FROM ({select})
-            """)
-            for batch in batches(result):
-                columns = {name: batch[name].to_numpy(zero_copy_only=False) for name in batch.schema.names}
-                sums = [self._matrix(columns, field) for field in record._fields]
-                for number in set(columns["split"].tolist()):
-                    split, rows = splits[number], columns["split"] == number
-                    keys = [columns[name][rows].tolist() for name in (*self._names_of(split), *labels)]
-                    values = list(zip(*keys, strict=True)) if keys else [()] * int(rows.sum())
-                    yield split, values, record._make(matrix[rows] for matrix in sums)
-
-    def _matrix(self, columns: dict[str, Floats], field: str) -> Floats:
-        choices = ((f"{field}_{measure}", f"{field}_{measure.unit}", field) for measure in self._measures)
-        return np.column_stack(
-            [next(columns[name] for name in names if name in columns) for names in choices]
-        )
+        return f"heads_domain, amount, {self._each('shows_{m}')}"
 
 
-def _in_unit(measure: Measure) -> str:
-    return "heads_domain" if measure.counting.per_domain else "true"
-
-
-def _in_turn(values: Sequence[str]) -> str:
-    """SQL that repeats a row with each of the values."""
-    return f"unnest([{', '.join(values)}])" if values[1:] else values[0]
+def _row(db: DuckDBPyConnection, select: str) -> dict[str, float]:
+    result = db.execute(select)
+    names = [name for name, *_ in result.description]
+    [row] = result.fetchall()
+    return {name: float(value or 0) for name, value in zip(names, row, strict=True)}

@@ -3,6 +3,7 @@
 They decide no page's category, so they are no part of the fact's version.
 """
 
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -13,9 +14,9 @@ ERRORS_FILE = Path(__file__).with_name("errors.tsv")
 
 MISSED = "missed"  # templates taken for content, of the placeholders' templates that come with a 2xx status
 LOST = "lost"  # real sites taken for something else, of all real sites
-MISSED_AS = (
-    "missed_as_"  # with a category after it: the templates that truly had it, of those that were missed
-)
+CONFUSED = "confused"  # templates given another kind of placeholder, of those that were not missed
+# With a category after it: the templates that truly had it, of those that were missed.
+MISSED_AS = "missed_as_"
 
 
 class ErrorRate(NamedTuple):
@@ -27,6 +28,19 @@ class ErrorRate(NamedTuple):
     cases: float
     note: str
 
+    @property
+    def counted(self) -> float:
+        """With half an error more, so that a rate of which none was seen is not taken to be 0."""
+        return self.errors + 0.5
+
+    @property
+    def chance(self) -> float:
+        return self.counted / (self.cases + 1)
+
+    @property
+    def odds(self) -> float:
+        return self.chance / (1 - self.chance)
+
 
 @cache
 def error_rates() -> tuple[ErrorRate, ...]:
@@ -36,7 +50,7 @@ def error_rates() -> tuple[ErrorRate, ...]:
     )
 
 
-def pooled(rate: str) -> float:
-    """A rate over all the sets that measured it."""
-    rows = [row for row in error_rates() if row.rate == rate]
-    return sum(row.errors for row in rows) / sum(row.cases for row in rows)
+def pooled(rate: str, rows: Iterable[ErrorRate] | None = None) -> ErrorRate:
+    """A rate over all the sets that measured it, or over those of some `rows`."""
+    sets = [row for row in rows or error_rates() if row.rate == rate]
+    return ErrorRate(rate, "all", sum(row.errors for row in sets), sum(row.cases for row in sets), "")

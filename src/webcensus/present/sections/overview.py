@@ -348,8 +348,8 @@ def _audit_sentences(summary: Summary) -> Iterator[str]:
         return
     yield (
         f"The {categories} are a classifier's, and both kinds of range allow for its errors. On real pages that were "
-        f"new to it, it took {pooled(MISSED):.0%} of the kinds of placeholder for content, so content is more likely "
-        "too high than too low."
+        f"new to it, it took {pooled(MISSED).chance:.0%} of the kinds of placeholder for content, so content is "
+        "more likely too high than too low."
     )
     if _is_answered(summary):
         yield "The audit's sample does not correct these figures: see the warning."

@@ -22,6 +22,7 @@ from webcensus.store.hosts import with_free_column_names, with_uses
 from webcensus.store.manifest import Input, Manifest, Stage, hashes_of
 from webcensus.store.old_formats import visits_with_secure
 from webcensus.store.stages import label
+from webcensus.store.strata import LETTERS, with_strata
 from webcensus.store.tables import (
     FIRST_COLUMNS,
     HOSTS,
@@ -29,6 +30,7 @@ from webcensus.store.tables import (
     NAMES,
     NETWORKS,
     NOT_TOLD,
+    STRATUM,
     Stamp,
     VisitState,
 )
@@ -56,9 +58,9 @@ def finish(folder: Folder, registry: Registry, databases: networks.Databases, pr
     if hashes_of(hosts.stamp.ip_dbs) != hashes_of(folder.stamp(folder.file(NETWORKS.name)).ip_dbs):
         columns = ", ".join(f"networks.{name} AS {name}" for name in NETWORKS.schema.names[1:])
         with folder.connect(writer=True) as db:
-            select = (
-                f"SELECT hosts.* REPLACE ({columns}) FROM hosts LEFT JOIN networks ON networks.ip = hosts.ip"
-            )
+            lacking = "" if STRATUM in hosts.columns else f"EXCLUDE ({STRATUM})"  # readers work it out
+            select = f"""SELECT hosts.* {lacking} REPLACE ({columns})
+                         FROM hosts LEFT JOIN networks ON networks.ip = hosts.ip"""
             _write_hosts(folder, db, select, hosts.facts)
 
 
@@ -113,7 +115,8 @@ def hosts_source(
     )
     reader.warn_of_failures()
     # A domain's use rests on all the other facts of its names, so it comes last.
-    return with_uses(db, on_addresses, names, facts), _all_facts(folder, registry, reader, carried)
+    in_strata = with_strata(db, on_addresses, names, facts)
+    return with_uses(db, in_strata, names, facts), _all_facts(folder, registry, reader, carried)
 
 
 def _drawn(db: duckdb.DuckDBPyConnection, folder: Folder) -> str:
@@ -264,5 +267,6 @@ def _columns(
             elif column.name not in values or (fact.name, column.field) in reader.aliases:
                 values[column.name] = reader.aliases.get((fact.name, column.field), f"NULL::{column.type}")
     values[LIST_WEIGHT] = LIST_WEIGHT
+    values[LETTERS] = "letters"
     values[NOT_TOLD] = "coalesce(not_told, []) || coalesce(not_told_before, [])"
     return ", ".join(f"{value} AS {identifier(name)}" for name, value in values.items())

@@ -19,6 +19,7 @@ from webcensus.observe.visit.reading import stored_value_sql
 from webcensus.outcomes import GUARDED, Outcome
 from webcensus.page.duplicates import representatives
 from webcensus.store.database import as_table, batches, literal, literals
+from webcensus.store.strata import letters_sql
 from webcensus.store.tables import TEXT, Table, schema
 
 # A real site may have a dozen aliases, and one with much to say may have any number. It seldom prints each alias.
@@ -159,9 +160,7 @@ def stalled_address(_db: DuckDBPyConnection, results: str) -> str:
     )"""
 
 
-@survey_fact(
-    {"content": "md5(fingerprint)", "letters": "try_cast(split_part(fingerprint, ':', 3) AS INTEGER)"}
-)
+@survey_fact({"content": "md5(fingerprint)", "letters": letters_sql("fingerprint")})
 def near_duplicate(db: DuckDBPyConnection, results: str) -> str:
     """The pages of an address that are nearly the same all get the content of one of them."""
     pages = f"(SELECT host, ip, content FROM {results} WHERE content NOTNULL)"
