@@ -12,6 +12,7 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.deep import sample as deep_sample
 from webcensus.facts.core.registry import Registry, versions
+from webcensus.facts.template import template
 from webcensus.net.options import NetworkOptions
 from webcensus.options.commands import DEFAULT_SEED, DeepSampleKeywords, Design, RunKeywords
 from webcensus.options.declaring import with_defaults
@@ -26,6 +27,7 @@ from webcensus.survey.settings import stored_values
 
 NETWORK_COUNT, RARE_BANNERS = 8000, 5000
 MONTHLY_GROWTH, MONTHLY_SWITCHES = 0.01, 0.005
+SHORT_PAGES, OWN_NOTICES = 0.2, 0.1  # of the real sites, and of the placeholders
 _FIRST_DATE = datetime.date(2026, 1, 1)
 _SUFFIXES = "com de net org co.uk nl ru fr com.br it eu pl ch com.au se gov.uk ac.uk"
 _COUNTRIES = "US DE NL GB FR RU BR IT PL CH AU SE JP SG CA IN FI"
@@ -157,7 +159,10 @@ def _visit(folder: Folder, db: DuckDBPyConnection, month: int) -> None:
                if(chance(family, 'rare') < 0.02, word(zipf(family, 'banner', {RARE_BANNERS})) || 'd/1.0',
                   pick('{_BANNERS}', machine, 'banner')) AS banner,
                CASE WHEN NOT answers THEN NULL WHEN chance(family, 'wall') < 0.01 THEN 'blocked'
-                    ELSE string_split('{_CATEGORIES}', ' ')[1 + zipf(family, 'page', 12)] END AS category
+                    ELSE string_split('{_CATEGORIES}', ' ')[1 + zipf(family, 'page', 12)] END AS category,
+               md5(if(category = 'content' OR chance(family, 'own') < {OWN_NOTICES}, family, category)) AS page,
+               json_array('t' || page[:16], false, false) AS template,
+               if(chance(family, 'size') < {SHORT_PAGES}, 300, 2000) AS letters
         FROM sample JOIN names USING (host) WHERE sampled
     """)
     _write(
@@ -175,8 +180,9 @@ def _visit(folder: Folder, db: DuckDBPyConnection, month: int) -> None:
                    if(category = 'redirect', 'elsewhere', NULL) AS destination,
                    if(status = 200, concat_ws(' ', word(family), word(family || 1), '|', word(family || 2),
                                               word(family || 3)), NULL) AS title,
-                   if(status = 200, md5(if(category = 'content', family, category)), NULL) AS structure,
-                   if(category = 'content', md5(family) || ':0:2000', NULL) AS content,
+                   if(status = 200, page, NULL) AS structure,
+                   if(category = 'content', page || ':0:' || letters, NULL) AS content,
+                   if(status = 200, json_object('{template.declaration.key}', template), NULL) AS facts,
                    [{{'time': TIMESTAMP {literal(folder.manifest.date)}, 'ip': ip, 'url': 'https://' || host || '/',
                       'purpose': 'page', 'status': status, 'failure': nullif(outcome, 'ok'),
                       'signature': if(answers, 'ip=4 ttl=57 df=1 id0=1 win=65160 opt=M1460,S,T,N,W7', NULL)}}]

@@ -82,6 +82,8 @@ def is_exact(figure: Mapping[str, Any]) -> bool:
 
 def bounds(figure: Mapping[str, Any]) -> Bounds:
     """Those of a count: `figure` is any record with a `low` and a `high`."""
+    if figure["low"] < 1 <= figure["high"]:  # a part of one site is none
+        figure = {**figure, "low": 0}
     return _outward(figure, number)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from webcensus.estimate.cells.errors import Errors
 from webcensus.estimate.cells.sums import Frame, InBand, OnAddress
 from webcensus.estimate.intervals import (
+    Z_95,
     Floats,
     Margins,
     floor_of_distinct,
@@ -268,20 +269,17 @@ def shares(part: Figures, whole: Figures, only_here: Floats, size: Floats, *, of
     covariance = cell.variance - cell.list_variance if of_groups else cell.covariance
     covariance = covariance + cell.list_variance * np.minimum(1, ratio(size - x, size - y))
     beta = np.where(cell.variance > _NOISE, ratio(covariance, cell.variance), float(of_groups))
-    with_below = np.minimum(beta * cell.below, all_cells.below)
-    with_above = np.minimum(beta * cell.above, all_cells.above)
-    sampling = share_margins(
-        share,
-        x,
-        (cell.below, cell.above),
-        (all_cells.below, all_cells.above),
-        shared=(with_below, with_above),
-    )
-    if not of_groups:
-        # A class that may have no more than was seen has no error left that could offset that of the whole.
-        is_at_limit = cell.estimate - cell.below < cell.seen + _NOISE
-        least = ratio(cell.seen, all_cells.estimate + all_cells.above)
-        sampling = np.where(is_at_limit, np.maximum(sampling[0], share - least), sampling[0]), sampling[1]
+    own, of_whole = (cell.below, cell.above), (all_cells.below, all_cells.above)
+    shared = np.minimum(beta * cell.below, all_cells.below), np.minimum(beta * cell.above, all_cells.above)
+    sampling = list(share_margins(share, x, own, of_whole, shared))
+    # A count is often just at a limit that cuts its interval short. The whole's error then comes on top in full.
+    is_cut = [margin < Z_95 * np.sqrt(cell.variance) - _NOISE for margin in own]
+    is_cut[0] |= cell.estimate - cell.below < cell.seen + _NOISE
+    others = [np.sqrt(of_whole[end] ** 2 - of_groups * shared[end] ** 2) for end in (0, 1)]
+    least = ratio(y - cell.below, x - of_groups * shared[0] + others[1])
+    most = ratio(y + cell.above, np.maximum(y + cell.above, x + of_groups * shared[1] - others[0]))
+    for end, reach in enumerate((share - least, most - share)):
+        sampling[end] = np.where(is_cut[end], np.maximum(sampling[end], reach), sampling[end])
 
     def of_errors(figures: Figures) -> tuple[Margins, Margins]:
         errors = figures.errors
