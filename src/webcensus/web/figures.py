@@ -340,8 +340,11 @@ class Figures:
 
     def _deep(self, month: SurveyMonth, domain: str | None) -> DeepSummary | None:
         def make() -> DeepSummary:
+            content = self._counts(month, domain)["content_sites"]
             with month.folder.connect() as db:
-                return summarise_deep(db, month.folder.manifest.deep or {}, domain=domain)
+                return summarise_deep(
+                    db, month.folder.manifest.deep or {}, domain=domain, content_sites=content
+                )
 
         return self._memo.get(("deep", month.state, domain), make) if month.has_deep else None
 
