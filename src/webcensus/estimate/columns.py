@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple, Self
@@ -11,15 +11,16 @@ import duckdb
 
 from webcensus.errors import InputError
 from webcensus.estimate.cells.questions import Key, Population, Scope
-from webcensus.estimate.dimensions import UNKNOWN, Dimension, dimensions, type_of
+from webcensus.estimate.dimensions import UNKNOWN, Dimension, dimensions
+from webcensus.estimate.kept.comparisons import Node, by_value, column_in
+from webcensus.estimate.kept.reading import Kind
+from webcensus.estimate.kept.types import KeptType, type_of
 from webcensus.estimate.misjudged import Classifier
 from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import identifier
 from webcensus.store.folder import Folder
 
 # A user's SQL expression, taken apart by DuckDB's parser. It can hold no query, so it reads only the row before it.
-
-Node = dict[str, Any]
 
 MAX_LENGTH = 20_000
 _REFUSED = {
@@ -45,7 +46,7 @@ class Expression(NamedTuple):
     @property
     def column(self) -> str | None:
         """In lower case, if it is nothing but a column."""
-        return self.node["column_names"][-1].lower() if self.node["class"] == "COLUMN_REF" else None
+        return column_in(self.node)
 
     @property
     def columns(self) -> list[str]:
@@ -83,15 +84,33 @@ def parse(db: duckdb.DuckDBPyConnection, text: str) -> Expression:
     return Expression(node.get("alias") or text.strip(), node | {"alias": ""})
 
 
-def as_sql(db: duckdb.DuckDBPyConnection, expression: Expression, replacing: Mapping[str, str]) -> str:
-    """It is written anew from its parts. `replacing` gives SQL to put in place of some columns."""
+def as_sql(
+    db: duckdb.DuckDBPyConnection,
+    expression: Expression,
+    types: Mapping[str, KeptType],
+    *,
+    as_cells: bool = False,
+) -> str:
+    """It is written anew from its parts, with the values of the kept columns that have these `types`.
 
-    def replaced(node: Node) -> Node:
-        name = Expression("", node).column
-        return parse(db, replacing[name]).node if name and name in replacing else node
+    With `as_cells`, those of numbers, dates or yes and no are left as text wherever they are not compared.
+    """
+    replacing: dict[int, str] = {}  # by the identity of a node
+    for node in _nodes(expression.node):  # a comparison comes before its sides
+        replacing |= {id(side): sql for side, sql in by_value(db, node, types)}
+        name = column_in(node) or ""
+        if name in types and (types[name].kind is Kind.TEXT or not as_cells):
+            replacing.setdefault(id(node), types[name].read(identifier(name)))
+
+    def replaced(value: Any) -> Any:
+        if id(value) in replacing:
+            return _statement(db, replacing[id(value)])["statements"][0]["node"]["select_list"][0]
+        if isinstance(value, dict):
+            return {key: replaced(child) for key, child in value.items()}
+        return list(map(replaced, value)) if isinstance(value, list) else value
 
     found = _statement(db, "1")
-    found["statements"][0]["node"]["select_list"] = [_changed(expression.node, replaced)]
+    found["statements"][0]["node"]["select_list"] = [replaced(expression.node)]
     [(select,)] = db.execute("SELECT json_deserialize_sql(?::JSON)", [json.dumps(found)]).fetchall()
     return f"({select.removeprefix('SELECT ')})"
 
@@ -115,15 +134,6 @@ def _nodes(value: Any) -> Iterator[Node]:
     elif isinstance(value, list):
         for child in value:
             yield from _nodes(child)
-
-
-def _changed(value: Any, change: Callable[[Node], Node]) -> Any:
-    if isinstance(value, list):
-        return [_changed(child, change) for child in value]
-    if not isinstance(value, dict):
-        return value
-    inner = {key: _changed(child, change) for key, child in value.items()}
-    return change(inner) if "class" in inner else inner
 
 
 # The columns, and the keys that expressions make of them.
@@ -206,11 +216,13 @@ class Columns:
                 )
         tables = dimensions(self.facts, [self._names[name.casefold()] for name in also])
         return [
-            replace(table, is_kept=True, kept_type=self._kept_type(table.column), folding=self._folding)
-            if table.column in self._kept
-            else table
+            self._as_kept(table) if table.column in self._kept else table
             for table in (self._added.get(table.column, table) for table in tables)
         ]
+
+    def _as_kept(self, table: Dimension) -> Dimension:
+        kept_type = None if table.is_list else self._kept_type(table.column)
+        return replace(table, is_kept=True, kept_type=kept_type, folding=self._folding)
 
     def dimension(self, name: str) -> Dimension:
         return next(table for table in self.dimensions([name]) if table.column.casefold() == name.casefold())
@@ -234,10 +246,13 @@ class Columns:
                 raise InputError(
                     f"this survey has not recorded {dimension.column}: see `analyse` and `run --ask`"
                 )
-        types = {dimension.column: dimension.kept_type for dimension in used if dimension.kept_type}
-        typed = {name.lower(): kept.value for name, kept in types.items() if kept.value}
+        types = {dimension.column.lower(): dimension.kept_type for dimension in used if dimension.kept_type}
         faults = []
-        for sql in dict.fromkeys(as_sql(self._db, expression, replacing) for replacing in (typed, {})):
+        for as_cells in (False, True):
+            try:
+                sql = as_sql(self._db, expression, types, as_cells=as_cells)
+            except InputError as fault:
+                raise InputError(f"cannot use {expression.text!r}: {fault}") from None
             try:
                 sql_type = str(self._db.sql(f"SELECT {sql} FROM {self.source} WHERE {sql} IS NULL").types[0])
             except duckdb.Error as error:
@@ -248,27 +263,30 @@ class Columns:
             merges = expression.column is None
             subclasses = tuple(part for dimension in used for part in dimension.subclasses(with_own=merges))
             return Key(sql, on_visit, f"({unknown})", subclasses=subclasses), sql_type
-        cause = faults[0]
-        if ambiguous := [name for name, kept in types.items() if not kept.value]:
-            cause = f"the days and months of {ambiguous[0]} cannot be told apart: save dates as 2026-12-31"
+        cause = faults[0].removeprefix("Binder Error: ")
+        if types and not re.search(
+            "not found|does not exist", cause
+        ):  # then a column's type is the likely cause
+            cause = "; ".join(f"the column {name} {kept.holds}" for name, kept in types.items())
         raise InputError(f"cannot use {expression.text!r}: {cause}")
 
     def axis(self, text: str) -> Axis:
         """For an expression of `--by`. A column has the rows that it has in the summary."""
         expression = parse(self._db, text)
         key, sql_type = self.key(expression)
-        places = {}
+        places: Mapping[str, int] = {}
         if expression.column in self._names:
             column = self.dimension(expression.column)
-            places = self._places(column)
-            is_banded = column.kept_type and column.kept_type.band
+            kept = column.kept_type
+            places = kept.places if kept else {}
+            is_worded = kept and (kept.is_banded or kept.kind is Kind.FLAGS)
             # The summary's row `unknown` also holds the names whose value is that word. Here its key is null.
             if column.is_list:
                 key = replace(
                     key, sql=f"list_transform({column.value}, lambda item: nullif(item, '{UNKNOWN}'))"
                 )
                 sql_type = "VARCHAR[]"
-            elif column.folding or is_banded or sql_type == "VARCHAR":
+            elif column.folding or is_worded or sql_type == "VARCHAR":
                 key = replace(key, sql=f"nullif({column.value}, '{UNKNOWN}')")
                 sql_type = "VARCHAR"
         if sql_type.endswith("[]") and not any(nested in sql_type[:-2] for nested in _NESTED):
@@ -286,13 +304,5 @@ class Columns:
 
     def sort_by_value(self, column: Dimension, rows: list[Any]) -> None:
         """Put the rows of a column of numbers or dates in the order of their `key`. Any other's stay as they are."""
-        if places := self._places(column):
+        if column.kept_type and (places := column.kept_type.places):
             rows.sort(key=lambda row: places.get(row["key"], len(places)))
-
-    def _places(self, column: Dimension) -> dict[str, int]:
-        if not column.kept_type:
-            return {}
-        distinct = f"(SELECT DISTINCT {identifier(column.column)} FROM {self.source})"
-        value = replace(column, folding=None).value
-        select = f"SELECT {value} AS key FROM {distinct} GROUP BY 1 ORDER BY min({column.kept_type.order}), 1"
-        return {key: place for place, (key,) in enumerate(self._db.execute(select).fetchall())}

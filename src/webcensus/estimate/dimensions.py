@@ -2,11 +2,10 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypedDict
-
-from duckdb import DuckDBPyConnection
+from typing import TypedDict
 
 from webcensus.estimate.cells.questions import Key
+from webcensus.estimate.kept.types import KeptType
 from webcensus.facts.core.declaration import Base, Declaration, Need, ValueType
 from webcensus.facts.use import UseClass
 from webcensus.store.database import identifier, literal
@@ -28,66 +27,6 @@ _UNTOLD = {
     Need.TLS: _NO_ANSWER,
     Need.PAGE: "could_not_tell",
 }
-
-
-# What a column of a user's table holds. It is stored as text, and may be numbers or dates.
-
-_READ = 50_000  # values that decide it
-_MOSTLY = 0.95
-MANY_NUMBERS = 50
-MANY_DATES = 12
-
-# A number with a 0 in front is a code. We take a dot before three digits to mark decimals, not thousands.
-_WHOLE = r"""CASE WHEN regexp_full_match({0}, '-?(0|[1-9]\d*|[1-9]\d{{0,2}}([, \x{{a0}}]\d{{3}})+)')
-                  THEN try_cast(regexp_replace({0}, '[^\d-]', '', 'g') AS BIGINT) END"""
-_DECIMAL = r"""CASE WHEN regexp_full_match({0}, '-?(0|[1-9]\d*)([.,]\d+)?')
-                    THEN try_cast(replace({0}, ',', '.') AS DOUBLE) END"""
-_DAY = r"regexp_extract({0}, '^(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]\w+[-/. ]\d{{4}})([T ]|$)', 1)"
-_DATES = {
-    "year first": "['%Y-%m-%d', '%Y/%m/%d', '%Y.%m.%d', '%d.%m.%Y', '%d-%b-%Y', '%d %b %Y', '%d %B %Y']",
-    "day first": "['%d/%m/%Y', '%d-%m-%Y']",
-    "month first": "['%m/%d/%Y', '%m-%d-%Y']",
-}
-
-
-class KeptType(NamedTuple):
-    """SQL for one column."""
-
-    order: str
-    """Its value as a number or a date, by which its rows are sorted."""
-    value: str | None
-    """The same for an expression. It is None for dates whose day and month cannot be told apart."""
-    band: str | None
-    """The text of its row in a table, where it has too many values to give each a row."""
-
-
-def type_of(db: DuckDBPyConnection, source: str, column: str) -> KeptType | None:
-    """None for plain text. A few cells such as "n/a" do not make it that, and count as empty."""
-    name = identifier(column)
-    readings = {"whole": _WHOLE.format(name), "decimal": _DECIMAL.format(name)}
-    readings |= {
-        order: f"try_strptime({_DAY.format(name)}, {formats})::DATE" for order, formats in _DATES.items()
-    }
-    first = f"(SELECT {name} FROM {source} WHERE {name} NOTNULL LIMIT {_READ})"
-    readable = ", ".join(f"coalesce(sum(n) FILTER (({reading}) NOTNULL), 0)" for reading in readings.values())
-    [(cells, distinct, *read)] = db.execute(f"""
-        SELECT sum(n), count(*), {readable}
-        FROM (SELECT {name}, count(*) AS n FROM {first} GROUP BY 1)
-    """).fetchall()
-    counts = dict(zip(readings, read, strict=True))
-    best = max(counts, key=counts.__getitem__)
-    if not cells or counts[best] < _MOSTLY * cells:
-        return None
-    value = f"({readings[best]})"
-    if best in _DATES:
-        is_ambiguous = counts["day first"] == counts["month first"] == counts[best]
-        return KeptType(
-            value, None if is_ambiguous else value, f"year({value})::TEXT" if distinct > MANY_DATES else None
-        )
-    top = f"(10 ** greatest(1, ceil(log10(greatest({value}, 1)))))::HUGEINT"
-    start = f"({top} // 10 + ({top} > 10)::INTEGER)" if best == "whole" else f"({top} // 10)"
-    band = f"CASE WHEN {value} < 1 THEN 'under 1' WHEN {value} < 1e30 THEN {start} || '-' || {top} END"
-    return KeptType(value, value, band if distinct > MANY_NUMBERS else None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,11 +62,9 @@ class Dimension:
             large = f"SELECT {own} FROM {source} GROUP BY 1 HAVING count(DISTINCT domain) >= {least:d}"
             return f"CASE WHEN {own} IN ({large}) THEN {own} WHEN {own} NOTNULL THEN '{OTHERS}' END"
         name = identifier(self.column)
-        if self.kept_type:
-            return self.kept_type.band or f"if({self.kept_type.order} NOTNULL, {name}, NULL)"
         if self.is_list:
             return f"if({name} = [], [{literal(EMPTY_LIST)}], {name})"
-        value = f"nullif({name}::VARCHAR, '')"
+        value = self.kept_type.row if self.kept_type else f"nullif({name}::VARCHAR, '')"
         if self.among is Base.REGISTRATIONS:  # or each domain that runs its own servers would have a row
             value = f"if({value} = domain, {literal(ITS_OWN)}, {value})"
         if self.fact and self.fact.none:
@@ -147,6 +84,8 @@ class Dimension:
     def unknown(self) -> str:
         """SQL for whether we could not tell a name's value. `blocked` says just that, and not what a page is."""
         if self.fact is None:
+            if self.kept_type:
+                return self.kept_type.unread
             if self.column in _OF_THE_ADDRESS:
                 return _UNTOLD[Need.DNS]
             is_own = not self.on_visit or self.column in _OF_OUR_VISIT

@@ -19,7 +19,7 @@ from webcensus.names.clean import split_name
 from webcensus.names.entries import ZoneRecord
 from webcensus.names.lists import Entry, read_list
 from webcensus.progress import Progress, log
-from webcensus.store.database import Cut, by_slices, parquet, scalar, stream, warn_of_spellings
+from webcensus.store.database import Cut, by_slices, parquet, scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.stages import label
@@ -125,8 +125,6 @@ def read_lists(
         zones.write_batch(ZONE_RECORDS.batch(noted))
     _say_what_lacks(lacking, len(lists))
     _add_distinct_view(db, entries, keep, sample)
-    for at, title in enumerate(keep, 1):
-        warn_of_spellings(db, "listed", f"kept[{at}]", title)
     db.execute(f"CREATE VIEW unusable AS FROM {parquet([invalid])}")
     of_drawn = "SEMI JOIN listed USING (host)" if sample else ""
     db.execute(f"CREATE VIEW of_zones AS FROM {parquet([of_zones])} {of_drawn}")
