@@ -11,7 +11,7 @@ from webcensus.estimate.cells.estimator import answer
 from webcensus.estimate.cells.questions import Population, Question
 from webcensus.estimate.cells.sums import Values
 from webcensus.estimate.columns import Axis
-from webcensus.estimate.intervals import FIGURE_KEYS, NOTHING, Figure
+from webcensus.estimate.intervals import FIGURE_KEYS, Figure
 from webcensus.estimate.measures import Measure
 
 MOST_KEYS = 6
@@ -37,13 +37,15 @@ def rows_and_whole(
     """The rows in any order, and the figure with no keys. Those of `also` are there even if they hold nothing."""
     if len(axes) > MOST_KEYS:
         raise InputError(f"--by can be given {MOST_KEYS} times at most")
-    question = Question(population, tuple(axis.key for axis in axes), (measure,), with_empty=True)
+    question = Question(
+        population, tuple(axis.key for axis in axes), (measure,), with_empty=True, also=tuple(also)
+    )
     of_whole = Question(population, (), (measure,))
     answers = answer(db, [question, of_whole])
     figures = {keys: cell[measure] for keys, cell in answers[question].items()}
     found = {_classes(keys, axes) for keys, figure in figures.items() if figure["estimate"]}
     rows = {keys: figure for keys, figure in figures.items() if _is_row(_classes(keys, axes), figure, found)}
-    return rows | {keys: figures.get(keys, NOTHING) for keys in also}, answers[of_whole][()][measure]
+    return rows | {keys: figures[keys] for keys in also}, answers[of_whole][()][measure]
 
 
 def in_order(db: DuckDBPyConnection, axes: Sequence[Axis], rows: Rows) -> Rows:

@@ -81,8 +81,7 @@ class _File(NamedTuple):
     keys: int
     titles: Sequence[str] = ()
     """Those of a table's other columns, which `rows` has as `cell_1` and so on."""
-    survey: Columns | None = None
-    manifest: Manifest | None = None
+    survey: Folder | None = None
 
 
 class Joins:
@@ -101,7 +100,7 @@ class Joins:
         lacking: dict[Path, str] = {}
         for path in {Path(path).resolve(): Path(path) for path in paths}.values():
             if path.is_dir():
-                self._files.append(_read_survey(db, path))
+                self._files.append(_read_survey(path))
                 lacking[path] = f"{path}: a survey has its names in `host`; leave out --column"
             else:
                 self._files.append(_read_file(db, path, column, sheet, lacking))
@@ -133,10 +132,10 @@ def warn_of_untold(db: DuckDBPyConnection, columns: Columns, used: Sequence[str]
             )
 
 
-def _read_survey(db: DuckDBPyConnection, path: Path) -> _File:
+def _read_survey(path: Path) -> _File:
     folder = Folder.open_finished(path)
-    columns = columns_of(db, folder)
-    return _File(path, columns.source, folder.hosts().rows, survey=columns, manifest=folder.manifest)
+    hosts = folder.hosts()
+    return _File(path, hosts.source(), hosts.rows, survey=folder)
 
 
 def _read_file(
@@ -212,10 +211,15 @@ class _Join:
             f"LEFT JOIN (FROM {matches} WHERE row NOTNULL OR is_in) AS matches ON matches.host = listed.host"
         )
         if file.survey:
+            # One audit judges both, or a label that only one of them has would look like a change.
+            classifier = self._columns.population().classifier
+            survey = columns_of(self._db, file.survey, classifier.look if classifier else None)
             theirs: dict[str, str] = {"host": "host"}
-            added = list(self._of_survey(file.survey, theirs, absence_untold))
+            added = list(self._of_survey(survey, theirs, absence_untold))
             select = ", ".join(f"{value} AS {name}" for value, name in theirs.items())
-            joins += f" LEFT JOIN (SELECT {select} FROM {file.rows}) AS theirs ON theirs.host = matches.row"
+            joins += (
+                f" LEFT JOIN (SELECT {select} FROM {survey.source}) AS theirs ON theirs.host = matches.row"
+            )
         else:
             added = list(self._of_table())
         names = [column.column for column in added]
@@ -231,8 +235,7 @@ class _Join:
 
     def _absence_untold(self, ours: Manifest) -> str:
         """SQL for whether the file's list may have a name although the file has no row for it."""
-        theirs = self._file.manifest
-        if not theirs or theirs.list_share == 1:
+        if not self._file.survey or (theirs := self._file.survey.manifest).list_share == 1:
             return "false"
         if theirs.list_share < ours.list_share or theirs.settings.get("seed") != ours.settings.get("seed"):
             raise InputError(

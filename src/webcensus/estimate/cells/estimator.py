@@ -262,7 +262,9 @@ class _Estimator:
         split = self._split(question.by)
         order = sorted(range(len(question.by)), key=lambda place: question.by[place].on_visit)
         places = [order.index(place) for place in range(len(order))]
-        return split, self._keys(split, with_empty=question.with_empty), places
+        also = (tuple(values[place] for place in order) for values in question.also)
+        keys = dict.fromkeys([*self._keys(split, with_empty=question.with_empty), *also])
+        return split, list(keys), places
 
     def _rounded(self, counts: Floats) -> Floats:
         """Sums in another order differ in their last digits, and a figure must be the same in every table."""

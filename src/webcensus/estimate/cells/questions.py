@@ -95,3 +95,5 @@ class Question(NamedTuple):
     """Each has the same figures whichever others are asked, and fewer cost less."""
     with_empty: bool = False
     """Whether to add the classes that only a group's undrawn names may have."""
+    also: tuple[tuple[str | None, ...], ...] = ()
+    """The values of cells that are wanted even if nothing is in them."""

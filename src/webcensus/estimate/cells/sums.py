@@ -24,7 +24,7 @@ _IS_SAMPLED = "sampled_families < families"
 _IS_DRAWN = f"if({_IS_SAMPLED}, sampled, {LIST_WEIGHT} > 1)"  # a visited name that stands for others
 # Ten drawn families of an address tell as much of a group there as one of its own, and all of them as ten at most.
 _NEIGHBOURS_WORTH = "least(m / 10, 10)"
-_MAY_BE_IN_SCOPE = "(in_group OR no_group) AND (in_class OR no_class)"
+_MAY_BE_IN_SCOPE = "(in_group OR no_group) AND (in_class OR no_class OR undrawn)"
 
 
 class Frame(NamedTuple):
@@ -374,11 +374,13 @@ class Sums(Stacks):
     def _in_doubt_sql(self, splits: Sequence[Split]) -> str:
         sums = []
         for measure in self._measures:
-            # An undrawn name has no class, but a whole group counts it.
-            weight = "if(undrawn, 0, visit_weight)"
+            # An undrawn name has no class, but a whole group counts it. If its group is unknown, the drawn names
+            # do not stand for it: a joined survey lacks the values of just the undrawn ones.
+            weight = "if(is_outside, list_weight, if(undrawn, 0, visit_weight))"
             if measure in UNITS:
                 weight = f"if(is_whole_group, list_weight, {weight})"
-            moves = f"amount * (may_move AND {in_unit(measure)} AND shows_{measure} > 0)::INTEGER"
+            counts = f"(shows_{measure} > 0 OR (undrawn AND is_outside))"
+            moves = f"amount * (may_move AND {in_unit(measure)} AND {counts})::INTEGER"
             might = f"amount * might_{measure}::INTEGER"
             sums += [
                 f"sum({might} * visit_weight + {moves} * {weight}) AS weight_{measure}",
@@ -390,17 +392,16 @@ class Sums(Stacks):
         might_count = " OR ".join(f"might_{measure}" for measure in self._measures)
         flags = " OR ".join([might_count, "no_group", "no_class", *self._flags(*splits)])
         columns = f"""{self._shown}, {self._each("might_{m}")}, undrawn, list_weight, visit_weight,
-                      in_group AND in_class AS in_scope"""
+                      in_group AND in_class AS in_scope, in_class OR no_class AS may_pass"""
         rows = self._stack(splits, self._names, f"{_MAY_BE_IN_SCOPE} AND ({flags})", columns, self._unknown)
         return f"""SELECT split, {self._keys}, unknown, is_outside, {", ".join(sums)}
-                   FROM {rows} WHERE {might_count} OR may_move GROUP BY ALL"""
+                   FROM {rows} WHERE ({might_count} OR may_move) AND (may_pass OR is_outside) GROUP BY ALL"""
 
     def _distinct_addresses_sql(self, split: Split, measure: Measure) -> str:
         columns = f"""ip, ip_or_name, name_id, part, undrawn, in_group AND in_class AS in_scope,
                       shows_{measure} > 0 AS counts, might_{measure} AS might_count,
                       if(list_weight > 1, drawn_family, NULL) AS scaled_family"""
-        where = "(in_group OR no_group) AND (in_class OR no_class OR undrawn)"
-        rows = self._stack([split], self._names, where, columns, self._unknown)
+        rows = self._stack([split], self._names, _MAY_BE_IN_SCOPE, columns, self._unknown)
         all_classes = 2 ** len(split.keys) - 2 ** len(split.groups)
         is_unknown = {name: f"unknown & {2**place} > 0" for place, name in enumerate(self._names_of(split))}
         known = [f"if({test}, NULL, {name}) AS {name}" for name, test in is_unknown.items()]
@@ -436,11 +437,12 @@ class Sums(Stacks):
     def _unknown(self, split: Split) -> dict[str, str]:
         """The columns that say what is unknown of a name's cell."""
         flags = self._flags(split)
+        groups, classes = flags[: len(split.groups)], flags[len(split.groups) :]
+        is_outside = " OR ".join(["no_group", *groups])
+        bits = [*groups, *(f"({flag} OR (undrawn AND ({is_outside})))" for flag in classes)]
         return {
-            "unknown": " + ".join(
-                ["0", *(f"{2**place} * {flag}::INTEGER" for place, flag in enumerate(flags))]
-            ),
-            "is_outside": " OR ".join(["no_group", *flags[: len(split.groups)]]),
+            "unknown": " + ".join(["0", *(f"{2**place} * {bit}::INTEGER" for place, bit in enumerate(bits))]),
+            "is_outside": is_outside,
             "may_move": " OR ".join(["no_group", "no_class", *flags]),
             "is_whole_group": str(split == split.by_groups),
         }

@@ -1,5 +1,6 @@
 """Figures by the values of a column, such as a vendor, a fact or a kept column, or of several columns."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -7,7 +8,7 @@ from functools import partial
 from typing import Any, cast
 
 from webcensus.estimate.dimensions import OTHERS, STANDARD_COLUMNS, UNKNOWN
-from webcensus.estimate.intervals import Figure, share_in, together
+from webcensus.estimate.intervals import Estimate, Figure, share_in, together
 from webcensus.estimate.measures import OF_SITES, Measure
 from webcensus.estimate.summary import is_mostly_inconclusive
 from webcensus.present.blocks import (
@@ -40,6 +41,7 @@ from webcensus.results import Summary
 
 TABLE_ROWS = 12
 _CHART_ROWS = 7
+_LEAST_TOTAL = 100
 _CROSSED_CHART_ROWS = 12
 _OF_HTTPS = ("https", "hsts", "issuer", "tls_version", "http_version")
 _FIRST = ("cms", "shop", "language", *_OF_HTTPS)
@@ -209,13 +211,18 @@ def of_facts(
 
 
 def estimated(
-    rows: Iterable[Mapping[str, Any]],
+    rows: Sequence[Mapping[str, Any]],
     by: Sequence[str],
     counted: str,
     whole: Interval | None,
     summed: str | None,
 ) -> Iterator[Block]:
     """The rows as `estimate` gives them, with a key under each of the titles `by`."""
+    largest = max((row["estimate"] for row in rows), default=0)
+    if summed and 0 < largest < _LEAST_TOTAL:  # a table shows whole numbers
+        factor = 1000 ** math.ceil(math.log(_LEAST_TOTAL / largest, 1000))
+        rows, whole = [_times(row, factor) for row in rows], whole and _times(whole, factor)
+        summed = f"{summed} (times {number(factor)})"
     records = [
         {
             "keys": [_key_text(row[title]) for title in by],
@@ -225,6 +232,12 @@ def estimated(
         for row in rows
     ]
     return crossed(records, by, counted, whole=whole, summed=summed)
+
+
+def _times(figure: Interval, factor: int) -> Interval:
+    return {
+        key: value * factor if key in Estimate.__annotations__ else value for key, value in figure.items()
+    }
 
 
 def _key_text(value: object) -> str:
