@@ -121,6 +121,12 @@ def test_several_files_each_have_columns_of_their_own(january, tmp_path, caplog)
         january.estimate(join=files, column="nobody")
 
 
+def test_a_joined_cell_that_cannot_be_read_may_be_in_any_row(january, tmp_path):
+    join = written(tmp_path / "t.csv", "domain,size", "twin.test,about 7", *(f"{name},5" for name in CROWD))
+    [row] = january.estimate(where="size > 6", join=join).to_pylist()
+    assert (row["estimate"], row["high"]) == (0, 2)
+
+
 def test_what_a_joined_survey_did_not_see_is_unknown(root, january, caplog):
     join = root / "2026-02"
     assert hosts_where(january, "NOT in_2026_02", join=join, count="names") == {*OWN[3:5], "gone.test"}

@@ -55,7 +55,7 @@ class JoinedColumn(Dimension):
 
     @property
     def unknown(self) -> str:
-        return self.untold
+        return f"({self.untold} OR {self.kept_type.unread})" if self.kept_type else self.untold
 
 
 class JoinNote(TypedDict):
