@@ -11,6 +11,7 @@ import duckdb
 
 from webcensus.errors import InputError
 from webcensus.estimate.cells.questions import Key, Population, Scope
+from webcensus.estimate.deep.units import DeepSurvey
 from webcensus.estimate.dimensions import UNKNOWN, Dimension, dimensions
 from webcensus.estimate.kept.comparisons import Node, by_value, column_in
 from webcensus.estimate.kept.reading import Kind
@@ -172,6 +173,7 @@ class Columns:
         smallest_group: int = 1,
         list_size: Mapping[str, int] | None = None,
         classifier: Classifier | None = None,
+        deep: DeepSurvey | None = None,
     ) -> None:
         """`kept` are the columns that came with the list, or from a joined table. Their small groups are folded."""
         self.source = source
@@ -181,6 +183,7 @@ class Columns:
         self._folding = (source, smallest_group) if smallest_group > 1 else None
         self._list_size = list_size or {}
         self._classifier = classifier
+        self._deep = deep
         self._smallest_group = smallest_group
         self._names = {name.casefold(): name for name in db.sql(f"FROM {source}").columns}
         self._added: dict[str, Dimension] = {}
@@ -195,7 +198,14 @@ class Columns:
         """`source` has these columns and the `added` ones. Of those, `kept` are a user's texts."""
         kept = [*self._kept, *kept]
         wider = Columns(
-            self._db, source, self.facts, kept, self._smallest_group, self._list_size, self._classifier
+            self._db,
+            source,
+            self.facts,
+            kept,
+            self._smallest_group,
+            self._list_size,
+            self._classifier,
+            self._deep,
         )
         wider._added = self._added | {column.column: column for column in added}
         return wider
@@ -236,7 +246,7 @@ class Columns:
                     f"--where takes a condition such as category = 'content', not {condition.text!r}"
                 )
             scope = scope.also(key)
-        return Population(self.source, scope, self._list_size, classifier=self._classifier)
+        return Population(self.source, scope, self._list_size, classifier=self._classifier, deep=self._deep)
 
     def key(self, expression: Expression) -> tuple[Key, str]:
         """With DuckDB's name of its type. Kept numbers and dates count as such, unless it needs them as text."""

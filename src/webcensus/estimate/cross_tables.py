@@ -65,7 +65,8 @@ def arrow_table(
     is_sum: bool = False,
 ) -> pa.Table:
     """With each key in its own type."""
-    titles = [*(axis.title for axis in axes), *FIGURE_KEYS]
+    flags = ["rough"] if any("rough" in figure for figure in rows.values()) else []
+    titles = [*(axis.title for axis in axes), *FIGURE_KEYS, *flags]
     for title in titles:
         if titles.count(title) > 1:
             raise InputError(
@@ -82,6 +83,7 @@ def arrow_table(
     for name in FIGURE_KEYS:
         kind = pa.int64() if name == "seen" and not is_sum else pa.float64()
         arrays.append(pa.array([figure[name] for figure in rows.values()], kind))
+    arrays += [pa.array([figure[name] for figure in rows.values()]) for name in flags]
     return pa.table(arrays, titles)
 
 

@@ -113,7 +113,7 @@ def share_in(figure: Figure) -> Share:
 
 
 def without_share(figure: Estimate) -> Estimate:
-    return cast(Estimate, {key: figure.get(key) for key in Estimate.__annotations__})
+    return cast(Estimate, {key: value for key, value in figure.items() if key not in SHARE_KEYS.values()})
 
 
 class Subtotal(NamedTuple):

@@ -36,6 +36,8 @@ class Counting(NamedTuple):
     per_address: bool = False
     """Whether the names of one address count once between them, in each cell that has any."""
     is_distinct: bool = False
+    is_deep: bool = False
+    """Whether it is counted from the deep-web survey's own sample, and not by that SQL."""
 
 
 class Measure(StrEnum):
@@ -90,6 +92,11 @@ class Measure(StrEnum):
             per_address=True,
         ),
     )
+    DEEP_SITES = (
+        "deep_sites",
+        Counting("Deep-web sites", "sites with a form that searches a database of records", is_deep=True),
+    )
+    DATABASES = ("databases", Counting("Databases", "databases behind the sites' search forms", is_deep=True))
 
     def __new__(cls, name: str, *counting: Counting) -> Self:
         measure = str.__new__(cls, name)

@@ -9,6 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.audit.categories import read_audit
 from webcensus.estimate.columns import Columns
+from webcensus.estimate.deep.units import DeepSurvey
 from webcensus.estimate.misjudged import Classifier, SecondLook
 from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import held, parquet, scalar
@@ -63,7 +64,16 @@ def columns_of(
         source = held(db, names, f"FROM {with_uses(db, source, names, facts)}")
         facts = [replace(fact, version="derived") if fact.name == "use" else fact for fact in facts]
     classifier = Classifier(db, source, facts, look, old_strata)
-    return Columns(db, source, facts, manifest.kept_columns, smallest_group, manifest.list_size, classifier)
+    return Columns(
+        db,
+        source,
+        facts,
+        manifest.kept_columns,
+        smallest_group,
+        manifest.list_size,
+        classifier,
+        DeepSurvey(folder),
+    )
 
 
 def _rules(facts: Sequence[Declaration]) -> str | None:

@@ -131,7 +131,8 @@ def exactly(value: float) -> Interval:
 
 
 def amount(figure: Interval, *, alone: bool = False) -> Cell:
-    """A count with its bounds, or with `alone` the bounds without it."""
+    """A count with its bounds, or the bounds without it if they are to stand `alone` or it is `rough`."""
+    alone = alone or figure.get("rough", False)
     ends = round(figure["low"], 2), round(figure["high"], 2)
     text, estimate = ("", None) if alone else (number(figure["estimate"]), round(figure["estimate"], 2))
     return Cell(text, (estimate, *ends), figure=figure, write_range=bounds)

@@ -273,7 +273,8 @@ class Figures:
     def estimate(self, month: SurveyMonth, question: FormQuestion) -> list[CrossedRow]:
         self.check_suffix(month, question.domain)
         make = partial(crossed, month, question, self._options.smallest_group)
-        return self._out(("estimate", month.hosts_state, question), month, make)
+        state = month.state if question.measure.counting.is_deep else month.hosts_state
+        return self._out(("estimate", state, question), month, make)
 
     def total(self, month: SurveyMonth, question: FormQuestion) -> Estimate:
         """Of all the rows of its table."""

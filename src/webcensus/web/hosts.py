@@ -7,6 +7,7 @@ from typing import Any, Self, TypedDict, cast
 
 from duckdb import DuckDBPyConnection
 
+from webcensus.errors import InputError
 from webcensus.estimate.misjudged import SecondLook
 from webcensus.estimate.surveys import columns_of
 from webcensus.store.database import literal, parquet
@@ -61,6 +62,10 @@ class Selection:
 
     def of(self, question: FormQuestion, smallest_group: int = 1, *, seen_only: bool = True) -> Self:
         """Those that make the `seen` of its figure. Without `seen_only`, also the names that were not drawn."""
+        if question.measure.counting.is_deep:
+            raise InputError(
+                "the deep web has a sample of its own, whose sites are in the view deep_sites of `query`"
+            )
         # An audit's sample corrects figures, and moves no name to another list.
         look = SecondLook(self.month.date, self.month.hosts.labels)
         with self.db.cursor() as cursor:

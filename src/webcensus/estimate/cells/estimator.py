@@ -18,6 +18,7 @@ from webcensus.estimate.cells.errors import Alternatives, Errors, Flow, errors_o
 from webcensus.estimate.cells.questions import Key, Population, Question, Scope
 from webcensus.estimate.cells.stacks import Split, Values
 from webcensus.estimate.cells.sums import DistinctAddresses, Frame, InBand, InDoubt, OnAddress, Seen, Sums
+from webcensus.estimate.deep.cells import deep_cells
 from webcensus.estimate.intervals import FIGURE_KEYS, SHARE_KEYS, Figure, Floats, ratio, upper_margin
 from webcensus.estimate.measures import SITES_OF, UNITS, Measure
 from webcensus.store import memory
@@ -35,9 +36,13 @@ def answer(db: DuckDBPyConnection, questions: Iterable[Question]) -> dict[Questi
 
     Ask for everything at once: the questions about one population are answered from one reading of its names.
     """
-    return {
+    questions = list(questions)
+    deep = {
+        question: deep_cells(db, question) for question in questions if question.measures[0].counting.is_deep
+    }
+    return deep | {
         question: estimator.cells(question)
-        for estimator, asked in _estimators(db, questions)
+        for estimator, asked in _estimators(db, (question for question in questions if question not in deep))
         for question in asked
     }
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from webcensus.estimate.deep.units import DeepSurvey
 from webcensus.estimate.measures import OF_SITES, UNITS, Measure
 from webcensus.estimate.misjudged import Classifier
 from webcensus.store.database import literal
@@ -70,6 +71,8 @@ class Population:
     """With one, each figure is the total of this number over what its measure counts. It is never negative."""
     classifier: Classifier | None = None
     """Without one, the categories of `source` are taken to be right."""
+    deep: DeepSurvey | None = None
+    """The measures of the deep web need it."""
 
     @property
     def rows(self) -> str:
@@ -92,7 +95,7 @@ class Question(NamedTuple):
     population: Population
     by: tuple[Key, ...] = ()
     measures: tuple[Measure, ...] = (*UNITS, *OF_SITES)
-    """Each has the same figures whichever others are asked, and fewer cost less."""
+    """Each has the same figures whichever others are asked, and fewer cost less. The deep web's stand apart."""
     with_empty: bool = False
     """Whether to add the classes that only a group's undrawn names may have."""
     also: tuple[tuple[str | None, ...], ...] = ()

@@ -1,5 +1,6 @@
 """Which cells of a table the names of a deep-web sample are in, and which they may be in."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -82,6 +83,10 @@ class Placing:
 
     def group(self, keys: Values) -> _Group:
         return self._groups.get(_only(keys, [not key.on_visit for key in self.by]), _Group())
+
+    def is_all_of(self, keys: Values, wholes: "Placing") -> bool:
+        """Whether the list shows that the cell has every name of its whole, which lacks the last key."""
+        return not self.by[-1].on_visit and math.isclose(self.group(keys).size, wholes.group(keys[:-1]).size)
 
     def inside(self, keys: Values) -> list[int]:
         return self.own[keys].drawn if keys in self.own else []

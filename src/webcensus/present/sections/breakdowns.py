@@ -37,6 +37,7 @@ from webcensus.present.blocks import (
 from webcensus.present.figures import in_sentence, number, percent, quantity
 from webcensus.present.headings import base_of, heading, label
 from webcensus.present.ranges import Range
+from webcensus.present.sections.deep import TOO_FEW
 from webcensus.results import Summary
 
 TABLE_ROWS = 12
@@ -265,9 +266,7 @@ def crossed(
         return
     largest = sorted(rows, key=lambda row: -row["count"]["estimate"])[:_CROSSED_CHART_ROWS]
     bars = [
-        (" · ".join(map(label, by, row["keys"])), [Mark(row["count"], number(row["count"]["estimate"]))])
-        for row in rows
-        if row in largest
+        (" · ".join(map(label, by, row["keys"])), [_mark(row["count"])]) for row in rows if row in largest
     ]
     what = Measure(counted).label
     if summed:
@@ -284,13 +283,19 @@ def crossed(
         TableColumn(
             "estimate", what, partial(_count, counted, by), of=WHOLE_RECORD, unit=summed and f"in {summed}"
         ),
-        TableColumn("percent", "Share", bounded_percentage, of="share"),
+        TableColumn("percent", "Share", _share_of_row, of=WHOLE_RECORD),
         TableColumn("seen", "Seen", lambda figure: count(figure["seen"]), of="count"),
     ]
     names = list(map(in_sentence, names))
     notes = []
     if len(names) > 1:
         notes.append(f"Shares are within each {' and '.join(names[:-1])}.")
+    if any(row["count"].get("rough") for row in rows):
+        notes.append(TOO_FEW)
+    if Measure(counted).counting.is_deep and any({UNKNOWN, _key_text(None)} & {*row["keys"]} for row in rows):
+        notes.append(
+            "A deep-web site whose name the run did not visit has no known value of what a visit shows."
+        )
     if most and len(rows) > most:
         notes.append(f"These are the first {most} rows, and the CSV has all {number(len(rows))}.")
     title = f"{what} by {' and '.join(names)}" if names else ""
@@ -303,7 +308,18 @@ def crossed(
     yield found
 
 
+def _mark(figure: Interval) -> Mark:
+    return Mark(figure, amount(figure).main, alone=figure.get("rough", False))
+
+
+def _share_of_row(row: Mapping[str, Any]) -> Cell:
+    cell = bounded_percentage(row["share"])
+    return cell._replace(text="", values=(None, *cell.values[1:])) if row["count"].get("rough") else cell
+
+
 def _count(measure: str, by: Sequence[str], row: Mapping[str, Any]) -> Cell:
+    if Measure(measure).counting.is_deep:  # the lists of names are those of the run's sample
+        return amount(row["count"])
     return amount(row["count"])._replace(counted=Counted(measure, tuple(zip(by, row["keys"], strict=True))))
 
 

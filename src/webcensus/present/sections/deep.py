@@ -8,7 +8,6 @@ from webcensus.estimate.deep.figures import FEWEST_HITS
 from webcensus.estimate.deep.summary import DeepSummary, Sizes
 from webcensus.present.blocks import (
     Block,
-    Cell,
     Paragraph,
     Section,
     Style,
@@ -33,8 +32,7 @@ def deep_web(deep: DeepSummary | None) -> Section:
     return Section("deep", "The deep web", _blocks(deep) if deep else ())
 
 
-def deep_amount(figure: Mapping[str, Any]) -> Cell:
-    return amount(figure, alone=figure["rough"])
+deep_amount = amount
 
 
 def finding(deep: DeepSummary) -> str:
@@ -73,9 +71,7 @@ def _table(deep: DeepSummary) -> TableBlock:
         ]
     else:
         figures = [
-            TableColumn(
-                "estimate", "Range" if deep["sites"]["rough"] else "Estimate", deep_amount, of="figure"
-            ),
+            TableColumn("estimate", "Range" if deep["sites"]["rough"] else "Estimate", amount, of="figure"),
             TableColumn("seen", "Seen", lambda figure: count(figure["seen"]), of="figure"),
             state,
         ]
