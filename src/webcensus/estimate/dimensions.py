@@ -9,6 +9,7 @@ from webcensus.estimate.kept.types import KeptType
 from webcensus.facts.core.declaration import Base, Declaration, Need, ValueType
 from webcensus.facts.use import UseClass
 from webcensus.store.database import identifier, literal
+from webcensus.store.derived import rests_on
 from webcensus.store.tables import NOT_TOLD
 
 UNKNOWN, NOT_RECORDED, EMPTY_LIST = "unknown", "not recorded", "(none)"
@@ -36,6 +37,8 @@ class Dimension:
     is_list: bool = False
     """A site then counts in the row of each of its values."""
     heading: str | None = None
+    rests_on: Declaration | None = None
+    """The fact from which its own is derived."""
     is_kept: bool = False
     """Whether it came with the list."""
     kept_type: KeptType | None = None
@@ -127,7 +130,14 @@ class Dimension:
 
     @property
     def not_told(self) -> str:
-        return f"list_contains({NOT_TOLD}, {literal(self.fact.name)})" if self.fact else "false"
+        if self.fact is None:
+            return "false"
+        listed = f"list_contains({NOT_TOLD}, {literal((self.rests_on or self.fact).name)})"
+        if self.rests_on and self.among is Base.REGISTRATIONS:
+            # An operator whose country we do not know may be at home or abroad.
+            operator = identifier(self.rests_on.columns[-1].name)
+            return f"({listed} OR ({operator} NOTNULL AND {identifier(self.column)} ISNULL))"
+        return listed
 
     @property
     def hidden(self) -> str:
@@ -141,7 +151,9 @@ def dimensions(facts: Sequence[Declaration], also: Sequence[str] = ()) -> list[D
     for fact in facts:
         for column in fact.columns:
             is_list = column.type is ValueType.TEXTS and fact.version is not None
-            of_facts[column.name] = Dimension(column.name, fact, is_list, column.heading)
+            of_facts[column.name] = Dimension(
+                column.name, fact, is_list, column.heading, rests_on(fact, facts)
+            )
     headed = (name for name, dimension in of_facts.items() if dimension.heading and dimension.is_recorded)
     return [
         of_facts.get(name, Dimension(name)) for name in dict.fromkeys([*STANDARD_COLUMNS, *headed, *also])
@@ -178,7 +190,12 @@ def matched(
             if new.fact and old.name == new.fact.name and old.is_like(new.fact):
                 # A kept column may have taken the fact's name in either survey.
                 old_names = {column.field: column.name for column in old.columns}
-                yield replace(new, column=old_names[str(new.field)], fact=old), new
+                yield (
+                    replace(
+                        new, column=old_names[str(new.field)], fact=old, rests_on=rests_on(old, old_facts)
+                    ),
+                    new,
+                )
 
 
 def keys_sql(value: str, *, is_list: bool) -> str:

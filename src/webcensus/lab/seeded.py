@@ -22,6 +22,8 @@ _SPF = {"-all": "fail", "~all": "softfail", "?all": "neutral"}
 
 def _makeup_of(world: World, planted: Planted) -> Makeup:
     makeup = _of_zone(world.zones.get(planted.domain, Zone()))
+    # Each of the lab's parking pages offers its name.
+    makeup["parking"] = "for_sale" if planted.category is PlantedCategory.PARKED else None
     if planted.category is PlantedCategory.CONTENT:
         host, site = _shown_by(world, planted.name)
         makeup |= _of_page(planted.page, site) | _of_connection(world, host, site)

@@ -23,6 +23,7 @@ from webcensus.facts.use import ROWS
 from webcensus.outcomes import Outcome
 from webcensus.store import old_formats
 from webcensus.store.database import Cut, by_slices, identifier, literal, literals, parquet
+from webcensus.store.derived import PARKING, derived, parking_of
 from webcensus.store.manifest import Manifest
 from webcensus.store.tables import FIRST_COLUMNS, FIRST_FACTS, NOT_TOLD, STRATUM, Stamp, read_stamp
 
@@ -155,6 +156,8 @@ def judged_as(facts: Sequence[Declaration], own: str, deciding: str) -> dict[str
         "content_families": f"CASE WHEN {stays} THEN content_families WHEN {is_content} THEN structure_families END",
         NOT_TOLD: f"if({own} = '{Category.BLOCKED}', {NOT_TOLD} || ['category'], {NOT_TOLD})",
     }
+    if parking := column_of(facts, PARKING):
+        changes[parking] = f"if({stays}, {parking}, {parking_of(own, 'NULL')})"
     if use := column_of(facts, "use"):
         detail = str(column_of(facts, "use", 1))
         changes |= {
@@ -203,6 +206,8 @@ class Hosts:
     stamp: Stamp
     facts: tuple[Declaration, ...]
     """Those of the stamp, and then the built-in ones that the survey has not recorded."""
+    derived: Mapping[str, str]
+    """SQL for the columns that the file is too old to have, but that follow from its others."""
     labels: tuple[CategoryLabel, ...] = ()
 
     @classmethod
@@ -217,14 +222,8 @@ class Hosts:
             if fact.declaration.name not in stamped
         )
         taken = [*columns, *(column.name for fact in stamp.facts for column in fact.columns)]
-        return cls(
-            path,
-            footer.num_rows,
-            columns,
-            stamp,
-            (*stamp.facts, *_renamed_around(taken, lacking)),
-            tuple(labels),
-        )
+        facts, added = derived([*stamp.facts, *_renamed_around(taken, lacking)], stored=stamp.facts)
+        return cls(path, footer.num_rows, columns, stamp, tuple(facts), added, tuple(labels))
 
     @property
     def template_column(self) -> str | None:
@@ -244,7 +243,7 @@ class Hosts:
     def source(self, *, numbered: bool = False) -> str:
         """SQL that may follow FROM. With `numbered`, it also has each row's place in the file, as ROW_NUMBER."""
         supplied = {column.name: f"NULL::{column.type}" for fact in self.facts for column in fact.columns}
-        supplied |= old_formats.HOSTS_COLUMNS
+        supplied |= {**self.derived, **old_formats.HOSTS_COLUMNS}
         added = [
             f"{value} AS {identifier(name)}" for name, value in supplied.items() if name not in self.columns
         ]

@@ -17,8 +17,9 @@ from webcensus.observe.visit.reading import SIGNATURE_MARKS
 from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome
 from webcensus.progress import Progress
 from webcensus.store.database import Cut, as_table, by_slices, identifier, literal, literals
+from webcensus.store.derived import derived
 from webcensus.store.folder import DISCOVERED, Folder
-from webcensus.store.hosts import with_free_column_names, with_uses
+from webcensus.store.hosts import replaced, with_free_column_names, with_uses
 from webcensus.store.manifest import Input, Manifest, Stage, hashes_of
 from webcensus.store.old_formats import visits_with_secure
 from webcensus.store.stages import label
@@ -116,7 +117,10 @@ def hosts_source(
     reader.warn_of_failures()
     # A domain's use rests on all the other facts of its names, so it comes last.
     in_strata = with_strata(db, on_addresses, names, facts)
-    return with_uses(db, in_strata, names, facts), _all_facts(folder, registry, reader, carried)
+    with registry.rules.in_force():
+        versioned, values = derived(_all_facts(folder, registry, reader, carried))
+    with_derived = replaced(in_strata, {identifier(name): value for name, value in values.items()})
+    return with_uses(db, with_derived, names, facts), versioned
 
 
 def _drawn(db: duckdb.DuckDBPyConnection, folder: Folder) -> str:
