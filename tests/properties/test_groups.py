@@ -3,6 +3,7 @@
 import random
 from contextlib import contextmanager
 
+import duckdb
 import pytest
 
 from harness import registrars as simulated
@@ -139,6 +140,26 @@ def test_an_audit_corrects_each_table_alike_and_they_add_up():
     true = truth["content",]["estimate"]
     assert all(figure["ci_low"] <= true <= figure["ci_high"] for figure in found.values())
     assert abs(found[True]["estimate"] - true) < abs(found[False]["estimate"] - true) / 2
+
+
+@pytest.mark.parametrize("is_audited", [False, True])
+def test_the_interval_of_a_registrar_holds_although_all_missed_pages_are_its_own(is_audited):
+    listed = zone(12_000)  # noqa: F841 (DuckDB reads it by its name)
+    names = duckdb.sql("""
+        SELECT * REPLACE (registrar = 'r2' AND class = 'parked' AS is_rare,
+                          if(registrar = 'r2' OR class <> 'parked', page || key, 'common') AS page)
+        FROM listed
+    """).to_arrow_table()
+    options = {"method": Method.CENSUS, "is_faulty": True, "is_audited": is_audited}
+    with surveyed(names, "seed", **options) as (db, columns):
+        population = columns.population(where=["registrar = 'r2'"])
+        found = cross_table(db, population, [columns.axis("category")], Measure.SITES)
+        truth = db.execute(
+            "SELECT shown, count(*) FROM hosts WHERE registrar = 'r2' AND site GROUP BY ALL"
+        ).fetchall()
+    for kind, count in truth:
+        assert found[kind,]["ci_low"] <= count <= found[kind,]["ci_high"], kind
+    assert found["content",]["estimate"] > 1.05 * dict(truth)["content"]
 
 
 @pytest.mark.parametrize("number", ["traffic", "if(site, traffic, NULL)", "traffic / 1e9"])

@@ -49,6 +49,7 @@ class Rates(NamedTuple):
 class LabelledSite(NamedTuple):
     """A site of an audit's sample."""
 
+    host: str
     domain: str
     page: str
     stratum: str
@@ -96,15 +97,16 @@ def measured_rates(sample: Sequence[LabelledSite], strata: Iterable[str]) -> Ite
         yield Rates(tuple(members), given, chances, cases)
 
 
+def _is_caught(stratum: Stratum) -> bool:
+    """Whether its placeholders have rare templates, as those that are missed do."""
+    return stratum.judged in (Judged.RULE, Judged.MODEL) and stratum.spread is not Spread.COMMON
+
+
 def expected_rates(sites: Mapping[str, float], shipped: Sequence[errors.ErrorRate]) -> Iterator[Rates]:
     """From the number of `sites` in each stratum, and the errors that were counted on real pages."""
     weights = {Stratum.parse(stratum): weight for stratum, weight in sites.items()}
     doubtful = [stratum for stratum in weights if stratum.judged in (Judged.SHORT, Judged.SHELL)]
-    caught = [
-        stratum
-        for stratum in weights
-        if stratum.judged in (Judged.RULE, Judged.MODEL) and stratum.spread is not Spread.COMMON
-    ]
+    caught = [stratum for stratum in weights if _is_caught(stratum)]
     # What is missed is mostly what the survey has caught, and what was missed on real pages.
     kinds = Counter[Category]()
     for stratum in caught:
@@ -162,7 +164,7 @@ class Classifier:
 
     def corrected(self, source: str) -> str:
         """After an audit, a site has a row for each category that it may be of, with the chance of that as PART."""
-        rows: list[Sequence[object]] = [(f"{_LABELLED} {category}", category, 1.0) for category in Category]
+        rows: list[Sequence[object]] = [(stratum, label, 1.0) for stratum, label in self._labelled.items()]
         for rates in self.rates:
             parts = _with_the_rest(rates.chances)
             rows += [(stratum, *part) for stratum in rates.strata for part in parts if part[1] > _NOISE]
@@ -190,6 +192,33 @@ class Classifier:
             SELECT *, if(ends_with({STRATUM}, '{Spread.OWN}'), NULL, hash(_page)) AS _template
             FROM {self._in_strata(source)} JOIN {table} ON _of = {STRATUM}
         )"""), count
+
+    def witnesses(self, source: str) -> str:
+        """The sites that show directly where errors are, in two rows each. `_stands_for` times its weight is added.
+
+        A labelled site stands for unlabelled ones, which leave the given category for its label. Before an audit, a
+        placeholder that was caught on a rare template stands for missed ones, which leave content for its category.
+        """
+        if self.look.sample is None:
+            odds = errors.pooled(errors.MISSED, self.shipped).odds
+            caught = [stratum for stratum in self._sites if _is_caught(Stratum.parse(stratum))]
+            moves: list[tuple[str, Category | None, Category | None]] = [
+                (stratum, Category.CONTENT, None) for stratum in caught
+            ]
+            stands_for = repr(odds)
+        else:
+            moves = [(stratum, None, label) for stratum, label in self._labelled.items()]
+            stands_for = "if(host = _host OR NOT _is_own, _unlabelled / coalesce(weight, 1), 0)"
+        rows = [row for stratum, left, joined in moves for row in ((stratum, left, -1), (stratum, joined, 1))]
+        return self._judged(f"""(
+            SELECT *, _sign * {stands_for} AS _stands_for
+            FROM {self._in_strata(source)} JOIN {_values(rows, "_of", TRUTH, "_sign")} ON _of = {STRATUM}
+        )""")
+
+    @property
+    def _labelled(self) -> dict[str, Category]:
+        """The strata of the labelled sites, with their labels."""
+        return {f"{_LABELLED} {category}": category for category in Category}
 
     @cached_property
     def rates(self) -> list[Rates]:
@@ -232,8 +261,9 @@ class Classifier:
         cases = f"WHEN {STRATUM} ISNULL OR _page IN {literals(['', *self.look.labels])} THEN NULL"
         if self.look.sample is not None:
             skipped = [label.key for label in self.look.answers if label.kind is Labelled.TEMPLATE]
-            labels = {(site.domain, site.page): site.label for site in self.look.sample}
-            table = _values([(*site, label) for site, label in labels.items()], "_domain", "_seen", "_label")
+            sites = {(site.domain, site.page): site for site in self.look.sample}
+            rows = [(*page, site.host, site.label, site.unlabelled) for page, site in sites.items()]
+            table = _values(rows, "_domain", "_seen", "_host", "_label", "_unlabelled")
             pages += f" LEFT JOIN {table} ON _domain = domain AND _seen = _page"
             cases += f"""
                 WHEN _label NOTNULL THEN '{_LABELLED} ' || _label
@@ -269,7 +299,7 @@ def _values(rows: Sequence[Sequence[object]], *names: str) -> str:
 
     def sql(value: object) -> str:
         if value is None or isinstance(value, str):
-            return "NULL::TEXT" if value is None else literal(value)
+            return "NULL" if value is None else literal(value)
         return f"{value!r}::DOUBLE"
 
     values = ", ".join(f"({', '.join(map(sql, row))})" for row in rows or [[None] * len(names)])

@@ -230,7 +230,7 @@ class LabelledPlan(NamedTuple):
         select = f"""SELECT host, domain, {page}, {STRATUM}, weight::DOUBLE FROM {hosts}
                      WHERE host IN (SELECT unnest(?::TEXT[])) AND {STRATUM} NOTNULL ORDER BY host"""
         return tuple(
-            LabelledSite(domain, template, stratum, label, unlabelled=weight * (1 / chances[host] - 1))
+            LabelledSite(host, domain, template, stratum, label, unlabelled=weight * (1 / chances[host] - 1))
             for host, domain, template, stratum, weight in db.execute(select, [list(chances)]).fetchall()
             if (label := self.answers.get(host))
         )

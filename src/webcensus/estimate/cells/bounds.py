@@ -57,10 +57,6 @@ class Band(NamedTuple):
     """The largest on any of the addresses."""
 
 
-LARGEST = ("w", "heaviest", "neighbours", "w_of_others", "a")
-"""The fields that hold the largest of their parts. All others hold the sum."""
-
-
 class Doubt(NamedTuple):
     """How much more a cell may hold, because we could not tell some names' values or whether they are sites."""
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import product
-from typing import Generic, NamedTuple, TypeVar, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from duckdb import DuckDBPyConnection
@@ -14,10 +14,11 @@ from webcensus.errors import RunError
 from webcensus.estimate.cells import bounds
 from webcensus.estimate.cells.amounts import Amounts
 from webcensus.estimate.cells.bounds import Band, Counts, Doubt, Ends, Evidence, Figures, Rows
-from webcensus.estimate.cells.errors import Alternatives, Errors, Flow, errors_of, flows
+from webcensus.estimate.cells.errors import Misjudgement
 from webcensus.estimate.cells.questions import Key, Population, Question, Scope
 from webcensus.estimate.cells.stacks import Split, Values
 from webcensus.estimate.cells.sums import DistinctAddresses, Frame, InBand, InDoubt, OnAddress, Seen, Sums
+from webcensus.estimate.cells.totals import PartlyKnown, Totals
 from webcensus.estimate.deep.cells import deep_cells
 from webcensus.estimate.intervals import FIGURE_KEYS, SHARE_KEYS, Figure, Floats, ratio, upper_margin
 from webcensus.estimate.measures import SITES_OF, UNITS, Measure
@@ -68,68 +69,16 @@ def _estimators(
         yield _Estimator(db, population, asked), asked
 
 
-_Record = TypeVar("_Record", bound=NamedTuple)
-
-
-class _Totals(Generic[_Record]):
-    """Running totals of a record's fields, by any values. Those that were never added to have totals of 0."""
-
-    def __init__(self, record: type[_Record], columns: int) -> None:
-        self.rows: dict[Values, int] = {}
-        self._record = record
-        self._fields = [np.zeros((1, columns)) for _ in record._fields]  # the first row stays empty
-
-    def add(self, keys: Sequence[Values], parts: _Record) -> None:
-        rows = np.array([self.rows.setdefault(key, len(self.rows) + 1) for key in keys], np.intp)
-        for name, field, part in zip(parts._fields, self._fields, parts, strict=True):
-            if len(field) <= len(self.rows):
-                field.resize((len(self.rows) * 5 // 4 + 1, field.shape[1]), refcheck=False)
-            how = np.maximum if name in bounds.LARGEST else np.add
-            for column in range(field.shape[1]):  # far quicker than in one call
-                how.at(field[:, column], rows, part[:, column])
-
-    def of(self, keys: Iterable[Values]) -> _Record:
-        rows = np.array([self.rows.get(key, 0) for key in keys], np.intp)
-        return self._record._make(field[rows] for field in self._fields)
-
-
 class _Total(NamedTuple):
     total: Floats
-
-
-class _PartlyKnown(Generic[_Record]):
-    """Totals of names of which some values are unknown. They count for each cell that has the known ones."""
-
-    def __init__(self, record: type[_Record], columns: int) -> None:
-        self._record = record
-        # By a number that has a bit for each unknown key, and then by the values of the others.
-        self._totals: dict[int, _Totals[_Record]] = defaultdict(lambda: _Totals(record, columns))
-
-    def add(self, keys: Sequence[Values], parts: _Record) -> None:
-        """Each key ends in that number."""
-        unknowns = np.array([key[-1] for key in keys])
-        for unknown in set(unknowns.tolist()):
-            rows = np.flatnonzero(unknowns == unknown)
-            values = [keys[row][:-1] for row in rows.tolist()]
-            self._totals[unknown].add(
-                _known(values, unknown), self._record._make(part[rows] for part in parts)
-            )
-
-    def of(self, keys: Sequence[Values], *, knowing: int | None = None) -> _Record:
-        """Of all such names, or of those whose value is known for the key in one place."""
-        sums = np.array(self._totals[0].of(keys))
-        for unknown, totals in self._totals.items():
-            if unknown and (knowing is None or not unknown >> knowing & 1):
-                sums += totals.of(_known(keys, unknown))
-        return self._record._make(sums)
 
 
 class _AddressCounts:
     """The addresses in one table's cells. They do not add up over names, as the other measures do."""
 
     def __init__(self, columns: int) -> None:
-        self.sums = _PartlyKnown(DistinctAddresses, columns)
-        self._expected = _Totals(_Total, columns)
+        self.sums = PartlyKnown(DistinctAddresses, columns)
+        self._expected = Totals(_Total, columns)
 
     def add_undrawn(self, keys: Sequence[Values], address: OnAddress) -> None:
         """Where no drawn name is in the cell, the chance that one of its group's undrawn names is."""
@@ -173,12 +122,12 @@ class _Estimator:
             split for table in tables for split in (table, table.by_groups, self._subdivided(table))
         )
         width = len(self._measures)
-        self._groups = {split.by_groups: _Totals(InBand, width) for split in tables}
-        self._seen = {split: _Totals(Seen, width) for split in tables}
-        self._bands = {split: _Totals(Band, width) for split in splits}
-        self._kept_totals: dict[Split, _Totals[_Total]] = {}
-        self._doubts = {split: _PartlyKnown(Doubt, width) for split in tables}
-        self._counted_doubts = {split: _Totals(Doubt, width) for split in tables}
+        self._groups = {split.by_groups: Totals(InBand, width) for split in tables}
+        self._seen = {split: Totals(Seen, width) for split in tables}
+        self._bands = {split: Totals(Band, width) for split in splits}
+        self._kept_totals: dict[Split, Totals[_Total]] = {}
+        self._doubts = {split: PartlyKnown(Doubt, width) for split in tables}
+        self._counted_doubts = {split: Totals(Doubt, width) for split in tables}
         self._per_address = {
             measure: {split: _AddressCounts(width) for split in tables}
             for measure in self._measures
@@ -206,9 +155,7 @@ class _Estimator:
             for measure, by_split in self._per_address.items():
                 for split, keys, addresses in sums.distinct_addresses(tables, measure):
                     by_split[split].sums.add(keys, addresses)
-        self._out = {split: _Totals(Flow, width) for split in tables}
-        self._into = {split: _Totals(Flow, width) for split in tables}
-        self._read_errors(db, population, [measure for measure in self._measures if measure in wanted])
+        self._errors = Misjudgement(db, population, self._amounts, tables, self._measures, sorted(wanted))
 
     def cells(self, question: Question) -> Cells:
         split, keys, places = self._table(question)
@@ -251,7 +198,7 @@ class _Estimator:
 
     def misjudged(self, question: Question) -> dict[Values, dict[Measure, tuple[float, float]]]:
         split, keys, places = self._table(question)
-        errors = self._errors(split, keys)
+        errors = self._errors.of(split, keys)
         below = self._rounded(errors.bias_below + errors.noise_below).tolist()
         above = self._rounded(errors.bias_above + errors.noise_above).tolist()
         columns = {measure: self._measures.index(measure) for measure in question.measures}
@@ -275,35 +222,6 @@ class _Estimator:
         """Sums in another order differ in their last digits, and a figure must be the same in every table."""
         scale = self._amounts.scale
         return (scale * counts).round(6 - min(0, math.floor(math.log10(scale))))
-
-    def _read_errors(self, db: DuckDBPyConnection, population: Population, wanted: Sequence[Measure]) -> None:
-        """A table that the categories do not divide needs to know only which sites are content."""
-        if not (classifier := population.classifier):
-            return
-        divided = [
-            split
-            for split in self._out
-            if classifier.decides(" ".join([*population.terms, *(key.sql for key in split.keys)]))
-        ]
-        others = [split for split in self._out if split not in divided]
-        of_content = [measure for measure in wanted if classifier.decides(measure.counting.counts)]
-        for splits, measures in ((divided, wanted), (others, of_content)):
-            if not (splits and measures and classifier.rates):
-                continue
-            source, rows = classifier.alternatives(population.source, each_category=splits is divided)
-            # It takes the columns of these measures to their places among all.
-            placed = np.array([[measure is other for other in self._measures] for measure in measures], float)
-            with ExitStack() as temporary_tables:
-                sites = Alternatives(
-                    db, temporary_tables, self._amounts, population, source, splits, measures, rows
-                )
-                for split, keys, in_stratum in sites.in_strata():
-                    for totals, flow in zip((self._out, self._into), flows(in_stratum), strict=True):
-                        totals[split].add(keys, Flow._make(field @ placed for field in flow))
-
-    def _errors(self, split: Split, keys: Sequence[Values]) -> Errors:
-        out, into = self._out[split].of(keys), self._into[split].of(keys)
-        return errors_of(out, into, is_corrected=self._amounts.is_corrected)
 
     def _split(self, by: Sequence[Key]) -> Split:
         groups = tuple(key for key in by if not key.on_visit)
@@ -331,20 +249,20 @@ class _Estimator:
         )
         return Doubt._make(np.maximum(0, doubt.round(9)))
 
-    def _raw_totals(self, split: Split) -> _Totals[_Total]:
+    def _raw_totals(self, split: Split) -> Totals[_Total]:
         """T as the formula gives it, by a cell's values and whether it meets the scope's condition."""
         bands = self._bands[split]
-        totals = _Totals(_Total, len(self._measures))
+        totals = Totals(_Total, len(self._measures))
         totals.add([key[:-1] for key in bands.rows], _Total(bands.of(bands.rows).total))
         return totals
 
-    def _totals(self, split: Split) -> _Totals[_Total]:
+    def _totals(self, split: Split) -> Totals[_Total]:
         """T as it is kept within what each group has, by the same."""
         if split not in self._kept_totals:
             self._kept_totals[split] = self._totals_within_groups(split)
         return self._kept_totals[split]
 
-    def _totals_within_groups(self, split: Split) -> _Totals[_Total]:
+    def _totals_within_groups(self, split: Split) -> Totals[_Total]:
         is_overlapping = any(key.is_list for key in split.classes)  # such classes add up to nothing
         raw = self._raw_totals(split if is_overlapping else self._subdivided(split))
         groups, group_of_cell = _numbered(key[: len(split.groups)] for key in raw.rows)
@@ -359,7 +277,7 @@ class _Estimator:
             kept = bounds.within(raw.of(raw.rows).total, wholes[group_of_cell], self._measures)
         else:
             kept = bounds.totals_of_classes(raw.of(raw.rows).total, group_of_cell, wholes, self._measures)
-        totals = _Totals(_Total, len(self._measures))
+        totals = Totals(_Total, len(self._measures))
         totals.add([(*key[: len(split.keys)], key[-1]) for key in raw.rows], _Total(kept))
         return totals
 
@@ -378,7 +296,7 @@ class _Estimator:
             unseen = zip(groups.rows, (listed.undrawn + listed.scaled)[:, names], strict=True)
             open_groups = [group for group, count in unseen if count]
             classes = {key[len(split.groups) :] for key in keys}
-            misjudged = (key for key in self._into[split].rows if key[len(split.groups) :] in classes)
+            misjudged = (key for key in self._errors.cells(split) if key[len(split.groups) :] in classes)
             keys |= dict.fromkeys(misjudged)
             if len(open_groups) * len(classes) <= _MOST_EMPTY_CELLS:
                 keys |= dict.fromkeys(group + its_class for group, its_class in product(open_groups, classes))
@@ -408,7 +326,7 @@ class _Estimator:
             spread = ("below", "above", "variance", "list_variance")
             exact = {name: np.where(is_unit, 0.0, getattr(counts, name)) for name in spread}
             counts = counts._replace(estimate=np.where(is_unit, self._frame.size, counts.estimate), **exact)
-        errors = self._errors(split, keys)
+        errors = self._errors.of(split, keys)
         return Figures(counts, errors, evidence.doubt, bounds.ends_of(counts, errors, self._frame.size))
 
 
@@ -424,9 +342,3 @@ def _numbered(keys: Iterable[Values]) -> tuple[list[Values], Rows]:
     places: dict[Values, int] = {}
     rows = np.array([places.setdefault(key, len(places)) for key in keys], np.intp)
     return list(places), rows
-
-
-def _known(keys: Sequence[Values], unknown: int) -> list[Values]:
-    """Without the values for which `unknown` has a bit."""
-    places = [place for place in range(len(keys[0]) if keys else 0) if not unknown >> place & 1]
-    return [tuple(key[place] for place in places) for key in keys]
