@@ -9,7 +9,7 @@ from webcensus.estimate.deep.summary import summarise_deep
 from webcensus.store.commits import append_missing
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage
-from webcensus.store.tables import CRAWLS, DEEP_SITES, TEXT
+from webcensus.store.tables import CRAWLS, DEEP_SITES, FLAG, TEXT
 
 
 def site(host, databases=0, **columns):
@@ -29,6 +29,7 @@ def site(host, databases=0, **columns):
         "pages": 10,
         "score": 0.95,
         "category": "content",
+        "visited": True,
     } | columns
 
 
@@ -57,18 +58,22 @@ def deep_survey(path, sites, *, found=(), **settings):
     with Folder.claim(path, Manifest("run", "2026-12-01", deep=settings)) as folder:
         with folder.connect(writer=True) as db:
             db.register(
-                "given", pa.Table.from_pylist(sites, DEEP_SITES.schema.append(pa.field("category", TEXT)))
+                "given",
+                pa.Table.from_pylist(
+                    sites,
+                    DEEP_SITES.schema.append(pa.field("category", TEXT)).append(pa.field("visited", FLAG)),
+                ),
             )
             db.register("unlisted", pa.Table.from_pylist(list(found), DEEP_SITES.schema))
             db.execute("""
                 CREATE TABLE hosts AS
-                SELECT host, ip, string_split(host, '.')[-2] AS family, category FROM given
+                SELECT host, ip, string_split(host, '.')[-2] AS family, category, visited FROM given
             """)
             draw(db, design=settings["design"], seed=settings["seed"], budget=settings["budget"])
             folder.write(db, "hosts", "SELECT *, ip NOTNULL AS site, ip ISNULL AS could_not_tell FROM hosts")
             folder.write(db, "deep_units", "FROM drawn_units")
             crawled = """
-                SELECT given.* EXCLUDE (category) REPLACE (drawn_names.unit AS unit)
+                SELECT given.* EXCLUDE (category, visited) REPLACE (drawn_names.unit AS unit)
                 FROM given JOIN drawn_names USING (host)
             """
             folder.write(db, "deep_sites", f"{crawled} UNION ALL FROM unlisted")

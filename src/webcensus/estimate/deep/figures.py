@@ -43,6 +43,8 @@ class Count(NamedTuple):
     """The least share of it that the classifier has right."""
     imputed: float
     """The part of the estimate that stands for the units that gave no verdict."""
+    unplaced: float
+    """What `high` has for the sites that count in other rows, and may belong here."""
 
     @property
     def hidden(self) -> float:
@@ -73,22 +75,24 @@ class Counting:
         if self.allowance and least:
             sure = least * float(weights @ found.sure) / total
             surely_true = self.allowance.fewest(sure, float(weights @ found.other_forms)) / least
-        ci_high = high = self.most(most)
+        ci_high = self.most(most)
+        unplaced = hidden = 0.0
         if found.unplaced.any():
-            high = max(high, self.most(self.known.interval(found.counted + found.unplaced)[1]))
+            unplaced = max(0.0, self.most(self.known.interval(found.counted + found.unplaced)[1]) - ci_high)
         if found.silent.any():
-            high += self.drawn.interval(found.silent)[1]
+            hidden = self.drawn.interval(found.silent)[1]
         imputed = float(weights * (1 - self.rho) @ found.counted)
         return Count(
             seen=seen,
             estimate=total,
             low=surely_true * min(least, max(seen, least * (1 - fraction(imputed, total)))),
-            high=high,
+            high=ci_high + unplaced + hidden,
             ci_low=surely_true * least,
             ci_high=ci_high,
             hits=int(np.count_nonzero(found.counted * weights)),
             surely_true=surely_true,
             imputed=imputed,
+            unplaced=unplaced,
         )
 
     def share(self, y: Floats, x: Floats, part: Count, whole: Count) -> Share:
@@ -106,7 +110,7 @@ class Counting:
         return Share(
             estimate=share.estimate,
             low=_part_of(fewest * told, most_others + whole.hidden),
-            high=1 - _part_of(fewest_others * told, most + part.hidden),
+            high=1 - _part_of(fewest_others * told - part.unplaced, most + part.hidden),
             ci_low=_part_of(fewest, most_others),
             ci_high=1 - _part_of(fewest_others, most),
         )

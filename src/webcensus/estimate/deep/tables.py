@@ -96,7 +96,9 @@ class DeepTable:
             return count
         if count.estimate > names:  # a heavy name in a small group, where the sample says little
             least = count.seen * count.surely_true
-            count = count._replace(estimate=names, low=min(count.low, least), ci_low=min(count.ci_low, least))
+            count = count._replace(low=min(count.low, least), ci_low=min(count.ci_low, least))
+            if not keys:  # a table's rows are left to add up
+                count = count._replace(estimate=names)
         most = max(sites, count.estimate)
         return count._replace(ci_high=min(count.ci_high, most), high=min(count.high, most))
 
@@ -114,7 +116,7 @@ class DeepTable:
         scale = wholes.scale(keys[:-1])
         part, whole = self.count(keys, scale), wholes.count(keys[:-1], scale)
         share = self.counting.share(self.counted(keys, scale), wholes.counted(keys[:-1], scale), part, whole)
-        # It is the ratio of the two figures also where one of them was cut down to its group's size.
+        # It is the ratio of the two figures also where the whole was cut down to its names.
         printed = fraction(self.estimate(keys)["estimate"], wholes.estimate(keys[:-1])["estimate"])
         return Share(
             estimate=printed,
