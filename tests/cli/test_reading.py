@@ -15,13 +15,18 @@ from typer.testing import CliRunner
 import webcensus
 from harness.explorer import serving
 from tests.report.pages import Report
-from tests.scenarios import FAST, count_of, write_list
+from tests.scenarios import FAST, write_list
 from tests.web.visitors import Visitor, settings
 from webcensus.cli.main import app
+from webcensus.estimate.domain_usage import UsageRow
+from webcensus.estimate.intervals import ENDS, share_in, without_share
 from webcensus.lab import Lab, World, build_months
 from webcensus.lab.seeded import register_of
 from webcensus.present.figures import bounds, share_bounds
+from webcensus.present.ranges import Range
+from webcensus.present.sections.overview import is_audited
 
+RELEASED = Path(__file__).parents[1] / "release"
 NAMES = 900
 MEASURES = ("names", "registrations", "sites", "domains", "active_sites", "content_sites")
 # One expression for each family of DuckDB's types, and for the values that Python lacks or finds unequal.
@@ -141,7 +146,6 @@ def test_a_report_and_an_export(months, tmp_path):
         assert " rows." in printed("export", months[2], "--out", tmp_path / name)
 
 
-COUNT, SHARE = ("estimate", "low", "high"), ("share", "share_low", "share_high")
 # A column, a value, what is counted, its label on a page, its table in the report, and the table of its trend.
 ROWS = (
     ("vendor", "nginx", "sites", "nginx", "vendor", "trend-vendor"),
@@ -157,27 +161,60 @@ def numbers_in(text):
 
 
 def in_terminal(text, key):
-    """The numbers of a row, with those in the line below if that has its bounds."""
-    return numbers_in(re.search(rf"^{key}  .*(\n +\(.*)?", text, re.MULTILINE)[0])
+    """The numbers of a row, with those in the line below if that has its ranges, and which ranges they are."""
+    row = re.search(rf"^{key}  .*(\n +\(.*)?", text, re.MULTILINE)
+    return numbers_in(row[0]), range_in(text[row.end() :])
 
 
 def on_page(page, table, label):
     [row] = (row for row in page.tree.css(f"{table} tbody tr") if row.css_first("th").text().strip() == label)
-    return numbers_in(" ".join(cell.text() for cell in row.css("td")))
+    return numbers_in(" ".join(cell.text() for cell in row.css("td"))), range_in(page.texts(table)[0])
+
+
+def range_in(text):
+    """The first range that a text names. A table whose 95% intervals have no width need not name them."""
+    said = re.search(r"Ranges\s+are\s+(95|full)|Any\s+row\s+could", text)
+    return Range.FULL if said and said[1] == "full" else Range.INTERVAL
+
+
+def assert_shown(found, count=None, share=None):
+    """That a row has these figures, each with the range that its table names."""
+    numbers, named = found
+    for figure, estimate, write in ((count, "{:,.0f}", bounds), (share, "{:.1%}", share_bounds)):
+        if figure:
+            ends = write(named.of(figure))
+            assert (
+                numbers_in(f"{estimate.format(figure['estimate'])} {'' if ends.exact else ends}") <= numbers
+            )
+
+
+def ends_of(figure, scale=1):
+    return [scale * figure[end] for end in ENDS]
 
 
 def in_csv(row, name, within=0.0051):
-    return pytest.approx([float(row[name + ending]) for ending in ("", "_low", "_high")], abs=within)
+    return pytest.approx([float(row[name]), *(float(row[f"{name}_{end}"]) for end in ENDS[1:])], abs=within)
+
+
+def two_months_of(fixture, root):
+    made = [shutil.copytree(RELEASED / fixture, root / name) for name in ("2026-02", "2026-03")]
+    for month in made:
+        manifest = json.loads((month / "survey.json").read_text())
+        (month / "survey.json").write_text(json.dumps(manifest | {"date": f"{month.name}-01"}))
+    return made
 
 
 @pytest.fixture
 def samples_of_a_list(tmp_path):
     """They leave the whole in doubt too, so any other rule for a share gives other bounds."""
-    fixture = Path(__file__).parents[1] / "release" / "format-2-sampled"
-    made = [shutil.copytree(fixture, tmp_path / "root" / name) for name in ("2026-02", "2026-03")]
-    for month in made:
-        manifest = json.loads((month / "survey.json").read_text())
-        (month / "survey.json").write_text(json.dumps(manifest | {"date": f"{month.name}-01"}))
+    return two_months_of("format-2-sampled", tmp_path / "root")
+
+
+@pytest.fixture
+def audited(tmp_path):
+    """The same web twice, and an audit of the second month alone."""
+    made = two_months_of("format-2-full", tmp_path / "root")
+    (made[0] / "category_labels.parquet").unlink()
     return made
 
 
@@ -185,7 +222,7 @@ def by_key(survey, column, **options):
     return {row.pop(column): row for row in survey.estimate(column, **options).to_pylist()}
 
 
-@pytest.mark.parametrize("series", ["months", "samples_of_a_list"])
+@pytest.mark.parametrize("series", ["months", "samples_of_a_list", "audited"])
 def test_one_count_share_and_bounds_in_every_output(series, request, tmp_path):
     months = request.getfixturevalue(series)
     month, survey = months[-1], webcensus.open_survey(months[-1])
@@ -193,91 +230,115 @@ def test_one_count_share_and_bounds_in_every_output(series, request, tmp_path):
     summary, terminal = json.loads(printed("summary", month, *by, "--json")), printed("summary", month, *by)
     assert summary["wide_addresses"]
     assert summary["could_not_tell"]
-    assert summary["category_audit"] is None
+    assert is_audited(summary) == (series == "audited")
     printed("report", *months, "--out", tmp_path / "report.html")
     report = Report((tmp_path / "report.html").read_text())
-    changes = webcensus.compare(month, months[0])["by"]
+    assert bool(report.texts("#trend-audit")) == (series == "audited")
+    changes = webcensus.compare(months[0], month)["by"]
     with Lab(World()) as lab, serving(settings(month.parent, lab, lookups=0)) as url:
         explorer = Visitor(url)
-        served = Report(explorer.get("/report").text)
+        pages = report, Report(explorer.get("/report").text)
 
         [total] = json.loads(printed("estimate", month, "--count", "content_sites", "--format", "json"))
-        count = [total[end] for end in COUNT]
         for figures in (summary, explorer.api("/summary"), explorer.api("/report")["trend"][-1]):
-            assert [figures["content_sites"][end] for end in COUNT] == count
+            assert ends_of(figures["content_sites"]) == ends_of(total)
         written = numbers_in(f"{total['estimate']:,.0f} {bounds(total)}")
-        assert written <= in_terminal(terminal, "Content sites")
-        for page in (report, served):
+        assert written <= in_terminal(terminal, "Content sites")[0]
+        for page in pages:
             assert written == numbers_in(page.texts(".masthead .figures > div")[-1])
-            assert count == in_csv(page.rows("trend")[-1], "content_sites")
+            assert ends_of(total) == in_csv(page.rows("trend")[-1], "content_sites")
+            assert_shown(on_page(page, "#trend", "2026-03-01"), total)
 
         for column, key, counted, label, table, trend in ROWS:
             asked = ("estimate", month, "--by", column, "--count", counted)
             [figure] = (row for row in json.loads(printed(*asked, "--format", "json")) if row[column] == key)
-            count, share = [figure[end] for end in COUNT], [figure[end] for end in SHARE]
+            share = share_in(figure)
             assert figure["low"] < figure["high"], key
-            assert figure["share_low"] < figure["share_high"], key
+            assert share["low"] < share["high"], key
             if series == "samples_of_a_list":
-                assert figure["share_low"] < figure["share"] < figure["share_high"], key
-            per_cent = [100 * end for end in share]
-            share_ends = numbers_in(
-                str(share_bounds({"low": figure["share_low"], "high": figure["share_high"]}))
-            )
-            written = numbers_in(f"{figure['estimate']:,.0f} {bounds(figure)} {figure['share']:.1%}")
+                assert share["ci_low"] < share["estimate"] < share["ci_high"], key
 
             [row] = (row[counted] for row in summary["by"][column] if row["key"] == key)
             assert row == by_key(survey, column, count=counted)[key], key
-            assert [row[end] for end in COUNT + SHARE] == count + share, key
-            if column in changes:
-                [row] = (row for row in changes[column] if row["key"] == key)
-                assert [row["old"], row["share"]["old"]] == pytest.approx([count[0], per_cent[0]]), key
-            assert written | share_ends <= in_terminal(printed(*asked), key), key
-            # `summary` prints the uses of sites, and not of registered domains.
-            alike = printed(
-                "estimate", month, "--by", column, "--count", summary["among"].get(column, "sites")
+            assert row | {column: key} == figure, key
+            [row] = (row for row in changes[column] if row["key"] == key)
+            assert [row["new"], row["share"]["new"]] == pytest.approx(
+                [figure["estimate"], 100 * figure["share"]]
             )
-            *figures, _seen = re.search(rf"^{key}  (.*)", alike, re.MULTILINE)[1].split()
-            assert numbers_in(" ".join(figures)) <= in_terminal(terminal, key), key
+            assert_shown(in_terminal(printed(*asked), key), figure, share)
+            # `summary` prints the uses of sites, and not of registered domains.
+            alike = by_key(survey, column, count=summary["among"].get(column, "sites"))[key]
+            assert_shown(in_terminal(terminal, key), alike, share_in(alike))
 
-            for page in (report, served):
-                assert written <= on_page(page, f"#{table}", label), key
+            for page in pages:
+                assert_shown(on_page(page, f"#{table}", label), figure)
                 [row] = (row for row in page.rows(table) if row[column] == key)
                 if column == "use":  # whose table is in whole domains
-                    assert [round(count[0]), *count[1:]] == in_csv(row, "domains"), key
+                    assert ends_of(UsageRow(key, figure).domains) == in_csv(row, "domains"), key
                 else:
-                    assert count == in_csv(row, counted), key
-                assert float(row.get("percent") or row["sites_percent"]) == round(per_cent[0], 3), key
+                    assert ends_of(figure) == in_csv(row, counted), key
+                per_cent = ends_of(share, 100)
+                assert per_cent == in_csv(row, "percent" if "percent" in row else "sites_percent", 0.00051), (
+                    key
+                )
                 if trend:
-                    assert per_cent == in_csv(page.rows(trend)[-1], f"{key}_percent", within=0.00051), key
-                    assert share_ends <= on_page(page, f"#{trend}", "2026-03-01"), key
+                    assert per_cent == in_csv(page.rows(trend)[-1], f"{key}_percent", 0.00051), key
+                    assert_shown(on_page(page, f"#{trend}", "2026-03-01"), share=share)
 
-            [row] = (
-                row
-                for row in explorer.api("/estimate", by=column, count=counted)["rows"]
-                if row["keys"] == [key]
-            )
-            assert [row[part][end] for part in ("count", "share") for end in COUNT] == count + share, key
-            assert row["count"]["seen"] == figure["seen"], key
+            rows = explorer.api("/estimate", by=column, count=counted)["rows"]
+            assert {"keys": [key], "count": without_share(figure), "share": share} in rows, key
             page = Report(explorer.get("/estimate", by=column, count=counted).text)
-            assert written | share_ends <= on_page(page, "#estimate", label), key
+            assert_shown(on_page(page, "#estimate", label), figure, share)
             if column == "vendor":
-                group = explorer.api("/vendor", key=key)
-                assert [
-                    part[end] for part in (group["figures"]["sites"], group["share"]) for end in COUNT
-                ] == count + share
-                assert group["figures"]["sites"] == by_key(survey, column)[key]
-                categories = by_key(survey, "category", where=f"vendor = '{key}'")
-                for part in group["parts"]["category"]:
-                    if part["key"] is None:  # the smallest, together
-                        continue
-                    expected = categories[part["key"]]
-                    assert (part["estimate"], part["share"]) == (expected["estimate"], expected["share"])
-                page = Report(explorer.get("/vendor", key=key).text)
-                assert written | share_ends <= on_page(page, "#history", "1 March 2026"), key
+                assert_the_page_of_a_vendor(explorer, survey, key)
 
         addresses = explorer.api("/estimate", by="vendor", count="site_addresses")["rows"]
         assert {row["keys"][0]: row["count"] for row in addresses} == {
-            vendor or "unknown": count_of(found)
+            vendor or "unknown": without_share(found)
             for vendor, found in by_key(survey, "vendor", count="site_addresses").items()
         }
         assert "Addresses with a site" in explorer.get("/estimate", by="vendor", count="site_addresses").text
+
+
+def assert_the_page_of_a_vendor(explorer, survey, key):
+    figure, group = by_key(survey, "vendor")[key], explorer.api("/vendor", key=key)
+    assert (group["figures"]["sites"], group["share"]) == (figure, share_in(figure))
+    categories = by_key(survey, "category", where=f"vendor = '{key}'")
+    for part in group["parts"]["category"]:
+        if name := part.pop("key"):  # the smallest stand together, with no key
+            assert part == categories[name]
+    page = Report(explorer.get("/vendor", key=key).text)
+    assert_shown(on_page(page, "#history", "1 March 2026"), figure, share_in(figure))
+    assert_shown(on_page(Report(explorer.get("/vendors").text), "#directory", key), figure)
+
+
+def test_an_audit_corrects_the_table_by_registrar_and_makes_no_trend(audited):
+    before, after = map(webcensus.open_survey, audited)
+    figures = by_key(after, "registrar", count="content_sites")
+    summary = after.summary(by=["registrar"])
+    content = summary["content_sites"]["estimate"]
+    assert content != summary["category_audit"]["uncorrected_content_sites"]["estimate"]
+    assert sum(figure["estimate"] for figure in figures.values()) == pytest.approx(content)
+    report = Report.of(before, after)
+    in_report = {row["registrar"]: row for row in report.rows("kept-1-registrar")}
+    with Lab(World()) as lab, serving(settings(after.path.parent, lab, lookups=0)) as url:
+        explorer = Visitor(url)
+        served = explorer.api("/estimate", by="registrar", count="content_sites")["rows"]
+        for row in summary["by"]["registrar"]:
+            key, figure = row["key"], row["content_sites"]
+            assert figure == figures[None if key == "unknown" else key]
+            assert ends_of(figure) == in_csv(in_report[key], "content_sites")
+            assert {"keys": [key], "count": without_share(figure), "share": share_in(figure)} in served
+        for table in ("trend", "trend-use", "trend-fact-cms"):
+            old, new = ({**row, "date": ""} for row in report.rows(table))
+            assert old == new, table
+
+        (after.path / "category_labels.parquet").unlink()
+        unaudited = before.summary()["content_sites"]
+        assert unaudited["estimate"] != content
+        for found in (
+            explorer.api("/estimate", by="registrar", count="content_sites")["whole"],
+            explorer.api("/sites", count="content_sites")["behind"]["figure"],
+            *(point["content_sites"] for point in explorer.api("/report")["trend"]),
+        ):
+            assert found == unaudited, "the explorer has kept a figure of labels that are gone"

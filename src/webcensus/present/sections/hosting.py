@@ -53,18 +53,19 @@ def hosters_by_system(summary: Summary, most: int | None = None) -> TableBlock:
     """The sites of the largest hosters, on each of the commonest systems."""
     systems = [row["key"] for row in summary["by"]["os"] if row["key"] != UNKNOWN]
     shown = systems if len(systems) <= _SYSTEMS else systems[: _SYSTEMS - 1]
+    rarer = systems[len(shown) :]
     records = []
     for hoster in summary["networks_by_os"]:
         sites = {row["key"]: row["sites"] for row in hoster["os"]}
-        figures = {system: sites.pop(system, exactly(0)) for system in (*shown, UNKNOWN)}
-        records.append(
-            {"network": hoster["key"], **figures, "others": together(list(sites.values())).estimate}
-        )
+        figures = {system: sites.get(system, exactly(0)) for system in (*systems, UNKNOWN)}
+        others = together([sites[system] for system in rarer if system in sites])
+        records.append({"network": hoster["key"], **figures, "others": others.estimate})
     columns = [
         TableColumn("network", heading("network", summary["headings"]), value_of("network")),
         *(TableColumn(system, system, amount, unit="sites") for system in shown),
-        TableColumn("others", None if shown == systems else "Others", count),
+        TableColumn("others", "Others" if rarer else None, count),
         TableColumn(UNKNOWN, "Unknown", amount, unit="sites"),
+        *(TableColumn(system, None, amount) for system in rarer),
     ]
     title = "Sites of the largest hosters, by operating system"
     whole = dict.fromkeys((*shown, UNKNOWN), exactly(summary["sites"]["estimate"]))
