@@ -38,9 +38,9 @@ from webcensus.results import Summary
 
 _MOST_NAMED = 3
 SHARED_PAGES = (
-    "Active and content sites count a page once on its address, for one name, drawn at random from all that show it "
-    "there. A page that these names share with others counts here only if that name is among them, so the parts of a "
-    "list add up to the whole, and these names may show more distinct pages than are counted."
+    "A page that several names show on one address is one active or content site, and counts for just one of those "
+    "names. That may be a name outside this part of the list. So the parts add up to the whole, and a part may show "
+    "more distinct pages than are counted for it."
 )
 
 
