@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
+import pyarrow.parquet as pq
 import pytest
 
 import webcensus
@@ -61,8 +62,13 @@ def assert_lists(explorer, query, figure):
     assert found["behind"]["figure"]["seen"] == figure["seen"], query
     for end in ENDS:
         assert found["behind"]["figure"][end] == pytest.approx(figure[end], abs=1e-4), (query, end)
+    seen = figure["seen"]
+    if found["behind"]["audited"]:  # whose sample corrects `seen` too, and moves no name
+        seen = explorer.api("/sites", **query | {"survey": "unsampled"})["behind"]["figure"]["seen"]
+        if seen != figure["seen"]:
+            assert "The audit corrects" in explorer.get("/sites", **query).text
     if query["count"] != "site_addresses":
-        assert found["total"] == figure["seen"], query
+        assert found["total"] == seen, query
     return found
 
 
@@ -136,6 +142,15 @@ def test_a_list_says_why_its_figure_differs(explorer):
     assert not why(category="parked", count="sites", q="a"), "a search has no figure"
 
 
+def with_a_twin(fixture, root):
+    """A released folder, and an earlier one called `unsampled`, which has only the labels of its templates."""
+    shutil.copytree(RELEASED / fixture, root / "whole")
+    twin = shutil.copytree(RELEASED / fixture, root / "unsampled")
+    if (labels := twin / "category_labels.parquet").exists():
+        pq.write_table(pq.read_table(labels, filters=[("kind", "=", "template")]), labels)
+    return root
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("survey", ["lab", "format-2-full", "format-2-sampled", "format-1"])
 def test_every_link_to_a_list(survey, request, tmp_path):
@@ -144,7 +159,7 @@ def test_every_link_to_a_list(survey, request, tmp_path):
         root, tables = request.getfixturevalue("registered"), TABLES
     else:
         root, tables = (
-            shutil.copytree(RELEASED / survey, tmp_path / "survey"),
+            with_a_twin(survey, tmp_path),
             [{"by": "vendor", "then": "category"}],
         )
     with explorer_of(root) as explorer:

@@ -141,10 +141,12 @@ def _reasons(behind: Record, listed: int) -> Iterator[str]:
         yield "A registered domain is counted and listed once, by the name that heads it."
     elif measure.counting.per_address:
         yield f"An address counts once, however many of these sites it has. They are on {number(figure['seen'])}."
-    if round(figure["estimate"]) != figure["seen"]:
-        if behind["sampled"]:
-            yield "Only a sample was visited, and the figure also counts what the other names are estimated to show."
-        if behind["audited"]:
-            yield "The audit corrects the figure, while the list goes by the category that each site was given."
-    if listed < figure["seen"]:
+    if behind["sampled"] and round(figure["estimate"]) != figure["seen"]:
+        yield "Only a sample was visited, and the figure also counts what the other names are estimated to show."
+    if behind["audited"] and round(figure["estimate"]) != listed:
+        yield (
+            "The audit corrects figures by the errors that its sample found. The list goes by the classifier and by "
+            "the labels of templates."
+        )
+    if behind["has_opt_outs"] and listed < figure["seen"]:
         yield "Names that have opted out are counted, and never listed."

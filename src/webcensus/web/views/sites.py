@@ -52,6 +52,7 @@ class Behind(TypedDict):
     sampled: bool
     """Whether the survey left any names unvisited."""
     audited: bool
+    has_opt_outs: bool
 
 
 class Found(Listing):
@@ -185,6 +186,7 @@ def _behind(context: Context, month: SurveyMonth, question: FormQuestion) -> Beh
         figure=context.figures.total(month, question),
         sampled=is_crowded or month.folder.manifest.list_share < 1,
         audited=is_audited(counts),
+        has_opt_outs=any(context.snapshot.opt_outs),
     )
 
 
