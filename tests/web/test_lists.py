@@ -65,7 +65,7 @@ def assert_lists(explorer, query, figure):
     seen = figure["seen"]
     if found["behind"]["audited"]:  # whose sample corrects `seen` too, and moves no name
         seen = explorer.api("/sites", **query | {"survey": "unsampled"})["behind"]["figure"]["seen"]
-        if seen != figure["seen"]:
+        if seen not in (figure["seen"], round(figure["estimate"])):
             assert "The audit corrects" in explorer.get("/sites", **query).text
     if query["count"] != "site_addresses":
         assert found["total"] == seen, query

@@ -143,7 +143,7 @@ def _reasons(behind: Record, listed: int) -> Iterator[str]:
         yield f"An address counts once, however many of these sites it has. They are on {number(figure['seen'])}."
     if behind["sampled"] and round(figure["estimate"]) != figure["seen"]:
         yield "Only a sample was visited, and the figure also counts what the other names are estimated to show."
-    if behind["audited"] and round(figure["estimate"]) != listed:
+    if behind["audited"] and listed not in (figure["seen"], round(figure["estimate"])):
         yield (
             "The audit corrects figures by the errors that its sample found. The list goes by the classifier and by "
             "the labels of templates."
