@@ -10,6 +10,7 @@ from tests.report.surveys import blocked, site, summary_of, unresolved
 from tests.report.test_figures import cells, printed
 from webcensus.estimate.domain_usage import DomainUsage, UsageRow
 from webcensus.estimate.intervals import NOTHING
+from webcensus.estimate.summary import MEANINGS
 from webcensus.facts.use import UseClass
 from webcensus.present.blocks import (
     Headline,
@@ -137,3 +138,9 @@ def test_narrowed_figures_say_how_shared_pages_are_counted():
     for domain in (None, "org"):
         text = " ".join(printed(summary_blocks(summary_of(rows, domain=domain)), 120).split())
         assert (overview.SHARED_PAGES in text) == bool(domain)
+
+
+def test_a_tie_of_causes_names_both():
+    rows = [unresolved("a.com"), blocked("b.com", outcome="bot_wall")]
+    [warning] = summary_of(rows)["warnings"]
+    assert f"{MEANINGS['bot_wall']} or, as often, because " in warning

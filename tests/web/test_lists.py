@@ -67,8 +67,9 @@ def assert_lists(explorer, query, figure):
         seen = explorer.api("/sites", **query | {"survey": "unsampled"})["behind"]["figure"]["seen"]
         if seen not in (figure["seen"], round(figure["estimate"])):
             assert "The audit corrects" in explorer.get("/sites", **query).text
-    if query["count"] != "site_addresses":
-        assert found["total"] == seen, query
+    if query["count"] != "site_addresses" and (unlisted := seen - found["total"]):
+        assert 0 < unlisted <= explorer.api("/summary")["could_not_tell_by_reason"].get("excluded", 0), query
+        assert "Names that have opted out" in explorer.get("/sites", **query).text
     return found
 
 

@@ -117,7 +117,7 @@ def test_no_line_crosses_a_change_in_the_rules_of_categories(root, tmp_path):
 
 
 def test_the_csv_of_a_trend_has_every_value_with_both_intervals(registry_root):
-    report = Report.of(*map(webcensus.open_survey, registry_root.iterdir()), list_sites=True)
+    report = Report.of(*map(webcensus.open_survey, registry_root.glob("2026-*")), list_sites=True)
     last = report.rows("trend-vendor")[-1]
     assert len(report.rows("vendor")) > 45 > len(report.tree.css("#trend-vendor thead th"))
     for row in report.rows("vendor"):

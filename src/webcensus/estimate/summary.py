@@ -1,5 +1,6 @@
 """A survey's figures: all that `summary --json` prints but the deep web."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
@@ -261,9 +262,11 @@ class _Inconclusive(NamedTuple):
             passing = 0
         if self.share < DOUBTFUL_IN_ALL and passing < DOUBTFUL_IF_PASSING:
             return []
-        reason = max(self.shares, key=self.shares.__getitem__)
+        most = max(self.shares.values())
+        commonest = (reason for reason, share in self.shares.items() if math.isclose(share, most))
+        causes = " or, as often, because ".join(MEANINGS.get(reason, reason) for reason in commonest)
         warning = (
-            f"We could not tell for {self.share:.1%} of the list, most often because {MEANINGS.get(reason, reason)}. "
+            f"We could not tell for {self.share:.1%} of the list, most often because {causes}. "
             "That is enough to doubt the estimates: go by the bounds."
         )
         if passing >= DOUBTFUL_IF_PASSING:
