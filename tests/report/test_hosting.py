@@ -64,8 +64,8 @@ def test_only_redirects_are_split_by_destination(summary):
 
 def test_as_text(summary):
     brief, full = cells(shown(summary)), cells(shown(summary, by=["network"], width=100))
-    assert [HOSTER["network"], "16", "<0.1%", "4 to 5", "25% to 32%"] in brief
-    assert ["NL", "16", "<0.1%", "4 to 5", "25% to 32%"] in brief
+    assert [HOSTER["network"], "16", "<0.1%", "4", "25%"] in brief
+    assert ["NL", "16", "<0.1%", "4", "25%"] in brief
     assert [HOSTER["network"], "12", "3", "1"] in full
     assert ["Addresses that an estimate put in their row: 1."] in full
     assert ["2-9", "1", "16.7%", "3", "<0.1%"] in full
