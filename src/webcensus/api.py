@@ -227,9 +227,7 @@ def estimate(
 def estimated(surveys: Paths, count: str, keywords: Mapping[str, Any]) -> Estimated:
     """`estimate`, with what the command says beside the table."""
     settings: Any = _settled(commands.EstimateKeywords, keywords)
-    if (measure := str(count).strip().lower().replace("-", "_")) not in list(Measure):
-        raise InputError(f"--count takes {', '.join(Measure)}, not {count!r}")
-    asked = Asked(settings["by"], settings["where"], Measure(measure), settings["sum"])
+    asked = Asked(settings["by"], settings["where"], _measure(count), settings["sum"])
     paths = [Path(path) for path in several(surveys)]
     is_alone = len(paths) == 1 and not surveys_in(paths[0])  # only then may it be unfinished
     folders = [Folder.open(paths[0])] if is_alone else finished_surveys(paths)
@@ -244,13 +242,22 @@ def estimated(surveys: Paths, count: str, keywords: Mapping[str, Any]) -> Estima
         return long_table(db, [*folders[:-1], newest], asked, joins, dated=not is_alone, facts=facts)
 
 
-def compare(old: PathLike, new: PathLike, **options: Unpack[commands.SummaryKeywords]) -> Comparison:
+def _measure(count: str) -> Measure:
+    if (name := str(count).strip().lower().replace("-", "_")) not in list(Measure):
+        raise InputError(f"--count takes {', '.join(Measure)}, not {count!r}")
+    return Measure(name)
+
+
+def compare(old: PathLike, new: PathLike, **options: Unpack[commands.CompareKeywords]) -> Comparison:
     """What changed between two finished surveys, as `compare --json` prints it.
 
     `domain` narrows it to the names under a suffix, and `where` to those that meet a condition in SQL. `by` adds a
-    table for a column that both have. `memory` is the budget for the work, such as "4GB".
+    table for a column or an expression. `count`, `sum` and `join` are as in `estimate`, and `count` may be several
+    measures. `memory` is the budget for the work, such as "4GB".
     """
-    return results.compare(old, new, **_settled(commands.SummaryKeywords, options))
+    settings: Any = _settled(commands.CompareKeywords, options)
+    measures = dict.fromkeys(_measure(word) for text in settings.pop("count") for word in text.split(","))
+    return results.compare(old, new, measures=list(measures), **settings)
 
 
 def write_report(surveys: Paths, out: PathLike, **options: Unpack[commands.ReportKeywords]) -> None:

@@ -13,12 +13,11 @@ from webcensus.estimate.audit.categories import CategoryAudit, read_audit
 from webcensus.estimate.cells.estimator import answer
 from webcensus.estimate.cells.questions import Question
 from webcensus.estimate.compare.change import Comparison
-from webcensus.estimate.compare.conditions import Compared
-from webcensus.estimate.compare.tables import compare_tables
-from webcensus.estimate.deep.change import compare_deep
+from webcensus.estimate.compare.folders import compare_folders
+from webcensus.estimate.compare.tables import Request
 from webcensus.estimate.deep.summary import DeepSummary, summarise_deep
-from webcensus.estimate.deep.units import DeepSurvey
 from webcensus.estimate.intervals import without_share
+from webcensus.estimate.joins import Joins
 from webcensus.estimate.measures import Measure
 from webcensus.estimate.rows import share_with_several
 from webcensus.estimate.summary import SiteSummary, summarise, wildcard_warnings
@@ -130,6 +129,11 @@ def compare(
     domain: str | None = None,
     by: Sequence[str] = (),
     where: Sequence[str] = (),
+    measures: Sequence[Measure] = (),
+    sum: str | None = None,
+    join: Sequence[str] = (),
+    column: str | None = None,
+    sheet: str | None = None,
     memory: str | int | None = None,
 ) -> Comparison:
     """What changed between two finished surveys, under the clean name `domain`."""
@@ -138,16 +142,9 @@ def compare(
         budget(memory),
         damage_named(before),
         damage_named(after),
-        users_expressions(where),
+        users_expressions(by or where or sum),
         after.connect() as db,
     ):
         db.execute("SET preserve_insertion_order = false")
-        sides = Compared.of(before), Compared.of(after)
-        found = compare_tables(db, *sides, domain=domain, by=by, where=where)
-        found["deep"], warnings = compare_deep(
-            db,
-            [DeepSurvey(before), DeepSurvey(after)],
-            [columns_of(db, folder, asked=where).population(domain, where) for folder in (before, after)],
-        )
-        found["warnings"] += warnings
-    return found
+        request = Request(domain, by, where, measures, sum)
+        return compare_folders(db, before, after, request, Joins(db, join, column, sheet))

@@ -5,15 +5,20 @@ import math
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 import pyarrow as pa
 import pytest
 
 from tests.report.surveys import FACTS, SCHEMA, blocked, dead, site, summary_of, undrawn, unresolved
+from tests.report.test_figures import printed
 from webcensus.errors import InputError
-from webcensus.estimate.compare.conditions import Compared
-from webcensus.estimate.compare.tables import compare_tables
-from webcensus.facts.core.declaration import Base
+from webcensus.estimate.columns import Columns
+from webcensus.estimate.compare.tables import Month, Request, compare_tables
+from webcensus.estimate.intervals import Z_95
+from webcensus.estimate.measures import Measure
+from webcensus.facts.core.declaration import MIXED, Base
+from webcensus.present.sections.changes import comparison, lead
 from webcensus.results import compare
 from webcensus.store import memory
 from webcensus.store.database import open_database
@@ -30,7 +35,7 @@ RESEEDED = replace(RUN, settings={"seed": "two", "method": "default"})
 COLUMNS = SCHEMA.append(pa.field("tcp_signature", pa.string()))
 
 
-def compared(old, new, first=RUN, second=RUN, facts=FACTS):
+def compared(old, new, first=RUN, second=RUN, facts=FACTS, **asked):
     with tempfile.TemporaryDirectory() as spill, open_database(Path(spill)) as db:
         for name, rows in (("earlier", old), ("later", new)):
             db.from_arrow(pa.Table.from_pylist(rows, COLUMNS)).create(f"{name}_rows")
@@ -38,7 +43,11 @@ def compared(old, new, first=RUN, second=RUN, facts=FACTS):
                 f"CREATE VIEW {name} AS SELECT *, NULL::INT AS structure_families, "
                 f"NULL::INT AS content_families FROM {name}_rows"
             )
-        return compare_tables(db, Compared("earlier", first, facts), Compared("later", second, facts))
+        months = (
+            Month(manifest, Columns(db, name, facts, ["Registrar"]))
+            for name, manifest in (("earlier", first), ("later", second))
+        )
+        return compare_tables(db, *months, Request(**asked))
 
 
 def row(found, table, key):
@@ -128,17 +137,65 @@ def test_a_switch_weighs_by_its_chance_of_being_in_both_samples():
     assert "too few of 1,000 names" in sparse["warnings"][-1]
 
 
+def mixed_crowd(drawn, names=1000, turned=()):
+    """Every fourth name runs Caddy, as do those `turned`. Every third is of another registrar."""
+    rows = crowd(drawn, names)
+    for n, each in enumerate(rows):
+        each["Registrar"] = "Small" if n % 3 == 0 else "Large"
+        if each["site"] and (n % 4 == 0 or n in turned):
+            each |= {"vendor": "Caddy", "category": "parked"}
+    return rows
+
+
+def half_width(moved):
+    return (moved["ci_high"] - moved["ci_low"]) / 2
+
+
 def test_one_seed_cancels_the_noise_that_two_seeds_add():
-    rows = crowd(range(100))
-    assert compared(rows, rows)["sites"]["high"] == pytest.approx(1.959964 * 10)
-    variance = 2 * 100 * 0.9 * 10**2
-    assert compared(rows, rows, second=RESEEDED)["sites"]["high"] == pytest.approx(
-        1.959964 * math.sqrt(variance + 10**2)
-    )
+    rows = mixed_crowd(range(100))
+    assert half_width(row(compared(rows, rows), "vendor", "Caddy")) == pytest.approx(Z_95 * 10)
+    variance = 2 * 100 * 0.9 * 10**2 * 0.25 * 0.75
+    apart = row(compared(rows, rows, second=RESEEDED), "vendor", "Caddy")
+    assert half_width(apart) == pytest.approx(Z_95 * math.sqrt(variance + 10**2))
+
+
+@pytest.mark.parametrize(
+    ("asked", "table", "key", "registrars"),
+    [
+        ({}, "vendor", "Caddy", ("Small", "Large")),
+        ({"where": ["Registrar = 'Small'"]}, "vendor", "Caddy", ("Small",)),
+        ({"by": ["registrar"], "where": ["vendor = 'Caddy'"]}, "Registrar", "Small", ("Small",)),
+    ],
+)
+def test_the_variance_is_that_of_each_familys_residuals(asked, table, key, registrars):
+    months = mixed_crowd(range(200)), mixed_crowd(range(125), turned=range(20))
+    residuals = []
+    for month, weight in zip(months, (5, 8), strict=True):
+        drawn = [
+            (each["Registrar"] in registrars, each["vendor"] == "Caddy") for each in month if each["sampled"]
+        ]
+        mean = fmean(y for _, y in drawn)
+        residuals.append([weight * x * (y - mean) for x, y in drawn])
+    old, new = residuals
+    variance = 0.8 * sum(z**2 for z in old) + 0.875 * sum(z**2 for z in new)
+    variance -= 2 * 0.8 * sum(z1 * z2 for z1, z2 in zip(old, new, strict=False))
+    found = row(compared(*months, **asked), table, key)
+    missed = math.sqrt((half_width(found) / Z_95) ** 2 - variance)
+    assert 5 < missed < 8  # the weight of one family, between those of the two months
+
+
+def test_what_the_list_itself_tells_is_exact():
+    old, new = mixed_crowd(range(100)), mixed_crowd(range(100), names=1003)
+    found = compared(old, new, by=["registrar"], measures=[Measure.REGISTRATIONS, Measure.SITES])
+    small = row(found, "Registrar", "Small")
+    assert (figures(small), small["from_list"]) == ((334, 335, 1, 1, 1), 1)
+    assert half_width(small["share"]) == 0
+    assert found["among"]["Registrar"] == "registrations"
+    assert all(half_width(each) > 0 for each in found["by_measure"]["sites"]["Registrar"])
 
 
 def test_a_table_has_the_same_intervals_whichever_others_are_compared():
-    rows = crowd(range(100))
+    rows = mixed_crowd(range(100))
     # The tables of content sites are compared apart from the others, which leaves a gap among those.
     [system] = (fact for fact in FACTS if fact.name == "system")
     columns = tuple(
@@ -150,8 +207,7 @@ def test_a_table_has_the_same_intervals_whichever_others_are_compared():
     usual, found = (compared(rows, rows, second=RESEEDED, facts=given) for given in (FACTS, facts))
     assert found["among"] == {"os": "content_sites"}
     assert found["by"] | {"os": []} == usual["by"] | {"os": []}
-    variance = 2 * 100 * 0.9 * 10**2
-    assert row(found, "category", "content")["high"] == pytest.approx(1.959964 * math.sqrt(variance + 10**2))
+    assert half_width(row(found, "category", "parked")) == half_width(row(found, "vendor", "Caddy")) > 100
 
 
 def test_slices_give_the_intervals_of_one_piece(monkeypatch):
@@ -166,9 +222,61 @@ def test_a_swing_names_its_networks():
     old = [site(f"n{n}.com", vendor="Apache", network=name) for n, name in enumerate(networks)]
     swings = compared(old, [each | {"vendor": "nginx"} for each in old])["swings"]
     assert {each["key"]: [tuple(it.values()) for it in each["networks"]] for each in swings} == {
-        "nginx": [("Big", 8, 0.8), ("Small", 2, 0.2)],
-        "Apache": [("Big", -8, 0.8), ("Small", -2, 0.2)],
+        "nginx": [("Big", 8, 0.8, 0.8), ("Small", 2, 0.2, 0.2)],
+        "Apache": [("Big", -8, 0.8, 0.8), ("Small", -2, 0.2, 0.2)],
     }
+
+
+def told(old, new):
+    """The lead of the report, and all that the terminal prints. A site is given as its vendor and its network."""
+    found = compared(
+        *(
+            [site(f"n{n}.com", vendor=vendor, network=network) for n, (vendor, network) in enumerate(month)]
+            for month in (old, new)
+        )
+    )
+    return "".join(lead(found).phrases[1:]), printed(comparison(found), 160)
+
+
+@pytest.mark.parametrize(
+    ("gains", "losses", "is_named"),
+    [("AAABBB", "", False), ("AAAABBBBC", "DDDD", False), ("AAAABB", "", True)],
+)
+def test_a_cause_is_named_only_where_it_has_over_half(gains, losses, is_named):
+    old = [("nginx", network) for network in gains] + [("Apache", network) for network in losses]
+    new = [("Apache", network) for network in gains] + [("nginx", network) for network in losses]
+    sentence, terminal = told(old, new)
+    assert ("Apache gained the most sites, 6, most of them at A." in sentence) == is_named
+    assert ("most of them" in sentence, "Mostly at" in terminal, " at A" in terminal) == (is_named,) * 3
+
+
+def test_a_tie_is_a_tie():
+    sentence, _ = told([("nginx", "A")] * 4, [("Apache", "A"), ("Caddy", "A")] * 2)
+    assert "Apache and Caddy each gained 2 sites, and no vendor gained more." in sentence
+    assert "gained the most" not in sentence
+    assert "nginx lost the most sites, 4" in sentence
+
+
+def test_a_table_shows_the_95_percent_interval_unless_much_could_not_be_told():
+    old = [site(f"n{n}.com") for n in range(20)]
+
+    def terminal(lost):
+        new = [*(unresolved(each["host"]) for each in old[:lost]), *old[lost:]]
+        return printed(comparison(compared(old, new)), 160)
+
+    assert "may move any row's change by up to 2 sites more" in terminal(2)
+    assert "over a quarter of the table: up to 8 sites" in terminal(8)
+
+
+def test_nothing_that_rests_on_changed_rules_is_compared():
+    rows = [site("a.com")]
+    facts = [replace(fact, version=MIXED) if fact.name == "category" else fact for fact in FACTS]
+    found = compared(rows, rows, facts=facts, by=["category = 'content' AS is_real", "vendor || '!'"])
+    assert (found["by"]["category"], found["by"]["is_real"]) == ([], [])
+    assert [each["key"] for each in found["by"]["vendor || '!'"]] == ["nginx!"]
+    for asked in ({"where": ["category = 'content'"]}, {"measures": [Measure.CONTENT_SITES]}):
+        with pytest.raises(InputError, match="did not read alike"):
+            compared(rows, rows, facts=facts, **asked)
 
 
 @pytest.mark.parametrize(

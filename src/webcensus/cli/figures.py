@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,6 +48,12 @@ def query(
         print_rows(batches, format, sys.stdout)
 
 
+def _tell_of_joins(notes: Iterable[Mapping[str, Any]]) -> None:
+    for note in notes:
+        matched = f"{number(note['matched'])} of the {number(note['keys'])} keys of {note['file']} matched"
+        tell("joined", f"{matched}. Its columns are {', '.join([*note['columns'], note['flag']])}")
+
+
 @with_options(commands.EstimateKeywords)
 def estimate(
     folders: Annotated[
@@ -65,9 +72,7 @@ def estimate(
 
     with busy("Counting"):
         found = api.estimated([str(folder) for folder in folders], count, options)
-    for note in found.joins:
-        matched = f"{number(note['matched'])} of the {number(note['keys'])} keys of {note['file']} matched"
-        tell("joined", f"{matched}. Its columns are {', '.join([*note['columns'], note['flag']])}")
+    _tell_of_joins(found.joins)
     if format is Format.TABLE:
         by = found.rows.column_names[: found.rows.column_names.index("seen")]
         Sheet().show(estimated(found.rows.to_pylist(), by, count, found.whole, options.get("sum")))
@@ -75,7 +80,7 @@ def estimate(
         print_rows(found.rows.to_reader(), format, sys.stdout)
 
 
-@with_options(commands.SummaryKeywords)
+@with_options(commands.CompareKeywords)
 def compare(
     old: Annotated[Path, Argument(metavar="OLD", help="The earlier survey's folder.")],
     new: Annotated[Path, Argument(metavar="NEW", help="The later survey's folder.")],
@@ -87,9 +92,10 @@ def compare(
 
     with busy("Comparing"):
         found = webcensus.compare(old, new, **options)
+    _tell_of_joins(found["joins"])
     if as_json:
         for warning in found["warnings"]:
             logging.getLogger("webcensus").warning(warning)
         print(json.dumps(found, indent=2))
     else:
-        Sheet().show(comparison(found, options.get("by", ())))
+        Sheet().show(comparison(found))

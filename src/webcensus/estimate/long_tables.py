@@ -169,8 +169,7 @@ def _warn_of_breaks(
             log.warning(
                 f"{old.folder.path} and {new.folder.path} have one date. Their rows come in that order."
             )
-        # One audit's labels apply to both.
-        before, after = (Compared.of(month.folder)._replace(labels={}) for month in (old, new))
+        before, after = (Compared.of(month.folder) for month in (old, new))
         unlike = unlike_facts(before, after)
         causes = [
             difference["what"]

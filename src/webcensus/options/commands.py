@@ -423,8 +423,6 @@ class ScopeKeywords(WhereKeywords, total=False):
 
 
 class SummaryKeywords(ScopeKeywords, total=False):
-    """Those of `compare` too."""
-
     by: Annotated[Texts, Flag("COLUMN", "Break the figures down by a column of hosts.")]
 
 
@@ -440,10 +438,25 @@ class JoinKeywords(TypedDict, total=False):
     ]
 
 
-class EstimateKeywords(JoinKeywords, WhereKeywords, total=False):
-    by: Annotated[Texts, Flag("EXPR", "A column or an SQL expression; several are crossed.")]
+class SumKeywords(TypedDict, total=False):
     sum: Annotated[
         str | None, Flag("EXPR", "Total this number over what is counted, such as each site's visits.")
+    ]
+
+
+class EstimateKeywords(SumKeywords, JoinKeywords, WhereKeywords, total=False):
+    by: Annotated[Texts, Flag("EXPR", "A column or an SQL expression; several are crossed.")]
+
+
+class CompareKeywords(SumKeywords, JoinKeywords, ScopeKeywords, total=False):
+    by: Annotated[Texts, Flag("EXPR", "A column or an SQL expression; each gives a table with every row.")]
+    count: Annotated[
+        Texts,
+        Flag(
+            "MEASURE",
+            "What to count, as in estimate; several stand side by side.",
+            default_text="each table's own",
+        ),
     ]
 
 

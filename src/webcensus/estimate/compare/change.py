@@ -1,12 +1,14 @@
-"""How a count of sites, or a share of them, moved between two surveys. docs/guides/reports.md explains the formulas."""
+"""How a figure, or a share of one, moved between two surveys. docs/method/changes.md explains the formulas."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
 from webcensus.estimate.deep.figures import DeepEstimate
-from webcensus.estimate.dimensions import TableNotes
-from webcensus.estimate.intervals import Z_95
+from webcensus.estimate.dimensions import UNKNOWN, TableNotes
+from webcensus.estimate.intervals import Z_95, Estimate
+from webcensus.estimate.joins import JoinNote
 
 
 class Change(NamedTuple):
@@ -34,20 +36,49 @@ class Moments(NamedTuple):
         return within - y[0] * x[1] * self.y1x2 - y[1] * x[0] * self.y2x1
 
 
-class TwoCounts(NamedTuple):
-    """What two surveys show of one row, or of all sites."""
+class Sampling(NamedTuple):
+    """What the two samples do to one row."""
 
-    old: float = 0.0
-    new: float = 0.0
-    old_hidden: float = 0.0
-    """The sites that the old survey may have missed because it could not tell."""
-    new_hidden: float = 0.0
     own: Moments = Moments()
     with_whole: Moments = Moments()
-    weight: float = 0.0
+    old_unseen: float = 0.0
+    """What the old survey's drawn names stand for beyond themselves."""
+    new_unseen: float = 0.0
+    heaviness: float = 0.0
+    """The same for both surveys, with each name multiplied by its weight."""
+
+    def plus(self, other: "Sampling") -> "Sampling":
+        return Sampling(
+            Moments(*map(operator.add, self.own, other.own)),
+            Moments(*map(operator.add, self.with_whole, other.with_whole)),
+            self.old_unseen + other.old_unseen,
+            self.new_unseen + other.new_unseen,
+            self.heaviness + other.heaviness,
+        )
+
+
+class Margins(NamedTuple):
+    below: float = 0.0
+    above: float = 0.0
+
+
+class TwoCounts(NamedTuple):
+    """What two surveys show of one row, or of a table's whole."""
+
+    old: Estimate
+    new: Estimate
+    old_hidden: float
+    """What the old survey may have missed because it could not tell."""
+    new_hidden: float
+    sampling: Sampling
+    weight: float
     """What one change that the samples missed would have added; 0 for two censuses."""
-    from_list: float = 0.0
-    """The sites on added names less those on removed ones."""
+    misjudged: Margins
+    """The classifier's part of the change's interval."""
+    leanings: tuple[float, float]
+    """For a count of distinct things, how much more than the estimate its floor moved, and its ceiling."""
+    from_list: float
+    """What added names have, less what removed ones had."""
 
 
 # What `compare --json` prints. docs/guides/reports.md says what each key means.
@@ -77,6 +108,8 @@ class Cause(TypedDict):
     change: float
     share: float
     """Of the row's change. Above 1 where other networks moved the other way."""
+    share_of_gross: float
+    """Of all the networks that moved the row the same way."""
 
 
 class ChangeRow(CountChange):
@@ -154,6 +187,18 @@ class Described(TypedDict):
     seed: str | None
 
 
+class AppliedLook(TypedDict):
+    """The audit of categories by which both surveys were judged: always the new one's, which may be empty."""
+
+    date: str
+    templates: int
+    """Those that have a label."""
+    corrected: bool
+    """Whether its sample is complete, and corrects the figures."""
+    set_aside: bool
+    """Whether the old survey has another audit, which was not used."""
+
+
 class Comparison(TableNotes):
     format: int
     old: Described
@@ -174,6 +219,17 @@ class Comparison(TableNotes):
     switches: dict[str, list[Switch]]
     swings: list[Swing]
     deep: DeepChange | None
+    asked: list[str]
+    """The tables of `by` that `--by` asked for."""
+    sum: str | None
+    """The number that the tables add up, in place of a count."""
+    totals: dict[str, CountChange]
+    """The whole of the tables, in each of their measures."""
+    by_measure: dict[str, dict[str, list[ChangeRow]]]
+    """For each measure of `--count`, the tables that were asked for, or else all."""
+    second_look: AppliedLook | None
+    joins: list[JoinNote]
+    """What each file gave the new survey."""
 
 
 class ChangeSubtotal(NamedTuple):
@@ -191,6 +247,17 @@ def rows_together(rows: Sequence[ChangeRow]) -> ChangeSubtotal:
         from_list=sum(row["from_list"] for row in rows),
         points=sum(row["share"]["change"] for row in rows),
     )
+
+
+def main_cause(causes: Sequence[Cause]) -> Cause | None:
+    """The network that has over half of a change, also of what moved that way before any moved back."""
+    if (
+        causes
+        and causes[0]["network"] != UNKNOWN
+        and min(causes[0]["share"], causes[0]["share_of_gross"]) > 0.5
+    ):
+        return causes[0]
+    return None
 
 
 def sites_switched(switches: Sequence[Switch]) -> float:
@@ -222,11 +289,27 @@ def reach(variance: float, weight: float) -> float:
     return Z_95 * math.sqrt(max(0.0, variance) + weight**2)
 
 
+def _margins(sampling: float, misjudged: Margins, leanings: Sequence[float]) -> Margins:
+    """The two errors are independent. A bias is not an error that may cancel, so it is added in full."""
+    return Margins(
+        math.hypot(sampling, misjudged.below) - min(0.0, *leanings),
+        math.hypot(sampling, misjudged.above) + max(0.0, *leanings),
+    )
+
+
 def count_change(row: TwoCounts) -> CountChange:
-    change, error = row.new - row.old, reach(row.own.of_difference(), row.weight)
-    interval = Change(change, change - error, change + error, row.old_hidden, row.new_hidden)
+    old, new = row.old, row.new
+    change = new["estimate"] - old["estimate"]
+    below, above = _margins(reach(row.sampling.own.of_difference(), row.weight), row.misjudged, row.leanings)
+    # No change is less certain than its two figures are. So that of two exact figures is exact.
+    ci_low = max(change - below, new["ci_low"] - old["ci_high"])
+    ci_high = min(change + above, new["ci_high"] - old["ci_low"])
+    untold_below = min(row.old_hidden, ci_low - (new["low"] - old["high"]))
+    untold_above = min(row.new_hidden, (new["high"] - old["low"]) - ci_high)
     return {
-        **movement(row.old, row.new, interval),
+        **movement(
+            old["estimate"], new["estimate"], Change(change, ci_low, ci_high, untold_below, untold_above)
+        ),
         "on_both_lists": tidy(change - row.from_list),
         "from_list": tidy(row.from_list),
     }
@@ -237,19 +320,30 @@ def _share(part: float, whole: float) -> float:
 
 
 def share_change(row: TwoCounts, whole: TwoCounts) -> Movement:
-    """The change in the row's share of all sites, in points. Its variance is that of a linearised ratio."""
-    old, new = _share(row.old, whole.old), _share(row.new, whole.new)
-    if not (whole.old and whole.new):
-        return movement(old, new, Change(new - old, -1.0, 1.0), unit=100)
-    part, rest = (1 / whole.old, 1 / whole.new), (old / whole.old, new / whole.new)
+    """The change in the row's share of its table, in points. Its interval is that of a linearised ratio."""
+    y1, y2, x1, x2 = (figure["estimate"] for figure in (row.old, row.new, whole.old, whole.new))
+    old, new = _share(y1, x1), _share(y2, x2)
+    change = new - old
+    if not (x1 and x2):
+        return movement(old, new, Change(change, -1.0, 1.0), unit=100)
+    part, rest = (1 / x1, 1 / x2), (old / x1, new / x2)
     variance = (
-        row.own.of_difference(part, part)
-        - 2 * row.with_whole.of_difference(part, rest)
-        + whole.own.of_difference(rest, rest)
+        row.sampling.own.of_difference(part, part)
+        - 2 * row.sampling.with_whole.of_difference(part, rest)
+        + whole.sampling.own.of_difference(rest, rest)
     )
-    error = reach(variance, row.weight * max(part))
-    low = _share(row.new, whole.new + whole.new_hidden) - _share(row.old + row.old_hidden, whole.old)
-    high = _share(row.new + row.new_hidden, whole.new) - _share(row.old, whole.old + whole.old_hidden)
-    ci_low, ci_high = max(-1.0, new - old - error), min(1.0, new - old + error)
-    untold = ci_low - max(-1.0, low - error), min(1.0, high + error) - ci_high
-    return movement(old, new, Change(new - old, ci_low, ci_high, *untold), unit=100)
+    by_row, by_whole = max(part), max(rest)
+    misjudged = Margins(
+        math.hypot(by_row * row.misjudged.below, by_whole * whole.misjudged.above),
+        math.hypot(by_row * row.misjudged.above, by_whole * whole.misjudged.below),
+    )
+    leanings = [
+        by_row * own - by_whole * of_all for own, of_all in zip(row.leanings, whole.leanings, strict=True)
+    ]
+    weight = max(by_row * row.weight, by_whole * whole.weight)
+    below, above = _margins(reach(variance, weight), misjudged, leanings)
+    ci_low, ci_high = max(-1.0, change - below), min(1.0, change + above)
+    least = _share(y2, x2 + whole.new_hidden) - _share(y1 + row.old_hidden, x1)
+    most = _share(y2 + row.new_hidden, x2) - _share(y1, x1 + whole.old_hidden)
+    untold_below, untold_above = ci_low - max(-1.0, least - below), min(1.0, most + above) - ci_high
+    return movement(old, new, Change(change, ci_low, ci_high, untold_below, untold_above), unit=100)

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.compare.change import Difference
-from webcensus.estimate.dimensions import NOT_RECORDED, STANDARD_COLUMNS
+from webcensus.estimate.dimensions import NOT_RECORDED, STANDARD_COLUMNS, Dimension
+from webcensus.estimate.measures import Measure
 from webcensus.facts.core.declaration import Base, Declaration
+from webcensus.facts.use import ROWS, UseClass
 from webcensus.options.commands import Ask, DeepSampleKeywords, RunKeywords
 from webcensus.options.declaring import EVERY_TABLE, stored_options_of
 from webcensus.store.database import scalar
@@ -21,9 +22,12 @@ _ALL = ("sites", *STANDARD_COLUMNS, "switches", *_DEEP)
 # The suffix list decides which redirects are followed, and the families.
 _VERSIONS = {"webcensus": "program", "suffix_list": "suffix list"}
 _COUNTING = "way of counting"
-_LABELS = "the templates that a person labelled"
 _OF_FACT = "the fact "
 _LACKING_NAMED_APART = 2
+
+_ASK_HTTP = "--ask http"
+# A domain with no site is in one of these rows of use, by whether it has mail.
+_WITHOUT_SITE = ("no_address", "no_server", "mail_only")
 
 CATEGORY = "category"
 
@@ -37,14 +41,12 @@ class Compared(NamedTuple):
     source: str
     manifest: Manifest
     facts: Sequence[Declaration]
-    labels: Mapping[str, str] = MappingProxyType({})
-    """Those that a person gave its templates."""
 
     @classmethod
     def of(cls, folder: Folder) -> "Compared":
         hosts = folder.hosts()
         manifest = replace(folder.manifest, ip_dbs=list(hosts.stamp.ip_dbs))
-        return cls(hosts.source(), manifest, hosts.facts, hosts.template_labels)
+        return cls(hosts.source(), manifest, hosts.facts)
 
 
 def unlike_facts(old: Compared, new: Compared) -> dict[str, Difference]:
@@ -57,13 +59,48 @@ def unlike_facts(old: Compared, new: Compared) -> dict[str, Difference]:
         moved = [fact]
         if name == CATEGORY:  # it decides which sites the tables of content sites count
             moved += [other for other in after.values() if other.among is Base.CONTENT_SITES]
+        tables = [column.name for source in moved for column in source.columns if column.heading]
         found[name] = Difference(
             what=_OF_FACT + name,
             old=str(before[name].version) if name in before else NOT_RECORDED,
             new=str(after[name].version) if name in after else NOT_RECORDED,
-            tables=[column.name for source in moved for column in source.columns if column.heading],
+            tables=[*tables, "use"] if name == CATEGORY and "use" in after else tables,
         )
     return found
+
+
+class Breaks:
+    """What two surveys did not read alike. No change is given across such a break."""
+
+    def __init__(self, old: Compared, new: Compared) -> None:
+        self.facts = list(unlike_facts(old, new))
+        are_runs = old.manifest.command == new.manifest.command == "run"
+        if are_runs and _asks_http(old.manifest) != _asks_http(new.manifest) and "https" not in self.facts:
+            self.facts.append("https")  # only that request shows whether HTTPS is forced
+        self._broken = {*self.facts, "use"} if CATEGORY in self.facts else set(self.facts)
+        self._is_use_partial = "mail" in self.facts and "use" not in self._broken
+
+    def breaks_measure(self, measure: Measure) -> bool:
+        return measure is Measure.CONTENT_SITES and CATEGORY in self.facts
+
+    def breaks_column(self, column: Dimension, *, wholly: bool = False) -> bool:
+        """With `wholly`, it is false for one of which some rows can be compared."""
+        if column.fact and column.fact.name in self._broken:
+            return True
+        return not wholly and bool(self.rows_of(column))
+
+    def rows_of(self, column: Dimension) -> set[str]:
+        """The keys of the rows that cannot be compared, in a table whose others can."""
+        if self._is_use_partial and column.fact and column.fact.name == "use":
+            return {*_WITHOUT_SITE, *(ROWS[detail][0] for detail in _WITHOUT_SITE)}
+        return set()
+
+    def warnings(self) -> Iterator[str]:
+        if self._is_use_partial:
+            yield (
+                "The surveys did not read mail alike, so the table of use leaves out "
+                f"“{UseClass.ERROR}” and “{UseClass.MAIL}”."
+            )
 
 
 def _recorded(survey: Compared) -> dict[str, Declaration]:
@@ -77,10 +114,6 @@ def differences(db: DuckDBPyConnection, old: Compared, new: Compared) -> list[Di
         for what, before, after, tables in _conditions(old.manifest, new.manifest, captures)
         if before != after
     ]
-    if old.labels != new.labels:
-        found.append(
-            Difference(what=_LABELS, old=str(len(old.labels)), new=str(len(new.labels)), tables=[CATEGORY])
-        )
     return [*found, *unlike_facts(old, new).values()]
 
 
@@ -120,6 +153,8 @@ def _describe(difference: Difference) -> str:
             f"{cause}, so no trend is given for {tables or 'it'}. "
             "Run analyse on both surveys with the same rules and facts."
         )
+    if what == _ASK_HTTP:
+        return f"Only one survey was run with {what}, so no trend is given for {tables}."
     if what == _COUNTING:
         return (
             "The two surveys count differently. One was made without controls, as by webcensus 0.1.0, so it takes "
@@ -139,7 +174,7 @@ def _conditions(old: Manifest, new: Manifest, captures: tuple[str | None, str | 
         if all(captures):
             yield "OS capture", *captures, ("os",)
         yield from _of_options(RunKeywords, old.settings | old.network, new.settings | new.network)
-        yield "--ask http", _asks_http(old), _asks_http(new), ("https",)
+        yield _ASK_HTTP, _asks_http(old), _asks_http(new), ("https",)
     if old.deep and new.deep:
         yield from _of_options(DeepSampleKeywords, old.deep, new.deep, "deep ")
         # `deep` can be run long after its run, by another program.

@@ -1,16 +1,18 @@
 """What changed between two surveys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.cells.estimator import answer
-from webcensus.estimate.cells.questions import Key, Population, Question
-from webcensus.estimate.columns import Columns
+from webcensus.errors import InputError
+from webcensus.estimate.cells.questions import Key
+from webcensus.estimate.columns import Columns, parse
 from webcensus.estimate.compare.change import (
     ChangeRow,
     Comparison,
+    CountChange,
     Described,
     Swing,
     Switch,
@@ -18,11 +20,15 @@ from webcensus.estimate.compare.change import (
     count_change,
     share_change,
 )
-from webcensus.estimate.compare.conditions import CATEGORY, Compared, differences, unlike_facts, warnings_of
-from webcensus.estimate.compare.pairs import WHOLE, Paired, Pairs, Samples
-from webcensus.estimate.dimensions import STANDARD_COLUMNS, UNKNOWN, matched, notes_on
+from webcensus.estimate.compare.conditions import Breaks, Compared, differences, warnings_of
+from webcensus.estimate.compare.deep_rows import DeepRows
+from webcensus.estimate.compare.pairs import SITES, Pairs
+from webcensus.estimate.compare.rows import Rows, Samples
+from webcensus.estimate.compare.sides import WHOLE, Side, Sides, Table
+from webcensus.estimate.dimensions import STANDARD_COLUMNS, UNKNOWN, Dimension, matched, notes_on
 from webcensus.estimate.measures import Measure
-from webcensus.facts.core.declaration import Base
+from webcensus.estimate.totals import summed
+from webcensus.store.hosts import column_of
 from webcensus.store.manifest import Manifest
 
 FORMAT = 1
@@ -30,188 +36,296 @@ FORMAT = 1
 SWING_SITES = 5
 SWING_SHARE = 0.001
 TOP_MOVERS = 5
-
-# For a column and what its table counts, the estimate of each row.
-_Estimates = dict[tuple[Paired, Base], dict[str, float]]
+_ALWAYS_SWITCHES = ("vendor", "network")
 
 
-class _Side(NamedTuple):
-    """One survey's estimates."""
-
-    every: _Estimates
-    alone: _Estimates
-    """Their parts on names, or domains, that the other survey's list lacks."""
+class Incomparable(InputError):
+    """What was asked rests on a fact that the two surveys did not read alike."""
 
 
-def compare_tables(
-    db: DuckDBPyConnection,
-    old: Compared,
-    new: Compared,
-    *,
-    domain: str | None = None,
-    by: Sequence[str] = (),
-    where: Sequence[str] = (),
-) -> Comparison:
+class Month(NamedTuple):
+    """One of the two surveys."""
+
+    manifest: Manifest
+    columns: Columns
+    of_domains: Columns | None = None
+    """Those for the tables that count domains, if a joined file gives them other values."""
+
+    def columns_for(self, *, per_domain: bool) -> Columns:
+        return (per_domain and self.of_domains) or self.columns
+
+    @property
+    def compared(self) -> Compared:
+        return Compared(self.columns.source, self.manifest, self.columns.facts)
+
+
+class Request(NamedTuple):
+    domain: str | None = None
+    by: Sequence[str] = ()
+    where: Sequence[str] = ()
+    measures: Sequence[Measure] = ()
+    """With none, each table has its own."""
+    number: str | None = None
+    """The expression of `--sum`."""
+
+
+class _Breakdown(NamedTuple):
+    """What divides a table: a column, or an expression that goes by its text."""
+
+    column: Dimension
+    is_asked: bool
+    keys: tuple[Key, Key] | None
+    """For each survey. It is None where they cannot be set against each other."""
+
+    @property
+    def name(self) -> str:
+        return self.column.column
+
+
+def compare_tables(db: DuckDBPyConnection, old: Month, new: Month, asked: Request) -> Comparison:
     """The comparison of two surveys, without the deep web."""
-    unlike = differences(db, old, new)
-    not_compared = unlike_facts(old, new)
-    old_columns, new_columns = _columns(db, old), _columns(db, new)
-    before, after = old_columns.population(domain, where), new_columns.population(domain, where)
-    tables = new_columns.dimensions(by)
-    # This refuses a kept column that OLD lacks.
-    old_columns.dimensions([table.column for table in tables if table.is_kept])
-    paired = [Paired(place, *both) for place, both in enumerate(matched(old.facts, tables), 1)]
-    if CATEGORY in not_compared:  # it decides which sites are content sites
-        paired = [column for column in paired if column.base is not Base.CONTENT_SITES]
+    breaks = Breaks(old.compared, new.compared)
+    _refuse_across(breaks, db, new.columns, asked)
+    # A kept column is read from both surveys at once, so that it has one type and one set of bands.
+    together = new.columns.widened(
+        f"(FROM {new.columns.source} UNION ALL BY NAME FROM {old.columns.source})", [], []
+    )
+    breakdowns = _breakdowns(db, old.columns, together, asked.by, breaks)
+    is_summed = asked.number is not None
+    names = [each.name for each in breakdowns if each.is_asked or not asked.by]
+    # The usual tables come with any that are asked for, unless another thing is to be counted.
+    shown = [each for each in breakdowns if each.name in names or not (asked.measures or is_summed)]
+    main = {
+        each.name: Table(
+            each.name, asked.measures[0] if asked.measures else _own_measure(each.column), is_summed
+        )
+        for each in shown
+    }
+    further = [Table(name, measure, is_summed) for measure in asked.measures for name in (WHOLE, *names)]
+
     same_seed = old.manifest.settings.get("seed") == new.manifest.settings.get("seed")
     # Two samples of a list hold the same names only under one share and seed.
     list_share = old.manifest.list_share
     same_draw = list_share == new.manifest.list_share and (same_seed or list_share == 1)
-    sides = (
-        _read_side(db, 1, paired, before, after if same_draw else None),
-        _read_side(db, 2, paired, after, before if same_draw else None),
-    )
+    comparable = {WHOLE, *(each.name for each in breakdowns if each.keys)}
+    wanted = [SITES, *main.values(), *further]
+    tables = [
+        table for table in wanted if table.name in comparable and not breaks.breaks_measure(table.measure)
+    ]
+    found = _Tables(together, breakdowns, breaks)
+    for sides in _sides(db, (old, new), together, asked, breakdowns, tables):
+        if sides.tables[0].measure.counting.is_deep:
+            found.add_deep(DeepRows(db, sides.old, sides.new, same_draw=same_draw), sides.tables)
+        else:
+            rows = Rows(db, sides, same_seed=same_seed, same_draw=same_draw)
+            found.add(rows, sides.tables, explained=main.values())
+    # The tables of names come last, and the rest of the comparison reads their pairs.
+    pairs = rows.pairs
 
-    rows: dict[str, list[ChangeRow]] = {table.column: [] for table in tables}
-    switches: dict[str, list[Switch]] = {"vendor": [], "network": []}
-    swings: list[Swing] = []
-    # All sites come last, since the rest of the comparison reads their pairs.
-    for base in reversed(Base):
-        columns = [column for column in paired if column.base is base]
-        if not columns and base is not Base.SITES:
-            continue
-        networks = [column for column in paired if column.name == "network" and column not in columns]
-        pairs = Pairs(
-            db, _names(before), _names(after), base, [WHOLE, *columns, *networks], same_seed=same_seed
-        )
-        whole = _count_rows(pairs, WHOLE, base, *sides)[""]
-        swings_of_base = []
-        for column in columns:
-            rows[column.name] = _rows(column, _count_rows(pairs, column, base, *sides), whole)
-            if column.name != "network":
-                swings_of_base += _explain(pairs, column, rows[column.name], whole)
-            has_switches = column.name in switches or not (column.is_list or column.name in STANDARD_COLUMNS)
-            if has_switches and (switched := pairs.switches(column)):
-                switches[column.name] = switched
-        swings = swings_of_base + swings
-    for table in tables:
-        new_columns.sort_by_value(table, rows[table.column])
+    unlike = differences(db, old.compared, new.compared)
+    notes = notes_on([each.column for each in shown])
+    among = {name: table.measure.value for name, table in main.items() if table.measure is not Measure.SITES}
     return {
         "format": FORMAT,
         "old": _described(old.manifest),
         "new": _described(new.manifest),
-        "domain": domain,
-        "where": list(where),
-        "samples": pairs.samples.value,
+        "domain": asked.domain,
+        "where": list(asked.where),
+        "samples": rows.samples.value,
         "differences": unlike,
-        "not_compared": list(not_compared),
-        "warnings": [*warnings_of(unlike), *_warnings(pairs, old.manifest, new.manifest)],
+        "not_compared": breaks.facts,
+        "warnings": [*warnings_of(unlike), *breaks.warnings(), *_warnings(rows, old.manifest, new.manifest)],
         "names": pairs.growth(same_draw=same_draw),
         "could_not_tell": pairs.inconclusive(),
-        "sites": count_change(whole),
+        "sites": found.totals[SITES],
         "turnover": pairs.turnover(same_draw=same_draw),
-        "by": rows,
-        **notes_on(tables),
-        "switches": {name: switches[name] for name in rows if name in switches},
-        "swings": swings,
+        "by": {name: found.rows.get(table, []) for name, table in main.items()},
+        "headings": notes["headings"],
+        "among": among,
+        "overlapping": notes["overlapping"],
+        "switches": {name: found.switches.get(name, []) for name in main if found.has_switches(name)},
+        "swings": [swing for table in main.values() for swing in found.swings.get(table, ())],
         "deep": None,
+        "asked": [each.name for each in breakdowns if each.is_asked],
+        "sum": asked.number,
+        "totals": {
+            table.measure.value: total
+            for table, total in found.totals.items()
+            if table.is_summed == is_summed
+        },
+        "by_measure": {
+            measure.value: {name: found.rows.get(Table(name, measure, is_summed), []) for name in names}
+            for measure in asked.measures
+        },
+        "second_look": None,
+        "joins": [],
     }
 
 
-def _columns(db: DuckDBPyConnection, survey: Compared) -> Columns:
-    manifest = survey.manifest
-    return Columns(db, survey.source, survey.facts, manifest.kept_columns, list_size=manifest.list_size)
+def _own_measure(column: Dimension) -> Measure:
+    return Measure(column.among if column.field in ("use", "use_detail") else column.base)
 
 
-def _names(population: Population) -> str:
-    """The listed names. With a condition on what visits show, a site that fails it counts as none."""
-    scope = population.scope
-    listed = f"(FROM {population.source} WHERE ({scope.group.sql}) IS TRUE)"
-    if not scope.seen:
-        return listed
-    return f"""(
-        SELECT * REPLACE (site AND ({scope.seen.sql}) IS TRUE AS site,
-                          could_not_tell OR {scope.seen.unknown} AS could_not_tell,
-                          if({scope.seen.sql}, content_families, NULL) AS content_families)
-        FROM {listed}
-    )"""
+def _used(db: DuckDBPyConnection, columns: Columns, text: str) -> list[Dimension]:
+    known = {name.casefold() for name in columns.names}
+    return [columns.dimension(name) for name in parse(db, text).columns if name in known]
 
 
-def _read_side(
-    db: DuckDBPyConnection, n: int, paired: Sequence[Paired], own: Population, other: Population | None
-) -> _Side:
-    """Without `other`, no name is taken to be alone."""
-    tables = [(WHOLE, base) for base in {Base.SITES, *(column.base for column in paired)}]
-    tables += [(column, column.base) for column in paired]
-    alone = {}
-    if other:
-        for unit in ("host", "domain"):
-            is_alone = Key(f"{unit} NOT IN (SELECT {unit} FROM {_names(other)})")
-            if db.execute(f"SELECT 1 FROM {_names(own)} WHERE {is_alone.sql} LIMIT 1").fetchall():
-                alone[unit] = own.where(is_alone)
-
-    def estimates(populations: Mapping[str, Population]) -> _Estimates:
-        questions = {}
-        for column, base in tables:
-            dimension = column.dimension(n)
-            if population := populations.get("domain" if base is Base.REGISTRATIONS else "host"):
-                keys = (dimension.key,) if dimension else ()
-                questions[column, base] = Question(population, keys, (Measure(base),))
-        answers = answer(db, questions.values())
-        return {
-            (column, base): {
-                "".join(keys): cell[Measure(base)]["estimate"] for keys, cell in answers[question].items()
-            }
-            for (column, base), question in questions.items()
-        }
-
-    return _Side(estimates({"host": own, "domain": own}), estimates(alone))
+def _refuse_across(breaks: Breaks, db: DuckDBPyConnection, columns: Columns, asked: Request) -> None:
+    """Every figure would show the break as a change."""
+    advice = "which the two surveys did not read alike: run analyse on both with the same rules and facts"
+    for text in filter(None, [*asked.where, asked.number]):
+        for column in _used(db, columns, text):
+            if breaks.breaks_column(column):
+                raise Incomparable(f"{text!r} rests on {column.column}, {advice}")
+    for measure in asked.measures:
+        if breaks.breaks_measure(measure):
+            raise Incomparable(f"{measure.label.lower()} rest on the category, {advice}")
 
 
-def _count_rows(pairs: Pairs, column: Paired, base: Base, old: _Side, new: _Side) -> dict[str, TwoCounts]:
-    """The evidence for each value of `column` that either survey has. The whole's one value is the empty text."""
-    table = column, base
-    weights = pairs.weights(column)
-    old_hidden, new_hidden = pairs.hidden(column, 1), pairs.hidden(column, 2)
-    rows = {}
-    for key in old.every[table] | new.every[table]:
-        own, with_whole = pairs.moments(column, key)
-        counts = TwoCounts(
-            old=old.every[table].get(key, 0.0),
-            new=new.every[table].get(key, 0.0),
-            old_hidden=old_hidden[key] + old_hidden[None],
-            new_hidden=new_hidden[key] + new_hidden[None],
-            own=own,
-            with_whole=with_whole,
-            # A row that lives on crowded addresses can hide a larger change than the mean weight allows for.
-            weight=max(pairs.mean_weight, weights.get(key, 0.0)),
-            from_list=new.alone.get(table, {}).get(key, 0.0) - old.alone.get(table, {}).get(key, 0.0),
-        )
-        if counts.old or counts.new or column == WHOLE:
-            rows[key] = counts
-    return rows
+def _breakdowns(
+    db: DuckDBPyConnection, old: Columns, new: Columns, by: Sequence[str], breaks: Breaks
+) -> list[_Breakdown]:
+    """Use comes first, then the summary's tables, and then the others that were asked for."""
+    known = {name.casefold() for name in new.names}
+    expressions = [text for text in by if text.casefold() not in known and not text.isidentifier()]
+    named = [text for text in by if text not in expressions]
+    asked = {name.casefold() for name in named}
+    use = [name.strip('"') for name in [column_of(new.facts, "use")] if name]
+    found = []
+    for column in sorted(new.dimensions([*use, *named]), key=lambda column: column.column not in use):
+        keys = None
+        if not column.fact:
+            old.dimension(column.column)  # which refuses a kept column that OLD lacks
+            keys = column.key, column.key
+        elif not breaks.breaks_column(column, wholly=True):
+            keys = next(((before.key, after.key) for before, after in matched(old.facts, [column])), None)
+        found.append(_Breakdown(column, column.column.casefold() in asked, keys))
+    for text in expressions:
+        axis = new.axis(text)
+        if any(each.name == axis.title for each in found):
+            raise InputError(
+                f"there would be two tables called {axis.title!r}: give one another name with AS"
+            )
+        keys = None
+        if not any(map(breaks.breaks_column, _used(db, new, text))):
+            old.axis(text)  # which refuses a column that OLD lacks
+            keys = _as_text(axis.key), _as_text(axis.key)
+        found.append(_Breakdown(Dimension(axis.title, is_list=axis.key.is_list), True, keys))
+    return found
 
 
-def _rows(column: Paired, counts: Mapping[str, TwoCounts], whole: TwoCounts) -> list[ChangeRow]:
-    rows = [
-        cast(ChangeRow, {"key": key, **count_change(row), "share": share_change(row, whole)})
-        for key, row in counts.items()
-        if (column.name, key) != ("redirect", UNKNOWN)  # the sites that do not redirect
-    ]
-    return sorted(rows, key=lambda row: (-row["new"], -row["old"], row["key"]))
+def _as_text(key: Key) -> Key:
+    """With the summary's word for no value."""
+    if key.is_list:
+        items = f"list_transform({key.sql}, lambda item: coalesce(item::TEXT, '{UNKNOWN}'))"
+        return replace(key, sql=f"list_distinct({items})")
+    return replace(key, sql=f"coalesce(({key.sql})::TEXT, '{UNKNOWN}')")
 
 
-def _explain(pairs: Pairs, column: Paired, rows: Sequence[ChangeRow], whole: TwoCounts) -> list[Swing]:
+def _sides(
+    db: DuckDBPyConnection,
+    months: Sequence[Month],
+    together: Columns,
+    asked: Request,
+    breakdowns: Sequence[_Breakdown],
+    tables: Sequence[Table],
+) -> Iterator[Sides]:
+    """For the tables of the deep web, those that count domains, and those that count names, in that order."""
+    scope = together.population(asked.domain, asked.where).scope
+    for is_deep, per_domain in ((True, False), (False, True), (False, False)):
+        countings = {table: table.measure.counting for table in tables}
+        own = [
+            table
+            for table, how in countings.items()
+            if (how.is_deep, how.per_domain) == (is_deep, per_domain)
+        ]
+        if not own:
+            continue
+        names = {*_ALWAYS_SWITCHES, *(table.name for table in own)}
+        sides = []
+        for place, month in enumerate(months):
+            columns = month.columns_for(per_domain=per_domain)
+            keys = {each.name: each.keys[place] for each in breakdowns if each.keys and each.name in names}
+            population = replace(columns.population(asked.domain, asked.where), scope=scope)
+            number = None
+            for measure in dict.fromkeys(table.measure for table in own if table.is_summed):
+                number = summed(db, together, population, str(asked.number), measure).number
+            sides.append(Side(population, keys, number))
+        yield Sides(sides[0], sides[1], list(dict.fromkeys([*(table.whole for table in own), *own])))
+
+
+class _Tables:
+    """The rows of each table, with the switches and swings of the main ones."""
+
+    def __init__(self, columns: Columns, breakdowns: Sequence[_Breakdown], breaks: Breaks) -> None:
+        self._columns = columns
+        self._dimensions = {each.name: each.column for each in breakdowns}
+        self._breaks = breaks
+        self.totals: dict[Table, CountChange] = {}
+        self.rows: dict[Table, list[ChangeRow]] = {}
+        self.swings: dict[Table, list[Swing]] = {}
+        self.switches: dict[str, list[Switch]] = {}
+
+    def has_switches(self, name: str) -> bool:
+        return name in _ALWAYS_SWITCHES or bool(self.switches.get(name))
+
+    def add(self, evidence: Rows, tables: Sequence[Table], explained: Collection[Table]) -> None:
+        wholes = {table: evidence.of(table)[WHOLE] for table in tables if table.name == WHOLE}
+        self.totals |= {table: count_change(whole) for table, whole in wholes.items()}
+        for table in (table for table in tables if table not in wholes):
+            whole = wholes[table.whole]
+            rows = (
+                cast(ChangeRow, {"key": key, **count_change(row), "share": share_change(row, whole)})
+                for key, row in evidence.of(table).items()
+            )
+            self._keep(table, rows)
+            if table in explained:
+                if table.name != "network":
+                    self.swings[table] = _explain(evidence.pairs, table, self.rows[table], whole)
+                self._add_switches(evidence.pairs, table)
+
+    def add_deep(self, evidence: DeepRows, tables: Sequence[Table]) -> None:
+        for table in tables:
+            rows = evidence.of(table)
+            if table.name == WHOLE:
+                total = {name: value for name, value in rows[0].items() if name not in ("key", "share")}
+                self.totals[table] = cast(CountChange, total)
+            else:
+                self._keep(table, rows)
+
+    def _keep(self, table: Table, rows: Iterable[ChangeRow]) -> None:
+        column = self._dimensions[table.name]
+        # In the table of redirects, those with no value are the sites that do not redirect.
+        left_out = {UNKNOWN} if table.name == "redirect" else self._breaks.rows_of(column)
+        kept = [row for row in rows if row["key"] not in left_out]
+        kept.sort(key=lambda row: (-row["new"], -row["old"], row["key"]))
+        self._columns.sort_by_value(column, kept)
+        self.rows[table] = kept
+
+    def _add_switches(self, pairs: Pairs, table: Table) -> None:
+        column = self._dimensions[table.name]
+        has_none = column.is_list or (table.name in STANDARD_COLUMNS and table.name not in _ALWAYS_SWITCHES)
+        if not (has_none or table.is_summed or table.measure.counting.per_address):
+            left_out = self._breaks.rows_of(column)
+            self.switches[table.name] = [
+                switch
+                for switch in pairs.switches(table)
+                if left_out.isdisjoint((switch["from"], switch["to"]))
+            ]
+
+
+def _explain(pairs: Pairs, table: Table, rows: Sequence[ChangeRow], whole: TwoCounts) -> list[Swing]:
     """Give the top gainers and losers among `rows` the networks behind them, and find the swings."""
     moved = sorted((row for row in rows if row["change"]), key=lambda row: row["change"])
     top = [*moved[:TOP_MOVERS], *moved[-TOP_MOVERS:]]
-    least = max(SWING_SITES, SWING_SHARE * max(whole.old, whole.new))
+    least = max(SWING_SITES, SWING_SHARE * max(whole.old["estimate"], whole.new["estimate"]))
     large = [row for row in rows if row["news"] and row["share"]["news"] and abs(row["change"]) >= least]
-    causes = pairs.causes(column, {row["key"]: row["change"] for row in top + large})
+    causes = pairs.causes(table, {row["key"]: row["change"] for row in top + large})
     for row in top:
         row["networks"] = causes[row["key"]]
     return [
-        Swing(table=column.name, key=row["key"], change=row["change"], networks=causes[row["key"]])
+        Swing(table=table.name, key=row["key"], change=row["change"], networks=causes[row["key"]])
         for row in sorted(large, key=lambda row: -abs(row["change"]))
     ]
 
@@ -223,20 +337,20 @@ def _described(manifest: Manifest) -> Described:
     )
 
 
-def _warnings(pairs: Pairs, old: Manifest, new: Manifest) -> list[str]:
+def _warnings(rows: Rows, old: Manifest, new: Manifest) -> list[str]:
     warnings = []
     if old.date > new.date:
         warnings.append(
             f"OLD ({old.date}) is dated after NEW ({new.date}): gains and losses may be reversed."
         )
-    names = pairs.growth()
+    names = rows.pairs.growth()
     if names["old"] == names["removed"]:
         warnings.append("The surveys have no name in common, so any change is that of the list.")
-    if pairs.samples is Samples.INDEPENDENT:
+    if rows.samples is Samples.INDEPENDENT:
         warnings.append(
             "The seeds differ, so the samples are independent and the intervals wider: keep one --seed."
         )
-        if unreached := pairs.beyond_reach():
+        if unreached := rows.pairs.beyond_reach():
             warnings.append(
                 f"The samples share too few of {unreached:,} names on crowded addresses, so those are left out "
                 "of the sites that are new, gone or switched."

@@ -54,7 +54,8 @@ class TwoTables:
     def count_change(self, keys: Values = ()) -> DeepMovement:
         before, after = self._old.estimate(keys), self._new.estimate(keys)
         moved = after["estimate"] - before["estimate"]
-        error = self._error(self._old.counted(keys), self._new.counted(keys))
+        scale = max(self._old.scale(keys), self._new.scale(keys))
+        error = self._error(self._old.counted(keys), self._new.counted(keys), scale)
         misjudged, untold = self._misjudged(keys), self._untold(keys)
         change = Change(moved, moved - error - misjudged.below, moved + error + misjudged.above, *untold)
         return {
@@ -78,7 +79,7 @@ class TwoTables:
             (table.counted(keys) - share * whole.counted(())) / size
             for (table, whole), share, size in zip(sides, (old, new), sizes, strict=True)
         )
-        error = self._error(y1, y2, 1 / min(sizes))
+        error = self._error(y1, y2, max(self._old.scale(keys), self._new.scale(keys)) / min(sizes))
 
         def in_points(own: _Leeway, of_all: _Leeway) -> _Leeway:
             """A row's share also falls where the other rows gain."""

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.estimate.compare.change import Comparison
 from webcensus.estimate.compare.conditions import CATEGORY, Compared, differences
+from webcensus.estimate.compare.tables import Incomparable
 from webcensus.estimate.dimensions import STANDARD_COLUMNS, Dimension, dimensions
 from webcensus.estimate.domain_usage import DomainUsage, read_domain_usage
 from webcensus.estimate.intervals import Share, share_in
@@ -121,13 +123,14 @@ def gather(
         points = [_point(folder, look, domain, where, tables) for folder in folders[:-1]]
         points.append(_last_point(summary, trended, usage))
         for point, before, after in zip(points[1:], folders, folders[1:], strict=False):
-            point["differs"], broken = _differences(db, before, after, look)
+            point["differs"], broken = _differences(db, before, after)
             point["broken"] = [
                 name for name in (*trended, USE, Measure.CONTENT_SITES.value) if name in broken
             ]
         sites = None if naming_all_but is None else _sites(db, population.rows, naming_all_but)
     if folders[1:] and "changes" in options.sections and not changes:
-        changes = compare(folders[-2].path, last.path, domain=domain, where=where)
+        with suppress(Incomparable):  # the trends say what differs
+            changes = compare(folders[-2].path, last.path, domain=domain, where=where)
     has_audits = any(folder.hosts().labels for folder in folders)
     return ReportData(summary, manifest, usage, points, changes, sites, has_audits)
 
@@ -209,11 +212,9 @@ def _last_point(summary: Summary, trended: Sequence[str], usage: DomainUsage) ->
     )
 
 
-def _differences(
-    db: DuckDBPyConnection, old: Folder, new: Folder, look: SecondLook
-) -> tuple[list[str], set[str]]:
+def _differences(db: DuckDBPyConnection, old: Folder, new: Folder) -> tuple[list[str], set[str]]:
     """What may move a trend, and which trends are broken. None is by network, so an address database does neither."""
-    found = differences(db, *(Compared.of(folder)._replace(labels=look.labels) for folder in (old, new)))
+    found = differences(db, Compared.of(old), Compared.of(new))
     trended = {"sites", "category", "https", *TRENDED}
     unlike = [difference["what"] for difference in found if trended & set(difference["tables"])]
     # The estimate of active sites errs upward, and the more so the smaller the sample.

@@ -1,11 +1,20 @@
 """What changed between two surveys."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from operator import itemgetter
 from typing import Any
 
-from webcensus.estimate.compare.change import ChangeRow, Comparison, Swing, rows_together, sites_switched
+from webcensus.estimate.compare.change import (
+    AppliedLook,
+    ChangeRow,
+    Comparison,
+    Movement,
+    Swing,
+    main_cause,
+    rows_together,
+    sites_switched,
+)
 from webcensus.estimate.dimensions import EMPTY_LIST, UNKNOWN
+from webcensus.estimate.measures import Measure
 from webcensus.present.blocks import (
     Block,
     BlockGroup,
@@ -29,55 +38,68 @@ from webcensus.present.blocks import (
     warnings,
     words,
 )
-from webcensus.present.figures import DEEP_COUNTED, day, in_sentence, number, percent, quantity
+from webcensus.present.figures import (
+    DEEP_COUNTED,
+    at_most,
+    change_bounds,
+    day,
+    enumerated,
+    in_sentence,
+    number,
+    percent,
+    quantity,
+    singular,
+)
 from webcensus.present.headings import base_of, heading
+from webcensus.present.ranges import Doubt, Range, range_for
 from webcensus.present.sections.deep import TOO_FEW, deep_amount
 
 _ROWS = 10
 _BRIEF_ROWS = 6
 _BRIEF_SWINGS = 5
+_TIED_BY_NAME = 3
 _LEFT_OUT = ("product", "redirect")  # they would repeat the tables of vendors and of categories
-_IN_BRIEF = ("vendor", "network", "os", "category", "cms")
+_IN_BRIEF = ("use", "vendor", "network", "os", "category", "cms")
 _LEGEND = (
-    "A marked change is statistically significant: its 95% interval excludes 0. “Points” is the change in a row's "
-    "share of its table, in percentage points."
+    "A marked change is statistically significant: its 95% interval excludes 0, even with all that we could not "
+    "tell. “Points” is the change in a row's share of its table, in percentage points."
 )
 
 
-def comparison(found: Comparison, by: Sequence[str] = ()) -> list[Section]:
+def comparison(found: Comparison) -> list[Section]:
     """What `compare` prints."""
     title = f"From {found['old']['date']} to {found['new']['date']}"
     if found["domain"]:
         title += f", under {found['domain']}"
     title += "".join(f", where {condition}" for condition in found["where"])
-    return [Section("totals", title, totals(found)), *in_detail(found, by)]
+    return [Section("totals", title, totals(found)), *in_detail(found)]
 
 
-def in_detail(found: Comparison, by: Sequence[str] = ()) -> list[Section]:
-    """With `by`, the tables are of those columns alone, and have every row."""
-    wanted = {column.casefold() for column in by}
-    if wanted:
-        tables = [
-            _changes(found, column, rows)
-            for column, rows in found["by"].items()
-            if column.casefold() in wanted
+def in_detail(found: Comparison) -> list[Section]:
+    """If some tables were asked for, they alone are shown, with every row."""
+    asked = found["asked"]
+    counted = [(column, base_of(found, column), rows) for column, rows in found["by"].items()]
+    if found["by_measure"]:
+        counted = [
+            (column, Measure(measure), found["by_measure"][measure][column])
+            for column in asked or found["by"]
+            for measure in found["by_measure"]
         ]
-    else:
-        moved = {column: _moved(rows, "change", "from_list") for column, rows in found["by"].items()}
-        tables = [
-            _changes(found, column, rows, _ROWS) for column, rows in moved.items() if column not in _LEFT_OUT
-        ]
+    tables = []
+    for column, measure, rows in counted:
+        if column in asked:
+            tables.append(_changes(found, column, measure, rows))
+        elif not asked and column not in _LEFT_OUT:
+            tables.append(_changes(found, column, measure, _moved(rows, "change", "from_list"), _ROWS))
     remark = _LEGEND
     if not _any_change(found):
         remark = "No change."
     elif not any(table.records for table in tables):
         remark = "No count has changed."
-    switches = [
-        _switches(found, column) for column in found["switches"] if not wanted or column.casefold() in wanted
-    ]
+    switches = [_switches(found, column) for column in found["switches"] if not asked or column in asked]
     return [
         Section("swings", "Large swings", _swings(found, _ROWS)),
-        Section("moves", "Gains and losses", [Paragraph(remark), *tables]),
+        Section("moves", "Gains and losses", [Paragraph(remark), *_totals_asked(found), *tables]),
         Section("switches", "Switches", [BlockGroup(switches)]),
         Section("deep", "The deep web", _deep_web(found)),
     ]
@@ -90,7 +112,14 @@ def in_brief(found: Comparison | None) -> Iterator[Block]:
         yield Paragraph(_LEGEND)
         for column, rows in found["by"].items():
             if column in _IN_BRIEF:
-                yield _changes(found, column, _moved(rows, "change"), _BRIEF_ROWS, with_list=False)
+                yield _changes(
+                    found,
+                    column,
+                    base_of(found, column),
+                    _moved(rows, "change"),
+                    _BRIEF_ROWS,
+                    with_list=False,
+                )
         yield BlockGroup(
             [_switches(found, column) for column in found["switches"] if column in ("vendor", "network")]
         )
@@ -110,24 +139,41 @@ def lead(found: Comparison) -> Paragraph:
         Tagged("strong", f"Since {day(found['old']['date'])}."),
         f"{text}.".replace("-", "−"),
     ]
-    vendors = [row for row in found["by"].get("vendor", ()) if row["news"] and row["key"] != UNKNOWN]
-    vendors.sort(key=itemgetter("change"))
-    if vendors and vendors[-1]["change"] > 0:
-        phrases.append(_mover(vendors[-1], "gained"))
-    if vendors and vendors[0]["change"] < 0:
-        phrases.append(_mover(vendors[0], "lost"))
+    vendors = [row for row in found["by"].get("vendor", ()) if row["key"] != UNKNOWN]
+    phrases += _most_moved([row for row in vendors if row["change"] > 0], "gained")
+    phrases += _most_moved([row for row in vendors if row["change"] < 0], "lost")
     if found["differences"]:
         phrases.append(" The two surveys were not made in the same way, which may explain some of this.")
     return Paragraph(*phrases, style=Style.LEAD, anchor="news")
 
 
-def _mover(row: ChangeRow, verb: str) -> str:
-    causes = [
-        cause for cause in row.get("networks", ()) if cause["share"] >= 0.5 and cause["network"] != UNKNOWN
-    ]
-    place = f", most of them at {causes[0]['network'][:60]}" if causes else ""
-    name = "Servers with no banner" if row["key"] == EMPTY_LIST else row["key"][:60]
-    return f" {name} {verb} the most sites, {number(abs(row['change']))}{place}."
+def _most_moved(rows: Sequence[ChangeRow], verb: str) -> Iterator[str]:
+    """Rows that a table would show with one number are tied. Nothing is said unless all the leaders are news."""
+    most = max((round(abs(row["change"])) for row in rows), default=0)
+    leaders = [row for row in rows if round(abs(row["change"])) == most]
+    if not (most and all(row["news"] for row in leaders)):
+        return
+    names = ["Servers with no banner" if row["key"] == EMPTY_LIST else row["key"][:60] for row in leaders]
+    if len(leaders) > _TIED_BY_NAME:
+        yield f" {quantity(len(leaders), 'vendor')} each {verb} {quantity(most, 'site')}, and none {verb} more."
+    elif len(leaders) > 1:
+        yield f" {enumerated(names, 'and')} each {verb} {quantity(most, 'site')}, and no vendor {verb} more."
+    else:
+        place = f", most of them at {cause[:60]}" if (cause := _cause(leaders[0])) else ""
+        yield f" {names[0]} {verb} the most sites, {number(most)}{place}."
+
+
+def _about_look(look: AppliedLook) -> str:
+    if not (look["templates"] or look["corrected"]):
+        return (
+            "The new survey has no audit of categories, so the old one's is set aside here: "
+            "both have the classifier's figures."
+        )
+    part = "audit of categories" if look["corrected"] else "labelling of templates"
+    aside = ", in place of the old survey's own" if look["set_aside"] else ""
+    return (
+        f"The {part} of {day(look['date'])} applies to both surveys{aside}, so it makes no change by itself."
+    )
 
 
 def totals(found: Comparison, style: Style = Style.LEAD) -> Iterator[Block]:
@@ -145,6 +191,8 @@ def totals(found: Comparison, style: Style = Style.LEAD) -> Iterator[Block]:
         " on names of both surveys.",
         style=style,
     )
+    if look := found["second_look"]:
+        yield Paragraph(_about_look(look), style=Style.NOTE, anchor="second-look")
     # Among the figures, and not on standard error: whoever is handed the one must get the other.
     yield from warnings(found["warnings"])
     figures = {"Sites": change(sites), "New sites": count(turnover["new"]), "Gone": count(turnover["gone"])}
@@ -176,9 +224,62 @@ def _moved(rows: Sequence[ChangeRow], *fields: str) -> list[ChangeRow]:
     return sorted(moved, key=lambda row: (not row["news"], -abs(row["change"])))
 
 
+def _untold(row: Movement) -> float:
+    """How far what we could not tell may move a change, either way."""
+    return round(max(row["high"] - row["ci_high"], row["ci_low"] - row["low"]), 6)
+
+
+def _range_of(rows: Sequence[Movement], whole: Movement | None, unit: str) -> tuple[Range, str]:
+    """Which interval a table of changes shows, and what stands under it."""
+    most = max(map(_untold, rows), default=0.0)
+    size = max(whole["old"], whole["new"], 1) if whole else 1
+    shown = range_for([Doubt(unit, most, most / size)])
+    amount = f"{at_most(most)} {singular(unit) if most <= 1 else unit}"
+    if shown is Range.FULL:
+        return (
+            shown,
+            f"Ranges are full bounds, since what we could not tell is over a quarter of the table: up to {amount}.",
+        )
+    return shown, f"What we could not tell may move any row's change by up to {amount} more." if most else ""
+
+
+def _change_in(shown: Range, row: Mapping[str, Any]) -> Cell:
+    """A change of the deep web that rests on too few families has its range alone."""
+    cell = change(row)._replace(bounds=change_bounds(shown.of(row)), figure=row)
+    return cell._replace(text="", values=(None, *cell.values[1:])) if row.get("rough") else cell
+
+
+def _now(row: Mapping[str, Any]) -> Cell:
+    return _deep_figure(row["after"]) if row.get("rough") else count(row["new"])
+
+
+def _counted(found: Comparison, measure: Measure) -> str:
+    return f"Total {found['sum']} of {in_sentence(measure.label)}" if found["sum"] else measure.label
+
+
+def _totals_asked(found: Comparison) -> Iterator[TableBlock]:
+    """The whole of each measure of `--count`, or of the sum."""
+    measures = [Measure(name) for name in found["by_measure"] or (found["totals"] if found["sum"] else ())]
+    records = []
+    for measure in measures:
+        total: Mapping[str, Any] = found["totals"][measure]
+        before = _deep_figure(total["before"]) if total.get("rough") else count(total["old"])
+        cells = {"old": before, "new": _now(total), "change": _change_in(Range.FULL, total)}
+        records.append({"counted": _counted(found, measure), **cells})
+    columns = [
+        TableColumn("counted", "Counted", words),
+        TableColumn("old", "Before"),
+        TableColumn("new", "Now"),
+        TableColumn("change", "Change"),
+    ]
+    if records:
+        yield TableBlock("in-all", "In all", columns, records, is_headline=True, bounds_heading="Full bounds")
+
+
 def _changes(
     found: Comparison,
     column: str,
+    measure: Measure,
     rows: Sequence[ChangeRow],
     most: int | None = None,
     *,
@@ -186,24 +287,29 @@ def _changes(
 ) -> TableBlock:
     name = heading(column, found["headings"])
     shown = rows[:most]
+    unit = found["sum"] or in_sentence(measure.label)
+    shown_range, note = _range_of(rows, found["totals"].get(measure), unit)
     records = [
         {
             **row,
             "key": words(row["key"], column, is_past=not row["new"]),
-            "change": change(row),
+            "new": _now(row),
+            "change": _change_in(shown_range, row),
             "cause": words(_cause(row), "network"),
         }
         for row in shown
     ]
     columns = [
         TableColumn(column, name, of="key"),
-        TableColumn("new", base_of(found, column).label, count),
+        TableColumn("new", _counted(found, measure)),
         TableColumn("change", "Change"),
     ]
     if with_list:
         columns.append(TableColumn("from_list", "From the list", difference))
     columns.append(
-        TableColumn("points", "Points", lambda share: change(share, 2)._replace(bounds=None), of="share")
+        TableColumn(
+            "points", "Points", lambda share: change(share, 2)._replace(bounds=None, figure=share), of="share"
+        )
     )
     if any(map(_cause, shown)):
         columns.append(TableColumn("cause", "Mostly at"))
@@ -216,13 +322,19 @@ def _changes(
             "from_list": difference(subtotal.from_list),
             "points": difference(subtotal.points, 2),
         }
-        rest = Rest(quantity(len(others), "other"), {} if column in found["overlapping"] else cells)
-    title = f"By {in_sentence(name)}"
-    return TableBlock(f"by-{column}", title, columns, records, rest=rest, bounds_heading="95% interval")
+        do_not_add = column in found["overlapping"] or measure.counting.per_address or "rough" in others[0]
+        rest = Rest(quantity(len(others), "other"), {} if do_not_add else cells)
+    anchor, title = f"by-{column}", f"By {in_sentence(name)}"
+    if len(found["by_measure"]) > 1:
+        anchor, title = f"{measure}-{anchor}", f"{measure.label} by {in_sentence(name)}"
+    return TableBlock(
+        anchor, title, columns, records, note, rest=rest, bounds_heading=shown_range.capitalize()
+    )
 
 
 def _cause(row: ChangeRow) -> str | None:
-    return next((cause["network"] for cause in row.get("networks", ()) if cause["network"] != UNKNOWN), None)
+    cause = main_cause(row.get("networks", ()))
+    return cause["network"] if cause else None
 
 
 def _swings(found: Comparison, most: int) -> Iterator[Block]:
@@ -242,13 +354,13 @@ def _swing(found: Comparison, swing: Swing, row: ChangeRow) -> Iterator[Phrase]:
     yield words(row["key"], column, is_past=not row["new"])
     yield " "
     yield change(row)
-    if swing["networks"] and (cause := swing["networks"][0])["network"] != UNKNOWN:
+    if cause := main_cause(swing["networks"]):
         if cause["share"] > 1:
             yield from (", with ", difference(cause["change"]), " at ")
         else:
             yield f", {percent(cause['share'], 0)} of it at "
         yield words(cause["network"], "network")
-    if row["from_list"] / row["change"] >= 0.5:
+    if row["from_list"] / row["change"] > 0.5:
         yield from ("; ", difference(row["from_list"]), " came with names that were added or removed")
     if any(column in unlike["tables"] for unlike in found["differences"]):
         yield " (see the warning)"
@@ -280,11 +392,6 @@ def _deep_figure(figure: Mapping[str, Any]) -> Cell:
     return cell._replace(values=cell.values[:1])  # the CSV's columns keep their places
 
 
-def _deep_change(movement: Mapping[str, Any]) -> Cell:
-    cell = change(movement)
-    return cell._replace(text="", values=(None, *cell.values[1:])) if movement["rough"] else cell
-
-
 def _deep_web(found: Comparison) -> Iterator[Block]:
     deep: Mapping[str, Any] | None = found["deep"]
     if deep:
@@ -295,7 +402,7 @@ def _deep_web(found: Comparison) -> Iterator[Block]:
             TableColumn("change", "Change"),
         ]
         records = [
-            deep[name] | {"counted": text, "change": _deep_change(deep[name])}
+            deep[name] | {"counted": text, "change": _change_in(Range.FULL, deep[name])}
             for name, text in DEEP_COUNTED.items()
         ]
         title = f"Deep web, {'audited' if deep['audited'] else 'unaudited'}"
