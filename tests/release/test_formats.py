@@ -64,6 +64,19 @@ def assert_holds(found, expected):
         assert found == pytest.approx(expected)
 
 
+def assert_corrected_alike(summary, expected):
+    """0.2.0's audit corrected two figures, by another estimator. This takes all that an audit moves from `expected`."""
+    assert summary["content_sites"]["estimate"] == pytest.approx(
+        expected.pop("content_sites")["estimate"], rel=0.02
+    )
+    now = {row["key"]: row["sites"]["estimate"] for row in summary["by"]["category"]}
+    then = {row["key"]: row["sites"]["estimate"] for row in expected["by"].pop("category")}
+    assert now == pytest.approx(then, rel=0.02)
+    for rows in (*expected["by"].values(), *(network["os"] for network in expected["networks_by_os"])):
+        for row in rows:
+            del row["content_sites"]
+
+
 def assert_as_frozen(summary, folder, *keys):
     """To the last digit of each bound."""
     expected = frozen(folder.name)["summary"]
@@ -78,6 +91,8 @@ def test_it_gives_the_figures_and_the_tables_that_it_gave(kept):
     registrars = summary["by"]["registrar"], expected["summary"]["by"].pop("registrar")
     seen_now, seen_then = ({row["key"]: row["sites"]["seen"] for row in rows} for rows in registrars)
     assert seen_now == seen_then
+    if expected["summary"].get("category_audit"):
+        assert_corrected_alike(summary, expected["summary"])
     assert_holds(summary, expected["summary"])
     for view, (rows, columns) in expected["views"].items():
         table = survey.query(f"FROM {view}")
@@ -85,10 +100,16 @@ def test_it_gives_the_figures_and_the_tables_that_it_gave(kept):
     assert contents(folder) == before
 
 
-def test_a_folder_of_the_last_release_gives_the_very_bounds_that_it_gave():
+def test_a_folder_of_the_last_release_gives_the_very_estimates_that_it_gave():
+    """Its bounds are now narrower, and allow for the classifier."""
     expected = json.loads((HERE / "format-2-full.json").read_text())["summary"]
     found = webcensus.open_survey(HERE / "format-2-full").summary(by="registrar")
-    assert list(differences(found, expected)) == []
+    assert_corrected_alike(found, expected)
+    del expected["deep"]["share"]  # which is now that of the two counts
+    moved = [
+        place for place in differences(found, expected) if not re.search(r"(low|high|floor|ceiling):", place)
+    ]
+    assert moved == []
 
 
 def test_it_can_be_reported_and_compared(kept, tmp_path):

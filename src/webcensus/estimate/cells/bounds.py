@@ -326,7 +326,7 @@ def _with_absent(undrawn: _Unseen, in_sample: Floats, cells: Evidence, frame: Fr
     r = ratio(in_sample, frame.scaled) * frame.is_known
     family_size = ratio(frame.squares, frame.scaled)
     squares, products = cells.over_bands(cells.bands.squares), cells.over_bands(cells.bands.products)
-    spread = np.maximum(squares - 2 * r * products + r**2 * frame.squares, in_sample * (1 - r))
+    spread = np.maximum(squares - 2 * r * products + r**2 * frame.squares, in_sample * np.maximum(0, 1 - r))
     most = undrawn.most + frame.absent
     return _Unseen(
         total=undrawn.total + (s - 1) * in_sample,

@@ -142,11 +142,16 @@ class Misjudgement:
         variance, none = self._spread * squares, np.zeros_like(gain)
         least = np.maximum(gain - upper_margin(np.maximum(0, -gain), variance, none), -out.most)
         most = np.minimum(gain + upper_margin(np.maximum(0, gain), variance, none), into.most)
-        return Errors(
-            *bias,
-            np.maximum(noise[0], applied - least - bias[0]),
-            np.maximum(noise[1], most - applied - bias[1]),
+        below, above = (
+            np.maximum(bias[0] + noise[0], applied - least),
+            np.maximum(bias[1] + noise[1], most - applied),
         )
+        # Where the cell's own sites and the rates disagree, either may well be right.
+        bias_below, bias_above = (
+            np.clip(applied - gain, bias[0], below),
+            np.clip(gain - applied, bias[1], above),
+        )
+        return Errors(bias_below, bias_above, below - bias_below, above - bias_above)
 
 
 def _more(flow: Flow) -> Floats:
