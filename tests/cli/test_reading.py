@@ -6,7 +6,9 @@ import itertools
 import json
 import random
 import re
+import shlex
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,8 @@ from typer.testing import CliRunner
 
 import webcensus
 from harness.explorer import serving
+from tests.docs.generate import DOCS
+from tests.docs.test_examples import steps
 from tests.report.pages import Report
 from tests.scenarios import FAST, write_list
 from tests.web.visitors import Visitor, settings
@@ -53,20 +57,39 @@ EXPRESSIONS = (
 )
 
 
+COUNTRIES = {"nameworks.test": "NL", "quickdns.test": "US", "postbox.test": "NL", "officemail.test": "DE"}
+
+
 @pytest.fixture(scope="module")
-def months(tmp_path_factory):
+def labs():
+    return list(itertools.islice(build_months(NAMES, "reading"), 0, 9, 4))
+
+
+@pytest.fixture(scope="module")
+def months(labs, tmp_path_factory):
     folder, made = tmp_path_factory.mktemp("months"), []
-    for number, month in enumerate(itertools.islice(build_months(NAMES, "reading"), 0, 9, 4), 1):
+    (rules := folder / "rules").mkdir()
+    write_table(rules / "operator_countries.csv", "operator,country", COUNTRIES)
+    for number, month in enumerate(labs, 1):
         (folder / "ip2asn.tsv").write_text(month.seeded.address_table)
         (folder / "register.csv").write_text(register_of(month.seeded.planted.values()))
         made.append(folder / f"2026-0{number}")
         with Lab(month.seeded.world) as lab:
             options = FAST | lab.options | {"per_ip_rate": 2000, "report": False}
-            own = {"ask": ["dns", "http"], "ip_db": folder / "ip2asn.tsv", "date": made[-1].name}
+            own = {
+                "ask": ["dns", "http"],
+                "ip_db": folder / "ip2asn.tsv",
+                "date": made[-1].name,
+                "rules": rules,
+            }
             webcensus.run(write_list(folder, month.seeded.names), made[-1], **options, **own)
             if number > 1:
                 webcensus.deep(made[-1], budget=40, pages=10, **options)
     return made
+
+
+def write_table(path, header, values):
+    path.write_text("".join([f"{header}\n", *(f"{key},{value}\n" for key, value in values.items())]))
 
 
 def printed(*words):
@@ -125,6 +148,139 @@ def test_drawn_tables_of_estimate(months):
         rows = rows_in_every_format("estimate", month, *join, *keys, "--count", measure)
         assert rows, keys
         assert all(row["low"] <= row["estimate"] <= row["high"] for row in rows)
+
+
+# The guide's common questions, asked as they are written there, against what the lab planted.
+
+
+@pytest.fixture
+def guide(months, tmp_path, monkeypatch):
+    """It gives the JSON of the one command that has some words, once that has printed its table too."""
+    monkeypatch.chdir(tmp_path)
+    Path("surveys").symlink_to(months[0].parent)
+
+    def ask(words):
+        [command] = (step for _, step in steps(DOCS / "guides/questions.md") if words in step)
+        _, *arguments = shlex.split(command.replace("\\\n", ""))
+        assert printed(*arguments)
+        return json.loads(printed(*arguments, "--json" if "compare" in arguments else "--format=json"))
+
+    return ask
+
+
+def assert_holds(rows, keys, truth):
+    """Each true count is within its row's bounds, and together the estimates are within 5% of them."""
+    found = {tuple(row[key] for key in keys): row for row in rows}
+    assert len(truth) > 1 and truth.keys() <= found.keys()
+    for values, row in found.items():
+        assert row["low"] <= truth[values] <= row["high"], values
+    assert sum(abs(row["estimate"] - truth[values]) for values, row in found.items()) < 0.05 * truth.total()
+
+
+def added_up(rows, keys, figure="estimate"):
+    totals = Counter()
+    for row in rows:
+        totals[tuple(row[key] for key in keys)] += row[figure]
+    return totals
+
+
+def heads_of(planted):
+    """For each domain, its shortest name that has an address."""
+    hosts = sorted(planted.values(), key=lambda host: (not host.address, len(host.name), host.name))
+    return {host.domain: host for host in reversed(hosts)}
+
+
+def test_the_guide_gives_renewal_by_registrar_and_by_use(guide, labs):
+    first, second, _ = (lab.seeded for lab in labs)
+    Path("register.csv").write_text(register := register_of(first.planted.values()))
+    Path("next.txt").write_text("\n".join(second.names))
+    renewed = heads_of(second.planted)
+    rows = guide("in_next")
+    truth = Counter(
+        (row["Registrar"], row["Domain"] in renewed) for row in csv.DictReader(register.splitlines())
+    )
+    assert +added_up(rows, ["registrar", "in_next"]) == pytest.approx(truth)
+    # Only sites with content leave the lab's list.
+    lapsed = +added_up([row for row in rows if not row["in_next"]], ["use"])
+    assert lapsed == {("High content",): pytest.approx(len(heads_of(first.planted).keys() - renewed))}
+    groups = added_up(rows, ["registrar", "use"])
+    for row in filter(lambda row: row["estimate"], rows):
+        assert row["share"] == pytest.approx(row["estimate"] / groups[row["registrar"], row["use"]], abs=1e-4)
+
+
+def test_the_guide_gives_a_market_share_over_three_months(guide, labs, months):
+    truth = Counter()
+    for lab, month in zip(labs, months, strict=True):
+        makeup = lab.seeded.makeup()
+        sites = {
+            (host.address, host.content): name for name, host in lab.seeded.planted.items() if host.content
+        }
+        truth.update((f"{month.name}-01", cms) for name in sites.values() if (cms := makeup[name].get("cms")))
+    rows = guide("--by cms")
+    assert_holds(rows, ["date", "cms"], truth)
+    for row in rows:
+        whole = sum(count for (date, _), count in truth.items() if date == row["date"])
+        assert row["share_low"] - 1e-6 <= truth[row["date"], row["cms"]] / whole <= row["share_high"] + 1e-6
+
+
+def test_the_guide_gives_four_measures_by_vendor_with_their_changes(guide, labs):
+    def counts(planted):
+        sites = [host for host in planted.values() if host.category]
+        pages = {(site.address, site.structure): site for site in sites if site.structure is not None}
+        return {
+            "sites": Counter(site.vendor for site in sites),
+            "active_sites": Counter(site.vendor for site in pages.values()),
+            "domains": Counter(head.vendor for head in heads_of(planted).values() if head.category),
+            "site_addresses": Counter(
+                vendor for vendor, _ in {(site.vendor, site.address) for site in sites}
+            ),
+        }
+
+    old, new = (counts(lab.seeded.planted) for lab in labs[1:])
+    found = guide("compare")["by_measure"]
+    assert list(found) == list(new)
+    for measure, tables in found.items():
+        assert {row["key"] for row in tables["vendor"]} >= new[measure].keys()
+        for row in tables["vendor"]:
+            change = new[measure][row["key"]] - old[measure][row["key"]]
+            assert row["low"] <= change <= row["high"], (measure, row["key"])
+            assert row["new"] == pytest.approx(new[measure][row["key"]], abs=5), (measure, row["key"])
+
+
+@pytest.mark.parametrize("column", ["dns_operator", "mail_provider"])
+def test_the_guide_gives_the_share_that_is_run_from_abroad(guide, labs, column):
+    makeup = labs[2].seeded.makeup()
+    zones = [makeup[head.name] for head in heads_of(labs[2].seeded.planted).values()]
+    countries = (COUNTRIES.get(zone[column]) for zone in zones if zone["mail"] or column == "dns_operator")
+    truth = Counter(country and country != "NL" for country in countries)
+    rows = guide(column)
+    assert {row["abroad"]: row["estimate"] for row in rows} == truth
+    assert {row["abroad"]: row["share"] for row in rows}[True] == pytest.approx(truth[True] / truth.total())
+
+
+def test_the_guide_gives_a_vendors_share_of_traffic(guide, labs):
+    planted = labs[2].seeded.planted
+    heads = {domain: head for domain, head in heads_of(planted).items() if head.category}
+    visits = {domain: round(10_000 / (rank + 20), 2) for rank, domain in enumerate(sorted(heads))}
+    write_table(Path("traffic.csv"), "domain,visits", visits)
+    assert len(heads) < labs[2].seeded.truth.sites, "no domain has two sites"
+    truth = Counter()
+    for domain, head in heads.items():
+        shown = planted.get(f"www.{domain}", head) if head.category == "redirect" else head
+        truth[shown.vendor or head.vendor,] += visits[domain]
+    rows = guide("--sum")
+    assert_holds(rows, ["vendor"], Counter({key: round(total, 2) for key, total in truth.items()}))
+
+
+def test_the_guide_gives_deep_web_sites_by_suffix(guide, labs, months, caplog):
+    hosts = {form.host for form in labs[2].seeded.deep_truth().planted_forms if form.database}
+    truth = Counter(host.rpartition(".")[2] for host in hosts)
+    rows = guide("deep_sites")
+    assert rows and all(row["low"] <= truth[row["suffix"]] <= row["high"] for row in rows)
+    totals = [webcensus.open_survey(month).summary()["deep"]["sites"]["estimate"] for month in months[1:]]
+    assert sum(row["estimate"] for row in rows) == pytest.approx(totals[1], abs=1e-3)
+    assert webcensus.estimate(months, count="deep_sites")["estimate"].to_pylist() == pytest.approx(totals)
+    assert "2026-01-01 has not recorded the deep web" in caplog.text
 
 
 def test_a_query_of_every_view_and_every_type(months):

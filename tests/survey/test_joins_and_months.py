@@ -223,7 +223,7 @@ def test_a_break_in_a_trend_is_named(root, caplog):
     webcensus.estimate([root / "2026-02", root / "2026-02"], "vendor")
     assert not caplog.messages
     assert len(set(webcensus.estimate([OLD, root / "2026-02"], "category")["date"].to_pylist())) == 2
-    assert "The trend breaks" in caplog.text and "the rules of the fact category" in caplog.text
+    assert "The trend breaks" in caplog.text and "how they read category" in caplog.text
     assert set(webcensus.estimate([OLD, root / "2026-02"], "cms")["date"].to_pylist()) == {"2026-02-01"}
     assert "has not recorded cms, so it has no rows" in caplog.text
 

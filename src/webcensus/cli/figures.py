@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+import textwrap
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -51,7 +52,8 @@ def query(
 def _tell_of_joins(notes: Iterable[Mapping[str, Any]]) -> None:
     for note in notes:
         matched = f"{number(note['matched'])} of the {number(note['keys'])} keys of {note['file']} matched"
-        tell("joined", f"{matched}. Its columns are {', '.join([*note['columns'], note['flag']])}")
+        columns = textwrap.shorten(", ".join([note["flag"], *note["columns"]]), 300, placeholder=" ...")
+        tell("joined", f"{matched}. Its columns are {columns}")
 
 
 @with_options(commands.EstimateKeywords)

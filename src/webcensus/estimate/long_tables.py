@@ -12,8 +12,10 @@ from duckdb import DuckDBPyConnection
 from webcensus.estimate.cells.questions import Key, Population
 from webcensus.estimate.cells.sums import Values
 from webcensus.estimate.columns import Axis, Columns, parse
-from webcensus.estimate.compare.conditions import CATEGORY, Compared, differences, unlike_facts
+from webcensus.estimate.compare.conditions import Breaks, Compared, differences, unlike_facts
 from webcensus.estimate.cross_tables import arrow_table, in_order, rows_and_whole
+from webcensus.estimate.deep.units import DeepSurvey, judged_alike
+from webcensus.estimate.dimensions import Dimension
 from webcensus.estimate.intervals import Figure
 from webcensus.estimate.joins import JoinNote, Joins, warn_of_untold
 from webcensus.estimate.measures import Measure
@@ -68,6 +70,13 @@ class _Month(NamedTuple):
     def date(self) -> str:
         return self.folder.manifest.date
 
+    def origin_of(self, name: str) -> str | None:
+        """The fact that gives a column, or else its own name. None where the survey has not recorded it."""
+        for fact in self.columns.facts:
+            if name in (column.name.lower() for column in fact.columns):
+                return f"fact {fact.name}" if fact.version else None
+        return name if name in self.columns.names else None
+
 
 def long_table(
     db: DuckDBPyConnection,
@@ -84,24 +93,25 @@ def long_table(
         by = [text for text in asked.by if parse(db, text).column != DATE]
         dated, asked = dated or len(by) < len(asked.by), asked._replace(by=by)
     used = [name for text in asked.expressions for name in parse(db, text).columns]
-    used = [name for name in dict.fromkeys(used) if any(name in month.columns.names for month in months)]
-
+    used = [name for name in dict.fromkeys(used) if any(month.origin_of(name) for month in months)]
+    months = _that_can_answer(months, used, asked.measure)
     together = months[-1].columns
     if months[1:]:
-        months = _with_columns(months, used)
-        _warn_of_breaks(db, months, used, asked.measure)
         # The keys are read from all the surveys at once, so that a column has one type and one set of bands.
-        union = " UNION ALL BY NAME ".join(f"FROM {month.columns.source}" for month in reversed(months))
-        together = months[-1].columns.widened(f"({union})", [], [])
+        union = " UNION ALL BY NAME ".join(f"FROM {month.columns.source}" for month in months)
+        together = together.widened(f"({union})", [], [])
     axes = [together.axis(text) for text in asked.by]
     scope = together.population(where=asked.where).scope
-    populations = []
-    for month in months:
-        warn_of_untold(db, month.columns, used)
-        population = replace(month.columns.population(), scope=scope)
-        if asked.sum is not None:
-            population = summed(db, together, population, asked.sum, asked.measure)
-        populations.append(population)
+    populations = [replace(month.columns.population(), scope=scope) for month in months]
+    if asked.sum is not None:
+        populations = [summed(db, together, each, asked.sum, asked.measure) for each in populations]
+    if asked.measure.counting.is_deep:
+        surveys, warnings = judged_alike([DeepSurvey(month.folder) for month in months])
+        populations = [replace(each, deep=deep) for each, deep in zip(populations, surveys, strict=True)]
+        for warning in warnings:
+            log.warning(warning)
+    warn_of_untold(db, together, used)
+    _warn_of_breaks(db, months, [together.dimension(name) for name in used], asked.measure)
 
     if dated:
         table = _by_date(db, [month.date for month in months], populations, axes, asked)
@@ -136,20 +146,21 @@ def _months(
     return months
 
 
-def _with_columns(months: list[_Month], used: Sequence[str]) -> list[_Month]:
-    """Those that have the `used` columns. A kept column is another than a fact's of the same name."""
+def _that_can_answer(months: list[_Month], used: Sequence[str], measure: Measure) -> list[_Month]:
+    """A kept column is another than a fact's of the same name, so the newest survey says which is meant."""
 
-    def meaning(month: _Month, name: str) -> str | None:
-        if name not in month.columns.names or not (column := month.columns.dimension(name)).is_recorded:
-            return None
-        return column.fact.name if column.fact else "no fact"
+    def recorded(month: _Month) -> dict[str, object]:
+        origins: dict[str, object] = {name: month.origin_of(name) for name in used}
+        if measure.counting.is_deep:
+            origins["the deep web"] = DeepSurvey(month.folder).is_finished
+        return origins
 
-    complete = [month for month in months if all(meaning(month, name) is not None for name in used)]
+    complete = [origins for origins in map(recorded, months) if all(origins.values())]
     if not complete:
         return months[-1:]  # which refuses the question, and says what it lacks
     kept = []
     for month in months:
-        if lacking := [name for name in used if meaning(month, name) != meaning(complete[-1], name)]:
+        if lacking := [name for name, origin in recorded(month).items() if origin != complete[-1][name]]:
             log.warning(f"The survey of {month.date} has not recorded {lacking[0]}, so it has no rows.")
         else:
             kept.append(month)
@@ -157,26 +168,24 @@ def _with_columns(months: list[_Month], used: Sequence[str]) -> list[_Month]:
 
 
 def _warn_of_breaks(
-    db: DuckDBPyConnection, months: Sequence[_Month], used: Sequence[str], measure: Measure
+    db: DuckDBPyConnection, months: Sequence[_Month], used: Sequence[Dimension], measure: Measure
 ) -> None:
-    if not months[1:]:
-        return
-    facts = {column.fact.name for column in map(months[-1].columns.dimension, used) if column.fact}
-    if measure is Measure.CONTENT_SITES or "use" in facts:
-        facts.add(CATEGORY)
+    tables = {"deep" if measure.counting.is_deep else "sites", *(column.column for column in used)}
     for old, new in pairwise(months):
         if old.date == new.date:
             log.warning(
                 f"{old.folder.path} and {new.folder.path} have one date. Their rows come in that order."
             )
         before, after = (Compared.of(month.folder) for month in (old, new))
-        unlike = unlike_facts(before, after)
+        of_facts, breaks = unlike_facts(before, after).values(), Breaks(before, after)
         causes = [
             difference["what"]
             for difference in differences(db, before, after)
-            if difference not in unlike.values() and {"sites", *used}.intersection(difference["tables"])
+            if difference not in of_facts and tables.intersection(difference["tables"])
         ]
-        causes += [f"the rules of the fact {name}" for name in unlike if name in facts]
+        causes += [f"how they read {column.column}" for column in used if breaks.breaks_column(column)]
+        if breaks.breaks_measure(measure):
+            causes.append(f"how they tell {measure}")
         if causes:
             log.warning(
                 f"The trend breaks between {old.date} and {new.date}: the surveys differ in {', '.join(causes)}. "
