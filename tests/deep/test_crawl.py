@@ -8,6 +8,8 @@ import pytest
 
 import webcensus
 from tests.scenarios import addresses, cli, exactly, run_in
+from webcensus.estimate.deep.classifier import allowance_for
+from webcensus.estimate.deep.units import Counted
 from webcensus.lab import Lab, Page, Response, Site, World, frameset, redirect
 from webcensus.store.folder import Folder
 
@@ -198,7 +200,9 @@ def test_rsip_asks_the_web_ports_names_servers_and_scales_up(tmp_path):
             "--within",
             "127.0.0.0/9",
         )
-    assert (whole["servers"], whole["sites"]) == (exactly(8), exactly(3))
+    assert whole["servers"] == exactly(8)
+    most = allowance_for(Counted.SITES).most(3)  # a census has the classifier's error alone
+    assert whole["sites"] == exactly(3) | {"low": 0, "ci_low": 0, "high": most, "ci_high": most}
     assert (
         half["servers"]["low"]
         < half["servers"]["estimate"]

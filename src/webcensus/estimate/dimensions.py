@@ -111,7 +111,7 @@ class Dimension:
     @property
     def key(self) -> Key:
         sql = keys_sql(self.value, is_list=True) if self.is_list else f"coalesce({self.value}, '{UNKNOWN}')"
-        return Key(sql, self.on_visit, self.unknown, self.is_list, self.subclasses())
+        return Key(sql, self.on_visit, self.unknown, self.is_list, self.subclasses(), no_value=UNKNOWN)
 
     def having(self, value: str) -> Key:
         """The condition for the names in one of its rows."""

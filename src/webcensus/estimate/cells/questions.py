@@ -25,6 +25,8 @@ class Key:
     """A name then counts under each value. The list must not be empty."""
     subclasses: tuple[str, ...] = ()
     """The columns that it is made of. Their classes are estimated and then added, so that all tables agree."""
+    no_value: str | None = None
+    """The row of the names that have no value."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,8 @@ class Allowance(NamedTuple):
     def fewest(self, sure: float, other_forms: float) -> float:
         """The labelled sites are rich in databases, which flatters precision. So each other form is a chance too."""
         false = max(sure * (1 - self.precision), other_forms * self.false_alarms)
-        return max(0.0, sure - max(false, gamma(false, false, 0.0)[1]))
+        fewest = sure - max(false, gamma(false, false, 0.0)[1])
+        return fewest if fewest >= 1 else 0.0
 
     def most(self, found: float) -> float:
         """The number of misses before so many finds is negative binomial."""

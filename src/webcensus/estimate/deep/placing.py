@@ -14,6 +14,7 @@ from duckdb import DuckDBPyConnection
 from webcensus.estimate.cells.questions import Key, Population
 from webcensus.estimate.cells.sums import Values
 from webcensus.estimate.deep.units import Units
+from webcensus.store.database import literal
 from webcensus.store.tables import LIST_WEIGHT
 from webcensus.www import without_www_sql
 
@@ -106,6 +107,12 @@ def _texts(key: Key) -> str:
     return f"({key.sql})::VARCHAR[]" if key.is_list else f"[({key.sql})::VARCHAR]"
 
 
+def _rows_of_drawn(key: Key) -> str:
+    if not key.on_visit:
+        return _texts(key)
+    return f"if(visited, {_texts(key)}, [{literal(key.no_value) if key.no_value else 'NULL'}])"
+
+
 def _unknown(key: Key) -> str:
     """The deep web has a sample of its own, so it has names that the run did not visit."""
     return (
@@ -144,7 +151,7 @@ def _read_names(
     """The names that are in the population or may be: the drawn ones by their place, and the unresolved in sum."""
     conditions = [key for key in (population.scope.group, population.scope.seen) if key]
     is_possible = " AND ".join(f"({_holds(key)} OR {_unknown(key)})" for key in conditions)
-    values = ", ".join(f"if(visited, {_texts(key)}, [NULL])" if key.on_visit else _texts(key) for key in by)
+    values = ", ".join(map(_rows_of_drawn, by))
     is_drawn = f"host IN (SELECT host FROM {_DRAWN})"
     db.register(_DRAWN, pa.table({"host": pa.array(hosts, pa.string()), "place": np.arange(len(hosts))}))
     try:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import cast
 
 import numpy as np
@@ -38,6 +39,8 @@ class DeepTable:
         self._is_census, self._has_verdicts = units.drawn.is_census, bool(units.rho.any())
         self._matters = (self._values + self._silent > 0).tolist()
         self._counts: dict[tuple[object, ...], Count] = {}
+        self._as_whole = cache(self._whole)
+        self._shares: dict[tuple[object, ...], Share] = {}
 
     def _added(self, values: Floats, places: Sequence[int], scale: float) -> Floats:
         """What each of the drawn names at `places` adds. A number that we could not tell is taken to be `scale`."""
@@ -111,13 +114,21 @@ class DeepTable:
         seen = math.floor(scale * count.seen + _NOISE)
         return cast(DeepEstimate, {"seen": seen, **ends, "rough": self.counting.is_rough(count.hits)})
 
+    def _whole(self, keys: Values) -> tuple[float, Count]:
+        return self.scale(keys), self.count(keys, self.scale(keys))
+
     def share(self, keys: Values, wholes: "DeepTable") -> Share:
         """Of the cell of `wholes` that has all but the last of the keys, and is not empty."""
-        scale = wholes.scale(keys[:-1])
-        part, whole = self.count(keys, scale), wholes.count(keys[:-1], scale)
-        share = self.counting.share(self.counted(keys, scale), wholes.counted(keys[:-1], scale), part, whole)
+        scale, whole = wholes._as_whole(keys[:-1])
+        part = self.count(keys, scale)
+        # Empty cells with the same bounds have the same share of one whole.
+        alike = keys if part.estimate else (keys[:-1], part)
+        if alike not in self._shares:
+            y, x = self.counted(keys, scale), wholes.counted(keys[:-1], scale)
+            self._shares[alike] = self.counting.share(y, x, part, whole)
+        share = self._shares[alike]
         # It is the ratio of the two figures also where the whole was cut down to its names.
-        printed = fraction(self.estimate(keys)["estimate"], wholes.estimate(keys[:-1])["estimate"])
+        printed = fraction(part.estimate, whole.estimate)
         return Share(
             estimate=printed,
             low=min(share["low"], printed),

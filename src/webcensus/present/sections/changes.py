@@ -30,6 +30,7 @@ from webcensus.present.blocks import (
     TableBlock,
     TableColumn,
     Tagged,
+    amount,
     change,
     count,
     difference,
@@ -52,7 +53,7 @@ from webcensus.present.figures import (
 )
 from webcensus.present.headings import base_of, heading
 from webcensus.present.ranges import Doubt, Range, range_for
-from webcensus.present.sections.deep import TOO_FEW, deep_amount
+from webcensus.present.sections.deep import TOO_FEW
 
 _ROWS = 10
 _BRIEF_ROWS = 6
@@ -388,7 +389,7 @@ _UNAUDITED = (
 
 
 def _deep_figure(figure: Mapping[str, Any]) -> Cell:
-    cell = deep_amount(figure)
+    cell = amount(figure)
     return cell._replace(values=cell.values[:1])  # the CSV's columns keep their places
 
 

@@ -32,9 +32,6 @@ def deep_web(deep: DeepSummary | None) -> Section:
     return Section("deep", "The deep web", _blocks(deep) if deep else ())
 
 
-deep_amount = amount
-
-
 def finding(deep: DeepSummary) -> str:
     sites = _in_words(deep["sites"])
     if deep["floor"]:
