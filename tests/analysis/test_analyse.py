@@ -183,7 +183,7 @@ def test_it_makes_damaged_readings_again(made, copy):
 def test_visits_under_two_sets_of_rules_are_not_passed_off_as_one(made, copy):
     mixed = made.run(copy.path, max_per_address=25, rules=made.own["rules"])
     assert "category were not the same" in mixed.summary()["warnings"][-1]
-    assert webcensus.compare(copy.path, copy.path)["not_compared"] == ["category"]
+    assert webcensus.compare(copy.path, copy.path)["not_compared"] == ["category", "parking"]
     webcensus.analyse(copy.path, rules=made.own["rules"], **QUIET)
     assert webcensus.compare(copy.path, made.fresh.path)["by"]["category"] != []
 

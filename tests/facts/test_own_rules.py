@@ -66,7 +66,7 @@ def test_a_version_changes_with_the_rows_of_its_own_rules_alone(tmp_path):
         }
 
     none, one = versions(HEADER), versions(f"{HEADER}\n{ROW}")
-    assert [name for name in none if none[name] != one[name]] == ["category"]
+    assert [name for name in none if none[name] != one[name]] == ["category", "parking"]
     assert versions(f"# a comment\r\n{ROW}\r\n") == one
 
 

@@ -1,6 +1,8 @@
 """The categories of real front pages, in a survey and in cross-validation. The manual cites these figures."""
 
 from collections import defaultdict
+from functools import partial
+from importlib import import_module
 from statistics import mean
 
 import pytest
@@ -8,7 +10,8 @@ import pytest
 from tests.docs.cited import assert_cited
 from training import measure_errors, train_notices
 from training.fronts import fronts, languages
-from webcensus.facts.category.errors import LOST, MISSED, error_rates, pooled
+from webcensus.estimate.misjudged import Classifier
+from webcensus.facts.category.errors import CONFUSED, LOST, MISSED, error_rates, pooled
 from webcensus.facts.category.notices import shipped_weights
 
 SETS = {"fronts": fronts, "languages": languages}
@@ -52,9 +55,29 @@ def test_the_shipped_error_rates_are_what_the_script_gives(judged):
     measured = measure_errors.measure(judged["fronts"], judged["languages"])
     assert measured == list(error_rates())
     for row in measured:
-        if row.rate in (MISSED, LOST):
-            assert_cited(f"| `{row.set}` | {row.errors:g} of {row.cases:g} ({row.errors / row.cases:.0%}) |")
+        if row.rate in (MISSED, LOST, CONFUSED):
+            assert_cited(f"| `{row.set}` | {row.errors:g} of {row.cases:,g} ({row.errors / row.cases:.1%}) |")
     assert_cited(f"{pooled(MISSED).chance:.0%} of new templates are missed")
+
+
+@pytest.mark.parametrize("name", SETS)
+def test_the_interval_of_content_holds_the_labelled_count_by_the_other_sets_rates(
+    data, surveys, name, monkeypatch
+):
+    others = [row for row in error_rates() if row.set != name]
+    monkeypatch.setattr(
+        import_module("webcensus.estimate.surveys"), "Classifier", partial(Classifier, shipped=others)
+    )
+    summary = surveys[name].summary()
+    [of_category] = (row["sites"] for row in summary["by"]["category"] if row["key"] == "content")
+    labelled = sum(page.label == "content" for page in SETS[name](data))  # each is alone on its address
+    for what, figure in (("sites of the category", of_category), ("content sites", summary["content_sites"])):
+        low, high = figure["ci_low"], figure["ci_high"]
+        assert low <= labelled <= high < low + 0.08 * labelled
+        assert_cited(
+            f"| `{name}` | {what} | {labelled:,} | {figure['estimate']:,.0f} | {low:,.0f} to {high:,.0f} "
+            f"| {(high - low) / labelled:.1%} |"
+        )
 
 
 def test_the_shipped_model_is_what_the_script_gives_and_it_helps(data):

@@ -77,7 +77,9 @@ def estimate(
     _tell_of_joins(found.joins)
     if format is Format.TABLE:
         by = found.rows.column_names[: found.rows.column_names.index("seen")]
-        Sheet().show(estimated(found.rows.to_pylist(), by, count, found.whole, options.get("sum")))
+        Sheet().show(
+            estimated(found.rows.to_pylist(), by, count, found.whole, options.get("sum"), found.kept)
+        )
     else:
         print_rows(found.rows.to_reader(), format, sys.stdout)
 

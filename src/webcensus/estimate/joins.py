@@ -23,7 +23,7 @@ from webcensus.names.clean import registrable_domain
 from webcensus.names.lists import Entry, read_list
 from webcensus.outcomes import Outcome
 from webcensus.progress import log
-from webcensus.store.database import Cut, by_slices, held, identifier, scalar, sql_words, warn_of_spellings
+from webcensus.store.database import Cut, by_slices, held, identifier, scalar, sql_words
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, column_word
 from webcensus.store.tables import LIST_WEIGHT, TEXT, TEXTS, Table, schema
@@ -176,8 +176,6 @@ def _read_file(
         log.warning(
             f"{path}: {differing:,} names have rows that disagree, and keep the first value of each column"
         )
-    for at, title in zip(places, titles, strict=True):
-        warn_of_spellings(db, distinct, f"cell_{at}", title)
     return _File(path, distinct, keys, titles)
 
 

@@ -45,6 +45,8 @@ class Estimated(NamedTuple):
     """Of the newest survey."""
     whole: Figure | None
     """The figure with no keys, where there is one survey."""
+    kept: Sequence[str]
+    """The columns of the user's own that were asked for. One may share its name with a fact."""
 
     @property
     def table(self) -> pa.Table:
@@ -112,13 +114,14 @@ def long_table(
             log.warning(warning)
     warn_of_untold(db, together, used)
     _warn_of_breaks(db, months, [together.dimension(name) for name in used], asked.measure)
+    kept = [name for name in used if together.dimension(name).is_kept]
 
     if dated:
         table = _by_date(db, [month.date for month in months], populations, axes, asked)
-        return Estimated(table, months[-1].joins, None)
+        return Estimated(table, months[-1].joins, None, kept)
     rows, whole = rows_and_whole(db, populations[0], axes, asked.measure)
     table = arrow_table(db, axes, in_order(db, axes, rows), is_sum=bool(asked.sum))
-    return Estimated(table, months[0].joins, whole)
+    return Estimated(table, months[0].joins, whole, kept)
 
 
 def _months(

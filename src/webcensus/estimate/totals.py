@@ -29,13 +29,17 @@ def summed(
         raise InputError(f"--sum does not go with --count {measure}: an address has many names' numbers")
     expression = parse(db, text)
     key, sql_type = columns.key(expression)
+    used = [columns.dimension(name) for name in expression.columns if name in columns.names]
     if "[" in sql_type or not sql_type.partition("(")[0].endswith(_NUMBERS):
-        raise InputError(f"--sum takes a number, and {expression.text!r} is of the type {sql_type}")
+        causes = [
+            f"the column {column.column} {column.kept_type.holds}" for column in used if column.kept_type
+        ]
+        cause = "; ".join(causes) or f"{expression.text!r} is of the type {sql_type}"
+        raise InputError(f"--sum takes a number, and {cause}")
     number = f"({key.sql})::DOUBLE"
     is_fit = f"{number} BETWEEN 0 AND {_LARGEST}"
     _refuse_unfit(db, population, expression.text, number, is_fit)
 
-    used = (columns.dimension(name) for name in expression.columns if name in columns.names)
     rows = {column.row for column in used if isinstance(column, JoinedColumn) and column.row}
     if rows and not measure.counting.per_domain:  # where domains are counted, one name speaks for each
         is_fit += f" AND host NOT IN (FROM {_repeating(db, population.source, sorted(rows))})"

@@ -13,7 +13,6 @@ import duckdb
 import pyarrow as pa
 
 from webcensus.errors import InputError
-from webcensus.progress import log
 from webcensus.store import memory
 from webcensus.store.manifest import column_word
 
@@ -85,26 +84,6 @@ def stream(db: duckdb.DuckDBPyConnection, select: str) -> Iterator[Any]:
     """The values of a query's one column, a batch in memory at a time."""
     for batch in batches(db.sql(select)):
         yield from batch.column(0).to_pylist()
-
-
-def warn_of_spellings(db: duckdb.DuckDBPyConnection, source: str, cell: str, title: str) -> None:
-    """One value of a user's column may have several spellings, which would split its row in a table.
-
-    `cell` is SQL for the column's text. Values are not merged, since `AB` and `A.B.` may be two firms.
-    """
-    found = db.execute(rf"""
-        SELECT min(value), max(value), count(*) OVER () FROM (SELECT DISTINCT {cell} AS value FROM {source})
-        WHERE regexp_matches(value, '^\pL')
-        GROUP BY regexp_replace(lower(strip_accents(value)), '[\s.,\pC]', '', 'g') HAVING count(*) > 1
-        ORDER BY 1 LIMIT 1
-    """).fetchone()
-    if found:
-        one, other, count = found
-        more = f" (and {count - 1:,} more such)" if count > 1 else ""
-        log.warning(
-            f"the column {title!r} has both {one[:80]!r} and {other[:80]!r}{more}, which are counted apart: "
-            "if they are the same, spell them alike"
-        )
 
 
 @contextlib.contextmanager

@@ -8,12 +8,13 @@ from duckdb import DuckDBPyConnection
 from webcensus.estimate.kept.reading import Kind, Reading, quoted
 from webcensus.store.database import literal
 
-ISO = r"^[12]\d{3}-\d\d-\d\d(?:$|[T ]\d)"
+_ISO = r"^[12]\d{3}-\d\d-\d\d(?:$|[T ]\d)"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _PART = r"(\d{1,4}|\pL{3,}?)(?:st|nd|rd|th|er)?"
+_MIDDLE = _PART.replace("{1,4}", "{1,2}")  # it is never the year, and so 12,345.67 is no date
 _BETWEEN = r"(?: de |[-/.,年月\pZ]+)"
 _TIME = r"[.日]?(?:(?:t|,? +(?:at )?)\d\d?[:.h]?\d\d.*)?"
-_DATE = f"^{_WEEKDAY}{_PART}{_BETWEEN}{_PART}{_BETWEEN}{_PART}{_TIME}$"
+_DATE = f"^{_WEEKDAY}{_PART}{_BETWEEN}{_MIDDLE}{_BETWEEN}{_PART}{_TIME}$"
 _COMPACT = r"^((?:19|20)\d\d)(\d\d)(\d\d)(?:t?\d{6}z?)?$"
 # How the months begin in English, German, French, Spanish, Portuguese, Italian, Dutch, Polish and the Nordic languages.
 _MONTHS = {
@@ -30,10 +31,19 @@ _MONTHS = {
     "nov": "nov|lis",
     "dec": "d[eé][csz]|dic|gru",
 }
+_ONE_WORD = rf"^\d{{1,4}}[-/.](?:\d\d?|(?i:{'|'.join(_MONTHS)}))[-/.]\d{{1,4}}(?:$| \d\d?:\d\d)"
 # %Y would take a year of two digits too, so those come first.
 _DAY_FIRST, _MONTH_FIRST = ("%d %m %y", "%d %m %Y"), ("%m %d %y", "%m %d %Y")
 _NAMED = ("%d %b %y", "%d %b %Y", "%b %d %y", "%b %d %Y", "%Y %b %d")
 _YEAR_FIRST = "%Y %m %d"
+
+
+def without_time(cell: str) -> str:
+    """SQL for a cell, less the time of day that follows a date."""
+    return rf"""CASE WHEN regexp_matches({cell}, '{_ISO}') THEN left({cell}, 10)
+                     WHEN regexp_matches({cell}, '{_ONE_WORD}') THEN split_part({cell}, ' ', 1)
+                     WHEN contains({cell}, ':') AND regexp_matches(lower({cell}), {literal(_DATE)})
+                     THEN regexp_replace({cell}, '\d\d?:\d\d.*', '0:00') ELSE {cell} END"""
 
 
 def _date(cell: str, formats: Sequence[str]) -> str:
@@ -43,10 +53,13 @@ def _date(cell: str, formats: Sequence[str]) -> str:
     if _NAMED[0] in formats:
         for month, beginnings in _MONTHS.items():
             parts = rf"regexp_replace({parts}, '(^| )(?:{beginnings})\pL* ', '\1{month} ')"
+    # Most dates are one word, which is quicker to take apart without a pattern.
+    quickly = f"replace(replace(replace(split_part({cell}, ' ', 1), '/', ' '), '-', ' '), '.', ' ')"
+    parts = f"CASE WHEN regexp_matches({cell}, '{_ONE_WORD}') THEN {quickly} ELSE {parts} END"
     parsed = f"try_strptime({parts}, [{', '.join(map(literal, formats))}])::DATE"
     # Under a wrong order of its parts, a date can come out in the first century.
     sound = f"nullif(greatest({parsed}, DATE '0999-12-31'), DATE '0999-12-31')"
-    return f"(CASE WHEN regexp_matches({cell}, '{ISO}') THEN try_cast(left({cell}, 10) AS DATE) ELSE {sound} END)"
+    return f"(CASE WHEN regexp_matches({cell}, '{_ISO}') THEN try_cast(left({cell}, 10) AS DATE) ELSE {sound} END)"
 
 
 def as_dates(db: DuckDBPyConnection, cells: str) -> Reading:

@@ -16,19 +16,21 @@ _UNIT = rf"(?i:[a-z]{{0,2}}\p{{Sc}}|%|(?:{_CURRENCIES})\.?)"
 _SYMBOLS = {"eur": "€", "euro": "€", "euros": "€", "usd": "$", "us$": "$", "gbp": "£", "pln": "zł"}
 _BLANK = r"[\s\pZ]*"
 _NEGATIVE = r"^[^\d]*[-−–(]|\d[^.,\d]*-$"  # as in -5, (5) and 5-. A price such as 5,- is not
-_PLAIN = r"-?(?:0|[1-9]\d{0,17})(?:\.\d+)?"
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def _digits(decimal: str, thousands: str) -> str:
+    """A pattern. A number with a 0 in front is a code."""
+    whole = rf"0|[1-9]\d{{0,17}}|[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}}){{1,5}}"
+    if decimal == ".":
+        whole += r"|[1-9]\d?(?:,\d\d){1,6},\d{3}"  # in lakhs and crores
+    return rf"(?:(?:{whole})(?:[{decimal}]\d+)?|[{decimal}]\d+)"
 
 
 def _pattern(decimal: str) -> str:
-    """Its one group has the digits and the marks between them. A number with a 0 in front is a code."""
-    between = rf"[{'.' if decimal == ',' else ','}'’\pZ]"
-    grouped = rf"[1-9]\d{{0,2}}(?:{between}\d{{3}}){{1,5}}|[1-9]\d?(?:,\d\d){{1,6}},\d{{3}}"  # or in lakhs
-    if decimal == ",":
-        grouped = grouped.partition("|")[0]
-    fraction = rf"[{decimal}]\d+"
-    digits = rf"(?:(?:0|[1-9]\d{{0,17}}|{grouped})(?:{fraction})?|{fraction})(?:[eE][-+]\d\d?)?"
+    digits = _digits(decimal, rf"{_OTHER_MARK[decimal]}'’\pZ")
     sign, unit = f"[-+−–(]?{_BLANK}", f"(?:{_UNIT}{_BLANK})?"
-    return rf"^{sign}{unit}{sign}({digits})(?:[{decimal}]-)?{_BLANK}{unit}[-)]?$"
+    return rf"^{sign}{unit}{sign}{digits}(?:[eE][-+]\d\d?|[{decimal}]-)?{_BLANK}{unit}[-)]?$"
 
 
 def _matches(cell: str, pattern: str) -> str:
@@ -36,17 +38,21 @@ def _matches(cell: str, pattern: str) -> str:
 
 
 def _number(cell: str, decimal: str) -> str:
-    """As text that DuckDB can cast. It is empty for a cell that is no number with this decimal mark."""
-    digits = f"regexp_extract({cell}, {literal(_pattern(decimal))}, 1)"
-    return rf"replace(regexp_replace({digits}, '[^\d{decimal}eE+-]', '', 'g'), ',', '.')"
+    """As text that DuckDB can cast. It is null for a cell that is no number with this decimal mark."""
+    thousands = _OTHER_MARK[decimal]
+    # The point that ends a currency's name, as in Rs.500, marks no decimals.
+    digits = rf"regexp_extract(regexp_replace({cell}, '\pL\.', ''), '[.,]?\d(?:.*\d)?')"
+    # Most cells are bare, and taking one apart costs several times as much.
+    return rf"""replace(CASE
+        WHEN {_matches(cell, f"^-?{_digits(decimal, thousands)}$")} THEN replace({cell}, '{thousands}', '')
+        WHEN {_matches(cell, _pattern(decimal))}
+        THEN if({_matches(cell, _NEGATIVE)}, '-', '') || regexp_replace({digits}, '[^\d{decimal}eE+-]', '', 'g')
+    END, ',', '.')"""
 
 
 def _value(cell: str, decimals: str, sql_type: str) -> str:
-    sizes = ", ".join(f"try_cast({_number(cell, decimal)} AS {sql_type})" for decimal in decimals)
-    # Most cells are plain, and taking a cell apart costs ten times as much as casting it.
-    plain = _PLAIN if "." in decimals else _PLAIN.partition(r"(?:\.")[0]
-    return f"""(CASE WHEN {_matches(cell, f"^{plain}$")} THEN {cell}::{sql_type}
-                     ELSE coalesce({sizes}) * if({_matches(cell, _NEGATIVE)}, -1, 1) END + 0)"""
+    numbers = ", ".join(_number(cell, decimal) for decimal in decimals)
+    return f"(try_cast(coalesce({numbers}) AS {sql_type}) + 0)"  # the sum is never -0
 
 
 def _band(value: str, *, is_whole: bool) -> str:
@@ -60,8 +66,9 @@ def as_numbers(db: DuckDBPyConnection, cells: str) -> Reading:
     """`cells` has each `cell` of a column with how many `times` it is there."""
     groups = db.execute(rf"""
         SELECT {_matches("cell", _pattern("."))} AS by_point, {_matches("cell", _pattern(","))} AS by_comma,
-               contains(cell, '.') AS has_point, contains(cell, ',') AS has_comma,
-               lower(regexp_extract(cell, {literal(_UNIT)})) AS unit, sum(times), min(cell)
+               regexp_matches(cell, '\d\.\d') AS has_point, regexp_matches(cell, '\d,\d') AS has_comma,
+               if(regexp_full_match(cell, '[-\d., ]+'), '', lower(regexp_extract(cell, {literal(_UNIT)}))) AS unit,
+               sum(times), min(cell)
         FROM {cells} WHERE by_point OR by_comma GROUP BY ALL ORDER BY ALL
     """).fetchall()
     sure, either, units = (
@@ -75,7 +82,7 @@ def as_numbers(db: DuckDBPyConnection, cells: str) -> Reading:
         elif has_point or has_comma:
             either["." if has_point else ","] = cell
         if unit:
-            units[_SYMBOLS.get(unit, unit)] = cell
+            units[_SYMBOLS.get(unit, unit).rstrip(".")] = cell
     # Where nothing says otherwise, 1,250 is as English has it. 1.250 is as likely to be either.
     decimals = "".join(sure) or "."
     doubt = None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.kept.dates import ISO, as_dates
+from webcensus.estimate.kept.dates import as_dates, without_time
 from webcensus.estimate.kept.numbers import as_numbers
 from webcensus.estimate.kept.reading import Kind, Reading, quoted
 from webcensus.estimate.kept.texts import is_yes, kind_of, says_nothing, spelling_of
@@ -40,7 +40,7 @@ def type_of(db: DuckDBPyConnection, source: str, column: str) -> KeptType:
     counted = f"(SELECT cell, count(*) AS times FROM ({texts}) WHERE cell NOTNULL GROUP BY 1)"
     # A rank or a time of day may differ for each of millions of names. Their digits decide nothing.
     shortened = rf"""CASE WHEN regexp_full_match(cell, '[1-9]\d{{3,6}}') THEN cell[:3] || repeat('0', strlen(cell) - 3)
-                          WHEN regexp_matches(cell, '{ISO}') THEN cell[:10] ELSE cell END"""
+                          ELSE {without_time("cell")} END"""
     select = f"""
         FROM (SELECT {shortened} AS cell, count(*) AS times FROM ({texts}) GROUP BY 1) WHERE NOT {says_nothing("cell")}
     """

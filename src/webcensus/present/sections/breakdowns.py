@@ -217,6 +217,7 @@ def estimated(
     counted: str,
     whole: Interval | None,
     summed: str | None,
+    kept: Sequence[str],
 ) -> Iterator[Block]:
     """The rows as `estimate` gives them, with a key under each of the titles `by`."""
     largest = max((row["estimate"] for row in rows), default=0)
@@ -232,7 +233,7 @@ def estimated(
         }
         for row in rows
     ]
-    return crossed(records, by, counted, whole=whole, summed=summed)
+    return crossed(records, by, counted, {name: name for name in kept}, whole=whole, summed=summed)
 
 
 def _times(figure: Interval, factor: int) -> Interval:

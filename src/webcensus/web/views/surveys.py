@@ -162,6 +162,7 @@ def estimate(
     month = context.snapshot.month(survey)
     context.check_sql(where)
     headings = {table.column: table.heading for table in tables_of(month)}
+    headings |= {name: name for name in month.folder.manifest.kept_columns}  # although a fact has that name
     columns = list(headings)
     axes = list(dict.fromkeys(filter(None, (by, then))))
     column, _, value = (only or "").partition("=")
