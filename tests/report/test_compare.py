@@ -153,10 +153,12 @@ def half_width(moved):
 
 def test_one_seed_cancels_the_noise_that_two_seeds_add():
     rows = mixed_crowd(range(100))
-    assert half_width(row(compared(rows, rows), "vendor", "Caddy")) == pytest.approx(Z_95 * 10)
+    assert half_width(row(compared(rows, rows), "vendor", "Caddy")) == pytest.approx(
+        Z_95 * math.sqrt(2 * 10**2)
+    )
     variance = 2 * 100 * 0.9 * 10**2 * 0.25 * 0.75
     apart = row(compared(rows, rows, second=RESEEDED), "vendor", "Caddy")
-    assert half_width(apart) == pytest.approx(Z_95 * math.sqrt(variance + 10**2))
+    assert half_width(apart) == pytest.approx(Z_95 * math.sqrt(variance + 2 * 10**2))
 
 
 @pytest.mark.parametrize(
@@ -180,7 +182,7 @@ def test_the_variance_is_that_of_each_familys_residuals(asked, table, key, regis
     variance = 0.8 * sum(z**2 for z in old) + 0.875 * sum(z**2 for z in new)
     variance -= 2 * 0.8 * sum(z1 * z2 for z1, z2 in zip(old, new, strict=False))
     found = row(compared(*months, **asked), table, key)
-    missed = math.sqrt((half_width(found) / Z_95) ** 2 - variance)
+    missed = math.sqrt(((half_width(found) / Z_95) ** 2 - variance) / 2)
     assert 5 < missed < 8  # the weight of one family, between those of the two months
 
 

@@ -72,7 +72,7 @@ class TwoCounts(NamedTuple):
     new_hidden: float
     sampling: Sampling
     weight: float
-    """What one change that the samples missed would have added; 0 for two censuses."""
+    """The standard error that is added for changes which the samples missed; 0 for two censuses."""
     misjudged: Margins
     """The classifier's part of the change's interval."""
     leanings: tuple[float, float]

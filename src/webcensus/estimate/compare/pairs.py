@@ -9,7 +9,7 @@ from webcensus.estimate.compare.change import Cause, Growth, InconclusiveNames, 
 from webcensus.estimate.compare.sides import BOTH, WHOLE, Sides, Table
 from webcensus.estimate.dimensions import UNKNOWN
 from webcensus.estimate.measures import Measure
-from webcensus.store.database import Cut, by_slices, held
+from webcensus.store.database import Cut, by_slices, held, holding, scalar
 
 # Under two seeds, a name rarer than this in both samples would stand for too many to be worth counting.
 _LEAST_JOINT_CHANCE = 0.01
@@ -24,28 +24,35 @@ class Pairs:
         self._db = db
         self._sides = sides
         self._are_independent = are_independent
-        listed = {n: f"(FROM {sides.source(n)} WHERE in_group{n} OR no_group{n})" for n in BOTH}
-        sizes = {
-            n: db.execute(f"SELECT count(*), sum(s{n}) FILTER (in_group{n}) FROM {listed[n]}").fetchall()[0]
-            for n in BOTH
-        }
-        self._names = [round(tidy(stand_for or 0)) for _, stand_for in sizes.values()]
-        columns = [name.removesuffix("1") for name in db.sql(f"FROM {listed[1]}").columns if name != "unit"]
+        with (
+            holding(db, 0, self._states_sql(1)) as old,
+            holding(db, 0, self._states_sql(2)) as new,
+        ):
+            stand_for = (scalar(db, f"SELECT coalesce(sum(s), 0) FROM {states}") for states in (old, new))
+            self._names = [round(tidy(names)) for names in stand_for]
+            is_kept = "old.state IS DISTINCT FROM new.state OR old.is_open"
+            if are_independent:
+                is_kept += f" OR old.chance * new.chance < {_LEAST_JOINT_CHANCE}"
+            kept = held(
+                db, 0, f"SELECT unit FROM {old} AS old FULL JOIN {new} AS new USING (unit) WHERE {is_kept}"
+            )
+        select = """SELECT * EXCLUDE (unit, ip1, ip2, family1, family2), ip1 <> ip2 AS moved
+                    FROM slice1 FULL JOIN slice2 USING (unit)"""
+        cuts = {f"slice{n}": Cut(_in_reach(sides.source(n, kept), n), "unit") for n in BOTH}
+        count = scalar(db, f"SELECT count(*) FROM {kept}")
+        self._pairs = held(db, count, f"FROM {by_slices(db, count, lambda: select, **cuts)}")
 
-        def state(n: int) -> str:
-            # An undrawn name's chance moves whenever its address gains a family, and changes nothing.
-            values = (f"if(drawn{n}, q{n}, 0)" if name == "q" else f"{name}{n}" for name in columns)
-            return f"hash({', '.join(values)})"
-
-        is_unlikely = self._is_beyond_reach(SITES) if are_independent else "false"
-        select = f"""
-            SELECT * EXCLUDE (unit, ip1, ip2, family1, family2), ip1 <> ip2 AS moved
-            FROM slice1 FULL JOIN slice2 USING (unit)
-            WHERE {state(1)} <> {state(2)} OR untold1 OR (no_class1 AND drawn1) OR {is_unlikely}
+    def _states_sql(self, n: int) -> str:
+        """A few numbers for each name, which are far quicker to join than all its values."""
+        source = self._sides.source(n)
+        columns = [name for name in self._db.sql(f"FROM {source}").columns if name not in ("unit", f"q{n}")]
+        # An undrawn name's chance moves whenever its address gains a family, and changes nothing.
+        return f"""
+            SELECT hash(unit) AS unit, hash({", ".join(columns)}, if(drawn{n}, q{n}, 0)) AS state,
+                   {_is_inconclusive(n)} AS is_open, {self._sides.chance(SITES, n)} AS chance,
+                   if(in_group{n}, s{n}, 0) AS s
+            FROM {_in_reach(source, n)}
         """
-        most = max(rows for rows, _ in sizes.values())
-        cuts = {f"slice{n}": Cut(listed[n], "unit") for n in BOTH}
-        self._pairs = held(db, most, f"FROM {by_slices(db, most, lambda: select, **cuts)}")
 
     def hidden(self, table: Table) -> defaultdict[tuple[int, str | None], float]:
         """By survey and row, what it could not tell and the other could. Under None is what may belong to any row."""
@@ -186,6 +193,11 @@ class Pairs:
         columns = ", ".join(f"coalesce(sum({value}) FILTER ({where}), 0)::DOUBLE" for value, where in terms)
         [row] = self._db.execute(f"SELECT {columns} FROM {self._pairs}").fetchall()
         return [tidy(total) for total in row]
+
+
+def _in_reach(source: str, n: int) -> str:
+    """The names that the survey lists, or may list, in the scope."""
+    return f"(FROM {source} WHERE in_group{n} OR no_group{n})"
 
 
 def _is_only_in(n: int) -> str:

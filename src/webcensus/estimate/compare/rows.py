@@ -1,7 +1,7 @@
 """The evidence for each row of a comparison's tables: its two figures, and all that their difference may be off by."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import StrEnum
 from typing import TypeVar
@@ -14,13 +14,17 @@ from webcensus.estimate.cells.stacks import Values
 from webcensus.estimate.compare.change import Margins, Sampling, TwoCounts
 from webcensus.estimate.compare.pairs import Pairs
 from webcensus.estimate.compare.sampling import Draws, read_sampling, unseen_numbers
-from webcensus.estimate.compare.sides import WHOLE, Side, Sides, Table, questions_for
+from webcensus.estimate.compare.sides import IS_DRAWN, WHOLE, Side, Sides, Table, questions_for
 from webcensus.estimate.intervals import NOTHING, Estimate, without_share
 from webcensus.estimate.measures import Measure
+from webcensus.estimate.misjudged import Classifier
 from webcensus.store.database import held, scalar
 from webcensus.store.hosts import column_of
+from webcensus.store.tables import STRATUM
 
 _Value = TypeVar("_Value")
+# A sample that should show two or three changes shows none in one run of ten, so one missed name is too few.
+_MISSED = 2
 
 
 class Samples(StrEnum):
@@ -75,7 +79,9 @@ class Rows:
                 misjudged=Margins(
                     math.hypot(after.below, before.above), math.hypot(after.above, before.below)
                 ),
-                leanings=_leanings(table.measure, old, new, sampling),
+                leanings=(0.0, 0.0)
+                if self._has_known_addresses(table)
+                else _leanings(table.measure, old, new, sampling),
                 from_list=added - removed,
             )
         return rows
@@ -85,15 +91,22 @@ class Rows:
         is_certain = not self._sides.is_class(table.name) and self._draws.list_weight == 1
         return {**without_share(NOTHING), "ci_high": 0.0 if is_certain else math.inf, "high": math.inf}
 
+    def _has_known_addresses(self, table: Table) -> bool:
+        """Whether it counts addresses, and the list says which of them each row may have."""
+        is_whole_list = self._draws.list_weight == 1
+        return table.measure.counting.per_address and is_whole_list and not self._sides.is_seen(table.name)
+
     def _weight(self, table: Table, total: float, sampling: Sampling) -> float:
-        """What one name stands for whose change the samples missed."""
+        """The standard error that is added for changes which the samples missed."""
         if self._sides.is_listed(table):
-            return self._draws.list_weight if self._draws.list_weight > 1 else 0.0
+            return math.sqrt(_MISSED) * self._draws.list_weight if self._draws.list_weight > 1 else 0.0
         if self.samples is Samples.CENSUS:
             return 0.0
+        if self._has_known_addresses(table):
+            return 1.0
         # A row that lives on crowded addresses can hide a larger change than the mean weight allows for.
         of_row = 1 + sampling.heaviness / total if total and not table.measure.counting.per_address else 1.0
-        return max(self._draws.mean_weight, of_row)
+        return math.sqrt(_MISSED) * max(self._draws.mean_weight, of_row)
 
     def _answers(self, side: Side, only: Key | None = None) -> dict[Table, Mapping[str, Estimate]]:
         questions = questions_for(side, self._sides.tables, only)
@@ -116,8 +129,8 @@ class Rows:
 
         A name that the other did not draw is left out too: there the error is one of sampling.
         """
-        classifier = own.population.classifier
-        if not (classifier and other.population.classifier):
+        classifier, theirs = own.population.classifier, other.population.classifier
+        if not (classifier and theirs):
             return {}
         tables = [
             table
@@ -132,8 +145,8 @@ class Rows:
             " OR theirs.host ISNULL" if same_draw else ""
         )
         select = f"""(
-            SELECT ours.host FROM {self._judged(own, other)} AS ours
-            LEFT JOIN {self._judged(other, own)} AS theirs ON theirs.host = ours.host
+            SELECT ours.host FROM {self._judged(own, (classifier, theirs))} AS ours
+            LEFT JOIN {self._judged(other, (theirs, classifier))} AS theirs ON theirs.host = ours.host
             WHERE ours.has_page AND ({is_unlike})
         )"""
         if not (has_changed := _among(self._db, "host", select)):
@@ -141,24 +154,24 @@ class Rows:
         questions = questions_for(own, tables, Key(has_changed, on_visit=True))
         return _by_table(questions, misjudged(self._db, questions.values()))
 
-    def _judged(self, side: Side, other: Side) -> str:
-        """A name's error counts alike in both surveys if it has one `state`: the same page, in the same rows."""
-        population = side.population
-        state = ["category", "structure", population.scope.group.sql]
+    def _judged(self, side: Side, classifiers: Sequence[Classifier]) -> str:
+        """A name's error counts alike in both surveys if it has one `state`: the same page, in the same rows.
+
+        The first of the classifiers is its own survey's.
+        """
+        state = ["category", "structure", side.population.scope.group.sql]
         state += [key.sql for key in side.keys.values() if not key.on_visit]
         if side.number:
             state.append(side.number.sql)
         for fact, place in (("template", 0), ("use", 1), ("use", 2)):
-            ours, theirs = (
-                column_of(each.population.classifier.facts if each.population.classifier else (), fact, place)
-                for each in (side, other)
-            )
+            ours, theirs = (column_of(classifier.facts, fact, place) for classifier in classifiers)
             if ours and theirs and (fact == "template" or self._sides.per_domain):
                 state.append(ours)
+        if all(classifier.look.is_audited and not classifier.old_strata for classifier in classifiers):
+            state.append(STRATUM)  # each is corrected by its own rates
         return f"""(
-            SELECT host, category NOTNULL AS has_page, hash({", ".join(state)}) AS state,
-                   (sampled_families < families AND NOT sampled) IS NOT TRUE AS drawn
-            FROM {population.source}
+            SELECT host, category NOTNULL AS has_page, hash({", ".join(state)}) AS state, {IS_DRAWN} AS drawn
+            FROM {side.population.source}
         )"""
 
 

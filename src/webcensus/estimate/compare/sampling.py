@@ -179,9 +179,12 @@ class _Covariances:
         )
         # One seed puts the families in one order, so the smaller sample is in the larger.
         between = "(1 - greatest(p1, p2)) / least(later1, later2)" if self._same_seed else "0"
+        residual = "y - coalesce(mean, 0) * x"
+        if self._per_address and not self._of_list and not self._sides.is_seen(WHOLE):
+            residual = "y * p"  # the list says which addresses a group has, so one stands for no others
         return f"""
             WITH names AS (
-                SELECT thinned.*, y - coalesce(mean, 0) * x AS residual
+                SELECT thinned.*, {residual} AS residual
                 FROM thinned LEFT JOIN (FROM {means} WHERE place = 0) USING (side, stratum)
             ), families AS (
                 -- A family on several addresses takes the one where its chance is least.

@@ -13,6 +13,7 @@ from webcensus.estimate.measures import UNITS, Measure
 from webcensus.store.tables import LIST_WEIGHT
 
 BOTH = (1, 2)
+IS_DRAWN = "(sampled_families < families AND NOT sampled) IS NOT TRUE"
 WHOLE = ""
 """The name of the table that has all in one row, and that row's key."""
 
@@ -48,8 +49,11 @@ class Sides:
         self.per_domain = tables[0].measure.counting.per_domain
         self._places = {name: place for place, name in enumerate([WHOLE, *new.keys])}
 
-    def source(self, n: int) -> str:
-        """Those outside the scope are in it too, since they say what their addresses are like."""
+    def source(self, n: int, only: str | None = None) -> str:
+        """Those outside the scope are in it too, since they say what their addresses are like.
+
+        `only` is a source with the hashes of the units that are wanted.
+        """
         side = self.old if n == 1 else self.new
         source, group = side.population.source, side.population.scope.group
         seen = side.population.scope.seen or Key("true")
@@ -57,7 +61,7 @@ class Sides:
             "ip": "ip",
             "family": "hash(family)",
             "is_unit": "heads_domain" if self.per_domain else "true",
-            "drawn": "(sampled_families < families AND NOT sampled) IS NOT TRUE",
+            "drawn": IS_DRAWN,
             "q": "coalesce(sampled_families / families, 1)",
             "s": f"{LIST_WEIGHT}::DOUBLE",
             "number": f"coalesce(({side.number.sql})::DOUBLE, 0)" if side.number else "1",
@@ -77,7 +81,9 @@ class Sides:
         # A name that does not head its domain matters only as one that might have.
         unit = "if(heads_domain, domain, ' ' || host)" if self.per_domain else "host"
         columns = ", ".join(f"{value} AS {name}{n}" for name, value in values.items())
-        where = "heads_domain OR could_not_tell" if self.per_domain else "true"
+        where = "(heads_domain OR could_not_tell)" if self.per_domain else "true"
+        if only:
+            where += f" AND hash({unit}) IN (FROM {only})"
         return f"(SELECT {unit} AS unit, {columns} FROM {source} WHERE {where})"
 
     def is_list(self, name: str) -> bool:
@@ -86,9 +92,13 @@ class Sides:
     def is_class(self, name: str) -> bool:
         return name != WHOLE and self.new.keys[name].on_visit
 
+    def is_seen(self, name: str) -> bool:
+        """Whether only a visit shows which row of a table a name is in, if any."""
+        return self.is_class(name) or self.new.population.scope.seen is not None
+
     def is_listed(self, table: Table) -> bool:
         """Whether the list itself gives its figures, with no visit."""
-        return table.measure in UNITS and not self.is_class(table.name) and not self.new.population.scope.seen
+        return table.measure in UNITS and not self.is_seen(table.name)
 
     # SQL over the columns of `source`.
 
