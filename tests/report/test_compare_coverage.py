@@ -5,7 +5,7 @@ from statistics import fmean
 import pytest
 
 from harness.changes import SCENARIOS, TABLES, coverage
-from webcensus.estimate.compare.sides import WHOLE
+from webcensus.estimate.compare.sides import WHOLE, Table
 from webcensus.estimate.measures import Measure
 
 TARGET = 92
@@ -14,22 +14,22 @@ NOISE = 5
 
 
 def assert_holds(scenario, runs, tables):
-    found = coverage(5000, runs, SCENARIOS[scenario], tuple(tables))
+    found = coverage(12_000, runs, SCENARIOS[scenario], tuple(tables))
     by_registrar = [held for (table, _), held in found.items() if table.name == "registrar"]
     assert min(held.mean for held in by_registrar) >= TARGET - NOISE
     assert fmean(held.mean for held in found.values()) >= TARGET - NOISE
     return found
 
 
-def test_counts_shares_and_sums_hold_with_a_faulty_classifier_and_an_audit():
-    of_sites = (table for table in TABLES if table.measure is Measure.SITES and table.name != "vendor")
-    found = assert_holds("faulty-audited", 3, of_sites)
-    counts = (held for (table, _), held in found.items() if table.name == "registrar" and not table.is_summed)
-    assert max(held.width for held in counts) < 5
+def test_counts_shares_and_sums_hold_without_being_idle():
+    of_sites = (table for table in TABLES if table.measure is Measure.SITES and table.name != "use")
+    found = assert_holds("plain", 3, of_sites)
+    # Three runs tell a row's error only within a factor of two.
+    assert found[Table("vendor", Measure.SITES), "count"].width < 3
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("scenario", ["plain", "faulty", "two-seeds", "sample", "where"])
+@pytest.mark.parametrize("scenario", ["audited", "faulty", "faulty-audited", "two-seeds", "sample", "where"])
 def test_domains_hold_by_registrar_and_by_use(scenario):
     wanted = (WHOLE, "registrar", "use")
     assert_holds(

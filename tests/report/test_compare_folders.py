@@ -52,6 +52,7 @@ def test_each_measure_has_the_figures_of_estimate(unaudited):
             assert row["low"] <= row["ci_low"] <= row["change"] <= row["ci_high"] <= row["high"]
 
 
+@pytest.mark.long
 def test_a_joined_number_is_summed_as_by_estimate(unaudited, tmp_path):
     domains = webcensus.open_survey(unaudited).query("SELECT DISTINCT domain FROM hosts ORDER BY 1")["domain"]
     visits = tmp_path / "visits.csv"
