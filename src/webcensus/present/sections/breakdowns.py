@@ -221,7 +221,7 @@ def estimated(
 ) -> Iterator[Block]:
     """The rows as `estimate` gives them, with a key under each of the titles `by`."""
     largest = max((row["estimate"] for row in rows), default=0)
-    if summed and 0 < largest < _LEAST_TOTAL:  # a table shows whole numbers
+    if 0 < largest < _LEAST_TOTAL and any(row["seen"] % 1 for row in rows):  # a table shows whole numbers
         factor = 1000 ** math.ceil(math.log(_LEAST_TOTAL / largest, 1000))
         rows, whole = [_times(row, factor) for row in rows], whole and _times(whole, factor)
         summed = f"{summed} (times {number(factor)})"
