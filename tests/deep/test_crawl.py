@@ -166,7 +166,7 @@ def test_deep_needs_a_finished_run(tmp_path):
         with pytest.raises(webcensus.InputError, match="not finished"):
             webcensus.deep(survey.path)
         run_in(lab, tmp_path, ["a.test"])
-        assert webcensus.deep(survey.path).summary()["deep"]["sites"] == exactly(0)
+        assert webcensus.deep(survey.path).summary()["deep"]["sites"] == exactly(0) | {"rough": False}
 
 
 def test_overlap(tmp_path):
