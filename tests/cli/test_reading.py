@@ -378,7 +378,9 @@ def by_key(survey, column, **options):
     return {row.pop(column): row for row in survey.estimate(column, **options).to_pylist()}
 
 
-@pytest.mark.parametrize("series", ["months", "samples_of_a_list", "audited"])
+@pytest.mark.parametrize(
+    "series", ["months", "samples_of_a_list", pytest.param("audited", marks=pytest.mark.long)]
+)
 def test_one_count_share_and_bounds_in_every_output(series, request, tmp_path):
     months = request.getfixturevalue(series)
     month, survey = months[-1], webcensus.open_survey(months[-1])
@@ -408,6 +410,7 @@ def test_one_count_share_and_bounds_in_every_output(series, request, tmp_path):
         for column, key, counted, label, table, trend in ROWS:
             asked = ("estimate", month, "--by", column, "--count", counted)
             [figure] = (row for row in json.loads(printed(*asked, "--format", "json")) if row[column] == key)
+            del figure[column]
             share = share_in(figure)
             assert figure["low"] < figure["high"], key
             assert share["low"] < share["high"], key
@@ -416,7 +419,7 @@ def test_one_count_share_and_bounds_in_every_output(series, request, tmp_path):
 
             [row] = (row[counted] for row in summary["by"][column] if row["key"] == key)
             assert row == by_key(survey, column, count=counted)[key], key
-            assert row | {column: key} == figure, key
+            assert row == figure, key
             [row] = (row for row in changes[column] if row["key"] == key)
             assert [row["new"], row["share"]["new"]] == pytest.approx(
                 [figure["estimate"], 100 * figure["share"]]
@@ -468,6 +471,7 @@ def assert_the_page_of_a_vendor(explorer, survey, key):
     assert_shown(on_page(Report(explorer.get("/vendors").text), "#directory", key), figure)
 
 
+@pytest.mark.long
 def test_an_audit_corrects_the_table_by_registrar_and_makes_no_trend(audited):
     before, after = map(webcensus.open_survey, audited)
     figures = by_key(after, "registrar", count="content_sites")

@@ -116,8 +116,10 @@ def test_no_line_crosses_a_change_in_the_rules_of_categories(root, tmp_path):
         assert broken.rows(table)[-1]["broken"] == mark
 
 
-def test_the_csv_of_a_trend_has_every_value_with_both_intervals(registry_root):
+def test_no_csv_of_changes_or_trends_is_cut_to_what_the_page_shows(registry_root):
     report = Report.of(*map(webcensus.open_survey, registry_root.glob("2026-*")), list_sites=True)
+    for table in ("by-vendor", "switched-vendor"):
+        assert len(report.rows(table)) >= 45 > len(report.tree.css(f"#{table} tbody tr"))
     last = report.rows("trend-vendor")[-1]
     assert len(report.rows("vendor")) > 45 > len(report.tree.css("#trend-vendor thead th"))
     for row in report.rows("vendor"):

@@ -298,7 +298,7 @@ def _changes(
             "change": _change_in(shown_range, row),
             "cause": words(_cause(row), "network"),
         }
-        for row in shown
+        for row in rows
     ]
     columns = [
         TableColumn(column, name, of="key"),
@@ -329,7 +329,7 @@ def _changes(
     if len(found["by_measure"]) > 1:
         anchor, title = f"{measure}-{anchor}", f"{measure.label} by {in_sentence(name)}"
     return TableBlock(
-        anchor, title, columns, records, note, rest=rest, bounds_heading=shown_range.capitalize()
+        anchor, title, columns, records, note, most, rest, bounds_heading=shown_range.capitalize()
     )
 
 
@@ -369,7 +369,7 @@ def _swing(found: Comparison, swing: Swing, row: ChangeRow) -> Iterator[Phrase]:
 
 def _switches(found: Comparison, column: str) -> TableBlock:
     switches = found["switches"][column]
-    records = [{**switch, "sites": scaled(switch["sites"], switch["seen"])} for switch in switches[:_ROWS]]
+    records = [{**switch, "sites": scaled(switch["sites"], switch["seen"])} for switch in switches]
     columns = [
         TableColumn("from", "From", lambda key: words(key, column, is_past=True)),
         TableColumn("to", "To", value_of(column)),
@@ -379,7 +379,7 @@ def _switches(found: Comparison, column: str) -> TableBlock:
     if others := switches[_ROWS:]:
         rest = Rest(quantity(len(others), "other"), {"sites": count(sites_switched(others))})
     title = f"Switches of {in_sentence(heading(column, found['headings']))}"
-    return TableBlock(f"switched-{column}", title, columns, records, rest=rest, bounds_heading="")
+    return TableBlock(f"switched-{column}", title, columns, records, most=_ROWS, rest=rest, bounds_heading="")
 
 
 _UNAUDITED = (
