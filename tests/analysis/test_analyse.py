@@ -91,9 +91,9 @@ def test_it_gives_the_same_in_slices_and_goes_back_without_the_rules(made, copy,
 
 def test_compare_names_the_facts_whose_rules_differ_and_gives_no_trend_for_them(made):
     found = webcensus.compare(made.plain.path, made.fresh.path)
-    unlike = ["category", "company", "signer", "header_names"]
+    unlike = ["category", "parking", "company", "signer", "header_names"]
     assert found["not_compared"] == unlike
-    assert [found["by"][name] for name in (*unlike, "redirect")] == [[]] * 5
+    assert [found["by"][name] for name in (*unlike, "redirect")] == [[]] * 6
     assert all(any(name in warning for warning in found["warnings"]) for name in unlike)
     assert {row["change"] for name in ("vendor", "hsts", "ipv6") for row in found["by"][name]} == {0}
     assert found["swings"] == []

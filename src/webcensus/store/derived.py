@@ -1,12 +1,15 @@
 """The facts that follow from other columns of `hosts`. A run stores them, and an older survey gets them on reading."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import duckdb
+import pyarrow as pa
+
 from webcensus.facts.category.categories import Category
-from webcensus.facts.core.declaration import Declaration, Need
+from webcensus.facts.core.declaration import Declaration, Need, ValueType
 from webcensus.facts.countries import COUNTRIES
 from webcensus.facts.parking.fact import Parking, parking_signs
 from webcensus.rulefiles import digest_of
@@ -50,6 +53,16 @@ def derived(facts: Sequence[Declaration], *, stored: Sequence[Declaration] = ())
             version = None
         found.facts.append(replace(fact, version=version))
     return found
+
+
+def derived_values(facts: Sequence[Declaration], row: Mapping[str, object]) -> dict[str, str | None]:
+    """Those of one name that is in no survey, from its other values. The rules must be in force."""
+    columns = derived(facts).columns
+    texts = [column.name for fact in facts for column in fact.columns if column.type is ValueType.TEXT]
+    table = pa.table({name: pa.array([row.get(name)], pa.string()) for name in texts})
+    with duckdb.connect() as db:
+        [values] = db.from_arrow(table).project(", ".join(columns.values())).fetchall()
+    return dict(zip(columns, values, strict=True))
 
 
 def parking_of(category: str, *kinds: str) -> str:

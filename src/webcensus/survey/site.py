@@ -39,6 +39,7 @@ from webcensus.options.commands import Ask, SiteKeywords
 from webcensus.options.declaring import checked, several
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress, log, unwatched
+from webcensus.store.derived import derived_values
 from webcensus.store.hosts import with_free_column_names
 from webcensus.store.tables import FIRST_FACTS, NOT_TOLD, Findings
 from webcensus.survey import networks
@@ -339,4 +340,6 @@ def _with_facts(facts: SiteFacts, registry: Registry, readings: Mapping[str, Rea
             values[NOT_TOLD].append(fact.name)
             if reading:
                 log.warning(f"the fact {fact.name} failed for {facts.host}: {reading}")
+    with registry.rules.in_force():
+        values |= derived_values(declared, values)
     return _site_facts(tuple(fact for fact in declared if fact.name not in FIRST_FACTS), values)
