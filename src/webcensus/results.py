@@ -89,9 +89,7 @@ def summarise_survey(
     population = columns.population(domain, where)
     deep_web = None
     if deep and manifest.deep and manifest.deep["finished"]:
-        deep_web = summarise_deep(
-            db, manifest.deep, domain=domain, population=population, content_sites=sites["content_sites"]
-        )
+        deep_web = summarise_deep(db, manifest.deep, domain=domain, population=population)
     return {
         **sites,
         "deep": deep_web,

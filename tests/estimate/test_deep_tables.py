@@ -93,9 +93,6 @@ def test_an_earlier_releases_folder_gives_one_figure_in_the_summary_and_in_a_tab
     for name, measure in {"sites": "deep_sites", "databases": "databases"}.items():
         [row] = survey.estimate(count=measure).to_pylist()
         assert without_share(row) == deep[name]
-    assert deep["share"]["estimate"] == pytest.approx(
-        deep["sites"]["estimate"] / summary["content_sites"]["estimate"]
-    )
     where = "suffix = 'test'"
     [narrowed] = survey.estimate(count="deep_sites", where=where).to_pylist()
     assert without_share(narrowed) == survey.summary(where=where)["deep"]["sites"]

@@ -105,7 +105,6 @@ def test_a_folder_of_the_last_release_gives_the_very_estimates_that_it_gave():
     expected = json.loads((HERE / "format-2-full.json").read_text())["summary"]
     found = webcensus.open_survey(HERE / "format-2-full").summary(by="registrar")
     assert_corrected_alike(found, expected)
-    del expected["deep"]["share"]  # which is now that of the two counts
     moved = [
         place for place in differences(found, expected) if not re.search(r"(low|high|floor|ceiling):", place)
     ]

@@ -91,7 +91,7 @@ def save_labels(path, labels):
     keep(AuditOfDeepWeb(Folder.open(path)), labels)
 
 
-def deep_summary(path, domain=None, content_sites=None):
+def deep_summary(path, domain=None):
     folder = Folder.open(path)
     with folder.connect() as db:
-        return summarise_deep(db, folder.manifest.deep, domain=domain, content_sites=content_sites)
+        return summarise_deep(db, folder.manifest.deep, domain=domain)

@@ -42,7 +42,7 @@ def test_a_census_counts_copies_once_and_is_exact_after_an_audit(tmp_path, desig
     assert [deep[name]["estimate"] for name in Counted] == [2, 3, 4]
     assert (deep["sites"]["low"], deep["sites"]["high"]) == (0, 3)  # there are three sites in all
     assert "the classifier's, unaudited" in text(deep)
-    deep = json.loads(json.dumps(deep_summary(audited(tmp_path, sites), None, exactly(3)), allow_nan=False))
+    deep = json.loads(json.dumps(deep_summary(audited(tmp_path, sites)), allow_nan=False))
     assert [deep["sites"], deep["databases"], deep["forms"]] == [exactly(2), exactly(3), exactly(4)]
     assert deep["sizes"] == pytest.approx(
         {"records": 1000, "largest_share": 0.6, "pages": 30, "records_per_page": 1000 / 30}
@@ -58,7 +58,7 @@ def test_a_census_counts_copies_once_and_is_exact_after_an_audit(tmp_path, desig
 
 def test_a_sample_with_silent_families_follows_the_formulas(tmp_path):
     sites = [silent(f"s{n}.com") if n % 5 == 0 else site(f"s{n}.com", int(n % 3 == 0)) for n in range(1000)]
-    deep = deep_summary(deep_survey(tmp_path, sites, budget=200), None, exactly(990))
+    deep = deep_summary(deep_survey(tmp_path, sites, budget=200))
     drawn = [n for n in range(1000) if u("demo", "deep", f"s{n}") < 0.2]
     rho = sum(n % 5 > 0 for n in drawn) / len(drawn)
     hits, p = sum(n % 5 > 0 and n % 3 == 0 for n in drawn), 0.2 * rho
@@ -73,7 +73,13 @@ def test_a_sample_with_silent_families_follows_the_formulas(tmp_path):
     )
     assert deep["response_rate"] == pytest.approx(rho)
     assert deep["sites_if_silent_twice_as_deep"] == pytest.approx(hits / 0.2 * (2 / rho - 1))
-    assert deep["share"] == pytest.approx({end: deep["sites"][end] / 990 for end in ENDS})
+    assert (
+        deep["share"]["low"]
+        < deep["share"]["ci_low"]
+        < 1 / 3
+        < deep["share"]["ci_high"]
+        < deep["share"]["high"]
+    )
     assert "a database on every one of them" in text(deep)
 
 

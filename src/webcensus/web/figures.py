@@ -341,11 +341,8 @@ class Figures:
 
     def _deep(self, month: SurveyMonth, domain: str | None) -> DeepSummary | None:
         def make() -> DeepSummary:
-            content = self._counts(month, domain)["content_sites"]
             with month.folder.connect() as db:
-                return summarise_deep(
-                    db, month.folder.manifest.deep or {}, domain=domain, content_sites=content
-                )
+                return summarise_deep(db, month.folder.manifest.deep or {}, domain=domain)
 
         return self._memo.get(("deep", month.state, domain), make) if month.has_deep else None
 

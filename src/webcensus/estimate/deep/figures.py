@@ -95,20 +95,38 @@ class Counting:
             unplaced=unplaced,
         )
 
+    def _ratio(self, y: Floats, x: Floats) -> tuple[float, float, float]:
+        """With the ends of its sampling interval."""
+        share = self.known.ratio(y, x)
+        if self.known.is_census:
+            return share.estimate, share.estimate, share.estimate
+        among = x * self.known.kept > 0
+        return share.estimate, *share_interval(
+            share, units=int(among.sum()), freedom=self.known.degrees_of_freedom(among)
+        )
+
+    def share_of_sites(self, y: Floats, x: Floats, part: Count) -> Share:
+        """`part` counts y, and x are sites with a database or without, on which the classifier has no bearing."""
+        share, least, most = self._ratio(y, x)
+        sites = self.known.total(x).estimate
+        ci_low, ci_high = least * part.surely_true, fraction(self.most(most * sites), sites)
+        return Share(
+            estimate=share,
+            low=ci_low * fraction(part.low, part.ci_low),
+            high=fraction(ci_high * sites + part.hidden, sites + part.hidden),
+            ci_low=ci_low,
+            ci_high=ci_high,
+        )
+
     def share(self, y: Floats, x: Floats, part: Count, whole: Count) -> Share:
         """`part` counts y, and `whole` counts x, of which y is a part. The whole is not 0."""
-        share = self.known.ratio(y, x)
-        least = most = share.estimate
-        if not self.known.is_census:
-            among = x * self.known.kept > 0
-            freedom = self.known.degrees_of_freedom(among)
-            least, most = share_interval(share, units=int(among.sum()), freedom=freedom)
+        share, least, most = self._ratio(y, x)
         # The classifier may err one way in the part, and the other way in the rest.
         size, told = whole.estimate, 1 - whole.imputed / whole.estimate
         fewest, most_others = least * size * part.surely_true, self.most((1 - least) * size)
         most, fewest_others = self.most(most * size), (1 - most) * size * whole.surely_true
         return Share(
-            estimate=share.estimate,
+            estimate=share,
             low=_part_of(fewest * told, most_others + whole.hidden),
             high=1 - _part_of(fewest_others * told - part.unplaced, most + part.hidden),
             ci_low=_part_of(fewest, most_others),

@@ -1,6 +1,5 @@
 """The deep-web survey's figures, which are the object `deep` of `summary --json`."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, TypedDict, cast
 
@@ -14,7 +13,7 @@ from webcensus.estimate.deep.placing import Placing
 from webcensus.estimate.deep.sample import STRATA
 from webcensus.estimate.deep.tables import DeepTable
 from webcensus.estimate.deep.units import Counted, Units, read_units
-from webcensus.estimate.intervals import Estimate, Share, fraction
+from webcensus.estimate.intervals import Share
 from webcensus.options.commands import Design
 from webcensus.store.tables import HOSTS
 
@@ -63,7 +62,7 @@ class DeepSummary(TypedDict):
     databases: DeepEstimate
     forms: DeepEstimate
     share: Share | None
-    """`sites` over the summary's content sites."""
+    """Of the content sites in the crawl's own sample, those that are deep-web sites."""
     depth: int
     frame_units: int
     units: int
@@ -84,12 +83,10 @@ def summarise_deep(
     *,
     domain: str | None = None,
     population: Population | None = None,
-    content_sites: Estimate | None = None,
 ) -> DeepSummary:
     """The figures for the list, for the clean name `domain` and those under it, or for a `population` of those.
 
     They rest on a person's labels if the audit is complete, and otherwise on the classifier's verdicts.
-    There is no share without the same names' `content_sites`.
     """
     units = read_units(db, stored)
     placing = Placing(db, population or Population(HOSTS, Scope.under(domain)), (), units)
@@ -112,7 +109,7 @@ def summarise_deep(
         "sites": sites,
         "databases": databases,
         "forms": forms,
-        "share": _share(sites, content_sites) if content_sites and not floor else None,
+        "share": None if floor else tables[Counted.SITES].share_of_content(),
         "depth": stored["depth"],
         "frame_units": units.frame,
         "units": len(units.keys),
@@ -125,24 +122,6 @@ def summarise_deep(
         "sizes": _sizes(placing) if stored.get("sizes") else None,
         "warnings": warnings,
     }
-
-
-def _share(deep: Estimate, content: Estimate) -> Share | None:
-    """The two figures come from independent samples, so the errors of the linearised ratio add as squares."""
-    part, whole = deep["estimate"], content["estimate"]
-    if not whole:
-        return None
-    share = fraction(part, whole)
-    below = math.hypot(part - deep["ci_low"], share * (content["ci_high"] - whole))
-    above = math.hypot(deep["ci_high"] - part, share * (whole - content["ci_low"]))
-    ci_low, ci_high = fraction(max(0.0, part - below), whole), fraction(part + above, whole)
-    return Share(
-        estimate=share,
-        low=min(ci_low, fraction(deep["low"], whole + content["high"] - content["ci_high"])),
-        high=max(ci_high, fraction(deep["high"], whole + content["low"] - content["ci_low"])),
-        ci_low=ci_low,
-        ci_high=ci_high,
-    )
 
 
 def _audit_state(placing: Placing) -> AuditState:

@@ -114,6 +114,13 @@ class DeepTable:
         seen = math.floor(scale * count.seen + _NOISE)
         return cast(DeepEstimate, {"seen": seen, **ends, "rough": self.counting.is_rough(count.hits)})
 
+    def share_of_content(self) -> Share | None:
+        """Both sides of the ratio are from the crawl, which counts a site once however many addresses serve it."""
+        content = self._by_unit(self.placing.units.names.content_sites, self.placing.inside(()))
+        if not (content * self.counting.known.kept).any():
+            return None
+        return self.counting.share_of_sites(self.counted(()), content, self.count(()))
+
     def _whole(self, keys: Values) -> tuple[float, Count]:
         return self.scale(keys), self.count(keys, self.scale(keys))
 

@@ -102,7 +102,7 @@ def _findings(deep: DeepSummary) -> Iterator[str]:
     elif deep["share"]:
         share = bounded_percentage(deep["share"])
         within = f" ({share.margin})" if share.margin else ""
-        yield f"Deep-web sites are {share.text}{within} of content sites."
+        yield f"Of the content sites that were crawled, weighted to the list, {share.text}{within} are deep-web sites."
     if deep["response_rate"] is not None and not deep["floor"]:
         yield f"The response rate was {percent(deep['response_rate'])}."
     if gain(deep["sites"]) and not deep["floor"]:
