@@ -11,11 +11,11 @@ from typing import Any, cast
 import duckdb
 
 from harness.zones import Zone
-from webcensus.estimate.cells.estimator import answer
-from webcensus.estimate.cells.questions import Population, Question
-from webcensus.estimate.intervals import Estimate, without_share
-from webcensus.estimate.measures import Measure
-from webcensus.estimate.sample import bearers_sql, cuts_sql, families_sql, priority_sql, thinned_sql
+from webcensus.estimators.cells.estimator import answer
+from webcensus.estimators.cells.questions import Population, Question
+from webcensus.estimators.intervals import Estimate, without_share
+from webcensus.estimators.measures import Measure
+from webcensus.estimators.sample import bearers_sql, cuts_sql, families_sql, priority_sql, thinned_sql
 from webcensus.options.commands import Method
 from webcensus.store.tables import LIST_WEIGHT
 

@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from webcensus.estimate.audit.categories import read_plan
-from webcensus.estimate.cells.estimator import answer
-from webcensus.estimate.cells.questions import Question
-from webcensus.estimate.measures import Measure
-from webcensus.estimate.surveys import columns_of
+from webcensus.estimators.audit.categories import read_plan
+from webcensus.estimators.cells.estimator import answer
+from webcensus.estimators.cells.questions import Question
+from webcensus.estimators.measures import Measure
+from webcensus.estimators.surveys import columns_of
 from webcensus.facts.template import template
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest

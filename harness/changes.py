@@ -11,12 +11,12 @@ import duckdb
 import pyarrow as pa
 
 from harness.registrars import audit, surveyed, zone
-from webcensus.estimate.cells.questions import Key
-from webcensus.estimate.compare.change import Movement, count_change, share_change
-from webcensus.estimate.compare.rows import Rows
-from webcensus.estimate.compare.sides import WHOLE, Side, Sides, Table
-from webcensus.estimate.measures import Measure
-from webcensus.estimate.surveys import columns_of, second_look
+from webcensus.estimators.cells.questions import Key
+from webcensus.estimators.compare.change import Movement, count_change, share_change
+from webcensus.estimators.compare.rows import Rows
+from webcensus.estimators.compare.sides import WHOLE, Side, Sides, Table
+from webcensus.estimators.measures import Measure
+from webcensus.estimators.surveys import columns_of, second_look
 from webcensus.options.commands import Method
 
 _COME, _GO, _TURN, _MOVE, _SWITCH = 0.03, 0.02, 0.04, 0.01, 0.02  # of the families

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.deep_webs import NO_SITE, RESPONSE_BY_BAND, Verdicts, Web, as_measured, harsh
-from webcensus.estimate.audit.sample import Aim, AuditFrame, Ints
-from webcensus.estimate.deep.classifier import allowance_for
-from webcensus.estimate.deep.figures import Counting, Found
-from webcensus.estimate.deep.sample import BANDS, STRATA, allocate, chances
-from webcensus.estimate.deep.units import (
+from webcensus.estimators.audit.sample import Aim, AuditFrame, Ints
+from webcensus.estimators.deep.classifier import allowance_for
+from webcensus.estimators.deep.figures import Counting, Found
+from webcensus.estimators.deep.sample import BANDS, STRATA, allocate, chances
+from webcensus.estimators.deep.units import (
     DEFAULT_LABELS,
     Counted,
     DeepTier,
@@ -24,7 +24,7 @@ from webcensus.estimate.deep.units import (
     labelled_part,
     response_chances,
 )
-from webcensus.estimate.intervals import Floats
+from webcensus.estimators.intervals import Floats
 from webcensus.options.commands import DEFAULT_BUDGET
 
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webcensus.estimate.audit.sample import Flags, Ints
-from webcensus.estimate.intervals import Floats
+from webcensus.estimators.audit.sample import Flags, Ints
+from webcensus.estimators.intervals import Floats
 from webcensus.page.forms.errors import shipped_errors
 
 FAMILIES_PER_HOST = 0.8

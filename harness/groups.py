@@ -8,12 +8,12 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from harness.registrars import CLASSES, audit, surveyed, zone
-from webcensus.estimate.cells.estimator import answer
-from webcensus.estimate.cells.questions import Key, Question
-from webcensus.estimate.cells.stacks import Values
-from webcensus.estimate.intervals import NOTHING, Figure
-from webcensus.estimate.measures import Measure
-from webcensus.estimate.surveys import columns_of
+from webcensus.estimators.cells.estimator import answer
+from webcensus.estimators.cells.questions import Key, Question
+from webcensus.estimators.cells.stacks import Values
+from webcensus.estimators.intervals import NOTHING, Figure
+from webcensus.estimators.measures import Measure
+from webcensus.estimators.surveys import columns_of
 from webcensus.options.commands import Method
 
 _zone = cache(zone)

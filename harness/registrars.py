@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from webcensus.estimate.audit.categories import read_plan
-from webcensus.estimate.sample import bearers_sql, families_sql, sample_sql
+from webcensus.estimators.audit.categories import read_plan
+from webcensus.estimators.sample import bearers_sql, families_sql, sample_sql
 from webcensus.facts.category.fact import category
 from webcensus.facts.template import template
 from webcensus.facts.use import use

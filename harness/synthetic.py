@@ -10,7 +10,7 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.deep import sample as deep_sample
+from webcensus.estimators.deep import sample as deep_sample
 from webcensus.facts.core.registry import Registry, versions
 from webcensus.facts.template import template
 from webcensus.net.options import NetworkOptions

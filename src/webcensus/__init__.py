@@ -74,10 +74,6 @@ _HOMES = {
     "read_server": "facts.software.read",
 }
 
-# Importing a package binds its name here, where `estimate` is to be the function. That happens only once.
-importlib.import_module("webcensus.estimate")
-del globals()["estimate"]
-
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that workers and `--help` do not load what they do not need."""

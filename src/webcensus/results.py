@@ -9,19 +9,19 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.audit.categories import CategoryAudit, read_audit
-from webcensus.estimate.cells.estimator import answer
-from webcensus.estimate.cells.questions import Question
-from webcensus.estimate.compare.change import Comparison
-from webcensus.estimate.compare.folders import compare_folders
-from webcensus.estimate.compare.tables import Request
-from webcensus.estimate.deep.summary import DeepSummary, summarise_deep
-from webcensus.estimate.intervals import without_share
-from webcensus.estimate.joins import Joins
-from webcensus.estimate.measures import Measure
-from webcensus.estimate.rows import share_with_several
-from webcensus.estimate.summary import SiteSummary, summarise, wildcard_warnings
-from webcensus.estimate.surveys import columns_of, second_look
+from webcensus.estimators.audit.categories import CategoryAudit, read_audit
+from webcensus.estimators.cells.estimator import answer
+from webcensus.estimators.cells.questions import Question
+from webcensus.estimators.compare.change import Comparison
+from webcensus.estimators.compare.folders import compare_folders
+from webcensus.estimators.compare.tables import Request
+from webcensus.estimators.deep.summary import DeepSummary, summarise_deep
+from webcensus.estimators.intervals import without_share
+from webcensus.estimators.joins import Joins
+from webcensus.estimators.measures import Measure
+from webcensus.estimators.rows import share_with_several
+from webcensus.estimators.summary import SiteSummary, summarise, wildcard_warnings
+from webcensus.estimators.surveys import columns_of, second_look
 from webcensus.facts.core.declaration import Declaration
 from webcensus.store.damage import damage_named
 from webcensus.store.database import scalar, users_expressions

@@ -22,8 +22,8 @@ from tests.report.pages import Report
 from tests.scenarios import FAST, write_list
 from tests.web.visitors import Visitor, settings
 from webcensus.cli.main import app
-from webcensus.estimate.domain_usage import UsageRow
-from webcensus.estimate.intervals import ENDS, share_in, without_share
+from webcensus.estimators.domain_usage import UsageRow
+from webcensus.estimators.intervals import ENDS, share_in, without_share
 from webcensus.lab import Lab, World, build_months
 from webcensus.lab.seeded import register_of
 from webcensus.present.figures import bounds, share_bounds

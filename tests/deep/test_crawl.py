@@ -8,8 +8,8 @@ import pytest
 
 import webcensus
 from tests.scenarios import addresses, cli, exactly, run_in
-from webcensus.estimate.deep.classifier import allowance_for
-from webcensus.estimate.deep.units import Counted
+from webcensus.estimators.deep.classifier import allowance_for
+from webcensus.estimators.deep.units import Counted
 from webcensus.lab import Lab, Page, Response, Site, World, frameset, redirect
 from webcensus.store.folder import Folder
 

@@ -2,9 +2,9 @@ import pytest
 
 from harness.accuracy import CAP, METHODS, Simulation, measure
 from harness.zones import hostile, plain, templated
-from webcensus.estimate.columns import Columns
-from webcensus.estimate.sample import bearers_sql, sample_sql
-from webcensus.estimate.summary import summarise
+from webcensus.estimators.columns import Columns
+from webcensus.estimators.sample import bearers_sql, sample_sql
+from webcensus.estimators.summary import summarise
 from webcensus.options.commands import Method
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from harness.deep_accuracy import measure
 from harness.deep_webs import clustered
-from webcensus.estimate.deep.change import paired_error
-from webcensus.estimate.deep.units import Sample, Stages, response_chances
+from webcensus.estimators.deep.change import paired_error
+from webcensus.estimators.deep.units import Sample, Stages, response_chances
 
 
 def test_a_band_with_few_verdicts_joins_its_neighbour():

@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 
-from webcensus.estimate.deep.units import Sample, Stages, share_interval
+from webcensus.estimators.deep.units import Sample, Stages, share_interval
 
 
 def codes(values):

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from webcensus.estimate.deep.sample import PARKED_BAND, allocate, chances, draw
-from webcensus.estimate.sample import u
+from webcensus.estimators.deep.sample import PARKED_BAND, allocate, chances, draw
+from webcensus.estimators.sample import u
 from webcensus.options.commands import Design
 
 
@@ -89,6 +89,6 @@ def test_an_allocation_never_shrinks(strata, budget, more):
 
 def test_the_command_line_can_import_the_designs_cheaply():
     code = (
-        "import sys, webcensus.estimate.deep.sample; sys.exit(bool({'duckdb', 'numpy'} & set(sys.modules)))"
+        "import sys, webcensus.estimators.deep.sample; sys.exit(bool({'duckdb', 'numpy'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", code], check=True, timeout=60)

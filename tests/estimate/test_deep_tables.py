@@ -10,11 +10,11 @@ import webcensus
 from tests.report.deep_surveys import deep_summary, deep_survey, silent, site
 from tests.report.test_deep import audited
 from webcensus.errors import InputError
-from webcensus.estimate.cells.estimator import answer
-from webcensus.estimate.cells.questions import Key, Population, Question, Scope
-from webcensus.estimate.deep.units import DeepSurvey
-from webcensus.estimate.intervals import ENDS, SHARE_KEYS, without_share
-from webcensus.estimate.measures import Measure
+from webcensus.estimators.cells.estimator import answer
+from webcensus.estimators.cells.questions import Key, Population, Question, Scope
+from webcensus.estimators.deep.units import DeepSurvey
+from webcensus.estimators.intervals import ENDS, SHARE_KEYS, without_share
+from webcensus.estimators.measures import Measure
 from webcensus.store.folder import Folder
 
 RELEASES = Path(__file__).parents[1] / "release"

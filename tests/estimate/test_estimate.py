@@ -1,6 +1,6 @@
 import pytest
 
-from webcensus.estimate.intervals import floor_of_distinct, gamma, upper_margin
+from webcensus.estimators.intervals import floor_of_distinct, gamma, upper_margin
 
 
 def test_gamma_has_its_published_values():

@@ -5,9 +5,9 @@ import pytest
 
 from tests.report.surveys import FACTS, hosts_of, site, summary_of
 from webcensus.errors import InputError
-from webcensus.estimate.columns import Columns, parse
-from webcensus.estimate.cross_tables import cross_table
-from webcensus.estimate.measures import Measure
+from webcensus.estimators.columns import Columns, parse
+from webcensus.estimators.cross_tables import cross_table
+from webcensus.estimators.measures import Measure
 
 
 @pytest.fixture(scope="module")

@@ -10,11 +10,11 @@ import webcensus
 from tests.report.surveys import FACTS, hosts_of, site, summary_of
 from tests.scenarios import count_of
 from webcensus.cli.main import app
-from webcensus.estimate.cells.questions import Population
-from webcensus.estimate.columns import Columns
-from webcensus.estimate.cross_tables import cross_table
-from webcensus.estimate.domain_usage import read_domain_usage
-from webcensus.estimate.measures import Measure
+from webcensus.estimators.cells.questions import Population
+from webcensus.estimators.columns import Columns
+from webcensus.estimators.cross_tables import cross_table
+from webcensus.estimators.domain_usage import read_domain_usage
+from webcensus.estimators.measures import Measure
 from webcensus.facts.use import UseClass, use
 from webcensus.present.figures import percent
 

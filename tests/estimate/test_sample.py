@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from webcensus.estimate.sample import bearers_sql, budget_sql, families_sql, sample_sql, u, u_sql
+from webcensus.estimators.sample import bearers_sql, budget_sql, families_sql, sample_sql, u, u_sql
 from webcensus.options.commands import Method
 
 
@@ -134,6 +134,6 @@ def test_the_bearer_is_the_shortest_name_of_the_first_family(db):
 
 def test_the_command_line_can_import_the_methods_cheaply():
     code = (
-        "import sys, webcensus.estimate.sample; sys.exit('duckdb' in sys.modules or 'numpy' in sys.modules)"
+        "import sys, webcensus.estimators.sample; sys.exit('duckdb' in sys.modules or 'numpy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

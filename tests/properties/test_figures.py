@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from tests.report.surveys import blocked, dead, site, summary_of, undrawn
 from tests.scenarios import exactly
-from webcensus.estimate.intervals import wilson
-from webcensus.estimate.sample import sample_sql
+from webcensus.estimators.intervals import wilson
+from webcensus.estimators.sample import sample_sql
 from webcensus.options.commands import Method
 
 FIGURES = ("sites", "domains", "active_sites", "content_sites")

@@ -12,13 +12,13 @@ from harness.registrars import zone
 from tests.report.surveys import FACTS, blocked, dead, hosts_of, site, summary_of, undrawn, unresolved
 from tests.scenarios import count_of, exactly
 from webcensus.errors import RunError
-from webcensus.estimate.cells.estimator import answer
-from webcensus.estimate.cells.questions import Key, Question
-from webcensus.estimate.columns import Columns, parse
-from webcensus.estimate.cross_tables import arrow_table, cross_table
-from webcensus.estimate.intervals import without_share
-from webcensus.estimate.measures import Measure
-from webcensus.estimate.surveys import columns_of
+from webcensus.estimators.cells.estimator import answer
+from webcensus.estimators.cells.questions import Key, Question
+from webcensus.estimators.columns import Columns, parse
+from webcensus.estimators.cross_tables import arrow_table, cross_table
+from webcensus.estimators.intervals import without_share
+from webcensus.estimators.measures import Measure
+from webcensus.estimators.surveys import columns_of
 from webcensus.options.commands import Method
 
 

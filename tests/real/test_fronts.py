@@ -10,7 +10,7 @@ import pytest
 from tests.docs.cited import assert_cited
 from training import measure_errors, train_notices
 from training.fronts import fronts, languages
-from webcensus.estimate.misjudged import Classifier
+from webcensus.estimators.misjudged import Classifier
 from webcensus.facts.category.errors import CONFUSED, LOST, MISSED, error_rates, pooled
 from webcensus.facts.category.notices import shipped_weights
 
@@ -66,7 +66,7 @@ def test_the_interval_of_content_holds_the_labelled_count_by_the_other_sets_rate
 ):
     others = [row for row in error_rates() if row.set != name]
     monkeypatch.setattr(
-        import_module("webcensus.estimate.surveys"), "Classifier", partial(Classifier, shipped=others)
+        import_module("webcensus.estimators.surveys"), "Classifier", partial(Classifier, shipped=others)
     )
     summary = surveys[name].summary()
     [of_category] = (row["sites"] for row in summary["by"]["category"] if row["key"] == "content")

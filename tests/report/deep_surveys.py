@@ -4,8 +4,8 @@ import pyarrow as pa
 
 from webcensus.audits.descriptions import AuditOfDeepWeb
 from webcensus.audits.workflow import keep
-from webcensus.estimate.deep.sample import draw
-from webcensus.estimate.deep.summary import summarise_deep
+from webcensus.estimators.deep.sample import draw
+from webcensus.estimators.deep.summary import summarise_deep
 from webcensus.store.commits import append_missing
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage

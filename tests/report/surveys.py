@@ -5,9 +5,9 @@ from contextlib import contextmanager
 import duckdb
 import pyarrow as pa
 
-from webcensus.estimate.columns import Columns
-from webcensus.estimate.sample import bearers_sql
-from webcensus.estimate.summary import summarise
+from webcensus.estimators.columns import Columns
+from webcensus.estimators.sample import bearers_sql
+from webcensus.estimators.summary import summarise
 from webcensus.facts.core.registry import Registry
 from webcensus.store.tables import FIRST_FACTS
 

@@ -13,10 +13,10 @@ import pytest
 from tests.report.surveys import FACTS, SCHEMA, blocked, dead, site, summary_of, undrawn, unresolved
 from tests.report.test_figures import printed
 from webcensus.errors import InputError
-from webcensus.estimate.columns import Columns
-from webcensus.estimate.compare.tables import Month, Request, compare_tables
-from webcensus.estimate.intervals import Z_95
-from webcensus.estimate.measures import Measure
+from webcensus.estimators.columns import Columns
+from webcensus.estimators.compare.tables import Month, Request, compare_tables
+from webcensus.estimators.intervals import Z_95
+from webcensus.estimators.measures import Measure
 from webcensus.facts.core.declaration import MIXED, Base
 from webcensus.present.sections.changes import comparison, lead
 from webcensus.results import compare

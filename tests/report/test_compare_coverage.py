@@ -5,8 +5,8 @@ from statistics import fmean
 import pytest
 
 from harness.changes import SCENARIOS, TABLES, coverage
-from webcensus.estimate.compare.sides import WHOLE, Table
-from webcensus.estimate.measures import Measure
+from webcensus.estimators.compare.sides import WHOLE, Table
+from webcensus.estimators.measures import Measure
 
 TARGET = 92
 # A run has about 40 registrars' rows, which err nearly independently. This is two standard errors for three runs.

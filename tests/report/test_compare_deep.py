@@ -4,9 +4,9 @@ import pytest
 
 from tests.report.deep_surveys import deep_summary, deep_survey, site
 from tests.report.test_deep import audited
-from webcensus.estimate.cells.questions import Population
-from webcensus.estimate.deep import change
-from webcensus.estimate.deep.units import DeepSurvey
+from webcensus.estimators.cells.questions import Population
+from webcensus.estimators.deep import change
+from webcensus.estimators.deep.units import DeepSurvey
 from webcensus.store.folder import Folder
 
 

@@ -5,10 +5,10 @@ import pytest
 from tests.report.deep_surveys import deep_summary, deep_survey, save_labels, silent, site
 from tests.report.test_figures import printed
 from webcensus.audits.sheet import Label
-from webcensus.estimate.deep.classifier import allowance_for
-from webcensus.estimate.deep.units import Counted
-from webcensus.estimate.intervals import ENDS, gamma
-from webcensus.estimate.sample import u
+from webcensus.estimators.deep.classifier import allowance_for
+from webcensus.estimators.deep.units import Counted
+from webcensus.estimators.intervals import ENDS, gamma
+from webcensus.estimators.sample import u
 from webcensus.present.sections.deep import deep_web
 
 

@@ -8,9 +8,9 @@ import pytest
 from tests.report.pages import Report
 from tests.report.surveys import blocked, site, summary_of, unresolved
 from tests.report.test_figures import cells, printed
-from webcensus.estimate.domain_usage import DomainUsage, UsageRow
-from webcensus.estimate.intervals import NOTHING
-from webcensus.estimate.summary import MEANINGS
+from webcensus.estimators.domain_usage import DomainUsage, UsageRow
+from webcensus.estimators.intervals import NOTHING
+from webcensus.estimators.summary import MEANINGS
 from webcensus.facts.use import UseClass
 from webcensus.present.blocks import (
     Headline,

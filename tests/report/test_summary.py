@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.report.surveys import blocked, crowded_address, dead, site, summary_of, undrawn, unresolved
 from tests.scenarios import count_of, exactly
 from webcensus.errors import InputError
-from webcensus.estimate.intervals import gamma
+from webcensus.estimators.intervals import gamma
 
 MEASURES = ("sites", "domains", "active_sites", "content_sites")
 

@@ -15,9 +15,9 @@ from webcensus import audit
 from webcensus.audits.descriptions import AuditOfDeepWeb
 from webcensus.audits.sheet import Label, read_sheet
 from webcensus.errors import InputError
-from webcensus.estimate.deep import units
-from webcensus.estimate.intervals import ENDS
-from webcensus.estimate.sample import u
+from webcensus.estimators.deep import units
+from webcensus.estimators.intervals import ENDS
+from webcensus.estimators.sample import u
 from webcensus.lab import Lab
 from webcensus.store.folder import Folder
 from webcensus.store.tables import CRAWLS

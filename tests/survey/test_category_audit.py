@@ -11,7 +11,7 @@ from tests.scenarios import Result, cli, run_in, survey_of
 from tests.survey.audited_web import audited_web
 from webcensus import audit
 from webcensus.errors import InputError
-from webcensus.estimate.audit import categories as audit_of_categories
+from webcensus.estimators.audit import categories as audit_of_categories
 from webcensus.facts.category.rulebook import COLUMNS
 from webcensus.lab import Lab
 

@@ -16,7 +16,7 @@ import webcensus
 from tests.report.deep_surveys import audit_sample, save_labels
 from tests.scenarios import FAST, survey_of, write_list
 from webcensus.audits.sheet import Label
-from webcensus.estimate import sample
+from webcensus.estimators import sample
 from webcensus.lab import Lab, Page, Reset, Response, Site, World, frameset, redirect
 from webcensus.unpacking import zstd
 

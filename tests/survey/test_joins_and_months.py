@@ -12,7 +12,7 @@ import pytest
 import webcensus
 from tests.scenarios import FAST, cli
 from webcensus.errors import InputError
-from webcensus.estimate import joins
+from webcensus.estimators import joins
 from webcensus.lab import Lab, Page, Site, World, redirect
 from webcensus.store import memory
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.scenarios import FAST, cli, run_in
 from webcensus import InputError
-from webcensus.estimate.intervals import wilson
+from webcensus.estimators.intervals import wilson
 from webcensus.facts.core.registry import Registry
 from webcensus.lab import Certificate, InTurn, Lab, Page, Port, Response, Site, World, redirect
 from webcensus.lab.placeholders import BOT_WALLS, PARKED

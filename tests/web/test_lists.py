@@ -15,7 +15,7 @@ from harness.explorer import serving
 from tests.report.pages import Report
 from tests.scenarios import FAST
 from tests.web.visitors import Visitor, settings
-from webcensus.estimate.intervals import ENDS
+from webcensus.estimators.intervals import ENDS
 from webcensus.lab import Lab, World, build_months
 from webcensus.lab.seeded import register_of
 

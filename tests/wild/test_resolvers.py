@@ -11,7 +11,7 @@ import webcensus
 from harness.trials import spell
 from tests.scenarios import FAST, addresses, exactly, run_in, write_list
 from webcensus.errors import InputError, RunError
-from webcensus.estimate.summary import wildcard_warnings
+from webcensus.estimators.summary import wildcard_warnings
 from webcensus.lab import DnsFault, Lab, Site, World, redirect
 from webcensus.net import dns
 from webcensus.net import resolver as channel

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from webcensus.audits.sheet import SKIP, Label, RowFault
 from webcensus.audits.workflow import AskedSite, Audit, FormPlace
 from webcensus.errors import InputError
-from webcensus.estimate.audit.categories import (
+from webcensus.estimators.audit.categories import (
     OF_CATEGORIES,
     AskedPage,
     CategoryPlan,
@@ -16,7 +16,7 @@ from webcensus.estimate.audit.categories import (
     keep_category_chances,
     read_plan,
 )
-from webcensus.estimate.deep.units import OF_DEEP_WEB, keep_deep_chances, read_units
+from webcensus.estimators.deep.units import OF_DEEP_WEB, keep_deep_chances, read_units
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.read import read_page
 from webcensus.facts.category.rulebook import COLUMNS, TEMPLATES

@@ -61,8 +61,8 @@ def _print_instructions(folder: Path, done: "Audited") -> None:
 
 
 def _print_figures(folder: Path, done: "Audited") -> None:
-    from webcensus.estimate.deep.summary import summarise_deep
-    from webcensus.estimate.deep.units import OF_DEEP_WEB
+    from webcensus.estimators.deep.summary import summarise_deep
+    from webcensus.estimators.deep.units import OF_DEEP_WEB
     from webcensus.present.sections.deep import deep_web
     from webcensus.present.sections.summary import summary_blocks
     from webcensus.present.terminal import Sheet

@@ -14,7 +14,7 @@ from webcensus.present.blocks import Paragraph
 from webcensus.present.terminal import Sheet
 
 if TYPE_CHECKING:
-    from webcensus.estimate.intervals import Estimate
+    from webcensus.estimators.intervals import Estimate
 
 Listing = Annotated[str, Argument(metavar="LIST", help="A listing of sites, in any shape that `run` takes.")]
 

@@ -18,15 +18,15 @@ from typer import Option
 import webcensus
 from webcensus.cli.status import busy, progress_shown
 from webcensus.errors import InputError
-from webcensus.estimate.measures import OF_SITES, Measure
+from webcensus.estimators.measures import OF_SITES, Measure
 from webcensus.options.commands import Method
 from webcensus.present.figures import DEEP_COUNTED, bounds, in_sentence, number, signed_percent
 from webcensus.present.terminal import Sheet
 from webcensus.progress import Progress
 
 if TYPE_CHECKING:
-    from webcensus.estimate.intervals import Estimate
-    from webcensus.estimate.rows import Row
+    from webcensus.estimators.intervals import Estimate
+    from webcensus.estimators.rows import Row
     from webcensus.lab import Month, SeededWorld
     from webcensus.lab.deep.truth import DeepTruth
     from webcensus.results import Summary

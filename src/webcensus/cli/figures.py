@@ -13,7 +13,7 @@ from typer import Argument, Option
 import webcensus
 from webcensus.cli.options import AsJson, SurveyFolder, with_options
 from webcensus.cli.status import busy, tell
-from webcensus.estimate.measures import Measure
+from webcensus.estimators.measures import Measure
 from webcensus.options import commands
 from webcensus.present.figures import number
 from webcensus.present.plain_text import Format, print_rows

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from webcensus.deepweb import sites
 from webcensus.errors import InputError
-from webcensus.estimate.sample import sample_sql
+from webcensus.estimators.sample import sample_sql
 from webcensus.facts.core.registry import Registry
 from webcensus.net.addresses import owner_key
 from webcensus.net.client import complete

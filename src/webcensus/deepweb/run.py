@@ -5,8 +5,8 @@ from pathlib import Path
 from webcensus.deepweb import sites
 from webcensus.deepweb.archived import count_archived
 from webcensus.errors import InputError
-from webcensus.estimate.deep.units import keep_deep_chances
-from webcensus.estimate.sample import u_sql
+from webcensus.estimators.deep.units import keep_deep_chances
+from webcensus.estimators.sample import u_sql
 from webcensus.observe.engine.rounds import RunContext
 from webcensus.observe.engine.workers import open_pool
 from webcensus.observe.resolving.passes import resolve

@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.deepweb.crawl import CrawlTask
 from webcensus.deepweb.sizing.task import SizingTask
-from webcensus.estimate.deep.sample import draw
+from webcensus.estimators.deep.sample import draw
 from webcensus.facts.core.registry import versions
 from webcensus.observe.engine.rounds import RunContext, run_rounds
 from webcensus.observe.visit.task import VisitTask, visits_sql

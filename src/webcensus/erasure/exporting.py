@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from webcensus.errors import InputError
-from webcensus.estimate.columns import Columns
-from webcensus.estimate.dimensions import ITS_OWN
+from webcensus.estimators.columns import Columns
+from webcensus.estimators.dimensions import ITS_OWN
 from webcensus.facts.core.declaration import Base
 from webcensus.facts.core.registry import built_in
 from webcensus.present.plain_text import Format, print_rows

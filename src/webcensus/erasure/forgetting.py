@@ -19,7 +19,7 @@ from duckdb import DuckDBPyConnection
 from webcensus.audits.sheet import without_hosts
 from webcensus.erasure.stand_ins import MARK, Scrubber, StandIns
 from webcensus.errors import InputError
-from webcensus.estimate.sample import u
+from webcensus.estimators.sample import u
 from webcensus.names.clean import given_name, public_suffix
 from webcensus.observe.archives.records import LEFT_OUT_FIELD, NAME_FIELD, closing_record
 from webcensus.options.commands import DEFAULT_SEED

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, TypedDict
 
-from webcensus.estimate.dimensions import NOT_RECORDED
-from webcensus.estimate.measures import Measure
+from webcensus.estimators.dimensions import NOT_RECORDED
+from webcensus.estimators.measures import Measure
 from webcensus.facts.core.declaration import Declaration, ValueType
 from webcensus.facts.core.registry import built_in
 from webcensus.names.clean import readable

@@ -7,7 +7,7 @@ Only when all are done do `readings` and then `hosts` change, each by one rename
 from pathlib import Path
 
 from webcensus.errors import InputError
-from webcensus.estimate.audit.categories import keep_category_chances
+from webcensus.estimators.audit.categories import keep_category_chances
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.registry import Registry
 from webcensus.observe.archives.stored import VISITS_WITH_PAGES, stored_pages

@@ -6,7 +6,7 @@ from pathlib import Path
 import duckdb
 
 from webcensus.errors import InputError
-from webcensus.estimate.sample import priority_sql
+from webcensus.estimators.sample import priority_sql
 from webcensus.observe.archives.reading import CaptureKind, collection_of
 from webcensus.observe.archives.replaying import WITH_FRONT_PAGE, Archives, index, replay
 from webcensus.observe.archives.sources import Source, files_in

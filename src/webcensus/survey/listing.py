@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from webcensus.errors import InputError
-from webcensus.estimate.sample import LARGEST_FAMILY, families_sql, u, u_sql
+from webcensus.estimators.sample import LARGEST_FAMILY, families_sql, u, u_sql
 from webcensus.names.clean import split_name
 from webcensus.names.entries import ZoneRecord
 from webcensus.names.lists import Entry, read_list

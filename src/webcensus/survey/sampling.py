@@ -11,7 +11,7 @@ import duckdb
 import pyarrow as pa
 
 from webcensus.errors import InputError
-from webcensus.estimate.sample import priority_sql, sample_sql
+from webcensus.estimators.sample import priority_sql, sample_sql
 from webcensus.net.addresses import block_key
 from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.net.pacer import BLOCK_FACTOR, Pacer

@@ -9,7 +9,7 @@ from functools import cache
 from itertools import cycle, islice
 from typing import Any, Unpack
 
-from webcensus.estimate.intervals import wilson
+from webcensus.estimators.intervals import wilson
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.observation import RECORD_KINDS, Certificate, Headers, read_certificate

@@ -28,8 +28,8 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from webcensus.errors import InputError, WebcensusError
-from webcensus.estimate.measures import Measure
-from webcensus.estimate.summary import MEANINGS
+from webcensus.estimators.measures import Measure
+from webcensus.estimators.summary import MEANINGS
 from webcensus.names.clean import InvalidName, clean_suffix
 from webcensus.present.html import environment
 from webcensus.present.sections import breakdowns, changes, groups, overview

@@ -11,7 +11,7 @@ from typing import Annotated, Any, NamedTuple, Self, TypedDict
 from urllib.parse import quote, urlencode
 
 from webcensus.errors import WebcensusError
-from webcensus.estimate.dimensions import UNKNOWN
+from webcensus.estimators.dimensions import UNKNOWN
 from webcensus.names.clean import clean_name, clean_suffix
 from webcensus.present.blocks import Cell, Counted
 from webcensus.present.redaction import WITHHELD

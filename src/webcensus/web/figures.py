@@ -11,16 +11,16 @@ from typing import Any, NamedTuple, TypedDict, TypeVar, cast
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.cells.questions import Population
-from webcensus.estimate.columns import Columns
-from webcensus.estimate.compare.change import Comparison
-from webcensus.estimate.cross_tables import cross_table
-from webcensus.estimate.deep.summary import DeepSummary, summarise_deep
-from webcensus.estimate.dimensions import UNKNOWN, Dimension, dimensions
-from webcensus.estimate.intervals import Estimate, Share, share_in, together, without_share
-from webcensus.estimate.measures import Measure
-from webcensus.estimate.rows import Row, RowFigures, hides_most, read_breakdowns
-from webcensus.estimate.surveys import columns_of
+from webcensus.estimators.cells.questions import Population
+from webcensus.estimators.columns import Columns
+from webcensus.estimators.compare.change import Comparison
+from webcensus.estimators.cross_tables import cross_table
+from webcensus.estimators.deep.summary import DeepSummary, summarise_deep
+from webcensus.estimators.dimensions import UNKNOWN, Dimension, dimensions
+from webcensus.estimators.intervals import Estimate, Share, share_in, together, without_share
+from webcensus.estimators.measures import Measure
+from webcensus.estimators.rows import Row, RowFigures, hides_most, read_breakdowns
+from webcensus.estimators.surveys import columns_of
 from webcensus.names.clean import readable
 from webcensus.present.redaction import redacted, secrets_of
 from webcensus.present.report.data import ReportData, gather

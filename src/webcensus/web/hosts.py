@@ -8,8 +8,8 @@ from typing import Any, Self, TypedDict, cast
 from duckdb import DuckDBPyConnection
 
 from webcensus.errors import InputError
-from webcensus.estimate.misjudged import SecondLook
-from webcensus.estimate.surveys import columns_of
+from webcensus.estimators.misjudged import SecondLook
+from webcensus.estimators.surveys import columns_of
 from webcensus.store.database import literal, parquet
 from webcensus.store.tables import LIST_WEIGHT
 from webcensus.web.catalogue import SurveyMonth

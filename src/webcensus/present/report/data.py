@@ -9,17 +9,17 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimate.compare.change import Comparison
-from webcensus.estimate.compare.conditions import CATEGORY, Compared, differences
-from webcensus.estimate.compare.tables import Incomparable
-from webcensus.estimate.dimensions import STANDARD_COLUMNS, Dimension, dimensions
-from webcensus.estimate.domain_usage import DomainUsage, read_domain_usage
-from webcensus.estimate.intervals import Share, share_in
-from webcensus.estimate.measures import Measure
-from webcensus.estimate.misjudged import SecondLook
-from webcensus.estimate.rows import Row, SiteCounts, hides_most, read_breakdowns
-from webcensus.estimate.summary import is_mostly_inconclusive
-from webcensus.estimate.surveys import columns_of, second_look
+from webcensus.estimators.compare.change import Comparison
+from webcensus.estimators.compare.conditions import CATEGORY, Compared, differences
+from webcensus.estimators.compare.tables import Incomparable
+from webcensus.estimators.dimensions import STANDARD_COLUMNS, Dimension, dimensions
+from webcensus.estimators.domain_usage import DomainUsage, read_domain_usage
+from webcensus.estimators.intervals import Share, share_in
+from webcensus.estimators.measures import Measure
+from webcensus.estimators.misjudged import SecondLook
+from webcensus.estimators.rows import Row, SiteCounts, hides_most, read_breakdowns
+from webcensus.estimators.summary import is_mostly_inconclusive
+from webcensus.estimators.surveys import columns_of, second_look
 from webcensus.facts.core.declaration import Declaration
 from webcensus.options.commands import RunKeywords
 from webcensus.options.declaring import Resume, stored_options_of

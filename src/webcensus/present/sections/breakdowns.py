@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
-from webcensus.estimate.dimensions import OTHERS, STANDARD_COLUMNS, UNKNOWN
-from webcensus.estimate.intervals import Estimate, Figure, share_in, together
-from webcensus.estimate.measures import OF_SITES, Measure
-from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.estimators.dimensions import OTHERS, STANDARD_COLUMNS, UNKNOWN
+from webcensus.estimators.intervals import Estimate, Figure, share_in, together
+from webcensus.estimators.measures import OF_SITES, Measure
+from webcensus.estimators.summary import is_mostly_inconclusive
 from webcensus.present.blocks import (
     WHOLE_RECORD,
     BarChart,

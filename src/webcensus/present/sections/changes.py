@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from webcensus.estimate.compare.change import (
+from webcensus.estimators.compare.change import (
     AppliedLook,
     ChangeRow,
     Comparison,
@@ -13,8 +13,8 @@ from webcensus.estimate.compare.change import (
     rows_together,
     sites_switched,
 )
-from webcensus.estimate.dimensions import EMPTY_LIST, UNKNOWN
-from webcensus.estimate.measures import Measure
+from webcensus.estimators.dimensions import EMPTY_LIST, UNKNOWN
+from webcensus.estimators.measures import Measure
 from webcensus.present.blocks import (
     Block,
     BlockGroup,

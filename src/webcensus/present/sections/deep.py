@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from webcensus.estimate.deep.figures import FEWEST_HITS
-from webcensus.estimate.deep.summary import DeepSummary, Sizes
+from webcensus.estimators.deep.figures import FEWEST_HITS
+from webcensus.estimators.deep.summary import DeepSummary, Sizes
 from webcensus.present.blocks import (
     Block,
     Paragraph,

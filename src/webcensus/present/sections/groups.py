@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from webcensus.estimate.measures import Measure
+from webcensus.estimators.measures import Measure
 from webcensus.present.blocks import (
     Block,
     BlockGroup,

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from webcensus.estimate.dimensions import UNKNOWN
-from webcensus.estimate.intervals import together
-from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.estimators.dimensions import UNKNOWN
+from webcensus.estimators.intervals import together
+from webcensus.estimators.summary import is_mostly_inconclusive
 from webcensus.present.blocks import (
     Block,
     BlockGroup,

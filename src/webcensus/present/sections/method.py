@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from webcensus.estimate.dimensions import NOT_RECORDED
+from webcensus.estimators.dimensions import NOT_RECORDED
 from webcensus.options.commands import DeepSampleKeywords, ImportKeywords, RunKeywords, ScopeKeywords
 from webcensus.options.declaring import Resume, options_of, stored_options_of
 from webcensus.present.blocks import Block, Definitions, Paragraph, Tagged

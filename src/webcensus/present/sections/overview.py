@@ -3,13 +3,13 @@
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
-from webcensus.estimate.audit.categories import CategoryAudit
-from webcensus.estimate.dimensions import EMPTY_LIST, UNKNOWN
-from webcensus.estimate.domain_usage import DomainUsage, UsageRow
-from webcensus.estimate.intervals import share_in
-from webcensus.estimate.measures import OF_SITES, Measure
-from webcensus.estimate.rows import Row
-from webcensus.estimate.summary import MEANINGS, is_mostly_inconclusive
+from webcensus.estimators.audit.categories import CategoryAudit
+from webcensus.estimators.dimensions import EMPTY_LIST, UNKNOWN
+from webcensus.estimators.domain_usage import DomainUsage, UsageRow
+from webcensus.estimators.intervals import share_in
+from webcensus.estimators.measures import OF_SITES, Measure
+from webcensus.estimators.rows import Row
+from webcensus.estimators.summary import MEANINGS, is_mostly_inconclusive
 from webcensus.facts.category.errors import MISSED, pooled
 from webcensus.facts.template import SHELL_HEADING
 from webcensus.facts.use import UseClass

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from webcensus.estimate.dimensions import STANDARD_COLUMNS
-from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.estimators.dimensions import STANDARD_COLUMNS
+from webcensus.estimators.summary import is_mostly_inconclusive
 from webcensus.present.blocks import (
     Block,
     Paragraph,

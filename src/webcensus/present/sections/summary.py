@@ -6,9 +6,9 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from webcensus.estimate.dimensions import STANDARD_COLUMNS
-from webcensus.estimate.measures import OF_SITES
-from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.estimators.dimensions import STANDARD_COLUMNS
+from webcensus.estimators.measures import OF_SITES
+from webcensus.estimators.summary import is_mostly_inconclusive
 from webcensus.present.blocks import (
     Block,
     Paragraph,

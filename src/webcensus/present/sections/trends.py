@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from webcensus.estimate.dimensions import UNKNOWN
-from webcensus.estimate.intervals import share_in
-from webcensus.estimate.measures import Measure
+from webcensus.estimators.dimensions import UNKNOWN
+from webcensus.estimators.intervals import share_in
+from webcensus.estimators.measures import Measure
 from webcensus.present.blocks import (
     Block,
     BlockGroup,

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import duckdb
 
-from webcensus.estimate.sample import bearers_sql
+from webcensus.estimators.sample import bearers_sql
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.observation import RECORD_KINDS
 from webcensus.facts.core.registry import Registry

@@ -5,11 +5,11 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Annotated, TypedDict, cast
 
-from webcensus.estimate.dimensions import dimensions, matched
-from webcensus.estimate.intervals import NOTHING, Estimate, Figure, Share, share_in
-from webcensus.estimate.measures import OF_SITES, Measure
-from webcensus.estimate.rows import Row, RowFigures
-from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.estimators.dimensions import dimensions, matched
+from webcensus.estimators.intervals import NOTHING, Estimate, Figure, Share, share_in
+from webcensus.estimators.measures import OF_SITES, Measure
+from webcensus.estimators.rows import Row, RowFigures
+from webcensus.estimators.summary import is_mostly_inconclusive
 from webcensus.present.headings import label
 from webcensus.present.redaction import WITHHELD
 from webcensus.results import Summary

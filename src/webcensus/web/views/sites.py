@@ -6,8 +6,8 @@ from typing import Annotated, TypedDict, cast
 
 from starlette.concurrency import run_in_threadpool
 
-from webcensus.estimate.intervals import Estimate
-from webcensus.estimate.measures import Measure
+from webcensus.estimators.intervals import Estimate
+from webcensus.estimators.measures import Measure
 from webcensus.names.clean import InvalidName, clean_name, registrable_domain
 from webcensus.outcomes import Outcome
 from webcensus.present.headings import FactInWords, labelled

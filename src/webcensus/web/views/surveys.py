@@ -6,11 +6,11 @@ from typing import Annotated, TypedDict
 
 from markupsafe import Markup
 
-from webcensus.estimate.compare.change import Comparison
-from webcensus.estimate.domain_usage import UsageRow
-from webcensus.estimate.intervals import Estimate, Share, share_in
-from webcensus.estimate.measures import Measure
-from webcensus.estimate.summary import is_mostly_inconclusive
+from webcensus.estimators.compare.change import Comparison
+from webcensus.estimators.domain_usage import UsageRow
+from webcensus.estimators.intervals import Estimate, Share, share_in
+from webcensus.estimators.measures import Measure
+from webcensus.estimators.summary import is_mostly_inconclusive
 from webcensus.facts.use import UseClass
 from webcensus.present.redaction import WITHHELD
 from webcensus.present.report.data import Point

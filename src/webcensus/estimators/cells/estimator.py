@@ -1,0 +1,344 @@
+"""Every count, share and bound of a survey's sites comes from `answer`."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import product
+from typing import NamedTuple, cast
+
+import numpy as np
+from duckdb import DuckDBPyConnection
+
+from webcensus.errors import RunError
+from webcensus.estimators.cells import bounds
+from webcensus.estimators.cells.amounts import Amounts
+from webcensus.estimators.cells.bounds import Band, Counts, Doubt, Ends, Evidence, Figures, Rows
+from webcensus.estimators.cells.errors import Misjudgement
+from webcensus.estimators.cells.questions import Key, Population, Question, Scope
+from webcensus.estimators.cells.stacks import Split, Values
+from webcensus.estimators.cells.sums import DistinctAddresses, Frame, InBand, InDoubt, OnAddress, Seen, Sums
+from webcensus.estimators.cells.totals import PartlyKnown, Totals
+from webcensus.estimators.deep.cells import deep_cells
+from webcensus.estimators.intervals import FIGURE_KEYS, SHARE_KEYS, Figure, Floats, ratio, upper_margin
+from webcensus.estimators.measures import SITES_OF, UNITS, Measure
+from webcensus.store import memory
+
+Cell = dict[Measure, Figure]
+Cells = dict[Values, Cell]
+"""By the value of each of a question's keys, as text or None. With no key, there is the one cell `()`."""
+
+_MOST_EMPTY_CELLS = 100_000
+_BAND_BYTES = 500
+
+
+def answer(db: DuckDBPyConnection, questions: Iterable[Question]) -> dict[Question, Cells]:
+    """A cell's share is of all the cells that differ from it in the last key alone.
+
+    Ask for everything at once: the questions about one population are answered from one reading of its names.
+    """
+    questions = list(questions)
+    deep = {
+        question: deep_cells(db, question) for question in questions if question.measures[0].counting.is_deep
+    }
+    return deep | {
+        question: estimator.cells(question)
+        for estimator, asked in _estimators(db, (question for question in questions if question not in deep))
+        for question in asked
+    }
+
+
+def misjudged(
+    db: DuckDBPyConnection, questions: Iterable[Question]
+) -> dict[Question, dict[Values, dict[Measure, tuple[float, float]]]]:
+    """How far the classifier's error alone takes each figure's interval below its estimate, and above it."""
+    return {
+        question: estimator.misjudged(question)
+        for estimator, asked in _estimators(db, questions)
+        for question in asked
+    }
+
+
+def _estimators(
+    db: DuckDBPyConnection, questions: Iterable[Question]
+) -> Iterator[tuple["_Estimator", list[Question]]]:
+    by_population = defaultdict(list)
+    for question in dict.fromkeys(questions):
+        by_population[question.population].append(question)
+    for population, asked in by_population.items():
+        yield _Estimator(db, population, asked), asked
+
+
+class _Total(NamedTuple):
+    total: Floats
+
+
+class _AddressCounts:
+    """The addresses in one table's cells. They do not add up over names, as the other measures do."""
+
+    def __init__(self, columns: int) -> None:
+        self.sums = PartlyKnown(DistinctAddresses, columns)
+        self._expected = Totals(_Total, columns)
+
+    def add_undrawn(self, keys: Sequence[Values], address: OnAddress) -> None:
+        """Where no drawn name is in the cell, the chance that one of its group's undrawn names is."""
+        chance = (address.y == 0) * (1 - (1 - address.p) ** address.undrawn)
+        self._expected.add([key[:-1] for key in keys], _Total(chance))
+
+    def counts(self, keys: Sequence[Values], group: InBand, frame: Frame) -> Counts:
+        s = frame.s
+        expected = self._expected.of((*key, True) for key in keys).total
+        seen, f1, possible, possible_but_seen = self.sums.of(keys)
+        unseen = possible - possible_but_seen
+        expected = np.minimum(expected, unseen)
+        # No sample shows that a crowded address has no site of a rare class, so any of them may have one.
+        undrawn = np.clip(group.addresses, expected, unseen)
+        # An address that one family showed stands for s - 1 more. That errs upward, as it does for active sites.
+        absent = (s - 1) * f1
+        return Counts._make(np.zeros_like(seen) for _ in Counts._fields)._replace(
+            seen=seen,
+            estimate=seen + expected + absent,
+            below=expected + absent,
+            above=s * undrawn - expected + upper_margin(absent, s * absent, s - 1),
+            most=frame.size + np.zeros_like(seen),
+            doubt=s * (unseen - undrawn),
+        )
+
+
+class _Estimator:
+    """It reads all the sums that some questions about one population need."""
+
+    def __init__(self, db: DuckDBPyConnection, population: Population, questions: Sequence[Question]) -> None:
+        wanted = {measure for question in questions for measure in question.measures}
+        self._measures = _needed_for(wanted)
+        terms = [key.sql for question in questions for key in question.by]
+        self._amounts = Amounts.of(db, population, [*terms, *(measure.counting.counts for measure in wanted)])
+        self._is_total = population.number is not None
+        self._scope = self._amounts.population.scope
+        tables = dict.fromkeys(
+            self._split(by) for question in questions for by in (question.by, question.by[:-1])
+        )
+        splits = dict.fromkeys(
+            split for table in tables for split in (table, table.by_groups, self._subdivided(table))
+        )
+        width = len(self._measures)
+        self._groups = {split.by_groups: Totals(InBand, width) for split in tables}
+        self._seen = {split: Totals(Seen, width) for split in tables}
+        self._bands = {split: Totals(Band, width) for split in splits}
+        self._kept_totals: dict[Split, Totals[_Total]] = {}
+        self._doubts = {split: PartlyKnown(Doubt, width) for split in tables}
+        self._counted_doubts = {split: Totals(Doubt, width) for split in tables}
+        self._per_address = {
+            measure: {split: _AddressCounts(width) for split in tables}
+            for measure in self._measures
+            if measure.counting.per_address
+        }
+        with ExitStack() as temporary_tables:
+            sums = Sums(db, temporary_tables, self._amounts, splits, self._measures)
+            self._frame = sums.frame()
+            for split, keys, in_band in sums.listed():
+                self._groups[split].add(keys, in_band)
+            for split, keys, seen in sums.seen(tables):
+                self._seen[split].add(keys, seen)
+            for split, keys, on_address in sums.on_addresses(splits):
+                self._bands[split].add(keys, bounds.terms(on_address))
+                # Each group meets each class of its addresses, so a table can have far more cells than names.
+                if len(self._bands[split].rows) * _BAND_BYTES > memory.database_bytes():
+                    raise RunError(
+                        "the table has too many cells for the memory budget: give a higher --memory"
+                    )
+                for by_split in self._per_address.values():
+                    if split in by_split:
+                        by_split[split].add_undrawn(keys, on_address)
+            for split, keys, in_doubt in sums.in_doubt(tables):
+                self._add_doubts(split, keys, in_doubt)
+            for measure, by_split in self._per_address.items():
+                for split, keys, addresses in sums.distinct_addresses(tables, measure):
+                    by_split[split].sums.add(keys, addresses)
+        self._errors = Misjudgement(db, population, self._amounts, tables, self._measures, sorted(wanted))
+
+    def cells(self, question: Question) -> Cells:
+        split, keys, places = self._table(question)
+        part = self._figures(split, keys)
+        ones = np.ones_like(part.ends.estimate)
+        shares, wholes = Ends._make(ones for _ in Ends._fields), part.ends.estimate
+        if question.by:
+            last = places[-1]
+            wholes_keys, whole_of_cell = _numbered(key[:last] + key[last + 1 :] for key in keys)
+            whole = self._figures(self._split(question.by[:-1]), wholes_keys).rows(whole_of_cell)
+            only_here = self._doubt(split, keys, knowing=last)
+            of_groups = not question.by[-1].on_visit
+            shares = bounds.shares(
+                part, whole, only_here.inside + only_here.outside, self._frame.size, of_groups=of_groups
+            )
+            wholes = whole.ends.estimate
+            # A key that has one value wherever there is anything to count, as one that a condition fixes has.
+            _, value_of_cell = _numbered((key[last],) for key in keys)
+            values = bounds.reduced(self._rounded(part.ends.estimate), value_of_cell, len(keys))
+            is_certain = (np.count_nonzero(values, axis=0) == 1) & (values[value_of_cell] > 0)
+            shares = shares._replace(
+                low=np.where(is_certain, ratio(shares.low, shares.ci_low), shares.low),
+                ci_low=np.where(is_certain, shares.estimate, shares.ci_low),
+            )
+
+        fields = {"seen": self._rounded(part.counts.seen)}
+        if not self._is_total:
+            fields["seen"] = fields["seen"].astype(np.int64)
+        fields |= {name: self._rounded(end) for name, end in part.ends._asdict().items()}
+        has_share = self._rounded(wholes) > 0
+        for name, end in shares._asdict().items():
+            fields[SHARE_KEYS[name]] = np.where(has_share, end.round(9), cast(float, None))
+        cells: Cells = {tuple(key[place] for place in places): {} for key in keys}
+        for measure in question.measures:
+            column = self._measures.index(measure)
+            rows = zip(*(fields[name][:, column].tolist() for name in FIGURE_KEYS), strict=True)
+            for cell, row in zip(cells.values(), rows, strict=True):
+                cell[measure] = cast(Figure, dict(zip(FIGURE_KEYS, row, strict=True)))
+        return cells
+
+    def misjudged(self, question: Question) -> dict[Values, dict[Measure, tuple[float, float]]]:
+        split, keys, places = self._table(question)
+        errors = self._errors.of(split, keys)
+        below = self._rounded(errors.bias_below + errors.noise_below).tolist()
+        above = self._rounded(errors.bias_above + errors.noise_above).tolist()
+        columns = {measure: self._measures.index(measure) for measure in question.measures}
+        return {
+            tuple(key[place] for place in places): {
+                measure: (below[row][column], above[row][column]) for measure, column in columns.items()
+            }
+            for row, key in enumerate(keys)
+        }
+
+    def _table(self, question: Question) -> tuple[Split, list[Values], list[int]]:
+        """With its cells, and the place there of each of the question's keys. A split has its groups first."""
+        split = self._split(question.by)
+        order = sorted(range(len(question.by)), key=lambda place: question.by[place].on_visit)
+        places = [order.index(place) for place in range(len(order))]
+        also = (tuple(values[place] for place in order) for values in question.also)
+        keys = dict.fromkeys([*self._keys(split, with_empty=question.with_empty), *also])
+        return split, list(keys), places
+
+    def _rounded(self, counts: Floats) -> Floats:
+        """Sums in another order differ in their last digits, and a figure must be the same in every table."""
+        scale = self._amounts.scale
+        return (scale * counts).round(6 - min(0, math.floor(math.log10(scale))))
+
+    def _split(self, by: Sequence[Key]) -> Split:
+        groups = tuple(key for key in by if not key.on_visit)
+        classes = tuple(key for key in by if key.on_visit)
+        return Split(groups, classes, is_filtered=self._scope.seen is not None)
+
+    def _subdivided(self, split: Split) -> Split:
+        keys = [*split.classes, self._scope.seen] if self._scope.seen else split.classes
+        subclasses = (Key(sql, on_visit=True) for key in keys for sql in key.subclasses)
+        return split._replace(classes=(*split.classes, *subclasses))
+
+    def _add_doubts(self, split: Split, keys: Sequence[Values], sums: InDoubt) -> None:
+        def doubt(weight: Floats, names: Floats, new: Floats) -> Doubt:
+            is_inside = 1 - sums.is_outside
+            return Doubt(weight * is_inside, names * is_inside, weight * sums.is_outside, new)
+
+        self._doubts[split].add(keys, doubt(sums.weight, sums.names, sums.new_weight))
+        counted = doubt(sums.own_weight, sums.own_names, np.zeros_like(sums.weight))
+        self._counted_doubts[split].add([key[:-1] for key in keys], counted)
+
+    def _doubt(self, split: Split, keys: Sequence[Values], *, knowing: int | None = None) -> Doubt:
+        """That of all names whose known values are the cell's, less those that it counts already."""
+        doubt = np.subtract(
+            self._doubts[split].of(keys, knowing=knowing), self._counted_doubts[split].of(keys)
+        )
+        return Doubt._make(np.maximum(0, doubt.round(9)))
+
+    def _raw_totals(self, split: Split) -> Totals[_Total]:
+        """T as the formula gives it, by a cell's values and whether it meets the scope's condition."""
+        bands = self._bands[split]
+        totals = Totals(_Total, len(self._measures))
+        totals.add([key[:-1] for key in bands.rows], _Total(bands.of(bands.rows).total))
+        return totals
+
+    def _totals(self, split: Split) -> Totals[_Total]:
+        """T as it is kept within what each group has, by the same."""
+        if split not in self._kept_totals:
+            self._kept_totals[split] = self._totals_within_groups(split)
+        return self._kept_totals[split]
+
+    def _totals_within_groups(self, split: Split) -> Totals[_Total]:
+        is_overlapping = any(key.is_list for key in split.classes)  # such classes add up to nothing
+        raw = self._raw_totals(split if is_overlapping else self._subdivided(split))
+        groups, group_of_cell = _numbered(key[: len(split.groups)] for key in raw.rows)
+        wholes = bounds.totals_of_groups(
+            self._raw_totals(split.by_groups).of((*group, True) for group in groups).total,
+            self._groups[split.by_groups].of(groups).undrawn,
+            self._measures,
+        )
+        if split == split.by_groups:
+            kept = wholes[group_of_cell]
+        elif is_overlapping:
+            kept = bounds.within(raw.of(raw.rows).total, wholes[group_of_cell], self._measures)
+        else:
+            kept = bounds.totals_of_classes(raw.of(raw.rows).total, group_of_cell, wholes, self._measures)
+        totals = Totals(_Total, len(self._measures))
+        totals.add([(*key[: len(split.keys)], key[-1]) for key in raw.rows], _Total(kept))
+        return totals
+
+    def _keys(self, split: Split, *, with_empty: bool) -> list[Values]:
+        """The cells that a table has: each group, or else each class of it that was seen or is estimated."""
+        groups = self._groups[split.by_groups]
+        if not split.classes:
+            return list(groups.rows) if split.groups else [()]
+        names, totals = self._measures.index(Measure.NAMES), self._totals(split)
+        estimated = zip(totals.rows, totals.of(totals.rows).total[:, names], strict=True)
+        keys = dict.fromkeys(
+            [*self._seen[split].rows, *(key[:-1] for key, total in estimated if key[-1] and total)]
+        )
+        if with_empty:
+            listed = groups.of(groups.rows)
+            unseen = zip(groups.rows, (listed.undrawn + listed.scaled)[:, names], strict=True)
+            open_groups = [group for group, count in unseen if count]
+            classes = {key[len(split.groups) :] for key in keys}
+            misjudged = (key for key in self._errors.cells(split) if key[len(split.groups) :] in classes)
+            keys |= dict.fromkeys(misjudged)
+            if len(open_groups) * len(classes) <= _MOST_EMPTY_CELLS:
+                keys |= dict.fromkeys(group + its_class for group, its_class in product(open_groups, classes))
+        return list(keys)
+
+    def _figures(self, split: Split, keys: Sequence[Values]) -> Figures:
+        rows = {(*key, True): row for row, key in enumerate(keys)}
+        bands = [key for key in self._bands[split].rows if key[:-1] in rows]
+        evidence = Evidence(
+            seen=self._seen[split].of(keys).seen,
+            total=self._totals(split).of(rows).total,
+            group=self._groups[split.by_groups].of(key[: len(split.groups)] for key in keys),
+            doubt=self._doubt(split, keys),
+            bands=self._bands[split].of(bands),
+            cell_of_band=np.array([rows[key[:-1]] for key in bands], np.intp),
+        )
+        counts = bounds.counts(evidence, self._frame, self._measures, are_groups=split == split.by_groups)
+        for measure, by_split in self._per_address.items():
+            of_addresses = by_split[split].counts(keys, evidence.group, self._frame)
+            counts = Counts._make(
+                np.where([other is measure for other in self._measures], of_addresses, counts)
+            )
+        if (
+            not split.keys and self._scope == Scope() and self._frame.is_known
+        ):  # also where the list was sampled
+            is_unit = [measure in UNITS for measure in self._measures]
+            spread = ("below", "above", "variance", "list_variance")
+            exact = {name: np.where(is_unit, 0.0, getattr(counts, name)) for name in spread}
+            counts = counts._replace(estimate=np.where(is_unit, self._frame.size, counts.estimate), **exact)
+        errors = self._errors.of(split, keys)
+        return Figures(counts, errors, evidence.doubt, bounds.ends_of(counts, errors, self._frame.size))
+
+
+def _needed_for(wanted: Collection[Measure]) -> list[Measure]:
+    """A unit is scaled together with its sites, and the names decide which cells a table has."""
+    units = {Measure.NAMES, *(measure.unit for measure in wanted)}
+    needed = {*wanted, *units, *(SITES_OF[unit] for unit in units)}
+    return [measure for measure in Measure if measure in needed]
+
+
+def _numbered(keys: Iterable[Values]) -> tuple[list[Values], Rows]:
+    """The distinct keys, and each key's place among them."""
+    places: dict[Values, int] = {}
+    rows = np.array([places.setdefault(key, len(places)) for key in keys], np.intp)
+    return list(places), rows

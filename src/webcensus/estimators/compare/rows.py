@@ -1,0 +1,216 @@
+"""The evidence for each row of a comparison's tables: its two figures, and all that their difference may be off by."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from enum import StrEnum
+from typing import TypeVar
+
+from duckdb import DuckDBPyConnection
+
+from webcensus.estimators.cells.estimator import answer, misjudged
+from webcensus.estimators.cells.questions import Key, Question
+from webcensus.estimators.cells.stacks import Values
+from webcensus.estimators.compare.change import Margins, Sampling, TwoCounts
+from webcensus.estimators.compare.pairs import Pairs
+from webcensus.estimators.compare.sampling import Draws, read_sampling, unseen_numbers
+from webcensus.estimators.compare.sides import IS_DRAWN, WHOLE, Side, Sides, Table, questions_for
+from webcensus.estimators.intervals import NOTHING, Estimate, without_share
+from webcensus.estimators.measures import Measure
+from webcensus.estimators.misjudged import Classifier
+from webcensus.store.database import held, scalar
+from webcensus.store.hosts import column_of
+from webcensus.store.tables import STRATUM
+
+_Value = TypeVar("_Value")
+# A sample that should show two or three changes shows none in one run of ten, so one missed name is too few.
+_MISSED = 2
+
+
+class Samples(StrEnum):
+    CENSUS = "census"
+    PAIRED = "paired"
+    INDEPENDENT = "independent"
+
+
+class Rows:
+    """Those of the tables of one unit."""
+
+    def __init__(self, db: DuckDBPyConnection, sides: Sides, *, same_seed: bool, same_draw: bool) -> None:
+        """Without `same_draw`, the surveys have different samples of their lists, and no name counts as added."""
+        self._db = db
+        self._sides = sides
+        self._draws = Draws.read(db, sides)
+        self.samples = Samples.PAIRED if any(self._draws.is_sampled) else Samples.CENSUS
+        if all(self._draws.is_sampled) and not same_seed:
+            self.samples = Samples.INDEPENDENT
+        self.pairs = Pairs(db, sides, are_independent=self.samples is Samples.INDEPENDENT)
+        self._sampling = read_sampling(db, sides, self._draws, same_seed=same_seed)
+        both = ((sides.old, sides.new), (sides.new, sides.old))
+        self._figures = [self._answers(own) for own, _ in both]
+        self._alone = [self._alone_in(own, other) if same_draw else {} for own, other in both]
+        self._misjudged = [self._misjudged_in(own, other, same_draw=same_draw) for own, other in both]
+
+    def of(self, table: Table) -> dict[str, TwoCounts]:
+        """By each value that either survey has."""
+        hidden = self.pairs.hidden(table)
+        numbers = unseen_numbers(self._db, self._sides, table) if table.is_summed else {}
+        olds, news = (figures[table] for figures in self._figures)
+        absent = self._absent(table)
+        rows = {}
+        for key in {**olds, **news}:
+            old, new = olds.get(key, absent), news.get(key, absent)
+            if not (old["estimate"] or new["estimate"] or table.name == WHOLE):
+                continue
+            sampling = self._sampling[table, key]
+            weight = self._weight(table, old["estimate"] + new["estimate"], sampling)
+            if table.is_summed and weight:
+                mean, largest = numbers.get(WHOLE if self._sides.is_class(table.name) else key, (0.0, 0.0))
+                weight = max(weight * mean, largest)
+            removed, added = (alone.get(table, {}).get(key, NOTHING)["estimate"] for alone in self._alone)
+            before, after = (Margins(*part.get(table, {}).get(key, ())) for part in self._misjudged)
+            rows[key] = TwoCounts(
+                old=old,
+                new=new,
+                old_hidden=hidden[1, key] + hidden[1, None],
+                new_hidden=hidden[2, key] + hidden[2, None],
+                sampling=sampling,
+                weight=weight,
+                misjudged=Margins(
+                    math.hypot(after.below, before.above), math.hypot(after.above, before.below)
+                ),
+                leanings=(0.0, 0.0)
+                if self._has_known_addresses(table)
+                else _leanings(table.measure, old, new, sampling),
+                from_list=added - removed,
+            )
+        return rows
+
+    def _absent(self, table: Table) -> Estimate:
+        """The figure of a row that one survey lacks. A sample may miss a class, and one of the list a group."""
+        is_certain = not self._sides.is_class(table.name) and self._draws.list_weight == 1
+        return {**without_share(NOTHING), "ci_high": 0.0 if is_certain else math.inf, "high": math.inf}
+
+    def _has_known_addresses(self, table: Table) -> bool:
+        """Whether it counts addresses, and the list says which of them each row may have."""
+        is_whole_list = self._draws.list_weight == 1
+        return table.measure.counting.per_address and is_whole_list and not self._sides.is_seen(table.name)
+
+    def _weight(self, table: Table, total: float, sampling: Sampling) -> float:
+        """The standard error that is added for changes which the samples missed."""
+        if self._sides.is_listed(table):
+            return math.sqrt(_MISSED) * self._draws.list_weight if self._draws.list_weight > 1 else 0.0
+        if self.samples is Samples.CENSUS:
+            return 0.0
+        if self._has_known_addresses(table):
+            return 1.0
+        # A row that lives on crowded addresses can hide a larger change than the mean weight allows for.
+        of_row = 1 + sampling.heaviness / total if total and not table.measure.counting.per_address else 1.0
+        return math.sqrt(_MISSED) * max(self._draws.mean_weight, of_row)
+
+    def _answers(self, side: Side, only: Key | None = None) -> dict[Table, Mapping[str, Estimate]]:
+        questions = questions_for(side, self._sides.tables, only)
+        return _by_table(questions, answer(self._db, questions.values()))
+
+    def _alone_in(self, own: Side, other: Side) -> dict[Table, Mapping[str, Estimate]]:
+        """The figures of the names, or domains, that the other survey's list lacks."""
+        is_alone = alone_in(self._db, own, other, "domain" if self._sides.per_domain else "host")
+        classifier = own.population.classifier
+        if (
+            classifier and not classifier.look.is_audited
+        ):  # it then moves no estimate, and only those are wanted
+            own = replace(own, population=replace(own.population, classifier=None))
+        return self._answers(own, is_alone) if is_alone else {}
+
+    def _misjudged_in(
+        self, own: Side, other: Side, *, same_draw: bool
+    ) -> dict[Table, Mapping[str, tuple[float, float]]]:
+        """The classifier's error on the names that the other survey does not show alike. On the others it cancels.
+
+        A name that the other did not draw is left out too: there the error is one of sampling.
+        """
+        classifier, theirs = own.population.classifier, other.population.classifier
+        if not (classifier and theirs):
+            return {}
+        tables = [
+            table
+            for table, (population, by, *_) in questions_for(own, self._sides.tables).items()
+            if classifier.decides(
+                " ".join([*population.terms, *(key.sql for key in by), table.measure.counting.counts])
+            )
+        ]
+        if not tables:
+            return {}
+        is_unlike = "theirs.drawn AND theirs.state <> ours.state" + (
+            " OR theirs.host ISNULL" if same_draw else ""
+        )
+        select = f"""(
+            SELECT ours.host FROM {self._judged(own, (classifier, theirs))} AS ours
+            LEFT JOIN {self._judged(other, (theirs, classifier))} AS theirs ON theirs.host = ours.host
+            WHERE ours.has_page AND ({is_unlike})
+        )"""
+        if not (has_changed := _among(self._db, "host", select)):
+            return {}
+        questions = questions_for(own, tables, Key(has_changed, on_visit=True))
+        return _by_table(questions, misjudged(self._db, questions.values()))
+
+    def _judged(self, side: Side, classifiers: Sequence[Classifier]) -> str:
+        """A name's error counts alike in both surveys if it has one `state`: the same page, in the same rows.
+
+        The first of the classifiers is its own survey's.
+        """
+        state = ["category", "structure", side.population.scope.group.sql]
+        state += [key.sql for key in side.keys.values() if not key.on_visit]
+        if side.number:
+            state.append(side.number.sql)
+        for fact, place in (("template", 0), ("use", 1), ("use", 2)):
+            ours, theirs = (column_of(classifier.facts, fact, place) for classifier in classifiers)
+            if ours and theirs and (fact == "template" or self._sides.per_domain):
+                state.append(ours)
+        if all(classifier.look.is_audited and not classifier.old_strata for classifier in classifiers):
+            state.append(STRATUM)  # each is corrected by its own rates
+        return f"""(
+            SELECT host, category NOTNULL AS has_page, hash({", ".join(state)}) AS state, {IS_DRAWN} AS drawn
+            FROM {side.population.source}
+        )"""
+
+
+def alone_in(db: DuckDBPyConnection, own: Side, other: Side, unit: str) -> Key | None:
+    """The condition for the names whose `unit` the other survey's list lacks, or None if there are none."""
+    ours, theirs = (
+        f"(SELECT {unit} FROM {side.population.source} WHERE ({side.population.scope.group.sql}) IS TRUE)"
+        for side in (own, other)
+    )
+    is_alone = _among(db, unit, f"{ours} ANTI JOIN {theirs} USING ({unit})")
+    return Key(is_alone) if is_alone else None
+
+
+def _among(db: DuckDBPyConnection, column: str, source: str) -> str | None:
+    """The condition that `column` has one of its values in `source`, or None if there are none."""
+    values = held(db, 0, f"SELECT DISTINCT hash({column}) FROM {source}")  # hashes take little room
+    return f"hash({column}) IN (FROM {values})" if scalar(db, f"SELECT count(*) FROM {values}") else None
+
+
+def _by_table(
+    questions: Mapping[Table, Question], answers: Mapping[Question, Mapping[Values, Mapping[Measure, _Value]]]
+) -> dict[Table, Mapping[str, _Value]]:
+    return {
+        table: {"".join(keys): cell[table.measure] for keys, cell in answers[question].items()}
+        for table, question in questions.items()
+    }
+
+
+def _leanings(measure: Measure, old: Estimate, new: Estimate, sampling: Sampling) -> tuple[float, float]:
+    """A sample cannot count distinct things without bias, and the bias need not be the same in both surveys.
+
+    These say how much more than the estimate its floor has moved, and its ceiling.
+    """
+    change = new["estimate"] - old["estimate"]
+    if measure.counting.per_address:
+        of_seen = new["seen"] - old["seen"] - change
+        return of_seen, of_seen + sampling.new_unseen - sampling.old_unseen
+    if measure.counting.is_distinct:  # the estimate is itself the ceiling
+        before = min(old["estimate"] - old["ci_low"], sampling.old_unseen)
+        after = min(new["estimate"] - new["ci_low"], sampling.new_unseen)
+        return before - after, 0.0
+    return 0.0, 0.0
