@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from functools import partial
-from importlib import import_module
 from statistics import mean
 
 import pytest
@@ -65,9 +64,7 @@ def test_the_interval_of_content_holds_the_labelled_count_by_the_other_sets_rate
     data, surveys, name, monkeypatch
 ):
     others = [row for row in error_rates() if row.set != name]
-    monkeypatch.setattr(
-        import_module("webcensus.estimators.surveys"), "Classifier", partial(Classifier, shipped=others)
-    )
+    monkeypatch.setattr("webcensus.estimators.surveys.Classifier", partial(Classifier, shipped=others))
     summary = surveys[name].summary()
     [of_category] = (row["sites"] for row in summary["by"]["category"] if row["key"] == "content")
     labelled = sum(page.label == "content" for page in SETS[name](data))  # each is alone on its address

@@ -105,6 +105,12 @@ def test_a_folder_of_the_last_release_gives_the_very_estimates_that_it_gave():
     expected = json.loads((HERE / "format-2-full.json").read_text())["summary"]
     found = webcensus.open_survey(HERE / "format-2-full").summary(by="registrar")
     assert_corrected_alike(found, expected)
+    for summary in (
+        found,
+        expected,
+    ):  # rows that count as many are in the order of what the audit makes of them
+        for rows in summary["by"].values():
+            rows.sort(key=lambda row: row["key"])
     moved = [
         place for place in differences(found, expected) if not re.search(r"(low|high|floor|ceiling):", place)
     ]

@@ -253,7 +253,15 @@ class Figures(NamedTuple):
         return Figures._make(type(record)(*(field[rows] for field in record)) for record in self)
 
 
-def shares(part: Figures, whole: Figures, only_here: Floats, size: Floats, *, of_groups: bool) -> Ends:
+def shares(
+    part: Figures,
+    whole: Figures,
+    only_here: Floats,
+    size: Floats,
+    *,
+    of_groups: bool,
+    is_only_value: NDArray[np.bool_],
+) -> Ends:
     """The linearised ratio. `only_here` is the doubt that no other part of the whole can have.
 
     `of_groups` says that the parts are groups, whose samples are apart, and not classes of the same names.
@@ -275,7 +283,9 @@ def shares(part: Figures, whole: Figures, only_here: Floats, size: Floats, *, of
     least = ratio(y - cell.below, x - of_groups * shared[0] + others[1])
     most = ratio(y + cell.above, np.maximum(y + cell.above, x + of_groups * shared[1] - others[0]))
     for end, reach in enumerate((share - least, most - share)):
-        sampling[end] = np.where(is_cut[end], np.maximum(sampling[end], reach), sampling[end])
+        sampling[end] = (
+            np.where(is_cut[end], np.maximum(sampling[end], reach), sampling[end]) * ~is_only_value
+        )
 
     def of_errors(figures: Figures) -> tuple[Margins, Margins]:
         errors = figures.errors

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
 from itertools import product
 from typing import NamedTuple, cast
@@ -20,13 +20,14 @@ from webcensus.estimators.cells.stacks import Split, Values
 from webcensus.estimators.cells.sums import DistinctAddresses, Frame, InBand, InDoubt, OnAddress, Seen, Sums
 from webcensus.estimators.cells.totals import PartlyKnown, Totals
 from webcensus.estimators.deep.cells import deep_cells
-from webcensus.estimators.intervals import FIGURE_KEYS, SHARE_KEYS, Figure, Floats, ratio, upper_margin
+from webcensus.estimators.intervals import FIGURE_KEYS, SHARE_KEYS, Figure, Floats, upper_margin
 from webcensus.estimators.measures import SITES_OF, UNITS, Measure
 from webcensus.store import memory
 
 Cell = dict[Measure, Figure]
 Cells = dict[Values, Cell]
 """By the value of each of a question's keys, as text or None. With no key, there is the one cell `()`."""
+_Margins = dict[Values, dict[Measure, tuple[float, float]]]
 
 _MOST_EMPTY_CELLS = 100_000
 _BAND_BYTES = 500
@@ -38,35 +39,34 @@ def answer(db: DuckDBPyConnection, questions: Iterable[Question]) -> dict[Questi
     Ask for everything at once: the questions about one population are answered from one reading of its names.
     """
     questions = list(questions)
-    deep = {
+    answers = {
         question: deep_cells(db, question) for question in questions if question.measures[0].counting.is_deep
     }
-    return deep | {
-        question: estimator.cells(question)
-        for estimator, asked in _estimators(db, (question for question in questions if question not in deep))
-        for question in asked
-    }
+    for population, asked in _by_population(
+        question for question in questions if question not in answers
+    ).items():
+        estimator = _Estimator(db, population, asked)
+        answers |= {question: estimator.cells(question) for question in asked}
+    return answers
 
 
-def misjudged(
-    db: DuckDBPyConnection, questions: Iterable[Question]
-) -> dict[Question, dict[Values, dict[Measure, tuple[float, float]]]]:
-    """How far the classifier's error alone takes each figure's interval below its estimate, and above it."""
-    return {
-        question: estimator.misjudged(question)
-        for estimator, asked in _estimators(db, questions)
-        for question in asked
-    }
+def misjudged(db: DuckDBPyConnection, questions: Iterable[Question]) -> dict[Question, _Margins]:
+    """How far the classifier's error alone takes each figure's interval below its estimate, and above it.
+
+    It has only the cells in which a site may be misjudged.
+    """
+    found: dict[Question, _Margins] = {}
+    for population, asked in _by_population(questions).items():
+        tables = _Tables(db, population, asked)
+        found |= {question: tables.misjudged(question) for question in asked}
+    return found
 
 
-def _estimators(
-    db: DuckDBPyConnection, questions: Iterable[Question]
-) -> Iterator[tuple["_Estimator", list[Question]]]:
+def _by_population(questions: Iterable[Question]) -> dict[Population, list[Question]]:
     by_population = defaultdict(list)
     for question in dict.fromkeys(questions):
         by_population[question.population].append(question)
-    for population, asked in by_population.items():
-        yield _Estimator(db, population, asked), asked
+    return by_population
 
 
 class _Total(NamedTuple):
@@ -105,19 +105,54 @@ class _AddressCounts:
         )
 
 
-class _Estimator:
-    """It reads all the sums that some questions about one population need."""
+class _Tables:
+    """Those that some questions about one population need, with the classifier's errors in them."""
 
     def __init__(self, db: DuckDBPyConnection, population: Population, questions: Sequence[Question]) -> None:
         wanted = {measure for question in questions for measure in question.measures}
         self._measures = _needed_for(wanted)
         terms = [key.sql for question in questions for key in question.by]
         self._amounts = Amounts.of(db, population, [*terms, *(measure.counting.counts for measure in wanted)])
-        self._is_total = population.number is not None
         self._scope = self._amounts.population.scope
-        tables = dict.fromkeys(
+        self._tables = dict.fromkeys(
             self._split(by) for question in questions for by in (question.by, question.by[:-1])
         )
+        self._errors = Misjudgement(
+            db, population, self._amounts, self._tables, self._measures, sorted(wanted)
+        )
+
+    def misjudged(self, question: Question) -> _Margins:
+        split, places = self._split(question.by), _places(question)
+        keys = list(self._errors.cells(split))
+        errors = self._errors.of(split, keys)
+        below = self._rounded(errors.bias_below + errors.noise_below).tolist()
+        above = self._rounded(errors.bias_above + errors.noise_above).tolist()
+        columns = {measure: self._measures.index(measure) for measure in question.measures}
+        return {
+            tuple(key[place] for place in places): {
+                measure: (below[row][column], above[row][column]) for measure, column in columns.items()
+            }
+            for row, key in enumerate(keys)
+        }
+
+    def _rounded(self, counts: Floats) -> Floats:
+        """Sums in another order differ in their last digits, and a figure must be the same in every table."""
+        scale = self._amounts.scale
+        return (scale * counts).round(6 - min(0, math.floor(math.log10(scale))))
+
+    def _split(self, by: Sequence[Key]) -> Split:
+        groups = tuple(key for key in by if not key.on_visit)
+        classes = tuple(key for key in by if key.on_visit)
+        return Split(groups, classes, is_filtered=self._scope.seen is not None)
+
+
+class _Estimator(_Tables):
+    """It reads all the sums that they need."""
+
+    def __init__(self, db: DuckDBPyConnection, population: Population, questions: Sequence[Question]) -> None:
+        super().__init__(db, population, questions)
+        self._is_total = population.number is not None
+        tables = self._tables
         splits = dict.fromkeys(
             split for table in tables for split in (table, table.by_groups, self._subdivided(table))
         )
@@ -155,10 +190,13 @@ class _Estimator:
             for measure, by_split in self._per_address.items():
                 for split, keys, addresses in sums.distinct_addresses(tables, measure):
                     by_split[split].sums.add(keys, addresses)
-        self._errors = Misjudgement(db, population, self._amounts, tables, self._measures, sorted(wanted))
 
     def cells(self, question: Question) -> Cells:
-        split, keys, places = self._table(question)
+        split, places = self._split(question.by), _places(question)
+        also = (
+            tuple(value for _, value in sorted(zip(places, values, strict=True))) for values in question.also
+        )
+        keys = list(dict.fromkeys([*self._keys(split, with_empty=question.with_empty), *also]))
         part = self._figures(split, keys)
         ones = np.ones_like(part.ends.estimate)
         shares, wholes = Ends._make(ones for _ in Ends._fields), part.ends.estimate
@@ -167,19 +205,18 @@ class _Estimator:
             wholes_keys, whole_of_cell = _numbered(key[:last] + key[last + 1 :] for key in keys)
             whole = self._figures(self._split(question.by[:-1]), wholes_keys).rows(whole_of_cell)
             only_here = self._doubt(split, keys, knowing=last)
-            of_groups = not question.by[-1].on_visit
-            shares = bounds.shares(
-                part, whole, only_here.inside + only_here.outside, self._frame.size, of_groups=of_groups
-            )
-            wholes = whole.ends.estimate
-            # A key that has one value wherever there is anything to count, as one that a condition fixes has.
+            # A key may have one value wherever there is anything to count, as one that a condition fixes has.
             _, value_of_cell = _numbered((key[last],) for key in keys)
             values = bounds.reduced(self._rounded(part.ends.estimate), value_of_cell, len(keys))
-            is_certain = (np.count_nonzero(values, axis=0) == 1) & (values[value_of_cell] > 0)
-            shares = shares._replace(
-                low=np.where(is_certain, ratio(shares.low, shares.ci_low), shares.low),
-                ci_low=np.where(is_certain, shares.estimate, shares.ci_low),
+            shares = bounds.shares(
+                part,
+                whole,
+                only_here.inside + only_here.outside,
+                self._frame.size,
+                of_groups=not question.by[-1].on_visit,
+                is_only_value=(np.count_nonzero(values, axis=0) == 1) & (values[value_of_cell] > 0),
             )
+            wholes = whole.ends.estimate
 
         fields = {"seen": self._rounded(part.counts.seen)}
         if not self._is_total:
@@ -195,38 +232,6 @@ class _Estimator:
             for cell, row in zip(cells.values(), rows, strict=True):
                 cell[measure] = cast(Figure, dict(zip(FIGURE_KEYS, row, strict=True)))
         return cells
-
-    def misjudged(self, question: Question) -> dict[Values, dict[Measure, tuple[float, float]]]:
-        split, keys, places = self._table(question)
-        errors = self._errors.of(split, keys)
-        below = self._rounded(errors.bias_below + errors.noise_below).tolist()
-        above = self._rounded(errors.bias_above + errors.noise_above).tolist()
-        columns = {measure: self._measures.index(measure) for measure in question.measures}
-        return {
-            tuple(key[place] for place in places): {
-                measure: (below[row][column], above[row][column]) for measure, column in columns.items()
-            }
-            for row, key in enumerate(keys)
-        }
-
-    def _table(self, question: Question) -> tuple[Split, list[Values], list[int]]:
-        """With its cells, and the place there of each of the question's keys. A split has its groups first."""
-        split = self._split(question.by)
-        order = sorted(range(len(question.by)), key=lambda place: question.by[place].on_visit)
-        places = [order.index(place) for place in range(len(order))]
-        also = (tuple(values[place] for place in order) for values in question.also)
-        keys = dict.fromkeys([*self._keys(split, with_empty=question.with_empty), *also])
-        return split, list(keys), places
-
-    def _rounded(self, counts: Floats) -> Floats:
-        """Sums in another order differ in their last digits, and a figure must be the same in every table."""
-        scale = self._amounts.scale
-        return (scale * counts).round(6 - min(0, math.floor(math.log10(scale))))
-
-    def _split(self, by: Sequence[Key]) -> Split:
-        groups = tuple(key for key in by if not key.on_visit)
-        classes = tuple(key for key in by if key.on_visit)
-        return Split(groups, classes, is_filtered=self._scope.seen is not None)
 
     def _subdivided(self, split: Split) -> Split:
         keys = [*split.classes, self._scope.seen] if self._scope.seen else split.classes
@@ -328,6 +333,12 @@ class _Estimator:
             counts = counts._replace(estimate=np.where(is_unit, self._frame.size, counts.estimate), **exact)
         errors = self._errors.of(split, keys)
         return Figures(counts, errors, evidence.doubt, bounds.ends_of(counts, errors, self._frame.size))
+
+
+def _places(question: Question) -> list[int]:
+    """That of each of its keys among a cell's values. A split has its groups first."""
+    order = sorted(range(len(question.by)), key=lambda place: question.by[place].on_visit)
+    return [order.index(place) for place in range(len(order))]
 
 
 def _needed_for(wanted: Collection[Measure]) -> list[Measure]:
