@@ -379,7 +379,8 @@ def by_key(survey, column, **options):
 
 
 @pytest.mark.parametrize(
-    "series", ["months", "samples_of_a_list", pytest.param("audited", marks=pytest.mark.long)]
+    "series",
+    ["audited", *(pytest.param(name, marks=pytest.mark.long) for name in ("months", "samples_of_a_list"))],
 )
 def test_one_count_share_and_bounds_in_every_output(series, request, tmp_path):
     months = request.getfixturevalue(series)

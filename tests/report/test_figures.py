@@ -32,22 +32,22 @@ def crowded():
 
 def test_the_headline_the_shares_the_doubts_and_the_wide_addresses(crowded):
     text = shown(crowded)
-    assert ["Active sites", "33,952", "18,882 to 35,051", "801"] in cells(text)
+    assert ["Active sites", "33,952", "18,882 to 35,039", "801"] in cells(text)
     assert ["nginx", "42,500", "100.0%", "42,500", "100.0%", "33,952", "100.0%"] in cells(text)
     assert ["servfail", "1"] in cells(text)
-    assert ["192.0.2.1", "42,500", "999 of 42,500", "33,952", "18,882 to 35,050"] in cells(text)
+    assert ["192.0.2.1", "42,500", "999 of 42,500", "33,952", "18,882 to 35,038"] in cells(text)
     assert "--max-per-address" in text
     assert "unfinished" not in text
 
 
 def test_a_narrow_terminal_cuts_no_figure(crowded):
-    assert ["Active sites", "33,952", "18,882 to 35,051", "801"] in cells(shown(crowded, width=20))
+    assert ["Active sites", "33,952", "18,882 to 35,039", "801"] in cells(shown(crowded, width=20))
 
 
 def test_a_table_asked_for_has_bounds(crowded):
     text = shown(crowded, by=["NETWORK"])
     assert ["unknown", "42,500", "100.0%", "42,500", "33,952", "80%"] in cells(text)
-    assert "(18,882-35,051)" in text
+    assert "(18,882-35,038)" in text
     assert "Vendor" not in text
 
 

@@ -24,7 +24,9 @@ def summary():
 def test_the_share_of_sites_that_are_active(summary):
     for column in ("network", "country"):
         crowd, hoster, _ = summary["by"][column]
-        assert hoster["active_share"] == {"estimate": 4 / 16, "low": 4 / 16, "high": 5 / 16}
+        assert hoster["active_share"] == dict.fromkeys(["estimate", "low", "ci_low", "ci_high"], 4 / 16) | {
+            "high": 5 / 16
+        }
         assert crowd["active_share"]["estimate"] == pytest.approx(33951.95 / 42500)
         assert crowd["active_share"]["low"] < 0.45
 
@@ -52,7 +54,7 @@ def test_the_top_addresses_have_bounds(summary):
     names, active = summary["addresses_with_most_names"], summary["addresses_with_most_active_sites"]
     assert [top["ip"] for top in active] == ["192.0.2.1", "10.0.0.2", "10.0.0.1"]
     assert list(active[0]["active_sites"].values()) == pytest.approx(
-        [801, 33951.95, 18882.72, 35049.37], abs=0.01
+        [801, 33951.95, 18882.72, 35037.83, 18882.72, 35037.83], abs=0.01
     )
     assert names[1] == {"ip": "10.0.0.1", **HOSTER, "names": 12, "active_sites": exactly(1)}
     assert names[3]["active_sites"] == exactly(0) | {"high": 1}
@@ -69,7 +71,7 @@ def test_as_text(summary):
     assert [HOSTER["network"], "12", "3", "1"] in full
     assert ["Addresses that an estimate put in their row: 1."] in full
     assert ["2-9", "1", "16.7%", "3", "<0.1%"] in full
-    assert full.count(["192.0.2.1", "AS4 Crowd", "42,500", "33,952", "18,882 to 35,050"]) == 2
+    assert full.count(["192.0.2.1", "AS4 Crowd", "42,500", "33,952", "18,882 to 35,038"]) == 2
 
 
 def test_a_system_has_no_more_active_sites_than_sites():

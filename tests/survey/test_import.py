@@ -85,7 +85,7 @@ def test_each_host_gets_what_the_archives_hold_of_it(tmp_path, pack):
         "f1.test": ("192.0.2.1", "nginx", "content", None),
         "f2.test": ("192.0.2.1", "nginx", "content", None),
     }
-    assert result.total("active_sites") == {"seen": 8, "estimate": 8, "low": 8, "high": 9}
+    assert result.total("active_sites") == exactly(8) | {"high": 9}
     assert result.survey.summary()["date"] == "2024-05-06"
 
 

@@ -109,7 +109,7 @@ def test_concentration_and_the_report(months):
     for top in (1, 3, 10):
         share = sum(n for _, n in operators.most_common(top)) / whole
         assert markets["dns_operator"][f"top_{top}"] == pytest.approx(
-            dict.fromkeys(["estimate", "low", "high"], share)
+            dict.fromkeys(["estimate", "low", "high", "ci_low", "ci_high"], share)
         )
     report, makeup = Report.of(old.survey, new.survey), seeded.makeup()
     signed = true_counts(seeded, "dnssec", "registrations")

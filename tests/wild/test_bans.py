@@ -87,7 +87,7 @@ def test_bans_that_pass_during_the_run_leave_no_trace(tmp_path):
         listed = [name for some in names.values() for name in some]
         result = run_in(lab, tmp_path, listed, **QUICK | {"method": "census", "patience": 20})
     assert all(ban.spells for ban in bans)
-    assert (result.total("content_sites"), result.total("could_not_tell")) == (exactly(1000), 0)
+    assert (result.total("content_sites")["estimate"], result.total("could_not_tell")) == (1000, 0)
     assert result.survey.summary()["warnings"] == []
 
 

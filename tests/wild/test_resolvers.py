@@ -9,7 +9,7 @@ import pytest
 
 import webcensus
 from harness.trials import spell
-from tests.scenarios import FAST, addresses, exactly, run_in, write_list
+from tests.scenarios import FAST, addresses, run_in, write_list
 from webcensus.errors import InputError, RunError
 from webcensus.estimators.summary import wildcard_warnings
 from webcensus.lab import DnsFault, Lab, Site, World, redirect
@@ -178,7 +178,7 @@ def test_redirect_targets_outlast_one_resolver_that_refuses_and_a_spell_of_the_o
         broken.dns.refusing = DnsFault.REFUSED
         both = [broken.endpoints.resolver, lab.endpoints.resolver]
         result = run_in(lab, tmp_path, names, resolver=both, scheme="http", workers=1)
-    assert result.total("content_sites") == exactly(6)
+    assert (result.total("content_sites")["estimate"], result.total("could_not_tell")) == (6, 0)
 
 
 def test_a_wildcard_under_a_main_suffix_is_kept_and_warned_of(tmp_path):

@@ -26,7 +26,7 @@ from webcensus.store.hosts import (
     replaced,
     template_labels,
 )
-from webcensus.store.strata import Judged, Spread, Stratum
+from webcensus.store.strata import Judged, Spread, Stratum, with_stratum
 from webcensus.store.tables import NOT_TOLD, STRATUM
 
 PART, TRUTH = "_part", "_truth"
@@ -193,7 +193,7 @@ class Classifier:
             FROM {self._in_strata(source)} JOIN {table} ON _of = {STRATUM}
         )"""), count
 
-    def witnesses(self, source: str) -> str:
+    def witnesses(self, source: str) -> str | None:
         """The sites that show directly where errors are, in two rows each. `_stands_for` times its weight is added.
 
         A labelled site stands for unlabelled ones, which leave the given category for its label. Before an audit, a
@@ -209,6 +209,8 @@ class Classifier:
         else:
             moves = [(stratum, None, label) for stratum, label in self._labelled.items()]
             stands_for = "if(host = _host OR NOT _is_own, _unlabelled / coalesce(weight, 1), 0)"
+        if not moves:
+            return None
         rows = [row for stratum, left, joined in moves for row in ((stratum, left, -1), (stratum, joined, 1))]
         return self._judged(f"""(
             SELECT *, _sign * {stands_for} AS _stands_for
@@ -250,9 +252,7 @@ class Classifier:
     def _in_strata(self, source: str) -> str:
         """What a person has looked at leaves its stratum. `_page` is the page that STRATUM is of."""
         if self.old_strata:
-            source = (
-                f"(SELECT * EXCLUDE ({STRATUM}) FROM {source}) LEFT JOIN {self.old_strata()} USING (host)"
-            )
+            source = with_stratum(source, self.old_strata())
         own = own_page_sql(self.facts)
         deciding = column_of(self.facts, "use", 2) or "NULL"
         pages = f"""(

@@ -12,11 +12,11 @@ from webcensus.estimators.columns import Columns
 from webcensus.estimators.deep.units import DeepSurvey
 from webcensus.estimators.misjudged import Classifier, SecondLook
 from webcensus.facts.core.declaration import Declaration
-from webcensus.store.database import held, parquet, scalar
+from webcensus.store.database import held, holding, identifier, parquet, scalar
 from webcensus.store.folder import Folder
 from webcensus.store.hosts import column_of, own_page_sql, with_uses
-from webcensus.store.strata import LETTERS, letters_sql, with_strata
-from webcensus.store.tables import HOSTS, STRATUM
+from webcensus.store.strata import LETTERS, letters_sql, with_strata, with_stratum
+from webcensus.store.tables import HOSTS, NOT_TOLD, STRATUM
 
 
 def second_look(folder: Folder) -> SecondLook:
@@ -29,7 +29,9 @@ def second_look(folder: Folder) -> SecondLook:
         audit = read_audit(db, folder)
         if not (audit and audit.is_complete):
             return look
-        source = hosts.source() if STRATUM in hosts.columns else _with_old_strata(db, folder)
+        source = hosts.source()
+        if STRATUM not in hosts.columns:
+            source = with_stratum(source, _old_strata(db, folder))
         return replace(look, sample=audit.labelled_sites(db, source, own_page_sql(hosts.facts)))
 
 
@@ -81,12 +83,7 @@ def _rules(facts: Sequence[Declaration]) -> str | None:
 
 
 def _old_strata(db: DuckDBPyConnection, folder: Folder) -> str:
-    select = f"SELECT host, {STRATUM} FROM {_with_old_strata(db, folder)} WHERE {STRATUM} NOTNULL"
-    return held(db, folder.hosts().rows, select)
-
-
-def _with_old_strata(db: DuckDBPyConnection, folder: Folder) -> str:
-    """`hosts` with the strata that a survey made before they were recorded would have now."""
+    """A source of `host` and STRATUM, for a survey that was made before strata were recorded."""
     hosts = folder.hosts().unlabelled()
     letters = f"SELECT '' AS host, 0 AS {LETTERS} LIMIT 0"
     if visits := folder.visit_files():
@@ -94,5 +91,22 @@ def _with_old_strata(db: DuckDBPyConnection, folder: Folder) -> str:
         letters = (
             f"SELECT host, {last} AS {LETTERS} FROM {parquet(visits)} GROUP BY host HAVING {LETTERS} NOTNULL"
         )
-    source = f"(SELECT * EXCLUDE ({STRATUM}) FROM {hosts.source()} LEFT JOIN ({letters}) USING (host))"
-    return with_uses(db, with_strata(db, source, hosts.rows, hosts.facts), hosts.rows, hosts.facts)
+    # These are read several times, so they are taken out first.
+    columns = [
+        "host",
+        "domain",
+        "family",
+        "ip",
+        "heads_domain",
+        "outcome",
+        "site",
+        "could_not_tell",
+        "status",
+    ]
+    columns += ["final_url", "structure", "content", NOT_TOLD, LETTERS]
+    facts = [fact for fact in hosts.facts if fact.name in ("category", "template", "use")]
+    columns += [identifier(column.name) for fact in facts for column in fact.columns]
+    select = f"SELECT {', '.join(columns)} FROM {hosts.source()} LEFT JOIN ({letters}) USING (host)"
+    with holding(db, hosts.rows, select) as narrow:
+        source = with_uses(db, with_strata(db, narrow, hosts.rows, facts), hosts.rows, facts)
+        return held(db, hosts.rows, f"SELECT host, {STRATUM} FROM {source} WHERE {STRATUM} NOTNULL")

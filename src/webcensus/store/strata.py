@@ -81,3 +81,8 @@ def with_strata(db: DuckDBPyConnection, source: str, names: int, facts: Sequence
                if({is_open}, concat_ws(' ', category, {judged}, {spread}), NULL) AS {STRATUM}
         FROM (FROM {source}) LEFT JOIN {held(db, names // COMMON_TEMPLATE, shared)} ON _page = {page}
     )"""
+
+
+def with_stratum(source: str, strata: str) -> str:
+    """`source` with the STRATUM that `strata` has for each `host`."""
+    return f"(FROM (SELECT * EXCLUDE ({STRATUM}) FROM {source}) LEFT JOIN {strata} USING (host))"

@@ -215,6 +215,8 @@ class _Sites(Stacks):
             yield from self._stream([select], InStratum)
 
     def witnessed(self) -> Stream[Witnessed]:
+        if not self._witnesses:
+            return
         of_template = self._each("sum(weight_{m} * _stands_for) AS gain_{m}")
         sums = self._each("sum(gain_{m}) AS gain_{m}, sum(gain_{m} ** 2) AS squares_{m}")
         for rows in self._stacked_rows(self._witnesses, "_stands_for, _page"):
