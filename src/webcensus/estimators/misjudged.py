@@ -6,9 +6,10 @@ to the true one. Until then, they follow from the rates that were measured on re
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
@@ -78,8 +79,8 @@ class SecondLook:
         return template_labels(self.answers)
 
 
-def measured_rates(sample: Sequence[LabelledSite], strata: Iterable[str]) -> Iterator[Rates]:
-    """The strata of one category that have too few labels share their rates."""
+def measured_rates(sample: Sequence[LabelledSite], strata: Mapping[str, float]) -> Iterator[Rates]:
+    """`strata` has their unlabelled sites. Those of one category that have too few labels share their rates."""
     telling = [site for site in sample if site.unlabelled]
     labels = Counter(site.stratum for site in telling)
     merged = defaultdict(list)
@@ -94,6 +95,11 @@ def measured_rates(sample: Sequence[LabelledSite], strata: Iterable[str]) -> Ite
             if site.label is not given:
                 chances[site.label] += site.unlabelled / weight
         cases = weight**2 / sum(site.unlabelled**2 for site in sites) if sites else 0.0
+        if (
+            telling and len(sites) < FEWEST_IN_STRATUM
+        ):  # one more error there would weigh as a usual label does
+            usual = fmean(site.unlabelled for site in telling)
+            cases = max(cases, sum(strata.get(stratum, 0) for stratum in members) / usual)
         yield Rates(tuple(members), given, chances, cases)
 
 
