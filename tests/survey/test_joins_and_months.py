@@ -71,7 +71,11 @@ def figures(table, figure="estimate"):
 
 
 def hosts_where(survey, condition, **options):
-    return set(survey.estimate("host", where=condition, **options)["host"].to_pylist())
+    return {
+        row["host"]
+        for row in survey.estimate("host", where=condition, **options).to_pylist()
+        if row["estimate"]
+    }
 
 
 @pytest.mark.parametrize(
@@ -139,9 +143,21 @@ def test_what_a_joined_survey_did_not_see_is_unknown(root, january, caplog):
     assert "did not draw, or could not tell, joined_vendor" in caplog.text
 
 
-def test_a_name_that_neither_survey_drew_may_be_in_any_row(root):
-    table = webcensus.estimate(root / "2026-02", ["joined_vendor", "category"], join=root / "2026-02")
-    assert figures(table)["nginx", "content"] < len(CROWD) <= figures(table, "high")["nginx", "content"]
+def test_a_name_that_neither_survey_drew_is_estimated_from_those_that_both_did(root):
+    month = root / "2026-02"
+    table = webcensus.estimate(month, ["joined_vendor", "vendor"], join=month)
+    alone = figures(webcensus.estimate(month, "vendor"))
+    assert alone["nginx",] >= len(CROWD)
+    assert {keys: count for keys, count in figures(table).items() if count} == {
+        (vendor, vendor): count for (vendor,), count in alone.items() if count
+    }
+
+
+def test_an_audit_makes_no_change_between_a_survey_and_one_that_is_joined(caplog):
+    audited = Path(__file__).parents[1] / "release" / "format-2-full"
+    table = webcensus.estimate(audited, ["joined_category", "category"], join=audited)
+    assert {before == after for (before, after), count in figures(table).items() if count} == {True}
+    assert "sample is set aside" in caplog.text
 
 
 def test_a_sample_of_a_list_is_only_joined_to_the_same_draw(root, january):

@@ -44,6 +44,8 @@ class JoinedColumn(Dimension):
     shown: str | None = None
     """SQL for `value`, where the joined survey has worked that out."""
     untold: str = "false"
+    is_sampled: bool = False
+    """Whether the joined survey has it only of the names that it drew. It is then estimated, as ours are."""
 
     @property
     def value(self) -> str:
@@ -51,7 +53,7 @@ class JoinedColumn(Dimension):
 
     @property
     def on_visit(self) -> bool:
-        return False
+        return self.is_sampled
 
     @property
     def unknown(self) -> str:
@@ -107,6 +109,13 @@ class Joins:
         if column and lacking and len(lacking) == len(self._files):
             raise InputError(next(iter(lacking.values())))
 
+    def has_categories_in(self, expressions: Sequence[str]) -> bool:
+        """Whether they rest on how a joined survey judged its pages."""
+        judged = re.search(
+            rf"\b{_PREFIX}_(category|use|use_detail|parking)\b", " ".join(expressions), re.IGNORECASE
+        )
+        return bool(judged) and any(file.survey for file in self._files)
+
     def widen(self, columns: Columns, manifest: Manifest, *, per_domain: bool = False) -> Widened:
         """The columns of the survey that has this manifest, with those of each file.
 
@@ -120,12 +129,15 @@ class Joins:
 
 
 def warn_of_untold(db: DuckDBPyConnection, columns: Columns, used: Sequence[str]) -> None:
-    """A joined survey's undrawn names are not estimated, as one's own are, so its rows fall short by them."""
+    """The names that only the joined survey did not draw are not estimated, so its rows fall short by them."""
     joined = [column for column in map(columns.dimension, used) if isinstance(column, JoinedColumn)]
     for column in joined:
         if column.untold == "false":
             continue
-        if names := scalar(db, f"SELECT count(*) FROM {columns.source} WHERE {column.untold}"):
+        is_estimated = f"{column.is_sampled} AND outcome = '{Outcome.NOT_SAMPLED}'"
+        if names := scalar(
+            db, f"SELECT count(*) FROM {columns.source} WHERE {column.untold} AND NOT ({is_estimated})"
+        ):
             log.warning(
                 f"The joined survey did not draw, or could not tell, {column.column} of {names:,} names. "
                 "They may belong in any row, which `high` allows for and the estimate does not."
@@ -293,6 +305,9 @@ class _Join:
         def taken(value: str, applies: str) -> str:
             return f"if({applies}, theirs.{theirs.setdefault(value, f'value_{len(theirs)}')}, NULL)"
 
+        has_undrawn = scalar(
+            self._db, f"SELECT EXISTS (FROM {survey.source} WHERE outcome = '{Outcome.NOT_SAMPLED}')"
+        )
         recorded = [column for column in survey.dimensions(survey.names) if column.is_recorded]
         names = sql_words([f"{_PREFIX}_{column.column}" for column in recorded], self._columns.names, _PREFIX)
         for column, name in zip(recorded, names, strict=True):
@@ -308,6 +323,7 @@ class _Join:
                 is_kept=column.is_kept,
                 row=self._row if _is_of_domain(column) else None,
                 untold=identifier(f"{name} untold"),
+                is_sampled=has_undrawn and column.on_visit,
             )
             self._values[identifier(name)] = taken(value, applies)
             self._values[joined.untold] = (

@@ -141,6 +141,13 @@ def _months(
             log.warning(
                 f"The survey of {look.date} has no audit, so those of the earlier ones are set aside."
             )
+    if not facts and joins.has_categories_in(asked.expressions):
+        look = look or second_look(folders[-1])
+        if look.is_audited:  # its rates would move sites in one survey alone, which looks like a change
+            log.warning(
+                "The audit's sample is set aside, so that the joined survey's pages are judged alike."
+            )
+            look = replace(look, sample=None)
     months = []
     for folder in folders:
         columns = columns_of(db, folder, look, asked=asked.expressions, facts=facts)
