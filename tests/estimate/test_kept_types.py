@@ -134,3 +134,12 @@ def test_a_stray_cell_is_named_and_raises_the_bounds_of_summary_and_estimate(cap
     assert summed["1500"] == crossed["1500",]
     assert (summed["1500"]["estimate"], summed["1500"]["high"]) == (20, 21)
     assert "the column Registrar holds numbers, but 1 of its cells, such as 'about 7'" in caplog.text
+
+
+@pytest.mark.parametrize(("old", "new"), [("28,103", "28.103"), ("25/3/19", "3/25/19")])
+def test_two_surveys_whose_conventions_make_a_column_ambiguous_are_refused(db, old, new):
+    shared = ["3/4/19"] if "/" in old else []
+    months = [Columns(db, f"(SELECT unnest({[cell, *shared]}) AS x)", (), ["x"]) for cell in (old, new)]
+    with pytest.raises(InputError, match="spell the column x in different ways"):
+        months[1].together_with(months[:1]).dimension("x")
+    assert months[1].together_with(months[1:]).dimension("x").kept_type

@@ -52,7 +52,7 @@ def test_a_table_shows_the_95_percent_interval_and_says_once_what_a_row_could_ga
         ["CMS", "Content sites", "95% interval"],
         ["WordPress", "360", "351 to 369"],
         ["Joomla", "40", "36 to 44"],
-        ["could not tell", "up to 100"],
+        ["could not tell, in no row", "up to 100"],
         [note],
     ]
     page = page_of(table)
@@ -110,7 +110,7 @@ def test_what_we_could_not_tell_is_never_among_the_others():
     assert list(zip(*shown, strict=True)) == [
         ("unknown", "1"),
         ("8 others", "16"),
-        ("could not tell", "up to 1"),
+        ("could not tell, in no row", "up to 1"),
     ]
 
 

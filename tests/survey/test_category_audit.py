@@ -148,6 +148,14 @@ def test_a_finished_audit_keeps_its_figures_under_other_tiers(survey, monkeypatc
     assert (before["category_audit"]["audited"], webcensus.open_survey(survey).summary()) == (True, before)
 
 
+def test_the_redirects_that_labels_find_are_in_the_table_of_destinations(survey):
+    rows = handed_out(survey, labels=20, templates=1)
+    summary = give(survey, {row["host"]: "content" if n % 3 else "redirect" for n, row in enumerate(rows)})
+    [destination] = summary["by"]["redirect"]
+    assert destination["key"] == "not_followed"
+    assert destination["sites"]["estimate"] == sites_by_category(summary)["redirect"]["estimate"] > 15
+
+
 def test_a_sample_that_is_mostly_skipped_corrects_nothing(survey):
     rows = handed_out(survey, templates=0)
     summary = give(survey, {row["host"]: "skip" if n % 3 else "parked" for n, row in enumerate(rows)})

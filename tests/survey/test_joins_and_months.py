@@ -280,3 +280,18 @@ def test_the_command_takes_it_all_from_a_config_file(root, tmp_path):
         ["2026-01-01", "false", "234"],
         ["2026-02-01", "false", "34"],
     ]
+
+
+def test_a_renewal_rate_of_all_allows_for_what_the_other_row_may_hold(root, tmp_path):
+    month = root / "2026-02"
+    (tmp_path / "next.txt").write_text(
+        "\n".join(
+            webcensus.open_survey(month).query("SELECT host FROM hosts WHERE sampled")["host"].to_pylist()
+        )
+    )
+    table = webcensus.estimate(
+        month, "in_next", where="category = 'parked' OR host = 'moved.test'", join=tmp_path / "next.txt"
+    )
+    rows = {row["in_next"]: row for row in table.to_pylist()}
+    assert rows[False]["estimate"] == 0 < rows[False]["share_ci_high"]
+    assert rows[True]["share_ci_low"] <= 1 - rows[False]["share_ci_high"] + 1e-6

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -19,7 +19,6 @@ from webcensus.estimators.kept.types import KeptType, type_of
 from webcensus.estimators.misjudged import Classifier
 from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import identifier
-from webcensus.store.folder import Folder
 
 # A user's SQL expression, taken apart by DuckDB's parser. It can hold no query, so it reads only the row before it.
 
@@ -186,6 +185,7 @@ class Columns:
         self._deep = deep
         self._smallest_group = smallest_group
         self._names = {name.casefold(): name for name in db.sql(f"FROM {source}").columns}
+        self._parts: Sequence[Columns] = ()
         self._added: dict[str, Dimension] = {}
         self._kept_type = cache(lambda column: type_of(db, source, column))
 
@@ -210,11 +210,14 @@ class Columns:
         wider._added = self._added | {column.column: column for column in added}
         return wider
 
-    @classmethod
-    def of(cls, db: duckdb.DuckDBPyConnection, folder: Folder) -> Self:
-        """Those of a finished survey's view `hosts`."""
-        manifest = folder.manifest
-        return cls(db, "hosts", folder.hosts().facts, manifest.kept_columns, list_size=manifest.list_size)
+    def together_with(self, others: Sequence["Columns"]) -> "Columns":
+        """Over the rows of other surveys too, so that a kept column has one type and one set of bands in all."""
+        parts = [self, *others]
+        together = self.widened(
+            f"({' UNION ALL BY NAME '.join(f'FROM {part.source}' for part in parts)})", [], []
+        )
+        together._parts = parts
+        return together
 
     def dimensions(self, also: Sequence[str] = ()) -> list[Dimension]:
         """The usual tables, and those of the columns that a user names in any letter case."""
@@ -232,6 +235,13 @@ class Columns:
 
     def _as_kept(self, table: Dimension) -> Dimension:
         kept_type = None if table.is_list else self._kept_type(table.column)
+        if kept_type and kept_type.is_ambiguous:
+            # As text, the same value would be another in each survey.
+            own = [part._kept_type(table.column) for part in self._parts if table.column in part._kept]
+            if not all(other.is_ambiguous for other in own):
+                raise InputError(
+                    f"the surveys spell the column {table.column} in different ways: it {kept_type.holds}"
+                )
         return replace(table, is_kept=True, kept_type=kept_type, folding=self._folding)
 
     def dimension(self, name: str) -> Dimension:
@@ -275,8 +285,8 @@ class Columns:
             return Key(sql, on_visit, f"({unknown})", subclasses=subclasses), sql_type
         cause = faults[0].removeprefix("Binder Error: ")
         if types and not re.search(
-            "not found|does not exist", cause
-        ):  # then a column's type is the likely cause
+            "not found|does not exist|aggregate", cause
+        ):  # then a type is the likely cause
             cause = "; ".join(f"the column {name} {kept.holds}" for name, kept in types.items())
         raise InputError(f"cannot use {expression.text!r}: {cause}")
 

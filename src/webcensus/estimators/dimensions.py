@@ -6,6 +6,8 @@ from typing import TypedDict
 
 from webcensus.estimators.cells.questions import Key
 from webcensus.estimators.kept.types import KeptType
+from webcensus.facts.category.categories import Category
+from webcensus.facts.category.fact import NOT_FOLLOWED
 from webcensus.facts.core.declaration import Base, Declaration, Need, ValueType
 from webcensus.facts.use import UseClass
 from webcensus.store.database import identifier, literal
@@ -68,6 +70,8 @@ class Dimension:
         if self.is_list:
             return f"if({name} = [], [{literal(EMPTY_LIST)}], {name})"
         value = self.kept_type.row if self.kept_type else f"nullif({name}::VARCHAR, '')"
+        if self.field == "redirect":  # a person's label can make a page a redirect, or make it none
+            value = f"if(category = '{Category.REDIRECT}', coalesce({value}, '{NOT_FOLLOWED}'), NULL)"
         if self.among is Base.REGISTRATIONS:  # or each domain that runs its own servers would have a row
             value = f"if({value} = domain, {literal(ITS_OWN)}, {value})"
         if self.fact and self.fact.none:

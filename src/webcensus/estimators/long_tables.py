@@ -99,9 +99,7 @@ def long_table(
     months = _that_can_answer(months, used, asked.measure)
     together = months[-1].columns
     if months[1:]:
-        # The keys are read from all the surveys at once, so that a column has one type and one set of bands.
-        union = " UNION ALL BY NAME ".join(f"FROM {month.columns.source}" for month in months)
-        together = together.widened(f"({union})", [], [])
+        together = together.together_with([month.columns for month in months[:-1]])
     axes = [together.axis(text) for text in asked.by]
     scope = together.population(where=asked.where).scope
     populations = [replace(month.columns.population(), scope=scope) for month in months]

@@ -56,7 +56,7 @@ class Measure(StrEnum):
         "domains",
         Counting(
             "Domains with a site",
-            "registered domains that answered",
+            "registered domains whose main name answered",
             "site",
             _MIGHT_HEAD_A_DOMAIN,
             per_domain=True,

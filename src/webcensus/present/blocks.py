@@ -286,7 +286,7 @@ class TableBlock:
         gains = {name: gain(figure) for name, figure in (self.whole or {}).items()}
         shown = (column.name for column in self.columns if column.heading is not None)
         if untold := {name: Cell(f"up to {at_most(gains[name])}") for name in shown if gains.get(name)}:
-            yield Rest("could not tell", untold)
+            yield Rest("could not tell, in no row", untold)
 
     @cached_property
     def shown(self) -> list[ShownColumn]:

@@ -311,6 +311,13 @@ def shares(
     return Ends(share, low, high, ci_low, ci_high)
 
 
+def beside_empty_groups(shares: Ends, whole_of_cell: Rows) -> Ends:
+    """A group in which nothing was found adds nothing to its whole's error, but may still take from the others."""
+    most = reduced(shares.ci_high * (shares.estimate == 0), whole_of_cell, len(whole_of_cell), np.maximum)
+    ci_low = np.minimum(shares.ci_low, shares.estimate * (1 - most[whole_of_cell]))
+    return shares._replace(low=np.minimum(shares.low, ci_low), ci_low=ci_low)
+
+
 def _undrawn(cells: Evidence) -> _Unseen:
     bands, group = cells.bands, cells.group
 

@@ -216,6 +216,8 @@ class _Estimator(_Tables):
                 of_groups=not question.by[-1].on_visit,
                 is_only_value=(np.count_nonzero(values, axis=0) == 1) & (values[value_of_cell] > 0),
             )
+            if not question.by[-1].on_visit:
+                shares = bounds.beside_empty_groups(shares, whole_of_cell)
             wholes = whole.ends.estimate
 
         fields = {"seen": self._rounded(part.counts.seen)}

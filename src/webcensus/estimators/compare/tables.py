@@ -86,10 +86,7 @@ def compare_tables(db: DuckDBPyConnection, old: Month, new: Month, asked: Reques
     """The comparison of two surveys, without the deep web."""
     breaks = Breaks(old.compared, new.compared)
     _refuse_across(breaks, db, new.columns, asked)
-    # A kept column is read from both surveys at once, so that it has one type and one set of bands.
-    together = new.columns.widened(
-        f"(FROM {new.columns.source} UNION ALL BY NAME FROM {old.columns.source})", [], []
-    )
+    together = new.columns.together_with([old.columns])
     breakdowns = _breakdowns(db, old.columns, together, asked.by, breaks)
     is_summed = asked.number is not None
     names = [each.name for each in breakdowns if each.is_asked or not asked.by]

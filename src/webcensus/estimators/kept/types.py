@@ -31,6 +31,8 @@ class KeptType:
     """The order of the rows of numbers or dates."""
     unread: str = "false"
     """SQL for whether a name's cell has a value that we could not read."""
+    is_ambiguous: bool = False
+    """Whether it is text only because its numbers or dates can be read in two ways."""
 
 
 def type_of(db: DuckDBPyConnection, source: str, column: str) -> KeptType:
@@ -67,7 +69,7 @@ def type_of(db: DuckDBPyConnection, source: str, column: str) -> KeptType:
                 replace(text, row=years.row, is_banded=True, places=years.places) if years.is_banded else text
             )
     if is_typed:
-        return replace(text, holds=str(best.doubt))
+        return replace(text, holds=str(best.doubt), is_ambiguous=True)
     return replace(text, holds=f"holds {text.kind}, such as {stray}") if stray else text
 
 

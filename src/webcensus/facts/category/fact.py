@@ -5,6 +5,7 @@ from webcensus.facts.core.declaration import Column, Declaration, Need, ValueTyp
 from webcensus.facts.core.fact import Fact
 from webcensus.facts.use import ROWS
 
+NOT_FOLLOWED = "not_followed"  # in tables, the destination of a page that only a person saw to be a redirect
 _HEADINGS = {"category": "Category", "evidence": None, "redirect": "Destination"}
 _COLUMNS = tuple(Column(name, name, ValueType.TEXT, heading) for name, heading in _HEADINGS.items())
 _LABELS = {
@@ -14,6 +15,7 @@ _LABELS = {
         "same_domain": "Within the domain",
         "same_suffix": "Another domain, same suffix",
         "elsewhere": "Another suffix",
+        NOT_FOLLOWED: "Not followed",
     },
 }
 
