@@ -227,7 +227,8 @@ class _Sites(Stacks):
 
     def _stacked_rows(self, source: str, columns: str) -> Iterator[str]:
         narrow = ", ".join([*self._key_columns(), *self._weights, columns])
-        select = f"SELECT {narrow} FROM {source} WHERE {self._condition}"
+        counts = f"greatest({self._each('weight_{m}')}) > 0"
+        select = f"FROM (SELECT {narrow} FROM {source} WHERE {self._condition}) WHERE {counts}"
         with holding(self._db, self._rows, select) as sites:
             for splits in self._stacks(self._numbers):
                 yield self._stack(splits, sites, "true", f"{columns}, {self._each('weight_{m}')}")
