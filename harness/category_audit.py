@@ -17,6 +17,7 @@ from webcensus.estimators.cells.estimator import answer
 from webcensus.estimators.cells.questions import Question
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.surveys import columns_of
+from webcensus.facts.category.fact import category
 from webcensus.facts.template import template
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
@@ -51,7 +52,7 @@ def run(seed: int, sites: int, path: Path) -> Run:
     path.mkdir()
     with folder.connect() as db:
         db.register("zone", pa.table({"n": number, "page": page, "is_given": is_given}))
-        folder.write(db, HOSTS, _HOSTS, Stamp((template.stamped(),)))
+        folder.write(db, HOSTS, _HOSTS, Stamp((category.stamped(), template.stamped())))
         plan = read_plan(db, folder)
         asked = [*plan.templates, *plan.sampled(plan.sample({}))]
         rows = [
@@ -72,7 +73,7 @@ _HOSTS = """
            template AS content, if(is_given, 'content', 'parked') AS category, '' AS evidence, 'ok' AS outcome,
            true AS site, false AS could_not_tell, true AS heads_domain, 1.0 AS weight, '' AS final_url, '' AS title,
            NULL::TEXT AS redirect, 1 AS structure_families, 1 AS content_families, false AS shell, host AS ip,
-           true AS sampled, 1 AS families, 1 AS sampled_families
+           200 AS status, true AS sampled, 1 AS families, 1 AS sampled_families
     FROM zone
 """
 
