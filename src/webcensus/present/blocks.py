@@ -294,7 +294,8 @@ class TableBlock:
         records = [*self.records[: self.most], *self.also_shown]
         for column in self.columns:
             if column.heading is not None:
-                cells = [column.cell_for(record)._replace(range=self.range) for record in records]
+                made = map(column.cell_for, records)
+                cells = [cell._replace(range=self.range) if cell.figure else cell for cell in made]
                 for row in self._last_rows():
                     cells.append(row.cells.get(column.name, Cell()) if shown else words(row.label))
                 shown.append(ShownColumn(column.heading, cells))

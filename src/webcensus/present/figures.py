@@ -8,6 +8,7 @@ import datetime
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 DEEP_COUNTED = {"sites": "Deep-web sites", "databases": "Databases", "forms": "Search forms"}
@@ -117,6 +118,7 @@ def _outward(figure: Mapping[str, Any], write: Callable[[float, int], str], deci
     return Bounds(write(low, low_decimals), write(0 - high, high_decimals), is_exact(figure))
 
 
+@lru_cache(maxsize=4096)  # the small cells of a long table have few distinct ends
 def _rounded_down(value: float, decimals: int) -> tuple[float, int]:
     """The rounded value and its decimals, which are more than asked for if a positive value would become 0."""
     value = round(value, _NOISE)

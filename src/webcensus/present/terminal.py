@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
 from rich.console import Console
+from rich.segment import Segment, Segments
 from rich.text import Text
 
 from webcensus.present.blocks import (
@@ -31,7 +32,7 @@ from webcensus.present.plain_text import printable
 
 _GAP = "  "
 _NARROWEST_WORDS = 16
-_ROWS_AT_ONCE = 500  # Rich takes 2 kB for each line that it is printing
+_ROWS_AT_ONCE = 500
 _MOST_BESIDE = 2  # where more of a table's columns can have bounds, these stand below their figures
 _MARKS = {Tone.GAIN: "*", Tone.LOSS: "*", Tone.STEADY: " "}
 _COLOURS = {Style.NOTICE: "yellow", Style.WARNING: "bold yellow"}
@@ -46,19 +47,24 @@ class _TextColumn(NamedTuple):
 
     @property
     def width(self) -> int:
-        return max(cell_len(printable(text)) for text in (*self.texts, *self.below))
+        return max(cell_len(printable(text)) for text in {*self.texts, *self.below})
 
-    def lines(self, row: int, width: int) -> list[str]:
-        text, width = printable(self.texts[row]), width or 1
-        parts = [text] if cell_len(text) <= width else textwrap.wrap(text, width)
-        lines = [line for part in parts for line in chop_cells(part, width)] or [
-            ""
-        ]  # some letters take two cells
-        if self.below and self.below[row]:
-            lines.append(self.below[row])
-        return lines
+    def cells(self, width: int) -> list[list[str]]:
+        """The padded lines of each row. A long table has few distinct texts, and each is laid out once."""
+        rows = list(zip_longest(self.texts, self.below, fillvalue=""))
+        laid_out = {row: self._cell(*row, width) for row in set(rows)}
+        return [laid_out[row] for row in rows]
 
-    def padded(self, text: str, width: int) -> str:
+    def _cell(self, text: str, below: str, width: int) -> list[str]:
+        text, room = printable(text), width or 1
+        parts = [text] if cell_len(text) <= room else textwrap.wrap(text, room)
+        # Some letters take two cells.
+        lines = [line for part in parts for line in chop_cells(part, room)] or [""]
+        if below:
+            lines.append(below)
+        return [self._padded(line, width) for line in lines]
+
+    def _padded(self, text: str, width: int) -> str:
         padding = " " * (width - cell_len(text))
         return text + padding if self.is_words else padding + text
 
@@ -151,12 +157,15 @@ class Sheet:
                 narrower = max(widths[place] + room, _NARROWEST_WORDS)
                 room += widths[place] - narrower
                 widths[place] = narrower
-        rows = ("\n".join(_lines(row, columns, widths)) for row in range(len(columns[0].texts)))
+        cells = zip(*map(_TextColumn.cells, columns, widths), strict=True)
+        rows = ("\n".join(_lines(row, widths)) for row in cells)
         self.gap()
         if head := next(rows):
             self._line(head, "bold")
         while part := list(islice(rows, _ROWS_AT_ONCE)):
-            self._line("\n".join(part))
+            # The rows are laid out already, and Rich would take as long again to measure them.
+            self._console.print(Segments([Segment("\n".join(part).rstrip() + "\n")]), crop=False)
+            self._is_empty, self._needs_gap = False, True
 
     def _line(self, line: str, style: str = "") -> None:
         self._console.print(Text(line.rstrip(), style=style), soft_wrap=True)
@@ -191,7 +200,6 @@ def _text_columns(table: TableBlock) -> Iterator[_TextColumn]:
             )
 
 
-def _lines(row: int, columns: Sequence[_TextColumn], widths: Sequence[int]) -> Iterator[str]:
-    pieces = (column.lines(row, width) for column, width in zip(columns, widths, strict=True))
-    for texts in zip_longest(*pieces, fillvalue=""):
-        yield _GAP.join(map(_TextColumn.padded, columns, texts, widths)).rstrip()
+def _lines(cells: Sequence[Sequence[str]], widths: Sequence[int]) -> Iterator[str]:
+    for texts in zip_longest(*cells, fillvalue=""):
+        yield _GAP.join([text or " " * width for text, width in zip(texts, widths, strict=True)]).rstrip()
