@@ -128,6 +128,7 @@ def test_a_new_address_database_changes_the_networks_and_no_other_fact(made, tmp
     assert again.query(ROWS) == made.fresh.query(ROWS)
 
 
+@pytest.mark.long
 def test_killed_at_any_stage_it_leaves_the_old_results_or_the_new_and_goes_on(made, copy):
     old, new, options = copy.query(ROWS), made.fresh.query(ROWS), made.own | {"workers": 1}
     assert doomed.call("analyse", [copy.path], options, "Reading pages", 2, 0)

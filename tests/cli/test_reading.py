@@ -117,6 +117,7 @@ def test_a_summary_of_each_month(months):
         assert month.name in printed("summary", month, *words)
 
 
+@pytest.mark.long
 def test_a_comparison_of_each_pair_of_months(months):
     first, second, third = months
     found = json.loads(printed("compare", first, third, "--json"))
@@ -283,6 +284,7 @@ def test_the_guide_gives_deep_web_sites_by_suffix(guide, labs, months, caplog):
     assert "2026-01-01 has not recorded the deep web" in caplog.text
 
 
+@pytest.mark.long
 def test_a_query_of_every_view_and_every_type(months):
     survey = webcensus.open_survey(months[2])
     for view in survey.query("SHOW TABLES")["name"].to_pylist():
@@ -291,6 +293,7 @@ def test_a_query_of_every_view_and_every_type(months):
     assert len(rows_in_every_format("query", survey.path, every_type)) == 9
 
 
+@pytest.mark.long
 def test_a_report_and_an_export(months, tmp_path):
     for number, words in enumerate((["--list-sites"], ["--domain", "test", "--where", "false"])):
         page, tables = tmp_path / f"{number}.html", tmp_path / str(number)

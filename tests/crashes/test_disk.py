@@ -47,6 +47,7 @@ def test_a_full_disk_stops_the_run_with_one_line_and_loses_nothing(lab, tmp_path
         lambda path: path.write_bytes(path.read_bytes()[:-20]),
     ],
 )
+@pytest.mark.long
 def test_a_missing_or_damaged_table_is_named_and_made_again(lab, tmp_path, caplog, harm):
     survey = run_in(lab, tmp_path, NAMES).survey
     for tables in (["hosts"], ["networks", "invalid"], ["sample", "names", "answers/0*"], ["visits/0*"]):

@@ -28,6 +28,7 @@ def world():
         yield seeded, FAST | lab.options | {"workers": 1, "per_ip_rate": 2000}
 
 
+@pytest.mark.long
 def test_each_stage_outlives_a_worker_and_is_resumed_after_a_kill(world, tmp_path):
     seeded, network = world
     listed, warc = write_list(tmp_path, seeded.names), tmp_path / "crawl.warc.gz"

@@ -86,6 +86,7 @@ def test_the_rows_of_a_sample_add_up_to_the_summarys_figure(tmp_path, design):
 
 
 @pytest.mark.parametrize("release", ["format-1", "format-2-full"])
+@pytest.mark.long
 def test_an_earlier_releases_folder_gives_one_figure_in_the_summary_and_in_a_table(tmp_path, release):
     survey = webcensus.open_survey(shutil.copytree(RELEASES / release, tmp_path / "survey"))
     summary = survey.summary()

@@ -125,6 +125,7 @@ def test_paging_shows_each_name_once_in_both_directions(owner):
     ]
 
 
+@pytest.mark.long
 def test_each_link_of_the_main_pages_leads_somewhere(owner):
     links = set()
     for path in ("/", "/changes", "/vendor?key=nginx", "/site/gone.test", "/surveys", "/api"):

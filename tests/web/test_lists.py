@@ -118,10 +118,12 @@ TABLES = (
 
 
 @pytest.mark.parametrize("asked", TABLES, ids=lambda asked: f"{asked['count']} by {asked['by']}")
+@pytest.mark.long
 def test_a_cell_of_a_table_lists_what_it_counts(explorer, asked):
     follow_a_table(explorer, 3, **asked)
 
 
+@pytest.mark.long
 def test_a_part_of_a_vendor_lists_its_own_sites(explorer):
     parts = explorer.api("/vendor", key="Apache")["parts"]
     page = Report(explorer.get("/vendor", key="Apache").text)

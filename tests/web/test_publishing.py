@@ -220,6 +220,7 @@ def test_a_filter_has_every_value_and_agrees_with_the_rows_after_back(tab):
     expect(tab.locator("[name=vendor]")).to_have_value("")
 
 
+@pytest.mark.long
 def test_changes_add_up_and_a_hoster_that_left_keeps_its_page(tab, analyst):
     tab.goto("/changes")
     expect(tab.locator("#by-vendor tbody th").last).to_contain_text("others")
