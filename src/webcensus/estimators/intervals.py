@@ -98,10 +98,9 @@ def share_margins(
     return np.minimum(below, share), np.minimum(above, 1 - share)
 
 
-def with_share(part: Estimate, whole: Estimate | None = None) -> Figure:
-    """Without a `whole`, it is all of itself."""
-    share: Mapping[str, Any] = share_and_bounds(part, whole) if whole else dict.fromkeys(ENDS, 1.0)
-    has_share = (whole or part)["estimate"]
+def with_share(part: Estimate, whole: Estimate) -> Figure:
+    share: Mapping[str, Any] = share_and_bounds(part, whole)
+    has_share = whole["estimate"]
     return cast(
         Figure, part | {key: round(share[end], 9) if has_share else None for end, key in SHARE_KEYS.items()}
     )
