@@ -17,10 +17,12 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from webcensus.audits.sheet import without_hosts
-from webcensus.erasure.stand_ins import MARK, Scrubber, StandIns
+from webcensus.erasure.scrubbing import Scrubber
+from webcensus.erasures import Erasure
 from webcensus.errors import InputError
 from webcensus.estimators.sample import u
 from webcensus.names.clean import given_name, public_suffix
+from webcensus.names.stand_ins import MARK, StandIns
 from webcensus.observe.archives.records import LEFT_OUT_FIELD, NAME_FIELD, closing_record
 from webcensus.options.commands import DEFAULT_SEED
 from webcensus.present.report.publish import STALE_PAGE, renew_report
@@ -63,7 +65,7 @@ class Forgotten(NamedTuple):
 
 def forget_names(path: Path, names: Sequence[str], clear: Sequence[str]) -> list[Forgotten]:
     """In a folder of surveys a name gets one stand-in, so that the months still compare."""
-    stand_ins = StandIns(_checked(names), secrets.token_bytes(32))
+    stand_ins = StandIns(_checked(names), secrets.token_hex(16))
     folders = [Folder.open_finished(survey) for survey in surveys_in(path) or [path]]
     cleared = {column.lower() for column in clear}
     kept = {column for folder in folders for column in folder.manifest.kept_columns}
@@ -150,6 +152,7 @@ def _manifest(
         units = (unit for unit in stream(db, "SELECT unit FROM deep_units") if scrubber.unit(unit) != unit)
         places = {scrubber.unit(unit): u(new.deep["seed"], "audit", unit) for unit in units}
         new.deep["audit_places"] = (new.deep.get("audit_places") or {}) | places
+    new.forgotten += [Erasure(name, stand_ins.key).entry for name in sorted(stand_ins.names)]
     if new.network:  # nobody must be sent to a stand-in, which a stranger could register
         barred = {MARK + stand_ins.text(host).rpartition(MARK)[2] for host in own}
         new.network["excluded_names"] = sorted({*new.network["excluded_names"], *barred})

@@ -102,6 +102,7 @@ class Manifest:
     deep: dict[str, Any] | None = None  # its settings, and when it `finished`
     category_audit: dict[str, int] = field(default_factory=dict)  # the `templates` and `labels` wanted
     audit_places: dict[str, float] = field(default_factory=dict)  # of forgotten names, in that audit's order
+    forgotten: list[str] = field(default_factory=list)  # the entries of its `Erasures`
     archive_pruned: bool = False  # whether its WARC was given up on purpose
     parts: dict[str, int] = field(default_factory=dict)  # the files that each growing table has at the least
     stages: dict[str, str] = field(default_factory=lambda: dict.fromkeys(_LISTED_STAGES, "pending"))

@@ -1,0 +1,65 @@
+"""What a survey keeps of each forgotten name: a keyed hash, by which it knows the name if that comes again."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+_HASH_DIGITS = 32
+
+
+class Erasure(NamedTuple):
+    name: str
+    key: str
+    """Its stand-in is made with this."""
+
+    @property
+    def entry(self) -> str:
+        """As the manifest has it."""
+        return f"{self.key}:{_hash(self.key, self.name)}"
+
+
+class Erasures:
+    """Each stands for a name and all under it."""
+
+    def __init__(self, entries: Iterable[str]) -> None:
+        self._hashes: dict[str, set[str]] = defaultdict(set)
+        for entry in entries:
+            key, _, digest = entry.partition(":")
+            self._hashes[key].add(digest)
+
+    def __bool__(self) -> bool:
+        return bool(self._hashes)
+
+    @property
+    def keys(self) -> list[str]:
+        return list(self._hashes)
+
+    def of(self, host: str) -> Erasure | None:
+        """That of the forgotten name which `host` is, or is under."""
+        for key, hashes in self._hashes.items():
+            for name in and_parents(host):
+                if _hash(key, name) in hashes:
+                    return Erasure(name, key)
+        return None
+
+    def covers_sql(self, host: str) -> str:
+        """The condition that `of` finds one, for a column of names."""
+        labels = f"string_split({host}, '.')"
+        name = f"array_to_string({labels}[place:], '.')"
+        found = [
+            f"left(sha256('{key}' || {name}), {_HASH_DIGITS}) IN {(*sorted(hashes), '')}"
+            for key, hashes in self._hashes.items()
+        ]
+        return f"list_filter(range(1, len({labels})), lambda place: {' OR '.join(found) or 'false'}) <> []"
+
+
+def and_parents(host: str) -> Iterator[str]:
+    """`a.b.example`, `b.example` and `example`."""
+    while host:
+        yield host
+        host = host.partition(".")[2]
+
+
+def _hash(key: str, name: str) -> str:
+    return hashlib.sha256(f"{key}{name}".encode(errors="replace")).hexdigest()[:_HASH_DIGITS]

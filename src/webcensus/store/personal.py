@@ -1,0 +1,61 @@
+"""What each column of a survey can say about a person. `forget` and all that publishes work from this.
+
+A name means the same in every table, and in the records inside a column. A column that is not listed holds `TEXT`.
+"""
+
+from enum import Enum, auto
+
+
+class Holds(Enum):
+    LABEL = auto()
+    """One of our own words, or a number, flag or time. It names nobody."""
+    ADDRESS = auto()
+    """IP addresses, and what the address databases say of them. The design and so all figures rest on these."""
+    HASH = auto()
+    """A fingerprint of a page or a name. It says nothing, but can confirm a guess."""
+    NAME = auto()
+    """The row's own name, or a key that is made of it."""
+    HOST = auto()
+    """Other host names, alone or in a DNS record. One may be made of a person's name."""
+    URL = auto()
+    VALUE = auto()
+    """Text that tables count, from a site, the DNS or the list. It is safe if it is our own label or is common."""
+    TEXT = auto()
+    """Anything that a stranger wrote."""
+
+
+_COLUMNS = {
+    Holds.LABEL: """
+        step attempt state outcome status first_status complete destination certificate secure
+        time purpose failure signature kind delay repeatable task began ended verdict
+        file record offset date html refers_to_date line reason type suffix
+        sampled families sampled_families visited site could_not_tell weight heads_domain
+        structure_families content_families _list_weight _inconclusive_facts _stratum tcp_signature
+        pages pages_seen depth method score sitemap_pages records queries
+        pi band frame_units told distinct_site copies search_forms largest_database
+        deep audit place stratum chance scale labels templates frame
+        category redirect use use_detail parking shell shows_own_name
+        hsts https http_version tls_version ipv6 certificate_expires language
+        os os_source os_confidence stack_os banner_os cms shop technologies technology_kinds
+        dnssec mail spf dmarc dns_operator_country mail_provider_country
+    """,
+    Holds.ADDRESS: "ip addresses owner next_ip next_owner scope asn network country",
+    Holds.HASH: "priority structure content template use_template look id digest refers_to",
+    Holds.NAME: "host domain family unit key resolved_as found_at crawled_as",
+    Holds.HOST: "cnames ns mx value final_host discovered",
+    Holds.URL: "url final_url refers_to_url action",
+    Holds.VALUE: """
+        kept vendor product version front origin server os_version issuer declared_language cms_version
+        technology_versions dns_operator mail_provider
+    """,
+    Holds.TEXT: """
+        title headers first_headers head journal facts text note form database ds
+        evidence software_evidence technology_evidence
+    """,
+}
+DECLARED = {name: holds for holds, names in _COLUMNS.items() for name in names.split()}
+
+
+def holds(column: str) -> Holds:
+    """For a column of ours. A kept column and a user's fact hold a `VALUE`, whatever their names."""
+    return DECLARED.get(column, Holds.TEXT)
