@@ -6,6 +6,40 @@ from webcensus.facts.core.fact import fact, titled
 from webcensus.facts.core.observation import NotObserved, Observation
 
 NO_AUTHORITY = "(not trusted)"
+# As they spell their organisations. These are published however few sites have them.
+AUTHORITIES = (
+    *(
+        "Let's Encrypt",
+        "Google Trust Services",
+        "Google Trust Services LLC",
+        "ZeroSSL",
+        "ZeroSSL GmbH",
+        "Amazon",
+    ),
+    *(
+        "Sectigo Limited",
+        "COMODO CA Limited",
+        "DigiCert Inc",
+        "DigiCert, Inc.",
+        "GlobalSign nv-sa",
+        "IdenTrust",
+    ),
+    *(
+        "GoDaddy.com, Inc.",
+        "Starfield Technologies, Inc.",
+        "Cloudflare, Inc.",
+        "Microsoft Corporation",
+        "Certainly",
+    ),
+    *(
+        "cPanel, Inc.",
+        "cPanel, LLC",
+        "Entrust, Inc.",
+        "SSL Corporation",
+        "Actalis S.p.A.",
+        "GEANT Vereniging",
+    ),
+)
 
 
 class Issuer(NamedTuple):

@@ -13,6 +13,7 @@ _READ = 2000  # characters
 _LEAST_BYTES = 50  # of letters in the one language
 _TAG = re.compile(r"\s*([a-z]{2})(?![a-z])")
 _ISO_CODES = {"iw": "he", "jw": "jv", "zh-Hant": "zh"}  # where the library has codes of its own
+CODES = frozenset(_ISO_CODES.get(code, code) for _, code in pycld2.LANGUAGES)
 
 
 class Language(NamedTuple):
