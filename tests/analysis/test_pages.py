@@ -1,9 +1,11 @@
 """What a run keeps of the pages, and what that may cost."""
 
 import re
+import resource
 import shutil
 import sqlite3
-from contextlib import closing
+import threading
+from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +13,10 @@ import pytest
 import webcensus
 from tests.scenarios import FAST, cli, run_in, write_list
 from webcensus.lab import Lab, Page, Site, World
+from webcensus.store import page_file
+from webcensus.store.folder import Folder
+from webcensus.store.manifest import Manifest
+from webcensus.store.pages import Packer, PageWriter, read_visits
 
 NAMES = [f"n{n}.test" for n in range(40)]
 
@@ -55,3 +61,50 @@ def test_a_dry_run_prints_the_disk(lab, tmp_path):
         assert (plan.disk[:2], len(plan)) == ((40_000, pages), 7)
     with pytest.raises(webcensus.InputError, match="give one of them"):
         webcensus.run(listed, tmp_path / "out", warc=True, pages=False, **lab.options)
+
+
+@contextmanager
+def no_more_open_files():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_a_lock_is_waited_for_and_only_damage_is_called_so(tmp_path, monkeypatch, caplog):
+    folder = Folder(tmp_path, Manifest("run", "2026-01-01"))
+    path = tmp_path / "pages.sqlite"
+    visits = [Packer().pack(name, 1, "note", [name.encode()]) for name in NAMES]
+    wanted = [(name, 1) for name in NAMES]
+    path.touch()  # as a run leaves it that was killed before its first commit
+    assert (list(read_visits(folder, wanted)), path.stat().st_size) == ([], 0)
+
+    monkeypatch.setattr(page_file, "_SILENT_WAIT", 0)
+    with (
+        closing(PageWriter(folder)) as writer,
+        closing(sqlite3.connect(path, check_same_thread=False)) as other,
+    ):
+        writer.add(visits[:10])
+        writer.commit()
+        cursor = other.execute("SELECT * FROM visits")
+        writer.add(visits[10:20])
+        assert not writer.commit_unless_locked()
+        threading.Timer(0.05, cursor.close).start()
+        writer.commit()
+
+        other.execute("BEGIN EXCLUSIVE")
+        writer.add(visits[20:])
+        with monkeypatch.context() as patch, pytest.raises(webcensus.RunError, match=r"keeps .* locked"):
+            patch.setattr(page_file, "READERS_PATIENCE", 0)
+            list(read_visits(folder, wanted))
+        threading.Timer(0.05, other.rollback).start()
+        assert list(read_visits(folder, wanted)) == visits[:20]
+        assert writer.commit_unless_locked()
+    assert list(read_visits(folder, wanted)) == visits
+    assert set(caplog.messages) == {f"waiting for another program to release its lock on {path}"}
+    assert list(tmp_path.iterdir()) == [path]
+
+    with no_more_open_files(), pytest.raises(webcensus.RunError, match="Too many open files"):
+        list(read_visits(folder, wanted))

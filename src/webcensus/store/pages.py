@@ -11,15 +11,16 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from webcensus.errors import InputError
 from webcensus.progress import log
 from webcensus.store.folder import PAGES, Folder
+from webcensus.store.page_file import connect_writer, open_store, unless_locked, when_unlocked
 from webcensus.store.tables import NAMES
 from webcensus.unpacking import zstd
 
 # Allowances for planning: the tables of one name, and the packed front page of one visit.
 TABLE_BYTES, PAGE_BYTES = 1000, 25_000
 _LEAST_FREE = 50 * 10**6
+_MOST_HELD = 100 * 10**6  # bytes of pages that may wait in memory for a lock
 _HASH, _LEVEL = 16, 5  # at this level, pages take a little less than under gzip
 _REMEMBERED = 100_000
 _COMPRESSOR = zstd.ZstdCompressor(_LEVEL)  # making one costs more than packing a note
@@ -65,44 +66,67 @@ class Packer:
 
 
 class PageWriter:
-    """Pages never cost a run its results: it stops keeping them at a fault, or before the tables lose their room."""
+    """Pages never cost a run its results: it stops keeping them at a fault, or before the tables lose their room.
+
+    Another program's lock is no fault. The pages wait in memory, and the run waits only if they become too many.
+    """
 
     def __init__(self, folder: Folder) -> None:
         self._path = folder.path / PAGES
         self._reserve = _LEAST_FREE + folder.rows(NAMES) * TABLE_BYTES
         self._db: sqlite3.Connection | None = None
+        self._unwritten: list[PackedVisit] = []
+        self._uncommitted_bytes = 0
         self._stopped = False
 
     def add(self, visits: Sequence[PackedVisit]) -> None:
         if self._stopped or not visits:
             return
-        contents = [pair for visit in visits for pair in visit.contents.items()]
-        if (
-            shutil.disk_usage(self._path.parent).free - sum(len(packed) for _, packed in contents)
-            < self._reserve
-        ):
+        size = sum(len(packed) for visit in visits for packed in (visit.note, *visit.contents.values()))
+        if shutil.disk_usage(self._path.parent).free - size < self._reserve:
             self.commit()
             self._stop("the disk is nearly full")
             return
+        self._unwritten += visits
+        self._uncommitted_bytes += size
         with self._giving_up_at_faults():
-            if self._db is None:
-                self._db = sqlite3.connect(self._path)
-                self._db.executescript(SCHEMA)
-            self._db.executemany("INSERT OR IGNORE INTO contents VALUES (?, ?)", contents)
-            self._db.executemany(
-                "INSERT OR REPLACE INTO visits VALUES (?, ?, ?, ?)",
-                [(visit.host, visit.step, visit.note, visit.hashes) for visit in visits],
-            )
+            unless_locked(self._write)
+        if self._uncommitted_bytes > _MOST_HELD:
+            self.commit()
 
     def commit(self) -> None:
         with self._giving_up_at_faults():
-            if self._db:
-                self._db.commit()
+            when_unlocked(self._path, self._commit)
+
+    def commit_unless_locked(self) -> bool:
+        """Whether no page is left waiting."""
+        with self._giving_up_at_faults():
+            return unless_locked(self._commit)
+        return True
 
     def close(self) -> None:
         db, self._db = self._db, None
+        self._unwritten = []
         if db:
             db.close()
+
+    def _write(self) -> None:
+        if not self._unwritten:
+            return
+        self._db = self._db or connect_writer(self._path)
+        contents = (pair for visit in self._unwritten for pair in visit.contents.items())
+        self._db.executemany("INSERT OR IGNORE INTO contents VALUES (?, ?)", contents)
+        self._db.executemany(
+            "INSERT OR REPLACE INTO visits VALUES (?, ?, ?, ?)",
+            ((visit.host, visit.step, visit.note, visit.hashes) for visit in self._unwritten),
+        )
+        self._unwritten = []
+
+    def _commit(self) -> None:
+        self._write()
+        if self._db:
+            self._db.commit()
+        self._uncommitted_bytes = 0
 
     @contextlib.contextmanager
     def _giving_up_at_faults(self) -> Iterator[None]:
@@ -120,24 +144,15 @@ class PageWriter:
 
 
 def read_visits(folder: Folder, wanted: Iterable[tuple[str, int]]) -> Iterator[PackedVisit]:
-    """Those of the visits, given by host and step, that the store has."""
-    path = folder.path / PAGES
-    try:
-        with contextlib.closing(sqlite3.connect(path)) as db:
-            db.executescript(SCHEMA)  # a run that was killed before its first commit left an empty file
-            for key in wanted:
-                for note, hashes in db.execute(
-                    "SELECT note, hashes FROM visits WHERE host = ? AND step = ?", key
-                ):
-                    found = (
-                        db.execute("SELECT * FROM contents WHERE hash = ?", [digest])
-                        for digest in {*split_hashes(hashes)}
-                    )
-                    yield PackedVisit(*key, note, hashes, dict(row for rows in found for row in rows))
-    except sqlite3.Error as error:
-        raise InputError(
-            f"{path} is damaged ({error}): restore it, or drop it with `webcensus prune`"
-        ) from None
+    """Those of the visits, given by host and step, that the store has. No lock is held between two of them."""
+    with open_store(folder.path / PAGES) as store:
+        for key in wanted:
+            found = list(store.rows("SELECT note, hashes FROM visits WHERE host = ? AND step = ?", key))
+            for note, hashes in found:
+                contents: dict[bytes, bytes] = {}
+                for digest in set(split_hashes(hashes)):
+                    contents.update(store.rows("SELECT * FROM contents WHERE hash = ?", [digest]))
+                yield PackedVisit(*key, note, hashes, contents)
 
 
 def _packed(content: bytes) -> bytes:
