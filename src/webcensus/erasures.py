@@ -1,11 +1,15 @@
 """What a survey keeps of each forgotten name: a keyed hash, by which it knows the name if that comes again."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 _HASH_DIGITS = 32
+# A stand-in has a digit, which tells it from a real name such as `forgotten-masterpieces.example`.
+_STAND_IN, _WORDS = r"(?:^|\.)forgotten-[a-z2-7]{12}\.", r"(?:^|\.)forgotten-[a-z]{12}\."
 
 
 class Erasure(NamedTuple):
@@ -52,6 +56,20 @@ class Erasures:
             for key, hashes in self._hashes.items()
         ]
         return f"list_filter(range(1, len({labels})), lambda place: {' OR '.join(found) or 'false'}) <> []"
+
+
+@lru_cache(maxsize=4)
+def erasures_of(entries: frozenset[str] | tuple[str, ...]) -> Erasures:
+    return Erasures(entries)
+
+
+def is_stand_in(host: str) -> bool:
+    """Or a name under one. A stranger could register it, so nobody is ever sent there."""
+    return "forgotten-" in host and bool(re.search(_STAND_IN, host)) and not re.search(_WORDS, host)
+
+
+def is_stand_in_sql(host: str) -> str:
+    return f"(regexp_matches({host}, '{_STAND_IN}') AND NOT regexp_matches({host}, '{_WORDS}'))"
 
 
 def and_parents(host: str) -> Iterator[str]:

@@ -15,10 +15,11 @@ from webcensus.estimators.dimensions import ITS_OWN
 from webcensus.facts.core.declaration import Base
 from webcensus.facts.core.registry import built_in
 from webcensus.present.plain_text import Format, print_rows
-from webcensus.present.redaction import OptOuts, redacted, secrets_of
+from webcensus.present.redaction import redacted, secrets_of
 from webcensus.store.damage import damage_named
 from webcensus.store.database import batches, identifier, literal, stream
 from webcensus.store.folder import Folder
+from webcensus.store.opt_outs import OptOuts
 from webcensus.store.tables import HOSTS, LIST_WEIGHT, NOT_TOLD
 
 # A column is exported only if it is here, or is one that tables are made of.

@@ -44,7 +44,8 @@ class StandIns:
         return f"{self.label(label)}.{rest}"
 
     def label(self, text: str) -> str:
-        return MARK + self._digest(text)[:12]
+        digest = self._digest(text)
+        return MARK + digest[:11] + "234567"[ord(digest[11]) % 6]  # `is_stand_in` wants a digit
 
     def text(self, text: str) -> str:
         """With stand-ins for the names. A URL of theirs loses its path."""

@@ -3,6 +3,7 @@
 import ipaddress
 from collections.abc import Iterable
 
+from webcensus.erasures import is_stand_in
 from webcensus.net.addresses import pack
 from webcensus.net.options import NetworkOptions
 from webcensus.outcomes import Outcome
@@ -79,6 +80,8 @@ class Guard:
 
     def against_name(self, host: str) -> Outcome | None:
         """Excluding a name also excludes every name under it."""
+        if is_stand_in(host):
+            return Outcome.EXCLUDED
         while host and self._names:
             if host in self._names:
                 return Outcome.EXCLUDED

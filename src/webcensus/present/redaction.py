@@ -1,11 +1,10 @@
 """Keeps names out of what is shown. They turn up in banners, networks' names, kept columns and settings."""
 
-import ipaddress
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, TypeVar, cast
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -13,9 +12,8 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.names.clean import InvalidName, clean_suffix
 from webcensus.names.entries import is_tld
-from webcensus.outcomes import Outcome
-from webcensus.store.database import literal, literals, parquet, stream
-from webcensus.store.manifest import Manifest
+from webcensus.store.database import parquet
+from webcensus.store.opt_outs import OptOuts
 
 WITHHELD = "[name "
 _RUN = re.compile(r"(?<![\w%-])[\w%-]++(?:[.。．｡][\w%-]++)*+")
@@ -27,39 +25,6 @@ _MOST_ENCODINGS = 3
 _Data = TypeVar("_Data")
 Secrets = Callable[[set[str]], set[str]]
 """Of some names, it gives those that must not be shown."""
-
-
-class OptOuts(NamedTuple):
-    """The names and addresses that surveys were told to leave alone. They are not shown either, once visited."""
-
-    names: frozenset[str] = frozenset()
-    """Each stands for all under it too."""
-    ranges: frozenset[str] = frozenset()
-
-    def with_those_of(self, manifests: Iterable[Manifest]) -> Self:
-        settings = [manifest.network for manifest in manifests]
-        return type(self)(
-            self.names.union(*(network.get("excluded_names", ()) for network in settings)),
-            self.ranges.union(*(network.get("excluded_ranges", ()) for network in settings)),
-        )
-
-    def has_name(self, host: str) -> bool:
-        labels = host.split(".")
-        return any(".".join(labels[at:]) in self.names for at in range(len(labels)))
-
-    def shown_sql(self, db: DuckDBPyConnection, source: str) -> str:
-        """The condition for the rows of a source like `hosts` that may be named."""
-        conditions = [f"outcome <> '{Outcome.EXCLUDED}'"]
-        if self.names:
-            pattern = rf"(^|\.)({'|'.join(map(re.escape, sorted(self.names)))})$"
-            conditions.append(f"NOT regexp_matches(host, {literal(pattern)})")
-        if networks := list(map(ipaddress.ip_network, self.ranges)):
-            every = map(
-                ipaddress.ip_address, stream(db, f"SELECT DISTINCT ip FROM {source} WHERE ip NOTNULL")
-            )
-            inside = [str(ip) for ip in every if any(ip in network for network in networks)]
-            conditions.append(f"coalesce(ip, '') NOT IN {literals(['-', *inside])}")
-        return " AND ".join(conditions)
 
 
 def secrets_of(db: DuckDBPyConnection, lists: Sequence[Path], opt_outs: OptOuts) -> Secrets:

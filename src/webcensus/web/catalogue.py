@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from webcensus.errors import InputError
 from webcensus.present.plain_text import printable
-from webcensus.present.redaction import OptOuts
 from webcensus.store.damage import damaged, is_readable
 from webcensus.store.folder import MANIFEST, Folder
 from webcensus.store.hosts import Hosts
 from webcensus.store.manifest import Manifest, Stage
+from webcensus.store.opt_outs import OptOuts
 from webcensus.store.tables import AUDIT, CATEGORY_LABELS, FIRST_COLUMNS, HOSTS, NAMES
 from webcensus.web.endpoint import Refusal
 

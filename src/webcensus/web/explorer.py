@@ -20,12 +20,12 @@ from starlette.concurrency import run_in_threadpool
 from webcensus.errors import WebcensusError
 from webcensus.net.client import Client, open_client
 from webcensus.net.pacer import MAX_PAUSE
-from webcensus.present.redaction import OptOuts
 from webcensus.present.report.publish import is_stale, mark_stale, renew_report
 from webcensus.present.sections.breakdowns import TABLE_ROWS
 from webcensus.progress import log
 from webcensus.store import memory
 from webcensus.store.database import open_database
+from webcensus.store.opt_outs import OptOuts
 from webcensus.survey.site import SiteFacts, examine_site
 from webcensus.web.catalogue import Catalogue, Snapshot, SurveyMonth
 from webcensus.web.endpoint import Refusal

@@ -23,13 +23,14 @@ from webcensus.estimators.surveys import columns_of, second_look
 from webcensus.facts.core.declaration import Declaration
 from webcensus.options.commands import RunKeywords
 from webcensus.options.declaring import Resume, stored_options_of
-from webcensus.present.redaction import OptOuts, redacted, secrets_of
+from webcensus.present.redaction import redacted, secrets_of
 from webcensus.present.report.options import ReportOptions
 from webcensus.results import Summary, compare, summarise_survey
 from webcensus.store.damage import damage_named
 from webcensus.store.database import scalar
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
+from webcensus.store.opt_outs import OptOuts
 from webcensus.store.tables import HOSTS
 
 TRENDED = ("vendor", "os")

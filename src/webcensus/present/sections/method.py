@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from webcensus.estimators.dimensions import NOT_RECORDED
+from webcensus.names.stand_ins import MARK
 from webcensus.options.commands import DeepSampleKeywords, ImportKeywords, RunKeywords, ScopeKeywords
 from webcensus.options.declaring import Resume, options_of, stored_options_of
 from webcensus.present.blocks import Block, Definitions, Paragraph, Tagged
@@ -13,6 +14,7 @@ from webcensus.present.report.data import ReportData
 from webcensus.present.sections import overview
 from webcensus.results import Summary
 from webcensus.store.manifest import Input, Manifest, hashes_of
+from webcensus.store.opt_outs import OptOuts
 
 
 def blocks(data: ReportData) -> Iterator[Block]:
@@ -60,7 +62,7 @@ def facts(manifest: Manifest, summary: Summary) -> dict[str, list[str]]:
         "Address databases": _hashes(manifest.ip_dbs) or ["None"],
     }
     if network := manifest.network:
-        names, ranges = len(network["excluded_names"]), len(network["excluded_ranges"])
+        names, ranges = _exclusions(manifest)
         excluded = f"Names and suffixes: {names:,}. Ranges: {ranges:,}."
         found["Excluded"] = [excluded if names or ranges else "Nothing"]
         found["Resolver"] = ["Chosen for the survey" if network.get("resolver") else "The system's"]
@@ -75,6 +77,12 @@ def facts(manifest: Manifest, summary: Summary) -> dict[str, list[str]]:
     return found
 
 
+def _exclusions(manifest: Manifest) -> tuple[int, int]:
+    """How many names and ranges. Release 0.2.0 put stand-ins among the names, and an erasure is no opt-out."""
+    opt_outs = OptOuts().with_those_of([manifest])
+    return sum(not name.startswith(MARK) for name in opt_outs.names), len(opt_outs.ranges)
+
+
 def commands(manifest: Manifest, domain: str | None, where: Sequence[str] = ()) -> list[str]:
     """Words in capitals stand for files."""
     is_import = manifest.command == "import"
@@ -86,7 +94,7 @@ def commands(manifest: Manifest, domain: str | None, where: Sequence[str] = ()) 
         "--rules": manifest.rules,
         "--facts": manifest.facts,
         "--visit": manifest.settings.get("visits_wanted"),
-        "--exclude": manifest.network.get("excluded_names") or manifest.network.get("excluded_ranges"),
+        "--exclude": any(_exclusions(manifest)),
     }
     for flag in filter(was_given.get, was_given):
         first += [flag, "RULES" if flag == "--rules" else "FILE"]
