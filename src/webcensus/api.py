@@ -25,12 +25,13 @@ from webcensus.present.report.options import report_options
 from webcensus.progress import Progress, unwatched
 from webcensus.results import Summary, summarise_survey
 from webcensus.store.damage import damage_named
-from webcensus.store.database import read_only, users_expressions
+from webcensus.store.database import users_expressions
 from webcensus.store.folder import Folder, finished_surveys, surveys_in
 from webcensus.store.manifest import Stage
 from webcensus.store.memory import budget
 from webcensus.store.rewriting import prune_survey
 from webcensus.store.tables import HOSTS
+from webcensus.store.user_sql import read_only
 from webcensus.store.views import DISCOVERED_HOSTS, SEEDS
 
 if TYPE_CHECKING:

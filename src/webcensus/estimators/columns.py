@@ -18,7 +18,8 @@ from webcensus.estimators.kept.reading import Kind
 from webcensus.estimators.kept.types import KeptType, type_of
 from webcensus.estimators.misjudged import Classifier
 from webcensus.facts.core.declaration import Declaration
-from webcensus.store.database import identifier
+from webcensus.store.database import cause_of, identifier
+from webcensus.store.user_sql import parts, require_reading, syntax_tree
 
 # A user's SQL expression, taken apart by DuckDB's parser. It can hold no query, so it reads only the row before it.
 
@@ -79,6 +80,7 @@ def parse(db: duckdb.DuckDBPyConnection, text: str) -> Expression:
             name = part.get("function_name", "").lower()
             if name.isidentifier() and name in _refused_functions():
                 raise InputError(f"{text!r} may not call {name}: its value is not made of a name's columns")
+        require_reading(query)
     except (RecursionError, duckdb.Error, TypeError, UnicodeError):
         raise InputError(f"cannot read {text[:200]!r}: it is nested too deeply, or is not UTF-8") from None
     return Expression(node.get("alias") or text.strip(), node | {"alias": ""})
@@ -122,18 +124,11 @@ def _refused_functions() -> frozenset[str]:
 
 
 def _statement(db: duckdb.DuckDBPyConnection, expression: str) -> Node:
-    [(text,)] = db.execute("SELECT json_serialize_sql(?::TEXT)", [f"SELECT {expression}"]).fetchall()
-    return dict(json.loads(text))
+    return syntax_tree(db, f"SELECT {expression}")
 
 
-def _nodes(value: Any) -> Iterator[Node]:
-    if isinstance(value, dict):
-        if "class" in value:
-            yield value
-        yield from _nodes(list(value.values()))
-    elif isinstance(value, list):
-        for child in value:
-            yield from _nodes(child)
+def _nodes(tree: Node) -> Iterator[Node]:
+    return (part for part in parts(tree) if "class" in part)
 
 
 # The columns, and the keys that expressions make of them.
@@ -276,7 +271,7 @@ class Columns:
             try:
                 sql_type = str(self._db.sql(f"SELECT {sql} FROM {self.source} WHERE {sql} IS NULL").types[0])
             except duckdb.Error as error:
-                faults.append(" ".join(str(error).partition("\n\nLINE")[0].split()))
+                faults.append(cause_of(error))
                 continue
             on_visit = any(dimension.on_visit for dimension in used)
             unknown = " OR ".join(dict.fromkeys(dimension.unknown for dimension in used)) or "false"

@@ -97,30 +97,12 @@ def users_expressions(given: object) -> Iterator[None]:
     try:
         yield
     except (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError, pa.ArrowInvalid) as error:
-        if not given or "parquet" in _cause(error).lower():
+        if not given or "parquet" in cause_of(error).lower():
             raise
-        raise InputError(_cause(error)) from None
+        raise InputError(cause_of(error)) from None
 
 
-@contextlib.contextmanager
-def read_only(db: duckdb.DuckDBPyConnection, folder: Path, sql: str) -> Iterator[pa.RecordBatchReader]:
-    """Run a user's query, which can change nothing and read no file outside `folder`. It locks `db` so."""
-    readable = ", ".join(map(literal, {str(folder), glob.escape(str(folder))}))
-    db.execute(f"SET allowed_directories = [{readable}]")
-    db.execute("SET enable_external_access = false; SET lock_configuration = true")
-    try:
-        statements = db.extract_statements(sql)
-        if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-            raise InputError("a query is one SELECT: a survey is read-only")
-        yield batches(db.sql(statements[0]))
-    except BrokenPipeError:
-        raise
-    # An error that comes mid-stream is Arrow's.
-    except (duckdb.Error, pa.ArrowException, OSError, OverflowError) as error:
-        raise InputError(_cause(error)) from None
-
-
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     """Without DuckDB's picture of the query."""
     return " ".join(str(error).partition("\n\nLINE")[0].split())
 
