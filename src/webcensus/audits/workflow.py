@@ -16,6 +16,7 @@ from webcensus.errors import InputError
 from webcensus.present.report.publish import mark_stale, renew_report
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
+from webcensus.store.opening import open_to_write
 from webcensus.store.tables import Table
 
 
@@ -159,7 +160,7 @@ def keep(
         raise InputError(f"{unknown[0]!r} is no site of this audit's sample: label those that audit lists")
     is_finished = not _unlabelled(audit, labels)
     try:
-        with Folder.claim(audit.folder.path, audit.folder.manifest) as folder:
+        with open_to_write(audit.folder.path, needs_pages=False) as folder:
             replaced = _store(audit, folder, labels) if labels else {}
             if numbers:
                 audit.aim(folder.manifest, numbers)

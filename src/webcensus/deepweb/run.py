@@ -12,10 +12,10 @@ from webcensus.observe.engine.workers import open_pool
 from webcensus.observe.resolving.passes import resolve
 from webcensus.options.commands import DeepKeywords, DeepSampleKeywords, Design
 from webcensus.progress import Progress
-from webcensus.store.damage import repair
 from webcensus.store.database import literal, scalar
 from webcensus.store.folder import FOUND_HOSTS, Folder
 from webcensus.store.manifest import Stage, now
+from webcensus.store.opening import open_to_write
 from webcensus.store.stages import label
 from webcensus.store.views import discovered_sql
 from webcensus.survey.settings import (
@@ -35,13 +35,12 @@ _DRAWN_HEARD = """(
 
 
 def deep_survey(path: Path, given: DeepKeywords, progress: Progress) -> None:
-    with open_pool(given, path) as workers, Folder.claim(path, Folder.open(path).manifest) as folder:
+    with open_pool(given, path) as workers, open_to_write(path, needs_pages=False, repairs="deep") as folder:
         manifest = folder.manifest
         if manifest.command not in ("run", "import"):
             raise InputError(
                 f"{path} was made by `{manifest.command}`: a deep survey starts from a run or an import"
             )
-        repair(folder)
         if not manifest.is_complete:
             raise InputError(f"the {manifest.command} in {path} is not finished: repeat its command first")
         keep_deep_chances(folder)  # before the draw or its strata can change

@@ -28,7 +28,6 @@ from webcensus.options.commands import DEFAULT_SEED
 from webcensus.present.report.publish import STALE_PAGE, renew_report
 from webcensus.progress import log
 from webcensus.store.commits import ARCHIVE_SIZE, committed_archive_size
-from webcensus.store.damage import damage_named
 from webcensus.store.database import literal, stream
 from webcensus.store.folder import (
     ARCHIVE,
@@ -44,6 +43,7 @@ from webcensus.store.folder import (
     surveys_in,
 )
 from webcensus.store.manifest import Manifest
+from webcensus.store.opening import open_to_write
 from webcensus.store.pages import SCHEMA, split_hashes
 from webcensus.store.rewriting import needs_change, rewrite
 from webcensus.store.tables import AUDIT, CATEGORY_LABELS, HOSTS, VISITS
@@ -88,7 +88,7 @@ def _checked(names: Sequence[str]) -> set[str]:
 
 
 def _forget(opened: Folder, stand_ins: StandIns, clear: set[str]) -> Forgotten:
-    with Folder.claim(opened.path, opened.manifest) as folder, damage_named(folder):
+    with open_to_write(opened.path) as folder:
         # What a kill or a damaged disk has left behind may hold the names too.
         folder.drop_analysis()
         for leftover in [*folder.path.rglob("*.damaged"), *folder.path.rglob(".*.draft")]:

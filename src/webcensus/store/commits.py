@@ -13,6 +13,7 @@ from webcensus.errors import InputError
 from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import batches
 from webcensus.store.folder import ARCHIVE, Folder
+from webcensus.store.holdings import PART_KEY, part_name
 from webcensus.store.pages import PackedVisit, PageWriter
 from webcensus.store.tables import STAMP_KEY, VISITS, Stamp, Table
 
@@ -32,8 +33,7 @@ class Appender:
         self._folder, self._table, self._pages = folder, table, pages
         self._stamp = Stamp(tuple(facts)).to_json()
         self._batches: list[pa.RecordBatch] = []
-        parts = folder.files(table)
-        self._number = int(parts[-1].stem) if parts else 0
+        self._number = folder.last_part(table)
         self._committed_at = monotonic()
         self._archive_size = committed_archive_size(folder) if table is VISITS else 0
         (folder.path / table.name).mkdir(exist_ok=True)
@@ -65,12 +65,11 @@ class Appender:
             if self._table is VISITS:
                 self._folder.upgrade()
             self._number += 1
+            name = part_name(self._table, self._number)
             rows = pa.Table.from_batches(batches).replace_schema_metadata(
-                {ARCHIVE_SIZE: str(self._archive_size), STAMP_KEY: self._stamp}
+                {ARCHIVE_SIZE: str(self._archive_size), STAMP_KEY: self._stamp, PART_KEY: name}
             )
-            with self._folder.writing(
-                self._folder.path / self._table.name / f"{self._number:06}.parquet"
-            ) as draft:
+            with self._folder.writing(self._folder.path / name) as draft:
                 pq.write_table(rows, draft, compression="zstd")
 
 

@@ -1,7 +1,7 @@
 """Finding the files of a survey that cannot be read, and reopening the stages that make them again."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import duckdb
@@ -10,24 +10,22 @@ import pyarrow.parquet as pq
 
 from webcensus.errors import InputError
 from webcensus.progress import log
+from webcensus.store import holdings
 from webcensus.store.folder import Folder
+from webcensus.store.holdings import Loss, Refusal
 from webcensus.store.manifest import Stage
-from webcensus.store.stages import STAGES, TABLES, stage_of
-from webcensus.store.tables import READINGS, VISITS, Table
+from webcensus.store.stages import TABLES, mark_pending
 
 
-def damaged(folder: Folder) -> Iterator[tuple[Table, Path, Stage | None]]:
-    """The files that are unreadable, or missing although their stage is done. Each comes with that stage."""
-    manifest = folder.manifest
-    done = [plan for plan in STAGES.values() if manifest.is_done(plan.milestone)]
+def damaged(folder: Folder, read_whole: Callable[[Loss], bool] = lambda _: True) -> list[Loss]:
+    """The files that are missing or cut short, and those with a damaged row among the ones to `read_whole`."""
+    losses = list(holdings.losses(folder.path, folder.manifest))
     for table in TABLES:
-        files = folder.files(table)
-        stage = stage_of(table)
-        yield from ((table, path, stage) for path in files if not is_readable(path))
-        if len(files) < manifest.parts.get(table.name, 0):
-            yield table, folder.path / table.name / "*.parquet", stage
-        if not (files or table.appended) and any(table in plan.writes for plan in done):
-            yield table, folder.file(table.name), stage
+        for path in holdings.files_of(folder.path, folder.manifest, table)[0]:
+            loss = Loss.of_table(table, path)
+            if read_whole(loss) and loss not in losses and not is_readable(path):
+                losses.append(loss)
+    return losses
 
 
 def is_readable(path: Path) -> bool:
@@ -46,40 +44,52 @@ def damage_named(folder: Folder) -> Iterator[None]:
     try:
         yield
     except (duckdb.Error, pa.ArrowException, OSError, InputError) as error:
-        if isinstance(error, InputError) and "parquet" not in str(error).lower():
-            raise  # a query's own fault
-        for _, path, stage in damaged(folder):
-            raise _refusal(folder, path, stage) from None
+        if isinstance(error, Refusal) or (
+            isinstance(error, InputError) and "parquet" not in str(error).lower()
+        ):
+            raise  # it is named already, or it is a query's own fault
+        losses = [loss for loss in damaged(folder) if loss.table]
+        if losses := [loss for loss in losses if str(loss.path) in str(error)] or losses:
+            raise losses[0].refusal(folder.manifest) from None
         raise
 
 
-def _refusal(folder: Folder, path: Path, stage: Stage | None) -> InputError:
-    mend = "delete it, and import the labels again"
-    if stage:
-        mend = (
-            f"repeat the `{STAGES[stage].command or folder.manifest.command}` command, which makes it again"
-        )
-    return InputError(f"{path} is damaged or missing: {mend}")
-
-
-def repair(folder: Folder) -> None:
-    """Set the damaged files aside and reopen their stages. A person's labels are not ours to make again."""
-    found = [(table, path, stage) for table, path, stage in damaged(folder) if stage]
-    tables = {table.name for table, _, _ in found}
-    if tables == {READINGS.name} and folder.manifest.is_done(Stage.DERIVE):
-        raise _refusal(folder, folder.file(READINGS.name), Stage.REREAD)
-    if VISITS.name in tables:  # the parts that are made again take the lost ones' numbers
-        found += [(READINGS, path, Stage.REREAD) for path in folder.files(READINGS)]
-    for stage in {stage for _, _, stage in found}:
+def repair(folder: Folder, losses: Sequence[Loss]) -> None:
+    """Set the damaged files aside and reopen their stages. A table of one file stays missing until it is written."""
+    manifest = folder.manifest
+    for loss in losses:
+        assert loss.stage and loss.table
+        log.warning(f"{loss.path} is damaged or missing, and is made again")
         # An import fills the tables before its visits all at once.
-        is_early = folder.manifest.command == "import" and stage in (Stage.RESOLVE, Stage.SAMPLE, Stage.VISIT)
-        folder.reopen(Stage.NAMES if is_early else stage)
-    for table, path, _ in found:
-        if path.exists():
-            path.replace(path.with_suffix(".damaged"))
-        folder.manifest.parts.pop(table.name, None)
-        if table is READINGS:
-            log.warning(f"{path} is set aside, which undoes what `analyse` found: run it again afterwards")
-        else:
-            log.warning(f"{path} is damaged or missing, and is made again")
+        is_early = manifest.command == "import" and loss.stage in (Stage.RESOLVE, Stage.SAMPLE, Stage.VISIT)
+        if loss.stage is not Stage.REREAD:  # `analyse` does all its stages anyway
+            mark_pending(manifest, Stage.NAMES if is_early else loss.stage)
+        if loss.table.appended:
+            _give_up_part(folder, loss)
+        folder.being_made_again.add(loss.table.name)
     folder.save()
+    for loss in losses:
+        _set_aside(folder, loss.path)
+
+
+def give_up(folder: Folder, losses: Sequence[Loss]) -> None:
+    """Go on without files that nothing can make again."""
+    for loss in losses:
+        log.warning(f"{loss.path} is given up")
+        if loss.table and loss.table.appended:
+            _give_up_part(folder, loss)
+        folder.disown(loss.path.name)
+        _set_aside(folder, loss.path)
+    folder.save()
+
+
+def _give_up_part(folder: Folder, loss: Loss) -> None:
+    assert loss.table
+    name = loss.path.relative_to(folder.path).as_posix()
+    folder.manifest.lost_parts[name] = folder.last_part(loss.table)
+
+
+def _set_aside(folder: Folder, path: Path) -> None:
+    if path.exists():
+        aside = path.replace(path.with_suffix(".damaged"))
+        folder.undoing.callback(aside.replace, path)

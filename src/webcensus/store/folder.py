@@ -14,11 +14,15 @@ import pyarrow.parquet as pq
 from webcensus.errors import InputError, RunError
 from webcensus.facts.core.declaration import Declaration
 from webcensus.progress import log
-from webcensus.store import old_formats
-from webcensus.store.database import empty_database, literal, stream
+from webcensus.store import holdings, old_formats
+from webcensus.store.database import empty_database, literal, parquet, stream
+from webcensus.store.holdings import ARCHIVE as ARCHIVE
+from webcensus.store.holdings import AUDIT_RULES as AUDIT_RULES
+from webcensus.store.holdings import PAGES as PAGES
+from webcensus.store.holdings import RULES, Loss, Refusal
 from webcensus.store.hosts import Hosts, read_labels
 from webcensus.store.manifest import FORMAT, Manifest, Stage
-from webcensus.store.stages import STAGES, TABLES, mark_pending
+from webcensus.store.stages import HOSTS_FILE, STAGES, TABLES, mark_pending
 from webcensus.store.tables import (
     ANALYSIS_CAPTURES,
     ANALYSIS_VISITS,
@@ -37,13 +41,10 @@ from webcensus.store.tables import (
 from webcensus.store.views import create_views, joining_views, table_views
 
 MANIFEST = "survey.json"
-ARCHIVE = "responses.warc.gz"
-PAGES = "pages.sqlite"
 REPORT = "report.html"
 REPORT_OPTIONS = "report-options.json"
 DISCOVERED = "discovered.txt"
 FOUND_HOSTS = "deep-discovered.txt"
-AUDIT_RULES = "audit-rules"
 WORK = "work"
 _WRITING = "COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 32768"  # each thread holds a row group
 _DECIDED = ".replacing"
@@ -54,6 +55,13 @@ class Folder:
         self.path = path.absolute()
         self.manifest = old_formats.completed(manifest)
         self.work = self.path / WORK  # the writer's scratch space: nothing in it counts as done
+        if manifest.files is None:
+            holdings.infer(self.path, manifest)
+        # The rest is of the writer alone.
+        self.being_made_again: set[str] = set()  # tables
+        self.has_committed = False  # any file but the manifest
+        self.last_saved: str | None = None
+        self.undoing = contextlib.ExitStack()  # what takes a repair back
 
     @classmethod
     def open(cls, path: Path) -> "Folder":
@@ -67,7 +75,7 @@ class Folder:
     @classmethod
     @contextlib.contextmanager
     def claim(cls, path: Path, fresh: Manifest) -> Iterator["Folder"]:
-        """Lock the folder for writing. It takes the manifest `fresh` unless work is committed in it."""
+        """Lock the folder. It takes the manifest `fresh` unless work is committed in it. See `open_to_write`."""
         made = not path.exists()
         try:
             path.mkdir(parents=True, exist_ok=True)
@@ -76,15 +84,18 @@ class Folder:
             raise InputError(f"cannot use {path} as the survey folder: {error.strerror}") from None
         try:
             folder = cls(path, _take(path, lock, fresh))
-            folder.save()
+            if folder.manifest is fresh:
+                folder.save()
             shutil.rmtree(folder.work, ignore_errors=True)
             folder.work.mkdir()
             try:
                 yield folder
             except InputError:
                 # Bad input leaves nothing in the way of good.
-                if not (folder.manifest.is_done(Stage.NAMES) or folder.files(ANSWERS)):
+                if not (folder.manifest.is_done(Stage.NAMES) or folder.last_part(ANSWERS)):
                     shutil.rmtree(path if made else path / CAPTURES.name, ignore_errors=True)
+                    if not made and folder.manifest.parts.pop(CAPTURES.name, 0):
+                        folder.save()
                 raise
             finally:
                 shutil.rmtree(folder.work, ignore_errors=True)
@@ -95,19 +106,30 @@ class Folder:
     def open_finished(cls, path: Path) -> "Folder":
         """Open a folder that holds the figures of a run or an import."""
         folder = cls.open(path)
-        manifest = folder.manifest
-        if manifest.command not in ("run", "import"):
-            raise InputError(f"{folder.path} was made by `{manifest.command}`: this takes runs and imports")
-        if not manifest.is_done(Stage.DERIVE):
-            raise InputError(f"{folder.path} is not finished: run its command again, or wait for it")
+        folder.require_finished()
         return folder
 
+    def require_finished(self) -> None:
+        manifest = self.manifest
+        if manifest.command not in ("run", "import"):
+            raise InputError(f"{self.path} was made by `{manifest.command}`: this takes runs and imports")
+        if not manifest.is_done(Stage.DERIVE):
+            raise InputError(f"{self.path} is not finished: run its command again, or wait for it")
+
     def save(self) -> None:
-        for table in TABLES:
-            if table.appended and (found := len(self.files(table))) > self.manifest.parts.get(table.name, 0):
-                self.manifest.parts[table.name] = found
-        with self.writing(self.path / MANIFEST) as draft:
-            draft.write_text(self.manifest.to_json(), encoding="utf-8")
+        holdings.record(self.path, self.manifest)
+        self.write_manifest(self.manifest.to_json())
+
+    def write_manifest(self, text: str) -> None:
+        file = self.path / MANIFEST
+        if not file.exists() or file.read_bytes() != text.encode():
+            with self.writing(file) as draft:
+                draft.write_text(text, encoding="utf-8")
+        self.last_saved = text
+
+    def disown(self, name: str) -> None:
+        """The survey need no longer hold this file, which the caller deletes before it saves the manifest."""
+        self.manifest.files = [held for held in self.manifest.files or () if held != name]
 
     def upgrade(self) -> None:
         """Call it before writing anything with a stamp, which the code of format 1 would misread."""
@@ -142,6 +164,7 @@ class Folder:
         try:
             yield draft
             _sync(draft)
+            self.has_committed |= path.name != MANIFEST
             draft.replace(path)
             _sync(path.parent)
         finally:
@@ -151,15 +174,22 @@ class Folder:
         return self.path / f"{name}.parquet"
 
     def files(self, table: Table) -> list[Path]:
-        if table.appended:
-            return sorted((self.path / table.name).glob("[0-9]*.parquet"))
-        return [path for path in [self.file(table.name)] if path.exists()]
+        """It refuses a table that has lost a file, so that nobody reads half of one."""
+        found, missing = holdings.files_of(self.path, self.manifest, table)
+        if missing and table.name not in self.being_made_again:
+            raise Loss.of_table(table, missing[0]).refusal(self.manifest)
+        return found
+
+    def last_part(self, table: Table) -> int:
+        return holdings.last_part(self.path, self.manifest, table)
 
     def rows(self, table: Table) -> int:
         """How many a table has, replaced ones too."""
         return sum(pq.read_metadata(path).num_rows for path in self.files(table))
 
     def hosts(self) -> Hosts:
+        self.files(HOSTS_FILE)
+        self.files(CATEGORY_LABELS)
         return Hosts.read(self.file(HOSTS), self.manifest, read_labels(self.file(CATEGORY_LABELS.name)))
 
     def stamp(self, path: Path) -> Stamp:
@@ -199,17 +229,30 @@ class Folder:
             tempfile.TemporaryDirectory(prefix="webcensus-", dir=self.work if writer else None) as spill,
             empty_database(Path(spill)) as db,
         ):
-            create_views(db, self._views(writer=writer))
+            refusals: dict[Path, Refusal] = {}
+            create_views(db, self._views(refusals, writer=writer))
             try:
                 yield db
             except duckdb.OutOfMemoryException:
                 raise RunError("the tables do not fit in the memory budget: give a higher --memory") from None
+            except (duckdb.Error, InputError) as error:
+                for path, refusal in refusals.items():
+                    if path.name in str(error):
+                        raise refusal from None
+                raise
 
-    def _views(self, *, writer: bool) -> Iterator[tuple[str, str]]:
+    def _views(self, refusals: dict[Path, Refusal], *, writer: bool) -> Iterator[tuple[str, str]]:
+        """A table that has lost a file fails only the queries that need it: its views read a path of `refusals`."""
         for table in (*TABLES, ANALYSIS_VISITS, ANALYSIS_CAPTURES) if writer else TABLES:
-            if table.name not in (READINGS.name, HOSTS):  # the first shows through `visits`
+            if table.name in (READINGS.name, HOSTS):  # the first shows through `visits`
+                continue
+            try:
                 in_force = self.visit_files() if table is VISITS and self.files(READINGS) else None
                 yield from table_views(table, self.files(table), in_force)
+            except Refusal as refusal:
+                refusals[nowhere := self.path / f"lost-{table.name}"] = refusal
+                for view, _ in table_views(table, [], None):
+                    yield view, f"FROM {parquet([nowhere])}"
         yield from joining_views(TABLES)
         if self.manifest.is_done(Stage.DERIVE):
             hosts = self.hosts().unlabelled() if writer else self.hosts()  # labels stay out of the files
@@ -250,9 +293,9 @@ def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:
         _finish_replacing(path)
         found = Manifest.read(path / MANIFEST)
         begun = Folder(path, found)
-        has_parts = any(begun.files(table) for table in TABLES if table.appended)
+        has_parts = any(begun.last_part(table) for table in TABLES if table.appended)
         return found if has_parts or found.is_done(Stage.NAMES) else fresh
-    ours = {WORK, ARCHIVE, PAGES, DISCOVERED, REPORT, REPORT_OPTIONS}
+    ours = {WORK, ARCHIVE, PAGES, RULES, DISCOVERED, REPORT, REPORT_OPTIONS}
     ours |= {table.name if table.appended else f"{table.name}.parquet" for table in TABLES}
     for entry in path.iterdir():
         if entry.name in ours:

@@ -104,7 +104,10 @@ class Manifest:
     audit_places: dict[str, float] = field(default_factory=dict)  # of forgotten names, in that audit's order
     forgotten: list[str] = field(default_factory=list)  # the entries of its `Erasures`
     archive_pruned: bool = False  # whether its WARC was given up on purpose
-    parts: dict[str, int] = field(default_factory=dict)  # the files that each growing table has at the least
+    # What the folder must hold: see `holdings.py`.
+    files: list[str] | None = field(default_factory=list)  # None as an earlier release wrote it
+    parts: dict[str, int] = field(default_factory=dict)  # the number of each growing table's last part
+    lost_parts: dict[str, int] = field(default_factory=dict)  # each with its table's last part at the time
     stages: dict[str, str] = field(default_factory=lambda: dict.fromkeys(_LISTED_STAGES, "pending"))
 
     def is_done(self, stage: Stage) -> bool:
@@ -131,6 +134,7 @@ class Manifest:
             fields = json.loads(path.read_bytes())
             version = fields["format"]
             if version <= FORMAT:
+                fields.setdefault("files", None)
                 return cls(**{name: fields[name] for name in cls.__dataclass_fields__ if name in fields})
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{path} is damaged: restore it from a backup") from None

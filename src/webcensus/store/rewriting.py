@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 
 from webcensus.progress import log
 from webcensus.store.folder import ARCHIVE, PAGES, Folder
+from webcensus.store.opening import open_to_write
 from webcensus.store.tables import CRAWLS, DEEP_VISITS, SIZES, VISITS, Table, VisitState
 
 Change = Callable[[pa.RecordBatch], pa.RecordBatch | None]
@@ -36,7 +37,7 @@ def rewrite(path: Path, target: Path, change: Change, notes: dict[bytes, bytes] 
 
 def prune_survey(path: Path, *, warc: bool) -> int:
     """Give the number of bytes that were freed. An import's archives are not the survey's, and always stay."""
-    with Folder.claim(path, Folder.open(path).manifest) as folder:
+    with open_to_write(path, needs_pages=False) as folder:
         names = [PAGES, f"{PAGES}-journal"]
         if warc:
             names.append(ARCHIVE)
@@ -47,6 +48,8 @@ def prune_survey(path: Path, *, warc: bool) -> int:
         sizes = {file: file.stat().st_size for name in names if (file := folder.path / name).exists()}
         for file in sizes:
             file.unlink()
+        folder.disown(PAGES)
+        folder.save()
         for table in filter(folder.files, (VISITS, DEEP_VISITS, CRAWLS, SIZES)):
             drop_journals(folder, table)
         return sum(sizes.values())

@@ -7,7 +7,7 @@ from webcensus.store import tables as table
 from webcensus.store.manifest import Manifest, Stage
 from webcensus.store.tables import Table
 
-_HOSTS = Table(table.HOSTS, table.schema())  # its columns depend on the survey
+HOSTS_FILE = Table(table.HOSTS, table.schema())  # its columns depend on the survey
 
 
 class StagePlan(NamedTuple):
@@ -55,10 +55,10 @@ STAGES = {
     Stage.DERIVE: StagePlan(
         "Counting",
         [table.SAMPLE, table.NETWORKS, table.VISITS, table.DOMAIN_ANSWERS, table.READINGS],
-        [_HOSTS],
+        [HOSTS_FILE],
         Stage.DERIVE,
     ),
-    Stage.DEEP_SAMPLE: _of_deep("Sampling", [_HOSTS], [table.DEEP_UNITS, table.DEEP_NAMES]),
+    Stage.DEEP_SAMPLE: _of_deep("Sampling", [HOSTS_FILE], [table.DEEP_UNITS, table.DEEP_NAMES]),
     Stage.FRONT_PAGES: _of_deep("Front pages", [table.DEEP_NAMES], [table.DEEP_VISITS]),
     Stage.CRAWL: _of_deep("Crawling", [table.DEEP_VISITS], [table.CRAWLS]),
     Stage.ARCHIVED_FORMS: _of_deep("Reading forms", [table.DEEP_NAMES, table.CAPTURES], [table.CRAWLS]),
@@ -77,7 +77,9 @@ TABLES = (*_OUTPUTS.values(), *_LABELS)
 
 
 def stage_of(output: Table) -> Stage | None:
-    """The first that writes a table. A person's labels have none."""
+    """The one that makes a lost table again. None can for a person's choices, or for the checks of a past moment."""
+    if output in (table.MUST_VISIT, table.CONTROLS):
+        return None
     return next((stage for stage, plan in STAGES.items() if output in plan.outputs), None)
 
 

@@ -17,9 +17,9 @@ from webcensus.options.declaring import several
 from webcensus.outcomes import DOUBTED
 from webcensus.progress import Progress, log
 from webcensus.rulefiles import digest_of
-from webcensus.store.damage import damage_named, is_readable
 from webcensus.store.database import Cut, by_slices, literals, scalar
 from webcensus.store.folder import Folder
+from webcensus.store.opening import open_to_write
 from webcensus.store.tables import (
     ANALYSIS_VISITS,
     READINGS,
@@ -37,23 +37,15 @@ from webcensus.survey.settings import registry_of
 def analyse_survey(path: Path, given: AnalyseKeywords, progress: Progress) -> None:
     databases = networks.databases(several(given.get("ip_db", ())))
     registry = registry_of(given)
-    opened = Folder.open_finished(path)
-    with (
-        open_pool(given, path) as workers,
-        Folder.claim(path, opened.manifest) as folder,
-        damage_named(folder),
-    ):
+    with open_pool(given, path) as workers, open_to_write(path, finished=True, repairs="analyse") as folder:
         manifest = folder.manifest
-        for file in folder.files(READINGS):
-            if not is_readable(file):
-                file.unlink()
         carried = _facts_to_carry(folder, registry, several(given.get("without", ())))
         if dropped := sorted({*manifest.rules} - registry.rules.rows.keys()):
             log.warning(
                 f"{path} was read with your {'.tsv, '.join(dropped)}.tsv, which this analysis lacks: give --rules"
             )
         keep_category_chances(folder)  # before the categories, which are its strata, can change
-        basis = digest_of([registry.declared(in_visit=True), len(folder.files(VISITS))])
+        basis = digest_of([registry.declared(in_visit=True), folder.last_part(VISITS)])
         if manifest.analysis != basis:
             folder.drop_analysis()
             manifest.analysis = basis
@@ -119,6 +111,6 @@ def _write_readings(folder: Folder, registry: Registry) -> bool:
         fresh = {fact.name: fact for fact in registry.declared(in_visit=True)}
         older = [fact for fact in folder.facts_of_visits() if unread or fact.name not in fresh]
         facts = with_all_versions([*older, *fresh.values()])
-        stamp = Stamp(tuple(facts), last_part=int(folder.files(VISITS)[-1].stem))
+        stamp = Stamp(tuple(facts), last_part=folder.last_part(VISITS))
         folder.write(db, READINGS.name, f"FROM {source}", stamp)
     return not unread

@@ -16,7 +16,6 @@ from webcensus.outcomes import Outcome
 from webcensus.progress import Progress, log
 from webcensus.store import old_formats
 from webcensus.store.commits import append_missing
-from webcensus.store.damage import repair
 from webcensus.store.database import literal, parquet, scalar, sql_words, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Input, Stage, describe_input, hashes_of, now
@@ -48,7 +47,6 @@ def import_survey(paths: Sequence[str], out: Path, given: ImportKeywords, progre
         settings = resumed(ImportKeywords, by_hashes, manifest.settings, folder)
         remember(ImportKeywords, settings, folder)
         manifest.inputs = inputs  # the files may have moved
-        repair(folder)
         adopt_registry(folder, registry, finished=manifest.is_complete)
         archives = Archives.imported(folder)
         if not manifest.is_done(Stage.NAMES):

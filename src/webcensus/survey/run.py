@@ -18,8 +18,7 @@ from webcensus.observe.visit.task import VisitTask
 from webcensus.options.commands import Ask, RunKeywords
 from webcensus.options.declaring import several
 from webcensus.progress import Progress, log
-from webcensus.store.commits import check_archive, write_archive
-from webcensus.store.damage import repair
+from webcensus.store.commits import write_archive
 from webcensus.store.database import scalar, stream
 from webcensus.store.folder import ARCHIVE, PAGES, Folder
 from webcensus.store.manifest import Stage, now
@@ -51,10 +50,8 @@ def run_survey(lists: Sequence[str], out: Path, given: RunKeywords, progress: Pr
     databases = networks.databases(several(given.get("ip_db", ())))
     registry = registry_of(given)
     deadline = parse_deadline(str(given["deadline"])) if "deadline" in given else math.inf
-    with begin_or_resume("run", out, given) as (folder, workers):
+    with begin_or_resume("run", out, given, repairs=not given.get("dry_run")) as (folder, workers):
         manifest = folder.manifest
-        repair(folder)
-        check_archive(folder)
         settings = resumed(RunKeywords, given, manifest.settings | manifest.network, folder)
         had_all_records = has_all_records(folder)
         if had_all_records:  # the records that a survey has stay, and grow with its list

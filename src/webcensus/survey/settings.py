@@ -29,6 +29,7 @@ from webcensus.options.declaring import (
 from webcensus.progress import log
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
+from webcensus.store.opening import open_to_write
 from webcensus.store.stages import mark_pending
 from webcensus.store.tables import VISITS
 
@@ -37,12 +38,15 @@ _RANGE_LIKE = re.compile(r"[\d./]+|[\da-fA-F]*:[\da-fA-F]*:.*")
 
 
 @contextlib.contextmanager
-def begin_or_resume(command: str, out: Path, given: WorkKeywords) -> Iterator[tuple[Folder, Pool]]:
+def begin_or_resume(
+    command: str, out: Path, given: WorkKeywords, *, repairs: bool = True
+) -> Iterator[tuple[Folder, Pool]]:
     """The locked folder of a command that makes a survey, and its workers."""
     fresh = Manifest(command, datetime.date.today().isoformat(), versions=versions())
-    with open_pool(given, out) as workers, Folder.claim(out, fresh) as folder:
-        if folder.manifest.command != command:
-            raise InputError(f"{out} was made by `{folder.manifest.command}`: give another --out")
+    with (
+        open_pool(given, out) as workers,
+        open_to_write(out, repairs=command if repairs else None, fresh=fresh) as folder,
+    ):
         yield folder, workers
 
 
