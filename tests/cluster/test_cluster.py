@@ -2,6 +2,7 @@
 
 import contextlib
 import pickle
+import re
 import shutil
 import socket
 import subprocess
@@ -15,13 +16,12 @@ from harness.servers import free_port
 from tests.analysis.webs import write_own
 from tests.scenarios import FAST, most_in_window, run_in, write_list
 from tests.survey.test_no_barrier import assert_no_barrier, crowd_and_movers
-from webcensus.facts.core import registry
 from webcensus.lab import Lab, build_world
 from webcensus.observe.archives.shards import ReplayShard
 from webcensus.observe.engine import cluster
-from webcensus.observe.engine import cluster as child
 from webcensus.observe.engine import rounds as post
 from webcensus.observe.engine.cluster import Order
+from webcensus.observe.engine.installation import installation
 
 FACTS = "SELECT host, ip, outcome, status, vendor, category, structure, weight FROM hosts ORDER BY host"
 # Without a host, Dask looks for a route to a public address to learn its own.
@@ -119,9 +119,23 @@ def test_a_visit_goes_on_at_another_owner_while_a_crowded_address_is_served(dask
         assert_no_barrier(lab, result, 20)
 
 
-def test_a_worker_with_other_rules_is_refused():
-    with pytest.raises(webcensus.InputError, match=r"install 0\.0 there"):
-        child.check_versions(dict.fromkeys(registry.versions(), "0.0"))
+@pytest.mark.parametrize(
+    ("name", "named"),
+    [
+        ("Python", r"has Python 3\.\d+, and this machine has 0\.0"),
+        ("rules", "has rules "),
+        ("pycld2", "has pycld2 0.4"),
+        ("libcurl", "has libcurl "),
+        ("root_certificates", "has root certificates certifi 20"),
+    ],
+)
+def test_a_worker_with_another_installation_is_refused_on_both_ends(dask, tmp_path, monkeypatch, name, named):
+    other = installation() | {name: "0.0"}
+    assert re.match(named, cluster.carry_out(b"no pickle", other).refusal)
+    pool = cluster.Cluster(dask.address, None, tmp_path)
+    monkeypatch.setattr(pool, "_installation", other)
+    with pytest.raises(webcensus.InputError, match=f"worker tcp://127.0.0.1:[0-9]+ {named}"), pool:
+        pass
 
 
 def test_no_scheduler_is_named(local, tmp_path, monkeypatch):

@@ -27,7 +27,7 @@ from webcensus.store.manifest import Manifest
 RUN = Manifest(
     "run",
     "2026-11-01",
-    versions={"webcensus": "1", "rules": "a", "suffix_list": "b"},
+    versions={"webcensus": "1", "rules": "a", "suffix_list": "b", "root_certificates": "c"},
     settings={"seed": "one", "method": "default"},
     network={"robots": "always", "scheme": "auto"},
 )
@@ -286,6 +286,8 @@ def test_nothing_that_rests_on_changed_rules_is_compared():
     [
         ({"versions": RUN.versions | {"webcensus": "2"}}, "program", "sites"),
         ({"versions": RUN.versions | {"suffix_list": "z"}}, "suffix list", "suffix"),
+        ({"versions": RUN.versions | {"root_certificates": "z"}}, "root certificates", "https"),
+        ({"network": RUN.network | {"ca_file": "/own.pem"}}, "root certificates", "certificate"),
         ({"ip_dbs": [{"path": "x", "sha256": "ab"}]}, "address database", "country"),
         ({"network": RUN.network | {"robots": "crawl"}}, "--robots", "category"),
         ({"network": RUN.network | {"scheme": "http"}}, "--scheme", "sites"),

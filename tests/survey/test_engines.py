@@ -52,7 +52,7 @@ WRITING = [
     "FROM checkpoint()",
     "SELECT ('x').write_log()",
     "SELECT json_serialize_plan('FROM enable_logging()')",
-    "ATTACH '{file}.db'",
+    "ATTACH '{file}.db' AS other",
     "EXPORT DATABASE '{file}.d'",
     "SET VARIABLE a = 1",
     "PRAGMA enable_profiling",

@@ -12,7 +12,7 @@ from webcensus.estimators.measures import Measure
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.rulebook import DELEGATED
 from webcensus.facts.core.declaration import Base, Declaration
-from webcensus.facts.core.registry import ASKS_NS_AND_MX
+from webcensus.facts.core.registry import ASKS_NS_AND_MX, ROOTS
 from webcensus.facts.use import ROWS, UseClass
 from webcensus.options.commands import Ask, DeepSampleKeywords, RunKeywords
 from webcensus.options.declaring import EVERY_TABLE, stored_options_of
@@ -25,6 +25,7 @@ _DEEP = ("deep",)
 _ALL = ("sites", *STANDARD_COLUMNS, "switches", *_DEEP)
 # The suffix list decides which redirects are followed, and the families.
 _VERSIONS = {"webcensus": "program", "suffix_list": "suffix list"}
+_OF_CERTIFICATES = ("certificate", "https", "issuer", "hsts", "secure_sites")
 _COUNTING = "way of counting"
 _OF_FACT = "the fact "
 _LACKING_NAMED_APART = 2
@@ -210,6 +211,8 @@ def _conditions(old: Manifest, new: Manifest, captures: tuple[str | None, str | 
         yield _COUNTING, old.versions.get("counting"), new.versions.get("counting"), _ALL
         if all(captures):
             yield "OS capture", *captures, ("os",)
+        if _roots(old) and _roots(new):
+            yield "root certificates", _roots(old), _roots(new), _OF_CERTIFICATES
         yield from _of_options(RunKeywords, old.settings | old.network, new.settings | new.network)
         yield _ASK_HTTP, _asks_http(old), _asks_http(new), ("https",)
     if old.deep and new.deep:
@@ -219,7 +222,13 @@ def _conditions(old: Manifest, new: Manifest, captures: tuple[str | None, str | 
 
 
 def _versions(deep: Mapping[str, Any]) -> str:
-    return " ".join(deep.get("versions", {}).values())
+    """A crawl reads a site whatever its certificate is."""
+    return " ".join(version for name, version in deep.get("versions", {}).items() if name != ROOTS)
+
+
+def _roots(manifest: Manifest) -> str | None:
+    """Those that a run trusted. Older releases did not record them."""
+    return "--ca-file" if manifest.network.get("ca_file") else manifest.versions.get(ROOTS)
 
 
 def _of_options(

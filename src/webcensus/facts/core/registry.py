@@ -12,6 +12,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import certifi
+
 import webcensus.facts
 from webcensus.facts.category.errors import ERRORS_FILE
 from webcensus.facts.core.declaration import Declaration, Need
@@ -128,7 +130,12 @@ COUNTING = "2"
 ASKS_NS_AND_MX = "ns_and_mx"
 
 
+ROOTS = "root_certificates"
+
+
 def versions() -> dict[str, str]:
+    # A distribution may point certifi at its own file, so the version alone does not tell.
+    roots = hashlib.sha256(Path(certifi.where()).read_bytes())
     rules = hashlib.sha256()
     for file in sorted(Path(__file__).parents[2].glob("[fp]*/*/*.tsv")):
         if file != ERRORS_FILE:
@@ -139,4 +146,5 @@ def versions() -> dict[str, str]:
         "rules": rules.hexdigest()[:16],
         "suffix_list": suffix_list_version(),
         "html_parser": f"turbohtml {version('turbohtml')}",
+        ROOTS: f"certifi {version('certifi')} ({roots.hexdigest()[:8]})",
     }

@@ -18,8 +18,8 @@ import dask
 from distributed import Client, Event, Future, KilledWorker, Queue, get_client
 
 from webcensus.errors import InputError, RunError
-from webcensus.facts.core.registry import versions
 from webcensus.observe.archives.shards import ReplayShard
+from webcensus.observe.engine.installation import PYTHON, installation, mismatch, python_version
 from webcensus.observe.engine.tasks import TaskShard
 from webcensus.observe.engine.workers import Message, Pool, Shard, WorkerDied, Workers
 from webcensus.progress import log
@@ -48,19 +48,22 @@ class Order(NamedTuple):
             authorities = Path(shard.options.ca_file).read_bytes()
         elif isinstance(shard, ReplayShard):
             shard = shard.loaded()
-        return pickle.dumps((self._replace(shard=shard), authorities, versions()))
+        return pickle.dumps((self._replace(shard=shard), authorities))
 
 
 class Ending(NamedTuple):
     lost: bool = False  # it did not run to its end here, and may have run elsewhere
     died: bool = False
     suspect: str | None = None
+    refusal: str | None = None  # why this worker may not do it
 
 
-def carry_out(packed: bytes) -> Ending:
+def carry_out(packed: bytes, wanted: dict[str, str]) -> Ending:
     """The task. Its shard runs in a child process, so that a crash costs no other task and cores are used."""
-    order, authorities, theirs = pickle.loads(packed)
-    check_versions(theirs)
+    # A worker that has just joined can get a shard before the parent has looked at it.
+    if refusal := mismatch(wanted, installation()):
+        return Ending(refusal=refusal)
+    order, authorities = pickle.loads(packed)
     halted = threading.Event()
     _halts[halted] = order.survey
     try:
@@ -76,15 +79,6 @@ def carry_out(packed: bytes) -> Ending:
             return _relay(order, halted)
     finally:
         del _halts[halted]
-
-
-def check_versions(theirs: dict[str, str]) -> None:
-    """Other rules, or another parser, would read the same page in another way."""
-    for name, version in versions().items():
-        if theirs.get(name) != version:
-            raise InputError(
-                f"a worker of the cluster has {name} {version}: install {theirs.get(name)} there"
-            )
 
 
 def _relay(order: Order, halted: threading.Event) -> Ending:
@@ -148,6 +142,8 @@ class Cluster(Pool):
         self._running: dict[Future[Ending], str] = {}  # with the name of each one's ticket
         self._mailboxes: list[Queue] = []  # by the number of the shard
         self._client: Any = None
+        self._installation = installation()
+        self._vetted: set[str] = set()  # the addresses of workers
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as on_failure, self._faults_reported():
@@ -212,14 +208,19 @@ class Cluster(Pool):
 
     def _submit(self, order: Order) -> None:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}):
-            future = self._client.submit(carry_out, order.packed(), key=f"shard-{order.ticket}")
+            future = self._client.submit(
+                carry_out, order.packed(), self._installation, key=f"shard-{order.ticket}"
+            )
         self._running[future] = order.ticket
 
     def _end(self, future: "Future[Ending]") -> None:
+        self._vet()  # the result is a pickle, and may be a new worker's
         try:
             ending = future.result()
         except KilledWorker:
             ending = Ending(lost=True)
+        if ending.refusal:
+            raise InputError(f"a worker of the cluster {ending.refusal}")
         if ending.lost or ending.died:
             self.stop()
             if ending.lost:
@@ -231,7 +232,29 @@ class Cluster(Pool):
         if not self._client.nthreads():
             log.warning(f"the cluster at {self._address} has no workers: waiting for one")
             self._client.wait_for_workers(1, timeout=PATIENCE)
+        self._vet()
         return self._client
+
+    def _vet(self) -> None:
+        """Refuse a cluster that has gained a worker whose installation is not ours."""
+        new = sorted(self._client.nthreads().keys() - self._vetted)
+        if not new:
+            return
+        # Dask's own message comes first: it holds no pickle, which another Python may not be able to load.
+        for address, found in self._client.get_versions()["workers"].items():
+            python = python_version(found["host"]["python"])
+            if refusal := mismatch({PYTHON: self._installation[PYTHON]}, {PYTHON: python}):
+                raise InputError(f"the cluster's worker {address} {refusal}")
+        for address, found in self._client.run(installation, workers=new, on_error="return").items():
+            if isinstance(found, ImportError | AttributeError):
+                raise InputError(
+                    f"the cluster's worker {address} lacks this version of webcensus[cluster]: install it there"
+                )
+            if isinstance(found, Exception):
+                continue  # it has left meanwhile
+            if refusal := mismatch(self._installation, found):
+                raise InputError(f"the cluster's worker {address} {refusal}")
+            self._vetted.add(address)
 
     def _connect(self) -> None:
         try:
@@ -240,10 +263,7 @@ class Cluster(Pool):
             raise InputError(
                 f"no Dask scheduler answers at {self._address}: start one, and give it as tcp://HOST:PORT"
             ) from None
-        try:
-            self._client.run(check_versions, versions())
-        except ImportError:
-            raise InputError("a worker of the cluster lacks webcensus[cluster]: install it there") from None
+        self._vet()
         self._halt()  # what a parent that was killed left running
 
     def _halt(self) -> None:
