@@ -134,6 +134,7 @@ def compare(
     column: str | None = None,
     sheet: str | None = None,
     memory: str | int | None = None,
+    smallest_group: int = 1,
 ) -> Comparison:
     """What changed between two finished surveys, under the clean name `domain`."""
     before, after = (Folder.open_finished(Path(path)) for path in (old, new))
@@ -146,4 +147,4 @@ def compare(
     ):
         db.execute("SET preserve_insertion_order = false")
         request = Request(domain, by, where, measures, sum)
-        return compare_folders(db, before, after, request, Joins(db, join, column, sheet))
+        return compare_folders(db, before, after, request, Joins(db, join, column, sheet), smallest_group)

@@ -89,11 +89,11 @@ def test_a_name_is_added_once_to_a_list_that_a_person_edited(tmp_path):
 def test_a_public_explorer_names_no_site(stranger):
     network = stranger.api("/networks")["rows"][0]["key"]
     vendors = [row["key"] for row in stranger.api("/vendors")["rows"]]
-    assert any("[name " in key for key in vendors)
+    assert sorted(vendors) == ["Apache", "nginx", "others"]
     pages = [(path, {}) for path in ("/report", "/changes", "/vendors", "/networks", "/surveys")]
     pages += [
         ("/network", {"key": network}),
-        *(("/vendor", {"key": it}) for it in vendors if "[name " not in it),
+        *(("/vendor", {"key": it}) for it in vendors),
     ]
     for path, query in pages:
         for answer in (stranger.get(path, **query), stranger.get(f"/api{path}", **query)):

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import duckdb
@@ -17,8 +17,10 @@ from webcensus.estimators.kept.comparisons import Node, by_value, column_in
 from webcensus.estimators.kept.reading import Kind
 from webcensus.estimators.kept.types import KeptType, type_of
 from webcensus.estimators.misjudged import Classifier
+from webcensus.estimators.safe_values import held_by, safe_values
 from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import cause_of, identifier
+from webcensus.store.personal import Holds
 from webcensus.store.user_sql import parts, require_reading, syntax_tree
 
 # A user's SQL expression, taken apart by DuckDB's parser. It can hold no query, so it reads only the row before it.
@@ -169,12 +171,14 @@ class Columns:
         classifier: Classifier | None = None,
         deep: DeepSurvey | None = None,
     ) -> None:
-        """`kept` are the columns that came with the list, or from a joined table. Their small groups are folded."""
+        """`kept` are the columns that came with the list, or from a joined table.
+
+        With a `smallest_group` above 1 the tables are for publishing, and show only the safe values.
+        """
         self.source = source
         self._db = db
         self.facts = facts
         self._kept = kept
-        self._folding = (source, smallest_group) if smallest_group > 1 else None
         self._list_size = list_size or {}
         self._classifier = classifier
         self._deep = deep
@@ -183,6 +187,7 @@ class Columns:
         self._parts: Sequence[Columns] = ()
         self._added: dict[str, Dimension] = {}
         self._kept_type = cache(lambda column: type_of(db, source, column))
+        self._safe_values = cache(partial(safe_values, db, source, smallest_group=smallest_group))
 
     @property
     def names(self) -> list[str]:
@@ -224,7 +229,7 @@ class Columns:
                 )
         tables = dimensions(self.facts, [self._names[name.casefold()] for name in also])
         return [
-            self._as_kept(table) if table.column in self._kept else table
+            self._merged(self._as_kept(table) if table.column in self._kept else table)
             for table in (self._added.get(table.column, table) for table in tables)
         ]
 
@@ -237,7 +242,16 @@ class Columns:
                 raise InputError(
                     f"the surveys spell the column {table.column} in different ways: it {kept_type.holds}"
                 )
-        return replace(table, is_kept=True, kept_type=kept_type, folding=self._folding)
+        return replace(table, is_kept=True, kept_type=kept_type)
+
+    def _merged(self, table: Dimension) -> Dimension:
+        if self._smallest_group == 1 or not table.is_recorded:
+            return table
+        fact = table.fact if table.field else None
+        is_users = table.is_kept and not fact
+        if not is_users and held_by(table.column, fact) in (Holds.LABEL, Holds.ADDRESS):
+            return table
+        return replace(table, safe=partial(self._safe_values, table.column, fact, read=table.text))
 
     def dimension(self, name: str) -> Dimension:
         return next(table for table in self.dimensions([name]) if table.column.casefold() == name.casefold())
@@ -301,7 +315,7 @@ class Columns:
                     key, sql=f"list_transform({column.value}, lambda item: nullif(item, '{UNKNOWN}'))"
                 )
                 sql_type = "VARCHAR[]"
-            elif column.folding or is_worded or sql_type == "VARCHAR":
+            elif column.safe or is_worded or sql_type == "VARCHAR":
                 key = replace(key, sql=f"nullif({column.value}, '{UNKNOWN}')")
                 sql_type = "VARCHAR"
         if sql_type.endswith("[]") and not any(nested in sql_type[:-2] for nested in _NESTED):

@@ -1,6 +1,7 @@
 """The columns of `hosts` that figures are broken down by, and how their values become the keys of rows."""
 
-from collections.abc import Collection, Iterator, Sequence
+import json
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
@@ -44,8 +45,8 @@ class Dimension:
     is_kept: bool = False
     """Whether it came with the list."""
     kept_type: KeptType | None = None
-    folding: tuple[str, int] | None = None
-    """A source like `hosts`, and how many of its registered domains a value needs to stand apart from `OTHERS`."""
+    safe: Callable[[], Collection[str]] | None = None
+    """For a table that is published, it gives the values that stand apart from `OTHERS`. That reads every row."""
 
     @property
     def is_recorded(self) -> bool:
@@ -58,28 +59,51 @@ class Dimension:
         return fields.get(self.column)
 
     @property
-    def value(self) -> str:
-        """SQL for a name's value as text, or as a list of texts. It is null where there is none."""
-        if not self.is_recorded:
-            return literal(NOT_RECORDED)
-        if self.folding:
-            own, (source, least) = replace(self, folding=None).value, self.folding
-            large = f"SELECT {own} FROM {source} GROUP BY 1 HAVING count(DISTINCT domain) >= {least:d}"
-            return f"CASE WHEN {own} IN ({large}) THEN {own} WHEN {own} NOTNULL THEN '{OTHERS}' END"
+    def text(self) -> str:
+        """SQL for what a name has in the column, as text or as a list of texts."""
         name = identifier(self.column)
         if self.is_list:
-            return f"if({name} = [], [{literal(EMPTY_LIST)}], {name})"
-        value = self.kept_type.row if self.kept_type else f"nullif({name}::VARCHAR, '')"
+            return name
+        return self.kept_type.row if self.kept_type else f"nullif({name}::VARCHAR, '')"
+
+    @property
+    def cell(self) -> str:
+        """As `text`, with our words in the place of a value that is not shown."""
+        text = cell = self.text
+        if self.safe:
+            # As JSON, any character can stand in a query, and thousands of values are parsed as one.
+            shown = f"{literal(json.dumps(sorted(self.safe())))}::JSON::TEXT[]"
+            if self.is_list:
+                items = (
+                    f"list_transform({text}, lambda own: if(list_contains({shown}, own), own, '{OTHERS}'))"
+                )
+                return f"list_sort(list_distinct({items}))"
+            cell = f"CASE WHEN {text} IN (SELECT unnest({shown})) THEN {text} WHEN {text} NOTNULL THEN '{OTHERS}' END"
+        if self.among is Base.REGISTRATIONS and not self.is_list:
+            # Or each domain that runs its own servers would have a row.
+            return f"if({text} = domain, {literal(ITS_OWN)}, {cell})"
+        return cell
+
+    @property
+    def value(self) -> str:
+        """SQL for a name's row in a table, or the list of its rows. It is null where it has no value."""
+        if not self.is_recorded:
+            return literal(NOT_RECORDED)
+        value = self.cell
+        if self.is_list:
+            return f"if({identifier(self.column)} = [], [{literal(EMPTY_LIST)}], {value})"
         if self.field == "redirect":  # a person's label can make a page a redirect, or make it none
             value = f"if(category = '{Category.REDIRECT}', coalesce({value}, '{NOT_FOLLOWED}'), NULL)"
-        if self.among is Base.REGISTRATIONS:  # or each domain that runs its own servers would have a row
-            value = f"if({value} = domain, {literal(ITS_OWN)}, {value})"
         if self.fact and self.fact.none:
             applies = "true" if self.among is Base.REGISTRATIONS else "site"
             return (
                 f"coalesce({value}, if({applies} AND NOT {self.not_told}, {literal(self.fact.none)}, NULL))"
             )
         return value
+
+    @property
+    def unmerged(self) -> "Dimension":
+        return replace(self, safe=None)
 
     @property
     def on_visit(self) -> bool:

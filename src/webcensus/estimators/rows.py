@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.estimators.cells.estimator import Cell, Cells, answer
 from webcensus.estimators.cells.questions import Key, Population, Question
-from webcensus.estimators.dimensions import Dimension
+from webcensus.estimators.dimensions import OTHERS, Dimension
 from webcensus.estimators.intervals import Estimate, Figure, Share, fraction, with_share, without_share
 from webcensus.estimators.measures import OF_SITES, Measure
 from webcensus.facts.core.declaration import Base
@@ -90,7 +90,7 @@ def read_breakdowns(
 
 
 def rows_of(cells: Cells, whole: Cell, by: Dimension) -> list[Row]:
-    """By the last of the cells' keys, the largest first.
+    """By the last of the cells' keys, the largest first, and the merged ones last.
 
     A row with no site is left out, unless the table is of what the list has.
     """
@@ -107,6 +107,8 @@ def rows_of(cells: Cells, whole: Cell, by: Dimension) -> list[Row]:
                 row["without_site"] = with_share(_without_site(cell), _without_site(whole))
             rows.append(row)
     rows.sort(key=lambda row: (-row[by.among]["estimate"], -row["sites"]["estimate"], row["key"]))
+    if by.safe:
+        rows.sort(key=lambda row: row["key"] == OTHERS)
     return cast(list[Row], rows)
 
 

@@ -36,7 +36,7 @@ def held_by(column: str, fact: Declaration | None) -> Holds:
     if fact is None:
         return holds(column)
     [own] = (each for each in fact.columns if each.name == column)
-    if _is_ours(fact):
+    if is_built_in(fact):
         return holds(own.field)
     return Holds.LABEL if own.type is ValueType.FLAG else Holds.VALUE
 
@@ -58,7 +58,7 @@ def safe_values(
     if str(db.sql(f"SELECT {values} FROM {source}").types[0]).endswith("[]"):
         values = f"unnest({values})"
     field = column if fact is None and column == "server" else None  # the one such column that no fact fills
-    if fact and _is_ours(fact):
+    if fact and is_built_in(fact):
         field = next(each.field for each in fact.columns if each.name == column)
     by_rule = "false"
     if field in ("vendor", "product") and _EVIDENCE in db.sql(f"FROM {source}").columns:
@@ -121,7 +121,7 @@ def _labels() -> dict[str, frozenset[str]]:
     return {field: frozenset(filter(None, words)) for field, words in labels.items()}
 
 
-def _is_ours(fact: Declaration) -> bool:
+def is_built_in(fact: Declaration) -> bool:
     """A user's fact may have had its name before a built-in one did, with other columns."""
     return {column.field for column in fact.columns} <= _our_fields().get(fact.name, set())
 

@@ -112,7 +112,16 @@ def summarise(
     )
     of_addresses = Question(population, (addresses.key,), (Measure.ACTIVE_SITES,))
     of_systems = Question(population, (large_networks, tables["os"].key))
-    found = read_breakdowns(db, population, tables, [of_addresses, of_systems])
+    # A provider that is too small to be named may still be among the largest ten.
+    of_markets = {
+        table: Question(population, (table.unmerged.key,))
+        for table in tables.values()
+        if table.field in _MARKETS and table.is_recorded
+    }
+    found = read_breakdowns(db, population, tables, [of_addresses, of_systems, *of_markets.values()])
+    markets = {
+        table: rows_of(found.answers[question], found.whole, table) for table, question in of_markets.items()
+    }
 
     rows = found.by
     for name, dimension in tables.items():
@@ -153,7 +162,7 @@ def summarise(
         **found.counts,
         "by": rows,
         **notes_on(tables.values()),
-        "concentration": list(_concentration(tables.values(), rows)),
+        "concentration": list(_concentration(markets)),
         "facts": {fact.name: fact.version for fact in columns.facts},
         "networks_by_os": systems,
         **addresses.tables(found.answers[of_addresses]),
@@ -164,11 +173,9 @@ def is_mostly_inconclusive(summary: SiteSummary) -> bool:
     return hides_most(summary["could_not_tell_sites"], summary)
 
 
-def _concentration(tables: Iterable[Dimension], by: Mapping[str, Sequence[Row]]) -> Iterator[Concentration]:
-    for table in tables:
-        if table.field not in _MARKETS or not table.is_recorded:
-            continue
-        figures = {row["key"]: row.get("registrations", row["sites"]) for row in by[table.column]}
+def _concentration(markets: Mapping[Dimension, Sequence[Row]]) -> Iterator[Concentration]:
+    for table, rows in markets.items():
+        figures = {row["key"]: row.get("registrations", row["sites"]) for row in rows}
         unknown = figures.pop(UNKNOWN, None)
         figures.pop(EMPTY_LIST, None)
         whole = sum(figure["estimate"] for figure in figures.values())

@@ -1,19 +1,24 @@
 """Keeps names out of what is shown. They turn up in banners, networks' names, kept columns and settings."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import fields, is_dataclass, replace
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, Self, TypeVar, cast
 from urllib.parse import unquote
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from webcensus.estimators.safe_values import own_labels
 from webcensus.names.clean import InvalidName, clean_suffix
 from webcensus.names.entries import is_tld
-from webcensus.store.database import parquet
+from webcensus.store.database import parquet, stream
+from webcensus.store.folder import Folder
+from webcensus.store.manifest import Manifest
 from webcensus.store.opt_outs import OptOuts
+from webcensus.store.tables import HOSTS
 
 WITHHELD = "[name "
 _RUN = re.compile(r"(?<![\w%-])[\w%-]++(?:[.。．｡][\w%-]++)*+")
@@ -21,26 +26,53 @@ _may_hold_name = re.compile(r"[.。．｡%]").search
 _WORD = re.compile(r"[^\W_]+")
 _MOST_WORDS = 24  # a longer run is withheld unread: the names that it could hold grow with the square
 _MOST_ENCODINGS = 3
+_ANY_TLD = "*"  # for a sample that did not note those of its list
 
 _Data = TypeVar("_Data")
 Secrets = Callable[[set[str]], set[str]]
 """Of some names, it gives those that must not be shown."""
 
 
-def secrets_of(db: DuckDBPyConnection, lists: Sequence[Path], opt_outs: OptOuts) -> Secrets:
-    """The names in `lists`, which are files with the columns `host` and `domain`, and those that have opted out."""
+class Lists(NamedTuple):
+    """What some surveys' folders know of their lists."""
+
+    files: tuple[Path, ...] = ()
+    """They have the columns `host`, `domain` and `suffix`."""
+    sampled: frozenset[str] = frozenset()
+    """The top-level domains of the lists of which only a sample was kept. Any name under one may be listed."""
+
+    @classmethod
+    def of(cls, folders: Sequence[Folder]) -> Self:
+        files = tuple(folder.file(HOSTS) for folder in folders)
+        return cls(files).with_samples_of(folder.manifest for folder in folders)
+
+    def with_samples_of(self, manifests: Iterable[Manifest]) -> Self:
+        sampled = ([_ANY_TLD] for manifest in manifests if manifest.list_size)
+        return self._replace(sampled=self.sampled.union(*sampled))
+
+    def may_have(self, db: DuckDBPyConnection, names: set[str]) -> set[str]:
+        found = any_name(names) if _ANY_TLD in self.sampled else set()
+        if not (names and self.files):
+            return found
+        with db.cursor() as cursor:
+            sampled = set(self.sampled)
+            if _ANY_TLD in sampled:  # a private one too
+                last_labels = f"SELECT DISTINCT split_part(suffix, '.', -1) FROM {parquet(self.files)}"
+                sampled.update(stream(cursor, last_labels))
+            found.update(name for name in names if name.rpartition(".")[2] in sampled)
+            cursor.from_arrow(pa.table({"name": sorted(names)})).create_view("candidates")
+            listed = f"SELECT unnest([host, domain]) AS name FROM {parquet(self.files)}"
+            found.update(
+                stream(cursor, f"SELECT DISTINCT name FROM ({listed}) SEMI JOIN candidates USING (name)")
+            )
+        return found
+
+
+def secrets_of(db: DuckDBPyConnection, lists: Lists, opt_outs: OptOuts) -> Secrets:
+    """The names that may be on the `lists`, and those that have opted out or were forgotten."""
 
     def among(candidates: set[str]) -> set[str]:
-        found = set(filter(opt_outs.has_name, candidates))
-        if candidates and lists:
-            with db.cursor() as cursor:
-                cursor.from_arrow(pa.table({"name": sorted(candidates)})).create_view("candidates")
-                names = f"SELECT unnest([host, domain]) AS name FROM {parquet(lists)}"
-                listed = cursor.execute(
-                    f"SELECT DISTINCT name FROM ({names}) SEMI JOIN candidates USING (name)"
-                )
-                found.update(name for (name,) in listed.fetchall())
-        return found
+        return {*filter(opt_outs.has_name, candidates), *lists.may_have(db, candidates)}
 
     return among
 
@@ -53,7 +85,8 @@ def any_name(candidates: set[str]) -> set[str]:
 def redacted(data: _Data, secrets: Secrets, *, public: Collection[str]) -> _Data:
     """A copy of records, lists and texts, with `[name 1]` and so on wherever a secret name stood."""
     runs = {run: _decoded(run) for text in _texts(data) if _may_hold_name(text) for run in _RUN.findall(text)}
-    runs = {run: plain for run, plain in runs.items() if "." in plain and run not in public}
+    plain_words = _own_words().union(public)
+    runs = {run: plain for run, plain in runs.items() if "." in plain and run not in plain_words}
     endless = {run for run, plain in runs.items() if len(_WORD.findall(plain)) > _MOST_WORDS}
     readings = {
         run: {*_readings(plain), *_readings(run)} for run, plain in runs.items() if run not in endless
@@ -62,6 +95,12 @@ def redacted(data: _Data, secrets: Secrets, *, public: Collection[str]) -> _Data
     hidden = [run for run in runs if run in endless or readings[run] & found]
     labels = {run: f"{WITHHELD}{place}]" for place, run in enumerate(hidden, 1)}
     return cast(_Data, _replaced(data, labels)) if labels else data
+
+
+@cache
+def _own_words() -> frozenset[str]:
+    """Some of our labels are spelt like a host, as ASP.NET is. They are the same for any list, so they tell of none."""
+    return frozenset(run for label in own_labels() for run in _RUN.findall(label))
 
 
 def _decoded(run: str) -> str:

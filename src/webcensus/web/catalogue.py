@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from webcensus.errors import InputError
 from webcensus.present.plain_text import printable
+from webcensus.present.redaction import Lists
 from webcensus.store.damage import damaged, is_readable
 from webcensus.store.folder import MANIFEST, Folder
 from webcensus.store.hosts import Hosts
@@ -71,8 +72,8 @@ class Snapshot:
     months: list[SurveyMonth]
     """In order of date."""
     unusable: list[Unusable]
-    lists: tuple[Path, ...]
-    """Files with the names of every folder."""
+    lists: Lists
+    """Those of every folder."""
     opt_outs: OptOuts
     state: Hashable
     """Changes with `lists` or `opt_outs`."""
@@ -115,12 +116,13 @@ class Catalogue:
                     known[path] = _known(path, state, _read(path))
             self._known = known
             folders = list(known.values())
-        lists = tuple(folder.names for folder in folders if folder.names)
-        opt_outs = self._opt_outs.with_those_of(folder.manifest for folder in folders if folder.manifest)
+        manifests = [folder.manifest for folder in folders if folder.manifest]
+        lists = Lists(tuple(folder.names for folder in folders if folder.names)).with_samples_of(manifests)
+        opt_outs = self._opt_outs.with_those_of(manifests)
         months = [folder.survey for folder in folders if isinstance(folder.survey, SurveyMonth)]
         months.sort(key=lambda month: (month.date, month.folder.manifest.started))
         unusable = [folder.survey for folder in folders if isinstance(folder.survey, Unusable)]
-        return Snapshot(months, unusable, lists, opt_outs, (opt_outs, *map(_file_state, lists)))
+        return Snapshot(months, unusable, lists, opt_outs, (opt_outs, lists, *map(_file_state, lists.files)))
 
     def set_damaged_aside(self) -> None:
         """For when reading has failed: this reads every file of each survey, once."""

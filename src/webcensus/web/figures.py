@@ -11,18 +11,18 @@ from typing import Any, NamedTuple, TypedDict, TypeVar, cast
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimators.cells.questions import Population
+from webcensus.estimators.cells.questions import Key, Population
 from webcensus.estimators.columns import Columns
 from webcensus.estimators.compare.change import Comparison
 from webcensus.estimators.cross_tables import cross_table
 from webcensus.estimators.deep.summary import DeepSummary, summarise_deep
-from webcensus.estimators.dimensions import UNKNOWN, Dimension, dimensions
+from webcensus.estimators.dimensions import OTHERS, UNKNOWN, Dimension, dimensions
 from webcensus.estimators.intervals import Estimate, Share, share_in, together, without_share
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.rows import Row, RowFigures, hides_most, read_breakdowns
 from webcensus.estimators.surveys import columns_of
 from webcensus.names.clean import readable
-from webcensus.present.redaction import redacted, secrets_of
+from webcensus.present.redaction import Lists, redacted, secrets_of
 from webcensus.present.report.data import ReportData, gather
 from webcensus.present.report.publish import render_report
 from webcensus.results import Summary, compare, summarise_survey
@@ -47,8 +47,13 @@ class FormQuestion(NamedTuple):
     def population(self, columns: Columns) -> Population:
         found = columns.population(self.domain, [self.where] if self.where else [])
         for column, key in self.having:
-            found = found.where(columns.dimension(column).having(key))
+            found = found.where(_having(columns.dimension(column), key))
         return found
+
+
+def _having(table: Dimension, key: str) -> Key:
+    """A site's own page shows a rare value of a fact, and links to it. The views let no stranger ask for one."""
+    return (table if table.is_kept or key == OTHERS else table.unmerged).having(key)
 
 
 class CrossedRow(TypedDict):
@@ -131,10 +136,11 @@ def makeup_of(
     column: str,
     key: str,
     parts: Sequence[str],
+    smallest_group: int,
 ) -> Makeup:
     with db.cursor() as cursor:
-        columns = columns_of(cursor, month.folder, asked=())
-        population = columns.population(domain).where(columns.dimension(column).having(key))
+        columns = columns_of(cursor, month.folder, asked=(), smallest_group=smallest_group)
+        population = columns.population(domain).where(_having(columns.dimension(column), key))
         found = read_breakdowns(cursor, population, {name: columns.dimension(name) for name in parts})
     return Makeup(
         figures=found.figures,
@@ -206,9 +212,9 @@ class Figures:
     def withheld(self, data: _Result, public: Collection[str] = ()) -> _Result:
         """Without the names that have opted out and, unless sites are named, without any listed name."""
         snapshot = self._catalogue.snapshot()
-        if self._names_sites and not snapshot.opt_outs.names:
+        if self._names_sites and not snapshot.opt_outs.has_any_name:
             return data
-        secrets = secrets_of(self._db, () if self._names_sites else snapshot.lists, snapshot.opt_outs)
+        secrets = secrets_of(self._db, Lists() if self._names_sites else snapshot.lists, snapshot.opt_outs)
         return redacted(data, secrets, public=public)
 
     def shown_sql(self, month: SurveyMonth) -> str:
@@ -219,7 +225,7 @@ class Figures:
             with self._db.cursor() as cursor:
                 return opt_outs.shown_sql(cursor, month.hosts.source())
 
-        if not opt_outs.ranges:  # only these need the table read
+        if not (opt_outs.ranges or opt_outs.forgotten):  # only these need the table read
             return make()
         return self._memo.get(("shown", month.file_state, opt_outs), make)
 
@@ -238,8 +244,19 @@ class Figures:
         self, month: SurveyMonth, domain: str | None, column: str, key: str, parts: Sequence[str]
     ) -> Makeup:
         """Of the sites that have one value of a column."""
-        make = partial(makeup_of, self._db, month, domain, column, key, parts)
+        make = partial(makeup_of, self._db, month, domain, column, key, parts, self._options.smallest_group)
         return self._out(("makeup", month.hosts_state, domain, column, key), month, make)
+
+    def unmerged(self, month: SurveyMonth, domain: str | None, column: str) -> list[Row]:
+        """The rows of a column with its rare values too. Only one that may be shown is to be taken from them."""
+
+        def make() -> list[Row]:
+            with month.folder.connect() as db:
+                columns = columns_of(db, month.folder, asked=())
+                tables = {column: columns.dimension(column)}
+                return read_breakdowns(db, columns.population(domain), tables).by[column]
+
+        return self._out(("unmerged", month.hosts_state, domain, column), month, make)
 
     def summary(self, month: SurveyMonth, domain: str | None) -> Summary:
         whole = self._summary(month, domain)
@@ -316,13 +333,14 @@ class Figures:
 
     def _out(self, key: Hashable, month: SurveyMonth, make: Callable[[], _Result]) -> _Result:
         snapshot = self._catalogue.snapshot()
-        is_open = self._names_sites and not snapshot.opt_outs.names
+        is_open = self._names_sites and not snapshot.opt_outs.has_any_name
         public = () if is_open else _suffixes(self._counts(month, None))
         return self._memo.get(("out", key, snapshot.state), lambda: self.withheld(make(), public))
 
     def _changes(self, old: SurveyMonth, new: SurveyMonth, domain: str | None) -> Comparison:
         self.check_suffix(new, domain)
-        make = partial(compare, old.folder.path, new.folder.path, domain=domain)
+        smallest = self._options.smallest_group
+        make = partial(compare, old.folder.path, new.folder.path, domain=domain, smallest_group=smallest)
         return self._memo.get(("changes", old.state, new.state, domain), make)
 
     def _summary(self, month: SurveyMonth, domain: str | None) -> Summary:

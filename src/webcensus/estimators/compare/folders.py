@@ -13,13 +13,13 @@ from webcensus.store.folder import Folder
 
 
 def compare_folders(
-    db: DuckDBPyConnection, old: Folder, new: Folder, asked: Request, joins: Joins
+    db: DuckDBPyConnection, old: Folder, new: Folder, asked: Request, joins: Joins, smallest_group: int = 1
 ) -> Comparison:
     """The new survey's audit judges both, so that a change of method is no change of the web."""
     look = second_look(new)
     months = []
     for folder in (old, new):
-        columns = columns_of(db, folder, look)
+        columns = columns_of(db, folder, look, smallest_group=smallest_group)
         of_names, notes = joins.widen(columns, folder.manifest)
         of_domains = joins.widen(columns, folder.manifest, per_domain=True).columns if notes else None
         months.append(Month(folder.manifest, of_names, of_domains))

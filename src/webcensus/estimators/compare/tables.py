@@ -25,7 +25,7 @@ from webcensus.estimators.compare.deep_rows import DeepRows
 from webcensus.estimators.compare.pairs import SITES, Pairs
 from webcensus.estimators.compare.rows import Rows, Samples
 from webcensus.estimators.compare.sides import WHOLE, Side, Sides, Table
-from webcensus.estimators.dimensions import STANDARD_COLUMNS, UNKNOWN, Dimension, matched, notes_on
+from webcensus.estimators.dimensions import OTHERS, STANDARD_COLUMNS, UNKNOWN, Dimension, matched, notes_on
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.totals import summed
 from webcensus.store.hosts import column_of
@@ -297,6 +297,8 @@ class _Tables:
         left_out = {UNKNOWN} if table.name == "redirect" else self._breaks.rows_of(column)
         kept = [row for row in rows if row["key"] not in left_out]
         kept.sort(key=lambda row: (-row["new"], -row["old"], row["key"]))
+        if column.safe:
+            kept.sort(key=lambda row: row["key"] == OTHERS)
         self._columns.sort_by_value(column, kept)
         self.rows[table] = kept
 

@@ -18,12 +18,13 @@ from webcensus.estimators.intervals import Share, share_in
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.misjudged import SecondLook
 from webcensus.estimators.rows import Row, SiteCounts, hides_most, read_breakdowns
+from webcensus.estimators.safe_values import safe_values
 from webcensus.estimators.summary import is_mostly_inconclusive
 from webcensus.estimators.surveys import columns_of, second_look
 from webcensus.facts.core.declaration import Declaration
 from webcensus.options.commands import RunKeywords
 from webcensus.options.declaring import Resume, stored_options_of
-from webcensus.present.redaction import redacted, secrets_of
+from webcensus.present.redaction import Lists, redacted, secrets_of
 from webcensus.present.report.options import ReportOptions
 from webcensus.results import Summary, compare, summarise_survey
 from webcensus.store.damage import damage_named
@@ -90,7 +91,7 @@ def read_report_data(
     opt_outs = OptOuts().with_those_of(folder.manifest for folder in folders)
     data = gather(folders, domain, opt_outs if list_sites else None, options, where=where)
     with folders[-1].connect() as db:
-        secrets = secrets_of(db, [] if list_sites else [folder.file(HOSTS) for folder in folders], opt_outs)
+        secrets = secrets_of(db, Lists() if list_sites else Lists.of(folders), opt_outs)
         # A public suffix is no secret, and the suffix of the report is the reader's own choice.
         return redacted(
             data, secrets, public={domain or "", *(row["key"] for row in data.summary["by"]["suffix"])}
@@ -113,16 +114,20 @@ def gather(
     manifest.collection = manifest.collection or _file_names(last.manifest)
     with damage_named(last), last.connect() as db:
         look = second_look(last)
-        columns = columns_of(db, last, look)
+        columns = columns_of(db, last, look, smallest_group=options.smallest_group)
         population = columns.population(domain, where)
         summary = summary or summarise_survey(
             db, last, domain, manifest.kept_columns, where=where, smallest_group=options.smallest_group
         )
         usage = read_domain_usage(db, population, columns.facts)
         trended = [*TRENDED, *fact_columns(summary, manifest)]
-        tables = [table for table in dimensions(columns.facts) if table.column in trended]
-        points = [_point(folder, look, domain, where, tables) for folder in folders[:-1]]
-        points.append(_last_point(summary, trended, usage))
+        points = [_last_point(summary, trended, usage)]
+        if earlier := folders[:-1]:
+            own = [table for table in columns.dimensions() if table.column in trended]
+            tables = [_shown_in_any(db, table, earlier, options.smallest_group) for table in own]
+            if wider := {table.column: table for table in tables if table not in own}:
+                points[0]["by"] |= read_breakdowns(db, population, wider).by
+            points = [*(_point(folder, look, domain, where, tables) for folder in earlier), *points]
         for point, before, after in zip(points[1:], folders, folders[1:], strict=False):
             point["differs"], broken = _differences(db, before, after)
             point["broken"] = [
@@ -131,7 +136,9 @@ def gather(
         sites = None if naming_all_but is None else _sites(db, population.rows, naming_all_but)
     if folders[1:] and "changes" in options.sections and not changes:
         with suppress(Incomparable):  # the trends say what differs
-            changes = compare(folders[-2].path, last.path, domain=domain, where=where)
+            changes = compare(
+                folders[-2].path, last.path, domain=domain, where=where, smallest_group=options.smallest_group
+            )
     has_audits = any(folder.hosts().labels for folder in folders)
     return ReportData(summary, manifest, usage, points, changes, sites, has_audits)
 
@@ -165,10 +172,25 @@ def _counterparts(latest: Sequence[Dimension], facts: Sequence[Declaration]) -> 
     """The tables of a survey with these `facts`, by their names in the latest. A kept column may have taken either."""
     own = {(table.fact.name, table.field): table for table in dimensions(facts) if table.fact}
     return {
-        table.column: own[table.fact.name, table.field]
+        table.column: replace(own[table.fact.name, table.field], safe=table.safe)
         for table in latest
         if table.fact and (table.fact.name, table.field) in own
     }
+
+
+def _shown_in_any(
+    db: DuckDBPyConnection, latest: Dimension, earlier: Sequence[Folder], smallest_group: int
+) -> Dimension:
+    """A trend merges the same values in each survey, or one that fell below the threshold would seem to be gone."""
+    if not latest.safe:
+        return latest
+    shown = set(latest.safe())
+    for folder in earlier:
+        with damage_named(folder):
+            hosts = folder.hosts()
+            for table in _counterparts([latest], hosts.facts).values():
+                shown |= safe_values(db, hosts.source(), table.column, table.fact, smallest_group)
+    return latest if shown == latest.safe() else replace(latest, safe=lambda: shown)
 
 
 def _point(

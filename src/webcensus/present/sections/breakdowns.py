@@ -129,7 +129,12 @@ def _rest(summary: Summary, column: str, rows: Sequence[Mapping[str, Any]]) -> R
                 cells[measure] = count(subtotal.estimate)
                 cells[f"{measure}_percent"] = percentage(subtotal.share)
         cells["percent"] = cells[f"{base_of(summary, column)}_percent"]
-    return Rest(quantity(len(rows), "other"), cells)
+    return Rest(the_rest(rows), cells)
+
+
+def the_rest(rows: Sequence[Mapping[str, Any]]) -> str:
+    """What the rows that a table cuts off are called. We cannot say how many they are if one is of merged values."""
+    return f"all {OTHERS}" if any(row["key"] == OTHERS for row in rows) else quantity(len(rows), "other")
 
 
 def listed_columns(summary: Summary, column: str) -> list[TableColumn]:
@@ -173,7 +178,10 @@ def kept_table(summary: Summary, column: str, place: int, smallest_group: int) -
 
 
 def small_groups(smallest_group: int) -> str:
-    return f"Values that fewer than {smallest_group} registered domains have stand together as “{OTHERS}”."
+    return (
+        f"Values that fewer than {smallest_group} registered domains have stand together as “{OTHERS}”, unless they "
+        "are well-known products or providers. One name under several suffixes counts as one domain for this."
+    )
 
 
 def file_name(column: str) -> str:

@@ -13,7 +13,7 @@ from webcensus.estimators.compare.change import (
     rows_together,
     sites_switched,
 )
-from webcensus.estimators.dimensions import EMPTY_LIST, UNKNOWN
+from webcensus.estimators.dimensions import EMPTY_LIST, OTHERS, UNKNOWN
 from webcensus.estimators.measures import Measure
 from webcensus.present.blocks import (
     Block,
@@ -53,6 +53,7 @@ from webcensus.present.figures import (
 )
 from webcensus.present.headings import base_of, heading
 from webcensus.present.ranges import Doubt, Range, range_for
+from webcensus.present.sections.breakdowns import the_rest
 from webcensus.present.sections.deep import TOO_FEW
 
 _ROWS = 10
@@ -140,7 +141,7 @@ def lead(found: Comparison) -> Paragraph:
         Tagged("strong", f"Since {day(found['old']['date'])}."),
         f"{text}.".replace("-", "−"),
     ]
-    vendors = [row for row in found["by"].get("vendor", ()) if row["key"] != UNKNOWN]
+    vendors = [row for row in found["by"].get("vendor", ()) if row["key"] not in (UNKNOWN, OTHERS)]
     phrases += _most_moved([row for row in vendors if row["change"] > 0], "gained")
     phrases += _most_moved([row for row in vendors if row["change"] < 0], "lost")
     if found["differences"]:
@@ -324,7 +325,7 @@ def _changes(
             "points": difference(subtotal.points, 2),
         }
         do_not_add = column in found["overlapping"] or measure.counting.per_address or "rough" in others[0]
-        rest = Rest(quantity(len(others), "other"), {} if do_not_add else cells)
+        rest = Rest(the_rest(others), {} if do_not_add else cells)
     anchor, title = f"by-{column}", f"By {in_sentence(name)}"
     if len(found["by_measure"]) > 1:
         anchor, title = f"{measure}-{anchor}", f"{measure.label} by {in_sentence(name)}"

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from webcensus.estimators.audit.categories import CategoryAudit
-from webcensus.estimators.dimensions import EMPTY_LIST, UNKNOWN
+from webcensus.estimators.dimensions import EMPTY_LIST, OTHERS, UNKNOWN
 from webcensus.estimators.domain_usage import DomainUsage, UsageRow
 from webcensus.estimators.intervals import share_in
 from webcensus.estimators.measures import OF_SITES, Measure
@@ -117,7 +117,7 @@ def findings(summary: Summary, usage: DomainUsage, *, of_archive: bool) -> Itera
             )
         if UseClass.MAIL in shares:
             yield f"Another {shares[UseClass.MAIL]} take mail and have no site."
-    if vendors := [row for row in summary["by"]["vendor"] if row["key"] not in (UNKNOWN, EMPTY_LIST)]:
+    if vendors := [row for row in summary["by"]["vendor"] if row["key"] not in (UNKNOWN, EMPTY_LIST, OTHERS)]:
         yield _leader(vendors, bounds_alone=bounds_alone)
     if bounds_alone:
         yield "Most of them showed no front page, so active sites can only be bounded."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from webcensus.estimators.dimensions import STANDARD_COLUMNS
+from webcensus.estimators.dimensions import OTHERS, STANDARD_COLUMNS
 from webcensus.estimators.summary import is_mostly_inconclusive
 from webcensus.present.blocks import (
     Block,
@@ -67,6 +67,9 @@ def opening(data: ReportData, options: ReportOptions) -> Iterator[Block]:
     ]
     if summary["domain"] or summary["where"]:
         note.append(f" {overview.SHARED_PAGES}")
+    keys = (row["key"] for rows in summary["by"].values() for row in rows)
+    if options.smallest_group > 1 and OTHERS in keys:
+        note.append(f" {breakdowns.small_groups(options.smallest_group)}")
     if "method" in options.sections:
         note += [" ", Tagged("a", "The method", "method"), " says how they are found."]
     yield Paragraph(*note, style=Style.NOTE)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from webcensus.estimators.dimensions import UNKNOWN
+from webcensus.estimators.dimensions import OTHERS, UNKNOWN
 from webcensus.estimators.intervals import share_in
 from webcensus.estimators.measures import Measure
 from webcensus.present.blocks import (
@@ -140,7 +140,7 @@ def break_column(dates: Collection[str]) -> TableColumn:
 
 def _shares_table(column: str, title: str, points: Sequence[Point], shares: Series) -> TableBlock:
     """The CSV has a column for every value."""
-    shown = list(shares) if column == USE else [*_leading(shares), UNKNOWN]
+    shown = list(shares) if column == USE else [*_leading(shares), OTHERS, UNKNOWN]
     marks = _break(points, column)
     columns = [
         TableColumn("date", "Survey", words),
@@ -221,4 +221,4 @@ def _shares(points: Sequence[Point], column: str, base: str) -> Series:
 
 
 def _leading(shares: Series) -> list[str]:
-    return [key for key in shares if key != UNKNOWN][:_LINES]
+    return [key for key in shares if key not in (UNKNOWN, OTHERS)][:_LINES]

@@ -5,14 +5,13 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Annotated, TypedDict, cast
 
-from webcensus.estimators.dimensions import dimensions, matched
+from webcensus.estimators.dimensions import OTHERS, dimensions, matched
 from webcensus.estimators.intervals import NOTHING, Estimate, Figure, Share, share_in
 from webcensus.estimators.measures import OF_SITES, Measure
 from webcensus.estimators.rows import Row, RowFigures
 from webcensus.estimators.summary import is_mostly_inconclusive
 from webcensus.present.headings import label
 from webcensus.present.redaction import WITHHELD
-from webcensus.results import Summary
 from webcensus.rulefiles import read_rows
 from webcensus.web.catalogue import SurveyMonth
 from webcensus.web.endpoint import ADDRESS, TEXT, Domain, Refusal, Survey, number
@@ -152,13 +151,16 @@ def _directory(
 def _group(context: Context, column: str, key: Key, survey: Survey, domain: Domain) -> Group:
     month = context.snapshot.month(survey)
     counts = context.figures.counts(month, domain)
-    row = _row(counts, column, key)
+    missing = Refusal(HTTPStatus.NOT_FOUND, f"No site here has the {column} “{key[:80]}”.")
+    if WITHHELD in key or not _may_show(context, month, column, key):
+        raise missing
+    row = _row(context, month, domain, column, key)
     history = _history(context, column, key, domain)
     if row is None and any(standing["sites"]["seen"] for standing in history):
         # One that has left keeps its page.
         row = Row(key=key, sites=NOTHING, domains=NOTHING, active_sites=NOTHING, content_sites=NOTHING)
-    if row is None or WITHHELD in key:
-        raise Refusal(HTTPStatus.NOT_FOUND, f"No site here has the {column} “{key[:80]}”.")
+    if row is None:
+        raise missing
     group = Group(
         column=column,
         key=key,
@@ -173,7 +175,8 @@ def _group(context: Context, column: str, key: Key, survey: Survey, domain: Doma
     )
     if context.settings.names_sites:
         sites = context.explorer.names(month).under(domain).where("site")
-        members = sites.of(FormQuestion((), Measure.SITES, domain, ((column, key),), None))
+        question = FormQuestion((), Measure.SITES, domain, ((column, key),), None)
+        members = sites.of(question, context.settings.report_options.smallest_group)
         group["first"] = context.figures.withheld(members.page(size=FIRST_SITES))
         if column == "vendor" and key in vendor_domains():
             group["own_domains"] = vendor_domains()[key]
@@ -187,7 +190,7 @@ def _history(context: Context, column: str, key: Key, domain: Domain) -> list[St
     months = context.snapshot.months
     for before, month in zip([None, *months], months, strict=False):
         if context.figures.is_at_hand(month, domain):
-            row = _row(context.figures.counts(month, domain), column, key)
+            row = _row(context, month, domain, column, key)
             sites = row["sites"] if row else NOTHING
             broken = before is not None and not _read_alike(before, month, column)
             history.append(
@@ -202,5 +205,18 @@ def _read_alike(old: SurveyMonth, new: SurveyMonth, column: str) -> bool:
     )
 
 
-def _row(counts: Summary, column: str, key: str) -> Row | None:
-    return next((row for row in counts["by"][column] if row["key"] == key), None)
+def _may_show(context: Context, wanted: SurveyMonth, column: str, key: str) -> bool:
+    """Else a stranger could confirm a rare value by asking for its page."""
+    figures = context.figures
+    months = (month for month in context.snapshot.months if month == wanted or figures.is_at_hand(month))
+    rows = (row for month in months for row in figures.counts(month)["by"][column])
+    return context.settings.names_sites or any(row["key"] == key for row in rows)
+
+
+def _row(context: Context, month: SurveyMonth, domain: str | None, column: str, key: str) -> Row | None:
+    """A value that is rare in this survey has its own figures too, so that its history is true."""
+    rows = context.figures.counts(month, domain)["by"][column]
+    keys = {row["key"] for row in rows}
+    if key not in keys and OTHERS in keys:
+        rows = context.figures.unmerged(month, domain, column)
+    return next((row for row in rows if row["key"] == key), None)
