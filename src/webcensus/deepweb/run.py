@@ -11,12 +11,14 @@ from webcensus.observe.engine.rounds import RunContext
 from webcensus.observe.engine.workers import open_pool
 from webcensus.observe.resolving.passes import resolve
 from webcensus.options.commands import DeepKeywords, DeepSampleKeywords, Design
-from webcensus.progress import Progress
+from webcensus.progress import Progress, log
 from webcensus.store.database import literal, scalar
 from webcensus.store.folder import FOUND_HOSTS, Folder
+from webcensus.store.kept_rules import lacks_its_rules
 from webcensus.store.manifest import Stage, now
 from webcensus.store.opening import open_to_write
 from webcensus.store.stages import label
+from webcensus.store.stale import DEEP_BASIS
 from webcensus.store.views import discovered_sql
 from webcensus.survey.settings import (
     network_options,
@@ -43,13 +45,20 @@ def deep_survey(path: Path, given: DeepKeywords, progress: Progress) -> None:
             )
         if not manifest.is_complete:
             raise InputError(f"the {manifest.command} in {path} is not finished: repeat its command first")
+        is_import = manifest.command == "import"
+        network = network_options({} if is_import else given, stored_network(manifest))
+        resumed(DeepSampleKeywords, given, manifest.deep or {}, folder)  # a refusal comes before any writing
+        if lacks_its_rules(folder) and not is_import:
+            log.warning(
+                f"{path} has no copy of its rules, so the crawl lacks them: `analyse --rules` gives it one"
+            )
         keep_deep_chances(folder)  # before the draw or its strata can change
-        if manifest.command == "import":
+        if is_import:
             count_archived(folder, given, workers, progress)
         else:
-            network = network_options(given, stored_network(manifest))
             _crawl_sample(RunContext(folder, network, workers, progress), given)
         manifest.deep = (manifest.deep or {}) | {"finished": now()}
+        manifest.deep.pop(DEEP_BASIS, None)
         folder.save()
 
 

@@ -5,6 +5,7 @@ import fcntl
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -19,10 +20,12 @@ from webcensus.store.database import empty_database, literal, parquet, stream
 from webcensus.store.holdings import ARCHIVE as ARCHIVE
 from webcensus.store.holdings import AUDIT_RULES as AUDIT_RULES
 from webcensus.store.holdings import PAGES as PAGES
+from webcensus.store.holdings import REPORT_OPTIONS as REPORT_OPTIONS
 from webcensus.store.holdings import RULES, Loss, Refusal
 from webcensus.store.hosts import Hosts, read_labels
 from webcensus.store.manifest import FORMAT, Manifest, Stage
 from webcensus.store.stages import HOSTS_FILE, STAGES, TABLES, mark_pending
+from webcensus.store.stale import UNDER_A_REPORT, mark_reports_stale
 from webcensus.store.tables import (
     ANALYSIS_CAPTURES,
     ANALYSIS_VISITS,
@@ -42,11 +45,11 @@ from webcensus.store.views import create_views, joining_views, table_views
 
 MANIFEST = "survey.json"
 REPORT = "report.html"
-REPORT_OPTIONS = "report-options.json"
 DISCOVERED = "discovered.txt"
 FOUND_HOSTS = "deep-discovered.txt"
 WORK = "work"
 _WRITING = "COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 32768"  # each thread holds a row group
+_LOCK_TRIES, _LOCK_PAUSE = 20, 0.05  # seconds
 _DECIDED = ".replacing"
 
 
@@ -216,6 +219,8 @@ class Folder:
         stamped = f", KV_METADATA {{{literal(STAMP_KEY)}: {literal(stamp.to_json())}}}" if stamp else ""
         with self.writing(self.file(name)) as draft:
             db.execute(f"COPY ({select}) TO {literal(draft)} (FORMAT parquet, {_WRITING}{stamped})")
+            if name in UNDER_A_REPORT:
+                mark_reports_stale(self, UNDER_A_REPORT[name])
 
     def write_list(self, db: duckdb.DuckDBPyConnection, name: str, select: str) -> None:
         """Replace a host list with the one column of a query."""
@@ -278,17 +283,25 @@ def finished_surveys(paths: Iterable[Path]) -> list[Folder]:
                 log.warning(f"A survey is left out: {error}")
     if not folders:
         raise InputError("this needs a survey that is finished: give the --out of a run or import")
+    return by_date(folders)
+
+
+def by_date(folders: Iterable[Folder]) -> list[Folder]:
     distinct = {folder.path.resolve(): folder for folder in folders}
     return sorted(distinct.values(), key=lambda folder: (folder.manifest.date, folder.manifest.started))
 
 
+def _lock(path: Path, descriptor: int) -> None:
+    """A report holds the lock for a moment, which is worth waiting for."""
+    for _ in range(_LOCK_TRIES):
+        with contextlib.suppress(BlockingIOError):
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(_LOCK_PAUSE)
+    raise InputError(f"another webcensus is working in {path}: wait for it, or give another --out")
+
+
 def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise InputError(
-            f"another webcensus is working in {path}: wait for it, or give another --out"
-        ) from None
+    _lock(path, lock)
     if (path / MANIFEST).exists():
         _finish_replacing(path)
         found = Manifest.read(path / MANIFEST)

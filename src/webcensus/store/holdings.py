@@ -5,6 +5,7 @@ numbered from 1, so a gap is a loss too.
 """
 
 import contextlib
+import json
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,9 +24,11 @@ from webcensus.store.tables import ANSWERS, CATEGORY_LABELS, HOSTS, MUST_VISIT, 
 ARCHIVE = "responses.warc.gz"
 PAGES = "pages.sqlite"
 RULES = "kept-rules.json"
+REPORT_OPTIONS = "report-options.json"
 AUDIT_RULES = "audit-rules"
 PART_KEY = b"webcensus.part"  # a part says which it is, so that a copy of another cannot pass for it
-_SINGLE_FILES = (*(f"{table.name}.parquet" for table in TABLES if not table.appended), RULES)
+_OPTIONS = (RULES, REPORT_OPTIONS)
+_SINGLE_FILES = (*(f"{table.name}.parquet" for table in TABLES if not table.appended), *_OPTIONS)
 # Of the names in `hosts`, those that have a row in a table. Then the rows that count.
 _RESTING = {ANSWERS.name: ("true", "true"), VISITS.name: ("visited", f"state = '{VisitState.DONE}'")}
 
@@ -111,8 +114,9 @@ def losses(path: Path, manifest: Manifest) -> Iterator[Loss]:
         yield from (Loss.of_table(table, file) for file in missing)
         yield from (Loss.of_table(table, file) for file in found if not has_footer(file))
     files = manifest.files or ()
-    if RULES in files and not (path / RULES).exists():
-        yield Loss(None, path / RULES)
+    for name in _OPTIONS:
+        if (name in files or (path / name).exists()) and not _is_json(path / name):
+            yield Loss(None, path / name)
     if PAGES in files and not _is_whole_store(path / PAGES):
         yield Loss(None, path / PAGES)
 
@@ -123,6 +127,12 @@ def has_footer(file: Path) -> bool:
     except (OSError, ValueError, pa.ArrowException):
         return False
     return written_as in (None, f"{file.parent.name}/{file.name}".encode())
+
+
+def _is_json(file: Path) -> bool:
+    with contextlib.suppress(OSError, ValueError):
+        return isinstance(json.loads(file.read_bytes()), dict)
+    return False
 
 
 def _is_whole_store(file: Path) -> bool:

@@ -20,10 +20,18 @@ from webcensus.store.database import literal, parquet, scalar, sql_words, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Input, Stage, describe_input, hashes_of, now
 from webcensus.store.stages import label
+from webcensus.store.stale import watching_deep_frame
 from webcensus.store.tables import ALSO_LISTED, ANSWERS, FIRST_COLUMNS, INVALID, SAMPLE, VISITS, VisitState
 from webcensus.survey import listing, networks
 from webcensus.survey.derive.hosts import finish
-from webcensus.survey.settings import adopt_registry, begin_or_resume, registry_of, remember, resumed
+from webcensus.survey.settings import (
+    adopt_registry,
+    begin_or_resume,
+    registry_of,
+    remember,
+    resumed,
+    with_kept_rules,
+)
 from webcensus.www import without_www_sql
 
 _WANTED, _UNUSABLE = "wanted.parquet", "unusable.parquet"
@@ -47,6 +55,7 @@ def import_survey(paths: Sequence[str], out: Path, given: ImportKeywords, progre
         settings = resumed(ImportKeywords, by_hashes, manifest.settings, folder)
         remember(ImportKeywords, settings, folder)
         manifest.inputs = inputs  # the files may have moved
+        registry = with_kept_rules(folder, registry)
         adopt_registry(folder, registry, finished=manifest.is_complete)
         archives = Archives.imported(folder)
         if not manifest.is_done(Stage.NAMES):
@@ -63,7 +72,8 @@ def import_survey(paths: Sequence[str], out: Path, given: ImportKeywords, progre
             manifest.finished = now()
             folder.finish(Stage.VISIT)
         workers.stop()  # their memory is free for the counting
-        finish(folder, registry, databases, progress)
+        with watching_deep_frame(folder):
+            finish(folder, registry, databases, progress)
 
 
 def _check_choice(given: ImportKeywords) -> None:

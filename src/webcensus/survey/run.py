@@ -24,11 +24,13 @@ from webcensus.store.folder import ARCHIVE, PAGES, Folder
 from webcensus.store.manifest import Stage, now
 from webcensus.store.pages import Packer, PageWriter
 from webcensus.store.stages import label, mark_pending
+from webcensus.store.stale import watching_deep_frame
 from webcensus.store.tables import NAMES, VISITS, VisitState
 from webcensus.survey import networks, sampling
 from webcensus.survey.derive.hosts import finish
 from webcensus.survey.naming import read_names
 from webcensus.survey.records import ask_for_records, has_all_records
+from webcensus.survey.rehearsal import Rehearsal, needs_rehearsal
 from webcensus.survey.settings import (
     adopt_registry,
     begin_or_resume,
@@ -38,12 +40,26 @@ from webcensus.survey.settings import (
     remember_network,
     resumed,
     warn_without_contact,
+    with_kept_rules,
 )
 
 _CLOSING_SECONDS, _NAMES_COUNTED_A_SECOND = 5, 30_000
 
 
-def run_survey(lists: Sequence[str], out: Path, given: RunKeywords, progress: Progress) -> None:
+def run_survey(lists: Sequence[str], out: Path, given: RunKeywords, progress: Progress) -> Rehearsal | None:
+    """A dry run that must leave its folder alone gives the copy that has its plan."""
+    if not needs_rehearsal(out, given):
+        _run(lists, out, given, progress)
+        return None
+    rehearsal = Rehearsal(out)
+    with rehearsal.naming_the_survey():
+        _run(lists, rehearsal.path, given, progress, is_rehearsal=True)
+    return rehearsal
+
+
+def _run(
+    lists: Sequence[str], out: Path, given: RunKeywords, progress: Progress, *, is_rehearsal: bool = False
+) -> None:
     if given.get("warc") and given.get("pages") is False:
         raise InputError("--warc keeps the pages and --no-pages keeps none: give one of them")
     network = network_options(given)
@@ -53,6 +69,7 @@ def run_survey(lists: Sequence[str], out: Path, given: RunKeywords, progress: Pr
     with begin_or_resume("run", out, given, repairs=not given.get("dry_run")) as (folder, workers):
         manifest = folder.manifest
         settings = resumed(RunKeywords, given, manifest.settings | manifest.network, folder)
+        registry = with_kept_rules(folder, registry)
         had_all_records = has_all_records(folder)
         if had_all_records:  # the records that a survey has stay, and grow with its list
             settings["ask"] = sorted({*settings["ask"], Ask.DNS})
@@ -62,7 +79,8 @@ def run_survey(lists: Sequence[str], out: Path, given: RunKeywords, progress: Pr
         manifest.date = str(settings["date"] or manifest.date)
         if Ask.DNS in settings["ask"] and not had_all_records:
             mark_pending(manifest, Stage.RECORDS)  # a finished survey can gain them
-        adopt_registry(folder, registry, finished=manifest.is_complete and not settings["retry"])
+        if not settings["dry_run"]:
+            adopt_registry(folder, registry, finished=manifest.is_complete and not settings["retry"])
         if settings["retry"] or not manifest.is_complete:  # a finished survey of 0.2.0 stays as it was made
             manifest.versions[ASKS_NS_AND_MX] = "1"
         folder.save()  # only now, since a refusal must leave the survey as it was
@@ -73,6 +91,8 @@ def run_survey(lists: Sequence[str], out: Path, given: RunKeywords, progress: Pr
         )
         try:
             _plan(context, settings)
+            if not (manifest.is_done(Stage.VISIT) or is_rehearsal):
+                _check_room(folder, settings)
             if settings["dry_run"]:
                 return
             _observe(context, settings, registry, databases)
@@ -84,7 +104,8 @@ def run_survey(lists: Sequence[str], out: Path, given: RunKeywords, progress: Pr
                 "stopped at the deadline: the figures are those of the visits made, and the same command goes on"
             )
         workers.stop()  # their memory is free for the counting
-        finish(folder, registry, databases, progress)
+        with watching_deep_frame(folder):
+            finish(folder, registry, databases, progress)
 
 
 def _plan(context: RunContext, settings: RunKeywords) -> None:
@@ -98,8 +119,6 @@ def _plan(context: RunContext, settings: RunKeywords) -> None:
         context.progress(label(Stage.SAMPLE), 0, None)
         sampling.draw(folder, settings)
         folder.finish(Stage.SAMPLE)
-    if not manifest.is_done(Stage.VISIT):
-        _check_room(folder, settings)
 
 
 def _observe(

@@ -28,6 +28,7 @@ from webcensus.options.declaring import (
 )
 from webcensus.progress import log
 from webcensus.store.folder import Folder
+from webcensus.store.kept_rules import keep_rules, kept_rules, lacks_its_rules, without_its_rules
 from webcensus.store.manifest import Manifest
 from webcensus.store.opening import open_to_write
 from webcensus.store.stages import mark_pending
@@ -185,8 +186,13 @@ def registry_of(given: FactKeywords) -> Registry:
     return load_registry(several(given.get("rules", ())), facts)
 
 
+def with_kept_rules(folder: Folder, registry: Registry) -> Registry:
+    """A command that is given no rules has those of its folder."""
+    return registry if registry.rules.rows else replace(registry, rules=kept_rules(folder))
+
+
 def adopt_registry(folder: Folder, registry: Registry, *, finished: bool) -> None:
-    """Record the user's rules and facts. A finished survey keeps its own."""
+    """Keep the user's rules, and record the names of their facts. A finished survey stays with its own."""
     manifest = folder.manifest
     rules = sorted(registry.rules.rows)
     facts = [own.declaration.name for own in registry.own]
@@ -196,13 +202,14 @@ def adopt_registry(folder: Folder, registry: Registry, *, finished: bool) -> Non
         changed = [
             name for name in given if (name in stamped or name in facts) and stamped.get(name) != given[name]
         ]
-        if changed and (rules or facts):
+        if changed and (facts or registry.rules != kept_rules(folder)):
             log.warning(
                 f"{folder.path} is finished, so it keeps what it has for {', '.join(changed)}: "
                 "`webcensus analyse` applies other rules and facts"
             )
         return
     require_registry(folder, registry)
+    keep_rules(folder, registry.rules)
     manifest.rules = rules
     manifest.facts = facts
 
@@ -211,7 +218,9 @@ def require_registry(folder: Folder, registry: Registry) -> None:
     """Refuse to add visits without the user's rules and facts that the others were read with."""
     manifest = folder.manifest
     facts = {own.declaration.name for own in registry.own}
-    lacking = [f"--rules ({name}.tsv)" for name in manifest.rules if name not in registry.rules.rows]
-    lacking += [f"--facts ({name})" for name in manifest.facts if name not in facts]
-    if lacking and folder.files(VISITS):
+    if not folder.files(VISITS):
+        return
+    if lacks_its_rules(folder) and not registry.rules.rows:
+        raise without_its_rules(folder)
+    if lacking := [f"--facts ({name})" for name in manifest.facts if name not in facts]:
         raise InputError(f"{folder.path} was read with {', '.join(lacking)}: give the same again")

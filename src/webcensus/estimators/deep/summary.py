@@ -12,9 +12,10 @@ from webcensus.estimators.deep.figures import DeepEstimate
 from webcensus.estimators.deep.placing import Placing
 from webcensus.estimators.deep.sample import STRATA
 from webcensus.estimators.deep.tables import DeepTable
-from webcensus.estimators.deep.units import Counted, Units, read_units
+from webcensus.estimators.deep.units import STALE_WARNING, Counted, Units, read_units
 from webcensus.estimators.intervals import Share
 from webcensus.options.commands import Design
+from webcensus.store.stale import DEEP_BASIS
 from webcensus.store.tables import HOSTS
 
 FEWEST_ADDRESSES = 30
@@ -170,7 +171,7 @@ def _sizes(placing: Placing) -> Sizes:
 
 
 def _warnings(units: Units) -> list[str]:
-    warnings = []
+    warnings = [STALE_WARNING] if DEEP_BASIS in units.stored else []
     if units.frame and not units.rho.any():
         warnings.append("No drawn family gave a verdict, so nothing is known of the deep web.")
     warnings += units.audit.warnings()

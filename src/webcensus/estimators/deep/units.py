@@ -34,6 +34,7 @@ from webcensus.page.forms.form import FormKind
 from webcensus.store.damage import damage_named
 from webcensus.store.database import literals, scalar
 from webcensus.store.folder import Folder
+from webcensus.store.stale import DEEP_BASIS
 from webcensus.store.tables import AUDIT, LIST_WEIGHT
 from webcensus.www import without_www_sql
 
@@ -414,6 +415,12 @@ def _read_names(db: DuckDBPyConnection, keys: list[str], responded: Flags) -> Dr
     )
 
 
+STALE_WARNING = (
+    "The deep web's figures are stale: the survey's sites have changed since the crawl. "
+    "Run `webcensus deep` again, which keeps the crawls that it has."
+)
+
+
 @dataclass(frozen=True)
 class DeepSurvey:
     """A folder's deep-web survey, which is read only when a question needs it."""
@@ -442,13 +449,18 @@ class DeepSurvey:
 
 def judged_alike(surveys: Sequence[DeepSurvey]) -> tuple[list[DeepSurvey], list[str]]:
     """With any warning. A person's count set against the classifier's would show its errors as a change."""
+    stale = [
+        f"{survey.folder.manifest.date}: {STALE_WARNING}"
+        for survey in surveys
+        if DEEP_BASIS in survey.units.stored
+    ]
     if len({survey.is_audited for survey in surveys}) < 2:
-        return list(surveys), []
+        return list(surveys), stale
     warning = (
         "Not every month's deep web is audited, so all have the classifier's counts here. "
         "An audited month's own summary has its corrected figure."
     )
-    return [replace(survey, uses_labels=False) for survey in surveys], [warning]
+    return [replace(survey, uses_labels=False) for survey in surveys], [*stale, warning]
 
 
 def keep_deep_chances(folder: Folder) -> None:
