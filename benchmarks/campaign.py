@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import importlib
 import multiprocessing
 import os
 import signal
@@ -63,8 +62,7 @@ def _prepare() -> None:
     """Set a process up as the command does, and spare each forked worker the imports of this module."""
     os.environ.update(FRUGAL_ENVIRONMENT)
     gc.set_threshold(50_000, 5, 5)
-    importlib.import_module("tests.forking")
-    multiprocessing.set_forkserver_preload(["tests.warm_worker", "harness.campaign", "harness.sound_zone"])
+    multiprocessing.set_forkserver_preload(["harness.warm_worker", "harness.campaign", "harness.sound_zone"])
     signal.signal(signal.SIGALRM, _give_up)
 
 

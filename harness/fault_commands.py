@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import pkgutil
 import signal
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import webcensus
+from harness import forking
 from webcensus.errors import RunError
 from webcensus.net import dns
 from webcensus.observe.engine.workers import Workers
@@ -31,7 +31,7 @@ class Call(NamedTuple):
 
 def give(call: Call) -> None:
     """Its workers are forked from a warm process, as in the tests, which saves a quarter of a seed's cost."""
-    with patch.object(Workers, "_start", pkgutil.resolve_name("tests.forking:start")):
+    with patch.object(Workers, "_start", forking.start):
         _call(call)
 
 

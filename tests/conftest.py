@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests import forking
+from harness import forking
 from webcensus.observe.engine.workers import Workers
 
 gc.set_threshold(50_000, 5, 5)  # as the command does

@@ -1,19 +1,16 @@
 """Running the product against a lab."""
 
-import fcntl
-import io
 import os
-import shutil
 import subprocess
 import sys
-from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from urllib.parse import urlsplit
 
 import webcensus
-from webcensus.cli.main import run_command
+from harness.shortcuts import cli as cli
+from harness.shortcuts import filled_once
 from webcensus.lab import Lab
 
 FAST = {"per_ip_rate": 500, "timeout": 3, "patience": 6, "contact": "test@example.test", "workers": 2}
@@ -74,15 +71,7 @@ def survey_of(world, folder, names, **options):
 def made_once(tmp_path_factory, name, fill):
     """A folder that all of xdist's processes read. The first that needs it calls `fill` with it."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
-    with folder.with_suffix(".lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.with_suffix(".done").exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            fill(folder)
-            folder.with_suffix(".done").touch()
-    return folder
+    return filled_once((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name, fill)
 
 
 def addresses():
@@ -112,14 +101,3 @@ def cli_process(*arguments, **options):
     return subprocess.run(
         command(*arguments), capture_output=True, text=True, timeout=200, check=False, **options
     )
-
-
-def cli(*arguments, cwd="."):
-    """As `cli_process`, but in this process, which saves a second or more of imports."""
-    words, out, errors, status = list(map(str, arguments)), io.StringIO(), io.StringIO(), 0
-    with chdir(cwd), redirect_stdout(out), redirect_stderr(errors):
-        try:
-            run_command(words)
-        except SystemExit as ending:
-            status = ending.code
-    return subprocess.CompletedProcess(words, status, out.getvalue(), errors.getvalue())

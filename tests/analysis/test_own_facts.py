@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import webcensus
-from tests import forking
+from harness import forking
 from tests.analysis.webs import WALL
 from tests.scenarios import FAST, addresses, cli, cli_process, run_in
 from webcensus.facts.core.own import load_registry
