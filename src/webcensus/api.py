@@ -298,15 +298,15 @@ def audit(
 
 
 def forget(path: PathLike, names: Texts, **options: Unpack[commands.ForgetKeywords]) -> list["Forgotten"]:
-    """Erase names, and all under them, from a finished survey or from a folder of surveys. The figures stay.
+    """Erase names, and all under them, from a survey or from all the surveys in a folder. The figures stay.
 
-    `clear` names kept columns, such as a holder's name, whose cells are emptied for those names too.
+    Their rare values in kept columns are emptied. `clear` names kept columns whose common values are emptied too.
     """
     from webcensus.erasure.forgetting import forget_names
 
-    clear = _settled(commands.ForgetKeywords, options)["clear"]
+    settings = _settled(commands.ForgetKeywords, options)
     with _working_in(path, {}):
-        return forget_names(Path(path), several(names), clear)
+        return forget_names(Path(path), several(names), settings)
 
 
 def export(path: PathLike, out: PathLike, **options: Unpack[commands.ExportKeywords]) -> int:

@@ -107,6 +107,12 @@ class Outcome(StrEnum):
         "a challenge, a firewall or a consent wall answered in place of the site",
     )
     UNREADABLE = "unreadable", "page", INCONCLUSIVE, "our own reading of its page failed"
+    NOT_READ_AGAIN = (
+        "not_read_again",
+        "page",
+        INCONCLUSIVE,
+        "the rules have changed, and its page is erased or was not kept",
+    )
     CRAWL_BROKE_OFF = "crawl_broke_off", "crawl", INCONCLUSIVE, "the site stopped answering during its crawl"
     NOT_ARCHIVED = "not_archived", "page", INCONCLUSIVE, "the archive does not hold its front page"
     NOT_SHOWN = "not_shown", "run", INCONCLUSIVE, "no page came, and a public explorer does not say why"

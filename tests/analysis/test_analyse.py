@@ -218,8 +218,9 @@ def test_a_damaged_page_costs_only_its_site_and_a_damaged_store_is_named(made, c
         db.execute("UPDATE visits SET note = 'torn' WHERE host IN ('asleep0.test', 'firm0.test')")
     db.close()
     webcensus.analyse(copy.path, **made.own, **QUIET)
-    assert column(copy, "category", "host LIKE 'asleep%'") == ["content", *["parked"] * 5]
-    assert column(copy, "_inconclusive_facts", "host = 'firm0.test'") == [["company", "signer"]]
+    assert column(copy, "category", "host LIKE 'asleep%'") == [None, *["parked"] * 5]
+    assert column(copy, "outcome", "host = 'firm0.test'") == ["not_read_again"]
+    assert webcensus.compare(made.fresh.path, copy.path)["not_compared"] == []
     before = figures(copy)
     (copy.path / "pages.sqlite").write_text("torn" * 1000)
     with pytest.raises(webcensus.InputError, match=r"pages\.sqlite is damaged"):

@@ -9,6 +9,7 @@ import shutil
 import sqlite3
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -17,12 +18,17 @@ from tests.report.deep_surveys import audit_sample, save_labels
 from tests.scenarios import FAST, survey_of, write_list
 from webcensus.audits.sheet import Label
 from webcensus.estimators import sample
-from webcensus.lab import Lab, Page, Reset, Response, Site, World, frameset, redirect
+from webcensus.lab import Lab, Page, Reset, Response, Site, World, Zone, frameset, redirect
+from webcensus.store.personal import DECLARED, keeps
+from webcensus.store.stages import TABLES
 from webcensus.unpacking import zstd
 
 NAME, COOKIE = "janedoe.test", "s3cr3tva1ue"
 OTHERS = [f"firm{number}.test" for number in range(6)]
-LOOKALIKES = ["not-janedoe.test", "janedoe.test.example"]
+LOOKALIKES = ["not-janedoe.test", "maryjanedoe.test", "janedoe.test.example"]
+HER_PAGE = """<title>Her diary</title><p>I am Jane Quux, and you can ring me on 555-0142 on most days.
+<a href="http://janequux.blogs.test/">My blog</a>
+<form action="/find/quux"><label>Search Quux's recipes <input name=q></label><input type=submit></form>"""
 
 
 async def gate(request, _):
@@ -38,8 +44,20 @@ def surveyed(folder, *, warc):
     world = World()
     for number, host in enumerate([NAME, f"www.{NAME}", f"diary.{NAME}", *OTHERS, *LOOKALIKES]):
         world.add(
-            host, f"127.1.{number}.1", Site(Page(number, "Her diary" if host.endswith(NAME) else "A firm"))
+            host,
+            f"127.1.{number}.1",
+            Site(Page(number, "Her diary" if f".{host}".endswith(f".{NAME}") else "A firm")),
         )
+    her_site = Site(Response(200, HER_PAGE), server="QuuxServe/1.0", headers=(("X-Author", "Jane Quux"),))
+    world.add(NAME, site=her_site, cname="janequux.pages.test")
+    world.zones[NAME] = Zone(
+        ("ns1.quuxdns.test",),
+        mail_hosts=("mail.janequux.example",),
+        texts=("v=spf1 include:janequux.example -all",),
+        dmarc="v=DMARC1; p=reject; rua=mailto:jane.quux@post.example",
+    )
+    world.add(f"me.{NAME}", "127.2.0.5", Site(redirect("https://social.example/janequux")))
+    world.add("framer.test", "127.2.0.6", Site(frameset(f"http://{NAME}/")))
     link = f'<title>Fan</title><p>Read <a href="http://unlisted.{NAME}/her/page">this</a>, it is worth your while.'
     world.add("fan.test", "127.2.0.1", Site(Response(200, link.encode())))
     world.add(
@@ -53,9 +71,11 @@ def surveyed(folder, *, warc):
         f"cv.{NAME}", "127.2.0.4", Site(redirect("/her/page"), routes={"/her/page": Page(20, "Her life")})
     )
     world.add("gate.test", "127.3.0.1", Site(gate))
-    rows = [f"{host},{'Jane Doe' if host == NAME else 'Acme'},Ohio,Nature" for host in world.hosts]
+    rows = [f"{host},{'Jane Quux' if host == NAME else 'Acme'},Ohio,Nature" for host in world.hosts]
+    world.add("janequux.pages.test", "127.1.0.1")
+    world.add("janequux.blogs.test", "127.4.8.1", Site(Page(30, "A blog")))
     world.add("inner.gate.test", "127.4.7.1", Site(gate))
-    listed = write_list(folder, ["domain,holder,state,journal", *rows, f"mail@{NAME},x,y,z"])
+    listed = write_list(folder, ["domain,holder,state,journal", *rows, f"mail@{NAME},Jane Quux,y,z"])
     with Lab(world) as lab:
         options = FAST | lab.options | {"warc": warc, "ask": "dns"}
         options["keep"] = ["holder", "state", "journal"]  # two of them are columns of `visits` too
@@ -110,30 +130,71 @@ def holders_of(folder, pattern):
     return {name for name, data in contents(folder) if re.search(pattern.encode(), data)}
 
 
-OWN = r"(?<!not-)janedoe\.test(?!\.example)|/her/page"
+OWN = r"(?<!not-)(?<!mary)janedoe\.test(?!\.example)|/her/page"
+SECRETS = f"{OWN}|quux|555-0142|her diary"
 
 
-def test_no_file_holds_the_name_and_the_summary_is_unchanged(made, tmp_path):
-    folder = shutil.copytree(made[0], tmp_path / "survey")
-    before = webcensus.open_survey(folder).summary()
-    assert holders_of(folder, OWN) >= {"hosts.parquet", "invalid.parquet", "discovered.txt", "report.html"}
-    [done] = webcensus.forget(folder, f"https://WWW.{NAME}/", clear=["holder", "state"])
-    assert (done.names, holders_of(folder, f"{OWN}|jane doe")) == (4, set())
-    survey = webcensus.open_survey(folder)
-    kept = "SELECT DISTINCT 'forgotten-' IN host AS own, state, journal FROM hosts ORDER BY own"
-    assert [[*it.values()] for it in survey.query(kept).to_pylist()] == [
-        [False, "Ohio", "Nature"],
-        [True, None, "Nature"],
-    ]
-    assert survey.summary() == before
-    assert {*OTHERS, *LOOKALIKES} < set(survey.query("SELECT host FROM hosts")["host"].to_pylist())
-    assert (
-        survey.query("SELECT title FROM hosts WHERE 'forgotten-' IN host")["title"].to_pylist() == [None] * 4
+def hosts_with_pages(folder):
+    if (folder / "pages.sqlite").exists():
+        with contextlib.closing(sqlite3.connect(folder / "pages.sqlite")) as db:
+            return {host for (host,) in db.execute("SELECT host FROM visits")}
+    return set(
+        re.findall(
+            r"WebCensus-Name: (\S+)", gzip.decompress((folder / "responses.warc.gz").read_bytes()).decode()
+        )
     )
+
+
+def without_labels(summary):
+    """Her own server, DNS operator and mail provider keep their rows under other names."""
+    return sorted(
+        re.sub(r"'[^']*(?:quux|forgotten-)[^']*'", "", str(summary), flags=re.IGNORECASE).split("{")
+    )
+
+
+def test_no_file_holds_her_and_all_else_stays(made, tmp_path, caplog):
+    folder = shutil.copytree(made[0], tmp_path / "survey")
+    webcensus.audit(folder)
+    webcensus.audit(folder, out=folder / "mine.csv", of="category")
+    (folder / "notes.txt").write_text(f"ask {NAME}")
+    before, with_pages = without_labels(webcensus.open_survey(folder).summary()), hosts_with_pages(folder)
+    assert holders_of(folder, SECRETS) >= {
+        "invalid.parquet",
+        "deep-discovered.txt",
+        "report.html",
+        "mine.csv",
+    }
+    assert {path.name for path in folder.rglob("*.*") if not keeps(str(path.relative_to(folder)))} == {
+        "notes.txt"
+    }
+    [done] = webcensus.forget(folder, f"https://WWW.{NAME}/", clear=["state"])
+    assert (done.names, done.left, holders_of(folder, SECRETS)) == (5, (folder / "notes.txt",), {"notes.txt"})
+    assert hosts_with_pages(folder) == {host for host in with_pages if not f".{host}".endswith(f".{NAME}")}
+    survey = webcensus.open_survey(folder)
+    kept = "SELECT DISTINCT 'forgotten-' IN host AS own, holder, state, journal FROM hosts ORDER BY ALL"
+    assert [[*row.values()] for row in survey.query(kept).to_pylist()] == [
+        [False, "Acme", "Ohio", "Nature"],
+        [True, "Acme", None, "Nature"],
+        [True, None, None, "Nature"],
+    ]
+    assert without_labels(survey.summary()) == before
+    assert {*OTHERS, *LOOKALIKES} < set(survey.query("SELECT host FROM hosts")["host"].to_pylist())
     assert "Active sites" in (folder / "report.html").read_text()
     webcensus.run(made[1], folder, report=False, **made[2])
-    assert webcensus.analyse(folder, report=False).summary() == before
-    assert holders_of(folder, OWN) == set()
+    assert without_labels(webcensus.analyse(folder, report=False).summary()) == before
+    assert not [message for message in caplog.messages if "has no pages for" in message]
+    assert holders_of(folder, SECRETS) == {"notes.txt"}
+
+
+def test_each_column_is_declared(with_store):
+    def names(fields):
+        for field in fields:
+            kind = field.type.value_type if pa.types.is_list(field.type) else field.type
+            yield from names(kind) if pa.types.is_struct(kind) else [field.name]
+
+    written = (pq.read_schema(path) for path in with_store[0].glob("*.parquet"))
+    columns = {name for schema in (*(table.schema for table in TABLES), *written) for name in names(schema)}
+    assert columns - DECLARED.keys() == {"holder"}
 
 
 def test_finished_audits_keep_their_figures_and_lose_the_name(with_store, tmp_path):
@@ -147,7 +208,8 @@ def test_finished_audits_keep_their_figures_and_lose_the_name(with_store, tmp_pa
     assert before["deep"]["audited"] and before["category_audit"]["audited"]
     assert "audit_chances.parquet" in holders_of(folder, OWN)
     webcensus.forget(folder, NAME)
-    assert (holders_of(folder, OWN), webcensus.open_survey(folder).summary()) == (set(), before)
+    assert holders_of(folder, SECRETS) == set()
+    assert without_labels(webcensus.open_survey(folder).summary()) == without_labels(before)
 
 
 def test_a_name_that_is_its_own_family_keeps_its_place_in_a_finished_audit(with_store, tmp_path, monkeypatch):
@@ -174,7 +236,7 @@ def test_a_sheet_loses_the_names_rows_and_keeps_the_other_edits(with_store, tmp_
         writer = csv.DictWriter(file, [*rows[0], "note"], delimiter=separator)
         writer.writeheader()
         writer.writerows(row | {"category": "content", "note": f"vu à Liège\nlike {NAME}"} for row in rows)
-    others = [row for row in rows if not f".{row['host']}".endswith(f".{NAME}")]
+    others = [row for row in rows if not f".{row['host']}".endswith((f".{NAME}", ".framer.test"))]
     assert 0 < len(others) < len(rows)
     webcensus.forget(folder, NAME)
     assert holders_of(folder, OWN) == set()
@@ -247,6 +309,12 @@ def test_a_kill_leaves_the_old_survey_or_the_new(made, tmp_path, monkeypatch, st
 
 
 def test_bad_names_are_refused(made):
-    for name, cause in (("co.uk", "is a public suffix"), ("jane doe", "is no host name")):
+    before = dict(contents(made[0]))
+    for name, cause in (
+        ("co.uk", "is a public suffix"),
+        ("jane doe", "is no host name"),
+        ("anedoe.test", "is nowhere"),
+    ):
         with pytest.raises(webcensus.InputError, match=cause):
-            webcensus.forget(made[0], name)
+            webcensus.forget(made[0], [NAME, name])
+    assert dict(contents(made[0])) == before

@@ -45,7 +45,7 @@ def serve(
 
 @with_options(commands.ForgetKeywords)
 def forget(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A finished survey, or a folder of surveys.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A survey, or a folder of surveys.")],
     names: Annotated[
         list[str], Argument(metavar="NAME", help="Host names. Each stands for all under it too.")
     ],
@@ -55,8 +55,13 @@ def forget(
     with busy("Forgetting"):
         surveys = webcensus.forget(folder, names, **options)
     for survey in surveys:
-        print(f"{survey.path}: names replaced: {survey.names:,}. Stored visits dropped: {survey.visits:,}.")
-    print("Take the names off your lists too, or keep them in your --exclude file.")
+        print(
+            f"{survey.path}: names replaced: {survey.names:,}. Stored visits dropped: {survey.visits:,}. "
+            f"Other sites' pages changed: {survey.pages_changed:,}."
+        )
+    for path in (path for survey in surveys for path in survey.left):
+        print(f"{path} is yours, so it is not changed. It still has a name.")
+    print("Give a later run one of these surveys as --previous, and it leaves the names alone too.")
 
 
 @with_options(commands.ExportKeywords)

@@ -60,7 +60,13 @@ def store_sample(folder: Folder, db: DuckDBPyConnection, settings: Mapping[str, 
         before = {**before, _EARLIER_PARTS: parts}
     folder.manifest.deep = {"versions": versions(), "started": now(), **before, **settings, "finished": None}
     folder.save()
-    draw(db, design=Design(settings["design"]), seed=settings["seed"], budget=settings["budget"])
+    draw(
+        db,
+        design=Design(settings["design"]),
+        seed=settings["seed"],
+        budget=settings["budget"],
+        places=folder.manifest.places,
+    )
     folder.write(db, DEEP_UNITS.name, "FROM drawn_units")
     folder.write(db, DEEP_NAMES.name, "FROM drawn_names")
 

@@ -1,53 +1,36 @@
 """`forget`: a survey with made-up names in place of some real ones, and with the same figures."""
 
-import codecs
 import contextlib
 import json
-import re
+import os
 import secrets
-import sqlite3
-import zlib
-from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import groupby
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
-from webcensus.audits.sheet import without_hosts
+from webcensus.erasure import files, pages
 from webcensus.erasure.scrubbing import Scrubber
-from webcensus.erasures import Erasure
+from webcensus.erasure.traces import Traces, find_traces
+from webcensus.erasures import Erasure, Erasures
 from webcensus.errors import InputError
-from webcensus.estimators.sample import u
+from webcensus.estimators.sample import ACTIVE, DEEP, LIST, u
 from webcensus.names.clean import given_name, public_suffix
-from webcensus.names.stand_ins import MARK, StandIns
-from webcensus.observe.archives.records import LEFT_OUT_FIELD, NAME_FIELD, closing_record
-from webcensus.options.commands import DEFAULT_SEED
-from webcensus.present.report.publish import STALE_PAGE, renew_report
+from webcensus.names.stand_ins import StandIns
+from webcensus.options.commands import DEFAULT_SEED, ForgetKeywords
+from webcensus.present.report.publish import renew_report
 from webcensus.progress import log
 from webcensus.store.commits import ARCHIVE_SIZE, committed_archive_size
-from webcensus.store.database import literal, stream
-from webcensus.store.folder import (
-    ARCHIVE,
-    AUDIT_RULES,
-    DISCOVERED,
-    FOUND_HOSTS,
-    MANIFEST,
-    PAGES,
-    REPORT,
-    REPORT_OPTIONS,
-    Folder,
-    replace_files,
-    surveys_in,
-)
-from webcensus.store.manifest import Manifest
+from webcensus.store.database import literals, stream
+from webcensus.store.folder import ARCHIVE, MANIFEST, PAGES, WORK, Folder, replace_files
+from webcensus.store.manifest import FORMAT, Manifest, Stage
 from webcensus.store.opening import open_to_write
-from webcensus.store.pages import SCHEMA, split_hashes
+from webcensus.store.personal import Keeps, keeps
 from webcensus.store.rewriting import needs_change, rewrite
-from webcensus.store.tables import AUDIT, CATEGORY_LABELS, HOSTS, VISITS
-from webcensus.unpacking import zstd
+from webcensus.store.tables import HOSTS, NOT_TOLD, VISITS
+from webcensus.survey.derive.facts import rests_on_text
 from webcensus.www import without_www
 
 MOST_NAMES = 1000
@@ -60,21 +43,41 @@ class Forgotten(NamedTuple):
     names: int
     """How many names of its list were replaced."""
     visits: int
-    """How many stored visits were dropped, because they were of such a name or mention one."""
+    """How many stored visits of those names were dropped."""
+    pages_changed: int = 0
+    """How many stored visits of other sites mentioned a name, and now have its stand-in."""
+    left: tuple[Path, ...] = ()
+    """Files of your own, in the survey's folder or beside it, that still have a name."""
 
 
-def forget_names(path: Path, names: Sequence[str], clear: Sequence[str]) -> list[Forgotten]:
+def forget_names(path: Path, given: Sequence[str], settings: ForgetKeywords) -> list[Forgotten]:
     """In a folder of surveys a name gets one stand-in, so that the months still compare."""
-    stand_ins = StandIns(_checked(names), secrets.token_hex(16))
-    folders = [Folder.open_finished(survey) for survey in surveys_in(path) or [path]]
-    cleared = {column.lower() for column in clear}
-    kept = {column for folder in folders for column in folder.manifest.kept_columns}
-    if unknown := sorted(cleared - kept):
-        raise InputError(f"--clear {unknown[0]}: the kept columns are {', '.join(sorted(kept)) or 'none'}")
-    return [_forget(folder, stand_ins, cleared) for folder in folders]
+    names = _checked(given)
+    cleared = {column.lower() for column in settings["clear"]}
+    with (
+        contextlib.ExitStack() as locks
+    ):  # all of them first, so that a busy survey stops it before any change
+        folders = [locks.enter_context(open_to_write(survey)) for survey in _surveys_under(path) or [path]]
+        kept = {column for folder in folders for column in folder.manifest.kept_columns}
+        if unknown := sorted(cleared - kept):
+            raise InputError(
+                f"--clear {unknown[0]}: the kept columns are {', '.join(sorted(kept)) or 'none'}"
+            )
+        earlier = Erasures(entry for folder in folders for entry in folder.manifest.forgotten)
+        key = _key(names, earlier)
+        _require_known([name for name in names if not earlier.of(name)], folders, path)
+        stand_ins = StandIns(names, key)
+        done = [_forget(folder, stand_ins, cleared, settings["smallest_group"]) for folder in folders]
+    for survey in done:
+        if (folder := Folder.open(survey.path)).manifest.is_done(Stage.DERIVE):
+            renew_report(folder)
+    if not (path / MANIFEST).exists():
+        beside = files.still_naming(sorted(path.iterdir()), stand_ins)
+        done[-1] = done[-1]._replace(left=(*done[-1].left, *beside))
+    return done
 
 
-def _checked(names: Sequence[str]) -> set[str]:
+def _checked(names: Sequence[str]) -> list[str]:
     """A name and its `www.` go together, and a name that is under another needs no entry."""
     if not 0 < len(names) <= MOST_NAMES:
         raise InputError(f"give from 1 to {MOST_NAMES:,} names to forget")
@@ -84,226 +87,160 @@ def _checked(names: Sequence[str]) -> set[str]:
             raise InputError(f"{name} is a public suffix: give the names under it, or delete the survey")
         bare = without_www(name)
         found.add(name if public_suffix(f"x.{bare}") == bare else bare)
-    return {name for name in found if not any(name.endswith(f".{other}") for other in found)}
+    return sorted(name for name in found if not any(name.endswith(f".{other}") for other in found))
 
 
-def _forget(opened: Folder, stand_ins: StandIns, clear: set[str]) -> Forgotten:
-    with open_to_write(opened.path) as folder:
-        # What a kill or a damaged disk has left behind may hold the names too.
-        folder.drop_analysis()
-        for leftover in [*folder.path.rglob("*.damaged"), *folder.path.rglob(".*.draft")]:
-            leftover.unlink()
+def _surveys_under(path: Path) -> list[Path]:
+    """At any depth, and through links, since old months are often moved to an archive."""
+    surveys, seen = [], set()
+    for parent, folders, names in os.walk(path, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+        elif MANIFEST in names:
+            surveys.append(Path(parent))
+        seen.add(real)
+    return sorted(surveys)
+
+
+def _key(names: Sequence[str], earlier: Erasures) -> str:
+    """A command that is repeated must give the same stand-ins. And each further key slows every look for a name."""
+    own = (erasure.key for erasure in map(earlier.of, names) if erasure)
+    return next(own, None) or next(iter(earlier.keys), None) or secrets.token_hex(16)
+
+
+def _require_known(names: Sequence[str], folders: Sequence[Folder], path: Path) -> None:
+    """A mistyped name must not pass for an erased one."""
+    listed: set[str] = set()
+    for folder in folders:
         with folder.connect(writer=True) as db:
-            own, scrubber = _plan(db, folder, stand_ins, clear)
-            manifest = _manifest(db, folder, stand_ins, scrubber, own)
-        staged = folder.work / "staged"
-        staged.mkdir()
-        visits, notes = _stage_pages(folder, staged, stand_ins)
-        for file in [*folder.path.glob("*.parquet"), *folder.path.glob("*/[0-9]*.parquet")]:
-            change = partial(scrubber, of_hosts=file.stem == HOSTS)
-            if file in notes or needs_change(file, change):
-                rewrite(file, _place(staged, folder, file), change, notes.get(file))
-        _stage_texts(folder, staged, stand_ins)
-        _stage_sheets(folder, staged, stand_ins)
-        (staged / MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
-        replace_files(folder.path, staged)
-    renew_report(Folder.open(folder.path))
+            query = "SELECT unnest([host, domain]) AS name FROM names"
+            listed.update(stream(db, f"FROM ({query}) WHERE name IN {literals(['', *names])}"))
+    for name in sorted({*names} - listed):
+        if not any(_mentions(folder, StandIns([name], "")) for folder in folders):
+            raise InputError(f"{name} is nowhere in {path}, so nothing was changed: check its spelling")
+
+
+def _mentions(folder: Folder, stand_ins: StandIns) -> bool:
+    for path, name in _files_of(folder):
+        if keeps(name) is Keeps.TABLE:
+            found = needs_change(path, Scrubber(_table_of(name), stand_ins, Traces()))
+        elif name == PAGES:
+            found = pages.store_mentions(path, stand_ins)
+        elif name == ARCHIVE:
+            found = pages.warc_mentions(path, stand_ins)
+        else:
+            found = keeps(name) is not None and files.mentions(path, stand_ins)
+        if found:
+            return True
+    return False
+
+
+def _files_of(folder: Folder) -> Iterator[tuple[Path, str]]:
+    """Each with its name within the survey. Those of a survey inside it are that one's."""
+    for parent, inner, names in os.walk(folder.path):
+        inner[:] = [name for name in inner if name != WORK and not Path(parent, name, MANIFEST).exists()]
+        for path in (Path(parent, name) for name in sorted(names)):
+            yield path, path.relative_to(folder.path).as_posix()
+
+
+def _table_of(name: str) -> str:
+    return name.partition("/")[0].removesuffix(".parquet")
+
+
+def _forget(folder: Folder, stand_ins: StandIns, clear: Collection[str], smallest_group: int) -> Forgotten:
+    with folder.connect(writer=True) as db:
+        traces = find_traces(db, folder, stand_ins, clear, smallest_group)
+        stand_ins = StandIns(stand_ins.names, stand_ins.key, traces.spared, traces.found_through_them)
+        manifest = _manifest(db, folder, Scrubber(HOSTS, stand_ins, traces))
+    staged = folder.work / "staged"
+    staged.mkdir()
+    counts, notes = _stage_pages(folder, staged, stand_ins)
+    left: list[Path] = []
+    for path, name in list(_files_of(folder)):
+        target = staged / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if keeps(name) is Keeps.TABLE:
+            scrubber = Scrubber(_table_of(name), stand_ins, traces)
+            if path in notes or needs_change(path, scrubber):
+                rewrite(path, target, scrubber, notes.get(path))
+        elif (content := files.erased(path, name, stand_ins, traces)) is not None:
+            target.write_bytes(content)
+        elif keeps(name) in (None, Keeps.SHEET, Keeps.REPORT):
+            left += files.still_naming([path], stand_ins)
+    (staged / MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
+    folder.drop_analysis()
+    for path, name in list(_files_of(folder)):
+        if keeps(name) is Keeps.LEFTOVER:
+            path.unlink()
+    replace_files(folder.path, staged)
     if manifest.command == "import":
-        log.warning(
-            f"the archives of {folder.path} are not changed, and `analyse` or `deep` reads them again"
-        )
-    return Forgotten(folder.path, len(own), visits)
+        log.warning(f"the archives that {folder.path} was imported from are not changed")
+    return Forgotten(folder.path, len(traces.listed), counts.dropped, counts.changed, tuple(left))
 
 
-def _plan(
-    db: DuckDBPyConnection, folder: Folder, stand_ins: StandIns, clear: set[str]
-) -> tuple[list[str], Scrubber]:
-    """The listed names that are to be forgotten, and what replaces them in tables."""
-    mentions = f"regexp_matches(host, {literal(stand_ins.pattern)})"
-    rows = db.execute(f"SELECT host, domain FROM hosts WHERE {mentions}").fetchall()
-    own = [host for host, _ in rows if stand_ins.covers(host)]
-    stand_ins.spared = {host for host, _ in rows if not stand_ins.covers(host)}
-    stand_ins.spared |= {
-        domain for host, domain in rows if host in stand_ins.spared and stand_ins.is_in(domain.encode())
-    }
-    db.execute("CREATE TABLE own AS SELECT unnest(?::TEXT[]) AS host", [own])
-    alone = """
-        SELECT family FROM hosts WHERE family IN (SELECT family FROM hosts SEMI JOIN own USING (host))
-        GROUP BY family HAVING bool_and(host IN (FROM own))
-    """
-    # A key that is itself a name changes as that name does: an audit's `unit` may be either.
-    families = {
-        family: stand_ins.label(family) for family in stream(db, alone) if not stand_ins.covers(family)
-    }
-    cleared = {name: at for at, name in enumerate(folder.manifest.kept_columns) if name in clear}
-    return own, Scrubber(stand_ins, families, cleared)
-
-
-def _manifest(
-    db: DuckDBPyConnection, folder: Folder, stand_ins: StandIns, scrubber: Scrubber, own: Sequence[str]
-) -> Manifest:
-    """An audit takes its sample in an order that the names decide, so one that has begun keeps their places."""
-    old = folder.manifest
+def _manifest(db: DuckDBPyConnection, folder: Folder, scrubber: Scrubber) -> Manifest:
+    stand_ins, old = scrubber.stand_ins, folder.manifest
     new = Manifest(**json.loads(stand_ins.text(old.to_json())))
-    seed = old.settings.get("seed", DEFAULT_SEED)
-    if folder.files(CATEGORY_LABELS):
-        new.audit_places |= {stand_ins.text(host): u(seed, "category audit", host) for host in own}
-    if new.deep and folder.files(AUDIT):
-        units = (unit for unit in stream(db, "SELECT unit FROM deep_units") if scrubber.unit(unit) != unit)
-        places = {scrubber.unit(unit): u(new.deep["seed"], "audit", unit) for unit in units}
-        new.deep["audit_places"] = (new.deep.get("audit_places") or {}) | places
-    new.forgotten += [Erasure(name, stand_ins.key).entry for name in sorted(stand_ins.names)]
-    if new.network:  # nobody must be sent to a stand-in, which a stranger could register
-        barred = {MARK + stand_ins.text(host).rpartition(MARK)[2] for host in own}
-        new.network["excluded_names"] = sorted({*new.network["excluded_names"], *barred})
+    new.format, new.analysis = FORMAT, None
+    new.forgotten = sorted(
+        {*old.forgotten, *(Erasure(name, stand_ins.key).entry for name in stand_ins.names)}
+    )
+    _keep_places(db, new, scrubber)
+    for host, readings in _last_readings(db, folder, scrubber):
+        new.last_readings[host] = readings | new.last_readings.get(host, {})
     return new
+
+
+def _keep_places(db: DuckDBPyConnection, manifest: Manifest, scrubber: Scrubber) -> None:
+    """Each draw goes by a hash of a name, so a stand-in takes its name's place in it."""
+    seed, text = manifest.settings.get("seed", DEFAULT_SEED), scrubber.stand_ins.text
+
+    def places(purpose: str, stand_ins: dict[str, str], before: dict[str, float] | None) -> dict[str, float]:
+        return {new: u(seed, purpose, old) for old, new in stand_ins.items() if new != old} | (before or {})
+
+    own = db.execute("SELECT host, domain, family FROM names SEMI JOIN own USING (host)").fetchall()
+    families = {family: scrubber.unit(family) for _, _, family in own}
+    labels = {domain.partition(".")[0]: text(domain).partition(".")[0] for _, domain, _ in own}
+    for purpose, keys in ((ACTIVE, families), (DEEP, families), (LIST, labels)):
+        manifest.places[purpose] = places(purpose, keys, manifest.places.get(purpose))
+    hosts = {host: text(host) for host, _, _ in own}
+    manifest.audit_places = places("category audit", hosts, manifest.audit_places)
+    if manifest.deep:
+        query = "SELECT unit FROM deep_units WHERE family IN (SELECT unnest(?::TEXT[]))"
+        units = {unit: scrubber.unit(unit) for (unit,) in db.execute(query, [[*families]]).fetchall()}
+        manifest.deep["audit_places"] = places("audit", units, manifest.deep.get("audit_places"))
+
+
+def _last_readings(
+    db: DuckDBPyConnection, folder: Folder, scrubber: Scrubber
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Where a survey has no facts yet, it never learns those of an erased name."""
+    traces = scrubber.traces
+    yield from ((scrubber.stand_ins.text(host), {}) for host in (*traces.listed, *traces.showing))
+    if not folder.file(HOSTS).exists():
+        return
+    facts = [fact for fact in traces.facts if fact.version and rests_on_text(fact)]
+    for row in map(scrubber.row, stream(db, "SELECT own_rows FROM own_rows")):
+        told = (fact for fact in facts if fact.name not in row[NOT_TOLD])
+        yield (
+            row["host"],
+            {fact.versioned_key: [row[column.name] for column in fact.columns] for fact in told},
+        )
 
 
 def _stage_pages(
     folder: Folder, staged: Path, stand_ins: StandIns
-) -> tuple[int, dict[Path, dict[bytes, bytes]]]:
-    """It gives the number of visits dropped, and new metadata for the part that says how long the WARC is."""
-    dropped = 0
+) -> tuple[pages.PageCounts, dict[Path, dict[bytes, bytes]]]:
+    """It also gives new metadata for the part that says how long the WARC is."""
+    in_store = in_warc = pages.PageCounts()
     notes = {}
     if (folder.path / PAGES).exists():
-        dropped += _copy_store(folder.path / PAGES, staged / PAGES, stand_ins)
+        in_store = pages.copy_store(folder.path / PAGES, staged / PAGES, stand_ins)
     if (folder.path / ARCHIVE).exists():
-        visits, size = _copy_warc(
-            folder.path / ARCHIVE, staged / ARCHIVE, stand_ins, committed_archive_size(folder)
+        committed, contact = committed_archive_size(folder), folder.manifest.network.get("contact")
+        in_warc, size = pages.copy_warc(
+            folder.path / ARCHIVE, staged / ARCHIVE, stand_ins, committed, contact
         )
-        dropped += visits
         if parts := folder.files(VISITS):
             notes[parts[-1]] = (pq.read_schema(parts[-1]).metadata or {}) | {ARCHIVE_SIZE: b"%d" % size}
-    return dropped, notes
-
-
-def _stage_texts(folder: Folder, staged: Path, stand_ins: StandIns) -> None:
-    for path in (folder.path / DISCOVERED, folder.path / FOUND_HOSTS):
-        if path.exists():
-            with path.open() as lines, (staged / path.name).open("w") as out:
-                out.writelines(line for line in lines if stand_ins.text(line) == line)
-    for path in (folder.path / AUDIT_RULES).glob("*.tsv"):
-        _place(staged, folder, path).write_text(stand_ins.text(path.read_text("utf-8")), "utf-8")
-    if (folder.path / REPORT_OPTIONS).exists():
-        options = (folder.path / REPORT_OPTIONS).read_text("utf-8", "replace")
-        with contextlib.suppress(ValueError):  # escapes would hide a name in another script
-            options = json.dumps(json.loads(options), ensure_ascii=False)
-        (staged / REPORT_OPTIONS).write_text(stand_ins.text(options), "utf-8", "backslashreplace")
-    if (folder.path / REPORT).exists():
-        (staged / REPORT).write_text(STALE_PAGE, "utf-8")
-
-
-def _stage_sheets(folder: Folder, staged: Path, stand_ins: StandIns) -> None:
-    """An audit's sheet may hold a person's edits, so it loses only the names' own rows."""
-    for path in folder.path.glob("audit*.csv"):
-        try:
-            before = without_hosts(path, lambda _: False)
-            after = stand_ins.text(without_hosts(path, stand_ins.covers))
-        except InputError as fault:
-            if stand_ins.is_in(path.read_bytes().replace(b"\0", b"")):  # in UTF-16 too
-                raise InputError(
-                    f"a name cannot be erased from a sheet, so mend or delete that: {fault}"
-                ) from None
-            continue
-        if after != before:
-            has_mark = path.read_bytes().startswith(codecs.BOM_UTF8)
-            (staged / path.name).write_text(after, "utf-8-sig" if has_mark else "utf-8", "surrogateescape")
-
-
-def _place(staged: Path, folder: Folder, path: Path) -> Path:
-    target = staged / path.relative_to(folder.path)
-    target.parent.mkdir(exist_ok=True)
-    return target
-
-
-# Copies of a survey's page store and WARC, without the visits that mention a forgotten name.
-
-
-def _copy_store(path: Path, target: Path, stand_ins: StandIns) -> int:
-    """It gives the number of visits that were left out. A new file has nothing of them in its free space."""
-
-    def mentions(packed: bytes) -> bool:
-        with contextlib.suppress(zstd.ZstdError, TypeError):
-            return stand_ins.is_in(zstd.decompress(packed))
-        return True  # what cannot be read is of no use
-
-    dropped = 0
-    try:
-        with (
-            contextlib.closing(sqlite3.connect(path)) as old,
-            contextlib.closing(sqlite3.connect(target)) as new,
-        ):
-            old.executescript(SCHEMA)
-            new.executescript(SCHEMA)
-            tainted = {key for key, packed in old.execute("SELECT * FROM contents") if mentions(packed)}
-            for host, step, note, hashes in old.execute("SELECT * FROM visits"):
-                if stand_ins.covers(host) or mentions(note) or not tainted.isdisjoint(split_hashes(hashes)):
-                    dropped += 1
-                    continue
-                new.execute("INSERT INTO visits VALUES (?, ?, ?, ?)", (host, step, note, hashes))
-                for key in split_hashes(hashes):
-                    if not new.execute("SELECT 1 FROM contents WHERE hash = ?", [key]).fetchone():
-                        found = old.execute("SELECT * FROM contents WHERE hash = ?", [key])
-                        new.executemany("INSERT INTO contents VALUES (?, ?)", found)
-            new.commit()
-    except sqlite3.Error as error:
-        raise InputError(
-            f"{path} cannot be copied ({error}): make room, or drop it with `webcensus prune`"
-        ) from None
-    return dropped
-
-
-class _PackedRecord(NamedTuple):
-    offset: int
-    packed: bytes
-    plain: bytes
-
-    def field(self, name: str) -> str | None:
-        found = re.search(rb"(?m)^%b: *(.*?)\r?$" % name.encode(), self.plain.partition(b"\r\n\r\n")[0])
-        return found[1].decode() if found else None
-
-
-def _copy_warc(path: Path, target: Path, stand_ins: StandIns, committed: int) -> tuple[int, int]:
-    """It gives the number of visits that were left out, and the new length of the first `committed` bytes."""
-    dropped = size = 0
-    with target.open("wb") as out:
-        for name, group in groupby(_records(path), lambda record: record.field(NAME_FIELD)):
-            records = list(group)
-            if name and any(stand_ins.is_in(record.plain) for record in records):
-                dropped += 1
-                continue
-            for record in records:
-                out.write(_closing(record, stand_ins) if stand_ins.is_in(record.plain) else record.packed)
-                if record.offset < committed:
-                    size = out.tell()
-    return dropped, size
-
-
-def _closing(record: _PackedRecord, stand_ins: StandIns) -> bytes:
-    """The one record with names that belongs to no visit."""
-    hosts = stand_ins.text(record.plain.partition(b"\r\n\r\n")[2].decode()).split()
-    return closing_record(hosts, int(record.field(LEFT_OUT_FIELD) or 0))
-
-
-def _records(path: Path) -> Iterator[_PackedRecord]:
-    """Each is a gzip member of its own. One that a kill cut off was never committed, and is left out."""
-    offset = 0
-    rest = b""
-    with path.open("rb") as file:
-        while True:
-            member = zlib.decompressobj(wbits=31)
-            packed, plain = [], []
-            while not member.eof:
-                if not (block := rest or file.read(2**16)):
-                    return
-                try:
-                    plain.append(member.decompress(block))
-                except zlib.error:
-                    raise InputError(
-                        f"{path} is damaged: restore it, or drop it with `webcensus prune --warc`"
-                    ) from None
-                rest = member.unused_data
-                packed.append(block[: len(block) - len(rest)])
-            record = _PackedRecord(offset, b"".join(packed), b"".join(plain))
-            yield record
-            offset += len(record.packed)
+    return pages.PageCounts(in_store.dropped + in_warc.dropped, in_store.changed + in_warc.changed), notes

@@ -1,82 +1,83 @@
-"""Putting stand-ins into tables."""
+"""Erasing from a survey's tables, by what each column is declared to hold.
 
+In every row a forgotten name gives way to its stand-in. The name's own rows also lose all that is not safe.
+"""
+
+import json
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from webcensus.erasure.traces import Traces
+from webcensus.facts.category.rulebook import parking_service
+from webcensus.facts.core.declaration import Declaration
+from webcensus.names.clean import registrable_domain
 from webcensus.names.stand_ins import StandIns
+from webcensus.observe.visit.reading import ERASED
+from webcensus.store.personal import Holds, holds
+from webcensus.store.tables import HOSTS, INVALID
 
-_OWN_PATH = re.compile(r"^((?:content-)?location): (?![a-z]*:?//).*", re.MULTILINE)
+Row = dict[str, Any]
+
+_HOST = re.compile(r"(?<![\w.-])(?:[a-z0-9_-]+\.)+[a-z][a-z0-9-]*", re.IGNORECASE)
+_ORIGIN = re.compile(r"(https?://)(?:[^/@?#]*@)?(\[[^\]]*\]|[^/:?#]*)(:\d+)?", re.IGNORECASE)
+_SERVER = re.compile("(?m)^server: (.*)")
+_KEYS = ("host", "key", "family", "unit")  # the columns that tell whose a row is
 
 
+@dataclass(frozen=True)
 class Scrubber:
-    """A `Change` of any table's rows: it puts stand-ins for the forgotten names, in whichever column they stand.
+    """A `Change` of one table's rows."""
 
-    `families` has the new key of each family that only forgotten names are in. `cleared` has the kept columns to empty
-    for those names, each with its place in the list of them.
-    """
+    table: str
+    stand_ins: StandIns
+    traces: Traces
 
-    def __init__(self, stand_ins: StandIns, families: Mapping[str, str], cleared: Mapping[str, int]) -> None:
-        self._stand_ins = stand_ins
-        self._families = families
-        self._cleared = cleared
-
-    def __call__(self, rows: pa.RecordBatch, *, of_hosts: bool) -> pa.RecordBatch | None:
-        """Only `hosts` has the kept columns by their names, which may be those of any other table's columns."""
-        own = self._own(rows)
-        column = self._column_of_hosts if of_hosts else self._column
-        columns = [column(name, rows[name], own) for name in rows.schema.names]
-        if all(new is None for new in columns):
+    def __call__(self, rows: pa.RecordBatch) -> pa.RecordBatch | None:
+        places = sorted(set().union(*(self._touched(name, rows[name]) for name in rows.schema.names)))
+        old = rows.take(pa.array(places, pa.int64())).to_pylist()
+        new = list(map(self.row, old))
+        if new == old:
             return None
-        arrays = [old if new is None else new for old, new in zip(rows.columns, columns, strict=True)]
-        return pa.record_batch(arrays, rows.schema)
+        order = list(range(len(rows)))
+        for at, place in enumerate(places):
+            order[place] = len(rows) + at
+        return pa.concat_batches([rows, pa.RecordBatch.from_pylist(new, rows.schema)]).take(order)
 
-    def unit(self, key: str, /) -> str:
+    def row(self, row: Row) -> Row:
+        traces, host = self.traces, row.get("host")
+        is_own = host in traces.own or (host in traces.showing and "title" in row)
+        if host is None:
+            is_own = row.get("key") in traces.own | traces.templates
+        if self.table == INVALID.name:
+            is_own = self._replaced(row["text"]) != row["text"]
+        if self.table == HOSTS:
+            return {name: self._column_of_hosts(name, value, host, is_own) for name, value in row.items()}
+        new = self._record(row, is_own)
+        if traces.kept and row.get("kept"):
+            new["kept"] = [self._kept(*cell, host) for cell in zip(traces.kept, row["kept"], strict=True)]
+        if new.get("facts") and (is_own or host in traces.framing):
+            new["facts"] = json.dumps(json.loads(new["facts"]) | {ERASED: True})
+        return new
+
+    def unit(self, key: str) -> str:
         """A family, or a family and an address."""
         family, at, address = key.partition("@")
-        return self._families.get(family, self._stand_ins.text(family)) + at + address
+        return (self.traces.families.get(family) or self.stand_ins.text(family)) + at + address
 
-    def _own(self, rows: pa.RecordBatch) -> set[int]:
-        if "host" not in rows.schema.names:
-            return set()
-        return {at for at in self._mentions(rows["host"]) if self._stand_ins.covers(rows["host"][at].as_py())}
-
-    def _column_of_hosts(self, name: str, values: pa.Array, own: set[int]) -> pa.Array | None:
-        if name in self._cleared:
-            return self._column("title", values, own)
-        return self._column("" if name in ("journal", "kept", "unit") else name, values, own)
-
-    def _column(self, name: str, values: pa.Array, own: set[int]) -> pa.Array | None:
-        if name == "journal":  # it has pages in it, compressed
-            return pa.nulls(len(values), values.type) if values.null_count < len(values) else None
+    def _touched(self, name: str, values: pa.Array) -> set[int]:
+        """The rows that may change because of this column."""
+        if name == "journal" and self.table != HOSTS:
+            return set(pc.indices_nonzero(pc.is_valid(values)).to_pylist())
         places = self._mentions(values)
-        change = self._value
-        if name in ("family", "unit"):
+        if name in _KEYS and pa.types.is_string(values.type):
             keys = pc.list_element(pc.split_pattern(values, "@"), 0)
-            renamed = pc.is_in(keys, pa.array(list(self._families), pa.string()))
-            places.update(pc.indices_nonzero(renamed).to_pylist())
-            change = self.unit
-        emptied = own if name in ("title", "kept", "headers", "first_headers") else set()
-        if not (places or emptied):
-            return None
-        found = values.to_pylist()
-        for at in places:
-            found[at] = change(found[at])
-        for at in emptied:
-            found[at] = self._emptied(name, found[at])
-        changed = pa.array(found, values.type)
-        return None if changed.equals(values) else changed
-
-    def _emptied(self, name: str, value: Any, /) -> Any:
-        """What stays of a forgotten name's own value."""
-        if value is None or name == "title":
-            return None
-        if name == "kept":
-            return [None if at in self._cleared.values() else cell for at, cell in enumerate(value)]
-        return _OWN_PATH.sub(r"\1: /", value)
+            places.update(pc.indices_nonzero(pc.is_in(keys, self.traces.keys)).to_pylist())
+        return places
 
     def _mentions(self, values: pa.Array) -> set[int]:
         """The rows that may hold a name, at any depth."""
@@ -85,21 +86,97 @@ class Scrubber:
             return set(pc.list_parent_indices(values).take(inner).to_pylist()) if inner else set()
         if pa.types.is_struct(values.type):
             return set().union(*map(self._mentions, values.flatten()))
-        if pa.types.is_binary(values.type):
-            return {at for at, blob in enumerate(values.to_pylist()) if blob and self._stand_ins.is_in(blob)}
-        if not pa.types.is_string(values.type):
+        if not (pa.types.is_string(values.type) or pa.types.is_binary(values.type)):
             return set()
-        matches = pc.match_substring_regex(values, self._stand_ins.pattern, ignore_case=True)
+        matches = pc.match_substring_regex(values, self.stand_ins.pattern, ignore_case=True)
         return set(pc.indices_nonzero(matches).to_pylist())
 
-    def _value(self, value: Any, /) -> Any:
+    def _column_of_hosts(self, name: str, value: Any, host: str | None, is_own: bool) -> Any:
+        """A kept column or a user's fact may have the name of another table's column."""
+        if name in self.traces.kept:
+            return self._kept(name, value, host)
+        if name == "family":
+            return self.unit(value)
+        if not is_own:
+            return self._replaced(value)
+        return self._erased(name, self.traces.fact_columns.get(name) or holds(name), value)
+
+    def _record(self, record: Row, is_own: bool) -> Row:
+        return {name: self._column(name, value, is_own) for name, value in record.items()}
+
+    def _column(self, name: str, value: Any, is_own: bool) -> Any:
+        if value is None:
+            return None
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            # A form or a request belongs to the site that its URL is on, whoever framed that.
+            return [self._record(inner, is_own or self._is_own_url(inner.get("url"))) for inner in value]
+        if name == "journal":  # it has pages in it, compressed. Its task begins again.
+            return None
+        if name in ("family", "unit"):
+            return self.unit(value)
+        if not is_own:
+            return self._replaced(value)
+        if name == "facts":
+            return json.dumps(self._readings(json.loads(value)))
+        if name in ("headers", "first_headers"):  # having some is what makes a name a site
+            server = _SERVER.search(value)
+            return server[0] if server and server[1] in self.traces.safe.get("server", ()) else ""
+        return self._erased(name, holds(name, self.table), value)
+
+    def _erased(self, name: str, held: Holds, value: Any) -> Any:
+        """What stays of a value in a forgotten name's own row."""
+        if value is None or held is Holds.TEXT:
+            return None
+        if isinstance(value, list):
+            return [self._erased(name, held, item) for item in value]
+        match held:
+            case Holds.HOST:
+                return _HOST.sub(lambda host: self._host(host[0].lower()), value)
+            case Holds.URL:
+                origin = _ORIGIN.match(value)
+                return origin and f"{origin[1]}{self._erased(name, Holds.HOST, origin[2])}{origin[3] or ''}/"
+            case Holds.VALUE if str(value) not in self.traces.safe.get(name, ()):
+                # A value of its own keeps the counts of all other rows as they were.
+                return self.stand_ins.made_up(value) if isinstance(value, str) else None
+        return self._replaced(value)
+
+    def _host(self, host: str) -> str:
+        if (replaced := self.stand_ins.text(host)) != host and self.stand_ins.covers(host):
+            return replaced
+        if registrable_domain(host) in self.traces.domains:  # redirects within a domain decide its use
+            return replaced
+        return parking_service([host], "") or self.stand_ins.of_other(host)
+
+    def _readings(self, stored: Mapping[str, Any]) -> Row:
+        """Those of a visit. Only a fact that the survey declares keeps its reading."""
+        facts: dict[str, Declaration] = {fact.key: fact for fact in self.traces.facts}
+        readings = {key: value for key, value in stored.items() if key.startswith("_")}
+        for key, reading in stored.items():
+            if key in facts and isinstance(reading, list):
+                names = (column.name for column in facts[key].columns)
+                readings[key] = [
+                    self._erased(name, self.traces.fact_columns[name], value)
+                    for name, value in zip(names, reading, strict=True)
+                ]
+        return readings
+
+    def _kept(self, name: str, value: str | None, host: str | None) -> str | None:
+        if host in self.traces.own and value not in self.traces.kept[name]:
+            return None
+        return value and self.stand_ins.text(value)
+
+    def _is_own_url(self, url: str | None) -> bool:
+        origin = _ORIGIN.match(url or "")
+        return bool(origin and self.stand_ins.covers(origin[2].lower()))
+
+    def _replaced(self, value: Any) -> Any:
         match value:
+            case str() if value in self.traces.found_through_them:
+                return self.stand_ins.of_other(value)
             case str():
-                return self._stand_ins.text(value)
+                return self.stand_ins.text(value)
             case bytes():
-                return self._stand_ins.text(value.decode("latin-1")).encode("latin-1")
+                return self.stand_ins.content(value)
             case list():
-                return list(map(self._value, value))
-            case dict():
-                return {key: self._value(inner) for key, inner in value.items()}
+                return list(map(self._replaced, value))
         return value

@@ -17,6 +17,12 @@ LARGEST_FAMILY = 12
 SMALL_ADDRESS = 100
 
 
+Places = Mapping[str, Mapping[str, float]]
+"""By purpose, the `u` of some keys that do not follow from their text: a stand-in keeps its name's place in a draw."""
+NO_PLACES: Places = {}
+ACTIVE, DEEP, LIST = "active", "deep", "list"  # the purposes of the draws
+
+
 def u(seed: str, purpose: str, key: str) -> float:
     """A number in [0, 1) that looks uniform and depends on nothing but the arguments."""
     digest = hashlib.sha256(_prefix(seed, purpose) + key.encode()).digest()
@@ -66,7 +72,7 @@ def families_sql(source: str) -> str:
     """
 
 
-def sample_sql(source: str, *, method: Method, seed: str, cap: int) -> str:
+def sample_sql(source: str, *, method: Method, seed: str, cap: int, places: Places = NO_PLACES) -> str:
     """The sample of `source` (`host`, `ip`, `family`), one row a name.
 
     The columns are `host`, `ip`, `priority` (the family's u), `sampled`, and the address's numbers of
@@ -74,7 +80,7 @@ def sample_sql(source: str, *, method: Method, seed: str, cap: int) -> str:
     larger cap only adds names. The first family is kept even where it alone passes the cap. A census ignores
     the cap.
     """
-    priority = priority_sql(seed)
+    priority = priority_sql(seed, places)
     thinned = thinned_sql("addresses", method=method, cap=cap)
     return f"""
         WITH address_families AS (
@@ -91,9 +97,9 @@ def sample_sql(source: str, *, method: Method, seed: str, cap: int) -> str:
     """
 
 
-def priority_sql(seed: str) -> str:
+def priority_sql(seed: str, places: Places = NO_PLACES) -> str:
     """The expression that orders an address's families, from the column `family`."""
-    return u_sql(seed, "active", "family")
+    return u_sql(seed, ACTIVE, "family", places.get(ACTIVE))
 
 
 def thinned_sql(addresses: str, *, method: Method, cap: int) -> str:

@@ -1,85 +1,150 @@
-"""The made-up names that take the place of forgotten ones."""
+"""The made-up names that take the place of forgotten ones, and putting them into text, pages and certificates."""
 
 import base64
-import contextlib
+import codecs
 import hmac
 import re
+import ssl
 from collections.abc import Collection
 
-from webcensus.names.clean import readable, registrable_domain
+from webcensus.erasures import and_parents
+from webcensus.names.clean import public_suffix, readable, registrable_domain
+from webcensus.names.entries import is_tld
 
 MARK = "forgotten-"
-_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----(.*?)-----END", re.DOTALL)
-_DOT = r"(?:\.|%(?:25)?2e)"
-# A name begins where a word does, or after an escape of a URL, of a URL within a URL, or of JSON.
-_START = r"(?:(?<![^\W_])|(?<=%[0-9a-f]{2})|(?<=%25[0-9a-f]{2})|(?<=\\[nrt]))"
+_CERTIFICATE = re.compile(
+    r"-----BEGIN CERTIFICATE-----\s((?:[A-Za-z0-9+/=]{4}\s*)+)-----END CERTIFICATE-----\n?"
+)
+_DOT = r"(?:\\?\.|%(?:25)?2e|&#46;)"
+# Scripts that have no spaces put a name right between words, so their letters are not among these.
+_LETTER = "a-z0-9\u00c0-\u052f"
+# A label begins where no other goes on, or after an escape of a URL, of a URL within a URL, or of JSON.
+_START = (
+    rf"(?:(?<![{_LETTER}])(?<![{_LETTER}]-)"
+    r"|(?<=%[0-9a-f]{2})|(?<=%25[0-9a-f]{2})|(?<=\\[nrt])|(?<=\\u00[0-9a-f]{2}))"
+)
+_BEFORE = re.compile(
+    rf"{_START}(?:[a-z0-9._+-]{{1,64}}@)?(?P<under>(?:[a-z0-9-]{{1,63}}\.){{0,20}})\Z", re.IGNORECASE
+)
+_AFTER = re.compile(
+    rf"""(?![{_LETTER}])(?:(?P<root>(?::\d+)?(?:\\?/|%(?:25)?2f))(?:\\/|[^\s"'\\<>)])*)?""", re.IGNORECASE
+)
+_LABELS = re.compile(r"(?:[.-]+[a-z0-9]+){1,20}", re.IGNORECASE)
+_LONGEST_BEFORE = 64 + 253
 
 
 class StandIns:
-    """A name stands for itself and all under it. One `key` gives a name one stand-in."""
+    """A name stands for itself and all under it, and is matched by whole labels. One `key` gives it one stand-in."""
 
-    def __init__(self, names: Collection[str], key: str) -> None:
+    def __init__(
+        self, names: Collection[str], key: str, spared: Collection[str] = (), aliases: Collection[str] = ()
+    ) -> None:
+        """`spared` are other listed names that begin with a forgotten one, as `shop.example.cdn.example` does.
+
+        `aliases` are hosts that only the forgotten names lead to. A hoster's certificate may have them too.
+        """
+        self._spared = frozenset(spared)
         self.names = frozenset(names)
         self.key = key
         self._spelt = {spelling: name for name in names for spelling in (name, readable(name))}
         longest_first = sorted(self._spelt, key=len, reverse=True)
         self.pattern = "|".join(_DOT.join(map(re.escape, name.split("."))) for name in longest_first)
         """It finds every mention, and also longer names. Python and RE2 read it alike."""
-        self._find = re.compile(
-            rf"{_START}((?:[a-z0-9-]{{1,63}}\.){{0,20}}?)({self.pattern})(?![^\W_])"
-            r"""((?::\d+)?/[^\s"'\\<>]*)?""",
+        self._search = re.compile(self.pattern, re.IGNORECASE).search
+        # A search for plain bytes is many times quicker, and passes over nearly every page.
+        labels = "|".join(re.escape(name.partition(".")[0]) for name in self._spelt)
+        self._first_label = re.compile(labels.encode()) if labels.isascii() else None
+        # In a certificate, a name follows its length.
+        encoded = (name.encode() for name in (*names, *aliases))
+        self._in_certificate = re.compile(
+            b"|".join(
+                rb"(?:(?<![a-z0-9-])|(?<=\x%02x))%b" % (len(name), re.escape(name)) for name in encoded
+            ),
             re.IGNORECASE,
         )
-        self._in_bytes = re.compile(self.pattern.encode(), re.IGNORECASE).search
-        self.spared: set[str] = set()
-        """Other listed names that hold a forgotten one, as `my-shop.example` holds `shop.example`."""
 
     def covers(self, host: str) -> bool:
-        labels = host.split(".")
-        return any(".".join(labels[at:]) in self.names for at in range(len(labels)))
+        return not self.names.isdisjoint(and_parents(host))
 
     def of(self, name: str) -> str:
         """The suffix stays, and so does the registered domain of a name that is under one."""
         label, _, rest = name.partition(".")
         return f"{self.label(label)}.{rest}"
 
+    def of_other(self, host: str) -> str:
+        """For a host that a forgotten name pointed to, and that may be made of the same person's name."""
+        return host if host.startswith(MARK) else f"{self.label(host)}.{public_suffix(host)}"
+
+    def made_up(self, value: str) -> str:
+        """For any other text that must go, and yet stay apart from other values."""
+        return value if value.startswith(MARK) else self.label(value)
+
     def label(self, text: str) -> str:
         digest = self._digest(text)
         return MARK + digest[:11] + "234567"[ord(digest[11]) % 6]  # `is_stand_in` wants a digit
 
     def text(self, text: str) -> str:
-        """With stand-ins for the names. A URL of theirs loses its path."""
+        """With stand-ins for the names. A URL of theirs loses its path, and an e-mail address its mailbox."""
+        pieces: list[str] = []
+        done = place = 0
+        while found := self._search(text, place):
+            before = _BEFORE.search(text, max(done, found.start() - _LONGEST_BEFORE), found.start())
+            after = _AFTER.match(text, found.end())
+            if before and after and not self._is_another(before["under"], found):
+                stand_in = self._of_host(before["under"], found[0])
+                pieces += [text[done : before.start()], stand_in, after["root"] or ""]
+                done = after.end()
+            place = max(done, found.start() + 1)
+        return "".join([*pieces, text[done:]])
 
-        def replace(found: re.Match[str]) -> str:
-            if self._is_spared(text, found):
-                return found[0]
-            name = self._spelt.get(re.sub(_DOT, ".", found[2].lower()), found[2])
-            # Which name of a domain speaks for it depends on `www.` and on their lengths.
-            under = (
-                label if label in ("www", "") else self._digest(label + name)[: len(label)]
-                for label in found[1].lower().split(".")
-            )
-            path = "/" if found[3] else ""
-            return ".".join(under) + self.of(name) + path
+    def content(self, content: bytes) -> bytes:
+        """`text` for a page or a header. All bytes but those of the names stay as they are."""
+        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            text = content.decode("utf-16", "replace")
+            return content if (changed := self.text(text)) == text else changed.encode("utf-16")
+        if self._first_label and not self._first_label.search(content.lower()):
+            return content
+        return self.text(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
-        return self._find.sub(replace, text)
+    def certificates(self, chain: str) -> str:
+        """PEM with dashes over the names. It can still be read, and nothing checks a stored one's signature."""
+
+        def struck_out(pem: re.Match[str]) -> str:
+            encoded = base64.b64decode(f"{pem[1]}==")
+            changed = self._in_certificate.sub(lambda name: b"-" * len(name[0]), encoded)
+            return pem[0] if changed == encoded else ssl.DER_cert_to_PEM_cert(changed)
+
+        return _CERTIFICATE.sub(struck_out, chain)
 
     def is_in(self, content: bytes) -> bool:
-        """Whether stored bytes may mention a name, as text or in a certificate."""
-        if self._in_bytes(content):
+        """Whether stored bytes mention a name, as text or in a certificate."""
+        if self.content(content) != content:
             return True
-        for pem in _CERTIFICATE.findall(content):
-            with contextlib.suppress(ValueError):
-                if self._in_bytes(base64.b64decode(re.sub(rb"\\+[nr]", b"", pem))):
-                    return True
-        return False
+        if b"-----BEGIN" not in content:
+            return False
+        chains = re.sub(r"\\+n", "\n", content.decode("latin-1"))  # a WARC has them within JSON
+        return self.certificates(chains) != chains
 
-    def _is_spared(self, text: str, found: re.Match[str]) -> bool:
-        before = re.search(r"[\w.-]*\Z", text[max(0, found.start() - 253) : found.start()])
-        after = re.match(r"[\w.-]*", text[found.end(2) :])
-        assert before and after, "both may be empty"
-        whole = f"{before[0]}{found[1]}{found[2]}{after[0]}".lower().strip(".")
-        return not self.covers(whole) and (whole in self.spared or registrable_domain(whole) in self.spared)
+    def _of_host(self, under: str, spelt: str) -> str:
+        name = self._spelt.get(re.sub(_DOT, ".", spelt.lower()), spelt)
+        # Which name of a domain speaks for it depends on `www.` and on their lengths.
+        labels = (
+            label if label in ("www", "") else self._digest(label + name)[: len(label)]
+            for label in under.lower().split(".")
+        )
+        return ".".join(labels) + self.of(name)
+
+    def _is_another(self, under: str, found: re.Match[str]) -> bool:
+        """Whether it is only the start of another domain, as `shop.com` is of `shop.com.au`."""
+        if not (more := _LABELS.match(found.string, found.end())):
+            return False
+        rest = more[0].lower()
+        whole = f"{under}{found[0]}{rest}".lower()
+        if not self._spared.isdisjoint(and_parents(whole)):
+            return True
+        is_host = "." in rest and is_tld(rest.rpartition(".")[2])
+        return is_host and not rest.endswith(f".{registrable_domain(whole)}") and not self.covers(whole)
 
     def _digest(self, text: str) -> str:
-        return base64.b32encode(hmac.digest(self.key.encode(), text.encode(), "sha512")).decode().lower()
+        digest = hmac.digest(self.key.encode(), text.encode(errors="replace"), "sha512")
+        return base64.b32encode(digest).decode().lower()

@@ -511,6 +511,9 @@ class ExportKeywords(MemoryKeywords, total=False):
 
 class ForgetKeywords(TypedDict, total=False):
     clear: Annotated[Texts, Flag("COLUMN", "A kept column to empty for these names.")]
+    smallest_group: Annotated[
+        int, Flag("N", "Their kept values are emptied if fewer domains have them.", SMALLEST_GROUP, least=1)
+    ]
 
 
 class PruneKeywords(TypedDict, total=False):

@@ -12,7 +12,7 @@ from typing import Any, TypedDict
 
 from webcensus.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Stage(StrEnum):
@@ -103,6 +103,10 @@ class Manifest:
     category_audit: dict[str, int] = field(default_factory=dict)  # the `templates` and `labels` wanted
     audit_places: dict[str, float] = field(default_factory=dict)  # of forgotten names, in that audit's order
     forgotten: list[str] = field(default_factory=list)  # the entries of its `Erasures`
+    # By purpose and stand-in, the places that the forgotten names had in each draw.
+    places: dict[str, dict[str, float]] = field(default_factory=dict)
+    # By host, what the facts read in the headers and records that `forget` has erased.
+    last_readings: dict[str, dict[str, Any]] = field(default_factory=dict)
     archive_pruned: bool = False  # whether its WARC was given up on purpose
     # What the folder must hold: see `holdings.py`.
     files: list[str] | None = field(default_factory=list)  # None as an earlier release wrote it

@@ -4,20 +4,22 @@ The visits are made again on their stored pages, into a table of their own that 
 Only when all are done do `readings` and then `hosts` change, each by one rename.
 """
 
+import json
 from pathlib import Path
 
 from webcensus.errors import InputError
 from webcensus.estimators.audit.categories import keep_category_chances
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.registry import Registry
-from webcensus.observe.archives.stored import VISITS_WITH_PAGES, stored_pages
+from webcensus.observe.archives.stored import HAS_PAGE, VISITS_WITH_PAGES, stored_pages
 from webcensus.observe.engine.workers import open_pool
+from webcensus.observe.visit.reading import ERASED, READ_BY
 from webcensus.options.commands import AnalyseKeywords
 from webcensus.options.declaring import several
 from webcensus.outcomes import DOUBTED
 from webcensus.progress import Progress, log
 from webcensus.rulefiles import digest_of
-from webcensus.store.database import Cut, by_slices, literals, scalar
+from webcensus.store.database import Cut, by_slices, literal, literals, scalar
 from webcensus.store.folder import Folder
 from webcensus.store.opening import open_to_write
 from webcensus.store.tables import (
@@ -32,6 +34,8 @@ from webcensus.store.tables import (
 from webcensus.survey import networks
 from webcensus.survey.derive.hosts import derive
 from webcensus.survey.settings import registry_of
+
+MOST_IN_DOUBT = 0.1  # of the sites
 
 
 def analyse_survey(path: Path, given: AnalyseKeywords, progress: Progress) -> None:
@@ -78,39 +82,49 @@ def _facts_to_carry(folder: Folder, registry: Registry, without: tuple[str, ...]
 def _write_readings(folder: Folder, registry: Registry) -> bool:
     """Put the new findings in place of the old. A site whose pages are not stored keeps its own.
 
-    It gives whether every site was read again.
+    If such sites are few, their findings count only while their rules are the survey's, and are otherwise in doubt.
+    If they are many, the survey has two versions of a fact that has changed. It gives whether they are few.
     """
     with folder.connect(writer=True) as db:
+        erased = f"(FROM {VISITS_WITH_PAGES} WHERE contains(facts, '\"{ERASED}\"'))"
         db.execute(f"""
-            CREATE VIEW fresh AS SELECT host, {", ".join(Findings._fields)} FROM {ANALYSIS_VISITS.name}
+            CREATE VIEW fresh AS SELECT host, {", ".join(Findings._fields)}
+            FROM {ANALYSIS_VISITS.name} ANTI JOIN {erased} USING (host)
             WHERE state = '{VisitState.DONE}' AND headers NOTNULL
         """)
-        sites = scalar(db, f"SELECT count(*) FROM {VISITS_WITH_PAGES}")
-        unread = scalar(db, f"SELECT count(*) FROM {VISITS_WITH_PAGES} ANTI JOIN fresh USING (host)")
+        sites = scalar(db, f"SELECT count(*) FROM {VISITS_WITH_PAGES} ANTI JOIN {erased} USING (host)")
+        unread = sites - scalar(db, f"SELECT count(*) FROM {VISITS_WITH_PAGES} SEMI JOIN fresh USING (host)")
+        are_few: bool = unread <= sites * MOST_IN_DOUBT
         if unread:
+            fate = "are in doubt where the rules have changed" if are_few else "keep their categories"
             log.warning(
-                f"{folder.path} has no pages for {unread:,} of its {sites:,} sites: they keep their categories, and "
+                f"{folder.path} has no pages for {unread:,} of its {sites:,} sites: they {fate}, and "
                 "get only the facts that DNS and headers give"
             )
         if unread == sites:
             return not unread
+        read_by = {fact.name: fact.versions for fact in folder.facts_of_visits()}
+        marked = f"json_merge_patch({literal(json.dumps({READ_BY: read_by}))}, coalesce(facts, '{{}}'))::TEXT"
         select = f"""
             WITH read AS (
                 FROM some_old SEMI JOIN some_fresh USING (host)
                 WHERE state = '{VisitState.DONE}' AND outcome NOT IN {literals(DOUBTED)}
             )
+            SELECT * REPLACE (if({are_few} AND {HAS_PAGE}, {marked}, facts) AS facts)
             FROM some_old ANTI JOIN read USING (host)
             UNION ALL BY NAME
             -- The values of a user's facts whose code is not given stay beside the new ones.
             SELECT read.* EXCLUDE ({", ".join(Findings._fields)}), some_fresh.* EXCLUDE (host, facts),
-                   json_merge_patch(read.facts, coalesce(some_fresh.facts, '{{}}'))::TEXT AS facts
+                   json_merge_patch(
+                       coalesce(read.facts, '{{}}'), '{{"{READ_BY}": null}}', coalesce(some_fresh.facts, '{{}}')
+                   )::TEXT AS facts
             FROM read JOIN some_fresh USING (host)
         """
         cuts = {"some_old": Cut("visits", "host"), "some_fresh": Cut("fresh", "host")}
         source = by_slices(db, folder.rows(VISITS), lambda: select, **cuts)
         fresh = {fact.name: fact for fact in registry.declared(in_visit=True)}
-        older = [fact for fact in folder.facts_of_visits() if unread or fact.name not in fresh]
+        older = [fact for fact in folder.facts_of_visits() if not are_few or fact.name not in fresh]
         facts = with_all_versions([*older, *fresh.values()])
         stamp = Stamp(tuple(facts), last_part=folder.last_part(VISITS))
         folder.write(db, READINGS.name, f"FROM {source}", stamp)
-    return not unread
+    return are_few

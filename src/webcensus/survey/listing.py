@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from webcensus.errors import InputError
-from webcensus.estimators.sample import LARGEST_FAMILY, families_sql, u, u_sql
+from webcensus.estimators.sample import LARGEST_FAMILY, LIST, NO_PLACES, Places, families_sql, u, u_sql
 from webcensus.names.clean import split_name
 from webcensus.names.entries import ZoneRecord
 from webcensus.names.lists import Entry, read_list
@@ -30,14 +30,13 @@ _BATCH = 65_536
 _ENTRIES = Table("entries", schema(host=TEXT, domain=TEXT, suffix=TEXT, key=TEXT, kept=TEXTS, place=COUNT))
 # Of every line, so that a list is counted although only a sample of it is kept.
 _HASHES = Table("hashes", schema(names=COUNT, registrations=COUNT))
-_PURPOSE = "list"
 _LABEL = "split_part(domain, '.', 1)"
 _IS_SUBDOMAIN = f"NOT ({NAMES_ITS_DOMAIN})"
 
 
-def heads_sql(seed: str, share: float) -> str:
+def heads_sql(seed: str, share: float, places: Places = NO_PLACES) -> str:
     """SQL for whether a name's registered domain is in the sample. Without that, a sub-domain heads nothing."""
-    return f"{u_sql(seed, _PURPOSE, _LABEL)} < {share!r}" if share < 1 else "true"
+    return f"{u_sql(seed, LIST, _LABEL, places.get(LIST))} < {share!r}" if share < 1 else "true"
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +51,7 @@ class ListSample:
     def may_hold(self, entry: Sequence[Any]) -> bool:
         """It decides for a domain and its `www.`. A sub-domain's fate depends on how many its domain has."""
         name, domain, _suffix, key, _kept, _place = entry
-        if (name != domain and name != with_www(domain)) or u(self.seed, _PURPOSE, key) < self.share:
+        if (name != domain and name != with_www(domain)) or u(self.seed, LIST, key) < self.share:
             return True
         return name in self.wanted
 
@@ -72,7 +71,7 @@ class ListSample:
                     WHERE {_IS_SUBDOMAIN} GROUP BY domain HAVING count(*) > {LARGEST_FAMILY}
                 ) USING (domain)
             )
-            WHERE {u_sql(self.seed, _PURPOSE, f"if(stands_alone, {own}, {_LABEL})")} < {self.share!r}
+            WHERE {u_sql(self.seed, LIST, f"if(stands_alone, {own}, {_LABEL})")} < {self.share!r}
                OR host IN (FROM wanted_names)
         """
 

@@ -196,14 +196,15 @@ def draw(folder: Folder, settings: RunKeywords) -> None:
     with folder.connect(writer=True) as db:
         frame = "(SELECT host, ip, family FROM names JOIN answers USING (host) WHERE ip NOTNULL)"
         rest = "(FROM frame ANTI JOIN must_visit USING (host))"
+        seed, places = settings["seed"], folder.manifest.places
         drawn = sample_sql(
-            rest, method=Method(settings["method"]), seed=settings["seed"], cap=settings["max_per_address"]
+            rest, method=Method(settings["method"]), seed=seed, cap=settings["max_per_address"], places=places
         )
         # A name that must be visited is no part of its address's draw, and stands for itself alone.
         select = f"""
             FROM ({drawn})
             UNION ALL
-            SELECT host, ip, {priority_sql(settings["seed"])}, true, 1, 1 FROM frame SEMI JOIN must_visit USING (host)
+            SELECT host, ip, {priority_sql(seed, places)}, true, 1, 1 FROM frame SEMI JOIN must_visit USING (host)
         """
         sample = by_slices(db, folder.rows(NAMES), lambda: select, frame=Cut(frame, "ip"))
         folder.write(db, SAMPLE.name, f"FROM {sample}")

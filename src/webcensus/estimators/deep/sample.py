@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from webcensus.estimators.sample import u_sql
+from webcensus.estimators.sample import DEEP, NO_PLACES, Places, u_sql
 from webcensus.options.commands import Design
 
 if TYPE_CHECKING:
@@ -84,7 +84,9 @@ def _largest(fits: Callable[[float], bool], limit: float) -> float:
     return low
 
 
-def draw(db: "DuckDBPyConnection", *, design: Design, seed: str, budget: int) -> None:
+def draw(
+    db: "DuckDBPyConnection", *, design: Design, seed: str, budget: int, places: Places = NO_PLACES
+) -> None:
     """Draw from the view `hosts` into the tables `drawn_units` and `drawn_names`.
 
     A unit is a family, or in host-ip a family's names on one address. It has its chance `pi`, its `band`, whose other
@@ -99,10 +101,11 @@ def draw(db: "DuckDBPyConnection", *, design: Design, seed: str, budget: int) ->
         FROM hosts WHERE ip NOTNULL GROUP BY ip
     """)
     by_family = design == Design.FAMILIES
+    u = u_sql(seed, DEEP, "family", places.get(DEEP))
     if by_family:
-        _draw_families(db, seed, budget)
+        _draw_families(db, u, budget)
     else:
-        _draw_addresses(db, seed, budget)
+        _draw_addresses(db, seed, u, budget)
     db.execute(f"""
         CREATE OR REPLACE TABLE drawn_names AS
         SELECT host, unit, drawn_units.priority
@@ -116,7 +119,7 @@ def _class_sql(limits: Sequence[int]) -> str:
     return " + ".join(f"(count(*) > {limit})::INTEGER" for limit in limits)
 
 
-def _draw_families(db: "DuckDBPyConnection", seed: str, budget: int) -> None:
+def _draw_families(db: "DuckDBPyConnection", u: str, budget: int) -> None:
     db.execute("""
         CREATE OR REPLACE TEMP TABLE frame_families AS
         SELECT family, ip, band, names
@@ -127,7 +130,6 @@ def _draw_families(db: "DuckDBPyConnection", seed: str, budget: int) -> None:
         db.execute("SELECT names, count(*) FROM frame_families GROUP BY 1 ORDER BY 1").fetchall()
     )
     pi = chances(histogram, budget)
-    u = u_sql(seed, "deep", "family")
     # The priority is the order in which a growing budget takes families in.
     db.execute(
         f"""
@@ -141,7 +143,7 @@ def _draw_families(db: "DuckDBPyConnection", seed: str, budget: int) -> None:
     )
 
 
-def _draw_addresses(db: "DuckDBPyConnection", seed: str, budget: int) -> None:
+def _draw_addresses(db: "DuckDBPyConnection", seed: str, u: str, budget: int) -> None:
     db.execute("""
         CREATE OR REPLACE TEMP TABLE frame_families AS SELECT DISTINCT ip, family FROM hosts WHERE ip NOTNULL
     """)
@@ -164,7 +166,7 @@ def _draw_addresses(db: "DuckDBPyConnection", seed: str, budget: int) -> None:
         )
         SELECT family || '@' || ip AS unit, family, addresses.*,
                (drawn_addresses / stratum_addresses) * (drawn_units / address_units) AS pi,
-               (SELECT count(*) FROM frame_families) AS frame_units, {u_sql(seed, "deep", "family")} AS priority
+               (SELECT count(*) FROM frame_families) AS frame_units, {u} AS priority
         FROM addresses JOIN frame_families USING (ip)
         QUALIFY row_number() OVER (PARTITION BY ip ORDER BY priority) <= drawn_units ORDER BY unit
         """,

@@ -72,6 +72,14 @@ class Declaration:
         """What its values are stored under. Those of one key have the same types."""
         return f"{self.name}@{digest_of([(column.field, column.type.value) for column in self.columns])}"
 
+    @property
+    def versioned_key(self) -> str:
+        return f"{self.key}@{self.version}"
+
+    @property
+    def versions(self) -> list[str]:
+        return (self.version or "").split(MIXED)
+
     def is_like(self, other: "Declaration") -> bool:
         """Whether a change between the two can only be a change in the web."""
         return self.version == other.version and MIXED not in (self.version or MIXED)

@@ -14,7 +14,7 @@ from typing import Any
 from webcensus.errors import InputError
 from webcensus.facts.core.declaration import Base, Column, Declaration, Need, ValueType
 from webcensus.facts.core.observation import Observation
-from webcensus.rulefiles import RuleFile, digest_of
+from webcensus.rulefiles import Row, RuleFile, digest_of
 
 Value = bool | int | float | str | list[str] | None
 
@@ -114,9 +114,14 @@ class Fact:
         """The declaration, with a version that also covers the columns and the rules in force."""
         own = self.declaration
         parser = metadata.version("turbohtml") if own.needs is Need.PAGE else None
-        rows = [[*file.own_rows(), *file.rows] for file in self.rules]
+        # A user's note decides nothing, and `forget` may have to empty it.
+        rows = [[*map(_without_note, file.own_rows()), *file.rows] for file in self.rules]
         columns = [(column.field, column.type.value) for column in own.columns]
         return replace(own, version=digest_of([own.version, own.needs.value, columns, rows, parser]))
+
+
+def _without_note(row: Row) -> Row:
+    return {name: cell for name, cell in row.items() if name != "note"}
 
 
 def fact(

@@ -28,9 +28,8 @@ from webcensus.store.stages import label
 from webcensus.store.tables import ANALYSIS_CAPTURES, ANALYSIS_VISITS, VisitState
 
 _SHARD_VISITS, _LEAST_SHARD_VISITS, _SHARD_BYTES = 2000, 200, 32 * 2**20
-VISITS_WITH_PAGES = (
-    f"(FROM visits WHERE state = '{VisitState.DONE}' AND headers NOTNULL AND final_url NOTNULL)"
-)
+HAS_PAGE = f"state = '{VisitState.DONE}' AND headers NOTNULL AND final_url NOTNULL"
+VISITS_WITH_PAGES = f"(FROM visits WHERE {HAS_PAGE})"
 
 Fronts = Iterator[tuple[str, Found]]
 """By host: one of our own visits, or the response at which a visit on another crawler's archive ended."""

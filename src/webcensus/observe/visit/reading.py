@@ -4,6 +4,8 @@ A fact that needs the certificate or the page is read in the visit, by the worke
 read afterwards from the tables, so that they can be added to a survey that has kept no page.
 
 The column `facts` of a visit is a JSON object: for each fact's key, its reading, which lists its columns' values.
+A visit that an analysis could not read again also has, under `READ_BY`, the versions that its readings are of.
+One has `ERASED` if `forget` has taken its page or one of its frames, so that it is not read again.
 """
 
 import json
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
 
 # An address's signature is the fullest that its connections gave: one from a packet, else one with a window.
 SIGNATURE_MARKS = ("ttl=", "win=")
+
+
+READ_BY, ERASED = "_read_by", "_erased"
 
 
 class Known(NamedTuple):
@@ -87,12 +92,13 @@ def read_name(registry: Registry, of_visits: Sequence[Declaration], known: Known
         observed.pop("secure", None)
     readings |= read_facts(registry.needing(Need.HEADERS), observed)
     stored = json.loads(findings.facts) if findings.facts else {}
+    read_by = stored.get(READ_BY, {})
     for fact in of_visits:
         needs_page = fact.needs is Need.PAGE
         if needs_page and known.redirects_inward:
             continue
         in_doubt = findings.outcome in INCONCLUSIVE_OUTCOMES if needs_page else known.connection_in_doubt
-        if in_doubt:
+        if in_doubt or (fact.name in read_by and not {*read_by[fact.name]} <= {*fact.versions}):
             readings[fact.key] = None
         elif fact.name not in registry.without_function:
             readings[fact.key] = stored.get(fact.key)
@@ -103,6 +109,14 @@ def stored_value_sql(fact: Declaration, field: str) -> str:
     """SQL for one value of a fact, as text, from the column `facts` of a visit."""
     place = [column.field for column in fact.columns].index(field)
     return f"""(facts ->> '$."{fact.key}"[{place}]')"""
+
+
+def is_outdated_sql(fact: Declaration) -> str:
+    """SQL for whether a visit was read by another version of a fact than the survey's."""
+    read_by = f"(facts -> '$.{READ_BY}.{fact.name}')::TEXT[]"
+    return (
+        f"""if(contains(facts, '"{READ_BY}"'), NOT list_has_all({fact.versions}, {read_by}), false) IS TRUE"""
+    )
 
 
 def read_domain(

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from webcensus.facts.core.declaration import Declaration, Need, ValueType
 from webcensus.facts.core.observation import Location
-from webcensus.facts.core.registry import Registry
+from webcensus.facts.core.registry import Reading, Registry
 from webcensus.observe.visit.reading import Known, read_domain, read_name
 from webcensus.progress import log
 from webcensus.store.database import batches
@@ -36,11 +36,23 @@ def known_sql(names: str, visits: str, sites: str, networks: str, signatures: st
     )"""
 
 
+def rests_on_text(fact: Declaration) -> bool:
+    """Whether it is read from the tables, and from what `forget` erases there. An address stays."""
+    return not fact.needs.in_visit and fact.name not in ("network", "ipv6")
+
+
 class FactReader:
     """It reads the registry's facts, and takes those that were read in the visits as they are."""
 
-    def __init__(self, registry: Registry, of_visits: Sequence[Declaration], kinds: Sequence[str]) -> None:
-        """`kinds` are those of the DNS records that the survey has."""
+    def __init__(
+        self,
+        registry: Registry,
+        of_visits: Sequence[Declaration],
+        kinds: Sequence[str],
+        last_readings: Mapping[str, Mapping[str, Reading]],
+    ) -> None:
+        """`kinds` are those of the DNS records that the survey has. `last_readings` are the manifest's."""
+        self._last_readings = last_readings
         self._registry, self._of_visits = registry, of_visits
         with registry.rules.in_force():
             self._of_domains = registry.of_domains(kinds)
@@ -90,6 +102,9 @@ class FactReader:
         readings = read_name(self._registry, self._of_visits, known) if has_home else {}
         if self._of_domains:
             readings |= read_domain(self._of_domains, domain, records or {})
+        if (last := self._last_readings.get(known.host)) is not None:
+            erased = (fact for fact in self._facts if rests_on_text(fact) and fact.key in readings)
+            readings |= {fact.key: last.get(fact.versioned_key) for fact in erased}
         row: list[object] = [known.host]
         not_told = []
         for fact in self._facts:

@@ -13,10 +13,19 @@ from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.observation import RECORD_KINDS
 from webcensus.facts.core.registry import Registry
 from webcensus.observe.engine.deadline import sample_so_far
-from webcensus.observe.visit.reading import SIGNATURE_MARKS
+from webcensus.observe.visit.reading import SIGNATURE_MARKS, is_outdated_sql
 from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome
 from webcensus.progress import Progress
-from webcensus.store.database import Cut, as_table, by_slices, held_by_slices, identifier, literal, literals
+from webcensus.store.database import (
+    Cut,
+    as_table,
+    by_slices,
+    held_by_slices,
+    identifier,
+    literal,
+    literals,
+    scalar,
+)
 from webcensus.store.derived import derived
 from webcensus.store.folder import DISCOVERED, Folder
 from webcensus.store.hosts import replaced, with_free_column_names, with_uses
@@ -95,9 +104,10 @@ def hosts_source(
     """Work out `hosts`, and give its SQL and its facts. Unfinished work is `pending`."""
     names = folder.rows(NAMES)
     drawn = _drawn(db, folder)
-    visits = _finished_visits(db, drawn)
+    of_visits = _facts_of_visits(folder, registry, carried)
+    visits = _finished_visits(db, drawn, of_visits)
     kinds = RECORD_KINDS if has_all_records(folder) else kinds_in_zones(db)
-    reader = FactReader(registry, _facts_of_visits(folder, registry, carried), kinds)
+    reader = FactReader(registry, of_visits, kinds, folder.manifest.last_readings)
     facts = _all_facts(folder, registry, reader, carried)
     columns = _columns(facts, folder.manifest.kept_columns, reader, carried)
 
@@ -131,12 +141,19 @@ def _drawn(db: duckdb.DuckDBPyConnection, folder: Folder) -> str:
     return sample_so_far(db, folder.rows(NAMES))
 
 
-def _finished_visits(db: duckdb.DuckDBPyConnection, drawn: str) -> str:
+def _finished_visits(db: duckdb.DuckDBPyConnection, drawn: str, of_visits: Sequence[Declaration]) -> str:
     """A visit is left out where a new sample, or one that was cut short, does not hold its name."""
+    visits = visits_with_secure(db)
+    [category] = (fact for fact in of_visits if fact.name == "category")
+    if scalar(db, f"SELECT EXISTS (FROM visits WHERE {is_outdated_sql(category)})"):
+        is_open = f"{is_outdated_sql(category)} AND outcome NOT IN {literals(INCONCLUSIVE_OUTCOMES)}"
+        in_doubt = dict.fromkeys(("category", "evidence", "structure", "content"), "NULL")
+        in_doubt["outcome"] = literal(Outcome.NOT_READ_AGAIN)
+        visits = replaced(visits, {name: f"if({is_open}, {new}, {name})" for name, new in in_doubt.items()})
     db.execute(f"""
         CREATE VIEW finished AS
         SELECT visits.* EXCLUDE (journal, requests, looks, discovered), ip, priority
-        FROM {visits_with_secure(db)} AS visits JOIN {drawn} USING (host) WHERE sampled AND state = '{VisitState.DONE}'
+        FROM {visits} AS visits JOIN {drawn} USING (host) WHERE sampled AND state = '{VisitState.DONE}'
     """)
     return "finished"
 
@@ -149,7 +166,7 @@ def _by_domain(db: duckdb.DuckDBPyConnection, folder: Folder, visits: str) -> st
         SELECT names.*, ip, outcome AS answer, addresses, len(addresses) > 1 AS balanced, final_host
         FROM names LEFT JOIN answers USING (host) LEFT JOIN {leaving} USING (host)
     )"""
-    is_drawn = heads_sql(manifest.settings.get("seed", ""), manifest.list_share)
+    is_drawn = heads_sql(manifest.settings.get("seed", ""), manifest.list_share, manifest.places)
     select = f"""
         SELECT * EXCLUDE (final_host), {redirects_inward_sql("located", "located")} AS redirects_inward,
                host IN (SELECT arg_min(host, (ip IS NULL, length(host), host)) FROM located GROUP BY domain)
