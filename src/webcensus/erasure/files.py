@@ -10,17 +10,18 @@ from webcensus.audits.sheet import without_hosts
 from webcensus.erasure.traces import Traces
 from webcensus.errors import InputError
 from webcensus.names.stand_ins import StandIns
+from webcensus.present.report.kept import kept_reports
 from webcensus.present.report.publish import STALE_PAGE
-from webcensus.store.folder import REPORT
-from webcensus.store.personal import Keeps, keeps
+from webcensus.store.folder import Folder
+from webcensus.store.personal import Keeps
+from webcensus.store.stale import reports_in
 
 _LARGEST_SEARCHED = 64 * 2**20  # bytes, of a file that is not ours
-_OUR_FOOTER = b"Made with webcensus."
 
 
-def erased(path: Path, name: str, stand_ins: StandIns, traces: Traces) -> bytes | None:
-    """What is to replace the file that has this `name` in its survey. It is None for one that stays as it is."""
-    match keeps(name):
+def erased(path: Path, kind: Keeps | None, stand_ins: StandIns, traces: Traces) -> bytes | None:
+    """What is to replace a file. It is None for one that stays as it is."""
+    match kind:
         case Keeps.HOSTS:
             lines = path.read_text("utf-8").splitlines()
             hosts = (host for host in lines if host not in traces.own and stand_ins.text(host) == host)
@@ -28,18 +29,20 @@ def erased(path: Path, name: str, stand_ins: StandIns, traces: Traces) -> bytes 
         case Keeps.RULES:
             rows = (_without_title(row, traces) for row in path.read_bytes().splitlines(keepends=True))
             return stand_ins.content(b"".join(rows))
-        case Keeps.OPTIONS:
-            options = path.read_text("utf-8", "replace")
-            with contextlib.suppress(ValueError):  # escapes would hide a name in another script
-                options = json.dumps(json.loads(options), ensure_ascii=False)
-            return stand_ins.text(options).encode(errors="backslashreplace")
-        case Keeps.REPORT if name == REPORT or (
-            mentions(path, stand_ins) and _OUR_FOOTER in path.read_bytes()
-        ):
-            return STALE_PAGE.encode()
+        case Keeps.SETTINGS:
+            return _settings(path, stand_ins, traces)
         case Keeps.SHEET:
             return _sheet(path, stand_ins, traces)
     return None
+
+
+def emptied_reports(folder: Folder, stand_ins: StandIns) -> Iterator[tuple[Path, bytes]]:
+    """Our reports and their tables that have a name. Those whose options are kept are written again afterwards."""
+    for page in reports_in(folder.path):
+        if mentions(page, stand_ins):
+            yield page, STALE_PAGE.encode()
+    tables = {folder.path / name for report in kept_reports(folder) for name in report.csv_files}
+    yield from ((path, b"") for path in still_naming(tables & {*folder.path.rglob("*.csv")}, stand_ins))
 
 
 def mentions(path: Path, stand_ins: StandIns) -> bool:
@@ -49,7 +52,7 @@ def mentions(path: Path, stand_ins: StandIns) -> bool:
 
 
 def still_naming(paths: Iterable[Path], stand_ins: StandIns) -> Iterator[Path]:
-    """Of some files that are the user's own, such as lists, those that have a name."""
+    """Those of the files that have a name."""
     for path in paths:
         with contextlib.suppress(OSError):
             if path.is_file() and mentions(path, stand_ins):
@@ -60,6 +63,16 @@ def _without_title(row: bytes, traces: Traces) -> bytes:
     """The label of a template has a page's title for its note."""
     cells = row.split(b"\t")
     return b"\t".join([*cells[:2], b"\n"]) if cells[0].decode(errors="replace") in traces.templates else row
+
+
+def _settings(path: Path, stand_ins: StandIns, traces: Traces) -> bytes:
+    def without_title(record: dict[str, object]) -> dict[str, object]:
+        return record | {"note": ""} if record.get("template") in traces.templates else record
+
+    text = path.read_text("utf-8", "replace")
+    with contextlib.suppress(ValueError):  # escapes would hide a name in another script
+        text = json.dumps(json.loads(text, object_hook=without_title), indent=1, ensure_ascii=False)
+    return stand_ins.text(text).encode(errors="backslashreplace")
 
 
 def _sheet(path: Path, stand_ins: StandIns, traces: Traces) -> bytes | None:

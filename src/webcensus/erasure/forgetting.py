@@ -68,12 +68,13 @@ def forget_names(path: Path, given: Sequence[str], settings: ForgetKeywords) -> 
         _require_known([name for name in names if not earlier.of(name)], folders, path)
         stand_ins = StandIns(names, key)
         done = [_forget(folder, stand_ins, cleared, settings["smallest_group"]) for folder in folders]
-    for survey in done:
+    for place, survey in enumerate(done):
         if (folder := Folder.open(survey.path)).manifest.is_done(Stage.DERIVE):
             renew_report(folder)
-    if not (path / MANIFEST).exists():
-        beside = files.still_naming(sorted(path.iterdir()), stand_ins)
-        done[-1] = done[-1]._replace(left=(*done[-1].left, *beside))
+        users = [file for file, name in _files_of(folder) if keeps(name) in (None, Keeps.SHEET, Keeps.REPORT)]
+        if survey is done[-1] and not (path / MANIFEST).exists():
+            users += sorted(path.absolute().iterdir())
+        done[place] = survey._replace(left=tuple(files.still_naming(users, stand_ins)))
     return done
 
 
@@ -155,7 +156,6 @@ def _forget(folder: Folder, stand_ins: StandIns, clear: Collection[str], smalles
     staged = folder.work / "staged"
     staged.mkdir()
     counts, notes = _stage_pages(folder, staged, stand_ins)
-    left: list[Path] = []
     for path, name in list(_files_of(folder)):
         target = staged / name
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -163,10 +163,10 @@ def _forget(folder: Folder, stand_ins: StandIns, clear: Collection[str], smalles
             scrubber = Scrubber(_table_of(name), stand_ins, traces)
             if path in notes or needs_change(path, scrubber):
                 rewrite(path, target, scrubber, notes.get(path))
-        elif (content := files.erased(path, name, stand_ins, traces)) is not None:
+        elif (content := files.erased(path, keeps(name), stand_ins, traces)) is not None:
             target.write_bytes(content)
-        elif keeps(name) in (None, Keeps.SHEET, Keeps.REPORT):
-            left += files.still_naming([path], stand_ins)
+    for path, content in files.emptied_reports(folder, stand_ins):
+        (staged / path.relative_to(folder.path)).write_bytes(content)
     (staged / MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
     folder.drop_analysis()
     for path, name in list(_files_of(folder)):
@@ -175,7 +175,7 @@ def _forget(folder: Folder, stand_ins: StandIns, clear: Collection[str], smalles
     replace_files(folder.path, staged)
     if manifest.command == "import":
         log.warning(f"the archives that {folder.path} was imported from are not changed")
-    return Forgotten(folder.path, len(traces.listed), counts.dropped, counts.changed, tuple(left))
+    return Forgotten(folder.path, len(traces.listed), counts.dropped, counts.changed)
 
 
 def _manifest(db: DuckDBPyConnection, folder: Folder, scrubber: Scrubber) -> Manifest:

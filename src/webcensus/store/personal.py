@@ -16,6 +16,7 @@ from webcensus.store.folder import (
     PAGES,
     REPORT_OPTIONS,
 )
+from webcensus.store.holdings import RULES
 from webcensus.store.stages import TABLES
 from webcensus.store.tables import ANALYSIS_CAPTURES, ANALYSIS_VISITS
 
@@ -87,7 +88,8 @@ class Keeps(Enum):
     HOSTS = auto()
     """One on each line."""
     RULES = auto()
-    OPTIONS = auto()
+    SETTINGS = auto()
+    """A user's, in JSON."""
     REPORT = auto()
     SHEET = auto()
     LEFTOVER = auto()
@@ -102,8 +104,8 @@ _FILES = {
     Keeps.MANIFEST: [MANIFEST],
     Keeps.HOSTS: [DISCOVERED, FOUND_HOSTS],
     Keeps.RULES: [f"{AUDIT_RULES}/*.tsv"],
-    Keeps.OPTIONS: [REPORT_OPTIONS],
-    Keeps.REPORT: ["*.html"],
+    Keeps.SETTINGS: [REPORT_OPTIONS, RULES],
+    Keeps.REPORT: ["*.htm*"],
     Keeps.SHEET: ["*.csv"],
     Keeps.LEFTOVER: [
         "*.damaged",

@@ -27,7 +27,8 @@ Link = Callable[[str, str], str | None]
 
 EMBEDDED_ROWS = 2000  # of a table's CSV inside the page
 STALE_PAGE = (
-    "<!doctype html><title>No report</title><body><p>Run <code>webcensus forget</code> again to get a report."
+    "<!doctype html><title>No report</title><body><p>This report had a name that is now erased. "
+    "Run <code>webcensus report</code> to get it again."
 )
 
 
