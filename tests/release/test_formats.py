@@ -134,6 +134,19 @@ def test_a_comparison_with_the_first_release_warns_that_they_count_differently(t
         assert any("count differently" in it for it in webcensus.compare(old, new)["warnings"]) == warned
 
 
+@pytest.mark.parametrize("kept", [1, "2-full"], indirect=True)
+def test_it_can_forget_names_and_keeps_its_figures(kept):
+    folder, _ = kept
+    survey = webcensus.open_survey(folder)
+    names = survey.query(
+        "SELECT DISTINCT domain FROM hosts WHERE NOT domain ^@ 'forgotten-' ORDER BY ALL LIMIT 40"
+    )
+    before = survey.summary()
+    assert webcensus.forget(folder, names[0].to_pylist())[0].names >= 40
+    moved = differences(webcensus.open_survey(folder).summary(), before)
+    assert [place for place in moved if "/key: 'forgotten-" not in place] == []
+
+
 def test_its_observations_still_give_its_figures(kept):
     folder, expected = kept
     manifest = json.loads((folder / "survey.json").read_text())

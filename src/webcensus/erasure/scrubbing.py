@@ -135,6 +135,8 @@ class Scrubber:
             case Holds.URL:
                 origin = _ORIGIN.match(value)
                 return origin and f"{origin[1]}{self._erased(name, Holds.HOST, origin[2])}{origin[3] or ''}/"
+            case Holds.VALUE if self.stand_ins.covers(str(value)):  # a domain that is its own operator
+                return self._replaced(value)
             case Holds.VALUE if str(value) not in self.traces.safe.get(name, ()):
                 # A value of its own keeps the counts of all other rows as they were.
                 return self.stand_ins.made_up(value) if isinstance(value, str) else None

@@ -7,6 +7,7 @@ Only when all are done do `readings` and then `hosts` change, each by one rename
 import json
 from pathlib import Path
 
+from webcensus.erasures import is_stand_in_sql
 from webcensus.errors import InputError
 from webcensus.estimators.audit.categories import keep_category_chances
 from webcensus.facts.core.declaration import Declaration
@@ -86,7 +87,8 @@ def _write_readings(folder: Folder, registry: Registry) -> bool:
     If they are many, the survey has two versions of a fact that has changed. It gives whether they are few.
     """
     with folder.connect(writer=True) as db:
-        erased = f"(FROM {VISITS_WITH_PAGES} WHERE contains(facts, '\"{ERASED}\"'))"
+        is_erased = f"""contains(facts, '"{ERASED}"') OR {is_stand_in_sql("host")}"""
+        erased = f"(FROM {VISITS_WITH_PAGES} WHERE {is_erased})"
         db.execute(f"""
             CREATE VIEW fresh AS SELECT host, {", ".join(Findings._fields)}
             FROM {ANALYSIS_VISITS.name} ANTI JOIN {erased} USING (host)
