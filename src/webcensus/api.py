@@ -1,6 +1,7 @@
 """The Python API. `webcensus` exports its functions and `Survey`."""
 
 import contextlib
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -27,8 +28,10 @@ from webcensus.results import Summary, summarise_survey
 from webcensus.store.damage import damage_named
 from webcensus.store.database import users_expressions
 from webcensus.store.folder import Folder, finished_surveys, surveys_in
+from webcensus.store.kept_rules import kept_rules
 from webcensus.store.manifest import Stage
 from webcensus.store.memory import budget
+from webcensus.store.opening import give_up_losses
 from webcensus.store.rewriting import prune_survey
 from webcensus.store.tables import HOSTS
 from webcensus.store.user_sql import read_only
@@ -37,6 +40,7 @@ from webcensus.store.views import DISCOVERED_HOSTS, SEEDS
 if TYPE_CHECKING:
     from webcensus.audits.workflow import Audited
     from webcensus.erasure.forgetting import Forgotten
+    from webcensus.survey.rehearsal import Rehearsal
     from webcensus.survey.sampling import Plan
 
 
@@ -46,6 +50,7 @@ class Survey:
     def __init__(self, path: PathLike, *, memory: str | int | None = None) -> None:
         self.path = Folder.open(Path(path)).path
         self._memory = checked(commands.MemoryKeywords, {"memory": memory}).get("memory")
+        self._rehearsal: Rehearsal | None = None  # of the dry run that gave this object
 
     def __repr__(self) -> str:
         return f"Survey({str(self.path)!r})"
@@ -106,14 +111,16 @@ class Survey:
         from webcensus.observe.engine.workers import cores
         from webcensus.survey.sampling import plan
 
-        folder = Folder.open(self.path)
+        folder = Folder.open(self._rehearsal.path if self._rehearsal else self.path)
         if folder.manifest.command != "run" or not folder.manifest.is_done(Stage.SAMPLE):
             raise InputError(f"{self.path} has no plan: make one with run --dry-run")
         path = previous.path if isinstance(previous, Survey) else previous
         earlier = None if path is None else Folder.open(Path(path))
         count = checked(commands.WorkKeywords, {"workers": workers}).get("workers") or cores()
-        with budget(self._memory), folder.connect() as db:
-            return plan(db, folder, earlier, count)
+        with budget(self._memory), damage_named(folder), folder.connect() as db:
+            found = plan(db, folder, earlier, count)
+        found.disk = found.disk._replace(free=shutil.disk_usage(self.path).free)  # a rehearsal lies elsewhere
+        return found
 
     @contextlib.contextmanager
     def _connect(self) -> Iterator[tuple[Folder, duckdb.DuckDBPyConnection, Sequence[Declaration]]]:
@@ -127,7 +134,7 @@ class Survey:
             else:
                 from webcensus.survey.derive.hosts import hosts_source
 
-                source, facts = hosts_source(db, folder, Registry())
+                source, facts = hosts_source(db, folder, Registry(rules=kept_rules(folder)))
                 db.execute(f"CREATE TABLE {HOSTS} AS FROM {source}")
                 yield folder, db, facts
 
@@ -151,8 +158,10 @@ def run(
     if given.get("dry_run"):
         given["report"] = False
     with _working_in(out, given), _then_reporting(out, given, progress):
-        run_survey(several(lists), Path(out), given, progress)
-    return Survey(out, memory=given.get("memory"))
+        rehearsal = run_survey(several(lists), Path(out), given, progress)
+    survey = Survey(out, memory=given.get("memory"))
+    survey._rehearsal = rehearsal
+    return survey
 
 
 def import_archives(
@@ -271,10 +280,17 @@ def write_report(surveys: Paths, out: PathLike, **options: Unpack[commands.Repor
 
 
 def prune(path: PathLike, **options: Unpack[commands.PruneKeywords]) -> int:
-    """Drop a survey's stored pages, and with `warc` its own WARC too. It gives the number of bytes freed."""
-    warc = _settled(commands.PruneKeywords, options)["warc"]
+    """Drop a survey's stored pages, and with `warc` its own WARC too. It gives the number of bytes freed.
+
+    With `lost` the pages stay, and the survey goes on without the lost files that no run can make again.
+    """
+    settings = _settled(commands.PruneKeywords, options)
     with _working_in(path, {}):
-        return prune_survey(Path(path), warc=warc)
+        if settings["lost"]:
+            give_up_losses(Path(path))
+            if not settings["warc"]:
+                return 0
+        return prune_survey(Path(path), warc=settings["warc"])
 
 
 def audit(

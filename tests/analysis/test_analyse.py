@@ -79,8 +79,7 @@ def test_it_sends_nothing_and_gives_the_tables_of_a_new_run(made, tmp_path, kept
 def test_it_gives_the_same_in_slices_and_goes_back_without_the_rules(made, copy, monkeypatch, caplog):
     monkeypatch.setattr(memory, "slice_rows", lambda: 150)
     assert webcensus.analyse(copy.path, **made.own, **QUIET).query(ROWS) == made.fresh.query(ROWS)
-    webcensus.analyse(copy.path, without=["signer", "header_names"], **QUIET)
-    assert "wording.tsv" in caplog.text
+    webcensus.analyse(copy.path, without=["signer", "header_names"], own_rules=False, **QUIET)
     assert "the fact company keeps its values" in caplog.text
     assert copy.query(ROWS).drop_columns("company").drop_columns("_inconclusive_facts") == made.plain.query(
         ROWS
@@ -148,17 +147,17 @@ def test_killed_at_any_stage_it_leaves_the_old_results_or_the_new_and_goes_on(ma
 @pytest.mark.long
 def test_work_done_under_other_rules_is_not_resumed(made, copy):
     assert doomed.call("analyse", [copy.path], made.own, "Counting", 1, 0)
-    assert webcensus.analyse(copy.path, **QUIET).query(ROWS) == made.plain.query(ROWS)
+    assert webcensus.analyse(copy.path, own_rules=False, **QUIET).query(ROWS) == made.plain.query(ROWS)
 
 
 @pytest.mark.long
-def test_a_retry_after_it_needs_the_same_rules_and_facts(made, copy):
+def test_a_retry_after_it_has_its_rules_and_needs_the_same_facts(made, copy):
     webcensus.analyse(copy.path, **made.own, **QUIET)
-    with pytest.raises(webcensus.InputError, match=r"--rules \(wording.tsv\), --facts \(company\)"):
+    with pytest.raises(webcensus.InputError, match=r"read with --facts \(company\)"):
         made.run(copy.path, retry=True)
     assert figures(copy) == figures(made.fresh)
-    webcensus.analyse(copy.path, rules=made.own["rules"], **QUIET)  # the facts keep their values through this
-    assert figures(made.run(copy.path, retry=True, **made.own)) == figures(made.fresh)
+    webcensus.analyse(copy.path, **QUIET)  # the facts keep their values through this
+    assert figures(made.run(copy.path, retry=True, facts=made.own["facts"])) == figures(made.fresh)
 
 
 @pytest.mark.long
@@ -183,7 +182,7 @@ def test_it_makes_damaged_readings_again(made, copy):
 @pytest.mark.long
 def test_visits_under_two_sets_of_rules_are_not_passed_off_as_one(made, copy):
     mixed = made.run(copy.path, max_per_address=25, rules=made.own["rules"])
-    assert "category were not the same" in mixed.summary()["warnings"][-1]
+    assert "category were not the same" in mixed.summary()["warnings"][-2]  # the last is of parking
     assert webcensus.compare(copy.path, copy.path)["not_compared"] == ["category", "parking"]
     webcensus.analyse(copy.path, rules=made.own["rules"], **QUIET)
     assert webcensus.compare(copy.path, made.fresh.path)["by"]["category"] != []

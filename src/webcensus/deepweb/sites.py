@@ -9,7 +9,7 @@ from webcensus.deepweb.crawl import CrawlTask
 from webcensus.deepweb.fronts import sort_fronts
 from webcensus.deepweb.sizing.task import SizingTask
 from webcensus.estimators.deep.sample import draw
-from webcensus.facts.core.registry import versions
+from webcensus.facts.core.registry import Registry, versions
 from webcensus.observe.engine.retrying import visit_again
 from webcensus.observe.engine.rounds import RunContext, run_rounds
 from webcensus.observe.visit.task import VisitTask, visits_sql
@@ -20,8 +20,10 @@ from webcensus.progress import Progress
 from webcensus.store.commits import append_missing
 from webcensus.store.database import literals, parquet
 from webcensus.store.folder import Folder
+from webcensus.store.kept_rules import kept_rules
 from webcensus.store.manifest import Stage, now
 from webcensus.store.stages import label
+from webcensus.store.stale import DEEP_BASIS
 from webcensus.store.tables import (
     CRAWLS,
     DEEP_NAMES,
@@ -46,6 +48,10 @@ _UNTOLD_FRONTS = f"""
         SELECT host FROM deep_sites
         WHERE NOT told AND (crawled_as ISNULL OR host IN (SELECT host FROM hosts WHERE content NOTNULL))
     )
+"""
+# A front page that was read by other rules than the survey now has.
+_JUDGED_OTHERWISE = """
+    host IN (SELECT host FROM hosts JOIN deep_visits USING (host) WHERE hosts.category <> deep_visits.category)
 """
 _CUT_SHORT = f"""
     outcome <> '{Outcome.OK}' OR host IN (SELECT host FROM deep_sites WHERE outcome IN {_INCONCLUSIVE})
@@ -74,8 +80,12 @@ def store_sample(folder: Folder, db: DuckDBPyConnection, settings: Mapping[str, 
 def crawl(context: RunContext, settings: CrawlKeywords, names: str) -> str:
     """Fetch the front pages of `names` afresh and crawl each distinct site once. Gives the fronts' table."""
     folder = context.folder
-    _try_again(folder, DEEP_VISITS, names, _UNTOLD_FRONTS)
-    run_rounds(context, VisitTask(DEEP_VISITS), visits_sql(names), label(Stage.FRONT_PAGES))
+    is_stale = DEEP_BASIS in (folder.manifest.deep or {})
+    _try_again(
+        folder, DEEP_VISITS, names, f"{_UNTOLD_FRONTS} OR {_JUDGED_OTHERWISE}" if is_stale else _UNTOLD_FRONTS
+    )
+    task = VisitTask(DEEP_VISITS, Registry(rules=kept_rules(folder)))
+    run_rounds(context, task, visits_sql(names), label(Stage.FRONT_PAGES))
     fronts = sort_fronts(folder, names)
     sites = f"""
         SELECT host, priority, json_object('url', url, 'content', coalesce(content_in_run, content)) AS detail

@@ -319,6 +319,9 @@ class ImportKeywords(OwnReportKeywords, WorkKeywords, FactKeywords, total=False)
 
 class AnalyseKeywords(OwnReportKeywords, WorkKeywords, FactKeywords, total=False):
     without: Annotated[Texts, Flag("FACT", "Drop a fact of yours from the survey.")]
+    own_rules: Annotated[
+        bool, Flag(None, "Drop the rules of yours that the survey keeps.", True, name="--no-rules")
+    ]
 
 
 _OF_THE_CRAWL = Stored(Resume.FIXED, Stage.CRAWL, inherited=True, affects=("deep",))
@@ -518,6 +521,10 @@ class ForgetKeywords(TypedDict, total=False):
 
 class PruneKeywords(TypedDict, total=False):
     warc: Annotated[bool, Flag(None, "Delete the survey's own responses.warc.gz too.", in_config=False)]
+    lost: Annotated[
+        bool,
+        Flag(None, "Keep the pages, and give up the lost files that no run makes again.", in_config=False),
+    ]
 
 
 class NamesKeywords(MemoryKeywords, total=False):

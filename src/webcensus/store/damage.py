@@ -67,9 +67,8 @@ def repair(folder: Folder, losses: Sequence[Loss]) -> None:
         if loss.table.appended:
             _give_up_part(folder, loss)
         folder.being_made_again.add(loss.table.name)
-    folder.save()
-    for loss in losses:
         _set_aside(folder, loss.path)
+    folder.save()
 
 
 def give_up(folder: Folder, losses: Sequence[Loss]) -> None:

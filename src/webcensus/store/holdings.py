@@ -16,10 +16,22 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from webcensus.errors import InputError
+from webcensus.facts.core.declaration import MIXED
 from webcensus.store.database import parquet, scalar
 from webcensus.store.manifest import Manifest, Stage
 from webcensus.store.stages import STAGES, TABLES, stage_of
-from webcensus.store.tables import ANSWERS, CATEGORY_LABELS, HOSTS, MUST_VISIT, VISITS, Table, VisitState
+from webcensus.store.tables import (
+    ANSWERS,
+    CATEGORY_LABELS,
+    HOSTS,
+    MUST_VISIT,
+    READINGS,
+    VISITS,
+    ZONE_RECORDS,
+    Table,
+    VisitState,
+    read_stamp,
+)
 
 ARCHIVE = "responses.warc.gz"
 PAGES = "pages.sqlite"
@@ -29,8 +41,6 @@ AUDIT_RULES = "audit-rules"
 PART_KEY = b"webcensus.part"  # a part says which it is, so that a copy of another cannot pass for it
 _OPTIONS = (RULES, REPORT_OPTIONS)
 _SINGLE_FILES = (*(f"{table.name}.parquet" for table in TABLES if not table.appended), *_OPTIONS)
-# Of the names in `hosts`, those that have a row in a table. Then the rows that count.
-_RESTING = {ANSWERS.name: ("true", "true"), VISITS.name: ("visited", f"state = '{VisitState.DONE}'")}
 
 
 class Refusal(InputError):
@@ -66,13 +76,13 @@ def part_name(table: Table, number: int) -> str:
     return f"{table.name}/{number:06}.parquet"
 
 
-def _numbers(path: Path, table: Table) -> list[int]:
+def part_numbers(path: Path, table: Table) -> list[int]:
     return sorted(int(part.stem) for part in (path / table.name).glob("[0-9]" * 6 + ".parquet"))
 
 
 def last_part(path: Path, manifest: Manifest, table: Table) -> int:
     """The highest number that was ever given."""
-    return max([manifest.parts.get(table.name, 0), *_numbers(path, table)])
+    return max([manifest.parts.get(table.name, 0), *part_numbers(path, table)])
 
 
 def files_of(path: Path, manifest: Manifest, table: Table) -> tuple[list[Path], list[Path]]:
@@ -82,7 +92,7 @@ def files_of(path: Path, manifest: Manifest, table: Table) -> tuple[list[Path], 
         if file.exists():
             return [file], []
         return [], [file] if file.name in (manifest.files or ()) else []
-    numbers = {*_numbers(path, table)}
+    numbers = {*part_numbers(path, table)}
     last = max([manifest.parts.get(table.name, 0), *numbers])
     found, missing = [], []
     for number in range(1, last + 1):
@@ -105,6 +115,9 @@ def record(path: Path, manifest: Manifest) -> None:
     for table in TABLES:
         if table.appended and (last := last_part(path, manifest, table)):
             manifest.parts[table.name] = last
+        if table.appended and manifest.lost_parts:
+            for part in files_of(path, manifest, table)[0]:
+                manifest.lost_parts.pop(part_name(table, int(part.stem)), None)  # it was put back in time
 
 
 def losses(path: Path, manifest: Manifest) -> Iterator[Loss]:
@@ -144,29 +157,52 @@ def _is_whole_store(file: Path) -> bool:
     return False
 
 
+# Of the names in `hosts`, those that have a row in a table. Then the rows that count.
+_RESTING = {ANSWERS.name: ("true", "true"), VISITS.name: ("visited", f"state = '{VisitState.DONE}'")}
+
+
 def infer(path: Path, manifest: Manifest) -> None:
     """Give a manifest from before `files` the record that follows from its other entries."""
     plans = STAGES.values() if manifest.command in ("run", "import") else ()
     written = [table for plan in plans if manifest.is_done(plan.milestone) for table in plan.writes]
-    if manifest.settings.get("visits_wanted"):
-        written.append(MUST_VISIT)
-    if any((path / AUDIT_RULES).glob("*.tsv")):
-        written.append(CATEGORY_LABELS)
+    written += _optional_tables(path, manifest)
     manifest.files = sorted({f"{table.name}.parquet" for table in written if not table.appended})
-    if _is_begun(path / PAGES):
+    if (path / PAGES).exists() and (path / PAGES).stat().st_size:
         manifest.files.append(PAGES)
     for table in TABLES:
         if table.appended:
             _infer_parts(path, manifest, table)
 
 
-def _is_begun(file: Path) -> bool:
-    return file.exists() and file.stat().st_size > 0
+def _optional_tables(path: Path, manifest: Manifest) -> Iterator[Table]:
+    if manifest.settings.get("visits_wanted"):
+        yield MUST_VISIT
+    if any((path / AUDIT_RULES).glob("*.tsv")):
+        yield CATEGORY_LABELS
+    if not manifest.is_done(Stage.DERIVE):
+        return
+    of_hosts = _versions(path / f"{HOSTS}.parquet")
+    if "dns_operator" in of_hosts and "dns" not in manifest.settings.get("ask", ()):
+        yield ZONE_RECORDS
+    # Only `analyse` gives `hosts` other categories than those that the visits were read with.
+    of_parts = (_versions(part).get("category") for part in reversed(files_of(path, manifest, VISITS)[0]))
+    if (of_visits := next(filter(None, of_parts), None)) and not of_visits <= of_hosts.get(
+        "category", of_visits
+    ):
+        yield READINGS
+
+
+def _versions(file: Path) -> dict[str, set[str]]:
+    """Of the facts that a file has recorded."""
+    with contextlib.suppress(OSError, ValueError, pa.ArrowException):
+        if stamp := read_stamp(pq.read_metadata(file).metadata):
+            return {fact.name: {*fact.version.split(MIXED)} for fact in stamp.facts if fact.version}
+    return {}
 
 
 def _infer_parts(path: Path, manifest: Manifest, table: Table) -> None:
     """Such a manifest counts the parts, if it does that much, and a repair could leave a gap in their numbers."""
-    numbers, count = _numbers(path, table), manifest.parts.get(table.name)
+    numbers, count = part_numbers(path, table), manifest.parts.get(table.name)
     last = max(numbers, default=0)
     gaps = [part_name(table, number) for number in {*range(1, last)}.difference(numbers)]
     if count is None:

@@ -33,6 +33,8 @@ def open_to_write(
             folder.require_finished()
         to_repair = check_holdings(folder, needs_pages=needs_pages, repairs=repairs)
         with _undone_if_stopped(folder), damage_named(folder):
+            if folder.manifest.lost_parts:
+                folder.save()  # one that was put back must count before any part is added
             if to_repair:
                 repair(folder, to_repair)
             if needs_pages and to_repair:

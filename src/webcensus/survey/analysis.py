@@ -22,7 +22,10 @@ from webcensus.progress import Progress, log
 from webcensus.rulefiles import digest_of
 from webcensus.store.database import Cut, by_slices, literal, literals, scalar
 from webcensus.store.folder import Folder
+from webcensus.store.holdings import Loss
+from webcensus.store.kept_rules import keep_rules, lacks_its_rules, without_its_rules
 from webcensus.store.opening import open_to_write
+from webcensus.store.stale import watching_deep_frame
 from webcensus.store.tables import (
     ANALYSIS_VISITS,
     READINGS,
@@ -34,7 +37,7 @@ from webcensus.store.tables import (
 )
 from webcensus.survey import networks
 from webcensus.survey.derive.hosts import derive
-from webcensus.survey.settings import registry_of
+from webcensus.survey.settings import registry_of, with_kept_rules
 
 MOST_IN_DOUBT = 0.1  # of the sites
 
@@ -42,26 +45,38 @@ MOST_IN_DOUBT = 0.1  # of the sites
 def analyse_survey(path: Path, given: AnalyseKeywords, progress: Progress) -> None:
     databases = networks.databases(several(given.get("ip_db", ())))
     registry = registry_of(given)
+    has_own_rules = given.get("own_rules", True)
+    if registry.rules.rows and not has_own_rules:
+        raise InputError("--rules gives rules and --no-rules drops them: give one of the two")
     with open_pool(given, path) as workers, open_to_write(path, finished=True, repairs="analyse") as folder:
         manifest = folder.manifest
         carried = _facts_to_carry(folder, registry, several(given.get("without", ())))
-        if dropped := sorted({*manifest.rules} - registry.rules.rows.keys()):
-            log.warning(
-                f"{path} was read with your {'.tsv, '.join(dropped)}.tsv, which this analysis lacks: give --rules"
-            )
-        keep_category_chances(folder)  # before the categories, which are its strata, can change
+        if carried and READINGS.name in folder.being_made_again:
+            raise _without_readings(folder)
+        if has_own_rules:
+            registry = with_kept_rules(folder, registry)
+            if lacks_its_rules(folder) and not registry.rules.rows:
+                raise without_its_rules(folder)
         basis = digest_of([registry.declared(in_visit=True), folder.last_part(VISITS)])
         if manifest.analysis != basis:
             folder.drop_analysis()
             manifest.analysis = basis
             folder.save()
         stored_pages(folder).visit_again(registry, workers, progress)
+        keep_category_chances(folder)  # before the categories, which are its strata, can change
         all_read = _write_readings(folder, registry)
+        keep_rules(folder, registry.rules)
         networks.locate(folder, databases, progress)
         manifest.rules = sorted({*registry.rules.rows, *([] if all_read else manifest.rules)})
         manifest.facts = [fact.name for fact in (*(own.declaration for own in registry.own), *carried)]
-        derive(folder, registry, progress, carried)
+        with watching_deep_frame(folder):
+            derive(folder, registry, progress, carried)
         folder.drop_analysis()
+
+
+def _without_readings(folder: Folder) -> InputError:
+    """They can be made again only from all the pages, and with the code of each fact."""
+    return Loss(None, folder.file(READINGS.name)).refusal(folder.manifest)
 
 
 def _facts_to_carry(folder: Folder, registry: Registry, without: tuple[str, ...]) -> list[Declaration]:
@@ -96,6 +111,8 @@ def _write_readings(folder: Folder, registry: Registry) -> bool:
         """)
         sites = scalar(db, f"SELECT count(*) FROM {VISITS_WITH_PAGES} ANTI JOIN {erased} USING (host)")
         unread = sites - scalar(db, f"SELECT count(*) FROM {VISITS_WITH_PAGES} SEMI JOIN fresh USING (host)")
+        if unread and READINGS.name in folder.being_made_again:
+            raise _without_readings(folder)
         are_few: bool = unread <= sites * MOST_IN_DOUBT
         if unread:
             fate = "are in doubt where the rules have changed" if are_few else "keep their categories"
