@@ -331,7 +331,7 @@ def export(path: PathLike, out: PathLike, **options: Unpack[commands.ExportKeywo
 
     settings = _settled(commands.ExportKeywords, options)
     with budget(settings["memory"]):
-        return export_survey(Path(path), Path(out), settings["smallest_group"])
+        return export_survey(Path(path), Path(out), settings["smallest_group"], settings["key"])
 
 
 def rsip(

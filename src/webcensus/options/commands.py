@@ -112,7 +112,7 @@ Asked = Annotated[
 ]
 Smallest = Annotated[
     int,
-    Flag("N", 'Values of a kept column with fewer domains are shown as "others".', SMALLEST_GROUP, least=1),
+    Flag("N", 'Published values that fewer domains share are shown as "others".', SMALLEST_GROUP, least=1),
 ]
 _PRIVATE = Stored(private=True)
 
@@ -510,6 +510,10 @@ class AuditKeywords(TypedDict, total=False):
 
 class ExportKeywords(MemoryKeywords, total=False):
     smallest_group: Smallest
+    key: Annotated[
+        str | None,
+        Flag("TEXT", "A secret that makes the order and the numbering repeatable.", default_text="random"),
+    ]
 
 
 class ForgetKeywords(TypedDict, total=False):
