@@ -14,7 +14,10 @@ def test_by_default_an_address_gets_two_requests_a_second_on_two_connections(tmp
         world.add(name, HOME, Site(Delay(1.2, Page())))
     world.add(names[0], HOME, Site(robots="User-agent: *\nDisallow: /"))  # its connection must be closed, too
     result = survey_of(world, tmp_path, names, per_ip_rate=None)
-    assert len(result.log.requests) == 9
+    assert (len(result.requests), len(result.log.requests)) == (
+        9,
+        10,
+    )  # a page that four show is checked once
     assert most_in_window(result.log.requests, 1.9) <= 4
     assert result.log.peak_connections[HOME] == 2
 
@@ -150,4 +153,4 @@ def test_crawl_delay_and_a_closed_connection_keep_their_distance(tmp_path):
     closing = [request for request in result.log.requests if request.host == "closes.test"]
     delayed = [request for request in result.log.requests if request.path.endswith(".test")]
     assert (len(closing), most_in_window(closing, 0.1), result.hosts["closes.test"]["status"]) == (3, 1, 200)
-    assert (len(delayed), most_in_window(delayed, 0.6)) == (3, 1)
+    assert (len(delayed), most_in_window(delayed, 0.6)) == (4, 1)  # with the check of a page that came thrice

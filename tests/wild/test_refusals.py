@@ -19,6 +19,7 @@ LIMITERS = {
     "page": NOTICE,
     "redirect": ANSWERS["redirect"],
 }
+NOTICES = ("page", "redirect")
 BY_NAME = (400, 403, 404, 406, 451, 500)
 CHALLENGE = Response(403, "<title>Just a moment...</title>", headers=[("cf-mitigated", "challenge")])
 DEAD_ORIGIN = Response(503, '<iframe src="//www.herokucdn.com/error-pages/application-error.html"></iframe>')
@@ -52,8 +53,10 @@ def hosters(tmp_path_factory):
     homes = (f"127.{n}.0.1" for n in range(1, 99))
     for kind, answer in LIMITERS.items():
         names["pace", kind] = hoster(world, f"pace-{kind}-", [home := next(homes)], 16)
-        # It is strict enough to meet five names also on a busy machine. A notice on fewer is not checked.
         bans.append(Ban([home], answer, above=5))
+    for kind in NOTICES:
+        names["few", kind] = hoster(world, f"few-{kind}-", [home := next(homes)], 3)
+        bans.append(Ban([home], LIMITERS[kind], above=1, burst=2))
     for status in BY_NAME:
         names["name", status] = hoster(world, f"name-{status}-", [home := next(homes)], 11)
         bans.append(Ban([home], Response(status, "No"), hosts=names["name", status], pages_only=True))
@@ -88,6 +91,13 @@ def test_a_limiter_of_any_kind_slows_us_and_hides_nothing(hosters, kind):
     names, first, _, _ = hosters
     for n, name in enumerate(names["pace", kind]):
         assert first.facts(name, "title", "https") == (in_words(f"pace-{kind}-"[::-1], n), "offered")
+
+
+@pytest.mark.parametrize("kind", NOTICES)
+def test_a_limiters_notice_is_no_verdict_where_it_meets_few_names(hosters, kind):
+    names, first, _, _ = hosters
+    for n, name in enumerate(names["few", kind]):
+        assert first.hosts[name]["title"] == in_words(f"few-{kind}-"[::-1], n)
 
 
 @pytest.mark.parametrize("status", BY_NAME)

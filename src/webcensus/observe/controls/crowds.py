@@ -8,7 +8,7 @@ import duckdb
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.gateways import BROKEN_ORIGIN
 from webcensus.observe.controls.checks import Level, Suspicion
-from webcensus.observe.controls.replies import ANSWER, PROBE, Replies, rows_of
+from webcensus.observe.controls.replies import ANSWER, PROBE, Replies, repeated_pages_sql, rows_of
 from webcensus.observe.controls.signatures import LARGE_PAGE, NoteKind
 from webcensus.outcomes import Outcome
 from webcensus.store.database import literals
@@ -16,7 +16,7 @@ from webcensus.store.tables import Table
 
 MANY_UNRELATED = 10  # names on an address, or addresses in a wider scope
 NEARLY_ALL = 5 / 6
-SEVERAL_UNRELATED = 5  # names on shared addresses, or networks, that give one page
+SEVERAL_UNRELATED = 5  # networks that give one page, or names that make it a usual one of their network
 _MOST_RESTS = 5  # of one address in one review, for its commonest pages
 _MOST_USUAL = 50  # pages of a network that a name may show in turn
 
@@ -59,34 +59,38 @@ def refused_throughout(db: duckdb.DuckDBPyConnection, replies: Replies, visits: 
 
 
 def shared_pages(db: duckdb.DuckDBPyConnection, replies: Replies) -> list[Suspicion]:
-    """The pages and redirects that several names gave, in one network or all over. One is asked for after a rest, once.
+    """The pages and redirects that came for two names of an address, many of a network, or in several networks.
 
-    A limiter's or a proxy's notice then gives way to the name's own page, while a parking page stays, or turns into
-    another.
+    One is asked for after a rest, once. A limiter's or a proxy's notice then gives way to the name's own page, while
+    a parking page stays, or turns into another.
     """
     select = f"""
-        WITH pages AS NOT MATERIALIZED (
-            FROM {replies.scoped} WHERE level >= {Level.NETWORK} AND {ANSWER} AND current AND repeatable
+        WITH repeated AS (
+            SELECT ip, look, true AS is_repeated FROM ({repeated_pages_sql(f"(FROM {replies.notes} WHERE current)")})
+        ), pages AS NOT MATERIALIZED (
+            FROM {replies.scoped} LEFT JOIN repeated USING (ip, look)
+            WHERE level >= {Level.NETWORK} AND {ANSWER} AND current AND repeatable
               AND look < '4' AND look <> '{LARGE_PAGE}'
               AND ip IN (SELECT ip FROM {replies.notes} GROUP BY ip HAVING count(*) > 1)  -- one request has no pace
         ), crowds AS (
             SELECT level, scope, any_value(scopes[level + 1:]) AS wider, look, min(time) AS began,
-                   max(time) AS ended, false AS strong, min_by({PROBE}, (hash(host), url), 1) AS suspects,
-                   {_UNRELATED} AS unrelated
+                   max(time) AS ended, false AS strong, {_UNRELATED} AS unrelated,
+                   min_by({PROBE}, (is_repeated ISNULL, hash(host), url), 1) AS suspects
             FROM pages SEMI JOIN (
-                SELECT scope, look FROM pages GROUP BY ALL HAVING count(*) >= {SEVERAL_UNRELATED}
+                SELECT scope, look FROM pages GROUP BY level, scope, look
+                HAVING count(*) >= {SEVERAL_UNRELATED} OR level = {Level.NETWORK} AND bool_or(is_repeated)
             ) USING (scope, look)
             JOIN (SELECT host, domain, family FROM names) USING (host)
             GROUP BY level, scope, look
             HAVING if(
                 level = {Level.NETWORK},
-                unrelated >= if(2 * count(DISTINCT ip) <= unrelated, {SEVERAL_UNRELATED}, {MANY_UNRELATED}),
+                bool_or(is_repeated) OR unrelated >= {MANY_UNRELATED},
                 count(DISTINCT scopes[{Level.NETWORK}]) >= {SEVERAL_UNRELATED}
             )
         )
         FROM crowds LEFT JOIN (
             SELECT scope, max_by(look, unrelated, {_MOST_USUAL}) AS usual FROM crowds
-            WHERE level = {Level.NETWORK} GROUP BY scope
+            WHERE level = {Level.NETWORK} AND unrelated >= {SEVERAL_UNRELATED} GROUP BY scope
         ) USING (scope)
         ANTI JOIN {replies.settled} ON place = hash(scope) AND mark = hash(look)
         QUALIFY row_number() OVER (PARTITION BY suspects[1].ip ORDER BY unrelated DESC, look) <= {_MOST_RESTS}

@@ -62,7 +62,24 @@ class Replies(NamedTuple):
 def is_worth_reviewing(db: duckdb.DuckDBPyConnection, table: Table) -> bool:
     troubled = f"note.kind IN {literals([NoteKind.SILENCE, NoteKind.SLOWING])}"
     enough = f"count(looks) >= {_FEWEST_NAMES} OR bool_or(list_bool_or([{troubled} FOR note IN looks]))"
-    return bool(scalar(db, f"SELECT {enough} FROM {table.name}_log"))
+    if scalar(db, f"SELECT {enough} FROM {table.name}_log"):
+        return True
+    repeated = repeated_pages_sql(f"({_all_notes((table,))})")
+    return table.has_findings and bool(scalar(db, f"SELECT EXISTS ({repeated})"))
+
+
+def repeated_pages_sql(notes: str) -> str:
+    """Each `ip` with the `look` of a page or redirect that it gave for a name, and again for an unrelated one.
+
+    A limiter answers any request alike, so the second may have been for a robots.txt.
+    """
+    return f"""
+        WITH pages AS NOT MATERIALIZED (SELECT host, ip, look, kind FROM {notes} WHERE look < '4')
+        SELECT ip, look FROM pages
+        SEMI JOIN (SELECT ip, look FROM pages GROUP BY ALL HAVING count(*) > 1 AND bool_or({ANSWER})) USING (ip, look)
+        JOIN (SELECT host, hash(domain) AS domain, hash(family) AS family FROM names) USING (host)
+        GROUP BY ALL HAVING min(domain) <> max(domain) AND min(family) <> max(family)
+    """
 
 
 def gather(db: duckdb.DuckDBPyConnection, table: Table, unfinished: str) -> Replies:
