@@ -5,15 +5,16 @@ import resource
 import shutil
 import sqlite3
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
 import webcensus
+from tests.crashes.limits import limited
 from tests.scenarios import FAST, cli, run_in, write_list
 from webcensus.lab import Lab, Page, Site, World
-from webcensus.store import page_file
+from webcensus.store import commits, page_file
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
 from webcensus.store.pages import Packer, PageWriter, read_visits
@@ -30,12 +31,23 @@ def lab():
         yield running
 
 
-def test_equal_pages_and_certificates_are_stored_once(lab, tmp_path):
-    survey = run_in(lab, tmp_path, NAMES).survey
-    with closing(sqlite3.connect(survey.path / "pages.sqlite")) as db:
+def test_equal_contents_are_stored_once_and_a_held_cursor_costs_no_page(lab, tmp_path, monkeypatch):
+    monkeypatch.setattr(commits, "COMMIT_EVERY", 0)
+    webcensus.run(write_list(tmp_path, NAMES), tmp_path / "survey", dry_run=True, **FAST, **lab.options)
+    with closing(page_file.connect_writer(tmp_path / "survey/pages.sqlite")) as db:
+        cursor = db.execute("SELECT * FROM sqlite_master")
+        committed = []
+
+        def release_at_the_end(task, done, total):
+            if task == "Visiting" and done == total and not committed:
+                committed.append(list(tmp_path.glob("survey/visits/*.parquet")))
+                cursor.close()
+
+        run_in(lab, tmp_path, NAMES, progress=release_at_the_end)
         counts = [
             db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in ("visits", "contents")
         ]
+    assert committed == [[]]  # all visits were made meanwhile, and none counted without its page
     assert counts == [40, 6]  # two pages, the 404 of robots.txt, two certificates, and the empty content
 
 
@@ -61,16 +73,6 @@ def test_a_dry_run_prints_the_disk(lab, tmp_path):
         assert (plan.disk[:2], len(plan)) == ((40_000, pages), 7)
     with pytest.raises(webcensus.InputError, match="give one of them"):
         webcensus.run(listed, tmp_path / "out", warc=True, pages=False, **lab.options)
-
-
-@contextmanager
-def no_more_open_files():
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 def test_a_lock_is_waited_for_and_only_damage_is_called_so(tmp_path, monkeypatch, caplog):
@@ -106,5 +108,5 @@ def test_a_lock_is_waited_for_and_only_damage_is_called_so(tmp_path, monkeypatch
     assert set(caplog.messages) == {f"waiting for another program to release its lock on {path}"}
     assert list(tmp_path.iterdir()) == [path]
 
-    with no_more_open_files(), pytest.raises(webcensus.RunError, match="Too many open files"):
+    with limited(resource.RLIMIT_NOFILE, 0), pytest.raises(webcensus.RunError, match="Too many open files"):
         list(read_visits(folder, wanted))

@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -10,25 +11,32 @@ import webcensus
 from tests.crashes.pairs import NAMES, is_whole
 from tests.scenarios import FAST, command, run_in, write_list
 from webcensus import InputError
+from webcensus.store.folder import Folder
 
 # The disk grows a little after each failure, so that it fills up at many different writes.
 GROWING_DISK = """
     mount -t tmpfs -o size=8k tmpfs disk
     for size in 20k 40k 80k 150k 8m 8m; do
-        "$@" >/dev/null 2>>errors && exec cp -r disk/survey survey
+        "$@" >/dev/null 2>>errors && break
         echo "exit $?" >>errors
         mount -o remount,size=$size disk
     done
+    cp -r disk/survey survey
+    cat /dev/zero >disk/filler 2>/dev/null
+    $PRUNE && exec cp -r disk/survey pruned-survey
 """
 
 
-def test_a_full_disk_stops_the_run_with_one_line_and_loses_nothing(lab, tmp_path):
+def test_a_full_disk_stops_the_run_with_one_line_loses_nothing_and_can_be_pruned(lab, tmp_path):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
         pytest.skip("needs the right to make a mount namespace")
     (tmp_path / "disk").mkdir()
     arguments = ["run", write_list(tmp_path, NAMES), "--out", "disk/survey", "--per-ip-rate", 500, "--warc"]
     script = ["unshare", "-rm", "sh", "-c", GROWING_DISK, "sh", *command(*arguments, *lab.arguments)]
-    subprocess.run(script, cwd=tmp_path, timeout=200, check=True)
+    prune = " ".join(command("prune", "disk/survey", "--warc"))
+    subprocess.run(script, cwd=tmp_path, env=os.environ | {"PRUNE": prune}, timeout=200, check=True)
+    pruned = Folder.open(tmp_path / "pruned-survey")
+    assert (pruned.manifest.archive_pruned, list(pruned.path.glob("*.warc.gz"))) == (True, [])
     lines = (tmp_path / "errors").read_text().splitlines()
     endings = [(line, before) for before, line in pairwise(lines) if line.startswith("exit")]
     assert len(endings) >= 3

@@ -41,7 +41,6 @@ def test_a_run_in_slices_has_the_same_rows_and_figures(both):
 def test_addresses_are_located_alike_in_slices(both, tmp_path, monkeypatch):
     whole, _ = both
     folder = Folder.open(shutil.copytree(whole.path, tmp_path / "copy"))
-    folder.work.mkdir()
     folder.file("networks").unlink()
     monkeypatch.setattr(memory, "slice_rows", lambda: 3)
     networks.locate(folder, networks.databases([str(whole.path.parent / "ip2asn.tsv")]), unwatched)

@@ -17,6 +17,7 @@ from webcensus.names.containers.workbooks import SeveralSheets
 from webcensus.names.entries import ListFault
 from webcensus.names.source import open_table
 from webcensus.present.plain_text import Format, print_rows
+from webcensus.store.drafts import users_file
 
 HOST, SKIP = "host", "skip"
 _SEPARATORS = ",;\t|"
@@ -39,16 +40,12 @@ def write_sheet(out: Path, rows: list[dict[str, object]], taking_back: str) -> N
     text = io.StringIO()
     print_rows(pa.Table.from_pylist(rows).to_reader(), Format.CSV, text)
     sheet = text.getvalue().encode("utf-8-sig")  # without the mark, Excel garbles the titles
-    try:
-        if not out.exists():
-            with out.open("xb") as file:
-                file.write(sheet)
-        elif not out.is_file() or out.read_bytes() != sheet:
+    with users_file(out) as draft:
+        if out.exists() and not (out.is_file() and out.read_bytes() == sheet):
             raise InputError(
                 f"{out} exists and may hold edits: take them with `{taking_back}`, or give another --out"
             )
-    except OSError as error:
-        raise InputError(f"cannot write {out} ({error.strerror}): give another --out") from None
+        draft.write_bytes(sheet)
 
 
 def read_sheet(

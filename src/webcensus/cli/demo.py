@@ -23,6 +23,7 @@ from webcensus.options.commands import Method
 from webcensus.present.figures import DEEP_COUNTED, bounds, in_sentence, number, signed_percent
 from webcensus.present.terminal import Sheet
 from webcensus.progress import Progress
+from webcensus.store.drafts import write_users_text
 
 if TYPE_CHECKING:
     from webcensus.estimators.intervals import Estimate
@@ -76,10 +77,12 @@ def lab(
         try:
             folder.mkdir(parents=True, exist_ok=True)
             listed, ip_db = write_inputs(folder, seeded)
-            (folder / "deep-sites.txt").write_text("".join(f"{name}\n" for name in seeded.deep_names()))
-            (folder / "registrations.csv").write_text(register_of(seeded.planted.values()))
+            write_users_text(folder / "deep-sites.txt", "".join(f"{name}\n" for name in seeded.deep_names()))
+            write_users_text(folder / "registrations.csv", register_of(seeded.planted.values()))
             config, options["ip_db"] = folder / "lab.toml", ip_db.name
-            config.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in options.items()))
+            write_users_text(
+                config, "".join(f"{key} = {json.dumps(value)}\n" for key, value in options.items())
+            )
         except OSError as error:
             raise InputError(f"cannot write to {folder}: {error.strerror}") from None
         command = shlex.join(
@@ -103,8 +106,8 @@ def lab(
 def write_inputs(folder: Path, seeded: "SeededWorld") -> tuple[Path, Path]:
     """The host list and the address database."""
     listed, ip_db = folder / "names.txt", folder / "ip2asn.tsv"
-    listed.write_text("".join(f"{name}\n" for name in seeded.names))
-    ip_db.write_text(seeded.address_table)
+    write_users_text(listed, "".join(f"{name}\n" for name in seeded.names))
+    write_users_text(ip_db, seeded.address_table)
     return listed, ip_db
 
 

@@ -14,7 +14,7 @@ import typer
 from webcensus.cli import deep, demo, figures, publish, site, survey
 from webcensus.cli.audit import audit
 from webcensus.cli.status import Warnings, tell
-from webcensus.errors import InputError, WebcensusError
+from webcensus.errors import InputError, WebcensusError, reason_of
 from webcensus.store.memory import FRUGAL_ENVIRONMENT
 from webcensus.version import __version__
 
@@ -95,6 +95,9 @@ def run_command(words: list[str]) -> None:
     except WebcensusError as error:
         tell("error", str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:  # such as a full disk under the standard output
+        tell("error", f"{error.filename}: {reason_of(error)}" if error.filename else reason_of(error))
+        sys.exit(1)
     except MemoryError:
         tell("error", "out of memory: allow more, or lower --memory, --workers or --concurrency")
         sys.exit(1)

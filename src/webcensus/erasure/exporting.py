@@ -19,6 +19,7 @@ from webcensus.present.plain_text import Format, print_rows
 from webcensus.present.redaction import Lists, redacted, secrets_of
 from webcensus.store.damage import damage_named
 from webcensus.store.database import batches, identifier, stream
+from webcensus.store.drafts import users_file
 from webcensus.store.folder import Folder
 from webcensus.store.opt_outs import OptOuts
 from webcensus.store.personal import Holds
@@ -58,11 +59,8 @@ def export_survey(path: Path, out: Path, smallest_group: int, key: str | None = 
         )
         _withhold(db, folder, salt)
         rows = batches(db.sql("SELECT * EXCLUDE (_place) FROM shared ORDER BY _place"))
-        try:
-            with folder.writing(out.absolute()) as draft:
-                _write(rows, draft, out.suffix.lower())
-        except OSError as error:
-            raise InputError(f"cannot write {out} ({error.strerror}): give another place") from None
+        with users_file(out) as draft:
+            _write(rows, draft, out.suffix.lower())
     return folder.hosts().rows
 
 

@@ -41,8 +41,10 @@ class Appender:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.commit()
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        # Ctrl-C does not wait for a lock. The rows are dropped with their pages, so a resumed run has both.
+        if kind is not KeyboardInterrupt or self._has_committed_pages():
+            self.commit()
 
     def add(self, rows: pa.RecordBatch, kept: Sequence[Kept] = ()) -> None:
         """What the rows keep of their pages is committed with them."""
@@ -52,8 +54,12 @@ class Appender:
             self._archive_size = write_archive(self._folder, self._archive_size, records)
         if rows.num_rows:
             self._batches.append(rows)
-        if monotonic() - self._committed_at >= COMMIT_EVERY:
+        if monotonic() - self._committed_at >= COMMIT_EVERY and self._has_committed_pages():
             self.commit()
+
+    def _has_committed_pages(self) -> bool:
+        """While another program holds the store, the rows wait with their pages, and the visits go on."""
+        return self._pages is None or self._pages.commit_unless_locked()
 
     def commit(self) -> None:
         # Taken first, so that an interrupt in the middle cannot commit the same rows twice.

@@ -17,6 +17,7 @@ from webcensus.facts.core.declaration import Declaration
 from webcensus.progress import log
 from webcensus.store import holdings, old_formats
 from webcensus.store.database import empty_database, literal, parquet, stream
+from webcensus.store.drafts import drafting, sync
 from webcensus.store.holdings import ARCHIVE as ARCHIVE
 from webcensus.store.holdings import AUDIT_RULES as AUDIT_RULES
 from webcensus.store.holdings import PAGES as PAGES
@@ -57,7 +58,6 @@ class Folder:
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path = path.absolute()
         self.manifest = old_formats.completed(manifest)
-        self.work = self.path / WORK  # the writer's scratch space: nothing in it counts as done
         if manifest.files is None:
             holdings.infer(self.path, manifest)
         # The rest is of the writer alone.
@@ -65,6 +65,12 @@ class Folder:
         self.has_committed = False  # any file but the manifest
         self.last_saved: str | None = None
         self.undoing = contextlib.ExitStack()  # what takes a repair back
+
+    @property
+    def work(self) -> Path:
+        """The writer's scratch space: nothing in it counts as done. It is made on use, since the disk may be full."""
+        (self.path / WORK).mkdir(exist_ok=True)
+        return self.path / WORK
 
     @classmethod
     def open(cls, path: Path) -> "Folder":
@@ -89,8 +95,7 @@ class Folder:
             folder = cls(path, _take(path, lock, fresh))
             if folder.manifest is fresh:
                 folder.save()
-            shutil.rmtree(folder.work, ignore_errors=True)
-            folder.work.mkdir()
+            shutil.rmtree(path / WORK, ignore_errors=True)
             try:
                 yield folder
             except InputError:
@@ -101,7 +106,7 @@ class Folder:
                         folder.save()
                 raise
             finally:
-                shutil.rmtree(folder.work, ignore_errors=True)
+                shutil.rmtree(path / WORK, ignore_errors=True)
         finally:
             os.close(lock)
 
@@ -163,15 +168,9 @@ class Folder:
     @contextlib.contextmanager
     def writing(self, path: Path) -> Iterator[Path]:
         """Give a draft to write, then make it `path`: whole or not at all, also after a power cut."""
-        draft = path.with_name(f".{path.name}.draft")
-        try:
+        with drafting(path) as draft:
             yield draft
-            _sync(draft)
             self.has_committed |= path.name != MANIFEST
-            draft.replace(path)
-            _sync(path.parent)
-        finally:
-            draft.unlink(missing_ok=True)
 
     def file(self, name: str) -> Path:
         return self.path / f"{name}.parquet"
@@ -324,9 +323,9 @@ def replace_files(folder: Path, staged: Path) -> None:
     One rename decides that they count, and whoever opens the survey next moves those that are not in place yet.
     """
     for path in [*staged.rglob("*"), staged]:
-        _sync(path)
+        sync(path)
     staged.rename(folder / _DECIDED)
-    _sync(folder)
+    sync(folder)
     _finish_replacing(folder)
 
 
@@ -339,13 +338,5 @@ def _finish_replacing(folder: Path) -> None:
             for name in names:
                 with contextlib.suppress(FileNotFoundError):
                     Path(parent, name).replace(folder / Path(parent, name).relative_to(decided))
-            _sync(folder / Path(parent).relative_to(decided))
+            sync(folder / Path(parent).relative_to(decided))
             Path(parent).rmdir()
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
-from webcensus.errors import InputError
+from webcensus.errors import InputError, require_damage
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.rulebook import LABELLED
 from webcensus.facts.core.declaration import Declaration
@@ -151,7 +151,8 @@ def read_labels(path: Path) -> list[CategoryLabel]:
             )
             for row in rows
         ]
-    except (OSError, ValueError, KeyError, pa.ArrowException):
+    except (OSError, ValueError, KeyError, pa.ArrowException) as error:
+        require_damage(path, error)
         raise InputError(f"{path} is damaged: delete it, and import the labels again") from None
 
 

@@ -4,7 +4,7 @@ import json
 
 import msgspec
 
-from webcensus.errors import InputError
+from webcensus.errors import InputError, require_damage
 from webcensus.rulefiles import OwnRules
 from webcensus.store.folder import Folder
 from webcensus.store.holdings import RULES, Loss
@@ -16,7 +16,8 @@ def kept_rules(folder: Folder) -> OwnRules:
         return OwnRules()
     try:
         return OwnRules(msgspec.json.decode(path.read_bytes(), type=dict[str, list[dict[str, str]]]))
-    except (OSError, ValueError, msgspec.DecodeError):
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        require_damage(path, error)
         raise Loss(None, path).refusal(folder.manifest) from None
 
 

@@ -24,12 +24,6 @@ _MOST_HELD = 100 * 10**6  # bytes of pages that may wait in memory for a lock
 _HASH, _LEVEL = 16, 5  # at this level, pages take a little less than under gzip
 _REMEMBERED = 100_000
 _COMPRESSOR = zstd.ZstdCompressor(_LEVEL)  # making one costs more than packing a note
-# A small page size wastes less at the end of each content.
-SCHEMA = """
-    PRAGMA page_size = 1024;
-    CREATE TABLE IF NOT EXISTS contents (hash BLOB PRIMARY KEY, packed BLOB);
-    CREATE TABLE IF NOT EXISTS visits (host TEXT, step INTEGER, note BLOB, hashes BLOB, PRIMARY KEY (host, step));
-"""
 
 
 class PackedVisit(NamedTuple):

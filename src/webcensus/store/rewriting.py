@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from webcensus.progress import log
 from webcensus.store.folder import ARCHIVE, PAGES, Folder
 from webcensus.store.opening import open_to_write
+from webcensus.store.page_file import side_files
 from webcensus.store.tables import CRAWLS, DEEP_VISITS, SIZES, VISITS, Table, VisitState
 
 Change = Callable[[pa.RecordBatch], pa.RecordBatch | None]
@@ -38,16 +39,17 @@ def rewrite(path: Path, target: Path, change: Change, notes: dict[bytes, bytes] 
 def prune_survey(path: Path, *, warc: bool) -> int:
     """Give the number of bytes that were freed. An import's archives are not the survey's, and always stay."""
     with open_to_write(path, needs_pages=False) as folder:
-        names = [PAGES, f"{PAGES}-journal"]
+        files = [folder.path / PAGES, *side_files(folder.path / PAGES)]
         if warc:
-            names.append(ARCHIVE)
-            folder.manifest.archive_pruned = True
-            folder.save()
+            files.append(folder.path / ARCHIVE)
         elif (folder.path / ARCHIVE).exists():
             log.warning(f"{folder.path / ARCHIVE} holds the pages, and is kept: give --warc to delete it too")
-        sizes = {file: file.stat().st_size for name in names if (file := folder.path / name).exists()}
+        # Nothing is written before this, as the disk may be full. After a kill, commands ask for `prune` again.
+        sizes = {file: file.stat().st_size for file in files if file.exists()}
         for file in sizes:
             file.unlink()
+        folder.has_committed = True
+        folder.manifest.archive_pruned |= warc
         folder.disown(PAGES)
         folder.save()
         for table in filter(folder.files, (VISITS, DEEP_VISITS, CRAWLS, SIZES)):

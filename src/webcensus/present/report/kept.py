@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 import msgspec
 
+from webcensus.errors import require_damage
 from webcensus.present.report.options import USUAL, ReportOptions
 from webcensus.store.folder import REPORT, REPORT_OPTIONS, Folder
 from webcensus.store.holdings import Loss
@@ -38,7 +39,8 @@ def kept_reports(folder: Folder) -> list[KeptReport]:
         text = path.read_bytes()
         own, *others = msgspec.json.decode(text, type=_Stored).reports or [KeptReport()]
         return [replace(own, options=msgspec.json.decode(text, type=ReportOptions)), *others]
-    except (ValueError, msgspec.DecodeError, OSError):
+    except (ValueError, msgspec.DecodeError, OSError) as error:
+        require_damage(path, error)
         raise Loss(None, path).refusal(folder.manifest) from None
 
 

@@ -18,6 +18,7 @@ from webcensus.present.sections.report import opening, sections
 from webcensus.progress import log
 from webcensus.store import stale
 from webcensus.store.database import users_expressions
+from webcensus.store.drafts import write_users_text
 from webcensus.store.folder import REPORT, REPORT_OPTIONS, Folder, by_date, finished_surveys
 from webcensus.store.holdings import Loss
 from webcensus.store.memory import budget
@@ -132,7 +133,7 @@ def _publish(
             _drop_earlier_tables(home, report)
             keep_report(home, report)
         for path, content in (files | ({page: text} if page else {})).items():
-            _write(folders[-1], path, content)
+            write_users_text(path, content)
     return True
 
 
@@ -155,18 +156,6 @@ def _place_in(folder: Folder, path: Path | None) -> str | None:
 def _state(folder: Folder) -> list[tuple[int, int]]:
     files = [file.stat() for file in map(folder.file, stale.UNDER_A_REPORT) if file.exists()]
     return [(file.st_ino, file.st_mtime_ns) for file in files]
-
-
-def _write(folder: Folder, path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-            path.write_text(text, encoding="utf-8")
-            return
-        with folder.writing(path.resolve()) as draft:
-            draft.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write {path} ({error.strerror}): give another place") from None
 
 
 def render_report(

@@ -1,0 +1,47 @@
+"""A file that cannot be written is absent or as it was, and one that cannot be read is not thereby damaged."""
+
+import resource
+import shutil
+from pathlib import Path
+
+import pytest
+
+import webcensus
+from tests.crashes.limits import limited
+from webcensus.store.drafts import write_users_text
+
+RELEASED = Path(__file__).parents[1] / "release/format-2-full"
+
+
+@pytest.fixture
+def survey(tmp_path):
+    return shutil.copytree(RELEASED, tmp_path / "survey")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("sheet.csv", lambda survey, out: webcensus.audit(survey, out=out)),
+        ("older.csv", webcensus.export),
+        ("older.parquet", webcensus.export),
+        ("older.html", webcensus.write_report),
+    ],
+)
+def test_a_write_that_fails_halfway_names_its_cause_and_leaves_all_as_it_was(survey, tmp_path, name, write):
+    if name.startswith("older"):
+        (tmp_path / name).write_text("older")
+    before = contents(tmp_path)
+    with pytest.raises(webcensus.InputError, match=r"\(File too large\)"), limited(resource.RLIMIT_FSIZE, 64):
+        write(survey, tmp_path / name)
+    assert contents(tmp_path) == before
+
+
+def test_a_link_stays_a_link_and_a_private_file_private(tmp_path):
+    (file := tmp_path / "file").touch(0o600)
+    (link := tmp_path / "link").symlink_to(file)
+    write_users_text(link, "new")
+    assert (link.is_symlink(), file.read_text(), file.stat().st_mode & 0o777) == (True, "new", 0o600)
