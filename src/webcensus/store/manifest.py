@@ -94,6 +94,7 @@ class Manifest:
     kept_columns: list[str] = field(default_factory=list)
     # The `names` and `registrations` of a sampled list.
     list_size: dict[str, int] = field(default_factory=dict)
+    list_tlds: list[str] = field(default_factory=list)  # of a list that it does not keep whole
     settings: dict[str, Any] = field(default_factory=dict)
     network: dict[str, Any] = field(default_factory=dict)
     collection: str | None = None  # what an import's archives call themselves
@@ -128,6 +129,11 @@ class Manifest:
     def list_share(self) -> float:
         """That of the list's families which the survey holds."""
         return float(self.settings.get("sample", 1.0))
+
+    @property
+    def lacks_listed_names(self) -> bool:
+        """A sample leaves some out, and an import those that its archives lack."""
+        return bool(self.list_size or self.settings.get("lists"))
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2) + "\n"

@@ -214,9 +214,8 @@ def _shares(points: Sequence[Point], column: str, base: str) -> Series:
             if row[base]["estimate"]:
                 shares = series.setdefault(row["key"], [exactly(0)] * len(points))
                 shares[place] = share_in(row[base])
-    ranked = sorted(
-        series, key=lambda key: (key == UNKNOWN, -max(share["estimate"] for share in series[key]), key)
-    )
+    largest = {key: max(share["estimate"] for share in shares) for key, shares in series.items()}
+    ranked = sorted(series, key=lambda key: (key == UNKNOWN, key == OTHERS, -largest[key], key))
     return {key: series[key] for key in ranked}
 
 
