@@ -109,7 +109,7 @@ def _write(folder: Folder, db: DuckDBPyConnection, table: Table, select: str) ->
     )
     if table.appended:
         (folder.path / table.name).mkdir()
-    name = f"{table.name}/0" if table.appended else table.name
+    name = f"{table.name}/000001" if table.appended else table.name
     folder.write(db, name, f"SELECT {', '.join(columns)} FROM ({select})")
 
 
