@@ -21,6 +21,7 @@ from webcensus.store.damage import damage_named
 from webcensus.store.database import batches, identifier, stream
 from webcensus.store.drafts import users_file
 from webcensus.store.folder import Folder
+from webcensus.store.kept_rules import kept_rules
 from webcensus.store.opt_outs import OptOuts
 from webcensus.store.personal import Holds
 from webcensus.store.tables import HOSTS, LIST_WEIGHT, NOT_TOLD
@@ -40,7 +41,7 @@ _ADDRESS = re.compile(
 )
 
 
-def export_survey(path: Path, out: Path, smallest_group: int, key: str | None = None) -> int:
+def export_survey(path: Path, out: Path, smallest_group: int, key: str | None) -> int:
     """It gives the number of rows. Their order and all numbering follow from the `key`, or else from chance."""
     folder = Folder.open_finished(path)
     if out.suffix.lower() not in (".csv", ".parquet"):
@@ -51,7 +52,8 @@ def export_survey(path: Path, out: Path, smallest_group: int, key: str | None = 
         raise InputError("--key is empty: give a long secret text, or leave it out for a random order")
     salt = hashlib.sha256((key or secrets.token_hex()).encode(errors="surrogatepass")).hexdigest()
     with damage_named(folder), folder.connect() as db:
-        columns = [*_numbers(salt), *_columns(db, folder, smallest_group)]
+        with kept_rules(folder).in_force():  # their words are labels too
+            columns = [*_numbers(salt), *_columns(db, folder, smallest_group)]
         select = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in columns)
         # The order of the rows must say nothing of the names either.
         db.execute(
