@@ -31,7 +31,7 @@ from webcensus.store.folder import Folder, finished_surveys, surveys_in
 from webcensus.store.kept_rules import kept_rules
 from webcensus.store.manifest import Stage
 from webcensus.store.memory import budget
-from webcensus.store.opening import give_up_losses
+from webcensus.store.opening import check_holdings, give_up_losses
 from webcensus.store.rewriting import prune_survey
 from webcensus.store.tables import HOSTS
 from webcensus.store.user_sql import read_only
@@ -306,6 +306,7 @@ def audit(
     given = {"labels": settings["labels"], "templates": settings["templates"]}
     numbers = {name: number for name, number in given.items() if number is not None}
     folder = Folder.open(Path(path))
+    check_holdings(folder, needs_pages=not file and settings["of"] == "category")  # a sheet quotes the pages
     with damage_named(folder):
         opened = AUDITS[settings["of"]](folder)
         if file:

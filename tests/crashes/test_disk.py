@@ -81,8 +81,7 @@ def test_every_reader_names_a_damaged_table(lab, tmp_path):
         lambda: survey.query("FROM hosts"),
         lambda: webcensus.compare(survey.path, survey.path),
         lambda: webcensus.write_report(survey.path, tmp_path / "report.html"),
+        lambda: webcensus.deep(survey.path, **FAST, **lab.options),
     ):
         with pytest.raises(InputError, match=r"hosts\.parquet is damaged"):
             read()
-    with pytest.raises(InputError, match="not finished"):
-        webcensus.deep(survey.path, **FAST, **lab.options)

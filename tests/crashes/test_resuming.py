@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 import webcensus
+from tests.analysis.webs import FACTS
 from tests.crashes.pairs import NAMES, start, wait_for
 from tests.scenarios import FAST, Result, exactly, run_in, write_list
 from webcensus import InputError
@@ -65,17 +66,14 @@ def test_a_finished_run_makes_no_request_again_and_refuses_other_input(lab, tmp_
     assert webcensus.open_survey(tmp_path / "survey").summary() == first
 
 
-def test_a_finished_run_stays_finished_when_more_is_asked_without_its_rules(lab, tmp_path):
-    (rules := tmp_path / "rules").mkdir()
-    (rules / "wording.tsv").write_text(
-        "category\tstrength\tlanguage\tphrase\nparked\tsure\ten\tnothing yet\n"
-    )
+def test_a_finished_run_stays_finished_when_more_is_asked_without_its_facts(lab, tmp_path):
+    (facts := tmp_path / "facts.py").write_text(FACTS)
     (wanted := tmp_path / "wanted.txt").write_text(NAMES[0])
     run = functools.partial(run_in, lab, tmp_path, NAMES[:20], workers=1)
-    manifest = run(rules=rules, sample=0.5).survey.path / "survey.json"
+    manifest = run(facts=facts, sample=0.5).survey.path / "survey.json"
     before = manifest.read_text()
     for more in ({"ask": "dns"}, {"max_per_address": 2000}, {"sample": 0.9}, {"visit": wanted}):
-        with pytest.raises(InputError, match="was read with --rules"):
+        with pytest.raises(InputError, match="was read with --facts"):
             run(**more)
         assert manifest.read_text() == before, more
 
@@ -108,7 +106,7 @@ def test_the_manifest_says_what_the_survey_was_made_from(lab, tmp_path):
     survey = run_in(lab, tmp_path, NAMES[:2], date="2026-12").survey
     manifest = json.loads((survey.path / "survey.json").read_text())
     assert (manifest["format"], manifest["date"], set(manifest["stages"].values())) == (
-        2,
+        3,
         "2026-12-01",
         {"done"},
     )

@@ -161,7 +161,7 @@ def test_its_observations_still_give_its_figures(kept):
 
 def test_it_can_be_analysed_and_keeps_its_counts(kept, tmp_path):
     folder, _ = kept
-    summary = webcensus.analyse(folder, report=False).summary()
+    summary = webcensus.analyse(folder, report=False, own_rules=False).summary()
     assert_as_frozen(summary, folder, "sites", "domains", "active_sites", "deep")
     assert all(summary["facts"][it] for it in ("category", "software", "system", "hsts", "ipv6"))
 

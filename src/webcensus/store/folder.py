@@ -26,6 +26,7 @@ from webcensus.store.holdings import RULES, Loss, Refusal
 from webcensus.store.hosts import Hosts, read_labels
 from webcensus.store.manifest import FORMAT, Manifest, Stage
 from webcensus.store.stages import HOSTS_FILE, STAGES, TABLES, mark_pending
+from webcensus.store.stale import REPORT as REPORT
 from webcensus.store.stale import UNDER_A_REPORT, mark_reports_stale
 from webcensus.store.tables import (
     ANALYSIS_CAPTURES,
@@ -45,7 +46,6 @@ from webcensus.store.tables import (
 from webcensus.store.views import create_views, joining_views, table_views
 
 MANIFEST = "survey.json"
-REPORT = "report.html"
 DISCOVERED = "discovered.txt"
 FOUND_HOSTS = "deep-discovered.txt"
 WORK = "work"

@@ -10,6 +10,7 @@ from webcensus.store.damage import damage_named, damaged, give_up, repair
 from webcensus.store.folder import MANIFEST, Folder
 from webcensus.store.holdings import PAGES, Loss
 from webcensus.store.manifest import Manifest, Stage
+from webcensus.store.stale import mark_reports_stale, reported_entries
 
 
 @contextlib.contextmanager
@@ -32,6 +33,7 @@ def open_to_write(
         if finished:
             folder.require_finished()
         to_repair = check_holdings(folder, needs_pages=needs_pages, repairs=repairs)
+        reported = reported_entries(folder.manifest)
         with _undone_if_stopped(folder), damage_named(folder):
             if folder.manifest.lost_parts:
                 folder.save()  # one that was put back must count before any part is added
@@ -41,7 +43,10 @@ def open_to_write(
                 check_archive(folder)
             yield folder
         # The command may have replaced the manifest, or changed it in memory only.
-        Folder.open(path).save()
+        changed = Folder.open(path)
+        changed.save()
+        if reported_entries(changed.manifest) != reported:
+            mark_reports_stale(changed)
 
 
 def check_holdings(folder: Folder, *, needs_pages: bool = True, repairs: str | None = None) -> list[Loss]:
@@ -66,7 +71,9 @@ def check_holdings(folder: Folder, *, needs_pages: bool = True, repairs: str | N
 def give_up_losses(path: Path) -> None:
     """Let a survey go on without the lost files that neither its own command nor `deep` can make again."""
     with Folder.claim(path, Folder.open(path).manifest) as folder:
-        give_up(folder, [loss for loss in damaged(folder) if loss.stage in (None, Stage.REREAD)])
+        if losses := [loss for loss in damaged(folder) if loss.stage in (None, Stage.REREAD)]:
+            mark_reports_stale(folder)
+            give_up(folder, losses)
 
 
 @contextlib.contextmanager

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from webcensus.store.database import parquet, scalar
-from webcensus.store.manifest import Stage
+from webcensus.store.manifest import Manifest, Stage
 from webcensus.store.tables import AUDIT, CATEGORY_LABELS, DEEP_SITES, HOSTS
 
 if TYPE_CHECKING:
     from webcensus.store.folder import Folder
 
+REPORT = "report.html"
 _CHANGED = "The survey changed after this report was written, so its figures are stale."
 _LABELLED = "Labels were given after this report was written, and it leaves them out."
 # The tables that a report's figures rest on, with what the report says once one has changed.
@@ -21,7 +22,7 @@ UNDER_A_REPORT = {
     AUDIT.name: _LABELLED,
     CATEGORY_LABELS.name: _LABELLED,
 }
-_NOTICE = '<body><p class="notice">'
+_NOTICE = '<p class="notice">'
 _MEND = " Start <code>webcensus serve</code> again, or run <code>webcensus report</code>.</p>"
 _OF_OUR_REPORTS = b'</title>\n<link rel="icon" href="data:,">\n<style>'
 _HEAD_BYTES = 2**16
@@ -33,10 +34,12 @@ DEEP_BASIS = "made_from_other_hosts"
 def reports_in(path: Path) -> list[Path]:
     """The reports of ours that lie in a survey's folder, under any name."""
     pages = (page for page in sorted(path.rglob("*.htm*")) if page.is_file() and not page.is_symlink())
-    return [page for page in pages if not page.name.startswith(".") and _is_our_report(page)]
+    return [page for page in pages if page == path / REPORT or _is_our_report(page)]
 
 
 def _is_our_report(page: Path) -> bool:
+    if page.name.startswith("."):  # a draft
+        return False
     with contextlib.suppress(OSError), page.open("rb") as file:
         return _OF_OUR_REPORTS in file.read(_HEAD_BYTES)
     return False
@@ -46,13 +49,19 @@ def is_stale(page: Path) -> bool:
     return page.exists() and _MEND.encode() in page.read_bytes()
 
 
-def mark_reports_stale(folder: "Folder", cause: str = _LABELLED) -> None:
+def mark_reports_stale(folder: "Folder", cause: str = _CHANGED) -> None:
     """That takes no time, and renewing them can."""
     for page in reports_in(folder.path):
         if not is_stale(page):
             with folder.writing(page) as draft:
-                text = page.read_text("utf-8", "replace")
-                draft.write_text(text.replace("<body>", _NOTICE + cause + _MEND, 1), encoding="utf-8")
+                head, body, rest = page.read_text("utf-8", "replace").partition("<body>")
+                draft.write_text(head + body + _NOTICE + cause + _MEND + rest, encoding="utf-8")
+
+
+def reported_entries(manifest: Manifest) -> str:
+    """Those of a manifest that change a report where no table changes."""
+    audits = manifest.category_audit, (manifest.deep or {}).get("audit_labels")
+    return repr((manifest.date, audits))
 
 
 @contextlib.contextmanager
