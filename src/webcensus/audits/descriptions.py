@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
+from urllib.parse import urlsplit
 
 from webcensus.audits.sheet import SKIP, Label, RowFault
 from webcensus.audits.workflow import AskedSite, Audit, FormPlace
@@ -13,6 +14,7 @@ from webcensus.estimators.audit.categories import (
     AskedPage,
     CategoryPlan,
     answers_of,
+    at_other_site,
     keep_category_chances,
     read_plan,
 )
@@ -23,11 +25,13 @@ from webcensus.facts.category.rulebook import COLUMNS, TEMPLATES
 from webcensus.net.messages import Purpose, Reply
 from webcensus.observe.archives.stored import stored_pages
 from webcensus.observe.visit.journal import RecordedVisit
+from webcensus.present.redaction import without_opt_outs
 from webcensus.progress import log
 from webcensus.store.database import stream
 from webcensus.store.folder import AUDIT_RULES, Folder
 from webcensus.store.hosts import Labelled
 from webcensus.store.manifest import Manifest
+from webcensus.store.opt_outs import OptOuts
 from webcensus.store.tables import AUDIT, CATEGORY_LABELS
 
 YES, NO = "yes", "no"
@@ -68,16 +72,17 @@ class AuditOfDeepWeb(Audit):
         NO: "it has none, or only searches its own pages or the web",
     }
     nothing_to_label = "no site to label in its deep-web sample: raise the --budget of deep"
+    sites = "deep_sites"
     table = AUDIT
     key = "host"
     keep_chances = staticmethod(keep_deep_chances)
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, opt_outs: OptOuts | None = None) -> None:
         if not (folder.manifest.deep or {}).get("finished"):
             raise InputError(
                 f"{folder.path} has no finished deep-web survey to audit: run `webcensus deep` on it first"
             )
-        super().__init__(folder)
+        super().__init__(folder, opt_outs)
 
     def draw(self) -> list[AskedSite]:
         with self.folder.connect() as db:
@@ -158,6 +163,7 @@ class AuditOfCategories(Audit):
         Category.REDIRECT: "it only forwards",
     }
     nothing_to_label = "no front page to label"
+    sites = "hosts"
     table = CATEGORY_LABELS
     key = "key"
     keep_chances = staticmethod(keep_category_chances)
@@ -171,13 +177,27 @@ class AuditOfCategories(Audit):
 
     @cached_property
     def _pages(self) -> dict[str, AskedPage]:
-        return {page.host: page for page in (*self.plan.templates, *self.plan.names) if page.sites}
+        pages = (*self.plan.templates, *self._templates, *self.plan.names)
+        return {page.host: page for page in pages if page.sites}
+
+    @cached_property
+    def _templates(self) -> list[AskedPage]:
+        """Another site stands for a template whose own has opted out, since its label counts for them all."""
+        templates = self.plan.templates
+        if not (gone := self.opted_out([page.host for page in templates])):
+            return templates
+        with self.folder.connect() as db:
+            shown = partial(self.opt_outs.shown_sql, db)
+            return [
+                at_other_site(db, self.folder, page, shown) if page.host in gone else page
+                for page in templates
+            ]
 
     def draw(self) -> list[AskedSite]:
         plan = self.plan
         answers = answers_of(self.folder.hosts())
         asked = []
-        for page in (*plan.templates, *plan.sampled(plan.sample(answers))):
+        for page in (*self._templates, *plan.sampled(plan.sample(answers))):
             label = Label(str(answers[page.key] or SKIP)) if page.key in answers else None
             template = page.key if page.kind is Labelled.TEMPLATE else None
             if page.sites:
@@ -189,12 +209,13 @@ class AuditOfCategories(Audit):
 
     def texts(self) -> dict[str, str]:
         """By host, the text of the pages that the survey holds. No script, picture or markup comes with it."""
-        urls = {site.host: site.url or "" for site in self.asked}
-        return {
-            host: _text(stored, urls[host])
+        urls = {site.host: self._pages[site.host].url or "" for site in self.asked}
+        texts = {
+            host: _text(stored, urls[host], self.opt_outs)
             for host, stored in stored_pages(self.folder).fronts(urls)
             if stored
         }
+        return without_opt_outs(texts, self.opt_outs, public=texts)
 
     def details(self) -> Iterator[dict[str, object]]:
         texts = self.texts()
@@ -241,7 +262,7 @@ class AuditOfCategories(Audit):
                 )
 
 
-def _text(stored: RecordedVisit | Reply, url: str) -> str:
+def _text(stored: RecordedVisit | Reply, url: str, opt_outs: OptOuts) -> str:
     if isinstance(stored, Reply):
         replies = {url: stored}
     else:
@@ -251,7 +272,7 @@ def _text(stored: RecordedVisit | Reply, url: str) -> str:
     pages = (
         read_page(reply.body, at, headers=reply.headers)
         for at, reply in replies.items()
-        if not reply.location
+        if not (reply.location or opt_outs.has_name(urlsplit(at).hostname or ""))
     )
     lines = (" ".join(line.split()) for page in pages for line in page.visible.text.splitlines())
     return "\n".join(filter(None, lines))[:_MOST_SHOWN]

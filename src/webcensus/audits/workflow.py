@@ -11,12 +11,15 @@ from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
 
-from webcensus.audits.sheet import HOST, Label, read_sheet, write_sheet
+from webcensus.audits.sheet import HOST, SKIP, Label, read_sheet, write_sheet
 from webcensus.errors import InputError
+from webcensus.present.redaction import without_opt_outs
 from webcensus.present.report.publish import mark_stale, renew_report
+from webcensus.store.database import literals, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
 from webcensus.store.opening import open_to_write
+from webcensus.store.opt_outs import OptOuts
 from webcensus.store.tables import Table
 
 
@@ -58,17 +61,42 @@ class Audit(ABC):
     choices: ClassVar[Mapping[str, str]]
     """Each word with its meaning. Every audit also takes `skip`."""
     nothing_to_label: ClassVar[str]
+    sites: ClassVar[str]
+    """The view that has the sites to be labelled."""
     table: ClassVar[Table]
     key: ClassVar[str]
     """The column of `table` that says what a label is for."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, opt_outs: OptOuts | None = None) -> None:
+        """The survey's own opt-outs are added to those given."""
         self.folder = folder
+        self.opt_outs = (opt_outs or OptOuts()).with_those_of([folder.manifest])
 
     @cached_property
     def asked(self) -> list[AskedSite]:
         """The sites to label, ordered so that the first n of them are a fair sample for any n."""
+        shown = [site for site in self._drawn if site.host not in self._withheld]
+        return without_opt_outs(shown, self.opt_outs, public=[site.host for site in shown])
+
+    @cached_property
+    def passed_over(self) -> dict[str, Label]:
+        """A site that has opted out stays in the sample, as one that was skipped unless it has a label."""
+        return {
+            site.host: Label(SKIP) for site in self._drawn if site.host in self._withheld and not site.label
+        }
+
+    @cached_property
+    def _drawn(self) -> list[AskedSite]:
         return self.draw()
+
+    @cached_property
+    def _withheld(self) -> set[str]:
+        return self.opted_out([site.host for site in self._drawn])
+
+    def opted_out(self, hosts: Sequence[str]) -> set[str]:
+        rows = f"(FROM {self.sites} WHERE host IN {literals(['', *hosts])})"
+        with self.folder.connect() as db:
+            return set(stream(db, f"SELECT host FROM {rows} WHERE NOT ({self.opt_outs.shown_sql(db, rows)})"))
 
     @abstractmethod
     def draw(self) -> list[AskedSite]: ...
@@ -133,7 +161,7 @@ def hand_out(audit: Audit, out: Path, numbers: Mapping[str, int]) -> Audited:
         label = dict(zip(audit.columns, site.label or (None, None), strict=False))
         rows.append({"order": order, HOST: site.host, "url": site.url, **label, **details})
     write_sheet(out, rows, taking_back(audit.folder.path, out, audit.of))
-    if numbers:
+    if numbers or audit.passed_over:
         keep(audit, {}, numbers)
     return _record(audit, out, {}, {})
 
@@ -158,6 +186,7 @@ def keep(
     known = audit.known_hosts()
     if unknown := [host for host in labels if host not in known]:
         raise InputError(f"{unknown[0]!r} is no site of this audit's sample: label those that audit lists")
+    labels = {**audit.passed_over, **labels}
     is_finished = not _unlabelled(audit, labels)
     try:
         with open_to_write(audit.folder.path, needs_pages=False) as folder:

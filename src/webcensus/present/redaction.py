@@ -19,6 +19,7 @@ from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
 from webcensus.store.opt_outs import OptOuts
 from webcensus.store.tables import HOSTS
+from webcensus.www import with_www
 
 WITHHELD = "[name "
 _RUN = re.compile(r"(?<![\w%-])[\w%-]++(?:[.。．｡][\w%-]++)*+")
@@ -101,6 +102,14 @@ def redacted(data: _Data, secrets: Secrets, *, public: Collection[str]) -> _Data
 def _own_words() -> frozenset[str]:
     """Some of our labels are spelt like a host, as ASP.NET is. They are the same for any list, so they tell of none."""
     return frozenset(run for label in own_labels() for run in _RUN.findall(label))
+
+
+def without_opt_outs(data: _Data, opt_outs: OptOuts, *, public: Collection[str]) -> _Data:
+    """`redacted`, for those who may see the list. `public` has the hosts that the data is about."""
+    if not opt_outs.has_any_name:
+        return data
+    own = {*public, *map(with_www, public)}
+    return redacted(data, lambda names: set(filter(opt_outs.has_name, names)), public=own)
 
 
 def _decoded(run: str) -> str:

@@ -3,7 +3,7 @@
 They label the heaviest templates, and then a sample of the other sites.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple, TypedDict
 
@@ -151,6 +151,17 @@ def _heavy_templates(db: DuckDBPyConnection, hosts: Hosts, heaviest: int) -> lis
         ORDER BY heavy.sites DESC, _template
     """).fetchall()
     return [AskedPage(Labelled.TEMPLATE, *row) for row in rows]
+
+
+def at_other_site(
+    db: DuckDBPyConnection, folder: Folder, template: AskedPage, shown_sql: Callable[[str], str]
+) -> AskedPage:
+    """The template at a site that may be shown, if it has one. `shown_sql` gives that condition for a source."""
+    sites = f"(FROM {_open_pages(folder.hosts())} WHERE _template = {literal(template.key)})"
+    query = f"SELECT host, final_url, title FROM {sites} WHERE {shown_sql(sites)} ORDER BY length(host), host LIMIT 1"
+    for host, url, title in db.execute(query).fetchall():
+        return template._replace(host=host, url=url, title=title)
+    return template
 
 
 def _first_names(db: DuckDBPyConnection, folder: Folder, drawn: list[str], more: int) -> list[AskedPage]:

@@ -36,13 +36,23 @@ def _open(context: Context, month: SurveyMonth, of: str) -> Audit:
     if of == AuditOfDeepWeb.of and not month.has_deep:
         message = "This survey has no deep-web sample to audit: run `webcensus deep` on it first."
         raise Refusal(HTTPStatus.NOT_FOUND, message)
-    return _categories(context, month) if of == AuditOfCategories.of else AUDITS[of](month.folder)
+    if of == AuditOfCategories.of:
+        return _categories(context, month)
+    return AUDITS[of](month.folder, context.snapshot.opt_outs)
 
 
 def _categories(context: Context, month: SurveyMonth) -> AuditOfCategories:
-    opened = AuditOfCategories(month.folder)
+    opened = AuditOfCategories(month.folder, context.snapshot.opt_outs)
     opened.plan = context.figures.of_audit(month, "plan", lambda: opened.plan)
     return opened
+
+
+def _asked(context: Context, opened: Audit) -> list[AskedSite]:
+    """Where only sites that have opted out are left, no further label would store that they are skipped."""
+    if opened.passed_over and all(site.label for site in opened.asked):
+        with context.explorer.labelling:
+            keep(opened, {})
+    return opened.asked
 
 
 def _turn(asked: list[AskedSite], host: str | None) -> _Turn:
@@ -129,7 +139,7 @@ Databases = Annotated[int | None, number(1, 1000), "How many. It counts with `ye
 def audit(context: Context, survey: Survey = None, name: Position = None) -> DeepAuditPage:
     """The next site to label, and how far the audit is. The classifier's verdict is not shown."""
     month = context.snapshot.month(survey)
-    asked = _open(context, month, AuditOfDeepWeb.of).asked
+    asked = _asked(context, _open(context, month, AuditOfDeepWeb.of))
     site, previous, labelled = _turn(asked, name)
     shown = None
     if site:
@@ -207,12 +217,12 @@ def category_audit(context: Context, survey: Survey = None, name: Position = Non
     """The next page to label, as text. The classifier's verdict is not shown."""
     month = context.snapshot.month(survey)
     opened = _categories(context, month)
-    asked = opened.asked
+    asked = _asked(context, opened)
     site, previous, labelled = _turn(asked, name)
     shown = None
     if site:
         # All pages of the audit are read at once, since a run's own WARC has no index.
-        texts = context.figures.of_audit(month, ("texts", len(asked)), opened.texts)
+        texts = context.figures.of_audit(month, ("texts", len(asked), opened.opt_outs), opened.texts)
         shown = PageToLabel(
             host=site.host,
             category=site.word,
