@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         export,
         forget,
         import_archives,
+        look_up_site,
         open_survey,
         overlap,
         prune,
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from webcensus.facts.core.observation import Observation
     from webcensus.facts.software.read import Software, read_server
     from webcensus.page.forms.form import Form
-    from webcensus.survey.site import SiteFacts, look_up_site
+    from webcensus.survey.site import SiteFacts
 
 __all__ = [
     "Form",
@@ -63,7 +64,6 @@ __all__ = [
 ]
 
 _HOMES = {
-    "look_up_site": "survey.site",
     "SiteFacts": "survey.site",
     "fact": "facts.core.fact",
     "Observation": "facts.core.observation",

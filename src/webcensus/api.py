@@ -32,6 +32,7 @@ from webcensus.store.kept_rules import kept_rules
 from webcensus.store.manifest import Stage
 from webcensus.store.memory import budget
 from webcensus.store.opening import check_holdings, give_up_losses
+from webcensus.store.opt_outs import OptOuts
 from webcensus.store.rewriting import prune_survey
 from webcensus.store.tables import HOSTS
 from webcensus.store.user_sql import read_only
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from webcensus.erasure.forgetting import Forgotten
     from webcensus.survey.rehearsal import Rehearsal
     from webcensus.survey.sampling import Plan
+    from webcensus.survey.site import SiteFacts
 
 
 class Survey:
@@ -152,12 +154,16 @@ def run(
     The options are the flags of `webcensus run`, with underscores. Raises InputError for bad input and
     RunError for a run that could not finish.
     """
+    from webcensus.erasure.catching_up import forget_as_previous
+    from webcensus.survey.rehearsal import needs_rehearsal
     from webcensus.survey.run import run_survey
 
     given = checked(commands.RunKeywords, options)
     if given.get("dry_run"):
         given["report"] = False
     with _working_in(out, given), _then_reporting(out, given, progress):
+        if not needs_rehearsal(Path(out), given):
+            forget_as_previous(Path(out), given)
         rehearsal = run_survey(several(lists), Path(out), given, progress)
     survey = Survey(out, memory=given.get("memory"))
     survey._rehearsal = rehearsal
@@ -176,12 +182,31 @@ def import_archives(
     The options are the flags of `webcensus import`, where `--from`, `--to` and `--list` are called `from_date`,
     `to_date` and `lists`.
     """
+    from webcensus.erasure.catching_up import forget_as_previous
     from webcensus.survey.importing import import_survey
 
     given = checked(commands.ImportKeywords, options)
     with _working_in(out, given), _then_reporting(out, given, progress):
+        forget_as_previous(Path(out), given)
         import_survey(several(archives), Path(out), given, progress)
     return Survey(out, memory=given.get("memory"))
+
+
+def look_up_site(
+    name: str, *, progress: Progress = unwatched, **options: Unpack[commands.SiteKeywords]
+) -> "SiteFacts":
+    """Visit one name, and with `samples` repeat the request that often to find the mix behind a balancer.
+
+    The options are the flags of `webcensus site`, with underscores. A dead or refused name is a result like any other.
+    """
+    from webcensus.present.redaction import without_opt_outs
+    from webcensus.survey.settings import network_options
+    from webcensus.survey.site import visit_site
+
+    given = checked(commands.SiteKeywords, options)
+    network = network_options(given)
+    found = visit_site(name, given, network, progress)
+    return without_opt_outs(found, OptOuts(frozenset(network.excluded_names)), public=[found.host])
 
 
 def analyse(

@@ -104,7 +104,7 @@ def test_query_is_read_only_and_fails_in_one_line(survey, sql):
         (["--resolver", "dns.test"], "IP:PORT"),
         (["--within", "everywhere"], "a range such as"),
         (["--contact", "a\r\nX: y"], "one line"),
-        (["--exclude", "absent.txt"], "No such file"),
+        (["--exclude", "absent.txt"], "no such file"),
         (["--exclude", "bad.txt"], "line 2"),
         (["--ca-file", "bad.txt"], "PEM"),
         (["--config", "bad.toml"], "'rate' is no option"),

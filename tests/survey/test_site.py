@@ -9,6 +9,7 @@ import pytest
 
 from tests.scenarios import FAST, cli, run_in
 from webcensus import InputError
+from webcensus.api import look_up_site
 from webcensus.estimators.intervals import wilson
 from webcensus.facts.core.registry import Registry
 from webcensus.lab import Certificate, InTurn, Lab, Page, Port, Response, Site, World, redirect
@@ -17,7 +18,7 @@ from webcensus.net.client import open_client
 from webcensus.options.commands import NetworkKeywords
 from webcensus.options.declaring import checked
 from webcensus.survey.settings import network_options
-from webcensus.survey.site import examine_site, look_up_site
+from webcensus.survey.site import examine_site
 
 APACHE, IIS = "Apache/2.4.62 (FreeBSD)", "Microsoft-IIS/10.0"
 HOME, OTHER = "127.1.0.1", "127.2.0.1"

@@ -81,24 +81,24 @@ Lists = Annotated[
 
 
 @with_options(commands.RunKeywords)
-def run(
-    lists: Lists,
-    out: Out,
-    previous: Annotated[
-        Path | None,
-        Option(metavar="DIR", help="Last month's survey, from which --dry-run learns where redirects lead."),
-    ] = None,
-    **options: Any,
-) -> None:
+def run(lists: Lists, out: Out, **options: Any) -> None:
     """Survey the names of host lists. The same command again resumes it."""
-    dry_run = options.get("dry_run")
-    earlier = webcensus.open_survey(previous) if previous and dry_run else None  # before the long look-ups
     with resumable_work() as progress:
         survey = webcensus.run(lists, out, progress=progress, **options)
-    if dry_run:
-        print_plan(survey.plan(earlier, workers=options.get("workers")), Console())
+    if options.get("dry_run"):
+        previous = _if_finished_run(options.get("previous"))
+        print_plan(survey.plan(previous, workers=options.get("workers")), Console())
     else:
         print_figures(survey)
+
+
+def _if_finished_run(path: Path | None) -> Path | None:
+    """Any survey passes its opt-outs on, but only such a one shows where redirects lead."""
+    from webcensus.store.folder import Folder
+    from webcensus.store.manifest import Stage
+
+    manifest = Folder.open(Path(path)).manifest if path else None
+    return path if manifest and manifest.command == "run" and manifest.is_done(Stage.DERIVE) else None
 
 
 @with_options(commands.ImportKeywords)

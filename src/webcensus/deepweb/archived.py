@@ -8,6 +8,7 @@ import duckdb
 
 from webcensus.deepweb.crawl import found_form
 from webcensus.deepweb.sites import derive_sites, store_sample
+from webcensus.erasures import is_stand_in_sql
 from webcensus.errors import InputError
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.registry import versions
@@ -157,7 +158,11 @@ def _replies(shard: _FormShard) -> Iterator[tuple[str, str, Reply]]:
 
 
 def _crawls_sql(sites: str, pages: str, forms: str, step: int) -> str:
-    """As in a crawl, a form has the kind that it was most often given."""
+    """As in a crawl, a form has the kind that it was most often given.
+
+    A forgotten name's pages are not read. It keeps the crawl that it has, and is otherwise one that we could not tell.
+    """
+    is_forgotten = is_stand_in_sql("host")
     return f"""
         WITH kinds AS (
             SELECT host, identity, sum(sightings) AS sightings, arg_min({{
@@ -170,9 +175,10 @@ def _crawls_sql(sites: str, pages: str, forms: str, step: int) -> str:
             FROM (SELECT host, identity, arg_max(found, (sightings, found.kind)) AS found FROM kinds GROUP BY ALL)
             GROUP BY host
         )
-        SELECT host, {step} AS step, '{VisitState.DONE}' AS state, outcome, url, coalesce(forms, []) AS forms,
+        SELECT host, {step} AS step, '{VisitState.DONE}' AS state,
+               if({is_forgotten}, '{Outcome.EXCLUDED}', outcome) AS outcome, url, coalesce(forms, []) AS forms,
                coalesce(held, 0) AS pages, coalesce(held, 0) AS pages_seen
         FROM {sites} LEFT JOIN found_forms USING (host)
         LEFT JOIN (SELECT site AS host, count(*) AS held FROM {pages} GROUP BY site) USING (host)
-        WHERE distinct_site
+        WHERE distinct_site AND NOT ({is_forgotten} AND host IN (SELECT host FROM crawls))
     """

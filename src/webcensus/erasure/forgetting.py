@@ -50,8 +50,10 @@ class Forgotten(NamedTuple):
     """Files of your own, in the survey's folder or beside it, that still have a name."""
 
 
-def forget_names(path: Path, given: Sequence[str], settings: ForgetKeywords) -> list[Forgotten]:
-    """In a folder of surveys a name gets one stand-in, so that the months still compare."""
+def forget_names(
+    path: Path, given: Sequence[str], settings: ForgetKeywords, key: str | None = None
+) -> list[Forgotten]:
+    """In a folder of surveys a name gets one stand-in, so that the months still compare. Or `key` decides it."""
     names = _checked(given)
     cleared = {column.lower() for column in settings["clear"]}
     with (
@@ -64,7 +66,7 @@ def forget_names(path: Path, given: Sequence[str], settings: ForgetKeywords) -> 
                 f"--clear {unknown[0]}: the kept columns are {', '.join(sorted(kept)) or 'none'}"
             )
         earlier = Erasures(entry for folder in folders for entry in folder.manifest.forgotten)
-        key = _key(names, earlier)
+        key = key or _key(names, earlier)
         _require_known([name for name in names if not earlier.of(name)], folders, path)
         stand_ins = StandIns(names, key)
         done = [_forget(folder, stand_ins, cleared, settings["smallest_group"]) for folder in folders]

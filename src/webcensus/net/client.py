@@ -304,7 +304,8 @@ class Requester:
             )
         slept = self._client.heartbeat.slept_since(began)
         overslept = slept > self._client.options.timeout / 4 and _ran_out_of_time(reply)
-        reply = kept(request, reply._replace(seconds=max(0.0, reply.seconds - slept)))
+        reply = reply._replace(seconds=max(0.0, reply.seconds - slept))
+        reply = kept(request, reply.erased(self._client.guard.eraser))
         self.sent.append((logged, reply._replace(body=b"")))
         if overslept or await uplink.spoilt((request.ip, origin.port), reply):
             self.hang_up()

@@ -170,6 +170,8 @@ class Resolver:
             if targets[0] in chain:
                 failure = Outcome.CNAME_LOOP
             chain.append(targets[0])
+            if self._guard.against_name(targets[0]):
+                failure = Outcome.EXCLUDED
         if failure is Outcome.NXDOMAIN and len(chain) > 1:
             failure = Outcome.DANGLING_CNAME
         return Answer(failure, (), tuple(chain[1:]))
@@ -185,6 +187,12 @@ class Resolver:
             records = await server.query(host, kind, confirm_empty=confirm_empty)
             if records is None:
                 continue
+            if eraser := self._guard.eraser:
+                values, cnames = (
+                    list(map(eraser.text, records.values)),
+                    list(map(eraser.host, records.cnames)),
+                )
+                records = records._replace(values=values, cnames=cnames)
             if records.failure not in RESOLVER_TROUBLE or not tries:
                 return records
             self._controls.last_asked = host

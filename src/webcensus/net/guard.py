@@ -4,6 +4,7 @@ import ipaddress
 from collections.abc import Iterable
 
 from webcensus.erasures import is_stand_in
+from webcensus.names.eraser import Eraser
 from webcensus.net.addresses import pack
 from webcensus.net.options import NetworkOptions
 from webcensus.outcomes import Outcome
@@ -64,11 +65,12 @@ class Guard:
 
     def __init__(self, options: NetworkOptions) -> None:
         self._within = Ranges(options.within) if options.within else None
-        self.exclude(options.excluded_names, options.excluded_ranges)
+        self.exclude(options.excluded_names, options.excluded_ranges, options.forgotten)
 
-    def exclude(self, names: Iterable[str], ranges: Iterable[str]) -> None:
+    def exclude(self, names: Iterable[str], ranges: Iterable[str], forgotten: Iterable[str]) -> None:
         """From now on these are the exclusions."""
         self._names, self._ranges = frozenset(names), Ranges(ranges)
+        self.eraser = Eraser(forgotten)
 
     def against_address(self, ip: str) -> Outcome | None:
         packed = pack(ip)
@@ -80,7 +82,7 @@ class Guard:
 
     def against_name(self, host: str) -> Outcome | None:
         """Excluding a name also excludes every name under it."""
-        if is_stand_in(host):
+        if is_stand_in(host) or self.eraser.erasures.of(host):
             return Outcome.EXCLUDED
         while host and self._names:
             if host in self._names:

@@ -5,6 +5,7 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
+from webcensus.names.eraser import Eraser
 from webcensus.outcomes import PASSING, Outcome
 
 MAX_BODY = 3 * 2**20  # after inflation
@@ -147,6 +148,16 @@ class Reply(NamedTuple):
 
     def header(self, name: str) -> str | None:
         return next((value for key, value in self.headers if key == name), None)
+
+    def erased(self, eraser: Eraser) -> "Reply":
+        """Done as it arrives, so that no table, journal or stored page can get a forgotten name from it."""
+        if not eraser:
+            return self
+        return self._replace(
+            head=self.head and eraser.content(self.head),
+            body=eraser.content(self.body),
+            certificate=self.certificate and eraser.certificates(self.certificate),
+        )
 
 
 @lru_cache(maxsize=2)  # a reply's headers are asked for several times in a row

@@ -35,6 +35,7 @@ class NetworkOptions:
     within: tuple[str, ...] = ()
     excluded_names: tuple[str, ...] = ()
     excluded_ranges: tuple[str, ...] = ()
+    forgotten: tuple[str, ...] = ()  # the entries of `Erasures`, which a manifest has apart
     contact: str | None = None
     per_ip_rate: float = 2.0
     agreed_rate: tuple[str, ...] = ()  # each CIDR=RATE

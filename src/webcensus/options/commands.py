@@ -241,7 +241,13 @@ class OwnReportKeywords(StyleKeywords, total=False):
     report: Annotated[bool, Flag(None, "Do not write DIR/report.html.", True)]
 
 
-class RunKeywords(OwnReportKeywords, NetworkKeywords, FactKeywords, total=False):
+class PreviousKeywords(TypedDict, total=False):
+    previous: Annotated[
+        PathLike | None, Flag("DIR", "Last month's survey, whose opt-outs and erasures this one takes over.")
+    ]
+
+
+class RunKeywords(OwnReportKeywords, NetworkKeywords, FactKeywords, PreviousKeywords, total=False):
     method: Annotated[
         str,
         Flag(None, "How many names of a crowded address to visit.", Method.DEFAULT, choices=list(Method)),
@@ -290,7 +296,7 @@ class RunKeywords(OwnReportKeywords, NetworkKeywords, FactKeywords, total=False)
 _OF_THE_IMPORT = Stored(Resume.FIXED, Stage.NAMES)
 
 
-class ImportKeywords(OwnReportKeywords, WorkKeywords, FactKeywords, total=False):
+class ImportKeywords(OwnReportKeywords, WorkKeywords, FactKeywords, PreviousKeywords, total=False):
     date: Annotated[
         Day, Flag("YYYY-MM-DD", "The survey's date.", default_text="that of the last response", read=_day)
     ]

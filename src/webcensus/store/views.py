@@ -7,6 +7,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from webcensus.erasures import is_stand_in_sql
 from webcensus.facts.core.observation import RECORD_KINDS
 from webcensus.store.database import identifier, parquet
 from webcensus.store.tables import Table
@@ -138,5 +139,5 @@ def discovered_sql(source: str) -> str:
     """The valid, unlisted hosts in the `discovered` lists of `source`."""
     return f"""
         SELECT DISTINCT host FROM (SELECT unnest(discovered) AS host FROM {source}) ANTI JOIN names USING (host)
-        WHERE {_IS_VALID}
+        WHERE {_IS_VALID} AND NOT {is_stand_in_sql("host")}
     """

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import duckdb
 
+from webcensus.erasures import is_stand_in_sql
 from webcensus.errors import InputError
 from webcensus.estimators.sample import priority_sql
+from webcensus.names.eraser import Eraser
 from webcensus.observe.archives.reading import CaptureKind, collection_of
 from webcensus.observe.archives.replaying import WITH_FRONT_PAGE, Archives, index, replay
 from webcensus.observe.archives.sources import Source, files_in
@@ -27,11 +29,14 @@ from webcensus.survey.derive.hosts import finish
 from webcensus.survey.settings import (
     adopt_registry,
     begin_or_resume,
+    previous_manifest,
     registry_of,
     remember,
     resumed,
+    take_over_opt_outs,
     with_kept_rules,
 )
+from webcensus.survey.unlisting import put_stand_ins
 from webcensus.www import without_www_sql
 
 _WANTED, _UNUSABLE = "wanted.parquet", "unusable.parquet"
@@ -40,6 +45,7 @@ _WANTED, _UNUSABLE = "wanted.parquet", "unusable.parquet"
 def import_survey(paths: Sequence[str], out: Path, given: ImportKeywords, progress: Progress) -> None:
     lists = several(given.get("lists", ()))
     _check_choice(given)
+    previous = previous_manifest(given)
     databases = networks.databases(several(given.get("ip_db", ())))
     registry = registry_of(given)
     paths = files_in(paths)
@@ -57,6 +63,7 @@ def import_survey(paths: Sequence[str], out: Path, given: ImportKeywords, progre
         manifest.inputs = inputs  # the files may have moved
         registry = with_kept_rules(folder, registry)
         adopt_registry(folder, registry, finished=manifest.is_complete)
+        take_over_opt_outs(manifest, previous)
         archives = Archives.imported(folder)
         if not manifest.is_done(Stage.NAMES):
             _read_lists(folder, lists, settings, progress)
@@ -89,6 +96,7 @@ def _read_lists(folder: Folder, lists: Sequence[str], settings: ImportKeywords, 
     if lists:
         with folder.connect(writer=True) as db:
             listing.read_lists(db, folder.work, lists, settings, progress=progress)
+            put_stand_ins(db, Eraser(folder.manifest.forgotten))
             db.execute(f"COPY (SELECT host, kept FROM listed) TO {literal(folder.work / _WANTED)}")
             db.execute(f"COPY (FROM unusable) TO {literal(folder.work / _UNUSABLE)}")
 
@@ -168,8 +176,8 @@ def _list_hosts(archives: Archives) -> None:
             db,
             VISITS,
             f"""
-            SELECT host, 1 AS step, '{VisitState.DONE}' AS state, '{Outcome.NOT_ARCHIVED}' AS outcome,
-                   headers
+            SELECT host, 1 AS step, '{VisitState.DONE}' AS state, headers,
+                   if({is_stand_in_sql("host")}, '{Outcome.EXCLUDED}', '{Outcome.NOT_ARCHIVED}') AS outcome
             FROM chosen WHERE kind NOT IN {WITH_FRONT_PAGE}
             """,
         )

@@ -199,9 +199,9 @@ def storable(path: str) -> str:
     return path.encode(errors="replace").decode()
 
 
-def listed_digest(db: duckdb.DuckDBPyConnection) -> str:
+def listed_digest(db: duckdb.DuckDBPyConnection, rows: str = "listed") -> str:
     """Equal for two lists with the same names and kept values, in whatever order and shape."""
-    return str(scalar(db, "SELECT bit_xor(md5_number(concat(host, kept::TEXT))) FROM listed"))
+    return str(scalar(db, f"SELECT bit_xor(md5_number(concat(host, kept::TEXT))) FROM {rows}"))
 
 
 def store_names(folder: Folder, db: duckdb.DuckDBPyConnection) -> None:

@@ -1,22 +1,26 @@
 """A run's names: storing them, or making sure that a run which goes on has the same ones."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import duckdb
 
 from webcensus.errors import InputError
+from webcensus.estimators.sample import LIST, u
 from webcensus.facts.core.registry import Registry
+from webcensus.names.clean import split_name
+from webcensus.names.eraser import Eraser
 from webcensus.names.lists import Entry, read_list
 from webcensus.options.commands import RunKeywords
 from webcensus.options.declaring import several
 from webcensus.progress import Progress, log
 from webcensus.store.database import scalar, sql_words, stream
 from webcensus.store.folder import Folder
-from webcensus.store.manifest import Stage, describe_input, hashes_of
+from webcensus.store.manifest import Manifest, Stage, describe_input, hashes_of
 from webcensus.store.tables import FIRST_COLUMNS, INVALID, MUST_VISIT, ZONE_RECORDS
 from webcensus.survey import listing
 from webcensus.survey.listing import ListSample
 from webcensus.survey.settings import remember, require_registry
+from webcensus.survey.unlisting import lists_the_same_others, put_stand_ins
 from webcensus.www import with_www, without_www, without_www_sql
 
 MOST_WANTED = 2_000_000
@@ -32,10 +36,12 @@ def read_names(
     if has_names:
         _check_draw(folder, settings)
     inputs = list(map(describe_input, lists))
-    given = _names_in(several(settings["visit"]))
+    eraser = Eraser(manifest.forgotten)
+    as_given = _names_in(several(settings["visit"]))
+    given = set(map(eraser.host, as_given))
     with folder.connect(writer=True) as db:
         wanted_before = set(stream(db, f"FROM {MUST_VISIT.name}"))
-        wanted = wanted_before | given | set(map(with_www, given)) | set(map(without_www, given))
+        wanted = wanted_before | _with_twins(given)
         grows = share > manifest.list_share or (share < 1 and wanted != wanted_before)
         if grows or wanted != wanted_before:
             require_registry(folder, registry)
@@ -43,11 +49,15 @@ def read_names(
         same_files = not is_stream and hashes_of(inputs) == hashes_of(manifest.inputs)
         same_cells = all(settings.get(name) == manifest.settings.get(name) for name in ("column", "sheet"))
         if grows or not (has_names and same_files and same_cells):
-            sample = ListSample(settings["seed"], share, wanted) if share < 1 else None
+            sample = (
+                ListSample(settings["seed"], share, wanted | _with_twins(as_given)) if share < 1 else None
+            )
             size = listing.read_lists(db, folder.work, lists, settings, sample=sample, progress=progress)
             digest = listing.listed_digest(db)
+            stand_ins = put_stand_ins(db, eraser)
+            is_same = manifest.names_digest in (None, digest) or (eraser and lists_the_same_others(db))
             only_adds = grows and not scalar(db, "SELECT EXISTS (FROM names ANTI JOIN listed USING (host))")
-            if manifest.names_digest not in (None, digest) and not (only_adds and (same_files or is_stream)):
+            if not (is_same or (only_adds and (same_files or is_stream))):
                 raise InputError(
                     f"{folder.path} was begun with another list: give that list, or another --out"
                 )
@@ -55,6 +65,7 @@ def read_names(
                 if has_names:
                     manifest.names_digest = None  # after a kill, the table may hold either list
                 manifest.list_size = size
+                _keep_places(manifest, settings["seed"], stand_ins)
                 folder.reopen(Stage.NAMES)
                 _store(folder, db)
                 manifest.inputs, manifest.names_digest = inputs, digest
@@ -64,6 +75,17 @@ def read_names(
         _want(folder, wanted, given)
     manifest.settings["visits_wanted"] = bool(wanted)
     folder.finish(Stage.NAMES)
+
+
+def _with_twins(names: set[str]) -> set[str]:
+    return names | set(map(with_www, names)) | set(map(without_www, names))
+
+
+def _keep_places(manifest: Manifest, seed: str, stand_ins: Mapping[str, str]) -> None:
+    """A stand-in was drawn from the list as the name that it stands for."""
+    for host, stand_in in stand_ins.items():
+        if (key := split_name(stand_in).key) != split_name(host).key:
+            manifest.places.setdefault(LIST, {})[key] = u(seed, LIST, split_name(host).key)
 
 
 def _check_draw(folder: Folder, settings: RunKeywords) -> None:

@@ -35,10 +35,12 @@ from webcensus.survey.settings import (
     adopt_registry,
     begin_or_resume,
     network_options,
+    previous_manifest,
     registry_of,
     remember,
     remember_network,
     resumed,
+    take_over_opt_outs,
     warn_without_contact,
     with_kept_rules,
 )
@@ -63,6 +65,7 @@ def _run(
     if given.get("warc") and given.get("pages") is False:
         raise InputError("--warc keeps the pages and --no-pages keeps none: give one of them")
     network = network_options(given)
+    previous = previous_manifest(given)
     databases = networks.databases(several(given.get("ip_db", ())))
     registry = registry_of(given)
     deadline = parse_deadline(str(given["deadline"])) if "deadline" in given else math.inf
@@ -73,6 +76,7 @@ def _run(
         had_all_records = has_all_records(folder)
         if had_all_records:  # the records that a survey has stay, and grow with its list
             settings["ask"] = sorted({*settings["ask"], Ask.DNS})
+        take_over_opt_outs(manifest, previous)
         read_names(folder, lists, settings, registry, progress)
         remember(RunKeywords, settings, folder)
         network = remember_network(network, manifest)

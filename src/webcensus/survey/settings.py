@@ -2,21 +2,24 @@
 
 import contextlib
 import datetime
-import ipaddress
 import json
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from webcensus.errors import InputError
 from webcensus.facts.core.registry import Registry, versions
-from webcensus.names.clean import InvalidName, clean_suffix, is_listed_tld
+from webcensus.names.exclusions import read_exclusions
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
 from webcensus.observe.engine.workers import Pool, open_pool
-from webcensus.options.commands import FactKeywords, NetworkKeywords, RunKeywords, WorkKeywords
+from webcensus.options.commands import (
+    FactKeywords,
+    NetworkKeywords,
+    PreviousKeywords,
+    RunKeywords,
+    WorkKeywords,
+)
 from webcensus.options.declaring import (
     Option,
     Record,
@@ -31,11 +34,9 @@ from webcensus.store.folder import Folder
 from webcensus.store.kept_rules import keep_rules, kept_rules, lacks_its_rules, without_its_rules
 from webcensus.store.manifest import Manifest
 from webcensus.store.opening import open_to_write
+from webcensus.store.opt_outs import OptOuts
 from webcensus.store.stages import mark_pending
 from webcensus.store.tables import VISITS
-
-_SEPARATORS = re.compile(r"""[\s,;"']+""")
-_RANGE_LIKE = re.compile(r"[\d./]+|[\da-fA-F]*:[\da-fA-F]*:.*")
 
 
 @contextlib.contextmanager
@@ -113,13 +114,16 @@ def stored_settings(manifest: Manifest) -> RunKeywords:
 def network_options(given: NetworkKeywords, base: NetworkOptions | None = None) -> NetworkOptions:
     """`base` with the given options laid over it. Exclusions only ever add up."""
     network = _laid_over(base or NetworkOptions(), given)
-    network = network.excluding(*_read_exclusions(several(given.get("exclude", ()))))
+    found = read_exclusions(several(given.get("exclude", ())))
+    if found.faults:
+        raise InputError(found.faults[0])
+    network = network.excluding(found.names, found.ranges)
     network.check()
     return network
 
 
 def stored_network(manifest: Manifest) -> NetworkOptions:
-    return _laid_over(NetworkOptions(), manifest.network)
+    return _laid_over(NetworkOptions(forgotten=tuple(manifest.forgotten)), manifest.network)
 
 
 def remember_network(network: NetworkOptions, manifest: Manifest) -> NetworkOptions:
@@ -127,7 +131,22 @@ def remember_network(network: NetworkOptions, manifest: Manifest) -> NetworkOpti
     stored = stored_network(manifest)
     network = network.excluding(stored.excluded_names, stored.excluded_ranges)
     manifest.network = asdict(network)
-    return network
+    del manifest.network["forgotten"]
+    return replace(network, forgotten=stored.forgotten)
+
+
+def previous_manifest(given: PreviousKeywords) -> Manifest | None:
+    return Folder.open(Path(path)).manifest if (path := given.get("previous")) else None
+
+
+def take_over_opt_outs(manifest: Manifest, previous: Manifest | None) -> None:
+    """Add those of an earlier survey, and its erasures. The caller saves the manifest."""
+    if previous is None:
+        return
+    manifest.forgotten = list(dict.fromkeys([*manifest.forgotten, *previous.forgotten]))
+    both = OptOuts().with_those_of([manifest, previous])
+    if both.names or both.ranges:
+        manifest.network |= {"excluded_names": sorted(both.names), "excluded_ranges": sorted(both.ranges)}
 
 
 def _laid_over(base: NetworkOptions, values: Mapping[str, Any]) -> NetworkOptions:
@@ -138,40 +157,6 @@ def _laid_over(base: NetworkOptions, values: Mapping[str, Any]) -> NetworkOption
             changes[field.name] = tuple(value) if isinstance(value, list) else value
     network = replace(base, **changes)
     return replace(network, robots=RobotsMode(network.robots), scheme=Scheme(network.scheme))
-
-
-def _read_exclusions(paths: Iterable[str]) -> tuple[set[str], set[str]]:
-    """The names (each with all under it) and the CIDR ranges in --exclude files.
-
-    An entry that we cannot read stops the run: it is somebody's opt-out.
-    """
-    names, ranges = set[str](), set[str]()
-    for path in paths:
-        try:
-            text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
-        except OSError as error:
-            raise InputError(f"--exclude {path}: {error.strerror}") from None
-        for number, line in enumerate(text.split("\n"), 1):
-            for entry in filter(None, _SEPARATORS.split(line.partition("#")[0])):
-                try:
-                    host = (urlsplit(entry).hostname or "") if "://" in entry else entry
-                    if _RANGE_LIKE.fullmatch(host):
-                        ranges.add(str(ipaddress.ip_network(host, strict=False)))
-                    else:
-                        names.add(_name_or_suffix(host))
-                except ValueError:
-                    raise InputError(
-                        f"--exclude {path}, line {number}: {entry[:80]!r} is no name, suffix (such as .mil), "
-                        "address or CIDR range; put # before a remark"
-                    ) from None
-    return names, ranges
-
-
-def _name_or_suffix(entry: str) -> str:
-    suffix = clean_suffix(entry)
-    if "." not in entry and not is_listed_tld(suffix):
-        raise InvalidName("a stray word")
-    return suffix
 
 
 def warn_without_contact(network: NetworkOptions) -> None:

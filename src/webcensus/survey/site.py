@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, make_dataclass, replace
 from functools import cache
 from itertools import cycle, islice
-from typing import Any, Unpack
+from typing import Any
 
 from webcensus.estimators.intervals import wilson
 from webcensus.facts.category.categories import Category
@@ -40,14 +40,14 @@ from webcensus.observe.visit.reading import (
     read_name,
 )
 from webcensus.options.commands import Ask, SiteKeywords
-from webcensus.options.declaring import checked, several
+from webcensus.options.declaring import several
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress, log, unwatched
 from webcensus.store.derived import derived_values
 from webcensus.store.hosts import with_free_column_names
 from webcensus.store.tables import FIRST_FACTS, NOT_TOLD, Findings
 from webcensus.survey import networks
-from webcensus.survey.settings import network_options, registry_of, warn_without_contact
+from webcensus.survey.settings import registry_of, warn_without_contact
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,14 +215,9 @@ class _DirectWeb:
             requester.hang_up()
 
 
-def look_up_site(name: str, *, progress: Progress = unwatched, **options: Unpack[SiteKeywords]) -> SiteFacts:
-    """Visit one name, and with `samples` repeat the request that often to find the mix behind a balancer.
-
-    The options are the flags of `webcensus site`, with underscores. A dead or refused name is a result like any other.
-    """
-    given = checked(SiteKeywords, options)
+def visit_site(name: str, given: SiteKeywords, network: NetworkOptions, progress: Progress) -> SiteFacts:
+    """`examine_site` on a client of its own."""
     given_name(name)
-    network = network_options(given)
     networks.databases(several(given.get("ip_db", ())))
     registry = registry_of(given)
     warn_without_contact(network)
@@ -239,7 +234,7 @@ def look_up_site(name: str, *, progress: Progress = unwatched, **options: Unpack
 async def examine_site(
     client: Client, name: str, given: SiteKeywords, registry: Registry, progress: Progress = unwatched
 ) -> SiteFacts:
-    """`look_up_site` on a client that others may share. Open it with `inspect=True`."""
+    """Visit one name, on a client that others may share. Open it with `inspect=True`."""
     host = given_name(name)
     samples = given.get("samples", 0)
     ask = given.get("ask", ())

@@ -27,11 +27,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from webcensus.erasures import is_stand_in
 from webcensus.errors import InputError, WebcensusError
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.summary import MEANINGS
 from webcensus.names.clean import InvalidName, clean_suffix
 from webcensus.present.html import environment
+from webcensus.present.redaction import WITHHELD
 from webcensus.present.sections import breakdowns, changes, groups, overview
 from webcensus.progress import log
 from webcensus.store import memory
@@ -103,8 +105,15 @@ def _templates() -> Environment:
     )
     templates.filters["meaning"] = lambda outcome: MEANINGS.get(outcome, outcome)
     # A stranger's URL may be `javascript:`.
-    templates.tests["web_url"] = lambda url: bool(url) and url.startswith(("http://", "https://"))
+    templates.tests["web_url"] = _may_be_linked
     return templates
+
+
+def _may_be_linked(url: str | None) -> bool:
+    """Not with a name withheld, nor at a stand-in, which a stranger could register."""
+    if not url or not url.startswith(("http://", "https://")):
+        return False
+    return WITHHELD not in url and not is_stand_in(url.split("/")[2].rpartition("@")[2])
 
 
 def make_app(settings: Settings) -> Starlette:

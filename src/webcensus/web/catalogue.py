@@ -2,7 +2,7 @@
 
 import datetime
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
@@ -94,10 +94,10 @@ class Snapshot:
 
 
 class Catalogue:
-    def __init__(self, root: Path, opt_outs: OptOuts | None = None) -> None:
-        """`opt_outs` are those of the explorer itself, to which each survey's are added."""
+    def __init__(self, root: Path, opt_outs: Callable[[], OptOuts] = OptOuts) -> None:
+        """`opt_outs` gives those of the explorer itself, to which each survey's are added."""
         self._root = root.resolve()
-        self._opt_outs = opt_outs or OptOuts()
+        self._opt_outs = opt_outs
         self._known: dict[Path, _KnownFolder] = {}
         self._checked: set[Hashable] = set()
         self._reading = threading.Lock()
@@ -113,12 +113,12 @@ class Catalogue:
                 if before and before.state == state:
                     known[path] = before
                 else:
-                    known[path] = _known(path, state, _read(path))
+                    known[path] = _known(path, state, _read(path), before)
             self._known = known
             folders = list(known.values())
         manifests = [folder.manifest for folder in folders if folder.manifest]
         lists = Lists(tuple(folder.names for folder in folders if folder.names)).with_samples_of(manifests)
-        opt_outs = self._opt_outs.with_those_of(manifests)
+        opt_outs = self._opt_outs().with_those_of(manifests)
         months = [folder.survey for folder in folders if isinstance(folder.survey, SurveyMonth)]
         months.sort(key=lambda month: (month.date, month.folder.manifest.started))
         unusable = [folder.survey for folder in folders if isinstance(folder.survey, Unusable)]
@@ -132,7 +132,7 @@ class Catalogue:
                     for _, file, _ in damaged(month.folder):
                         unusable = Unusable(month.id, _damage(file), damaged=True)
                         with self._reading:
-                            self._known[path] = _known(path, known.state, unusable)
+                            self._known[path] = _known(path, known.state, unusable, known)
                         break
                     else:
                         self._checked.add(month.state)
@@ -159,7 +159,9 @@ def _damage(file: Path) -> str:
     return f"{file} is damaged or missing: restore it, or run the survey's command again"
 
 
-def _known(path: Path, state: Hashable, survey: SurveyMonth | Unusable) -> _KnownFolder:
+def _known(
+    path: Path, state: Hashable, survey: SurveyMonth | Unusable, before: _KnownFolder | None
+) -> _KnownFolder:
     if isinstance(survey, SurveyMonth):
         return _KnownFolder(state, survey, survey.folder.manifest, survey.hosts.path)
     tables = (path / f"{name}.parquet" for name in (NAMES.name, HOSTS))
@@ -167,7 +169,9 @@ def _known(path: Path, state: Hashable, survey: SurveyMonth | Unusable) -> _Know
     try:
         return _KnownFolder(state, survey, Manifest.read(path / MANIFEST), names)
     except (InputError, OSError):
-        return _KnownFolder(state, survey, None, names)
+        return _KnownFolder(
+            state, survey, before.manifest if before else None, names
+        )  # damage lifts no opt-out
 
 
 class _NotReady(InputError):

@@ -29,6 +29,7 @@ from webcensus.store.opt_outs import OptOuts
 from webcensus.survey.site import SiteFacts, examine_site
 from webcensus.web.catalogue import Catalogue, Snapshot, SurveyMonth
 from webcensus.web.endpoint import Refusal
+from webcensus.web.exclusion_files import ExclusionFiles
 from webcensus.web.figures import Figures
 from webcensus.web.hosts import NameIndex, Selection
 from webcensus.web.security import RateLimit, Visitors
@@ -56,7 +57,7 @@ class LiveLookups:
 
     async def look_up(self, host: str, opt_outs: OptOuts) -> SiteFacts:
         client = await self._shared_client()
-        client.guard.exclude(opt_outs.names, opt_outs.ranges)
+        client.guard.exclude(*opt_outs)
         client.pacer.forget_ports()
         self._users += 1
         try:
@@ -83,11 +84,8 @@ class LiveLookups:
 class Explorer:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        network = settings.network
         self.visitors = Visitors(settings)
-        self.catalogue = Catalogue(
-            settings.root, OptOuts(frozenset(network.excluded_names), frozenset(network.excluded_ranges))
-        )
+        self.catalogue = Catalogue(settings.root, ExclusionFiles(settings.exclude, settings.network).opt_outs)
         self.live = LiveLookups(settings)
         self.lookups = RateLimit(settings.lookups, "look-ups")
         self.additions = RateLimit(settings.lookups, "additions")

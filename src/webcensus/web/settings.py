@@ -19,6 +19,7 @@ class Settings:
         self.added = Path(options["added"] or root / "added.txt")
         """The host list that takes the names which visitors add."""
         self.network = network_options(given)
+        self.exclude = several(options["exclude"])
         self.look_up = part_of(SiteKeywords, given)
         self.registry = registry_of(given)
         self.public = options["public"]

@@ -48,7 +48,9 @@ class Archives(NamedTuple):
 
     @classmethod
     def imported(cls, folder: Folder, visits: Table = VISITS) -> Self:
-        return cls(folder, sources_of([file["path"] for file in folder.manifest.inputs]), CAPTURES, visits)
+        sources = sources_of([file["path"] for file in folder.manifest.inputs])
+        forgotten = tuple(folder.manifest.forgotten)
+        return cls(folder, [source._replace(forgotten=forgotten) for source in sources], CAPTURES, visits)
 
     def hold(self, db: duckdb.DuckDBPyConnection) -> None:
         """Make the view `held`, of the period's captures. Its `body` says where a capture's payload is stored."""

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, starmap
 from typing import Any, NamedTuple
 
+from webcensus.erasures import is_stand_in
 from webcensus.facts.core.registry import Registry
+from webcensus.names.eraser import Eraser
 from webcensus.net.messages import Answer, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.observe.archives.reading import ArchiveReader, CaptureKind, read_reply, revisited, scan
@@ -19,7 +21,7 @@ from webcensus.observe.visit.front import tried_www, visit, visit_with_www
 from webcensus.observe.visit.journal import ANYWHERE, Journal, RecordedVisit
 from webcensus.outcomes import Outcome
 from webcensus.store.pages import PackedVisit
-from webcensus.store.tables import CAPTURES, VISITS, CaptureRow, Findings, TaskRow, VisitState
+from webcensus.store.tables import CAPTURES, VISITS, Capture, CaptureRow, Findings, TaskRow, VisitState
 
 _AS_ARCHIVED = NetworkOptions(robots=RobotsMode.CRAWL)
 
@@ -45,7 +47,7 @@ class WantedRecord(NamedTuple):
     journal: str | None = None
 
 
-Found = Reply | RecordedVisit | None  # None: one of our own visits that cannot be read
+Found = Reply | RecordedVisit | None  # None: one of our visits that cannot be read, or a forgotten name's
 
 
 class ReplayShard(NamedTuple):
@@ -75,8 +77,8 @@ class _ArchivedWeb(NamedTuple):
     url: str
     reply: Reply
 
-    async def look_up(self, _host: str) -> Answer:
-        return ANYWHERE
+    async def look_up(self, host: str) -> Answer:
+        return _answer_for(host)
 
     async def get(self, request: Request, _delay: float) -> Reply:
         if request.url != self.url:
@@ -89,8 +91,8 @@ class _RecordedWeb(NamedTuple):
 
     replies: dict[Request, Reply]
 
-    async def look_up(self, _host: str) -> Answer:
-        return ANYWHERE
+    async def look_up(self, host: str) -> Answer:
+        return _answer_for(host)
 
     async def get(self, request: Request, _delay: float) -> Reply:
         for sent, reply in reversed(self.replies.items()):
@@ -99,9 +101,29 @@ class _RecordedWeb(NamedTuple):
         return Reply(Outcome.NOT_ARCHIVED)
 
 
+def _answer_for(host: str) -> Answer:
+    return Answer(Outcome.EXCLUDED) if is_stand_in(host) else ANYWHERE
+
+
 def scan_shard(shard: ScanShard, emit: Emit) -> None:
     """Emits once, so that a file is committed whole or not at all."""
-    emit(Results(CAPTURES.batch([CaptureRow(shard.file, capture) for capture in scan(shard.source)])))
+    captures = scan(shard.source)
+    if eraser := Eraser(shard.source.forgotten):
+        captures = (_erased(capture, eraser) for capture in captures)
+    emit(Results(CAPTURES.batch([CaptureRow(shard.file, capture) for capture in captures])))
+
+
+def _erased(capture: Capture, eraser: Eraser) -> Capture:
+    """Of a forgotten name's record, it only stays that its stand-in has one."""
+    if capture.host and (host := eraser.host(capture.host)) != capture.host:
+        kind = capture.kind if capture.kind == CaptureKind.ALSO_LISTED else CaptureKind.RESPONSE
+        return Capture(capture.record, capture.offset, kind, host, f"http://{host}/", date=capture.date)
+    return capture._replace(
+        url=capture.url and eraser.text(capture.url),
+        refers_to_url=capture.refers_to_url and eraser.text(capture.refers_to_url),
+        headers=capture.headers and eraser.text(capture.headers),
+        head=capture.head and eraser.content(capture.head),
+    )
 
 
 def read_records(
@@ -110,15 +132,24 @@ def read_records(
     """The rows are those of WantedRecord, in the order of their records. A record is read once for all its rows."""
     with contextlib.ExitStack() as stack:
         archive = source and ArchiveReader(stack.enter_context(source.open()))
+        eraser = Eraser(source.forgotten if source else ())
         for _, group in groupby(starmap(WantedRecord, rows), key=lambda wanted: wanted.record):
             sharing = list(group)
             note_reading(sharing[0].host)
             found = _read(archive, sharing[0])
-            yield from ((wanted, found) for wanted in sharing)
+            if isinstance(found, Reply):
+                found = found.erased(eraser)
+            elif found and eraser:
+                found.journal.erase(eraser)
+            yield from ((wanted, None if is_stand_in(wanted.host) else found) for wanted in sharing)
 
 
 def _read(archive: ArchiveReader | None, wanted: WantedRecord) -> Found:
     if archive is None or wanted.record is None:
+        return Reply(Outcome.NOT_ARCHIVED)
+    if is_stand_in(
+        wanted.stored_url.partition("//")[2].partition("/")[0]
+    ):  # the archive would be searched for it in vain
         return Reply(Outcome.NOT_ARCHIVED)
     records = archive.from_record(wanted.record, wanted.offset, wanted.stored_url)
     if wanted.kind != CaptureKind.VISIT:

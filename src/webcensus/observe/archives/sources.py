@@ -33,6 +33,7 @@ _ZIP_DAMAGE = (zipfile.BadZipFile, EOFError, zlib.error, RuntimeError, ValueErro
 class Source(NamedTuple):
     path: str
     member: str | None = None  # in a WACZ
+    forgotten: tuple[str, ...] = ()  # the entries of `Erasures`, for names that it may still have
 
     def __str__(self) -> str:
         return f"{self.path}/{self.member}" if self.member else self.path

@@ -181,7 +181,8 @@ class _Check:
 
     async def _is_excluded(self, host: str) -> bool:
         """Its CNAME may have been excluded since its visit, which only a look-up shows."""
-        if not self._client.options.excluded_names or parse_address(host):
+        options = self._client.options
+        if not (options.excluded_names or options.forgotten) or parse_address(host):
             return False
         return (await self._client.resolver.look_up(host)).outcome is not Outcome.OK
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
 
 from webcensus.names.clean import registrable_domain
+from webcensus.names.eraser import Eraser
 from webcensus.net.addresses import parse_address
 from webcensus.net.messages import (
     IN_HANDSHAKE,
@@ -133,6 +134,8 @@ class Browser:
         url = resolve_url(base, reference)
         if url is None or len(url) > MAX_URL_LENGTH:
             return None
+        if self._options.forgotten:  # a script or an escape can have hidden the name in the page
+            url = Eraser(self._options.forgotten).text(url)
         origin = Origin.of(url)
         usual, ours = (
             (443, self._options.https_port) if origin.scheme == "https" else (80, self._options.http_port)

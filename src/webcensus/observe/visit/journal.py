@@ -12,8 +12,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
+from webcensus.names.eraser import Eraser
 from webcensus.net.guard import Guard
-from webcensus.net.messages import Answer, Purpose, Reply, Request
+from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
 from webcensus.outcomes import PASSING, Outcome
 from webcensus.store.pages import PackedVisit, Packer
@@ -60,6 +61,20 @@ class Journal:
         for host, answer in self.answers.items():
             if any(map(guard.against_name, (host, *answer.cnames))):
                 self.answers[host] = Answer(Outcome.EXCLUDED, (), answer.cnames)
+
+    def erase(self, eraser: Eraser) -> None:
+        """Make a journal from somebody's archive what it would be, had its visit known our erasures."""
+        self.answers = {
+            host: answer._replace(cnames=tuple(map(eraser.host, answer.cnames)))
+            for host, answer in self.answers.items()
+            if not eraser.erasures.of(host)
+        }
+        self.exclude(Guard(NetworkOptions()))  # which bars the aliases of stand-ins
+        self.replies = {
+            request._replace(url=eraser.text(request.url)): reply.erased(eraser)
+            for request, reply in self.replies.items()
+            if not eraser.erasures.of(Origin.of(request.url).host)
+        }
 
     def to_json(self) -> str:
         replies = [

@@ -61,7 +61,7 @@ def facts(manifest: Manifest, summary: Summary) -> dict[str, list[str]]:
         "Coverage": [coverage],
         "Address databases": _hashes(manifest.ip_dbs) or ["None"],
     }
-    if network := manifest.network:
+    if manifest.command != "import" and (network := manifest.network):
         names, ranges = _exclusions(manifest)
         excluded = f"Names and suffixes: {names:,}. Ranges: {ranges:,}."
         found["Excluded"] = [excluded if names or ranges else "Nothing"]
@@ -94,7 +94,7 @@ def commands(manifest: Manifest, domain: str | None, where: Sequence[str] = ()) 
         "--rules": manifest.rules,
         "--facts": manifest.facts,
         "--visit": manifest.settings.get("visits_wanted"),
-        "--exclude": any(_exclusions(manifest)),
+        "--exclude": not is_import and any(_exclusions(manifest)),
     }
     for flag in filter(was_given.get, was_given):
         first += [flag, "RULES" if flag == "--rules" else "FILE"]

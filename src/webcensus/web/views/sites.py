@@ -11,7 +11,7 @@ from webcensus.estimators.measures import Measure
 from webcensus.names.clean import InvalidName, clean_name, registrable_domain
 from webcensus.outcomes import Outcome
 from webcensus.present.headings import FactInWords, labelled
-from webcensus.present.redaction import any_name, redacted
+from webcensus.present.redaction import any_name, redacted, without_opt_outs
 from webcensus.present.sections.overview import is_audited
 from webcensus.progress import log
 from webcensus.store.database import identifier, users_expressions
@@ -257,6 +257,9 @@ async def look_up(context: Context, name: Target) -> LookedUp:
     found = await explorer.live.look_up(name, context.snapshot.opt_outs)
     if context.settings.public:
         found = _for_strangers(found)
+    else:  # an opt-out that came during the visit counts too
+        opt_outs = (await run_in_threadpool(explorer.catalogue.snapshot)).opt_outs
+        found = without_opt_outs(found, opt_outs, public=[found.host])
     return LookedUp(facts=found, history=seen, labelled=labelled(later_facts(found), asdict(found)))
 
 
