@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+MARK = "forgotten-"  # a stand-in begins so
 _HASH_DIGITS = 32
 # A stand-in has a digit, which tells it from a real name such as `forgotten-masterpieces.example`.
-_STAND_IN, _WORDS = r"(?:^|\.)forgotten-[a-z2-7]{12}\.", r"(?:^|\.)forgotten-[a-z]{12}\."
+_STAND_IN, _WORDS = rf"(?:^|\.){MARK}[a-z2-7]{{12}}\.", rf"(?:^|\.){MARK}[a-z]{{12}}\."
 
 
 class Erasure(NamedTuple):
@@ -65,7 +66,7 @@ def erasures_of(entries: frozenset[str] | tuple[str, ...]) -> Erasures:
 
 def is_stand_in(host: str) -> bool:
     """Or a name under one. A stranger could register it, so nobody is ever sent there."""
-    return "forgotten-" in host and bool(re.search(_STAND_IN, host)) and not re.search(_WORDS, host)
+    return MARK in host and bool(re.search(_STAND_IN, host)) and not re.search(_WORDS, host)
 
 
 def is_stand_in_sql(host: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from webcensus.erasure.traces import Traces
+from webcensus.erasure.traces import Traces, mentioning
 from webcensus.facts.category.rulebook import parking_service
 from webcensus.facts.core.declaration import Declaration
 from webcensus.names.clean import registrable_domain
@@ -73,23 +73,11 @@ class Scrubber:
         """The rows that may change because of this column."""
         if name == "journal" and self.table != HOSTS:
             return set(pc.indices_nonzero(pc.is_valid(values)).to_pylist())
-        places = self._mentions(values)
+        places = mentioning(values, self.stand_ins)
         if name in _KEYS and pa.types.is_string(values.type):
             keys = pc.list_element(pc.split_pattern(values, "@"), 0)
             places.update(pc.indices_nonzero(pc.is_in(keys, self.traces.keys)).to_pylist())
         return places
-
-    def _mentions(self, values: pa.Array) -> set[int]:
-        """The rows that may hold a name, at any depth."""
-        if pa.types.is_list(values.type):
-            inner = sorted(self._mentions(values.flatten()))
-            return set(pc.list_parent_indices(values).take(inner).to_pylist()) if inner else set()
-        if pa.types.is_struct(values.type):
-            return set().union(*map(self._mentions, values.flatten()))
-        if not (pa.types.is_string(values.type) or pa.types.is_binary(values.type)):
-            return set()
-        matches = pc.match_substring_regex(values, self.stand_ins.pattern, ignore_case=True)
-        return set(pc.indices_nonzero(matches).to_pylist())
 
     def _column_of_hosts(self, name: str, value: Any, host: str | None, is_own: bool) -> Any:
         """A kept column or a user's fact may have the name of another table's column."""

@@ -1,11 +1,12 @@
 """Which rows of a survey belong to the names that it is to forget, and which of their values may stay."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimators.safe_values import held_by, safe_values
@@ -14,7 +15,7 @@ from webcensus.facts.template import template
 from webcensus.names.clean import registrable_domain
 from webcensus.names.stand_ins import StandIns
 from webcensus.observe.visit.reading import stored_value_sql
-from webcensus.store.database import host_in, identifier, literal, stream
+from webcensus.store.database import batches, host_in, identifier, stream
 from webcensus.store.folder import Folder
 from webcensus.store.personal import Holds
 from webcensus.store.tables import HOSTS
@@ -66,23 +67,43 @@ class Traces:
         return {name: held_by(name, fact) for name, fact in columns}
 
 
+def mentioning(values: pa.Array, stand_ins: StandIns) -> set[int]:
+    """The rows that may hold a name, at any depth."""
+    if pa.types.is_list(values.type):
+        inner = sorted(mentioning(values.flatten(), stand_ins))
+        return set(pc.list_parent_indices(values).take(inner).to_pylist()) if inner else set()
+    if pa.types.is_struct(values.type):
+        return set().union(*(mentioning(field, stand_ins) for field in values.flatten()))
+    if values.type not in (pa.string(), pa.binary()) or values.null_count == len(values):
+        return set()
+    # Arrow has the texts end to end, so that one scan reads them all.
+    _, offsets, texts = values.buffers()
+    starts = np.frombuffer(offsets, np.int32)[values.offset : values.offset + len(values) + 1]
+    ends = [starts[0] + end for _, end in stand_ins.hits(texts[starts[0] : starts[-1]].to_pybytes())]
+    return set((np.searchsorted(starts, ends) - 1).tolist())
+
+
 def find_traces(
     db: DuckDBPyConnection, folder: Folder, stand_ins: StandIns, clear: Collection[str], smallest_group: int
 ) -> Traces:
     """It leaves the tables `own` and `own_rows` in `db`."""
     earlier = StandIns(list(map(stand_ins.of, stand_ins.names)), stand_ins.key)
-    pattern = literal(f"{stand_ins.pattern}|{earlier.pattern}")
+
+    def similar(select: str, to: StandIns) -> Iterator[dict[str, str]]:
+        """The rows of a query whose first column has the text of a name in it."""
+        for rows in batches(db.sql(select)):
+            yield from rows.take(pa.array(mentioning(rows[0], to), pa.int64())).to_pylist()
 
     def theirs(select: str) -> set[str]:
         """Of the hosts in a query's one column."""
-        similar = stream(
-            db, f"SELECT DISTINCT name FROM ({select}) AS _(name) WHERE regexp_matches(name, {pattern})"
-        )
-        return {host for host in similar if stand_ins.covers(host) or earlier.covers(host)}
+        hosts = f"FROM ({select}) AS _(host)"
+        return {
+            row["host"] for to in (stand_ins, earlier) for row in similar(hosts, to) if to.covers(row["host"])
+        }
 
-    similar = db.execute(f"SELECT host, domain FROM names WHERE regexp_matches(host, {pattern})").fetchall()
-    listed = [host for host, _ in similar if stand_ins.covers(host)]
-    others = (name for pair in similar if not stand_ins.covers(pair[0]) for name in pair)
+    alike = list(similar("SELECT host, domain FROM names", stand_ins))
+    listed = [row["host"] for row in alike if stand_ins.covers(row["host"])]
+    others = (name for row in alike if not stand_ins.covers(row["host"]) for name in row.values())
     tables = ("names", "all_answers", "domain_answers_log", "zone_records", "captures", "deep_visits_log")
     own = theirs(" UNION ALL ".join(f"SELECT host FROM {table}" for table in tables))
     contacted = (
@@ -114,7 +135,7 @@ def find_traces(
     has_hosts = folder.file(HOSTS).exists()
     return Traces(
         listed=listed,
-        spared=frozenset(name for name in others if re.search(stand_ins.pattern, name)),
+        spared=frozenset(name for name in others if stand_ins.hits(name.encode())),
         own=frozenset(own | found),
         found_through_them=frozenset(found),
         showing=frozenset(showing),

@@ -8,6 +8,7 @@ import hashlib
 from collections.abc import Mapping
 from functools import cache
 
+from webcensus.erasures import MARK
 from webcensus.options.commands import Method
 from webcensus.www import has_www_sql, without_www_sql
 
@@ -30,13 +31,14 @@ def u(seed: str, purpose: str, key: str) -> float:
 
 
 def u_sql(seed: str, purpose: str, key: str, fixed: Mapping[str, float] | None = None) -> str:
-    """`u` as an SQL expression, `key` being an expression of type text. Some keys may have a `fixed` one."""
+    """`u` as an SQL expression, `key` being an expression of type text. A stand-in may have a `fixed` one."""
     if fixed:
         cases = " ".join(
             f"WHEN from_hex('{text.encode().hex()}') THEN '{place!r}'::DOUBLE"
             for text, place in fixed.items()
         )
-        return f"(CASE encode({key}) {cases} ELSE {u_sql(seed, purpose, key)} END)"
+        hashed = u_sql(seed, purpose, key)
+        return f"if(contains({key}, '{MARK}'), CASE encode({key}) {cases} ELSE {hashed} END, {hashed})"
     # Spelled in hexadecimal, no seed can end the literal.
     digest = f"sha256(from_hex('{_prefix(seed, purpose).hex()}') || encode({key}))"
     return f"((('0x' || {digest}[:16])::UBIGINT >> 11)::DOUBLE / {2**53})"

@@ -5,17 +5,21 @@ import codecs
 import hmac
 import re
 import ssl
+import threading
 from collections.abc import Collection
+from functools import lru_cache
 
-from webcensus.erasures import and_parents
+import hyperscan
+
+from webcensus.erasures import MARK, and_parents
 from webcensus.names.clean import public_suffix, readable, registrable_domain
 from webcensus.names.entries import is_tld
 
-MARK = "forgotten-"
 _CERTIFICATE = re.compile(
     r"-----BEGIN CERTIFICATE-----\s((?:[A-Za-z0-9+/=]{4}\s*)+)-----END CERTIFICATE-----\n?"
 )
-_DOT = r"(?:\\?\.|%(?:25)?2e|&#46;)"
+_DOTS = (".", "\\.", "%2e", "%252e", "&#46;")
+_DOT = f"(?:{'|'.join(map(re.escape, _DOTS))})"
 # Scripts that have no spaces put a name right between words, so their letters are not among these.
 _LETTER = "a-z0-9\u00c0-\u052f"
 # A label begins where no other goes on, or after an escape of a URL, of a URL within a URL, or of JSON.
@@ -47,21 +51,31 @@ class StandIns:
         self.names = frozenset(names)
         self.key = key
         self._spelt = {spelling: name for name in names for spelling in (name, readable(name))}
-        longest_first = sorted(self._spelt, key=len, reverse=True)
-        self.pattern = "|".join(_DOT.join(map(re.escape, name.split("."))) for name in longest_first)
-        """It finds every mention, and also longer names. Python and RE2 read it alike."""
-        self._search = re.compile(self.pattern, re.IGNORECASE).search
-        # A search for plain bytes is many times quicker, and passes over nearly every page.
-        labels = "|".join(re.escape(name.partition(".")[0]) for name in self._spelt)
-        self._first_label = re.compile(labels.encode()) if labels.isascii() else None
-        # In a certificate, a name follows its length.
-        encoded = (name.encode() for name in (*names, *aliases))
-        self._in_certificate = re.compile(
-            b"|".join(
-                rb"(?:(?<![a-z0-9-])|(?<=\x%02x))%b" % (len(name), re.escape(name)) for name in encoded
-            ),
-            re.IGNORECASE,
+        # One pattern for a thousand names would take hours on a large survey. So plain strings are found first.
+        needles = {
+            cased.replace(".", dot).encode(): spelling
+            for spelling in (*self._spelt, *aliases)
+            for cased in (spelling, spelling.upper(), spelling.title(), spelling.capitalize())
+            if cased == spelling or not spelling.isascii()
+            for dot in _DOTS
+        }
+        self._spelling_of = list(needles.values())
+        self._scanner = hyperscan.Database()
+        self._scanner.compile(
+            list(needles), ids=list(range(len(needles))), flags=hyperscan.HS_FLAG_CASELESS, literal=True
         )
+        self._lock = threading.Lock()  # the scanner has room for one scan at a time
+
+    def hits(self, content: bytes) -> list[tuple[str, int]]:
+        """Each spelling of a name or alias that is there, with the place of its end. It may be part of a longer one."""
+        found: list[tuple[str, int]] = []
+
+        def note(number: int, _start: int, end: int, _flags: int, _context: object) -> None:
+            found.append((self._spelling_of[number], end))
+
+        with self._lock:
+            self._scanner.scan(content, note)
+        return found
 
     def covers(self, host: str) -> bool:
         return not self.names.isdisjoint(and_parents(host))
@@ -85,9 +99,12 @@ class StandIns:
 
     def text(self, text: str) -> str:
         """With stand-ins for the names. A URL of theirs loses its path, and an e-mail address its mailbox."""
+        hits = self.hits(text.encode(errors="replace"))
+        if not (spellings := frozenset(spelling for spelling, _ in hits if spelling in self._spelt)):
+            return text
         pieces: list[str] = []
         done = place = 0
-        while found := self._search(text, place):
+        while found := _pattern_of(spellings).search(text, place):
             before = _BEFORE.search(text, max(done, found.start() - _LONGEST_BEFORE), found.start())
             after = _AFTER.match(text, found.end())
             if before and after and not self._is_another(before["under"], found):
@@ -102,7 +119,7 @@ class StandIns:
         if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             text = content.decode("utf-16", "replace")
             return content if (changed := self.text(text)) == text else changed.encode("utf-16")
-        if self._first_label and not self._first_label.search(content.lower()):
+        if not self.hits(content):
             return content
         return self.text(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
@@ -110,8 +127,12 @@ class StandIns:
         """PEM with dashes over the names. It can still be read, and nothing checks a stored one's signature."""
 
         def struck_out(pem: re.Match[str]) -> str:
-            encoded = base64.b64decode(f"{pem[1]}==")
-            changed = self._in_certificate.sub(lambda name: b"-" * len(name[0]), encoded)
+            changed = encoded = base64.b64decode(f"{pem[1]}==")
+            for name, end in self.hits(encoded):
+                start = end - len(name)
+                # In a certificate, a name follows its length.
+                if encoded[start - 1] == len(name) or not re.match(rb"[\w-]", encoded[start - 1 : start]):
+                    changed = changed[:start] + b"-" * len(name) + changed[end:]
             return pem[0] if changed == encoded else ssl.DER_cert_to_PEM_cert(changed)
 
         return _CERTIFICATE.sub(struck_out, chain)
@@ -148,3 +169,11 @@ class StandIns:
     def _digest(self, text: str) -> str:
         digest = hmac.digest(self.key.encode(), text.encode(errors="replace"), "sha512")
         return base64.b32encode(digest).decode().lower()
+
+
+@lru_cache(maxsize=4096)
+def _pattern_of(spellings: frozenset[str]) -> re.Pattern[str]:
+    longest_first = sorted(spellings, key=len, reverse=True)
+    return re.compile(
+        "|".join(_DOT.join(map(re.escape, name.split("."))) for name in longest_first), re.IGNORECASE
+    )

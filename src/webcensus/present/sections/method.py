@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from webcensus.erasures import MARK
 from webcensus.estimators.dimensions import NOT_RECORDED
-from webcensus.names.stand_ins import MARK
 from webcensus.options.commands import DeepSampleKeywords, ImportKeywords, RunKeywords, ScopeKeywords
 from webcensus.options.declaring import Resume, options_of, stored_options_of
 from webcensus.present.blocks import Block, Definitions, Paragraph, Tagged
