@@ -60,6 +60,7 @@ def tab(browser, analyst):
     page.close()
 
 
+@pytest.mark.long
 def test_no_page_or_call_of_a_public_explorer_has_a_listed_name(stranger):
     paths = {it.page for it in (*routes.PAGES, *routes.API) if it.method == "GET" and "{" not in it.page}
     waiting = [f"{path}?survey={month}" for path in paths for month in ("2026-11", "2026-12")]

@@ -27,7 +27,7 @@ _may_hold_name = re.compile(r"[.。．｡%]").search
 _WORD = re.compile(r"[^\W_]+")
 _MOST_WORDS = 24  # a longer run is withheld unread: the names that it could hold grow with the square
 _MOST_ENCODINGS = 3
-_ANY_TLD = "*"  # for a sample that did not note those of its list
+_ANY_TLD = "*"  # for a survey that did not note those of its list
 
 _Data = TypeVar("_Data")
 Secrets = Callable[[set[str]], set[str]]
@@ -40,7 +40,7 @@ class Lists(NamedTuple):
     files: tuple[Path, ...] = ()
     """They have the columns `host`, `domain` and `suffix`."""
     sampled: frozenset[str] = frozenset()
-    """The top-level domains of the lists of which only a sample was kept. Any name under one may be listed."""
+    """The top-level domains of the lists of which only a part was kept. Any name under one may be listed."""
 
     @classmethod
     def of(cls, folders: Sequence[Folder]) -> Self:
@@ -48,7 +48,7 @@ class Lists(NamedTuple):
         return cls(files).with_samples_of(folder.manifest for folder in folders)
 
     def with_samples_of(self, manifests: Iterable[Manifest]) -> Self:
-        sampled = ([_ANY_TLD] for manifest in manifests if manifest.list_size)
+        sampled = (each.list_tlds or [_ANY_TLD] for each in manifests if each.lacks_listed_names)
         return self._replace(sampled=self.sampled.union(*sampled))
 
     def may_have(self, db: DuckDBPyConnection, names: set[str]) -> set[str]:

@@ -94,7 +94,7 @@ class Manifest:
     kept_columns: list[str] = field(default_factory=list)
     # The `names` and `registrations` of a sampled list.
     list_size: dict[str, int] = field(default_factory=dict)
-    list_tlds: list[str] = field(default_factory=list)  # of a list that it does not keep whole
+    list_tlds: list[str] = field(default_factory=list)  # the top-level domains of the whole list
     settings: dict[str, Any] = field(default_factory=dict)
     network: dict[str, Any] = field(default_factory=dict)
     collection: str | None = None  # what an import's archives call themselves

@@ -95,7 +95,8 @@ def _read_lists(folder: Folder, lists: Sequence[str], settings: ImportKeywords, 
     folder.manifest.kept_columns = sql_words(settings["keep"], FIRST_COLUMNS, "list")
     if lists:
         with folder.connect(writer=True) as db:
-            listing.read_lists(db, folder.work, lists, settings, progress=progress)
+            whole = listing.read_lists(db, folder.work, lists, settings, progress=progress)
+            folder.manifest.list_tlds = whole.tlds
             put_stand_ins(db, Eraser(folder.manifest.forgotten))
             db.execute(f"COPY (SELECT host, kept FROM listed) TO {literal(folder.work / _WANTED)}")
             db.execute(f"COPY (FROM unusable) TO {literal(folder.work / _UNUSABLE)}")

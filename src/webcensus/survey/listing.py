@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -76,6 +76,14 @@ class ListSample:
         """
 
 
+class WholeList(NamedTuple):
+    """What a survey remembers of a list that it does not keep whole."""
+
+    size: dict[str, int]
+    """The numbers of names and registrations, where a sample is drawn."""
+    tlds: list[str]
+
+
 def read_lists(
     db: duckdb.DuckDBPyConnection,
     scratch: Path,
@@ -84,16 +92,16 @@ def read_lists(
     *,
     sample: ListSample | None = None,
     progress: Progress,
-) -> dict[str, int]:
+) -> WholeList:
     """Give `db` the views `listed`, with each distinct name; `unusable`, with the invalid lines; and `of_zones`.
 
-    `cells` has the options `column`, `sheet` and `keep`. With a `sample` the views hold only what is drawn, and
-    it gives the whole list's numbers of names and registrations.
+    `cells` has the options `column`, `sheet` and `keep`. With a `sample` the views hold only what is drawn.
     """
     column, sheet, keep = cells.get("column"), cells.get("sheet"), cells.get("keep", ())
     files = [scratch / f"{name}.parquet" for name in ("entries", "invalid", "of_zones", "hashes")]
     entries, invalid, of_zones, hashes = files
     noted: list[ZoneRecord] = []
+    suffixes: set[Any] = set()
     lacking: dict[str | None, list[str]] = defaultdict(list)
     lacks = (lambda wanted, fault: lacking[wanted].append(fault)) if lists[1:] else None
     with contextlib.ExitStack() as stack:
@@ -113,6 +121,7 @@ def read_lists(
                 if len(rows) < len(chunk):
                     faults = [(storable(path), *record) for record in chunk if not isinstance(record, Entry)]
                     bad.write_batch(INVALID.batch(faults))
+                suffixes.update(map(itemgetter(_ENTRIES.schema.get_field_index("suffix")), rows))
                 if sample:
                     counted.write_batch(_hashes_of(rows))
                     rows = list(filter(sample.may_hold, rows))
@@ -127,12 +136,12 @@ def read_lists(
     db.execute(f"CREATE VIEW unusable AS FROM {parquet([invalid])}")
     of_drawn = "SEMI JOIN listed USING (host)" if sample else ""
     db.execute(f"CREATE VIEW of_zones AS FROM {parquet([of_zones])} {of_drawn}")
-    if sample is None:
-        return {}
-    return {
+    size = {
         unit: scalar(db, f"SELECT count(*) FROM (SELECT DISTINCT {unit} FROM {parquet([hashes])})")
         for unit in _HASHES.schema.names
+        if sample
     }
+    return WholeList(size, sorted({suffix.rpartition(".")[2] for suffix in suffixes}))
 
 
 def _hashes_of(entries: Sequence[Sequence[Any]]) -> pa.RecordBatch:

@@ -52,7 +52,7 @@ def read_names(
             sample = (
                 ListSample(settings["seed"], share, wanted | _with_twins(as_given)) if share < 1 else None
             )
-            size = listing.read_lists(db, folder.work, lists, settings, sample=sample, progress=progress)
+            whole = listing.read_lists(db, folder.work, lists, settings, sample=sample, progress=progress)
             digest = listing.listed_digest(db)
             stand_ins = put_stand_ins(db, eraser)
             is_same = manifest.names_digest in (None, digest) or (eraser and lists_the_same_others(db))
@@ -64,7 +64,7 @@ def read_names(
             if grows or not has_names:
                 if has_names:
                     manifest.names_digest = None  # after a kill, the table may hold either list
-                manifest.list_size = size
+                manifest.list_size, manifest.list_tlds = whole
                 _keep_places(manifest, settings["seed"], stand_ins)
                 folder.reopen(Stage.NAMES)
                 _store(folder, db)
