@@ -1,5 +1,6 @@
 """An opt-out or an erasure lasts: in its folder, in the next month's, in an audit and in a running explorer."""
 
+import base64
 import json
 import re
 import shutil
@@ -156,6 +157,7 @@ def test_our_own_archive_and_a_folder_of_any_format_pass_nobody_on(month, tmp_pa
     assert holders_of(out, "janedoe") == set()
 
 
+@pytest.mark.long
 def test_an_import_never_reads_her_records_again(tmp_path):
     pages = {
         HER: response(b"<title>Her diary</title><p>What I did today, at some length, with all the details."),
@@ -174,6 +176,7 @@ def test_an_import_never_reads_her_records_again(tmp_path):
     assert stand_ins(first, "site") == stand_ins(second, "outcome = 'excluded'") != []
 
 
+@pytest.mark.long
 def test_a_running_explorer_follows_its_files_and_its_surveys(month, tmp_path, monkeypatch):
     path, file = month.copy(tmp_path / "root"), tmp_path / "out.txt"
     file.write_text("# nobody yet\n")
@@ -183,7 +186,12 @@ def test_a_running_explorer_follows_its_files_and_its_surveys(month, tmp_path, m
     ]
     [address] = column(path, f"SELECT ip FROM hosts WHERE host = '{FIRM}'")
     routes = ["/sites?show=names", "/vendors", f"/address/{address}", "/audit", "/audit/category", "/report"]
-    routes += ["/site/moved-firm.test", "/site/moved-her.test", "/site/links-firm.test"]
+    routes += [
+        "/site/moved-firm.test",
+        "/site/moved-her.test",
+        "/site/links-firm.test",
+        "/estimate?by=vendor",
+    ]
 
     with serving(settings(tmp_path / "root", month.lab, exclude=file)) as url:
         visitor = Visitor(url)
@@ -192,14 +200,22 @@ def test_a_running_explorer_follows_its_files_and_its_surveys(month, tmp_path, m
             answers = [visitor.send("GET", start + route) for route in routes for start in ("", "/api")]
             answers += [visitor.post("/api/lookup", name=name) for name in others]
             assert {answer.status for answer in answers} <= {200, 404}
-            return set(
-                re.findall("janedoe|(?<!not-)optedout|forgotten-", "".join(answer.text for answer in answers))
-            )
+            text = "".join(answer.text for answer in answers)
+            tables = b"".join(map(base64.b64decode, re.findall(r"text/csv[^,]*,([\w+/=]*)", text))).decode()
+            return set(re.findall("janedoe|(?<!not-)optedout|forgotten-", text + tables))
 
-        assert "optedout" in visitor.get("/sites").text
+        assert shown() == {"janedoe", "optedout"}
         file.write_text(f"nonsense\n{FIRM}\n")
+        assert shown() == {"janedoe"}
         webcensus.forget(path, HER)
+        month.lab.log.queries.clear()
+        month.lab.log.requests.clear()
         assert shown() == set()
+        while page := visitor.api("/audit/category")["page"]:
+            assert visitor.post("/api/audit/category", name=page["host"], category="content").status == 200
+        audit = visitor.api("/summary")["category_audit"]
+        assert audit["sample"]["skipped"] + audit["sample"]["labelled"] == audit["sample"]["wanted"]
+        assert audit["sample"]["skipped"] > 0
         file.unlink()
         (path / "survey.json").write_text("{")
         for name in (HER, FIRM):
@@ -212,6 +228,19 @@ def test_a_running_explorer_follows_its_files_and_its_surveys(month, tmp_path, m
         assert FIRM not in site
         file.write_text("# withdrawn\n")
         assert visitor.post("/api/lookup", name=FIRM).json["facts"]["outcome"] == "ok"
+
+
+@pytest.mark.long
+def test_a_resumed_run_takes_an_opt_out_off_its_report_and_the_explorer(month, tmp_path):
+    path, file = month.copy(tmp_path / "root"), tmp_path / "out.txt"
+    file.write_text(FIRM)
+    month.run(path, report=True, list_sites=True)
+    assert "report.html" in holders_of(path, f"(?<!not-){FIRM}")
+    with serving(settings(tmp_path / "root", month.lab)) as url:
+        assert FIRM in Visitor(url).hosts()
+        month.run(path, report=True, exclude=file)
+        assert FIRM not in Visitor(url).hosts()
+    assert "report.html" not in holders_of(path, f"(?<!not-){FIRM}")
 
 
 @pytest.mark.parametrize(("of", "label"), [("deep", "no"), ("category", "content")])
