@@ -1,6 +1,7 @@
 """Finding the files of a survey that cannot be read, and reopening the stages that make them again."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -8,9 +9,10 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from webcensus.errors import InputError
+from webcensus.errors import InputError, RunError, require_damage
 from webcensus.progress import log
 from webcensus.store import holdings
+from webcensus.store.database import cause_of
 from webcensus.store.folder import Folder
 from webcensus.store.holdings import Loss, Refusal
 from webcensus.store.manifest import Stage
@@ -33,7 +35,8 @@ def is_readable(path: Path) -> bool:
         with pq.ParquetFile(path, pre_buffer=False) as file:  # or it keeps all that it has read
             for _ in file.iter_batches(batch_size=8192, use_threads=False):
                 pass
-    except (OSError, ValueError, pa.ArrowException):
+    except (OSError, ValueError, pa.ArrowException) as error:
+        require_damage(path, error)
         return False
     return True
 
@@ -41,8 +44,11 @@ def is_readable(path: Path) -> bool:
 @contextlib.contextmanager
 def damage_named(folder: Folder) -> Iterator[None]:
     """Where reading a survey fails because of a damaged file, say which, and how to get it back."""
+    began = time.time()
     try:
         yield
+    except BrokenPipeError:
+        raise
     except (duckdb.Error, pa.ArrowException, OSError, InputError) as error:
         if isinstance(error, Refusal) or (
             isinstance(error, InputError) and "parquet" not in str(error).lower()
@@ -51,7 +57,19 @@ def damage_named(folder: Folder) -> Iterator[None]:
         losses = [loss for loss in damaged(folder) if loss.table]
         if losses := [loss for loss in losses if str(loss.path) in str(error)] or losses:
             raise losses[0].refusal(folder.manifest) from None
+        if not folder.has_committed and _has_changed(folder, began):
+            raise RunError(f"another command changed {folder.path} while it was read: try again") from None
+        if isinstance(error, duckdb.IOException):
+            raise RunError(
+                f"cannot go on in {folder.path} ({cause_of(error)}): mend that, and repeat the command"
+            ) from None
         raise
+
+
+def _has_changed(folder: Folder, since: float) -> bool:
+    """DuckDB opens a file anew for each query, and so may read a new one by the old one's footer."""
+    files = (path for table in TABLES for path in folder.files(table))
+    return any(path.stat().st_ctime > since for path in files)
 
 
 def repair(folder: Folder, losses: Sequence[Loss]) -> None:

@@ -15,7 +15,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from webcensus.errors import InputError
+from webcensus.errors import InputError, require_damage
 from webcensus.facts.core.declaration import MIXED
 from webcensus.store.database import parquet, scalar
 from webcensus.store.manifest import Manifest, Stage
@@ -137,24 +137,30 @@ def losses(path: Path, manifest: Manifest) -> Iterator[Loss]:
 def has_footer(file: Path) -> bool:
     try:
         written_as = (pq.read_metadata(file).metadata or {}).get(PART_KEY)
-    except (OSError, ValueError, pa.ArrowException):
+    except (OSError, ValueError, pa.ArrowException) as error:
+        require_damage(file, error)
         return False
     return written_as in (None, f"{file.parent.name}/{file.name}".encode())
 
 
 def _is_json(file: Path) -> bool:
-    with contextlib.suppress(OSError, ValueError):
+    try:
         return isinstance(json.loads(file.read_bytes()), dict)
-    return False
+    except (OSError, ValueError) as error:
+        require_damage(file, error)
+        return False
 
 
 def _is_whole_store(file: Path) -> bool:
     """SQLite's header gives the file's length. After a kill, that is true only once the journal is rolled back."""
-    with contextlib.suppress(OSError, struct.error), file.open("rb") as opened:
-        magic, page_size, pages = struct.unpack(">16sH10xI", opened.read(32))
+    try:
+        with file.open("rb") as opened:
+            magic, page_size, pages = struct.unpack(">16sH10xI", opened.read(32))
         is_cut = file.stat().st_size < page_size * pages and not file.with_name(f"{PAGES}-journal").exists()
-        return bool(magic == b"SQLite format 3\0") and not is_cut
-    return False
+    except (OSError, struct.error) as error:
+        require_damage(file, error)
+        return False
+    return bool(magic == b"SQLite format 3\0") and not is_cut
 
 
 # Of the names in `hosts`, those that have a row in a table. Then the rows that count.

@@ -1,5 +1,6 @@
 """The surveys under the root, as they are now. One that cannot be shown is set aside, with the reason."""
 
+import contextlib
 import datetime
 import threading
 from collections.abc import Callable, Hashable
@@ -8,7 +9,7 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import NamedTuple
 
-from webcensus.errors import InputError
+from webcensus.errors import InputError, RunError, require_damage
 from webcensus.present.plain_text import printable
 from webcensus.present.redaction import Lists
 from webcensus.store.damage import damaged, is_readable
@@ -112,8 +113,11 @@ class Catalogue:
                 before = self._known.get(path)
                 if before and before.state == state:
                     known[path] = before
-                else:
+                    continue
+                try:
                     known[path] = _known(path, state, _read(path), before)
+                except RunError as error:  # it may pass with no change to a file, so no state is remembered
+                    known[path] = _known(path, None, Unusable(printable(path.name), str(error)), before)
             self._known = known
             folders = list(known.values())
         manifests = [folder.manifest for folder in folders if folder.manifest]
@@ -126,7 +130,7 @@ class Catalogue:
 
     def set_damaged_aside(self) -> None:
         """For when reading has failed: this reads every file of each survey, once."""
-        with self._checking:
+        with self._checking, contextlib.suppress(RunError):
             for path, known in list(self._known.items()):
                 if isinstance(month := known.survey, SurveyMonth) and month.state not in self._checked:
                     for _, file, _ in damaged(month.folder):
@@ -165,13 +169,19 @@ def _known(
     if isinstance(survey, SurveyMonth):
         return _KnownFolder(state, survey, survey.folder.manifest, survey.hosts.path)
     tables = (path / f"{name}.parquet" for name in (NAMES.name, HOSTS))
-    names = next(filter(is_readable, tables), None)
+    names = next(filter(_can_be_read, tables), None)
     try:
         return _KnownFolder(state, survey, Manifest.read(path / MANIFEST), names)
     except (InputError, OSError):
         return _KnownFolder(
             state, survey, before.manifest if before else None, names
         )  # damage lifts no opt-out
+
+
+def _can_be_read(table: Path) -> bool:
+    with contextlib.suppress(RunError):
+        return is_readable(table)
+    return False
 
 
 class _NotReady(InputError):
@@ -184,7 +194,8 @@ def _read(path: Path) -> SurveyMonth | Unusable:
         return _month(name, path)
     except InputError as error:
         return Unusable(name, str(error), damaged=not isinstance(error, _NotReady))
-    except (OSError, ValueError, TypeError, KeyError, AttributeError):
+    except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
+        require_damage(path / MANIFEST, error)
         return Unusable(name, _damage(path / MANIFEST), damaged=True)
 
 
@@ -200,7 +211,8 @@ def _month(name: str, path: Path) -> SurveyMonth:
     datetime.datetime.fromisoformat(manifest.started)
     try:
         table = folder.hosts()
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
+        require_damage(hosts, error)
         raise InputError(_damage(hosts)) from None
     if missing := {*FIRST_COLUMNS, *manifest.kept_columns}.difference(table.columns):
         raise InputError(f"its table {HOSTS} has no column {min(missing)}: run the survey's command again")

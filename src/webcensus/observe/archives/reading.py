@@ -12,7 +12,7 @@ from typing import IO, cast
 
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 
-from webcensus.errors import InputError
+from webcensus.errors import InputError, require_damage
 from webcensus.net.addresses import parse_address
 from webcensus.net.messages import MAX_BODY, MAX_HEAD, Origin, Reply, final_response, path_of
 from webcensus.net.responses import decoded
@@ -59,6 +59,7 @@ def scan(source: Source) -> Iterator[Capture]:
             if not arc:
                 _check_gzip_end(file, offset)
         except (OSError, ValueError, EOFError, zlib.error) as error:
+            require_damage(source, error)
             if number >= 0:
                 yield Capture(
                     number, 0, CaptureKind.FAULT, url="", headers=f"the archive breaks off here: {error}"
