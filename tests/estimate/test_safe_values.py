@@ -37,7 +37,7 @@ def safe(column: str, values: Sequence[object], domains: Sequence[str] = (), **o
         ("os_version", ["Ubuntu 22.04", "Windows XP", "13.2"], ["612345678.1"]),
         ("issuer", ["Let's Encrypt", "(not trusted)"], ["Jane Doe CA"]),
         ("declared_language", ["nl", "he"], ["jd"]),
-        ("mail_provider", ["Google", "A user's label"], ["janedoe.example"]),
+        ("mail_provider", ["Google", "A user's label"], ["janedoe.example", "forgotten-hbf7hopet3i5"]),
         ("holder", [], ["Google", "1.2"]),
     ],
 )

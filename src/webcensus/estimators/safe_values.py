@@ -9,6 +9,7 @@ from functools import cache
 
 from duckdb import DuckDBPyConnection
 
+from webcensus.erasures import MARK
 from webcensus.facts.core.declaration import Declaration, ValueType
 from webcensus.facts.core.registry import built_in
 from webcensus.facts.domain.fact import OPERATORS
@@ -92,8 +93,8 @@ def _is_label(field: str | None) -> str:
                 f"regexp_replace(value, {literal(f'[ /]{_VERSION}$')}, '') IN {literals(labels)}"
             )
     if field in ("dns_operator", "mail_provider"):
-        # One that no rule knows goes by its domain. So any other text is a rule's, be it a user's.
-        conditions.append(r"NOT regexp_full_match(value, '[a-z0-9_-]+(\.[a-z0-9_-]+)+')")
+        # One that no rule knows goes by its domain, until that is erased. Any other text is a rule's, be it a user's.
+        conditions.append(rf"NOT regexp_full_match(value, '[a-z0-9_-]+(\.[a-z0-9_-]+)+|{MARK}.*')")
     return f"({' OR '.join(conditions)})"
 
 
