@@ -236,7 +236,7 @@ def test_a_sheet_loses_the_names_rows_and_keeps_the_other_edits(with_store, tmp_
         writer = csv.DictWriter(file, [*rows[0], "note"], delimiter=separator)
         writer.writeheader()
         writer.writerows(row | {"category": "content", "note": f"vu à Liège\nlike {NAME}"} for row in rows)
-    others = [row for row in rows if not f".{row['host']}".endswith((f".{NAME}", ".framer.test"))]
+    others = [row for row in rows if not f".{row['host']}".endswith(f".{NAME}")]
     assert 0 < len(others) < len(rows)
     webcensus.forget(folder, NAME)
     assert holders_of(folder, OWN) == set()

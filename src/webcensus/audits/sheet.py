@@ -20,6 +20,7 @@ from webcensus.present.plain_text import Format, print_rows
 from webcensus.store.drafts import users_file
 
 HOST, SKIP = "host", "skip"
+_OF_THE_PAGE = ("title", "text", "form_pages")  # the columns with what a site showed
 _SEPARATORS = ",;\t|"
 
 
@@ -74,8 +75,11 @@ def read_sheet(
     return {host: label for host, (_, label) in labels.items()}
 
 
-def without_hosts(path: Path, is_gone: Callable[[str], bool]) -> str:
-    """The text of a sheet, less the rows of some hosts. The other lines stay as a person left them."""
+def without_hosts(path: Path, is_gone: Callable[[str], bool], unshown: Container[str] = ()) -> str:
+    """The text of a sheet, less the rows of some hosts. Those of `unshown` keep their labels, and lose their pages.
+
+    The other lines stay as a person left them.
+    """
     rows = _rows(path, [HOST])
     with open_table(path, None, lambda _: 1) as source:
         if isinstance(source, RecordTable):
@@ -87,9 +91,20 @@ def without_hosts(path: Path, is_gone: Callable[[str], bool]) -> str:
         host = row.get(HOST, "")
         with suppress(InvalidName):
             host = clean_name(host)
-        if not is_gone(host):
+        if host in unshown and (header := _header(lines, [HOST])):
+            kept.append(_without_page(lines[start:end], *header[1:]))
+        elif not is_gone(host):
             kept += lines[start:end]
     return "".join(kept)
+
+
+def _without_page(lines: list[str], separator: str, titles: list[str]) -> str:
+    cells = next(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    shown = {place for place, title in enumerate(titles) if title in _OF_THE_PAGE}
+    text = io.StringIO()
+    row = ("" if place in shown else cell for place, cell in enumerate(cells))
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerow(row)
+    return text.getvalue()
 
 
 def _known_host(name: str, known: Container[str]) -> str:

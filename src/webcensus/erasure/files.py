@@ -76,11 +76,10 @@ def _settings(path: Path, stand_ins: StandIns, traces: Traces) -> bytes:
 
 
 def _sheet(path: Path, stand_ins: StandIns, traces: Traces) -> bytes | None:
-    """It may hold a person's edits, so it loses only the rows that show a page of the forgotten names."""
-    others = traces.showing | traces.framing
+    """It may hold a person's edits, so it loses only the names' rows, and what other rows show of their pages."""
     try:
         before = without_hosts(path, lambda _: False)
-        after = stand_ins.text(without_hosts(path, lambda host: stand_ins.covers(host) or host in others))
+        after = stand_ins.text(without_hosts(path, stand_ins.covers, traces.showing | traces.framing))
     except InputError as fault:
         if path.name.startswith("audit") and mentions(path, stand_ins):
             raise InputError(
