@@ -112,8 +112,8 @@ def test_the_manifest_says_what_the_survey_was_made_from(lab, tmp_path):
     )
     assert len(manifest["inputs"][0]["sha256"]) == 64
     assert manifest["started"] <= manifest["finished"]
-    (survey.path / "survey.json").write_text(json.dumps(manifest | {"format": 3}))
-    with pytest.raises(InputError, match=r"format 3.*upgrade"):
+    (survey.path / "survey.json").write_text(json.dumps(manifest | {"format": 4}))
+    with pytest.raises(InputError, match=r"format 4.*upgrade"):
         webcensus.open_survey(survey.path)
 
 

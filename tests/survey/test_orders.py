@@ -6,9 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 import webcensus
+from harness.explorer import serving
 from tests.analysis.webs import PHRASE
 from tests.scenarios import FAST, write_list
 from tests.survey.test_holdings import contents
+from tests.web.visitors import Visitor, settings
 from webcensus import InputError
 from webcensus.lab import Lab, Page, Response, Site, World
 
@@ -63,6 +65,14 @@ def test_a_dry_run_or_a_refusal_leaves_every_byte_and_the_plan_is_that_of_the_op
     assert contents(folder) == before
 
 
+def test_plain_analyse_and_the_explorers_look_up_have_the_rules_that_the_folder_keeps(made, folder):
+    webcensus.analyse(folder, workers=1, report=False)
+    assert category(folder) == "parked"
+    with serving(settings(folder, made.lab)) as url:
+        found = Visitor(url).post("/api/lookup", name="asleep.test").json
+    assert found["facts"]["category"] == "parked"
+
+
 def test_a_part_counts_once_whether_it_is_copied_or_put_back_after_a_repair(made, folder):
     rows = webcensus.open_survey(folder).query("SELECT host FROM visits ORDER BY host")
     lost = (folder / "visits/000001.parquet").read_bytes()
@@ -75,6 +85,7 @@ def test_a_part_counts_once_whether_it_is_copied_or_put_back_after_a_repair(made
     assert category(folder) == "parked"
 
 
+@pytest.mark.long
 def test_rules_last_until_they_are_dropped_and_then_the_deep_web_is_stale_until_it_is_renewed(made, folder):
     def is_stale(survey):
         return any("stale" in warning for warning in survey.summary()["deep"]["warnings"])

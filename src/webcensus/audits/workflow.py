@@ -14,7 +14,7 @@ import pyarrow as pa
 from webcensus.audits.sheet import HOST, SKIP, Label, read_sheet, write_sheet
 from webcensus.errors import InputError
 from webcensus.present.redaction import without_opt_outs
-from webcensus.present.report.publish import mark_stale, renew_report
+from webcensus.present.report.publish import renew_report
 from webcensus.store.database import literals, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
@@ -216,7 +216,6 @@ def _store(audit: Audit, folder: Folder, labels: Mapping[str, Label]) -> dict[st
         db.register("labels", pa.Table.from_pylist(list(rows.values()), audit.table.schema))
         folder.write(db, audit.table.name, "FROM labels ORDER BY ALL")
     audit.after_labels(folder)
-    mark_stale(folder)
     return replaced
 
 

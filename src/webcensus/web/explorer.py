@@ -20,12 +20,12 @@ from starlette.concurrency import run_in_threadpool
 from webcensus.errors import WebcensusError
 from webcensus.net.client import Client, open_client
 from webcensus.net.pacer import MAX_PAUSE
-from webcensus.present.report.publish import is_stale, mark_stale, renew_report
+from webcensus.present.report.publish import is_stale, renew_report
 from webcensus.present.sections.breakdowns import TABLE_ROWS
 from webcensus.progress import log
 from webcensus.store import memory
 from webcensus.store.database import open_database
-from webcensus.store.opt_outs import OptOuts
+from webcensus.survey.settings import with_kept_rules
 from webcensus.survey.site import SiteFacts, examine_site
 from webcensus.web.catalogue import Catalogue, Snapshot, SurveyMonth
 from webcensus.web.endpoint import Refusal
@@ -55,14 +55,18 @@ class LiveLookups:
         self._users = 0
         self._last_used = 0.0
 
-    async def look_up(self, host: str, opt_outs: OptOuts) -> SiteFacts:
+    async def look_up(self, host: str, snapshot: Snapshot) -> SiteFacts:
+        """Unless the explorer was given rules, it has those of the newest survey."""
+        registry, opt_outs = self._settings.registry, snapshot.opt_outs
+        if snapshot.months:
+            registry = await asyncio.to_thread(with_kept_rules, snapshot.months[-1].folder, registry)
         client = await self._shared_client()
         client.guard.exclude(*opt_outs)
         client.pacer.forget_ports()
         self._users += 1
         try:
             async with asyncio.timeout(TIMEOUTS * self._settings.network.timeout):
-                return await examine_site(client, host, self._settings.look_up, self._settings.registry)
+                return await examine_site(client, host, self._settings.look_up, registry)
         except TimeoutError:
             raise Refusal(HTTPStatus.GATEWAY_TIMEOUT, f"{host} took too long: try again later.") from None
         finally:
@@ -132,14 +136,11 @@ class Explorer:
             self._stopping.wait(_WATCH_EVERY)
 
     def _rewrite_reports(self) -> None:
-        """Those that lack a label say so in their files, so one that a killed explorer left is found too."""
+        """Those that are stale say so in their files, so one that a killed explorer left is found too."""
         for month in () if self.settings.public else self.catalogue.snapshot().months:
             try:
                 if is_stale(month.folder):
                     renew_report(month.folder)
-                    with self.labelling:
-                        if self.catalogue.snapshot().month(month.id).state != month.state:
-                            mark_stale(month.folder)
             except _FAULTS as error:
                 log.warning(f"could not rewrite the report of {month.id}: {error}")
 

@@ -61,10 +61,6 @@ def renew_report(folder: Folder) -> None:
     _renew_others(folder, others)
 
 
-def mark_stale(folder: Folder) -> None:
-    stale.mark_reports_stale(folder)
-
-
 def is_stale(folder: Folder) -> bool:
     return stale.is_stale(folder.path / REPORT)
 

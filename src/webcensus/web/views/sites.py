@@ -254,7 +254,7 @@ async def look_up(context: Context, name: Target) -> LookedUp:
     explorer = context.explorer
     explorer.lookups.spend(context.visitor)
     seen = await run_in_threadpool(history, context, name) if context.settings.names_sites else []
-    found = await explorer.live.look_up(name, context.snapshot.opt_outs)
+    found = await explorer.live.look_up(name, context.snapshot)
     if context.settings.public:
         found = _for_strangers(found)
     else:  # an opt-out that came during the visit counts too
