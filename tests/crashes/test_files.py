@@ -16,6 +16,7 @@ from webcensus.store.drafts import write_users_text
 from webcensus.store.opening import open_to_write
 from webcensus.store.opt_outs import OptOuts
 from webcensus.web.catalogue import Catalogue
+from webcensus.web.explorer import add_name
 
 RELEASED = Path(__file__).parents[1] / "release/format-2-full"
 
@@ -45,6 +46,13 @@ def test_a_write_that_fails_halfway_names_its_cause_and_leaves_all_as_it_was(sur
     with pytest.raises(webcensus.InputError, match=r"\(File too large\)"), limited(resource.RLIMIT_FSIZE, 64):
         write(survey, tmp_path / name)
     assert contents(tmp_path) == before
+
+
+def test_a_list_gains_a_whole_name_or_none(tmp_path):
+    add_name(listed := tmp_path / "added.txt", "a.test")
+    with pytest.raises(OSError, match="No space"), limited(resource.RLIMIT_FSIZE, 12):
+        add_name(listed, "b.co.uk")
+    assert listed.read_text() == "a.test\n"
 
 
 def test_a_link_stays_a_link_and_a_private_file_private(tmp_path):

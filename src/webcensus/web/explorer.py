@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import fcntl
 import os
 import tempfile
@@ -197,7 +198,7 @@ class Context:
 
 def add_name(path: Path, host: str) -> None:
     """Append a clean name to a host list, unless it is there. People may edit the file, and explorers share it."""
-    with path.open("a+b") as file:
+    with path.open("a+b", buffering=0) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(0)
         listed = file.read()
@@ -205,6 +206,7 @@ def add_name(path: Path, host: str) -> None:
         if line not in listed.splitlines():
             if listed and not listed.endswith(b"\n"):
                 line = b"\n" + line
-            file.write(line + b"\n")
-            file.flush()
+            if file.write(line + b"\n") <= len(line):  # half a name would be another one
+                file.truncate(len(listed))
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             os.fsync(file.fileno())
