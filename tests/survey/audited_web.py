@@ -2,6 +2,7 @@
 
 from tests.scenarios import addresses
 from webcensus.lab import Response, Site, World
+from webcensus.store.folder import Folder
 
 MENU = "".join(f'<a href="/p{n}">Page {n}</a>' for n in range(20))
 TRAP = "<script>document.title='ran'</script><img src='//elsewhere.test/x.png'>"
@@ -13,6 +14,14 @@ def spelt(n):
 
 def page(title, text):
     return Site(Response(200, f"<title>{title}</title>{MENU}<h1>{title}</h1><p>{text}</p>{TRAP}"))
+
+
+def drop_chances(survey):
+    """As 0.2.0 left an audit, which stored none."""
+    folder = Folder.open(survey)
+    folder.disown("audit_chances.parquet")
+    folder.file("audit_chances").unlink()
+    folder.save()
 
 
 def audited_web(real=40):

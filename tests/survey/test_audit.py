@@ -10,7 +10,7 @@ import pytest
 import webcensus
 from tests.report.deep_surveys import audit_sample, deep_summary, deep_survey, save_labels, silent, site
 from tests.scenarios import cli, run_in
-from tests.survey.audited_web import audited_web
+from tests.survey.audited_web import audited_web, drop_chances
 from webcensus import audit
 from webcensus.audits.descriptions import AuditOfDeepWeb
 from webcensus.audits.sheet import Label, read_sheet
@@ -175,13 +175,22 @@ def test_a_larger_budget_reopens_a_finished_audit_and_keeps_its_labels(tmp_path)
         first = finish(survey.path, 5)
         assert deep_summary(survey.path)["audited"]
         chances = survey.query("FROM audit_chances")
-        (survey.path / "audit_chances.parquet").unlink()  # as 0.2.0 left it
+        drop_chances(survey.path)
         webcensus.deep(survey.path, budget=20, report=False)
     assert (survey.query("FROM audit_chances"), deep_summary(survey.path)["audited"]) == (chances, False)
     asked = audit_sample(survey.path)
     assert [row.host for row in asked if row.label] == [row.host for row in asked[: len(first)]] == first
     save_labels(survey.path, truthful(row.host for row in asked))
     assert deep_summary(survey.path)["audited"]
+
+
+def test_a_label_of_a_name_that_has_left_the_sample_is_kept_and_moves_no_figure(survey, tmp_path, caplog):
+    hosts = finish(survey, 96)
+    before = deep_summary(survey)
+    (tmp_path / "a.csv").write_text(f"host,deep\ndead.com,yes\n{hosts[0]},{hosts[0] in DEEP}\n")
+    assert (audit(survey, tmp_path / "a.csv").stored, deep_summary(survey)) == (2, before)
+    assert "lacks dead.com." in caplog.text
+    assert "dead.com" in pq.read_table(survey / "audit.parquet")["host"].to_pylist()
 
 
 def test_a_family_is_labelled_once_all_its_sites_are(tmp_path):
@@ -205,8 +214,8 @@ def test_a_family_is_labelled_once_all_its_sites_are(tmp_path):
 def test_a_sheet_is_read_as_spreadsheets_save_it(crawled, tmp_path, content):
     (tmp_path / "a.csv").write_bytes(content)
     deep = AuditOfDeepWeb(Folder.open(crawled))
-    labels = read_sheet(tmp_path / "a.csv", deep.columns, {"a.com", "b.com", "c.com"}, deep.read_label)
-    assert {host: (word, count or 0) for host, (word, count) in labels.items()} == {
+    filled = read_sheet(tmp_path / "a.csv", deep.columns, deep.read_label)
+    assert {host: (row.label.word, row.label.number or 0) for host, row in filled.items()} == {
         "a.com": ("yes", 2),
         "b.com": ("no", 0),
     }
@@ -234,7 +243,7 @@ def test_a_bad_row_is_named_and_nothing_changes(survey, tmp_path, row, message):
 
 def test_labels_need_a_known_site_a_finished_survey_and_the_lock(survey):
     with pytest.raises(InputError, match="is no site"):
-        save_labels(survey, {"dead.com": Label("yes")})
+        save_labels(survey, {"other.com": Label("yes")})
     with Folder.claim(survey, Folder.open(survey).manifest) as folder:
         with pytest.raises(InputError, match="another webcensus"):
             save_labels(survey, {"s1.com": Label("yes")})

@@ -8,12 +8,12 @@ import pytest
 import webcensus
 from harness.category_audit import figures
 from tests.scenarios import Result, cli, run_in, survey_of
-from tests.survey.audited_web import audited_web
+from tests.survey.audited_web import audited_web, drop_chances, page, spelt
 from webcensus import audit
 from webcensus.errors import InputError
 from webcensus.estimators.audit import categories as audit_of_categories
 from webcensus.facts.category.rulebook import COLUMNS
-from webcensus.lab import Lab
+from webcensus.lab import Lab, World
 
 WORLD, TRUTH = audited_web()
 CATEGORY = "category"
@@ -122,7 +122,7 @@ def test_a_finished_audit_outlives_rules_that_move_its_pages_and_can_still_grow(
     stored = chances()
     assert (len(stored), before["category_audit"]["audited"]) == (22, True)
     if not has_chances:
-        (survey / "audit_chances.parquet").unlink()
+        drop_chances(survey)
     # Every other page of its own becomes parked, and so does the heaviest template.
     moved = "SELECT DISTINCT template FROM hosts WHERE regexp_matches(host, '^(own..[kmoqs]|lot)')"
     templates = webcensus.open_survey(survey).query(moved)["template"].to_pylist()
@@ -178,6 +178,42 @@ def test_a_bad_row_is_named_and_nothing_is_stored(survey, tmp_path, row, message
     assert webcensus.open_survey(survey).summary()["category_audit"] is None
 
 
+@pytest.mark.parametrize(
+    "columns", [("host", "category", "settles"), pytest.param(("host", "category"), marks=pytest.mark.long)]
+)
+def test_every_row_comes_back_after_the_sample_has_moved(survey, tmp_path, monkeypatch, caplog, columns):
+    (survey / "report.html").unlink()  # which each step would write again
+    rows = handed_out(survey, labels=20, templates=2)
+    sheet = tmp_path / "filled.csv"
+    with sheet.open("w") as file:
+        writer = csv.DictWriter(file, columns, extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(row | {"category": TRUTH[row["host"]]} for row in rows)
+    # As after a census: another site stands for each template, and the sample is another.
+    heavy = audit_of_categories._heavy_templates
+    last = {name[:3]: name for name in TRUTH}
+    monkeypatch.setattr(
+        audit_of_categories,
+        "_heavy_templates",
+        lambda *given: [asked._replace(host=last[asked.host[:3]]) for asked in heavy(*given)],
+    )
+    webcensus.forget(survey, [rows[-1]["host"]])
+    done = audit(survey, sheet, of=CATEGORY, labels=3)
+    assert (done.stored, "forgotten names, which are left out: line 23" in caplog.text) == (21, True)
+    state = webcensus.open_survey(survey).summary()["category_audit"]
+    assert (state["settled_sites"], state["templates"]["labelled"], state["audited"]) == (21, 2, True)
+    assert rows[-1]["host"] not in caplog.text
+
+
+def test_a_sampled_site_s_label_does_not_become_that_of_its_template(survey, tmp_path, caplog):
+    (survey / "report.html").unlink()
+    (tmp_path / "a.csv").write_text("host,category,settles\nlotkkm.test,parked,\nfirmkkm.test,content,3\n")
+    audit(survey, tmp_path / "a.csv", of=CATEGORY, templates=1)
+    labels = webcensus.open_survey(survey).query("SELECT kind, category FROM category_labels").to_pylist()
+    assert [tuple(row.values()) for row in labels] == [("host", "parked"), ("template", "content")]
+    assert "lacks lotkkm.test." in caplog.text
+
+
 def test_pages_are_shown_from_a_warc_and_from_an_import(tmp_path):
     names = [name for name in TRUTH if name.startswith("lot")][:3]
     run = survey_of(WORLD, tmp_path, names, warc=True).survey.path
@@ -186,6 +222,33 @@ def test_pages_are_shown_from_a_warc_and_from_an_import(tmp_path):
     ).path
     for survey in (run, imported):
         assert ["Ask the keeper" in row["text"] for row in handed_out(survey)] == [True]
+
+
+@pytest.mark.long
+def test_a_sheet_of_a_sampled_run_is_taken_after_its_census(tmp_path):
+    world = World()
+    for n in range(400):
+        site = (
+            page(f"Lot {spelt(n % 3)}", "Ask the keeper.")
+            if n % 2
+            else page(f"House {n}", f"We are {spelt(n)}.")
+        )
+        world.add(f"{'x' * (n % 7)}{spelt(n)}.test", "127.1.0.1", site)
+    with Lab(world) as lab:
+        survey = run_in(lab, tmp_path, list(world.hosts), scheme="http").survey.path
+        rows = handed_out(survey, labels=30)
+        run_in(lab, tmp_path, list(world.hosts), scheme="http", method="census")
+    summary = give(survey, {row["host"]: "parked" if row["settles"] else "content" for row in rows})
+    assert summary["category_audit"]["settled_sites"] == 200
+    assert webcensus.open_survey(survey).query("FROM category_labels").num_rows == len(rows) == 33
+    later = audit(survey, out=tmp_path / "later.csv", of=CATEGORY)
+    left = {
+        row["host"]: "content"
+        for row in csv.DictReader(later.sheet.read_text("utf-8-sig").splitlines())
+        if not row["category"]
+    }
+    summary = give(survey, left)
+    assert (summary["category_audit"]["audited"], summary["content_sites"]["estimate"]) == (True, 200)
 
 
 @pytest.mark.long

@@ -1,13 +1,14 @@
 """The audits that there are: of the deep web, and of the categories of pages."""
 
 import re
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from webcensus.audits.sheet import SKIP, Label, RowFault
-from webcensus.audits.workflow import AskedSite, Audit, FormPlace
+from webcensus.audits.sheet import SETTLES, SKIP, Label, RowFault
+from webcensus.audits.workflow import AskedSite, Audit, FormPlace, TableRows
 from webcensus.errors import InputError
 from webcensus.estimators.audit.categories import (
     OF_CATEGORIES,
@@ -27,7 +28,7 @@ from webcensus.observe.archives.stored import stored_pages
 from webcensus.observe.visit.journal import RecordedVisit
 from webcensus.present.redaction import without_opt_outs
 from webcensus.progress import log
-from webcensus.store.database import stream
+from webcensus.store.database import identifier, literals
 from webcensus.store.folder import AUDIT_RULES, Folder
 from webcensus.store.hosts import Labelled
 from webcensus.store.manifest import Manifest
@@ -95,10 +96,6 @@ class AuditOfDeepWeb(Audit):
             for host, url, title, places, row in rows
         ]
 
-    def known_hosts(self) -> Container[str]:
-        with self.folder.connect() as db:
-            return set(stream(db, "SELECT host FROM deep_sites WHERE distinct_site AND unit NOTNULL"))
-
     def details(self) -> Iterator[dict[str, object]]:
         for site in self.asked:
             yield {"title": site.title, "forms": len(site.forms), "form_pages": _form_pages(site.forms)}
@@ -120,9 +117,11 @@ class AuditOfDeepWeb(Audit):
             raise RowFault(f"deep is {written!r} but databases is {count!r}: mend one of them")
         return Label(word, int(databases[1]))
 
-    def row_of(self, host: str, label: Label) -> dict[str, Any]:
-        deep = None if label.word == SKIP else label.word == YES
-        return {"host": host, "deep": deep, "databases": label.number}
+    def rows_of(self, labels: Mapping[str, Label], settles: Mapping[str, bool | None]) -> TableRows:
+        return {
+            host: {"host": host, "deep": None if word == SKIP else word == YES, "databases": number}
+            for host, (word, number) in labels.items()
+        }
 
     @staticmethod
     def label_in(row: Mapping[str, Any]) -> Label:
@@ -204,9 +203,6 @@ class AuditOfCategories(Audit):
                 asked.append(AskedSite(page.host, page.url, page.title, label, template, page.sites))
         return asked
 
-    def known_hosts(self) -> Container[str]:
-        return self._pages
-
     def texts(self) -> dict[str, str]:
         """By host, the text of the pages that the survey holds. No script, picture or markup comes with it."""
         urls = {site.host: self._pages[site.host].url or "" for site in self.asked}
@@ -223,7 +219,7 @@ class AuditOfCategories(Audit):
             log.warning(f"the survey does not hold {missing:,} of these pages, so open their URLs")
         for site in self.asked:
             text = " ".join(texts.get(site.host, "").split())
-            yield {"settles": site.settles, "title": site.title, "text": text[:_LONGEST_TEXT]}
+            yield {SETTLES: site.settles, "title": site.title, "text": text[:_LONGEST_TEXT]}
 
     def read_label(self, *cells: str) -> Label:
         [written] = cells
@@ -233,10 +229,41 @@ class AuditOfCategories(Audit):
             )
         return Label(written.casefold())
 
-    def row_of(self, host: str, label: Label) -> dict[str, Any]:
-        page = self._pages[host]
-        category = None if label.word == SKIP else label.word
-        return {"kind": page.kind, "key": page.key, "category": category, "note": page.title}
+    def rows_of(self, labels: Mapping[str, Label], settles: Mapping[str, bool | None]) -> TableRows:
+        moved = [
+            host
+            for host in labels
+            if host not in self._pages or (settles.get(host) and self._pages[host].kind is Labelled.HOST)
+        ]
+        pages = self._pages | self._as_handed_out(moved, settles) if moved else self._pages
+        rows = {}
+        for host, label in labels.items():
+            page = pages[host]
+            category = None if label.word == SKIP else label.word
+            rows[host] = {"kind": page.kind, "key": page.key, "category": category, "note": page.title}
+        return rows
+
+    def _as_handed_out(
+        self, hosts: Sequence[str], settles: Mapping[str, bool | None]
+    ) -> dict[str, AskedPage]:
+        """What the rows of an earlier sheet stood for, now that other sites or templates are asked about."""
+        table = self.folder.hosts()
+        columns = f"host, {identifier(table.template_column or '')}, title"
+        with self.folder.connect() as db:
+            select = f"SELECT {columns} FROM {table.unlabelled().source()} WHERE host IN {literals(hosts)}"
+            found = db.execute(select).fetchall()
+        rows_of_template = Counter(template for _, template, _ in found)
+        rows_of_template.update(self._pages[host].key for host in settles if host in self._pages)
+        unanswered = {site.template for site in self.asked if site.label is None}
+        pages = {host: AskedPage(Labelled.HOST, host, host, url="", title=None, sites=0) for host in hosts}
+        for host, template, title in found:
+            pages[host] = pages[host]._replace(title=title)
+            stood_for_it = settles.get(host)
+            if stood_for_it is None:  # a sheet has each template once, and a guess replaces no label
+                stood_for_it = rows_of_template[template] == 1 and template in unanswered
+            if template and stood_for_it:
+                pages[host] = pages[host]._replace(kind=Labelled.TEMPLATE, key=template)
+        return pages
 
     @staticmethod
     def label_in(row: Mapping[str, Any]) -> Label:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
@@ -19,7 +20,7 @@ from webcensus.names.source import open_table
 from webcensus.present.plain_text import Format, print_rows
 from webcensus.store.drafts import users_file
 
-HOST, SKIP = "host", "skip"
+HOST, SETTLES, SKIP = "host", "settles", "skip"
 _OF_THE_PAGE = ("title", "text", "form_pages")  # the columns with what a site showed
 _SEPARATORS = ",;\t|"
 
@@ -30,6 +31,13 @@ class Label(NamedTuple):
     word: str
     """One of the audit's choices, or SKIP where they looked and could not tell, as when the site is down."""
     number: int | None = None
+
+
+class FilledRow(NamedTuple):
+    line: int
+    label: Label
+    settles: bool | None
+    """Whether it was handed out for a template. It is None where the sheet has lost that column."""
 
 
 class RowFault(Exception):
@@ -49,30 +57,32 @@ def write_sheet(out: Path, rows: list[dict[str, object]], taking_back: str) -> N
         draft.write_bytes(sheet)
 
 
-def read_sheet(
-    path: Path, columns: Sequence[str], known: Container[str], label_of: Callable[..., Label]
-) -> dict[str, Label]:
-    """The labels by host, which must all be clear and for `known` hosts. A row without one is passed over.
+def read_sheet(path: Path, columns: Sequence[str], label_of: Callable[..., Label]) -> dict[str, FilledRow]:
+    """The rows by host, whose labels must all be clear. A row without one is passed over.
 
     The file must have the first of `columns`. `label_of` is given a row's cells in `columns`.
     """
-    labels: dict[str, tuple[int, Label]] = {}
-    for line, row in _rows(path, columns):
+    filled: dict[str, FilledRow] = {}
+    for line, row in _rows(path, (*columns, SETTLES)):
         name = row.get(HOST, "")
         cells = [row.get(title, "") for title in columns]
         if not cells[0] and not (name and any(cells)):
             continue
+        settles = bool(re.search("[1-9]", row[SETTLES])) if SETTLES in row else None
         try:
-            host = _known_host(name, known)
-            label = label_of(*cells)
-            first_line, first = labels.setdefault(host, (line, label))
-            if first != label:
-                raise RowFault(f"{host} has another label on line {first_line}: keep one")
+            host, label = _host(name), label_of(*cells)
+            first = filled.setdefault(host, FilledRow(line, label, settles))
+            if first.label != label:
+                raise RowFault(f"{host} has another label on line {first.line}: keep one")
         except RowFault as fault:
             raise InputError(f"{path}, line {line}: {fault}") from None
-    if not labels:
+    if not filled:
         raise InputError(f"{path} has no labels: fill in its column {columns[0]}")
-    return {host: label for host, (_, label) in labels.items()}
+    return filled
+
+
+def no_such_site(name: str) -> str:
+    return f"{name!r} is no site of this survey: mend the name, or delete the row"
 
 
 def without_hosts(path: Path, is_gone: Callable[[str], bool], unshown: Container[str] = ()) -> str:
@@ -107,14 +117,11 @@ def _without_page(lines: list[str], separator: str, titles: list[str]) -> str:
     return text.getvalue()
 
 
-def _known_host(name: str, known: Container[str]) -> str:
+def _host(name: str) -> str:
     try:
-        host = clean_name(name)
+        return clean_name(name)
     except InvalidName:
-        host = ""
-    if host not in known:
-        raise RowFault(f"{name!r} is no site of this audit's sample: mend the name, or delete the row")
-    return host
+        raise RowFault(no_such_site(name)) from None
 
 
 def _rows(path: Path, columns: Sequence[str]) -> list[tuple[int, Mapping[str, str]]]:

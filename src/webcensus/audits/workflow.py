@@ -4,23 +4,30 @@ An audit is a subclass of `Audit`, which describes its sample, its columns and c
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
 
-from webcensus.audits.sheet import HOST, SKIP, Label, read_sheet, write_sheet
-from webcensus.errors import InputError
+from webcensus.audits.sheet import HOST, SKIP, Label, no_such_site, read_sheet, write_sheet
+from webcensus.erasures import Erasures
+from webcensus.errors import InputError, reason_of
 from webcensus.present.redaction import without_opt_outs
 from webcensus.present.report.publish import renew_report
+from webcensus.progress import log
 from webcensus.store.database import literals, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
 from webcensus.store.opening import open_to_write
 from webcensus.store.opt_outs import OptOuts
 from webcensus.store.tables import Table
+
+TableRows = dict[str, dict[str, Any]]
+"""By the host that was labelled."""
+
+_MOST_NAMED = 5
 
 
 class FormPlace(NamedTuple):
@@ -43,6 +50,11 @@ class AskedSite(NamedTuple):
     @property
     def word(self) -> str | None:
         return self.label.word if self.label else None
+
+    @property
+    def key(self) -> str:
+        """What its label is stored for."""
+        return self.template or self.host
 
     @property
     def settles(self) -> int | None:
@@ -101,9 +113,15 @@ class Audit(ABC):
     @abstractmethod
     def draw(self) -> list[AskedSite]: ...
 
-    @abstractmethod
-    def known_hosts(self) -> Container[str]:
-        """The sites that can take a label. They go beyond those that are asked about."""
+    def unknown(self, hosts: Iterable[str]) -> list[str]:
+        """Those that the survey lacks. Any other takes a label, since it may have been asked about earlier."""
+        asked = {site.host for site in self.asked}
+        if not (others := [host for host in hosts if host not in asked]):
+            return []
+        with self.folder.connect() as db:
+            names = "SELECT host FROM hosts UNION ALL SELECT host FROM deep_sites"
+            known = set(stream(db, f"FROM ({names}) WHERE host IN {literals(others)}"))
+        return [host for host in others if host not in known]
 
     @abstractmethod
     def details(self) -> Iterator[dict[str, object]]:
@@ -114,8 +132,8 @@ class Audit(ABC):
         """The label in a row's `columns`. It raises RowFault if that is unclear."""
 
     @abstractmethod
-    def row_of(self, host: str, label: Label) -> dict[str, Any]:
-        """A label as a row of `table`."""
+    def rows_of(self, labels: Mapping[str, Label], settles: Mapping[str, bool | None]) -> TableRows:
+        """Labels as rows of `table`. `settles` has what a sheet says of its rows, as in `FilledRow`."""
 
     @staticmethod
     @abstractmethod
@@ -168,10 +186,35 @@ def hand_out(audit: Audit, out: Path, numbers: Mapping[str, int]) -> Audited:
 
 def take_back(audit: Audit, edited: Path, numbers: Mapping[str, int]) -> Audited:
     audit.aim(audit.folder.manifest, numbers)
-    labels = read_sheet(edited, audit.columns, audit.known_hosts(), audit.read_label)
-    replaced = keep(audit, labels, numbers)
+    filled = read_sheet(edited, audit.columns, audit.read_label)
+    erasures = Erasures(audit.folder.manifest.forgotten)
+    forgotten = [filled.pop(host).line for host in list(filled) if erasures.of(host)]
+    if unknown := audit.unknown(filled):
+        raise InputError(f"{edited}, line {filled[unknown[0]].line}: {no_such_site(unknown[0])}")
+    labels = {host: row.label for host, row in filled.items()}
+    rows = audit.rows_of(labels, {host: row.settles for host, row in filled.items()})
+    replaced = _keep_rows(audit, rows, numbers)
     renew_report(Folder.open(audit.folder.path))
-    return _record(audit, edited, labels, replaced)
+    if forgotten:
+        log.warning(f"{edited} has rows of forgotten names, which are left out: line {_some(forgotten)}")
+    if _outside(audit, rows):  # storing them may have moved the sample
+        audit = type(audit)(Folder.open(audit.folder.path), audit.opt_outs)
+    if outside := _outside(audit, rows):
+        log.warning(
+            f"the sample, as it is now, lacks {_some(outside)}. Their labels are kept, and count once it takes them in"
+        )
+    return _record(audit, edited, rows, replaced)
+
+
+def _outside(audit: Audit, given: TableRows) -> list[str]:
+    """The hosts whose labels are for a site or template that is not asked about."""
+    asked = {site.key for site in audit.asked}
+    return [host for host, row in given.items() if row[audit.key] not in asked]
+
+
+def _some(items: Sequence[object]) -> str:
+    named = ", ".join(map(str, items[:_MOST_NAMED]))
+    return f"{named} and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else named
 
 
 def taking_back(survey: Path, sheet: Path, of: str) -> str:
@@ -183,14 +226,17 @@ def keep(
     audit: Audit, labels: Mapping[str, Label], numbers: Mapping[str, int] | None = None
 ) -> dict[str, str]:
     """Store labels in place of those hosts' earlier ones, all or none. It gives the earlier that said otherwise."""
-    known = audit.known_hosts()
-    if unknown := [host for host in labels if host not in known]:
-        raise InputError(f"{unknown[0]!r} is no site of this audit's sample: label those that audit lists")
-    labels = {**audit.passed_over, **labels}
-    is_finished = not _unlabelled(audit, labels)
+    if unknown := audit.unknown(labels):
+        raise InputError(f"{unknown[0]!r} is no site of this survey: label those that audit lists")
+    return _keep_rows(audit, audit.rows_of(labels, {}), numbers)
+
+
+def _keep_rows(audit: Audit, given: TableRows, numbers: Mapping[str, int] | None) -> dict[str, str]:
+    given = audit.rows_of(audit.passed_over, {}) | given
+    is_finished = not _unlabelled(audit, given)
     try:
         with open_to_write(audit.folder.path, needs_pages=False) as folder:
-            replaced = _store(audit, folder, labels) if labels else {}
+            replaced = _store(audit, folder, given) if given else {}
             if numbers:
                 audit.aim(folder.manifest, numbers)
                 folder.save()
@@ -198,19 +244,18 @@ def keep(
                 audit.keep_chances(folder)
     except OSError as error:
         raise InputError(
-            f"cannot write in {audit.folder.path} ({error.strerror}): mend that, and try again"
+            f"cannot write in {audit.folder.path} ({reason_of(error)}): mend that, and try again"
         ) from None
     return replaced
 
 
-def _store(audit: Audit, folder: Folder, labels: Mapping[str, Label]) -> dict[str, str]:
+def _store(audit: Audit, folder: Folder, given: TableRows) -> dict[str, str]:
     replaced = {}
     with folder.connect(writer=True) as db:
         rows = {row[audit.key]: row for row in db.table(audit.table.name).to_arrow_table().to_pylist()}
-        for host, label in labels.items():
-            row = audit.row_of(host, label)
+        for host, row in given.items():
             earlier = audit.label_in(rows.get(row[audit.key], row))
-            if earlier != label:
+            if earlier != audit.label_in(row):
                 replaced[host] = earlier.word
             rows[row[audit.key]] = row
         db.register("labels", pa.Table.from_pylist(list(rows.values()), audit.table.schema))
@@ -219,11 +264,12 @@ def _store(audit: Audit, folder: Folder, labels: Mapping[str, Label]) -> dict[st
     return replaced
 
 
-def _unlabelled(audit: Audit, given: Container[str]) -> int:
-    return sum(site.label is None and site.host not in given for site in audit.asked)
+def _unlabelled(audit: Audit, given: TableRows) -> int:
+    keys = {row[audit.key] for row in given.values()}
+    return sum(site.label is None and site.key not in keys for site in audit.asked)
 
 
-def _record(audit: Audit, sheet: Path, given: Mapping[str, Label], replaced: dict[str, str]) -> Audited:
+def _record(audit: Audit, sheet: Path, given: TableRows, replaced: dict[str, str]) -> Audited:
     templates = [site for site in audit.asked if site.template]
     return Audited(
         of=audit.of,
