@@ -64,6 +64,7 @@ CASES = {
         of_one_survey(*fixtures("2-full")) | of_months(fixtures("2-sampled", "2-full"), scratch)
     ),
     "format-2-sampled": lambda _: of_one_survey(*fixtures("2-sampled")),
+    "format-3": lambda _: of_one_survey(*fixtures("3")),
     "made-up": made_up,
 }
 

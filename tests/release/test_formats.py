@@ -4,6 +4,7 @@
 `format-2` is the same, with its pages, and analysed with a user's rules and facts. `format-2-full` is what 0.2.0 made
 with `--ask dns`, `--ask http`, `--visit`, an exclusion and both audits. The `.json` beside each is what the folder gave
 when it was written. `format-2-sampled` is what 0.2.0 made of 30% of a list, which test_frozen.py reads.
+`format-3` has kept rules, a report's options and a deep survey. It has forgotten two names, and was then analysed.
 """
 
 import json
@@ -22,7 +23,9 @@ from tests.release.frozen import differences, frozen
 from tests.scenarios import FAST, cli, survey_of
 from tests.web.visitors import Visitor, settings
 from webcensus.lab import Lab, Page, Site, World
+from webcensus.names.eraser import Eraser
 from webcensus.store import tables
+from webcensus.store.folder import Folder
 from webcensus.store.manifest import FORMAT
 
 HERE = Path(__file__).parent
@@ -147,6 +150,14 @@ def test_it_can_forget_names_and_keeps_its_figures(kept):
     assert [place for place in moved if "/key: 'forgotten-" not in place] == []
 
 
+def test_format_3_knows_its_forgotten_names_again():
+    stand_in = Eraser(Folder.open(HERE / "format-3").manifest.forgotten).host("bafipubo.test")
+    assert stand_in.startswith("forgotten-")
+    assert (
+        webcensus.open_survey(HERE / "format-3").query(f"FROM hosts WHERE host = '{stand_in}'").num_rows == 1
+    )
+
+
 def test_its_observations_still_give_its_figures(kept):
     folder, expected = kept
     manifest = json.loads((folder / "survey.json").read_text())
@@ -162,7 +173,12 @@ def test_its_observations_still_give_its_figures(kept):
 def test_it_can_be_analysed_and_keeps_its_counts(kept, tmp_path):
     folder, _ = kept
     summary = webcensus.analyse(folder, report=False, own_rules=False).summary()
-    assert_as_frozen(summary, folder, "sites", "domains", "active_sites", "deep")
+    assert_as_frozen(summary, folder, "sites", "domains", "deep")
+    if Folder.open(folder).manifest.forgotten:  # those sites are in doubt under other rules
+        active = frozen(folder.name)["summary"]["active_sites"]["estimate"]
+        assert summary["active_sites"]["seen"] + 2 == active <= summary["active_sites"]["high"]
+    else:
+        assert_as_frozen(summary, folder, "active_sites")
     assert all(summary["facts"][it] for it in ("category", "software", "system", "hsts", "ipv6"))
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from webcensus.facts.core.declaration import Declaration, Need, ValueType
 from webcensus.facts.core.observation import Location
-from webcensus.facts.core.registry import Reading, Registry
+from webcensus.facts.core.registry import Reading, Registry, built_in
 from webcensus.observe.visit.reading import Known, read_domain, read_name
 from webcensus.progress import log
 from webcensus.store.database import batches
@@ -38,7 +38,8 @@ def known_sql(names: str, visits: str, sites: str, networks: str, signatures: st
 
 def rests_on_text(fact: Declaration) -> bool:
     """Whether it is read from the tables, and from what `forget` erases there. An address stays."""
-    return not fact.needs.in_visit and fact.name not in ("network", "ipv6")
+    unread = (built.declaration.name for built in built_in() if built.function is None)
+    return not fact.needs.in_visit and fact.name not in ("network", "ipv6", *unread)
 
 
 class FactReader:
