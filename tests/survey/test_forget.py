@@ -157,6 +157,7 @@ def test_no_file_holds_her_and_all_else_stays(made, tmp_path, caplog):
     webcensus.audit(folder)
     webcensus.audit(folder, out=folder / "mine.csv", of="category")
     (folder / "notes.txt").write_text(f"ask {NAME}")
+    shutil.copytree(folder / "visits", folder / "analysis_visits")  # as a killed `analyse` leaves them
     before, with_pages = without_labels(webcensus.open_survey(folder).summary()), hosts_with_pages(folder)
     assert holders_of(folder, SECRETS) >= {
         "invalid.parquet",
@@ -167,6 +168,8 @@ def test_no_file_holds_her_and_all_else_stays(made, tmp_path, caplog):
     assert {path.name for path in folder.rglob("*.*") if not keeps(str(path.relative_to(folder)))} == {
         "notes.txt"
     }
+    (folder / "work/staged").mkdir(parents=True)
+    shutil.copy(folder / "survey.json", folder / "work/staged")  # as a killed `forget` does
     [done] = webcensus.forget(folder, f"https://WWW.{NAME}/", clear=["state"])
     assert (done.names, done.left, holders_of(folder, SECRETS)) == (5, (folder / "notes.txt",), {"notes.txt"})
     assert hosts_with_pages(folder) == {host for host in with_pages if not f".{host}".endswith(f".{NAME}")}

@@ -24,7 +24,7 @@ from webcensus.present.report.publish import renew_report
 from webcensus.progress import log
 from webcensus.store.commits import ARCHIVE_SIZE, committed_archive_size
 from webcensus.store.database import literals, stream
-from webcensus.store.folder import ARCHIVE, MANIFEST, PAGES, WORK, Folder, replace_files
+from webcensus.store.folder import ARCHIVE, DECIDED, MANIFEST, PAGES, WORK, Folder, replace_files
 from webcensus.store.manifest import FORMAT, Manifest, Stage
 from webcensus.store.opening import open_to_write
 from webcensus.store.personal import Keeps, keeps
@@ -101,6 +101,8 @@ def _surveys_under(path: Path) -> list[Path]:
             folders.clear()
         elif MANIFEST in names:
             surveys.append(Path(parent))
+            # A `forget` that was killed may have left its new manifest in these.
+            folders[:] = [name for name in folders if name not in (WORK, DECIDED)]
         seen.add(real)
     return sorted(surveys)
 
@@ -159,6 +161,8 @@ def _forget(folder: Folder, stand_ins: StandIns, clear: Collection[str], smalles
     staged.mkdir()
     counts, notes = _stage_pages(folder, staged, stand_ins)
     for path, name in list(_files_of(folder)):
+        if keeps(name) is Keeps.LEFTOVER:  # its folder may be gone when the staged files move
+            continue
         target = staged / name
         target.parent.mkdir(parents=True, exist_ok=True)
         if keeps(name) is Keeps.TABLE:

@@ -51,7 +51,7 @@ FOUND_HOSTS = "deep-discovered.txt"
 WORK = "work"
 _WRITING = "COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE 32768"  # each thread holds a row group
 _LOCK_TRIES, _LOCK_PAUSE = 20, 0.05  # seconds
-_DECIDED = ".replacing"
+DECIDED = ".replacing"
 
 
 class Folder:
@@ -326,14 +326,14 @@ def replace_files(folder: Path, staged: Path) -> None:
     """
     for path in [*staged.rglob("*"), staged]:
         sync(path)
-    staged.rename(folder / _DECIDED)
+    staged.rename(folder / DECIDED)
     sync(folder)
     _finish_replacing(folder)
 
 
 def _finish_replacing(folder: Path) -> None:
     """Several processes may do this at once."""
-    if not (decided := folder / _DECIDED).exists():
+    if not (decided := folder / DECIDED).exists():
         return
     for parent, _, names in os.walk(decided, topdown=False):
         with contextlib.suppress(FileNotFoundError):
