@@ -20,6 +20,8 @@ from harness.sequences.machine import STEPS, Sequence, open_bench, play
 from webcensus.store.memory import FRUGAL_ENVIRONMENT
 
 _LONGEST_SEED = 400  # seconds
+# glibc would hand each query's memory back to the kernel, and fault it in again for the next.
+_KEEPING_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**27), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 _RESULTS = ("done", "refused", "killed", "stopped")
 
 
@@ -47,7 +49,7 @@ def _give_up(*_: object) -> None:
 
 def _played(given: argparse.Namespace, wanted: list[int], root: Path) -> Iterator[Sequence]:
     """Each process has a lab of its own, and takes the next seed when it is free."""
-    os.environ.update(FRUGAL_ENVIRONMENT)
+    os.environ.update(FRUGAL_ENVIRONMENT | _KEEPING_MEMORY)
     context = multiprocessing.get_context("spawn")
     seeds, done = context.SimpleQueue(), context.SimpleQueue()
     jobs = [context.Process(target=_work, args=(given, root, seeds, done)) for _ in wanted[: given.jobs]]

@@ -32,7 +32,9 @@ def check_message(ending: Ending) -> None:
 
 
 def check_unchanged(before: Files, after: Files, why: str) -> None:
-    changed = sorted(name for name in before | after if before.get(name) != after.get(name))
+    """Scratch files that a kill has left may go."""
+    kept = [name for name in before if not name.startswith("work/")]
+    changed = sorted(name for name in {*kept, *after} if before.get(name) != after.get(name))
     if changed:
         raise Broken("unchanged", [f"{', '.join(changed)} changed, although {why}"])
 
@@ -42,15 +44,16 @@ def check_erased(files: Files, forgotten: Sequence[Person]) -> None:
         require_none("secrets", _found(files, [person.secrets for person in forgotten]))
 
 
-def check_published(survey: Path, files: Files, listed: Iterable[str], *, is_finished: bool) -> None:
-    """The report and an export have no secret and no listed name, whether anyone was forgotten or not."""
-    published = {"report.html": files.get("report.html", b"")}
-    if is_finished:
-        export = survey.with_name("export.csv")
-        if (ending := give(["export", survey, "--out", export])).status:
-            raise Broken("published", [f"export ended with {ending}"])
-        published["the export"] = export.read_bytes()
-        export.unlink()
+def exported(survey: Path) -> bytes:
+    export = survey.with_name("export.csv")
+    export.unlink(missing_ok=True)
+    if (ending := give(["export", survey, "--out", export])).status:
+        raise Broken("published", [f"export ended with {ending}"])
+    return export.read_bytes()
+
+
+def check_published(published: Files, listed: Iterable[str]) -> None:
+    """They have no secret and no listed name, whether anyone was forgotten or not."""
     names = re.compile("|".join(map(re.escape, listed)).encode())
     require_none("published", _found(published, [names, *(person.secrets for person in PERSONS)]))
 

@@ -49,7 +49,7 @@ from webcensus.store import memory
 
 STEPS = 5
 _FEW_FAMILIES, _ALL_FAMILIES = 12, 100
-_RUN = Run(Budget(), reports=True)
+_RUN = Run(Budget())
 _SHEETS_OUT = (_RUN, Deep(_ALL_FAMILIES), HandOut("deep"), HandOut("category"))
 STARTS: dict[str, Recipe] = {
     "no folder": (),
@@ -59,10 +59,10 @@ STARTS: dict[str, Recipe] = {
     "a signed report": (_RUN, Report()),
     "a sample": (Run(Budget(is_sampled=True), reports=True),),
     "a WARC": (replace(_RUN, warc=True),),
-    "rules": (replace(_RUN, rules=True),),
+    "rules": (replace(_RUN, rules=True, reports=True),),
     "a small deep survey": (_RUN, Deep(_FEW_FAMILIES)),
     "sheets out": _SHEETS_OUT,
-    "both audits": (*_SHEETS_OUT, TakeBack("deep"), TakeBack("category")),
+    "both audits": (*_SHEETS_OUT, TakeBack("deep"), TakeBack("category"), Report()),
 }
 # About as many points as a command has when it has work to do.
 _POINTS = {Run: 45, Deep: 42, Analyse: 32, HandOut: 4, TakeBack: 26, Forget: 80, Prune: 11, Report: 5}
@@ -206,7 +206,7 @@ def _fitted(wish: Command, subject: Subject) -> Command:
 
 
 def _points(command: Command, model: Model) -> int:
-    if isinstance(command, Run) and not model.history and command.flag != "--dry-run":
+    if isinstance(command, Run) and not model.has_names and command.flag != "--dry-run":
         return _POINTS_OF_A_FIRST_RUN
     is_repeat = isinstance(command, Run) and command.flag != "--retry" and model.after(command) == model
     return _POINTS_OF_A_REPEAT if is_repeat else _POINTS[type(command)]

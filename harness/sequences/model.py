@@ -4,8 +4,8 @@ A dry run, a retry, a repeated command, a report, `prune` and `forget` are in no
 Budgets and rules that came in steps are given at once. The order stays only where it has a meaning: a sample for
 the deep web or an audit is one of what was known when it was drawn.
 
-A forgotten person may not be visited again. So she opts out of the recipe's later commands, and gets no label in
-them. If she was forgotten in the middle of a command, no recipe can say how far that had come with her. The model
+A forgotten person may not be visited again. So she opts out of the recipe's later commands, and their audits skip
+her. If she was forgotten in the middle of a command, no recipe can say how far that had come with her. The model
 is then no longer **exact**, and holds only for the rows of the names that do not depend on her.
 """
 
@@ -51,7 +51,7 @@ class Model:
     def recipe(self) -> Recipe:
         recipe: list[Command] = []
         for place, command in enumerate(self.history):
-            if isinstance(command, HandOut) and not _comes_back(command, self.history[place + 1 :]):
+            if isinstance(command, HandOut) and not _leaves_labels(command, self.history[place + 1 :]):
                 continue
             if recipe and (merged := _merged(recipe[-1], command)):
                 recipe[-1] = merged
@@ -83,9 +83,10 @@ class Model:
                 model = self._with(Prune()) if self.is_pruned else self
                 return replace(model._with(Analyse(rules=True)), has_rules=True)
             case HandOut(of):
-                return replace(self._with(command), sheets_out=self.sheets_out | {of})
+                model = self._opting_out()._with(HandOut(of, without=self.forgotten))
+                return replace(model, sheets_out=self.sheets_out | {of})
             case TakeBack(of):
-                model = self._with(TakeBack(of, without=self.forgotten))
+                model = self._opting_out()._with(TakeBack(of, without=self.forgotten))
                 return replace(model, sheets_out=self.sheets_out - {of})
             case Forget(person):
                 forgotten = tuple(sorted({*self.forgotten, person}))
@@ -103,18 +104,27 @@ class Model:
         model = replace(self, budget=run.budget, has_names=True, has_rules=self.has_rules or run.rules)
         if is_dry:
             return model
+        if self.forgotten and not self.history:  # she was resolved before she was forgotten
+            model = model._with(Run(run.budget, "--dry-run"))
         model = model._with(Run(run.budget, rules=model.has_rules, without=self.forgotten))
         return replace(model, is_half_done=False, warc=run.warc)
+
+    def _opting_out(self) -> "Model":
+        """An audit has no --exclude, and goes by the opt-outs that the folder has."""
+        if self.forgotten == (self.history[-1].without if self.history else ()):
+            return self
+        return self._with(Run(self.budget, rules=self.has_rules, without=self.forgotten))
 
     def _with(self, command: Command) -> "Model":
         return replace(self, history=(*self.history, command))
 
 
-def _comes_back(sheet: HandOut, later: Recipe) -> bool:
+def _leaves_labels(sheet: HandOut, later: Recipe) -> bool:
+    """A site that has opted out is skipped as the sheet is handed out."""
     of_audit = (
         command for command in later if isinstance(command, HandOut | TakeBack) and command.of == sheet.of
     )
-    return isinstance(next(of_audit, None), TakeBack)
+    return bool(sheet.without) or isinstance(next(of_audit, None), TakeBack)
 
 
 def _merged(first: Command, second: Command) -> Command | None:

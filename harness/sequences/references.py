@@ -31,7 +31,7 @@ class References:
             pages = sites_with_pages(files_in(survey), self._setting.web.marks)
             (folder / "reference").write_bytes(pickle.dumps(Reference(read_figures(survey), pages)))
 
-        folder = filled_once(self._shared / _name(recipe), fill)
+        folder = filled_once(self._shared / f"figures-{_name(recipe)}", fill)
         reference: Reference = pickle.loads((folder / "reference").read_bytes())
         return reference
 

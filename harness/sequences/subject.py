@@ -17,6 +17,7 @@ from webcensus.errors import InputError
 from webcensus.lab import Log
 
 _UNFINISHED = ("not finished", "has no names yet")
+_EXPORTED = ("hosts.parquet", "category_labels.parquet")  # an export is made anew when one of them changes
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Subject:
         self.model = model
         self.given: list[Given] = []
         self._checked: Files = {}
+        self._exported: list[bytes | None] = []
         self._pages = sites_with_pages(files_in(survey), setting.web.marks)
         self._has_all_pages = True
 
@@ -99,7 +101,7 @@ class Subject:
         if given.result == "refused":
             self._check_refusal(given, before, may_refuse=not isinstance(command, Forget | Prune))
             return
-        changes_figures = self.model.after(stopped).recipe != self.model.recipe
+        changes_figures = self.model.after(stopped) != self.model
         self.model = self.model.after(command)
         if isinstance(command, Forget) and changes_figures and not isinstance(stopped, Analyse):
             self.model = replace(self.model, is_exact=False)
@@ -138,8 +140,8 @@ class Subject:
         if is_drawing and all(note.startswith("/deep") for note in notes):
             return
         forgetting = replace(old, forgotten=new.forgotten)
-        if self._differences(found, new) and self._differences(found, forgetting):
-            raise Broken("figures, half way", notes)
+        if (to_new := self._differences(found, new)) and self._differences(found, forgetting):
+            raise Broken("figures, half way", min(notes, to_new, key=len))
 
     def _check_whole(self, given: Given) -> None:
         files, model = files_in(self._survey), self.model
@@ -165,7 +167,11 @@ class Subject:
         """`coming` is the model once the command under way is done."""
         web = self._setting.web
         checks.check_erased(files, self.model.forgotten)
-        checks.check_published(self._survey, files, web.holders, is_finished=is_finished)
+        published = {"report.html": files.get("report.html", b"")}
+        sources = [files.get(name) for name in _EXPORTED]
+        if is_finished and sources != self._exported:
+            published["the export"], self._exported = checks.exported(self._survey), sources
+        checks.check_published(published, web.holders)
         had, self._pages = self._pages, sites_with_pages(files, web.marks)
         if not isinstance(last, Prune):
             checks.check_pages(self._pages, had, coming.forgotten)
