@@ -49,12 +49,14 @@ class Fault:
 @dataclass
 class Kill(Fault):
     point: int
+    after: str = ""
+    """Points count only once the folder has this file."""
     name = "a kill"
     interrupts = True
 
     def give(self, words: Sequence[object], survey: Path) -> Blow:
         def doomed() -> Ending:
-            _at_point(self.point, survey, lambda: os.kill(os.getpid(), signal.SIGKILL))
+            _at_point(self.point, survey, lambda: os.kill(os.getpid(), signal.SIGKILL), self.after)
             return give(words)
 
         ending = in_fork(doomed)
@@ -173,12 +175,14 @@ class HeldCursor(Fault):
         return Blow(ending, "held" if opened else "")
 
 
-def _at_point(point: int, survey: Path, strike: Callable[[], None]) -> Callable[[], None]:
+def _at_point(point: int, survey: Path, strike: Callable[[], None], after: str = "") -> Callable[[], None]:
     """For a fork, since its hooks stay. It gives a function that calls the strike off."""
     left, command, connect, fsync = point, os.getpid(), sqlite3.connect, os.fsync
 
     def passed() -> None:
         nonlocal left
+        if after and not (survey / after).exists():
+            return
         left -= 1
         if left == 0 and os.getpid() == command:
             strike()

@@ -65,8 +65,8 @@ STARTS: dict[str, Recipe] = {
     "both audits": (*_SHEETS_OUT, TakeBack("deep"), TakeBack("category"), Report()),
 }
 # About as many points as a command has when it has work to do.
-_POINTS = {Run: 45, Deep: 42, Analyse: 32, HandOut: 4, TakeBack: 26, Forget: 80, Prune: 11, Report: 5}
-_POINTS_OF_A_FIRST_RUN, _POINTS_OF_A_REPEAT, _POINT_IN_THE_VISITS = 73, 5, 48
+_POINTS = {Run: 45, Deep: 45, Analyse: 37, HandOut: 5, TakeBack: 24, Forget: 88, Prune: 6, Report: 15}
+_POINTS_OF_A_FIRST_RUN, _POINTS_OF_A_REPEAT = 82, 5
 _WISHES = (
     Run(Budget()),
     Run(Budget(), "--retry"),
@@ -122,7 +122,7 @@ class Bench(NamedTuple):
 
     def _kill_run(self, folder: Path) -> None:
         survey = folder / "survey"
-        blow = Kill(_POINT_IN_THE_VISITS).give(_RUN.words(self.setting, survey), survey)
+        blow = Kill(1, after="visits/000001.parquet").give(_RUN.words(self.setting, survey), survey)
         assert blow.struck
 
 
