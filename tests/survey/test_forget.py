@@ -311,6 +311,14 @@ def test_a_kill_leaves_the_old_survey_or_the_new(made, tmp_path, monkeypatch, st
     assert bool(holders_of(folder, OWN)) == (step == "rename")
 
 
+@pytest.mark.parametrize("name", ["pages.sqlite", "visits"])
+def test_files_that_lie_elsewhere_are_not_left_with_the_name_in_silence(with_store, tmp_path, name):
+    folder = shutil.copytree(with_store[0], tmp_path / "survey")
+    (folder / name).symlink_to((folder / name).rename(tmp_path / name))
+    with pytest.raises(webcensus.InputError, match=f"{name} is a link"):
+        webcensus.forget(folder, NAME)
+
+
 def test_bad_names_are_refused(made):
     before = dict(contents(made[0]))
     for name, cause in (

@@ -65,6 +65,8 @@ def forget_names(
             raise InputError(
                 f"--clear {unknown[0]}: the kept columns are {', '.join(sorted(kept)) or 'none'}"
             )
+        for folder in folders:
+            _refuse_links(folder)
         earlier = Erasures(entry for folder in folders for entry in folder.manifest.forgotten)
         key = key or _key(names, earlier)
         _require_known([name for name in names if not earlier.of(name)], folders, path)
@@ -111,6 +113,18 @@ def _key(names: Sequence[str], earlier: Erasures) -> str:
     """A command that is repeated must give the same stand-ins. And each further key slows every look for a name."""
     own = (erasure.key for erasure in map(earlier.of, names) if erasure)
     return next(own, None) or next(iter(earlier.keys), None) or secrets.token_hex(16)
+
+
+def _refuse_links(folder: Folder) -> None:
+    """A new file would replace the link, and leave the old one with the name in it."""
+    for entry in folder.path.iterdir():
+        if entry.is_symlink() and {keeps(entry.name), keeps(f"{entry.name}/0.parquet")} & {
+            Keeps.TABLE,
+            Keeps.PAGES,
+        }:
+            raise InputError(
+                f"{entry} is a link, so nothing was changed: move what it points to into its place"
+            )
 
 
 def _require_known(names: Sequence[str], folders: Sequence[Folder], path: Path) -> None:
