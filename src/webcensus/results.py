@@ -26,7 +26,7 @@ from webcensus.facts.core.declaration import Declaration
 from webcensus.store.damage import damage_named
 from webcensus.store.database import scalar, users_expressions
 from webcensus.store.folder import Folder
-from webcensus.store.manifest import Manifest, Stage
+from webcensus.store.manifest import Manifest
 from webcensus.store.memory import budget
 
 _YEAR = 366  # days
@@ -70,7 +70,7 @@ def summarise_survey(
         db,
         columns,
         date=manifest.date,
-        complete=manifest.is_done(Stage.VISIT),
+        complete=manifest.is_complete,
         invalid=scalar(db, "SELECT count(*) FROM invalid"),
         domain=domain,
         by=by,

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import webcensus
 from harness.sequences.checks import Broken, check_erased
 from harness.sequences.commands import Analyse, Budget, Forget, HandOut, Run
 from harness.sequences.contents import files_in
@@ -15,6 +16,8 @@ from harness.sequences.faults import Blow, Fault
 from harness.sequences.machine import open_bench, play
 from harness.sequences.processes import KILLED, Ending, give
 from harness.sequences.world import NOVA
+from webcensus.store.folder import Folder
+from webcensus.store.manifest import Stage
 from webcensus.unpacking import zstd
 
 
@@ -25,11 +28,17 @@ def bench(tmp_path_factory):
         yield opened
 
 
-@pytest.mark.parametrize("seed", [49, 65, 300])
-def test_a_survey_stays_whole_and_a_forgotten_name_stays_out(bench, tmp_path, seed):
-    sequence = play(bench, seed, tmp_path, steps=3)
+@pytest.mark.parametrize(("seed", "steps"), [(46, 1), (201, 3), (300, 2)])
+def test_a_survey_stays_whole_and_a_forgotten_name_stays_out(bench, tmp_path, seed, steps):
+    sequence = play(bench, seed, tmp_path, steps)
     assert not sequence.failure, str(sequence)
     assert any(given.struck for given in sequence.given), f"choose a seed with a fault: {sequence}"
+
+
+def test_a_run_that_has_its_visits_but_not_its_records_says_that_it_is_unfinished(bench, tmp_path):
+    bench.subject("a killed run", survey := tmp_path / "disk/survey")
+    Folder.open(survey).finish(Stage.VISIT)
+    assert webcensus.open_survey(survey).summary()["complete"] is False
 
 
 def test_a_secret_is_found_however_it_is_packed(tmp_path):
