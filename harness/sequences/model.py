@@ -5,8 +5,9 @@ Budgets and rules that came in steps are given at once. The order stays only whe
 the deep web or an audit is one of what was known when it was drawn.
 
 A forgotten person may not be visited again. So she opts out of the recipe's later commands, and their audits skip
-her. If she was forgotten in the middle of a command, no recipe can say how far that had come with her. The model
-is then no longer **exact**, and holds only for the rows of the names that do not depend on her.
+her. If she was forgotten in the middle of a command, no recipe can say how far that had come with her. Nor has a
+clean survey a site that new rules leave in doubt, as they do hers, whose page is gone. In these cases the model is
+no longer **exact**, and holds only for the rows of the names that do not depend on her.
 """
 
 from dataclasses import dataclass, replace
@@ -53,7 +54,7 @@ class Model:
         for place, command in enumerate(self.history):
             if isinstance(command, HandOut) and not _leaves_labels(command, self.history[place + 1 :]):
                 continue
-            if recipe and (merged := _merged(recipe[-1], command)):
+            if recipe and (merged := _merged(recipe, command)):
                 recipe[-1] = merged
             else:
                 recipe.append(command)
@@ -81,7 +82,8 @@ class Model:
                 return self if is_repeat else self._with(Deep(families, without=self.forgotten))
             case Analyse(rules=True) if not self.has_rules:
                 model = self._with(Prune()) if self.is_pruned else self
-                return replace(model._with(Analyse(rules=True)), has_rules=True)
+                is_exact = self.is_exact and not self.forgotten
+                return replace(model._with(Analyse(rules=True)), has_rules=True, is_exact=is_exact)
             case HandOut(of):
                 model = self._opting_out()._with(HandOut(of, without=self.forgotten))
                 return replace(model, sheets_out=self.sheets_out | {of})
@@ -127,10 +129,11 @@ def _leaves_labels(sheet: HandOut, later: Recipe) -> bool:
     return bool(sheet.without) or isinstance(next(of_audit, None), TakeBack)
 
 
-def _merged(first: Command, second: Command) -> Command | None:
-    """The one command that does what both do."""
+def _merged(recipe: list[Command], second: Command) -> Command | None:
+    """The one command that does what the recipe's last and `second` do. Only a first run reads all with its rules."""
+    first = recipe[-1]
     if isinstance(first, Run) and isinstance(second, Analyse):
-        return None if first.without else replace(first, rules=True)
+        return replace(first, rules=True) if len(recipe) == 1 else None
     if isinstance(first, Run | Deep) and type(first) is type(second) and first.without == second.without:
         return second
     return None
