@@ -13,7 +13,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from multiprocessing.queues import SimpleQueue
+from multiprocessing.queues import Queue
 from pathlib import Path
 
 from harness.sequences.machine import STEPS, Sequence, open_bench, play
@@ -25,9 +25,7 @@ _KEEPING_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**27), "MALLOC_MMAP_THRESHOLD_
 _RESULTS = ("done", "refused", "killed", "stopped")
 
 
-def _work(
-    given: argparse.Namespace, root: Path, seeds: SimpleQueue[int | None], done: SimpleQueue[Sequence]
-) -> None:
+def _work(given: argparse.Namespace, root: Path, seeds: Queue[int | None], done: Queue[Sequence]) -> None:
     gc.set_threshold(50_000, 5, 5)  # as the command does
     signal.signal(signal.SIGALRM, _give_up)
     with open_bench(Path(tempfile.mkdtemp(dir=root)), root) as bench:
@@ -51,14 +49,17 @@ def _played(given: argparse.Namespace, wanted: list[int], root: Path) -> Iterato
     """Each process has a lab of its own, and takes the next seed when it is free."""
     os.environ.update(FRUGAL_ENVIRONMENT | _KEEPING_MEMORY)
     context = multiprocessing.get_context("spawn")
-    seeds, done = context.SimpleQueue(), context.SimpleQueue()
-    jobs = [context.Process(target=_work, args=(given, root, seeds, done)) for _ in wanted[: given.jobs]]
+    seeds, done = context.Queue(), context.Queue()
+    jobs = [
+        context.Process(target=_work, args=(given, root, seeds, done), daemon=True)
+        for _ in wanted[: given.jobs]
+    ]
     waiting = iter(wanted)
     for job in jobs:
         job.start()
         seeds.put(next(waiting))
     for _ in wanted:
-        yield done.get()
+        yield done.get(timeout=2 * _LONGEST_SEED)  # or a process that died would be waited for in vain
         seeds.put(next(waiting, None))
     for job in jobs:
         job.join()
