@@ -65,7 +65,7 @@ STARTS: dict[str, Recipe] = {
     "both audits": (*_SHEETS_OUT, TakeBack("deep"), TakeBack("category"), Report()),
 }
 # About as many points as a command has when it has work to do.
-_POINTS = {Run: 45, Deep: 45, Analyse: 37, HandOut: 5, TakeBack: 24, Forget: 88, Prune: 6, Report: 15}
+_POINTS = {Run: 45, Deep: 45, Analyse: 37, HandOut: 5, TakeBack: 24, Forget: 35, Prune: 6, Report: 15}
 _POINTS_OF_A_FIRST_RUN, _POINTS_OF_A_REPEAT = 82, 5
 _WISHES = (
     Run(Budget()),
@@ -208,6 +208,8 @@ def _fitted(wish: Command, subject: Subject) -> Command:
 def _points(command: Command, model: Model) -> int:
     if isinstance(command, Run) and not model.has_names and command.flag != "--dry-run":
         return _POINTS_OF_A_FIRST_RUN
+    if isinstance(command, Forget) and model.has_deep:  # it has twice the tables to rewrite
+        return 2 * _POINTS[Forget]
     is_repeat = isinstance(command, Run) and command.flag != "--retry" and model.after(command) == model
     return _POINTS_OF_A_REPEAT if is_repeat else _POINTS[type(command)]
 
