@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.sequences import checks
 from harness.sequences.checks import Broken
-from harness.sequences.commands import Command, Deep, Forget, Prune, Run, Setting
+from harness.sequences.commands import Analyse, Command, Deep, Forget, Prune, Run, Setting, TakeBack
 from harness.sequences.contents import Files, files_in, sites_with_pages
 from harness.sequences.faults import Fault, FullDisk, MissingFile
 from harness.sequences.figures import Figures, differences, differences_in_rows, read_figures
@@ -101,7 +101,8 @@ class Subject:
         if given.result == "refused":
             self._check_refusal(given, before, may_refuse=not isinstance(command, Forget | Prune))
             return
-        changes_figures = self.model.after(stopped) != self.model
+        reads_sites = isinstance(stopped, Run | Deep | Analyse | TakeBack)
+        changes_figures = reads_sites and self.model.after(stopped) != self.model
         self.model = self.model.after(command)
         if isinstance(command, Forget) and changes_figures:
             self.model = replace(self.model, is_exact=False)
