@@ -88,7 +88,7 @@ def warc(path: Path) -> object:
 
 def sheet(path: Path) -> object:
     read_label = partial(AuditOfDeepWeb.read_label, None)  # it needs no survey
-    return read_sheet(path, AuditOfDeepWeb.columns, {"a.test", "b.test"}, read_label)
+    return read_sheet(path, AuditOfDeepWeb.columns, read_label)
 
 
 def http_head(path: Path) -> object:

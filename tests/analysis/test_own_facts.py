@@ -62,7 +62,7 @@ def test_the_rows_of_a_list_are_not_added_up(lab, tmp_path):
     def many(site) -> list[str]:
         return [f"item {n}" for n in range(100)]
 
-    survey = run_in(lab, tmp_path, NAMES[:2], facts=many, report=True).survey
+    survey = run_in(lab, tmp_path, NAMES[:2], facts=many, report=True, smallest_group=1).survey
     assert re.search(r"\n\d+ others *\n", cli("summary", survey.path).stdout)
     assert re.search(r"\d+ others", (survey.path / "report.html").read_text())
 

@@ -6,6 +6,8 @@ import pytest
 from cryptography import x509
 
 from harness.certificates import Authority
+from webcensus.erasures import Erasure
+from webcensus.names.eraser import Eraser
 from webcensus.names.stand_ins import StandIns
 
 STAND_INS = StandIns(["nova.com", "xn--e1afmkfd.com"], "key")
@@ -47,6 +49,26 @@ def test_a_mention_gives_way_to_the_stand_in(text, erased):
     assert STAND_INS.text(text) == erased
     for encoding in ("utf-8", "utf-16"):
         assert STAND_INS.content(text.encode(encoding)).decode(encoding) == erased
+
+
+@pytest.mark.parametrize(
+    "spelt",
+    [
+        b"j\xe4ne.test",
+        b"j&auml;ne.test",
+        b"j&#228;ne.test",
+        b"j&#xE4;ne.test",
+        b"j%C3%A4ne.test",
+        "Jäne.test".encode(),
+    ],
+)
+def test_a_name_in_another_script_is_found_in_each_spelling_now_and_later(spelt):
+    erasure = Erasure("xn--jne-qla.test", "key")
+    stand_ins = StandIns([erasure.name], erasure.key)
+    for eraser in (stand_ins, Eraser([erasure.entry])):
+        assert (
+            eraser.content(b"<p>Von %b da" % spelt) == b"<p>Von %b da" % stand_ins.of(erasure.name).encode()
+        )
 
 
 def test_a_page_keeps_its_other_bytes():

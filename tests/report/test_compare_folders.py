@@ -31,6 +31,7 @@ def figures(rows, month):
 def unaudited(tmp_path):
     copy = shutil.copytree(AUDITED, tmp_path / "unaudited")
     (copy / "category_labels.parquet").unlink()
+    shutil.rmtree(copy / "audit-rules")
     return copy
 
 

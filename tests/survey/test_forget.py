@@ -172,7 +172,8 @@ def test_no_file_holds_her_and_all_else_stays(made, tmp_path, caplog):
     shutil.copy(folder / "survey.json", folder / "work/staged")  # as a killed `forget` does
     [done] = webcensus.forget(folder, f"https://WWW.{NAME}/", clear=["state"])
     assert (done.names, done.left, holders_of(folder, SECRETS)) == (5, (folder / "notes.txt",), {"notes.txt"})
-    assert hosts_with_pages(folder) == {host for host in with_pages if not f".{host}".endswith(f".{NAME}")}
+    others = {host for host in hosts_with_pages(folder) if "forgotten-" not in host}
+    assert others == {host for host in with_pages if not f".{host}".endswith(f".{NAME}")}
     survey = webcensus.open_survey(folder)
     kept = "SELECT DISTINCT 'forgotten-' IN host AS own, holder, state, journal FROM hosts ORDER BY ALL"
     assert [[*row.values()] for row in survey.query(kept).to_pylist()] == [
@@ -187,6 +188,18 @@ def test_no_file_holds_her_and_all_else_stays(made, tmp_path, caplog):
     assert without_labels(webcensus.analyse(folder, report=False).summary()) == before
     assert not [message for message in caplog.messages if "has no pages for" in message]
     assert holders_of(folder, SECRETS) == {"notes.txt"}
+    if made[2]["warc"]:
+        imported = webcensus.import_archives(
+            folder / "responses.warc.gz", tmp_path / "imported", report=False
+        )
+        assert imported.query("FROM hosts WHERE 'forgotten-' IN host AND could_not_tell").num_rows == 5
+    else:
+        (tmp_path / "wording.tsv").write_text(
+            f"category\tstrength\tlanguage\tphrase\nparked\tsure\ten\tby {NAME}\n"
+        )
+        sites = webcensus.analyse(folder, rules=tmp_path, report=False).summary()["sites"]
+        assert webcensus.run(made[1], folder, retry=True, report=False, **made[2]).summary()["sites"] == sites
+        assert holders_of(folder, OWN) == {"notes.txt"}
 
 
 def test_each_column_is_declared(with_store):

@@ -47,7 +47,8 @@ def serve(
 def forget(
     folder: Annotated[Path, Argument(metavar="DIR", help="A survey, or a folder of surveys.")],
     names: Annotated[
-        list[str], Argument(metavar="NAME", help="Host names. Each stands for all under it too.")
+        list[str],
+        Argument(metavar="NAME", help="Host names. Each stands for all under it too, and www.X for X."),
     ],
     **options: Any,
 ) -> None:

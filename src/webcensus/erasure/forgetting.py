@@ -56,9 +56,8 @@ def forget_names(
     """In a folder of surveys a name gets one stand-in, so that the months still compare. Or `key` decides it."""
     names = _checked(given)
     cleared = {column.lower() for column in settings["clear"]}
-    with (
-        contextlib.ExitStack() as locks
-    ):  # all of them first, so that a busy survey stops it before any change
+    # All the locks come first, so that a busy survey stops it before any change.
+    with contextlib.ExitStack() as locks:
         folders = [locks.enter_context(open_to_write(survey)) for survey in _surveys_under(path) or [path]]
         kept = {column for folder in folders for column in folder.manifest.kept_columns}
         if unknown := sorted(cleared - kept):
@@ -72,14 +71,15 @@ def forget_names(
         _require_known([name for name in names if not earlier.of(name)], folders, path)
         stand_ins = StandIns(names, key)
         done = [_forget(folder, stand_ins, cleared, settings["smallest_group"]) for folder in folders]
-    for place, survey in enumerate(done):
+    surveys = []
+    for survey, sparing in done:
         if (folder := Folder.open(survey.path)).manifest.is_done(Stage.DERIVE):
             renew_report(folder)
         users = [file for file, name in _files_of(folder) if keeps(name) in (None, Keeps.SHEET, Keeps.REPORT)]
-        if survey is done[-1] and not (path / MANIFEST).exists():
+        if survey is done[-1][0] and not (path / MANIFEST).exists():
             users += sorted(path.absolute().iterdir())
-        done[place] = survey._replace(left=tuple(files.still_naming(users, stand_ins)))
-    return done
+        surveys.append(survey._replace(left=tuple(files.still_naming(users, sparing))))
+    return surveys
 
 
 def _checked(names: Sequence[str]) -> list[str]:
@@ -166,7 +166,10 @@ def _table_of(name: str) -> str:
     return name.partition("/")[0].removesuffix(".parquet")
 
 
-def _forget(folder: Folder, stand_ins: StandIns, clear: Collection[str], smallest_group: int) -> Forgotten:
+def _forget(
+    folder: Folder, stand_ins: StandIns, clear: Collection[str], smallest_group: int
+) -> tuple[Forgotten, StandIns]:
+    """It also gives stand-ins that spare this survey's other names."""
     with folder.connect(writer=True) as db:
         traces = find_traces(db, folder, stand_ins, clear, smallest_group)
         stand_ins = StandIns(stand_ins.names, stand_ins.key, traces.spared, traces.found_through_them)
@@ -195,7 +198,7 @@ def _forget(folder: Folder, stand_ins: StandIns, clear: Collection[str], smalles
     replace_files(folder.path, staged)
     if manifest.command == "import":
         log.warning(f"the archives that {folder.path} was imported from are not changed")
-    return Forgotten(folder.path, len(traces.listed), counts.dropped, counts.changed)
+    return Forgotten(folder.path, len(traces.listed), counts.dropped, counts.changed), stand_ins
 
 
 def _manifest(db: DuckDBPyConnection, folder: Folder, scrubber: Scrubber) -> Manifest:

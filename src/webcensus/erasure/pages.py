@@ -19,10 +19,12 @@ from webcensus.observe.archives.records import (
     LEFT_OUT_FIELD,
     NAME_FIELD,
     closing_record,
+    doubt_records,
     read_visit,
     visit_records,
 )
 from webcensus.observe.visit.journal import Journal, RecordedVisit
+from webcensus.outcomes import Outcome
 from webcensus.store.page_file import StoreReader, connect_writer, faults_named, open_store
 from webcensus.store.pages import PackedVisit, Packer, split_hashes
 from webcensus.unpacking import zstd
@@ -129,6 +131,8 @@ def copy_warc(
                 changed += 1
             else:
                 dropped += 1
+                if name and (ip := first.field("WARC-IP-Address")):  # or an import would not know of the name
+                    out.write(doubt_records(stand_ins.text(name), ip, Outcome.EXCLUDED))
             if first.offset < committed:
                 size = out.tell()
     return PageCounts(dropped, changed), size

@@ -5,17 +5,20 @@ A survey has only their hashes. So each word that is spelt like a host is hashed
 
 import base64
 import contextlib
+import html
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from urllib.parse import unquote
 
 from webcensus.erasures import Erasure, erasures_of
 from webcensus.names.clean import InvalidName, clean_name
 from webcensus.names.entries import is_tld
-from webcensus.names.stand_ins import StandIns
+from webcensus.names.stand_ins import OLDER_ENCODINGS, StandIns
 
 _ESCAPED_DOT = re.compile(r"\\\.|%(?:25)?2[eE]|&#46;")
 _OTHER_ESCAPE = re.compile(r"%(?:25)?[0-7][0-9a-fA-F]|\\u00[0-9a-fA-F]{2}|\\[nrt]|_")
+_HAS_ESCAPED_LETTER = re.compile(r"%[c-eC-E]|&#?\w+;").search
 _DOTTED = re.compile(r"(?<![\w-])[\w-]++(?:\.[\w-]++)++")
 _ASCII_DOTTED = re.compile(_DOTTED.pattern, re.ASCII)
 _PEM = re.compile(r"-----BEGIN CERTIFICATE-----(.*?)-----END", re.DOTALL)
@@ -44,7 +47,11 @@ class Eraser:
     def content(self, content: bytes) -> bytes:
         """A page, or the head of a response."""
         is_utf16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        for stand_ins in self._mentioned(content.decode("utf-16" if is_utf16 else "utf-8", "replace")):
+        text = content.decode("utf-16" if is_utf16 else "utf-8", "replace")
+        if self and "\ufffd" in text:
+            older = b" ".join(word for word in set(content.split()) if b"." in word and not word.isascii())
+            text = " ".join([text, *(older.decode(encoding, "replace") for encoding in OLDER_ENCODINGS)])
+        for stand_ins in self._mentioned(text):
             content = stand_ins.content(content)
         return content
 
@@ -60,6 +67,7 @@ class Eraser:
             return []
         # Most of a page has no dot, and splitting is far quicker than searching.
         dotted = " ".join(word for word in set(_ESCAPED_DOT.sub(".", text).split()) if "." in word)
+        dotted += " " + html.unescape(unquote(" ".join(filter(_HAS_ESCAPED_LETTER, dotted.split()))))
         names = set()
         for word in set(_DOTTED.findall(_OTHER_ESCAPE.sub(" ", dotted).lower())):
             if word.isascii():

@@ -2,12 +2,16 @@
 
 import base64
 import codecs
+import contextlib
 import hmac
+import json
 import re
 import ssl
 import threading
 from collections.abc import Collection
 from functools import lru_cache
+from html.entities import codepoint2name
+from urllib.parse import quote
 
 import hyperscan
 
@@ -34,7 +38,25 @@ _AFTER = re.compile(
     rf"""(?![{_LETTER}])(?:(?P<root>(?::\d+)?(?:\\?/|%(?:25)?2f))(?:\\/|[^\s"'\\<>)])*)?""", re.IGNORECASE
 )
 _LABELS = re.compile(r"(?:[.-]+[a-z0-9]+){1,20}", re.IGNORECASE)
+OLDER_ENCODINGS = ("cp1252", "cp1251", "cp1250", "iso8859-2", "koi8-r", "gbk", "shift_jis", "euc-kr")
 _LONGEST_BEFORE = 64 + 253
+
+
+def _spellings(name: str) -> set[str]:
+    """A name in another script is also written with the escapes of URLs, HTML and JSON, and in older encodings."""
+    shown = readable(name)
+    if shown.isascii():
+        return {name}
+    named = "".join(
+        f"&{codepoint2name[ord(char)]};" if ord(char) in codepoint2name else char for char in shown
+    )
+    found = {name, shown, named, quote(shown), json.dumps(shown)[1:-1]}
+    found.add(shown.encode("ascii", "xmlcharrefreplace").decode())
+    found.add("".join(char if char.isascii() else f"&#x{ord(char):x};" for char in shown))
+    for encoding in OLDER_ENCODINGS:
+        with contextlib.suppress(UnicodeError):
+            found.add(shown.encode(encoding).decode(errors="surrogateescape"))
+    return {spelling.lower() for spelling in found}
 
 
 class StandIns:
@@ -50,14 +72,15 @@ class StandIns:
         self._spared = frozenset(spared)
         self.names = frozenset(names)
         self.key = key
-        self._spelt = {spelling: name for name in names for spelling in (name, readable(name))}
+        self._spelt = {spelling: name for name in names for spelling in _spellings(name)}
         # One pattern for a thousand names would take hours on a large survey. So plain strings are found first.
         needles = {
-            cased.replace(".", dot).encode(): spelling
+            cased.replace(".", dot).encode(errors=errors): spelling
             for spelling in (*self._spelt, *aliases)
             for cased in (spelling, spelling.upper(), spelling.title(), spelling.capitalize())
             if cased == spelling or not spelling.isascii()
             for dot in _DOTS
+            for errors in ("surrogateescape", "backslashreplace")  # as in a page, and as `text` has it
         }
         self._spelling_of = list(needles.values())
         self._scanner = hyperscan.Database()
@@ -99,7 +122,7 @@ class StandIns:
 
     def text(self, text: str) -> str:
         """With stand-ins for the names. A URL of theirs loses its path, and an e-mail address its mailbox."""
-        hits = self.hits(text.encode(errors="replace"))
+        hits = self.hits(text.encode(errors="backslashreplace"))
         if not (spellings := frozenset(spelling for spelling, _ in hits if spelling in self._spelt)):
             return text
         pieces: list[str] = []

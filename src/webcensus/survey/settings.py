@@ -10,6 +10,7 @@ from typing import Any
 
 from webcensus.errors import InputError
 from webcensus.facts.core.registry import Registry, versions
+from webcensus.names.eraser import Eraser
 from webcensus.names.exclusions import read_exclusions
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
 from webcensus.observe.engine.workers import Pool, open_pool
@@ -30,6 +31,7 @@ from webcensus.options.declaring import (
     with_defaults,
 )
 from webcensus.progress import log
+from webcensus.rulefiles import OwnRules
 from webcensus.store.folder import Folder
 from webcensus.store.kept_rules import keep_rules, kept_rules, lacks_its_rules, without_its_rules
 from webcensus.store.manifest import Manifest
@@ -172,8 +174,11 @@ def registry_of(given: FactKeywords) -> Registry:
 
 
 def with_kept_rules(folder: Folder, registry: Registry) -> Registry:
-    """A command that is given no rules has those of its folder."""
-    return registry if registry.rules.rows else replace(registry, rules=kept_rules(folder))
+    """A command that is given no rules has those of its folder. Given ones lose its forgotten names, as its own did."""
+    if not registry.rules.rows:
+        return replace(registry, rules=kept_rules(folder))
+    erased = Eraser(folder.manifest.forgotten).text(json.dumps(registry.rules.rows, ensure_ascii=False))
+    return replace(registry, rules=OwnRules(json.loads(erased))) if folder.manifest.forgotten else registry
 
 
 def adopt_registry(folder: Folder, registry: Registry, *, finished: bool) -> None:

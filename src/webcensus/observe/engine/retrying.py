@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import duckdb
 import pyarrow as pa
 
+from webcensus.erasures import is_stand_in_sql
 from webcensus.errors import RunError
 from webcensus.facts.core.declaration import Declaration
 from webcensus.observe.engine.shards import Emit
@@ -43,6 +44,7 @@ def visit_again(folder: Folder, db: duckdb.DuckDBPyConnection, table: Table, con
                -- With these, the review first asks a control whether we are still shut out.
                if(outcome IN {literals([Outcome.BANNED, Outcome.OUTAGE])}, looks, NULL) AS looks
         FROM {table.name} WHERE state = '{VisitState.DONE}' AND ({condition})
+          AND NOT {is_stand_in_sql("host")}  -- nobody is sent there, so it would only lose what it has
     """
     append_missing(folder, db, table, again)
 
