@@ -123,6 +123,10 @@ class MissingFile(Fault):
         if not file.exists():
             file.parent.mkdir(exist_ok=True)
             aside.rename(file)
+            # No command needs a list of found hosts or a report. One that comes back is a backup, which the
+            # manual does not promise to reach, and a second `forget` must clean it.
+            if words[0] == "forget" and ending.status == 0:
+                ending = give(words)
         aside.unlink(missing_ok=True)
         return Blow(ending, str(file.relative_to(survey)))
 

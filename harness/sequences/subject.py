@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.sequences import checks
 from harness.sequences.checks import Broken
-from harness.sequences.commands import Analyse, Command, Deep, Forget, Prune, Run, Setting, TakeBack
+from harness.sequences.commands import Analyse, Command, Deep, Forget, HandOut, Prune, Run, Setting, TakeBack
 from harness.sequences.contents import Files, files_in, sites_with_pages
 from harness.sequences.faults import Fault, FullDisk, MissingFile
 from harness.sequences.figures import Figures, differences, differences_in_rows, read_figures
@@ -69,6 +69,8 @@ class Subject:
             return
         if meanwhile:
             self._give_meanwhile(meanwhile, command)
+            if isinstance(command, HandOut):  # a sheet that has become another is rightly not overwritten
+                command.prepare(self._setting, self._survey)
         self._give(command, Fault())
 
     def _give(self, command: Command, fault: Fault) -> bool:

@@ -375,6 +375,7 @@ def audited(tmp_path):
     """The same web twice, and an audit of the second month alone."""
     made = two_months_of("format-2-full", tmp_path / "root")
     (made[0] / "category_labels.parquet").unlink()
+    shutil.rmtree(made[0] / "audit-rules")
     return made
 
 
@@ -499,6 +500,7 @@ def test_an_audit_corrects_the_table_by_registrar_and_makes_no_trend(audited):
             assert old == new, table
 
         (after.path / "category_labels.parquet").unlink()
+        webcensus.prune(after.path, lost=True)
         unaudited = before.summary()["content_sites"]
         assert unaudited["estimate"] != content
         for found in (

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -44,8 +44,9 @@ class RowFault(Exception):
     """What is wrong with a row, and what to do about it."""
 
 
-def write_sheet(out: Path, rows: list[dict[str, object]], taking_back: str) -> None:
-    """A file that differs is never overwritten. `taking_back` is the command that would read it."""
+@contextmanager
+def writing_sheet(out: Path, rows: list[dict[str, object]], taking_back: str) -> Iterator[None]:
+    """It appears only if the block ends well, and never over a file that differs. `taking_back` would read that."""
     text = io.StringIO()
     print_rows(pa.Table.from_pylist(rows).to_reader(), Format.CSV, text)
     sheet = text.getvalue().encode("utf-8-sig")  # without the mark, Excel garbles the titles
@@ -55,6 +56,7 @@ def write_sheet(out: Path, rows: list[dict[str, object]], taking_back: str) -> N
                 f"{out} exists and may hold edits: take them with `{taking_back}`, or give another --out"
             )
         draft.write_bytes(sheet)
+        yield
 
 
 def read_sheet(path: Path, columns: Sequence[str], label_of: Callable[..., Label]) -> dict[str, FilledRow]:

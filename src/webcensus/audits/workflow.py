@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import pyarrow as pa
 
-from webcensus.audits.sheet import HOST, SKIP, Label, no_such_site, read_sheet, write_sheet
+from webcensus.audits.sheet import HOST, SKIP, Label, no_such_site, read_sheet, writing_sheet
 from webcensus.erasures import Erasures
 from webcensus.errors import InputError, reason_of
 from webcensus.present.redaction import without_opt_outs
@@ -178,9 +178,9 @@ def hand_out(audit: Audit, out: Path, numbers: Mapping[str, int]) -> Audited:
     for order, (site, details) in enumerate(zip(audit.asked, audit.details(), strict=True), 1):
         label = dict(zip(audit.columns, site.label or (None, None), strict=False))
         rows.append({"order": order, HOST: site.host, "url": site.url, **label, **details})
-    write_sheet(out, rows, taking_back(audit.folder.path, out, audit.of))
-    if numbers or audit.passed_over:
-        keep(audit, {}, numbers)
+    with writing_sheet(out, rows, taking_back(audit.folder.path, out, audit.of)):
+        if numbers or audit.passed_over:
+            keep(audit, {}, numbers)
     return _record(audit, out, {}, {})
 
 
