@@ -7,6 +7,7 @@ from typing import Any, Self, TypedDict, cast
 
 from duckdb import DuckDBPyConnection
 
+from webcensus.erasures import is_stand_in_sql
 from webcensus.errors import InputError
 from webcensus.estimators.misjudged import SecondLook
 from webcensus.estimators.surveys import columns_of
@@ -114,8 +115,9 @@ class Selection:
         )
 
     def address(self) -> AddressCounts:
-        """For the names of one address."""
-        [place] = self.rows(
+        """For the names of one address. A stand-in is in no list, but it counts as its name did."""
+        shown, *others = self.conditions
+        [place] = replace(self, conditions=(f"({shown} OR {is_stand_in_sql('host')})", *others)).rows(
             f"""coalesce(round(sum({LIST_WEIGHT})), 0)::BIGINT AS names,
                 coalesce(round(sum({LIST_WEIGHT}) FILTER (heads_domain)), 0)::BIGINT AS domains,
                 max(families) AS families, max(sampled_families) AS sampled_families,
