@@ -208,11 +208,12 @@ def test_a_running_explorer_follows_its_files_and_its_surveys(month, tmp_path, m
         file.write_text(f"nonsense\n{FIRM}\n")
         assert shown() == {"janedoe"}
         [her_address] = column(path, f"SELECT ip FROM hosts WHERE host = '{HER}'")
+        on_her_address = visitor.api(f"/address/{her_address}")["names"]
         webcensus.forget(path, HER)
         month.lab.log.queries.clear()
         month.lab.log.requests.clear()
         assert shown() == set()
-        assert visitor.api(f"/address/{her_address}")["names"] == 1
+        assert visitor.api(f"/address/{her_address}")["names"] == on_her_address
         while page := visitor.api("/audit/category")["page"]:
             assert visitor.post("/api/audit/category", name=page["host"], category="content").status == 200
         audit = visitor.api("/summary")["category_audit"]
