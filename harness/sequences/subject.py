@@ -101,7 +101,9 @@ class Subject:
         before = files_in(self._survey)
         given = self._send(command, Fault())
         if given.result == "refused":
-            self._check_refusal(given, before, may_refuse=not isinstance(command, Forget | Prune))
+            # Pages that a killed `prune` has deleted look like pages that were moved away, with a name in them.
+            must_work = Prune if isinstance(stopped, Prune) else Forget | Prune
+            self._check_refusal(given, before, may_refuse=not isinstance(command, must_work))
             return
         reads_sites = isinstance(stopped, Run | Deep | Analyse | TakeBack)
         changes_figures = reads_sites and self.model.after(stopped) != self.model

@@ -111,6 +111,20 @@ def test_an_erasure_lasts_in_its_folder_and_both_pass_on(month, tmp_path):
     assert json.loads((third / "survey.json").read_text())["network"]["excluded_names"] == [FIRM]
 
 
+def test_an_erasure_lasts_in_a_run_that_was_killed_as_it_stored_its_list(month, tmp_path):
+    month.run(tmp_path / "survey", dry_run=True)
+    shutil.rmtree(tmp_path / "survey/answers")
+    manifest = json.loads((file := tmp_path / "survey/survey.json").read_text())
+    killed = {"parts": {}, "stages": dict.fromkeys(manifest["stages"], "pending")}
+    file.write_text(json.dumps(manifest | killed))
+    webcensus.forget(tmp_path / "survey", HER)
+    month.lab.log.queries.clear()
+    month.lab.log.requests.clear()
+    month.run(tmp_path / "survey", dry_run=True)
+    assert month.contacted("janedoe|forgotten-") == set()
+    assert month.contacted("bakery")
+
+
 @pytest.mark.long
 def test_a_sampled_zone_draws_her_stand_in_as_it_drew_her_and_can_grow(tmp_path):
     world, zone = World(), tmp_path / "test.zone"

@@ -308,7 +308,10 @@ def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:
         found = Manifest.read(path / MANIFEST)
         begun = Folder(path, found)
         has_parts = any(begun.last_part(table) for table in TABLES if table.appended)
-        return found if has_parts or found.is_done(Stage.NAMES) else fresh
+        if has_parts or found.is_done(Stage.NAMES):
+            return found
+        fresh.forgotten = sorted({*fresh.forgotten, *found.forgotten})  # an erasure outlasts a false start
+        return fresh
     ours = {WORK, ARCHIVE, PAGES, RULES, DISCOVERED, REPORT, REPORT_OPTIONS}
     ours |= {table.name if table.appended else f"{table.name}.parquet" for table in TABLES}
     for entry in path.iterdir():
