@@ -20,7 +20,17 @@ from webcensus.progress import unwatched
 from webcensus.store.database import literal
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage, now
-from webcensus.store.tables import ANSWERS, DEEP_SITES, DEEP_UNITS, INVALID, NAMES, NETWORKS, VISITS, Table
+from webcensus.store.tables import (
+    ANSWERS,
+    DEEP_SITES,
+    DEEP_UNITS,
+    INVALID,
+    NAMES,
+    NETWORKS,
+    VISITS,
+    Stamp,
+    Table,
+)
 from webcensus.survey import sampling
 from webcensus.survey.derive.hosts import derive
 from webcensus.survey.settings import stored_values
@@ -110,7 +120,8 @@ def _write(folder: Folder, db: DuckDBPyConnection, table: Table, select: str) ->
     if table.appended:
         (folder.path / table.name).mkdir()
     name = f"{table.name}/000001" if table.appended else table.name
-    folder.write(db, name, f"SELECT {', '.join(columns)} FROM ({select})")
+    stamp = Stamp(tuple(Registry().declared(in_visit=True))) if table is VISITS else None
+    folder.write(db, name, f"SELECT {', '.join(columns)} FROM ({select})", stamp)
 
 
 def _list_and_resolve(folder: Folder, db: DuckDBPyConnection, names: int, month: int) -> None:
