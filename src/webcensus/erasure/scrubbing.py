@@ -17,7 +17,7 @@ from webcensus.facts.category.rulebook import parking_service
 from webcensus.facts.core.declaration import Declaration
 from webcensus.names.clean import registrable_domain
 from webcensus.names.stand_ins import StandIns
-from webcensus.observe.visit.reading import ERASED
+from webcensus.observe.visit.reading import ERASED, READ_BY
 from webcensus.store.personal import Holds, holds
 from webcensus.store.tables import HOSTS, INVALID
 
@@ -140,7 +140,7 @@ class Scrubber:
     def _readings(self, stored: Mapping[str, Any]) -> Row:
         """Those of a visit. Only a fact that the survey declares keeps its reading."""
         facts: dict[str, Declaration] = {fact.key: fact for fact in self.traces.facts}
-        readings = {key: value for key, value in stored.items() if key.startswith("_")}
+        readings = {key: value for key, value in stored.items() if key in (READ_BY, ERASED)}
         for key, reading in stored.items():
             if key in facts and isinstance(reading, list):
                 names = (column.name for column in facts[key].columns)

@@ -163,6 +163,10 @@ class Observation:
     location: Location
     signature: str | None
     first_headers: Headers
+    page_host: str
+    """Where the page that counts for the name came from. Without one, it is the name."""
+    hsts_headers: Sequence[tuple[str, str]]
+    """In order, the host and first Strict-Transport-Security header of each response that a browser would trust."""
 
     # These are for the built-in facts that need the certificate or the page.
     connection: Connection

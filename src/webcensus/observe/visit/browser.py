@@ -78,6 +78,7 @@ class Browser:
         self._robots: dict[Origin, _RobotsFile] = {}
         self._unseen_chains: set[Origin] = set()  # bad certificates whose fault their chain will tell
         self._working: dict[str, str] = {}
+        self._asked: dict[Request, None] = {}
         self._requests_left = requests
         self._seconds_left = FURTHER_TIMEOUTS * options.timeout * (requests / MAX_FURTHER_REQUESTS)
 
@@ -146,6 +147,10 @@ class Browser:
             return None
         return origin.url(path_of(url)) if origin.host else None
 
+    def exchanges(self) -> list[tuple[Request, Reply]]:
+        """This visit's so far, in order. The journal may also hold those of another try, or of the visit to `www.`."""
+        return [(request, self.journal.replies[request]) for request in self._asked]
+
     async def robots_of(self, url: str) -> Robots:
         return (await self._robots_of(Origin.of(url), None)).robots
 
@@ -205,6 +210,7 @@ class Browser:
         return Reply(failure, detail=failures.get(failure))
 
     async def _send(self, request: Request, origin: Origin, delay: float) -> Reply:
+        self._asked[request] = None
         reply = self.journal.replies.get(request)
         if reply is None:
             reply = self.journal.replies[request] = await self._web.get(request, delay)

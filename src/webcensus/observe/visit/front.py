@@ -1,5 +1,6 @@
 """One name's visit: its front page, through redirects and frames, to the facts that a survey keeps."""
 
+import json
 import re
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from webcensus.net.messages import IN_HANDSHAKE, Origin, Purpose, Reply
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.visit.browser import Browser, Fetched, Web
 from webcensus.observe.visit.journal import Journal, blanked
-from webcensus.observe.visit.reading import read_in_visit
+from webcensus.observe.visit.reading import HSTS, HSTS_HEADER, read_in_visit
 from webcensus.observe.visit.redirects import Follower, Landing
 from webcensus.outcomes import Outcome
 from webcensus.store.tables import Findings
@@ -70,6 +71,18 @@ def _shows_lack(reply: Reply) -> bool:
     """A response does where the page then came without TLS, as it must have led there."""
     no_tls = reply.failure in (Outcome.TLS_FAILED, Outcome.NOT_HTTP) or reply.detail == IN_HANDSHAKE
     return reply.answered or no_tls or reply.failure in _CLOSED
+
+
+def _hsts_headers(browser: Browser, shown: Reply) -> list[tuple[str, str]]:
+    """A browser does not ask for robots.txt, so that counts only where it is all that the site showed."""
+    return [
+        (origin.host, header)
+        for request, reply in browser.exchanges()
+        if (request.purpose is not Purpose.ROBOTS or reply is shown)
+        and (origin := Origin.of(request.url)).scheme == "https"
+        and origin not in browser.bad_certificates
+        and (header := reply.header(HSTS_HEADER))
+    ]
 
 
 class Visited(NamedTuple):
@@ -144,8 +157,8 @@ class _Visit:
         url = landing.url if page else first.url
         connection = await connection_of(host, url, shown, self._browser, findings.outcome)
         journal = self._browser.journal
-        facts = read_in_visit(self._registry, host, journal, findings, connection, pages, shown.body)
-        return findings._replace(facts=facts)
+        readings = read_in_visit(self._registry, host, journal, findings, connection, pages, shown.body)
+        return findings._replace(facts=json.dumps({**readings, HSTS: _hsts_headers(self._browser, shown)}))
 
     async def _framed_pages(self, url: str, page: Page, depth: int) -> list[Framed]:
         """Each page that this one frames, in document order. A page counts once."""

@@ -6,6 +6,7 @@ read afterwards from the tables, so that they can be added to a survey that has 
 The column `facts` of a visit is a JSON object: for each fact's key, its reading, which lists its columns' values.
 A visit that an analysis could not read again also has, under `READ_BY`, the versions that its readings are of.
 One has `ERASED` if `forget` has taken its page or one of its frames, so that it is not read again.
+Under `HSTS` are the observation's `hsts_headers`, since the other columns have only the first and the last response.
 """
 
 import json
@@ -29,7 +30,8 @@ if TYPE_CHECKING:
 SIGNATURE_MARKS = ("ttl=", "win=")
 
 
-READ_BY, ERASED = "_read_by", "_erased"
+READ_BY, ERASED, HSTS = "_read_by", "_erased", "_hsts"
+HSTS_HEADER = "strict-transport-security"
 
 
 class Known(NamedTuple):
@@ -52,12 +54,10 @@ def read_in_visit(
     connection: Connection,
     pages: Sequence["Page"],
     body: bytes,
-) -> str | None:
-    """The column `facts` of a site's visit. `pages` are its front page and frames, if it showed them."""
+) -> dict[str, Reading]:
+    """The readings of a site's visit. `pages` are its front page and frames, if it showed them."""
     of_tls = registry.needing(Need.TLS)
     of_page = registry.needing(Need.PAGE)
-    if not (of_tls or of_page):
-        return None
     observed = {"host": host, "connection": connection} | _responses(findings, redirects_inward=False)
     pem = certificate_shown(host, journal)
     validity = findings.certificate
@@ -72,7 +72,7 @@ def read_in_visit(
         readings |= read_facts(of_page, observed)
     else:
         readings |= {fact.declaration.key: [None] * len(fact.declaration.columns) for fact in of_page}
-    return json.dumps(readings)
+    return readings
 
 
 def read_name(registry: Registry, of_visits: Sequence[Declaration], known: Known) -> dict[str, Reading]:
@@ -88,10 +88,12 @@ def read_name(registry: Registry, of_visits: Sequence[Declaration], known: Known
     if findings is None:
         return readings
     observed |= _responses(findings, redirects_inward=known.redirects_inward) | {"signature": known.signature}
+    stored = json.loads(findings.facts) if findings.facts else {}
     if known.connection_in_doubt:
         observed.pop("secure", None)
+    else:
+        observed |= _of_hsts(known, findings, stored.get(HSTS))
     readings |= read_facts(registry.needing(Need.HEADERS), observed)
-    stored = json.loads(findings.facts) if findings.facts else {}
     read_by = stored.get(READ_BY, {})
     for fact in of_visits:
         needs_page = fact.needs is Need.PAGE
@@ -130,6 +132,19 @@ def certificate_shown(host: str, journal: Journal) -> str | None:
     own = [(key.ip, reply) for key, reply in journal.replies.items() if Origin.of(key.url).host == host]
     refused = next((ip for ip, reply in own if reply.failure is Outcome.BAD_CERTIFICATE), None)
     return next((reply.certificate for ip, reply in own if reply.certificate and refused in (None, ip)), None)
+
+
+def _of_hsts(known: Known, findings: Findings, sent: list[tuple[str, str]] | None) -> dict[str, object]:
+    own = last = findings.found_at or known.host
+    if findings.first_headers is not None and findings.final_url:
+        last = Origin.of(findings.final_url).host
+    if sent is None:  # as in a visit of an earlier release
+        if not findings.final_url:
+            return {}
+        first = findings.first_headers or findings.headers
+        kept = ((own, first, findings.certificate == "valid"), (last, findings.headers, findings.secure))
+        sent = [(host, Headers(text or "").get(HSTS_HEADER, "")) for host, text, secure in kept if secure]
+    return {"hsts_headers": sent, "page_host": own if known.redirects_inward else last}
 
 
 def _responses(findings: Findings, *, redirects_inward: bool) -> dict[str, object]:

@@ -18,7 +18,7 @@ from webcensus.store.database import batches
 from webcensus.store.tables import COUNT, FLAG, TEXT, TEXTS, Findings, Table
 
 _ARROW_TYPES = dict(zip(ValueType, (FLAG, COUNT, pa.float64(), TEXT, TEXTS), strict=True))
-_FINDINGS = "first_status, first_headers, status, headers, final_url, certificate, secure, facts"
+_FINDINGS = "first_status, first_headers, status, headers, final_url, certificate, secure, facts, found_at"
 
 
 def known_sql(names: str, visits: str, sites: str, networks: str, signatures: str) -> str:
