@@ -22,6 +22,7 @@ from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import cause_of, identifier
 from webcensus.store.personal import Holds
 from webcensus.store.user_sql import parts, require_reading, syntax_tree
+from webcensus.store.views import without_tenants
 
 # A user's SQL expression, taken apart by DuckDB's parser. It can hold no query, so it reads only the row before it.
 
@@ -187,6 +188,7 @@ class Columns:
         self._parts: Sequence[Columns] = ()
         self._added: dict[str, Dimension] = {}
         self._kept_type = cache(lambda column: type_of(db, source, column))
+        self._without_tenants = cache(partial(without_tenants, db, source))
         self._safe_values = cache(partial(safe_values, db, source, smallest_group=smallest_group))
 
     @property
@@ -228,9 +230,12 @@ class Columns:
                     f"there is no column {name!r} to break the figures down by; choose from {choices}"
                 )
         tables = dimensions(self.facts, [self._names[name.casefold()] for name in also])
+        tables = [self._added.get(table.column, table) for table in tables]
+        tables = [
+            replace(table, only=self._without_tenants()) if table.is_of_records else table for table in tables
+        ]
         return [
-            self._merged(self._as_kept(table) if table.column in self._kept else table)
-            for table in (self._added.get(table.column, table) for table in tables)
+            self._merged(self._as_kept(table) if table.column in self._kept else table) for table in tables
         ]
 
     def _as_kept(self, table: Dimension) -> Dimension:
@@ -291,7 +296,8 @@ class Columns:
             unknown = " OR ".join(dict.fromkeys(dimension.unknown for dimension in used)) or "false"
             merges = expression.column is None
             subclasses = tuple(part for dimension in used for part in dimension.subclasses(with_own=merges))
-            return Key(sql, on_visit, f"({unknown})", subclasses=subclasses), sql_type
+            only = used[0].only if used and all(dimension.only for dimension in used) else None
+            return Key(sql, on_visit, f"({unknown})", subclasses=subclasses, only=only), sql_type
         cause = faults[0].removeprefix("Binder Error: ")
         if types and not re.search(
             "not found|does not exist|aggregate", cause

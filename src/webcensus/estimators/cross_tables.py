@@ -37,6 +37,7 @@ def rows_and_whole(
     """The rows in any order, and the figure with no keys. Those of `also` are there even if they hold nothing."""
     if len(axes) > MOST_KEYS:
         raise InputError(f"--by can be given {MOST_KEYS} times at most")
+    population = population.within(axis.key for axis in axes)
     question = Question(
         population, tuple(axis.key for axis in axes), (measure,), with_empty=True, also=tuple(also)
     )

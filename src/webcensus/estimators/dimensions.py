@@ -10,6 +10,7 @@ from webcensus.estimators.kept.types import KeptType
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.fact import NOT_FOLLOWED
 from webcensus.facts.core.declaration import Base, Declaration, Need, ValueType
+from webcensus.facts.domain.fact import OF_RECORDS
 from webcensus.facts.use import UseClass
 from webcensus.store.database import identifier, literal
 from webcensus.store.derived import rests_on
@@ -47,6 +48,14 @@ class Dimension:
     kept_type: KeptType | None = None
     safe: Callable[[], Collection[str]] | None = None
     """For a table that is published, it gives the values that stand apart from `OTHERS`. That reads every row."""
+    only: str | None = None
+    """As a `Key` has it."""
+
+    @property
+    def is_of_records(self) -> bool:
+        """Whether it is one of our columns of DNS and mail."""
+        fact = self.rests_on or self.fact
+        return fact is not None and fact.needs is Need.DOMAIN and fact.name in OF_RECORDS
 
     @property
     def is_recorded(self) -> bool:
@@ -139,13 +148,15 @@ class Dimension:
     @property
     def key(self) -> Key:
         sql = keys_sql(self.value, is_list=True) if self.is_list else f"coalesce({self.value}, '{UNKNOWN}')"
-        return Key(sql, self.on_visit, self.unknown, self.is_list, self.subclasses(), no_value=UNKNOWN)
+        return Key(sql, self.on_visit, self.unknown, self.is_list, self.subclasses(), UNKNOWN, self.only)
 
     def having(self, value: str) -> Key:
         """The condition for the names in one of its rows."""
         sql = self.key.sql
         test = f"list_contains({sql}, {literal(value)})" if self.is_list else f"{sql} = {literal(value)}"
-        return Key(test, self.on_visit, self.unknown, subclasses=self.subclasses(with_own=True))
+        return Key(
+            test, self.on_visit, self.unknown, subclasses=self.subclasses(with_own=True), only=self.only
+        )
 
     @property
     def among(self) -> Base:

@@ -12,6 +12,7 @@ from typing import TypeVar
 import pycares
 
 from webcensus.errors import RunError
+from webcensus.names.tenants import is_tenant
 from webcensus.net.addresses import in_order
 from webcensus.net.dns_controls import ControlNames, Resolved
 from webcensus.net.guard import Guard
@@ -129,8 +130,8 @@ class Resolver:
         return Answer(v6.failure or Outcome.NO_ADDRESS, (), cnames)
 
     async def records_of(self, domain: str, kinds: Iterable[str]) -> dict[str, list[str]]:
-        """Some of a domain's `ns`, `ds`, `mx`, `spf` and `dmarc`. A kind whose look-up failed is left out."""
-        if self._guard.against_name(domain):
+        """Some of a domain's `ns`, `ds`, `mx`, `spf` and `dmarc`. A kind that we could not tell is left out."""
+        if self._guard.against_name(domain) or is_tenant(domain):
             return {}
         return await self._again_after_lies(partial(self._records_of, domain, list(kinds)))
 
@@ -144,9 +145,9 @@ class Resolver:
                 continue
             failure, values, cnames, _ = await self._ask(prefix + domain, query_type, self._tries)
             exists = failure is not Outcome.NXDOMAIN or bool(prefix or cnames)
-            if failure not in RESOLVER_TROUBLE:
-                is_others = cnames and kind == "ns"  # an alias is no zone
-                found[kind] = [] if is_others else sorted(filter(start.match, values))
+            # For an alias, a resolver gives the name servers of its target, and hides those of its delegation.
+            if failure not in RESOLVER_TROUBLE and not (cnames and kind == "ns"):
+                found[kind] = sorted(filter(start.match, values))
         return found
 
     async def name_of(self, ip: str) -> str | None:

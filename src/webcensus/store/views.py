@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 
 from webcensus.erasures import is_stand_in_sql
 from webcensus.facts.core.observation import RECORD_KINDS
-from webcensus.store.database import identifier, parquet
+from webcensus.names.tenants import has_tenants
+from webcensus.store.database import identifier, literals, parquet
 from webcensus.store.tables import Table
 from webcensus.www import without_www_sql
 
@@ -50,6 +51,20 @@ def records_sql(zones: str = "zone_records", answers: str = "domain_answers_log"
         ) AS delegated
         FULL JOIN (SELECT host, {latest} FROM {answers} GROUP BY host) AS asked USING (host)
     """
+
+
+def without_tenants(db: duckdb.DuckDBPyConnection, names: str = "names") -> str | None:
+    """The condition on `suffix` that leaves the tenants of platforms out of `names`, if it has any."""
+    suffixes = db.execute(f"SELECT DISTINCT suffix FROM {names} WHERE contains(suffix, '.')").fetchall()
+    platforms = [suffix for (suffix,) in suffixes if has_tenants(suffix)]
+    return f"(suffix IN {literals(platforms)}) IS NOT TRUE" if platforms else None
+
+
+def less_tenants(db: duckdb.DuckDBPyConnection, domains: str) -> str:
+    """Those rows of a SELECT whose `domain` is no tenant of a platform."""
+    if condition := without_tenants(db):
+        return f"FROM ({domains}) ANTI JOIN (SELECT domain FROM names WHERE NOT ({condition})) USING (domain)"
+    return domains
 
 
 def kinds_in_zones(db: duckdb.DuckDBPyConnection) -> list[str]:

@@ -2,7 +2,10 @@
 
 With `--ask dns` every domain is asked for every kind. Otherwise only the domains without content are asked, for NS and
 MX. Those are no sample of the list, so their records decide categories and uses, and make no table of their own.
+The tenants of a platform are never asked.
 """
+
+from duckdb import DuckDBPyConnection
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.registry import ASKS_NS_AND_MX
@@ -17,6 +20,7 @@ from webcensus.store.database import literals
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage
 from webcensus.store.tables import VisitState
+from webcensus.store.views import less_tenants
 from webcensus.www import NAMES_ITS_DOMAIN
 
 IS_SHELL = f"(({stored_value_sql(template.declaration, 'shell')} = 'true') IS TRUE)"  # of a row of `visits`
@@ -66,6 +70,15 @@ def has_all_records(folder: Folder) -> bool:
     return Ask.DNS in folder.manifest.settings.get("ask", ()) and folder.has_begun(Stage.RECORDS)
 
 
+def answers_sql(folder: Folder) -> str:
+    """The look-ups that fill the columns of DNS and mail. A domain that is an alias hides its name servers."""
+    aliases = "SELECT host FROM answers WHERE cnames <> [] AND resolved_as ISNULL"
+    return f"""(
+        SELECT * REPLACE (if(ns = [] AND host IN ({aliases}), NULL, ns) AS ns)
+        FROM domain_answers_log WHERE {has_all_records(folder)}
+    )"""
+
+
 def ask_for_records(context: RunContext) -> None:
     if Ask.DNS in context.folder.manifest.settings["ask"]:
         look_up_records(context)
@@ -73,7 +86,7 @@ def ask_for_records(context: RunContext) -> None:
         look_up_records(context, _WITHOUT_CONTENT, ("ns", "mx"))
 
 
-def mail_sql(manifest: Manifest) -> str:
+def mail_sql(db: DuckDBPyConnection, manifest: Manifest) -> str:
     """A source of `domain` and `has_mail`, null where a look-up failed or is due. Other domains have no mail."""
     answered = "(SELECT host AS domain, mx FROM domain_answers_log WHERE mx NOTNULL)"
     select = f"SELECT domain, true AS has_mail FROM {answered} WHERE {has_mail_sql('mx')}"
@@ -81,4 +94,4 @@ def mail_sql(manifest: Manifest) -> str:
         select += f"""
             UNION ALL SELECT domain, NULL FROM ({_domains_of(_SITELESS_NAMES)}) ANTI JOIN {answered} USING (domain)
         """
-    return f"({select})"
+    return f"({less_tenants(db, select)})"

@@ -63,10 +63,10 @@ def misjudged(db: DuckDBPyConnection, questions: Iterable[Question]) -> dict[Que
 
 
 def _by_population(questions: Iterable[Question]) -> dict[Population, list[Question]]:
-    by_population = defaultdict(list)
+    alike = defaultdict(list)
     for question in dict.fromkeys(questions):
-        by_population[question.population].append(question)
-    return by_population
+        alike[question.population, frozenset(key.only for key in question.by if key.only)].append(question)
+    return {population.within(asked[0].by): asked for (population, _), asked in alike.items()}
 
 
 class _Total(NamedTuple):

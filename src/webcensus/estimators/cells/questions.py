@@ -1,6 +1,6 @@
 """A question about a survey: which names it is about, what divides them into cells, and what is counted."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -27,6 +27,8 @@ class Key:
     """The columns that it is made of. Their classes are estimated and then added, so that all tables agree."""
     no_value: str | None = None
     """The row of the names that have no value."""
+    only: str | None = None
+    """The condition for the names that it is about, if not all. The others are in no row, and in no share's whole."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,8 @@ class Scope:
 
     def also(self, key: Key) -> "Scope":
         """With one more condition."""
+        if key.only:
+            return self.also(Key(key.only)).also(replace(key, only=None))
         old = self.seen if key.on_visit else self.group
         if old:
             # A name that is known to fail one condition cannot be in the scope, whatever the other would say.
@@ -88,6 +92,11 @@ class Population:
 
     def where(self, condition: Key) -> "Population":
         return replace(self, scope=self.scope.also(condition))
+
+    def within(self, keys: Iterable[Key]) -> "Population":
+        """The names that all these keys are about."""
+        conditions = sorted({key.only for key in keys if key.only})
+        return self.where(Key(" AND ".join(conditions))) if conditions else self
 
     def summing(self, number: Key) -> "Population":
         return replace(self, number=number)

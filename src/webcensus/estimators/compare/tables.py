@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple, cast
 
 from duckdb import DuckDBPyConnection
@@ -208,7 +209,9 @@ def _breakdowns(
         if not any(map(breaks.breaks_column, _used(db, new, text))):
             old.axis(text)  # which refuses a column that OLD lacks
             keys = _as_text(axis.key), _as_text(axis.key)
-        found.append(_Breakdown(Dimension(axis.title, is_list=axis.key.is_list), True, keys))
+        found.append(
+            _Breakdown(Dimension(axis.title, is_list=axis.key.is_list, only=axis.key.only), True, keys)
+        )
     return found
 
 
@@ -230,12 +233,15 @@ def _sides(
 ) -> Iterator[Sides]:
     """For the tables of the deep web, those that count domains, and those that count names, in that order."""
     scope = together.population(asked.domain, asked.where).scope
-    for is_deep, per_domain in ((True, False), (False, True), (False, False)):
+    # A table that is about some names only has its own whole, so it comes apart from the others, and before them.
+    narrow = {each.name: each.keys[1] for each in breakdowns if each.keys and each.keys[1].only}
+    kinds = ((True, False), (False, True), (False, False))
+    for (is_deep, per_domain), is_narrow in product(kinds, (True, False)):
         countings = {table: table.measure.counting for table in tables}
         own = [
             table
             for table, how in countings.items()
-            if (how.is_deep, how.per_domain) == (is_deep, per_domain)
+            if (how.is_deep, how.per_domain, table.name in narrow) == (is_deep, per_domain, is_narrow)
         ]
         if not own:
             continue
@@ -245,6 +251,7 @@ def _sides(
             columns = month.columns_for(per_domain=per_domain)
             keys = {each.name: each.keys[place] for each in breakdowns if each.keys and each.name in names}
             population = replace(columns.population(asked.domain, asked.where), scope=scope)
+            population = population.within(narrow.values() if is_narrow else ())
             number = None
             for measure in dict.fromkeys(table.measure for table in own if table.is_summed):
                 number = summed(db, together, population, str(asked.number), measure).number
@@ -269,7 +276,8 @@ class _Tables:
 
     def add(self, evidence: Rows, tables: Sequence[Table], explained: Collection[Table]) -> None:
         wholes = {table: evidence.of(table)[WHOLE] for table in tables if table.name == WHOLE}
-        self.totals |= {table: count_change(whole) for table, whole in wholes.items()}
+        if not any(self._dimensions[table.name].only for table in tables if table not in wholes):
+            self.totals |= {table: count_change(whole) for table, whole in wholes.items()}
         for table in (table for table in tables if table not in wholes):
             whole = wholes[table.whole]
             rows = (

@@ -24,7 +24,7 @@ from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage, Wildcard
 from webcensus.store.stages import STAGES, label
 from webcensus.store.tables import DOMAIN_ANSWERS, Table
-from webcensus.store.views import in_signed_zone
+from webcensus.store.views import in_signed_zone, less_tenants
 from webcensus.www import has_www_sql, without_www_sql
 
 IN_FLIGHT = 100  # look-ups at first, over all workers. The first pass goes up to --concurrency
@@ -66,6 +66,7 @@ def look_up_records(
 ) -> None:
     """Ask for the records that neither a zone file nor an earlier look-up has given. `domains` selects `domain`."""
     with context.folder.connect(writer=True) as db:
+        domains = less_tenants(db, domains)
         # Steps go on from an earlier command's. Step 1 would check again that the resolver recurses.
         first = scalar(db, "SELECT coalesce(max(step), 1) + 1 FROM domain_answers_log")
     unasked = f"FROM ({_lacking(domains, kinds, first)}) WHERE step = {first}"

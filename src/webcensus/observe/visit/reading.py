@@ -17,6 +17,8 @@ from webcensus.facts.core.declaration import Declaration, Need
 from webcensus.facts.core.fact import Fact
 from webcensus.facts.core.observation import Connection, Headers, Location, Records, read_certificate
 from webcensus.facts.core.registry import Reading, Registry, read_facts
+from webcensus.facts.domain.fact import OF_RECORDS
+from webcensus.names.tenants import is_tenant
 from webcensus.net.messages import Origin
 from webcensus.observe.visit.journal import ANYWHERE, Journal
 from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome
@@ -124,6 +126,8 @@ def is_outdated_sql(fact: Declaration) -> str:
 def read_domain(
     facts: Sequence[Fact], domain: str, records: Mapping[str, Sequence[str] | None]
 ) -> dict[str, Reading]:
+    if is_tenant(domain):  # an older survey has asked for its records
+        facts, records = [fact for fact in facts if fact.declaration.name not in OF_RECORDS], {}
     return read_facts(facts, {"domain": domain, "records": Records(records)})
 
 

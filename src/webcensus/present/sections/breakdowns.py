@@ -106,7 +106,10 @@ def breakdown(summary: Summary, column: str, of_sites: Sequence[TableColumn], mo
     cut = rows[most:] if most else []
     whole = wholes(summary, figures)
     if base == Measure.REGISTRATIONS:
-        whole[base] = exactly(summary["registrations"])
+        # The rows of DNS and mail leave out the tenants of platforms.
+        whole[base] = exactly(
+            min(summary["registrations"], round(sum(row[base]["estimate"] for row in rows)))
+        )
     return TableBlock(
         file_name(column),
         f"{counted} by {in_sentence(name)}",

@@ -36,8 +36,8 @@ _PLATFORMS = (
     "manager loads later is missed. The language is that of the text, and is unknown where there is too little."
 )
 _DNS = (
-    "These tables count all registered domains of the {whole}, with a site or not. A domain whose look-up failed is "
-    "unknown, and raises the upper bound of every other row."
+    "These tables count all registered domains of the {whole}, with a site or not, but no tenant of a hosting "
+    "platform. A domain whose look-up failed is unknown, and raises the upper bound of every other row."
 )
 
 

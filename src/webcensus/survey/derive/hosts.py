@@ -55,7 +55,7 @@ from webcensus.survey.derive.survey_facts import (
     redirects_inward_sql,
 )
 from webcensus.survey.listing import heads_sql
-from webcensus.survey.records import has_all_records, mail_sql
+from webcensus.survey.records import answers_sql, has_all_records, mail_sql
 from webcensus.www import NAMES_ITS_DOMAIN
 
 
@@ -129,7 +129,7 @@ def hosts_source(
     reader.warn_of_failures()
     in_strata = with_strata(db, on_addresses, names, facts)
     # This reads its source several times. The derived columns decide no use, so their long SQL stays outside.
-    in_use = with_uses(db, in_strata, names, facts, mail_sql(folder.manifest), by_www=True)
+    in_use = with_uses(db, in_strata, names, facts, mail_sql(db, folder.manifest), by_www=True)
     with registry.rules.in_force():
         versioned, values = derived(_all_facts(folder, registry, reader, carried))
     return replaced(in_use, {identifier(name): value for name, value in values.items()}), versioned
@@ -183,7 +183,7 @@ def _by_domain(db: duckdb.DuckDBPyConnection, folder: Folder, visits: str) -> st
         lambda: select,
         located=Cut(located, "domain"),
         some_zones=Cut("zone_records", "host"),
-        some_answers=Cut(f"(FROM domain_answers_log WHERE {has_all_records(folder)})", "host"),
+        some_answers=Cut(answers_sql(folder), "host"),
     )
 
 
