@@ -122,6 +122,13 @@ RESPONSES = [
     ("Server: Caddy|Server: gunicorn", "Caddy", "Caddy", "Gunicorn", "unknown"),
     ("Server: nginx|Server: nginx", "nginx", None, None, "unknown"),
     ("Server: Acme|X-Powered-By: Express", "Acme", None, None, "unknown"),
+    (
+        "Server: nginx|X-Powered-By: Express, Phusion Passenger(R) 6.0.23",
+        "nginx",
+        "nginx",
+        "Express",
+        "unknown",
+    ),
     ("X-Powered-By: ASP.NET", "(none)", None, None, "Windows"),
     ("X-Powered-By: PHP/8.3", "(none)", None, None, "unknown"),
     ("X-Amz-Cf-Pop: FRA56", "(none)", "CloudFront", None, "unknown"),

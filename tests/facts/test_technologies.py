@@ -16,8 +16,12 @@ from webcensus.facts.technologies.fact import technologies
 from webcensus.facts.technologies.rules import RELATIONS, TECHNOLOGIES, checked_rule
 
 
-def found(html="", headers="", rules=(), url="http://a.test/"):
-    site = webcensus.Observation(pages=[webcensus.read_page(html.encode(), url)], headers=Headers(headers))
+def found(html="", headers="", rules=(), url="http://a.test/", redirects=()):
+    site = webcensus.Observation(
+        pages=[webcensus.read_page(html.encode(), url)],
+        headers=Headers(headers),
+        redirects=list(map(Headers, redirects)),
+    )
     with load_registry(map(str, rules)).rules.in_force():
         return technologies(site)
 
@@ -44,6 +48,11 @@ def test_the_built_in_rules_are_sound_and_each_has_a_needle():
         ("", "set-cookie: BITRIX_SM_GUEST_ID=7; path=/", ("Bitrix", None, None)),
         ("", "set-cookie: PrestaShop-1a2b=x", (None, None, "PrestaShop")),
         ('<link rel=stylesheet href="https://cdn.myshoptet.com/a.css">', "", (None, None, "Shoptet")),
+        (
+            "<!-- This website is powered by TYPO3 --><script src=/wp-content/a.js></script>",
+            "",
+            ("TYPO3", None, None),
+        ),
         ('<div data-tilda-project-id="1">', "", ("Tilda", None, None)),
         (
             '<meta name=generator content="Wix.com"><script src=//b.test/wp-content/a.js></script>',
@@ -61,6 +70,108 @@ def test_the_built_in_rules_are_sound_and_each_has_a_needle():
 )
 def test_platforms(html, headers, expected):
     assert found(html, headers)[:3] == expected
+
+
+def scripts(*urls):
+    return "".join(f'<script src="{url}"></script>' for url in urls)
+
+
+TYPO3 = scripts("/typo3temp/a.js")
+THEME = [f"//agency.test/wp-content/themes/x/{name}.js" for name in "abc"]
+MAGENTO = '<script type="text/x-magento-init">{}</script>'
+TAG_MANAGER = "w[l].push({'gtm.start': 1})"
+
+
+@pytest.mark.parametrize(
+    ("html", "expected"),
+    [
+        (scripts("//static.acme.test/wp-content/a.js"), "PHP, WordPress"),
+        (TYPO3 + scripts("//acme-cdn.test/wp-content/a.js"), "PHP, TYPO3, WordPress"),
+        (scripts("//proxy.test/x/www.acme.test/wp-content/a.js"), "PHP, WordPress"),
+        (scripts("//d1.cloudfront.net/wp-content/a.js"), "PHP, WordPress"),
+        (scripts("//c0.wp.com/c/6.4/wp-includes/a.js"), "PHP, WordPress"),
+        (scripts(*THEME), "PHP, WordPress"),
+        (
+            scripts("/wp-includes/a.js", "//x.b-cdn.net/plugins/woocommerce/a.js"),
+            "PHP, WooCommerce, WordPress",
+        ),
+        (scripts("//static.parastorage.com/a.js"), "Wix"),
+        (scripts("//cdn.shopify.com/s/files/1/2/t/3/assets/theme.js"), "Shopify"),
+        (TYPO3 + scripts("//app.ecwid.com/script.js"), "Ecwid, PHP, TYPO3"),
+        # Badges and widgets.
+        (scripts("//other.test/wp-content/plugins/contact-form-7/a.js?site=acme.test/"), ""),
+        (scripts("//not-acme.test/wp-content/a.js", "//cdn.other.test/_next/static/a.js"), ""),
+        (scripts("//other.test/wp-includes/jquery.js"), "jQuery"),
+        (scripts("/a.js", "/b.js", "//d1.cloudfront.net/wp-content/a.js"), ""),
+        (scripts("/a.js", *THEME), ""),
+        (TYPO3 + scripts("//d1.cloudfront.net/wp-content/plugins/woocommerce/a.js"), "PHP, TYPO3"),
+        (TYPO3 + scripts("//cdn.shopify.com/s/files/1/button.js"), "PHP, TYPO3"),
+        (scripts("//cdn.shopify.com/shopifycloud/shop-js/client.js"), ""),
+        # Prose, samples and comments.
+        (MAGENTO, "Magento, PHP"),
+        (f"<pre>{MAGENTO.replace('<', '&lt;')}</pre>", ""),
+        (f"<textarea>{MAGENTO}</textarea>", ""),
+        (f"<!-- <p>old</p> {MAGENTO} -->", ""),
+        (f"<!-- {MAGENTO} --> żółć {MAGENTO}", "Magento, PHP"),
+        (f"<script>a = '<!--'</script>{MAGENTO}", "Magento, PHP"),
+        (f'<meta name=description content="Why {TAG_MANAGER}"><img alt="{TAG_MANAGER}">', ""),
+        (f'<script type="application/ld+json">{{"text": "{TAG_MANAGER}"}}</script>', ""),
+        ('<a href="https://embed.tawk.to/1">chat</a> Powered by nopCommerce', ""),
+        (f"<script>\n // {TAG_MANAGER}\n /* a\n{TAG_MANAGER} */</script>", ""),
+        (f"<SCRIPT><!--\n/* a */ b = '//c/*'; {TAG_MANAGER}\n//--></SCRIPT>", "Google Tag Manager"),
+        ("<style>a{--tw-shadow:0}</style><app-root></app-root>", "Angular, Tailwind CSS"),
+        ("<!-- This website is powered by TYPO3 -->", "PHP, TYPO3"),
+        ("<p>This website is powered by TYPO3", ""),
+        # Files that are loaded late.
+        (
+            '<script type=rocketlazyloadscript data-rocket-src="//www.googletagmanager.com/gtag/js?id=G-1"></script>',
+            "Google Analytics, Google tag",
+        ),
+        ('<script type=text/plain data-cmplz-src="//js.stripe.com/v3"> </script>', "Stripe"),
+        ('<script src="data:text/javascript," data-lazy-src="/jquery.js"></script>', "jQuery"),
+        ('<link rel=stylesheet data-href="//fonts.googleapis.com/css">', "Google Fonts"),
+    ],
+)
+def test_a_sign_counts_where_it_is_the_sites_own(html, expected):
+    assert ", ".join(found(html, url="https://www.acme.test/").technologies) == expected
+
+
+@pytest.mark.parametrize(
+    ("headers", "expected"),
+    [
+        ("set-cookie: XSRF-TOKEN=\nset-cookie: shop-session=", "Laravel, PHP"),
+        ("set-cookie: XSRF-TOKEN=\nset-cookie: __Host-shop_session=; secure", "Laravel, PHP"),
+        ("set-cookie: XSRF-TOKEN=\nset-cookie: _shop_session=", ""),
+        ("set-cookie: XSRF-TOKEN=\nset-cookie: adonis-session=", "AdonisJS"),
+        ("set-cookie: XSRF-TOKEN=", ""),
+        ("set-cookie: shop-session=", ""),
+        ("x-powered-by: Express, Phusion Passenger(R) 6.0.23", "Express, Phusion Passenger"),
+        ("x-powered-by: PleskWin,ASP.NET", "ASP.NET"),
+    ],
+)
+def test_headers_count_on_the_page_and_on_the_way_to_it(headers, expected):
+    assert ", ".join(found(headers=headers).technologies) == expected
+    assert ", ".join(found(redirects=headers.split("\n")).technologies) == expected
+
+
+def test_the_page_outranks_a_redirect():
+    it = found(TYPO3, "x-powered-by: PHP/8.3", redirects=["server: Squarespace\nx-powered-by: PHP/5.6"])
+    assert (it.cms, it.technology_versions) == ("TYPO3", ["PHP 8.3"])
+    assert 'Squarespace: header server of a redirect has "Squarespace"' in it.technology_evidence
+
+
+@pytest.mark.parametrize(
+    ("generators", "path", "expected"),
+    [
+        (["WordPress Download Manager 3.2", "WordPress 6.4.2"], "", ("WordPress", "6.4.2")),
+        (["Backdrop CMS 1 (https://backdropcms.org)"], "/core/misc/drupal.js", ("Backdrop", "1")),
+        (["ClassicPress 2.1"], "/wp-content/plugins/contact-form-7/a.js", ("ClassicPress", "2.1")),
+    ],
+)
+def test_what_a_site_says_of_itself_outranks_a_path(generators, path, expected):
+    it = found("".join(f'<meta name=generator content="{text}">' for text in generators) + scripts(path))
+    assert it[:2] == expected
+    assert {"Drupal", "WordPress"} & {*it.technologies} <= {it.cms}
 
 
 def test_each_finding_has_its_evidence_and_no_cookie_gives_its_value():
@@ -159,6 +270,45 @@ def rule_set(tmp_path):
 )
 def test_a_set_in_wappalyzers_format(rule_set, page, expected):
     it = found(**page, rules=[rule_set])
+    versioned = {each.split()[0]: each for each in it.technology_versions}
+    assert [versioned.get(name, name) for name in it.technologies] == expected
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ({"B": {"html": "one", "excludes": "A"}, "A": {"scriptSrc": "lib", "excludes": "B"}}, ["B"]),
+        ({"A": {"html": "one", "excludes": "B"}, "B": {"html": "two", "implies": "C"}}, ["A"]),
+        (
+            {
+                "A": {"html": "one", "excludes": "B"},
+                "B": {"html": "two"},
+                "C": {"html": "two", "requires": "B"},
+            },
+            ["A"],
+        ),
+        (
+            {
+                "A": {"html": "one", "excludes": "B"},
+                "B": {"html": "two", "excludes": "C"},
+                "C": {"html": "two"},
+            },
+            ["A", "C"],
+        ),
+        (
+            {"A": {"html": "one", "implies": "B"}, "B": {"excludes": "C"}, "C": {"html": "two"}},
+            ["A", "B", "C"],
+        ),
+        ({"A": {"html": "one", "excludes": "B"}, "C": {"html": "two", "implies": "B"}}, ["A", "B", "C"]),
+        ({"A": {"html": "one", "implies": r"M\;version:2"}}, ["A", "M 2"]),
+        ({"A": {"scriptSrc": r"lib-([\d.]+)\.js\;version:\1"}}, ["A 4.2.1"]),
+        ({"A": {"scriptSrc": r"lib-(4)\;version:\1", "html": r"v([\d.]+)\;version:\1"}}, ["A 5.0"]),
+        ({"A": {"scriptSrc": r"lib\;confidence:20"}}, ["A"]),
+    ],
+)
+def test_a_set_is_resolved_as_wappalyzer_does(tmp_path, rules, expected):
+    (tmp_path / "set.json").write_text(json.dumps(rules))
+    it = found(scripts("lib-4.js", "lib-4.2.1.js", "lib-1700000000.js") + "one two v5.0", rules=[tmp_path])
     versioned = {each.split()[0]: each for each in it.technology_versions}
     assert [versioned.get(name, name) for name in it.technologies] == expected
 

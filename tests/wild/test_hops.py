@@ -63,6 +63,8 @@ CASES.add("cookie", wants_cookie)
 CASES.add("too-long", chain(MAX_REDIRECTS + 1), outcome="redirect_loop", status=301, vendor="nginx")
 for label, lines in {"empty": b"Location: ", "absent": b"A: b", "unusable": b"Location: http://[/"}.items():
     CASES.add(label, found(lines), outcome="bad_redirect", status=302, vendor="nginx")
+SESSION = found(b"Location: /en/\r\nSet-Cookie: ci_session=secret")
+CASES.add("session", Site(SESSION, routes={"/en/": THERE}), technologies=["CodeIgniter", "PHP"])
 CASES.add("not-3xx", Response(200, PAGE, [("Location", "/elsewhere")]))
 HOME = CASES.add("moved", Site(redirect("//www.moved.test/"), server="Apache"), vendor="nginx", **SHOWN)
 CASES.world.add("www.moved.test", WWW := next(CASES.free), Site(THERE))

@@ -82,7 +82,8 @@ _MEDIA = (
 _JAVASCRIPT = re.compile(r"|module|(?:text|application)/(?:x-)?(?:java|ecma|j)script.*")
 _DIALOGS = "dialog:not([open]), [role$=dialog], [class*=modal i], [id*=modal i], [class*=popup i], [hidden]"
 _NO_TEXT = "script, style, noscript, noframes, title, iframe"
-_FILES = frozenset({"stylesheet", "preload", "modulepreload"})
+_SCRIPT_FILES = "script:is([src], :empty, [data-src])"
+_LINKED_FILES = "link:is([rel~=stylesheet i], [rel~=preload i], [rel~=modulepreload i])"
 
 
 class Marks(NamedTuple):
@@ -133,16 +134,9 @@ class Tree:
         return cast("list[str]", _LINKS(self.document))
 
     def marks(self) -> Marks:
-        """Ask before `visible_text`. A script that waits for consent has its URL in `data-src`."""
+        """Ask before `visible_text`."""
         select = self.document.select
-        scripts = [
-            url for script in select("script") if (url := script.attr("src") or script.attr("data-src"))
-        ]
-        sheets = [
-            url
-            for link in select("link")
-            if not _FILES.isdisjoint((link.attr("rel") or "").lower().split()) and (url := link.attr("href"))
-        ]
+        scripts, sheets = _files(select(_SCRIPT_FILES), "src"), _files(select(_LINKED_FILES), "href")
         metas = [
             (name.lower(), meta.attr("content") or "")
             for meta in select("meta")
@@ -259,6 +253,20 @@ class Tree:
 
     def _first(self, selector: str) -> Element | None:
         return next((tag for tag in self.document.select(selector) if tag.namespace is Namespace.HTML), None)
+
+
+def _files(elements: list[Element], attribute: str) -> list[str]:
+    """A file that waits for consent, or is loaded late, has its URL in an attribute such as `data-rocket-src`."""
+    urls = []
+    for element in elements:
+        url = element.attr(attribute)
+        if not url or url[:5] == "data:":
+            names = (name for name in element.attrs if name.endswith(attribute) or "lazy" in name)
+            values = (element.attr(name) or "" for name in names if name != attribute)
+            url = next((value for value in values if "." in value or "/" in value), None)
+        if url:
+            urls.append(url)
+    return urls
 
 
 def check_selector(selector: str) -> None:

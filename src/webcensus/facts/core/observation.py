@@ -172,6 +172,8 @@ class Observation:
     connection: Connection
     pages: Sequence["Page"]
     """The parsed front page, and then the pages in its frames."""
+    redirects: Sequence[Headers] = ()
+    """Of each response in the site's domain that led on towards the front page, in order."""
 
     def __init__(self, **observed: Any) -> None:
         self.__dict__ = observed

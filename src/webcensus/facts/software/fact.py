@@ -19,7 +19,7 @@ class SoftwareColumns(NamedTuple):
 
 @ruled_by(*RULE_FILES)
 @with_labels(vendor={"(none)": "(no banner)"}, product={"(none)": "(no banner)"})
-@fact(needs="headers", label={"vendor": "Vendor", "product": "Product"}, version="1")
+@fact(needs="headers", label={"vendor": "Vendor", "product": "Product"}, version="2")
 def software(site: Observation) -> SoftwareColumns:
     found = software_of(site.headers)
     return SoftwareColumns(

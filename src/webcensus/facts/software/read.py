@@ -308,8 +308,16 @@ def _header_clues(values: Mapping[str, Sequence[str]]) -> Iterator[_Clue]:
             continue
         if row.value is None:
             yield _Clue(row.rule, row.header, row.names_product)
-        elif found := next(filter(None, map(row.value.search, map(clean, values[row.header]))), None):
+        elif found := next(filter(None, map(row.value.search, _with_items(values[row.header]))), None):
             yield _Clue(row.rule, f"{row.header}: {found[0]}", row.names_product)
+
+
+def _with_items(values: Iterable[str]) -> Iterator[str]:
+    """Each value, and its items: a proxy joins the lines of a header with commas."""
+    for value in map(clean, values):
+        yield value
+        if "," in value:
+            yield from map(str.strip, value.split(","))
 
 
 def _with_layers(software: Software, rule: SoftwareRule | None, clues: Sequence[_Clue]) -> Software:

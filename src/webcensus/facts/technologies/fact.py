@@ -2,17 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
-from webcensus.facts.category.read import Page
 from webcensus.facts.core.fact import fact, ruled_by, titled, with_labels
-from webcensus.facts.core.observation import Headers, Observation
+from webcensus.facts.core.observation import Observation
 from webcensus.facts.technologies import sieve
+from webcensus.facts.technologies.assets import LIKELY, OWN, REDIRECT, Standing
+from webcensus.facts.technologies.places import SEARCHES, Places, Sign
 from webcensus.facts.technologies.rules import (
+    BESIDE,
     RELATIONS,
     SURE,
     TECHNOLOGIES,
@@ -22,111 +24,28 @@ from webcensus.facts.technologies.rules import (
     regex,
     rules_in_force,
 )
-from webcensus.facts.technologies.sieve import Hit, Sieve, longest_match
-from webcensus.page.parsed import parse
-from webcensus.page.tree import Tree
+from webcensus.facts.technologies.sieve import Sieve
 from webcensus.rulefiles import compiled
 
-IN_BODY = (RulePlace.MARKUP, RulePlace.ELEMENT, RulePlace.CODE, RulePlace.TEXT)
+IN_BODY = (
+    RulePlace.TAG,
+    RulePlace.COMMENT,
+    RulePlace.MARKUP,
+    RulePlace.ELEMENT,
+    RulePlace.CODE,
+    RulePlace.TEXT,
+)
 
-# A pattern is tried on short texts only, so that no page can make it slow.
-_LONGEST, _REACH, _MARGIN, _MOST_TRIES = 1000, 700, 20, 40
-_COOKIE = re.compile(r"([^=;]*)=?([^;]*)")
+_CONTENT_SYSTEMS = (TechnologyKind.CMS, TechnologyKind.SITE_BUILDER)
+_PLATFORMS = (*_CONTENT_SYSTEMS, TechnologyKind.SHOP)
+# Wappalyzer adds up a rule's confidence for each of these that it matches, and once for any other place.
+_COUNTED_EACH = (RulePlace.META, RulePlace.HEADER, RulePlace.COOKIE, RulePlace.SCRIPT, RulePlace.ELEMENT)
 _LEAST_CONFIDENCE = 50
 _VERSION = re.compile(r"\w[\w.+-]{0,19}(?<![.-])", re.ASCII)
+_NO_VERSION = re.compile(r"0*[1-9]\d{4}|.{16}")  # Wappalyzer takes these for times and hashes
 _GROUP, _CHOICE = re.compile(r"\\(\d)"), re.compile(r"\\(\d)\?([^:]*):(.*)")
+_SUREST = attrgetter("rank", "name")
 _RANKS = {place: rank for rank, place in enumerate(RulePlace)}
-
-
-class Places:
-    """The texts of one page in which a rule may find its sign."""
-
-    def __init__(self, page: Page, headers: Headers | None = None) -> None:
-        self._page = page
-        self.body, self._url, self._fields = page.response
-        lines = [] if headers is None else [line.partition(": ")[::2] for line in headers.text.split("\n")]
-        cookies = (_COOKIE.match(value) for name, value in lines if name == "set-cookie")
-        self._named = {
-            RulePlace.META: page.marks.metas,
-            RulePlace.HEADER: lines,
-            RulePlace.COOKIE: [(cookie[1].strip().lower(), cookie[2]) for cookie in cookies if cookie],
-        }
-        self._urls = {
-            RulePlace.SCRIPT: page.marks.scripts,
-            RulePlace.FILE: [*page.marks.scripts, *page.marks.sheets],
-            RulePlace.URL: [self._url],
-        }
-
-    def outline(self) -> bytes:
-        """All but the body, for the sieve."""
-        named = map(": ".join, (*self._named[RulePlace.META], *self._named[RulePlace.HEADER]))
-        return "\n".join([*named, *self._urls[RulePlace.FILE], self._url]).encode(errors="replace")
-
-    def texts(self, rule: TechnologyRule, hits: Sequence[Hit]) -> Iterator[str]:
-        """Those that the rule's pattern is to be tried on."""
-        if rule.place in self._named:
-            has_star = "*" in rule.key
-            for key, value in self._named[rule.place]:
-                if key == rule.key or (has_star and fnmatchcase(key, rule.key)):
-                    yield value[:_LONGEST]
-        elif rule.place in self._urls:
-            needles = [needle.decode() for needle, _ in hits] or [""]
-            for url, lowered in self._lowered_urls[rule.place]:
-                for needle in needles:
-                    if needle in lowered:
-                        yield url[:_LONGEST]
-                        break
-        elif rule.place is RulePlace.ELEMENT:
-            for value in self._tree.values(rule.key, rule.attribute, with_text=bool(rule.pattern)):
-                if len(value) <= _LONGEST:
-                    yield value
-                else:
-                    yield from _around(value.encode(errors="replace").lower(), hits)
-        elif rule.place is RulePlace.MARKUP:
-            reach = min(_REACH, longest_match(rule.pattern) + _MARGIN)
-            yield from (_window(self.body, end, reach) for _, end in hits)
-            yield from _around(self._lowered_body, hits, reach)
-        else:
-            yield from _around(self._code if rule.place is RulePlace.CODE else self._text, hits)
-
-    @cached_property
-    def _lowered_urls(self) -> dict[RulePlace, list[tuple[str, str]]]:
-        return {place: [(url, url.lower()) for url in urls] for place, urls in self._urls.items()}
-
-    @cached_property
-    def _lowered_body(self) -> bytes:
-        return self.body.lower()
-
-    @cached_property
-    def _tree(self) -> Tree:
-        """The visit's own tree has lost its scripts. No built-in rule needs this second parse."""
-        return parse(self.body, self._url, self._fields).tree
-
-    @cached_property
-    def _code(self) -> bytes:
-        return "\n".join(self._tree.values("script", "", with_text=True)).encode(errors="replace").lower()
-
-    @cached_property
-    def _text(self) -> bytes:
-        return self._page.visible.text.encode(errors="replace").lower()
-
-
-def _around(text: bytes, hits: Sequence[Hit], reach: int = _REACH) -> Iterator[str]:
-    """A short text whole. Of a long one, in lower case, the parts around the needles, or else its start."""
-    if len(text) <= 2 * _REACH or not hits:
-        yield _window(text, _REACH, _REACH)
-        return
-    for needle, _ in hits:
-        at = text.find(needle)
-        for _ in range(_MOST_TRIES):
-            if at < 0:
-                break
-            yield _window(text, at + len(needle), reach)
-            at = text.find(needle, at + len(needle))
-
-
-def _window(text: bytes, middle: int, reach: int) -> str:
-    return text[max(0, middle - reach) : middle + reach].decode(errors="replace")
 
 
 @dataclass(slots=True)
@@ -136,26 +55,31 @@ class Finding:
     evidence: str
     rank: int
     """The lower, the surer its sign."""
+    standing: Standing = OWN
     version: str | None = None
+    has_converted_version: bool = False
     confidence: int = 0
 
 
 class Matcher:
     def __init__(self, rules: Sequence[TechnologyRule]) -> None:
         self._rules = sorted(rules, key=lambda rule: (rule.is_converted, _RANKS[rule.place]))
-        self._kinds: dict[str, TechnologyKind] = {}
-        self._related = {place: defaultdict[str, list[TechnologyRule]](list) for place in RELATIONS}
+        self._order = {name: at for at, name in enumerate(dict.fromkeys(rule.name for rule in rules))}
+        self._kinds = defaultdict[str, TechnologyKind](lambda: TechnologyKind.OTHER)
+        related = {place: defaultdict[str, list[TechnologyRule]](list) for place in RELATIONS}
         in_body: dict[int, sieve.Needles] = {}
         in_outline: dict[int, sieve.Needles] = {}
         for number, rule in enumerate(self._rules):
             if rule.kind is not TechnologyKind.OTHER:
                 self._kinds.setdefault(rule.name, rule.kind)
             if rule.place in RELATIONS:
-                self._related[rule.place][rule.name].append(rule)
+                related[rule.place][rule.name].append(rule)
             elif rule.place in IN_BODY:
                 in_body[number] = _needles(rule)
             else:
                 in_outline[number] = _needles(rule)
+        self._implies, self._requires, self._excludes = (dict(related[place]) for place in RELATIONS)
+        self._conditional = {*self._requires, *self._excludes}
         self._body_sieve, self._outline_sieve = Sieve(in_body), Sieve(in_outline)
 
     def find(self, pages: Iterable[Places]) -> list[Finding]:
@@ -166,39 +90,87 @@ class Matcher:
             for number in sorted(hits):
                 rule = self._rules[number]
                 known = found.get(rule.name)
-                if known and known.confidence >= SURE and (known.version or not _gives_version(rule)):
+                if known and _is_settled(known, rule):
                     continue
-                pattern = regex(rule.pattern)
-                if match := next(filter(None, map(pattern.search, page.texts(rule, hits[number]))), None):
-                    if known is None:
-                        known = found[rule.name] = self._finding(rule.name, _evidence(rule, match), number)
-                    known.version = known.version or _version(rule, match)
-                    known.confidence += rule.confidence
-        sure = {name: finding for name, finding in found.items() if finding.confidence >= _LEAST_CONFIDENCE}
-        return sorted(self._settled(sure), key=lambda finding: (finding.rank, finding.name))
+                confidence = rule.confidence
+                for sign in SEARCHES[rule.place](page, rule, hits[number]):
+                    known = found[rule.name] = self._with_sign(known, number, sign)
+                    known.confidence += confidence
+                    if _is_settled(known, rule):
+                        break
+                    if rule.place not in _COUNTED_EACH:
+                        confidence = 0
+        return sorted(self._resolved(self._without_widgets(list(found.values()))), key=_SUREST)
 
-    def _finding(self, name: str, evidence: str, rank: int) -> Finding:
-        return Finding(name, self._kinds.get(name, TechnologyKind.OTHER), evidence, rank)
+    def _with_sign(self, known: Finding | None, number: int, sign: Sign) -> Finding:
+        rule = self._rules[number]
+        match, standing = sign
+        version = _version(rule, match) if match.lastindex or rule.version else None
+        if known and (known.standing is OWN or standing is not OWN):
+            if version and _is_fuller(version, known, rule):
+                known.version, known.has_converted_version = version, rule.is_converted
+            return known
+        evidence = _evidence(rule.place, rule.key, match[0][-60:], standing is REDIRECT)
+        rank = number if standing is OWN else number + len(self._rules)
+        finding = Finding(
+            rule.name, self._kinds[rule.name], evidence, rank, standing, version, rule.is_converted
+        )
+        if known:
+            finding.version, finding.confidence = version or known.version, known.confidence
+        return finding
 
-    def _settled(self, signed: dict[str, Finding]) -> list[Finding]:
-        """With what the findings imply, and without those that lack what they require or that another excludes."""
-        requires = self._related[RulePlace.REQUIRES]
-        found: dict[str, Finding] = {}
-        while ready := [
+    def _without_widgets(self, signed: list[Finding]) -> list[Finding]:
+        """Where the site's own signs show its platform, another platform's files from elsewhere are a widget's."""
+        if LIKELY not in [finding.standing for finding in signed]:
+            return signed
+        # A converted set may have another spelling for the same platform.
+        sure = (finding for finding in signed if finding.standing is OWN)
+        own = self._platforms([finding for finding in sure if not self._rules[finding.rank].is_converted])
+        return [
             finding
-            for name, finding in signed.items()
-            if name not in found
-            and (name not in requires or any(rule.key in found for rule in requires[name]))
-        ]:
-            for finding in ready:  # it grows
-                found[finding.name] = finding
-                for rule in self._related[RulePlace.IMPLIES].get(finding.name, ()):
-                    if rule.key not in found and rule.confidence >= _LEAST_CONFIDENCE:
-                        implied = self._finding(rule.key, f"implied by {finding.name}", len(self._rules))
-                        found[rule.key] = signed.get(rule.key, implied)
-                        ready.append(found[rule.key])
-        excluded = {rule.key for name in found for rule in self._related[RulePlace.EXCLUDES].get(name, ())}
-        return [finding for name, finding in found.items() if name not in excluded]
+            for finding in signed
+            if finding.standing is not LIKELY
+            or not (own and (its := self._platforms([finding])) and own.isdisjoint(its))
+        ]
+
+    def _platforms(self, findings: list[Finding]) -> set[str]:
+        return {name for name, finding in self._with_implied(findings).items() if finding.kind in _PLATFORMS}
+
+    def _resolved(self, signed: list[Finding]) -> list[Finding]:
+        """In Wappalyzer's order: exclusions, then implications, and again with those that required one of these."""
+        if self._conditional.isdisjoint([finding.name for finding in signed]):
+            return list(self._with_implied(signed).values())
+        signed.sort(key=lambda finding: self._order[finding.name])
+        admitted = [finding for finding in signed if finding.name not in self._requires]
+        waiting = {finding.name: finding for finding in signed if finding.name in self._requires}
+        while True:
+            left = {finding.name: finding for finding in admitted}
+            for finding in admitted:
+                if finding.name in self._excludes and finding.name in left:
+                    for rule in self._excludes[finding.name]:
+                        left.pop(rule.key, None)
+            found = self._with_implied(sorted(left.values(), key=_SUREST))
+            ready = [name for name in waiting if any(rule.key in found for rule in self._requires[name])]
+            if not ready:
+                return list(found.values())
+            admitted += map(waiting.pop, ready)
+
+    def _with_implied(self, findings: list[Finding]) -> dict[str, Finding]:
+        """A rule file's exclusion also holds against an implication. One of Wappalyzer's does not."""
+        found = {finding.name: finding for finding in findings if finding.confidence >= _LEAST_CONFIDENCE}
+        pending = [finding for name, finding in found.items() if name in self._implies]
+        for finding in pending:  # it grows
+            for rule in self._implies.get(finding.name, ()):
+                if (name := rule.key) not in found and rule.confidence >= _LEAST_CONFIDENCE:
+                    evidence, last = f"implied by {finding.name}", 2 * len(self._rules)
+                    version = _checked(rule.version) if rule.version else None
+                    found[name] = Finding(name, self._kinds[name], evidence, last, OWN, version)
+                    pending.append(found[name])
+        for name in filter(self._excludes.__contains__, list(found)):
+            for rule in self._excludes[name]:
+                if name in found and not rule.is_converted:
+                    found.pop(rule.key, None)
+        return found
 
 
 @compiled
@@ -210,34 +182,54 @@ def _needles(rule: TechnologyRule) -> sieve.Needles:
     of_pattern = sieve.of_pattern(rule.pattern)
     if rule.place is RulePlace.ELEMENT:
         return sieve.best(of_pattern, sieve.of_selector(rule.key))
-    of_key = frozenset({max(rule.key.split("*"), key=len)})
+    of_key = frozenset({max(rule.key.partition(BESIDE)[0].split("*"), key=len)})
     return of_pattern if min(map(len, of_pattern)) > 3 else sieve.best(of_pattern, of_key)
 
 
-def _gives_version(rule: TechnologyRule) -> bool:
-    return bool(regex(rule.pattern).groups if rule.version is None else rule.version)
+def _is_settled(known: Finding, rule: TechnologyRule) -> bool:
+    """Whether the rule has nothing to add. In a converted set, a longer version may yet come."""
+    if known.confidence < SURE or known.standing is not OWN:
+        return False
+    if rule.version is None:
+        return bool(known.version) or not regex(rule.pattern).groups
+    return not rule.version
+
+
+def _is_fuller(version: str, known: Finding, rule: TechnologyRule) -> bool:
+    """Wappalyzer takes the longest. The version of a rule file's surest sign can only gain digits."""
+    if known.version is None:
+        return True
+    if known.has_converted_version:
+        return len(version) > len(known.version)
+    return rule.is_converted and version.startswith(f"{known.version}.")
 
 
 def _version(rule: TechnologyRule, match: re.Match[str]) -> str | None:
+    if rule.version is None:
+        return _checked(next(filter(None, match.groups()), ""))
+
     def group(reference: re.Match[str]) -> str:
         return (match[int(reference[1])] or "") if int(reference[1]) <= match.re.groups else ""
 
-    if rule.version is None:
-        text = next(filter(None, match.groups()), "")
-    else:
-        chosen = _CHOICE.sub(lambda choice: choice[2] if group(choice) else choice[3], rule.version)
-        text = _GROUP.sub(group, chosen)
-    return found[0] if (found := _VERSION.match(text.strip())) else None
+    chosen = _CHOICE.sub(lambda choice: choice[2] if group(choice) else choice[3], rule.version)
+    text = _GROUP.sub(group, chosen).strip()
+    return None if _NO_VERSION.match(text) else _checked(text)
 
 
-def _evidence(rule: TechnologyRule, match: re.Match[str]) -> str:
+def _checked(version: str) -> str | None:
+    return found[0] if (found := _VERSION.match(version.strip())) else None
+
+
+@lru_cache(maxsize=4096)  # most sites show a product by the same few signs
+def _evidence(place: RulePlace, key: str, matched: str, is_of_redirect: bool) -> str:
     """It has no cookie's value."""
-    where = f"{rule.place} {rule.key[:80]}".rstrip()
-    shown = "" if rule.place is RulePlace.COOKIE else " ".join(match[0][-60:].split())
+    where = f"{place} {key[:80]}".rstrip()
+    if is_of_redirect:
+        where += " of a redirect"
+    shown = "" if place is RulePlace.COOKIE else " ".join(matched.encode(errors="replace").decode().split())
     return f'{where} has "{shown}"' if shown else where
 
 
-_CONTENT_SYSTEMS = (TechnologyKind.CMS, TechnologyKind.SITE_BUILDER)
 _HEADINGS = {
     "cms": "CMS",
     "shop": "Shop platform",
@@ -259,20 +251,24 @@ class Technologies(NamedTuple):
 @ruled_by(TECHNOLOGIES)
 @titled(technology_versions="Versions", technology_evidence="Signs")
 @with_labels(cms={"(none)": "(none found)"}, shop={"(none)": "(none found)"})
-@fact(needs="page", label=_HEADINGS, among="content_sites", none="(none)", version="1")
+@fact(needs="page", label=_HEADINGS, among="content_sites", none="(none)", version="2")
 def technologies(site: Observation) -> Technologies:
     """Of several platforms of one kind, the one with the surest sign is the site's."""
     front, *framed = site.pages
-    found = matcher().find([Places(front, site.headers), *map(Places, framed)])
-    cms = next((finding for finding in found if finding.kind in _CONTENT_SYSTEMS), None)
-    shop = next((finding.name for finding in found if finding.kind is TechnologyKind.SHOP), None)
+    found = matcher().find([Places(front, site.headers, site.redirects), *map(Places, framed)])
+    cms = shop = None
+    for finding in reversed(found):
+        if finding.kind in _CONTENT_SYSTEMS:
+            cms = finding
+        elif finding.kind in _PLATFORMS:
+            shop = finding.name
     found.sort(key=lambda finding: finding.name.casefold())
     return Technologies(
         cms.name if cms else None,
         cms.version if cms else None,
         shop,
         [finding.name for finding in found],
-        sorted({finding.kind.value for finding in found}),
+        sorted({str(finding.kind) for finding in found}),
         [f"{finding.name} {finding.version}" for finding in found if finding.version],
         [f"{finding.name}: {finding.evidence}" for finding in found],
     )

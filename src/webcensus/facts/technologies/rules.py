@@ -34,9 +34,12 @@ class RulePlace(StrEnum):
     META = "meta"
     HEADER = "header"
     COOKIE = "cookie"
+    COMMENT = "comment"
+    ASSET = "asset"
     SCRIPT = "script"
     FILE = "file"
     URL = "url"
+    TAG = "tag"
     MARKUP = "markup"
     ELEMENT = "element"
     CODE = "code"
@@ -48,6 +51,7 @@ class RulePlace(StrEnum):
 
 RELATIONS = (RulePlace.IMPLIES, RulePlace.REQUIRES, RulePlace.EXCLUDES)
 SURE = 100
+BESIDE = " + "  # between names that count only together
 
 
 class TechnologyRule(NamedTuple):

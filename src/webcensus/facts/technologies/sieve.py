@@ -4,7 +4,7 @@ import re
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from re import _constants as op  # type: ignore[attr-defined]
 from re import _parser  # type: ignore[attr-defined]
@@ -16,7 +16,7 @@ Needles = frozenset[str]
 """The plain strings of which any match of a pattern or a selector must hold one."""
 ANYTHING: Needles = frozenset({""})
 
-_MOST, _FEW, _LONG_ENOUGH = 12, 3, 16
+_MOST, _FEW, _LONG_ENOUGH = 32, 4, 16
 _REPEATS = (op.MAX_REPEAT, op.MIN_REPEAT, op.POSSESSIVE_REPEAT)
 # A page may write any other character as an entity or in another encoding.
 _PLAIN = re.compile(r"[\w./:@?=+~#%,-]+", re.ASCII)
@@ -67,7 +67,7 @@ def _of_sequence(items: Any) -> tuple[Needles, bool]:
     found = ANYTHING
     run = ANYTHING
     is_whole = True
-    for kind, argument in items:
+    for kind, argument in _without_groups(items):
         needles, whole = _of_item(kind, argument)
         if whole and len(run) * len(needles) <= _MOST:
             run = frozenset(start + end for start in run for end in needles)
@@ -78,13 +78,17 @@ def _of_sequence(items: Any) -> tuple[Needles, bool]:
     return (run, True) if is_whole else (best(found, run), False)
 
 
+def _without_groups(items: Any) -> Iterator[Any]:
+    """So that a needle can reach into a group."""
+    for item in items:
+        yield from _without_groups(item[1][-1]) if item[0] is op.SUBPATTERN else [item]
+
+
 def _of_item(kind: Any, argument: Any) -> tuple[Needles, bool]:
     if kind is op.LITERAL and 0 < argument < 128:
         return frozenset({chr(argument).lower()}), True
     if kind is op.IN and len(argument) <= _FEW and all(member is op.LITERAL for member, _ in argument):
         return _either([_of_item(*letter) for letter in argument])
-    if kind is op.SUBPATTERN:
-        return _of_sequence(argument[-1])
     if kind is op.BRANCH:
         return _either([_of_sequence(branch) for branch in argument[1]])
     if kind in _REPEATS:

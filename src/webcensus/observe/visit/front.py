@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.read import MAX_FRAMES, Framed, Page, VisitVerdict, categorise, without_page
-from webcensus.facts.core.observation import Connection, Plain, read_certificate
+from webcensus.facts.core.observation import Connection, Headers, Plain, read_certificate
 from webcensus.facts.core.registry import Registry
 from webcensus.names.clean import registrable_domain
 from webcensus.net.addresses import parse_address
@@ -157,7 +157,8 @@ class _Visit:
         url = landing.url if page else first.url
         connection = await connection_of(host, url, shown, self._browser, findings.outcome)
         journal = self._browser.journal
-        readings = read_in_visit(self._registry, host, journal, findings, connection, pages, shown.body)
+        way = [Headers(header_text(reply)) for reply in self.follower.own_redirects if pages]
+        readings = read_in_visit(self._registry, host, journal, findings, connection, pages, shown.body, way)
         return findings._replace(facts=json.dumps({**readings, HSTS: _hsts_headers(self._browser, shown)}))
 
     async def _framed_pages(self, url: str, page: Page, depth: int) -> list[Framed]:

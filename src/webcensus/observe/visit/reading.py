@@ -56,6 +56,7 @@ def read_in_visit(
     connection: Connection,
     pages: Sequence["Page"],
     body: bytes,
+    redirects: Sequence[Headers] = (),
 ) -> dict[str, Reading]:
     """The readings of a site's visit. `pages` are its front page and frames, if it showed them."""
     of_tls = registry.needing(Need.TLS)
@@ -70,7 +71,13 @@ def read_in_visit(
     readings = read_facts(of_tls, observed)
     if pages:
         text = "\n".join(page.visible.text for page in pages)
-        observed |= {"title": pages[0].title, "text": text, "body": body, "pages": pages}
+        observed |= {
+            "title": pages[0].title,
+            "text": text,
+            "body": body,
+            "pages": pages,
+            "redirects": redirects,
+        }
         readings |= read_facts(of_page, observed)
     else:
         readings |= {fact.declaration.key: [None] * len(fact.declaration.columns) for fact in of_page}

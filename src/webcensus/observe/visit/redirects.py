@@ -33,12 +33,13 @@ class Follower:
     def __init__(self, browser: Browser) -> None:
         self.hosts: dict[str, None] = {}  # all that were named, in order
         self.worth_retrying = False
+        self.own_redirects: list[Reply] = []  # on the way to the front page, and inside its domain
         self._browser = browser
         self._jar = CookieJar()
 
     async def front_page(self, first: Fetched, domain: str) -> Landing:
         """Follow redirects inside `domain`, and outside it only on a detour that may lead back."""
-        chain = _Chain(domain)
+        chain = _Chain(domain, self.own_redirects)
         return chain.judged(await self._follow(first, "", Purpose.PAGE, chain))
 
     async def frame(self, url: str) -> Landing:
@@ -78,8 +79,9 @@ class Follower:
 class _Chain:
     """What a front page's redirects have passed, which decides how far they are followed and what their end shows."""
 
-    def __init__(self, domain: str) -> None:
+    def __init__(self, domain: str, own_redirects: list[Reply]) -> None:
         self._domain = domain
+        self._own_redirects = own_redirects
         self._exit: Landing | None = None  # where they last left the domain, unless they have come home
         self._unmet: str | None = None  # why a browser may get further than we do
         self._start: str | None = None  # the URL that gave the first redirect
@@ -87,6 +89,8 @@ class _Chain:
     def step(self, here: Landing, target: str) -> Landing | None:
         """The end, if `target` is not to be asked for."""
         self._start = self._start or here.url
+        if self._exit is None:
+            self._own_redirects.append(here.reply)
         host = Origin.of(target).host
         if registrable_domain(host) == self._domain:
             self._exit = None
