@@ -20,14 +20,6 @@ from webcensus.page.urls import host_of
 Judged = Sequence[tuple[Front, str]]
 """Pages, each with the category that a survey gave it."""
 
-# The test data lack these pages, so their figures cannot be measured again here.
-_KEPT_APART = (
-    ErrorRate(MISSED, "apart", 12, 63, "templates in English and Polish, kept apart from the test data"),
-    ErrorRate(
-        MISSED, "apart_languages", 12, 47, "templates in other languages, kept apart from the test data"
-    ),
-)
-
 
 def survey_of(pages: Sequence[Front], folder: Path) -> webcensus.Survey:
     """Each page is alone on a loopback address, under its own name, which only the lab's resolver is asked for."""
@@ -60,15 +52,18 @@ def judged(pages: Sequence[Front], survey: webcensus.Survey) -> Judged:
 
 
 def measure(of_fronts: Judged, of_languages: Judged) -> list[ErrorRate]:
-    """Rules were tuned on the real sites of `fronts`, and on two thirds of its placeholders."""
-    held_out = [(page, category) for page, category in of_fronts if page.held_out]
+    """Rules were tuned on two thirds of each set, and on all the real sites of `fronts`."""
+    third = "the third that is held out"
     return [
-        *_missed("fronts", held_out, "the third of the templates that is held out"),
-        *_missed("languages", of_languages, "all templates"),
-        *_KEPT_APART,
+        *_missed("fronts", _held_out(of_fronts), third),
+        *_missed("languages", _held_out(of_languages), third),
         _lost("fronts", of_fronts, "all real sites, on which rules were tuned, so it errs low"),
-        _lost("languages", of_languages, "all real sites"),
+        _lost("languages", _held_out(of_languages), third),
     ]
+
+
+def _held_out(verdicts: Judged) -> Judged:
+    return [(page, category) for page, category in verdicts if page.held_out]
 
 
 def _lost(name: str, verdicts: Judged, note: str) -> ErrorRate:

@@ -150,6 +150,29 @@ def test_notices_in_other_words_and_real_sites_that_hold_one(html, kind):
 
 
 @pytest.mark.parametrize(
+    ("title", "text", "kind"),
+    [
+        ("Yakında", "Web sitemiz yapım aşamasındadır, lütfen daha sonra tekrar deneyin.", "construction"),
+        ("acme.test", "Tämä verkkotunnus on rekisteröity asiakkaallemme.", "parked"),
+        ("", "호스팅 서비스가 중지되었습니다. 관리자에게 문의하세요.", "suspended"),
+        ("Tárhely", "A tárhely sikeresen létrejött, töltse fel a fájlokat.", "default"),
+        ("", "เว็บไซต์อยู่ระหว่างปรับปรุง ขออภัยในความไม่สะดวก", "construction"),
+        ("", "Þetta lén er frátekið.", "parked"),
+        (
+            "Kaya İnşaat",
+            "Konut yapım ve bakım hizmetleri. Atatürk Cad. 4, Bursa. Tel 0224 555 01 01",
+            "content",
+        ),
+        ("Pekárna Novák", "Chléb a koláče. Otevřeno pondělí až pátek, Dlouhá ulice 7.", "content"),
+        ("山田歯科", "診療時間 月曜から金曜 電話 03-5555-0100", "content"),
+    ],
+)
+def test_the_model_reads_notices_that_no_phrase_has(title, text, kind):
+    page = read(f"<meta charset=utf-8><title>{title}</title><p>{text}")
+    assert page.category == kind, page.evidence
+
+
+@pytest.mark.parametrize(
     "make",
     [
         lambda rng: rng.randbytes(16).hex(),

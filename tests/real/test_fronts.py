@@ -40,14 +40,21 @@ def test_placeholders_are_found_and_content_is_kept(judged):
     assert_cited(f"| {sum(right)} of {len(right)} ({mean(right):.1%}) |")
 
 
-def test_templates_that_were_held_out_are_found(judged):
-    templates = defaultdict(list)
-    for page, category in judged["fronts"]:
-        if page.held_out and page.label != "content":
-            templates[page.template].append(category != "content")
-    found = sum(map(mean, templates.values()))
-    assert found >= 0.85 * len(templates)
-    assert_cited(f"| {found:.1f} of {len(templates)} ({found / len(templates):.0%}) |")
+def held_out_totals(verdicts):
+    """Apart from the test, whose failure would print the single verdicts."""
+    templates, lost = defaultdict(list), []
+    for page, category in verdicts:
+        if page.held_out:
+            (lost if page.label == "content" else templates[page.template]).append(category != "content")
+    return sum(map(mean, templates.values())), len(templates), mean(lost)
+
+
+@pytest.mark.parametrize(("name", "most_lost"), [("fronts", 0.01), ("languages", 0.005)])
+def test_templates_that_were_held_out_are_found_and_real_sites_are_kept(judged, name, most_lost):
+    found, templates, lost = held_out_totals(judged[name])
+    assert found >= 0.85 * templates
+    assert lost <= most_lost
+    assert_cited(f"`{name}`, and found | {found:.1f} of {templates} ({found / templates:.0%}) |")
 
 
 def test_the_shipped_error_rates_are_what_the_script_gives(judged):
@@ -80,7 +87,7 @@ def test_the_interval_of_content_holds_the_labelled_count_by_the_other_sets_rate
 def test_the_shipped_model_is_what_the_script_gives_and_it_helps(data):
     examples = train_notices.load(data)
     assert train_notices.train(examples) == pytest.approx(shipped_weights(), abs=0.005)
-    ways = train_notices.cross_validate(examples)
-    assert ways["both"][0] > ways["rules"][0]
-    for way, (found, lost) in ways.items():
-        assert_cited(f"| {way} | {found:.0f} | {lost} |")
+    for row in train_notices.cross_validate(examples):
+        _, templates, by_rules, _, by_both, *_ = row.strip("|").split("|")
+        assert int(by_rules) < int(by_both) >= 0.9 * int(templates)
+        assert_cited(row)

@@ -14,6 +14,9 @@ _MAX_TEXT = 4000
 _MAX_WORD = 60
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _WORD = re.compile(r"[^\W\d_]+")
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese
+_NO_SPACES = re.compile(f"[{_UNSPACED}]")
+_FEW_LETTERS = re.compile(f"[{_UNSPACED}]{{1,4}}|[^{_UNSPACED}]+")
 _INNER_DOT = re.compile(r"\.[a-z]")
 _HOST_NAME = re.compile(r"(?<![a-z0-9-])(?:[a-z0-9-]{1,63}\.){1,8}(?:xn--[a-z0-9-]+|[a-z]{2,24})(?![a-z0-9])")
 _PLAIN_LETTERS = {code: unicodedata.normalize("NFD", chr(code))[0] for code in range(0xE0, 0x250)}
@@ -48,7 +51,10 @@ def words_of(text: str) -> list[str]:
 
 
 class Lexicon:
-    """Its file has the columns `concept` and `words`. `word` is whole, `word*` a start, `*word*` anywhere in a word."""
+    """Its file has the columns `concept` and `words`. `word` is whole, `word*` a start, `*word*` anywhere in a word.
+
+    `two_words` are whole, and count as one.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -57,9 +63,33 @@ class Lexicon:
     def concepts_of(self, text: str) -> set[str]:
         return {concept for word in words_of(text) for concept in self.of_word(word)}
 
+    def terms(self, text: str) -> list[str]:
+        """Its words, with pairs joined. A script without spaces is cut at the entries, or every few letters."""
+        words = words_of(text)
+        if not text.isascii() and _NO_SPACES.search(text):
+            pieces = (piece for word in words for piece in self._unspaced.split(word))
+            words = [term for piece in pieces for term in self._cut(piece)]
+        terms: list[str] = []
+        for word in words:
+            if terms and f"^{terms[-1]}_{word}$" in self._entries[0]:
+                terms[-1] += f"_{word}"
+            else:
+                terms.append(word)
+        return terms
+
+    def _cut(self, piece: str) -> list[str]:
+        return [piece] if piece in self._entries[0] else _FEW_LETTERS.findall(piece)
+
+    @cached_property
+    def _unspaced(self) -> re.Pattern[str]:
+        entries = sorted(filter(_NO_SPACES.match, self._entries[0]), key=len, reverse=True)
+        return re.compile(f"(?=[{''.join({entry[0] for entry in entries})}])({'|'.join(entries)})")
+
     def _of_word(self, word: str) -> frozenset[str]:
         marked = f"^{word[:_MAX_WORD]}$"
         entries, longest = self._entries
+        if marked in entries and "_" in word:
+            return frozenset(entries[marked])
         pieces = (
             marked[start:end]
             for start in range(len(marked))
@@ -73,7 +103,7 @@ class Lexicon:
         entries: dict[str, set[str]] = {}
         for row in read_rows(self._path):
             for entry in row["words"].split():
-                (word,) = words_of(entry)
+                word = "_".join(words_of(entry))
                 key = ("" if entry.startswith("*") else "^") + word + ("" if entry.endswith("*") else "$")
                 entries.setdefault(key, set()).add(row["concept"])
         return entries, max(map(len, entries))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.gateways import gateway_rule
-from webcensus.facts.category.notices import MAX_OWN_LINKS, RICH, PageSize, as_notice, size_of
+from webcensus.facts.category.notices import MAX_OWN_LINKS, RICH, PageSize, as_notice, code_of, size_of
 from webcensus.facts.category.rulebook import (
     PRECEDENCE,
     MarkerPlace,
@@ -29,7 +29,6 @@ class Judgement(NamedTuple):
 
 
 _REFUSALS = frozenset({401, 403, 405, 406, 412, 418, 429, 503})
-_CODE_HEAD, _CODE_TAIL = 12_000, 4000
 _HOST_NAME = re.compile(r"[a-z0-9-]+(?:\.[a-z0-9-]+)+")
 _CLAUSE_END = re.compile(r"[\n|!?:,…•·–—｜。！，、]|\s-\s|\.(?!\w)")
 _SCRIPT_FAULT = re.compile(
@@ -56,7 +55,7 @@ def judge(
     if not 200 <= status < 300:
         other = Category.REDIRECT if 300 <= status < 400 else Category.ERROR
         return Judgement(Category.BLOCKED if status == 429 else other, f"status {status}")
-    if notice := as_notice(visible, size, host):
+    if notice := as_notice(visible, size, host, body):
         return Judgement(*notice)
     if visible.text and not visible.text.isspace():
         return Judgement(Category.CONTENT, "text, and no sign of a placeholder")
@@ -116,8 +115,7 @@ def _verdicts(
     yield from _marked(MarkerPlace.URL, " ".join([url, *locations]))
     code = ""
     if size.within(1500, 6):
-        ends = body if len(body) <= _CODE_HEAD + _CODE_TAIL else body[:_CODE_HEAD] + body[-_CODE_TAIL:]
-        code = " ".join([ends.decode("latin-1"), *visible.code])
+        code = " ".join([code_of(body), *visible.code])
     marked = _marked(MarkerPlace.CODE, code)
     files = sum(map(bool, visible.scripts))
     if status >= 300 or (visible.elements <= _WALL_ELEMENTS and files <= _WALL_FILES):
@@ -155,12 +153,13 @@ def _wording(visible: VisibleContent, size: PageSize, status: int) -> Iterator[J
         return
     sparse, small, tiny = size.within(1300, 4), size.within(700, 3), size.within(250, 2)
     bare = size.within(50, 1)
+    title_hint: float | None
     if sparse:
         sure = 0.0
         title_hint = 0 if size.within(120, 1) else 0.65
     else:
         sure = 0.25 if size.own_links <= 1 else 0.5
-        title_hint = None
+        title_hint = 0.9 if size.letters <= 1300 else None
     yield from _said("title", visible.title, sure=sure, hint=title_hint, whole=small)
     for heading in visible.headings:
         yield from _said("heading", heading, sure=sure, hint=0.65 if small else None, whole=tiny)

@@ -4,14 +4,15 @@ No feature holds a word of a page, so the model fits every language of `notice_w
 """
 
 import re
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.rulebook import UNSPACED
+from webcensus.names.clean import registrable_domain
 from webcensus.page.parsed import MAX_SEARCHED, VisibleContent
 from webcensus.page.words import BIAS, Lexicon, at_least, logistic, replace_hosts, words_of
 from webcensus.rulefiles import read_rows
@@ -42,12 +43,10 @@ RICH = PageSize(MAX_SEARCHED + 1, 100)
 def size_of(visible: VisibleContent, host: str) -> PageSize:
     if len(visible.links) > _MAX_LINKS:
         return RICH
-    own = "." + without_www(host)
+    name = without_www(host)
     pages = 0
     for link in dict.fromkeys(visible.links):
-        # A registrar's links have the name in their query, so only their host counts.
-        elsewhere = (found := _AUTHORITY.match(link)) and not f".{found[1].lower()}".endswith(own)
-        if not (elsewhere or _NO_PAGE.match(link)):
+        if not (_other_host(link, name) or _NO_PAGE.match(link)):
             pages += 1
         if pages > MAX_OWN_LINKS:
             return RICH
@@ -62,15 +61,24 @@ def size_of(visible: VisibleContent, host: str) -> PageSize:
     return PageSize(letters + 2 * len(UNSPACED.findall(others)), pages)
 
 
+def _other_host(link: str, name: str) -> str | None:
+    """A registrar's links have the name in their query, so only their host counts."""
+    found = _AUTHORITY.match(link)
+    return found[1] if found and not f".{found[1].lower()}".endswith(f".{name}") else None
+
+
 WORDS_FILE = Path(__file__).with_name("notice_words.tsv")
 MODEL_FILE = Path(__file__).with_name("notice_model.tsv")
 EVIDENCE = "a small page that reads as a notice"
-SURE_ENOUGH = 0.75
-_MOST_LETTERS, _MOST_LINKS = 1500, 6
-_FEW_WORDS = 20  # in a longer text, one word of a notice is chance
+SURE_ENOUGH = 0.5
+# A larger page is read only if its title or heading is like a notice's.
+_SMALL, _LARGEST = PageSize(1500, 6), PageSize(4000, MAX_OWN_LINKS)
+_SHELL_LETTERS = 60
+_READ = 1500  # characters
 _LEXICON = Lexicon(WORDS_FILE)
 _PHONE = re.compile(r"\d{3}\W{1,2}\d{2,3}\W\d{2,4}")
-_RIGHTS = re.compile(r"rights reserved|privacy policy|cookie policy|skip to", re.IGNORECASE)
+_MAIL = re.compile(r"@[\w.-]+")
+_SENTENCE_END = re.compile(r"[\n|!?•·｜。！]|\s[-–—]\s|\.\s")
 # A request's id or a hash is no text, although its letters may spell a short word such as "db".
 _IDENTIFIER = re.compile(
     r"(?<![a-z0-9])(?:[0-9a-f]{8}(?:-?[0-9a-f]{4})*+|[a-z]*+(?:[0-9]++[a-z]++){2,}+[0-9]*+)(?![a-z0-9])"
@@ -78,29 +86,67 @@ _IDENTIFIER = re.compile(
 
 # The concepts that speak for a category, and with how many votes.
 _VOTES = {
-    "domain": (Category.PARKED, 1),
+    "domain": (Category.PARKED, 1.5),
     "sale": (Category.PARKED, 1),
     "registered": (Category.PARKED, 2),
     "hosting": (Category.DEFAULT, 1),
     "setup": (Category.DEFAULT, 2),
+    "done": (Category.DEFAULT, 2),
     "soon": (Category.CONSTRUCTION, 2),
     "works": (Category.CONSTRUCTION, 2),
     "suspended": (Category.SUSPENDED, 3),
+    "closed": (Category.SUSPENDED, 1),
     "absent": (Category.ERROR, 1),
-    "fault": (Category.ERROR, 1),
+    "fault": (Category.ERROR, 2),
     "code": (Category.ERROR, 1),
     "denied": (Category.BLOCKED, 1),
     "wall": (Category.BLOCKED, 2),
     "country": (Category.BLOCKED, 2),
     "onward": (Category.REDIRECT, 2),
 }
-_OF_NOTICES = frozenset({*_VOTES, "site", "temporary", "ticket", "sorry", "keeper", "later", "no"})
-# A garage has parking and a builder has works. Beyond a caption, a notice also speaks of the site or of its state.
-_OF_TRADES = frozenset({"sale", "registered", "works", "wall", "country", "setup", "no"})
-_CAPTION = 5  # words
-_DENSE = 0.2  # the share of a notice's words that makes up for it
-# Real sites use each of these too, so it is their number that tells, and they get no weights of their own.
-_ONLY_COUNTED = _OF_NOTICES - {"domain", "hosting", "setup", "soon", "site", "sorry", "keeper"}
+_OF_NOTICES = frozenset({*_VOTES, "site", "shop", "temporary", "ticket", "sorry", "keeper", "later", "no"})
+# A garage has parking and a builder has works. A notice says such things of the site itself.
+_DOWN = frozenset({"works", "suspended", "absent", "closed", "fault"})
+_SAID_OF = {
+    "domain": _DOWN | {"sale", "registered", "setup", "done", "soon"},
+    "site": _DOWN | {"registered", "setup", "done", "soon", "new"},
+    "hosting": _DOWN | {"setup", "done"},
+    "shop": _DOWN,
+    "here": frozenset({"soon"}),
+}
+_SENTENCE = 25  # words; a longer one is a menu
+# Real sites use each of the others too, so it is their number that tells, and they get no weights of their own.
+_WEIGHED = frozenset(
+    {
+        "domain",
+        "hosting",
+        "setup",
+        "soon",
+        "works",
+        "site",
+        "sorry",
+        "keeper",
+        "later",
+        "temporary",
+        "suspended",
+    }
+    | {"trade", "address", "login", "browser"}
+)
+
+# Whatever a page's language, those who make its files and its hoster's URLs name them in English.
+_IN_CODE = {
+    "soon": ("comingsoon", "coming-soon", "coming_soon", "countdown"),
+    "works": ("underconstruction", "under-construction", "under_construction", "maintenance"),
+    "registered": ("parked", "parking-page", "/parking"),
+    "suspended": ("suspended",),
+    "setup": ("defaultpage", "default-page", "default_page", "/placeholder/"),
+}
+_HOSTER = re.compile(
+    r"host|dom[ae]i?n|serv[eu]r|cloud|panel|whois|regist(?:r[ao]|er\.)|\bnic\.|dns|\bvps|webmail"
+)
+_SOCIAL = re.compile(
+    r"tel:|\b(?:facebook|instagram|linkedin|twitter|youtube|tiktok|whatsapp|vk|x|wa|t|goo)\.(?:com|me|gl)\b|/maps"
+)
 
 Weights = Mapping[str, float]
 
@@ -111,67 +157,138 @@ class NoticeFeatures(NamedTuple):
     """For each concept with a vote, the page's words that have it."""
 
 
-def as_notice(visible: VisibleContent, size: PageSize, host: str) -> tuple[Category, str] | None:
+def as_notice(visible: VisibleContent, size: PageSize, host: str, body: bytes) -> tuple[Category, str] | None:
     """The category and its evidence."""
-    page = describe(visible, size, host)
+    page = describe(visible, size, host, body)
     if page is None or (chance := chance_of(page.features, shipped_weights())) < SURE_ENOUGH:
         return None
-    votes: Counter[Category] = Counter()
+    votes = defaultdict(float, {Category.DEFAULT: 0.0})
     for concept, words in page.words.items():
         category, weight = _VOTES[concept]
         votes[category] += weight * min(len(words), 3)
-    shown = list(dict.fromkeys(word for words in page.words.values() for word in words))[:6]
-    [(category, _)] = votes.most_common(1)
-    return category, f"{EVIDENCE} ({chance:.0%}): {', '.join(shown)}"
+    shown = list(dict.fromkeys(word.replace("_", " ") for words in page.words.values() for word in words))
+    category = max(votes, key=votes.__getitem__)
+    return category, f"{EVIDENCE} ({chance:.0%}): {', '.join(shown[:6]) or 'by its shape and links'}"
 
 
-def describe(visible: VisibleContent, size: PageSize, host: str) -> NoticeFeatures | None:
-    """None for a page that is too large to be a notice, has no word of one, or is an application's shell."""
-    if not size.within(_MOST_LETTERS, _MOST_LINKS) or (not size.letters and len(visible.scripts) > 1):
+def describe(visible: VisibleContent, size: PageSize, host: str, body: bytes) -> NoticeFeatures | None:
+    """None for a page that is too large to be a notice, has no sign of one, or is an application's shell."""
+    if not size.within(*_LARGEST) or _is_shell(visible, size):
         return None
     name = without_www(host)
     own = "".join(words_of(name.partition(".")[0]))
-    top = _wording(" ".join([visible.title, *visible.headings]), own)
-    text = _wording(" ".join(visible.text.split()), own)
+    top = _sentences("\n".join([visible.title, *visible.headings]), own)
+    top_words = [word for sentence in top for word in sentence]
+    is_named = name in visible.title.lower()
+    if not (size.within(*_SMALL) or is_named or _have(top_words, _VOTES)):
+        return None
+    sentences = top + _sentences(visible.text[:_READ], own)
+    words = [word for sentence in sentences for word in sentence]
     found: dict[str, list[str]] = {}
-    for word in dict.fromkeys([*top, *text]):
+    for word in dict.fromkeys(words):
         for concept in sorted(_LEXICON.of_word(word)):
             found.setdefault(concept, []).append(word)
+    code = code_of(body).lower()
     voting = {concept: words for concept, words in found.items() if concept in _VOTES}
-    if len({word for words in voting.values() for word in words}) < (1 if len(text) <= _FEW_WORDS else 2):
+    spoken = len(voting)
+    in_code = [
+        (concept, sign)
+        for concept, signs in _IN_CODE.items()
+        for sign in signs
+        if code.count(sign) > code.count(f" {sign}")  # after a space it is prose
+    ]
+    if (
+        found.keys() >= {"absent", "keeper"} and "domain" not in found
+    ):  # "Not available. Is it yours? Call us."
+        voting.setdefault("suspended", []).extend(voting.pop("absent"))
+    for concept, sign in in_code:
+        voting.setdefault(concept, []).append(sign.strip("/"))
+    signs = _link_signs(visible, name, code)
+    distinct = set(map(tuple, sentences))
+    of_the_site = sum(map(_is_of_the_site, distinct))
+    if not (voting or of_the_site or signs["hoster_link"]):
         return None
-    if len(text) > _CAPTION and found.keys().isdisjoint(_OF_NOTICES - _OF_TRADES):
-        return None
-    telling = sum(not _OF_NOTICES.isdisjoint(_LEXICON.of_word(word)) for word in (*top, *text))
-    if len(text) > _FEW_WORDS and voting.keys() <= _OF_TRADES and telling < _DENSE * len(top + text):
-        return None
-    signs = {
+    signs |= {
+        "notice_in_code": bool(in_code),
+        "noindex": "noindex" in code,
         "no_title": not visible.title,
-        "name_in_title": name in visible.title.lower(),
+        "name_in_title": is_named,
         "name_in_text": name in visible.text.lower().replace(f"@{name}", ""),
         "label_in_title": own in "".join(words_of(replace_hosts(visible.title.lower(), " "))),
-        "telling_title": any(not _VOTES.keys().isdisjoint(_LEXICON.of_word(word)) for word in top),
-        "own_title": bool(top) and all(_OF_NOTICES.isdisjoint(_LEXICON.of_word(word)) for word in top),
+        "telling_title": _have(top_words, _VOTES),
+        "title_is_notice": any(_is_notice(sentence) for sentence in top),
+        "title_of_the_site": any(_is_of_the_site(sentence) for sentence in top),
+        "own_title": bool(top_words) and not _have(top_words, _OF_NOTICES),
         "phone": bool(_PHONE.search(visible.text)),
     }
-    features = {*found.keys() - _ONLY_COUNTED, *(sign for sign, holds in signs.items() if holds)}
+    features = {*found.keys() & _WEIGHED, *(sign for sign, holds in signs.items() if holds)}
     if "own_title" in features and "address" in found:
         features.add("business_card")
+    features |= at_least("of_the_site", of_the_site, (1, 2))
     features |= at_least("concepts", len(found.keys() & _OF_NOTICES), (2, 3, 4, 6))
-    features |= at_least("votes", len(voting), (2, 3))
-    features |= at_least("telling_percent", 100 * telling // len(top + text), (8, 15, 25, 40))
-    features |= at_least("trade_words", len(found.get("trade", ())), (2, 4))
-    features |= at_least("letters", size.letters, (1, 250, 600, 1000))
-    features |= at_least("own_links", size.own_links, (1, 2, 4))
+    features |= at_least("votes", spoken, (1, 2, 3))
+    features |= at_least("telling_percent", 100 * _telling(words) // max(len(words), 1), (8, 15, 25, 40))
+    features |= at_least("trade_words", len(found.get("trade", ())), (2,))
+    features |= at_least("letters", size.letters, (1, 250, 600, 1000, 1500))
+    features |= at_least("own_links", size.own_links, (1, 2, 4, 7))
     features |= at_least("elements", visible.elements, (20, 60, 150))
     features |= at_least("scripts", len(visible.scripts), (4, 10))
     return NoticeFeatures(features, voting)
 
 
-def _wording(text: str, own_label: str) -> list[str]:
+def _is_shell(visible: VisibleContent, size: PageSize) -> bool:
+    """All that it says is that it is loading."""
+    return len(visible.scripts) > (1 if not size.letters else 9) and size.letters <= _SHELL_LETTERS
+
+
+def code_of(body: bytes) -> str:
+    """Both ends of a page's source."""
+    return (body if len(body) <= 16_000 else body[:12_000] + body[-4000:]).decode("latin-1")
+
+
+def _link_signs(visible: VisibleContent, name: str, code: str) -> dict[str, bool]:
+    """A hoster's page links to the hoster, has its files from there, and bears the hoster's name."""
+    links = [link.lower() for link in (*visible.links, *(() if visible.text else visible.media))]
+    away = {link: host for link in links if (host := _other_host(link, name)) and not _SOCIAL.search(link)}
+    domains = Counter(map(registrable_domain, away.values()))
+    provider = max(domains, key=domains.__getitem__, default="")
+    label = provider.partition(".")[0].replace("-", "")
+    return {
+        "hoster_link": any(_HOSTER.search(link.replace(name, "")) for link in away),
+        "name_in_link": any(name in link for link in away),
+        "provider_links": domains[provider] >= 2,
+        "provider_files": bool(provider) and code.count(provider) > sum(provider in link for link in links),
+        "provider_in_title": len(label) > 3 and label in "".join(words_of(visible.title)),
+        "contact_link": any(_SOCIAL.search(link) or link.endswith(f"@{name}") for link in links),
+    }
+
+
+def _sentences(text: str, own_label: str) -> list[list[str]]:
     """The words that may tell. Those of the host's name do not, since a firm may be called Acme Construction."""
-    text = _RIGHTS.sub(" ", _IDENTIFIER.sub(" ", replace_hosts(text.lower(), " ")))
-    return [word for word in words_of(text) if len(word) < 4 or word not in own_label]
+    text = _IDENTIFIER.sub(" ", replace_hosts(_MAIL.sub(" ", text.lower()), " www "))
+    return [
+        [word for word in _LEXICON.terms(sentence) if len(word) < 4 or word not in own_label]
+        for sentence in _SENTENCE_END.split(text)
+    ]
+
+
+def _have(words: Sequence[str], concepts: Collection[str]) -> bool:
+    return any(concept in concepts for word in words for concept in _LEXICON.of_word(word))
+
+
+def _telling(words: Sequence[str]) -> int:
+    return sum(not _OF_NOTICES.isdisjoint(_LEXICON.of_word(word)) for word in words)
+
+
+def _is_of_the_site(sentence: Sequence[str]) -> bool:
+    concepts = {concept for word in sentence for concept in _LEXICON.of_word(word)}
+    return len(sentence) <= _SENTENCE and any(
+        concepts & _SAID_OF[subject] for subject in concepts & _SAID_OF.keys()
+    )
+
+
+def _is_notice(sentence: Sequence[str]) -> bool:
+    return _have(sentence, _VOTES) and 2 * _telling(sentence) >= len(sentence)
 
 
 def chance_of(features: set[str], weights: Weights) -> float:

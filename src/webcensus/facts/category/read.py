@@ -189,7 +189,7 @@ def categorise(host: str, page: Page, framed: Sequence[Framed], frame_doubt: Out
     pages = [page, *(frame.page for frame in framed)]
     structure = structure_of(shown.elements for shown in pages) if framed else page.structure
     verdict = VisitVerdict(Outcome.OK, page.category, page.evidence, structure, page.content)
-    if framed and page.category is Category.CONTENT:
+    if framed and (page.category is Category.CONTENT or page.evidence.startswith(EVIDENCE)):
         verdict = _through_frames(host, framed)._replace(structure=structure)
     labels = template_labels()
     if labels and (label := labels.get(template_of(pages))):

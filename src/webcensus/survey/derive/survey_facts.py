@@ -27,7 +27,7 @@ from webcensus.survey.records import IS_SHELL
 # A real site may have a dozen aliases, and one with much to say may have any number. It seldom prints each alias.
 PLACEHOLDER_FAMILIES = 20
 PLACEHOLDER_LETTERS = 1000
-NAMED_DOMAINS = 10
+CROWD_DOMAINS = 10
 
 _MERGED = Table("merged", schema(ip=TEXT, content=TEXT, representative=TEXT))
 _MERGED_AT_ONCE = 50_000
@@ -217,21 +217,31 @@ def crowd_on_address(_db: DuckDBPyConnection, results: str) -> str:
 
 
 @survey_fact(
-    _parked("domains || ' unrelated domains show this one page, each with its own name put in'"),
+    _parked("reason") | {"category": "kind"},
     key=("template",),
     where=_MAY_BE_PLACEHOLDER,
     across_addresses=True,
 )
 def crowd_of_domains(db: DuckDBPyConnection, visits: str) -> str:
+    """A site's aliases share its few addresses. A short page on many came with a server or a panel."""
     crowded = f"""
-        WITH named AS NOT MATERIALIZED (
-            SELECT host, {_TEMPLATE} AS template FROM {visits}
-            WHERE category = '{Category.CONTENT}' AND {_SHOWS_NAME} AND NOT {IS_SHELL}
+        WITH pages AS NOT MATERIALIZED (
+            SELECT host, ip, {_TEMPLATE} AS template, {_SHOWS_NAME} AS is_named FROM {visits}
+            WHERE category = '{Category.CONTENT}' AND NOT {IS_SHELL}
+                AND (is_named OR {letters_sql("content")} <= {PLACEHOLDER_LETTERS})
+        ), counted AS (
+            SELECT template,
+                   least(count(DISTINCT family) FILTER (is_named), count(DISTINCT domain) FILTER (is_named)) AS named,
+                   least(count(DISTINCT family), count(DISTINCT domain), count(DISTINCT pages.ip)) AS apart
+            FROM pages JOIN names USING (host)
+            WHERE template IN (SELECT template FROM pages GROUP BY template HAVING count(*) >= {CROWD_DOMAINS})
+            GROUP BY template
         )
-        SELECT template, least(count(DISTINCT family), count(DISTINCT domain)) AS domains
-        FROM named JOIN names USING (host)
-        WHERE template IN (SELECT template FROM named GROUP BY template HAVING count(*) >= {NAMED_DOMAINS})
-        GROUP BY template HAVING domains >= {NAMED_DOMAINS}
+        SELECT template, if(named >= {CROWD_DOMAINS}, '{Category.PARKED}', '{Category.DEFAULT}') AS kind,
+               if(named >= {CROWD_DOMAINS},
+                  named || ' unrelated domains show this one page, each with its own name put in',
+                  apart || ' unrelated domains show this one short page, each on an address of its own') AS reason
+        FROM counted WHERE greatest(named, apart) >= {CROWD_DOMAINS}
     """
     return as_table(db, "crowded_templates", crowded)
 
