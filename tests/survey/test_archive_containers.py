@@ -151,6 +151,20 @@ PAGES = {f"http://h{n}.test/": page(f"t{n}") for n in range(4)}
 WARC = b"".join(record(*it) for it in PAGES.items())
 
 
+def nested(depth, content):
+    return nested(depth - 1, wacz({"in.wacz": content})) if depth else content
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_a_wacz_of_wacz_files(tmp_path, method):
+    crawls = [wacz({"a.warc.gz": gzip.compress(record(*it))}, method) for it in PAGES.items()]
+    members = {f"{n}.wacz": nested(n % 2, crawl) for n, crawl in enumerate(crawls)}
+    (path := tmp_path / "all.wacz").write_bytes(wacz(members, method))
+    assert hosts(path, tmp_path / "out", "host, title") == [
+        {"host": f"h{n}.test", "title": f"t{n}"} for n in range(4)
+    ]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -158,8 +172,11 @@ WARC = b"".join(record(*it) for it in PAGES.items())
         (wacz({"a.warc": WARC}).replace(b"<t2>", b"<t9>"), "x/archive/a.warc is damaged"),
         (wacz({"a.warc": WARC}, promised=["b.warc"]), "lacks archive/b.warc"),
         (wacz({"notes.txt": b""}), "no WACZ of WARC files"),
+        (nested(1, wacz({"a.warc": WARC})[:-30]), "x/archive/in.wacz is damaged"),
+        (nested(1, wacz({"a.warc": WARC})).replace(b"<t2>", b"<t9>"), "in.wacz/archive/a.warc is damaged"),
+        (nested(3, wacz({"a.warc": WARC})), "nested more than 3 deep"),
     ],
-    ids=["cut", "changed", "incomplete", "other"],
+    ids=["cut", "changed", "incomplete", "other", "inner cut", "inner changed", "deep"],
 )
 def test_a_damaged_wacz_is_named(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
@@ -179,6 +196,6 @@ def test_a_container_that_unpacks_to_far_too_much_is_refused(tmp_path):
         wacz({"a.warc.gz": gzip.compress(b"WARC/1.0\r\nContent-Length:" + claim + b"\r\n") + zeros}),
         wacz({"a.warc": bytes(100 * 2**20)}, zipfile.ZIP_DEFLATED),
     ]
-    for bomb in bombs:
+    for bomb in (*bombs, nested(1, bombs[1]), nested(1, bombs[2])):
         with pytest.raises(InputError, match="unpacks to more than 200 times its size"):
             captures(tmp_path / "x", bomb)

@@ -3,7 +3,9 @@ import gzip
 import io
 import json
 import random
+import re
 from collections import Counter
+from itertools import product
 
 import pytest
 from warcio import ArchiveIterator
@@ -89,12 +91,16 @@ def test_each_host_gets_what_the_archives_hold_of_it(tmp_path, pack):
     assert result.survey.summary()["date"] == "2024-05-06"
 
 
-def test_a_record_with_a_wrong_length_costs_that_record_alone(tmp_path):
-    block = response()
-    short = record("http://short.test/a", block).replace(
-        b"Length: %d" % len(block), b"Length: %d" % (len(block) - 5)
+def claiming(whole, more):
+    return re.sub(
+        rb"(?<=Content-Length: )\d+", lambda length: b"%d" % (int(length[0]) + more), whole, count=1
     )
-    assert {"deep.test", "late.test"} <= set(imported(tmp_path, RECORDS[1] + short + RECORDS[4]).hosts)
+
+
+def test_a_record_with_a_wrong_length_costs_no_host_and_gives_a_warning(tmp_path, caplog):
+    result = imported(tmp_path, claiming(RECORDS[1], 7) + RECORDS[4])
+    assert set(result.hosts) == {"deep.test", "late.test"}
+    assert "record 1: its Content-Length is wrong" in caplog.text
 
 
 def test_an_archive_that_breaks_off_gives_what_came_before_and_a_warning(tmp_path, caplog):
@@ -151,6 +157,39 @@ def test_each_host_gets_its_own_page_however_the_file_is_divided_for_compression
     packed = b"".join(compress(plain[at : at + size]) for at in range(0, len(plain), size))
     pages, faults = first_pages(tmp_path / "a", packed)
     assert ({host: reply.body for host, reply in pages.items()}, faults) == (BODIES, [])
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [*PACKINGS.values(), lambda records: b"".join(map(zstd.compress, records))],
+    ids=[*PACKINGS, "zstd"],
+)
+def test_each_page_is_whole_whatever_length_its_record_claims(tmp_path, pack):
+    for more, wrong in product([-200, -7, -1, 5, 7, 30, 1000, 10**6], [{0}, {2}, {5}, range(6)]):
+        records = [claiming(whole, more) if n in wrong else whole for n, whole in enumerate(PAGES)]
+        pages, faults = first_pages(tmp_path / "a", pack(records))
+        assert {host: reply.body for host, reply in pages.items() if reply.complete} == BODIES
+        assert len(faults) == len(wrong)
+
+
+@pytest.mark.parametrize("damaged", [PAGES[1][:70], b"XARC" + PAGES[1][4:]], ids=["cut header", "first line"])
+def test_a_record_that_is_past_mending_is_reported_and_harms_no_other(tmp_path, damaged):
+    pages, faults = first_pages(tmp_path / "a", PAGES[0] + damaged + PAGES[2])
+    assert {host: reply.body for host, reply in pages.items()} == {
+        it: BODIES[it] for it in ("h0.test", "h2.test")
+    }
+    assert len(faults) == 1
+
+
+def test_a_record_whose_header_has_bare_line_feeds(tmp_path):
+    pages, faults = first_pages(tmp_path / "a", b"".join(it.replace(b"\r\n", b"\n", 7) for it in PAGES))
+    assert ({host: reply.body for host, reply in pages.items()}, faults) == (BODIES, [])
+
+
+def test_an_archived_warc_file_gives_no_hosts(tmp_path):
+    download = b"".join(PAGES)
+    pages, faults = first_pages(tmp_path / "a", record("http://files.test/", response(download)))
+    assert ({host: reply.body for host, reply in pages.items()}, faults) == ({"files.test": download}, [])
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, zstd.compress], ids=["plain", "gzip", "zstd"])

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import gzip
 import itertools
 import re
 import zlib
@@ -10,14 +9,15 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import IO, cast
 
-from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
+from fastwarc.warc import WarcRecord, WarcRecordType
 
 from webcensus.errors import InputError, require_damage
 from webcensus.net.addresses import parse_address
 from webcensus.net.messages import MAX_BODY, MAX_HEAD, Origin, Reply, final_response, path_of
 from webcensus.net.responses import decoded
+from webcensus.observe.archives.framing import Framed, warc_records
 from webcensus.observe.archives.records import ALSO_LISTED_URI, LEFT_OUT_FIELD, NAME_FIELD, read_note
-from webcensus.observe.archives.sources import GZIP, Source, arc_records, is_arc
+from webcensus.observe.archives.sources import Source, arc_records, is_arc
 from webcensus.observe.visit.front import header_text
 from webcensus.observe.visit.journal import RecordedVisit, blanked
 from webcensus.outcomes import Outcome
@@ -41,30 +41,28 @@ class CaptureKind(StrEnum):
 
 def scan(source: Source) -> Iterator[Capture]:
     """A file that breaks off gives what came before, then a fault."""
-    number = -1
-    offset = 0
+    number = 0
     seen: set[str] = set()
     with source.open() as file:
         arc = is_arc(file)
-        if source.member or arc:
+        if source.members or arc:
             source.verify()
         try:
-            for number, record in enumerate(_records(file, 0, arc=arc)):
-                captures = list(_captures(record, number, seen))
-                offset = record.stream_pos
-                record.consume()
-                if record.reader.tell() < record.content_length:
-                    raise OSError("the record is cut short")
+            for framed in _records(file, 0, arc=arc):
+                captures = list(_captures(framed, number, seen))
+                if arc:  # a WARC record comes whole, or not at all
+                    framed.record.consume()
+                    if framed.record.reader.tell() < framed.record.content_length:
+                        raise EOFError("the record is cut short")
                 yield from captures
-            if not arc:
-                _check_gzip_end(file, offset)
+                number += 1
         except (OSError, ValueError, EOFError, zlib.error) as error:
             require_damage(source, error)
-            if number >= 0:
-                yield Capture(
-                    number, 0, CaptureKind.FAULT, url="", headers=f"the archive breaks off here: {error}"
-                )
-    if number < 0:
+            if number or isinstance(error, EOFError):
+                reason = f"the archive breaks off here: {error}"
+                yield Capture(number, 0, CaptureKind.FAULT, url="", headers=reason)
+                return
+    if not number:
         raise InputError(
             f"{source} is not a WARC file, nor ARC of version 1: give such files, or a WACZ of them"
         )
@@ -75,38 +73,25 @@ def collection_of(sources: Sequence[Source]) -> str | None:
     names = set()
     for source in {sources[0], sources[-1]}:
         with source.open() as file, contextlib.suppress(OSError, ValueError, EOFError, StopIteration):
-            first = next(_records(file, 0, arc=is_arc(file)))
+            first = next(_records(file, 0, arc=is_arc(file))).record
             info = first.reader.read(4096) if first.record_type == WarcRecordType.warcinfo else b""
             found = re.search(r"(?im)^isPartOf: *(.*\S)", info.decode(errors="replace"))
             names.add(found[1] if found else None)
     return names.pop() if len(names) == 1 else None
 
 
-def _check_gzip_end(file: IO[bytes], last_offset: int) -> None:
-    """FastWARC takes a gzip member that is cut off for the end of the file."""
-
-    def starts_member(offset: int) -> bool:
-        file.seek(offset)
-        return file.read(len(GZIP)) == GZIP
-
-    if starts_member(0):
-        file.seek(last_offset if starts_member(last_offset) else 0)
-        with gzip.open(file) as rest:
-            while rest.read(2**20):
-                pass
-
-
-def _captures(record: WarcRecord, number: int, seen: set[str]) -> Iterator[Capture]:
+def _captures(framed: Framed, number: int, seen: set[str]) -> Iterator[Capture]:
+    record = framed.record
     fields = record.headers
     uri = _target(record)
     ip = parse_address(fields.get("WARC-IP-Address") or "")
-    capture = Capture(number, record.stream_pos, CaptureKind.RESPONSE, ip=ip, date=fields.get("WARC-Date"))
+    capture = Capture(number, framed.offset, CaptureKind.RESPONSE, ip=ip, date=fields.get("WARC-Date"))
     fault = capture._replace(kind=CaptureKind.FAULT, url=uri[:300])
     if LEFT_OUT_FIELD in fields:
         yield capture._replace(kind=CaptureKind.LEFT_OUT, headers=fields[LEFT_OUT_FIELD])
-    if not (fields.get("Content-Length") or "").isdecimal():
-        yield fault._replace(headers="its header is cut short, or has no Content-Length")
-    elif NAME_FIELD in fields or uri == ALSO_LISTED_URI:
+    if framed.fault:
+        yield fault._replace(headers=framed.fault)
+    if NAME_FIELD in fields or uri == ALSO_LISTED_URI:
         try:
             yield from _own_captures(record, capture)
         except ValueError as error:
@@ -228,14 +213,11 @@ def _falls_short(reply: Reply) -> bool:
     return length is not None and len(reply.body) < int(length[0]) and not (coded and reply.body)
 
 
-def _records(file: IO[bytes], offset: int, *, arc: bool) -> Iterator[WarcRecord]:
-    """In quirks mode a record with a wrong length costs that record, and not all after it."""
+def _records(file: IO[bytes], offset: int, *, arc: bool) -> Iterator[Framed]:
     file.seek(offset)
     if arc:
-        return cast(Iterator[WarcRecord], arc_records(file))
-    return ArchiveIterator(
-        file, parse_http=False, quirks_mode=True, max_header_len=MAX_HEAD, buffer_size=16384
-    )
+        return (Framed(cast(WarcRecord, record), record.stream_pos) for record in arc_records(file))
+    return warc_records(file)
 
 
 class ArchiveReader:
@@ -245,7 +227,7 @@ class ArchiveReader:
         self._file = file
         self._arc = is_arc(file)
         self._seekable = True
-        self._onward: Iterator[tuple[int, WarcRecord]] = iter(())
+        self._onward: Iterator[tuple[int, Framed]] = iter(())
         self._last = 0
 
     def from_record(self, number: int, offset: int, url: str) -> Iterator[WarcRecord]:
@@ -267,7 +249,7 @@ class ArchiveReader:
 
     def _read_on_to(self, number: int, url: str) -> Iterator[WarcRecord] | None:
         self._last = number
-        return _starting_with(url, (record for place, record in self._onward if place >= number))
+        return _starting_with(url, (framed.record for place, framed in self._onward if place >= number))
 
 
 def _starting_with(url: str, records: Iterator[WarcRecord]) -> Iterator[WarcRecord] | None:

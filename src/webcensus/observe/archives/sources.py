@@ -8,17 +8,18 @@ import re
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import reduce
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 from fastwarc.warc import WarcRecordType
 
 from webcensus.errors import InputError
 from webcensus.net.messages import MAX_HEAD
 from webcensus.progress import log
-from webcensus.unpacking import UnpackFault, unpack
+from webcensus.unpacking import MAX_LAYERS, UnpackFault, unpack
 
 MAX_GROWTH = 200  # a WACZ or an ARC file may unpack to this many times its size
 _FREE_BYTES = 64 * 2**20
@@ -32,41 +33,30 @@ _ZIP_DAMAGE = (zipfile.BadZipFile, EOFError, zlib.error, RuntimeError, ValueErro
 
 class Source(NamedTuple):
     path: str
-    member: str | None = None  # in a WACZ
+    members: tuple[str, ...] = ()  # its name in a WACZ, after those of the WACZ files that this one lies in
     forgotten: tuple[str, ...] = ()  # the entries of `Erasures`, for names that it may still have
 
     def __str__(self) -> str:
-        return f"{self.path}/{self.member}" if self.member else self.path
+        return "/".join((self.path, *self.members))
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         with Path(self.path).open("rb") as file:
-            if self.member is None:
-                yield file
-                return
-            package = zipfile.ZipFile(file)
-            entry = package.getinfo(self.member)
-            if entry.compress_type != zipfile.ZIP_STORED:
-                yield package.open(entry)
-                return
-            # zipfile would read up to every place that is sought.
-            lengths = _LOCAL_HEADER.unpack(os.pread(file.fileno(), _LOCAL_HEADER.size, entry.header_offset))
-            start = entry.header_offset + _LOCAL_HEADER.size + sum(lengths)
-            yield io.BufferedReader(_Window(file, start, entry.file_size))
+            yield reduce(_member_of, self.members, cast(IO[bytes], file))
 
     def verify(self) -> None:
         """Refuse a stream that unpacks to far too much, or a member of a WACZ that does not match its checksum."""
-        size = share = Path(self.path).stat().st_size
-        if self.member is not None:
-            with (
-                _damage_named(self),
-                zipfile.ZipFile(self.path) as package,
-                package.open(self.member) as member,
-            ):
-                share = package.getinfo(self.member).compress_size
-                while member.read(2**20):
-                    pass
-        left = _most_unpacked(size) * share // size
+        left = _most_unpacked(Path(self.path).stat().st_size)
+        with _damage_named(self), Path(self.path).open("rb") as whole:
+            file: IO[bytes] = whole
+            for depth, name in enumerate(self.members, 1):
+                package = zipfile.ZipFile(file)
+                left = left * package.getinfo(name).compress_size // file.seek(0, os.SEEK_END)
+                if depth == len(self.members):
+                    with package.open(name) as member:
+                        while member.read(2**20):
+                            pass
+                file = _member_of(file, name)
         # Damage here costs only the records after it, which the scan reports.
         with self.open() as file, suppress(UnpackFault), unpack(file, lambda _: []) as streams:
             for plain in streams:
@@ -120,25 +110,50 @@ def sources_of(files: Sequence[str]) -> list[Source]:
     return [source for path in files for source in _in_file(path)]
 
 
-def _in_file(path: str) -> list[Source]:
-    whole = Source(path)
+def _in_file(path: str) -> Iterator[Source]:
+    left = _most_unpacked(Path(path).stat().st_size)
+
+    def walk(source: Source, file: IO[bytes]) -> Iterator[Source]:
+        nonlocal left
+        with _damage_named(source):
+            if file.read(2) != b"PK":
+                yield source
+                return
+            if len(source.members) == MAX_LAYERS:
+                raise InputError(f"{path} has WACZ files nested more than {MAX_LAYERS} deep: unpack it")
+            package = zipfile.ZipFile(file)
+            if (left := left - sum(entry.file_size for entry in package.infolist())) < 0:
+                raise _too_large(Source(path))
+            names = _archive_names(package.namelist())
+            if lacking := _archive_names(_promised(package).difference(names)):
+                raise InputError(
+                    f"{source} lacks {lacking[0]}, which its datapackage.json lists: copy it again"
+                )
+            if not names:
+                raise InputError(
+                    f"{source} is a zip, but no WACZ of WARC files: unpack it, and give the archives in it"
+                )
+            for name in names:
+                inner = Source(path, (*source.members, name))
+                yield from walk(inner, _member_of(file, name)) if name.lower().endswith(".wacz") else [inner]
+
     with Path(path).open("rb") as file:
-        if file.read(2) != b"PK":
-            return [whole]
-    with _damage_named(whole), zipfile.ZipFile(path) as package:
-        if sum(entry.file_size for entry in package.infolist()) > _most_unpacked(Path(path).stat().st_size):
-            raise _too_large(whole)
-        names = set(package.namelist())
-        if lacking := sorted(
-            name for name in _promised(package) - names if _is_archive_name(Path(name).name)
-        ):
-            raise InputError(f"{path} lacks {lacking[0]}, which its datapackage.json lists: copy it again")
-    members = sorted(name for name in names if _is_archive_name(Path(name).name))
-    if not members or any(name.lower().endswith(".wacz") for name in members):
-        raise InputError(
-            f"{path} is a zip, but no WACZ of WARC files: unpack it, and give the archives in it"
-        )
-    return [Source(path, member) for member in members]
+        yield from walk(Source(path), file)
+
+
+def _archive_names(names: Iterable[str]) -> list[str]:
+    return sorted({name for name in names if _is_archive_name(Path(name).name)})
+
+
+def _member_of(file: IO[bytes], name: str) -> IO[bytes]:
+    package = zipfile.ZipFile(file)
+    entry = package.getinfo(name)
+    if entry.compress_type != zipfile.ZIP_STORED:
+        return package.open(entry)
+    # zipfile would read up to every place that is sought.
+    file.seek(entry.header_offset)
+    lengths = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
+    return io.BufferedReader(_Window(file, file.tell() + sum(lengths), entry.file_size))
 
 
 def _promised(package: zipfile.ZipFile) -> set[str]:
@@ -177,7 +192,8 @@ class _Window(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         wanted = max(0, min(len(buffer), self._size - self._at))
-        data = os.pread(self._file.fileno(), wanted, self._start + self._at)
+        self._file.seek(self._start + self._at)
+        data = self._file.read(wanted)
         buffer[: len(data)] = data
         self._at += len(data)
         return len(data)
