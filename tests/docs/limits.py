@@ -8,7 +8,7 @@ from webcensus.facts.network import ipdb
 from webcensus.facts.network import ranges as range_table
 from webcensus.facts.software import read as banner
 from webcensus.names import clean, layout, source
-from webcensus.names.containers import records, workbooks
+from webcensus.names.containers import keyed, records, workbooks
 from webcensus.names.containers import records as jsontext
 from webcensus.net import dns, messages, robots
 from webcensus.observe.archives import sources
@@ -46,8 +46,13 @@ def input_limits():
             f"{jsontext.MAX_VALUES:,}; {jsontext.MAX_CHARACTERS:,}",
             "exit 2",
         ),
-        ("keys of JSON or Parquet; their depth", f"{records.MAX_KEYS:,}; {records.MAX_DEPTH}", "exit 2"),
+        (
+            "keys of JSON or Parquet, where further ones over 3 deep are passed over; their depth",
+            f"{records.MAX_KEYS:,}; {keyed.MAX_DEPTH}",
+            "exit 2",
+        ),
         ("a WACZ or an ARC file, unpacked, beyond 64 MiB", f"{sources.MAX_GROWTH} × the file", "exit 2"),
+        ("WACZ files inside each other", unpacking.MAX_LAYERS, "exit 2"),
         ("an address database, unpacked", size(ipdb.MAX_UNPACKED), "exit 2"),
         ("characters in a line of one", range_table.MAX_LINE, "exit 2"),
         (

@@ -78,6 +78,8 @@ def test_a_damaged_file_is_refused(refusal, kind):
     [
         (zipped({"[Content_Types].xml": "", "xl/workbook.xml": ""}), "save it as CSV"),
         (b"\xd0\xcf\x11\xe0" + bytes(100), "save it as CSV"),
+        (zipped({"[Content_Types].xml": "", "word/document.xml": ""}), "is no spreadsheet"),
+        (zipped({"datapackage.json": "{}", "crawl.wacz": ""}), "is a web archive"),
         (zipped({"a.txt": TEXT, "b.txt": TEXT}), "zip of 2 files"),
         (gzip.compress(tarfile.TarInfo("list").tobuf() + TEXT), "tar archive"),
         (gzip.compress(gzip.compress(gzip.compress(PACKED["gzip"]))), "more than 3 times"),
@@ -85,7 +87,7 @@ def test_a_damaged_file_is_refused(refusal, kind):
         (random.Random(1).randbytes(5000), "not UTF-8 text"),
         (b"a.test\n" + b"x" * (MAX_LINE + 1), "line 2 is longer than 131,072 characters"),
     ],
-    ids=["xlsx", "xls", "two files", "tar", "nested", "UTF-16", "binary", "long line"],
+    ids=["xlsx", "xls", "docx", "wacz", "two files", "tar", "nested", "UTF-16", "binary", "long line"],
 )
 def test_what_is_no_list_is_named(refusal, content, cause):
     assert cause in refusal(content)

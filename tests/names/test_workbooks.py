@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 
+import openpyxl
 import pyarrow as pa
 import pytest
 
@@ -52,6 +53,35 @@ def test_the_sheet_is_the_one_with_a_list_or_else_must_be_named(read, refusal):
     assert refusal(both) == "the sheets 'Old', 'New' each hold names; choose one with --sheet"
     assert read(both, sheet="new") == read(both, sheet="3") == ["b.test"]
     assert refusal(both, sheet="Next").startswith("has no sheet 'Next'; give one of 'Notes', 'Old', 'New'")
+
+
+def hiding(state, **sheets):
+    book = openpyxl.load_workbook(io.BytesIO(xlsx(**sheets)))
+    book["Old"].sheet_state = state
+    book.save(out := io.BytesIO())
+    return out.getvalue()
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_a_hidden_sheet_gives_way(read, caplog, state):
+    both = hiding(state, Old=ROWS[:50], New=[["b.test"]])
+    assert read(both) == ["b.test"]
+    assert "the hidden sheet 'Old' holds names too" in caplog.text
+    assert len(read(both, sheet="Old")) == 50
+
+
+def test_a_hidden_sheet_counts_where_no_other_is_a_list(read, refusal):
+    assert read(hiding("hidden", Cover=[["Our register"]], Old=[["a.test"]])) == ["a.test"]
+    notes = [["About this list"], ["https://ministry.example/lists"], ["Updated monthly"]]
+    assert "choose one with --sheet" in refusal(hiding("hidden", Notes=notes, Old=ROWS[:5]))
+
+
+def test_an_xls_file_that_holds_its_theme_as_a_zip(read):
+    with zipfile.ZipFile(theme := io.BytesIO(), "w") as parts:
+        parts.writestr("[Content_Types].xml", "<Types/>")
+    book = xls(List=[["a.test"]]) + theme.getvalue().ljust(512, b"\0")
+    assert zipfile.is_zipfile(io.BytesIO(book))
+    assert read(book) == ["a.test"]
 
 
 def test_a_list_pasted_into_one_column_is_read_by_its_own_shape(read):

@@ -144,6 +144,33 @@ def read_blocklist(lines: Iterable[str]) -> Iterator[Entry | Invalid]:
                 yield invalid(number, line, error.reason)
 
 
+# The index of a web archive, in CDX. Each line starts with a URL in SURT form, such as `org,example)/about`.
+
+SURT = r"(?:https?://)?\(?([\w-]++(?:,[\w-]++)++),?(?::\d+)?\)"
+_match_surt = re.compile(SURT).match
+
+
+def from_surt(key: str) -> str:
+    """The host of such a key. Any other text stays as it is."""
+    return ".".join(reversed(found[1].split(","))) if (found := _match_surt(key)) else key
+
+
+def is_index(head: Sequence[str]) -> bool:
+    keys = sum(")" in line and bool(_match_surt(line)) for line in head)
+    return keys > 0 and keys * 2 >= len(head)
+
+
+def read_index(lines: Iterable[str]) -> Iterator[Entry | Invalid]:
+    """A line's URL comes before its key, which has lost any `www.`."""
+    for number, line in enumerate(lines, 1):
+        if (words := line.split()) and words[0] != "CDX" and not _is_comment(words[0]):
+            url = words[2] if words[2:] and words[2].startswith(("http://", "https://")) else None
+            try:
+                yield Entry(clean_name(url or from_surt(words[0])), ())
+            except InvalidName as error:
+                yield invalid(number, line, error.reason)
+
+
 # Refuses a file in which nothing, or nearly nothing, is a name.
 
 _LEAST_SHARE, _LEAST_ROWS = 0.1, 20
@@ -151,6 +178,7 @@ _LEAST_SHARE, _LEAST_ROWS = 0.1, 20
 _OTHER_FORMATS = (
     (r"(?i)<!doctype html|<(?:html|head|body|div)\b", "a web page"),
     (r"\A\s*<", "XML"),
+    (r'(?m)^\s*[\[{]*"[^"\n]+": ', "JSON with other text before it"),
     (r"(?m)^(?:Received|Message-ID|MIME-Version): ", "mail"),
     (r"\bfunction\b.*[({]|\b(?:def|var|const) \w+ ?[(=]|#include", "a program"),
 )

@@ -66,6 +66,14 @@ def title_strength(title: str) -> int:
     return int(words == "name" or bool(_mentions_host(words)))
 
 
+def names_its_row(column: SampledColumn) -> bool:
+    """Say whether its title is such as `domain`, `url` or `name`, for one name, and its cells bear that out."""
+    is_titled = column.words == "name" or (
+        title_strength(column.title) == 2 and not column.words.endswith("s")
+    )
+    return is_titled and _has_real_tlds(column)
+
+
 def reverse_labels(name: str) -> str:
     """Turn `com.example.www` into `www.example.com`."""
     return ".".join(reversed(name.strip().split(".")))

@@ -17,11 +17,13 @@ from webcensus.names.entries import (
     ZoneRecord,
     invalid,
     is_blocklist,
+    is_index,
     is_name_like,
     likely_name,
     may_hold_several,
     plausible,
     read_blocklist,
+    read_index,
     split_cell,
 )
 from webcensus.names.layout import (
@@ -121,7 +123,7 @@ def read_list(
         for wanted in filter(None, (column, *keep)):
             lacking(wanted, f"is {kind}, which has no columns; leave out --column and --keep")
 
-    with _opened(path, sheet) as (source, head):
+    with _opened(path, sheet, [column or "", *keep]) as (source, head):
         if lacks and _is_empty(source, head):
             lacking(None, "no usable name: it has no entries")
         elif isinstance(source, Lines) and is_blocklist(head):
@@ -132,6 +134,8 @@ def read_list(
             has_no_columns("a DNS zone")
             mend = "give a zone that delegates names such as example.org: only owners of NS records count"
             yield from plausible(read_zone(chain(head, source.lines), note), (), mend, sparse=True)
+        elif isinstance(source, Lines) and not (column or keep or keep_all) and is_index(head):
+            yield from plausible(read_index(chain(head, source.lines)), head, _MEND, sparse=True)
         else:
             layout, read = _table(source, head, column, keep)
             if lacks and len(layout.titles) == 1:
@@ -194,10 +198,12 @@ def _label(path: Path | str) -> str:
 
 
 @contextlib.contextmanager
-def _opened(path: Path | str, sheet: str | None) -> Iterator[tuple[Lines | RecordTable, list[str]]]:
+def _opened(
+    path: Path | str, sheet: str | None, asked: Sequence[str]
+) -> Iterator[tuple[Lines | RecordTable, list[str]]]:
     """It gives the first lines of a text too, and puts the file's name into each fault."""
     try:
-        with open_table(path, sheet, rate_as_list) as source:
+        with open_table(path, sheet, rate_as_list, asked) as source:
             yield source, _take_head(source.lines) if isinstance(source, Lines) else []
     except ListFault as fault:
         raise InputError(f"{_label(path)}: {fault}") from None

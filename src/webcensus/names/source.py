@@ -3,14 +3,14 @@
 import io
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from webcensus.names.containers.records import Records, RecordTable, is_json, read_json
-from webcensus.names.containers.workbooks import Rate, as_lines, convert, read_sheet
+from webcensus.names.containers.workbooks import Rate, as_lines, check_parts, convert, read_sheet
 from webcensus.names.entries import ListFault
 from webcensus.names.layout import MAX_LINE, Separator
 from webcensus.unpacking import PlainFile, UnpackFault, copy, is_tar, unpack
@@ -29,17 +29,25 @@ class Lines(NamedTuple):
 
 
 @contextmanager
-def open_table(path: Path | str, sheet: str | None, rate: Rate) -> Iterator[Lines | RecordTable]:
-    """`sheet`, or else `rate`, picks the sheet of a workbook. Any fault while it is open is a ListFault."""
+def open_table(
+    path: Path | str, sheet: str | None, rate: Rate, asked: Sequence[str] = ()
+) -> Iterator[Lines | RecordTable]:
+    """`sheet`, or else `rate`, picks the sheet of a workbook. `asked` has the columns that the user gave.
+
+    Any fault while it is open is a ListFault.
+    """
     with _plain(path) as plain, ExitStack() as stack:
         if plain.is_document or plain.head.startswith(_OLD_OFFICE):
-            rows = stack.enter_context(closing(read_sheet(_on_disk(path, plain, stack), sheet, rate)))
+            book = _on_disk(path, plain, stack)
+            if plain.is_document:
+                check_parts(book)
+            rows = stack.enter_context(closing(read_sheet(book, sheet, rate)))
             first = next(rows, [""])
             yield Lines(as_lines(chain([first], rows)), Separator.COMMA if first[1:] else None)
         elif plain.head.startswith(b"PAR1\x15"):
             yield _parquet(_on_disk(path, plain, stack), stack)
         elif is_json(plain.head.decode("utf-8-sig", errors="replace")):
-            yield RecordTable(read_json(_text(plain)))
+            yield RecordTable(read_json(_text(plain)), asked=asked)
         else:
             yield Lines(chain.from_iterable(_split(_text(plain))))
 
@@ -109,7 +117,9 @@ def _split(text: IO[str]) -> Iterator[list[str]]:
 
 
 def _only_file(names: list[str]) -> list[str]:
-    if "datapackage.json" in names and any(name.startswith("archive/") for name in names):
+    if "datapackage.json" in names and any(
+        name.startswith("archive/") or name.endswith(".wacz") for name in names
+    ):
         raise ListFault(_ARCHIVE)
     if len(names) != 1:
         raise ListFault(f"is a zip of {len(names)} files, not one; unpack it and name the lists in it")

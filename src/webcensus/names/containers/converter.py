@@ -38,18 +38,19 @@ def _rows_of(sheet: Any) -> Iterator[list[str]]:
 
 
 def workbook(path: str, sheet: str | None, head: int) -> Iterable[object]:
-    """The rows of a sheet. Without one, each sheet's name and its first rows, unless it is the only sheet."""
-    from python_calamine import CalamineWorkbook, SheetTypeEnum
+    """The rows of a sheet. Without one: each sheet's name, whether it is hidden, and its first rows."""
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     with Path(path).open("rb") as file:  # given a path, the library goes by its extension
         book = CalamineWorkbook.from_filelike(file)
     if sheet is not None:
         return _rows_of(book.get_sheet_by_name(sheet))
-    names = [listed.name for listed in book.sheets_metadata if listed.typ == SheetTypeEnum.WorkSheet]
-    return (
-        (name, list(islice(filter(any, _rows_of(book.get_sheet_by_name(name))), head)) if names[1:] else [])
-        for name in names
-    )
+    sheets = [listed for listed in book.sheets_metadata if listed.typ == SheetTypeEnum.WorkSheet]
+
+    def first_rows(name: str) -> list[list[str]]:  # they are only needed for a choice
+        return list(islice(filter(any, _rows_of(book.get_sheet_by_name(name))), head)) if sheets[1:] else []
+
+    return ((it.name, it.visible != SheetVisibleEnum.Visible, first_rows(it.name)) for it in sheets)
 
 
 def parquet(path: str, columns: list[str] | None, most_rows: int) -> Iterable[object]:

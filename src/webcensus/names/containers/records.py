@@ -8,20 +8,23 @@ A key is known by its path from the top of a record, and arrays on the way count
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import IO, Any
 
-from webcensus.names.entries import ListFault, is_name_like, likely_names
-from webcensus.names.layout import SampledColumn, choose_column
+from webcensus.names.containers.keyed import OWN_KEY, OWN_VALUE, check_depth, find_keying
+from webcensus.names.entries import SURT, ListFault, from_surt, likely_names
+from webcensus.names.layout import SampledColumn, choose_column, names_its_row, title_strength
+from webcensus.progress import log
 
-MAX_DEPTH = 32
 MAX_KEYS = 2000
+_SHALLOW = 3  # deeper keys past MAX_KEYS are details, such as the rarer headers of a response
 _HEAD_RECORDS = 1000
 _HEAD_VALUES = 200_000
 # What a DNS scanner has in these is the answer to a name, and not the name.
 _DNS_SECTIONS = frozenset({"answers", "authorities", "additionals", "trace"})
-_OWN_KEY = "key"  # in an object whose keys are host names
+_INDEX_KEY, _INDEX_URLS = "urlkey", ("url", "uri", "original")  # in an index of a web archive
+_is_url_title = re.compile(r"(?i)ur[il]|origin").search
 
 Key = tuple[str, ...]
 Records = Iterator[tuple[int, Any]]
@@ -31,24 +34,31 @@ Records = Iterator[tuple[int, Any]]
 class RecordTable:
     """It learns the keys from the first records.
 
-    `again` is for a file that can give all its records anew, with only the given top keys.
+    `again` is for a file that can give all its records anew, with only the given top keys. `asked` has the paths of
+    keys that the user gave.
     """
 
-    def __init__(self, records: Records, again: Callable[[list[str]], Records] | None = None) -> None:
-        self._records = _with_titles(records)
+    def __init__(
+        self, records: Records, again: Callable[[list[str]], Records] | None = None, asked: Sequence[str] = ()
+    ) -> None:
+        self._records = records if again else _unkeyed(_as_objects(records), asked)
         self._again = again
         self._head: list[tuple[int, Any]] = []
         self._values: dict[Key, list[tuple[int, str]]] = defaultdict(list)
+        self._depths: dict[Key, int] = {}  # arrays count here
         left = _HEAD_VALUES
         for place, (line, record) in enumerate(islice(self._records, _HEAD_RECORDS)):
             self._head.append((line, record))
-            for key, value in _leaves(record, ()):
-                if (left := left - 1) > 0 or len(self._values[key]) < _HEAD_RECORDS:
-                    self._values[key].append((place, value))
-                if len(self._values) > MAX_KEYS:
+            for key, value, depth in _leaves(record, ()):
+                if key not in self._depths and len(self._depths) >= MAX_KEYS:
+                    if len(key) > _SHALLOW:
+                        continue
                     raise ListFault(
                         f"has more than {MAX_KEYS:,} keys; write only the names, and what to keep"
                     )
+                self._depths.setdefault(key, depth)
+                if (left := left - 1) > 0 or len(self._values[key]) < _HEAD_RECORDS:
+                    self._values[key].append((place, value))
             if left <= 0:
                 break
         self._nested = any(key[1:] or len(values) > len(self._head) for key, values in self._values.items())
@@ -84,12 +94,53 @@ class RecordTable:
         columns = [self.column(at) for at in range(len(self.keys))]
         asked = [column for column in columns if _DNS_SECTIONS.isdisjoint(self.keys[column.index])]
         columns = asked if any(column.found for column in asked) else columns
+        for subject in [column for column in columns if self._is_subject(column)]:
+            columns = [column for column in columns if not self._is_detail(column, subject)]
+        varied = columns
         if self._nested:
             # Such records repeat much: the log that each certificate is from, or the address of the whole document.
             variety = max(len(set(column.found)) for column in columns)
             few = min(max(1, len(self._head) // 10), variety // 3)
-            columns = [column for column in columns if len(set(column.found)) > few] or columns
-        return choose_column(columns)
+            varied = [column for column in columns if len(set(column.found)) > few] or columns
+        chosen = choose_column(varied)
+        if twin := next((column for column in columns if self._is_twin(column, chosen)), None):
+            log.warning(
+                f"the names are taken from {chosen.label!r}; --column would read those of {twin.label!r}"
+            )
+        return chosen
+
+    def _is_twin(self, column: SampledColumn, chosen: SampledColumn) -> bool:
+        """Whether it is a second list in one document, beside the chosen one."""
+        key, own = self.keys[column.index], self.keys[chosen.index]
+        return (
+            len(self._head) == 1
+            and (len(key), self._depths.get(key)) == (len(own), self._depths.get(own))
+            and (key[-1:] == own[-1:] or self._depths[key] > len(key) == 1)
+            and not set(column.found) <= set(chosen.found)
+        )
+
+    def _is_subject(self, column: SampledColumn) -> bool:
+        """Whether it has the name that each of its objects is about. An envelope's own address is always the same."""
+        values = len(self._values[self.keys[column.index]])
+        return (
+            (column.title == OWN_KEY or names_its_row(column))
+            and len(column.found) >= 0.8 * values
+            and (len(set(column.found)) > max(1, values // 10) or (values == 1 and column.words == "domain"))
+        )
+
+    def _is_detail(self, column: SampledColumn, subject: SampledColumn) -> bool:
+        """Whether it only describes `subject`, as a site's links or its mail servers do, and lists no names itself."""
+        key, own = self.keys[column.index], self.keys[subject.index]
+        below = key[len(own) - 1 :]
+        if key[: len(own) - 1] != own[:-1] or key == own or not below or below[0] == OWN_VALUE:
+            return False
+        if len(subject.found) == 1:  # it may be an envelope, whose list would lie near its top
+            return len(below) >= _SHALLOW
+        is_deeper = self._depths[key] > self._depths[own] or own[-1] == OWN_KEY
+        titles = [below[0], *(part for part in below if part.endswith("s"))]
+        lists_names = any(title_strength(title) == 2 and not _is_url_title(title) for title in titles)
+        with_subject, with_detail = (len({place for place, _ in self._values[it]}) for it in (own, key))
+        return is_deeper and not lists_names and with_subject * 2 > with_detail
 
     def rows(self, column: int, kept: Sequence[int | None]) -> Iterator[tuple[int, list[str]]]:
         """Each row's cells are its name's, and then the kept ones."""
@@ -106,7 +157,7 @@ class RecordTable:
                 yield line, ["", *cells, "(no such key)"]
 
 
-def _with_titles(records: Records) -> Records:
+def _as_objects(records: Records) -> Records:
     """Arrays of cells become objects. The first array has their titles, unless it has a name."""
     titles: list[str] | None = None
     for line, record in records:
@@ -117,46 +168,67 @@ def _with_titles(records: Records) -> Records:
                 if titles:
                     continue
             record = {titles[at] if at < len(titles) else str(at + 1): cell for at, cell in enumerate(record)}
-        yield line, record
-
-
-def _items(value: Any) -> Iterable[Any] | None:
-    """What an array holds. An object whose keys are host names is an array of objects, each with its key."""
-    if isinstance(value, list):
-        return value
-    if isinstance(value, dict) and "." in next(iter(value), ""):
-        first = list(islice(value, 20))
-        if sum(map(is_name_like, first)) >= 0.8 * len(first):
-            return (
-                {**item, _OWN_KEY: key} if isinstance(item, dict) else {_OWN_KEY: key, "value": item}
-                for key, item in value.items()
+        if isinstance(record, dict) and _INDEX_KEY in record:
+            # The key has lost its `www.`, so it comes last.
+            record["url"] = next(
+                filter(None, map(record.get, _INDEX_URLS)), from_surt(_text(record[_INDEX_KEY]))
             )
-    return None
+        if numbers := _row_numbers(record):
+            yield from ((line, {title: cells[row] for title, cells in record.items()}) for row in numbers)
+        else:
+            yield line, record
 
 
-def _leaves(value: Any, key: Key, depth: int = 0) -> Iterator[tuple[Key, str]]:
-    _check(depth)
-    if (items := _items(value)) is not None:
-        for item in items:
+def _row_numbers(record: Any) -> Sequence[str]:
+    """Those of a table that is written column by column, as by pandas: `{"domain": {"0": "a.test"}}`."""
+    first = next(iter(record.values()), None) if isinstance(record, dict) else None
+    if not isinstance(first, dict) or not all(
+        row.isdecimal() and not isinstance(first[row], dict) for row in first
+    ):
+        return ()
+    return (
+        list(first)
+        if all(isinstance(it, dict) and it.keys() == first.keys() for it in record.values())
+        else ()
+    )
+
+
+def _unkeyed(records: Records, asked: Sequence[str]) -> Records:
+    head: list[tuple[int, Any]] = []
+    values = 0
+    while len(head) < _HEAD_RECORDS and values < _HEAD_VALUES and (item := next(records, None)):
+        head.append(item)
+        values += sum(1 for _ in islice(_leaves(item[1], ()), _HEAD_VALUES))
+    words = {word for path in asked if not path.isdecimal() for word in (path, *path.split("."))}
+    keying = find_keying([record for _, record in head], {word.strip().casefold() for word in words})
+    records = chain(head, records)
+    return ((line, keying.unkeyed(record)) for line, record in records) if keying else records
+
+
+def _leaves(value: Any, key: Key, depth: int = 0) -> Iterator[tuple[Key, str, int]]:
+    check_depth(depth)
+    if isinstance(value, list):
+        for item in value:
             yield from _leaves(item, key, depth + 1)
     elif isinstance(value, dict):
         for name, item in value.items():
             yield from _leaves(item, (*key, name), depth + 1)
     else:
-        yield key, _text(value)
+        yield key, _text(value), depth
 
 
 def _values_at(
     value: Any, path: Key, holders: tuple[Mapping[str, Any], ...], depth: int = 0
 ) -> Iterator[tuple[str, tuple[Mapping[str, Any], ...]]]:
     """Each value at the end of `path`, with the objects on the way to it."""
-    _check(depth)
-    if not path and not isinstance(value, dict | list):
-        yield _text(value), holders
-    elif (items := _items(value)) is not None:
-        for item in items:
+    check_depth(depth)
+    if isinstance(value, list):
+        for item in value:
             yield from _values_at(item, path, holders, depth + 1)
-    elif path and isinstance(value, dict) and path[0] in value:
+    elif not isinstance(value, dict):
+        if not path:
+            yield _text(value), holders
+    elif path and path[0] in value:
         yield from _values_at(value[path[0]], path[1:], (*holders, value), depth + 1)
 
 
@@ -177,11 +249,6 @@ def _text(value: Any) -> str:
     return "" if value in (None, {}, []) else str(value).lower()
 
 
-def _check(depth: int) -> None:
-    if depth > MAX_DEPTH:
-        raise ListFault(f"has records that are nested more than {MAX_DEPTH} deep; flatten them")
-
-
 # The records of JSON text, one at a time: the items of an array, or values that follow each other.
 #
 # The second covers JSON lines, the indented stream that `jq` prints, and a CDXJ index, whose lines have a key and a
@@ -192,7 +259,7 @@ MAX_VALUES = 2_000_000  # of one record
 _BLOCK = 2**18
 _LONGEST_WORD = 16  # such as `-Infinity` or an escape, which the end of a block may cut
 
-_CDXJ_KEY = r"(?:[!@].*\n\s*)*+[^\s{\[]\S*+ \d{4,17}+ (?=\{)"
+_CDXJ_KEY = rf"(?:[!@].*\n\s*)*+(?=[^\s{{\[]\S*+ \d{{4}}|{SURT})(?P<key>\S++)(?: [\w:.-]++){{0,2}} (?=\{{)"
 _starts_json = re.compile(rf'\s*(?:\{{\s*["}}]|\[\s*["{{\[\]]|{_CDXJ_KEY})').match
 _skip_to_value = re.compile(rf"[\s\ufeff\x1e]*+(?:{_CDXJ_KEY})?").match
 _skip_space = re.compile(r"\s*").match
@@ -209,7 +276,8 @@ def read_json(text: IO[str]) -> Iterator[tuple[int, object]]:
     cursor = _Cursor(text)
     while first := cursor.peek(top=True):
         if first != "[":
-            yield cursor.line, cursor.value()
+            line, value = cursor.line, cursor.value()
+            yield line, value | {_INDEX_KEY: cursor.key} if cursor.key and isinstance(value, dict) else value
             continue
         cursor.step()
         while cursor.peek() != "]":
@@ -226,6 +294,7 @@ class _Cursor:
 
     def __init__(self, text: IO[str]) -> None:
         self.line = 1
+        self.key: str | None = None  # that of the CDXJ line which the cursor is in
         self._text, self._held, self._at = text, "", 0
 
     def peek(self, *, top: bool = False) -> str:
@@ -236,6 +305,7 @@ class _Cursor:
             # A CDXJ line's key is told only from the whole of it.
             if len(self._held) - space.end() > _BLOCK // 2 or not self._read_more():
                 self._move_to(space.end())
+                self.key = space["key"] if top else None
                 return self._held[self._at : self._at + 1]
 
     def step(self) -> None:

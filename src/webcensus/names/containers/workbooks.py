@@ -18,13 +18,13 @@ from typing import Any
 
 from webcensus.names.containers import converter
 from webcensus.names.entries import ListFault
+from webcensus.progress import log
 
 MAX_MEMORY = 2**30
 MAX_SECONDS = 60  # of CPU, and one more for each 100 kB of the file
 MAX_GROWTH = 1000  # the rows, as text, may be this many times the file's size
 MAX_UNPACKED = 2**30
 _HEAD_ROWS = 200
-_WORKBOOK_PARTS = ("xl/workbook.xml", "xl/workbook.bin")
 _FREE_BYTES = 64 * 2**20
 _MAX_BATCH = 64 * 2**20
 _TOO_LARGE = 3
@@ -65,7 +65,8 @@ def convert(kind: str, path: Path, **arguments: object) -> Generator[Any, None, 
             said.seek(0)
             cause = "".join(said.read().decode(errors="replace").strip().splitlines()[-1:])[:200]
             raise ListFault(
-                f"is damaged, truncated or locked with a password ({cause}); copy it again, or save it as CSV"
+                f"is no spreadsheet, or is damaged, truncated or locked with a password ({cause}); "
+                "copy it again, or save it as CSV"
             )
 
 
@@ -79,32 +80,27 @@ class SeveralSheets(ListFault):
 
 def read_sheet(path: Path, wanted: str | None, rate: Rate) -> Generator[list[str], None, None]:
     """The rows from the first on, all of one width."""
-    if zipfile.is_zipfile(path):
-        _check_zip(path)
-    heads = dict(convert("workbook", path, sheet=None, head=0 if wanted else _HEAD_ROWS))
-    if not heads:
+    sheets = list(convert("workbook", path, sheet=None, head=0 if wanted else _HEAD_ROWS))
+    if not sheets:
         raise ListFault("is a workbook with no sheet of cells; give another file")
     if wanted:
-        name = _named(list(heads), wanted)
+        name = _named([name for name, _, _ in sheets], wanted)
     else:
-        name = _evident({sheet: rate(list(as_lines(rows))) for sheet, rows in heads.items()})
+        ratings = {name: rate(list(as_lines(rows))) for name, _, rows in sheets}
+        name = _evident(ratings, {name for name, is_hidden, _ in sheets if is_hidden})
     yield from convert("workbook", path, sheet=name, head=0)
 
 
-def _check_zip(path: Path) -> None:
+def check_parts(path: Path) -> None:
     """The library stops at a sheet's last cell, which is before the checksum."""
     try:
         with zipfile.ZipFile(path) as parts:
-            names = set(parts.namelist())
             if sum(part.file_size for part in parts.infolist()) > MAX_UNPACKED:
                 raise ListFault(f"unpacks to more than {MAX_UNPACKED >> 30} GiB; save the sheet as CSV")
             if damaged := parts.testzip():
                 raise ListFault(f"is damaged in its part {damaged}; copy it again")
-            is_ods = "mimetype" in names and b"spreadsheet" in parts.open("mimetype").read(100)
     except (RuntimeError, ValueError) as error:  # encrypted, or an unknown method
         raise ListFault(f"is damaged, or locked with a password ({error}); save it again") from None
-    if not is_ods and names.isdisjoint(_WORKBOOK_PARTS):
-        raise ListFault("is an office document, but no spreadsheet; save its names as text or CSV")
 
 
 def _named(names: Sequence[str], wanted: str) -> str:
@@ -118,9 +114,21 @@ def _named(names: Sequence[str], wanted: str) -> str:
     )
 
 
-def _evident(ratings: dict[str, int]) -> str:
+def _evident(ratings: dict[str, int], hidden: set[str]) -> str:
+    """What the user sees comes first. A hidden sheet is often an old copy, or the choices of a menu."""
     top = max(ratings.values())
-    best = [name for name, rating in ratings.items() if rating == top]
+    shown = max((rating for name, rating in ratings.items() if name not in hidden), default=0)
+    best = [
+        name
+        for name, rating in ratings.items()
+        if rating == top or (rating == shown > 0 and name not in hidden)
+    ]
+    if shown == top and (seen := [name for name in best if name not in hidden]):
+        if top and (unseen := [name for name in best if name in hidden]) and not seen[1:]:
+            log.warning(
+                f"the hidden sheet {unseen[0]!r} holds names too, and is left out; --sheet would read it"
+            )
+        best = seen
     if top and best[1:]:
         raise SeveralSheets(f"the sheets {_listed(best)} each hold names; choose one with --sheet")
     return best[0]
