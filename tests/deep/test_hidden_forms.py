@@ -1,4 +1,4 @@
-"""Databases that a crawl used to miss: behind like links, behind a cookie, and inside a form around the page."""
+"""Databases that a crawl used to miss: behind like links, a cookie or a script, and inside a form around the page."""
 
 import pytest
 
@@ -50,6 +50,13 @@ def crawled(tmp_path_factory):
     sites["detour.test"] = Site(
         with_cookie(page("Detour", CATALOGUE), redirect("/enter", 302)),
         routes={"/enter": setting_cookie(redirect("/", 302))},
+    )
+    sites["clicked.test"] = Site(
+        page("Town", """<button onclick="window.location='/catalogue'">Books</button>"""),
+        routes={"/catalogue": page("Books", CATALOGUE)},
+    )
+    sites["shadow.test"] = Site(
+        page("Town", f"<div><template shadowrootmode=open>{CATALOGUE}</template></div>")
     )
     sites["wrapped.test"] = Site(page("Town", wrapped(LOGIN, LOGIN_BUTTON, BOOKS)))
     world, folder = World(), tmp_path_factory.mktemp("hidden")

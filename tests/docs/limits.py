@@ -13,7 +13,7 @@ from webcensus.names.containers import records as jsontext
 from webcensus.net import dns, messages, robots
 from webcensus.observe.archives import sources
 from webcensus.observe.visit import browser, front, redirects
-from webcensus.page import outline, parsed, tree, urls
+from webcensus.page import outline, parsed, shadow, tree, urls
 from webcensus.page.forms import markup as form_markup
 from webcensus.survey import networks
 
@@ -100,6 +100,7 @@ def page_limits():
     return table(
         ("tags, and so their nesting", tree.MAX_TAGS, "the page is read up to there"),
         ("unclosed formatting tags × all tags", tree.MAX_REOPENED, "the page is read up to there"),
+        ("shadow trees", shadow.MAX_SHADOW_ROOTS, "the rest are not read"),
         ("characters of text", parsed.MAX_TEXT, "the rest is not in the content fingerprint"),
         ("characters of a title", read.MAX_TITLE_LENGTH, "cut"),
         ("characters of a banner", banner.MAX_LENGTH, "the rest is not parsed"),

@@ -18,6 +18,51 @@ def test_links():
     )
 
 
+GO = "<script>function go(to) { location.href = '/' + to }</script>"
+
+
+@pytest.mark.parametrize(
+    ("html", "links"),
+    [
+        ("""<div onclick="window.location='/c'">Books</div>""", {"c": "Books"}),
+        (
+            """<input type=button value=Books onClick="self.location.assign('c'); return false">""",
+            {"c": "Books"},
+        ),
+        ("""<b onmousedown="if (a) top.location.href = 'c?' + 'd'">Books</b>""", {"c?d": "Books"}),
+        ("""<a href="JavaScript:void(window.open('c', 'new'))">Books</a>""", {"c": "Books"}),
+        (
+            f"""{GO}<b onclick="go('c')">Books</b><a href="javascript:go('d')">Maps</a>""",
+            {"c": "Books", "d": "Maps"},
+        ),
+        ("""<b data-to-page=c onclick="location = this.dataset.toPage">Books</b>""", {"c": "Books"}),
+        ("""<b data-to=c onclick="location = this.getAttribute('data-to')">Books</b>""", {"c": "Books"}),
+        ("<table><tr data-href=c><td>Books", {"c": "Books"}),
+        ("<select onchange=jump(this)><option value=0>Go<option value=/c>Books", {"c": "Books"}),
+        ("<script>b.onclick = function () { location = 'c' }</script>", {"c": ""}),
+        ("<script>b.addEventListener('click', () => { location = 'c' })</script>", {"c": ""}),
+        ("<script>$(function () { $('b').click(function () { location = 'c' }) })</script>", {"c": ""}),
+        ("""<b onclick="if (confirm('Sure?')) location = '/drop'">x</b>""", {}),
+        ("""<b data-href=/drop data-method=post>x</b><b onclick="track('/c'); location = next">x</b>""", {}),
+        ("""<b onclick="this.form.submit()">x</b><b onclick="location = '#top'">x</b>""", {}),
+        ("<select onchange=form.submit()><option value=/c>Books", {}),
+        (
+            f"""<b onclick="{"(" * 500}location = 'c'{")" * 500}">x</b><b onclick="location = 'd'">y</b>""",
+            {"d": "y"},
+        ),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_links_that_scripts_make(html, links):
+    found = read_outline(html.encode(), URL).links
+    assert {link.url.removeprefix(URL): link.text for link in found} == links
+
+
+def test_a_scripts_link_is_not_followed_where_the_page_forbids_it():
+    body = b"""<meta name=robots content=nofollow><b onclick="location='c'"></b><script>open('d')</script>"""
+    assert [link.nofollow for link in read_outline(body, URL).links] == [True, True]
+
+
 @pytest.mark.parametrize(
     ("meta", "header", "nofollow"),
     [
@@ -32,7 +77,9 @@ def test_links():
     ],
 )
 def test_a_page_forbids_following(meta, header, nofollow):
-    outline = read_outline(f"<meta {meta}><a href=x>x</a>".encode(), URL, headers=[("X-Robots-Tag", header)])
+    outline = read_outline(
+        f"<html><meta {meta}><a href=x>x</a>".encode(), URL, headers=[("X-Robots-Tag", header)]
+    )
     assert outline.links[0].nofollow is nofollow
 
 

@@ -26,7 +26,7 @@ def test_elements_leave_out_attributes_text_comments_and_template_contents():
         "<!doctype html><P class=x>hi<!-- <i> --><template><b><template><u></template></b></template>"
         "<svg><foreignObject/></svg><div><template shadowrootmode=open><i></i></template></div>"
     )
-    assert page.elements == "html head body p template svg foreignobject div template"
+    assert page.elements == "html head body p template svg foreignobject div i"
     assert page.structure == hashlib.md5(page.elements.encode()).hexdigest()
 
 

@@ -55,8 +55,8 @@ RECORDS = [
             more="Content-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n",
         ),
     ),
-    record("http://f1.test/", response(b"<frameset><frame src='http://deep.test/a'>")),
-    record("http://f2.test/", response(b"<frameset><frame src='http://both.test/'>")),
+    record("http://f1.test/", response(b"<html><frameset><frame src='http://deep.test/a'>")),
+    record("http://f2.test/", response(b"<html><frameset><frame src='http://both.test/'>")),
     record("dns:deep.test", b"20240506070809"),
 ]
 PACKINGS = {

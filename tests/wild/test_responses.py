@@ -72,7 +72,7 @@ for label, route in AS_IN_CHROMIUM.items():
     CASES.add(label, route)
 CASES.add("brotli", with_headers(b"Content-Encoding: br\r\n", BROTLI))
 CASES.add("zstd", with_headers(b"Content-Encoding: zstd\r\n", ZSTD))
-CASES.add("wrong-type", Response(200, PAGE, [("Content-Type", "text/plain")]))
+CASES.add("wrong-type", Response(200, PAGE, [("Content-Type", "text/plain")]), outcome="ok", title=None)
 CASES.add("nul", with_headers(b"X-A: a\0b\r\n"))
 CASES.add("all-sloppy", Site(Raw(b"\n" + with_headers(b"stray\r\n").data), robots=with_headers(b"stray\r\n")))
 CASES.add(

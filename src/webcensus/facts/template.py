@@ -24,7 +24,7 @@ class Template(NamedTuple):
 
 
 @titled(template="Template")
-@fact(needs="page", label={"shell": SHELL_HEADING}, version="1")
+@fact(needs="page", label={"shell": SHELL_HEADING}, version="2")
 def template(site: Observation) -> Template | None:
     """A page that came with an error's status has none."""
     if not 200 <= (site.status or 200) < 300:

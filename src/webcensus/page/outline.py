@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 
 from webcensus.page.forms.form import Form
 from webcensus.page.forms.markup import MAX_LABEL_LENGTH, attributes, shown_text
 from webcensus.page.forms.read import read_forms
 from webcensus.page.parsed import Headers, Parsed, parse
 from webcensus.page.scripts.effects import MAX_NOTICE_LINKS, onward_of
+from webcensus.page.scripts.links import scripted_links
 from webcensus.page.tree import Tree, is_hidden
 from webcensus.page.urls import resolve_url
 
@@ -51,11 +52,11 @@ def read_outline(body: bytes, url: str, *, headers: Headers = ()) -> Outline:
     page = parse(body, url, headers)
     outline = Outline(
         title=page.tree.title() or "",
-        links=_links(page, _forbids_following(page.tree, page.headers)),
+        links=_links(page, url, _forbids_following(page.tree, page.headers)),
         frames=_frames(page, url),
         frames_only=bool(page.tree.frame_sources()),
         refresh=page.refresh,
-        forms=read_forms(page, body, url),
+        forms=read_forms(page, page.tree.source, url),
         encoding=page.encoding,
     )
     if outline.refresh or outline.frames_only or len(links := page.tree.link_hrefs()) > MAX_NOTICE_LINKS:
@@ -64,13 +65,21 @@ def read_outline(body: bytes, url: str, *, headers: Headers = ()) -> Outline:
     return replace(outline, refresh=onward_of(page, url, page.tree.visible_text(), links).target)
 
 
-def _links(page: Parsed, forbidden: bool) -> tuple[Link, ...]:
+def _links(page: Parsed, page_url: str, forbidden: bool) -> tuple[Link, ...]:
     links: dict[str, Link] = {}
-    for anchor in page.tree.document.select("a[href], area[href]"):
-        url = page.resolve(anchor.attr("href") or "")
+    anchors = (
+        (anchor, anchor.attr("href") or "") for anchor in page.tree.document.select("a[href], area[href]")
+    )
+    own = resolve_url(page_url, "")
+    for anchor, reference in chain(anchors, scripted_links(page.tree, own) if own else ()):
+        url = page.resolve(reference)
         if url is None or len(url) > MAX_URL_LENGTH or (url not in links and len(links) == MAX_LINKS):
             continue
-        text = f"{shown_text(anchor)} {attributes(anchor, 'alt', 'title', 'aria-label')}".strip()
+        if anchor is None:
+            links.setdefault(url, Link(url, "", forbidden))
+            continue
+        captions = ("value",) if anchor.tag == "input" else ()
+        text = f"{shown_text(anchor)} {attributes(anchor, *captions, 'alt', 'title', 'aria-label')}".strip()
         nofollow = forbidden or "nofollow" in _tokens(anchor.attr("rel") or "")
         if earlier := links.get(url):
             text = earlier.text if text in earlier.text else f"{earlier.text} {text}".strip()

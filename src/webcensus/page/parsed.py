@@ -3,11 +3,15 @@
 Visits, imports, crawls and sizing all begin with `parse`.
 """
 
+import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from html import escape
 from typing import NamedTuple
 
-from webcensus.page.tree import Tree, encoding_named
+from webcensus.page import xml
+from webcensus.page.body_types import BodyType, type_of
+from webcensus.page.tree import Tree, decoded, encoding_named
 from webcensus.page.urls import UTF_8, output_encoding, refresh_target, resolve_url
 
 MAX_TEXT = 100_000
@@ -16,7 +20,6 @@ MAX_SEARCHED = 6000
 
 Headers = Iterable[tuple[str, str]] | Mapping[str, str]
 
-_CHARSET = re.compile(r""";\s*charset=["']?([\w.:-]{1,40})""", re.IGNORECASE | re.ASCII)
 _INVISIBLE = re.compile("[\ufeff\u200b]|ï»¿")  # a byte order mark from an included file, also as Latin-1
 _MARKDOWN_LINK = re.compile(r"\]\(([^()\n]{0,2000})\)")
 _MARKDOWN_HEADING = re.compile(r"^# +(.+)|^(.+)\n={3,}$", re.MULTILINE)
@@ -34,6 +37,10 @@ class Parsed(NamedTuple):
     """The other URL to which a refresh soon leads."""
     reloads: bool
     """Whether a refresh soon leads to the page itself."""
+    markup: bytes
+    """The body if it is HTML or XML, and else nothing: code that a text only quotes is not the page's."""
+    file: str | None
+    """The digest of a body that is no text, such as a PDF or a picture."""
 
     def resolve(self, reference: str) -> str | None:
         return resolve_url(self.base, reference, self.encoding)
@@ -42,21 +49,39 @@ class Parsed(NamedTuple):
 def parse(body: bytes, url: str, headers: Headers) -> Parsed:
     """Any bytes are a page: this does not raise on them."""
     fields = list(headers.items() if isinstance(headers, Mapping) else headers)
-    charset, directives = None, []
-    for name, value in fields:
-        match name.lower():
-            case "content-type" if (found := _CHARSET.search(value)) and encoding_named(found[1]):
-                charset = found[1]  # the last one counts
-            case "refresh":  # acted on before the document, and so before its <base>, has arrived
-                directives.append((value, url, UTF_8))
-    tree = Tree(body, charset)
-    encoding = output_encoding(tree.document.encoding)
+    body_type, charset = type_of(body, fields)
+    tree, encoding = _document(body, body_type, charset)
+    encoding = output_encoding(encoding)
+    # These are acted on before the document, and so before its <base>, has arrived.
+    refreshes = (value for name, value in fields if name.lower() == "refresh")
+    directives = [(value, url, UTF_8) for value in refreshes if body_type is not BodyType.DOWNLOAD]
     href = tree.base_href()
     base = (href and resolve_url(url, href, encoding)) or url
     directives += [(text, base, encoding) for text in tree.refresh_directives()]
     target = refresh_target(url, directives)
     reloads = target is not None and target == resolve_url(url, "")
-    return Parsed(tree, fields, base, encoding, None if reloads else target, reloads)
+    markup = body if body_type in (BodyType.HTML, BodyType.XML) else b""
+    is_file = body and body_type in (BodyType.MEDIA, BodyType.DOWNLOAD)
+    file = hashlib.blake2b(body, digest_size=16).hexdigest() if is_file else None
+    return Parsed(tree, fields, base, encoding, None if reloads else target, reloads, markup, file)
+
+
+def _document(body: bytes, body_type: BodyType, charset: str | None) -> tuple[Tree, str | None]:
+    """The tree, and the encoding of the body. Plain text gives a tree of nothing but text, and a file an empty one."""
+    match body_type:
+        case BodyType.HTML:
+            tree = Tree(body, charset)
+            return tree, tree.document.encoding
+        case BodyType.XML:
+            declared = encoding_named(xml.declared_encoding(body) or UTF_8)
+            text, encoding = decoded(body, charset or output_encoding(declared))
+            source = xml.as_html(text)
+        case BodyType.TEXT:
+            text, encoding = decoded(body, charset)
+            source = escape(text[: MAX_TEXT * 2], quote=False)
+        case _:
+            source, encoding = "", UTF_8
+    return Tree(source.encode(), UTF_8), encoding
 
 
 class VisibleContent(NamedTuple):
@@ -79,9 +104,12 @@ class VisibleContent(NamedTuple):
 
 
 def visible_content(
-    tree: Tree, title: str, links: list[str], *, elements: int, is_markup: bool
+    page: Parsed, title: str, links: list[str], *, elements: int, is_markup: bool
 ) -> VisibleContent:
     """This takes the tree apart, so it is the last question to ask of it."""
+    if page.file:  # only its bytes tell it from another
+        return VisibleContent("", (), "", (), media=(page.file,))
+    tree = page.tree
     if not is_markup:
         return _plain_content(tree.visible_text()[:MAX_TEXT])
     # Lines cost more than bare text, and matter only where phrases are looked for.

@@ -1,4 +1,4 @@
-"""The parsed page. This is the only module that calls the HTML parser."""
+"""The parsed page. This is the only module that has the HTML parser build a tree."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,6 +11,8 @@ import turbohtml
 import turbohtml.detect
 from numpy.typing import NDArray
 from turbohtml import Document, Element, Namespace, Text
+
+from webcensus.page.shadow import settle_templates
 
 MAX_TAGS = 200_000
 # The standard has each paragraph open anew all the <b>, <font> and the like that were left unclosed.
@@ -81,9 +83,9 @@ _MEDIA = (
 )
 _JAVASCRIPT = re.compile(r"|module|(?:text|application)/(?:x-)?(?:java|ecma|j)script.*")
 _DIALOGS = "dialog:not([open]), [role$=dialog], [class*=modal i], [id*=modal i], [class*=popup i], [hidden]"
-_NO_TEXT = "script, style, noscript, noframes, title, iframe"
 _SCRIPT_FILES = "script:is([src], :empty, [data-src])"
 _LINKED_FILES = "link:is([rel~=stylesheet i], [rel~=preload i], [rel~=modulepreload i])"
+_NO_TEXT = "script, style, noscript, noframes, noembed, datalist, title, iframe"
 
 
 class Marks(NamedTuple):
@@ -98,14 +100,14 @@ class Marks(NamedTuple):
 
 
 class Tree:
-    """One document, without its template contents, and the questions that a survey asks of it."""
+    """One document, with its shadow trees and no other templates, and the questions that a survey asks of it."""
 
     def __init__(self, body: bytes, charset: str | None, *, scripting: bool = False) -> None:
-        self._body = body
+        self.source = body
         self._charset = charset
         # Kept by `visible_text`, which takes them out of the tree.
         self._iframes: list[Element] = []
-        self._scripts: list[Element] = []
+        self._scripts: list[Element] | None = None
         self.document: Document = turbohtml.parse(
             bounded(body),
             encoding=charset,
@@ -114,9 +116,7 @@ class Tree:
             scripting=scripting,
             allow_declarative_shadow_roots=False,
         )
-        for template in self.document.select("template"):
-            if template.namespace is Namespace.HTML:
-                template.clear()
+        settle_templates(self.document)
 
     def elements(self) -> str:
         # select() builds its list in C, and is the quickest of the parser's walks. SVG has camelCase names.
@@ -168,13 +168,13 @@ class Tree:
 
     def script_sources(self) -> list[str]:
         """The `src` of each script, which is empty for an inline one."""
-        return [script.attr("src") or "" for script in self._scripts]
+        return [script.attr("src") or "" for script in self._script_elements()]
 
     def inline_scripts(self) -> list[str]:
         """The code that a browser runs as the page loads: each inline script, and then the body's `onload`."""
         code = [
             script.text
-            for script in self._scripts
+            for script in self._script_elements()
             if "src" not in script.attrs
             and _JAVASCRIPT.fullmatch((script.attr("type") or "").strip().lower())
         ]
@@ -183,7 +183,7 @@ class Tree:
 
     def visible_text(self, *, in_lines: bool = True) -> str:
         """The text of the body. What holds no such text is removed from the tree for good."""
-        self._scripts = self.document.select("script")
+        self._script_elements()
         body = self.document.select_one("body")
         if body is None:
             return ""
@@ -220,12 +220,17 @@ class Tree:
             return True
         return any("url(" in style.text for style in self.document.select("style"))
 
+    def _script_elements(self) -> list[Element]:
+        if self._scripts is None:
+            self._scripts = self.document.select("script")
+        return self._scripts
+
     def _with_scripting(self) -> "Tree":
         # Without scripting, a <noscript> in the head ends at its first <img>, <p> or <iframe>, and the rest
         # spills into the body. Only a second parse tells what was inside it; few pages get this far.
         if self.document.select_one("noscript") is None:
             return self
-        return Tree(self._body, self._charset, scripting=True)
+        return Tree(self.source, self._charset, scripting=True)
 
     def _lone_iframes(self) -> list[Element]:
         body = self.document.select_one("body")
@@ -286,6 +291,13 @@ def encoding_named(label: str) -> str | None:
 def decode(data: bytes, encoding: str) -> str:
     """Decode as the Encoding standard does. Importing `turbohtml.detect` registers these codecs."""
     return data.decode(f"whatwg-{encoding}")
+
+
+def decoded(body: bytes, charset: str | None) -> tuple[str, str]:
+    """A text that is not HTML, and its encoding: by its byte order mark, or else the charset, or else a guess."""
+    without_tags = body.replace(b"<", b" ")  # or a <meta> that it quotes would count
+    encoding = turbohtml.parse(without_tags, encoding=charset, detect_encoding=True).encoding or "UTF-8"
+    return decode(body, encoding).removeprefix("\ufeff"), encoding
 
 
 def is_hidden(iframe: Element) -> bool:

@@ -60,7 +60,7 @@ class Page:
     script: Onward = field(repr=False, compare=False)
     marks: Marks = field(repr=False, compare=False)
     response: tuple[bytes, str, list[tuple[str, str]]] = field(repr=False, compare=False)
-    """Its body, URL and headers."""
+    """Its markup, URL and headers."""
 
     @cached_property
     def forms(self) -> "tuple[Form, ...]":
@@ -82,7 +82,11 @@ def read_page(body: bytes, url: str, *, status: int = 200, headers: Headers = ()
     links = tree.link_hrefs()
     host = host_of(url) or ""
     is_markup = not _NO_MARKUP.fullmatch(elements)
-    visible = visible_content(tree, title or "", links, elements=elements.count(" ") + 1, is_markup=is_markup)
+    visible = visible_content(
+        parsed, title or "", links, elements=elements.count(" ") + 1, is_markup=is_markup
+    )
+    if status < 400:  # a wall or a gateway may refuse in plain text or JSON
+        body = parsed.markup
     category, evidence = judge(visible, body, url, host, status, fields)
     script = Onward() if frames else onward_of(parsed, url, visible.text, links)
     if category is not Category.CONTENT and visible.elements > _FEW_ELEMENTS and tree.drop_dialogs():
@@ -116,7 +120,7 @@ def read_page(body: bytes, url: str, *, status: int = 200, headers: Headers = ()
         wording=wording,
         script=script,
         marks=marks,
-        response=(body, url, fields),
+        response=(parsed.markup, url, fields),
     )
 
 

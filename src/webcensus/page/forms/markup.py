@@ -240,7 +240,8 @@ def _adopt_strays(walk: _FormsWalk, body: bytes) -> None:
         if not opens and token.type is not TokenType.END_TAG:
             continue
         if token.tag == "template":
-            templates = max(0, templates + (1 if opens else -1))
+            if templates or token.attr("shadowrootmode") is None:  # a shadow tree is part of the page
+                templates = max(0, templates + (1 if opens else -1))
         elif templates:
             continue
         elif token.tag == "form" and not opens:

@@ -9,7 +9,7 @@ own URL.
 import base64
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -20,6 +20,7 @@ from webcensus.page.scripts.tokens import HEADED, Bracketed, Quoted, Token, is_n
 from webcensus.page.urls import MAX_DELAY_SECONDS, MAX_RELOAD_SECONDS, resolve_url
 
 MAX_CODE = 30_000  # characters; more is an application
+_MAX_HANDLER_CODE = 100_000  # of all of a page's handlers, with the scripts that they call
 _MAX_DEPTH = 60
 _MAX_TERMS = 40  # of an expression whose value is wanted
 _MAX_VALUE = 8000
@@ -74,22 +75,46 @@ def effects_of(scripts: Iterable[str], url: str) -> Effects:
     return walk.effects
 
 
-class _ScriptWalk:
+class Clicks:
+    """Where the scripts of the page at `url` can send a visitor who acts. This walk enters every handler."""
+
     def __init__(self, url: str) -> None:
+        self._walk = _ScriptWalk(url, acts=True)
+
+    def targets(self, code: str, values: Mapping[str, str]) -> list[str]:
+        """The references that `code` spells out, given the `values` of some names and the functions of earlier code."""
+        return [jump.to for jump in self._walk.afresh(code, values) if jump.to]
+
+
+class _ScriptWalk:
+    def __init__(self, url: str, *, acts: bool = False) -> None:
         self.effects = Effects()
+        self._acts = acts
         self._url = url
         self._values = _parts_of(url)
         self._aliases: dict[str, str] = {}
         self._functions: dict[str, _Function] = {}
         self._entered: set[tuple[str, bool]] = set()
-        self._code_left, self._depth, self._returns = MAX_CODE, 0, 0
+        self._code_left, self._depth, self._returns = _MAX_HANDLER_CODE if acts else MAX_CODE, 0, 0
         self._delay = 0.0
 
     def script(self, code: str, sure: bool) -> None:
-        self._code_left -= len(code)
+        self._spend(len(code))
+        self._body(tokens_of(code), sure)
+
+    def _spend(self, characters: int) -> None:
+        self._code_left -= characters
         if self._code_left < 0:
             raise _TooIntricate
-        self._body(tokens_of(code), sure)
+
+    def afresh(self, code: str, values: Mapping[str, str]) -> list[Jump]:
+        self.effects, self._depth = Effects(), 0
+        self._entered.clear()
+        self._values |= values
+        with suppress(_TooIntricate):
+            self.script(code, sure=True)
+        self._values |= dict.fromkeys(values)
+        return self.effects.jumps
 
     @contextmanager
     def _deeper(self) -> Iterator[None]:
@@ -155,6 +180,8 @@ class _ScriptWalk:
 
     def _term(self, tokens: list[Token], at: int, sure: bool) -> int:
         """Walk what starts at `at` in an expression, and give where the rest starts."""
+        if self._acts:  # each handler may enter the same functions again
+            self._spend(1)
         if function := _function_at(tokens, at):
             self._body(function.body, sure)
             return function.end
@@ -164,7 +191,7 @@ class _ScriptWalk:
             case [str(name), "=" | "+=" | ":" as operator, _] if is_name(name):
                 last = _last(name)
                 if _HANDLER.fullmatch(last):
-                    return at + 2 if _LOADING.fullmatch(last) else len(tokens)
+                    return at + 2 if self._acts or _LOADING.fullmatch(last) else len(tokens)
                 if function := _function_at(tokens, at + 2):
                     self._functions[last] = function
                     return function.end
@@ -194,7 +221,8 @@ class _ScriptWalk:
         if name.endswith(".cookie"):
             self.effects.sets_cookie = True
         elif target in ("location", "location.href", "location.pathname"):
-            if sure or not _OUTER_WINDOW.match(name):  # `if (top != self)` leaves a stranger's frame
+            # `if (top != self)` leaves a stranger's frame.
+            if sure or self._acts or not _OUTER_WINDOW.match(name):
                 self._jump(value, sure)
         elif target == "location.search":
             self._jump(value and f"?{value.removeprefix('?')}", sure)
@@ -215,7 +243,7 @@ class _ScriptWalk:
         if _RELOAD.fullmatch(name) or (name == "history.go" and arguments[0] in ([], ["0"])):
             self._jump(self._url, sure)
         elif name in ("location.replace", "location.assign", "navigate", "navigation.navigate") or (
-            name == "open" and self._value(second) in _OWN_WINDOW
+            name == "open" and (self._acts or self._value(second) in _OWN_WINDOW)
         ):
             self._jump(first, sure)
         elif method == "submit" and not arguments[0]:
@@ -228,12 +256,12 @@ class _ScriptWalk:
                 self._callback(arguments[0], sure and delay is not None)
             self._delay = before
         elif method in _LISTENS and first is not None:
-            if any(map(_LOADING.fullmatch, first.split())):
-                self._callback(second, sure)
-        elif method not in _WAITS_FOR_VISITOR:
+            if self._acts or any(map(_LOADING.fullmatch, first.split())):
+                self._callback(arguments[-1] if self._acts else second, sure)
+        elif self._acts or method not in _WAITS_FOR_VISITOR:
             self._enter(method, arguments, sure)
             for argument in arguments:
-                self._expression(argument, sure and method in _CALLS_SOON)
+                self._expression(argument, sure and (self._acts or method in _CALLS_SOON))
 
     def _callback(self, tokens: list[Token], sure: bool) -> None:
         with self._deeper():
