@@ -1,5 +1,8 @@
 """Forms written for this test, model-labelled and never trained on."""
 
+import gzip
+import json
+
 from tests.docs.cited import assert_cited
 from webcensus.page.outline import read_outline
 
@@ -81,3 +84,16 @@ def test_weights_carry_over_to_other_languages():
             wrong[parts[0]] = form.kind.value
     assert wrong == {}
     assert_cited(f"holds {len(CASES.strip().splitlines())} short forms")
+
+
+def test_each_real_catalogue_has_a_database_form(data):
+    with gzip.open(data / "languages" / "catalogues.jsonl.gz") as lines:
+        pages = [json.loads(line) for line in lines]
+    outlines = [read_outline(page["html"].encode("utf-8-sig"), page["url"]) for page in pages]
+    assert [any(form.kind == "database" for form in outline.forms) for outline in outlines] == [True] * 5
+
+
+def test_the_words_that_a_form_wraps_do_not_outweigh_its_fields():
+    body = b"""<form method=post><input type=image alt="Log in"> E-mail us your comments, or sign up.
+        <label>Author <input name=a></label><label>Title <input name=b></label><button>Search</button></form>"""
+    assert [form.kind for form in read_outline(body, "http://a.test/").forms] == ["database"]

@@ -84,7 +84,10 @@ def features_of(markup: Markup, action: str | None, url: str, title: str, around
 
 def _combinations(features: set[str]) -> set[str]:
     """What holds only of features together, which a linear model cannot find by itself."""
-    sends = features & {"shown:SENDING", "name:SENDING", "password>=1", "textarea>=1", "email>=1"}
+    fields_send = features & {"label:SENDING", "name:SENDING", "password>=1", "textarea>=1", "email>=1"}
+    sends = fields_send or "shown:SENDING" in features
+    # A form may wrap a toolbar, a list of results or a whole page, whose words say less than its fields' own.
+    asks_for_records = "label:RECORDS" in features and not fields_send
     several = "entered>=2" in features
     # Themes give every box classes such as `form-item`, so only what a visitor reads and the server gets is trusted.
     own_records = features & {"shown:RECORDS", "name:RECORDS", "action:RECORDS", "form:RECORDS"}
@@ -103,7 +106,10 @@ def _combinations(features: set[str]) -> set[str]:
     combinations = {
         "asks_only": not sends and features & {"button:SEEKING", "button:show"},
         "gets_records": not sends and several and own_records and "method=get" in features,
-        "seeks_records": not sends and several and own_records and "button:search" in features,
+        "seeks_records": (asks_for_records or not sends)
+        and several
+        and own_records
+        and "button:search" in features,
         "names_records": is_box and features & {"label:RECORDS", "action:RECORDS"},
         "shop_box": shop_box,
         "platform_box": shop_box and "around:platform" in features,
