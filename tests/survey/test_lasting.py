@@ -176,7 +176,7 @@ def test_an_import_never_reads_her_records_again(tmp_path):
     pages = {
         HER: response(b"<title>Her diary</title><p>What I did today, at some length, with all the details."),
         "moved.test": response(status=301, more=f"Location: http://{HER}/\r\n"),
-        "frames.test": response(f"<frameset><frame src=http://{HER}/></frameset>".encode()),
+        "frames.test": response(f"<html><frameset><frame src=http://{HER}/></frameset>".encode()),
         "links.test": response(f"<title>On {HER}</title><a href=http://cv.{HER}/>Read this</a>".encode()),
     }
     warc, first, second = tmp_path / "crawl.warc", tmp_path / "first", tmp_path / "second"
