@@ -15,7 +15,7 @@ from harness.sites import front_pages
 from webcensus.facts.core.observation import Certificate, Connection, Headers, Observation
 from webcensus.facts.https import http_version, https
 from webcensus.facts.issuer import issuer
-from webcensus.facts.language import language
+from webcensus.facts.language.fact import language
 from webcensus.facts.technologies.fact import technologies
 from webcensus.facts.tls_version import tls_version
 from webcensus.page.parsed import parse

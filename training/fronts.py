@@ -25,6 +25,7 @@ class Front(NamedTuple):
     status: int
     label: str
     template: str  # what the pages of one design share; each real site has its own
+    language: str | None = None
 
     @property
     def held_out(self) -> bool:
@@ -55,7 +56,7 @@ def _rows(folder: Path) -> list[dict[str, Any]]:
 
 def _front(row: dict[str, Any], template: str) -> Front:
     body = row["html"].encode("utf-8-sig", "replace")
-    return Front(row["url"], body, row["status"], row["category"] or "content", template)
+    return Front(row["url"], body, row["status"], row["category"] or "content", template, row.get("language"))
 
 
 def _templates(pages: dict[str, str]) -> dict[str, str]:

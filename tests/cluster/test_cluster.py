@@ -124,7 +124,7 @@ def test_a_visit_goes_on_at_another_owner_while_a_crowded_address_is_served(dask
     [
         ("Python", r"has Python 3\.\d+, and this machine has 0\.0"),
         ("rules", "has rules "),
-        ("pycld2", "has pycld2 0.4"),
+        ("protego", "has protego 0."),
         ("libcurl", "has libcurl "),
         ("root_certificates", "has root certificates certifi 20"),
     ],

@@ -36,7 +36,13 @@ async def wants_language(request, wire):
     return THERE if (request.header("accept-language") or "")[:2].isalpha() else Response(500)
 
 
+async def picks_language(request, wire):
+    title = "Welcome" if "en" in (request.header("accept-language") or "") else "Welkom"
+    return Response(200, f"<title>{title}</title>".encode() + PAGE)
+
+
 CASES.add("wants-language", wants_language)
+CASES.add("picks-language", picks_language, title="Welkom")
 DEFAULT = {"/": Response(200, "<title>Default</title>It works!")}
 for label, certificate, facts in (
     ("no-intermediate", Certificate.NO_INTERMEDIATE, {"certificate": "incomplete_chain", **SHOWN}),

@@ -14,7 +14,7 @@ from webcensus.facts.core.declaration import Declaration, ValueType
 from webcensus.facts.core.registry import built_in
 from webcensus.facts.domain.fact import OPERATORS
 from webcensus.facts.issuer import AUTHORITIES, NO_AUTHORITY
-from webcensus.facts.language import CODES
+from webcensus.facts.language.fact import CODES
 from webcensus.facts.software.read import NO_BANNER
 from webcensus.facts.software.rules import rules
 from webcensus.facts.system.fact import STACKS

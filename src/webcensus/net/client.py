@@ -20,7 +20,16 @@ from webcensus.net.guard import Guard
 from webcensus.net.handshakes import Handshakes
 from webcensus.net.http import HttpConnection
 from webcensus.net.link import Endpoint, Heartbeat, Uplink
-from webcensus.net.messages import MAX_BODY, MISSING, Origin, Purpose, Reply, Request
+from webcensus.net.messages import (
+    ANY_LANGUAGE,
+    MAX_BODY,
+    MISSING,
+    NAMED_LANGUAGE,
+    Origin,
+    Purpose,
+    Reply,
+    Request,
+)
 from webcensus.net.options import NetworkOptions, Scheme
 from webcensus.net.pacer import MAX_PAUSE, PacedAddress, Pacer
 from webcensus.net.responses import MemoryBudget
@@ -41,6 +50,7 @@ SILENCE = "silence"  # no response, for whichever reason
 _CUT_OFF = (Outcome.NO_RESPONSE, Outcome.TIMEOUT, Outcome.REFUSED, Outcome.CONNECT_TIMEOUT)
 # Sizing has a budget of requests, and follows a crawl that has found the pace.
 _ASKED_ONCE = (Purpose.QUERY, Purpose.SITEMAP, Purpose.CONTROL)
+_MAY_WANT_LANGUAGE = (400, 406, 500)  # what applications answer that cannot read `Accept-Language: *`
 
 _Result = TypeVar("_Result")
 
@@ -75,6 +85,7 @@ class Client:
         self.uplink = Uplink(self._is_reachable, controls, options.seconds_to_wait)
         self.heartbeat = Heartbeat()
         self.handshakes = Handshakes(every=inspect)
+        self.want_language: set[Origin] = set()  # those that answer only if a language is named
         self.idle: list[HttpConnection] = []
         self._budget = MemoryBudget()
         self._multi = multi
@@ -186,6 +197,7 @@ class Requester:
         self._connection: HttpConnection | None = None
         self._refused: Request | None = None  # the last request whose response libcurl would not read
         self._other_version: set[Origin] = set()  # the origins that failed in the usual version of HTTP
+        self._given_language: set[Origin] = set()  # those that were asked again with a language named
 
     async def get(
         self, request: Request, *, keep_open: bool = False, delay: float = 0.0, after_rest: bool = False
@@ -200,6 +212,8 @@ class Requester:
         if wait:
             await asyncio.sleep(wait)
         tried = await self._fair_try(request, keep_open, first=True, after_rest=after_rest)
+        if tried.reply.status in _MAY_WANT_LANGUAGE and request.purpose not in _ASKED_ONCE:
+            tried = await self._with_language(request, keep_open, tried, delay)
         reply = tried.reply
         for _ in range(TRIES - 1):
             if slower := await self._more_slowly(request, keep_open, tried, delay):
@@ -209,8 +223,26 @@ class Requester:
             else:
                 break
             if tried.reply.answered or not reply.answered:
-                reply = tried.reply._replace(certificate=tried.reply.certificate or reply.certificate)
+                reply = _with_certificate(tried.reply, reply)
         return reply
+
+    async def _with_language(self, request: Request, keep_open: bool, failed: _Try, delay: float) -> _Try:
+        """Ask an origin once more with a language named, and keep to that if it helps."""
+        origin, wanting = Origin.of(request.url), self._client.want_language
+        if origin in self._given_language or origin in wanting:
+            return failed
+        self._given_language.add(origin)
+        if delay:
+            self.hang_up()
+            await asyncio.sleep(self._client.pacer.crawl_delay(origin.host, delay))
+        wanting.add(origin)
+        tried = failed
+        try:
+            tried = await self._fair_try(request, keep_open)
+        finally:
+            if not (helped := tried.reply.answered and tried.reply.status not in _MAY_WANT_LANGUAGE):
+                wanting.discard(origin)
+        return tried._replace(reply=_with_certificate(tried.reply, failed.reply)) if helped else failed
 
     async def _more_slowly(self, request: Request, keep_open: bool, tried: _Try, delay: float) -> _Try | None:
         """The last try of a refused request that was made again. None if our pace cannot be the cause."""
@@ -291,6 +323,7 @@ class Requester:
             self.hang_up()
             return _Try(Reply(failure))
         began, interval, had_rested = time.monotonic(), address.interval, address.had_rested
+        self._connection.ask_in(NAMED_LANGUAGE if origin in self._client.want_language else ANY_LANGUAGE)
         if request is self._refused:
             reply = await self._connection.get_verbatim(request, on_send=address.mark)
             keep_open = False
@@ -355,6 +388,10 @@ def kept(request: Request, reply: Reply) -> Reply:
     if is_robots and status < 300:
         return _cut(reply, MAX_KEPT)._replace(rules=packed_rules(reply))
     return _cut(reply, MAX_KEPT) if is_robots or reply.location else reply
+
+
+def _with_certificate(reply: Reply, earlier: Reply) -> Reply:
+    return reply._replace(certificate=reply.certificate or earlier.certificate)
 
 
 def _cut(reply: Reply, most: int) -> Reply:

@@ -18,11 +18,12 @@ from webcensus.net.addresses import outgoing_socket
 from webcensus.net.guard import Guard
 from webcensus.net.handshakes import Handshakes
 from webcensus.net.messages import (
+    ACCEPT,
     ACCEPT_ENCODING,
+    ANY_LANGUAGE,
     IN_HANDSHAKE,
     KEEP_ALIVE,
     MAX_BODY,
-    PREFERENCES,
     UNKNOWN_ISSUER,
     UNTRUSTED,
     Origin,
@@ -110,6 +111,7 @@ class HttpConnection:
         self._tls_version: str | None = None
         self._chose_http2 = False
         self._must_leave_http2 = False
+        self._language = ANY_LANGUAGE
         self._options = options
         self._ca_file = options.ca_file or certifi.where()
         self._head = bytearray()
@@ -121,7 +123,7 @@ class HttpConnection:
         self._curl = curl = pycurl.Curl()
         settings: dict[int, Any] = {
             pycurl.USERAGENT: options.user_agent,
-            pycurl.HTTPHEADER: [*PREFERENCES, KEEP_ALIVE],
+            pycurl.HTTPHEADER: [ACCEPT, self._language, KEEP_ALIVE],
             pycurl.ACCEPT_ENCODING: ACCEPT_ENCODING,
             pycurl.HTTP_CONTENT_DECODING: False,
             pycurl.HTTP09_ALLOWED: True,
@@ -147,6 +149,12 @@ class HttpConnection:
         }
         for option, value in settings.items():
             curl.setopt(option, value)
+
+    def ask_in(self, language: str) -> None:
+        """Set the Accept-Language line of the requests that follow."""
+        if language != self._language:
+            self._language = language
+            self._curl.setopt(pycurl.HTTPHEADER, [ACCEPT, language, KEEP_ALIVE])
 
     async def get(
         self,
@@ -226,7 +234,7 @@ class HttpConnection:
         if failure is None and self._socket is not None:
             try:
                 async with asyncio.timeout(self._options.timeout):
-                    message = request.head(self._options.user_agent, "Connection: close")
+                    message = request.head(self._options.user_agent, "Connection: close", self._language)
                     await responses.exchange(
                         self._socket, request, message, self._body, sending, self._ca_file
                     )

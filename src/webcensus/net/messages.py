@@ -11,8 +11,10 @@ from webcensus.outcomes import PASSING, Outcome
 MAX_BODY = 3 * 2**20  # after inflation
 MAX_HEAD = 300 * 1024  # libcurl's limit too; Chromium's is 256 KiB
 ACCEPT_ENCODING = "gzip, deflate"
-# Every browser sends these, so some applications fail without them. Some fail on the language `*` too.
-PREFERENCES = ("Accept: text/html,application/xhtml+xml,*/*;q=0.8", "Accept-Language: en-US,en;q=0.9")
+# Every browser sends Accept and Accept-Language, so some applications fail without them.
+ACCEPT = "Accept: text/html,application/xhtml+xml,*/*;q=0.8"
+ANY_LANGUAGE = "Accept-Language: *"  # so that a site shows its own default
+NAMED_LANGUAGE = "Accept-Language: en-US,en;q=0.9"  # for an application that fails on that
 KEEP_ALIVE = "Connection: keep-alive"
 IN_HANDSHAKE = "in_handshake"  # the detail of a failure on an open connection before the request was sent
 UNKNOWN_ISSUER = "unknown_issuer"  # that of a bad certificate, until its chain has been seen
@@ -79,7 +81,7 @@ class Request(NamedTuple):
     purpose: Purpose = Purpose.PAGE
     cookie: str = ""  # the header's bytes, as Latin-1
 
-    def head(self, user_agent: str, connection: str = KEEP_ALIVE) -> bytes:
+    def head(self, user_agent: str, connection: str = KEEP_ALIVE, language: str = ANY_LANGUAGE) -> bytes:
         """The request as libcurl sends it."""
         lines = [
             f"GET {path_of(self.url)} HTTP/1.1",
@@ -88,7 +90,7 @@ class Request(NamedTuple):
             f"Accept-Encoding: {ACCEPT_ENCODING}",
         ]
         cookie = [f"Cookie: {self.cookie}".encode("latin-1")] if self.cookie else []
-        rest = [*PREFERENCES, connection, "", ""]
+        rest = [ACCEPT, language, connection, "", ""]
         return b"\r\n".join([*map(str.encode, lines), *cookie, *map(str.encode, rest)])
 
 

@@ -83,6 +83,15 @@ _MEDIA = (
 )
 _JAVASCRIPT = re.compile(r"|module|(?:text|application)/(?:x-)?(?:java|ecma|j)script.*")
 _DIALOGS = "dialog:not([open]), [role$=dialog], [class*=modal i], [id*=modal i], [class*=popup i], [hidden]"
+_NOTICES = ("cookie", "consent", "gdpr", "onetrust", "cmplz", "cybot", "didomi", "usercentrics")
+_NOT_OWN_WORDS = ", ".join(
+    [
+        _DIALOGS,
+        "dialog, select, datalist, [role=listbox], [aria-modal=true], [aria-hidden=true], .hidden, .d-none",
+        *(f"[style*='{rule}' i]" for rule in ("display:none", "display: none", "y:hidden", "y: hidden")),
+        *(f"[{attribute}*={name} i]" for name in _NOTICES for attribute in ("id", "class")),
+    ]
+)
 _SCRIPT_FILES = "script:is([src], :empty, [data-src])"
 _LINKED_FILES = "link:is([rel~=stylesheet i], [rel~=preload i], [rel~=modulepreload i])"
 _NO_TEXT = "script, style, noscript, noframes, noembed, datalist, title, iframe"
@@ -198,6 +207,13 @@ class Tree:
             return False
         body.remove(_DIALOGS)
         return True
+
+    def own_text(self) -> str:
+        """The visible text without what is hidden, dialogs, consent notices and menus of options."""
+        if (body := self.document.select_one("body")) is not None:
+            # The wrapper of a whole page may be hidden until it has loaded, or be marked while a dialog is open.
+            body.remove(f":is({_NOT_OWN_WORDS}):not(:has(main, nav))")
+        return self.visible_text()
 
     def headings(self, most: int) -> tuple[str, ...]:
         # After a change to the tree, select() would index it all again.

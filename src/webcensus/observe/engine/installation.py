@@ -19,7 +19,6 @@ _LIBRARIES = (
     "idna",
     "protego",
     "pycares",
-    "pycld2",
     "pycurl",
     "warcio",
 )
