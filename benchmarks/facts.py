@@ -24,7 +24,7 @@ from webcensus.page.parsed import parse
 def seconds_for_facts(pages: list[bytes]) -> float:
     """For one page, with the reading of its marks and the building of the matcher."""
     certificate = Certificate("valid", expires="2030-01-01", authority="An authority")
-    connection, spent = Connection(True, "TLS 1.3", "HTTP/2", certificate, False, False, None), 0.0
+    connection, spent = Connection(True, "TLS 1.3", "HTTP/2", certificate, False, True, None), 0.0
     for body in pages:
         tree, page = parse(body, "https://a.test/", ()).tree, webcensus.read_page(body, "https://a.test/")
         tree.elements()

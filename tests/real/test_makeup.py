@@ -3,6 +3,7 @@
 import datetime
 
 import pytest
+from cryptography import x509
 
 import webcensus
 from harness.certificates import Authority
@@ -17,7 +18,11 @@ SERVERS = {
     "middle.test": ("TLSv1.2", "http2", ONWARD),
     "new.test": ("TLSv1.2 TLSv1.3", "http2", PAGE),
     "quic.test": ("TLSv1.3", "", ONWARD),
+    "brief.test": ("TLSv1.2", "; keepalive_timeout 0", ONWARD),
+    "brief2.test": ("TLSv1.3", "http2; keepalive_timeout 0", ONWARD),
 }
+# Netscape's comment, which libcurl hands on as it is.
+LATIN_1 = x509.UnrecognizedExtension(x509.ObjectIdentifier("2.16.840.1.113730.1.13"), b"\x16\x04caf\xe9")
 HOMES = {name: f"127.7.{n}.1" for n, name in enumerate(SERVERS)}
 RECORDS = {
     "old.test": ["@ MX 0 .", '@ TXT "v=spf1 ip4:192.0.2.1 ~a" "ll"'],
@@ -49,7 +54,7 @@ def nsd_config(folder, port):
     soa = ["$TTL 300", "@ SOA ns.names.test. admin.test. 1 3600 600 86400 300", "@ NS ns.names.test."]
     root = [*soa, "ns.names.test. A 127.0.0.1", f"middle.test. DS 7 13 2 {'AB' * 32}"]
     zones = {".": [*root, *(f"{name}. NS ns.names.test." for name in SERVERS)]}
-    zones |= {name: [*soa, f"@ A {HOMES[name]}", *RECORDS[name]] for name in SERVERS}
+    zones |= {name: [*soa, f"@ A {HOMES[name]}", *RECORDS.get(name, [])] for name in SERVERS}
     for number, lines in enumerate(zones.values()):
         (folder / f"{number}.zone").write_text("\n".join([*lines, ""]))
     listed = "".join(
@@ -94,7 +99,7 @@ def result(need, tmp_path_factory):
         ports.add(free_port(["127.0.0.1", *HOMES.values()]))
     http, https, nsd, resolver = ports
     (folder / "ca.pem").write_bytes(authority.pem)
-    (pem := folder / "sites.pem").write_bytes(authority.issue(SERVERS))
+    (pem := folder / "sites.pem").write_bytes(authority.issue(SERVERS, LATIN_1))
     with (
         _folder() as web,
         _folder() as zones,
@@ -127,6 +132,8 @@ def test_https(result):
         "middle.test": ("TLS 1.2", "HTTP/2", "forced", True),
         "new.test": ("TLS 1.3", "HTTP/2", "offered", False),
         "quic.test": ("TLS 1.3", "HTTP/3", "forced", True),
+        "brief.test": ("TLS 1.2", "HTTP/1.1", "forced", True),
+        "brief2.test": ("TLS 1.3", "HTTP/2", "forced", True),
     }
     issuer, expires = result.facts("new.test", "issuer", "certificate_expires")
     assert issuer == "benchmark authority"
@@ -135,7 +142,7 @@ def test_https(result):
 
 def test_dns_and_mail(result):
     columns = ("dns_operator", "dnssec", "mail", "mail_provider", "spf", "dmarc")
-    assert {name: result.facts(name, *columns) for name in SERVERS} == {
+    assert {name: result.facts(name, *columns) for name in RECORDS} == {
         "old.test": ("names.test", False, False, None, "softfail", "absent"),
         "middle.test": ("names.test", True, True, "post.test", "absent", "quarantine"),
         "new.test": ("names.test", False, True, "Microsoft", "absent", "absent"),

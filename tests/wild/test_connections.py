@@ -222,6 +222,7 @@ def test_the_second_way_to_ask_judges_certificates_too(certificate, verify, foun
     with Lab(world) as lab:
         reply = asyncio.run(ask_verbatim(lab.endpoints))
     assert (reply.failure, reply.detail) == found
+    assert bool(reply.certificate) == (certificate is Certificate.VALID)
 
 
 @pytest.mark.long

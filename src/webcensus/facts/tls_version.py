@@ -4,8 +4,8 @@ from webcensus.facts.core.fact import fact
 from webcensus.facts.core.observation import NotObserved, Observation
 
 
-@fact(needs="tls", label="TLS version", none="(none)", version="1")
+@fact(needs="tls", label="TLS version", none="(none)", version="2")
 def tls_version(site: Observation) -> str | None:
     if site.connection.over_tls and not site.connection.tls_version:
-        raise NotObserved("an archive does not keep the handshake")
+        raise NotObserved("the archive does not say")
     return site.connection.tls_version

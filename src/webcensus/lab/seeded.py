@@ -26,8 +26,8 @@ def _makeup_of(world: World, planted: Planted) -> Makeup:
     # Each of the lab's parking pages offers its name.
     makeup["parking"] = "for_sale" if planted.category is PlantedCategory.PARKED else None
     if planted.category is PlantedCategory.CONTENT:
-        host, site = _shown_by(world, planted.name)
-        makeup |= _of_page(planted.page, site) | _of_connection(world, host, site)
+        _, site = _shown_by(world, planted.name)
+        makeup |= _of_page(planted.page, site) | _of_connection(world, planted.name)
     return makeup
 
 
@@ -57,7 +57,8 @@ def _of_page(page: object, site: Site) -> Makeup:
     }
 
 
-def _of_connection(world: World, name: str, site: Site) -> Makeup:
+def _of_connection(world: World, listed: str) -> Makeup:
+    name, site = _shown_by(world, listed)
     address = next(host.addresses[0] for _, host in world.chain(name) if host and host.addresses)
     is_bad = site.certificate not in (Certificate.VALID, Certificate.NONE)
     has_port_80 = world.ports.get(address, Ports()).http is Port.OPEN
@@ -70,7 +71,8 @@ def _of_connection(world: World, name: str, site: Site) -> Makeup:
             "issuer": None,
             "http_version": "HTTP/1.1",
         }
-    state = "forced" if "/" in site.http and _target(site.front) is None else "offered"
+    own = _site_of(world, listed) or site
+    state = "forced" if (_target(own.http.get("/", own.front)) or "").startswith("https:") else "offered"
     return {
         "https": "bad_certificate" if is_bad else state,
         "hsts": HSTS in site.headers,
@@ -80,9 +82,13 @@ def _of_connection(world: World, name: str, site: Site) -> Makeup:
     }
 
 
+def _site_of(world: World, name: str) -> Site | None:
+    return next((host.site for _, host in world.chain(name) if host and host.site), None)
+
+
 def _shown_by(world: World, name: str) -> tuple[str, Site]:
     """The host that gives a content site its front page."""
-    site = next((host.site for _, host in world.chain(name) if host and host.site), None)
+    site = _site_of(world, name)
     if site is None or _target(site.front) == f"https://www.{name}/":
         return _shown_by(world, f"www.{name}")
     return name, site

@@ -227,8 +227,14 @@ class HttpConnection:
         began = time.time()
         failure = self._new_socket(request.ip)
 
-        def sending(tls_version: str | None) -> None:
-            self._tls_version = tls_version and _tls_name(tls_version)
+        pem = None
+
+        def sending(tls: ssl.SSLObject | None) -> None:
+            nonlocal pem
+            self._tls_version = _tls_name(tls.version() or "") if tls else None
+            # An unverified one is judged by the rest of its chain, which Python gives only from 3.13.
+            if tls and request.verify and (own := tls.getpeercert(binary_form=True)):
+                pem = ssl.DER_cert_to_PEM_cert(own)
             on_send()
 
         if failure is None and self._socket is not None:
@@ -248,7 +254,7 @@ class HttpConnection:
         except OSError:
             received, failure = b"", Outcome.LOCAL_FAULT
         reply = Reply(failure) if failure and not received else responses.parse(received, ended=not failure)
-        return reply._replace(time=began, seconds=time.time() - began, tls=self._tls_version)
+        return reply._replace(time=began, seconds=time.time() - began, certificate=pem, tls=self._tls_version)
 
     def _reply(self, code: int, message: str, request: Request) -> Reply:
         head, after_head = final_response(bytes(self._head))
@@ -344,9 +350,10 @@ class HttpConnection:
         return _CURL_FAILURES.get(code, Outcome.NOT_HTTP if self._socket else Outcome.LOCAL_FAULT)
 
     def _certificate(self, *, with_chain: bool) -> str | None:
-        chain = self._curl.getinfo(pycurl.INFO_CERTINFO) if self._tls else []
+        """Raw, since pycurl would decode every field as UTF-8, and a certificate's texts may be in any encoding."""
+        chain = self._curl.getinfo_raw(pycurl.INFO_CERTINFO) if self._tls else []
         wanted = chain if with_chain else chain[:1]
-        return "".join(dict(fields).get("Cert", "") for fields in wanted) or None
+        return b"".join(dict(fields).get(b"Cert", b"") for fields in wanted).decode() or None
 
     def _is_connected(self) -> bool:
         try:

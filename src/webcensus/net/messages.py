@@ -22,6 +22,7 @@ UNTRUSTED = "untrusted"
 MISSING = (404, 410)  # the statuses that say that there is no such page
 
 _STATUS_LINE = re.compile(rb"HTTP\S*[ \t]+(\d{3,4})", re.IGNORECASE)
+_VERSION = re.compile(rb"HTTP/(1\.[01]|[23])", re.IGNORECASE)
 _INTERIM = re.compile(rb"HTTP\S*[ \t]+1(?!01)\d\d\b", re.IGNORECASE)
 _HEAD_END = re.compile(rb"\n\r?\n")
 _HIGH_BYTE = re.compile(rb"[\x80-\xff]")
@@ -70,7 +71,7 @@ class Purpose(StrEnum):
     CRAWL = "crawl"  # a page below the front page
     QUERY = "query"  # a search form's results
     SITEMAP = "sitemap"
-    PLAIN = "plain"  # the front page again, without TLS
+    PLAIN = "plain"  # the name's own `/`, without TLS
     CONTROL = "control"  # a request made again, to tell a ban from a verdict
 
 
@@ -118,6 +119,11 @@ class Reply(NamedTuple):
     def status(self) -> int | None:
         match = _STATUS_LINE.match(self.head or b"")
         return int(match[1]) if match else None
+
+    @property
+    def http_version(self) -> str | None:
+        match = _VERSION.match(self.head or b"")
+        return f"HTTP/{match[1].decode()}" if match else None
 
     @property
     def headers(self) -> tuple[tuple[str, str], ...]:

@@ -150,13 +150,10 @@ async def exchange(
     request: Request,
     message: bytes,
     spool: Spool,
-    on_send: Callable[[str | None], None],
+    on_send: Callable[[ssl.SSLObject | None], None],
     ca_file: str,
 ) -> None:
-    """Connect the socket, send `message`, and spool what comes. Returns only when the server closes.
-
-    `on_send` is given the version of TLS.
-    """
+    """Connect the socket, send `message`, and spool what comes. Returns only when the server closes."""
     origin = Origin.of(request.url)
     ours.setblocking(False)
     await asyncio.get_running_loop().sock_connect(ours, (request.ip, origin.port))
@@ -165,7 +162,7 @@ async def exchange(
     reader, writer = await asyncio.open_connection(sock=ours, ssl=tls, server_hostname=name, limit=2**14)
     with contextlib.ExitStack() as stack:
         stack.callback(writer.transport.abort)
-        on_send(writer.get_extra_info("ssl_object").version() if tls else None)
+        on_send(writer.get_extra_info("ssl_object"))
         writer.write(message)
         while chunk := await reader.read(2**20):
             if spool.take(chunk) == 0:

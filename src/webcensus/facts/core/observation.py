@@ -50,11 +50,13 @@ class Certificate:
 def read_certificate(validity: str, pem: str | None) -> Certificate:
     from cryptography import x509
 
-    names = []
+    names, subject = [], None
     try:
         parsed = x509.load_pem_x509_certificate((pem or "").encode())
+        with contextlib.suppress(ValueError):  # text in Latin-1 costs only the part that has it
+            subject = parsed.subject.rfc4514_string()
         with contextlib.suppress(
-            x509.ExtensionNotFound, x509.DuplicateExtension, x509.UnsupportedGeneralNameType
+            ValueError, x509.ExtensionNotFound, x509.DuplicateExtension, x509.UnsupportedGeneralNameType
         ):
             alternatives = parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName)
             names = alternatives.value.get_values_for_type(x509.DNSName)
@@ -65,7 +67,7 @@ def read_certificate(validity: str, pem: str | None) -> Certificate:
         return Certificate(
             validity,
             parsed.issuer.rfc4514_string(),
-            parsed.subject.rfc4514_string(),
+            subject,
             parsed.not_valid_before_utc.isoformat(),
             parsed.not_valid_after_utc.isoformat(),
             tuple(names),
@@ -76,7 +78,7 @@ def read_certificate(validity: str, pem: str | None) -> Certificate:
 
 
 class Plain(NamedTuple):
-    """What came of asking for the front page without TLS. With neither a status nor a closed port, we cannot tell."""
+    """What the name's own `/` gave without TLS. With neither a status nor a closed port, we cannot tell."""
 
     is_closed: bool = False
     status: int | None = None
@@ -92,8 +94,8 @@ class Connection(NamedTuple):
     certificate: Certificate | None
     has_bad_certificate: bool
     """Whether the name, or the host that it led to, showed one."""
-    lacks_https: bool
-    """Whether we saw that the name gives no page over HTTPS."""
+    offers_https: bool | None
+    """Whether the name itself does. A page over HTTPS at the end of its redirects does not show that."""
     plain: Plain | None
     """It is there with `--ask http`."""
 

@@ -1,5 +1,6 @@
 """Getting a URL as a survey does: through robots.txt, over the addresses of its host, past a bad certificate."""
 
+import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
@@ -32,6 +33,10 @@ INCOMPLETE_CHAIN = "incomplete_chain"
 
 # Below 1024 live mail, SSH and the like, which a stranger's redirect must not aim us at.
 _LOW_WEB_PORTS = frozenset({80, 81, 82, 88, 443, 444})
+# Browsers fetch an issuer by HTTP alone. A company's own authority gives a place in its directory or its network.
+_FETCHABLE = re.compile(
+    r"(?i)http://[\w.-]+\.(?!(?:local|lan|corp|home|internal|intranet)(?:[:/]|$))[\w-]+(?:[:/]|$)"
+)
 
 
 class Web(Protocol):
@@ -122,12 +127,14 @@ class Browser:
         reply = await self._get(Request(url, "", True, purpose, cookie), route, robots.delay)
         return Fetched(url, robots_reply if robots_reply and not reply.answered else reply, reply.failure)
 
-    async def without_tls(self, url: str) -> Reply:
-        """A URL that came over HTTPS, asked once at the same address in HTTP. The robots.txt of HTTPS holds for it."""
-        secure = Origin.of(url)
-        origin = Origin("http", secure.host, self._options.http_port)
-        request = Request(origin.url(path_of(url)), self._working[secure.host], True, Purpose.PLAIN)
-        known = self._robots.get(secure)
+    async def without_tls(self, host: str) -> Reply:
+        """The `/` in HTTP of a host that has answered over HTTPS, at that address and under that robots.txt."""
+        origin = Origin("http", host, self._options.http_port)
+        for asked, reply in self.journal.replies.items():
+            if asked.url == origin.url() and reply.answered:
+                return reply
+        request = Request(origin.url(), self._working[host], True, Purpose.PLAIN)
+        known = self._robots.get(Origin("https", host, self._options.https_port))
         return await self._send(request, origin, known.robots.delay if known else 0.0)
 
     def locate(self, base: str, reference: str) -> str | None:
@@ -284,7 +291,6 @@ def chain_fault(pem: str, host: str, when: float) -> str:
     Browsers refuse the first. For the second they fetch the intermediate from a URL in the certificate, and go on.
     """
     from cryptography import x509
-    from cryptography.x509.oid import AuthorityInformationAccessOID
 
     try:
         own, *others = x509.load_pem_x509_certificates(pem.encode())
@@ -299,8 +305,9 @@ def chain_fault(pem: str, host: str, when: float) -> str:
         x509.UnsupportedGeneralNameType,
     ):
         return UNTRUSTED
-    methods = {description.access_method for description in access}
-    if issuer_sent or AuthorityInformationAccessOID.CA_ISSUERS not in methods:
+    wanted = x509.oid.AuthorityInformationAccessOID.CA_ISSUERS
+    places = [str(place.access_location.value) for place in access if place.access_method == wanted]
+    if issuer_sent or not any(map(_FETCHABLE.match, places)):
         return UNTRUSTED
     # OpenSSL stopped at the missing issuer, so the dates and the name have not been checked.
     moment = datetime.fromtimestamp(when, UTC)

@@ -1,7 +1,6 @@
 """One name's visit: its front page, through redirects and frames, to the facts that a survey keeps."""
 
 import json
-import re
 from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
@@ -10,7 +9,7 @@ from webcensus.facts.core.observation import Connection, Headers, Plain, read_ce
 from webcensus.facts.core.registry import Registry
 from webcensus.names.clean import registrable_domain
 from webcensus.net.addresses import parse_address
-from webcensus.net.messages import IN_HANDSHAKE, Origin, Purpose, Reply
+from webcensus.net.messages import IN_HANDSHAKE, Origin, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.visit.browser import Browser, Fetched, Web
 from webcensus.observe.visit.journal import Journal, blanked
@@ -24,7 +23,6 @@ MAX_FRAME_DEPTH = 3
 
 _ASKS_HTTP = "ask_http"  # in a journal's notes, so that an analysis makes the visit as the run did
 _CLOSED = (Outcome.REFUSED, Outcome.CONNECT_TIMEOUT, Outcome.UNREACHABLE)
-_VERSION = re.compile(rb"HTTP/(1\.[01]|[23])", re.IGNORECASE)
 
 
 def ask_http(journal: Journal) -> None:
@@ -40,27 +38,28 @@ async def connection_of(host: str, url: str, reply: Reply, browser: Browser, out
     bad = browser.bad_certificates
     over_tls = origin.scheme == "https"
     has_bad = origin in bad or any(other.host == host for other in bad)
-    pem = last_over_tls = None
+    pem = tls = None
     for request, received in browser.journal.replies.items():
-        asked = Origin.of(request.url)
-        if asked == origin and received.certificate:
-            pem = received.certificate
-        if asked.host == host and asked.scheme == "https":
-            last_over_tls = received
+        if Origin.of(request.url) == origin:  # not each reply tells of its handshake
+            pem, tls = received.certificate or pem, received.tls or tls
+    own = [received for asked, received in _over_https(browser) if Origin.of(asked.url).host == host]
+    offers_https = None
+    if over_tls and any(received.answered for received in own):
+        offers_https = True
+    elif own and _shows_lack(own[-1]):
+        offers_https = False
     plain = None
-    if over_tls and not has_bad and _ASKS_HTTP in browser.journal.notes:
+    if offers_https and not has_bad and _ASKS_HTTP in browser.journal.notes:
         keep_out = outcome.stage == "robots" or outcome is Outcome.THROTTLED
-        plain = Plain() if keep_out else _plain(await browser.without_tls(url))
-    version = _VERSION.match(reply.head or b"")
+        plain = Plain() if keep_out else _plain(await browser.without_tls(host))
+    certificate = read_certificate(bad.get(origin) or "valid", pem) if pem else None
     return Connection(
-        over_tls,
-        reply.tls,
-        f"HTTP/{version[1].decode()}" if version else None,
-        read_certificate(bad.get(origin) or "valid", pem) if pem else None,
-        has_bad,
-        lacks_https=last_over_tls is not None and _shows_lack(last_over_tls),
-        plain=plain,
+        over_tls, reply.tls or tls, reply.http_version, certificate, has_bad, offers_https, plain
     )
+
+
+def _over_https(browser: Browser) -> list[tuple[Request, Reply]]:
+    return [(request, reply) for request, reply in browser.exchanges() if request.url.startswith("https:")]
 
 
 def _plain(reply: Reply) -> Plain:
@@ -77,10 +76,9 @@ def _hsts_headers(browser: Browser, shown: Reply) -> list[tuple[str, str]]:
     """A browser does not ask for robots.txt, so that counts only where it is all that the site showed."""
     return [
         (origin.host, header)
-        for request, reply in browser.exchanges()
+        for request, reply in _over_https(browser)
         if (request.purpose is not Purpose.ROBOTS or reply is shown)
-        and (origin := Origin.of(request.url)).scheme == "https"
-        and origin not in browser.bad_certificates
+        and (origin := Origin.of(request.url)) not in browser.bad_certificates
         and (header := reply.header(HSTS_HEADER))
     ]
 
