@@ -5,6 +5,7 @@ import json
 import random
 import re
 from collections import Counter
+from datetime import date, timedelta
 from itertools import product
 
 import pytest
@@ -20,6 +21,7 @@ from webcensus.observe.archives.records import visit_records
 from webcensus.observe.archives.sources import Source
 from webcensus.observe.visit.journal import Journal, RecordedVisit
 from webcensus.outcomes import Outcome
+from webcensus.survey.networks import cached_table
 from webcensus.unpacking import zstd
 
 
@@ -89,6 +91,51 @@ def test_each_host_gets_what_the_archives_hold_of_it(tmp_path, pack):
     }
     assert result.total("active_sites") == exactly(8) | {"high": 9}
     assert result.survey.summary()["date"] == "2024-05-06"
+
+
+def test_any_response_shows_how_its_host_is_reached_and_none_that_its_certificate_is_valid(tmp_path):
+    hsts, h2 = "Strict-Transport-Security: max-age=600\r\n", "h2\r\nWARC-Protocol: tls/1.3"
+    records = [
+        record("https://front.test/", response(), Protocol=h2),
+        record("https://silent.test/", response()),
+        record("http://robots.test/robots.txt", response(status=301, server="Apache")),
+        record("https://robots.test/robots.txt", response(more=hsts), Protocol="http/1.1, TLS/1.2"),
+        record("http://both.test/", response()),
+        record("https://both.test/a", response(more=hsts), Protocol=h2),
+        record("http://plain.test/robots.txt", response(more=hsts)),
+        record("https://back.test/a", response(status=301, more="Location: http://back.test/a\r\n")),
+    ]
+    result = imported(tmp_path, b"".join(records))
+    columns = ("https", "hsts", "http_version", "tls_version", "certificate", "vendor")
+    expected = {
+        "front.test": ("offered", False, "HTTP/2", "TLS 1.3", None, "nginx"),
+        "silent.test": ("offered", False, None, None, None, "nginx"),
+        "robots.test": ("offered", True, "HTTP/1.1", "TLS 1.2", None, "Apache"),
+        "both.test": ("offered", True, "HTTP/2", "TLS 1.3", None, "nginx"),
+        "plain.test": (None, None, None, None, None, "nginx"),
+        "back.test": (None, None, None, None, None, "nginx"),
+    }
+    assert {host: result.facts(host, *columns) for host in result.hosts} == expected
+    again = Result(webcensus.analyse(result.survey.path), None)
+    assert {host: again.facts(host, *columns) for host in again.hosts} == expected
+
+
+def test_a_real_archive_of_robots_files_shows_https(data, tmp_path):
+    survey = webcensus.import_archives([data / "warc" / "cc-2025-51-robotstxt.warc.gz"], tmp_path)
+    rows = Result(survey, None).hosts.values()
+    assert (sum(row["https"] == "offered" for row in rows), sum(bool(row["hsts"]) for row in rows)) == (0, 0)
+
+
+@pytest.mark.parametrize(("days", "given", "asn"), [(9, False, 64500), (400, False, None), (400, True, 64500)])
+def test_the_cached_table_names_no_hosters_in_an_old_archive(tmp_path, monkeypatch, days, given, asn):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (table := cached_table()).parent.mkdir()
+    table.write_bytes(gzip.compress(b"192.0.2.0\t192.0.2.255\t64500\tNL\tA hoster\n"))
+    day = f"{date.today() - timedelta(days)}T00:00:00Z"
+    (archive := tmp_path / "a.warc").write_bytes(record("http://a.test/", response(), date=day))
+    survey = webcensus.import_archives([archive], tmp_path / "out", ip_db=[table] * given)
+    assert Result(survey, None).hosts["a.test"]["asn"] == asn
+    assert Result(webcensus.analyse(survey.path), None).hosts["a.test"]["asn"] == asn
 
 
 def claiming(whole, more):

@@ -5,9 +5,7 @@ import re
 from webcensus.facts.core.fact import fact, with_labels
 from webcensus.facts.core.observation import NotObserved, Observation
 
-advertises_http3 = re.compile(
-    r"(?:^|,)\s*h3\s*="
-).search  # in Alt-Svc. No browser speaks a draft such as h3-29
+_HTTP_3 = re.compile(r"(?:^|,)\s*h3\s*=")  # drafts such as h3-29 are spoken by no browser
 _REFUSALS = (403, 408, 429)  # these may be meant for us, and not for every visitor
 
 
@@ -42,7 +40,7 @@ def https(site: Observation) -> str:
 def http_version(site: Observation) -> str:
     """The newest that a site offers. We speak up to HTTP/2, and take HTTP/3 on the site's word."""
     connection = site.connection
-    if connection.over_tls and any(map(advertises_http3, site.headers.get_all("alt-svc"))):
+    if connection.over_tls and any(map(_HTTP_3.search, site.headers.get_all("alt-svc"))):
         return "HTTP/3"
     is_archived = connection.over_tls and not connection.tls_version
     if not connection.http_version or (is_archived and connection.http_version < "HTTP/2"):

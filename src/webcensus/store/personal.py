@@ -45,7 +45,7 @@ _COLUMNS = {
     Holds.LABEL: """
         step attempt state outcome status first_status complete destination certificate secure
         time purpose failure signature kind delay repeatable task began ended verdict
-        file record offset date html refers_to_date line reason type suffix
+        file record offset date html refers_to_date protocols line reason type suffix
         sampled families sampled_families visited site could_not_tell weight heads_domain
         structure_families content_families _list_weight _inconclusive_facts _stratum tcp_signature
         pages pages_seen depth method score sitemap_pages records queries

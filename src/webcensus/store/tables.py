@@ -269,6 +269,7 @@ class Capture(NamedTuple):
     refers_to_url: str | None = None
     refers_to_date: str | None = None
     head: bytes | None = None  # a revisit's own, where that may be of a page or a redirect
+    protocols: str | None = None  # those that the crawler noted, as in "h2 tls/1.3"
 
 
 class CaptureRow(NamedTuple):

@@ -139,7 +139,7 @@ def _refuse_nothing(db: duckdb.DuckDBPyConnection) -> None:
 
 
 def _list_hosts(archives: Archives) -> None:
-    """Fill the tables that a run makes before its visits, and those visits that need no front page."""
+    """Fill the tables that a run makes before its visits."""
     folder = archives.folder
     with folder.connect(writer=True) as db:
         archives.choose(db)
@@ -171,16 +171,6 @@ def _list_hosts(archives: Archives) -> None:
             db,
             ANSWERS,
             f"SELECT host, 1 AS step, '{Outcome.OK}' AS outcome, ip, {addresses} FROM chosen",
-        )
-        append_missing(
-            folder,
-            db,
-            VISITS,
-            f"""
-            SELECT host, 1 AS step, '{VisitState.DONE}' AS state, headers,
-                   if({is_stand_in_sql("host")}, '{Outcome.EXCLUDED}', '{Outcome.NOT_ARCHIVED}') AS outcome
-            FROM chosen WHERE kind NOT IN {WITH_FRONT_PAGE}
-            """,
         )
         days = "SELECT min(day)::TEXT, max(day)::TEXT FROM (SELECT try_cast(date[:10] AS DATE) AS day FROM chosen)"
         [(first, last)] = db.execute(days).fetchall()

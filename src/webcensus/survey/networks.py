@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from webcensus.progress import Progress, log
 from webcensus.store import memory
 from webcensus.store.database import scalar, stream
 from webcensus.store.folder import Folder
-from webcensus.store.manifest import Stage, describe_input, hashes_of
+from webcensus.store.manifest import Manifest, Stage, describe_input, hashes_of
 from webcensus.store.stages import label
 from webcensus.store.tables import COUNT, NETWORKS, TEXT, Stamp, Table, schema
 
@@ -29,6 +30,7 @@ NO_DATABASE = (
 )
 _ADDRESSES_A_ROW = 4  # that take as much memory as one row of a slice
 _PLACES = Table("places", schema(place=COUNT, asn=COUNT, network=TEXT, country=TEXT))
+_TABLE_HOLDS = timedelta(days=365)
 MAX_DOWNLOAD = 256 << 20
 _MAX_UNPACKED = 1 << 30
 
@@ -97,14 +99,28 @@ def locate(folder: Folder, databases: Databases, progress: Progress) -> None:
         if located:
             return
         databases = _choose([file["path"] for file in before])  # a retry has found more addresses
+    elif not databases.given and (too_old := _too_old_for(folder.manifest, databases.paths)):
+        log.warning(too_old)
+        databases = Databases([], given=True)
     inputs = [describe_input(str(path)) for path in databases.paths]
     if located and hashes_of(inputs) == hashes_of(before):
         return
     progress(label(Stage.LOCATE), 0, None)
-    if not databases.paths:
+    if not databases.paths and not databases.given:
         log.warning(NO_DATABASE)
     with folder.connect(writer=True) as db:
         folder.write(db, NETWORKS.name, _networks_sql(db, databases.paths), Stamp(ip_dbs=tuple(inputs)))
+
+
+def _too_old_for(manifest: Manifest, cached: Sequence[Path]) -> str | None:
+    """Addresses change hands, so today's table would name today's hosters for an old archive."""
+    observed = (manifest.captured or [manifest.started])[0][:10]
+    if cached and observed < str(date.fromtimestamp(cached[0].stat().st_mtime) - _TABLE_HOLDS):
+        return (
+            f"the responses begin on {observed}, over a year before the cached address table, so networks are "
+            "address blocks and countries unknown: give --ip-db with a table of that time"
+        )
+    return None
 
 
 def _networks_sql(db: duckdb.DuckDBPyConnection, paths: Sequence[Path]) -> str:

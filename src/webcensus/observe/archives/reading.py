@@ -26,6 +26,8 @@ from webcensus.store.tables import Capture
 
 _NEAR = 4  # records, past which it is cheaper to read on than to begin anew at an offset
 _may_be_page = re.compile(r"(?i)html|^\s*$").search
+_PROTOCOL = re.compile(r"\b(?:h[23]|tls/1\.[0-3])\b")
+_VERSION = re.compile(rb"^HTTP/\S*", re.IGNORECASE)
 _RESPONSES = (WarcRecordType.response, WarcRecordType.revisit)
 
 
@@ -105,10 +107,27 @@ def _captures(framed: Framed, number: int, seen: set[str]) -> Iterator[Capture]:
                 kind=_kind(record, url, reply), host=host, url=url, status=reply.status
             )
             capture = _with_payload(capture, record, reply)
-            # A period may begin on any day, so the first of each day has the headers.
-            day = f"{host} {(capture.date or '')[:10]}"
-            yield capture if day in seen else capture._replace(headers=header_text(reply))
-            seen.add(day)
+            # A period may begin on any day, so the first of each day, in each scheme, has the headers.
+            day = f"{url[:5]} {host} {(capture.date or '')[:10]}"
+            if day not in seen:
+                capture = capture._replace(headers=header_text(reply), protocols=_protocols(record))
+                seen.add(day)
+            yield capture
+
+
+def _protocols(record: WarcRecord) -> str | None:
+    noted = record.headers.get_multiple("WARC-Protocol")
+    return " ".join(_PROTOCOL.findall(" ".join(noted).lower())) or None
+
+
+def with_protocols(reply: Reply, protocols: str | None) -> Reply:
+    """Crawlers write each head in the form of HTTP/1.1, and note beside it what was spoken."""
+    for protocol in (protocols or "").split():
+        if protocol.startswith("tls/"):
+            reply = reply._replace(tls=f"TLS {protocol[4:]}")
+        elif reply.head:
+            reply = reply._replace(head=_VERSION.sub(b"HTTP/" + protocol[1:].encode(), reply.head))
+    return reply
 
 
 def _with_payload(capture: Capture, record: WarcRecord, reply: Reply) -> Capture:
@@ -189,7 +208,7 @@ def read_reply(records: Iterator[WarcRecord]) -> Reply:
     """The response in the first of the records."""
     if (record := next(records, None)) is None:
         return Reply(Outcome.NOT_ARCHIVED)
-    reply = _read_head(record)
+    reply = with_protocols(_read_head(record), _protocols(record))
     # FastWARC makes room for all that is asked for, however little there is.
     reply = reply._replace(body=reply.body + record.reader.read(min(record.content_length, 2 * MAX_BODY)))
     # The rest of a segmented record is in continuation records, which are not joined to it.

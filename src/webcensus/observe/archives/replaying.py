@@ -14,6 +14,7 @@ from webcensus.observe.archives.sources import Source, sources_of
 from webcensus.observe.engine.retrying import Todo, fill
 from webcensus.observe.engine.shards import pack_rows
 from webcensus.observe.engine.workers import Pool, local_pool
+from webcensus.observe.visit.reading import HSTS_HEADER
 from webcensus.outcomes import Outcome
 from webcensus.progress import Progress
 from webcensus.store.database import identifier, literal, literals, scalar, stream
@@ -122,6 +123,24 @@ _REFERRED = f"""
 """
 
 
+# Each host's first visit. Any of its responses over HTTPS speaks for it, unless that only leads to HTTP.
+_OWN = f"""
+    WITH over_https AS (
+        SELECT host, arg_min((headers, protocols), (
+            NOT contains(headers, '{HSTS_HEADER}'), protocols ISNULL, file, record
+        )) AS best
+        FROM in_period
+        WHERE starts_with(url, 'https:') AND kind <> '{CaptureKind.VISIT}' AND NOT contains(headers, 'location: http:')
+        GROUP BY host
+    ), known AS (
+        SELECT *, kind IN {WITH_FRONT_PAGE} AS has_page FROM chosen LEFT JOIN over_https USING (host)
+    )
+    SELECT host, if(has_page, url, '') AS url, 1 AS step, kind, if(has_page, body, NULL) AS body, head,
+           if(has_page, NULL, headers) AS headers, best[1] AS https_headers, best[2] AS protocols
+    FROM known
+"""
+
+
 def index(archives: Archives, workers: Pool, progress: Progress) -> None:
     def plan(db: duckdb.DuckDBPyConnection) -> Todo:
         done = set(stream(db, f"SELECT DISTINCT file FROM {archives.captures.name}"))
@@ -136,11 +155,10 @@ def index(archives: Archives, workers: Pool, progress: Progress) -> None:
 def replay(archives: Archives, registry: Registry, workers: Pool, progress: Progress) -> None:
     """A visit that needs another URL goes on in the next round, where the index has that URL."""
     folder, visits = archives.folder, archives.visits
-    own = f"SELECT host, url, 1 AS step, kind, body, head FROM chosen WHERE kind IN {WITH_FRONT_PAGE}"
 
     def plan(db: duckdb.DuckDBPyConnection) -> Todo:
         archives.choose(db, among="names")
-        for fronts in (own, _landed_sql(visits)):
+        for fronts in (_OWN, _landed_sql(visits)):
             db.execute(f"CREATE OR REPLACE TABLE todo AS {_unfinished_sql(fronts, visits)}")
             if left := scalar(db, "SELECT count(*) FROM todo"):
                 break
@@ -163,8 +181,9 @@ def _landed_sql(visits: Table) -> str:
               AND final_host IN (SELECT host FROM chosen WHERE kind NOT IN {WITH_FRONT_PAGE})
             GROUP BY final_host
         )
-        SELECT host, url, 2 AS step, found.kind, found.body, found.head
+        SELECT host, url, 2 AS step, found.kind, found.body, found.head, NULL AS headers, https_headers, protocols
         FROM landings JOIN ({captures_of("landings")}) AS found USING (url)
+        JOIN (SELECT host, https_headers, protocols FROM ({_OWN})) USING (host)
     """
 
 
@@ -184,13 +203,15 @@ def captures_of(wanted: str) -> str:
 def _unfinished_sql(fronts: str, visits: Table) -> str:
     return f"""
         WITH fronts AS ({fronts}), carried AS (
-            SELECT host, made.step + 1 AS step, final_url AS url, fronts.url AS front_url, journal
+            SELECT host, made.step + 1 AS step, final_url AS url, fronts.url AS front_url, journal,
+                   https_headers, protocols
             FROM {visits.name} AS made JOIN fronts USING (host) WHERE state = '{VisitState.CARRIED}'
         ), jobs AS (
-            SELECT body, kind, head, url, host, step, url AS front_url, NULL AS journal
+            SELECT body, kind, head, url, host, step, url AS front_url, NULL AS journal,
+                   headers, https_headers, protocols
             FROM fronts ANTI JOIN {visits.name} AS made ON made.host = fronts.host AND made.step >= fronts.step
             UNION ALL
-            SELECT body, kind, head, url, host, step, front_url, journal
+            SELECT body, kind, head, url, host, step, front_url, journal, NULL, https_headers, protocols
             FROM carried LEFT JOIN ({captures_of("carried")}) USING (url)
         )
         SELECT unnest(body), * EXCLUDE (body) FROM jobs ORDER BY body

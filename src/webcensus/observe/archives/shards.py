@@ -2,16 +2,19 @@
 
 import asyncio
 import contextlib
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, starmap
 from typing import Any, NamedTuple
 
 from webcensus.erasures import is_stand_in
-from webcensus.facts.core.registry import Registry
+from webcensus.facts.core.declaration import Need
+from webcensus.facts.core.observation import Connection, Headers
+from webcensus.facts.core.registry import Registry, read_facts
 from webcensus.names.eraser import Eraser
 from webcensus.net.messages import Answer, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode
-from webcensus.observe.archives.reading import ArchiveReader, CaptureKind, read_reply, revisited, scan
+from webcensus.observe.archives.reading import ArchiveReader, CaptureKind, read_reply, revisited, scan, with_protocols
 from webcensus.observe.archives.records import read_visit
 from webcensus.observe.archives.sources import Source
 from webcensus.observe.engine.shards import Emit, Outbox, Results, unpack_rows
@@ -19,6 +22,7 @@ from webcensus.observe.engine.worker import note_reading
 from webcensus.observe.visit.browser import Browser
 from webcensus.observe.visit.front import tried_www, visit, visit_with_www
 from webcensus.observe.visit.journal import ANYWHERE, Journal, RecordedVisit
+from webcensus.observe.visit.reading import HSTS, HSTS_HEADER
 from webcensus.outcomes import Outcome
 from webcensus.store.pages import PackedVisit
 from webcensus.store.tables import CAPTURES, VISITS, Capture, CaptureRow, Findings, TaskRow, VisitState
@@ -45,6 +49,9 @@ class WantedRecord(NamedTuple):
     step: int = 1
     front_url: str = ""
     journal: str | None = None
+    headers: str | None = None  # where the host has no front page and so no `url`, those of another response
+    https_headers: str | None = None  # those of any response over HTTPS, with its protocols
+    protocols: str | None = None
 
 
 Found = Reply | RecordedVisit | None  # None: one of our visits that cannot be read, or a forgotten name's
@@ -173,7 +180,9 @@ def replay_shard(shard: ReplayShard, emit: Emit) -> None:
 async def _replay_all(shard: ReplayShard, outbox: Outbox) -> None:
     for wanted, found in shard.pages():
         note_reading(wanted.host)
-        if isinstance(found, Reply):
+        if wanted.headers is not None or (is_stand_in(wanted.host) and wanted.kind):
+            outbox.add(_row(wanted, _without_page(wanted, shard.registry)))
+        elif isinstance(found, Reply):
             outbox.add(await _go_on(wanted, found, shard.registry))
         else:
             recorded = RecordedVisit.unpacked(found) if isinstance(found, PackedVisit) else found
@@ -196,9 +205,32 @@ async def _go_on(wanted: WantedRecord, reply: Reply, registry: Registry) -> Task
         reply = revisited(wanted.head, reply)
     browser = Browser(_AS_ARCHIVED, _ArchivedWeb(wanted.url, reply), journal)
     try:
-        return _row(wanted, (await visit(wanted.host, browser, registry, wanted.front_url)).findings)
+        findings = (await visit(wanted.host, browser, registry, wanted.front_url)).findings
     except _OtherUrl as other:
         return _row(wanted, Findings(Outcome.PENDING, final_url=other.url), journal.to_json())
+    is_told = any(request.url.startswith(f"https://{wanted.host}/") for request in journal.replies)
+    return _row(wanted, findings if is_told else _with_https(findings, wanted, registry))
+
+
+def _without_page(wanted: WantedRecord, registry: Registry) -> Findings:
+    if is_stand_in(wanted.host):
+        return Findings(Outcome.EXCLUDED)
+    return _with_https(Findings(Outcome.NOT_ARCHIVED, headers=wanted.headers), wanted, registry)
+
+
+def _with_https(findings: Findings, wanted: WantedRecord, registry: Registry) -> Findings:
+    """Add what another response of the host shows, where its front page did not come over HTTPS."""
+    if wanted.https_headers is None:
+        return findings
+    reply = with_protocols(Reply(None, b"HTTP/1.1"), wanted.protocols)
+    connection = Connection(True, reply.tls, reply.http_version, None, False, True, None)
+    headers = Headers(wanted.https_headers)
+    observed = {"host": wanted.host, "connection": connection, "headers": headers, "first_headers": headers}
+    with registry.rules.in_force():
+        readings = read_facts(registry.needing(Need.TLS), observed)
+    earlier = json.loads(findings.facts or "{}")
+    sent = [(wanted.host, header) for header in headers.get_all(HSTS_HEADER)[:1]]
+    return findings._replace(facts=json.dumps(earlier | readings | {HSTS: earlier.get(HSTS, []) + sent}))
 
 
 def _row(wanted: WantedRecord, findings: Findings, journal: str | None = None) -> TaskRow:

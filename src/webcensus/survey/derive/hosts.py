@@ -209,7 +209,9 @@ def _on_addresses(db: duckdb.DuckDBPyConnection, found: Mapping[SurveyFact, str]
     values = reader.read(db, known_sql(names, "some_visits", sites, "some_networks", signatures))
     return f"""(
         WITH joined AS (
-            SELECT names.*, results.* EXCLUDE (host, ip, family, priority, outcome, site, visited),
+            SELECT names.*, results.* EXCLUDE (host, ip, family, priority, outcome, site, visited, certificate),
+                   -- Another crawler's archive has no addresses, and crawlers do not verify certificates.
+                   if(addresses ISNULL, NULL, certificate) AS certificate,
                    facts.* EXCLUDE (host), some_carried.* EXCLUDE (host, ip),
                    sample.priority, sample.families, sampled_families,
                    coalesce(sampled, false) AS sampled,
