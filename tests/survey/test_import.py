@@ -113,7 +113,7 @@ def test_any_response_shows_how_its_host_is_reached_and_none_that_its_certificat
         "robots.test": ("offered", True, "HTTP/1.1", "TLS 1.2", None, "Apache"),
         "both.test": ("offered", True, "HTTP/2", "TLS 1.3", None, "nginx"),
         "plain.test": (None, None, None, None, None, "nginx"),
-        "back.test": (None, None, None, None, None, "nginx"),
+        "back.test": ("none", False, None, None, None, "nginx"),
     }
     assert {host: result.facts(host, *columns) for host in result.hosts} == expected
     again = Result(webcensus.analyse(result.survey.path), None)
@@ -123,10 +123,15 @@ def test_any_response_shows_how_its_host_is_reached_and_none_that_its_certificat
 def test_a_real_archive_of_robots_files_shows_https(data, tmp_path):
     survey = webcensus.import_archives([data / "warc" / "cc-2025-51-robotstxt.warc.gz"], tmp_path)
     rows = Result(survey, None).hosts.values()
-    assert (sum(row["https"] == "offered" for row in rows), sum(bool(row["hsts"]) for row in rows)) == (0, 0)
+    listed = (data / "warc" / "cc-2025-51-robotstxt.responses.tsv").read_text().splitlines()
+    over_https = {line.split("\t")[1] for line in listed if line.startswith("https:")}
+    assert {row["host"] for row in rows if row["https"]} == over_https
+    assert sum(bool(row["hsts"]) for row in rows) == 159  # two more send a max-age of 0
 
 
-@pytest.mark.parametrize(("days", "given", "asn"), [(9, False, 64500), (400, False, None), (400, True, 64500)])
+@pytest.mark.parametrize(
+    ("days", "given", "asn"), [(9, False, 64500), (400, False, None), (400, True, 64500)]
+)
 def test_the_cached_table_names_no_hosters_in_an_old_archive(tmp_path, monkeypatch, days, given, asn):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     (table := cached_table()).parent.mkdir()

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import duckdb
 
-from webcensus.erasures import is_stand_in_sql
 from webcensus.errors import InputError
 from webcensus.estimators.sample import priority_sql
 from webcensus.names.eraser import Eraser
 from webcensus.observe.archives.reading import CaptureKind, collection_of
-from webcensus.observe.archives.replaying import WITH_FRONT_PAGE, Archives, index, replay
+from webcensus.observe.archives.replaying import Archives, index, replay
 from webcensus.observe.archives.sources import Source, files_in
 from webcensus.options.commands import DEFAULT_SEED, ImportKeywords
 from webcensus.options.declaring import several
@@ -23,7 +22,7 @@ from webcensus.store.folder import Folder
 from webcensus.store.manifest import Input, Stage, describe_input, hashes_of, now
 from webcensus.store.stages import label
 from webcensus.store.stale import watching_deep_frame
-from webcensus.store.tables import ALSO_LISTED, ANSWERS, FIRST_COLUMNS, INVALID, SAMPLE, VISITS, VisitState
+from webcensus.store.tables import ALSO_LISTED, ANSWERS, FIRST_COLUMNS, INVALID, SAMPLE
 from webcensus.survey import listing, networks
 from webcensus.survey.derive.hosts import finish
 from webcensus.survey.settings import (

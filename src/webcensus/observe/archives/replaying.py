@@ -123,14 +123,14 @@ _REFERRED = f"""
 """
 
 
-# Each host's first visit. Any of its responses over HTTPS speaks for it, unless that only leads to HTTP.
+# Each host's first visit. Any of its responses over HTTPS speaks for it, and best one that does not lead to HTTP.
 _OWN = f"""
     WITH over_https AS (
         SELECT host, arg_min((headers, protocols), (
-            NOT contains(headers, '{HSTS_HEADER}'), protocols ISNULL, file, record
+            contains(headers, 'location: http:'), NOT contains(headers, '{HSTS_HEADER}'), protocols ISNULL, file, record
         )) AS best
         FROM in_period
-        WHERE starts_with(url, 'https:') AND kind <> '{CaptureKind.VISIT}' AND NOT contains(headers, 'location: http:')
+        WHERE starts_with(url, 'https:') AND kind <> '{CaptureKind.VISIT}' AND headers NOTNULL
         GROUP BY host
     ), known AS (
         SELECT *, kind IN {WITH_FRONT_PAGE} AS has_page FROM chosen LEFT JOIN over_https USING (host)

@@ -14,7 +14,14 @@ from webcensus.facts.core.registry import Registry, read_facts
 from webcensus.names.eraser import Eraser
 from webcensus.net.messages import Answer, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode
-from webcensus.observe.archives.reading import ArchiveReader, CaptureKind, read_reply, revisited, scan, with_protocols
+from webcensus.observe.archives.reading import (
+    ArchiveReader,
+    CaptureKind,
+    read_reply,
+    revisited,
+    scan,
+    with_protocols,
+)
 from webcensus.observe.archives.records import read_visit
 from webcensus.observe.archives.sources import Source
 from webcensus.observe.engine.shards import Emit, Outbox, Results, unpack_rows
@@ -223,8 +230,9 @@ def _with_https(findings: Findings, wanted: WantedRecord, registry: Registry) ->
     if wanted.https_headers is None:
         return findings
     reply = with_protocols(Reply(None, b"HTTP/1.1"), wanted.protocols)
-    connection = Connection(True, reply.tls, reply.http_version, None, False, True, None)
     headers = Headers(wanted.https_headers)
+    stays = not headers.get("location", "").startswith("http:")
+    connection = Connection(True, reply.tls, reply.http_version, None, False, stays, None)
     observed = {"host": wanted.host, "connection": connection, "headers": headers, "first_headers": headers}
     with registry.rules.in_force():
         readings = read_facts(registry.needing(Need.TLS), observed)
