@@ -66,6 +66,9 @@ def deduplicated(paths, earlier, later):
                         "ip": fields["WARC-IP-Address"],
                         "Payload_Digest": digest,
                         "Truncated": fields["WARC-Truncated"],
+                        "Protocol": ",".join(
+                            value for name, value in fields.headers if name == "WARC-Protocol"
+                        ),
                     }
                     old.write(record(url, head + body, date="1999-01-01T00:00:00Z", **about))
                     new.write(record(url, head, kind="revisit", date=fields["WARC-Date"], **about))

@@ -31,8 +31,10 @@ def result(tmp_path_factory):
     for n in range(12):
         add(name := f"named{letters(n)}.test", essay(name))
         add(f"alias{letters(n)}.test", essay("Acme"))
-        add(f"stock{letters(n)}.test", Site(Response(200, "<title>Kumo</title><p>Karibu, rafiki.")))
+        add(f"spread{letters(n)}.test", Site(Response(200, "<title>Bo Ek</title><p>Weaver.")))
         add(f"twin{letters(n)}.test", Site(Response(200, "<title>Ann Lee</title><p>Potter.")), "127.1.0.2")
+    for n in range(20):
+        add(f"stock{letters(n)}.test", Site(Response(200, "<title>Kumo</title><p>Karibu, rafiki.")))
     for n in range(9):
         add(name := f"few{letters(n)}.test", Site(Page(3, name)))
     for n in range(25):
@@ -56,7 +58,8 @@ def result(tmp_path_factory):
     ("prefix", "category", "evidence"),
     [
         ("named", "parked", "12 unrelated domains show this one page, each with its own name put in"),
-        ("stock", "default", "12 unrelated domains show this one short page"),
+        ("stock", "default", "20 unrelated domains show this one short page"),
+        ("spread", "content", ""),
         ("twin", "content", ""),
         ("alias", "content", ""),
         ("few", "content", ""),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from webcensus.facts.core.fact import fact
 from webcensus.facts.core.observation import Observation
+from webcensus.www import with_www
 
 _TOKEN = r"[\w!#$%&'*+.^`|~-]+"
 _DIRECTIVE = re.compile(rf'({_TOKEN})(?:[ \t]*=[ \t]*({_TOKEN}|"(?:[^"\\]|\\.)*"))?', re.ASCII)
@@ -32,7 +33,7 @@ def _policy_in(header: str) -> _Policy | None:
 
 @fact(needs="headers", label="HSTS", version="2")
 def hsts(site: Observation) -> bool:
-    """Whether a browser that made this visit now holds a policy for the name, or for the host of its page.
+    """Whether a browser that made this visit now holds a policy for the name, its `www.` or the host of its page.
 
     A redirect sets one too. A host's last sound header counts, and a max-age of 0 withdraws its policy.
     """
@@ -41,5 +42,5 @@ def hsts(site: Observation) -> bool:
         own == host or (policy.covers_subdomains and own.endswith(f".{host}"))
         for host, policy in policies.items()
         if policy.lasts and not _ADDRESS.fullmatch(host)
-        for own in (site.host, site.page_host)
+        for own in (site.host, with_www(site.host), site.page_host)
     )

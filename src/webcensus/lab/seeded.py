@@ -60,22 +60,23 @@ def _of_page(page: object, site: Site) -> Makeup:
 def _of_connection(world: World, listed: str) -> Makeup:
     name, site = _shown_by(world, listed)
     address = next(host.addresses[0] for _, host in world.chain(name) if host and host.addresses)
+    own = _site_of(world, listed) or site
+    hsts = HSTS in (*own.headers, *site.headers)
     is_bad = site.certificate not in (Certificate.VALID, Certificate.NONE)
     has_port_80 = world.ports.get(address, Ports()).http is Port.OPEN
     if site.certificate is Certificate.NONE or (is_bad and has_port_80):
         state = "bad_certificate" if is_bad else "none"
         return {
             "https": state,
-            "hsts": False,
+            "hsts": hsts,
             "tls_version": None,
             "issuer": None,
             "http_version": "HTTP/1.1",
         }
-    own = _site_of(world, listed) or site
     state = "forced" if (_target(own.http.get("/", own.front)) or "").startswith("https:") else "offered"
     return {
         "https": "bad_certificate" if is_bad else state,
-        "hsts": HSTS in site.headers,
+        "hsts": hsts,
         "tls_version": "TLS 1.0" if address in world.old_tls else "TLS 1.3",
         "issuer": "(not trusted)" if site.certificate is Certificate.SELF_SIGNED else site.authority,
         "http_version": "HTTP/3" if HTTP_3 in site.headers else "HTTP/1.1",

@@ -116,7 +116,7 @@ def _captures(framed: Framed, number: int, seen: set[str]) -> Iterator[Capture]:
 
 
 def _protocols(record: WarcRecord) -> str | None:
-    noted = record.headers.get_multiple("WARC-Protocol")
+    noted = record.headers.get_multiple("WARC-Protocol") if "WARC-Protocol" in record.headers else ()
     return " ".join(_PROTOCOL.findall(" ".join(noted).lower())) or None
 
 

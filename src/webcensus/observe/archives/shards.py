@@ -209,7 +209,8 @@ async def _replay_own(recorded: RecordedVisit | None, registry: Registry) -> Fin
 async def _go_on(wanted: WantedRecord, reply: Reply, registry: Registry) -> TaskRow:
     journal = Journal.from_json(wanted.journal) if wanted.journal else Journal()
     if wanted.head and (reply.answered or wanted.record is None):
-        reply = revisited(wanted.head, reply)
+        is_own = wanted.url.startswith(f"https://{wanted.host}/")
+        reply = with_protocols(revisited(wanted.head, reply), wanted.protocols if is_own else None)
     browser = Browser(_AS_ARCHIVED, _ArchivedWeb(wanted.url, reply), journal)
     try:
         findings = (await visit(wanted.host, browser, registry, wanted.front_url)).findings

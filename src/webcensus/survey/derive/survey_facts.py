@@ -241,7 +241,7 @@ def crowd_of_domains(db: DuckDBPyConnection, visits: str) -> str:
                if(named >= {CROWD_DOMAINS},
                   named || ' unrelated domains show this one page, each with its own name put in',
                   apart || ' unrelated domains show this one short page, each on an address of its own') AS reason
-        FROM counted WHERE greatest(named, apart) >= {CROWD_DOMAINS}
+        FROM counted WHERE named >= {CROWD_DOMAINS} OR apart >= {PLACEHOLDER_FAMILIES}
     """
     return as_table(db, "crowded_templates", crowded)
 
