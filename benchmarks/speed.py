@@ -11,6 +11,8 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import mean, median
 
+import certifi
+
 from benchmarks.contenders import Contender, IncompleteRun, Job, Scrapy, Webcensus, check
 from benchmarks.cpu import CommandError, Cost, in_turns, measure, medians
 from benchmarks.floor import floor
@@ -35,12 +37,18 @@ def add_data_option(parser: argparse.ArgumentParser) -> None:
 
 
 def make_sites(count: int, pages: Sequence[bytes]) -> list[Site]:
-    """A registrable domain for each site, ten or more to an address, four addresses to a /24."""
+    """A registrable domain and a page of its own for each site, ten or more to an address, four addresses to a /24."""
     addresses = [f"127.1.{n // 4}.{n % 4 + 1}" for n in range(min(MAX_ADDRESSES, count // 10 + 1))]
     return [
-        Site(f"site{n}.test", (addresses[n % len(addresses)],), pages[n // len(addresses) % len(pages)])
+        Site(f"site{n}.test", (addresses[n * len(addresses) // count],), _own(pages[n % len(pages)], n))
         for n in range(count)
     ]
+
+
+def _own(page: bytes, number: int) -> bytes:
+    """With a word that no other page has, so that nothing that is worked out for one page serves another."""
+    word = str(number).translate(str.maketrans("0123456789", "bcdfghjklm"))
+    return page + f"<p>{word}</p>".encode()
 
 
 @contextmanager
@@ -56,7 +64,7 @@ def serving(sites: Sequence[Site], *, usual: bool = True) -> Iterator[Job]:
     ):
         job = Job(Path(folder, "names.txt"), dns_port, http_port, tls.port, Path(folder, "ca.pem"))
         job.names.write_text("".join(f"{site.name}\n" for site in sites))
-        job.ca_file.write_bytes(tls.authority.pem)
+        job.ca_file.write_bytes(Path(certifi.where()).read_bytes() + tls.authority.pem)
         yield job
 
 
