@@ -11,6 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from webcensus.store.pages import unpack
 from webcensus.unpacking import zstd
 
 Files = dict[str, bytes]
@@ -81,6 +82,6 @@ def sites_with_pages(files: Files, marks: Mapping[str, bytes]) -> set[str]:
         for host, hashes in db.execute("SELECT host, hashes FROM visits"):
             keys = [hashes[start : start + _HASH_BYTES] for start in range(0, len(hashes), _HASH_BYTES)]
             is_whole = host in marks and all(key in contents for key in keys)
-            if is_whole and any(marks[host] in zstd.decompress(contents[key]) for key in keys):
+            if is_whole and any(marks[host] in unpack(contents[key]) for key in keys):
                 found.add(host)
     return found

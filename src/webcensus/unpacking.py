@@ -23,6 +23,7 @@ else:
     from backports import zstd as zstd
 
 MAX_LAYERS = 3
+BARE_GZIP = b"\x1f\x8b\x08\x00"  # a header with no name or comment
 
 _HEAD = 4096
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
@@ -157,3 +158,21 @@ class _Replay(io.RawIOBase):
         data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
+
+
+class Gunzipped(bytes):
+    """Bytes that remember the gzip that they came in, so that they need not be compressed again to be stored.
+
+    Whatever is made of them is plain bytes, so a cut or an erasure leaves that behind.
+    """
+
+    gzip: bytes
+
+    @classmethod
+    def of(cls, data: bytes, packed: bytes) -> bytes:
+        """`packed` is whole. It is of no use if it saves little, or if its header has fields that could name anyone."""
+        if not packed.startswith(BARE_GZIP) or 2 * len(packed) > len(data):
+            return data
+        made = cls(data)
+        made.gzip = packed
+        return made

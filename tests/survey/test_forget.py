@@ -19,9 +19,9 @@ from tests.scenarios import FAST, survey_of, write_list
 from webcensus.audits.sheet import Label
 from webcensus.estimators import sample
 from webcensus.lab import Lab, Page, Reset, Response, Site, World, Zone, frameset, redirect
+from webcensus.store.pages import unpack
 from webcensus.store.personal import DECLARED, keeps
 from webcensus.store.stages import TABLES
-from webcensus.unpacking import zstd
 
 NAME, COOKIE = "janedoe.test", "s3cr3tva1ue"
 OTHERS = [f"firm{number}.test" for number in range(6)]
@@ -118,7 +118,7 @@ def contents(folder):
                 packed = db.execute(
                     "SELECT packed FROM contents UNION ALL SELECT note FROM visits"
                 ).fetchall()
-            data += b"".join(zstd.decompress(it) for (it,) in packed)
+            data += b"".join(unpack(it) for (it,) in packed)
         coded = re.findall(rb"(?:CERTIFICATE-----|base64,)([\w+/=\s\\]{40,})", data)
         yield (
             path.name,

@@ -43,22 +43,23 @@ DEMANDS = {
     "away-before": lambda stream: frame(GOAWAY, 0, 0, max(0, stream - 2).to_bytes(4) + HTTP_1_1_REQUIRED),
     "away-after": lambda stream: frame(GOAWAY, 0, 0, stream.to_bytes(4) + HTTP_1_1_REQUIRED),
 }
-# Each demands HTTP/1.1 in one way, from a stream on: 1 is that of robots.txt, and 3 that of the page.
-DEMANDING = {f"{way}-{stream}.test": (way, stream) for way in DEMANDS for stream in (1, 3)}
+# Each demands HTTP/1.1 in one way, for all paths or for the page alone.
+DEMANDING = {f"{way}-{paths}.test": (way, paths) for way in DEMANDS for paths in ("all", "page")}
+ROBOTS_TXT = bytes.fromhex("62c3c674a174f94f")  # its path, in the Huffman code of HPACK
 HOMES = dict(zip([*REFUSALS, SLOPPY, *DEMANDING], addresses(), strict=False))
 
 
 def speak_http2(connection, name):
     """Answer each request with the page, which as a robots.txt forbids nothing."""
     more_fields = b"\0\x0aconnection\x05close" * (name == SLOPPY)
-    way, first_refused = DEMANDING.get(name, (None, 0))
+    way, paths = DEMANDING.get(name, (None, None))
     connection.sendall(frame(SETTINGS, 0, 0))
     with connection.makefile("rb") as incoming:
         while head := incoming.read(9):
-            incoming.read(int.from_bytes(head[:3]))
+            payload = incoming.read(int.from_bytes(head[:3]))
             if head[3] == HEADERS:
                 stream = int.from_bytes(head[5:])
-                if way and stream >= first_refused:
+                if paths == "all" or (way and ROBOTS_TXT not in payload):
                     connection.sendall(DEMANDS[way](stream))
                     if way == "away-after":
                         return
@@ -126,16 +127,17 @@ def surveyed(tmp_path_factory):
         return run_in(lab, folder, HOMES, ca_file=str(pem), warc=True, workers=1), connections
 
 
+def controls(result, name):
+    return result.survey.query(f"FROM requests WHERE purpose = 'control' AND url LIKE '%//{name}%'").num_rows
+
+
 @pytest.mark.parametrize("name", REFUSALS)
 def test_the_page_comes_in_http2(surveyed, name):
     result, connections = surveyed
     assert result.facts(name, "outcome", "status", "title", "vendor") == ("ok", 200, "Shown", "Caddy")
     assert result.facts(name, "certificate", "complete") == (None if name == "plain.test" else "valid", True)
-    controls = result.survey.query(
-        f"FROM requests WHERE purpose = 'control' AND url LIKE '%//{name}%'"
-    ).num_rows
     assert result.hosts[name]["http_version"] == "HTTP/2"
-    assert connections[name] - controls == 1 + (name == "plain.test")
+    assert connections[name] - controls(result, name) == 1 + (name == "plain.test")
 
 
 def test_a_response_that_http2_forbids_is_asked_for_again_in_the_older_version(surveyed):
@@ -148,7 +150,7 @@ def test_a_response_that_http2_forbids_is_asked_for_again_in_the_older_version(s
 def test_a_server_that_requires_the_older_version_is_asked_in_it(surveyed, name):
     result, connections = surveyed
     assert result.facts(name, "outcome", "title", "http_version") == ("ok", "Shown", "HTTP/1.1")
-    assert connections[name] <= 3
+    assert connections[name] - controls(result, name) <= 3
 
 
 def test_the_archive_holds_the_pages_for_us_and_for_others(surveyed, tmp_path):

@@ -26,8 +26,7 @@ from webcensus.observe.archives.records import (
 from webcensus.observe.visit.journal import Journal, RecordedVisit
 from webcensus.outcomes import Outcome
 from webcensus.store.page_file import StoreReader, connect_writer, faults_named, open_store
-from webcensus.store.pages import PackedVisit, Packer, split_hashes
-from webcensus.unpacking import zstd
+from webcensus.store.pages import DAMAGED, PackedVisit, Packer, split_hashes, unpack
 
 
 class PageCounts(NamedTuple):
@@ -93,8 +92,8 @@ def store_mentions(path: Path, stand_ins: StandIns) -> bool:
 
 def _touched_visits(store: StoreReader, stand_ins: StandIns) -> Iterator[tuple[str, int]]:
     def mentions(packed: bytes) -> bool:
-        with contextlib.suppress(zstd.ZstdError, TypeError):
-            return stand_ins.is_in(zstd.decompress(packed))
+        with contextlib.suppress(*DAMAGED):
+            return stand_ins.is_in(unpack(packed))
         return True
 
     tainted = {key for key, packed in store.rows("SELECT * FROM contents") if mentions(packed)}

@@ -33,6 +33,7 @@ from webcensus.net.messages import (
 )
 from webcensus.net.options import NetworkOptions
 from webcensus.net.responses import MemoryBudget, Spool, decoded
+from webcensus.net.tls_log import TlsLog, pem, version_name
 from webcensus.outcomes import Outcome
 
 _E_HTTP2, _E_HTTP2_STREAM, _E_TOO_LARGE = 16, 92, 100
@@ -64,9 +65,6 @@ _OLD_RENEGOTIATION = "unsafe legacy renegotiation"
 # They also take a close without TLS's close_notify for the end of a body that has no length.
 _NO_CLOSE_NOTIFY = re.compile("unexpected (TLS )?EOF", re.IGNORECASE)
 _HTTP2_GREETING = re.compile(rb"\0\0.\x04\0\0\0\0\0", re.DOTALL)
-# libcurl tells only in its log what a handshake agreed on, and that a server sent HTTP_1_1_REQUIRED, which is 13.
-_TLS_AGREED, _HTTP2_AGREED = b"SSL connection using ", b"ALPN: server accepted h2"
-_HTTP1_REQUIRED = (b"Downgrades to HTTP/1.1", b"received GOAWAY, error=13,")
 _CONNECT_FAILURES = {
     errno.ECONNREFUSED: Outcome.REFUSED,
     errno.ECONNRESET: Outcome.NO_RESPONSE,
@@ -108,9 +106,7 @@ class HttpConnection:
         self._watch: Handshakes | None = None  # set while the socket's handshake is watched
         self._signature: str | None = None
         self._tls = False
-        self._tls_version: str | None = None
-        self._chose_http2 = False
-        self._must_leave_http2 = False
+        self._log = TlsLog()
         self._language = ANY_LANGUAGE
         self._options = options
         self._ca_file = options.ca_file or certifi.where()
@@ -140,8 +136,7 @@ class HttpConnection:
             pycurl.TLS13_CIPHERS: "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256",
             pycurl.SSL_EC_CURVES: "X25519:P-256:P-384:P-521",
             pycurl.SSL_SESSIONID_CACHE: False,
-            pycurl.OPT_CERTINFO: True,
-            pycurl.DEBUGFUNCTION: self._read_log,
+            pycurl.DEBUGFUNCTION: self._log.read,
             pycurl.OPENSOCKETFUNCTION: self._open_socket,
             pycurl.PREREQFUNCTION: self._about_to_send,
             pycurl.HEADERFUNCTION: self._head.extend,
@@ -191,9 +186,8 @@ class HttpConnection:
         self.went_stale = self.refused_response = self.wants_other_version = False
         self._signature = None
         self._tls = request.url.startswith("https:")
-        self._must_leave_http2 = False
         offer_http2 = self._tls != other_version
-        curl.setopt(pycurl.VERBOSE, self._tls and (self._socket is None or self._chose_http2))
+        curl.setopt(pycurl.VERBOSE, self._tls and self._socket is None)
         newer = pycurl.CURL_HTTP_VERSION_2TLS if self._tls else pycurl.CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE
         curl.setopt(pycurl.HTTP_VERSION, newer if offer_http2 else pycurl.CURL_HTTP_VERSION_1_1)
         # In the common pool, libcurl would add a stream to another handle's connection.
@@ -206,18 +200,19 @@ class HttpConnection:
             code, message = int(error.args[0]), str(error)
         self.refused_response = _OLD_RENEGOTIATION in message
         reply = self._reply(code, message, request)
-        is_http2 = self._chose_http2 if self._tls else offer_http2
+        is_http2 = self._log.chose_http2 if self._tls else offer_http2
         if is_http2 and code in (_E_HTTP2, _E_HTTP2_STREAM, *_REFUSALS):
             # HTTP/2 forbids much that sloppy servers send.
             self.wants_other_version = self._tls
             self.refused_response = False
-        self.wants_other_version |= self._must_leave_http2 and not reply.answered
+        self.wants_other_version |= self._log.must_leave_http2 and not reply.answered
+        self._log.must_leave_http2 = False
         return reply._replace(
             time=began,
             seconds=time.time() - began,
             signature=self._signature,
-            certificate=self._certificate(with_chain=not request.verify),
-            tls=self._tls_version,
+            certificate=self._log.take_certificates(with_chain=not request.verify),
+            tls=self._log.version,
         )
 
     async def get_verbatim(self, request: Request, *, on_send: Callable[[], None]) -> Reply:
@@ -226,15 +221,14 @@ class HttpConnection:
         self.went_stale = self.refused_response = self.wants_other_version = False
         began = time.time()
         failure = self._new_socket(request.ip)
-
-        pem = None
+        shown = version = None
 
         def sending(tls: ssl.SSLObject | None) -> None:
-            nonlocal pem
-            self._tls_version = _tls_name(tls.version() or "") if tls else None
+            nonlocal shown, version
+            version = version_name(tls.version() or "") if tls else None
             # An unverified one is judged by the rest of its chain, which Python gives only from 3.13.
             if tls and request.verify and (own := tls.getpeercert(binary_form=True)):
-                pem = ssl.DER_cert_to_PEM_cert(own)
+                shown = pem(own)
             on_send()
 
         if failure is None and self._socket is not None:
@@ -254,7 +248,7 @@ class HttpConnection:
         except OSError:
             received, failure = b"", Outcome.LOCAL_FAULT
         reply = Reply(failure) if failure and not received else responses.parse(received, ended=not failure)
-        return reply._replace(time=began, seconds=time.time() - began, certificate=pem, tls=self._tls_version)
+        return reply._replace(time=began, seconds=time.time() - began, certificate=shown, tls=version)
 
     def _reply(self, code: int, message: str, request: Request) -> Reply:
         head, after_head = final_response(bytes(self._head))
@@ -294,7 +288,7 @@ class HttpConnection:
         self._close_socket()
 
     def _close_socket(self) -> None:
-        self._tls_version, self._chose_http2 = None, False
+        self._log.clear()
         if self._socket is not None:
             if self._watch is not None:
                 self._watch.release(self._socket)
@@ -322,14 +316,6 @@ class HttpConnection:
             return Outcome.NO_ROUTE if error.errno == errno.EAFNOSUPPORT else Outcome.LOCAL_FAULT
         return None
 
-    def _read_log(self, kind: int, line: bytes) -> None:
-        if kind != pycurl.INFOTYPE_TEXT:
-            return
-        self._chose_http2 |= line.startswith(_HTTP2_AGREED)
-        self._must_leave_http2 |= line.startswith(_HTTP1_REQUIRED)
-        if line.startswith(_TLS_AGREED):
-            self._tls_version = _tls_name(line[len(_TLS_AGREED) :].decode("latin-1"))
-
     def _about_to_send(self, ip: str, _local_ip: str, _port: int, _local_port: int) -> int:
         if self._watch is not None and self._socket is not None:
             self._signature = self._watch.finish(self._socket, ip, fresh=not self._tls)
@@ -349,22 +335,11 @@ class HttpConnection:
             return failure if failure is Outcome.REFUSED or _has_route(request) else Outcome.NO_ROUTE
         return _CURL_FAILURES.get(code, Outcome.NOT_HTTP if self._socket else Outcome.LOCAL_FAULT)
 
-    def _certificate(self, *, with_chain: bool) -> str | None:
-        """Raw, since pycurl would decode every field as UTF-8, and a certificate's texts may be in any encoding."""
-        chain = self._curl.getinfo_raw(pycurl.INFO_CERTINFO) if self._tls else []
-        wanted = chain if with_chain else chain[:1]
-        return b"".join(dict(fields).get(b"Cert", b"") for fields in wanted).decode() or None
-
     def _is_connected(self) -> bool:
         try:
             return self._socket is not None and bool(self._socket.getpeername())
         except OSError:
             return False
-
-
-def _tls_name(text: str) -> str | None:
-    """OpenSSL calls the first version TLSv1."""
-    return f"TLS 1.{found[1] or 0}" if (found := re.match(r"TLSv?1(?:\.(\d))?", text)) else None
 
 
 def _has_route(request: Request) -> bool:

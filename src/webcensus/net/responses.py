@@ -22,6 +22,7 @@ from zlib_ng import zlib_ng as zlib
 
 from webcensus.net.messages import MAX_BODY, MAX_HEAD, Origin, Reply, Request, final_response
 from webcensus.outcomes import Outcome
+from webcensus.unpacking import Gunzipped
 
 MAX_IN_MEMORY = 96 * 2**20  # of all that is arriving in one process
 CIPHERS = "DEFAULT:@SECLEVEL=0"  # we send no secrets, and old servers count
@@ -33,18 +34,21 @@ _STEP = 16384
 
 def _inflate(coded: bytes) -> bytes:
     """Inflate gzip or zlib, as the header says, or else the bare deflate that old servers send."""
-    body = bytearray()
     size = len(coded)
     # zlib drops the output of a call that fails. So the checksum, which browsers ignore, gets its own call.
     cuts = [*range(0, size - 8, _STEP), max(size - 8, 0), max(size - 4, 0), size]
     for window in (32 + zlib.MAX_WBITS, -zlib.MAX_WBITS):
         inflater = zlib.decompressobj(window)
+        parts, room = [], MAX_BODY + 1
         with contextlib.suppress(zlib.error):  # type: ignore[arg-type]  # its stub declares an instance
             for start, end in itertools.pairwise(cuts):
-                if len(body) <= MAX_BODY and not inflater.eof:
-                    body += inflater.decompress(coded[start:end], MAX_BODY + 1 - len(body))
-        if body or inflater.eof:
-            return bytes(body)
+                if room and not inflater.eof:
+                    parts.append(inflater.decompress(coded[start:end], room))
+                    room -= len(parts[-1])
+        if inflater.eof or any(parts):
+            body = b"".join(parts)
+            is_sound = inflater.eof and not inflater.unused_data and len(parts) == len(cuts) - 1
+            return Gunzipped.of(body, coded) if is_sound else body
     return coded
 
 
@@ -75,9 +79,14 @@ def decoded(reply: Reply, *headers: str) -> Reply:
         value for name in headers if name.encode() in head for key, value in reply.headers if key == name
     ]
     for coding in reversed(",".join(values).lower().split(",")[-_MOST_CODINGS:]):
-        if decoder := _DECODERS.get(coding.strip()):
-            body = decoder(body)
-    return reply._replace(body=body[:MAX_BODY], complete=reply.complete and len(body) <= MAX_BODY)
+        body = decode(body, coding.strip())
+    if len(body) > MAX_BODY:
+        return reply._replace(body=body[:MAX_BODY], complete=False)
+    return reply if body is reply.body else reply._replace(body=body)
+
+
+def decode(coded: bytes, coding: str) -> bytes:
+    return _DECODERS[coding](coded) if coding in _DECODERS else coded
 
 
 @dataclass(slots=True)

@@ -1,7 +1,7 @@
 """The pages and certificates that a run keeps, so that its facts can be derived again.
 
-They lie in one SQLite file. Each body and each certificate is stored once, compressed, under a hash of its
-content. Each visit has a note of all else that it heard, and the hashes of its contents in order.
+They lie in one SQLite file. Each body and each certificate is stored once, under a hash, in the gzip that it came in
+or else in zstd. Each visit has a note of all else that it heard, and the hashes of its contents in order.
 """
 
 import contextlib
@@ -9,19 +9,22 @@ import hashlib
 import shutil
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from zlib_ng import zlib_ng
 
 from webcensus.progress import log
 from webcensus.store.folder import PAGES, Folder
 from webcensus.store.page_file import connect_writer, open_store, unless_locked, when_unlocked
 from webcensus.store.tables import NAMES
-from webcensus.unpacking import zstd
+from webcensus.unpacking import BARE_GZIP, Gunzipped, zstd
 
 # Allowances for planning: the tables of one name, and the packed front page of one visit.
 TABLE_BYTES, PAGE_BYTES = 1000, 25_000
 _LEAST_FREE = 50 * 10**6
 _MOST_HELD = 100 * 10**6  # bytes of pages that may wait in memory for a lock
-_HASH, _LEVEL = 16, 5  # at this level, pages take a little less than under gzip
+_HASH, _LEVEL = 16, 1
+DAMAGED: tuple[Any, ...] = (TypeError, ValueError, zstd.ZstdError, zlib_ng.error)
 _REMEMBERED = 100_000
 _COMPRESSOR = zstd.ZstdCompressor(_LEVEL)  # making one costs more than packing a note
 
@@ -36,10 +39,10 @@ class PackedVisit(NamedTuple):
 
     def unpacked(self) -> tuple[str, list[bytes]] | None:
         """The note and the contents, or None where any of them is lost or damaged."""
-        with contextlib.suppress(KeyError, TypeError, ValueError, zstd.ZstdError):
-            contents = [zstd.decompress(self.contents[key]) for key in split_hashes(self.hashes)]
+        with contextlib.suppress(KeyError, *DAMAGED):
+            contents = [unpack(self.contents[key]) for key in split_hashes(self.hashes)]
             if b"".join(map(_hash, contents)) == self.hashes:
-                return zstd.decompress(self.note).decode(), contents
+                return unpack(self.note).decode(), contents
         return None
 
 
@@ -150,11 +153,20 @@ def read_visits(folder: Folder, wanted: Iterable[tuple[str, int]]) -> Iterator[P
 
 
 def _packed(content: bytes) -> bytes:
+    if isinstance(content, Gunzipped):
+        return content.gzip
     return _COMPRESSOR.compress(content, zstd.ZstdCompressor.FLUSH_FRAME)
 
 
+def unpack(packed: bytes) -> bytes:
+    """Raises one of `DAMAGED`."""
+    if packed[: len(BARE_GZIP)] == BARE_GZIP:
+        return Gunzipped.of(zlib_ng.decompress(packed, 16 + zlib_ng.MAX_WBITS), packed)
+    return zstd.decompress(packed)
+
+
 def _hash(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()[:_HASH]
+    return hashlib.sha256(content.gzip if isinstance(content, Gunzipped) else content).digest()[:_HASH]
 
 
 def split_hashes(hashes: bytes) -> list[bytes]:

@@ -264,7 +264,7 @@ async def examine_site(
     facts = _with_findings(replace(facts, ip=home, addresses=answer.addresses), findings, journal)
     start = findings.found_at or start
     if findings.certificate:
-        pem = certificate_shown(start, journal) or await _refused_certificate(start, journal, web)
+        pem = certificate_shown(start, journal)
         facts = replace(facts, certificate=read_certificate(findings.certificate, pem))
     with registry.rules.in_force():
         if samples and facts.chain and facts.outcome is not Outcome.THROTTLED:
@@ -309,16 +309,6 @@ async def _read_domain(
     records = await client.resolver.records_of(domain, kinds)
     with registry.rules.in_force():
         return read_domain(registry.of_domains(kinds), domain, records)
-
-
-async def _refused_certificate(host: str, journal: Journal, web: _DirectWeb) -> str | None:
-    """libcurl keeps no certificate that it refused, so ask again for robots.txt, which is never forbidden."""
-    own = {key: reply for key, reply in journal.replies.items() if Origin.of(key.url).host == host}
-    for refused, reply in own.items():
-        if reply.failure is Outcome.BAD_CERTIFICATE and all(answer.status != 429 for answer in own.values()):
-            unverified = Request(Origin.of(refused.url).url("/robots.txt"), refused.ip, False, Purpose.ROBOTS)
-            return (await web.get(unverified, 0.0)).certificate
-    return None
 
 
 def _with_findings(facts: SiteFacts, findings: Findings, journal: Journal) -> SiteFacts:
