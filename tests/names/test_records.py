@@ -81,6 +81,9 @@ SHAPES = {
     "cdx server": json.dumps(
         [["urlkey", "original"], *([f"test,{it[:-5]})/", f"http://{it}/"] for it in NAMES)]
     ),
+    "with numbers": json.dumps([1, *NAMES, 2.5, True, None]),
+    "ranked": json.dumps({"top": list(enumerate(NAMES))}),
+    "ranked lines": json_lines(enumerate(NAMES)),
     "strings": json.dumps(NAMES),
     "nested": json.dumps({"day": {"added": NAMES}}),
     "keyed": json.dumps({it: {"registrar": "R"} for it in NAMES}),
@@ -92,6 +95,18 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_json_as_programs_write_it(read, shape):
     assert read(SHAPES[shape]) == NAMES
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 40])
+@pytest.mark.parametrize("domains", [1, 2])
+def test_amass_gives_its_names_and_not_their_domains(read, count, domains):
+    found = {f"h{n}.d{n % domains}.test": f"d{n % domains}.test" for n in range(count)}
+    rest = {"addresses": [{"ip": "192.0.2.1", "asn": 64500}], "tag": "cert", "sources": ["crtsh"]}
+    assert read(json_lines({"name": name, "domain": of} | rest for name, of in found.items())) == list(found)
+
+
+def test_a_number_in_the_place_of_a_name_is_invalid(read):
+    assert read(json_lines([{"domain": "a.test"}, {"domain": 7}])) == ["a.test", (2, "single label")]
 
 
 def test_many_records_by_id(records):

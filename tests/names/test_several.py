@@ -21,6 +21,11 @@ NAMES = ["a.test", "b.test", "c.test"]
         "id,domains\n1,a.test,b.test\n2,c.test",
         "1;a.test,b.test\n2;c.test",
         "id\tsites\n1\t['a.test', 'b.test']\n2\t{c.test}",
+        "a.test\uff0cb.test\u3001c.test",
+        "域名\na.test\uff0c b.test\nc.test",
+        "a.test \u3001 b.test\uff1b c.test",
+        "https://a.test/x\u3001b.test\nc.test",
+        "番号,ドメイン名\n1,a.test\u3001b.test\n2,c.test",
         "holder,website\nA,a.test / b.test\nC,c.test",
     ],
 )

@@ -82,6 +82,19 @@ def test_two_equally_likely_columns_are_refused_until_one_is_chosen(read, refusa
     assert read(text, column="2") == BOTH
 
 
+@pytest.mark.parametrize("title", ["Alan Adı", "Domínio", "ドメイン名", "Όνομα τομέα"])
+@pytest.mark.parametrize("other", ["Kayıt URL", "Site"])
+@pytest.mark.parametrize("count", [4, 12, 300])
+def test_a_few_sites_over_and_over_are_not_the_list_whatever_the_titles(read, title, other, count):
+    rows = "".join(f"https://registrar{n % 3}.example/,d{n}.test\n" for n in range(count))
+    assert read(f"{other},{title}\n{rows}") == [f"d{n}.test" for n in range(count)]
+
+
+def test_a_column_of_domains_may_repeat_them(read):
+    rows = "".join(f"a.test,https://friend{n}.example/\n" for n in range(20))
+    assert set(read(f"Domain,Links to\n{rows}")) == {"a.test"}
+
+
 def test_name_servers_do_not_stand_in_for_missing_names(refusal):
     assert "only column 2 ('ns')" in refusal("domain,ns\na,c.test\nb,d.test\n")
 

@@ -55,6 +55,26 @@ def test_the_sheet_is_the_one_with_a_list_or_else_must_be_named(read, refusal):
     assert refusal(both, sheet="Next").startswith("has no sheet 'Next'; give one of 'Notes', 'Old', 'New'")
 
 
+@pytest.mark.parametrize(
+    "notes",
+    [
+        [["Source: https://nic.example/lists"]],
+        [["https://nic.example/lists"]],
+        [["Source", "nic.example"]],
+        [["Every domain in the register"], ["Questions go to nic.example"]],
+        [["Domain", "The registered name"], ["Website", "https://nic.example/"]],
+        [["See nic.example"], ["See also gov.example"], ["Made by maker.example for us"], ["Monthly"]],
+    ],
+)
+def test_notes_that_mention_hosts_are_no_list(read, notes):
+    assert read(xlsx(Notes=notes, List=[["Domain"], ["a.test"]])) == ["a.test"]
+
+
+@pytest.mark.parametrize("short", [[["URL", "By"], ["https://b.test/", "B"]], [[1, "b.test"], [2, "c.test"]]])
+def test_a_short_list_is_not_taken_for_notes(refusal, short):
+    assert "each hold names" in refusal(xlsx(Long=ROWS[:50], Short=short))
+
+
 def hiding(state, **sheets):
     book = openpyxl.load_workbook(io.BytesIO(xlsx(**sheets)))
     book["Old"].sheet_state = state

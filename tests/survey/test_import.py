@@ -120,11 +120,31 @@ def test_any_response_shows_how_its_host_is_reached_and_none_that_its_certificat
     assert {host: again.facts(host, *columns) for host in again.hosts} == expected
 
 
+def test_a_panel_at_another_port_does_not_speak_for_its_host(tmp_path):
+    hsts = "Strict-Transport-Security: max-age=600\r\n"
+    panel = response(b"<title>Panel</title>Some words", server="Caddy", more=hsts)
+    hosts = ("front.test", "deep.test", "only.test", "led.test")
+    records = [
+        *(record(f"https://{host}:8443{path}", panel) for host in hosts for path in ("/", "/index.php")),
+        record("http://front.test:80/", response(b"<title>Own</title>Some words")),
+        record("https://deep.test/a", response()),
+        record("http://led.test/", response(status=301, more="Location: https://led.test:8443/\r\n")),
+    ]
+    result = imported(tmp_path, b"".join(records))
+    assert [result.facts(host, "title", "https", "hsts") for host in hosts[:3]] == [
+        ("Own", None, False),
+        (None, "offered", False),
+        (None, None, None),
+    ]
+    assert result.facts("deep.test", "vendor", "outcome") == ("nginx", "not_archived")
+    assert result.facts("led.test", "title", "outcome") == ("Panel", "ok")
+
+
 def test_a_real_archive_of_robots_files_shows_https(data, tmp_path):
     survey = webcensus.import_archives([data / "warc" / "cc-2025-51-robotstxt.warc.gz"], tmp_path)
     rows = Result(survey, None).hosts.values()
     listed = (data / "warc" / "cc-2025-51-robotstxt.responses.tsv").read_text().splitlines()
-    over_https = {line.split("\t")[1] for line in listed if line.startswith("https:")}
+    over_https = {line.split("\t")[1] for line in listed if re.match(r"https://[^/:]+(:443)?/", line)}
     assert {row["host"] for row in rows if row["https"]} == over_https
     assert sum(bool(row["hsts"]) for row in rows) == 159  # two more send a max-age of 0
 

@@ -48,9 +48,15 @@ def invalid(line: int, text: str, reason: str) -> Invalid:
 # Names on private and trial networks end in these.
 _PRIVATE_TLDS = frozenset({"test", "example", "invalid", "localhost", "local", "internal", "lan", "corp"})
 
-may_hold_several = re.compile(r"[\s,;|\[{]").search
+# The commas and semicolons of Chinese, Japanese and Arabic text. They stand between names, and never between cells.
+WIDE_MARKS = "\uff0c\u3001\uff64\uff1b\uff5c\u060c\u061b"
+_MARKS = f",;|{WIDE_MARKS}"
+
+may_hold_several = re.compile(rf"[\s{_MARKS}\[{{]").search
 # A URL's path may have commas and the like. It ends at white space, or where another URL begins.
-_find_parts = re.compile(r"[^\s,;|/]*+(?:/(?:(?![,;|]+(?:https?://|www\.|\s|$))\S)*+)?").findall
+_find_parts = re.compile(
+    rf"[^\s{_MARKS}/]*+(?:/(?:(?![,;|]+(?:https?://|www\.|\s|$))[^\s{WIDE_MARKS}])*+)?"
+).findall
 _WRAPPING = "[]{}()<>\"'"
 _JOINERS = frozenset({"", "/", "&", "+", "-"})
 # It is loose, so that `*.example.org` among names counts as one of them, and is then reported as invalid.

@@ -3,18 +3,24 @@
 import csv
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
 from itertools import zip_longest
 from typing import NamedTuple
 
-from webcensus.names.entries import ListFault, is_tld, likely_name, likely_names
+from webcensus.names.entries import WIDE_MARKS, ListFault, is_tld, likely_name, likely_names
 
 # Which column holds the host names, judged by its title and its first cells.
 
-_HOST = "(?:dom[aä]in[e]?|domäne|dominio|домен|host|fqdn|url|uri|origin|web ?site|site|сайт)s?"
+_DOMAIN = (
+    "(?:n[oa]m(?:e|bre)? (?:de|di|do|a) |nazwa |název |nama |имя )?"
+    "(?:dom[aäeéií]{1,2}n(?:e|io|[aey]|iu)?(?:na+me?|nav?n|namn|név)?|домен(?:а|ное имя)?|alan ad[ıi]|verkkotunnus"
+    "|tên miền|ドメイン名?|域名|網域(?:名稱)?|도메인(?:명| 이름)?|host|fqdn)"
+)
+_HOST = f"(?:{_DOMAIN}|url|uri|origin|web ?site|site|сайт)s?"
+_is_domain_title = re.compile(rf"{_DOMAIN}s?(?: ?names?)?").fullmatch
 _is_host_title = re.compile(rf"{_HOST}(?: ?names?)?").fullmatch
 # What certificate logs call all the names of a certificate.
 _is_names_title = re.compile(
@@ -103,6 +109,9 @@ def choose_column(columns: Sequence[SampledColumn]) -> SampledColumn:
     if all(map(_serves_others, rivals)):
         raise ListFault(f"only column {rivals[0]} has host names; if those are meant, name it with --column")
     rivals = _prefer(rivals, lambda column: not _serves_others(column))
+    # Titles come in any language, so the cells are heard first where they leave no doubt.
+    subjects = [column for column in rivals if _differs_in_each_row(column)]
+    rivals = _prefer(rivals, lambda column: not any(_describes(column, subject) for subject in subjects))
     rivals = _prefer(rivals, lambda column: title_strength(column.title) == 2)
     rivals = _prefer(rivals, _has_real_tlds)
     rivals = _prefer(rivals, lambda column: bool(_mentions_host(column.words)))
@@ -123,6 +132,22 @@ def are_peers(columns: Sequence[SampledColumn]) -> bool:
     found = [name for column in columns[1:] for name in column.found]
     servers = any(_mostly(column, _is_name_server) for column in columns)
     return not servers and len(set(found)) * 2 > len(found) and all(map(_has_real_tlds, columns))
+
+
+def _differs_in_each_row(column: SampledColumn) -> bool:
+    is_varied = len(set(column.found)) >= 0.9 * len(column.found)
+    return is_varied and _has_real_tlds(column) and not _mostly(column, _is_name_server)
+
+
+def _describes(column: SampledColumn, subject: SampledColumn) -> bool:
+    """Say whether it has the domain of each row's `name`, or a few sites over and over, such as the registrars'."""
+    if subject.words == "name" and subject.names != column.names:
+        rows = zip_longest(subject.names, column.names)
+        if all(f".{name}".endswith(f".{domain}") for name, domain in rows if domain):
+            return True
+    variety, rows_with_both = len(set(column.found)), min(len(column.found), len(subject.found))
+    is_few = variety <= max(5, rows_with_both // 10) and variety < 0.8 * rows_with_both
+    return is_few and len(subject.found) * 2 >= len(column.found) and not _is_domain_title(column.words)
 
 
 def _serves_others(column: SampledColumn) -> bool:
@@ -169,6 +194,8 @@ Row = tuple[int, list[str]]
 # A spreadsheet's error cell, such as `#N/A`, starts no comment. Excel's `sep=` line counts as one.
 _is_comment = re.compile(r"\s*(?:#(?!N/A|NAME\?|[A-Z/0]+!)|(?://|!)(?:\s|$)|sep=.$)").match
 _END_COMMENT = re.compile(r"\s#.*")
+_SPACED_MARK = re.compile(rf"(?<!\s)\s*+([{WIDE_MARKS}])\s*")
+_has_separator = re.compile(r"[\s,;|\[{]").search
 
 
 def is_comment(line: str, separator: Separator) -> bool:
@@ -190,6 +217,8 @@ def _split_words(lines: Iterator[tuple[int, str]], separator: Separator) -> Iter
             continue
         if "#" in line:
             line = _END_COMMENT.sub("", line).rstrip()
+        if not line.isascii():
+            line = _SPACED_MARK.sub(r"\1", line)
         cells = [line] if whole else line.split()
         if '"' in line:
             cells = [cell[1:-1] if cell[0] == cell[-1] == '"' else cell for cell in cells]
@@ -238,6 +267,7 @@ def _split_quoted(
 # Which separator and which header the first lines have.
 
 _HEADER_ROWS = 50
+_MOST_MENTIONS = 10  # of hosts in a sheet of notes
 _is_address = re.compile(r"\d+(?:\.\d+){3}|[\da-f]*:[\da-f:.]+(?:%\w+)?").fullmatch
 _is_number = re.compile(r"\s*[-+]?\d[\d.,]*\s*").fullmatch
 
@@ -327,14 +357,29 @@ def lack_first(lacking: dict[str, str]) -> Iterator[None]:
 
 
 def rate_as_list(head: Sequence[str]) -> int:
-    """2 for lines that are a list of names, 1 for notes that mention a host or two, else 0."""
+    """2 for lines that are a list of names, 1 for notes that mention a few hosts, else 0."""
     split = _best_split(head)
-    rows = sum(map(bool, split.names))
-    if not rows:
+    if not any(split.names):
         return 0
-    _, header = _find_header(split, ()) or (0, [])
-    titled = any(title_strength(cell) == 2 for cell in header)
-    return 2 if rows > 2 or titled or rows == len(split.rows) else 1
+    header_line, header = _find_header(split, ()) or (0, [])
+    body = [
+        (cells, names)
+        for (line, cells), names in zip(split.rows, split.names, strict=True)
+        if line > header_line
+    ]
+    count = sum(bool(names) for _, names in body)
+    titled = {at for at, title in enumerate(header) if title_strength(title) == 2}
+    entries = sum(bool(titled & names.keys()) or _is_bare(cells, names) for cells, names in body)
+    if count <= 2:
+        return 2 if 0 < entries == len(body) else 1
+    is_prose = split.separator is Separator.SPACES or count * 2 < len(body)
+    return 1 if is_prose and count <= _MOST_MENTIONS and entries <= 2 else 2
+
+
+def _is_bare(cells: Sequence[str], names: Container[int]) -> bool:
+    """Say whether a row has nothing but host names and numbers. A note has words, or gives a link."""
+    filled = [(at, cell) for at, cell in enumerate(cells) if cell.strip()]
+    return bool(names) and all("/" not in cell if at in names else _is_number(cell) for at, cell in filled)
 
 
 def _lists_names(split: _Split) -> bool:
@@ -384,10 +429,14 @@ def _split_head(head: Sequence[str], separator: Separator) -> _Split:
 
 
 def _names_by_cell(cells: list[str], separator: Separator) -> list[list[str]]:
-    """A wrong separator leaves several cells in one, so only a delimited row may have several names in a cell."""
-    if separator.delimits and len(cells) > 1:
-        return [likely_names(cell) for cell in cells]
-    return [[name] if name else [] for name in map(likely_name, cells)]
+    """A wrong separator leaves several cells in one, so only a delimited row may have separators in a cell."""
+    is_delimited = separator.delimits and len(cells) > 1
+    return [
+        likely_names(cell)
+        if is_delimited or not _has_separator(cell)
+        else [*filter(None, [likely_name(cell)])]
+        for cell in cells
+    ]
 
 
 def _find_header(split: _Split, asked: Sequence[str]) -> Row | None:

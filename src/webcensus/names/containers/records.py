@@ -31,6 +31,12 @@ Records = Iterator[tuple[int, Any]]
 """Each record, with the number of its line or row."""
 
 
+class _Number(str):
+    """A number or a truth value, as text."""
+
+    __slots__ = ()
+
+
 class RecordTable:
     """It learns the keys from the first records.
 
@@ -151,8 +157,10 @@ class RecordTable:
             found = False
             for name, holders in _values_at(record, path, ()):
                 found = True
-                yield line, [name, *(_cell(key, path, holders) if key else "" for key in others)]
-            if not found and _text(record):
+                # A number in an array is a rank or a count beside the names.
+                if not (isinstance(name, _Number) and (not path or isinstance(holders[-1][path[-1]], list))):
+                    yield line, [name, *(_cell(key, path, holders) if key else "" for key in others)]
+            if not found and _text(record) and not isinstance(record, _Number):
                 cells = [_cell(key, (), (record,)) if key else "" for key in others]
                 yield line, ["", *cells, "(no such key)"]
 
@@ -245,7 +253,9 @@ def _text(value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, float):
-        return "" if value != value else f"{value:.15g}"
+        return "" if value != value else _Number(f"{value:.15g}")
+    if isinstance(value, int):
+        return _Number(str(value).lower())
     return "" if value in (None, {}, []) else str(value).lower()
 
 
@@ -260,11 +270,11 @@ _BLOCK = 2**18
 _LONGEST_WORD = 16  # such as `-Infinity` or an escape, which the end of a block may cut
 
 _CDXJ_KEY = rf"(?:[!@].*\n\s*)*+(?=[^\s{{\[]\S*+ \d{{4}}|{SURT})(?P<key>\S++)(?: [\w:.-]++){{0,2}} (?=\{{)"
-_starts_json = re.compile(rf'\s*(?:\{{\s*["}}]|\[\s*["{{\[\]]|{_CDXJ_KEY})').match
+_starts_json = re.compile(rf'\s*(?:\{{\s*["}}]|\[\s*(?:-?[\d.]+\s*,\s*)*+["{{\[\]]|{_CDXJ_KEY})').match
 _skip_to_value = re.compile(rf"[\s\ufeff\x1e]*+(?:{_CDXJ_KEY})?").match
 _skip_space = re.compile(r"\s*").match
 # Numbers stay as they are written.
-_decode = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
+_decode = json.JSONDecoder(parse_int=_Number, parse_float=_Number).raw_decode
 
 
 def is_json(head: str) -> bool:

@@ -102,13 +102,13 @@ def _captures(framed: Framed, number: int, seen: set[str]) -> Iterator[Capture]:
         if (url := _normal(uri)) is None:
             yield fault._replace(headers="its target is no usable URL")
         elif (reply := _read_head(record)).answered:
-            host = Origin.of(url).host
+            scheme, host, port = Origin.of(url)
             capture = capture._replace(
                 kind=_kind(record, url, reply), host=host, url=url, status=reply.status
             )
             capture = _with_payload(capture, record, reply)
-            # A period may begin on any day, so the first of each day, in each scheme, has the headers.
-            day = f"{url[:5]} {host} {(capture.date or '')[:10]}"
+            # A period may begin on any day, so the first of each day, at each origin, has the headers.
+            day = f"{scheme} {host} {port} {(capture.date or '')[:10]}"
             if day not in seen:
                 capture = capture._replace(headers=header_text(reply), protocols=_protocols(record))
                 seen.add(day)

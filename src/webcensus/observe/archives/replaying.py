@@ -35,6 +35,8 @@ BEST = f"(NOT {SHOWS_PAGE}, file, record)"
 # The files that servers commonly give for a folder.
 INDEX_FILE = r"(?i)/(?:index|default|home|main|welcome)\.(?:[sx]?html?|php\d?|aspx?|jsp|cfm|cgi|pl)$"
 
+# Another port often has a hoster's panel, which is not the host's site. The index has no URL with its usual port.
+_AT_USUAL_PORT = "NOT regexp_matches(url, '^[^/]*//[^/]*:[0-9]+/')"
 _NO_HOST = literals([CaptureKind.FAULT, CaptureKind.ALSO_LISTED, CaptureKind.LEFT_OUT])
 _BODY = '{"file": file, "record": record, "offset": "offset", "stored_url": url}'
 
@@ -89,14 +91,21 @@ class Archives(NamedTuple):
         db.execute(f"""
             CREATE TABLE chosen AS
             WITH ranked AS (
-                SELECT * REPLACE (if(stands_in, '{CaptureKind.FRONT}', kind) AS kind)
-                FROM (SELECT *, kind = '{CaptureKind.RESPONSE}' AND {is_index} AND {SHOWS_PAGE} AS stands_in FROM held)
+                SELECT * REPLACE (
+                    CASE WHEN stands_in THEN '{CaptureKind.FRONT}'
+                         WHEN kind = '{CaptureKind.FRONT}' AND NOT is_usual THEN '{CaptureKind.RESPONSE}'
+                         ELSE kind END AS kind
+                ) FROM (
+                    SELECT *, {_AT_USUAL_PORT} AS is_usual,
+                           is_usual AND kind = '{CaptureKind.RESPONSE}' AND {is_index} AND {SHOWS_PAGE} AS stands_in
+                    FROM held
+                )
                 {f"SEMI JOIN {among} USING (host)" if among else ""}
             )
             SELECT unnest(arg_min(ranked, (
                 kind <> '{CaptureKind.VISIT}', CASE WHEN kind = '{CaptureKind.VISIT}' THEN (-file, -record) END,
                 kind <> '{CaptureKind.FRONT}', stands_in, CASE WHEN kind = '{CaptureKind.FRONT}' THEN {BEST} END,
-                file, record
+                headers ISNULL, NOT is_usual, file, record
             ))) FROM ranked GROUP BY host
         """)
 
@@ -130,7 +139,7 @@ _OWN = f"""
             contains(headers, 'location: http:'), NOT contains(headers, '{HSTS_HEADER}'), protocols ISNULL, file, record
         )) AS best
         FROM in_period
-        WHERE starts_with(url, 'https:') AND kind <> '{CaptureKind.VISIT}' AND headers NOTNULL
+        WHERE starts_with(url, 'https:') AND {_AT_USUAL_PORT} AND kind <> '{CaptureKind.VISIT}' AND headers NOTNULL
         GROUP BY host
     ), known AS (
         SELECT *, kind IN {WITH_FRONT_PAGE} AS has_page FROM chosen LEFT JOIN over_https USING (host)
