@@ -146,7 +146,7 @@ def test_a_real_archive_of_robots_files_shows_https(data, tmp_path):
     listed = (data / "warc" / "cc-2025-51-robotstxt.responses.tsv").read_text().splitlines()
     over_https = {line.split("\t")[1] for line in listed if re.match(r"https://[^/:]+(:443)?/", line)}
     assert {row["host"] for row in rows if row["https"]} == over_https
-    assert sum(bool(row["hsts"]) for row in rows) == 159  # two more send a max-age of 0
+    assert sum(bool(row["hsts"]) for row in rows) == 158  # two more send a max-age of 0, one at another port
 
 
 @pytest.mark.parametrize(
