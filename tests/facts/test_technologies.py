@@ -9,9 +9,9 @@ import webcensus
 from harness.technologies import compared
 from tests.docs.cited import assert_cited
 from webcensus.errors import InputError
+from webcensus.facts import sieve
 from webcensus.facts.core.observation import Headers
 from webcensus.facts.core.own import load_registry
-from webcensus.facts.technologies import sieve
 from webcensus.facts.technologies.fact import technologies
 from webcensus.facts.technologies.rules import RELATIONS, TECHNOLOGIES, checked_rule
 

@@ -45,7 +45,7 @@ class Origin(NamedTuple):
     port: int
 
     @staticmethod
-    @lru_cache(maxsize=256)  # each layer asks it of the same URL
+    @lru_cache(maxsize=4096)  # each layer asks it of the URLs of all the requests under way
     def of(url: str) -> "Origin":
         """The origin of an http(s) URL that is already normalised."""
         match = _ORIGIN.match(url)
@@ -117,8 +117,7 @@ class Reply(NamedTuple):
 
     @property
     def status(self) -> int | None:
-        match = _STATUS_LINE.match(self.head or b"")
-        return int(match[1]) if match else None
+        return _status(self.head)
 
     @property
     def http_version(self) -> str | None:
@@ -168,7 +167,13 @@ class Reply(NamedTuple):
         )
 
 
-@lru_cache(maxsize=2)  # a reply's headers are asked for several times in a row
+@lru_cache(maxsize=4)  # each layer asks it of a visit's replies
+def _status(head: bytes | None) -> int | None:
+    match = _STATUS_LINE.match(head or b"")
+    return int(match[1]) if match else None
+
+
+@lru_cache(maxsize=4)
 def _fields(head: bytes) -> tuple[tuple[str, str], ...]:
     lines = _FOLD.sub(" ", head.decode("utf-8", "replace")).split("\n")
     fields = [line.partition(":") for line in lines[1:]]

@@ -35,20 +35,23 @@ _STEP = 16384
 def _inflate(coded: bytes) -> bytes:
     """Inflate gzip or zlib, as the header says, or else the bare deflate that old servers send."""
     size = len(coded)
+    with contextlib.suppress(zlib.error):  # type: ignore[arg-type]  # its stub declares an instance
+        inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)
+        body: bytes = inflater.decompress(coded, MAX_BODY + 1)
+        if inflater.eof:
+            return body if inflater.unused_data else Gunzipped.of(body, coded)
     # zlib drops the output of a call that fails. So the checksum, which browsers ignore, gets its own call.
     cuts = [*range(0, size - 8, _STEP), max(size - 8, 0), max(size - 4, 0), size]
     for window in (32 + zlib.MAX_WBITS, -zlib.MAX_WBITS):
         inflater = zlib.decompressobj(window)
         parts, room = [], MAX_BODY + 1
-        with contextlib.suppress(zlib.error):  # type: ignore[arg-type]  # its stub declares an instance
+        with contextlib.suppress(zlib.error):  # type: ignore[arg-type]
             for start, end in itertools.pairwise(cuts):
                 if room and not inflater.eof:
                     parts.append(inflater.decompress(coded[start:end], room))
                     room -= len(parts[-1])
         if inflater.eof or any(parts):
-            body = b"".join(parts)
-            is_sound = inflater.eof and not inflater.unused_data and len(parts) == len(cuts) - 1
-            return Gunzipped.of(body, coded) if is_sound else body
+            return b"".join(parts)
     return coded
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import turbohtml
@@ -71,7 +71,6 @@ def _most_unclosed(body: bytes) -> int:
     return most
 
 
-_LINKS = turbohtml.XPath("//a/@href")
 _REFRESH = "meta[http-equiv=refresh i][content]"
 # What may stand around an iframe without showing anything itself.
 _WRAPPERS = frozenset(
@@ -140,7 +139,7 @@ class Tree:
         return None if base is None else base.attr("href")
 
     def link_hrefs(self) -> list[str]:
-        return cast("list[str]", _LINKS(self.document))
+        return [link.attr("href") or "" for link in self.document.select("a[href]")]
 
     def marks(self) -> Marks:
         """Ask before `visible_text`."""

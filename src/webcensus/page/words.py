@@ -12,7 +12,7 @@ from webcensus.rulefiles import read_rows
 BIAS = "bias"  # the feature that everything has
 _MAX_TEXT = 4000
 _MAX_WORD = 60
-_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_CAMEL_HUMP = re.compile(r"[A-Z](?<=[a-z].)")
 _WORD = re.compile(r"[^\W\d_]+")
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese
 _NO_SPACES = re.compile(f"[{_UNSPACED}]")
@@ -23,6 +23,18 @@ _PLAIN_LETTERS = {code: unicodedata.normalize("NFD", chr(code))[0] for code in r
 _PLAIN_LETTERS |= dict(zip(map(ord, "łøđı"), "lodi", strict=True))
 _ACCENTED = re.compile("[\\xe0-\\u024f]+")
 _ONLY_WORDS = bytes(code if chr(code).isalnum() else ord(" ") for code in range(256))
+_ONLY_LETTERS = bytes(ord(chr(code).lower()) if chr(code).isalpha() else ord(" ") for code in range(128)) * 2
+
+
+class _WithoutMarks(dict[int, str | int | None]):
+    """For `str.translate`. It learns each character when that first comes up."""
+
+    def __missing__(self, code: int) -> int | None:
+        kept = self[code] = None if unicodedata.category(chr(code))[0] == "M" else code
+        return kept
+
+
+_WITHOUT_MARKS = _WithoutMarks(_PLAIN_LETTERS)
 
 
 def without_accents(text: str) -> str:
@@ -43,11 +55,12 @@ def replace_hosts(text: str, stand_in: str) -> str:
 
 def words_of(text: str) -> list[str]:
     """Lower-case words without accents; `txtSearch_2` is two."""
-    letters = _CAMEL_HUMP.sub(" ", text[:_MAX_TEXT]).casefold()
-    if not letters.isascii():
-        letters = unicodedata.normalize("NFKD", without_accents(letters))
-        letters = "".join(letter for letter in letters if unicodedata.category(letter)[0] != "M")
-    return _WORD.findall(letters)
+    letters = text[:_MAX_TEXT]
+    if not letters.islower():
+        letters = _CAMEL_HUMP.sub(r" \g<0>", letters)
+    if letters.isascii():
+        return letters.encode().translate(_ONLY_LETTERS).decode().split()
+    return _WORD.findall(unicodedata.normalize("NFKD", letters.casefold()).translate(_WITHOUT_MARKS))
 
 
 class Lexicon:
@@ -69,6 +82,8 @@ class Lexicon:
         if not text.isascii() and _NO_SPACES.search(text):
             pieces = (piece for word in words for piece in self._unspaced.split(word))
             words = [term for piece in pieces for term in self._cut(piece)]
+        if self._pair_starts.isdisjoint(words):
+            return words
         terms: list[str] = []
         for word in words:
             if terms and f"^{terms[-1]}_{word}$" in self._entries[0]:
@@ -93,9 +108,18 @@ class Lexicon:
         pieces = (
             marked[start:end]
             for start in range(len(marked))
+            if not self._openings.isdisjoint((marked[start], marked[start : start + 3]))
             for end in range(start + 1, min(start + longest, len(marked)) + 1)
         )
         return frozenset(concept for piece in pieces for concept in entries.get(piece, ()))
+
+    @cached_property
+    def _pair_starts(self) -> set[str]:
+        return {entry[1:].partition("_")[0] for entry in self._entries[0] if "_" in entry}
+
+    @cached_property
+    def _openings(self) -> set[str]:
+        return {entry[:3] if len(entry) > 2 else entry[0] for entry in self._entries[0]}
 
     @cached_property
     def _entries(self) -> tuple[dict[str, set[str]], int]:

@@ -16,6 +16,7 @@ from webcensus.facts.category.rulebook import (
     Phrase,
     Strength,
     markers,
+    markers_in,
     phrases_in,
     plain_words,
 )
@@ -110,12 +111,12 @@ def _verdicts(
         if without_www(host) in title:
             yield from _of_its_name(visible, sure=0.6, words=30)
         return
-    yield from _marked(MarkerPlace.HEADER, "\n".join(f"{name}: {value}" for name, value in headers))
+    yield from _marked(MarkerPlace.HEADER, "\n".join(map(": ".join, headers)).lower())
     locations = [value for name, value in headers if name.lower() == "location"]
-    yield from _marked(MarkerPlace.URL, " ".join([url, *locations]))
+    yield from _marked(MarkerPlace.URL, " ".join([url, *locations]).lower())
     code = ""
     if size.within(1500, 6):
-        code = " ".join([code_of(body), *visible.code])
+        code = " ".join([code_of(body), *map(str.lower, visible.code)])
     marked = _marked(MarkerPlace.CODE, code)
     files = sum(map(bool, visible.scripts))
     if status >= 300 or (visible.elements <= _WALL_ELEMENTS and files <= _WALL_FILES):
@@ -216,8 +217,6 @@ def _share(phrase: Phrase, text: str) -> float:
 
 
 def _marked(place: MarkerPlace, text: str) -> list[Judgement]:
-    if not text:
-        return []
-    text = text.lower()
+    """`text` is in lower case."""
     shown = MarkerPlace.CODE if place in (MarkerPlace.REFUSAL, MarkerPlace.STUB) else place
-    return [Judgement(kind, f'{shown} has "{mark}"') for mark, kind in markers()[place] if mark in text]
+    return [Judgement(kind, f'{shown} has "{mark}"') for mark, kind in markers_in(place, text)]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.rulebook import UNSPACED
+from webcensus.facts.sieve import Strings
 from webcensus.names.clean import registrable_domain
 from webcensus.page.parsed import MAX_SEARCHED, VisibleContent
 from webcensus.page.words import BIAS, Lexicon, at_least, logistic, replace_hosts, words_of
@@ -46,7 +47,7 @@ def size_of(visible: VisibleContent, host: str) -> PageSize:
     name = without_www(host)
     pages = 0
     for link in dict.fromkeys(visible.links):
-        if not (_other_host(link, name) or _NO_PAGE.match(link)):
+        if not (_NO_PAGE.match(link) or ("//" in link and _other_host(link, name))):
             pages += 1
         if pages > MAX_OWN_LINKS:
             return RICH
@@ -76,13 +77,14 @@ _SMALL, _LARGEST = PageSize(1500, 6), PageSize(4000, MAX_OWN_LINKS)
 _SHELL_LETTERS = 60
 _READ = 1500  # characters
 _LEXICON = Lexicon(WORDS_FILE)
-_PHONE = re.compile(r"\d{3}\W{1,2}\d{2,3}\W\d{2,4}")
+_PHONE = re.compile(r"\d\d\d\W{1,2}\d{2,3}\W\d{2,4}")
 _MAIL = re.compile(r"@[\w.-]+")
 _SENTENCE_END = re.compile(r"[\n|!?•·｜。！]|\s[-–—]\s|\.\s")
 # A request's id or a hash is no text, although its letters may spell a short word such as "db".
 _IDENTIFIER = re.compile(
     r"(?<![a-z0-9])(?:[0-9a-f]{8}(?:-?[0-9a-f]{4})*+|[a-z]*+(?:[0-9]++[a-z]++){2,}+[0-9]*+)(?![a-z0-9])"
 )
+_MAY_BE_IDENTIFIER = re.compile("[0-9a-f](?:[0-9a-f]{7}|(?<=[0-9])[a-z])")  # a far quicker search
 
 # The concepts that speak for a category, and with how many votes.
 _VOTES = {
@@ -141,6 +143,8 @@ _IN_CODE = {
     "suspended": ("suspended",),
     "setup": ("defaultpage", "default-page", "default_page", "/placeholder/"),
 }
+_CONCEPTS_IN_CODE = {sign: concept for concept, signs in _IN_CODE.items() for sign in signs}
+_SIGNS_IN_CODE = Strings(_CONCEPTS_IN_CODE)
 _HOSTER = re.compile(
     r"host|dom[ae]i?n|serv[eu]r|cloud|panel|whois|regist(?:r[ao]|er\.)|\bnic\.|dns|\bvps|webmail"
 )
@@ -185,16 +189,15 @@ def describe(visible: VisibleContent, size: PageSize, host: str, body: bytes) ->
     sentences = top + _sentences(visible.text[:_READ], own)
     words = [word for sentence in sentences for word in sentence]
     found: dict[str, list[str]] = {}
-    for word in dict.fromkeys(words):
+    for word in filter(_LEXICON.of_word, dict.fromkeys(words)):
         for concept in sorted(_LEXICON.of_word(word)):
             found.setdefault(concept, []).append(word)
-    code = code_of(body).lower()
+    code = code_of(body)
     voting = {concept: words for concept, words in found.items() if concept in _VOTES}
     spoken = len(voting)
     in_code = [
-        (concept, sign)
-        for concept, signs in _IN_CODE.items()
-        for sign in signs
+        (_CONCEPTS_IN_CODE[sign], sign)
+        for sign in _SIGNS_IN_CODE.found_in(code)
         if code.count(sign) > code.count(f" {sign}")  # after a space it is prose
     ]
     if (
@@ -242,8 +245,8 @@ def _is_shell(visible: VisibleContent, size: PageSize) -> bool:
 
 
 def code_of(body: bytes) -> str:
-    """Both ends of a page's source."""
-    return (body if len(body) <= 16_000 else body[:12_000] + body[-4000:]).decode("latin-1")
+    """Both ends of a page's source, in lower case."""
+    return (body if len(body) <= 16_000 else body[:12_000] + body[-4000:]).lower().decode("latin-1")
 
 
 def _link_signs(visible: VisibleContent, name: str, code: str) -> dict[str, bool]:
@@ -265,26 +268,31 @@ def _link_signs(visible: VisibleContent, name: str, code: str) -> dict[str, bool
 
 def _sentences(text: str, own_label: str) -> list[list[str]]:
     """The words that may tell. Those of the host's name do not, since a firm may be called Acme Construction."""
-    text = _IDENTIFIER.sub(" ", replace_hosts(_MAIL.sub(" ", text.lower()), " www "))
+    text = replace_hosts(_MAIL.sub(" ", text.lower()), " www ")
+    if _MAY_BE_IDENTIFIER.search(text):
+        text = _IDENTIFIER.sub(" ", text)
     return [
         [word for word in _LEXICON.terms(sentence) if len(word) < 4 or word not in own_label]
         for sentence in _SENTENCE_END.split(text)
+        if sentence
     ]
 
 
 def _have(words: Sequence[str], concepts: Collection[str]) -> bool:
-    return any(concept in concepts for word in words for concept in _LEXICON.of_word(word))
+    return not _concepts(words).isdisjoint(concepts)
+
+
+def _concepts(words: Sequence[str]) -> set[str]:
+    return set().union(*map(_LEXICON.of_word, words))
 
 
 def _telling(words: Sequence[str]) -> int:
-    return sum(not _OF_NOTICES.isdisjoint(_LEXICON.of_word(word)) for word in words)
+    return len(words) - sum(map(_OF_NOTICES.isdisjoint, map(_LEXICON.of_word, words)))
 
 
 def _is_of_the_site(sentence: Sequence[str]) -> bool:
-    concepts = {concept for word in sentence for concept in _LEXICON.of_word(word)}
-    return len(sentence) <= _SENTENCE and any(
-        concepts & _SAID_OF[subject] for subject in concepts & _SAID_OF.keys()
-    )
+    concepts = _concepts(sentence) if len(sentence) <= _SENTENCE else set()
+    return any(concepts & _SAID_OF[subject] for subject in concepts & _SAID_OF.keys())
 
 
 def _is_notice(sentence: Sequence[str]) -> bool:

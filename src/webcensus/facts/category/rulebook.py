@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
 from webcensus.facts.category.categories import Category
+from webcensus.facts.sieve import Strings
 from webcensus.names.clean import clean_name
 from webcensus.page.words import joined_words, replace_hosts, without_accents
 from webcensus.rulefiles import Row, RuleFile, choice, compiled, required
@@ -110,6 +111,17 @@ def markers() -> dict[MarkerPlace, list[tuple[str, Category]]]:
         place: [(marker, category) for where, marker, category in rules if where is place]
         for place in MarkerPlace
     }
+
+
+def markers_in(place: MarkerPlace, text: str) -> list[tuple[str, Category]]:
+    """`text` is in lower case."""
+    found = _marker_strings()[place].found_in(text)
+    return [row for row in markers()[place] if row[0] in found] if found else []
+
+
+@compiled
+def _marker_strings() -> dict[MarkerPlace, Strings]:
+    return {place: Strings(marker for marker, _ in rows) for place, rows in markers().items()}
 
 
 @compiled

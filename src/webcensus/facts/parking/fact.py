@@ -5,7 +5,14 @@ from pathlib import Path
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.read import Page
-from webcensus.facts.category.rulebook import MARKERS, WORDING, MarkerPlace, markers, phrases_in, plain_words
+from webcensus.facts.category.rulebook import (
+    MARKERS,
+    WORDING,
+    MarkerPlace,
+    markers_in,
+    phrases_in,
+    plain_words,
+)
 from webcensus.facts.core.fact import fact, ruled_by, with_labels
 from webcensus.facts.core.observation import Observation
 from webcensus.page.words import without_accents
@@ -55,9 +62,7 @@ def parking(site: Observation) -> str | None:
 def _rules_met(page: Page) -> str:
     """All its phrases and markers of parking. Its other words do not count, since a registrar's menu sells too."""
     words = plain_words(f"{page.visible.title}\n{page.visible.text[:_READ]}")
-    code = page.response[0][:_READ].decode("latin-1").lower()
+    code = page.response[0][:_READ].lower().decode("latin-1")
     phrases = [phrase.text for phrase in phrases_in(words) if phrase.category is Category.PARKED]
-    marks = [
-        mark for mark, category in markers()[MarkerPlace.CODE] if category is Category.PARKED and mark in code
-    ]
+    marks = [mark for mark, category in markers_in(MarkerPlace.CODE, code) if category is Category.PARKED]
     return "\n".join([page.evidence, *phrases, *marks])

@@ -8,9 +8,10 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
+from webcensus.facts import sieve
 from webcensus.facts.core.fact import fact, ruled_by, titled, with_labels
 from webcensus.facts.core.observation import Observation
-from webcensus.facts.technologies import sieve
+from webcensus.facts.sieve import Sieve
 from webcensus.facts.technologies.assets import LIKELY, OWN, REDIRECT, Standing
 from webcensus.facts.technologies.places import SEARCHES, Places, Sign
 from webcensus.facts.technologies.rules import (
@@ -24,7 +25,6 @@ from webcensus.facts.technologies.rules import (
     regex,
     rules_in_force,
 )
-from webcensus.facts.technologies.sieve import Sieve
 from webcensus.rulefiles import compiled
 
 IN_BODY = (

@@ -8,9 +8,9 @@ from itertools import chain
 
 from webcensus.facts.category.read import Page
 from webcensus.facts.core.observation import Headers
+from webcensus.facts.sieve import Hit, longest_match
 from webcensus.facts.technologies.assets import OWN, REDIRECT, Assets, Standing
 from webcensus.facts.technologies.rules import BESIDE, RulePlace, TechnologyRule, regex
-from webcensus.facts.technologies.sieve import Hit, longest_match
 from webcensus.facts.technologies.source import Context, context_at
 from webcensus.page.parsed import parse
 from webcensus.page.tree import Tree

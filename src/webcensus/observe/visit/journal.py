@@ -76,15 +76,14 @@ class Journal:
             if not eraser.erasures.of(Origin.of(request.url).host)
         }
 
-    def to_json(self) -> str:
+    def to_json(self, **instead: object) -> str:
+        """`instead` are values to give for some fields of every reply."""
         replies = [
-            (request._asdict(), reply._asdict() | {"body": _packed(reply.body)})
+            (request._asdict(), _as_text(reply._asdict() | instead))
             for request, reply in self.replies.items()
         ]
-        # Latin-1 maps each byte to one character and back.
         return json.dumps(
-            {"answers": self.answers, "replies": replies, "notes": self.notes},
-            default=lambda raw: raw.decode("latin-1"),
+            {"answers": self.answers, "replies": replies, "notes": self.notes}, default=_latin_1
         )
 
     @classmethod
@@ -102,9 +101,16 @@ class Journal:
         return journal
 
 
-def _packed(body: bytes) -> str:
+def _as_text(reply: dict[str, Any]) -> dict[str, Any]:
     """As JSON text a byte can take six, and a round's journals pass through the parent's memory."""
-    return base64.b64encode(zlib.compress(body, 1)).decode() if body else ""
+    body = reply["body"]
+    reply["body"] = base64.b64encode(zlib.compress(body, 1)).decode() if body else ""
+    return reply
+
+
+def _latin_1(raw: bytes) -> str:
+    """It maps each byte to one character and back."""
+    return raw.decode("latin-1")
 
 
 # Keeps the values of cookies out of what a survey stores. Only a WARC, which is asked for, has them.
@@ -119,6 +125,10 @@ def blanked(head: bytes) -> bytes:
 
 def numbered(journal: Journal) -> Journal:
     """With a number for each value. A visit tells a loop by its cookies, so equal values must stay equal."""
+    if not any(
+        asked.cookie or b"cookie" in (got.head or b"").lower() for asked, got in journal.replies.items()
+    ):
+        return journal
     numbers = {b"": b""}
 
     def number(value: bytes) -> bytes:
@@ -153,14 +163,9 @@ class RecordedVisit(NamedTuple):
     journal: Journal
 
     def note(self, *, certificates: bool = True) -> str:
-        replies = {
-            key: reply._replace(body=b"", certificate=reply.certificate if certificates else None)
-            for key, reply in self.journal.replies.items()
-        }
+        left_out = {"body": b""} if certificates else {"body": b"", "certificate": None}
         options = {key: getattr(self.options, key) for key in _DECIDING_OPTIONS}
-        return json.dumps(
-            {"host": self.host, "journal": replace(self.journal, replies=replies).to_json()} | options
-        )
+        return json.dumps({"host": self.host, "journal": self.journal.to_json(**left_out)} | options)
 
     @classmethod
     def from_note(cls, note: str) -> Self:

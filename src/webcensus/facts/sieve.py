@@ -4,13 +4,11 @@ import re
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, cached_property
 from re import _constants as op  # type: ignore[attr-defined]
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any
-
-import hyperscan
 
 Needles = frozenset[str]
 """The plain strings of which any match of a pattern or a selector must hold one."""
@@ -114,6 +112,8 @@ Hit = tuple[bytes, int]
 class Sieve:
     def __init__(self, needles: Mapping[int, Needles]) -> None:
         """`needles` are those of each rule, by its number."""
+        import hyperscan  # commands that only count never need it
+
         self._always = [rule for rule, some in needles.items() if min(map(len, some)) < _SHORTEST]
         rules = defaultdict(list)
         for rule in needles.keys() - self._always:
@@ -122,12 +122,9 @@ class Sieve:
         self._rules = list(rules.items())
         self._lock = threading.Lock()  # the database has room for one scan at a time
         self._database = hyperscan.Database()
-        self._database.compile(
-            list(rules),
-            ids=list(range(len(rules))),
-            flags=hyperscan.HS_FLAG_CASELESS | hyperscan.HS_FLAG_SINGLEMATCH,
-            literal=True,
-        )
+        if rules:
+            flags = hyperscan.HS_FLAG_CASELESS | hyperscan.HS_FLAG_SINGLEMATCH
+            self._database.compile(list(rules), ids=list(range(len(rules))), flags=flags, literal=True)
 
     def hits(self, text: bytes) -> dict[int, list[Hit]]:
         """For each rule that may match, its needles that were found. A rule that has none is always given."""
@@ -138,6 +135,25 @@ class Sieve:
             for rule in rules:
                 found.setdefault(rule, []).append((needle, end))
 
-        with self._lock:
-            self._database.scan(text, note)
+        if self._rules:
+            with self._lock:
+                self._database.scan(text, note)
         return found
+
+
+class Strings:
+    """Plain strings to look for. One pass for all costs about as much as `in` does for two."""
+
+    def __init__(self, strings: Iterable[str]) -> None:
+        self._strings = list(dict.fromkeys(strings))
+
+    def found_in(self, text: str) -> list[str]:
+        """In the order in which they were given."""
+        if not (text and self._strings):
+            return []
+        likely = sorted(self._sieve.hits(text.encode(errors="replace")))
+        return [string for string in map(self._strings.__getitem__, likely) if string in text]
+
+    @cached_property
+    def _sieve(self) -> Sieve:
+        return Sieve({number: frozenset({string}) for number, string in enumerate(self._strings)})
