@@ -98,8 +98,10 @@ def response_limits():
 
 def page_limits():
     return table(
-        ("tags, and so their nesting", tree.MAX_TAGS, "the page is read up to there"),
+        ("tags", tree.MAX_TAGS, "the page is read up to there"),
+        ("nesting", tree.MAX_DEPTH, f"the page is read up to the next multiple of {tree.STEP_TAGS:,} tags"),
         ("unclosed formatting tags × all tags", tree.MAX_REOPENED, "the page is read up to there"),
+        ("characters of attributes that unclosed links repeat", tree.MAX_COPIED, "the rest are not read"),
         ("shadow trees", shadow.MAX_SHADOW_ROOTS, "the rest are not read"),
         ("characters of text", parsed.MAX_TEXT, "the rest is not in the content fingerprint"),
         ("characters of a title", read.MAX_TITLE_LENGTH, "cut"),

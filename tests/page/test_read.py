@@ -12,7 +12,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 import webcensus
 from webcensus.facts.category.read import MAX_FRAMES, MAX_TITLE_LENGTH, read_page, structure_of
-from webcensus.page.tree import bounded
+from webcensus.page.tree import MAX_COPIED, MAX_REOPENED, STEP_TAGS, steps
 
 URL = "http://a.test/dir/"
 
@@ -233,9 +233,33 @@ def test_reading_a_page_loads_nothing_for_its_forms():
 @pytest.mark.parametrize("tag", ["<b id=%d>", "<I\tid=%d>", "<U/id=%d>", "<font id=%d>", "<sMaLL id=%d>"])
 def test_unclosed_formatting_cannot_multiply_a_tree(tag):
     body = "<p>" + "".join(tag % n for n in range(600)) + "<p>x" * 5000
-    assert len(bounded(body.encode())) == body.index("<p>x") + 4 * (2000 - 601)
+    assert [len(start) for start in steps(body.encode())] == [body.index("<p>x") + 4 * (2000 - 601)]
 
 
 def test_many_closed_formatting_tags_leave_a_page_whole():
     body = b"<p><b>x</b>" * 5000
-    assert bounded(body) == body
+    assert list(steps(body)) == [body]
+
+
+@pytest.mark.parametrize("nested", ["<div>", "<div><!--</div>-->", "<div></q>", "<template>", "<table><td>"])
+@pytest.mark.parametrize("flat", [0, 20_000])
+def test_a_long_page_ends_at_the_step_in_which_it_nests_too_deep(nested, flat):
+    body = "<br>" * flat + nested * 20_000 + "</p>" * 60_000 + "</template>" * 20_000 + "End"
+    page = read(body)
+    assert page.elements.count(" br") == flat
+    assert page.visible.text == ""
+
+
+def test_a_long_page_of_usual_depth_and_a_short_deep_one_are_read_whole():
+    assert read("<div>" * 100 + "<br>" * 3 * STEP_TAGS + "End").visible.text == "End"
+    assert read("<div>" * 5000 + "End").visible.text == "End"
+
+
+def test_end_tags_in_comments_do_not_hide_that_a_tree_multiplies():
+    body = "<p>" + "".join(f"<b id={n}><!--</b>-->" for n in range(40)) + "<p>x" * 100_000
+    assert read(body).elements.count(" ") < MAX_REOPENED + 41 * STEP_TAGS
+
+
+def test_a_long_link_that_is_opened_anew_is_not_read_without_end():
+    links = read(f'<p><a href="/{"x" * 100_000}">' + "<p>x" * 5000).visible.links
+    assert MAX_COPIED < sum(map(len, links)) < 2 * MAX_COPIED

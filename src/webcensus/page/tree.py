@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +17,13 @@ from webcensus.page.shadow import settle_templates
 MAX_TAGS = 200_000
 # The standard has each paragraph open anew all the <b>, <font> and the like that were left unclosed.
 MAX_REOPENED = 1_000_000
+# The standard has many a tag search all the open elements, so deep nesting takes quadratic time.
+MAX_DEPTH, STEP_TAGS = 256, 16_000
 _HARMLESS_TAGS = 2000  # half of them unclosed and half paragraphs make MAX_REOPENED
+MAX_COPIED = 10_000_000  # characters in the attributes of tags that are opened anew
+_HARMLESS_COPIES = 300_000_000  # if each element had the whole page for its attributes
 _ALIKE = 3  # of tags that are the same in name and attributes, the standard opens this many anew
 
-_TAG = re.compile(rb"<")
 _NAMES = rb"b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u"
 _FORMATTING = re.compile(rb"<(/?)(%b)(?=[\s/>])([^<>]*+)" % _NAMES, re.IGNORECASE)
 # By the two bytes after a "<", each with the bit set that makes a letter lower case.
@@ -29,28 +32,32 @@ for _name in _NAMES.split(b"|"):
     _MAY_BE_FORMATTING[_name[0], [byte | 0x20 for byte in _name[1:2] or b"\t\n\v\f\r />"]] = True
 
 
-def bounded(body: bytes) -> bytes:
-    """Cut a page short where its tree would not fit in memory. The parser has no such limit of its own."""
+_IS_OVERGROWN = turbohtml.XPath(f"{'/node()' * MAX_DEPTH}/* or count(//*) > {MAX_REOPENED}")
+
+
+def steps(body: bytes) -> Iterator[bytes]:
+    """Ever longer starts of a page, to be parsed until a tree is overgrown. Nearly every page is one step.
+
+    The parser has no limit of its own, and only its tree tells for sure which tags it has left open.
+    """
     data = np.frombuffer(body, np.uint8)
     opens = data == ord("<")
     tags = int(np.count_nonzero(opens))  # a fifth of the cost of body.count()
-    if tags <= _HARMLESS_TAGS:
-        return body
-    if tags <= MAX_TAGS and _formatting_at_most(data, opens) * tags <= MAX_REOPENED:
-        return body
-    body = _first_tags(body, MAX_TAGS) if tags > MAX_TAGS else body
-    most = max(_HARMLESS_TAGS, MAX_REOPENED // max(_most_unclosed(body), 1))
-    return _first_tags(body, most) if min(tags, MAX_TAGS) > most else body
+    most = min(tags, MAX_TAGS)
+    if tags > _HARMLESS_TAGS and _formatting_at_most(data, opens) * most > MAX_REOPENED:
+        unclosed = _most_unclosed(body[: np.flatnonzero(opens)[most - 1]])
+        most = min(most, max(_HARMLESS_TAGS, MAX_REOPENED // max(unclosed, 1)))
+    if tags > min(most, STEP_TAGS):
+        starts = np.append(np.flatnonzero(opens), len(body))
+        yield from (body[:end] for end in starts[STEP_TAGS:most:STEP_TAGS])
+        body = body[: starts[most]]
+    yield body
 
 
 def _formatting_at_most(data: NDArray[np.uint8], opens: NDArray[np.bool_]) -> int:
     """A quick upper bound of `_most_unclosed`."""
     at = np.flatnonzero(opens[:-2])
     return int(np.count_nonzero(_MAY_BE_FORMATTING[data[at + 1] | 0x20, data[at + 2] | 0x20]))
-
-
-def _first_tags(body: bytes, number: int) -> bytes:
-    return body[: next(islice(_TAG.finditer(body), number, None)).start()]
 
 
 def _most_unclosed(body: bytes) -> int:
@@ -116,15 +123,32 @@ class Tree:
         # Kept by `visible_text`, which takes them out of the tree.
         self._iframes: list[Element] = []
         self._scripts: list[Element] | None = None
-        self.document: Document = turbohtml.parse(
-            bounded(body),
-            encoding=charset,
-            detect_encoding=True,
-            positions=False,
-            scripting=scripting,
-            allow_declarative_shadow_roots=False,
-        )
+        for start in steps(body):
+            self.document: Document = turbohtml.parse(
+                start,
+                encoding=charset,
+                detect_encoding=True,
+                positions=False,
+                scripting=scripting,
+                allow_declarative_shadow_roots=False,
+            )
+            if len(start) < len(body) and _IS_OVERGROWN(self.document):
+                break
+        if len(body) ** 2 > _HARMLESS_COPIES * len("<p>x"):
+            self.select_bounded("a")
         settle_templates(self.document)
+
+    def select_bounded(self, selector: str) -> list[Element]:
+        """Those past MAX_COPIED lose their attributes. A tag that is opened anew has them all again, however long."""
+        found = self.document.select(selector)
+        if len(found) * len(self.source) > _HARMLESS_COPIES:
+            left = len(self.source) + MAX_COPIED
+            for element in found:
+                if left > 0:
+                    left -= sum(len(element.attr(name) or "") for name in element.attrs)
+                else:
+                    element.attrs.clear()
+        return found
 
     def elements(self) -> str:
         # select() builds its list in C, and is the quickest of the parser's walks. SVG has camelCase names.

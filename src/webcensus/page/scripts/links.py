@@ -40,7 +40,7 @@ def scripted_links(tree: Tree, url: str) -> Iterator[tuple[Element | None, str]]
         if len(script) <= MAX_CODE and _LEAVES.search(script) and not _ASKS_FIRST.search(script):
             leaving.update(declared or assigned for declared, assigned in _FUNCTION.findall(script))
             yield from ((None, target) for target in clicks.targets(script, {}))
-    for element in tree.document.select(_CLICKABLE):
+    for element in tree.select_bounded(_CLICKABLE):
         scheme, _, in_href = (element.attr("href") or "").partition(":")
         handlers = [element.attr(event) or "" for event in _EVENTS]
         code = "\n;".join(
