@@ -1,11 +1,13 @@
 """A user's facts: their types, their faults, their names and where their code may come from."""
 
+import contextlib
 import dataclasses
 import enum
 import os
 import pickle
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -18,7 +20,9 @@ import webcensus
 from harness import forking
 from tests.analysis.webs import WALL
 from tests.scenarios import FAST, addresses, cli, cli_process, run_in
+from webcensus.facts.core import limits
 from webcensus.facts.core.own import load_registry
+from webcensus.facts.core.registry import read_facts
 from webcensus.lab import Lab, Page, Site, World
 from webcensus.observe.engine.workers import Workers
 
@@ -92,6 +96,37 @@ def test_a_fault_costs_that_fact_for_that_site_and_is_reported(lab, tmp_path, ca
     summary = found.survey.summary()
     assert bounds(summary, "leaving") == {"200": (3, 5), "unknown": (2, 2)}
     assert sum("failed for" in warning for warning in summary["warnings"]) == 3
+
+
+def test_a_fact_that_is_killed_costs_that_fact_for_that_site(lab, tmp_path, caplog):
+    @webcensus.fact(needs="page")
+    def killed(site) -> bool:
+        return site.host != "shop1.test" or os.kill(os.getpid(), signal.SIGKILL)
+
+    found = run_in(lab, tmp_path, NAMES[:3], facts=killed)
+    assert [found.facts(name, "killed", "category") for name in NAMES[:3]] == [
+        (True, "content"),
+        (None, "content"),
+        (True, "content"),
+    ]
+    assert "killed failed for 1 of the names, such as shop1.test: its process was killed" in caplog.text
+
+
+@pytest.mark.parametrize("needs", ["dns", "page"])
+def test_a_fact_that_never_returns_is_given_up(monkeypatch, needs):
+    @webcensus.fact(needs=needs)
+    def stuck(site) -> bool:
+        while site.host == "b.test":
+            with contextlib.suppress(Exception):
+                re.fullmatch("(a+)+b", "a" * 99)
+        return True
+
+    monkeypatch.setattr(limits, "MAX_SECONDS", 0.2)
+    fact = load_registry(facts=stuck).facts[-1]
+    first, second = (read_facts([fact], {"host": host}).popitem()[1] for host in ("a.test", "b.test"))
+    assert (first, second) == ([True], "it did not return within 0.2 seconds")
+    monkeypatch.undo()
+    assert read_facts([fact], {"host": "c.test"}).popitem()[1] == [True]
 
 
 def test_facts_may_have_any_name_and_several_columns(lab, tmp_path):

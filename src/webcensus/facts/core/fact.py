@@ -105,6 +105,8 @@ class Fact:
     """What people call those of its columns that have no heading, and so no table."""
     labels: Mapping[str, Mapping[str, str]] = dataclasses.field(default_factory=dict)
     """By column, what a page shows for a value. Surveys store neither, so a better word reaches old ones too."""
+    registry: Callable[[], bytes] | None = None
+    """Gives the registry of a user's fact, pickled for the process that is to read it."""
 
     def __call__(self, site: Observation) -> Any:
         assert self.function

@@ -1,11 +1,13 @@
 """The facts of a survey: the built-in ones, which are found in the package, and then a user's."""
 
+import asyncio
 import contextlib
 import hashlib
 import importlib
+import pickle
 import pkgutil
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.metadata import version
@@ -16,6 +18,7 @@ import certifi
 
 import webcensus.facts
 from webcensus.facts.category.errors import ERRORS_FILE
+from webcensus.facts.core import limits
 from webcensus.facts.core.declaration import Declaration, Need
 from webcensus.facts.core.fact import Fact, Value, checked
 from webcensus.facts.core.observation import NotObserved, Observation, Records
@@ -59,9 +62,13 @@ class Registry:
         """All facts, each with the version that it has under these rules."""
         with self.rules.in_force():
             return [
-                Fact(fact.stamped(), fact.function, trusted=fact in built_in())
-                for fact in (*built_in(), *self.own)
+                *(Fact(fact.stamped(), fact.function, trusted=True) for fact in built_in()),
+                *(Fact(fact.stamped(), fact.function, registry=lambda: self._pickled) for fact in self.own),
             ]
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        return pickle.dumps(self)
 
     def declared(self, *, in_visit: bool) -> list[Declaration]:
         return [fact.declaration for fact in self.facts if fact.declaration.needs.in_visit is in_visit]
@@ -99,10 +106,28 @@ class Registry:
 def read_facts(facts: Iterable[Fact], observed: Mapping[str, object]) -> dict[str, Reading]:
     """Each fact's reading of one observation, by the key of its declaration."""
     site = Observation(**observed)
-    return {fact.declaration.key: _read(fact, site) for fact in facts}
+    return {fact.declaration.key: (read_here if fact.trusted else _read_own)(fact, site) for fact in facts}
 
 
-def _read(fact: Fact, site: Observation) -> Reading:
+async def read_between_requests(facts: Sequence[Fact], observed: Mapping[str, object]) -> dict[str, Reading]:
+    """As `read_facts`, but other visits go on while a user's facts, which come last, are read."""
+    if not facts or facts[-1].trusted:
+        return read_facts(facts, observed)
+    readings = read_facts([fact for fact in facts if fact.trusted], observed)
+    return readings | await asyncio.to_thread(read_facts, facts[len(readings) :], observed)
+
+
+def _read_own(fact: Fact, site: Observation) -> Reading:
+    if fact.registry and fact.declaration.needs.in_visit:
+        return limits.read_apart(fact.registry(), fact.declaration.name, vars(site))
+    try:
+        with limits.interrupted_when_overdue(fact.declaration.key):
+            return read_here(fact, site)
+    except limits.Overdue as fault:
+        return str(fault)
+
+
+def read_here(fact: Fact, site: Observation) -> Reading:
     try:
         if not fact.trusted:
             with contextlib.redirect_stdout(sys.stderr):  # what it prints must not get into a command's JSON

@@ -156,7 +156,9 @@ class _Visit:
         connection = await connection_of(host, url, shown, self._browser, findings.outcome)
         journal = self._browser.journal
         way = [Headers(header_text(reply)) for reply in self.follower.own_redirects if pages]
-        readings = read_in_visit(self._registry, host, journal, findings, connection, pages, shown.body, way)
+        readings = await read_in_visit(
+            self._registry, host, journal, findings, connection, pages, shown.body, way
+        )
         return findings._replace(facts=json.dumps({**readings, HSTS: _hsts_headers(self._browser, shown)}))
 
     async def _framed_pages(self, url: str, page: Page, depth: int) -> list[Framed]:

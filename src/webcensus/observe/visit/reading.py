@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from webcensus.facts.core.declaration import Declaration, Need
 from webcensus.facts.core.fact import Fact
 from webcensus.facts.core.observation import Connection, Headers, Location, Records, read_certificate
-from webcensus.facts.core.registry import Reading, Registry, read_facts
+from webcensus.facts.core.registry import Reading, Registry, read_between_requests, read_facts
 from webcensus.facts.domain.fact import OF_RECORDS
 from webcensus.names.tenants import is_tenant
 from webcensus.net.messages import Origin
@@ -48,7 +48,7 @@ class Known(NamedTuple):
     connection_in_doubt: bool = False  # a port or a certificate failed by our own fault
 
 
-def read_in_visit(
+async def read_in_visit(
     registry: Registry,
     host: str,
     journal: Journal,
@@ -68,7 +68,7 @@ def read_in_visit(
         observed["addresses"] = answer.addresses
     if pem or validity != "valid":  # a valid certificate always comes, but not every archive has kept it
         observed["certificate"] = read_certificate(validity, pem) if validity else None
-    readings = read_facts(of_tls, observed)
+    readings = await read_between_requests(of_tls, observed)
     if pages:
         text = "\n".join(page.visible.text for page in pages)
         observed |= {
@@ -78,7 +78,7 @@ def read_in_visit(
             "pages": pages,
             "redirects": redirects,
         }
-        readings |= read_facts(of_page, observed)
+        readings |= await read_between_requests(of_page, observed)
     else:
         readings |= {fact.declaration.key: [None] * len(fact.declaration.columns) for fact in of_page}
     return readings
