@@ -78,6 +78,7 @@ def test_an_analysis_does_not_guess_a_reply_that_an_older_journal_lacks(result):
         (["Let\N{RIGHT SINGLE QUOTATION MARK}s Encrypt"], "Let's Encrypt"),
         (["Small CA, Ltd.", "Small CA Ltd"], "Small CA Ltd"),
         (["Cert S.A.", "Cert SA"], "Cert SA"),
+        (["Sakura Trust CO.,LTD.", "Sakura Trust Co., Ltd."], "Sakura Trust Co Ltd"),
         (["Visa"], "Visa"),
     ],
 )

@@ -178,3 +178,15 @@ def test_real_pages_mostly_have_the_language_that_they_declare(data):
     agreeing = sum(it.language == it.declared_language for it in found)
     assert agreeing >= 0.97 * len(found)
     assert_cited(f"{agreeing:,} of the {len(found):,} real front pages")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("山田歯科医院 診療時間 午前九時 休診日 日曜 祝日 長野県松本市 松本駅前 営業案内 地図", "ja"),
+        ("山田牙科医院 门诊时间 上午九点 星期日休息 浙江省杭州市 火车站前 营业指南 地图", "zh"),
+        ("山田牙科醫院 門診時間 上午九點 星期日休息 新竹縣竹北市 火車站前 營業指南 地圖", "zh"),
+    ],
+)
+def test_japanese_without_kana(text, expected):
+    assert read(f"<p>{text}")[0].language == expected

@@ -15,13 +15,33 @@ AUTHORITIES = (
     *("Cloudflare, Inc.", "Microsoft Corporation", "Certainly", "cPanel, Inc.", "Entrust, Inc."),
     *("SSL Corporation", "Actalis S.p.A.", "GEANT Vereniging"),
 )
-_LEGAL_FORM = re.compile(
-    r"[ ,]+(inc|llc|ltd|limited|corp|corporation|gmbh|ag|nv[-/]sa|s\.?a|s\.?p\.?a|b\.?v)\.?$", re.IGNORECASE
-)
+_FORMS = {
+    form.replace(" ", "").casefold(): form
+    for form in (
+        "Co Ltd",
+        "Inc",
+        "LLC",
+        "Ltd",
+        "Limited",
+        "Corp",
+        "Corporation",
+        "GmbH",
+        "AG",
+        "NV SA",
+        "SA",
+        "SpA",
+        "BV",
+    )
+}
+_LEGAL_FORM = re.compile(rf"[ ,]+({'|'.join('[-/., ]*'.join(form) for form in _FORMS)})\.?$", re.IGNORECASE)
 
 
 def _essence(organisation: str) -> str:
-    return re.sub(r"\W", "", _LEGAL_FORM.sub("", organisation)).casefold()
+    return _letters(_LEGAL_FORM.sub("", organisation))
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\W", "", text).casefold()
 
 
 _USUAL_SPELLINGS = {_essence(name): name for name in AUTHORITIES}
@@ -32,7 +52,7 @@ def one_spelling(organisation: str) -> str:
     """An authority's certificates differ in how they write its legal form. One that we do not know keeps that form."""
     name = " ".join(organisation.split())
     return _USUAL_SPELLINGS.get(_essence(name)) or _LEGAL_FORM.sub(
-        lambda form: f" {form[1].replace('.', '')}", name
+        lambda form: f" {_FORMS.get(_letters(form[1]), form[1])}", name
     )
 
 

@@ -105,6 +105,8 @@ class Lexicon:
         entries, longest = self._entries
         if marked in entries and "_" in word:
             return frozenset(entries[marked])
+        if word in entries and _NO_SPACES.match(word):  # the text was cut at the longest entry
+            return frozenset(entries[word])
         pieces = (
             marked[start:end]
             for start in range(len(marked))

@@ -75,6 +75,7 @@ SURE_ENOUGH = 0.5
 # A larger page is read only if its title or heading is like a notice's.
 _SMALL, _LARGEST = PageSize(1500, 6), PageSize(4000, MAX_OWN_LINKS)
 _SHELL_LETTERS = 60
+_MENU = 3  # links to other pages of the site
 _READ = 1500  # characters
 _LEXICON = Lexicon(WORDS_FILE)
 _PHONE = re.compile(r"\d\d\d\W{1,2}\d{2,3}\W\d{2,4}")
@@ -181,7 +182,8 @@ def describe(visible: VisibleContent, size: PageSize, host: str, body: bytes) ->
         return None
     name = without_www(host)
     own = "".join(words_of(name.partition(".")[0]))
-    top = _sentences("\n".join([visible.title, *visible.headings]), own)
+    title = _sentences(visible.title, own)
+    top = title + _sentences("\n".join(visible.headings), own)
     top_words = [word for sentence in top for word in sentence]
     is_named = name in visible.title.lower()
     if not (size.within(*_SMALL) or is_named or _have(top_words, _VOTES)):
@@ -206,6 +208,12 @@ def describe(visible: VisibleContent, size: PageSize, host: str, body: bytes) ->
         voting.setdefault("suspended", []).extend(voting.pop("absent"))
     for concept, sign in in_code:
         voting.setdefault(concept, []).append(sign.strip("/"))
+    # A web agency and a wine estate have a notice's words. Few notices but a server's own come with a menu.
+    is_servers = "setup" in found or _have(top_words, {"done"})
+    if size.own_links >= _MENU and not (
+        is_servers or is_named or in_code or any(map(_is_of_the_site, title))
+    ):
+        return None
     signs = _link_signs(visible, name, code)
     distinct = set(map(tuple, sentences))
     of_the_site = sum(map(_is_of_the_site, distinct))

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from webcensus.facts.category.read import Page
 
 UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+# Many Chinese notices end in the sign for "under way", which also begins words such as "centre" and "China".
+_STARTS_A_WORD = re.compile("中(?=[心国國文小学學医醫介])")
 _WORD = re.compile(r"[^\W_]+")
 _CHOICE = re.compile(r"\(([^()]*)\)")
 MAX_CHOICES, MAX_SPELLINGS = 50, 10_000
@@ -74,8 +76,9 @@ def phrases_in(words: str) -> list[Phrase]:
         for opening in dict.fromkeys(openings):
             found += [phrase for phrase in index[opening] if f" {phrase.text} " in padded]
     if not words.isascii():
+        ended = _STARTS_A_WORD.sub(" ", words)
         for letter in dict.fromkeys(UNSPACED.findall(words)):
-            found += [phrase for phrase in index.get(letter, ()) if phrase.text in words]
+            found += [phrase for phrase in index.get(letter, ()) if phrase.text in ended]
     return found
 
 

@@ -35,6 +35,9 @@ _ALIKE = (
     {"mk": "mk", "rs": "sr"},
     {"id": "id", "my": "ms"},
 )
+# A Japanese page may have no kana. These it does not share with Chinese, in either of its scripts.
+_ONLY_JAPANESE = re.compile("[\u3041-\u30fa駅営円沢県広図売続対団伝発実歳検権験経済様関気転総価帰戦択働込処]")
+_IDEOGRAPH = re.compile("[\u4e00-\u9fff]")
 
 _COLUMNS = {code: column for column, code in enumerate(LANGUAGES)}
 _ENGLISH, _LATIN, _FILLER = _COLUMNS["en"], _COLUMNS["la"], len(LANGUAGES)
@@ -90,6 +93,8 @@ def language(site: Observation) -> Language:
         winner = winner if second == UNKNOWN else second
     if meant in _TAKEN_FOR and winner in (UNKNOWN, *_TAKEN_FOR[meant].split()):
         winner = meant
+    if winner == "zh" and meant != "zh" and _is_japanese(f"{title} {site.text[: _SPOTS * _SPOT]}"):
+        winner = "ja"
     for by_country in _ALIKE:
         if winner in by_country.values():
             country = (host_of(url) or "").rpartition(".")[2]
@@ -99,6 +104,10 @@ def language(site: Observation) -> Language:
 
 def language_of(text: str) -> str:
     return _vote(_excerpt(text, _SPOTS), "", "").winner
+
+
+def _is_japanese(text: str) -> bool:
+    return len(_ONLY_JAPANESE.findall(text)) > len(_IDEOGRAPH.findall(text)) / 25
 
 
 def _is_small_and_may_hide(body: bytes) -> bool:
