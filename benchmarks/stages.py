@@ -1,8 +1,9 @@
-"""Two stages beside their limits: resolving beside dnsperf, and import beside bare parsing."""
+"""Stages beside their limits: names beside sort, resolving beside dnsperf, and import beside bare parsing."""
 
 import argparse
 import gzip
 import os
+import random
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -25,6 +26,18 @@ from fastwarc.warc import ArchiveIterator
 for record in ArchiveIterator(open(sys.argv[1], "rb")):
     turbohtml.parse(record.reader.read(), encoding="utf-8", positions=False)
 """
+
+
+def _write_list(path: Path, lines: int) -> None:
+    """In no order. A fifth have a `www.`, a tenth are repeats, and a few are URLs or invalid."""
+    draw = random.Random(lines)
+    suffixes = ["com"] * 7 + ["net", "org", "de", "pl", "co.uk", "com.br"]
+    shapes = ["{}\n"] * 798 + ["www.{}\n"] * 200 + ["https://{}/\n", "_{}\n"]
+    with path.open("w") as file:
+        for _ in range(lines):
+            owner = draw.randrange(3 * lines)
+            name = f"{owner * 2654435761 % 2**40:x}shop.{suffixes[owner % len(suffixes)]}"
+            file.write(draw.choice(shapes).format(name))
 
 
 def _resolve(job: Job) -> cpu.Cost:
@@ -67,18 +80,28 @@ def _show(trials: dict[str, Callable[[], cpu.Cost]], names: int, rounds: int) ->
     costs = cpu.medians(cpu.in_turns(trials, rounds))
     ours = next(iter(costs.values())).cpu_seconds
     for name, cost in costs.items():
-        print(f"| {name} | {names / cost.cpu_seconds:,.0f} | {ours / cost.cpu_seconds:.2f} |", flush=True)
+        print(
+            f"| {name} | {names / cost.cpu_seconds:,.0f} | {ours / cost.cpu_seconds:.2f} | {cost} |",
+            flush=True,
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.stages", description=__doc__)
-    parser.add_argument("stage", choices=("resolve", "import"))
+    parser.add_argument("stage", choices=("names", "resolve", "import"))
     parser.add_argument("--names", type=int, default=50_000, help="names in the list (%(default)s)")
     parser.add_argument("--rounds", type=int, default=3, help="runs of each contender (%(default)s)")
     add_data_option(parser)
     asked = parser.parse_args()
     show = partial(_show, names=asked.names, rounds=asked.rounds)
-    print("| contender | names per CPU-second | our cost over its |\n|---|---:|---:|")
+    print("| contender | names per CPU-second | our cost over its | in all |\n|---|---:|---:|---|")
+    if asked.stage == "names":
+        with tempfile.NamedTemporaryFile() as listed:
+            _write_list(Path(listed.name), asked.names)
+            ours = partial(cpu.webcensus, "names", listed.name, timeout=_TIMEOUT)
+            bare = partial(cpu.measure, ["sort", "-u", listed.name], _ENVIRONMENT, _TIMEOUT)
+            show({"webcensus names": ours, "sort -u": bare})
+        return
     if asked.stage == "import":
         with tempfile.TemporaryDirectory() as folder:
             archive = Path(folder, "pages.warc.gz")

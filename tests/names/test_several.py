@@ -3,6 +3,9 @@
 import pytest
 
 from webcensus.names.lists import Entry
+from webcensus.progress import unwatched
+from webcensus.store.database import open_database
+from webcensus.survey.listing import sorted_names
 
 NAMES = ["a.test", "b.test", "c.test"]
 
@@ -108,3 +111,12 @@ def test_a_file_in_which_nearly_nothing_is_a_name_is_refused(refusal, text, seem
 def test_a_column_that_is_meant_may_be_nearly_empty(read):
     rows = "Town,\n" * 40 + "City,a.test"
     assert read(f"Name,Website\n{rows}")[-1] == read(f"Nom,Toile\n{rows}", column="toile")[-1] == "a.test"
+
+
+def test_the_names_of_long_lists_come_sorted_and_once_each(tmp_path):
+    names = [f"n{n % 9001}.test" for n in range(70_000)] + ["same.test"] * 20_000
+    (path := tmp_path / "list").write_text("\n".join([*names, "_bad.test", "last.test"]))
+    with open_database(tmp_path) as db:
+        found = sorted_names(db, tmp_path, [str(path)] * 2, {}, unwatched)
+        assert [name for batch in found for name in batch] == sorted({*names, "last.test"})
+        assert db.execute("SELECT line FROM unusable").fetchall() == [(90_001,)] * 2

@@ -126,9 +126,9 @@ def print_figures(survey: "webcensus.Survey") -> None:
 @with_options(commands.NamesKeywords)
 def names(lists: Lists, **options: Any) -> None:
     """Print the clean, distinct names of host lists, sorted. No network."""
-    from webcensus.store.database import open_database, scalar, stream
+    from webcensus.store.database import open_database, scalar
     from webcensus.store.memory import budget
-    from webcensus.survey.listing import read_lists
+    from webcensus.survey.listing import sorted_names
 
     with (
         budget(options.get("memory")),
@@ -136,8 +136,8 @@ def names(lists: Lists, **options: Any) -> None:
         open_database(Path(scratch)) as db,
     ):
         with progress_shown() as progress:
-            read_lists(db, Path(scratch), lists, options, progress=progress)
-        sys.stdout.writelines(f"{host}\n" for host in stream(db, "SELECT host FROM listed ORDER BY host"))
+            found = sorted_names(db, Path(scratch), lists, options, progress)
+        sys.stdout.writelines("\n".join([*hosts, ""]) for hosts in found)
         for file, line, text, reason in db.execute(f"FROM unusable LIMIT {_INVALID_SHOWN}").fetchall():
             tell("invalid", f"{file}, line {line}: {reason}: {text}")
         if invalid := scalar(db, "SELECT count(*) FROM unusable"):

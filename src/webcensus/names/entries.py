@@ -17,6 +17,12 @@ class Entry(NamedTuple):
     kept: tuple[str | None, ...]
 
 
+class Names(NamedTuple):
+    """Clean names in a row with no cells to keep. An Entry for each would cost more than cleaning it."""
+
+    names: list[str]
+
+
 class ZoneRecord(NamedTuple):
     """A record that a zone has for one of its delegated names."""
 
@@ -31,6 +37,9 @@ class Invalid(NamedTuple):
     line: int
     text: str
     reason: str
+
+
+Record = Entry | Names | Invalid
 
 
 class ListFault(Exception):
@@ -196,9 +205,7 @@ _BY_REASON = {
 }
 
 
-def plausible(
-    records: Iterator[Entry | Invalid], head: Sequence[str], mend: str, *, sparse: bool
-) -> Iterator[Entry | Invalid]:
+def plausible(records: Iterator[Record], head: Sequence[str], mend: str, *, sparse: bool) -> Iterator[Record]:
     """Pass the records on, and raise ListFault after the last. With `sparse`, one name is enough."""
     reasons: Counter[str] = Counter()
     examples: dict[str, Invalid] = {}
@@ -207,6 +214,8 @@ def plausible(
         yield record
         if isinstance(record, Entry):
             names += 1
+        elif isinstance(record, Names):
+            names += len(record.names)
         else:
             reasons[record.reason] += 1
             examples.setdefault(record.reason, record)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from webcensus.errors import InputError
 from webcensus.names.clean import InvalidName, clean_name
@@ -14,6 +14,8 @@ from webcensus.names.entries import (
     Entry,
     Invalid,
     ListFault,
+    Names,
+    Record,
     ZoneRecord,
     invalid,
     is_blocklist,
@@ -43,16 +45,18 @@ from webcensus.names.layout import (
 from webcensus.names.source import Lines, open_table
 from webcensus.names.zone import is_zone, read_zone
 
-__all__ = ["Entry", "Invalid", "read_list"]
+__all__ = ["Entry", "Invalid", "read_list", "read_records"]
 
+_MOST_IN_A_ROW = 4096
 _HEAD_LINES = 1000
 _HEAD_CHARACTERS = 2_000_000
 _MEND = "give UTF-8 text with one host name or URL a line, or name the column with --column"
 
 
-def read_table(rows: Iterable[Row], layout: TableLayout) -> Iterator[Entry | Invalid]:
-    """Yield a record for each name in a row of data, or one for a row that has none. A plain list has one column."""
-    column, header_line = layout.column, layout.header_line
+def read_table(rows: Iterable[Row], layout: TableLayout) -> Iterator[Record]:
+    """Yield each name in a row of data, or an Invalid for a row that has none. A plain list has one column."""
+    column, header_line, kept, backwards = layout.column, layout.header_line, layout.kept, layout.reversed
+    names: list[str] = []
     for line, cells in rows:
         cell = cells[column] if column < len(cells) else ""
         if line <= header_line:
@@ -60,18 +64,27 @@ def read_table(rows: Iterable[Row], layout: TableLayout) -> Iterator[Entry | Inv
                 yield invalid(line, cell, "above the header")
             continue
         parts = split_cell(cell) if may_hold_several(cell) else [cell]
-        if layout.runs_on and len(cells) > column + 1:
+        if len(cells) > column + 1 and layout.runs_on:
             more = [part for later in cells[column + 1 :] for part in split_cell(later) if is_name_like(part)]
             parts = [*parts, *more] if cell.strip() or not more else more
         for part in parts:
             try:
-                name = clean_name(reverse_labels(part) if layout.reversed else part)
+                name = clean_name(reverse_labels(part) if backwards else part)
             except InvalidName as error:
                 # Files joined end to end repeat their header.
                 if cells != layout.header and any(map(str.strip, cells)):
+                    yield Names(names)
+                    names = []
                     yield invalid(line, part.strip() or layout.separator.value.join(cells), error.reason)
             else:
-                yield Entry(name, _kept_cells(line, cells, layout) if layout.kept else ())
+                if kept:
+                    yield Entry(name, _kept_cells(line, cells, layout))
+                else:
+                    names.append(name)
+        if len(names) >= _MOST_IN_A_ROW:
+            yield Names(names)
+            names = []
+    yield Names(names)
 
 
 def _kept_cells(line: int, cells: list[str], layout: TableLayout) -> tuple[str | None, ...]:
@@ -90,11 +103,20 @@ def _kept_cells(line: int, cells: list[str], layout: TableLayout) -> tuple[str |
 
 class _Table(NamedTuple):
     layout: TableLayout
-    read: Callable[[tuple[int | None, ...]], Iterator[Entry | Invalid]]
+    read: Callable[[tuple[int | None, ...]], Iterator[Record]]
     """It is given the columns to keep."""
 
 
-def read_list(
+def read_list(path: Path | str, **options: Any) -> Iterator[Entry | Invalid]:
+    """As `read_records`, with an Entry for each name."""
+    for record in read_records(path, **options):
+        if isinstance(record, Names):
+            yield from (Entry(name, ()) for name in record.names)
+        else:
+            yield record
+
+
+def read_records(
     path: Path | str,
     *,
     column: str | None = None,
@@ -103,7 +125,7 @@ def read_list(
     note: Callable[[ZoneRecord], None] | None = None,
     lacks: Callable[[str | None, str], None] | None = None,
     keep_all: Callable[[list[str]], None] | None = None,
-) -> Iterator[Entry | Invalid]:
+) -> Iterator[Record]:
     """Yield a list's entries and invalid lines in order, repeats included. The path `-` is standard input.
 
     `column`, `keep` and a workbook's `sheet` are given by title, in any letter case, or by number from 1. Raises
@@ -175,7 +197,7 @@ def _of_records(records: RecordTable, column: str | None, keep: Sequence[str]) -
         Separator.COMMA, 0, [], len(titles), chosen.index, kept, is_reversed(chosen), titles, lacking
     )
 
-    def read(wanted: tuple[int | None, ...]) -> Iterator[Entry | Invalid]:
+    def read(wanted: tuple[int | None, ...]) -> Iterator[Record]:
         narrow = replace(layout, column=0, kept=tuple(range(1, len(wanted) + 1)))
         return read_table(records.rows(chosen.index, wanted), narrow)
 

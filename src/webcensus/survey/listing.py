@@ -1,32 +1,34 @@
 """The first stage: host lists to the tables `names` and `invalid`, deduplicated on disk."""
 
-import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from operator import itemgetter
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from webcensus.errors import InputError
 from webcensus.estimators.sample import LARGEST_FAMILY, LIST, NO_PLACES, Places, families_sql, u, u_sql
-from webcensus.names.clean import split_name
-from webcensus.names.entries import ZoneRecord
-from webcensus.names.lists import Entry, read_list
+from webcensus.names.clean import NameParts, split_name
+from webcensus.names.entries import Entry, Invalid, Names, Record, ZoneRecord
+from webcensus.names.lists import read_records
 from webcensus.progress import Progress, log
-from webcensus.store.database import Cut, by_slices, parquet, scalar, stream
+from webcensus.store.database import Cut, batches, by_slices, parquet, scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
 from webcensus.store.stages import label
 from webcensus.store.tables import COUNT, INVALID, MUST_VISIT, NAMES, TEXT, TEXTS, ZONE_RECORDS, Table, schema
 from webcensus.www import NAMES_ITS_DOMAIN, with_www, without_www_sql
 
+Kept = Sequence[str | None]
+
 _BATCH = 65_536
+_INVALID, _OF_ZONES = "invalid.parquet", "of_zones.parquet"
 _ENTRIES = Table("entries", schema(host=TEXT, domain=TEXT, suffix=TEXT, key=TEXT, kept=TEXTS, place=COUNT))
 # Of every line, so that a list is counted although only a sample of it is kept.
 _HASHES = Table("hashes", schema(names=COUNT, registrations=COUNT))
@@ -48,9 +50,8 @@ class ListSample:
     wanted: Collection[str] = frozenset()
     """The names that are kept whatever the draw."""
 
-    def may_hold(self, entry: Sequence[Any]) -> bool:
+    def may_hold(self, name: str, domain: str, key: str) -> bool:
         """It decides for a domain and its `www.`. A sub-domain's fate depends on how many its domain has."""
-        name, domain, _suffix, key, _kept, _place = entry
         if (name != domain and name != with_www(domain)) or u(self.seed, LIST, key) < self.share:
             return True
         return name in self.wanted
@@ -97,45 +98,24 @@ def read_lists(
 
     `cells` has the options `column`, `sheet` and `keep`. With a `sample` the views hold only what is drawn.
     """
-    column, sheet, keep = cells.get("column"), cells.get("sheet"), cells.get("keep", ())
-    files = [scratch / f"{name}.parquet" for name in ("entries", "invalid", "of_zones", "hashes")]
-    entries, invalid, of_zones, hashes = files
-    noted: list[ZoneRecord] = []
-    suffixes: set[Any] = set()
-    lacking: dict[str | None, list[str]] = defaultdict(list)
-    lacks = (lambda wanted, fault: lacking[wanted].append(fault)) if lists[1:] else None
-    with contextlib.ExitStack() as stack:
-        good, bad, zones, counted = (
-            stack.enter_context(pq.ParquetWriter(file, table.schema, use_dictionary=table is not _HASHES))
-            for file, table in zip(files, (_ENTRIES, INVALID, ZONE_RECORDS, _HASHES), strict=True)
-        )
-        read = 0
-        for path in lists:
-            records = read_list(path, column=column, keep=keep, sheet=sheet, note=noted.append, lacks=lacks)
-            while chunk := list(islice(records, _BATCH)):
-                rows = [
-                    (record.name, *split_name(record.name), record.kept or None, place)
-                    for place, record in enumerate(chunk, read)
-                    if isinstance(record, Entry)
-                ]
-                if len(rows) < len(chunk):
-                    faults = [(storable(path), *record) for record in chunk if not isinstance(record, Entry)]
-                    bad.write_batch(INVALID.batch(faults))
-                suffixes.update(map(itemgetter(_ENTRIES.schema.get_field_index("suffix")), rows))
-                if sample:
-                    counted.write_batch(_hashes_of(rows))
-                    rows = list(filter(sample.may_hold, rows))
-                good.write_batch(_ENTRIES.batch(rows))
-                zones.write_batch(ZONE_RECORDS.batch(noted))
-                noted.clear()
-                read += len(chunk)
-                progress(label(Stage.NAMES), read, None)
-        zones.write_batch(ZONE_RECORDS.batch(noted))
-    _say_what_lacks(lacking, len(lists))
+    keep = cells.get("keep", ())
+    entries, hashes = scratch / "entries.parquet", scratch / "hashes.parquet"
+    suffixes: set[str] = set()
+    read = 0
+    with _writer(entries, _ENTRIES) as good, _writer(hashes, _HASHES) as counted:
+        for hosts, kept in _read(db, scratch, lists, cells, progress):
+            batch = _entries(hosts, kept, read)
+            suffixes.update(batch["suffix"].unique().to_pylist())
+            if sample:
+                domains, keys = batch["domain"].to_pylist(), batch["key"].to_pylist()
+                hashed = [list(map(hash, unit)) for unit in (hosts, domains)]
+                counted.write_batch(pa.record_batch(hashed, _HASHES.schema))
+                batch = batch.filter(pa.array(map(sample.may_hold, hosts, domains, keys), pa.bool_()))
+            good.write_batch(batch)
+            read += len(hosts)
     _add_distinct_view(db, entries, keep, sample)
-    db.execute(f"CREATE VIEW unusable AS FROM {parquet([invalid])}")
     of_drawn = "SEMI JOIN listed USING (host)" if sample else ""
-    db.execute(f"CREATE VIEW of_zones AS FROM {parquet([of_zones])} {of_drawn}")
+    db.execute(f"CREATE VIEW of_zones AS FROM {parquet([scratch / _OF_ZONES])} {of_drawn}")
     size = {
         unit: scalar(db, f"SELECT count(*) FROM (SELECT DISTINCT {unit} FROM {parquet([hashes])})")
         for unit in _HASHES.schema.names
@@ -144,9 +124,87 @@ def read_lists(
     return WholeList(size, sorted({suffix.rpartition(".")[2] for suffix in suffixes}))
 
 
-def _hashes_of(entries: Sequence[Sequence[Any]]) -> pa.RecordBatch:
-    columns = (map(itemgetter(_ENTRIES.schema.get_field_index(name)), entries) for name in ("host", "domain"))
-    return pa.record_batch([list(map(hash, column)) for column in columns], _HASHES.schema)
+def sorted_names(
+    db: duckdb.DuckDBPyConnection,
+    scratch: Path,
+    lists: Sequence[str],
+    cells: Mapping[str, Any],
+    progress: Progress,
+) -> Iterator[list[str]]:
+    """Read the lists now, and give their distinct names in batches. `db` gets the view `unusable`."""
+    file = scratch / "hosts.parquet"
+    with _writer(file, MUST_VISIT) as writer:
+        for hosts, _ in _read(db, scratch, lists, cells, progress):
+            writer.write_batch(pa.record_batch([hosts], MUST_VISIT.schema))
+    return _without_repeats(batches(db.sql(f"FROM {parquet([file])} ORDER BY host")))
+
+
+def _without_repeats(in_order: Iterable[pa.RecordBatch]) -> Iterator[list[str]]:
+    last = None
+    for batch in in_order:
+        if hosts := batch.column(0).unique().to_pylist():
+            yield hosts[1:] if hosts[0] == last else hosts
+            last = hosts[-1]
+
+
+def _read(
+    db: duckdb.DuckDBPyConnection,
+    scratch: Path,
+    lists: Sequence[str],
+    cells: Mapping[str, Any],
+    progress: Progress,
+) -> Iterator[tuple[list[str], list[Kept]]]:
+    """Batches of names, with their kept cells if there are any. After the last, `db` has the view `unusable`."""
+    options = {"column": cells.get("column"), "sheet": cells.get("sheet"), "keep": cells.get("keep", ())}
+    noted: list[ZoneRecord] = []
+    lacking: dict[str | None, list[str]] = defaultdict(list)
+    lacks = (lambda wanted, fault: lacking[wanted].append(fault)) if lists[1:] else None
+    read = 0
+    with _writer(scratch / _INVALID, INVALID) as bad, _writer(scratch / _OF_ZONES, ZONE_RECORDS) as zones:
+        for path in lists:
+            records = read_records(path, **options, note=noted.append, lacks=lacks)
+            for hosts, kept, faults in _in_batches(records):
+                bad.write_batch(INVALID.batch([(storable(path), *fault) for fault in faults]))
+                zones.write_batch(ZONE_RECORDS.batch(noted))
+                noted.clear()
+                yield hosts, kept
+                read += len(hosts) + len(faults)
+                progress(label(Stage.NAMES), read, None)
+    _say_what_lacks(lacking, len(lists))
+    db.execute(f"CREATE VIEW unusable AS FROM {parquet([scratch / _INVALID])}")
+
+
+def _in_batches(records: Iterable[Record]) -> Iterator[tuple[list[str], list[Kept], list[Invalid]]]:
+    """Either all names of a list have cells to keep, or none has."""
+    hosts: list[str] = []
+    kept: list[Kept] = []
+    faults: list[Invalid] = []
+    for record in records:
+        if isinstance(record, Entry):
+            hosts.append(record.name)
+            if record.kept:
+                kept.append(record.kept)
+        elif isinstance(record, Names):
+            hosts += record.names
+        else:
+            faults.append(record)
+        if len(hosts) + len(faults) >= _BATCH:
+            yield hosts, kept, faults
+            hosts, kept, faults = [], [], []
+    yield hosts, kept, faults
+
+
+def _writer(file: Path, table: Table) -> pq.ParquetWriter:
+    """For a file that is read once, from front to back."""
+    return pq.ParquetWriter(file, table.schema, use_dictionary=["suffix"], write_statistics=False)
+
+
+def _entries(hosts: Sequence[str], kept: Sequence[Kept | None], first: int) -> pa.RecordBatch:
+    # In one flat list, since a tuple that is held for each name keeps the garbage collector busy.
+    parts, width = list(chain.from_iterable(map(split_name, hosts))), len(NameParts._fields)
+    split = (parts[at::width] for at in range(width))
+    places = np.arange(first, first + len(hosts))
+    return pa.record_batch([hosts, *split, kept or pa.nulls(len(hosts), TEXTS), places], _ENTRIES.schema)
 
 
 def _say_what_lacks(lacking: Mapping[str | None, Sequence[str]], lists: int) -> None:
@@ -164,10 +222,10 @@ def list_hosts(db: duckdb.DuckDBPyConnection, scratch: Path, select: str, keep: 
     """Give `db` the view `listed` for the rows of a query, which has `host` and `kept`."""
     entries = scratch / "entries.parquet"
     found = stream(db, f"SELECT row FROM ({select}) AS row")
-    rows = ((row["host"], *split_name(row["host"]), row["kept"], 0) for row in found)
-    with pq.ParquetWriter(entries, _ENTRIES.schema) as writer:
-        while chunk := list(islice(rows, _BATCH)):
-            writer.write_batch(_ENTRIES.batch(chunk))
+    with _writer(entries, _ENTRIES) as writer:
+        while rows := list(islice(found, _BATCH)):
+            hosts, kept = ([row[column] for row in rows] for column in ("host", "kept"))
+            writer.write_batch(_entries(hosts, kept, 0))
     _add_distinct_view(db, entries, keep)
 
 
