@@ -1,5 +1,7 @@
 """What a run keeps of the pages, and what that may cost."""
 
+import gzip
+import io
 import re
 import resource
 import shutil
@@ -14,6 +16,7 @@ import webcensus
 from tests.crashes.limits import limited
 from tests.scenarios import FAST, cli, run_in, write_list
 from webcensus.lab import Lab, Page, Site, World
+from webcensus.net.responses import decode
 from webcensus.store import commits, page_file
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
@@ -110,3 +113,15 @@ def test_a_lock_is_waited_for_and_only_damage_is_called_so(tmp_path, monkeypatch
 
     with limited(resource.RLIMIT_NOFILE, 0), pytest.raises(webcensus.RunError, match="Too many open files"):
         list(read_visits(folder, wanted))
+
+
+@pytest.mark.parametrize("name", ["", "jane-doe.html"])
+def test_a_gzipped_body_is_stored_as_it_came_unless_its_header_has_a_name(name):
+    body, sent = b"<p>one line of many</p>" * 200, io.BytesIO()
+    with gzip.GzipFile(name, "wb", 1, sent) as packing:
+        packing.write(body)
+    packed = Packer().pack("a.test", 0, "note", [decode(sent.getvalue(), "gzip")])
+    [stored] = packed.contents.values()
+    assert packed.unpacked() == ("note", [body])
+    assert (stored == sent.getvalue()) == (not name)
+    assert b"jane" not in stored

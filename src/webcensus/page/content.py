@@ -72,7 +72,8 @@ class Wording:
         else:
             self._letters = _without_letters(letters, names)
             self._bare = _without_letters(self._letters, self._labels)
-        self._lost_letters = len(letters) > len(self._bare)
+        # Only a text that has lost letters can have had a name.
+        self._may_have_name = letters if len(letters) > len(self._bare) else b""
         self._files = ""
         if (size := len(self._letters)) <= _SHELL_LETTERS:
             self._files = _file_names(
@@ -100,8 +101,7 @@ class Wording:
 
     def shows_name(self) -> bool:
         """Whether the title or the text has the host's name, or its longest label."""
-        shown = self._visible.title + (f" {self._visible.text}" if self._lost_letters else "")
-        letters = _letters(shown)
+        letters = _letters(self._visible.title) + self._may_have_name
         names = map(_letters, [*self._names, *self._labels[:1]])
         return any(len(name) > 2 and name in letters for name in names)
 
