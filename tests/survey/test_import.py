@@ -258,6 +258,29 @@ def test_a_record_whose_header_has_bare_line_feeds(tmp_path):
     assert ({host: reply.body for host, reply in pages.items()}, faults) == (BODIES, [])
 
 
+def long_member(n, level=6, inner=b""):
+    page = b"<title>%d</title>Some words<!-- %b -->" % (n, random.Random(n).randbytes(20_000).hex().encode())
+    return gzip.compress(record(f"http://h{n}.test/", response(page + inner)), level)
+
+
+def test_damage_in_a_long_page_costs_that_page_alone(tmp_path):
+    members = [bytearray(long_member(n)) for n in range(12)]
+    for damaged in (1, 2, 9):
+        members[damaged][-2000] ^= 0xFF
+    result = imported(tmp_path, b"".join(members))
+    assert [result.facts(f"h{n}.test", "title", "outcome") for n in range(12)] == [
+        (None, "not_archived") if n in (1, 2, 9) else (str(n), "ok") for n in range(12)
+    ]
+
+
+def test_the_index_skips_a_body_only_up_to_the_true_end_of_its_member(tmp_path):
+    path = tmp_path / "long.warc.gz"
+    path.write_bytes(long_member(0, 0, long_member(7) + long_member(8)) + long_member(1) + long_member(2))
+    assert [capture.host for capture in scan(Source(str(path)))] == ["h0.test", "h1.test", "h2.test"]
+    path.write_bytes(long_member(0) + long_member(1)[:-3000] + long_member(2) + long_member(3))
+    assert [capture.kind for capture in scan(Source(str(path)))] == [CaptureKind.FRONT, CaptureKind.FAULT]
+
+
 def test_an_archived_warc_file_gives_no_hosts(tmp_path):
     download = b"".join(PAGES)
     pages, faults = first_pages(tmp_path / "a", record("http://files.test/", response(download)))

@@ -15,19 +15,22 @@ from fastwarc.stream_io import Lz4Reader, ZstdReader
 from fastwarc.warc import WarcRecord
 from zlib_ng import zlib_ng
 
-from webcensus.net.messages import MAX_HEAD
+from webcensus.net.messages import MAX_HEAD, final_response
 from webcensus.observe.archives.records import MAX_NOTE
+from webcensus.observe.archives.sources import GZIP
 from webcensus.unpacking import zstd
 
 _MAX_HELD = MAX_NOTE + MAX_HEAD  # of one record. Nothing reads further into it
-_BLOCK, _PACKED_BLOCK = 2**16, 2**14
+_BLOCK, _PACKED_BLOCK = 2**16, 2**15
+_FIRST_BLOCK = 2**13  # of a member. It has room for the heads, and may be all that is wanted
+_MOST_SKIPPED = 2**21
 _MARGIN = 64  # room for the empty lines after a record, and the start of the next
 _TRAILER = b"\r\n\r\n"
 _DAMAGE: Any = (zlib_ng.error, zstd.ZstdError)
 # LZ4, and zstd with a dictionary.
 _WITHOUT_OFFSETS: dict[bytes, Any] = {b"\x04\x22\x4d\x18": Lz4Reader, b"\x5d\x2a\x4d\x18": ZstdReader}
 _START = rb"WARC/\d\.\d+[ \t]*\r?\n"
-_find_start = re.compile(_START).search
+_find_start, _match_start = re.compile(_START).search, re.compile(_START).match
 _find_empty_line = re.compile(rb"\n\r?\n").search
 _find_length = re.compile(rb"\n(?i:content-length)[ \t]*:[ \t]*(\d{1,18})\s").search
 _match_end = re.compile(rb"[\r\n]*+(?=%b|\Z)|\r\n\r\n" % _START).match
@@ -39,9 +42,12 @@ class Framed(NamedTuple):
     fault: str = ""
 
 
-def warc_records(file: IO[bytes]) -> Iterator[Framed]:
-    """From the file's present place on. One that breaks off raises OSError or EOFError after its last whole record."""
-    stream = _Stream(file)
+def warc_records(file: IO[bytes], *, heads_only: bool = False) -> Iterator[Framed]:
+    """From the file's present place on. One that breaks off raises OSError or EOFError after its last whole record.
+
+    With `heads_only`, a response may come without most of its body, which is then not checked either.
+    """
+    stream = _Stream(file, heads_only)
     held = stream.held
     skipped = stream.skip_to_record()
     is_warc = bool(held)
@@ -89,43 +95,83 @@ def _rebuilt(head: bytearray, block: bytearray) -> WarcRecord:
     return record
 
 
-def _blocks(file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+def _blocks(file: IO[bytes], heads_only: bool) -> Iterator[tuple[int, bytes]]:
     """A file's unpacked bytes. A block that opens a compressed member comes with its offset, any other with 0."""
     magic = file.read(4)
     file.seek(-len(magic), os.SEEK_CUR)
-    if magic.startswith(b"\x1f\x8b"):
-        return _members(file, partial(zlib_ng.decompressobj, 31))
+    if magic.startswith(GZIP):
+        return _members(file, partial(zlib_ng.decompressobj, 31), heads_only)
     if magic == b"\x28\xb5\x2f\xfd":
         return _members(file, zstd.ZstdDecompressor)
     reader = _WITHOUT_OFFSETS[magic](file) if magic in _WITHOUT_OFFSETS else file
     return ((0, block) for block in iter(partial(reader.read, _BLOCK), b""))
 
 
-def _members(file: IO[bytes], new: Callable[[], Any]) -> Iterator[tuple[int, bytes]]:
+def _members(
+    file: IO[bytes], new: Callable[[], Any], heads_only: bool = False
+) -> Iterator[tuple[int, bytes]]:
     packed = b""
     while packed := packed or file.read(_PACKED_BLOCK):
-        offset, member = file.tell() - len(packed), new()
+        offset, member, most = file.tell() - len(packed), new(), _FIRST_BLOCK
         while not member.eof:
-            block = member.decompress(packed, 4 * _BLOCK)
+            block = member.decompress(packed, most)
             packed = getattr(member, "unconsumed_tail", b"")  # zstd keeps it to itself
+            if heads_only and most == _FIRST_BLOCK and not member.eof and (start := _response_start(block)):
+                packed, end = _find_member_end(file, packed, start.whole_size)
+                if end:
+                    yield offset, start.as_record
+                    packed = packed[end:]
+                    break
             if block:
                 yield offset, block
-                offset = 0
+                offset, most = 0, 4 * _BLOCK
             elif not (member.eof or (packed := packed + file.read(_PACKED_BLOCK))):
                 raise EOFError("its compressed data is cut short")
-        packed = member.unused_data
+        else:
+            packed = member.unused_data
+
+
+class _Start(NamedTuple):
+    as_record: bytes
+    whole_size: int
+
+
+def _response_start(block: bytes) -> _Start | None:
+    """If the block has the heads of a response record and of its response."""
+    if not (_match_start(block) and (blank := _find_empty_line(block))):
+        return None
+    head, rest = block[: blank.end()], block[blank.end() :]
+    claim = _find_length(head)
+    if not claim or b"\nWARC-Type: response\r" not in head or final_response(rest.lstrip())[1] is None:
+        return None
+    parts = [head[: claim.start(1)], b"%d" % len(rest), head[claim.end(1) :], rest, _TRAILER]
+    return _Start(b"".join(parts), len(head) + int(claim[1]) + len(_TRAILER))
+
+
+def _find_member_end(file: IO[bytes], packed: bytes, size: int) -> tuple[bytes, int]:
+    """What is then read, and where the next gzip member starts in it, or 0 if only inflating can tell.
+
+    A member ends in its unpacked size. Where that is the record's, the next one's magic number is no chance.
+    """
+    searched = 0
+    while (end := packed.find(GZIP, searched)) < 0:
+        searched = max(0, len(packed) - len(GZIP))
+        if len(packed) > min(size, _MOST_SKIPPED) or not (more := file.read(max(_BLOCK, len(packed)))):
+            return packed, 0
+        packed += more
+    return packed, end if int.from_bytes(packed[max(0, end - 4) : end], "little") == size else 0
 
 
 class _Stream:
     """The unpacked bytes of a file. `held` has those that are read and not yet dropped."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], heads_only: bool) -> None:
         self.held = bytearray()
         self.error: Exception | None = None  # it waits until the records before it are given
         self._at = file.tell()
         self._is_plain = file.read(5) == b"WARC/"
         file.seek(self._at)
-        self._blocks = _blocks(file)
+        self._blocks = _blocks(file, heads_only)
         # Where each compressed member starts: among the unpacked bytes, and in the file.
         self._members: deque[tuple[int, int]] = deque()
 

@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from functools import partial
 from typing import IO, cast
 
 from fastwarc.warc import WarcRecord, WarcRecordType
@@ -22,6 +23,7 @@ from webcensus.observe.visit.front import header_text
 from webcensus.observe.visit.journal import RecordedVisit, blanked
 from webcensus.outcomes import Outcome
 from webcensus.page.urls import resolve_url
+from webcensus.progress import log
 from webcensus.store.tables import Capture
 
 _NEAR = 4  # records, past which it is cheaper to read on than to begin anew at an offset
@@ -50,7 +52,7 @@ def scan(source: Source) -> Iterator[Capture]:
         if source.members or arc:
             source.verify()
         try:
-            for framed in _records(file, 0, arc=arc):
+            for framed in _records(file, 0, arc=arc, heads_only=True):
                 captures = list(_captures(framed, number, seen))
                 if arc:  # a WARC record comes whole, or not at all
                     framed.record.consume()
@@ -88,19 +90,19 @@ def _captures(framed: Framed, number: int, seen: set[str]) -> Iterator[Capture]:
     uri = _target(record)
     ip = parse_address(fields.get("WARC-IP-Address") or "")
     capture = Capture(number, framed.offset, CaptureKind.RESPONSE, ip=ip, date=fields.get("WARC-Date"))
-    fault = capture._replace(kind=CaptureKind.FAULT, url=uri[:300])
+    fault = partial(capture._replace, kind=CaptureKind.FAULT, url=uri[:300])
     if LEFT_OUT_FIELD in fields:
         yield capture._replace(kind=CaptureKind.LEFT_OUT, headers=fields[LEFT_OUT_FIELD])
     if framed.fault:
-        yield fault._replace(headers=framed.fault)
+        yield fault(headers=framed.fault)
     if NAME_FIELD in fields or uri == ALSO_LISTED_URI:
         try:
             yield from _own_captures(record, capture)
         except ValueError as error:
-            yield fault._replace(headers=str(error))
+            yield fault(headers=str(error))
     elif record.record_type in _RESPONSES and uri.lower().startswith(("http:", "https:")):
         if (url := _normal(uri)) is None:
-            yield fault._replace(headers="its target is no usable URL")
+            yield fault(headers="its target is no usable URL")
         elif (reply := _read_head(record)).answered:
             scheme, host, port = Origin.of(url)
             capture = capture._replace(
@@ -232,11 +234,11 @@ def _falls_short(reply: Reply) -> bool:
     return length is not None and len(reply.body) < int(length[0]) and not (coded and reply.body)
 
 
-def _records(file: IO[bytes], offset: int, *, arc: bool) -> Iterator[Framed]:
+def _records(file: IO[bytes], offset: int, *, arc: bool, heads_only: bool = False) -> Iterator[Framed]:
     file.seek(offset)
     if arc:
         return (Framed(cast(WarcRecord, record), record.stream_pos) for record in arc_records(file))
-    return warc_records(file)
+    return warc_records(file, heads_only=heads_only)
 
 
 class ArchiveReader:
@@ -251,17 +253,23 @@ class ArchiveReader:
 
     def from_record(self, number: int, offset: int, url: str) -> Iterator[WarcRecord]:
         """The records from the one that the index has for `url` on, or none if it is not there."""
-        if not self._seekable:
-            return self._read_on_to(number, url) or iter(())
-        if number - self._last <= _NEAR and (records := self._read_on_to(number, url)):
+        if (not self._seekable or number - self._last <= _NEAR) and (
+            records := self._read_on_to(number, url)
+        ):
             return records
+        self._seekable = True
         self._start_at(number, offset)
         if (offset or not number) and (records := self._read_on_to(number, url)):
             return records
         # The file is not compressed record by record, so an offset leads nowhere, or to another record.
-        self._seekable = False
         self._start_at(0, 0)
-        return self.from_record(number, offset, url)
+        if records := self._read_on_to(number, url):
+            self._seekable = False
+            return records
+        log.warning(
+            f"record {number + 1} of an archive, for {url[:200]}, cannot be read, and counts as not archived"
+        )
+        return iter(())
 
     def _start_at(self, number: int, offset: int) -> None:
         self._onward = enumerate(_records(self._file, offset, arc=self._arc), number)
@@ -275,6 +283,6 @@ def _starting_with(url: str, records: Iterator[WarcRecord]) -> Iterator[WarcReco
     with contextlib.suppress(OSError, ValueError, EOFError, zlib.error, StopIteration):
         first = next(records)
         indexed = WarcRecordType.metadata if NAME_FIELD in first.headers else WarcRecordType.response
-        if first.record_type == indexed and url in (_target(first), _normal(_target(first))):
+        if first.record_type == indexed and (url == _target(first) or url == _normal(_target(first))):
             return itertools.chain([first], records)
     return None
