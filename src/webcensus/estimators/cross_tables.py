@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 from webcensus.errors import InputError
 from webcensus.estimators.cells.estimator import answer
 from webcensus.estimators.cells.questions import Population, Question
-from webcensus.estimators.cells.stacks import Values
+from webcensus.estimators.cells.splits import Values
 from webcensus.estimators.columns import Axis
 from webcensus.estimators.intervals import FIGURE_KEYS, Figure
 from webcensus.estimators.measures import Measure

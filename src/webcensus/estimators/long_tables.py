@@ -10,7 +10,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimators.cells.questions import Key, Population
-from webcensus.estimators.cells.stacks import Values
+from webcensus.estimators.cells.splits import Values
 from webcensus.estimators.columns import Axis, Columns, parse
 from webcensus.estimators.compare.conditions import Breaks, Compared, differences, unlike_facts
 from webcensus.estimators.cross_tables import arrow_table, in_order, rows_and_whole

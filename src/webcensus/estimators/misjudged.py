@@ -4,6 +4,7 @@ Each page is in a stratum by how it was judged. An audit measures each stratum's
 to the true one. Until then, they follow from the rates that were measured on real pages.
 """
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -77,6 +78,29 @@ class SecondLook:
     @property
     def labels(self) -> dict[str, Category]:
         return template_labels(self.answers)
+
+
+class Possibility(NamedTuple):
+    """One category that the sites of some strata may be of."""
+
+    rates: int
+    """The place of their rates."""
+    cases: float
+    kinds: int
+    """How many categories they may be of."""
+    chance: float
+    is_given: bool
+
+
+class Alternatives(NamedTuple):
+    source: str
+    """It has the place of each row's `_possibility`. The first is that of the witnesses, which have two rows each.
+
+    `_stands_for` times a row's weight is to be added. `_template` is 0 for a page that no other family shows.
+    """
+    rows: int
+    """About how many that has."""
+    possibilities: list[Possibility]
 
 
 def measured_rates(sample: Sequence[LabelledSite], strata: Mapping[str, float]) -> Iterator[Rates]:
@@ -165,8 +189,11 @@ class Classifier:
 
     def decides(self, sql: str) -> bool:
         """Whether an expression may have another value where a page has another category."""
-        columns = [name.strip('"') for name in judged_as(self.facts, "", "") if name != NOT_TOLD]
-        return bool(re.search(rf"\b({'|'.join(columns)})\b", sql, re.IGNORECASE))
+        return any(_is_named(column, sql) for column in self._following)
+
+    @cached_property
+    def _following(self) -> list[str]:
+        return [column for column in judged_as(self.facts, "", "") if column != NOT_TOLD]
 
     def corrected(self, source: str) -> str:
         """After an audit, a site has a row for each category that it may be of, with the chance of that as PART."""
@@ -174,54 +201,51 @@ class Classifier:
         for rates in self.rates:
             parts = _with_the_rest(rates.chances)
             rows += [(stratum, *part) for stratum in rates.strata for part in parts if part[1] > _NOISE]
-        table = _values(rows, "_of", TRUTH, "_chance")
+        table = _values(rows, {"_of": "TEXT", TRUTH: "TEXT", "_chance": "DOUBLE"})
         joined = f"{self._in_strata(source)} LEFT JOIN {table} ON _of = {STRATUM}"
         return self._judged(f"(SELECT *, coalesce(_chance, 1) AS {PART} FROM {joined})")
 
-    def alternatives(self, source: str, *, each_category: bool) -> tuple[str, int]:
-        """Each site that may be misjudged: as it is, with no TRUTH, and then as each category that it may be of.
+    def alternatives(self, source: str, asked: str, *, each_category: bool) -> Alternatives:
+        """Each site that may be misjudged: as it is, and then as each category that it may be of.
 
-        `_rates` is the place of its rates, which have `_cases`, and `_kinds` rows for each site, of which this one has
-        the `_chance`. `_template` is null for a page that no other family shows. Unless `each_category` is wanted,
-        one kind of placeholder stands for all. It also gives about how many rows that makes.
+        Unless `each_category` is wanted, one kind of placeholder stands for all. Only the columns that the SQL `asked`
+        names follow the category.
         """
-        rows: list[Sequence[object]] = []
+        moves, stands_for = self._witnesses()
+        rows: list[Sequence[object]] = [
+            (stratum, category, 0, sign)
+            for stratum, left, joined in moves
+            for category, sign in ((left, -1), (joined, 1))
+        ]
+        possibilities = [Possibility(0, 0.0, 0, 0.0, is_given=False)]
         for place, rates in enumerate(self.rates):
-            chances = rates.chances if each_category else _content_or_not(rates)
-            parts = _with_the_rest(chances)
-            rows += [
-                (stratum, *part, place, rates.cases, len(parts)) for stratum in rates.strata for part in parts
-            ]
-        count = sum(self._sites.get(str(stratum), (0, 0))[0] for stratum, *_ in rows)
-        table = _values(rows, "_of", TRUTH, "_chance", "_rates", "_cases", "_kinds")
-        return self._judged(f"""(
-            SELECT *, if(ends_with({STRATUM}, '{Spread.OWN}'), NULL, hash(_page)) AS _template
+            parts = _with_the_rest(rates.chances if each_category else _content_or_not(rates))
+            for category, chance in parts:
+                rows += [(stratum, category, len(possibilities), 0) for stratum in rates.strata]
+                possibilities.append(
+                    Possibility(place, rates.cases, len(parts), chance, is_given=category is None)
+                )
+        table = _values(rows, {"_of": "TEXT", TRUTH: "TEXT", "_possibility": "INTEGER", "_sign": "INTEGER"})
+        select = f"""(
+            SELECT *, if(_sign = 0, 1, _sign * {stands_for})::DOUBLE AS _stands_for,
+                   if(_sign = 0 AND ends_with({STRATUM}, '{Spread.OWN}'), 0, hash(_page))::UBIGINT AS _template
             FROM {self._in_strata(source)} JOIN {table} ON _of = {STRATUM}
-        )"""), count
+        )"""
+        count = sum(self._sites.get(str(stratum), (0, 0))[0] for stratum, *_ in rows)
+        return Alternatives(self._judged(select, asked), count, possibilities)
 
-    def witnesses(self, source: str) -> str | None:
-        """The sites that show directly where errors are, in two rows each. `_stands_for` times its weight is added.
+    def _witnesses(self) -> tuple[list[tuple[str, Category | None, Category | None]], str]:
+        """The strata that show directly where errors are, and SQL for how many sites one of theirs stands for.
 
         A labelled site stands for unlabelled ones, which leave the given category for its label. Before an audit, a
         placeholder that was caught on a rare template stands for missed ones, which leave content for its category.
         """
         if self.look.sample is None:
-            odds = errors.pooled(errors.MISSED, self.shipped).odds
             caught = [stratum for stratum in self._sites if _is_caught(Stratum.parse(stratum))]
-            moves: list[tuple[str, Category | None, Category | None]] = [
-                (stratum, Category.CONTENT, None) for stratum in caught
-            ]
-            stands_for = repr(odds)
-        else:
-            moves = [(stratum, None, label) for stratum, label in self._labelled.items()]
-            stands_for = "if(host = _host OR NOT _is_own, _unlabelled / coalesce(weight, 1), 0)"
-        if not moves:
-            return None
-        rows = [row for stratum, left, joined in moves for row in ((stratum, left, -1), (stratum, joined, 1))]
-        return self._judged(f"""(
-            SELECT *, _sign * {stands_for} AS _stands_for
-            FROM {self._in_strata(source)} JOIN {_values(rows, "_of", TRUTH, "_sign")} ON _of = {STRATUM}
-        )""")
+            odds = errors.pooled(errors.MISSED, self.shipped).odds
+            return [(stratum, Category.CONTENT, None) for stratum in caught], repr(odds)
+        stands_for = "if(host = _host OR NOT _is_own, _unlabelled / coalesce(weight, 1), 0)"
+        return [(stratum, None, label) for stratum, label in self._labelled.items()], stands_for
 
     @property
     def _labelled(self) -> dict[str, Category]:
@@ -269,7 +293,10 @@ class Classifier:
             skipped = [label.key for label in self.look.answers if label.kind is Labelled.TEMPLATE]
             sites = {(site.domain, site.page): site for site in self.look.sample}
             rows = [(*page, site.host, site.label, site.unlabelled) for page, site in sites.items()]
-            table = _values(rows, "_domain", "_seen", "_host", "_label", "_unlabelled")
+            table = _values(
+                rows,
+                dict.fromkeys(["_domain", "_seen", "_host", "_label"], "TEXT") | {"_unlabelled": "DOUBLE"},
+            )
             pages += f" LEFT JOIN {table} ON _domain = domain AND _seen = _page"
             cases += f"""
                 WHEN _label NOTNULL THEN '{_LABELLED} ' || _label
@@ -277,7 +304,7 @@ class Classifier:
             """
         return replaced(pages, {STRATUM: f"CASE {cases} ELSE {STRATUM} END"})
 
-    def _judged(self, source: str) -> str:
+    def _judged(self, source: str, asked: str | None = None) -> str:
         """With the category TRUTH, where that is not null."""
         is_deciding = "NOT _is_own"
         if detail := column_of(self.facts, "use", 1):
@@ -286,7 +313,15 @@ class Classifier:
                 f" OR ({detail} = category AND {pages[0]} IS NOT DISTINCT FROM {pages[1] or 'NULL'})"
             )
         own, deciding = (f"if({test}, {TRUTH}::TEXT, NULL)" for test in ("_is_own", is_deciding))
-        return replaced(source, judged_as(self.facts, own, deciding))
+        changes = judged_as(self.facts, own, deciding)
+        if asked is not None:
+            changes = {column: sql for column, sql in changes.items() if _is_named(column, asked)}
+        return replaced(source, changes) if changes else source
+
+
+def _is_named(column: str, sql: str) -> bool:
+    name = column.strip('"')
+    return bool(re.search(rf"\b{name}\b", sql, re.IGNORECASE))
 
 
 def _with_the_rest(chances: Mapping[Category, float]) -> list[tuple[Category | None, float]]:
@@ -300,13 +335,9 @@ def _content_or_not(rates: Rates) -> Mapping[Category, float]:
     return {Category.CONTENT: rates.chances[Category.CONTENT]}
 
 
-def _values(rows: Sequence[Sequence[object]], *names: str) -> str:
-    """A table of texts and numbers. With no rows, it has one of nulls, which joins nothing."""
-
-    def sql(value: object) -> str:
-        if value is None or isinstance(value, str):
-            return "NULL" if value is None else literal(value)
-        return f"{value!r}::DOUBLE"
-
-    values = ", ".join(f"({', '.join(map(sql, row))})" for row in rows or [[None] * len(names)])
-    return f"(FROM (VALUES {values}) AS given({', '.join(names)}))"
+def _values(rows: Sequence[Sequence[object]], types: Mapping[str, str]) -> str:
+    """A table with columns of these types. As JSON it is one constant, which is far quicker to plan than VALUES."""
+    records = json.dumps([dict(zip(types, row, strict=True)) for row in rows])
+    return (
+        f"(SELECT unnest(from_json({literal(records)}, {literal(json.dumps([types]))}), recursive := true))"
+    )

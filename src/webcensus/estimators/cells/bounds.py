@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from webcensus.estimators.cells.addresses import InBand, OnAddress
+from webcensus.estimators.cells.arrays import flat_places
 from webcensus.estimators.cells.errors import Errors
-from webcensus.estimators.cells.sums import Frame, InBand, OnAddress
+from webcensus.estimators.cells.sums import Frame
 from webcensus.estimators.intervals import (
     Z_95,
     Floats,
@@ -132,8 +134,7 @@ def terms(address: OnAddress) -> Band:
 def reduced(parts: Floats, rows: Rows, count: int, how: np.ufunc = np.add) -> Floats:
     """`count` rows, each the sum of the parts that `rows` puts there."""
     result = np.zeros((count, parts.shape[1]))
-    for column in range(parts.shape[1]):  # far quicker than in one call
-        how.at(result[:, column], rows, parts[:, column])
+    how.at(result.reshape(-1), flat_places(rows, parts), parts.ravel())
     return result
 
 

@@ -3,21 +3,22 @@
 Each site that may be misjudged is read as it is, and then as each other category. So any key or condition follows.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimators.cells.amounts import Amounts
+from webcensus.estimators.cells.arrays import Pile, Rows, Slicing
 from webcensus.estimators.cells.questions import Population
-from webcensus.estimators.cells.stacks import Split, Stacks, Stream, Values, in_unit
+from webcensus.estimators.cells.splits import KeyReader, Split, Values, side_by_side
 from webcensus.estimators.cells.totals import Totals
 from webcensus.estimators.intervals import Floats, lower_margin, ratio, upper_margin
 from webcensus.estimators.measures import Measure
-from webcensus.estimators.misjudged import TRUTH, Classifier
+from webcensus.estimators.misjudged import Classifier, Possibility
 from webcensus.facts.category import errors as measured
-from webcensus.store.database import holding
 
 
 class InStratum(NamedTuple):
@@ -110,16 +111,23 @@ class Misjudgement:
         for some, counted in ((divided, list(wanted)), (others, of_content)):
             if not (some and counted and classifier.rates):
                 continue
-            sites = _Sites(
-                db, population, classifier, some, counted, amounts.scale, each_category=some is divided
-            )
             # It takes the columns of these measures to their places among all.
             placed = np.array([[measure is other for other in measures] for measure in counted], float)
-            for split, keys, in_stratum in sites.in_strata():
-                for totals, flow in zip((self._out, self._into), _flows(in_stratum), strict=True):
-                    totals[split].add(keys, Flow._make(field @ placed for field in flow))
-            for split, keys, witnessed in sites.witnessed():
-                self._witnessed[split].add(keys, Witnessed._make(field @ placed for field in witnessed))
+            with ExitStack() as cleanup:
+                sites = _Sites(
+                    db, cleanup, population, classifier, some, counted, amounts.scale, some is divided
+                )
+                for split in some:
+                    self._add(split, sites, placed)
+
+    def _add(self, split: Split, sites: "_Sites", placed: Floats) -> None:
+        if rows := sites.by_possibility(split):
+            keys, in_stratum = sites.in_strata(split, rows.where(rows["possibility"] > 0))
+            for totals, flow in zip((self._out, self._into), _flows(in_stratum), strict=True):
+                totals[split].add(keys, Flow._make(field @ placed for field in flow))
+            witnesses = rows.where(rows["possibility"] == 0)
+            witnessed = Witnessed(witnesses["weights"] @ placed, witnesses["squares"] @ placed)
+            self._witnessed[split].add(sites.keys.values(witnesses, split.keys), witnessed)
 
     def cells(self, split: Split) -> Collection[Values]:
         """Those that a misjudged site may belong in."""
@@ -162,73 +170,77 @@ def _less(flow: Flow) -> Floats:
     return lower_margin(flow.total, flow.most - flow.unknown - flow.total, flow.variance, flow.w)
 
 
-class _Sites(Stacks):
+class _Sites:
     """The sums over the sites of one population that may be misjudged."""
 
     def __init__(
         self,
         db: DuckDBPyConnection,
+        cleanup: ExitStack,
         population: Population,
         classifier: Classifier,
         splits: Collection[Split],
         measures: Sequence[Measure],
         scale: float,
-        *,
         each_category: bool,
     ) -> None:
-        self._alternatives, self._rows = classifier.alternatives(
-            population.source, each_category=each_category
-        )
-        self._witnesses = classifier.witnesses(population.source)
-        super().__init__(db, splits, measures, self._rows)
-        self._condition = population.scope.condition
+        self.keys = KeyReader(key for split in splits for key in split.keys)
         number = f"coalesce(({population.number.sql})::DOUBLE, 0)" if population.number else "1"
         # A page that several families show counts once, and stands for no other.
-        self._weights = [
-            f"""CASE least(coalesce(({measure.counting.counts})::INTEGER, 0), 2)
-                WHEN 1 THEN coalesce(weight, 1) WHEN 2 THEN 1 END
-                * {number} / {scale!r}::DOUBLE * ({in_unit(measure)})::INTEGER AS weight_{measure}"""
+        weights = {
+            f"weight_{measure}": f"""
+                CASE least(coalesce(({measure.counting.counts})::INTEGER, 0), 2)
+                WHEN 1 THEN coalesce(weight, 1) WHEN 2 THEN 1 ELSE 0 END * {number} / {scale!r}::DOUBLE
+                {"* (heads_domain IS TRUE)::INTEGER" if measure.counting.per_domain else ""}"""
             for measure in measures
-        ]
-
-    def in_strata(self) -> Stream[InStratum]:
-        stratum = "_rates, _cases, _kinds"
-        of_template = self._each(
-            "sum(weight_{m}) AS weight_{m}, "
-            "if(any_value(_template) ISNULL, sum(weight_{m} ** 2), sum(weight_{m}) ** 2) AS squares_{m}"
+        }
+        condition = population.scope.condition
+        asked = " ".join([*self.keys.sql.values(), *weights.values(), condition])
+        source, rows, possibilities = classifier.alternatives(
+            population.source, asked, each_category=each_category
         )
-        of_category = self._each(
-            "coalesce(sum(weight_{m}), 0) AS weight_{m}, sum(squares_{m}) AS squares_{m}"
-        )
-        sums = self._each(
-            f"sum(weight_{{m}}) FILTER ({TRUTH} ISNULL) AS given_{{m}}, "
-            "sum(weight_{m} * _chance) AS expected_{m}, max(weight_{m}) AS most_{m}, "
-            "if(count(*) < any_value(_kinds), 0, min(weight_{m})) AS least_{m}, max(squares_{m}) AS squares_{m}"
-        )
-        cell, category = f"split, {self._keys}, {stratum}", f"{TRUTH}, _chance"
-        for rows in self._stacked_rows(self._alternatives, f"{stratum}, {category}, _template"):
-            select = f"""
-                WITH templates AS (SELECT {cell}, {category}, _template, {of_template} FROM {rows} GROUP BY ALL),
-                     categories AS (SELECT {cell}, {category}, {of_category} FROM templates GROUP BY ALL)
-                SELECT {cell}, _cases AS cases, {sums} FROM categories GROUP BY ALL
-            """
-            yield from self._stream([select], InStratum)
-
-    def witnessed(self) -> Stream[Witnessed]:
-        if not self._witnesses:
-            return
-        of_template = self._each("sum(weight_{m} * _stands_for) AS gain_{m}")
-        sums = self._each("sum(gain_{m}) AS gain_{m}, sum(gain_{m} ** 2) AS squares_{m}")
-        for rows in self._stacked_rows(self._witnesses, "_stands_for, _page"):
-            templates = f"SELECT split, {self._keys}, _page, {of_template} FROM {rows} GROUP BY ALL"
-            yield from self._stream(
-                [f"SELECT split, {self._keys}, {sums} FROM ({templates}) GROUP BY ALL"], Witnessed
+        fields = dict(zip(Possibility._fields, map(np.array, zip(*possibilities, strict=True)), strict=True))
+        self._possibilities = Rows(len(possibilities), fields.__getitem__)
+        slicing = Slicing(rows, cleanup)
+        self._templates = {
+            split: Pile(
+                slicing,
+                "template",
+                by=[*self.keys.columns(split.keys), "possibility", "template"],
+                sums=["weights", "squares"],
             )
+            for split in splits
+        }
+        own = {name: f"_{name}" for name in ("possibility", "template", "stands_for")}
+        for sites in self.keys.read(db, weights | own, f"{source} WHERE {condition}"):
+            sites = sites.beside(weights=side_by_side(sites, weights))
+            sites = sites.where((sites["weights"] > 0).any(axis=1))
+            added = sites["weights"] * sites["stands_for"][:, None]
+            sites = sites.beside(weights=added, squares=added**2)
+            for split, pile in self._templates.items():
+                pile.add(self.keys.spread(sites, split.keys))
 
-    def _stacked_rows(self, source: str, columns: str) -> Iterator[str]:
-        narrow = ", ".join([*self._key_columns(), *self._weights, columns])
-        counts = f"greatest({self._each('weight_{m}')}) > 0"
-        select = f"FROM (SELECT {narrow} FROM {source} WHERE {self._condition}) WHERE {counts}"
-        with holding(self._db, self._rows, select) as sites:
-            for splits in self._stacks(self._numbers):
-                yield self._stack(splits, sites, "true", f"{columns}, {self._each('weight_{m}')}")
+    def by_possibility(self, split: Split) -> Rows | None:
+        """For each cell. The squares are those of whole templates."""
+        by, sums = [*self.keys.columns(split.keys), "possibility"], ["weights", "squares"]
+        found: list[Rows] = []
+        for templates in self._templates[split]:
+            is_shared = templates["template"][:, None] > 0
+            squares = np.where(is_shared, templates["weights"] ** 2, templates["squares"])
+            found = [Rows.of([*found, templates.beside(squares=squares)]).merged(by, sums).only([*by, *sums])]
+        return found[0] if found else None
+
+    def in_strata(self, split: Split, rows: Rows) -> tuple[list[Values], InStratum]:
+        of = self._possibilities.take(rows["possibility"])
+        groups = rows.beside(rates=of["rates"]).groups(*self.keys.columns(split.keys), "rates")
+        weights, examples = rows["weights"], of.take(groups.examples)
+        has_all_kinds = groups.sum(np.ones(rows.count)) == examples["kinds"]
+        sums = InStratum(
+            given=groups.sum(weights * of["is_given"][:, None]),
+            expected=groups.sum(weights * of["chance"][:, None]),
+            least=-groups.largest(-weights, -np.inf) * has_all_kinds[:, None],
+            most=groups.largest(weights),
+            squares=groups.largest(rows["squares"]),
+            cases=examples["cases"][:, None].astype(float),
+        )
+        return self.keys.values(rows.take(groups.examples), split.keys), sums

@@ -12,12 +12,13 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.errors import RunError
 from webcensus.estimators.cells import bounds
+from webcensus.estimators.cells.addresses import InBand, OnAddress
 from webcensus.estimators.cells.amounts import Amounts
 from webcensus.estimators.cells.bounds import Band, Counts, Doubt, Ends, Evidence, Figures, Rows
 from webcensus.estimators.cells.errors import Misjudgement
 from webcensus.estimators.cells.questions import Key, Population, Question, Scope
-from webcensus.estimators.cells.stacks import Split, Values
-from webcensus.estimators.cells.sums import DistinctAddresses, Frame, InBand, InDoubt, OnAddress, Seen, Sums
+from webcensus.estimators.cells.splits import Split, Values
+from webcensus.estimators.cells.sums import DistinctAddresses, Frame, InDoubt, Seen, Sums
 from webcensus.estimators.cells.totals import PartlyKnown, Totals
 from webcensus.estimators.deep.cells import deep_cells
 from webcensus.estimators.intervals import FIGURE_KEYS, SHARE_KEYS, Figure, Floats, upper_margin
@@ -80,10 +81,10 @@ class _AddressCounts:
         self.sums = PartlyKnown(DistinctAddresses, columns)
         self._expected = Totals(_Total, columns)
 
-    def add_undrawn(self, keys: Sequence[Values], address: OnAddress) -> None:
+    def add_undrawn(self, keys: Sequence[Values], address: OnAddress, places: Rows) -> None:
         """Where no drawn name is in the cell, the chance that one of its group's undrawn names is."""
         chance = (address.y == 0) * (1 - (1 - address.p) ** address.undrawn)
-        self._expected.add([key[:-1] for key in keys], _Total(chance))
+        self._expected.add([key[:-1] for key in keys], _Total(chance), places)
 
     def counts(self, keys: Sequence[Values], group: InBand, frame: Frame) -> Counts:
         s = frame.s
@@ -168,28 +169,38 @@ class _Estimator(_Tables):
             for measure in self._measures
             if measure.counting.per_address
         }
-        with ExitStack() as temporary_tables:
-            sums = Sums(db, temporary_tables, self._amounts, splits, self._measures)
+        with ExitStack() as cleanup:
+            sums = Sums(db, cleanup, self._amounts, splits, tables, self._measures)
+            self._add_addresses(sums, splits)
             self._frame = sums.frame()
-            for split, keys, in_band in sums.listed():
-                self._groups[split].add(keys, in_band)
-            for split, keys, seen in sums.seen(tables):
-                self._seen[split].add(keys, seen)
-            for split, keys, on_address in sums.on_addresses(splits):
-                self._bands[split].add(keys, bounds.terms(on_address))
-                # Each group meets each class of its addresses, so a table can have far more cells than names.
-                if len(self._bands[split].rows) * _BAND_BYTES > memory.database_bytes():
-                    raise RunError(
-                        "the table has too many cells for the memory budget: give a higher --memory"
-                    )
-                for by_split in self._per_address.values():
-                    if split in by_split:
-                        by_split[split].add_undrawn(keys, on_address)
-            for split, keys, in_doubt in sums.in_doubt(tables):
-                self._add_doubts(split, keys, in_doubt)
-            for measure, by_split in self._per_address.items():
-                for split, keys, addresses in sums.distinct_addresses(tables, measure):
-                    by_split[split].sums.add(keys, addresses)
+            for table in tables:
+                for keys, seen, places in sums.seen(table):
+                    self._seen[table].add(keys, seen, places)
+                for keys, in_doubt in sums.in_doubt(table):
+                    self._add_doubts(table, keys, in_doubt)
+                for measure, by_split in self._per_address.items():
+                    for keys, addresses in sums.distinct_addresses(table, measure):
+                        by_split[table].sums.add(keys, addresses)
+
+    def _add_addresses(self, sums: Sums, splits: Collection[Split]) -> None:
+        by_band = {split: Totals(InBand, len(self._measures)) for split in self._groups}
+        for by_groups, groups in sums.on_addresses():
+            by_band[by_groups].add(*groups.listed())
+            for split in (split for split in splits if split.groups == by_groups.groups):
+                for keys, on_address, places in groups.cells(split):
+                    self._bands[split].add(keys, bounds.terms(on_address), places)
+                    # Each group meets each class of its addresses, so a table can have far more cells than names.
+                    if len(self._bands[split].rows) * _BAND_BYTES > memory.database_bytes():
+                        raise RunError(
+                            "the table has too many cells for the memory budget: give a higher --memory"
+                        )
+                    for by_split in self._per_address.values():
+                        if split in by_split:
+                            by_split[split].add_undrawn(keys, on_address, places)
+        for split, totals in by_band.items():
+            bands = totals.of(totals.rows)
+            bands = bands._replace(w=np.minimum(bands.w, bands.undrawn))
+            self._groups[split].add([key[:-1] for key in totals.rows], bands)
 
     def cells(self, question: Question) -> Cells:
         split, places = self._split(question.by), _places(question)

@@ -1,29 +1,44 @@
-"""The SQL that reduces a survey's names to the few sums from which each cell's figures follow.
+"""Reduces a survey's names to the few sums from which each cell's figures follow.
 
-The names are read once, into a narrow table. The sums' letters are those of docs/method/estimates.md. A name adds its
-`amount` to each: 1, or the number that is being totalled, times the `part` of it that its row stands for.
+The names are read once. A name adds its `amount` to each sum: 1, or the number that is being totalled, times the `part`
+of it that its row stands for. Each sum has a column for each measure.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from webcensus.estimators.cells.addresses import DrawnNames, GroupsOnAddresses
 from webcensus.estimators.cells.amounts import Amounts
+from webcensus.estimators.cells.arrays import Array, Pile, Places, Rows, Slicing, summed
 from webcensus.estimators.cells.questions import Key, Scope
-from webcensus.estimators.cells.stacks import Split, Stacks, Stream, in_unit
+from webcensus.estimators.cells.splits import Codes, KeyReader, Split, Values, side_by_side
 from webcensus.estimators.intervals import Floats, ratio
 from webcensus.estimators.measures import UNITS, Measure
-from webcensus.store.database import holding
 from webcensus.store.tables import LIST_WEIGHT
 
 _IS_SAMPLED = "sampled_families < families"
 _IS_DRAWN = f"if({_IS_SAMPLED}, sampled, {LIST_WEIGHT} > 1)"  # a visited name that stands for others
-# Ten drawn families of an address tell as much of a group there as one of its own, and all of them as ten at most.
-_NEIGHBOURS_WORTH = "least(m / 10, 10)"
-_MAY_BE_IN_SCOPE = "(in_group OR no_group) AND (in_class OR no_class OR undrawn)"
+# Names of one `kind` are alike in these. `no_...` says that we could not tell a value.
+_FLAGS = ("heads_domain", "undrawn", "in_group", "no_group", "in_class", "no_class")
+_OF_A_KIND = (*_FLAGS, "units", "counts", "might")
+_OF_DRAWN = (
+    "address",
+    "family",
+    "m",
+    "a",
+    "in_group",
+    "in_class",
+    "scaled",
+    "amount",
+    "part",
+    "units",
+    "shows",
+)
 
 
 class Frame(NamedTuple):
@@ -47,48 +62,6 @@ class Seen(NamedTuple):
     """What the visits showed in a cell."""
 
     seen: Floats
-
-
-class InBand(NamedTuple):
-    """What the list has of one group, on the addresses whose sampling rates are within a factor of four."""
-
-    listed: Floats
-    scaled: Floats
-    """Those that also stand for names outside a sample of the list."""
-    undrawn: Floats
-    w: Floats
-    """The most that a family which the sample missed could add."""
-    heaviest: Floats
-    """The largest amount of an undrawn name."""
-    neighbours: Floats
-    """How many of its undrawn names its own sample must stand for, to tell as much as its neighbours do."""
-    addresses: Floats
-    """Those that have undrawn names of the group."""
-
-
-class OnAddress(NamedTuple):
-    """One cell on one sampled address. y is a family's count in the cell, and x its size in the cell's group."""
-
-    m: Floats
-    a: Floats
-    family_size: Floats
-    """The mean on the address, and at least 1."""
-    undrawn: Floats
-    """The group's names that were not drawn."""
-    undrawn_squares: Floats
-    """The sum of their squared amounts."""
-    w: Floats
-    x: Floats
-    xx: Floats
-    p: Floats
-    p_of_whole: Floats
-    """That of all the cells that differ from this one in the last class alone."""
-    y: Floats
-    yy: Floats
-    xy: Floats
-    y_by_size: Floats
-    """Each y times its family's whole size, in any group."""
-    f2: Floats
 
 
 class InDoubt(NamedTuple):
@@ -116,346 +89,290 @@ class DistinctAddresses(NamedTuple):
     possible_but_seen: Floats
 
 
-class Sums(Stacks):
-    """The sums of one population, for any of `splits`."""
+class Sums:
+    """Those of one population for some `tables`, and by address for all `splits`."""
 
     def __init__(
         self,
         db: DuckDBPyConnection,
-        tables: ExitStack,
+        cleanup: ExitStack,
         amounts: Amounts,
         splits: Collection[Split],
+        tables: Collection[Split],
         measures: Sequence[Measure],
     ) -> None:
-        """Its own tables are dropped when `tables` is closed."""
-        super().__init__(db, splits, measures, amounts.rows)
+        """Its file is deleted when `cleanup` is closed."""
         self._amounts = amounts
-        self._population = amounts.population
-        counts = self._each_unit(
-            "count_if({unit}) AS listed_{u}, count_if({unit} AND scaled) AS scaled_{u}, "
-            "sum(number) FILTER ({unit}) AS total_{u}, sum(number) FILTER ({unit} AND scaled) AS scaled_total_{u}"
-        )
-        rows = f"""SELECT could_not_tell, heads_domain, {LIST_WEIGHT} > 1 AS scaled, {amounts.number} AS number
-                   FROM {self._population.source}"""
-        self._list = _row(
-            db,
-            f"SELECT count_if(could_not_tell) AS inconclusive, max(number) AS most, {counts} FROM ({rows})",
-        )
-        self._names = tables.enter_context(holding(db, amounts.rows, self._names_sql()))
-        self._drawn = tables.enter_context(holding(db, 0, self._drawn_sql()))
-        first, *others = map(self._places_sql, self._stacks({split.by_groups for split in splits}))
-        self._places = tables.enter_context(holding(db, 0, first))
-        for select in others:
-            db.execute(f"INSERT INTO {self._places} {select}")
+        self._measures = measures
+        self._keys = keys = KeyReader(key for split in splits for key in split.keys)
+        self._list = self._read_list(db)
+        self._squares = np.zeros(len(measures))
+        self._conditions: dict[str, str] = {}  # the column of each, by its SQL
+        self._unknowns = {key: self._condition(key.unknown) for table in tables for key in table.keys}
+        self._might = [self._condition(self._might_count(measure)) for measure in measures]
+        self._address_codes, self._kinds = Codes(), Codes()
+
+        of_all = Slicing(amounts.rows, cleanup)
+        self._slicing = Slicing(int(self._list["drawn"] * amounts.rows / max(1, self._list["rows"])), cleanup)
+        self._drawn = Pile(self._slicing, "cut", others=[*keys.sql, *_OF_DRAWN])
+        self._listed = {
+            split: Pile(
+                self._slicing,
+                "address",
+                by=[*keys.columns(split.groups), "address", "heads_domain", "undrawn", "scaled"],
+                sums=["amount", "part", "squares"],
+                largest=["number"],
+                others=["units"],
+            )
+            for split in splits
+            if split == split.by_groups
+        }
+        self._alike = {
+            table: Pile(
+                of_all,
+                by=self._cell_columns(table),
+                sums=["amount", "by_list", "by_visit"],
+                others=_OF_A_KIND,
+            )
+            for table in tables
+        }
+        self._by_ip = {
+            table: Pile(
+                of_all,
+                "ip_or_name",
+                by=[*self._cell_columns(table), "ip_or_name", "name", "scaled_family"],
+                sums=["part"],
+                others=[*_OF_A_KIND, "has_ip"],
+            )
+            for table in tables
+            if any(measure.counting.per_address for measure in measures)
+        }
+        self._has_names = False
+        for names in keys.read(db, self._columns(), self._source(), address=self._address_codes):
+            self._has_names = True
+            self._add(self._completed(names))
+
+    def on_addresses(self) -> Iterator[tuple[Split, GroupsOnAddresses]]:
+        """For each split into groups, some addresses at a time."""
+        for number in range(self._slicing.count if self._has_names else 0):
+            drawn = DrawnNames(
+                self._keys, self._drawn.slices(number, number + 1), len(self._address_codes.values)
+            )
+            self._squares += drawn.squares
+            for split, pile in self._listed.items():
+                yield split, drawn.in_groups(split, pile.slices(number, number + 1))
 
     def frame(self) -> Frame:
-        sizes = self._each_unit("sum((1 + a) * amount * size_{u}) FILTER ({unit}) AS squares_{u}")
-        sums = self._list | _row(self._db, f"SELECT {sizes} FROM {self._drawn}")
+        """It follows `on_addresses`."""
 
         def by_measure(name: str) -> Floats:
-            return np.array([sums[f"{name}_{measure.unit}"] for measure in self._measures])
+            return np.array([self._list[f"{name}_{measure.unit}"] for measure in self._measures])
 
-        given = [self._population.list_size.get(measure.unit, 0) for measure in self._measures]
+        population = self._amounts.population
+        given = [population.list_size.get(measure.unit, 0) for measure in self._measures]
         absent = np.maximum(0, given - by_measure("listed"))
         return Frame(
-            size=by_measure("total") + absent * sums["most"],
-            absent=absent * sums["most"],
+            size=by_measure("total") + absent * self._list["most"],
+            absent=absent * self._list["most"],
             scaled=by_measure("scaled_total"),
-            squares=by_measure("squares"),
+            squares=self._squares,
             s=1 + ratio(absent, by_measure("scaled")),
-            is_known=not (absent.any() and self._population.number),
+            is_known=not (absent.any() and population.number),
         )
 
-    def listed(self) -> Stream[InBand]:
-        """For each group of each split, a row for each band."""
-        sums = self._each_unit(
-            "sum(listed_{u}) AS listed_{u}, sum(scaled_{u}) AS scaled_{u}, sum(undrawn_{u}) AS undrawn_{u}, "
-            "least(sum(undrawn_{u}), max(w_{u})) AS w_{u}, max(most_{u}) AS heaviest_{u}, "
-            f"max(least(w_{{u}}, undrawn_{{u}}) * {_NEIGHBOURS_WORTH}) AS neighbours_{{u}}, "
-            "count_if(undrawn_{u} > 0) AS addresses_{u}"
-        )
-        select = f"SELECT split, {', '.join(self._groups)}, band, {sums} FROM {self._places} GROUP BY ALL"
-        return self._stream([select], InBand)
+    def seen(self, table: Split) -> Iterator[tuple[list[Values], Seen, Places]]:
+        for alike in self._alike[table]:
+            names = alike.where(alike["in_group"] & alike["in_class"] & ~alike["undrawn"])
+            names = self._keys.spread(names, table.keys)
+            values, cells = self._keys.cells(names, table.keys)
+            yield values, Seen(names["amount"][:, None] * (names["units"] & names["counts"])), cells
 
-    def seen(self, splits: Iterable[Split]) -> Stream[Seen]:
-        return self._stream(map(self._seen_sql, self._stacks(splits)), Seen)
-
-    def on_addresses(self, splits: Iterable[Split]) -> Stream[OnAddress]:
-        """Each cell's values are followed by whether it meets the scope's condition, and by the address's band."""
-        return self._stream(map(self._on_addresses_sql, self._stacks(splits)), OnAddress, "passes", "band")
-
-    def in_doubt(self, splits: Iterable[Split]) -> Stream[InDoubt]:
+    def in_doubt(self, table: Split) -> Iterator[tuple[list[Values], InDoubt]]:
         """The values are followed by a number that has a bit for each key whose value is unknown."""
-        return self._stream(map(self._in_doubt_sql, self._stacks(splits)), InDoubt, "unknown")
-
-    def distinct_addresses(self, splits: Iterable[Split], measure: Measure) -> Stream[DistinctAddresses]:
-        """The values are followed by the same number as in `in_doubt`."""
-        selects = (self._distinct_addresses_sql(split, measure) for split in splits)
-        return self._stream(selects, DistinctAddresses, "unknown")
-
-    # The tables that all the queries read.
-
-    def _names_sql(self) -> str:
-        """The names that may be in the scope, and the drawn ones that say what its undrawn ones are like.
-
-        `no_...` says that we could not tell a value.
-        """
-        source, scope, amounts = self._population.source, self._population.scope, self._amounts
-        seen = scope.seen or Key("true")
-        columns = self._key_columns()
-        columns += [f"({key.unknown}) IS TRUE AS no_{column}" for key, column in self._columns.items()]
-        tests: dict[str, Measure] = {}  # some are dear, so measures that have the same one share its column
-        might = []
-        for measure in self._measures:
-            counts = measure.counting.counts
-            test = measure.counting.might_count if self._list["inconclusive"] else "false"
-            if walled := amounts.behind_a_wall(measure):
-                test = f"{test} OR {walled}"
-            might.append(f"test_{tests.setdefault(test, measure)} AS might_{measure}")
-            columns.append(f"least(coalesce(({counts})::INTEGER, 0), 3)::TINYINT AS shows_{measure}")
-        columns += [
-            f"({test.replace('{source}', source)}) IS TRUE AS test_{first}" for test, first in tests.items()
-        ]
-        if any(measure.counting.per_address for measure in self._measures):
-            columns.append("ip, coalesce(ip, host) AS ip_or_name, hash(host) AS name_id")
-        is_needed = _IS_DRAWN
-        if scope.group != Scope().group:
-            addresses = f"SELECT ip FROM {source} WHERE {_IS_SAMPLED} AND ({scope.group.sql})"
-            is_needed += f" AND ({LIST_WEIGHT} > 1 OR ip IN ({addresses}))"
-        names = f"""
-            SELECT heads_domain, {", ".join(columns)},
-                   {amounts.part} AS part, {amounts.number} AS number, {amounts.part} * {amounts.number} AS amount,
-                   ({scope.group.sql}) IS TRUE AS in_group, ({scope.group.unknown}) IS TRUE AS no_group,
-                   ({seen.sql}) IS TRUE AS in_class, ({seen.unknown}) IS TRUE AS no_class,
-                   if({_IS_SAMPLED}, ip, '') AS address, ({_IS_SAMPLED} AND NOT sampled) IS TRUE AS undrawn,
-                   if({_IS_DRAWN}, hash(family), NULL) AS drawn_family,
-                   if({_IS_DRAWN}, sampled_families, NULL) AS m,
-                   if({_IS_DRAWN}, coalesce(families / sampled_families - 1, 0), NULL) AS a,
-                   {LIST_WEIGHT}::DOUBLE AS list_weight, coalesce(weight, {LIST_WEIGHT})::DOUBLE AS visit_weight
-            FROM {amounts.source} WHERE ({scope.group.sql}) IS TRUE OR {scope.group.unknown} OR ({is_needed})
-        """
-        return (
-            f"SELECT COLUMNS(lambda name: NOT starts_with(name, 'test_')), {', '.join(might)} FROM ({names})"
-        )
-
-    def _drawn_sql(self) -> str:
-        """The drawn names. The addresses that were visited in full count as one, whose name is empty.
-
-        `part_...` is a name's part in its address's mean. Where no drawn name heads a domain, all names serve.
-        """
-        sizes = self._each_unit(
-            "coalesce(sum(amount) FILTER ({unit}) OVER in_family, 0) AS size_{u}, "
-            "coalesce(sum(amount) FILTER ({unit} AND in_group) OVER in_family, 0) AS x_{u}"
-        )
-        return f"""
-            SELECT *, {sizes}, part / sum(part) OVER on_address AS part_names,
-                   coalesce(part * heads_domain::INTEGER / sum(part) FILTER (heads_domain) OVER on_address, part_names)
-                       AS part_registrations
-            FROM {self._names} WHERE drawn_family NOTNULL
-            WINDOW on_address AS (PARTITION BY address), in_family AS (PARTITION BY address, drawn_family)
-        """
-
-    def _places_sql(self, splits: Sequence[Split]) -> str:
-        """Each group on each address."""
-        groups = ", ".join(self._groups)
-        columns = """heads_domain, address, undrawn, list_weight > 1 AS scaled, part, number, amount,
-                     if(address = '', NULL, drawn_family) AS drawn_family"""
-        rows = self._stack(splits, self._names, "in_group", columns)
-        in_family = self._each_unit(
-            "sum(amount) FILTER ({unit}) AS n_{u}, sum(part) FILTER ({unit} AND undrawn) AS count_{u}, "
-            "sum(amount * number) FILTER ({unit} AND undrawn) AS squares_{u}, "
-            "max(number) FILTER ({unit} AND undrawn) AS most_{u}"
-        )
-        sums = self._each_unit(
-            "sum(n_{u}) AS listed_{u}, sum(n_{u} * scaled::INTEGER) AS scaled_{u}, "
-            "sum(n_{u} * undrawn::INTEGER) AS undrawn_{u}, sum(n_{u}) FILTER (drawn_family NOTNULL) AS x_{u}, "
-            "sum(n_{u} * n_{u}) FILTER (drawn_family NOTNULL) AS xx_{u}, sum(squares_{u}) AS undrawn_squares_{u}, "
-            "sum(count_{u}) AS count_{u}, max(most_{u}) AS most_{u}"
-        )
-        sizes = self._each_unit("greatest(1, sum(part) FILTER ({unit}) / any_value(m)) AS family_size_{u}")
-        w = self._each_unit("greatest(a * family_size_{u} * undrawn_{u} / count_{u}, most_{u}) AS w_{u}")
-        return f"""
-            WITH families AS (
-                SELECT split, {groups}, address, drawn_family, undrawn, scaled, {in_family} FROM {rows} GROUP BY ALL
-            ), addresses AS (
-                SELECT address, any_value(m) AS m, any_value(a) AS a, floor(log2(1 + any_value(a)) / 2) AS band, {sizes}
-                FROM {self._drawn} WHERE address <> '' GROUP BY address
+        is_listed = np.array([table == table.by_groups and measure in UNITS for measure in self._measures])
+        for alike in self._alike[table]:
+            names = self._with_unknowns(alike, table)
+            may_pass = names["in_class"] | names["no_class"] | names["is_outside"]
+            names = names.where((names["might"].any(axis=1) | names["may_move"]) & may_pass)
+            if not names.count:
+                continue
+            names = self._keys.spread(names, table.keys)
+            amount, by_list, by_visit, undrawn, is_outside = (
+                names[name][:, None] for name in ("amount", "by_list", "by_visit", "undrawn", "is_outside")
             )
-            SELECT *, {w} FROM (SELECT split, {groups}, address, {sums} FROM families GROUP BY ALL)
-            LEFT JOIN addresses USING (address)
-        """
-
-    # The queries of the streams.
-
-    def _seen_sql(self, splits: Sequence[Split]) -> str:
-        rows = self._stack(splits, self._names, "in_group AND in_class AND NOT undrawn", self._shown)
-        counts = self._each("sum(amount) FILTER ({unit} AND shows_{m} > 0) AS seen_{m}")
-        return f"SELECT split, {self._keys}, {counts} FROM {rows} GROUP BY ALL"
-
-    def _on_addresses_sql(self, splits: Sequence[Split]) -> str:
-        """Each group on a sampled address meets each class that any of the address's drawn names has."""
-
-        def passes(split: Split) -> dict[str, str]:
-            return {"passes": "in_class" if split.is_filtered else "true"}
-
-        def of_donors(split: Split) -> dict[str, str]:
-            # An address's mean is over all its drawn names, in whichever group.
-            no_groups = dict.fromkeys(self._groups, "NULL::TEXT")
-            whole = f"hash({', '.join(['0', *(self._columns[key] for key in split.classes[:-1])])})"
-            return (
-                passes(split)
-                | no_groups
-                | {"group_split": str(self._numbers[split.by_groups]), "whole": whole}
-            )
-
-        def of_members(split: Split) -> dict[str, str]:
-            # Where a cell is a whole group, a family's size in it is its own count of the unit.
-            sizes = {
-                f"x_{unit}": "NULL::DOUBLE" if split == split.by_groups else f"x_{unit}"
-                for unit in self._units
-            }
-            return passes(split) | sizes
-
-        groups, classes = ", ".join(self._groups), ", ".join(self._classes)
-        columns = f"address, {self._shown}, {self._each_unit('part_{u}')}"
-        donors = self._stack(
-            splits,
-            lambda split: self._spread(self._drawn, split.classes),
-            "address <> ''",
-            columns,
-            of_donors,
-        )
-        columns = f"address, drawn_family, {self._shown}, {self._each_unit('size_{u}')}"
-        members = self._stack(splits, self._members, "in_group", columns, of_members)
-        means = self._each("least(1, sum(part_{u} * (shows_{m} = 1)::INTEGER)) AS p_{m}")
-        wholes = self._each("least(1, sum(p_{m}) OVER in_whole) AS p_of_whole_{m}")
-        # A page that several families show is a template, and the undrawn families add nothing to it.
-        in_family = self._each(
-            "sum(amount) FILTER ({unit} AND shows_{m} = 1) AS y_{m}, sum(amount) FILTER (shows_{m} = 2) AS f2_{m}"
-        )
-        sums = self._each(
-            "sum(y_{m}) AS y_{m}, sum(y_{m} * y_{m}) AS yy_{m}, sum(y_{m} * coalesce(x_{u}, y_{u})) AS xy_{m}, "
-            "sum(y_{m} * size_{u}) AS y_by_size_{m}, sum(f2_{m}) AS f2_{m}"
-        )
-        cell = ["split", *self._groups, *self._classes, "passes", "address"]
-        return f"""
-            WITH means AS (
-                SELECT *, {wholes}
-                FROM (SELECT split, group_split, {classes}, passes, address, whole, {means} FROM {donors} GROUP BY ALL)
-                WINDOW in_whole AS (PARTITION BY split, passes, address, whole)
-            ), expected AS (
-                FROM (SELECT * RENAME (split AS group_split) FROM {self._places})
-                JOIN means USING (group_split, address)
-            ), families AS (
-                SELECT split, {groups}, {classes}, passes, address, drawn_family,
-                       {self._each_unit("x_{u}, size_{u}")}, {in_family}
-                FROM {members} GROUP BY ALL
-            ), found AS (SELECT {", ".join(cell)}, {sums} FROM families GROUP BY ALL)
-            SELECT {", ".join(f"coalesce(expected.{name}, found.{name}) AS {name}" for name in cell)},
-                   coalesce(band, 0) AS band,
-                   expected.* EXCLUDE ({", ".join(cell)}, band), found.* EXCLUDE ({", ".join(cell)})
-            FROM expected FULL JOIN found
-            ON {" AND ".join(f"expected.{name} IS NOT DISTINCT FROM found.{name}" for name in cell)}
-        """
-
-    def _members(self, split: Split) -> str:
-        """The drawn names in each of its groups, with their families' sizes there."""
-        drawn = self._spread(self._drawn, split.groups)
-        if split.groups and split != split.by_groups:
-            groups = ", ".join(self._columns[key] for key in split.groups)
-            sizes = self._each_unit(
-                "coalesce(sum(amount) FILTER ({unit} AND in_group) OVER in_family, 0) AS x_{u}"
-            )
-            window = f"in_family AS (PARTITION BY {groups}, address, drawn_family)"
-            drawn = f"(SELECT * REPLACE ({sizes}) FROM {drawn} WINDOW {window})"
-        return self._spread(drawn, split.classes)
-
-    def _in_doubt_sql(self, splits: Sequence[Split]) -> str:
-        sums = []
-        for measure in self._measures:
             # An undrawn name has no class, but a whole group counts it. If its group is unknown, the drawn names
             # do not stand for it: a joined survey lacks the values of just the undrawn ones.
-            weight = "if(is_outside, list_weight, if(undrawn, 0, visit_weight))"
-            if measure in UNITS:
-                weight = f"if(is_whole_group, list_weight, {weight})"
-            counts = f"(shows_{measure} > 0 OR (undrawn AND is_outside))"
-            moves = f"amount * (may_move AND {in_unit(measure)} AND {counts})::INTEGER"
-            might = f"amount * might_{measure}::INTEGER"
-            sums += [
-                f"sum({might} * visit_weight + {moves} * {weight}) AS weight_{measure}",
-                f"sum({might} + {moves}) AS names_{measure}",
-                f"sum({might} * visit_weight) AS new_weight_{measure}",
-                f"sum(in_scope::INTEGER * {moves} * {weight}) AS own_weight_{measure}",
-                f"sum(in_scope::INTEGER * {moves}) AS own_names_{measure}",
-            ]
-        might_count = " OR ".join(f"might_{measure}" for measure in self._measures)
-        flags = " OR ".join([might_count, "no_group", "no_class", *self._flags(*splits)])
-        columns = f"""{self._shown}, {self._each("might_{m}")}, undrawn, list_weight, visit_weight,
-                      in_group AND in_class AS in_scope, in_class OR no_class AS may_pass"""
-        rows = self._stack(splits, self._names, f"{_MAY_BE_IN_SCOPE} AND ({flags})", columns, self._unknown)
-        return f"""SELECT split, {self._keys}, unknown, is_outside, {", ".join(sums)}
-                   FROM {rows} WHERE ({might_count} OR may_move) AND (may_pass OR is_outside) GROUP BY ALL"""
-
-    def _distinct_addresses_sql(self, split: Split, measure: Measure) -> str:
-        columns = f"""ip, ip_or_name, name_id, part, undrawn, in_group AND in_class AS in_scope,
-                      shows_{measure} > 0 AS counts, might_{measure} AS might_count,
-                      if(list_weight > 1, drawn_family, NULL) AS scaled_family"""
-        rows = self._stack([split], self._names, _MAY_BE_IN_SCOPE, columns, self._unknown)
-        all_classes = 2 ** len(split.keys) - 2 ** len(split.groups)
-        is_unknown = {name: f"unknown & {2**place} > 0" for place, name in enumerate(self._names_of(split))}
-        known = [f"if({test}, NULL, {name}) AS {name}" for name, test in is_unknown.items()]
-        matches = [
-            f"({test} OR seen.{name} IS NOT DISTINCT FROM possible.{name})"
-            for name, test in is_unknown.items()
-        ]
-        keys = ["split", *is_unknown]
-        shown = f"{rows} WHERE counts AND in_scope AND ip NOTNULL"
-        if self._amounts.is_divided:  # the parts of one name exclude each other
-            shown = f"""(
-                SELECT {", ".join(keys)}, ip, scaled_family, name_id, sum(part) AS part FROM {shown} GROUP BY ALL
-            )"""
-        return f"""
-            WITH seen AS (
-                SELECT {", ".join(keys)}, ip, 1 - product(1 - part) AS chance,
-                       count(scaled_family) = count(*) AND min(scaled_family) = max(scaled_family) AS is_f1
-                FROM {shown} GROUP BY ALL
-            ), possible AS (
-                SELECT DISTINCT {", ".join(["split", *known])}, unknown, ip_or_name
-                FROM (SELECT * REPLACE (unknown | if(undrawn, {all_classes}, 0) AS unknown) FROM {rows})
-                WHERE undrawn OR might_count OR (counts AND (may_move OR ip IS NULL))
+            weight = np.where(is_outside | is_listed, by_list, by_visit * ~undrawn)
+            moves = names["may_move"][:, None] & names["units"] & (names["counts"] | (undrawn & is_outside))
+            own = moves & (names["in_group"] & names["in_class"])[:, None]
+            new_weight = names["might"] * by_visit
+            sums = InDoubt(
+                is_outside=is_outside.astype(float),
+                weight=new_weight + moves * weight,
+                names=names["might"] * amount + moves * amount,
+                new_weight=new_weight,
+                own_weight=np.where(own, weight, 0.0),
+                own_names=np.where(own, amount, 0.0),
             )
-            SELECT {", ".join(keys)}, 0 AS unknown, sum(chance) AS seen, sum(chance) FILTER (is_f1) AS f1
-            FROM seen GROUP BY ALL
-            UNION ALL BY NAME
-            SELECT {", ".join(keys)}, unknown, count(*) AS possible FROM possible GROUP BY ALL
-            UNION ALL BY NAME
-            SELECT {", ".join(f"seen.{name}" for name in keys)}, 0 AS unknown, sum(chance) AS possible_but_seen
-            FROM seen JOIN possible ON {" AND ".join(["ip = ip_or_name", *matches])} GROUP BY ALL
-        """
+            yield self._keys.values(names, table.keys, "unknown"), sums
 
-    def _unknown(self, split: Split) -> dict[str, str]:
-        """The columns that say what is unknown of a name's cell."""
-        flags = self._flags(split)
-        groups, classes = flags[: len(split.groups)], flags[len(split.groups) :]
-        is_outside = " OR ".join(["no_group", *groups])
-        bits = [*groups, *(f"({flag} OR (undrawn AND ({is_outside})))" for flag in classes)]
-        return {
-            "unknown": " + ".join(["0", *(f"{2**place} * {bit}::INTEGER" for place, bit in enumerate(bits))]),
-            "is_outside": is_outside,
-            "may_move": " OR ".join(["no_group", "no_class", *flags]),
-            "is_whole_group": str(split == split.by_groups),
+    def distinct_addresses(
+        self, table: Split, measure: Measure
+    ) -> Iterator[tuple[list[Values], DistinctAddresses]]:
+        """The values are followed by the same number as in `in_doubt`."""
+        columns, place = self._keys.columns(table.keys), self._measures.index(measure)
+        all_classes = 2 ** len(table.keys) - 2 ** len(table.groups)
+
+        def by_cell(rows: Rows, **sums: Array) -> tuple[list[Values], DistinctAddresses]:
+            values, cells = self._keys.cells(rows, table.keys, "unknown")
+            none = np.zeros(rows.count)
+            totals = (summed(sums.get(name, none), cells, len(values)) for name in DistinctAddresses._fields)
+            return values, DistinctAddresses._make(total[:, None] for total in totals)
+
+        for alike in self._by_ip[table]:
+            names = self._keys.spread(self._with_unknowns(alike, table), table.keys)
+            counts, might = names["counts"][:, place], names["might"][:, place]
+            shown = names.where(counts & names["in_group"] & names["in_class"] & names["has_ip"])
+            # The parts of one name exclude each other.
+            shown = shown.merged([*columns, "ip_or_name", "scaled_family", "name"], ["part"])
+            groups = shown.groups(*columns, "ip_or_name")
+            missed = np.ones(groups.count)
+            np.multiply.at(missed, groups.of, 1 - np.minimum(1, shown["part"]))
+            seen = shown.take(groups.examples).beside(chance=1 - missed, unknown=np.zeros(groups.count, int))
+            is_other = shown["scaled_family"] != seen["scaled_family"][groups.of]
+            is_f1 = (seen["scaled_family"] > 0) & (groups.sum(is_other) == 0)
+            yield by_cell(seen, seen=seen["chance"], f1=seen["chance"] * is_f1)
+
+            names = names.beside(unknown=names["unknown"] | all_classes * names["undrawn"])
+            names = names.where(names["undrawn"] | might | (counts & (names["may_move"] | ~names["has_ip"])))
+            for unknown in set(names["unknown"].tolist()):
+                known = [column for bit, column in enumerate(columns) if not unknown >> bit & 1]
+                possible = names.where(names["unknown"] == unknown).merged([*known, "ip_or_name"])
+                yield by_cell(possible, possible=np.ones(possible.count))
+                both = Rows.of([seen, possible]).groups(*known, "ip_or_name").of
+                is_possible = np.isin(both[: seen.count], both[seen.count :])
+                yield by_cell(seen, possible_but_seen=seen["chance"] * is_possible)
+
+    def _with_unknowns(self, names: Rows, table: Split) -> Rows:
+        """With the columns that say what is unknown of a name's cell."""
+        flags = [names[self._unknowns[key]] for key in table.keys]
+        is_outside = np.logical_or.reduce([names["no_group"], *flags[: len(table.groups)]])
+        unknown = np.zeros(names.count, np.intp)
+        for place, flag in enumerate(flags):
+            is_class = place >= len(table.groups)
+            unknown += 2**place * (flag | (names["undrawn"] & is_outside) if is_class else flag)
+        may_move = np.logical_or.reduce([names["no_group"], names["no_class"], *flags])
+        return names.beside(unknown=unknown, is_outside=is_outside, may_move=may_move)
+
+    # The reading of the names.
+
+    def _read_list(self, db: DuckDBPyConnection) -> dict[str, float]:
+        sums = {
+            "rows": "count(*)",
+            "drawn": "count_if(drawn)",
+            "inconclusive": "count_if(could_not_tell)",
+            "most": "max(number)",
         }
+        for unit in {measure.unit for measure in self._measures}:
+            is_one = "heads_domain" if unit.counting.per_domain else "true"
+            sums[f"listed_{unit}"] = f"count_if({is_one})"
+            sums[f"scaled_{unit}"] = f"count_if({is_one} AND scaled)"
+            sums[f"total_{unit}"] = f"sum(if({is_one}, number, 0))"
+            sums[f"scaled_total_{unit}"] = f"sum(if({is_one} AND scaled, number, 0))"
+        rows = f"""SELECT could_not_tell, heads_domain, {LIST_WEIGHT} > 1 AS scaled, {_IS_DRAWN} AS drawn,
+                          {self._amounts.number} AS number FROM {self._amounts.population.source}"""
+        [row] = db.execute(f"SELECT {', '.join(sums.values())} FROM ({rows})").fetchall()
+        return {name: float(value or 0) for name, value in zip(sums, row, strict=True)}
 
-    def _flags(self, *splits: Split) -> list[str]:
-        return [f"no_{self._columns[key]}" for split in splits for key in split.keys]
+    def _condition(self, sql: str) -> str:
+        return self._conditions.setdefault(sql, f"condition_{len(self._conditions)}")
 
-    @property
-    def _shown(self) -> str:
-        return f"heads_domain, amount, {self._each('shows_{m}')}"
+    def _might_count(self, measure: Measure) -> str:
+        test = measure.counting.might_count if self._list["inconclusive"] else "false"
+        if walled := self._amounts.behind_a_wall(measure):
+            test = f"{test} OR {walled}"
+        return test.replace("{source}", self._amounts.population.source)
 
+    def _columns(self) -> dict[str, str]:
+        amounts, scope = self._amounts, self._amounts.population.scope
+        seen = scope.seen or Key("true")
+        flags = {
+            "heads_domain": "heads_domain",
+            "in_group": scope.group.sql,
+            "no_group": scope.group.unknown,
+            "in_class": seen.sql,
+            "no_class": seen.unknown,
+            "undrawn": f"{_IS_SAMPLED} AND NOT sampled",
+            "drawn": _IS_DRAWN,
+        } | {column: sql for sql, column in self._conditions.items()}
+        values = {
+            "part": amounts.part,
+            "number": amounts.number,
+            "address": f"if({_IS_SAMPLED}, ip, NULL)",
+            "family": f"hash(if({_IS_DRAWN}, family, NULL))",
+            "m": "coalesce(sampled_families, 0)",
+            "a": "coalesce(families / sampled_families - 1, 0)",
+            "list_weight": f"{LIST_WEIGHT}::DOUBLE",
+            "visit_weight": f"coalesce(weight, {LIST_WEIGHT})::DOUBLE",
+        }
+        for measure in self._measures:
+            values[f"shows_{measure}"] = (
+                f"least(coalesce(({measure.counting.counts})::INTEGER, 0), 3)::TINYINT"
+            )
+        if self._by_ip:
+            flags["has_ip"] = "ip NOTNULL"
+            values["ip_or_name"] = "hash(coalesce(ip, host))"
+            values["name"] = "hash(host)" if amounts.is_divided else "0"
+        return {name: f"({sql}) IS TRUE" for name, sql in flags.items()} | values
 
-def _row(db: DuckDBPyConnection, select: str) -> dict[str, float]:
-    result = db.execute(select)
-    names = [name for name, *_ in result.description]
-    [row] = result.fetchall()
-    return {name: float(value or 0) for name, value in zip(names, row, strict=True)}
+    def _source(self) -> str:
+        """The names that may be in the scope, and the drawn ones that say what its undrawn ones are like."""
+        amounts = self._amounts
+        source, scope = amounts.population.source, amounts.population.scope
+        if scope.group == Scope().group:
+            return amounts.source
+        is_needed = _IS_DRAWN
+        if self._list["drawn"]:
+            addresses = f"SELECT ip FROM {source} WHERE {_IS_SAMPLED} AND ({scope.group.sql})"
+            is_needed += f" AND ({LIST_WEIGHT} > 1 OR ip IN ({addresses}))"
+        return f"{amounts.source} WHERE ({scope.group.sql}) IS TRUE OR {scope.group.unknown} OR ({is_needed})"
+
+    def _completed(self, names: Rows) -> Rows:
+        amount = names["part"] * names["number"]
+        shows = side_by_side(names, (f"shows_{measure}" for measure in self._measures))
+        is_of_names = np.array([not measure.counting.per_domain for measure in self._measures])
+        flags = [names[name] for name in (*_FLAGS, *dict.fromkeys(self._might))] + list((shows > 0).T)
+        kind = np.zeros(names.count, np.int32)
+        for flag in flags:
+            kind += kind + flag
+        return names.beside(
+            kind=self._kinds.of_column(pa.array(kind)),
+            amount=amount,
+            squares=amount * names["number"],
+            by_list=amount * names["list_weight"],
+            by_visit=amount * names["visit_weight"],
+            scaled=names["list_weight"] > 1,
+            shows=shows,
+            counts=shows > 0,
+            units=names["heads_domain"][:, None] | is_of_names,
+            might=side_by_side(names, self._might),
+        )
+
+    def _add(self, names: Rows) -> None:
+        drawn = names.where(names["drawn"])
+        # Where an address was visited in full, only a family's names need to stay together.
+        cut = np.where(drawn["address"] > 0, drawn["address"].astype(np.uint64), drawn["family"])
+        self._drawn.add(drawn.beside(cut=cut))
+        in_group = names.where(names["in_group"])
+        for pile in self._listed.values():
+            pile.add(in_group)
+        may_pass = names["in_class"] | names["no_class"] | names["undrawn"]
+        names = names.where((names["in_group"] | names["no_group"]) & may_pass)
+        for pile in self._alike.values():
+            pile.add(names)
+        for pile in self._by_ip.values():
+            pile.add(names.beside(scaled_family=names["family"] * (names["scaled"] & names["drawn"])))
+
+    def _cell_columns(self, table: Split) -> list[str]:
+        """Names that have the same values in these differ in their amounts alone."""
+        return [*self._keys.columns(table.keys), "kind", *(self._unknowns[key] for key in table.keys)]

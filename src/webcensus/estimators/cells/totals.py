@@ -6,7 +6,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from webcensus.estimators.cells.stacks import Values
+from webcensus.estimators.cells.arrays import Places, flat_places
+from webcensus.estimators.cells.splits import Values
 
 # The fields that hold the largest of their parts. All others hold the sum.
 _LARGEST = ("w", "heaviest", "neighbours", "w_of_others", "a")
@@ -22,18 +23,25 @@ class Totals(Generic[_Record]):
         self._record = record
         self._fields = [np.zeros((1, columns)) for _ in record._fields]  # the first row stays empty
 
-    def add(self, keys: Sequence[Values], parts: _Record) -> None:
+    def add(self, keys: Sequence[Values], parts: _Record, places: Places | None = None) -> None:
+        """`places` has that of each part's key, unless they come in the same order."""
         rows = np.array([self.rows.setdefault(key, len(self.rows) + 1) for key in keys], np.intp)
+        rows = rows if places is None else rows[places]
+        flat = flat_places(rows, self._fields[0])
+        shape = len(rows), self._fields[0].shape[1]
         for name, field, part in zip(parts._fields, self._fields, parts, strict=True):
             if len(field) <= len(self.rows):
-                field.resize((len(self.rows) * 5 // 4 + 1, field.shape[1]), refcheck=False)
+                field.resize((len(self.rows) * 5 // 4 + 1, shape[1]), refcheck=False)
             how = np.maximum if name in _LARGEST else np.add
-            for column in range(field.shape[1]):  # far quicker than in one call
-                how.at(field[:, column], rows, part[:, column])
+            how.at(
+                field.reshape(-1),
+                flat,
+                (part if part.shape == shape else np.broadcast_to(part, shape)).ravel(),
+            )
 
     def of(self, keys: Iterable[Values]) -> _Record:
         rows = np.array([self.rows.get(key, 0) for key in keys], np.intp)
-        return self._record._make(field[rows] for field in self._fields)
+        return self._record._make(field.take(rows, axis=0) for field in self._fields)
 
 
 class PartlyKnown(Generic[_Record]):

@@ -1,113 +1,239 @@
 """Each name of one survey beside itself in another: what came, went or switched, and what only one could tell."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
-from duckdb import DuckDBPyConnection
+import numpy as np
 
+from webcensus.estimators.cells.arrays import Array, Pile, Rows
 from webcensus.estimators.compare.change import Cause, Growth, InconclusiveNames, Switch, Turnover, tidy
-from webcensus.estimators.compare.sides import BOTH, WHOLE, Sides, Table
+from webcensus.estimators.compare.sides import BOTH, FLAGS, NEW, OLD, STATE, WHOLE, Sides, Table
 from webcensus.estimators.dimensions import UNKNOWN
+from webcensus.estimators.intervals import Floats
 from webcensus.estimators.measures import Measure
-from webcensus.store.database import Cut, held, held_by_slices, holding, scalar
 
 # Under two seeds, a name rarer than this in both samples would stand for too many to be worth counting.
 _LEAST_JOINT_CHANCE = 0.01
 _CAUSES = 3
 SITES = Table(WHOLE, Measure.SITES)
+PAIRED_COLUMNS = ("side", "ip", "q", *STATE)
+"""Beside `unit`."""
+
+
+class _Counted(NamedTuple):
+    """What one survey's names add to the tables of a measure."""
+
+    names: Rows
+    is_read: Array
+    chance: Floats
+    is_counted: Array
+    stands_for: Floats
+    """If it is counted. A page that several families show is no sample of more."""
+    is_open: Array
+    """Whether it is in doubt in any table."""
+    may_move: Array
+    """Whether it is in doubt in a table whose key it lacks."""
+
+    @classmethod
+    def of(cls, sides: Sides, table: Table, names: Rows) -> "_Counted":
+        is_read, chance, shows = (
+            sides.is_read(table, names),
+            sides.chance(table, names),
+            sides.shows(table, names),
+        )
+        may_count = is_read & (names["in_class"] | names["no_class"])
+        may_move = may_count & names["is_unit"] & (shows > 0)
+        is_open = (may_count & sides.might_count(table, names)) | (
+            may_move & (names["no_group"] | names["no_class"])
+        )
+        stands_for = (names["number"] if table.is_summed else 1.0) / np.where(shows > 1, 1.0, chance)
+        is_counted = may_move & names["in_group"] & names["in_class"]
+        return cls(names, is_read, chance, is_counted, stands_for, is_open, may_move)
+
+
+_Both = tuple[_Counted, _Counted]
 
 
 class Pairs:
-    """It keeps only the names that differ between the surveys, or are in doubt. Most names are neither."""
+    """Sums over the names that differ between the surveys, or are in doubt. Most names are neither."""
 
-    def __init__(self, db: DuckDBPyConnection, sides: Sides, *, are_independent: bool) -> None:
-        self._db = db
+    def __init__(self, sides: Sides, slices: Iterable[Rows], *, are_independent: bool) -> None:
+        """The `slices` have the names that a survey lists, or may list, in the scope. A unit is in one of them."""
         self._sides = sides
         self._are_independent = are_independent
-        with (
-            holding(db, 0, self._states_sql(1)) as old,
-            holding(db, 0, self._states_sql(2)) as new,
-        ):
-            stand_for = (scalar(db, f"SELECT coalesce(sum(s), 0) FROM {states}") for states in (old, new))
-            self._names = [round(tidy(names)) for names in stand_for]
-            is_kept = "old.state IS DISTINCT FROM new.state OR old.is_open"
-            if are_independent:
-                is_kept += f" OR old.chance * new.chance < {_LEAST_JOINT_CHANCE}"
-            kept = held(
-                db, 0, f"SELECT unit FROM {old} AS old FULL JOIN {new} AS new USING (unit) WHERE {is_kept}"
-            )
-        select = """SELECT * EXCLUDE (unit, ip1, ip2, family1, family2), ip1 <> ip2 AS moved
-                    FROM slice1 FULL JOIN slice2 USING (unit)"""
-        cuts = {f"slice{n}": Cut(_in_reach(sides.source(n, kept), n), "unit") for n in BOTH}
-        count = scalar(db, f"SELECT count(*) FROM {kept}")
-        self._pairs = held_by_slices(db, count, lambda: select, **cuts)
+        self._sums: defaultdict[str, float] = defaultdict(float)
+        self._hidden = {table: Pile(by=["side", "key"], sums=["doubt"]) for table in sides.tables}
+        tables = [
+            table for table in sides.tables if table.name != WHOLE and not table.measure.counting.per_address
+        ]
+        self._moves = {table: Pile(by=["key", "network"], sums=["sites"]) for table in tables}
+        self._switches = {
+            table: Pile(by=["key", "to"], sums=["sites", "seen"])
+            for table in tables
+            if not (table.is_summed or sides.is_list(table.name))
+        }
+        for names in slices:
+            self._add(*self._paired(names))
 
-    def _states_sql(self, n: int) -> str:
-        """A few numbers for each name, which are far quicker to join than all its values."""
-        source = self._sides.source(n)
-        columns = [name for name in self._db.sql(f"FROM {source}").columns if name not in ("unit", f"q{n}")]
+    def _paired(self, names: Rows) -> tuple[Rows, Rows]:
+        """Where a survey lacks the name, none of its flags is set."""
+        units = names.groups("unit")
+        places = np.full((len(BOTH), units.count), -1)
+        places[names["side"], units.of] = np.arange(names.count)
+        old, new = map(names.take, places)
         # An undrawn name's chance moves whenever its address gains a family, and changes nothing.
-        return f"""
-            SELECT hash(unit) AS unit, hash({", ".join(columns)}, if(drawn{n}, q{n}, 0)) AS state,
-                   {_is_inconclusive(n)} AS is_open, {self._sides.chance(SITES, n)} AS chance,
-                   if(in_group{n}, s{n}, 0) AS s
-            FROM {_in_reach(source, n)}
-        """
+        is_kept = (places < 0).any(axis=0) | _is_inconclusive(old) | (old["drawn"] & (old["q"] != new["q"]))
+        for column in STATE:
+            differs = old[column] != new[column]
+            is_kept[np.flatnonzero(differs) // (differs.size // units.count)] = True
+        if self._are_independent:
+            is_kept |= self._sides.chance(SITES, old) * self._sides.chance(SITES, new) < _LEAST_JOINT_CHANCE
+        sides = []
+        for n, kept in zip(BOTH, places[:, is_kept], strict=True):
+            self._sums[f"names {n}"] += float(names["s"] @ (names["in_group"] & (names["side"] == n)))
+            side, has = names.take(kept), kept >= 0
+            sides.append(side.beside(has=has, **{flag: side[flag] & has for flag in FLAGS}))
+        return sides[OLD], sides[NEW]
+
+    def _add(self, old: Rows, new: Rows) -> None:
+        sides = self._sides
+        self._sums["added"] += float(new["s"] @ _is_only_in(new, old))
+        self._sums["removed"] += float(old["s"] @ _is_only_in(old, new))
+        counted: dict[tuple[Table, bool], _Both] = {}
+        for table in sides.tables:
+            if (alike := (table.whole, sides.is_listed(table))) not in counted:
+                counted[alike] = _Counted.of(sides, table, old), _Counted.of(sides, table, new)
+            both = counted[alike]
+            self._add_hidden(table, both)
+            if table in self._moves:
+                self._add_moves(table, both)
+            if table in self._switches:
+                joint = self._joint_weight(both)
+                keys = {"key": sides.key(table.name, old), "to": sides.key(table.name, new)}
+                switches = old.beside(**keys, sites=joint, seen=np.ones(old.count))
+                self._switches[table].add(switches.where(self._has_switched(table, both) & (joint > 0)))
+            if table == SITES:
+                self._add_turnover(both)
+
+    def _add_hidden(self, table: Table, both: _Both) -> None:
+        """A site is in doubt only for the facts that it hid. One behind a bot wall still showed its banner."""
+        sides, name = self._sides, table.name
+        doubts = [
+            side.stands_for * (side.is_open | (side.may_move & sides.no_key(name, side.names)))
+            for side in both
+        ]
+        for n, other in ((OLD, NEW), (NEW, OLD)):
+            if not len(places := np.flatnonzero(doubts[n] > doubts[other])):
+                continue
+            ours, theirs, is_shown = both[n].names, both[other].names, both[other].is_counted
+            key = np.where(is_shown, sides.key(name, theirs), sides.key(name, ours))
+            rows = ours.beside(side=np.full(ours.count, n), key=key, doubt=doubts[n] - doubts[other]).take(
+                places
+            )
+            is_known = (is_shown | ~sides.no_key(name, ours))[places]
+            self._hidden[table].add(sides.codes[name].spread(rows.where(is_known), "key"))
+            self._sums[f"hidden {n} {table}"] += float(rows["doubt"] @ ~is_known)
+
+    def _add_moves(self, table: Table, both: _Both) -> None:
+        sides = self._sides
+        columns = [
+            {
+                "key": sides.key(table.name, side.names),
+                "network": sides.key("network" if "network" in sides.codes else WHOLE, side.names),
+                "sites": side.stands_for * side.is_counted,
+            }
+            for side in both
+        ]
+        has_moved = np.logical_or.reduce([columns[OLD][name] != columns[NEW][name] for name in columns[OLD]])
+        columns[OLD]["sites"] = -columns[OLD]["sites"]
+        moves = [
+            side.names.beside(**own).where(has_moved & side.is_counted)
+            for side, own in zip(both, columns, strict=True)
+        ]
+        self._moves[table].add(sides.codes[table.name].spread(Rows.of(moves), "key"))
+
+    def _add_turnover(self, both: _Both) -> None:
+        before, after = both
+        old, new, was, is_now = before.names, after.names, before.is_counted, after.is_counted
+        joint, one = self._joint_weight(both), np.ones(old.count)
+        vendor, network = (
+            self._has_switched(SITES._replace(name=name), both) for name in ("vendor", "network")
+        )
+        untold_before, untold_after = _is_inconclusive(old) & ~was, _is_inconclusive(new) & ~is_now
+        terms = {
+            "on added": (after.stands_for, is_now & _is_only_in(new, old)),
+            "on removed": (before.stands_for, was & _is_only_in(old, new)),
+            "born": (joint, is_now & old["in_group"] & ~was & ~_is_inconclusive(old)),
+            "died": (joint, was & new["in_group"] & ~is_now & ~_is_inconclusive(new)),
+            "switched": (joint, vendor | network),
+            "switched vendor": (joint, vendor),
+            "switched network": (joint, network),
+            "untold before": (one, untold_before),
+            "untold after": (one, untold_after),
+            "untold in both": (one, untold_before & untold_after),
+            "beyond reach": (one, old["has"] & new["has"] & _is_beyond_reach(both)),
+        }
+        for name, (values, is_included) in terms.items():
+            self._sums[name] += float(values @ is_included)
+
+    def _has_switched(self, table: Table, both: _Both) -> Array:
+        """A switch needs a value that both surveys could tell."""
+        sides, old, new = self._sides, both[OLD].names, both[NEW].names
+        if table.name not in sides.codes:
+            return np.zeros(old.count, bool)
+        [unknown] = sides.codes[table.name].items.of([UNKNOWN])
+        switched: Array = sides.key(table.name, old) != sides.key(table.name, new)
+        for side in both:
+            is_told = (sides.key(table.name, side.names) != unknown) & ~sides.no_key(table.name, side.names)
+            switched &= side.is_counted & is_told
+            if not sides.is_listed(table):
+                switched &= ~side.names["untold"]
+        # An address that a newer database gives to another network has moved no site.
+        if table.name == "network":
+            switched &= (old["ip"] != new["ip"]) & (old["ip"] > 0) & (new["ip"] > 0)
+        return switched
+
+    def _joint_weight(self, both: _Both) -> Floats:
+        """What a name stands for that both surveys read. It is 0 for any other."""
+        old, new = both
+        is_read = old.is_read & new.is_read
+        if self._are_independent:
+            return np.where(is_read & ~_is_beyond_reach(both), 1 / (old.chance * new.chance), 0.0)
+        return np.where(
+            is_read, 1 / np.minimum(old.chance, new.chance), 0.0
+        )  # the smaller sample is in the larger
+
+    # What the sums say.
 
     def hidden(self, table: Table) -> defaultdict[tuple[int, str | None], float]:
         """By survey and row, what it could not tell and the other could. Under None is what may belong to any row."""
-        sides = self._sides
-        selects = []
-        for n, other in ((1, 2), (2, 1)):
-            keys = f"""CASE WHEN {sides.is_counted(table, other)} THEN {sides.keys(table.name, other)}
-                            WHEN NOT {sides.no_key(table.name, n)} THEN {sides.keys(table.name, n)} ELSE [NULL] END"""
-            doubt = f"{self._doubt(table, n)} - {self._doubt(table, other)}"
-            selects.append(
-                f"SELECT {n} AS side, unnest({keys}) AS key, {doubt} AS doubt FROM {self._pairs} WHERE doubt > 0"
-            )
-        select = f"SELECT side, key, sum(doubt) FROM ({' UNION ALL '.join(selects)}) GROUP BY ALL"
-        rows = self._db.execute(select).fetchall()
-        return defaultdict(float, {(side, key): doubt for side, key, doubt in rows})
-
-    def _doubt(self, table: Table, n: int) -> str:
-        """A site is in doubt only for the facts that it hid. One behind a bot wall still showed its banner."""
-        sides, measure = self._sides, table.measure
-        may_move = f"no_group{n} OR no_class{n} OR {sides.no_key(table.name, n)}"
-        is_open = f"might_{measure}{n} OR (is_unit{n} AND shows_{measure}{n} > 0 AND ({may_move}))"
-        may_count = f"{sides.is_read(table, n)} AND (in_class{n} OR no_class{n})"
-        return f"if({may_count} AND ({is_open}), {sides.stands_for(table, n)}, 0)"
-
-    # Names and sites that came, went or switched, and the networks behind a change.
+        found: defaultdict[tuple[int, str | None], float] = defaultdict(float)
+        for rows in self._hidden[table]:
+            keys = zip(rows["side"].tolist(), self._sides.codes[table.name].values(rows["key"]), strict=True)
+            found.update(zip(keys, rows["doubt"].tolist(), strict=True))
+        found.update({(n, None): self._sums[f"hidden {n} {table}"] for n in BOTH})
+        return found
 
     def growth(self, *, same_draw: bool = True) -> Growth:
         """Between two different samples of a list, only the net change can be told."""
-        old, new = self._names
+        old, new, added, removed = map(
+            round, self._totals(f"names {OLD}", f"names {NEW}", "added", "removed")
+        )
         if not same_draw:
             return Growth(old=old, new=new, added=max(0, new - old), removed=max(0, old - new))
-        added, removed = self._sums(("s2", _is_only_in(2)), ("s1", _is_only_in(1)))
-        return Growth(old=old, new=new, added=round(added), removed=round(removed))
+        return Growth(old=old, new=new, added=added, removed=removed)
 
     def inconclusive(self) -> InconclusiveNames:
-        before, after = (f"{_is_inconclusive(n)} AND NOT {self._sides.is_counted(SITES, n)}" for n in BOTH)
-        old, new, both = map(int, self._sums(("1", before), ("1", after), ("1", f"{before} AND {after}")))
+        old, new, both = map(int, self._totals("untold before", "untold after", "untold in both"))
         return InconclusiveNames(old=old, new=new, both=both)
 
     def turnover(self, *, same_draw: bool) -> Turnover:
         """Between two different samples of a list, a name that only one of them has was not added or removed."""
-        sides, joint = self._sides, self._joint_weight(SITES)
-        was, is_now = (sides.is_counted(SITES, n) for n in BOTH)
-        vendor, network = (self._has_switched(SITES._replace(name=name)) for name in ("vendor", "network"))
-        added, removed, born, died, either, by_vendor, by_network = self._sums(
-            (sides.stands_for(SITES, 2), f"{is_now} AND {_is_only_in(2)}"),
-            (sides.stands_for(SITES, 1), f"{was} AND {_is_only_in(1)}"),
-            (joint, f"{is_now} AND in_group1 AND NOT {was} AND NOT {_is_inconclusive(1)}"),
-            (joint, f"{was} AND in_group2 AND NOT {is_now} AND NOT {_is_inconclusive(2)}"),
-            (joint, f"{vendor} OR {network}"),
-            (joint, vendor),
-            (joint, network),
+        added, removed = self._totals("on added", "on removed") if same_draw else (0.0, 0.0)
+        born, died, either, by_vendor, by_network = self._totals(
+            "born", "died", "switched", "switched vendor", "switched network"
         )
-        if not same_draw:
-            added = removed = 0.0
         return Turnover(
             new=tidy(added + born),
             new_on_added_names=added,
@@ -120,89 +246,57 @@ class Pairs:
 
     def beyond_reach(self) -> int:
         """The names of both lists that two independent samples are too unlikely to share."""
-        [names] = self._sums(("1", self._is_beyond_reach(SITES)))
-        return int(names)
+        return int(self._sums["beyond reach"])
 
     def switches(self, table: Table) -> list[Switch]:
-        old, new = (self._sides.key(table.name, n) for n in BOTH)
-        rows = self._db.execute(f"""
-            SELECT {old}, {new}, round(sum(joint), 6), count(*)
-            FROM (SELECT *, {self._joint_weight(table)} AS joint FROM {self._pairs})
-            WHERE {self._has_switched(table)} AND joint NOTNULL GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2
-        """).fetchall()
-        return [
-            {"from": before, "to": after, "sites": sites, "seen": seen} for before, after, sites, seen in rows
+        values = self._sides.codes[table.name].values
+        found: list[Switch] = [
+            {"from": before, "to": after, "sites": tidy(sites), "seen": int(seen)}
+            for rows in self._switches[table]
+            for before, after, sites, seen in zip(
+                values(rows["key"]),
+                values(rows["to"]),
+                rows["sites"].tolist(),
+                rows["seen"].tolist(),
+                strict=True,
+            )
         ]
+        return sorted(found, key=lambda switch: (-switch["sites"], switch["from"], switch["to"]))
 
     def causes(self, table: Table, changes: Mapping[str, float]) -> dict[str, list[Cause]]:
         """For some rows' changes, the networks that moved each most in its direction."""
-        causes: dict[str, list[Cause]] = {key: [] for key in changes}
-        if not changes or table.measure.counting.per_address:  # an address is not the sum of its names
-            return causes
-        sides = self._sides
-        selects = (
-            f"""SELECT unnest({sides.keys(table.name, n)}) AS key, {sides.key("network", n)} AS network,
-                       {sign} * {sides.stands_for(table, n)} AS sites
-                FROM {self._pairs} WHERE {sides.is_counted(table, n)}"""
-            for n, sign in ((1, -1), (2, 1))
-        )
-        query = f"""
-            SELECT key, network, round(sum(sites), 6) AS part, sum(part) OVER (PARTITION BY key)
-            FROM ({" UNION ALL ".join(selects)})
-            JOIN (SELECT unnest($keys) AS key, unnest($changes) AS swing) USING (key)
-            GROUP BY key, network, swing HAVING part * swing > 0
-            QUALIFY row_number() OVER (PARTITION BY key ORDER BY abs(part) DESC, network) <= {_CAUSES}
-            ORDER BY abs(part) DESC, network
-        """
-        wanted = {"keys": list(changes), "changes": list(changes.values())}
-        for key, network, part, gross in self._db.execute(query, wanted).fetchall():
-            shares = tidy(part / changes[key]), tidy(part / gross)
-            causes[key].append(Cause(network=network, change=part, share=shares[0], share_of_gross=shares[1]))
-        return causes
+        codes = self._sides.codes
+        parts: dict[str, list[tuple[str, float]]] = {key: [] for key in changes}
+        for rows in self._moves.get(table, ()):  # an address is not the sum of its names
+            rows = rows.where(np.isin(rows["key"], codes[table.name].items.of(changes)))
+            networks = (
+                codes["network"].values(rows["network"]) if "network" in codes else [UNKNOWN] * rows.count
+            )
+            keys = codes[table.name].values(rows["key"])
+            for key, network, part in zip(keys, networks, map(tidy, rows["sites"].tolist()), strict=True):
+                if part * changes[key] > 0:
+                    parts[key].append((network, part))
+        return {key: _largest(parts[key], change) for key, change in changes.items()}
 
-    def _has_switched(self, table: Table) -> str:
-        """A switch needs a value that both surveys could tell."""
-        sides = self._sides
-        if table.name not in sides.new.keys:
-            return "false"
-        tests = [f"{sides.key(table.name, 1)} <> {sides.key(table.name, 2)}"]
-        for n in BOTH:
-            tests += [sides.is_counted(table, n), f"{sides.key(table.name, n)} <> '{UNKNOWN}'"]
-            tests.append(f"NOT {sides.no_key(table.name, n)}")
-            if not sides.is_listed(table):
-                tests.append(f"NOT untold{n}")
-        if (
-            table.name == "network"
-        ):  # an address that a newer database gives to another network has moved no site
-            tests.append("moved")
-        return f"({' AND '.join(tests)})"
-
-    def _joint_weight(self, table: Table) -> str:
-        """What a name stands for that both surveys read. It is null for any other."""
-        is_read = " AND ".join(self._sides.is_read(table, n) for n in BOTH)
-        old, new = (self._sides.chance(table, n) for n in BOTH)
-        if self._are_independent:
-            return f"if({is_read} AND NOT {self._is_beyond_reach(table)}, 1 / ({old} * {new}), NULL)"
-        return f"if({is_read}, 1 / least({old}, {new}), NULL)"  # the smaller sample is in the larger
-
-    def _is_beyond_reach(self, table: Table) -> str:
-        return f"({self._sides.chance(table, 1)} * {self._sides.chance(table, 2)} < {_LEAST_JOINT_CHANCE})"
-
-    def _sums(self, *terms: tuple[str, str]) -> list[float]:
-        """For each (value, condition), the sum of the value over the names that meet the condition."""
-        columns = ", ".join(f"coalesce(sum({value}) FILTER ({where}), 0)::DOUBLE" for value, where in terms)
-        [row] = self._db.execute(f"SELECT {columns} FROM {self._pairs}").fetchall()
-        return [tidy(total) for total in row]
+    def _totals(self, *names: str) -> list[float]:
+        return [tidy(self._sums[name]) for name in names]
 
 
-def _in_reach(source: str, n: int) -> str:
-    """The names that the survey lists, or may list, in the scope."""
-    return f"(FROM {source} WHERE in_group{n} OR no_group{n})"
+def _largest(parts: list[tuple[str, float]], change: float) -> list[Cause]:
+    gross = sum(part for _, part in parts)
+    return [
+        Cause(network=network, change=part, share=tidy(part / change), share_of_gross=tidy(part / gross))
+        for network, part in sorted(parts, key=lambda cause: (-abs(cause[1]), cause[0]))[:_CAUSES]
+    ]
 
 
-def _is_only_in(n: int) -> str:
-    return f"(in_group{n} AND in_group{3 - n} IS NOT TRUE)"
+def _is_beyond_reach(both: _Both) -> Array:
+    return both[OLD].chance * both[NEW].chance < _LEAST_JOINT_CHANCE
 
 
-def _is_inconclusive(n: int) -> str:
-    return f"(drawn{n} AND (untold{n} OR no_class{n}))"
+def _is_only_in(ours: Rows, theirs: Rows) -> Array:
+    return np.logical_and(ours["in_group"], ~theirs["in_group"])
+
+
+def _is_inconclusive(names: Rows) -> Array:
+    return np.logical_and(names["drawn"], names["untold"] | names["no_class"])

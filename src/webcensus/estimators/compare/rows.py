@@ -2,19 +2,31 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from enum import StrEnum
 from typing import TypeVar
 
 from duckdb import DuckDBPyConnection
 
+from webcensus.estimators.cells.arrays import Pile, Slicing
 from webcensus.estimators.cells.estimator import answer, misjudged
 from webcensus.estimators.cells.questions import Key, Question
-from webcensus.estimators.cells.stacks import Values
+from webcensus.estimators.cells.splits import Values
 from webcensus.estimators.compare.change import Margins, Sampling, TwoCounts
-from webcensus.estimators.compare.pairs import Pairs
-from webcensus.estimators.compare.sampling import Draws, read_sampling, unseen_numbers
-from webcensus.estimators.compare.sides import IS_DRAWN, WHOLE, Side, Sides, Table, questions_for
+from webcensus.estimators.compare.pairs import PAIRED_COLUMNS, Pairs
+from webcensus.estimators.compare.sampling import Draws
+from webcensus.estimators.compare.sides import (
+    BOTH,
+    IS_DRAWN,
+    NEW,
+    OLD,
+    WHOLE,
+    Side,
+    Sides,
+    Table,
+    questions_for,
+)
 from webcensus.estimators.intervals import NOTHING, Estimate, without_share
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.misjudged import Classifier
@@ -40,12 +52,22 @@ class Rows:
         """Without `same_draw`, the surveys have different samples of their lists, and no name counts as added."""
         self._db = db
         self._sides = sides
-        self._draws = Draws.read(db, sides)
-        self.samples = Samples.PAIRED if any(self._draws.is_sampled) else Samples.CENSUS
-        if all(self._draws.is_sampled) and not same_seed:
-            self.samples = Samples.INDEPENDENT
-        self.pairs = Pairs(db, sides, are_independent=self.samples is Samples.INDEPENDENT)
-        self._sampling = read_sampling(db, sides, self._draws, same_seed=same_seed)
+        with ExitStack() as cleanup:
+            rows = (
+                scalar(db, f"SELECT count(*) FROM {side.population.source}")
+                for side in (sides.old, sides.new)
+            )
+            slicing = Slicing(sum(rows), cleanup)
+            self._draws, in_reach = Draws(sides, slicing), Pile(slicing, "unit", others=PAIRED_COLUMNS)
+            for n in BOTH:
+                for names in sides.read(db, n):
+                    self._draws.add(n, names)
+                    in_reach.add(names.where(names["in_group"] | names["no_group"]))
+            self.samples = Samples.PAIRED if any(self._draws.is_sampled) else Samples.CENSUS
+            if all(self._draws.is_sampled) and not same_seed:
+                self.samples = Samples.INDEPENDENT
+            self.pairs = Pairs(sides, in_reach, are_independent=self.samples is Samples.INDEPENDENT)
+            self._sampling = self._draws.sampling(same_seed=same_seed)
         both = ((sides.old, sides.new), (sides.new, sides.old))
         self._figures = [self._answers(own) for own, _ in both]
         self._alone = [self._alone_in(own, other) if same_draw else {} for own, other in both]
@@ -54,7 +76,7 @@ class Rows:
     def of(self, table: Table) -> dict[str, TwoCounts]:
         """By each value that either survey has."""
         hidden = self.pairs.hidden(table)
-        numbers = unseen_numbers(self._db, self._sides, table) if table.is_summed else {}
+        numbers = self._draws.unseen_numbers(table) if table.is_summed else {}
         olds, news = (figures[table] for figures in self._figures)
         absent = self._absent(table)
         rows = {}
@@ -72,8 +94,8 @@ class Rows:
             rows[key] = TwoCounts(
                 old=old,
                 new=new,
-                old_hidden=hidden[1, key] + hidden[1, None],
-                new_hidden=hidden[2, key] + hidden[2, None],
+                old_hidden=hidden[OLD, key] + hidden[OLD, None],
+                new_hidden=hidden[NEW, key] + hidden[NEW, None],
                 sampling=sampling,
                 weight=weight,
                 misjudged=Margins(

@@ -8,16 +8,20 @@ of a stratum, also where y is 0. So the products of residuals are multiplied out
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
-from typing import NamedTuple
 
-from duckdb import DuckDBPyConnection
+import numpy as np
+import pyarrow as pa
 
+from webcensus.estimators.cells.arrays import Array, Groups, Pile, Rows, Slicing, ranges, summed
+from webcensus.estimators.cells.splits import Codes
 from webcensus.estimators.compare.change import Moments, Sampling
-from webcensus.estimators.compare.sides import BOTH, WHOLE, Sides, Table
-from webcensus.store.database import Cut, by_slices, holding
+from webcensus.estimators.compare.sides import BOTH, NEW, OLD, WHOLE, Sides, Table
+from webcensus.estimators.intervals import Floats, ratio
 
-_SURVEYS = ((1, 1), (2, 2), (1, 2), (2, 1))  # in the order of `Moments`
-_SIZES = -1  # the place of a table whose y is x
+# The two surveys of each of the `Moments`.
+_FIRST, _SECOND = np.array([OLD, NEW, OLD, NEW]), np.array([OLD, NEW, NEW, OLD])
+_OF_DRAWN = ("side", "family", "ip", "address", "q", "s", "number", "in_group", "in_class", "shows", "keys")
+_KEY_BITS = 32
 
 
 class _Stage(Enum):
@@ -27,215 +31,266 @@ class _Stage(Enum):
     OF_THE_LIST = auto()
 
 
-class Draws(NamedTuple):
-    """How far two surveys were sampled."""
+class Draws:
+    """How far two surveys were sampled. It is given all their names, and keeps those that stand for others."""
 
-    is_sampled: tuple[bool, bool]
-    by_stage: dict[_Stage, int]
-    """The drawn names of both that stand for others."""
-    mean_weight: float
-    """Over all drawn names."""
-    list_weight: float
+    def __init__(self, sides: Sides, slicing: Slicing) -> None:
+        self._sides = sides
+        self.is_sampled = [False, False]
+        self.list_weight = 1.0
+        self._weights = self._count = 0.0
+        self._stages: set[_Stage] = set()
+        self._addresses = Codes()
+        units = {_unit_of(table) for table in sides.tables}
+        self._drawn = {unit: Pile(slicing, unit, others=_OF_DRAWN) for unit in units}
+        self._unseen = {
+            table: Pile(by=["key"], sums=["total", "names"], largest=["most"])
+            for table in sides.tables
+            if table.is_summed
+        }
 
-    @classmethod
-    def read(cls, db: DuckDBPyConnection, sides: Sides) -> "Draws":
-        drawn = (
-            f"SELECT {n} AS side, q{n} AS q, s{n} AS s FROM {sides.source(n)} WHERE drawn{n}" for n in BOTH
-        )
-        [(old, new, thinned, scaled, mean, most)] = db.execute(f"""
-            SELECT bool_or(side = 1 AND s > q), bool_or(side = 2 AND s > q), count_if(q < 1), count_if(s > 1),
-                   avg(s / q), max(s)
-            FROM ({" UNION ALL ".join(drawn)})
-        """).fetchall()
-        by_stage = {_Stage.OF_ADDRESSES: thinned or 0, _Stage.OF_THE_LIST: scaled or 0}
-        return cls((bool(old), bool(new)), by_stage, mean or 1.0, most or 1.0)
+    def add(self, n: int, names: Rows) -> None:
+        sides, drawn = self._sides, names.where(names["drawn"])
+        q, s = drawn["q"], drawn["s"]
+        self.is_sampled[n] |= bool((s > q).any())
+        self.list_weight = float(s.max(initial=self.list_weight))
+        self._weights += float((s / q).sum())
+        self._count += drawn.count
+        for stage, takes_part in ((_Stage.OF_ADDRESSES, q < 1), (_Stage.OF_THE_LIST, s > 1)):
+            if takes_part.any():
+                self._stages.add(stage)
+        drawn = drawn.where(drawn["is_unit"] & ((q < 1) | (s > 1)))
+        address = self._addresses.of_column(pa.array(drawn["ip"], mask=drawn["q"] >= 1))
+        for pile in self._drawn.values():
+            pile.add(drawn.beside(address=address))
+        for table, pile in self._unseen.items():
+            is_unseen = names["in_group"] & names["is_unit"] & (sides.chance(table, names) < 1)
+            unseen = sides.in_rows(self._group_of(table), names.where(is_unseen & (names["number"] > 0)))
+            pile.add(
+                unseen.beside(total=unseen["number"], most=unseen["number"], names=np.ones(unseen.count))
+            )
+
+    @property
+    def mean_weight(self) -> float:
+        """Over all drawn names."""
+        return self._weights / self._count if self._count else 1.0
+
+    def unseen_numbers(self, table: Table) -> dict[str, tuple[float, float]]:
+        """For a summed table, the mean and the largest number among the names that the samples left in doubt.
+
+        They are by group. A class may be that of any name, so it has those of the whole.
+        """
+        values = self._sides.codes[self._group_of(table)].values
+        return {
+            key: (mean, most)
+            for rows in self._unseen[table]
+            for key, mean, most in zip(
+                values(rows["key"]),
+                (rows["total"] / rows["names"]).tolist(),
+                rows["most"].tolist(),
+                strict=True,
+            )
+        }
+
+    def _group_of(self, table: Table) -> str:
+        return WHOLE if self._sides.is_class(table.name) else table.name
+
+    def sampling(self, *, same_seed: bool) -> defaultdict[tuple[Table, str], Sampling]:
+        """By a table and the key of a row."""
+        sides, strata = self._sides, len(self._addresses.values)
+        found: defaultdict[tuple[Table, str], Sampling] = defaultdict(Sampling)
+        for whole in dict.fromkeys(table.whole for table in sides.tables):
+            for stage in (stage for stage in _Stage if stage in self._stages):
+                tables = [table for table in sides.tables if table.whole == whole]
+                if stage is _Stage.OF_ADDRESSES:
+                    tables = [table for table in tables if not sides.is_listed(table)]
+                if tables:
+                    tables = list(dict.fromkeys([whole, *tables]))
+                    covariances = _Covariances(sides, tables, stage, strata, same_seed=same_seed)
+                    for table, key, sampling in covariances.rows(self._drawn[_unit_of(whole)]):
+                        found[table, key] = found[table, key].plus(sampling)
+        return found
 
 
-def read_sampling(
-    db: DuckDBPyConnection, sides: Sides, draws: Draws, *, same_seed: bool
-) -> defaultdict[tuple[Table, str], Sampling]:
-    """By a table and the key of a row."""
-    found: defaultdict[tuple[Table, str], Sampling] = defaultdict(Sampling)
-    for whole in dict.fromkeys(table.whole for table in sides.tables):
-        for stage, names in draws.by_stage.items():
-            tables = [table for table in sides.tables if table.whole == whole]
-            if stage is _Stage.OF_ADDRESSES:
-                tables = [table for table in tables if not sides.is_listed(table)]
-            if names and tables:
-                query = _Covariances(sides, list(dict.fromkeys([whole, *tables])), stage, same_seed=same_seed)
-                for table, key, sampling in query.rows(db, names):
-                    found[table, key] = found[table, key].plus(sampling)
-    return found
+def _unit_of(table: Table) -> str:
+    """What is drawn, or counted, as one."""
+    return "ip" if table.measure.counting.per_address else "family"
 
 
-def unseen_numbers(db: DuckDBPyConnection, sides: Sides, table: Table) -> dict[str, tuple[float, float]]:
-    """For a summed table, the mean and the largest number among the names that the samples left in doubt.
+class _Means:
+    """P for the rows of one class, in each stratum where it is not 0. Arrays have a column for each survey."""
 
-    They are by group. A class may be that of any name, so it has those of the whole.
-    """
-    name = WHOLE if sides.is_class(table.name) else table.name
-    selects = (
-        f"""SELECT unnest({sides.keys(name, n)}) AS key, number{n} AS number FROM {sides.source(n)}
-            WHERE in_group{n} AND is_unit{n} AND {sides.chance(table, n)} < 1 AND number{n} > 0"""
-        for n in BOTH
-    )
-    select = f"SELECT key, avg(number), max(number) FROM ({' UNION ALL '.join(selects)}) GROUP BY key"
-    return {key: (mean, most) for key, mean, most in db.execute(select).fetchall()}
+    def __init__(self, donated: Pile, sizes: Floats) -> None:
+        self._codes = [np.full(1, np.iinfo(np.int64).max)] * len(BOTH)  # a last one that no search passes
+        self._means = [np.zeros(1)] * len(BOTH)
+        for rows in donated:
+            for n in BOTH:
+                own = rows.where(rows["side"] == n)
+                codes = (own["stratum"].astype(np.int64) << _KEY_BITS) + own["key"]
+                order, means = codes.argsort(), own["donated"] / sizes[own["stratum"], n]
+                self._codes[n] = np.append(codes[order], self._codes[n])
+                self._means[n] = np.append(means[order], 0.0)
+
+    def of(self, strata: Array, keys: Array) -> Floats:
+        means = np.empty(strata.shape)
+        for n in BOTH:
+            wanted = (strata[:, n] << _KEY_BITS) + keys
+            places = self._codes[n].searchsorted(wanted)
+            means[:, n] = self._means[n][places] * (self._codes[n][places] == wanted)
+        return means
+
+    def in_either(self, pairs: Rows) -> Rows:
+        """Each pair of `strata` once for each `key` that has a mean in either."""
+        parts = []
+        for n in BOTH:
+            first, last = (
+                self._codes[n].searchsorted((pairs["strata"][:, n] + end) << _KEY_BITS) for end in (0, 1)
+            )
+            pair = np.repeat(np.arange(pairs.count), last - first)
+            keys = self._codes[n][ranges(first, last - first)] % 2**_KEY_BITS
+            parts.append(pairs.take(pair).beside(pair=pair, key=keys))
+        return Rows.of(parts).merged(["pair", "key"])
 
 
 class _Covariances:
     """Those that one draw gives to some tables of one measure. The first table is their whole."""
 
-    def __init__(self, sides: Sides, tables: Sequence[Table], stage: _Stage, *, same_seed: bool) -> None:
+    def __init__(
+        self, sides: Sides, tables: Sequence[Table], stage: _Stage, strata: int, *, same_seed: bool
+    ) -> None:
         self._sides = sides
         self._tables = tables
         self._of_list = stage is _Stage.OF_THE_LIST
+        self._strata = strata
         self._same_seed = same_seed
         self._per_address = tables[0].measure.counting.per_address
         # The list is scaled to its known size, and not to a group's. So there a group is a class like any other.
-        self._classes = [
-            place
-            for place, table in enumerate(tables)
-            if place and (self._of_list or sides.is_class(table.name))
-        ]
+        self._classes = [table for table in tables[1:] if self._of_list or sides.is_class(table.name)]
 
-    def rows(self, db: DuckDBPyConnection, names: int) -> Iterator[tuple[Table, str, Sampling]]:
-        """`names` is about how many take part."""
-        with (
-            holding(db, names, " UNION ALL ".join(map(self._drawn_sql, BOTH))) as drawn,
-            holding(db, 0, self._means_sql(drawn)) as means,
-        ):
-            products = by_slices(db, names, lambda: self._products_sql(means), thinned=Cut(drawn, "unit"))
-            rows = db.execute(self._moments_sql(products, means)).fetchall()
-        for place, key, old_unseen, new_unseen, heaviness, *moments in rows:
-            own, with_whole = Moments(*moments[:4]), Moments(*moments[4:])
-            yield self._tables[place], key, Sampling(own, with_whole, old_unseen, new_unseen, heaviness)
+    def rows(self, drawn: Pile) -> Iterator[tuple[Table, str, Sampling]]:
+        of_whole, means = self._read_means(drawn)
+        found = {table: Pile(by=["key"], sums=["sums"]) for table in self._tables}
+        by_strata = Pile(by=["old", "new"], sums=["xx", "xw"], others=["strata"])
+        for names in map(self._taking_part, drawn):
+            residual = names["y"] - of_whole[names["stratum"], names["side"]] * names["x"]
+            if self._per_address and not self._of_list and not self._sides.is_seen(WHOLE):
+                residual = (
+                    names["y"] * names["p"]
+                )  # the list says which addresses a group has, so one stands for no others
+            units = names.groups(_unit_of(self._tables[0]))
+            names = names.beside(residual=residual, unit=units.of)
+            families = self._families(names, units)
+            x, w, c = families["x"], families["w"], families["c"] * families["x"][:, _FIRST]
+            old, new = families["strata"].T
+            by_strata.add(families.beside(old=old, new=new, xx=c * x[:, _SECOND], xw=c * w[:, _SECOND]))
+            names = names.where((residual != 0) | (names["y"] > 0))
+            for table, pile in found.items():
+                pile.add(self._cells(table, names, families, means.get(table)))
+        for pairs in by_strata:
+            for table, of_class in means.items():
+                found[table].add(_without_y(of_class, pairs))
+        for table, pile in found.items():
+            for rows in pile:
+                keys = self._sides.codes[table.name].values(rows["key"])
+                for key, sums in zip(keys, rows["sums"].tolist(), strict=True):
+                    yield table, key, Sampling(Moments(*sums[:4]), Moments(*sums[4:8]), *sums[8:])
 
-    def _drawn_sql(self, n: int) -> str:
+    def _taking_part(self, drawn: Rows) -> Rows:
         """`p` is a name's chance in this draw, and `later` its chance in the draw that follows."""
         sides, whole = self._sides, self._tables[0]
-        number = f"number{n}" if whole.is_summed else "1"
+        takes_part = drawn["s"] > 1 if self._of_list else drawn["q"] < 1
+        names = drawn.where(takes_part & (drawn["ip"] > 0) if self._per_address else takes_part)
+        q, s, ones = names["q"], names["s"], np.ones(names.count)
+        number = names["number"] if whole.is_summed else ones
         # A page that several families show counts once in any sample.
-        shown = f"(in_class{n} AND shows_{whole.measure}{n} = 1)::INTEGER"
-        y = f"in_group{n}::INTEGER * {shown} * {number}"
+        shown = ones * (names["in_class"] & (sides.shows(whole, names) == 1))
+        y = names["in_group"] * shown * number
         if self._of_list:
-            design = f"0 AS stratum, 1 / s{n} AS p, q{n} AS later, s{n} AS weight"
-            x, donated, takes_part = "1", y, f"s{n} > 1"
+            # A name that takes part in both draws tells its whole weight once.
+            stratum, others = np.zeros(names.count, np.intp), np.where(q < 1, 0.0, s - 1)
+            names = names.beside(stratum=stratum, p=1 / s, later=q, weight=s, others=others)
+            x, donated = ones, y
         else:
-            design = f"hash(ip{n}) AS stratum, q{n} AS p, 1 AS later, s{n} / q{n} AS weight"
-            x, donated, takes_part = f"in_group{n}::INTEGER * {number}", shown, f"q{n} < 1"
+            names = names.beside(stratum=names["address"], p=q, later=ones, weight=s / q, others=s / q - 1)
+            x, donated = names["in_group"] * number, shown
             if whole.is_summed and sides.new.number and sides.new.number.on_visit:
-                x, donated = f"in_group{n}::INTEGER", f"{shown} * {number}"
-        unit = f"family{n}"
+                x, donated = names["in_group"] * ones, shown * number
         if self._per_address:
-            unit, x, donated, takes_part = f"hash(ip{n})", "0", "0", f"{takes_part} AND ip{n} NOTNULL"
-        # A name that takes part in both draws tells its whole weight once.
-        others = f"if(q{n} < 1, 0, s{n} - 1)" if self._of_list else f"s{n} / q{n} - 1"
-        keys = ", ".join(
-            f"{sides.key(table.name, n)} AS by{place}" for place, table in enumerate(self._tables)
-        )
-        return f"""
-            SELECT {n} AS side, {unit} AS unit, family{n} AS family, {design}, {others} AS others,
-                   {y} AS y, {x} AS x, {donated} AS donated, {keys}
-            FROM {sides.source(n)} WHERE drawn{n} AND is_unit{n} AND {takes_part}
-        """
+            x = donated = np.zeros(names.count)
+        return names.beside(y=y, x=x, donated=donated / names["later"])
 
-    def _means_sql(self, drawn: str) -> str:
-        """P, for the whole and for each class. A group has that of the whole."""
-        donors = f"SELECT side, stratum, donated, later, {self._stacked([0, *self._classes])} FROM {drawn}"
-        return f"""
-            SELECT side, stratum, place, key, sum(donated / later) / any_value(size) AS mean
-            FROM ({donors} WHERE donated > 0)
-            JOIN (SELECT side, stratum, sum(1 / later) AS size FROM {drawn} GROUP BY ALL) USING (side, stratum)
-            GROUP BY ALL
-        """
+    def _read_means(self, drawn: Pile) -> tuple[Floats, dict[Table, _Means]]:
+        """P for the whole, by stratum and survey, and for each class. A group has that of the whole."""
+        sizes, of_whole = np.zeros((2, self._strata, len(BOTH)))
+        piles = {table: Pile(by=["stratum", "side", "key"], sums=["donated"]) for table in self._classes}
+        for names in map(self._taking_part, drawn):
+            np.add.at(sizes, (names["stratum"], names["side"]), 1 / names["later"])
+            donors = names.where(names["donated"] > 0)
+            np.add.at(of_whole, (donors["stratum"], donors["side"]), donors["donated"])
+            for table, pile in piles.items():
+                pile.add(self._sides.in_rows(table.name, donors))
+        return ratio(of_whole, sizes), {table: _Means(pile, sizes) for table, pile in piles.items()}
 
-    def _products_sql(self, means: str) -> str:
-        """The sums over the families of `thinned`, for each row and each pair of an old stratum and a new one.
-
-        `w` is a family's residual in the whole. A group's y is its residual already.
-        """
-
-        def total(value: str, n: int) -> str:
-            if self._per_address:  # an address that several families show is in any sample
-                is_lone = f"count(DISTINCT family) FILTER (side = {n} AND y > 0) = 1"
-                return f"if({is_lone}, max({value}) FILTER (side = {n}), 0)"
-            return f"sum(if(side = {n}, {value}, 0))"
-
-        families = ", ".join(
-            f"""coalesce(min(p) FILTER (side = {n}), 1) AS p{n},
-                coalesce(min(later) FILTER (side = {n}), 1) AS later{n},
-                coalesce(arg_min(stratum, (p, stratum)) FILTER (side = {n}), 0) AS stratum{n},
-                {total("weight * x", n)} AS x{n}, {total("weight * residual", n)} AS w{n}"""
-            for n in BOTH
-        )
-        value = f"weight * if(place IN {[_SIZES, *self._classes]}, y, residual)"
-        cells = ", ".join(f"{total(value, n)} AS y{n}, {total('y * others', n)} AS unseen{n}" for n in BOTH)
-        stacked = self._stacked(range(len(self._tables)))
-        products = ", ".join(
-            f"sum(c{min(a, b)}{max(a, b)} * y{a} * {other}{b}) AS y{other}{a}{b}"
-            for other in "yxw"
-            for a, b in _SURVEYS
-        )
+    def _families(self, names: Rows, units: Groups) -> Rows:
+        """`w` is a family's residual in the whole, and `c` the factor of each of its four products."""
+        places, shape = units.of * len(BOTH) + names["side"], (units.count, len(BOTH))
+        p, later, strata = np.ones(shape), np.ones(shape), np.zeros(shape, np.int64)
+        np.minimum.at(p.reshape(-1), places, names["p"])
+        np.minimum.at(later.reshape(-1), places, names["later"])
+        # A family on several addresses takes the one where its chance is least.
+        is_least, first = names["p"] == p.reshape(-1)[places], np.full(p.size, np.iinfo(np.uint64).max)
+        np.minimum.at(first, places[is_least], names["ip"][is_least])
+        is_taken = is_least & (names["ip"] == first[places])
+        strata.reshape(-1)[places[is_taken]] = names["stratum"][is_taken]
         # One seed puts the families in one order, so the smaller sample is in the larger.
-        between = "(1 - greatest(p1, p2)) / least(later1, later2)" if self._same_seed else "0"
-        residual = "y - coalesce(mean, 0) * x"
-        if self._per_address and not self._of_list and not self._sides.is_seen(WHOLE):
-            residual = "y * p"  # the list says which addresses a group has, so one stands for no others
-        return f"""
-            WITH names AS (
-                SELECT thinned.*, {residual} AS residual
-                FROM thinned LEFT JOIN (FROM {means} WHERE place = 0) USING (side, stratum)
-            ), families AS (
-                -- A family on several addresses takes the one where its chance is least.
-                SELECT unit, {families}, (1 - p1) / later1 AS c11, (1 - p2) / later2 AS c22, {between} AS c12
-                FROM names GROUP BY unit
-            ), cells AS (
-                SELECT unit, place, key, {cells}, sum(y * others * (others + 1)) AS heaviness
-                FROM (SELECT side, unit, family, weight, others, y, residual, {stacked}
-                      FROM names WHERE residual <> 0 OR y > 0) GROUP BY ALL
-                UNION ALL BY NAME
-                SELECT unit, {_SIZES} AS place, x1 AS y1, x2 AS y2 FROM families
-            )
-            SELECT place, key, stratum1, stratum2, {products},
-                   sum(unseen1) AS unseen1, sum(unseen2) AS unseen2, sum(heaviness) AS heaviness
-            FROM cells JOIN families USING (unit) GROUP BY ALL
-        """
+        between = (1 - np.maximum(*p.T)) / np.minimum(*later.T) * self._same_seed
+        x, w = self._totals(names, units, names["weight"] * names["x"], names["weight"] * names["residual"])
+        columns = {
+            "strata": strata,
+            "x": x,
+            "w": w,
+            "c": np.column_stack([(1 - p) / later, between, between]),
+        }
+        return Rows(units.count, columns.__getitem__)
 
-    def _moments_sql(self, products: str, means: str) -> str:
-        def columns(own: str, with_whole: str) -> str:
-            terms = [term.format(a=a, b=b) for term in (own, with_whole) for a, b in _SURVEYS]
-            return ", ".join(f"{term} AS moment{place}" for place, term in enumerate(terms))
+    def _totals(self, names: Rows, groups: Groups, *values: Floats) -> Iterator[Floats]:
+        """Of each group in each survey."""
+        places, count = groups.of * len(BOTH) + names["side"], groups.count * len(BOTH)
+        if not self._per_address:
+            yield from (summed(each, places, count).reshape(-1, len(BOTH)) for each in values)
+            return
+        # An address that several families show is in any sample.
+        showing = names.beside(place=places).where(names["y"] > 0).merged(["place", "family"])
+        is_lone = np.bincount(showing["place"], minlength=count) == 1
+        for each in values:
+            largest = np.full(count, -np.inf)
+            np.maximum.at(largest, places, each)
+            yield np.where(is_lone, largest, 0.0).reshape(-1, len(BOTH))
 
-        of_strata = (
-            f"""SELECT stratum1, stratum2, place, key, side, mean FROM (SELECT DISTINCT stratum1, stratum2 FROM sizes)
-                JOIN {means} ON side = {n} AND stratum = stratum{n} WHERE place > 0"""
-            for n in BOTH
+    def _cells(self, table: Table, names: Rows, families: Rows, means: _Means | None) -> Rows:
+        """What each family adds to each row that it is in, as the fields of `Sampling`. A group's y is its residual."""
+        names = self._sides.in_rows(table.name, names)
+        groups = names.groups("unit", "key")
+        cells = names.take(groups.examples)
+        family, unseen = families.take(cells["unit"]), names["y"] * names["others"]
+        y, of_others = self._totals(
+            names, groups, names["weight"] * names["y" if means else "residual"], unseen
         )
-        with_y = columns(
-            "yy{a}{b} - yx{a}{b} * coalesce(mean{b}, 0) - yx{b}{a} * coalesce(mean{a}, 0)", "yw{a}{b}"
-        )
-        without_y = columns("yx{a}{b} * mean{a} * mean{b}", "-yw{a}{b} * mean{a}")
-        return f"""
-            WITH products AS MATERIALIZED (FROM {products}),
-            sizes AS (SELECT * EXCLUDE (place, key) FROM products WHERE place = {_SIZES}),
-            expected AS (
-                SELECT stratum1, stratum2, place, key,
-                       sum(if(side = 1, mean, 0)) AS mean1, sum(if(side = 2, mean, 0)) AS mean2
-                FROM ({" UNION ALL ".join(of_strata)}) GROUP BY ALL
-            )
-            SELECT place, key, sum(COLUMNS(* EXCLUDE (place, key))) FROM (
-                SELECT place, key, unseen1, unseen2, heaviness, {with_y}
-                FROM products LEFT JOIN expected USING (stratum1, stratum2, place, key) WHERE place <> {_SIZES}
-                UNION ALL
-                SELECT place, key, 0, 0, 0, {without_y} FROM expected JOIN sizes USING (stratum1, stratum2)
-            ) GROUP BY place, key
-        """
+        expected = family["x"] * means.of(family["strata"], cells["key"]) if means else np.zeros_like(y)
+        sums = np.empty((groups.count, 11))
+        for place, (a, b) in enumerate(zip(_FIRST, _SECOND, strict=True)):
+            c = family["c"][:, place]
+            sums[:, place] = c * (y[:, a] * (y[:, b] - expected[:, b]) - y[:, b] * expected[:, a])
+            sums[:, 4 + place] = c * y[:, a] * family["w"][:, b]
+        sums[:, 8:10], sums[:, 10] = of_others, groups.sum(unseen * (names["others"] + 1))
+        return cells.beside(sums=sums)
 
-    def _stacked(self, places: Sequence[int]) -> str:
-        """The columns `place` and `key`, which repeat a name for each row that it counts in."""
-        lists = [place for place in places if self._sides.is_list(self._tables[place].name)]
-        single = [place for place in places if place not in lists]
-        numbers = [str(single), *(f"list_transform(by{place}, lambda key: {place})" for place in lists)]
-        keys = [f"[{', '.join(f'by{place}' for place in single)}]", *(f"by{place}" for place in lists)]
-        return f"unnest({' || '.join(numbers)}) AS place, unnest({' || '.join(keys)}) AS key"
+
+def _without_y(means: _Means, pairs: Rows) -> Rows:
+    """What all the families of some pairs of strata add to each row of a class."""
+    rows = means.in_either(pairs)
+    mean = means.of(rows["strata"], rows["key"])
+    first, second = mean[:, _FIRST], mean[:, _SECOND]
+    return rows.beside(
+        sums=np.hstack([rows["xx"] * first * second, -rows["xw"] * first, np.zeros((rows.count, 3))])
+    )

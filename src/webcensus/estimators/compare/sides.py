@@ -1,18 +1,24 @@
-"""The names of two surveys as SQL, with what each adds to any table. It follows from the keys and measures alone.
+"""The names of two surveys, with what each adds to any table. It follows from the keys and measures alone."""
 
-A column's suffix is its survey: 1 is the old one and 2 the new.
-"""
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+from duckdb import DuckDBPyConnection
+
+from webcensus.estimators.cells.arrays import Array, Rows
 from webcensus.estimators.cells.questions import Key, Population, Question
-from webcensus.estimators.dimensions import UNKNOWN
+from webcensus.estimators.cells.splits import KeyCodes, read_rows, side_by_side, text_of
+from webcensus.estimators.intervals import Floats
 from webcensus.estimators.measures import UNITS, Measure
 from webcensus.store.tables import LIST_WEIGHT
 
-BOTH = (1, 2)
+OLD, NEW = BOTH = (0, 1)
+FLAGS = ("is_unit", "drawn", "untold", "in_group", "no_group", "in_class", "no_class")
+"""`no_...` says that we could not tell a value."""
+STATE = (*FLAGS, "s", "number", "keys", "no_keys", "shows", "might")
+"""With its chance `q`, these columns decide what a name adds to each table."""
 IS_DRAWN = "(sampled_families < families AND NOT sampled) IS NOT TRUE"
 WHOLE = ""
 """The name of the table that has all in one row, and that row's key."""
@@ -48,43 +54,57 @@ class Sides:
         self.tables = tables
         self.per_domain = tables[0].measure.counting.per_domain
         self._places = {name: place for place, name in enumerate([WHOLE, *new.keys])}
+        self._measures = list(dict.fromkeys(table.measure for table in tables))
+        self.codes = {name: KeyCodes(is_list=self.is_list(name)) for name in self._places}
+        """For each table, and the same in both surveys."""
 
-    def source(self, n: int, only: str | None = None) -> str:
-        """Those outside the scope are in it too, since they say what their addresses are like.
-
-        `only` is a source with the hashes of the units that are wanted.
-        """
-        side = self.old if n == 1 else self.new
+    def read(self, db: DuckDBPyConnection, n: int) -> Iterator[Rows]:
+        """Those outside the scope come too, since they say what their addresses are like."""
+        side = (self.old, self.new)[n]
         source, group = side.population.source, side.population.scope.group
         seen = side.population.scope.seen or Key("true")
-        values = {
-            "ip": "ip",
-            "family": "hash(family)",
+        keys = [side.keys.get(name, Key("''")) for name in self._places]
+        flags = {
             "is_unit": "heads_domain" if self.per_domain else "true",
             "drawn": IS_DRAWN,
+            "untold": "could_not_tell",
+            "in_group": group.sql,
+            "no_group": group.unknown,
+            "in_class": seen.sql,
+            "no_class": seen.unknown,
+        }
+        no_keys = {f"no_key_{place}": key.unknown for place, key in enumerate(keys)}
+        might = {
+            f"might_{measure}": measure.counting.might_count.replace("{source}", source)
+            for measure in self._measures
+        }
+        texts = {f"key_{place}": text_of(key) for place, key in enumerate(keys)}
+        shows = {
+            f"shows_{measure}": f"least(coalesce(({measure.counting.counts})::INTEGER, 0), 2)::TINYINT"
+            for measure in self._measures
+        }
+        values = {
+            # A name that does not head its domain matters only as one that might have.
+            "unit": "hash(if(heads_domain, domain, ' ' || host))" if self.per_domain else "hash(host)",
+            "ip": "if(ip ISNULL, 0, hash(ip))::UBIGINT",
+            "family": "hash(family)",
             "q": "coalesce(sampled_families / families, 1)",
             "s": f"{LIST_WEIGHT}::DOUBLE",
-            "number": f"coalesce(({side.number.sql})::DOUBLE, 0)" if side.number else "1",
-            "untold": "could_not_tell",
-            "in_group": f"({group.sql}) IS TRUE",
-            "no_group": f"({group.unknown}) IS TRUE",
-            "in_class": f"({seen.sql}) IS TRUE",
-            "no_class": f"({seen.unknown}) IS TRUE",
+            "number": f"coalesce(({side.number.sql})::DOUBLE, 0)" if side.number else "1::TINYINT",
         }
-        for measure in dict.fromkeys(table.measure for table in self.tables):
-            counting = measure.counting
-            values[f"shows_{measure}"] = f"coalesce(({counting.counts})::INTEGER, 0)"
-            values[f"might_{measure}"] = f"({counting.might_count.replace('{source}', source)}) IS TRUE"
-        for name, key in {WHOLE: Key("''"), **side.keys}.items():
-            values[f"key{self._places[name]}_"] = f"({key.sql})::{'TEXT[]' if key.is_list else 'TEXT'}"
-            values[f"no_key{self._places[name]}_"] = f"({key.unknown}) IS TRUE"
-        # A name that does not head its domain matters only as one that might have.
-        unit = "if(heads_domain, domain, ' ' || host)" if self.per_domain else "host"
-        columns = ", ".join(f"{value} AS {name}{n}" for name, value in values.items())
-        where = "(heads_domain OR could_not_tell)" if self.per_domain else "true"
-        if only:
-            where += f" AND hash({unit}) IN (FROM {only})"
-        return f"(SELECT {unit} AS unit, {columns} FROM {source} WHERE {where})"
+        columns = {name: f"({sql}) IS TRUE" for name, sql in (flags | no_keys | might).items()}
+        if self.per_domain:
+            source += " WHERE heads_domain OR could_not_tell"
+        coded = dict(zip(texts, (codes.read for codes in self.codes.values()), strict=True))
+        for names in read_rows(db, columns | texts | shows | values, source, coded):
+            codes = np.stack([names[column] for column in texts])
+            yield names.beside(
+                side=np.full(names.count, n, np.int8),
+                keys=np.ascontiguousarray(codes.astype(np.min_scalar_type(codes.max())).T),
+                no_keys=np.ascontiguousarray(np.stack([names[column] for column in no_keys]).T),
+                shows=side_by_side(names, shows),
+                might=side_by_side(names, might),
+            )
 
     def is_list(self, name: str) -> bool:
         return name != WHOLE and self.new.keys[name].is_list
@@ -100,35 +120,31 @@ class Sides:
         """Whether the list itself gives its figures, with no visit."""
         return table.measure in UNITS and not self.is_seen(table.name)
 
-    # SQL over the columns of `source`.
+    # For each of some names that were `read`.
 
-    def key(self, name: str, n: int) -> str:
-        """A text, or a list of them."""
-        return f"key{self._places[name]}_{n}" if name in self._places else f"'{UNKNOWN}'"
+    def key(self, name: str, names: Rows) -> Array:
+        return names["keys"][:, self._places[name]]
 
-    def keys(self, name: str, n: int) -> str:
-        """The list of the rows that a name counts in."""
-        return self.key(name, n) if self.is_list(name) else f"[{self.key(name, n)}]"
+    def no_key(self, name: str, names: Rows) -> Array:
+        return names["no_keys"][:, self._places[name]]
 
-    def no_key(self, name: str, n: int) -> str:
-        return f"no_{self.key(name, n)}"
+    def in_rows(self, name: str, names: Rows) -> Rows:
+        """Once for each row of the table that it counts in, whose code is its `key`."""
+        return self.codes[name].spread(names.beside(key=self.key(name, names)), "key")
 
-    def is_read(self, table: Table, n: int) -> str:
+    def shows(self, table: Table, names: Rows) -> Array:
+        return names["shows"][:, self._measures.index(table.measure)]
+
+    def might_count(self, table: Table, names: Rows) -> Array:
+        return names["might"][:, self._measures.index(table.measure)]
+
+    def is_read(self, table: Table, names: Rows) -> Array:
         """Whether the survey knows what a name adds to the table, or tried to."""
-        return "true" if self.is_listed(table) else f"drawn{n}"
+        return np.ones(names.count, bool) if self.is_listed(table) else names["drawn"]
 
-    def chance(self, table: Table, n: int) -> str:
+    def chance(self, table: Table, names: Rows) -> Floats:
         """That of being read."""
-        return f"(1 / s{n})" if self.is_listed(table) else f"(q{n} / s{n})"
-
-    def is_counted(self, table: Table, n: int) -> str:
-        in_scope = f"in_group{n} AND in_class{n}"
-        return f"({self.is_read(table, n)} AND {in_scope} AND is_unit{n} AND shows_{table.measure}{n} > 0)"
-
-    def stands_for(self, table: Table, n: int) -> str:
-        """What a name adds to its rows if it is counted. A page that several families show is no sample of more."""
-        number = f"number{n}" if table.is_summed else "1"
-        return f"({number} / if(shows_{table.measure}{n} > 1, 1, {self.chance(table, n)}))"
+        return (1.0 if self.is_listed(table) else names["q"]) / names["s"]
 
 
 def questions_for(side: Side, tables: Sequence[Table], only: Key | None = None) -> dict[Table, Question]:

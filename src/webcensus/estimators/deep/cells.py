@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.errors import InputError
 from webcensus.estimators.cells.questions import Question
-from webcensus.estimators.cells.stacks import Values
+from webcensus.estimators.cells.splits import Values
 from webcensus.estimators.deep.placing import Placing
 from webcensus.estimators.deep.tables import DeepTable
 from webcensus.estimators.deep.units import Counted

@@ -12,7 +12,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimators.cells.questions import Key, Population
-from webcensus.estimators.cells.stacks import Values
+from webcensus.estimators.cells.splits import Values
 from webcensus.estimators.deep.units import UNRESOLVED, Units
 from webcensus.store.database import literal
 from webcensus.store.tables import LIST_WEIGHT

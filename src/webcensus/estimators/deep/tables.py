@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from webcensus.estimators.cells.stacks import Values
+from webcensus.estimators.cells.splits import Values
 from webcensus.estimators.deep.classifier import allowance_for
 from webcensus.estimators.deep.figures import Count, Counting, DeepEstimate, Found
 from webcensus.estimators.deep.placing import Placing
