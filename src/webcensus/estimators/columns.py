@@ -17,6 +17,7 @@ from webcensus.estimators.kept.comparisons import Node, by_value, column_in
 from webcensus.estimators.kept.reading import Kind
 from webcensus.estimators.kept.types import KeptType, type_of
 from webcensus.estimators.misjudged import Classifier
+from webcensus.estimators.remembered import FileStates
 from webcensus.estimators.safe_values import held_by, safe_values
 from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import cause_of, identifier
@@ -171,6 +172,7 @@ class Columns:
         list_size: Mapping[str, int] | None = None,
         classifier: Classifier | None = None,
         deep: DeepSurvey | None = None,
+        states: FileStates = (),
     ) -> None:
         """`kept` are the columns that came with the list, or from a joined table.
 
@@ -183,20 +185,25 @@ class Columns:
         self._list_size = list_size or {}
         self._classifier = classifier
         self._deep = deep
+        self._states = states
         self._smallest_group = smallest_group
         self._names = {name.casefold(): name for name in db.sql(f"FROM {source}").columns}
         self._parts: Sequence[Columns] = ()
         self._added: dict[str, Dimension] = {}
         self._kept_type = cache(lambda column: type_of(db, source, column))
         self._without_tenants = cache(partial(without_tenants, db, source))
-        self._safe_values = cache(partial(safe_values, db, source, smallest_group=smallest_group))
+        self._safe_values = cache(
+            partial(safe_values, db, source, smallest_group=smallest_group, states=states)
+        )
 
     @property
     def names(self) -> list[str]:
         """Those that a user may name. A join adds others for its own use, which have a space in them."""
         return [name for name in self._names.values() if " " not in name]
 
-    def widened(self, source: str, added: Sequence[Dimension], kept: Sequence[str]) -> "Columns":
+    def widened(
+        self, source: str, added: Sequence[Dimension], kept: Sequence[str], states: FileStates = ()
+    ) -> "Columns":
         """`source` has these columns and the `added` ones. Of those, `kept` are a user's texts."""
         kept = [*self._kept, *kept]
         wider = Columns(
@@ -208,6 +215,7 @@ class Columns:
             self._list_size,
             self._classifier,
             self._deep,
+            states,
         )
         wider._added = self._added | {column.column: column for column in added}
         return wider
@@ -215,8 +223,12 @@ class Columns:
     def together_with(self, others: Sequence["Columns"]) -> "Columns":
         """Over the rows of other surveys too, so that a kept column has one type and one set of bands in all."""
         parts = [self, *others]
+        states = [part._states for part in parts]
         together = self.widened(
-            f"({' UNION ALL BY NAME '.join(f'FROM {part.source}' for part in parts)})", [], []
+            f"({' UNION ALL BY NAME '.join(f'FROM {part.source}' for part in parts)})",
+            [],
+            [],
+            sum(states, ()) if all(states) else (),
         )
         together._parts = parts
         return together

@@ -1,11 +1,11 @@
 """Every registered domain of the list in exactly one row, rolled up to the classes that registries report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimators.cells.estimator import answer
+from webcensus.estimators.cells.estimator import Cells, answer
 from webcensus.estimators.cells.questions import Population, Question
 from webcensus.estimators.dimensions import dimensions
 from webcensus.estimators.intervals import NOTHING, Figure, Share
@@ -40,18 +40,22 @@ class DomainUsage(NamedTuple):
     whole: UsageRow
 
 
-def read_domain_usage(
-    db: DuckDBPyConnection, population: Population, facts: Sequence[Declaration]
-) -> DomainUsage:
+def usage_questions(population: Population, facts: Sequence[Declaration]) -> list[Question]:
     """`population` and `facts` are from `columns_of`, which gives any survey the fact `use`."""
     columns = [column.name for fact in facts if fact.name == "use" for column in fact.columns[:2]]
     *_, use, detail = dimensions(facts, columns)
-    questions = [Question(population, by, (Measure.REGISTRATIONS,)) for by in ((), (use.key,), (detail.key,))]
-    found = {
-        keys: cell[Measure.REGISTRATIONS]
-        for cells in answer(db, questions).values()
-        for keys, cell in cells.items()
-    }
+    return [Question(population, by, (Measure.REGISTRATIONS,)) for by in ((), (use.key,), (detail.key,))]
+
+
+def read_domain_usage(
+    db: DuckDBPyConnection, population: Population, facts: Sequence[Declaration]
+) -> DomainUsage:
+    return domain_usage(answer(db, usage_questions(population, facts)).values(), facts)
+
+
+def domain_usage(answers: Iterable[Cells], facts: Sequence[Declaration]) -> DomainUsage:
+    """From the answers to `usage_questions`."""
+    found = {keys: cell[Measure.REGISTRATIONS] for cells in answers for keys, cell in cells.items()}
     # A survey that asked for no MX record must not say that no domain has mail.
     knows_mail = column_of(facts, "mail") or found.get((UseClass.MAIL,), NOTHING)["estimate"]
     shown = [kind for kind in UseClass if kind is not UseClass.MAIL or knows_mail]

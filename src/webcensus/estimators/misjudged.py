@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
+from webcensus.estimators.remembered import FileStates, remembered
 from webcensus.facts.category import errors
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.declaration import Declaration
@@ -186,6 +187,7 @@ class Classifier:
     old_strata: Callable[[], str] | None = None
     """For a survey that has not recorded them, it gives a source of `host` and STRATUM."""
     shipped: Sequence[errors.ErrorRate] = errors.error_rates()
+    states: FileStates = ()
 
     def decides(self, sql: str) -> bool:
         """Whether an expression may have another value where a page has another category."""
@@ -276,7 +278,9 @@ class Classifier:
         select = f"""SELECT {STRATUM}, count(*), sum(coalesce(weight, 1) * _is_own::INTEGER)::DOUBLE
                      FROM {self._in_strata(self.hosts)} WHERE {STRATUM} NOTNULL GROUP BY ALL ORDER BY ALL"""
         return {
-            stratum: (rows, weight) for stratum, rows, weight in self.db.execute(select).fetchall() if weight
+            stratum: (rows, weight)
+            for stratum, rows, weight in remembered(self.db, select, self.states)
+            if weight
         }
 
     def _in_strata(self, source: str) -> str:

@@ -10,6 +10,7 @@ from functools import cache
 from duckdb import DuckDBPyConnection
 
 from webcensus.erasures import MARK
+from webcensus.estimators.remembered import FileStates, remembered
 from webcensus.facts.core.declaration import Declaration, ValueType
 from webcensus.facts.core.registry import built_in
 from webcensus.facts.domain.fact import OPERATORS
@@ -20,7 +21,7 @@ from webcensus.facts.software.rules import rules
 from webcensus.facts.system.fact import STACKS
 from webcensus.facts.technologies.rules import rules_in_force
 from webcensus.rulefiles import compiled
-from webcensus.store.database import identifier, literal, literals, stream
+from webcensus.store.database import identifier, literal, literals
 from webcensus.store.personal import Holds, holds
 
 # janedoe.test, janedoe.example and all names under them are one person's. The column `family` will not do, since
@@ -50,19 +51,21 @@ def safe_values(
     smallest_group: int,
     *,
     read: str | None = None,
+    states: FileStates = (),
 ) -> frozenset[str]:
     """Those that `column` has in a source like `hosts`, as texts. Of a column of lists, they are the items.
 
     `fact` is None for a kept or joined column, whose values the SQL `read` may bring to one spelling.
     """
     values = read or identifier(column)
-    if str(db.sql(f"SELECT {values} FROM {source}").types[0]).endswith("[]"):
+    typed = db.sql(f"SELECT {values}, * FROM {source}")
+    if str(typed.types[0]).endswith("[]"):
         values = f"unnest({values})"
     field = column if fact is None and column == "server" else None  # the one such column that no fact fills
     if fact and is_built_in(fact):
         field = next(each.field for each in fact.columns if each.name == column)
     by_rule = "false"
-    if field in ("vendor", "product") and _EVIDENCE in db.sql(f"FROM {source}").columns:
+    if field in ("vendor", "product") and _EVIDENCE in typed.columns:
         # So a user's rule counts also where the survey has not kept it.
         by_rule = f"({_EVIDENCE} ^@ 'banner names' OR {_EVIDENCE} ^@ 'no banner') IS TRUE"
     select = f"""
@@ -73,7 +76,7 @@ def safe_values(
         SELECT value FROM (SELECT DISTINCT value, is_label, if(is_label, NULL, {_OWNER}) FROM found)
         GROUP BY value HAVING bool_or(is_label) OR count(*) >= {smallest_group:d}
     """
-    return frozenset(stream(db, select))
+    return frozenset(value for (value,) in remembered(db, select, states))
 
 
 def own_labels() -> frozenset[str]:

@@ -11,6 +11,7 @@ from webcensus.estimators.audit.categories import LabelledPlan, read_audit
 from webcensus.estimators.columns import Columns
 from webcensus.estimators.deep.units import DeepSurvey
 from webcensus.estimators.misjudged import Classifier, SecondLook
+from webcensus.estimators.remembered import FileStates, state_of
 from webcensus.facts.core.declaration import Declaration
 from webcensus.rulefiles import digest_of
 from webcensus.store.database import held, holding, identifier, literal, parquet, scalar
@@ -61,12 +62,13 @@ def columns_of(
     """
     manifest = folder.manifest
     source, old_strata = HOSTS, None
+    states: FileStates = ()
     if facts:
         look = look or SecondLook(manifest.date)
     else:
         look = look or second_look(folder)
         hosts = replace(folder.hosts(), labels=look.answers)
-        source, facts = hosts.source(), hosts.facts
+        source, facts, states = hosts.source(), hosts.facts, state_of(hosts.path)
         if STRATUM not in hosts.columns:
             old_strata = cache(partial(_old_strata, db, folder))
     if look.rules != _rules(facts):  # its sample says how often another classifier errs
@@ -75,7 +77,7 @@ def columns_of(
         names = scalar(db, f"SELECT count(*) FROM {source}")
         source = held(db, names, f"FROM {with_uses(db, source, names, facts)}")
         facts = [replace(fact, version="derived") if fact.name == "use" else fact for fact in facts]
-    classifier = Classifier(db, source, facts, look, old_strata)
+    classifier = Classifier(db, source, facts, look, old_strata, states=states)
     return Columns(
         db,
         source,
@@ -85,6 +87,7 @@ def columns_of(
         manifest.list_size,
         classifier,
         DeepSurvey(folder),
+        states,
     )
 
 

@@ -162,6 +162,7 @@ class _Estimator(_Tables):
         self._seen = {split: Totals(Seen, width) for split in tables}
         self._bands = {split: Totals(Band, width) for split in splits}
         self._kept_totals: dict[Split, Totals[_Total]] = {}
+        self._of_all: Figures | None = None
         self._doubts = {split: PartlyKnown(Doubt, width) for split in tables}
         self._counted_doubts = {split: Totals(Doubt, width) for split in tables}
         self._per_address = {
@@ -214,7 +215,7 @@ class _Estimator(_Tables):
         if question.by:
             last = places[-1]
             wholes_keys, whole_of_cell = _numbered(key[:last] + key[last + 1 :] for key in keys)
-            whole = self._figures(self._split(question.by[:-1]), wholes_keys).rows(whole_of_cell)
+            whole = self._whole(self._split(question.by[:-1]), wholes_keys).rows(whole_of_cell)
             only_here = self._doubt(split, keys, knowing=last)
             # A key may have one value wherever there is anything to count, as one that a condition fixes has.
             _, value_of_cell = _numbered((key[last],) for key in keys)
@@ -245,6 +246,13 @@ class _Estimator(_Tables):
             for cell, row in zip(cells.values(), rows, strict=True):
                 cell[measure] = cast(Figure, dict(zip(FIGURE_KEYS, row, strict=True)))
         return cells
+
+    def _whole(self, split: Split, keys: Sequence[Values]) -> Figures:
+        """All the tables of one key have the same."""
+        if split.keys or not keys:
+            return self._figures(split, keys)
+        self._of_all = self._of_all or self._figures(split, keys)
+        return self._of_all
 
     def _subdivided(self, split: Split) -> Split:
         keys = [*split.classes, self._scope.seen] if self._scope.seen else split.classes

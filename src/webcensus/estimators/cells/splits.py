@@ -51,9 +51,8 @@ class Codes:
 
     def of_column(self, column: pa.Array) -> Array:
         encoded = column.dictionary_encode(null_encoding="encode")
-        return np.take(
-            np.array(self.of(encoded.dictionary.to_pylist()), np.int32), encoded.indices.to_numpy()
-        )
+        codes = np.array(self.of(encoded.dictionary.to_pylist()), np.int32)
+        return cast(Array, codes.take(encoded.indices.to_numpy()))
 
 
 class KeyCodes:

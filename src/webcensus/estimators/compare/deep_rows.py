@@ -26,9 +26,7 @@ class DeepRows:
         self._db = db
         self._sides = old, new
         self._surveys, _ = judged_alike(surveys)
-        self._alone = [
-            alone_in(db, own, other, "host") if same_draw else None for own, other in ((old, new), (new, old))
-        ]
+        self._alone = alone_in(db, old, new, "host") if same_draw else [None, None]
 
     def of(self, table: Table) -> list[ChangeRow]:
         old, new = (self._table(table, place) for place in (0, 1))

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimators.cells.arrays import Pile, Slicing
+from webcensus.estimators.cells.arrays import Pile
 from webcensus.estimators.cells.estimator import answer, misjudged
 from webcensus.estimators.cells.questions import Key, Question
 from webcensus.estimators.cells.splits import Values
@@ -30,7 +30,7 @@ from webcensus.estimators.compare.sides import (
 from webcensus.estimators.intervals import NOTHING, Estimate, without_share
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.misjudged import Classifier
-from webcensus.store.database import held, scalar
+from webcensus.store.database import held
 from webcensus.store.hosts import column_of
 from webcensus.store.tables import STRATUM
 
@@ -53,25 +53,24 @@ class Rows:
         self._db = db
         self._sides = sides
         with ExitStack() as cleanup:
-            rows = (
-                scalar(db, f"SELECT count(*) FROM {side.population.source}")
-                for side in (sides.old, sides.new)
-            )
-            slicing = Slicing(sum(rows), cleanup)
-            self._draws, in_reach = Draws(sides, slicing), Pile(slicing, "unit", others=PAIRED_COLUMNS)
+            self._draws = Draws(db, sides, cleanup)
+            in_reach = Pile(self._draws.slicing, "unit", others=PAIRED_COLUMNS)
             for n in BOTH:
                 for names in sides.read(db, n):
-                    self._draws.add(n, names)
+                    self._draws.add(names)
                     in_reach.add(names.where(names["in_group"] | names["no_group"]))
             self.samples = Samples.PAIRED if any(self._draws.is_sampled) else Samples.CENSUS
             if all(self._draws.is_sampled) and not same_seed:
                 self.samples = Samples.INDEPENDENT
             self.pairs = Pairs(sides, in_reach, are_independent=self.samples is Samples.INDEPENDENT)
             self._sampling = self._draws.sampling(same_seed=same_seed)
-        both = ((sides.old, sides.new), (sides.new, sides.old))
-        self._figures = [self._answers(own) for own, _ in both]
-        self._alone = [self._alone_in(own, other) if same_draw else {} for own, other in both]
-        self._misjudged = [self._misjudged_in(own, other, same_draw=same_draw) for own, other in both]
+        both = sides.old, sides.new
+        self._figures = list(map(self._answers, both))
+        alone = alone_in(db, *both, "domain" if sides.per_domain else "host") if same_draw else (None, None)
+        self._alone = [
+            self._alone_in(side, only) if only else {} for side, only in zip(both, alone, strict=True)
+        ]
+        self._misjudged = self._misjudged_in(both, same_draw=same_draw)
 
     def of(self, table: Table) -> dict[str, TwoCounts]:
         """By each value that either survey has."""
@@ -134,47 +133,48 @@ class Rows:
         questions = questions_for(side, self._sides.tables, only)
         return _by_table(questions, answer(self._db, questions.values()))
 
-    def _alone_in(self, own: Side, other: Side) -> dict[Table, Mapping[str, Estimate]]:
+    def _alone_in(self, side: Side, is_alone: Key) -> dict[Table, Mapping[str, Estimate]]:
         """The figures of the names, or domains, that the other survey's list lacks."""
-        is_alone = alone_in(self._db, own, other, "domain" if self._sides.per_domain else "host")
-        classifier = own.population.classifier
-        if (
-            classifier and not classifier.look.is_audited
-        ):  # it then moves no estimate, and only those are wanted
-            own = replace(own, population=replace(own.population, classifier=None))
-        return self._answers(own, is_alone) if is_alone else {}
+        classifier = side.population.classifier
+        # Without an audit it moves no estimate, and only those are wanted.
+        if classifier and not classifier.look.is_audited:
+            side = replace(side, population=replace(side.population, classifier=None))
+        return self._answers(side, is_alone)
 
     def _misjudged_in(
-        self, own: Side, other: Side, *, same_draw: bool
-    ) -> dict[Table, Mapping[str, tuple[float, float]]]:
+        self, both: Sequence[Side], *, same_draw: bool
+    ) -> list[dict[Table, Mapping[str, tuple[float, float]]]]:
         """The classifier's error on the names that the other survey does not show alike. On the others it cancels.
 
         A name that the other did not draw is left out too: there the error is one of sampling.
         """
-        classifier, theirs = own.population.classifier, other.population.classifier
-        if not (classifier and theirs):
-            return {}
+        found: list[dict[Table, Mapping[str, tuple[float, float]]]] = [{}, {}]
+        old, new = (side.population.classifier for side in both)
+        if not (old and new):
+            return found
         tables = [
-            table
-            for table, (population, by, *_) in questions_for(own, self._sides.tables).items()
-            if classifier.decides(
-                " ".join([*population.terms, *(key.sql for key in by), table.measure.counting.counts])
-            )
+            [
+                table
+                for table, (population, by, *_) in questions_for(side, self._sides.tables).items()
+                if classifier.decides(
+                    " ".join([*population.terms, *(key.sql for key in by), table.measure.counting.counts])
+                )
+            ]
+            for side, classifier in zip(both, (old, new), strict=True)
         ]
-        if not tables:
-            return {}
-        is_unlike = "theirs.drawn AND theirs.state <> ours.state" + (
-            " OR theirs.host ISNULL" if same_draw else ""
-        )
-        select = f"""(
-            SELECT ours.host FROM {self._judged(own, (classifier, theirs))} AS ours
-            LEFT JOIN {self._judged(other, (theirs, classifier))} AS theirs ON theirs.host = ours.host
-            WHERE ours.has_page AND ({is_unlike})
-        )"""
-        if not (has_changed := _among(self._db, "host", select)):
-            return {}
-        questions = questions_for(own, tables, Key(has_changed, on_visit=True))
-        return _by_table(questions, misjudged(self._db, questions.values()))
+        if not any(tables):
+            return found
+        is_unlike = "{theirs}.drawn AND {theirs}.state <> {ours}.state"
+        if same_draw:
+            is_unlike += " OR {theirs}.unit ISNULL"
+        sources = self._judged(both[OLD], (old, new)), self._judged(both[NEW], (new, old))
+        for n, has_changed in enumerate(
+            _among(self._db, "host", sources, f"{{ours}}.has_page AND ({is_unlike})")
+        ):
+            if has_changed and tables[n]:
+                questions = questions_for(both[n], tables[n], Key(has_changed, on_visit=True))
+                found[n] = _by_table(questions, misjudged(self._db, questions.values()))
+        return found
 
     def _judged(self, side: Side, classifiers: Sequence[Classifier]) -> str:
         """A name's error counts alike in both surveys if it has one `state`: the same page, in the same rows.
@@ -192,25 +192,37 @@ class Rows:
         if all(classifier.look.is_audited and not classifier.old_strata for classifier in classifiers):
             state.append(STRATUM)  # each is corrected by its own rates
         return f"""(
-            SELECT host, category NOTNULL AS has_page, hash({", ".join(state)}) AS state, {IS_DRAWN} AS drawn
+            SELECT hash(host) AS unit, category NOTNULL AS has_page, hash({", ".join(state)}) AS state,
+                   {IS_DRAWN} AS drawn
             FROM {side.population.source}
         )"""
 
 
-def alone_in(db: DuckDBPyConnection, own: Side, other: Side, unit: str) -> Key | None:
-    """The condition for the names whose `unit` the other survey's list lacks, or None if there are none."""
-    ours, theirs = (
-        f"(SELECT {unit} FROM {side.population.source} WHERE ({side.population.scope.group.sql}) IS TRUE)"
-        for side in (own, other)
-    )
-    is_alone = _among(db, unit, f"{ours} ANTI JOIN {theirs} USING ({unit})")
-    return Key(is_alone) if is_alone else None
+def alone_in(db: DuckDBPyConnection, old: Side, new: Side, unit: str) -> list[Key | None]:
+    """For each survey, the condition for the names whose `unit` the other's list lacks, or None if there are none."""
+    sources = [
+        f"""(SELECT {"" if unit == "host" else "DISTINCT"} hash({unit}) AS unit FROM {side.population.source}
+             WHERE ({side.population.scope.group.sql}) IS TRUE)"""
+        for side in (old, new)
+    ]
+    return [
+        Key(is_alone) if is_alone else None for is_alone in _among(db, unit, sources, "{theirs}.unit ISNULL")
+    ]
 
 
-def _among(db: DuckDBPyConnection, column: str, source: str) -> str | None:
-    """The condition that `column` has one of its values in `source`, or None if there are none."""
-    values = held(db, 0, f"SELECT DISTINCT hash({column}) FROM {source}")  # hashes take little room
-    return f"hash({column}) IN (FROM {values})" if scalar(db, f"SELECT count(*) FROM {values}") else None
+def _among(db: DuckDBPyConnection, column: str, sources: Sequence[str], test: str) -> list[str | None]:
+    """For each survey, the condition that a name meets a test of `ours` and `theirs`, or None if none does.
+
+    The `sources` have the hash of `column` as `unit`, since hashes take little room.
+    """
+    tests = test.format(ours="old", theirs="new"), test.format(ours="new", theirs="old")
+    select = f"""
+        SELECT coalesce(old.unit, new.unit) AS id, {tests[OLD]} AS in_{OLD}, {tests[NEW]} AS in_{NEW}
+        FROM {sources[OLD]} AS old FULL JOIN {sources[NEW]} AS new ON old.unit = new.unit WHERE in_{OLD} OR in_{NEW}
+    """
+    units = held(db, 0, select)
+    [has_any] = db.execute(f"SELECT bool_or(in_{OLD}), bool_or(in_{NEW}) FROM {units}").fetchall()
+    return [f"hash({column}) IN (SELECT id FROM {units} WHERE in_{n})" if has_any[n] else None for n in BOTH]
 
 
 def _by_table(

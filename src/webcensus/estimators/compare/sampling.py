@@ -7,10 +7,12 @@ of a stratum, also where y is 0. So the products of residuals are multiplied out
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from enum import Enum, auto
 
 import numpy as np
 import pyarrow as pa
+from duckdb import DuckDBPyConnection
 
 from webcensus.estimators.cells.arrays import Array, Groups, Pile, Rows, Slicing, ranges, summed
 from webcensus.estimators.cells.splits import Codes
@@ -32,14 +34,21 @@ class _Stage(Enum):
 
 
 class Draws:
-    """How far two surveys were sampled. It is given all their names, and keeps those that stand for others."""
+    """How far two surveys were sampled. It is given their names, and keeps those that stand for others."""
 
-    def __init__(self, sides: Sides, slicing: Slicing) -> None:
+    def __init__(self, db: DuckDBPyConnection, sides: Sides, cleanup: ExitStack) -> None:
         self._sides = sides
-        self.is_sampled = [False, False]
-        self.list_weight = 1.0
-        self._weights = self._count = 0.0
-        self._stages: set[_Stage] = set()
+        [(names, old, new, thinned, scaled, mean, most)] = db.execute(f"""
+            SELECT count(*), bool_or(drawn AND side = {OLD} AND s > q), bool_or(drawn AND side = {NEW} AND s > q),
+                   bool_or(drawn AND q < 1), bool_or(drawn AND s > 1), avg(s / q) FILTER (drawn), max(s) FILTER (drawn)
+            FROM {sides.draws}
+        """).fetchall()
+        self.slicing = slicing = Slicing(names, cleanup)
+        self.is_sampled = bool(old), bool(new)
+        self.mean_weight: float = mean or 1.0
+        """Over all drawn names."""
+        self.list_weight: float = most or 1.0
+        self._stages = [stage for stage, is_used in zip(_Stage, (thinned, scaled), strict=True) if is_used]
         self._addresses = Codes()
         units = {_unit_of(table) for table in sides.tables}
         self._drawn = {unit: Pile(slicing, unit, others=_OF_DRAWN) for unit in units}
@@ -49,17 +58,9 @@ class Draws:
             if table.is_summed
         }
 
-    def add(self, n: int, names: Rows) -> None:
-        sides, drawn = self._sides, names.where(names["drawn"])
-        q, s = drawn["q"], drawn["s"]
-        self.is_sampled[n] |= bool((s > q).any())
-        self.list_weight = float(s.max(initial=self.list_weight))
-        self._weights += float((s / q).sum())
-        self._count += drawn.count
-        for stage, takes_part in ((_Stage.OF_ADDRESSES, q < 1), (_Stage.OF_THE_LIST, s > 1)):
-            if takes_part.any():
-                self._stages.add(stage)
-        drawn = drawn.where(drawn["is_unit"] & ((q < 1) | (s > 1)))
+    def add(self, names: Rows) -> None:
+        sides = self._sides
+        drawn = names.where(names["drawn"] & names["is_unit"] & ((names["q"] < 1) | (names["s"] > 1)))
         address = self._addresses.of_column(pa.array(drawn["ip"], mask=drawn["q"] >= 1))
         for pile in self._drawn.values():
             pile.add(drawn.beside(address=address))
@@ -69,11 +70,6 @@ class Draws:
             pile.add(
                 unseen.beside(total=unseen["number"], most=unseen["number"], names=np.ones(unseen.count))
             )
-
-    @property
-    def mean_weight(self) -> float:
-        """Over all drawn names."""
-        return self._weights / self._count if self._count else 1.0
 
     def unseen_numbers(self, table: Table) -> dict[str, tuple[float, float]]:
         """For a summed table, the mean and the largest number among the names that the samples left in doubt.
@@ -100,7 +96,7 @@ class Draws:
         sides, strata = self._sides, len(self._addresses.values)
         found: defaultdict[tuple[Table, str], Sampling] = defaultdict(Sampling)
         for whole in dict.fromkeys(table.whole for table in sides.tables):
-            for stage in (stage for stage in _Stage if stage in self._stages):
+            for stage in self._stages:
                 tables = [table for table in sides.tables if table.whole == whole]
                 if stage is _Stage.OF_ADDRESSES:
                     tables = [table for table in tables if not sides.is_listed(table)]

@@ -8,7 +8,7 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimators.cells.arrays import Array, Rows
-from webcensus.estimators.cells.questions import Key, Population, Question
+from webcensus.estimators.cells.questions import Key, Population, Question, Scope
 from webcensus.estimators.cells.splits import KeyCodes, read_rows, side_by_side, text_of
 from webcensus.estimators.intervals import Floats
 from webcensus.estimators.measures import UNITS, Measure
@@ -20,6 +20,7 @@ FLAGS = ("is_unit", "drawn", "untold", "in_group", "no_group", "in_class", "no_c
 STATE = (*FLAGS, "s", "number", "keys", "no_keys", "shows", "might")
 """With its chance `q`, these columns decide what a name adds to each table."""
 IS_DRAWN = "(sampled_families < families AND NOT sampled) IS NOT TRUE"
+_CHANCE = "coalesce(sampled_families / families, 1)"
 WHOLE = ""
 """The name of the table that has all in one row, and that row's key."""
 
@@ -53,13 +54,25 @@ class Sides:
         self.new = new
         self.tables = tables
         self.per_domain = tables[0].measure.counting.per_domain
+        # A name that does not head its domain matters only as one that might have.
+        self._is_compared = "heads_domain OR could_not_tell" if self.per_domain else "true"
         self._places = {name: place for place, name in enumerate([WHOLE, *new.keys])}
         self._measures = list(dict.fromkeys(table.measure for table in tables))
         self.codes = {name: KeyCodes(is_list=self.is_list(name)) for name in self._places}
         """For each table, and the same in both surveys."""
 
+    @property
+    def draws(self) -> str:
+        """SQL for the names of both, in the scope or not, with their chance `q` and their list weight `s`."""
+        selects = (
+            f"""SELECT {n} AS side, {IS_DRAWN} AS drawn, {_CHANCE} AS q, {LIST_WEIGHT}::DOUBLE AS s
+                FROM {side.population.source} WHERE {self._is_compared}"""
+            for n, side in enumerate((self.old, self.new))
+        )
+        return f"({' UNION ALL '.join(selects)})"
+
     def read(self, db: DuckDBPyConnection, n: int) -> Iterator[Rows]:
-        """Those outside the scope come too, since they say what their addresses are like."""
+        """The names that may be in the scope, and the drawn ones that say what their addresses are like."""
         side = (self.old, self.new)[n]
         source, group = side.population.source, side.population.scope.group
         seen = side.population.scope.seen or Key("true")
@@ -84,17 +97,19 @@ class Sides:
             for measure in self._measures
         }
         values = {
-            # A name that does not head its domain matters only as one that might have.
             "unit": "hash(if(heads_domain, domain, ' ' || host))" if self.per_domain else "hash(host)",
             "ip": "if(ip ISNULL, 0, hash(ip))::UBIGINT",
             "family": "hash(family)",
-            "q": "coalesce(sampled_families / families, 1)",
+            "q": _CHANCE,
             "s": f"{LIST_WEIGHT}::DOUBLE",
             "number": f"coalesce(({side.number.sql})::DOUBLE, 0)" if side.number else "1::TINYINT",
         }
         columns = {name: f"({sql}) IS TRUE" for name, sql in (flags | no_keys | might).items()}
-        if self.per_domain:
-            source += " WHERE heads_domain OR could_not_tell"
+        is_needed = "true"
+        if group != Scope().group:
+            stands_for_others = f"{IS_DRAWN} AND ({_CHANCE} < 1 OR {LIST_WEIGHT} > 1)"
+            is_needed = f"({group.sql}) IS TRUE OR {group.unknown} OR ({stands_for_others})"
+        source += f" WHERE ({self._is_compared}) AND ({is_needed})"
         coded = dict(zip(texts, (codes.read for codes in self.codes.values()), strict=True))
         for names in read_rows(db, columns | texts | shows | values, source, coded):
             codes = np.stack([names[column] for column in texts])

@@ -13,10 +13,11 @@ from webcensus.estimators.compare.change import Comparison
 from webcensus.estimators.compare.conditions import CATEGORY, Compared, differences, mail_differs
 from webcensus.estimators.compare.tables import Incomparable
 from webcensus.estimators.dimensions import STANDARD_COLUMNS, Dimension, dimensions
-from webcensus.estimators.domain_usage import DomainUsage, read_domain_usage
+from webcensus.estimators.domain_usage import DomainUsage, domain_usage, read_domain_usage, usage_questions
 from webcensus.estimators.intervals import Share, share_in
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.misjudged import SecondLook
+from webcensus.estimators.remembered import state_of
 from webcensus.estimators.rows import Row, SiteCounts, hides_most, read_breakdowns
 from webcensus.estimators.safe_values import safe_values
 from webcensus.estimators.summary import is_mostly_inconclusive
@@ -127,7 +128,7 @@ def gather(
             tables = [_shown_in_any(db, table, earlier, options.smallest_group) for table in own]
             if wider := {table.column: table for table in tables if table not in own}:
                 points[0]["by"] |= read_breakdowns(db, population, wider).by
-            points = [*(_point(folder, look, domain, where, tables) for folder in earlier), *points]
+            points = [*(_point(db, folder, look, domain, where, tables) for folder in earlier), *points]
         for point, before, after in zip(points[1:], folders, folders[1:], strict=False):
             point["differs"], broken = _differences(db, before, after)
             point["broken"] = [
@@ -189,19 +190,27 @@ def _shown_in_any(
         with damage_named(folder):
             hosts = folder.hosts()
             for table in _counterparts([latest], hosts.facts).values():
-                shown |= safe_values(db, hosts.source(), table.column, table.fact, smallest_group)
+                shown |= safe_values(
+                    db, hosts.source(), table.column, table.fact, smallest_group, states=state_of(hosts.path)
+                )
     return latest if shown == latest.safe() else replace(latest, safe=lambda: shown)
 
 
 def _point(
-    folder: Folder, look: SecondLook, domain: str | None, where: Sequence[str], latest: Sequence[Dimension]
+    db: DuckDBPyConnection,
+    folder: Folder,
+    look: SecondLook,
+    domain: str | None,
+    where: Sequence[str],
+    latest: Sequence[Dimension],
 ) -> Point:
-    with damage_named(folder), folder.connect() as db:
+    with damage_named(folder):
         columns = columns_of(db, folder, look)
         population = columns.population(domain, where)
         tables = _counterparts(latest, columns.facts)
-        found = read_breakdowns(db, population, tables)
-        usage = read_domain_usage(db, population, columns.facts)
+        of_uses = usage_questions(population, columns.facts)
+        found = read_breakdowns(db, population, tables, of_uses)
+        usage = domain_usage((found.answers[question] for question in of_uses), columns.facts)
         untold = scalar(db, f"SELECT count(*) FROM {population.rows} WHERE could_not_tell")
     return {
         **found.counts,
