@@ -1,29 +1,55 @@
-"""The time to build the report and to answer each page of the explorer: python -m benchmarks.explorer."""
+"""The time to build the report and to answer each page of the explorer: python -m benchmarks.explorer.
+
+With --release, it gives only the cost of `serve` until its figures are prepared, beside that of the release.
+"""
 
 import argparse
 import json
 import logging
+import sys
 import tempfile
 import threading
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
+from benchmarks import cpu
+from benchmarks.questions import months_of, print_costs
+from benchmarks.sources import CHECKOUT, PYTHON, SourceError, add_release_option, prepared_sources
 from harness.explorer import serving
-from harness.synthetic import synthesise
 from webcensus import write_report
 from webcensus.progress import log
 from webcensus.store import memory
-from webcensus.store.folder import MANIFEST
 from webcensus.web.catalogue import SMALL
 from webcensus.web.explorer import PREPARED
 from webcensus.web.settings import Settings
 
 REPORT_TARGET, PAGE_TARGET = 30.0, 1.0
 REPEATS = 3
+_TIMEOUT = 3600
+_SERVE_UNTIL_PREPARED = """
+import logging, os, signal
+from webcensus.cli.main import _be_frugal, main
+_be_frugal()
+from webcensus.progress import log
+from webcensus.web.explorer import PREPARED
+
+def stop(record):
+    if record.getMessage() == PREPARED:
+        os.kill(os.getpid(), signal.SIGINT)
+    elif record.getMessage().startswith("could not prepare"):
+        print(record.getMessage(), flush=True)
+        os._exit(1)
+    return True
+
+log.addFilter(stop)
+log.setLevel(logging.INFO)
+main()
+"""
 
 
 class _Preparation(logging.Handler):
@@ -83,10 +109,7 @@ def _pages(summary: dict[str, Any], site: str, months: int) -> dict[str, str]:
 
 def measure(root: Path, names: int, months: int, budget: int) -> bool:
     """Print the figures. Gives whether they meet the targets."""
-    folders = [root / f"{names}-names" / f"month-{month}" for month in range(months)]
-    for month, folder in enumerate(folders):
-        if not (folder / MANIFEST).exists():
-            synthesise(folder, names, month=month)
+    folders = months_of(CHECKOUT, root, names, months)
     start = time.perf_counter()
     with memory.budget(budget):
         write_report(folders[-1], root / "report.html")
@@ -116,21 +139,38 @@ def measure(root: Path, names: int, months: int, budget: int) -> bool:
     return report < REPORT_TARGET and slowest < PAGE_TARGET
 
 
+def measure_preparing(root: Path, asked: argparse.Namespace) -> None:
+    flags = ["--port", "0", "--lookups", "0", "--added", str(root / "added.txt"), "--memory", asked.memory]
+    flags += ["--resolver", "127.0.0.1:9", "--within", "127.0.0.0/8"]
+    with prepared_sources(asked.release) as sources:
+        trials = {}
+        for source in sources:
+            surveys = months_of(source, root, asked.names, asked.months)[0].parent
+            command = [*PYTHON, "-c", _SERVE_UNTIL_PREPARED, "serve", str(surveys), *flags]
+            trials[source.name] = partial(cpu.measure, command, source.environment(), _TIMEOUT)
+        print_costs("until prepared", trials, asked.rounds)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--names", type=int, default=5_000_000)
     parser.add_argument("--months", type=int, default=2)
     parser.add_argument("--memory", default="1GB", metavar="SIZE")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the surveys here, for the next time")
+    parser.add_argument("--rounds", type=int, default=1, help="runs beside a release (%(default)s)")
+    add_release_option(parser)
     asked = parser.parse_args()
-    if asked.names < SMALL or asked.months < 1:
-        parser.error(f"it takes at least {SMALL:,} names and one month")
+    if asked.names < SMALL or min(asked.months, asked.rounds) < 1:
+        parser.error(f"it takes at least {SMALL:,} names, one month and one round")
     with tempfile.TemporaryDirectory() as scratch:
-        return int(
-            not measure(
-                asked.keep or Path(scratch), asked.names, asked.months, memory.parse_size(asked.memory)
-            )
-        )
+        root = asked.keep or Path(scratch)
+        try:
+            if asked.release is None:
+                return int(not measure(root, asked.names, asked.months, memory.parse_size(asked.memory)))
+            measure_preparing(root, asked)
+        except (SourceError, cpu.CommandError) as error:
+            sys.exit(str(error))
+    return 0
 
 
 if __name__ == "__main__":

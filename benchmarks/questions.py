@@ -1,10 +1,10 @@
-"""What a two-way table and a draw from a long list cost: python -m benchmarks.questions table|draw."""
+"""What the commands that read a survey or a list cost: python -m benchmarks.questions table|compare|report|draw."""
 
 import argparse
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -12,14 +12,13 @@ import duckdb
 
 from benchmarks import cpu
 from benchmarks.sources import PYTHON, Source, SourceError, add_release_option, comparison, prepared_sources
-from harness import synthetic
 from webcensus.facts.core.registry import Registry
 from webcensus.options.commands import RunKeywords
 from webcensus.options.declaring import with_defaults
 from webcensus.progress import unwatched
 from webcensus.store import memory
 from webcensus.store.database import literal
-from webcensus.store.folder import MANIFEST, Folder
+from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
 from webcensus.survey.naming import read_names
 
@@ -27,19 +26,44 @@ _TIMEOUT = 3600
 # The made-up list keeps no column, so an expression deals its domains out to 40 registrars.
 _TABLES = (("hash(domain) % 40 AS registrar", "use"), ("network", "category"), ("vendor", "os"))
 
+_NAMES = {"table": 5_000_000, "compare": 4_000_000, "report": 1_500, "draw": 20_000_000}
+# A release cannot read the surveys of a later one, so each source makes up its own, from the same numbers.
+_MAKE_UP = """
+import pathlib, sys
+from harness.synthetic import synthesise
+from webcensus.store import memory
+with memory.budget("8GB"):
+    synthesise(pathlib.Path(sys.argv[1]), int(sys.argv[2]), month=int(sys.argv[3]))
+"""
+
 # A title, and the arguments for Python.
 Question = tuple[str, list[str]]
 
 
-def table(root: Path, names: int) -> Iterator[Question]:
-    if not (root / "survey" / MANIFEST).exists():
-        with memory.budget("8GB"):
-            synthetic.synthesise(root / "survey", names, deep=False)
-    for first, second in _TABLES:
-        yield (
-            f"{first} by {second}",
-            ["-m", "webcensus", "estimate", str(root / "survey"), "--by", first, "--by", second],
-        )
+def months_of(source: Source, root: Path, names: int, count: int) -> list[Path]:
+    """Made-up surveys in a folder of their own under `root`. Those that are there already are kept."""
+    home = root / f"{source.name.replace(' ', '-')}-{names}-names-{count}-months"
+    folders = [home / f"month-{month}" for month in range(count)]
+    for month, folder in enumerate(folders):
+        if not folder.exists():
+            shutil.rmtree(draft := home.with_name("draft"), ignore_errors=True)
+            command = [*PYTHON, "-c", _MAKE_UP, str(draft), str(names), str(month)]
+            cpu.measure(command, source.environment(), _TIMEOUT)
+            home.mkdir(exist_ok=True)
+            draft.rename(folder)
+    return folders
+
+
+def _reading(what: str, source: Source, root: Path, names: int) -> Iterator[Question]:
+    months = list(map(str, months_of(source, root, names, {"table": 1, "compare": 2, "report": 3}[what])))
+    command = ["-m", "webcensus"]
+    if what == "compare":
+        yield "compare", [*command, "compare", *months, "--json"]
+    elif what == "report":
+        yield "report of three months", [*command, "report", *months, "--out", str(root / "report.html")]
+    else:
+        for first, second in _TABLES:
+            yield f"{first} by {second}", [*command, "estimate", *months, "--by", first, "--by", second]
 
 
 def draw(root: Path, names: int) -> Iterator[Question]:
@@ -63,29 +87,37 @@ def _ask(source: Source, arguments: list[str], scratch: Path) -> cpu.Cost:
     return cpu.measure([*PYTHON, *arguments], source.environment(), _TIMEOUT)
 
 
+def print_costs(title: str, trials: Mapping[str, Callable[[], cpu.Cost]], rounds: int) -> None:
+    """`trials` has the checkout's, and then that of any release."""
+    costs = cpu.in_turns(trials, rounds)
+    for name, cost in cpu.medians(costs).items():
+        print(f"{title}, {name}: {cost}", flush=True)
+    if len(trials) > 1:
+        print(f"{title}, {comparison(costs, *trials)}", flush=True)
+
+
 def _measure(asked: argparse.Namespace, sources: list[Source], scratch: Path) -> None:
-    if asked.what == "table":
-        questions = table(asked.keep or scratch, asked.names or 5_000_000)
+    names = asked.names or _NAMES[asked.what]
+    if asked.what == "draw":
+        by_source = [list(draw(scratch, names))] * len(sources)
     else:
-        questions = draw(scratch, asked.names or 20_000_000)
-    for title, arguments in questions:
-        arguments += ["--memory", asked.memory]
-        costs = cpu.in_turns(
-            {source.name: partial(_ask, source, arguments, scratch) for source in sources}, asked.rounds
-        )
-        for name, cost in cpu.medians(costs).items():
-            print(f"{title}, {name}: {cost}", flush=True)
-        if asked.release is not None:
-            checkout, release = sources
-            print(f"{title}, {comparison(costs, checkout.name, release.name)}", flush=True)
+        by_source = [list(_reading(asked.what, source, asked.keep or scratch, names)) for source in sources]
+    for questions in zip(*by_source, strict=True):
+        trials = {
+            source.name: partial(_ask, source, [*arguments, "--memory", asked.memory], scratch)
+            for source, (_, arguments) in zip(sources, questions, strict=True)
+        }
+        print_costs(questions[0][0], trials, asked.rounds)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["table", "draw"], nargs="?", default="table")
-    parser.add_argument("--names", type=int, help="5 million for a table, and 20 million for a draw")
+    parser.add_argument("what", choices=_NAMES, nargs="?", default="table")
+    parser.add_argument(
+        "--names", type=int, help=", ".join(f"{names:,} for {what}" for what, names in _NAMES.items())
+    )
     parser.add_argument("--memory", default="1GB", metavar="SIZE", help="the budget (%(default)s)")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the table's survey, for the next time")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the surveys here, for the next time")
     parser.add_argument("--rounds", type=int, default=1, help="runs of each question (%(default)s)")
     add_release_option(parser)
     parser.add_argument("--draw-from", type=Path, help=argparse.SUPPRESS)

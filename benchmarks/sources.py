@@ -89,6 +89,7 @@ def comparison(costs: Mapping[str, Sequence[Cost]], checkout: str, release: str)
     ratios = [new.cpu_seconds / old.cpu_seconds for new, old in rounds]
     if len(ratios) > 1:
         text += f" ({min(ratios):.2f} to {max(ratios):.2f} by round)"
+    text += f", wall time {ours.wall_seconds / theirs.wall_seconds:.2f}"
     if ours.peak_bytes and theirs.peak_bytes:  # a very short command ends before it is first watched
         text += f", peak memory {ours.peak_bytes / theirs.peak_bytes:.2f}"
     return text

@@ -50,5 +50,5 @@ def test_the_ratio_is_the_checkouts_cost_over_the_releases():
         "webcensus": [Cost(9, 1, 300), Cost(8, 1, 300), Cost(12, 1, 900)],
         "release 1": [Cost(10, 1, 400), Cost(10, 1, 400), Cost(10, 1, 400)],
     }
-    expected = "checkout over release 1: CPU 0.90 (0.80 to 1.20 by round), peak memory 0.75"
+    expected = "checkout over release 1: CPU 0.90 (0.80 to 1.20 by round), wall time 1.00, peak memory 0.75"
     assert comparison(costs, "webcensus", "release 1") == expected
