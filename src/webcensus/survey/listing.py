@@ -18,6 +18,7 @@ from webcensus.names.clean import NameParts, split_name
 from webcensus.names.entries import Entry, Invalid, Names, Record, ZoneRecord
 from webcensus.names.lists import read_records
 from webcensus.progress import Progress, log
+from webcensus.store import memory
 from webcensus.store.database import Cut, batches, by_slices, parquet, scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage
@@ -28,6 +29,7 @@ from webcensus.www import NAMES_ITS_DOMAIN, with_www, without_www_sql
 Kept = Sequence[str | None]
 
 _BATCH = 65_536
+_LEAST_SORT_BYTES = 200 * 10**6
 _INVALID, _OF_ZONES = "invalid.parquet", "of_zones.parquet"
 _ENTRIES = Table("entries", schema(host=TEXT, domain=TEXT, suffix=TEXT, key=TEXT, kept=TEXTS, place=COUNT))
 # Of every line, so that a list is counted although only a sample of it is kept.
@@ -136,6 +138,8 @@ def sorted_names(
     with _writer(file, MUST_VISIT) as writer:
         for hosts, _ in _read(db, scratch, lists, cells, progress):
             writer.write_batch(pa.record_batch([hosts], MUST_VISIT.schema))
+    # A sort fills all the memory that it may have, and is hardly slower for spilling sooner.
+    db.execute(f"SET memory_limit = '{max(memory.database_bytes() // 2, _LEAST_SORT_BYTES)}B'")
     return _without_repeats(batches(db.sql(f"FROM {parquet([file])} ORDER BY host")))
 
 
