@@ -14,6 +14,7 @@ from webcensus.estimators.deep import sample as deep_sample
 from webcensus.facts.core.registry import Registry, versions
 from webcensus.facts.template import template
 from webcensus.net.options import NetworkOptions
+from webcensus.observe.visit.reading import HSTS, HSTS_HEADER
 from webcensus.options.commands import DEFAULT_SEED, DeepSampleKeywords, Design, RunKeywords
 from webcensus.options.declaring import with_defaults
 from webcensus.progress import unwatched
@@ -70,8 +71,8 @@ def synthesise(path: Path, names: int, *, month: int = 0, deep: bool = True) -> 
     return folder
 
 
-def observe(path: Path, names: int, *, month: int = 0) -> Folder:
-    """The same, up to the last visit."""
+def observe(path: Path, names: int, *, month: int = 0, detailed: bool = False) -> Folder:
+    """The same, up to the last visit. `detailed` visits have headers of their own and all readings."""
     settings = with_defaults(RunKeywords, {})
     date = _FIRST_DATE.replace(year=_FIRST_DATE.year + month // 12, month=1 + month % 12)
     manifest = Manifest(
@@ -88,7 +89,7 @@ def observe(path: Path, names: int, *, month: int = 0) -> Folder:
         sampling.draw(folder, settings)
         with folder.connect(writer=True) as db:
             db.execute(_MACROS)
-            _visit(folder, db, month)
+            _visit(folder, db, month, detailed)
         manifest.finished = now()
         folder.finish(Stage.NAMES, Stage.RESOLVE, Stage.SAMPLE, Stage.VISIT)
     return folder
@@ -162,7 +163,7 @@ def _list_and_resolve(folder: Folder, db: DuckDBPyConnection, names: int, month:
     )
 
 
-def _visit(folder: Folder, db: DuckDBPyConnection, month: int) -> None:
+def _visit(folder: Folder, db: DuckDBPyConnection, month: int, detailed: bool) -> None:
     db.execute(f"""
         CREATE VIEW shown AS
         SELECT host, ip, family, chance(ip, 'dead') >= 0.05 AS answers,
@@ -176,11 +177,8 @@ def _visit(folder: Folder, db: DuckDBPyConnection, month: int) -> None:
                if(chance(family, 'size') < {SHORT_PAGES}, 300, 2000) AS letters
         FROM sample JOIN names USING (host) WHERE sampled
     """)
-    _write(
-        folder,
-        db,
-        VISITS,
-        f"""SELECT host, 1 AS step, 1 AS attempt, 'done' AS state, category, answers AS complete,
+    visits = f"""
+            SELECT host, 1 AS step, 1 AS attempt, 'done' AS state, category, answers AS complete,
                    CASE WHEN NOT answers THEN 'refused' WHEN category = 'blocked' THEN 'bot_wall' ELSE 'ok' END
                        AS outcome,
                    CASE WHEN category = 'redirect' THEN 301 WHEN category IN ('error', 'blocked') THEN 403
@@ -198,8 +196,58 @@ def _visit(folder: Folder, db: DuckDBPyConnection, month: int) -> None:
                       'purpose': 'page', 'status': status, 'failure': nullif(outcome, 'ok'),
                       'signature': if(answers, 'ip=4 ttl=57 df=1 id0=1 win=65160 opt=M1460,S,T,N,W7', NULL)}}]
                        AS requests
-            FROM shown""",
-    )
+            FROM shown
+    """
+    _write(folder, db, VISITS, _detailed_sql(visits) if detailed else visits)
+
+
+def _detailed_sql(visits: str) -> str:
+    """No two sites have the same headers or readings. A third have come by a redirect."""
+    key = {fact.name: literal(fact.key) for fact in Registry().declared(in_visit=True)}
+    return f"""
+        WITH drawn AS (
+            SELECT *, md5(host) AS token, requests[1].ip AS ip, chance(host, 'hop') < 0.33 AS has_hopped,
+                   strftime(requests[1].time + to_seconds(hash(host) % 86400), '%a, %d %b %Y %H:%M:%S GMT') AS date,
+                   if(chance(host, 'hsts') < 0.3, 'max-age=' || 86400 * zipf(host, 'age', 730), NULL)
+                       || if(chance(host, 'below') < 0.5, '; includeSubDomains', '') AS policy,
+                   [host, 'www.' || host, 'com'][1 + zipf(host, 'sender', 3)] AS sender,
+                   if(chance(host, 'cms') < 0.4, format('6.{{}}.{{}}', zipf(host, 'a', 9), zipf(host, 'b', 9)), NULL)
+                       AS cms,
+                   ['jQuery', 'PHP', 'Bootstrap', 'Google Analytics', 'Font Awesome'][:zipf(host, 'uses', 6)] AS uses
+            FROM ({visits})
+        )
+        SELECT * REPLACE (
+                   headers || chr(10) || concat_ws(
+                       chr(10), 'date: ' || date, 'etag: "' || token[:20] || '"', 'vary: Accept-Encoding',
+                       'content-length: ' || hash(host) % 90000, 'content-encoding: gzip',
+                       'cache-control: no-store, no-cache, must-revalidate', 'x-content-type-options: nosniff',
+                       'set-cookie: session=' || token || '; path=/; HttpOnly',
+                       'link: <' || final_url || 'wp-json/>; rel="https://api.w.org/"',
+                       '{HSTS_HEADER}: ' || policy,
+                       if(chance(ip, 'php') < 0.25,
+                          format('x-powered-by: PHP/8.{{}}.{{}}', zipf(ip, 'a', 4), zipf(ip, 'b', 30)), NULL),
+                       if(contains(headers, 'cloudflare'), 'cf-ray: ' || token[:16] || '-AMS', NULL),
+                       if(chance(ip, 'via') < 0.05, 'via: 1.1 ' || token, NULL)
+                   ) AS headers,
+                   if(headers ISNULL, NULL, json_merge_patch(coalesce(facts, '{{}}'), json_object(
+                       {key["https"]}, ['offered'], {key["http_version"]}, [pick('HTTP/2 HTTP/1.1 HTTP/3', ip, 'http')],
+                       {key["tls_version"]}, [pick('TLSv1.3 TLSv1.2', ip, 'tls')], {key["parking"]}, [NULL],
+                       {key["issuer"]}, [word(zipf(ip, 'issuer', 50)),
+                                         (DATE '2026-01-01' + (hash(host) % 365)::INT)::TEXT],
+                       {key["language"]}, [pick('en de nl fr ru pt it pl sv', host, 'language'), 'en'],
+                       {key["technologies"]}, json_array(
+                           if(cms NOTNULL, 'WordPress', NULL), cms, NULL, uses, ['library', 'language'][:len(uses)],
+                           ['jQuery 3.' || zipf(host, 'jquery', 8)][:len(uses)], [name || ': script' FOR name IN uses]
+                       ),
+                       '{HSTS}', if(policy ISNULL, [], [[sender, policy]])
+                   ))::TEXT) AS facts
+               ),
+               if(headers NOTNULL, true, NULL) AS secure,
+               if(has_hopped AND headers NOTNULL, 302, NULL) AS first_status,
+               if(has_hopped, headers || chr(10) || 'date: ' || date || chr(10) || 'location: ' || final_url, NULL)
+                   AS first_headers
+        FROM drawn
+    """
 
 
 def _crawl(folder: Folder, seed: str) -> None:

@@ -110,7 +110,7 @@ def _read_fronts(folder: Folder, names: str) -> list[_Front]:
                        WHEN could_not_tell AND category IS DISTINCT FROM '{Category.PARKED}' THEN {_Level.CONTENT:d}
                        WHEN in_run.level > {_Level.NOTHING:d} THEN in_run.level
                        WHEN in_doubt.host NOTNULL THEN {_Level.PLACEHOLDER:d} ELSE {_Level.NOTHING:d} END
-            FROM {judge(db, visits, [inward_redirect, stalled_address], {})} AS fresh
+            FROM {judge(db, visits, [inward_redirect, stalled_address], {}, "final_url")} AS fresh
             LEFT JOIN in_run USING (host) LEFT JOIN in_doubt USING (host)
             ORDER BY family IS NULL, host NOT IN (SELECT host FROM crawls), length(host), host
         """).fetchall()

@@ -3,7 +3,9 @@
 import contextlib
 import glob
 import os
-from collections.abc import Callable, Iterable, Iterator
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
@@ -85,6 +87,12 @@ def batches(rows: duckdb.DuckDBPyRelation) -> pa.RecordBatchReader:
     return rows.to_arrow_reader(_BATCH_ROWS)
 
 
+def second_connection(db: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
+    """One that sees the same tables, to read from while `db` writes. A write ends a stream on its own connection."""
+    search_path = scalar(db, "SELECT current_setting('search_path')")
+    return db.cursor().execute(f"{_QUIET}; SET search_path = {literal(search_path)}")
+
+
 def stream(db: duckdb.DuckDBPyConnection, select: str) -> Iterator[Any]:
     """The values of a query's one column, a batch in memory at a time."""
     for batch in batches(db.sql(select)):
@@ -158,15 +166,30 @@ def _emptied(engine: duckdb.DuckDBPyConnection) -> bool:
 # Queries over more names than fit in memory, a slice at a time.
 #
 # DuckDB spills a sort or a lone join to disk, but not a chain of joins, nor aggregates that hold text. So rows are
-# sorted into slices by the key that a query groups them by, and the query runs on each slice in turn.
+# dealt into slices by the key that a query groups them by, and the query runs on each slice in turn.
 
-_SLICED = "ROW_GROUP_SIZE 16384"  # a slice is found by the row groups' ranges, and a writer holds one group
+_GROUP_ROWS, _LEAST_GROUP_ROWS = 16384, 2048
+_SLICED = f"ROW_GROUP_SIZE {_GROUP_ROWS}"  # a writer holds one group
 _READ_WHOLE = "ROW_GROUP_SIZE 49152, PRESERVE_ORDER false"  # any order needs less memory
+_OPEN_FILES = 160  # macOS allows a process 256
+_DEALING = (
+    f"SET partitioned_write_flush_threshold = 32768; SET partitioned_write_max_open_files = {_OPEN_FILES}"
+)
+_NO_ROWS = "empty.parquet"
 
 
 class Cut(NamedTuple):
     source: str  # anything that may follow FROM
     key: str  # rows with one value of it stay together, over all the cuts of a query
+    folder: Path | None = None  # of its slices, once it is dealt
+
+
+def dealt(db: duckdb.DuckDBPyConnection, rows: int, cut: Cut) -> Cut:
+    """The cut worked out now, for one query by slices of these `rows`. Until then its `source` is cheap to read."""
+    if _slice_count(rows) == 1:
+        return Cut(as_table(db, f"dealt_{uuid4().hex}", f"FROM {cut.source}"), cut.key)
+    folder = _deal(db, _slice_count(rows), cut)
+    return Cut(parquet(folder.rglob("*.parquet")), cut.key, folder)
 
 
 def by_slices(db: duckdb.DuckDBPyConnection, rows: int, select: Callable[[], str], **cuts: Cut) -> str:
@@ -174,22 +197,97 @@ def by_slices(db: duckdb.DuckDBPyConnection, rows: int, select: Callable[[], str
 
     `rows` is about how many the largest source has. Where they fit in one slice, nothing is written.
     """
-    count = rows // memory.slice_rows() + 1
-    if count == 1:
-        for view, cut in cuts.items():
-            db.execute(f"CREATE OR REPLACE VIEW {view} WITH (DEFER_BINDING) AS FROM {cut.source}")
+    if _slice_count(rows) == 1:
+        _show(db, {view: cut.source for view, cut in cuts.items()})
         return f"({select()})"
-    files = {view: _sorted(db, cut, count) for view, cut in cuts.items()}
     parts = []
-    for number in range(count):
-        for view, file in files.items():
-            rows_of_slice = f"SELECT * EXCLUDE (slice) FROM {parquet([file])} WHERE slice = {number}"
-            db.execute(f"CREATE OR REPLACE VIEW {view} AS {rows_of_slice}")
-        parts.append(_store(db, select()))
-    for view, file in files.items():
-        db.execute(f"DROP VIEW {view}")
-        file.unlink()
+    with _slices(db, _slice_count(rows), cuts) as slices:
+        for sources in slices:
+            _show(db, sources)
+            parts.append(_store(db, select()))
     return parquet(parts)
+
+
+def by_overlapping_slices(
+    db: duckdb.DuckDBPyConnection, rows: int, select: Callable[[], str], **cuts: Cut
+) -> str:
+    """As `held_by_slices`, for a `select` that first makes tables. It makes the next slice's while a query runs.
+
+    Python keeps only one core busy, and so does a table of a slice's size. Each slice has a schema of its own, and
+    its query cannot see temporary tables.
+    """
+    if _slice_count(rows) == 1:
+        return held_by_slices(db, rows, select, **cuts)
+
+    def store(query: str, schema: str) -> Path:
+        part = _store(writer.execute(f"SET search_path = '{schema},main'"), query)
+        writer.execute(f"DROP SCHEMA {schema} CASCADE")
+        return part
+
+    parts: list[Future[Path]] = []
+    with (
+        _slices(db, _slice_count(rows), cuts) as slices,
+        second_connection(db) as writer,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        try:
+            for sources in slices:
+                schema = f"slice_{uuid4().hex}"
+                db.execute(f"CREATE SCHEMA {schema}; SET search_path = '{schema},main'")
+                _show(db, sources)
+                query = select()
+                db.execute("RESET search_path")
+                if parts:
+                    parts[-1].result()
+                parts.append(thread.submit(store, query, schema))
+            return parquet(part.result() for part in parts)
+        finally:
+            writer.interrupt()
+
+
+def _slice_count(rows: int) -> int:
+    return rows // memory.slice_rows() + 1
+
+
+@contextlib.contextmanager
+def _slices(
+    db: duckdb.DuckDBPyConnection, count: int, cuts: Mapping[str, Cut]
+) -> Iterator[list[dict[str, str]]]:
+    """For each slice, the source of each view."""
+    folders = {view: cut.folder or _deal(db, count, cut) for view, cut in cuts.items()}
+    yield [
+        {
+            view: parquet([*(folder / f"slice={number}").glob("*")] or [folder / _NO_ROWS])
+            for view, folder in folders.items()
+        }
+        for number in range(count)
+    ]
+    for folder in folders.values():
+        shutil.rmtree(folder)
+
+
+def _deal(db: duckdb.DuckDBPyConnection, count: int, cut: Cut) -> Path:
+    """A folder with one for each slice that has rows. The writer holds a row group and a file for each."""
+    (folder := _spill_path(db).with_suffix("")).mkdir()
+    numbered = f"SELECT *, (hash({cut.key}) % {count})::INTEGER AS slice FROM {cut.source}"
+    lots = [numbered]
+    if count > _OPEN_FILES:
+        undealt = parquet([_copy(db, numbered, folder / "undealt")])
+        firsts = range(0, count, _OPEN_FILES)
+        lots = [
+            f"FROM {undealt} WHERE slice BETWEEN {first} AND {first + _OPEN_FILES - 1}" for first in firsts
+        ]
+    group_rows = max(_LEAST_GROUP_ROWS, min(_GROUP_ROWS, memory.slice_rows() // count))
+    db.execute(_DEALING)
+    for lot in lots:
+        _copy(db, lot, folder, f"ROW_GROUP_SIZE {group_rows}, PARTITION_BY slice, APPEND")
+    _copy(db, f"FROM {cut.source} LIMIT 0", folder / _NO_ROWS)
+    return folder
+
+
+def _show(db: duckdb.DuckDBPyConnection, sources: Mapping[str, str]) -> None:
+    for view, source in sources.items():
+        db.execute(f"CREATE OR REPLACE VIEW {view} WITH (DEFER_BINDING) AS FROM {source}")
 
 
 def held(db: duckdb.DuckDBPyConnection, rows: int, select: str) -> str:
@@ -222,15 +320,14 @@ def holding(db: duckdb.DuckDBPyConnection, rows: int, select: str) -> Iterator[s
             yield table
 
 
-def _sorted(db: duckdb.DuckDBPyConnection, cut: Cut, count: int) -> Path:
-    """In two steps, so that the sort has the memory to itself, and so have the source's joins."""
-    unsorted = _store(db, f"SELECT *, (hash({cut.key}) % {count})::INTEGER AS slice FROM {cut.source}")
-    file = _store(db, f"FROM {parquet([unsorted])} ORDER BY slice")
-    unsorted.unlink()
-    return file
-
-
 def _store(db: duckdb.DuckDBPyConnection, select: str, layout: str = _SLICED) -> Path:
-    path = Path(scalar(db, "SELECT current_setting('temp_directory')"), f"{uuid4().hex}.parquet")
+    return _copy(db, select, _spill_path(db), layout)
+
+
+def _spill_path(db: duckdb.DuckDBPyConnection) -> Path:
+    return Path(scalar(db, "SELECT current_setting('temp_directory')"), f"{uuid4().hex}.parquet")
+
+
+def _copy(db: duckdb.DuckDBPyConnection, select: str, path: Path, layout: str = _SLICED) -> Path:
     db.execute(f"COPY ({select}) TO {literal(path)} (FORMAT parquet, WRITE_BLOOM_FILTER false, {layout})")
     return path

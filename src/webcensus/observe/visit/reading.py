@@ -89,31 +89,47 @@ def read_name(registry: Registry, of_visits: Sequence[Declaration], known: Known
 
     `of_visits` are the facts that the survey's visits were read with.
     """
-    findings = known.findings
+    readings = read_facts(registry.needing(Need.DNS), seen_in_dns(known))
+    if known.findings is None:
+        return readings
+    stored = json.loads(known.findings.facts or "{}")
+    readings |= read_facts(registry.needing(Need.HEADERS), seen_in_headers(known, stored.get(HSTS)))
+    for fact in of_visits:
+        is_sound = is_reading_sound(fact, known, stored.get(READ_BY, {}))
+        if is_sound is False:
+            readings[fact.key] = None
+        elif is_sound and fact.name not in registry.without_function:
+            readings[fact.key] = stored.get(fact.key)
+    return readings
+
+
+def seen_in_dns(known: Known) -> dict[str, object]:
     observed: dict[str, object] = {"host": known.host, "location": known.location}
     if known.addresses is not None:
         observed["addresses"] = tuple(known.addresses)
-    readings = read_facts(registry.needing(Need.DNS), observed)
-    if findings is None:
-        return readings
-    observed |= _responses(findings, redirects_inward=known.redirects_inward) | {"signature": known.signature}
-    stored = json.loads(findings.facts) if findings.facts else {}
+    return observed
+
+
+def seen_in_headers(known: Known, hsts: list[tuple[str, str]] | None) -> dict[str, object]:
+    """Of a site. `hsts` is what its visit has stored under HSTS."""
+    assert known.findings
+    observed = seen_in_dns(known) | _responses(known.findings, redirects_inward=known.redirects_inward)
+    observed["signature"] = known.signature
     if known.connection_in_doubt:
         observed.pop("secure", None)
     else:
-        observed |= _of_hsts(known, findings, stored.get(HSTS))
-    readings |= read_facts(registry.needing(Need.HEADERS), observed)
-    read_by = stored.get(READ_BY, {})
-    for fact in of_visits:
-        needs_page = fact.needs is Need.PAGE
-        if needs_page and known.redirects_inward:
-            continue
-        in_doubt = findings.outcome in INCONCLUSIVE_OUTCOMES if needs_page else known.connection_in_doubt
-        if in_doubt or (fact.name in read_by and not {*read_by[fact.name]} <= {*fact.versions}):
-            readings[fact.key] = None
-        elif fact.name not in registry.without_function:
-            readings[fact.key] = stored.get(fact.key)
-    return readings
+        observed |= _of_hsts(known, known.findings, hsts)
+    return observed
+
+
+def is_reading_sound(fact: Declaration, known: Known, read_by: Mapping[str, Sequence[str]]) -> bool | None:
+    """Whether what a site's visit has stored for a fact counts. None where the fact does not apply to the name."""
+    assert known.findings
+    needs_page = fact.needs is Need.PAGE
+    if needs_page and known.redirects_inward:
+        return None
+    in_doubt = known.findings.outcome in INCONCLUSIVE_OUTCOMES if needs_page else known.connection_in_doubt
+    return not in_doubt and {*read_by.get(fact.name, ())} <= {*fact.versions}
 
 
 def stored_value_sql(fact: Declaration, field: str) -> str:

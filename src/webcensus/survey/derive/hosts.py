@@ -19,12 +19,12 @@ from webcensus.progress import Progress
 from webcensus.store.database import (
     Cut,
     as_table,
+    by_overlapping_slices,
     by_slices,
-    held_by_slices,
+    dealt,
     identifier,
     literal,
     literals,
-    scalar,
 )
 from webcensus.store.derived import derived
 from webcensus.store.folder import DISCOVERED, Folder
@@ -41,13 +41,15 @@ from webcensus.store.tables import (
     NETWORKS,
     NOT_TOLD,
     STRATUM,
+    Findings,
     Stamp,
     VisitState,
 )
 from webcensus.store.views import discovered_sql, kinds_in_zones, records_sql
 from webcensus.survey import networks
-from webcensus.survey.derive.facts import FactReader, known_sql
+from webcensus.survey.derive.facts import FAILURES, FactReader
 from webcensus.survey.derive.survey_facts import (
+    OF_PAGE,
     SURVEY_FACTS,
     SurveyFact,
     find_across_addresses,
@@ -105,29 +107,29 @@ def hosts_source(
     names = folder.rows(NAMES)
     drawn = _drawn(db, folder)
     of_visits = _facts_of_visits(folder, registry, carried)
-    visits = _finished_visits(db, drawn, of_visits)
     kinds = RECORD_KINDS if has_all_records(folder) else kinds_in_zones(db)
     reader = FactReader(registry, of_visits, kinds, folder.manifest.last_readings)
     facts = _all_facts(folder, registry, reader, carried)
     columns = _columns(facts, folder.manifest.kept_columns, reader, carried)
 
-    with registry.rules.in_force():
-        found = find_across_addresses(db, visits)
-    in_domains = _by_domain(db, folder, visits)
     address = "coalesce(ip, host)"  # names without one would all fall into one slice
-    on_addresses = held_by_slices(
+    visits = dealt(db, names, Cut(_finished_visits(db, drawn, reader, of_visits), address))
+    with registry.rules.in_force():
+        found = find_across_addresses(db, visits.source)
+    in_domains = _by_domain(db, folder, visits.source, with_records=reader.needs_records)
+    on_addresses = by_overlapping_slices(
         db,
         names,
-        lambda: f"SELECT {columns} FROM {_on_addresses(db, found, reader)}",
+        lambda: f"SELECT {columns}, {FAILURES} FROM {_on_addresses(db, found, reader)}",
         some_names=Cut(in_domains, address),
         some_drawn=Cut(drawn, address),
-        some_visits=Cut(visits, address),
+        some_visits=visits,
         some_requests=Cut("(SELECT ip, signature FROM requests WHERE signature NOTNULL)", "ip"),
         some_networks=Cut("networks", "ip"),
         some_carried=Cut(_carried_source(carried), address),
     )
-    reader.warn_of_failures()
-    in_strata = with_strata(db, on_addresses, names, facts)
+    reader.count_failures(db, on_addresses)
+    in_strata = with_strata(db, f"(SELECT * EXCLUDE ({FAILURES}) FROM {on_addresses})", names, facts)
     # This reads its source several times. The derived columns decide no use, so their long SQL stays outside.
     in_use = with_uses(db, in_strata, names, facts, mail_sql(db, folder.manifest), by_www=True)
     with registry.rules.in_force():
@@ -141,24 +143,26 @@ def _drawn(db: duckdb.DuckDBPyConnection, folder: Folder) -> str:
     return sample_so_far(db, folder.rows(NAMES))
 
 
-def _finished_visits(db: duckdb.DuckDBPyConnection, drawn: str, of_visits: Sequence[Declaration]) -> str:
+def _finished_visits(
+    db: duckdb.DuckDBPyConnection, drawn: str, reader: FactReader, of_visits: Sequence[Declaration]
+) -> str:
     """A visit is left out where a new sample, or one that was cut short, does not hold its name."""
-    visits = visits_with_secure(db)
     [category] = (fact for fact in of_visits if fact.name == "category")
-    if scalar(db, f"SELECT EXISTS (FROM visits WHERE {is_outdated_sql(category)})"):
-        is_open = f"{is_outdated_sql(category)} AND outcome NOT IN {literals(INCONCLUSIVE_OUTCOMES)}"
-        in_doubt = dict.fromkeys(("category", "evidence", "structure", "content"), "NULL")
-        in_doubt["outcome"] = literal(Outcome.NOT_READ_AGAIN)
-        visits = replaced(visits, {name: f"if({is_open}, {new}, {name})" for name, new in in_doubt.items()})
-    db.execute(f"""
-        CREATE VIEW finished AS
-        SELECT visits.* EXCLUDE (journal, requests, looks, discovered), ip, priority
-        FROM {visits} AS visits JOIN {drawn} USING (host) WHERE sampled AND state = '{VisitState.DONE}'
-    """)
-    return "finished"
+    done = f"""(
+        SELECT host, COLUMNS({[name for name in Findings._fields if name != "discovered"]}),
+               {is_outdated_sql(category)} AND outcome NOT IN {literals(INCONCLUSIVE_OUTCOMES)} AS is_open
+        FROM {visits_with_secure(db)} WHERE state = '{VisitState.DONE}'
+    )"""
+    in_doubt = dict.fromkeys(("category", "evidence", "structure", "content"), "NULL")
+    in_doubt["outcome"] = literal(Outcome.NOT_READ_AGAIN)
+    visits = replaced(done, {name: f"if(is_open, {new}, {name})" for name, new in in_doubt.items()})
+    return f"""(
+        SELECT visits.* EXCLUDE (is_open), ip, priority
+        FROM {reader.visits_sql(visits, **OF_PAGE)} AS visits JOIN {drawn} USING (host) WHERE sampled
+    )"""
 
 
-def _by_domain(db: duckdb.DuckDBPyConnection, folder: Folder, visits: str) -> str:
+def _by_domain(db: duckdb.DuckDBPyConnection, folder: Folder, visits: str, *, with_records: bool) -> str:
     """The names with their answers, and with what the other names of their domain decide."""
     manifest = folder.manifest
     leaving = as_table(db, "away", f"SELECT host, final_host FROM {visits} WHERE final_host <> host")
@@ -172,19 +176,16 @@ def _by_domain(db: duckdb.DuckDBPyConnection, folder: Folder, visits: str) -> st
                host IN (SELECT arg_min(host, (ip IS NULL, length(host), host)) FROM located GROUP BY domain)
                    AND ({is_drawn} OR (host IN (FROM must_visit) AND {NAMES_ITS_DOMAIN})) AS heads_domain,
                {_list_weight_sql(manifest)}::DOUBLE AS {LIST_WEIGHT}
-        FROM located LEFT JOIN (
+        FROM located
+    """
+    cuts = {"located": Cut(located, "domain")}
+    if with_records:
+        cuts |= {"some_zones": Cut("zone_records", "host"), "some_answers": Cut(answers_sql(folder), "host")}
+        select += f"""LEFT JOIN (
             SELECT domain, struct_pack({", ".join(RECORD_KINDS)}) AS records
             FROM ({records_sql("some_zones", "some_answers")})
-        ) USING (domain)
-    """
-    return by_slices(
-        db,
-        folder.rows(NAMES),
-        lambda: select,
-        located=Cut(located, "domain"),
-        some_zones=Cut("zone_records", "host"),
-        some_answers=Cut(answers_sql(folder), "host"),
-    )
+        ) USING (domain)"""
+    return by_slices(db, folder.rows(NAMES), lambda: select, **cuts)
 
 
 def _list_weight_sql(manifest: Manifest) -> str:
@@ -199,20 +200,24 @@ def _list_weight_sql(manifest: Manifest) -> str:
 
 def _on_addresses(db: duckdb.DuckDBPyConnection, found: Mapping[SurveyFact, str], reader: FactReader) -> str:
     """All that `hosts` says of the slice of the addresses that the views `some_*` show."""
-    names = as_table(db, "sliced_names", "FROM some_names")
+    signatures = _tcp_signatures("some_requests")
+    located = f"FROM some_names LEFT JOIN some_networks USING (ip) LEFT JOIN {signatures} USING (ip)"
+    names = as_table(db, "sliced_names", located)
     visits = (
         f"(FROM some_visits JOIN (SELECT host, family, balanced, redirects_inward FROM {names}) USING (host))"
     )
-    results = judge(db, visits, SURVEY_FACTS, found)
-    signatures = _tcp_signatures(db, "some_requests")
-    sites = f"(FROM {results} WHERE site)"
-    values = reader.read(db, known_sql(names, "some_visits", sites, "some_networks", signatures))
+    results = judge(db, visits, SURVEY_FACTS, found, *OF_PAGE)
+    known = f"""(
+        FROM {names}
+        LEFT JOIN (SELECT * EXCLUDE (ip, family, priority, redirects_inward) FROM {results}) USING (host)
+    )"""
     return f"""(
         WITH joined AS (
-            SELECT names.*, results.* EXCLUDE (host, ip, family, priority, outcome, site, visited, certificate),
+            SELECT names.* EXCLUDE (outcome, site, visited, certificate, tcp_signature),
+                   own_final_url AS final_url,
                    -- Another crawler's archive has no addresses, and crawlers do not verify certificates.
                    if(addresses ISNULL, NULL, certificate) AS certificate,
-                   facts.* EXCLUDE (host), some_carried.* EXCLUDE (host, ip),
+                   some_carried.* EXCLUDE (host, ip),
                    sample.priority, sample.families, sampled_families,
                    coalesce(sampled, false) AS sampled,
                    coalesce(site, false) AS site,
@@ -220,31 +225,25 @@ def _on_addresses(db: duckdb.DuckDBPyConnection, found: Mapping[SurveyFact, str]
                    CASE WHEN sampled THEN {LIST_WEIGHT} * sample.families / sampled_families
                         WHEN sample.sampled IS NULL THEN nullif({LIST_WEIGHT}, 1) END AS weight,
                    coalesce(
-                       results.outcome,
+                       names.outcome,
                        nullif(answer, '{Outcome.OK}'),
                        CASE WHEN NOT sampled THEN '{Outcome.NOT_SAMPLED}' ELSE '{Outcome.PENDING}' END
                    ) AS outcome,
                    structures.families AS structure_families, contents.families AS content_families,
-                   CASE WHEN site THEN signatures.tcp_signature END AS tcp_signature
-            FROM {names} AS names
-            LEFT JOIN {signatures} AS signatures USING (ip)
+                   CASE WHEN site THEN tcp_signature END AS tcp_signature
+            FROM {reader.read(db, known, "some_visits")} AS names
             LEFT JOIN some_drawn AS sample USING (host)
-            LEFT JOIN {results} AS results USING (host)
             LEFT JOIN ({bearers_sql(results, "structure")}) AS structures USING (host)
             LEFT JOIN ({bearers_sql(results, "content")}) AS contents USING (host)
-            LEFT JOIN {values} AS facts USING (host)
             LEFT JOIN some_carried USING (host)
         )
         SELECT *, outcome IN {literals(INCONCLUSIVE_OUTCOMES)} AS could_not_tell FROM joined
     )"""
 
 
-def _tcp_signatures(db: duckdb.DuckDBPyConnection, requests: str) -> str:
+def _tcp_signatures(requests: str) -> str:
     fullness = ", ".join(f"contains(signature, {literal(mark)})" for mark in SIGNATURE_MARKS)
-    fullest = (
-        f"SELECT ip, arg_max(signature, ({fullness}, signature)) AS tcp_signature FROM {requests} GROUP BY ip"
-    )
-    return as_table(db, "signatures", fullest)
+    return f"(SELECT ip, arg_max(signature, ({fullness}, signature)) AS tcp_signature FROM {requests} GROUP BY ip)"
 
 
 def _facts_of_visits(folder: Folder, registry: Registry, carried: Sequence[Declaration]) -> list[Declaration]:
@@ -293,5 +292,5 @@ def _columns(
                 values[column.name] = reader.aliases.get((fact.name, column.field), f"NULL::{column.type}")
     values[LIST_WEIGHT] = LIST_WEIGHT
     values[LETTERS] = "letters"
-    values[NOT_TOLD] = "coalesce(not_told, []) || coalesce(not_told_before, [])"
+    values[NOT_TOLD] = "not_told || coalesce(not_told_before, [])"
     return ", ".join(f"{value} AS {identifier(name)}" for name, value in values.items())

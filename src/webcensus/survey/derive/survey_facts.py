@@ -16,13 +16,12 @@ from webcensus.facts.category.categories import Category
 from webcensus.facts.category.rulebook import DELEGATED, LABELLED, parking_dns
 from webcensus.facts.template import template
 from webcensus.observe.controls.everywhere import behind_failing_ports
-from webcensus.observe.visit.reading import stored_value_sql
 from webcensus.outcomes import GUARDED, Outcome
 from webcensus.page.duplicates import representatives
-from webcensus.store.database import as_table, batches, literal, literals
+from webcensus.store.database import as_table, batches, literal, literals, second_connection
 from webcensus.store.strata import letters_sql
 from webcensus.store.tables import TEXT, Table, schema
-from webcensus.survey.records import IS_SHELL
+from webcensus.survey.derive.facts import stored_sql
 
 # A real site may have a dozen aliases, and one with much to say may have any number. It seldom prints each alias.
 PLACEHOLDER_FAMILIES = 20
@@ -32,8 +31,12 @@ CROWD_DOMAINS = 10
 _MERGED = Table("merged", schema(ip=TEXT, content=TEXT, representative=TEXT))
 _MERGED_AT_ONCE = 50_000
 
-_TEMPLATE = stored_value_sql(template.declaration, "template")
-_SHOWS_NAME = f"({stored_value_sql(template.declaration, 'shows_own_name')} = 'true') IS TRUE"
+# The columns of the visits that come from their readings.
+OF_PAGE = {
+    "template": stored_sql(template.declaration, "template"),
+    "is_shell": f"({stored_sql(template.declaration, 'shell')} = 'true') IS TRUE",
+    "shows_name": f"({stored_sql(template.declaration, 'shows_own_name')} = 'true') IS TRUE",
+}
 _NOT_LABELLED = f"evidence IS DISTINCT FROM {literal(LABELLED)}"
 _MAY_BE_PLACEHOLDER = f"results.content NOTNULL AND NOT is_shell AND {_NOT_LABELLED}"
 
@@ -70,14 +73,18 @@ def find_across_addresses(db: DuckDBPyConnection, visits: str) -> dict[SurveyFac
 
 
 def judge(
-    db: DuckDBPyConnection, visits: str, facts: Sequence[SurveyFact], found: Mapping[SurveyFact, str]
+    db: DuckDBPyConnection,
+    visits: str,
+    facts: Sequence[SurveyFact],
+    found: Mapping[SurveyFact, str],
+    *kept: str,
 ) -> str:
     """A table of the results of some addresses' visits, with the facts applied in turn.
 
     `visits` also has `ip`, `family`, `priority`, `redirects_inward`, and whether the name is `balanced` over
-    several addresses. `found` is from `find_across_addresses`.
+    several addresses. `found` is from `find_across_addresses`. The columns `kept` are passed on.
     """
-    results = as_table(db, "judged", _own_results_sql(visits))
+    results = as_table(db, "judged", _own_results_sql(visits, kept))
     for fact in facts:
         matches = found[fact] if fact.across_addresses else fact.find(db, results)
         changes = ", ".join(f"{column} = {value}" for column, value in fact.changes.items())
@@ -88,11 +95,11 @@ def judge(
     return results
 
 
-def _own_results_sql(visits: str) -> str:
+def _own_results_sql(visits: str, kept: Sequence[str]) -> str:
     """What each visit shows by itself."""
     return f"""
-        SELECT host, ip, family, priority, outcome, status, final_url, certificate, complete,
-               category, title, structure, evidence,
+        SELECT host, ip, family, priority, outcome, status, certificate, complete,
+               category, title, structure, {", ".join(["evidence", *kept])},
                headers NOTNULL AS site,
                headers NOTNULL OR outcome NOT IN {literals(GUARDED)} AS visited,
                if(category = '{Category.CONTENT}', content, NULL) AS content,
@@ -103,9 +110,6 @@ def _own_results_sql(visits: str) -> str:
                coalesce(first_status, status) AS first_status,
                if(first_headers ISNULL, server, {_server_sql("first_headers")}) AS first_server,
                headers NOTNULL AND found_at ISNULL AND balanced IS NOT TRUE AS answered_at_home,
-               if(content NOTNULL, {_TEMPLATE}, NULL) AS template,
-               if(content NOTNULL, {IS_SHELL}, NULL) AS is_shell,
-               if(content NOTNULL, {_SHOWS_NAME}, NULL) AS shows_name,
                false AS connection_in_doubt,
                NULL::INTEGER AS letters
         FROM {visits}
@@ -113,7 +117,7 @@ def _own_results_sql(visits: str) -> str:
 
 
 def _server_sql(headers: str) -> str:
-    return f"regexp_extract_all({headers}, '(?m)^server: (.*)', 1)[1]"
+    return f"string_split(string_split(chr(10) || {headers}, chr(10) || 'server: ')[2], chr(10))[1]"
 
 
 def _parked(evidence: str) -> dict[str, str]:
@@ -194,8 +198,7 @@ def _merges(db: DuckDBPyConnection, pages: str) -> Iterator[tuple[str, str, str]
         SELECT DISTINCT ip, content
         FROM named SEMI JOIN (SELECT ip, name FROM named GROUP BY ALL HAVING count(*) > 1) USING (ip, name)
     """)
-    # A connection of its own, since a write on `db` would end the stream.
-    with db.cursor() as reader:
+    with second_connection(db) as reader:
         rows = (row for batch in batches(reader.sql("FROM rivals ORDER BY ip")) for row in batch.to_pylist())
         for ip, rivals in groupby(rows, itemgetter("ip")):
             chosen = representatives(rival["content"] for rival in rivals)
@@ -226,8 +229,8 @@ def crowd_of_domains(db: DuckDBPyConnection, visits: str) -> str:
     """A site's aliases share its few addresses. A short page on many came with a server or a panel."""
     crowded = f"""
         WITH pages AS NOT MATERIALIZED (
-            SELECT host, ip, {_TEMPLATE} AS template, {_SHOWS_NAME} AS is_named FROM {visits}
-            WHERE category = '{Category.CONTENT}' AND NOT {IS_SHELL}
+            SELECT host, ip, template, shows_name AS is_named FROM {visits}
+            WHERE category = '{Category.CONTENT}' AND NOT is_shell
                 AND (is_named OR {letters_sql("content")} <= {PLACEHOLDER_LETTERS})
         ), counted AS (
             SELECT template,
