@@ -13,7 +13,9 @@ from duckdb import DuckDBPyConnection
 from webcensus.estimators.deep import sample as deep_sample
 from webcensus.facts.core.registry import Registry, versions
 from webcensus.facts.template import template
+from webcensus.net.client import SILENCE
 from webcensus.net.options import NetworkOptions
+from webcensus.observe.controls.signatures import LARGE_PAGE
 from webcensus.observe.visit.reading import HSTS, HSTS_HEADER
 from webcensus.options.commands import DEFAULT_SEED, DeepSampleKeywords, Design, RunKeywords
 from webcensus.options.declaring import with_defaults
@@ -242,6 +244,12 @@ def _detailed_sql(visits: str) -> str:
                        '{HSTS}', if(policy ISNULL, [], [[sender, policy]])
                    ))::TEXT) AS facts
                ),
+               [{{'kind': if(headers ISNULL, 'silence', 'answer'), 'ip': ip, 'url': 'https://' || host || '/',
+                  'look': CASE WHEN headers ISNULL THEN '{SILENCE}' WHEN status >= 400 THEN status::TEXT
+                               WHEN contains(content, ':2000') THEN '{LARGE_PAGE}'
+                               ELSE status || ' ' || coalesce(structure, token)[:8] END,
+                  'time': epoch(requests[1].time) + 86400 * chance(host, 'time'),
+                  'failure': if(headers ISNULL, outcome, NULL), 'delay': 0, 'repeatable': true}}] AS looks,
                if(headers NOTNULL, true, NULL) AS secure,
                if(has_hopped AND headers NOTNULL, 302, NULL) AS first_status,
                if(has_hopped, headers || chr(10) || 'date: ' || date || chr(10) || 'location: ' || final_url, NULL)

@@ -79,11 +79,11 @@ def create_views(db: duckdb.DuckDBPyConnection, views: Iterable[View]) -> None:
 def table_views(table: Table, files: Sequence[Path], in_force: Sequence[Path] | None) -> Iterator[View]:
     """A table with steps has a view of all its rows, and one of each name's last step among the files `in_force`."""
     if "step" not in table.schema.names:
-        yield table.name, _of_files(table, files)
+        yield table.name, rows_in(table, files)
         return
-    yield (rows := f"{table.name}_log"), _of_files(table, files)
+    yield (rows := f"{table.name}_log"), rows_in(table, files)
     if in_force is not None:
-        yield (rows := f"{table.name}_read"), _of_files(table, in_force)
+        yield (rows := f"{table.name}_read"), rows_in(table, in_force)
     last_steps = f"""
         FROM {rows} AS kept ANTI JOIN (SELECT host, step FROM {rows} WHERE step > 1) AS later
         ON later.host = kept.host AND later.step > kept.step
@@ -106,7 +106,7 @@ def joining_views(tables: Iterable[Table]) -> Iterator[View]:
         yield name, f"SELECT sites.host, unnest({table}.{name}, recursive := true) FROM {of_sites}"
 
 
-def _of_files(table: Table, files: Sequence[Path]) -> str:
+def rows_in(table: Table, files: Sequence[Path]) -> str:
     """A column that the files are too old to have is null."""
     found = {name for path in {*files[:1], *files[-1:]} for name in pq.read_schema(path).names}
     nulls = [

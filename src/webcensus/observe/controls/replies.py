@@ -1,5 +1,6 @@
 """The notes of a survey's replies, as the relations that a review works from."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import duckdb
@@ -9,7 +10,9 @@ from webcensus.observe.controls.checks import Level, Verdict
 from webcensus.observe.controls.signatures import LARGE_PAGE, RULES, NoteKind
 from webcensus.outcomes import DOUBTED, Outcome
 from webcensus.store.database import as_table, literal, literals, scalar, stream
+from webcensus.store.folder import Folder
 from webcensus.store.tables import CRAWLS, DEEP_VISITS, SIZES, VISITS, Table
+from webcensus.store.views import rows_in
 from webcensus.www import without_www_sql
 
 IPV6 = "IPv6"
@@ -146,10 +149,24 @@ def _all_notes(tables: tuple[Table, ...]) -> str:
     )
 
 
-def slower_intervals(db: duckdb.DuckDBPyConnection) -> dict[str, float]:
-    """For each address that has refused our pace in this survey, the seconds that it last got between requests."""
-    slowings = f"FROM ({_all_notes(_IN_ORDER)}) WHERE kind = '{NoteKind.SLOWING}'"
-    return dict(db.execute(f"SELECT ip, arg_max(delay, time) {slowings} GROUP BY ip").fetchall())
+class Slowings:
+    """The addresses that have refused our pace in a survey. Its tables only grow, so each part is read once."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._read: set[Path] = set()
+        self._latest: dict[str, tuple[float, float]] = {}
+
+    def intervals(self, db: duckdb.DuckDBPyConnection) -> dict[str, float]:
+        """For each, the seconds that it last got between requests."""
+        for table in _IN_ORDER:
+            if new := {*self._folder.files(table)} - self._read:
+                notes = f"SELECT unnest(looks, recursive := true) FROM ({rows_in(table, sorted(new))})"
+                slowings = f"SELECT ip, max((time, delay)) FROM ({notes}) WHERE kind = '{NoteKind.SLOWING}'"
+                for ip, latest in db.execute(f"{slowings} GROUP BY ip").fetchall():
+                    self._latest[ip] = max(latest, self._latest.get(ip, latest))
+                self._read |= new
+        return {ip: delay for ip, (_, delay) in self._latest.items()}
 
 
 def known_notices(db: duckdb.DuckDBPyConnection) -> frozenset[str]:

@@ -18,12 +18,12 @@ from webcensus.observe.controls.decisions import Decisions, keep_answers
 from webcensus.observe.controls.everywhere import MANY_NETWORKS, networks_in, own_troubles
 from webcensus.observe.controls.replies import (
     Replies,
+    Slowings,
     gather,
     is_worth_reviewing,
     known_notices,
     places_of,
     places_within,
-    slower_intervals,
 )
 from webcensus.observe.controls.runs import unlikely_runs
 from webcensus.observe.controls.signatures import UNTRUSTED, NoteKind, is_refusal
@@ -60,6 +60,7 @@ class Review:
         self._failing: dict[_Key, Suspicion] = {}
         self._given_up: dict[_Key, Suspicion] = {}
         self._returns: Counter[_Key] = Counter()
+        self._slowings = Slowings(folder)
         self._began = time.time()
         self._pauses: dict[str, float] = {}
 
@@ -80,7 +81,7 @@ class Review:
         if scopes := self.closed_scopes:  # a redirect or a frame may lead there too
             closed = places_within(db, "SELECT ip FROM networks UNION SELECT ip FROM requests", scopes)
         pauses = {ip: end for ip, end in self._pauses.items() if end > time.time()}
-        return Restraints(pauses, slower_intervals(db), known_notices(db), closed)
+        return Restraints(pauses, self._slowings.intervals(db), known_notices(db), closed)
 
     @property
     def next_check(self) -> float | None:

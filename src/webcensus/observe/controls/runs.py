@@ -5,13 +5,20 @@ the middle has about n places to be in. A unit is a name on an address, an addre
 and a block in an IP version, so that one crowded address never speaks for its neighbours.
 """
 
+import math
+from bisect import insort
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
+
 import duckdb
 
-from webcensus.observe.controls.checks import Level, Suspicion
+from webcensus.observe.controls.checks import Level, Probe, Suspicion
 from webcensus.observe.controls.replies import PROBE, Replies, rows_of
 from webcensus.observe.controls.signatures import NoteKind
 from webcensus.outcomes import Outcome
-from webcensus.store.database import as_table, scalar
+from webcensus.store.database import as_table, batches, scalar
 
 STRONG_ODDS, WEAK_ODDS = 100, 2  # against chance
 
@@ -43,16 +50,19 @@ def unlikely_runs(db: duckdb.DuckDBPyConnection, replies: Replies, weak: int) ->
         ) = 1
     """
     runs = as_table(db, "runs", unsettled)
-    weakest = f"SELECT rowid FROM {runs} WHERE NOT {_STRONG} ORDER BY log_odds DESC, place OFFSET {weak}"
+    weakest = (
+        f"SELECT rowid FROM {runs} WHERE NOT {_STRONG} ORDER BY log_odds DESC, place, mark OFFSET {weak}"
+    )
     db.execute(f"DELETE FROM {runs} WHERE rowid IN ({weakest})")
     if not scalar(db, f"SELECT EXISTS (FROM {runs})"):
         return []
+    choices = [_Choice(run) for run in rows_of(db, _described_sql(runs, replies.scoped))]
+    _offer_controls(db, _candidates_sql(runs, replies.scoped), choices)
     suspicions = []
-    for run in rows_of(db, _with_probes_sql(runs, replies.scoped)):
-        if run["level"] == Level.ADDRESS:
-            run["controls"] = run["controls"][:2]
-        outcome = Outcome.OUTAGE if run["level"] == Level.VERSION else Outcome.BANNED
-        suspicions.append(Suspicion.from_row(run, outcome))
+    for choice in choices:
+        if controls := choice.controls():
+            outcome = Outcome.OUTAGE if choice.run["level"] == Level.VERSION else Outcome.BANNED
+            suspicions.append(Suspicion.from_row(choice.run, outcome)._replace(controls=controls))
     return suspicions
 
 
@@ -102,51 +112,109 @@ def _runs_sql(scoped: str) -> str:
     """
 
 
-def _with_probes_sql(runs: str, scoped: str) -> str:
-    """The runs, each with requests to repeat. The more usual a signature is, the more suspects it takes."""
+def _described_sql(runs: str, scoped: str) -> str:
+    """The runs, each with the units that it `hit` and its suspects. The more usual a signature, the more it takes."""
     return f"""
-        WITH near AS (
-            SELECT runs.rowid AS id, scoped.*, {_STRONG} AS strong, usual, began, ended,
-                   hash(look) = mark AS alike,
-                   alike AND current AND scoped.kind = runs.kind AND time BETWEEN began AND ended AS inside
-            FROM {runs} AS runs JOIN {scoped} AS scoped ON hash(scope) = place
+        WITH alike AS (
+            SELECT runs.rowid AS id, scoped.*, place, {_STRONG} AS strong, usual, began, ended,
+                   current AND scoped.kind = runs.kind AND time BETWEEN began AND ended AS inside
+            FROM {runs} AS runs JOIN {scoped} AS scoped ON hash(scope) = place AND hash(look) = mark
             WHERE runs.kind IN (scoped.kind, '{NoteKind.SILENCE}')
         ), described AS (
-            SELECT DISTINCT ON (id) id, level, scope, scopes[level + 1:] AS wider, look, began, ended, strong,
-                   badness(look, kind) AS badness
-            FROM near WHERE inside
+            SELECT DISTINCT ON (id) id, place, kind, level, scope, scopes[level + 1:] AS wider, look, began, ended,
+                   strong, badness(look, kind) AS badness
+            FROM alike WHERE inside
         ), suspects AS (
             SELECT id, list({PROBE}) AS suspects FROM (
-                FROM near WHERE inside AND repeatable
+                FROM alike WHERE inside AND repeatable
                 QUALIFY dense_rank() OVER (PARTITION BY id ORDER BY NOT certain, hash(host), ip)
                         <= if(strong, least({MOST_ASKED}, ceil(ln(0.01) / ln(usual))), 1)
             ) GROUP BY id
-        ), candidates AS (
-            -- Of two pages, the one that was seen first is the better.
-            SELECT near.*, hit NOTNULL AS is_hit
-            FROM near JOIN described USING (id)
-            JOIN (SELECT id, min(time) AS first FROM near WHERE alike GROUP BY id) USING (id)
-            LEFT JOIN (SELECT DISTINCT id, unit, true AS hit FROM near WHERE inside) USING (id, unit)
-            WHERE repeatable AND NOT alike AND (
-                badness(near.look, kind) < badness
-                OR (badness(near.look, kind) = badness AND time < first AND kind = '{NoteKind.ANSWER}')
-            )
-            QUALIFY row_number() OVER (PARTITION BY id, unit ORDER BY badness(near.look, kind), time, host) = 1
-        ), controls AS (
-            -- They come from as many narrower scopes as possible, and first from those that the run did not touch.
-            -- An IP version has one from each port, since one alone may be closed.
-            SELECT id, min_by(
-                {PROBE}, (NOT leads_port, turn, is_hit, badness(look, kind), hash(unit)), {MOST_ASKED}
-            ) AS controls
-            FROM (
-                SELECT *, row_number() OVER (
-                    PARTITION BY id, scopes[greatest(level - 1, 1)] ORDER BY is_hit, badness(look, kind), hash(unit)
-                ) AS turn, level = {Level.VERSION} AND row_number() OVER (
-                    PARTITION BY id, port ORDER BY is_hit, badness(look, kind), hash(unit)
-                ) = 1 AS leads_port
-                FROM candidates
-            ) GROUP BY id
         )
-        SELECT level, scope, wider, look, began, ended, strong, controls, suspects
-        FROM described JOIN controls USING (id) LEFT JOIN suspects USING (id)
+        FROM described LEFT JOIN suspects USING (id) JOIN (
+            SELECT id, min(time) AS first, list(unit) FILTER (inside) AS hit FROM alike GROUP BY id
+        ) USING (id)
     """
+
+
+class _Candidate(NamedTuple):
+    """The best note of a unit, for the runs of one `kind` in a `place`."""
+
+    place: int
+    kind: str
+    unit: int
+    badness: int
+    time: float
+    narrower: str  # its scope one level down
+    port: str
+    ip: str
+    url: str
+    look: str
+    delay: float
+
+
+def _candidates_sql(runs: str, scoped: str) -> str:
+    return f"""
+        SELECT place, runs.kind, unit, badness(look, scoped.kind) AS badness, time, scopes[greatest(level - 1, 1)],
+               port, ip, url, look, delay
+        FROM (SELECT DISTINCT place, kind FROM {runs}) AS runs JOIN {scoped} AS scoped ON hash(scope) = place
+        WHERE runs.kind IN (scoped.kind, '{NoteKind.SILENCE}') AND repeatable
+        QUALIFY row_number() OVER (PARTITION BY place, runs.kind, unit ORDER BY badness, time, host) = 1
+        ORDER BY place, runs.kind, badness, hash(unit)
+    """
+
+
+class _Choice:
+    """The controls of a run, among candidates that are offered from the best on.
+
+    They come from as many narrower scopes as possible, and first from units that the run did not touch. An IP
+    version has one from each port, since one alone may be closed.
+    """
+
+    def __init__(self, run: dict[str, Any]) -> None:
+        self.run = run
+        # Of two pages, the one that was seen first is the better.
+        self._better_than = (run["badness"], run["first"] if run["kind"] == NoteKind.ANSWER else -math.inf)
+        self._hit = set(run["hit"])
+        self._put_off: list[_Candidate] = []
+        self._turns: Counter[str] = Counter()
+        self._ports: set[str] = set()
+        self._best: list[tuple[bool, int, _Candidate]] = []
+
+    def offer(self, candidate: _Candidate) -> bool:
+        """Whether a later one may still be chosen."""
+        if (candidate.badness, candidate.time) >= self._better_than:
+            return (candidate.badness, -math.inf) < self._better_than
+        if candidate.unit in self._hit:
+            self._put_off.append(candidate)
+            return True
+        self._rank(candidate)
+        if self.run["level"] == Level.VERSION:
+            return True
+        return (len(self._best) if self.run["level"] == Level.ADDRESS else len(self._turns)) < MOST_ASKED
+
+    def controls(self) -> list[Probe]:
+        """To be called once, after the last offer."""
+        for candidate in self._put_off:
+            self._rank(candidate)
+        chosen = self._best[:2] if self.run["level"] == Level.ADDRESS else self._best
+        return [Probe(best.ip, best.url, best.look, best.delay) for _, _, best in chosen]
+
+    def _rank(self, candidate: _Candidate) -> None:
+        leads_port = self.run["level"] == Level.VERSION and candidate.port not in self._ports
+        self._ports.add(candidate.port)
+        self._turns[candidate.narrower] += 1
+        insort(self._best, (not leads_port, self._turns[candidate.narrower], candidate), key=itemgetter(0, 1))
+        del self._best[MOST_ASKED:]
+
+
+def _offer_controls(db: duckdb.DuckDBPyConnection, candidates: str, choices: Sequence[_Choice]) -> None:
+    """A crowded scope may have many runs, so each sees only as many of its candidates as it needs."""
+    wanting = defaultdict(list)
+    for choice in choices:
+        wanting[choice.run["place"], choice.run["kind"]].append(choice)
+    for batch in batches(db.sql(candidates)):
+        for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+            if still := wanting.get(row[:2]):
+                candidate = _Candidate(*row)
+                still[:] = [choice for choice in still if choice.offer(candidate)]
