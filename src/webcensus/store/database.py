@@ -173,7 +173,7 @@ _SLICED = f"ROW_GROUP_SIZE {_GROUP_ROWS}"  # a writer holds one group
 _READ_WHOLE = "ROW_GROUP_SIZE 49152, PRESERVE_ORDER false"  # any order needs less memory
 _OPEN_FILES = 160  # macOS allows a process 256
 _DEALING = (
-    f"SET partitioned_write_flush_threshold = 32768; SET partitioned_write_max_open_files = {_OPEN_FILES}"
+    f"SET partitioned_write_flush_threshold = 65536; SET partitioned_write_max_open_files = {_OPEN_FILES}"
 )
 _NO_ROWS = "empty.parquet"
 
