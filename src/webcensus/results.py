@@ -19,6 +19,7 @@ from webcensus.estimators.deep.summary import DeepSummary, summarise_deep
 from webcensus.estimators.intervals import without_share
 from webcensus.estimators.joins import Joins
 from webcensus.estimators.measures import Measure
+from webcensus.estimators.nearby import copying_suffixes
 from webcensus.estimators.rows import share_with_several
 from webcensus.estimators.summary import SiteSummary, summarise, wildcard_warnings
 from webcensus.estimators.surveys import columns_of, look_of
@@ -140,6 +141,7 @@ def compare(
     before, after = (Folder.open_finished(Path(path)) for path in (old, new))
     with (
         budget(memory),
+        copying_suffixes(),
         damage_named(before),
         damage_named(after),
         users_expressions(by or where or sum),

@@ -7,8 +7,12 @@ from pathlib import Path
 import pytest
 
 import webcensus
+from harness.synthetic import synthesise
 from tests.cli.test_reading import printed
 from webcensus.errors import InputError
+from webcensus.estimators import nearby
+from webcensus.store import memory
+from webcensus.store.database import parquet
 
 RELEASES = Path(__file__).parents[1] / "release"
 AUDITED, SAMPLED, OF_0_1 = (RELEASES / f"format-{name}" for name in ("2-full", "2-sampled", "1"))
@@ -116,3 +120,15 @@ def test_the_deep_web_is_a_measure():
 def test_what_cannot_be_compared_is_refused(asked, cause):
     with pytest.raises(InputError, match=cause):
         webcensus.compare(SAMPLED, AUDITED, **asked)
+
+
+def test_a_copy_of_the_names_near_a_suffix_gives_the_figures_of_the_whole_table(tmp_path, monkeypatch):
+    old, new = (synthesise(tmp_path / str(month), 1200, month=month, deep=False).path for month in (0, 1))
+    asked = {"domain": "de", "by": "category", "count": "domains,content_sites"}
+    whole = webcensus.compare(old, new, **asked)
+    assert whole["samples"] == "paired"
+    copies = []
+    monkeypatch.setattr(nearby, "parquet", lambda files: copies.extend(files) or parquet(files))
+    monkeypatch.setattr(memory, "slice_rows", lambda: 1000)
+    assert webcensus.compare(old, new, **asked) == whole
+    assert [copy.exists() for copy in copies] == [False, False]

@@ -17,6 +17,7 @@ from webcensus.estimators.kept.comparisons import Node, by_value, column_in
 from webcensus.estimators.kept.reading import Kind
 from webcensus.estimators.kept.types import KeptType, type_of
 from webcensus.estimators.misjudged import Classifier
+from webcensus.estimators.nearby import names_near
 from webcensus.estimators.remembered import FileStates
 from webcensus.estimators.safe_values import held_by, safe_values
 from webcensus.facts.core.declaration import Declaration
@@ -282,7 +283,10 @@ class Columns:
                     f"--where takes a condition such as category = 'content', not {condition.text!r}"
                 )
             scope = scope.also(key)
-        return Population(self.source, scope, self._list_size, classifier=self._classifier, deep=self._deep)
+        near = partial(names_near, self._db, self.source, self._states, domain) if domain else None
+        return Population(
+            self.source, scope, self._list_size, None, self._classifier, self._deep, self._states, near
+        )
 
     def key(self, expression: Expression) -> tuple[Key, str]:
         """With DuckDB's name of its type. Kept numbers and dates count as such, unless it needs them as text."""

@@ -100,7 +100,7 @@ class Dimension:
             return literal(NOT_RECORDED)
         value = self.cell
         if self.is_list:
-            return f"if({identifier(self.column)} = [], [{literal(EMPTY_LIST)}], {value})"
+            return f"if(len({identifier(self.column)}) = 0, [{literal(EMPTY_LIST)}], {value})"
         if self.field == "redirect":  # a person's label can make a page a redirect, or make it none
             value = f"if(category = '{Category.REDIRECT}', coalesce({value}, '{NOT_FOLLOWED}'), NULL)"
         if self.fact and self.fact.none:
@@ -147,7 +147,7 @@ class Dimension:
 
     @property
     def key(self) -> Key:
-        sql = keys_sql(self.value, is_list=True) if self.is_list else f"coalesce({self.value}, '{UNKNOWN}')"
+        sql = f"coalesce({self.value}, {[UNKNOWN] if self.is_list else literal(UNKNOWN)})"
         return Key(sql, self.on_visit, self.unknown, self.is_list, self.subclasses(), UNKNOWN, self.only)
 
     def having(self, value: str) -> Key:
@@ -235,10 +235,3 @@ def matched(
                     ),
                     new,
                 )
-
-
-def keys_sql(value: str, *, is_list: bool) -> str:
-    """The list of the rows that a value counts in."""
-    return (
-        f"list_distinct(coalesce({value}, ['{UNKNOWN}']))" if is_list else f"[coalesce({value}, '{UNKNOWN}')]"
-    )

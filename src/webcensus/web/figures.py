@@ -19,6 +19,7 @@ from webcensus.estimators.deep.summary import DeepSummary, summarise_deep
 from webcensus.estimators.dimensions import OTHERS, UNKNOWN, Dimension, dimensions
 from webcensus.estimators.intervals import Estimate, Share, share_in, together, without_share
 from webcensus.estimators.measures import Measure
+from webcensus.estimators.nearby import copying_suffixes
 from webcensus.estimators.rows import Row, RowFigures, hides_most, read_breakdowns
 from webcensus.estimators.surveys import columns_of
 from webcensus.names.clean import readable
@@ -270,6 +271,7 @@ class Figures:
         key = ("report", domain, self._catalogue.snapshot().state, *(month.state for month in months))
         return self._memo.get(key, lambda: render_report(data, self._options, link=links.key)[0])
 
+    @copying_suffixes()
     def report_data(self, months: Sequence[SurveyMonth], domain: str | None) -> ReportData:
         compares = months[1:] and "changes" in self._options.sections
         make = partial(

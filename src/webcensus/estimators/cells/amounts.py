@@ -15,8 +15,10 @@ from duckdb import DuckDBPyConnection
 from webcensus.estimators.cells.questions import Key, Population
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.misjudged import PART, TRUTH
+from webcensus.estimators.remembered import remembered
 from webcensus.facts.category.categories import Category
-from webcensus.store.database import scalar
+
+_WHOLE = "1::DOUBLE"
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +29,7 @@ class Amounts:
     source: str
     rows: int
     """About how many `source` has."""
-    part: str = "1::DOUBLE"
+    part: str = _WHOLE
     number: str = "1::DOUBLE"
     scale: float = 1.0
     """What a figure is multiplied by at the end. It keeps the numbers near 1, as those of a count are."""
@@ -36,20 +38,22 @@ class Amounts:
     @classmethod
     def of(cls, db: DuckDBPyConnection, population: Population, asked: Iterable[str]) -> Self:
         """`asked` is the SQL of the keys and measures, which decides whether an audit changes anything."""
-        amounts = cls(population, population.source, scalar(db, f"SELECT count(*) FROM {population.source}"))
+        names = population.nearby
+        [(rows,)] = remembered(db, f"SELECT count(*) FROM {names}", population.states)
+        amounts = cls(population, names, rows)
         classifier = population.classifier
         if (
             classifier
             and classifier.look.is_audited
             and classifier.decides(" ".join([*asked, *population.terms]))
         ):
-            source = classifier.corrected(population.source)
+            source = classifier.corrected(names)
             amounts = replace(amounts, source=source, rows=2 * amounts.rows, part=PART, is_corrected=True)
         return amounts._totalling(db, population.number) if population.number else amounts
 
     @property
     def is_divided(self) -> bool:
-        return self.source != self.population.source
+        return self.part != _WHOLE
 
     def behind_a_wall(self, measure: Measure) -> str | None:
         """SQL for a part that a person would call a bot wall, and that may so hide one more of a measure."""
@@ -75,7 +79,7 @@ class Amounts:
         population = self.population.where(Key("_counts", on_visit=True, unknown=number.unknown))
         return replace(
             self,
-            population=replace(population, number=None),
+            population=replace(population, number=None, near=None),
             source=source,
             rows=2 * self.rows,
             part="_share",

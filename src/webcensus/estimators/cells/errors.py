@@ -197,7 +197,7 @@ class _Sites:
         condition = population.scope.condition
         asked = " ".join([*self.keys.sql.values(), *weights.values(), condition])
         source, rows, possibilities = classifier.alternatives(
-            population.source, asked, each_category=each_category
+            population.nearby, asked, each_category=each_category
         )
         fields = dict(zip(Possibility._fields, map(np.array, zip(*possibilities, strict=True)), strict=True))
         self._possibilities = Rows(len(possibilities), fields.__getitem__)

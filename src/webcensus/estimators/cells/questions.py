@@ -1,12 +1,13 @@
 """A question about a survey: which names it is about, what divides them into cells, and what is counted."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from webcensus.estimators.deep.units import DeepSurvey
 from webcensus.estimators.measures import OF_SITES, UNITS, Measure
 from webcensus.estimators.misjudged import Classifier
+from webcensus.estimators.remembered import FileStates
 from webcensus.store.database import literal
 
 
@@ -22,7 +23,7 @@ class Key:
     unknown: str = "false"
     """Whether we could not tell a name's value, so that it may belong with any other."""
     is_list: bool = False
-    """A name then counts under each value. The list must not be empty."""
+    """A name then counts under each value. The list must not be empty. A value that it repeats counts once."""
     subclasses: tuple[str, ...] = ()
     """The columns that it is made of. Their classes are estimated and then added, so that all tables agree."""
     no_value: str | None = None
@@ -79,11 +80,20 @@ class Population:
     """Without one, the categories of `source` are taken to be right."""
     deep: DeepSurvey | None = None
     """The measures of the deep web need it."""
+    states: FileStates = ()
+    """Those of the files of `source`."""
+    near: Callable[[], str] | None = None
+
+    @property
+    def nearby(self) -> str:
+        """As `source`, but it may lack names that are outside the scope and stand for no others."""
+        # A total is scaled by the largest number of all.
+        return self.near() if self.near and not self.number else self.source
 
     @property
     def rows(self) -> str:
         """SQL for the names that are known to be in it."""
-        return f"(FROM {self.source} WHERE {self.scope.condition})"
+        return f"(FROM {self.nearby} WHERE {self.scope.condition})"
 
     @property
     def terms(self) -> list[str]:

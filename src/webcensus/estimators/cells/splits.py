@@ -70,7 +70,7 @@ class KeyCodes:
         if self.read is self.items:
             return rows
         lists = rows[column]  # which may number new ones
-        if new := [json.loads(text) for text in self.read.values[len(self._lengths) :]]:
+        if new := [dict.fromkeys(json.loads(text)) for text in self.read.values[len(self._lengths) :]]:
             items = self.items.of(item for items in new for item in items)
             self._listed = np.append(self._listed, np.array(items, np.int32))
             self._lengths = np.append(self._lengths, [len(items) for items in new])

@@ -19,6 +19,7 @@ from webcensus.estimators.cells.questions import Key, Scope
 from webcensus.estimators.cells.splits import Codes, KeyReader, Split, Values, side_by_side
 from webcensus.estimators.intervals import Floats, ratio
 from webcensus.estimators.measures import UNITS, Measure
+from webcensus.estimators.remembered import remembered
 from webcensus.store.tables import LIST_WEIGHT
 
 _IS_SAMPLED = "sampled_families < families"
@@ -113,7 +114,7 @@ class Sums:
         self._address_codes, self._kinds = Codes(), Codes()
 
         of_all = Slicing(amounts.rows, cleanup)
-        self._slicing = Slicing(int(self._list["drawn"] * amounts.rows / max(1, self._list["rows"])), cleanup)
+        self._slicing = Slicing(int(self._list["drawn"]) * (2 if amounts.is_divided else 1), cleanup)
         self._drawn = Pile(self._slicing, "cut", others=[*keys.sql, *_OF_DRAWN])
         self._listed = {
             split: Pile(
@@ -268,12 +269,11 @@ class Sums:
 
     def _read_list(self, db: DuckDBPyConnection) -> dict[str, float]:
         sums = {
-            "rows": "count(*)",
             "drawn": "count_if(drawn)",
             "inconclusive": "count_if(could_not_tell)",
             "most": "max(number)",
         }
-        for unit in {measure.unit for measure in self._measures}:
+        for unit in UNITS:
             is_one = "heads_domain" if unit.counting.per_domain else "true"
             sums[f"listed_{unit}"] = f"count_if({is_one})"
             sums[f"scaled_{unit}"] = f"count_if({is_one} AND scaled)"
@@ -281,7 +281,9 @@ class Sums:
             sums[f"scaled_total_{unit}"] = f"sum(if({is_one} AND scaled, number, 0))"
         rows = f"""SELECT could_not_tell, heads_domain, {LIST_WEIGHT} > 1 AS scaled, {_IS_DRAWN} AS drawn,
                           {self._amounts.number} AS number FROM {self._amounts.population.source}"""
-        [row] = db.execute(f"SELECT {', '.join(sums.values())} FROM ({rows})").fetchall()
+        [row] = remembered(
+            db, f"SELECT {', '.join(sums.values())} FROM ({rows})", self._amounts.population.states
+        )
         return {name: float(value or 0) for name, value in zip(sums, row, strict=True)}
 
     def _condition(self, sql: str) -> str:
@@ -291,7 +293,7 @@ class Sums:
         test = measure.counting.might_count if self._list["inconclusive"] else "false"
         if walled := self._amounts.behind_a_wall(measure):
             test = f"{test} OR {walled}"
-        return test.replace("{source}", self._amounts.population.source)
+        return test.replace("{source}", self._amounts.population.nearby)
 
     def _columns(self) -> dict[str, str]:
         amounts, scope = self._amounts, self._amounts.population.scope
@@ -328,7 +330,7 @@ class Sums:
     def _source(self) -> str:
         """The names that may be in the scope, and the drawn ones that say what its undrawn ones are like."""
         amounts = self._amounts
-        source, scope = amounts.population.source, amounts.population.scope
+        source, scope = amounts.population.nearby, amounts.population.scope
         if scope.group == Scope().group:
             return amounts.source
         is_needed = _IS_DRAWN

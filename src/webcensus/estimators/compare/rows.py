@@ -18,7 +18,6 @@ from webcensus.estimators.compare.pairs import PAIRED_COLUMNS, Pairs
 from webcensus.estimators.compare.sampling import Draws
 from webcensus.estimators.compare.sides import (
     BOTH,
-    IS_DRAWN,
     NEW,
     OLD,
     WHOLE,
@@ -30,6 +29,7 @@ from webcensus.estimators.compare.sides import (
 from webcensus.estimators.intervals import NOTHING, Estimate, without_share
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.misjudged import Classifier
+from webcensus.estimators.nearby import IS_DRAWN
 from webcensus.store.database import held
 from webcensus.store.hosts import column_of
 from webcensus.store.tables import STRATUM
@@ -194,14 +194,14 @@ class Rows:
         return f"""(
             SELECT hash(host) AS unit, category NOTNULL AS has_page, hash({", ".join(state)}) AS state,
                    {IS_DRAWN} AS drawn
-            FROM {side.population.source}
+            FROM {side.population.nearby}
         )"""
 
 
 def alone_in(db: DuckDBPyConnection, old: Side, new: Side, unit: str) -> list[Key | None]:
     """For each survey, the condition for the names whose `unit` the other's list lacks, or None if there are none."""
     sources = [
-        f"""(SELECT {"" if unit == "host" else "DISTINCT"} hash({unit}) AS unit FROM {side.population.source}
+        f"""(SELECT {"" if unit == "host" else "DISTINCT"} hash({unit}) AS unit FROM {side.population.nearby}
              WHERE ({side.population.scope.group.sql}) IS TRUE)"""
         for side in (old, new)
     ]

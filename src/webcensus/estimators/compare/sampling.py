@@ -19,6 +19,7 @@ from webcensus.estimators.cells.splits import Codes
 from webcensus.estimators.compare.change import Moments, Sampling
 from webcensus.estimators.compare.sides import BOTH, NEW, OLD, WHOLE, Sides, Table
 from webcensus.estimators.intervals import Floats, ratio
+from webcensus.estimators.remembered import remembered
 
 # The two surveys of each of the `Moments`.
 _FIRST, _SECOND = np.array([OLD, NEW, OLD, NEW]), np.array([OLD, NEW, NEW, OLD])
@@ -38,11 +39,15 @@ class Draws:
 
     def __init__(self, db: DuckDBPyConnection, sides: Sides, cleanup: ExitStack) -> None:
         self._sides = sides
-        [(names, old, new, thinned, scaled, mean, most)] = db.execute(f"""
+        select = f"""
             SELECT count(*), bool_or(drawn AND side = {OLD} AND s > q), bool_or(drawn AND side = {NEW} AND s > q),
                    bool_or(drawn AND q < 1), bool_or(drawn AND s > 1), avg(s / q) FILTER (drawn), max(s) FILTER (drawn)
             FROM {sides.draws}
-        """).fetchall()
+        """
+        old_files, new_files = sides.old.population.states, sides.new.population.states
+        [(names, old, new, thinned, scaled, mean, most)] = remembered(
+            db, select, old_files + new_files if old_files and new_files else ()
+        )
         self.slicing = slicing = Slicing(names, cleanup)
         self.is_sampled = bool(old), bool(new)
         self.mean_weight: float = mean or 1.0

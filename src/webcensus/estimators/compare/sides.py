@@ -12,6 +12,7 @@ from webcensus.estimators.cells.questions import Key, Population, Question, Scop
 from webcensus.estimators.cells.splits import KeyCodes, read_rows, side_by_side, text_of
 from webcensus.estimators.intervals import Floats
 from webcensus.estimators.measures import UNITS, Measure
+from webcensus.estimators.nearby import IS_DRAWN, STANDS_FOR_OTHERS
 from webcensus.store.tables import LIST_WEIGHT
 
 OLD, NEW = BOTH = (0, 1)
@@ -19,7 +20,6 @@ FLAGS = ("is_unit", "drawn", "untold", "in_group", "no_group", "in_class", "no_c
 """`no_...` says that we could not tell a value."""
 STATE = (*FLAGS, "s", "number", "keys", "no_keys", "shows", "might")
 """With its chance `q`, these columns decide what a name adds to each table."""
-IS_DRAWN = "(sampled_families < families AND NOT sampled) IS NOT TRUE"
 _CHANCE = "coalesce(sampled_families / families, 1)"
 WHOLE = ""
 """The name of the table that has all in one row, and that row's key."""
@@ -74,7 +74,7 @@ class Sides:
     def read(self, db: DuckDBPyConnection, n: int) -> Iterator[Rows]:
         """The names that may be in the scope, and the drawn ones that say what their addresses are like."""
         side = (self.old, self.new)[n]
-        source, group = side.population.source, side.population.scope.group
+        source, group = side.population.nearby, side.population.scope.group
         seen = side.population.scope.seen or Key("true")
         keys = [side.keys.get(name, Key("''")) for name in self._places]
         flags = {
@@ -107,8 +107,7 @@ class Sides:
         columns = {name: f"({sql}) IS TRUE" for name, sql in (flags | no_keys | might).items()}
         is_needed = "true"
         if group != Scope().group:
-            stands_for_others = f"{IS_DRAWN} AND ({_CHANCE} < 1 OR {LIST_WEIGHT} > 1)"
-            is_needed = f"({group.sql}) IS TRUE OR {group.unknown} OR ({stands_for_others})"
+            is_needed = f"({group.sql}) IS TRUE OR {group.unknown} OR {STANDS_FOR_OTHERS}"
         source += f" WHERE ({self._is_compared}) AND ({is_needed})"
         coded = dict(zip(texts, (codes.read for codes in self.codes.values()), strict=True))
         for names in read_rows(db, columns | texts | shows | values, source, coded):

@@ -64,7 +64,7 @@ class Placing:
         for place, is_certain, number, values, known in names:
             if place is not None:
                 self.numbers[place] = np.nan if number is None else number
-            for keys in product(*values):
+            for keys in product(*map(dict.fromkeys, values)):
                 if place is not None and is_certain and number is not None:
                     self.own[keys].drawn.append(place)
                     if all(known):
@@ -147,11 +147,11 @@ def _read_groups(db: DuckDBPyConnection, population: Population, by: Sequence[Ke
     rows = db.execute(f"""
         SELECT [{", ".join(map(_texts, by))}]::VARCHAR[][], coalesce(max({number}), 0),
                coalesce(sum({weight} * {number}), 0), coalesce(sum({weight}) FILTER ({number} ISNULL), 0)
-        FROM {population.source} WHERE {_holds(population.scope.group)} GROUP BY 1 ORDER BY 1
+        FROM {population.nearby} WHERE {_holds(population.scope.group)} GROUP BY 1 ORDER BY 1
     """).fetchall()
     groups: dict[Values, _Group] = {}
     for values, largest, size, unknown in rows:
-        for keys in product(*values):
+        for keys in product(*map(dict.fromkeys, values)):
             so_far = groups.get(keys, _Group())
             groups[keys] = _Group(so_far.size + size + unknown * largest, max(so_far.largest, largest))
     return groups
@@ -172,7 +172,7 @@ def _read_names(
                 SELECT host, {" AND ".join(map(_holds, conditions))},
                        {_number(population)} * if({is_drawn}, 1, {LIST_WEIGHT}), [{values}]::VARCHAR[][],
                        [{", ".join(f"NOT {_unknown(key)}" for key in by)}]::BOOLEAN[]
-                FROM {population.source} WHERE ({is_drawn} OR {_UNRESOLVED}) AND {is_possible}
+                FROM {population.nearby} WHERE ({is_drawn} OR {_UNRESOLVED}) AND {is_possible}
             )
             SELECT place, is_certain, sum(number), keys, known
             FROM (
