@@ -124,11 +124,11 @@ def test_what_cannot_be_compared_is_refused(asked, cause):
 
 def test_a_copy_of_the_names_near_a_suffix_gives_the_figures_of_the_whole_table(tmp_path, monkeypatch):
     old, new = (synthesise(tmp_path / str(month), 1200, month=month, deep=False).path for month in (0, 1))
-    asked = {"domain": "de", "by": "category", "count": "domains,content_sites"}
+    asked = {"domain": "de", "by": "category", "where": "country = 'NL'", "count": "domains,content_sites"}
     whole = webcensus.compare(old, new, **asked)
     assert whole["samples"] == "paired"
     copies = []
     monkeypatch.setattr(nearby, "parquet", lambda files: copies.extend(files) or parquet(files))
-    monkeypatch.setattr(memory, "slice_rows", lambda: 1000)
+    monkeypatch.setattr(memory, "slice_rows", lambda: 100)
     assert webcensus.compare(old, new, **asked) == whole
     assert [copy.exists() for copy in copies] == [False, False]

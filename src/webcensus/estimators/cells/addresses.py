@@ -156,7 +156,7 @@ class GroupsOnAddresses:
                 in_full.beside(band=in_full["address"]), split.keys, "passes", "band"
             )
             yield values, OnAddress._make(sums), cells
-        if self._donors.count:
+        if self._donors.count and self._places.count:
             for pairs in self._on_sampled(split, found.where(found["address"] > 0)):
                 values, cells = self._keys.cells(pairs, split.keys, "passes", "band")
                 yield values, OnAddress._make(pairs[name] for name in OnAddress._fields), cells
