@@ -212,7 +212,7 @@ class _Sites:
             for split in splits
         }
         own = {name: f"_{name}" for name in ("possibility", "template", "stands_for")}
-        for sites in self.keys.read(db, weights | own, f"{source} WHERE {condition}"):
+        for sites in self.keys.read(db, weights | own, f"{source} WHERE {condition}", rows):
             sites = sites.beside(weights=side_by_side(sites, weights))
             sites = sites.where((sites["weights"] > 0).any(axis=1))
             added = sites["weights"] * sites["stands_for"][:, None]

@@ -15,6 +15,9 @@ from webcensus.estimators.cells.questions import Key
 Values = tuple[Any, ...]
 """What names a cell: the value of each key, as text or None."""
 
+_FETCHED_WHOLE = 4000  # rows. A stream is quicker for each row, but its query is bound twice.
+_LEAST_BATCH = 2048
+
 
 class Split(NamedTuple):
     """A division of the names into cells. Its sums come with the values of its groups and then of its classes."""
@@ -87,20 +90,26 @@ def text_of(key: Key) -> str:
 
 
 def read_rows(
-    db: DuckDBPyConnection, columns: Mapping[str, str], source: str, coded: Mapping[str, Codes]
+    db: DuckDBPyConnection, columns: Mapping[str, str], source: str, coded: Mapping[str, Codes], rows: int
 ) -> Iterator[Rows]:
-    """The batches of some expressions, by name. Only the `coded` ones may be null. Equal ones are worked out once."""
-    places = {sql: place for place, sql in enumerate(dict.fromkeys(columns.values()))}
-    select = f"SELECT {', '.join(f'{sql} AS _{place}' for sql, place in places.items())} FROM {source}"
+    """The batches of some expressions, by name, for about `rows` rows. Only the `coded` ones may be null."""
+    aliases = {sql: f"_{place}" for place, sql in enumerate(dict.fromkeys(columns.values()))}
+    select = f"SELECT {', '.join(f'{sql} AS {alias}' for sql, alias in aliases.items())} FROM {source}"
 
-    def column(batch: pa.RecordBatch, name: str) -> Array:
-        values = batch.column(places[columns[name]])
+    def column(batch: Any, name: str) -> Array:
+        values = batch[aliases[columns[name]]]
         if name in coded:
-            return coded[name].of_column(values)
-        return cast(Array, values.to_numpy(zero_copy_only=False))
+            return coded[name].of_column(
+                values if isinstance(values, pa.Array) else pa.array(values, pa.string())
+            )
+        return np.asarray(values)
 
-    for batch in db.sql(select).to_arrow_reader(max(2048, rows_at_once())):
-        yield Rows(batch.num_rows, partial(column, batch))
+    if rows <= min(_FETCHED_WHOLE, rows_at_once()):
+        whole = db.execute(select).fetchnumpy()
+        yield Rows(len(whole["_0"]), partial(column, whole))
+    else:
+        for batch in db.sql(select).to_arrow_reader(max(_LEAST_BATCH, rows_at_once())):
+            yield Rows(batch.num_rows, partial(column, batch))
 
 
 class KeyReader:
@@ -119,10 +128,10 @@ class KeyReader:
         return [self._columns[key] for key in keys]
 
     def read(
-        self, db: DuckDBPyConnection, others: Mapping[str, str], source: str, **coded: Codes
+        self, db: DuckDBPyConnection, others: Mapping[str, str], source: str, rows: int, **coded: Codes
     ) -> Iterator[Rows]:
         of_keys = {column: codes.read for column, codes in self._codes.items()}
-        return read_rows(db, {**self.sql, **others}, source, of_keys | coded)
+        return read_rows(db, {**self.sql, **others}, source, of_keys | coded, rows)
 
     def spread(self, rows: Rows, keys: Iterable[Key]) -> Rows:
         """With a row for each item of each list."""

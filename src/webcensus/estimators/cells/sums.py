@@ -149,7 +149,9 @@ class Sums:
             if any(measure.counting.per_address for measure in measures)
         }
         self._has_names = False
-        for names in keys.read(db, self._columns(), self._source(), address=self._address_codes):
+        for names in keys.read(
+            db, self._columns(), self._source(), amounts.rows, address=self._address_codes
+        ):
             self._has_names = True
             self._add(self._completed(names))
 

@@ -56,7 +56,7 @@ class Rows:
             self._draws = Draws(db, sides, cleanup)
             in_reach = Pile(self._draws.slicing, "unit", others=PAIRED_COLUMNS)
             for n in BOTH:
-                for names in sides.read(db, n):
+                for names in sides.read(db, n, self._draws.names // 2):
                     self._draws.add(names)
                     in_reach.add(names.where(names["in_group"] | names["no_group"]))
             self.samples = Samples.PAIRED if any(self._draws.is_sampled) else Samples.CENSUS

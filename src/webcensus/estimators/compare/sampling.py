@@ -48,6 +48,8 @@ class Draws:
         [(names, old, new, thinned, scaled, mean, most)] = remembered(
             db, select, old_files + new_files if old_files and new_files else ()
         )
+        self.names: int = names
+        """Of both surveys."""
         self.slicing = slicing = Slicing(names, cleanup)
         self.is_sampled = bool(old), bool(new)
         self.mean_weight: float = mean or 1.0

@@ -71,7 +71,7 @@ class Sides:
         )
         return f"({' UNION ALL '.join(selects)})"
 
-    def read(self, db: DuckDBPyConnection, n: int) -> Iterator[Rows]:
+    def read(self, db: DuckDBPyConnection, n: int, rows: int) -> Iterator[Rows]:
         """The names that may be in the scope, and the drawn ones that say what their addresses are like."""
         side = (self.old, self.new)[n]
         source, group = side.population.nearby, side.population.scope.group
@@ -110,11 +110,11 @@ class Sides:
             is_needed = f"({group.sql}) IS TRUE OR {group.unknown} OR {STANDS_FOR_OTHERS}"
         source += f" WHERE ({self._is_compared}) AND ({is_needed})"
         coded = dict(zip(texts, (codes.read for codes in self.codes.values()), strict=True))
-        for names in read_rows(db, columns | texts | shows | values, source, coded):
+        for names in read_rows(db, columns | texts | shows | values, source, coded, rows):
             codes = np.stack([names[column] for column in texts])
             yield names.beside(
                 side=np.full(names.count, n, np.int8),
-                keys=np.ascontiguousarray(codes.astype(np.min_scalar_type(codes.max())).T),
+                keys=np.ascontiguousarray(codes.astype(np.min_scalar_type(codes.max(initial=0))).T),
                 no_keys=np.ascontiguousarray(np.stack([names[column] for column in no_keys]).T),
                 shows=side_by_side(names, shows),
                 might=side_by_side(names, might),
