@@ -7,9 +7,12 @@ import duckdb
 import numpy as np
 import pytest
 
+from webcensus.errors import InputError
 from webcensus.estimators.cells.arrays import Groups, Pile, Rows, Slicing
+from webcensus.estimators.cells.splits import read_rows
 from webcensus.estimators.remembered import remembered, state_of
 from webcensus.store import memory
+from webcensus.store.database import users_expressions
 
 
 @pytest.mark.parametrize("slice_rows", [40, 10**6])
@@ -47,3 +50,15 @@ def test_a_result_is_remembered_only_until_its_file_changes(tmp_path):
             select = f"SELECT count(*) FROM read_csv('{file}', header = true)"
             assert remembered(db, select, state_of(file)) == [(names,)]
     assert remembered(db, select, state_of(file)) == [(2,)]  # with the database closed
+
+
+def test_an_expression_that_fails_in_a_late_batch_is_bad_input():
+    rows, batches = 3_000_000, []
+    columns = {"number": f"if(range = {rows - 1}, 'x', '1')::BIGINT"}
+    with (
+        duckdb.connect() as db,
+        pytest.raises(InputError, match="convert string 'x'"),
+        users_expressions(columns),
+    ):
+        batches.extend(batch.count for batch in read_rows(db, columns, f"range({rows})", {}, rows))
+    assert batches

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, cast
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
@@ -108,8 +109,18 @@ def read_rows(
         whole = db.execute(select).fetchnumpy()
         yield Rows(len(whole["_0"]), partial(column, whole))
     else:
-        for batch in db.sql(select).to_arrow_reader(max(_LEAST_BATCH, rows_at_once())):
+        for batch in _streamed(db, select):
             yield Rows(batch.num_rows, partial(column, batch))
+
+
+def _streamed(db: DuckDBPyConnection, select: str) -> Iterator[pa.RecordBatch]:
+    """Arrow reports any failure in a later batch as an OSError. Its callers need the kind that the message names."""
+    try:
+        yield from db.sql(select).to_arrow_reader(max(_LEAST_BATCH, rows_at_once()))
+    except OSError as error:
+        named = f"{str(error).partition(' Error:')[0].replace(' ', '')}Exception".lower()
+        kind = next((getattr(duckdb, name) for name in dir(duckdb) if name.lower() == named), duckdb.Error)
+        raise kind(str(error)) from None
 
 
 class KeyReader:
