@@ -168,13 +168,10 @@ def _emptied(engine: duckdb.DuckDBPyConnection) -> bool:
 # DuckDB spills a sort or a lone join to disk, but not a chain of joins, nor aggregates that hold text. So rows are
 # dealt into slices by the key that a query groups them by, and the query runs on each slice in turn.
 
-_GROUP_ROWS, _LEAST_GROUP_ROWS = 16384, 2048
+_GROUP_ROWS, _LEAST_GROUP_ROWS = 16384, 1024
 _SLICED = f"ROW_GROUP_SIZE {_GROUP_ROWS}"  # a writer holds one group
 _READ_WHOLE = "ROW_GROUP_SIZE 49152, PRESERVE_ORDER false"  # any order needs less memory
 _OPEN_FILES = 160  # macOS allows a process 256
-_DEALING = (
-    f"SET partitioned_write_flush_threshold = 65536; SET partitioned_write_max_open_files = {_OPEN_FILES}"
-)
 _NO_ROWS = "empty.parquet"
 
 
@@ -267,22 +264,42 @@ def _slices(
 
 
 def _deal(db: duckdb.DuckDBPyConnection, count: int, cut: Cut) -> Path:
-    """A folder with one for each slice that has rows. The writer holds a row group and a file for each."""
-    (folder := _spill_path(db).with_suffix("")).mkdir()
+    """A folder with one for each slice that has rows."""
+    folder = _spill_path(db).with_suffix("")
     numbered = f"SELECT *, (hash({cut.key}) % {count})::INTEGER AS slice FROM {cut.source}"
-    lots = [numbered]
-    if count > _OPEN_FILES:
-        undealt = parquet([_copy(db, numbered, folder / "undealt")])
-        firsts = range(0, count, _OPEN_FILES)
-        lots = [
-            f"FROM {undealt} WHERE slice BETWEEN {first} AND {first + _OPEN_FILES - 1}" for first in firsts
-        ]
-    group_rows = max(_LEAST_GROUP_ROWS, min(_GROUP_ROWS, memory.slice_rows() // count))
-    db.execute(_DEALING)
-    for lot in lots:
-        _copy(db, lot, folder, f"ROW_GROUP_SIZE {group_rows}, PARTITION_BY slice, APPEND")
+    # So many rows of each slice wait to be written. A file's footer is in memory too, until it is closed.
+    waiting = max(_LEAST_GROUP_ROWS, min(_GROUP_ROWS, memory.slice_rows() // (2 * count)))
+    layout = f"{_SLICED}, ROW_GROUPS_PER_FILE 16, PARTITION_BY slice, APPEND"
+    db.execute(
+        f"SET partitioned_write_flush_threshold = {waiting}; SET partitioned_write_max_open_files = {_OPEN_FILES}"
+    )
+    with sparing_memory(db):
+        if count > _OPEN_FILES or not _fits(db, numbered, folder, layout):
+            undealt = _store(db, numbered)  # in two steps, so that the writer has the memory to itself
+            for first in range(0, count, _OPEN_FILES):
+                lot = f"FROM {parquet([undealt])} WHERE slice BETWEEN {first} AND {first + _OPEN_FILES - 1}"
+                _copy(db, lot, folder, layout)
+            undealt.unlink()
+    folder.mkdir(exist_ok=True)
     _copy(db, f"FROM {cut.source} LIMIT 0", folder / _NO_ROWS)
     return folder
+
+
+def _fits(db: duckdb.DuckDBPyConnection, select: str, folder: Path, layout: str) -> bool:
+    try:
+        _copy(db, select, folder, layout)
+    except duckdb.OutOfMemoryException:
+        shutil.rmtree(folder, ignore_errors=True)
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def sparing_memory(db: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """A large join would take the memory that wide rows need to be read and written. Inside, it spills sooner."""
+    db.execute(f"SET operator_memory_limit = '{memory.database_bytes() // 4}B'")
+    yield
+    db.execute("RESET operator_memory_limit")
 
 
 def _show(db: duckdb.DuckDBPyConnection, sources: Mapping[str, str]) -> None:
