@@ -4,7 +4,7 @@ import csv
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from enum import StrEnum
 from itertools import chain, islice
@@ -24,6 +24,8 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-
 
 def printable(text: str) -> str:
     r"""`text` with each control or direction character spelled out, as in `\x1b` or `\u202e`."""
+    if text.isascii() and text.isprintable():
+        return text
     return _UNSAFE.sub(lambda unsafe: unsafe[0].encode("unicode_escape").decode("ascii"), text)
 
 
@@ -49,12 +51,23 @@ class Format(StrEnum):
 def print_rows(batches: "pa.RecordBatchReader", format: Format, out: TextIO) -> None:
     """A query's rows, as they come."""
     names = batches.schema.names
-    rows = (
-        [_plain(value) for value in row]
-        for batch in batches
-        for row in zip(*map(_values, batch.columns), strict=True)
+    convert = _for_csv if format is Format.CSV else _plain
+    rows = chain.from_iterable(
+        zip(*(_converted(column, convert) for column in batch.columns), strict=True) for batch in batches
     )
     {Format.TABLE: _table, Format.CSV: _csv, Format.JSON: _json}[format](names, rows, out)
+
+
+def _converted(column: "pa.Array", convert: Callable[[Any], Any]) -> Iterable[Any]:
+    """Most columns have few distinct values, and each of those is converted once."""
+    values, kind = _values(column), str(column.type)
+    if re.fullmatch(r"list<\w+: string>", kind):
+        values = [None if items is None else tuple(items) for items in values]
+    elif not re.fullmatch(
+        r"string|bool|u?int\d+", kind
+    ):  # equal values of other types may be written otherwise
+        return map(convert, values)
+    return map({value: convert(value) for value in set(values)}.__getitem__, values)
 
 
 def _values(column: "pa.Array") -> list[Any]:
@@ -86,7 +99,7 @@ def _text(value: Any) -> str:
     return printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
 
-def _json(names: Sequence[str], rows: Iterator[list[Any]], out: TextIO) -> None:
+def _json(names: Sequence[str], rows: Iterator[Sequence[Any]], out: TextIO) -> None:
     # An object holds a key once, and a query may name two columns alike.
     names = [f"{name}_{place + 1}" if name in names[:place] else name for place, name in enumerate(names)]
     opening = "["
@@ -96,14 +109,16 @@ def _json(names: Sequence[str], rows: Iterator[list[Any]], out: TextIO) -> None:
     out.write("[]\n" if opening == "[" else "\n]\n")
 
 
-def _csv(names: Sequence[str], rows: Iterator[list[Any]], out: TextIO) -> None:
-    cells = (
-        [_text(value) if isinstance(value, bool | list | dict) else value for value in row] for row in rows
-    )
-    write_csv(chain([list(names)], cells), out)
+def _for_csv(value: Any) -> object:
+    value = _plain(value)
+    return csv_cell(_text(value) if isinstance(value, bool | list | dict) else value)
 
 
-def _table(names: Sequence[str], rows: Iterator[list[Any]], out: TextIO) -> None:
+def _csv(names: Sequence[str], rows: Iterator[Sequence[Any]], out: TextIO) -> None:
+    csv.writer(out, lineterminator="\n").writerows(chain([map(csv_cell, names)], rows))
+
+
+def _table(names: Sequence[str], rows: Iterator[Sequence[Any]], out: TextIO) -> None:
     first = list(islice(rows, _MEASURED_ROWS))
     columns = list(zip(names, *first, strict=True))
     widths = [min(_WIDEST_PADDING, max(cell_len(_text(value)) for value in column)) for column in columns]
