@@ -78,17 +78,25 @@ def with_uses(
     never speaks for its domain: so it was in the older folders whose readers work this out.
     """
     deciding = Cut(_deciding_sql(source, facts, by_www), "domain")
-    uses = by_slices(db, names, lambda: _USES, deciding=deciding, some_mail=Cut(mail, "domain"))
+    uses = by_slices(db, names, lambda: _BORROWED_USES, deciding=deciding, some_mail=Cut(mail, "domain"))
     use, detail, template = (
         identifier(column.name) for fact in facts if fact.name == "use" for column in fact.columns
     )
+    own = f"struct_pack(detail := {_VERDICT}, template := {_template_sql(facts)}, stratum := {STRATUM})"
     return f"""(
-        SELECT rest.* EXCLUDE (_has_page)
-                      REPLACE ({_class_sql("uses.detail")} AS {use}, uses.detail AS {detail},
-                               uses.template AS {template}, if(_has_page, {STRATUM}, uses.stratum) AS {STRATUM})
-        FROM (SELECT *, {own_page_sql(facts)} NOTNULL AS _has_page FROM {source}) AS rest
-        LEFT JOIN (FROM {uses}) AS uses ON uses.domain = rest.domain
+        SELECT * EXCLUDE (_has_page, _use)
+                 REPLACE ({_class_sql("_use.detail")} AS {use}, _use.detail AS {detail}, _use.template AS {template},
+                          if(_has_page, {STRATUM}, _use.stratum) AS {STRATUM})
+        FROM (
+            SELECT rest.* REPLACE (coalesce(uses.use, _use) AS _use)
+            FROM (SELECT *, {own_page_sql(facts)} NOTNULL AS _has_page, {own} AS _use FROM {source}) AS rest
+            LEFT JOIN (FROM {uses}) AS uses ON uses.domain IS NOT DISTINCT FROM rest.domain
+        )
     )"""
+
+
+def _template_sql(facts: Sequence[Declaration]) -> str:
+    return column_of(facts, "template") or "NULL::TEXT"
 
 
 def _deciding_sql(source: str, facts: Sequence[Declaration], by_www: bool) -> str:
@@ -96,9 +104,9 @@ def _deciding_sql(source: str, facts: Sequence[Declaration], by_www: bool) -> st
     is_www = f"host = {with_www_sql('domain')} AND NOT heads_domain" if by_www else "false"
     return f"""(
         SELECT domain, heads_domain, {is_www} AS is_www, {_VERDICT} AS verdict, {_IS_INWARD} AS inward,
-               {_TARGET} AS target, category, {column_of(facts, "template") or "NULL::TEXT"} AS template,
+               {_TARGET} AS target, category, {_template_sql(facts)} AS template,
                {STRATUM} AS stratum
-        FROM {source} WHERE heads_domain OR is_www OR category <> 'redirect'
+        FROM {source}
     )"""
 
 
@@ -125,6 +133,13 @@ _USES = f"""
                arg_min(stratum, category) AS stratum
         FROM deciding WHERE NOT heads_domain AND category <> 'redirect' GROUP BY ALL
     ) AS pages ON pages.domain = speakers.domain AND pages.target = if(inward, speakers.target, NULL)
+"""
+# Most names show their domain's use themselves. Without those domains, the join with all names fits in memory.
+_BORROWED_USES = f"""
+    SELECT DISTINCT domain, struct_pack(uses.detail, uses.template, uses.stratum) AS use
+    FROM deciding AS own LEFT JOIN ({_USES}) AS uses USING (domain)
+    WHERE own.verdict IS DISTINCT FROM uses.detail OR own.template IS DISTINCT FROM uses.template
+       OR own.stratum IS DISTINCT FROM uses.stratum
 """
 
 
