@@ -22,7 +22,7 @@ from webcensus.facts.core.registry import built_in
 from webcensus.facts.use import ROWS
 from webcensus.outcomes import Outcome
 from webcensus.store import old_formats
-from webcensus.store.database import Cut, by_slices, host_in, identifier, literal, literals, parquet
+from webcensus.store.database import Cut, by_slices, dealt, host_in, identifier, literal, literals, parquet
 from webcensus.store.derived import PARKING, derived, parking_of
 from webcensus.store.manifest import Manifest
 from webcensus.store.tables import FIRST_COLUMNS, FIRST_FACTS, NOT_TOLD, STRATUM, Stamp, read_stamp
@@ -77,7 +77,7 @@ def with_uses(
     `domain` and `has_mail` for those that have mail, or of which we could not tell. Without `by_www`, a listed `www.`
     never speaks for its domain: so it was in the older folders whose readers work this out.
     """
-    deciding = Cut(_deciding_sql(source, facts, by_www), "domain")
+    deciding = dealt(db, names, Cut(_deciding_sql(source, facts, by_www), "domain"))
     uses = by_slices(db, names, lambda: _BORROWED_USES, deciding=deciding, some_mail=Cut(mail, "domain"))
     use, detail, template = (
         identifier(column.name) for fact in facts if fact.name == "use" for column in fact.columns

@@ -178,7 +178,7 @@ def _by_domain(db: duckdb.DuckDBPyConnection, folder: Folder, visits: str, *, wi
                {_list_weight_sql(manifest)}::DOUBLE AS {LIST_WEIGHT}
         FROM located
     """
-    cuts = {"located": Cut(located, "domain")}
+    cuts = {"located": dealt(db, folder.rows(NAMES), Cut(located, "domain"))}
     if with_records:
         cuts |= {"some_zones": Cut("zone_records", "host"), "some_answers": Cut(answers_sql(folder), "host")}
         select += f"""LEFT JOIN (
