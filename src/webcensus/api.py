@@ -224,6 +224,18 @@ def analyse(
     return Survey(path, memory=given.get("memory"))
 
 
+def render(
+    path: PathLike, *, progress: Progress = unwatched, **options: Unpack[commands.RenderKeywords]
+) -> Survey:
+    """Have a browser render a sample of a finished run's sites. The options are the flags of `webcensus render`."""
+    from webcensus.survey.rendering import render_survey
+
+    given = checked(commands.RenderKeywords, options)
+    with _working_in(path, given), _then_reporting(path, given, progress):
+        render_survey(Path(path), given, progress)
+    return Survey(path, memory=given.get("memory"))
+
+
 def deep(
     path: PathLike, *, progress: Progress = unwatched, **options: Unpack[commands.DeepKeywords]
 ) -> Survey:

@@ -107,6 +107,12 @@ class Outcome(StrEnum):
         "a challenge, a firewall or a consent wall answered in place of the site",
     )
     UNREADABLE = "unreadable", "page", INCONCLUSIVE, "our own reading of its page failed"
+    NOT_RENDERED = (
+        "not_rendered",
+        "page",
+        INCONCLUSIVE,
+        "in the browser it hung, crashed or reloaded, or stayed empty after a request of its was turned down",
+    )
     NOT_READ_AGAIN = (
         "not_read_again",
         "page",

@@ -162,6 +162,19 @@ def analyse(folders: Folders, **options: Any) -> None:
         print_figures(survey)
 
 
+@with_options(commands.RenderKeywords)
+def render(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder of a finished run.")], **options: Any
+) -> None:
+    """Have Chromium run the scripts of a sample of the sites, which corrects the tables. The same command resumes it.
+
+    The network options start from those of the run. The browser itself sends nothing.
+    """
+    with resumable_work() as progress:
+        survey = webcensus.render(folder, progress=progress, **options)
+    print_figures(survey)
+
+
 @with_options(commands.PruneKeywords)
 def prune(folders: Folders, **options: Any) -> None:
     """Drop the stored pages and certificates. The tables and figures stay."""

@@ -5,17 +5,23 @@ import json
 import math
 import re
 from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from webcensus.deepweb.bans import Response, Shown, Trail, shown_by, shown_by_failure
 from webcensus.facts.category.read import read_page
+from webcensus.facts.template import is_shell
 from webcensus.names.clean import registrable_domain
 from webcensus.net.messages import Origin, Purpose, Reply, path_of
 from webcensus.net.options import NetworkOptions
-from webcensus.observe.engine.tasks import Done, Job, Task
-from webcensus.observe.visit.browser import Browser, Web
+from webcensus.observe.engine.tasks import Done, Job, LiveWeb
+from webcensus.observe.render.limits import MAX_OF_A_CRAWL
+from webcensus.observe.render.task import RenderingTask
+from webcensus.observe.visit.browser import Browser
 from webcensus.observe.visit.cookies import CookieJar
 from webcensus.observe.visit.journal import Journal
 from webcensus.outcomes import GUARDED, Outcome
@@ -61,6 +67,8 @@ _SESSION = re.compile(
 _VARIABLE = re.compile(r"\d+|=[^&]*")
 
 _COOKIE_LINES = re.compile(r"^(?:set-cookie|date)[ \t]*:.*\n?(?:[ \t].*\n?)*", re.IGNORECASE | re.MULTILINE)
+_SCRIPT = re.compile(b"<script", re.IGNORECASE)
+_LINKS_OF_A_SHELL = 5
 MAX_FAILURES = 5  # requests with no response, after which the site is left alone
 _MAX_HOSTS = 200
 _REQUESTS_A_PAGE, _FURTHER_REQUESTS = (
@@ -72,6 +80,7 @@ _ENDS_A_CRAWL = (Outcome.THROTTLED, Outcome.TOO_SLOW)
 _AT_ONCE = 9  # frames and redirects get the highest promise, since a browser follows them unasked
 
 Lead = tuple[str, int, int]  # a link to follow: its URL, the steps of depth that it costs, and its promise
+_Render = Callable[[str, Reply], Awaitable[Reply]]
 
 
 def without_session(url: str) -> str:
@@ -143,6 +152,14 @@ class Frontier:
         return None
 
 
+class _Scripted(StrEnum):
+    """What became of a page that may show more once its scripts have run."""
+
+    LEFT = "left"
+    RENDERED = "rendered"
+    FAILED = "failed"
+
+
 class _KeptPage(NamedTuple):
     """What is kept of a page. Its values are plain, since they are stored when a crawl moves to another worker."""
 
@@ -156,10 +173,11 @@ class _KeptPage(NamedTuple):
     shown: Shown = Shown()
     failure: str | None = None
     content: str | None = None  # the fingerprint of a page that may be the front page
+    scripted: str = ""
 
 
 @dataclass
-class CrawlTask(Task):
+class CrawlTask(RenderingTask):
     """A job's detail is JSON with the `url` of the front page, and the `content` that it is known to have."""
 
     depth: int
@@ -168,16 +186,23 @@ class CrawlTask(Task):
     result_type = CrawlResult
     keeps_connection = True
 
-    async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
+    async def run(self, job: Job, options: NetworkOptions, web: LiveWeb, journal: Journal) -> Done:
         assert job.detail is not None
         browser = Browser(options, web, journal, requests=_REQUESTS_A_PAGE * self.pages + _FURTHER_REQUESTS)
         detail = json.loads(job.detail)
-        return await _Crawl(detail["url"], detail["content"], self, browser).run()
+        render = (
+            partial(self.renderer.render, options=options, web=web, known=journal) if self.renderer else None
+        )
+        return await _Crawl(detail["url"], detail["content"], self, browser, render).run()
 
 
 class _Crawl:
-    def __init__(self, start: str, content: str, limits: CrawlTask, browser: Browser) -> None:
+    def __init__(
+        self, start: str, content: str, limits: CrawlTask, browser: Browser, render: _Render | None
+    ) -> None:
         self._start, self._content, self._limits, self._browser = start, content, limits, browser
+        self._render = render
+        self._scripted: Counter[str] = Counter()  # pages, by their `scripted`
         self._trail = Trail()
         self._front: str | None = None  # the URL of the first page with content, past redirects and framesets
         self._is_replaced = False  # whether that page is not the one that we know
@@ -200,8 +225,10 @@ class _Crawl:
             outcome = Outcome.CRAWL_BROKE_OFF
         if outcome is Outcome.CRAWL_BROKE_OFF:
             self._forget_suspects()
-        seen = len(self._frontier.depths)
-        result = CrawlResult(outcome, self._start, self._fetched, seen, forms, list(self._hosts))
+        elif outcome is Outcome.OK and self._scripted[_Scripted.FAILED]:
+            outcome = Outcome.NOT_RENDERED
+        seen, left = len(self._frontier.depths), self._scripted[_Scripted.LEFT]
+        result = CrawlResult(outcome, self._start, self._fetched, seen, forms, list(self._hosts), left)
         return Done(result, worth_retrying=outcome is Outcome.CRAWL_BROKE_OFF)
 
     async def _follow_links(self) -> Outcome:
@@ -296,9 +323,38 @@ class _Crawl:
             return _KeptPage([], [], [], shown=shown_by_failure(failure), failure=failure)
         lines = "".join(_COOKIE_LINES.findall((reply.head or b"").decode("latin-1")))
         page = self._read(url, reply)._replace(cookie_lines=lines, time=reply.time)
+        if purpose is not Purpose.CONTROL and self._needs_scripts(url, reply, page):
+            page = await self._with_scripts(url, reply, page)
         if self._front in (None, url) and self._frontier.depths[url] == 0 and (reply.status or 200) < 300:
             return page._replace(content=read_page(reply.body, url, headers=reply.headers).content)
         return page
+
+    def _needs_scripts(self, url: str, reply: Reply, page: _KeptPage) -> bool:
+        """A shell does, and so may a page with no form whose link promised a search."""
+        if page.is_redirect or (reply.status or 200) >= 300:
+            return False
+        if self._frontier.promises[url] in (_SEARCH, _CATALOGUE) and not page.forms:
+            return bool(_SCRIPT.search(reply.body))
+        return len(page.links) <= _LINKS_OF_A_SHELL and is_shell(
+            read_page(reply.body, url, headers=reply.headers)
+        )
+
+    async def _with_scripts(self, url: str, reply: Reply, page: _KeptPage) -> _KeptPage:
+        """Its `shown` stays that of the response, since a control is not rendered."""
+        if self._render is None:
+            return page._replace(scripted=_Scripted.LEFT)
+        if self._scripted.total() >= MAX_OF_A_CRAWL:
+            return page
+        rendered = await self._render(url, reply)
+        if rendered.failure:
+            return page._replace(scripted=_Scripted.FAILED)
+        more = self._read(url, rendered)
+        return page._replace(
+            links=[*page.links, *more.links],
+            forms=more.forms or page.forms,
+            hosts=[*page.hosts, *more.hosts],
+            scripted=_Scripted.RENDERED,
+        )
 
     def _come_back(self, redirect: _KeptPage) -> None:
         """A page that sent us away to fetch a cookie is asked once more, now that we have one."""
@@ -347,6 +403,8 @@ class _Crawl:
         ]
 
     def _take(self, url: str, page: _KeptPage) -> None:
+        if page.scripted:
+            self._scripted[page.scripted] += 1
         for link, steps, _ in page.links:
             if page.frames_only and not steps and self._frontier.depths[url] == 0:
                 # A front page that only frames another host's pages: the site lives there.

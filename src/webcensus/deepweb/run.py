@@ -9,6 +9,7 @@ from webcensus.estimators.deep.units import RATE_OF_LIST, keep_deep_chances
 from webcensus.estimators.sample import u_sql
 from webcensus.observe.engine.rounds import RunContext
 from webcensus.observe.engine.workers import open_pool
+from webcensus.observe.render.seal import Chromium, sealed_chromium
 from webcensus.observe.resolving.passes import resolve
 from webcensus.options.commands import DeepKeywords, DeepSampleKeywords, Design
 from webcensus.progress import Progress, log
@@ -47,7 +48,13 @@ def deep_survey(path: Path, given: DeepKeywords, progress: Progress) -> None:
             raise InputError(f"the {manifest.command} in {path} is not finished: repeat its command first")
         is_import = manifest.command == "import"
         network = network_options({} if is_import else given, stored_network(manifest))
-        resumed(DeepSampleKeywords, given, manifest.deep or {}, folder)  # a refusal comes before any writing
+        # A refusal comes before any writing.
+        renders = resumed(DeepSampleKeywords, given, manifest.deep or {}, folder)["render"]
+        if renders and is_import:
+            raise InputError(
+                "--render fetches scripts, and an import is counted with no network: leave it out"
+            )
+        chromium = sealed_chromium(given) if renders else None
         if lacks_its_rules(folder) and not is_import:
             log.warning(
                 f"{path} has no copy of its rules, so the crawl lacks them: `analyse --rules` gives it one"
@@ -56,13 +63,13 @@ def deep_survey(path: Path, given: DeepKeywords, progress: Progress) -> None:
         if is_import:
             count_archived(folder, given, workers, progress)
         else:
-            _crawl_sample(RunContext(folder, network, workers, progress), given)
+            _crawl_sample(RunContext(folder, network, workers, progress), given, chromium)
         manifest.deep = (manifest.deep or {}) | {"finished": now()}
         manifest.deep.pop(DEEP_BASIS, None)
         folder.save()
 
 
-def _crawl_sample(context: RunContext, given: DeepKeywords) -> None:
+def _crawl_sample(context: RunContext, given: DeepKeywords, chromium: Chromium | None) -> None:
     folder, manifest = context.folder, context.folder.manifest
     before = manifest.deep or {}
     settings = resumed(DeepSampleKeywords, given, before, folder)
@@ -79,10 +86,12 @@ def _crawl_sample(context: RunContext, given: DeepKeywords) -> None:
     with folder.connect(writer=True) as db:
         stored = {**settings, "seed": manifest.settings["seed"], "sizes": has_sizes, RATE_OF_LIST: True}
         sites.store_sample(folder, db, stored)
-    fronts = sites.crawl(context, settings, _DRAWN)
+    fronts = sites.crawl(context, settings, _DRAWN, chromium)
     _resolve_found(context)
     if design is Design.HOST_IP:
-        fronts = sites.crawl(context, settings, f"{_DRAWN} UNION ALL ({_found_in_scope(folder, settings)})")
+        fronts = sites.crawl(
+            context, settings, f"{_DRAWN} UNION ALL ({_found_in_scope(folder, settings)})", chromium
+        )
     if settings["sizes"]:
         sites.size(context, fronts)
     sites.derive_sites(folder, fronts, design, context.progress)

@@ -1,5 +1,6 @@
 """From drawn names to the table `deep_sites`: front pages, crawls and sizes."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,8 @@ from webcensus.estimators.deep.sample import draw
 from webcensus.facts.core.registry import Registry, versions
 from webcensus.observe.engine.retrying import visit_again
 from webcensus.observe.engine.rounds import RunContext, run_rounds
+from webcensus.observe.engine.workers import Workers
+from webcensus.observe.render.seal import Chromium
 from webcensus.observe.visit.task import VisitTask, visits_sql
 from webcensus.options.commands import CrawlKeywords, Design
 from webcensus.outcomes import DOUBTED, INCONCLUSIVE_OUTCOMES, Outcome
@@ -53,6 +56,8 @@ _UNTOLD_FRONTS = f"""
 _JUDGED_OTHERWISE = """
     host IN (SELECT host FROM hosts JOIN deep_visits USING (host) WHERE hosts.category <> deep_visits.category)
 """
+# An earlier release did not count them.
+_UNRENDERED = f"coalesce(unrendered > 0, outcome = '{Outcome.OK}')"
 _CUT_SHORT = f"""
     outcome <> '{Outcome.OK}' OR host IN (SELECT host FROM deep_sites WHERE outcome IN {_INCONCLUSIVE})
 """
@@ -77,7 +82,7 @@ def store_sample(folder: Folder, db: DuckDBPyConnection, settings: Mapping[str, 
     folder.write(db, DEEP_NAMES.name, "FROM drawn_names")
 
 
-def crawl(context: RunContext, settings: CrawlKeywords, names: str) -> str:
+def crawl(context: RunContext, settings: CrawlKeywords, names: str, chromium: Chromium | None = None) -> str:
     """Fetch the front pages of `names` afresh and crawl each distinct site once. Gives the fronts' table."""
     folder = context.folder
     is_stale = DEEP_BASIS in (folder.manifest.deep or {})
@@ -92,8 +97,13 @@ def crawl(context: RunContext, settings: CrawlKeywords, names: str) -> str:
         FROM {fronts} WHERE crawled_as = host
     """
     _try_again(folder, CRAWLS, sites, _CUT_SHORT)
-    run_rounds(context, CrawlTask(settings["depth"], settings["pages"]), sites, label(Stage.CRAWL))
-    _keep_findings(folder, CRAWLS, _DATABASES, "url, pages, pages_seen, forms, discovered")
+    crawling = CrawlTask(settings["depth"], settings["pages"], chromium=chromium)
+    if chromium:
+        with folder.connect(writer=True) as db:
+            visit_again(folder, db, CRAWLS, f"{_UNRENDERED} AND host IN (SELECT host FROM ({sites}))")
+    with Workers(1) if chromium else contextlib.nullcontext(context.workers) as workers:
+        run_rounds(context._replace(workers=workers), crawling, sites, label(Stage.CRAWL))
+    _keep_findings(folder, CRAWLS, _DATABASES, "url, pages, pages_seen, forms, discovered, unrendered")
     return fronts
 
 

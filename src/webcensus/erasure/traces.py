@@ -20,7 +20,10 @@ from webcensus.store.folder import Folder
 from webcensus.store.personal import Holds
 from webcensus.store.tables import HOSTS
 
-_VISITS = "(FROM visits_log UNION ALL BY NAME FROM visits UNION ALL BY NAME FROM deep_visits_log)"
+_VISITS = """(
+    FROM visits_log UNION ALL BY NAME FROM visits UNION ALL BY NAME FROM deep_visits_log
+    UNION ALL BY NAME FROM renders_log
+)"""
 _LINKS = f"""(
     SELECT host, unnest(hosts) AS found, is_link FROM (
         SELECT host, discovered AS hosts, true AS is_link FROM {_VISITS}

@@ -4,10 +4,10 @@ import re
 from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
+from webcensus.facts.category.read import Page
 from webcensus.facts.category.rulebook import template_of
 from webcensus.facts.core.fact import fact, titled
 from webcensus.facts.core.observation import Observation
-from webcensus.page.parsed import VisibleContent
 
 SHELL_HEADING = "Script shell"
 _CAPTION, _NOTICE = 40, 200  # characters
@@ -32,14 +32,15 @@ def template(site: Observation) -> Template | None:
     shown = [page for page in site.pages if not page.frames] or site.pages
     return Template(
         template_of(site.pages),
-        all(page.category is Category.CONTENT and is_shell(page.visible) for page in shown),
+        all(map(is_shell, shown)),
         any(page.wording.shows_name() for page in site.pages),
     )
 
 
-def is_shell(visible: VisibleContent) -> bool:
-    """Whether all that a visitor would read is drawn by scripts, which we do not run."""
-    if not visible.scripts:
+def is_shell(page: Page) -> bool:
+    """Whether all that a visitor would read is drawn by scripts, which a visit does not run."""
+    visible = page.visible
+    if page.category is not Category.CONTENT or not visible.scripts:
         return False
     text = " ".join(visible.text.split())
     if not text:

@@ -1,5 +1,6 @@
 """A simulated web on 127.0.0.0/8, with real DNS, HTTP and HTTPS sockets, that knows its own truth."""
 
+from webcensus.lab.apps import scripted_zone
 from webcensus.lab.builder import Planted, Truth
 from webcensus.lab.deep.truth import DeepTruth, PlantedForm
 from webcensus.lab.log import Log, Query
@@ -70,5 +71,6 @@ __all__ = [
     "iframe",
     "internet_shaped",
     "redirect",
+    "scripted_zone",
     "zone_shaped",
 ]

@@ -13,7 +13,7 @@ from webcensus.lab.deep.portal import Portal
 from webcensus.lab.deep.truth import PlantedPortal
 from webcensus.lab.placeholders import start_tags
 from webcensus.lab.providers import Hoster, block_of
-from webcensus.lab.sites import SYLLABLES, Article, Shell, language_of, platform_of
+from webcensus.lab.sites import SYLLABLES, Article, Shell, language_of, platform_of, script_showing
 from webcensus.lab.world import Response, Route, Site, World, redirect
 
 
@@ -223,6 +223,9 @@ class Builder:
 
     def plant_page(self, name: str, server: PlantedServer, page: Article | Shell, **site: Any) -> None:
         """Serve and list a name that answers with a page."""
+        if isinstance(page, Shell):
+            drawn = Article(0, page.subject, language=language_of(page.subject)).html(name, 0)
+            site["routes"] = {page.bundle: script_showing({"/": drawn})}
         self.serve(name, server, page, **site)
         self.list_active(name, server, page)
 

@@ -2,6 +2,7 @@
 
 import datetime
 import hashlib
+import json
 import random
 import re
 from collections.abc import Mapping
@@ -228,6 +229,10 @@ class Shell:
     subject: str
     structure: str = "shell"
 
+    @property
+    def bundle(self) -> str:
+        return f"/static/js/main.{hashlib.sha256(self.subject.encode()).hexdigest()[:8]}.js"
+
     async def __call__(self, request: Request, _: Wire) -> Response:
         digest = hashlib.sha256(self.subject.encode()).hexdigest()
         return Response(
@@ -235,8 +240,17 @@ class Shell:
             '<meta name="viewport" content="width=device-width,initial-scale=1">'
             f'<meta name="csrf-token" content="{random.Random(request.connection).randbytes(16).hex()}">'
             f'<link rel="canonical" href="https://{request.host}/"><title>React App</title>'
-            f'<script defer src="/static/js/main.{digest[:8]}.js"></script>'
+            f'<script defer src="{self.bundle}"></script>'
             f'<link href="/static/css/main.{digest[8:16]}.css" rel="stylesheet"></head><body>'
             '<noscript>You need to enable JavaScript to run this app.</noscript><div id="root"></div>'
             "</body></html>"
         )
+
+
+def script_showing(pages: Mapping[str, str], library: str = "") -> Response:
+    """An app's bundle. It draws the page of its path, once the library that it may need has come."""
+    draw = f"document.documentElement.innerHTML = {json.dumps(pages)}[location.pathname];"
+    load = f"""const script = Object.assign(document.createElement("script"), {{src: "{library}"}});
+        script.onload = () => {{ {draw} document.head.append(script) }};
+        document.head.append(script)"""
+    return Response(body=load if library else draw, headers=(("Content-Type", "text/javascript"),))

@@ -49,7 +49,7 @@ _IDLE_LIMIT = 2.0  # seconds for which we keep a server's connection open withou
 SILENCE = "silence"  # no response, for whichever reason
 _CUT_OFF = (Outcome.NO_RESPONSE, Outcome.TIMEOUT, Outcome.REFUSED, Outcome.CONNECT_TIMEOUT)
 # Sizing has a budget of requests, and follows a crawl that has found the pace.
-_ASKED_ONCE = (Purpose.QUERY, Purpose.SITEMAP, Purpose.CONTROL)
+_ASKED_ONCE = (Purpose.QUERY, Purpose.SITEMAP, Purpose.SCRIPT, Purpose.CONTROL)
 _MAY_WANT_LANGUAGE = (400, 406, 500)  # what applications answer that cannot read `Accept-Language: *`
 
 _Result = TypeVar("_Result")
@@ -153,7 +153,7 @@ def refusal_in(request: Request, reply: Reply) -> str | None:
         return SILENCE if reply.failure in _CUT_OFF else None
     status = reply.status or 200
     # Most sites lack a robots.txt or have a broken link. A crawl has controls of its own for those.
-    is_usual = status in MISSING and request.purpose in (Purpose.ROBOTS, Purpose.CRAWL)
+    is_usual = status in MISSING and request.purpose in (Purpose.ROBOTS, Purpose.CRAWL, Purpose.SCRIPT)
     return None if status < 400 or is_usual else str(status)
 
 

@@ -71,6 +71,8 @@ class Purpose(StrEnum):
     CRAWL = "crawl"  # a page below the front page
     QUERY = "query"  # a search form's results
     SITEMAP = "sitemap"
+    SCRIPT = "script"  # a script of a page that is rendered, or what that asks for
+    RENDERED = "rendered"  # no request, but the key of a rendered page in a journal
     PLAIN = "plain"  # the name's own `/`, without TLS
     CONTROL = "control"  # a request made again, to tell a ban from a verdict
 

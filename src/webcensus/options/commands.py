@@ -28,6 +28,7 @@ DEFAULT_SEED = "webcensus"  # one fixed seed, so that each month draws nearly th
 SMALLEST_GROUP = 10  # registered domains: a smaller group of a kept column may be one person's
 DEFAULT_CAP = 999
 DEFAULT_BUDGET = 5000
+DEFAULT_RENDERS = 1000
 MAX_SAMPLES = 1000
 SECTIONS = (
     *("changes", "trends", "use", "counts", "software", "hosting", "addresses", "platforms"),
@@ -330,6 +331,21 @@ class AnalyseKeywords(OwnReportKeywords, WorkKeywords, FactKeywords, total=False
     ]
 
 
+class BrowserKeywords(TypedDict, total=False):
+    browser: Annotated[
+        PathLike | None, Flag("PATH", "The Chromium that renders pages.", default_text="the one on the PATH")
+    ]
+    sandbox: Annotated[bool, Flag(None, "Run strangers' scripts outside Chromium's sandbox.", True)]
+
+
+class RenderSampleKeywords(TypedDict, total=False):
+    budget: Annotated[int, Flag("N", "Sites to render.", DEFAULT_RENDERS, least=1), Stored(inherited=True)]
+
+
+class RenderKeywords(OwnReportKeywords, NetworkKeywords, BrowserKeywords, RenderSampleKeywords, total=False):
+    pass
+
+
 _OF_THE_CRAWL = Stored(Resume.FIXED, Stage.CRAWL, inherited=True, affects=("deep",))
 
 
@@ -352,6 +368,11 @@ class DeepSampleKeywords(CrawlKeywords, total=False):
         ),
         Stored(inherited=True, affects=("deep",)),
     ]
+    render: Annotated[
+        bool,
+        Flag(None, "Let a browser run the scripts of pages that are empty without them."),
+        Stored(inherited=True, affects=("deep",)),
+    ]
     sizes: Annotated[bool, Flag(None, "Also query GET forms, 75 times at most, to count records."), Stored()]
     suffix: Annotated[
         str | None,
@@ -365,7 +386,7 @@ class DeepSampleKeywords(CrawlKeywords, total=False):
     ]
 
 
-class DeepKeywords(OwnReportKeywords, NetworkKeywords, DeepSampleKeywords, total=False):
+class DeepKeywords(OwnReportKeywords, NetworkKeywords, BrowserKeywords, DeepSampleKeywords, total=False):
     pass
 
 

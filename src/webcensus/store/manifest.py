@@ -28,6 +28,7 @@ class Stage(StrEnum):
     RECORDS = "records"
     REREAD = "reread"
     DERIVE = "derive"
+    RENDER = "render"
     DEEP_SAMPLE = "deep_sample"
     FRONT_PAGES = "front_pages"
     CRAWL = "crawl"
@@ -101,6 +102,7 @@ class Manifest:
     captured: list[str] = field(default_factory=list)  # the first and last day of an import's captures
     wildcards: list[Wildcard] = field(default_factory=list)
     deep: dict[str, Any] | None = None  # its settings, and when it `finished`
+    render: dict[str, Any] | None = None  # likewise
     category_audit: dict[str, int] = field(default_factory=dict)  # the `templates` and `labels` wanted
     audit_places: dict[str, float] = field(default_factory=dict)  # of forgotten names, in that audit's order
     forgotten: list[str] = field(default_factory=list)  # the entries of its `Erasures`
@@ -116,9 +118,13 @@ class Manifest:
     stages: dict[str, str] = field(default_factory=lambda: dict.fromkeys(_LISTED_STAGES, "pending"))
 
     def is_done(self, stage: Stage) -> bool:
-        if stage is Stage.DEEP_SITES:
-            return bool(self.deep and self.deep.get("finished"))
+        if stage in (Stage.DEEP_SITES, Stage.RENDER):
+            return bool(self.addition(stage).get("finished"))
         return self.stages.get(stage) == "done"
+
+    def addition(self, milestone: Stage) -> dict[str, Any]:
+        """The entry of the command that adds this to a finished survey. It is empty if that was never given."""
+        return (self.render if milestone is Stage.RENDER else self.deep) or {}
 
     @property
     def is_complete(self) -> bool:

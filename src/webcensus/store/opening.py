@@ -10,6 +10,7 @@ from webcensus.store.damage import damage_named, damaged, give_up, repair
 from webcensus.store.folder import MANIFEST, Folder
 from webcensus.store.holdings import PAGES, Loss
 from webcensus.store.manifest import Manifest, Stage
+from webcensus.store.stages import STAGES
 from webcensus.store.stale import mark_reports_stale, reported_entries
 
 
@@ -59,8 +60,8 @@ def check_holdings(folder: Folder, *, needs_pages: bool = True, repairs: str | N
     losses = [loss for loss in damaged(folder, is_own) if needs_pages or loss.path.name != PAGES]
     own = list(filter(is_own, losses))
     for loss in losses:
-        # `deep` can make its tables again only after the run has, so they do not stand in the run's way.
-        can_wait = own and loss.command(manifest) == "deep" and repairs == manifest.command
+        # `deep` and `render` can make their tables again only after the run has, so they do not stand in the run's way.
+        can_wait = own and loss.stage and STAGES[loss.stage].addition and repairs == manifest.command
         if loss not in own and not can_wait:
             raise loss.refusal(manifest)
     if needs_pages and not own:

@@ -21,6 +21,7 @@ from webcensus.unpacking import BARE_GZIP, Gunzipped, zstd
 
 # Allowances for planning: the tables of one name, and the packed front page of one visit.
 TABLE_BYTES, PAGE_BYTES = 1000, 25_000
+RENDERED_STEP = 0  # under which the visit of `render` is kept, since the steps of a run begin at 1
 _LEAST_FREE = 50 * 10**6
 _MOST_HELD = 100 * 10**6  # bytes of pages that may wait in memory for a lock
 _HASH, _LEVEL = 16, 1

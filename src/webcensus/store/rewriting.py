@@ -10,7 +10,7 @@ from webcensus.progress import log
 from webcensus.store.folder import ARCHIVE, PAGES, Folder
 from webcensus.store.opening import open_to_write
 from webcensus.store.page_file import side_files
-from webcensus.store.tables import CRAWLS, DEEP_VISITS, SIZES, VISITS, Table, VisitState
+from webcensus.store.tables import CRAWLS, DEEP_VISITS, RENDERS, SIZES, VISITS, Table, VisitState
 
 Change = Callable[[pa.RecordBatch], pa.RecordBatch | None]
 """It gives the rows anew, or None if they stay as they are."""
@@ -52,7 +52,7 @@ def prune_survey(path: Path, *, warc: bool) -> int:
         folder.manifest.archive_pruned |= warc
         folder.disown(PAGES)
         folder.save()
-        for table in filter(folder.files, (VISITS, DEEP_VISITS, CRAWLS, SIZES)):
+        for table in filter(folder.files, (VISITS, RENDERS, DEEP_VISITS, CRAWLS, SIZES)):
             drop_journals(folder, table)
         return sum(sizes.values())
 

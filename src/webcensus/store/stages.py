@@ -25,6 +25,11 @@ class StagePlan(NamedTuple):
     def outputs(self) -> list[Table]:
         return [*self.writes, *self.may_write]
 
+    @property
+    def addition(self) -> str | None:
+        """Its command, if that adds a sample of its own to a finished survey."""
+        return self.command if self.command in ("deep", "render") else None
+
 
 def _of_deep(label: str, reads: Sequence[Table], writes: Sequence[Table]) -> StagePlan:
     return StagePlan(label, reads, writes, Stage.DEEP_SITES, command="deep")
@@ -58,6 +63,9 @@ STAGES = {
         [HOSTS_FILE],
         Stage.DERIVE,
     ),
+    Stage.RENDER: StagePlan(
+        "Rendering", [HOSTS_FILE], [table.RENDER_SAMPLE, table.RENDERS], Stage.RENDER, command="render"
+    ),
     Stage.DEEP_SAMPLE: _of_deep("Sampling", [HOSTS_FILE], [table.DEEP_UNITS, table.DEEP_NAMES]),
     Stage.FRONT_PAGES: _of_deep("Front pages", [table.DEEP_NAMES], [table.DEEP_VISITS]),
     Stage.CRAWL: _of_deep("Crawling", [table.DEEP_VISITS], [table.CRAWLS]),
@@ -90,12 +98,12 @@ def label(stage: Stage) -> str:
 def made_stale_by(first: Stage) -> list[Stage]:
     """A stage, and those whose results rest on its own.
 
-    A deep-web survey is not among those of a run's stage: a sample that was drawn stays a sample of what was known.
+    An addition is not among those of a run's stage: a sample that was drawn stays a sample of what was known.
     """
     stale = [first]
     changed = {output.name for output in STAGES[first].outputs}
     for stage, plan in STAGES.items():
-        is_same_survey = (plan.command == "deep") == (STAGES[first].command == "deep")
+        is_same_survey = plan.addition == STAGES[first].addition
         if is_same_survey and any(source.name in changed for source in plan.reads):
             stale.append(stage)
             changed.update(output.name for output in plan.outputs)
@@ -106,9 +114,9 @@ def mark_pending(manifest: Manifest, first: Stage) -> None:
     """A stage, and all that rests on it, is still to do."""
     for stage in made_stale_by(first):
         milestone = STAGES[stage].milestone
-        if milestone is not Stage.DEEP_SITES:
+        if STAGES[stage].addition:
+            manifest.addition(milestone)["finished"] = None
+        else:
             manifest.stages[milestone] = "pending"
-        elif manifest.deep:
-            manifest.deep["finished"] = None
         if milestone is Stage.VISIT:
             manifest.finished = None

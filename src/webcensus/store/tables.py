@@ -165,6 +165,7 @@ class CrawlResult(NamedTuple):
     pages_seen: int | None = None
     forms: list[FoundForm] | None = None
     discovered: list[str] | None = None
+    unrendered: Small | None = None  # the pages that `deep --render` would have given to the browser
 
 
 class SizedDatabase(NamedTuple):
@@ -320,6 +321,11 @@ FIRST_COLUMNS = (
 NOT_TOLD = "_inconclusive_facts"  # no kept column can have this name, as theirs start with a letter
 LIST_WEIGHT = "_list_weight"  # how many of the list's names one stands for, in a survey of a sample of it
 STRATUM = "_stratum"  # how its page was judged or, where it has none, the page that decided its domain's use
+
+
+# The sites that `render` drew, and its visits to them. Their findings are of the rendered pages.
+RENDER_SAMPLE = Table("render_sample", schema(host=TEXT, priority=pa.float64(), chance=pa.float64()))
+RENDERS = VISITS._replace(name="renders")
 
 
 # The tables that a deep-web survey adds to its run's folder.

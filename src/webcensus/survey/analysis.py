@@ -35,7 +35,7 @@ from webcensus.store.tables import (
     VisitState,
     with_all_versions,
 )
-from webcensus.survey import networks
+from webcensus.survey import networks, rendering
 from webcensus.survey.derive.hosts import derive
 from webcensus.survey.settings import registry_of, with_kept_rules
 
@@ -63,6 +63,7 @@ def analyse_survey(path: Path, given: AnalyseKeywords, progress: Progress) -> No
             manifest.analysis = basis
             folder.save()
         stored_pages(folder).visit_again(registry, workers, progress)
+        rendering.read_again(folder, registry, workers)
         keep_category_chances(folder)  # before the categories, which are its strata, can change
         all_read = _write_readings(folder, registry)
         keep_rules(folder, registry.rules)

@@ -130,7 +130,7 @@ class _PageStore(StoredPages):
             done = scalar(db, f"SELECT count(*) FROM {ANALYSIS_VISITS.name}")
             wanted = ((row["host"], row["step"]) for row in stream(db, "SELECT todo FROM todo"))
             size = min(_SHARD_VISITS, max(_LEAST_SHARD_VISITS, math.ceil(left / workers.count)))
-            return Todo(_shards(read_visits(self.folder, wanted), registry, size), done, done + left)
+            return Todo(stored_shards(read_visits(self.folder, wanted), registry, size), done, done + left)
 
         report = partial(progress, label(Stage.REREAD))
         fill(self.folder, ANALYSIS_VISITS, workers, replay_shard, plan, report)
@@ -142,7 +142,9 @@ class _PageStore(StoredPages):
         return ((visit.host, RecordedVisit.unpacked(visit)) for visit in read_visits(self.folder, wanted))
 
 
-def _shards(visits: Iterable[PackedVisit], registry: Registry, most: int) -> Iterator[ReplayShard]:
+def stored_shards(
+    visits: Iterable[PackedVisit], registry: Registry, most: int = _LEAST_SHARD_VISITS
+) -> Iterator[ReplayShard]:
     held = []
     size = 0
     for visit in visits:

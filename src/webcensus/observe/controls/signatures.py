@@ -154,13 +154,13 @@ def _key(note: ReplyNote) -> tuple[str, str, Origin | None]:
 
 
 def _is_beside_the_point(request: Request, reply: Reply) -> bool:
-    """A query is never repeated, and a crawl has controls of its own for broken links.
+    """A query or a script's request is never repeated, and a crawl has controls of its own for broken links.
 
     A 429 that says when to come back is heeded by the pacer.
     """
     if request.purpose in (Purpose.CRAWL, Purpose.SITEMAP, Purpose.CONTROL) and reply.status in MISSING:
         return True
-    return request.purpose is Purpose.QUERY or (
+    return request.purpose in (Purpose.QUERY, Purpose.SCRIPT) or (
         reply.status == 429 and reply.header("retry-after") is not None
     )
 

@@ -178,8 +178,11 @@ class _OwnedWeb:
         self.assumed_refusal = False  # whether a request was not sent, because of what other names had got
         self._worker, self._job, self._is_later_try = worker, job, is_later_try
 
-    async def look_up(self, host: str) -> Answer:
+    def hang_up(self) -> None:
         self.requester.hang_up()
+
+    async def look_up(self, host: str) -> Answer:
+        self.hang_up()
         return await self._worker.client.resolver.look_up(host)
 
     async def get(self, request: Request, delay: float) -> Reply:
@@ -364,6 +367,7 @@ def run_tasks(shard: TaskShard, emit: Callable[[ShardReport], None]) -> None:
 
 async def _run_all(shard: TaskShard, emit: Callable[[ShardReport], None]) -> None:
     async with (
+        shard.task.at_work(),
         open_client(shard.options, controls=shard.controls, resolved=shard.resolved) as client,
         reporting(shard.task.table, lambda results: emit(worker.report(results))) as (outbox, tasks),
     ):

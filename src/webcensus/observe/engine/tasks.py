@@ -3,9 +3,10 @@
 A task is all that is asked on behalf of one name: its visit, its crawl, or the sizing of its databases.
 """
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from webcensus.net.dns_controls import Resolved
 from webcensus.net.link import Endpoint
@@ -43,13 +44,22 @@ class Done(NamedTuple):
     keep: Callable[[], Kept] | None = None  # gives what is kept of the pages, if this try counts
 
 
+class LiveWeb(Web, Protocol):
+    def hang_up(self) -> None:
+        """Give up the kept connection, before a wait for anything but the network."""
+
+
 class Task(ABC):
     table: Table
     result_type: type[TaskResult]
     keeps_connection = False  # whether it asks one host for page after page
 
+    def at_work(self) -> contextlib.AbstractAsyncContextManager[None]:
+        """A worker runs the jobs of a round inside this."""
+        return contextlib.nullcontext()
+
     @abstractmethod
-    async def run(self, job: Job, options: NetworkOptions, web: Web, journal: Journal) -> Done:
+    async def run(self, job: Job, options: NetworkOptions, web: LiveWeb, journal: Journal) -> Done:
         """Called again with the stored journal, at another owner, when `web` leaves this one's blocks."""
 
 

@@ -30,6 +30,7 @@ MAX_ADDRESSES = 3  # of one host
 MAX_FURTHER_REQUESTS = 60  # after the first page: redirects, frames and their robots.txt
 FURTHER_TIMEOUTS = 4  # the time that those may take together, in units of --timeout
 INCOMPLETE_CHAIN = "incomplete_chain"
+IS_RENDERED = "rendered"  # in a journal's notes
 
 # Below 1024 live mail, SSH and the like, which a stranger's redirect must not aim us at.
 _LOW_WEB_PORTS = frozenset({80, 81, 82, 88, 443, 444})
@@ -136,6 +137,16 @@ class Browser:
         request = Request(origin.url(), self._working[host], True, Purpose.PLAIN)
         known = self._robots.get(Origin("https", host, self._options.https_port))
         return await self._send(request, origin, known.robots.delay if known else 0.0)
+
+    async def rendered(self, url: str) -> Fetched | None:
+        """In a visit that renders, what the scripts of a page that it has fetched make of that."""
+        if IS_RENDERED not in self.journal.notes:
+            return None
+        request = Request(url, "", True, Purpose.RENDERED)
+        if request not in self.journal.replies:
+            self.journal.replies[request] = await self._web.get(request, 0.0)
+        reply = self.journal.replies[request]
+        return Fetched(url, reply, reply.failure)
 
     def locate(self, base: str, reference: str) -> str | None:
         """The URL to ask for a reference, on --http-port or --https-port where it names no port."""

@@ -56,6 +56,9 @@ class Follower:
         asked = {(fetched.url, cookie)}
         while True:
             here, reference = _arrival(fetched, self._browser.robots_error(fetched))
+            is_end = reference is None and here.failure is None and (here.reply.status or 200) < 300
+            if is_end and chain and chain.is_at_home and (rendered := await self._browser.rendered(here.url)):
+                here, reference = _arrival(rendered, None)
             # Where a site has just sent us on, a refusal may be a ban or our own firewall.
             refused_on_the_way = here.failure is Outcome.REFUSED and len(asked) > 1
             self.worth_retrying |= here.failure in PASSING or refused_on_the_way
@@ -85,6 +88,10 @@ class _Chain:
         self._exit: Landing | None = None  # where they last left the domain, unless they have come home
         self._unmet: str | None = None  # why a browser may get further than we do
         self._start: str | None = None  # the URL that gave the first redirect
+
+    @property
+    def is_at_home(self) -> bool:
+        return self._exit is None
 
     def step(self, here: Landing, target: str) -> Landing | None:
         """The end, if `target` is not to be asked for."""
