@@ -14,6 +14,7 @@ settings.load_profile("seeded")
 
 _LONGEST_FIRST = (
     "wild",
+    "render",
     "docs",
     "crashes",
     "cluster",

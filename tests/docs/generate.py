@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from tests.docs.commands import commands, network_options, report_options
-from tests.docs.limits import input_limits, page_limits, response_limits
+from tests.docs.limits import input_limits, page_limits, render_limits, response_limits
 from webcensus.outcomes import Outcome
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -18,7 +18,16 @@ def outcomes():
     return "\n".join(["| outcome | stage | kind | meaning |", "|---|---|---|---|", *rows])
 
 
-MAKERS = (commands, network_options, report_options, outcomes, input_limits, response_limits, page_limits)
+MAKERS = (
+    commands,
+    network_options,
+    report_options,
+    outcomes,
+    input_limits,
+    response_limits,
+    page_limits,
+    render_limits,
+)
 PARTS = {part.__name__: part for part in MAKERS}
 
 

@@ -12,6 +12,8 @@ from webcensus.names.containers import keyed, records, workbooks
 from webcensus.names.containers import records as jsontext
 from webcensus.net import dns, messages, robots
 from webcensus.observe.archives import sources
+from webcensus.observe.render import limits as rendering
+from webcensus.observe.render import seal
 from webcensus.observe.visit import browser, front, redirects
 from webcensus.page import outline, parsed, shadow, tree, urls
 from webcensus.page.forms import markup as form_markup
@@ -114,4 +116,26 @@ def page_limits():
         ("options of a list", form_markup.MAX_OPTIONS, "the rest are not read"),
         ("characters of a label", form_markup.MAX_LABEL_LENGTH, "cut"),
         ("characters of a value", form_markup.MAX_VALUE_LENGTH, "cut"),
+    )
+
+
+def render_limits():
+    return table(
+        ("pages at a time", rendering.TABS, "the others wait"),
+        ("requests of a page", rendering.MAX_REQUESTS, "the rest are turned down"),
+        ("what they fetch", size(rendering.MAX_FETCHED), "the rest are turned down"),
+        (
+            "the browser's time for a page",
+            f"{rendering.MAX_SECONDS:g} s",
+            "`not_rendered`, if it is still empty",
+        ),
+        ("a page's script heap", f"{seal.MAX_SCRIPT_MB} MiB", "`not_rendered`"),
+        ("the data of one of the browser's processes", f"{seal.MAX_PROCESS_MB:,} MiB", "`not_rendered`"),
+        (
+            "scripts that are kept for other pages",
+            size(rendering.MAX_SHARED),
+            "the least used is fetched again",
+        ),
+        ("pages of a visit that scripts lead through", rendering.MAX_OF_A_VISIT, "`not_rendered`"),
+        ("pages of a crawl", rendering.MAX_OF_A_CRAWL, "the rest are read as they came"),
     )

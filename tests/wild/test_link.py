@@ -1,18 +1,15 @@
 """The trouble is on our own side: our link, our firewall, one IP version, or a worker that does not run."""
 
-import contextlib
-import json
 import signal
 import subprocess
-import sys
 import threading
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 import webcensus
 from harness.trials import spell
+from tests.namespaces import in_a_namespace
 from tests.scenarios import addresses, cli, exactly, run_in, write_list
 from tests.wild.test_bans import hoster
 from tests.wild.test_everywhere import spread_web
@@ -87,10 +84,6 @@ def test_a_time_out_that_we_slept_through_is_ours(tmp_path, monkeypatch):
     assert result.survey.query("FROM visits_log WHERE outcome <> 'ok'").num_rows == 0
 
 
-def network_in_use():
-    return str(Path("/proc/self/ns/net").readlink())
-
-
 def nft(rules):
     subprocess.run(["nft", "-f", "-"], input=rules, text=True, check=True)
 
@@ -141,36 +134,6 @@ def port_443_is_closed(folder):
     }
 
 
-def in_a_namespace(scenario, folder):
-    """Firewall rules are set only in a network of the test's own."""
-    inside = ["unshare", "--map-root-user", "--net"]
-    with contextlib.suppress(FileNotFoundError):
-        if (
-            subprocess.run([*inside, "nft", "list", "ruleset"], capture_output=True, check=False).returncode
-            == 0
-        ):
-            command = [
-                *inside,
-                sys.executable,
-                "-m",
-                "tests.wild.test_link",
-                scenario.__name__,
-                folder,
-                network_in_use(),
-            ]
-            done = subprocess.run(
-                command,
-                capture_output=True,
-                text=True,
-                timeout=200,
-                check=False,
-                cwd=Path(__file__).parents[2],
-            )
-            assert done.returncode == 0, done.stderr
-            return json.loads(done.stdout)
-    return pytest.skip("this needs nftables and a network namespace")
-
-
 @pytest.mark.long
 def test_our_own_firewall_rejects_connections_for_a_few_seconds(tmp_path):
     found = in_a_namespace(firewall_rejects, tmp_path)
@@ -189,10 +152,3 @@ def test_a_closed_port_443_stops_the_run_with_the_cause_and_it_goes_on_once_that
     assert code == 1
     assert "seems to be closed on our side: that hides 108 of 120 names" in " ".join(said.split())
     assert (found["meanwhile"], found["https"]) == (120, {"offered": 120})
-
-
-if __name__ == "__main__":
-    scenario, folder, outer_network = sys.argv[1:]
-    assert network_in_use() != outer_network
-    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    print(json.dumps(globals()[scenario](Path(folder))))
