@@ -16,7 +16,7 @@ from webcensus.erasure.scrubbing import Scrubber
 from webcensus.erasure.traces import Traces, find_traces
 from webcensus.erasures import Erasure, Erasures
 from webcensus.errors import InputError
-from webcensus.estimators.sample import ACTIVE, DEEP, LIST, u
+from webcensus.estimators.sample import ACTIVE, DEEP, LIST, QUESTION, u
 from webcensus.names.clean import given_name, public_suffix
 from webcensus.names.stand_ins import StandIns
 from webcensus.options.commands import DEFAULT_SEED, ForgetKeywords
@@ -224,9 +224,9 @@ def _keep_places(db: DuckDBPyConnection, manifest: Manifest, scrubber: Scrubber)
     own = db.execute("SELECT host, domain, family FROM names SEMI JOIN own USING (host)").fetchall()
     families = {family: scrubber.unit(family) for _, _, family in own}
     labels = {domain.partition(".")[0]: text(domain).partition(".")[0] for _, domain, _ in own}
-    for purpose, keys in ((ACTIVE, families), (DEEP, families), (LIST, labels)):
-        manifest.places[purpose] = places(purpose, keys, manifest.places.get(purpose))
     hosts = {host: text(host) for host, _, _ in own}
+    for purpose, keys in ((ACTIVE, families), (DEEP, families), (LIST, labels), (QUESTION, hosts)):
+        manifest.places[purpose] = places(purpose, keys, manifest.places.get(purpose))
     manifest.audit_places = places("category audit", hosts, manifest.audit_places)
     if manifest.deep:
         query = "SELECT unit FROM deep_units WHERE family IN (SELECT unnest(?::TEXT[]))"

@@ -21,7 +21,7 @@ SMALL_ADDRESS = 100
 Places = Mapping[str, Mapping[str, float]]
 """By purpose, the `u` of some keys that do not follow from their text: a stand-in keeps its name's place in a draw."""
 NO_PLACES: Places = {}
-ACTIVE, DEEP, LIST = "active", "deep", "list"  # the purposes of the draws
+ACTIVE, DEEP, LIST, QUESTION = "active", "deep", "list", "question"  # the purposes of the draws
 
 
 def u(seed: str, purpose: str, key: str) -> float:

@@ -53,6 +53,12 @@ class Wildcard(TypedDict):
     names: int  # the listed names under it whose home is one of them
 
 
+class StoredQuestion(TypedDict):
+    choices: list[str]
+    where: str | None
+    labels: int  # the size of its sample
+
+
 def describe_input(path: str) -> Input:
     if path == "-" or not Path(path).is_file():
         return Input(path=path, sha256=None)
@@ -104,6 +110,7 @@ class Manifest:
     deep: dict[str, Any] | None = None  # its settings, and when it `finished`
     render: dict[str, Any] | None = None  # likewise
     category_audit: dict[str, int] = field(default_factory=dict)  # the `templates` and `labels` wanted
+    questions: dict[str, StoredQuestion] = field(default_factory=dict)  # a user's own, by name
     audit_places: dict[str, float] = field(default_factory=dict)  # of forgotten names, in that audit's order
     forgotten: list[str] = field(default_factory=list)  # the entries of its `Erasures`
     # By purpose and stand-in, the places that the forgotten names had in each draw.

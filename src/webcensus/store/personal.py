@@ -50,7 +50,7 @@ _COLUMNS = {
         structure_families content_families _list_weight _inconclusive_facts _stratum tcp_signature
         pages pages_seen depth method score sitemap_pages records queries
         pi band frame_units told distinct_site copies forms databases search_forms largest_database unrendered
-        deep audit place stratum chance scale labels templates frame
+        deep audit place stratum chance scale labels templates frame question answer
         category redirect use use_detail parking shell shows_own_name
         hsts https http_version tls_version ipv6 certificate_expires language
         os os_source os_confidence stack_os banner_os cms shop technologies technology_kinds

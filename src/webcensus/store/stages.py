@@ -79,7 +79,7 @@ STAGES = {
 
 
 # No stage can make these again.
-_LABELS = (table.AUDIT, table.AUDIT_CHANCES, table.CATEGORY_LABELS)
+_LABELS = (table.AUDIT, table.AUDIT_CHANCES, table.CATEGORY_LABELS, table.QUESTION_LABELS)
 _OUTPUTS = {output.name: output for plan in STAGES.values() for output in plan.outputs}
 TABLES = (*_OUTPUTS.values(), *_LABELS)
 

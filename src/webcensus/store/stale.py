@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from webcensus.store.database import parquet, scalar
 from webcensus.store.manifest import Manifest, Stage
-from webcensus.store.tables import AUDIT, CATEGORY_LABELS, DEEP_SITES, HOSTS
+from webcensus.store.tables import AUDIT, CATEGORY_LABELS, DEEP_SITES, HOSTS, QUESTION_LABELS
 
 if TYPE_CHECKING:
     from webcensus.store.folder import Folder
@@ -21,6 +21,7 @@ UNDER_A_REPORT = {
     DEEP_SITES.name: _CHANGED,
     AUDIT.name: _LABELLED,
     CATEGORY_LABELS.name: _LABELLED,
+    QUESTION_LABELS.name: _LABELLED,
 }
 _NOTICE = '<p class="notice">'
 _MEND = " Start <code>webcensus serve</code> again, or run <code>webcensus report</code>.</p>"
@@ -60,7 +61,7 @@ def mark_reports_stale(folder: "Folder", cause: str = _CHANGED) -> None:
 
 def reported_entries(manifest: Manifest) -> str:
     """Those of a manifest that change a report where no table changes."""
-    audits = manifest.category_audit, (manifest.deep or {}).get("audit_labels")
+    audits = manifest.category_audit, (manifest.deep or {}).get("audit_labels"), manifest.questions
     return repr((manifest.date, audits))
 
 

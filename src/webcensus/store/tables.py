@@ -286,6 +286,9 @@ NETWORKS = Table("networks", schema(ip=TEXT, asn=COUNT, network=TEXT, country=TE
 # A person's labels. `kind` says whether `key` is a template or a host. A null `category` is a skip.
 CATEGORY_LABELS = Table("category_labels", schema(kind=TEXT, key=TEXT, category=TEXT, note=TEXT))
 
+# A person's answers to the questions of a user's own. A null `answer` is a skip.
+QUESTION_LABELS = Table("question_labels", schema(question=TEXT, host=TEXT, answer=TEXT))
+
 # The sample of each finished audit. It is a table of its own, since 0.2.0 fails on more columns among the labels.
 AUDIT_CHANCES = Table(
     "audit_chances",

@@ -17,7 +17,7 @@ from webcensus.store.folder import MANIFEST, Folder
 from webcensus.store.hosts import Hosts
 from webcensus.store.manifest import Manifest, Stage
 from webcensus.store.opt_outs import OptOuts
-from webcensus.store.tables import AUDIT, CATEGORY_LABELS, FIRST_COLUMNS, HOSTS, NAMES
+from webcensus.store.tables import AUDIT, CATEGORY_LABELS, FIRST_COLUMNS, HOSTS, NAMES, QUESTION_LABELS
 from webcensus.web.endpoint import Refusal
 
 SMALL = 20_000  # names, which are counted and searched with no wait to speak of
@@ -155,7 +155,7 @@ def _file_state(path: Path) -> Hashable:
 
 
 def _state(path: Path) -> Hashable:
-    tables = (f"{name}.parquet" for name in (HOSTS, AUDIT.name, CATEGORY_LABELS.name))
+    tables = (f"{name}.parquet" for name in (HOSTS, AUDIT.name, CATEGORY_LABELS.name, QUESTION_LABELS.name))
     return tuple(_file_state(path / name) for name in (MANIFEST, *tables))
 
 
@@ -222,6 +222,7 @@ def _month(name: str, path: Path) -> SurveyMonth:
         _file_state(folder.file(CATEGORY_LABELS.name)),
         *manifest.category_audit.items(),
     )
-    state = (hosts_state, manifest.to_json(), _file_state(folder.file(AUDIT.name)))
+    labels = (_file_state(folder.file(table.name)) for table in (AUDIT, QUESTION_LABELS))
+    state = (hosts_state, manifest.to_json(), *labels)
     has_deep = bool(manifest.deep and manifest.deep["finished"])
     return SurveyMonth(name, folder, table, has_deep, file_state, hosts_state, state)
