@@ -55,6 +55,19 @@ SITES = {
         "ok",
         "parked",
     ),
+    "framed.test": (
+        app(
+            "document.body.innerHTML = '<iframe src=/offer></iframe>'",
+            routes={"/offer": Response(body=PARKED)},
+        ),
+        "ok",
+        "parked",
+    ),
+    "file.test": (
+        Site(Response(body="%PDF-1.4 <script>", headers=[("Content-Type", "application/pdf")])),
+        "ok",
+        "content",
+    ),
     "broken.test": (app(loading("/gone.js")), "ok", "blank"),
     "posts.test": (app("fetch('/api', {method: 'POST', body: 'x'})"), "not_rendered", None),
     "robots.test": (app(loading("/show.js"), robots="User-agent: *\nDisallow: /show"), "not_rendered", None),
@@ -161,11 +174,9 @@ def test_no_browser_on_the_path_says_how_to_get_one(tmp_path, monkeypatch):
 
 @pytest.mark.long
 def test_a_page_that_hangs_costs_only_itself(tmp_path):
-    sites = {
-        "hangs.test": app("for (;;);"),
-        "floods.test": app("setInterval(() => new Image().src = Math.random())"),
-    }
-    with Lab(world_of(sites | {"sound.test": app(SHOW)})) as lab:
+    flood = "setInterval(() => new Image().src = Math.random());"
+    sites = {"hangs.test": app("for (;;);"), "floods.test": app(flood)}
+    with Lab(world_of(sites | {"sound.test": app(SHOW + flood)})) as lab:
         run_in(lab, tmp_path, [*sites, "sound.test"], workers=1)
         found = findings(webcensus.render(tmp_path / "survey", report=False))
     assert found == dict.fromkeys(sites, ("not_rendered", None)) | {"sound.test": ("ok", "content")}

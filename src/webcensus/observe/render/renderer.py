@@ -35,6 +35,7 @@ from webcensus.observe.visit.browser import Browser
 from webcensus.observe.visit.cookies import CookieJar
 from webcensus.observe.visit.journal import Journal
 from webcensus.outcomes import Outcome
+from webcensus.page.body_types import BodyType, type_of
 from webcensus.page.parsed import parse
 
 _Result = TypeVar("_Result")
@@ -45,6 +46,7 @@ _SECONDS_TO_CLOSE = 10.0
 _MAX_HOPS = 5
 _FETCHED = ("script", "xhr", "fetch")
 _AS_RENDERED = [("Content-Type", "text/html; charset=utf-8")]
+_SCRIPT = re.compile(rb"(?i)<script|onload")
 _CONTENT_TYPE = re.compile(rb"(?im)\r?\n(?:content-type|refresh)[ \t]*:[^\r\n]*")
 # It runs in a world of its own, where the page cannot have changed these functions.
 _DOCUMENT = f"""{{
@@ -53,7 +55,8 @@ _DOCUMENT = f"""{{
         node => node.shadowRoot && roots.push(node.shadowRoot) && gather(node.shadowRoot));
     gather(document);
     const start = root.cloneNode().outerHTML.replace(/<\\/[^<]*$/, "");
-    ("<!doctype html>" + start + root.getHTML({{shadowRoots: roots}})).slice(0, {MAX_BODY}).toWellFormed()
+    const html = "<!doctype html>" + start + root.getHTML({{shadowRoots: roots}});
+    [document.readyState == "complete", html.slice(0, {MAX_BODY}).toWellFormed()]
 }}"""
 
 
@@ -85,6 +88,8 @@ class Renderer:
         self, url: str, reply: Reply, options: NetworkOptions, web: LiveWeb, known: Journal
     ) -> Reply:
         """The document, or a redirect where a script leaves the page. `known` has what the task has learnt."""
+        if type_of(reply.body, list(reply.headers))[0] is not BodyType.HTML or not _SCRIPT.search(reply.body):
+            return reply
         web.hang_up()  # or those who wait for a tab would hold the connections that the tabs need
         journal = Journal(dict(known.answers), known.replies)
         journal.forget_pages()
@@ -213,36 +218,55 @@ class _Tab:
         self._seconds_left = MAX_SECONDS  # the time that we take to fetch does not count
         self._answers_left = 10 * MAX_REQUESTS  # pictures and the like are answered too
         self._was_refused = False
+        self._frame: playwright.Frame | None = None
+        self._leaving: playwright.Request | None = None
 
     async def rendered(self, context: playwright.BrowserContext) -> Reply:
-        await self._timed(context.route("**/*", self._asked.put_nowait))
+        await self._timed(context.route("**/*", self._take))
         page = await self._timed(context.new_page())
         page.on("websocket", self._note_refusal)
         session = await self._timed(context.new_cdp_session(page))
         opening = asyncio.create_task(session.send("Page.navigate", {"url": self._url}))
         try:
-            await self._timed(_give(await self._timed(self._asked.get()), self._reply))
+            first = await self._timed(self._asked.get())
+            self._frame = page.main_frame
+            await self._timed(_give(first, self._reply))
             frame = (await self._timed(opening))["frameId"]
         finally:
             opening.cancel()
-        document, changed_at = b"", monotonic()
+        letters, fetched_at = -1, monotonic()
         while True:
-            if route := await self._next_request():
-                if route.request.is_navigation_request() and route.request.frame is page.main_frame:
-                    return self._left_for(route.request)
+            route = await self._next_request()
+            if route and not (self._is_spent or self._leaving):
                 await self._answer(route)
-                if route.request.resource_type in _FETCHED:
-                    changed_at = monotonic()
+                fetched_at = monotonic() if route.request.resource_type in _FETCHED else fetched_at
                 continue
-            earlier, document = document, await self._timed(_document(session, frame))
+            has_loaded, document = await self._timed(_document(session, frame))
+            if self._leaving:
+                return self._left_for(self._leaving)
             shown = read_page(document, self._url, headers=_AS_RENDERED)
-            is_empty = is_shell(shown)
-            is_done = monotonic() - changed_at > _QUIET_IF_EMPTY or (document == earlier and not is_empty)
-            if (is_done and self._asked.empty()) or self._seconds_left < _QUIET_IF_EMPTY:
-                return self._result(document, is_empty=is_empty, has_text=bool(shown.visible.text))
+            is_empty = is_shell(shown) and not shown.frames
+            earlier, letters = letters, len(shown.visible.text)
+            is_steady = (letters == earlier and not is_empty) or monotonic() - fetched_at > _QUIET_IF_EMPTY
+            if self._is_spent or (has_loaded and is_steady and self._asked.empty()):
+                return self._result(document, is_empty=is_empty, has_text=bool(letters))
+
+    async def _take(self, route: playwright.Route) -> None:
+        """A page answers no question while it is about to be left, so that is called off at once."""
+        with contextlib.suppress(playwright.Error):
+            if route.request.is_navigation_request() and route.request.frame is self._frame:
+                self._leaving = route.request
+                await route.abort("aborted")
+                return
+        self._asked.put_nowait(route)
+
+    @property
+    def _is_spent(self) -> bool:
+        """Some time is left, to take the document as it is."""
+        return self._answers_left <= 0 or self._seconds_left < _QUIET_IF_EMPTY
 
     def _result(self, document: bytes, *, is_empty: bool, has_text: bool) -> Reply:
-        if is_empty and (self._was_refused or self._seconds_left < _QUIET_IF_EMPTY):
+        if is_empty and (self._was_refused or self._is_spent):
             return Reply(Outcome.NOT_RENDERED)
         if is_empty and not has_text and not parse(document, self._url, _AS_RENDERED).tree.has_media():
             document = b""  # its scripts have run, and a visitor sees nothing
@@ -264,8 +288,6 @@ class _Tab:
     async def _answer(self, route: playwright.Route) -> None:
         request, reply = route.request, None
         self._answers_left -= 1
-        if self._answers_left < 0:
-            raise TimeoutError
         if (
             request.resource_type == "stylesheet"
         ):  # many an application stops if one fails, and none is of use
@@ -296,8 +318,9 @@ async def _give(route: playwright.Route, reply: Reply) -> None:
     await route.fulfill(status=reply.status or 200, headers=headers, body=reply.body)
 
 
-async def _document(session: playwright.CDPSession, frame: str) -> bytes:
+async def _document(session: playwright.CDPSession, frame: str) -> tuple[bool, bytes]:
+    """Whether it has loaded, and its markup. A script may have removed it all."""
     world = await session.send("Page.createIsolatedWorld", {"frameId": frame})
-    asked = {"expression": _DOCUMENT, "contextId": world["executionContextId"]}
-    text: object = (await session.send("Runtime.evaluate", asked))["result"].get("value")
-    return text.encode()[:MAX_BODY] if isinstance(text, str) else b""
+    asked = {"expression": _DOCUMENT, "contextId": world["executionContextId"], "returnByValue": True}
+    has_loaded, text = (await session.send("Runtime.evaluate", asked))["result"].get("value") or (True, "")
+    return has_loaded, text.encode()[:MAX_BODY]
