@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NotRequired, TypedDict
 
 from duckdb import DuckDBPyConnection
 
@@ -29,8 +30,14 @@ from webcensus.store.database import scalar, users_expressions
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
 from webcensus.store.memory import budget
+from webcensus.store.tables import RENDER_SAMPLE
 
 _YEAR = 366  # days
+
+
+class Rendering(TypedDict):
+    rendered: int
+    skipped: int
 
 
 class Summary(SiteSummary):
@@ -42,6 +49,8 @@ class Summary(SiteSummary):
     """Their share of the names that resolved. It is None where the survey has no look-ups."""
     captured: list[str] | None
     """For an import, the first and the last day of the captures that it rests on."""
+    rendering: NotRequired[Rendering]
+    """The sites of a finished `render`."""
 
 
 def summarise_survey(
@@ -92,13 +101,17 @@ def summarise_survey(
     deep_web = None
     if deep and manifest.deep and manifest.deep["finished"]:
         deep_web = summarise_deep(db, manifest.deep, domain=domain, population=population)
-    return {
-        **sites,
+    summary: Summary = {
+        **sites,  # type: ignore[typeddict-item]
         "deep": deep_web,
         "category_audit": audited,
         "names_with_several_addresses": share_with_several(db, population.rows),
         "captured": manifest.captured or None,
     }
+    if look and look.is_rendered:
+        rendered = scalar(db, f"SELECT count(*) FROM {folder.hosts().rendered_pages()}")
+        summary["rendering"] = Rendering(rendered=rendered, skipped=folder.rows(RENDER_SAMPLE) - rendered)
+    return summary
 
 
 def _sample_warnings(manifest: Manifest) -> Iterator[str]:

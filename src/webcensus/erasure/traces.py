@@ -14,11 +14,10 @@ from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.template import template
 from webcensus.names.clean import registrable_domain
 from webcensus.names.stand_ins import StandIns
-from webcensus.observe.visit.reading import stored_value_sql
 from webcensus.store.database import batches, host_in, identifier, stream
 from webcensus.store.folder import Folder
 from webcensus.store.personal import Holds
-from webcensus.store.tables import HOSTS
+from webcensus.store.tables import HOSTS, stored_value_sql
 
 _VISITS = """(
     FROM visits_log UNION ALL BY NAME FROM visits UNION ALL BY NAME FROM deep_visits_log

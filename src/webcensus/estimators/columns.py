@@ -16,6 +16,7 @@ from webcensus.estimators.dimensions import UNKNOWN, Dimension, dimensions
 from webcensus.estimators.kept.comparisons import Node, by_value, column_in
 from webcensus.estimators.kept.reading import Kind
 from webcensus.estimators.kept.types import KeptType, type_of
+from webcensus.estimators.looks import Look
 from webcensus.estimators.misjudged import Classifier
 from webcensus.estimators.nearby import names_near
 from webcensus.estimators.remembered import FileStates
@@ -174,6 +175,7 @@ class Columns:
         classifier: Classifier | None = None,
         deep: DeepSurvey | None = None,
         states: FileStates = (),
+        looks: tuple[Look, ...] = (),
     ) -> None:
         """`kept` are the columns that came with the list, or from a joined table.
 
@@ -187,6 +189,7 @@ class Columns:
         self._classifier = classifier
         self._deep = deep
         self._states = states
+        self._looks = looks
         self._smallest_group = smallest_group
         self._names = {name.casefold(): name for name in db.sql(f"FROM {source}").columns}
         self._parts: Sequence[Columns] = ()
@@ -217,6 +220,7 @@ class Columns:
             self._classifier,
             self._deep,
             states,
+            self._looks,
         )
         wider._added = self._added | {column.column: column for column in added}
         return wider
@@ -285,7 +289,15 @@ class Columns:
             scope = scope.also(key)
         near = partial(names_near, self._db, self.source, self._states, domain) if domain else None
         return Population(
-            self.source, scope, self._list_size, None, self._classifier, self._deep, self._states, near
+            self.source,
+            scope,
+            self._list_size,
+            None,
+            self._classifier,
+            self._deep,
+            self._states,
+            near,
+            self._looks,
         )
 
     def key(self, expression: Expression) -> tuple[Key, str]:
@@ -313,7 +325,11 @@ class Columns:
             merges = expression.column is None
             subclasses = tuple(part for dimension in used for part in dimension.subclasses(with_own=merges))
             only = used[0].only if used and all(dimension.only for dimension in used) else None
-            return Key(sql, on_visit, f"({unknown})", subclasses=subclasses, only=only), sql_type
+            is_answered = on_visit and all(each.is_answered or not each.on_visit for each in used)
+            key = Key(
+                sql, on_visit, f"({unknown})", subclasses=subclasses, only=only, is_answered=is_answered
+            )
+            return key, sql_type
         cause = faults[0].removeprefix("Binder Error: ")
         if types and not re.search(
             "not found|does not exist|aggregate", cause

@@ -17,12 +17,13 @@ from webcensus.store.derived import rests_on
 from webcensus.store.tables import NOT_TOLD
 
 UNKNOWN, NOT_RECORDED, EMPTY_LIST = "unknown", "not recorded", "(none)"
+ANSWERED = "answered"  # the version of the fact that a question of the user's own makes
 OTHERS = "others"
 ITS_OWN = "(its own)"
 STANDARD_COLUMNS = ("vendor", "product", "os", "network", "country", "category", "suffix", "redirect")
 _OF_THE_LIST = ("host", "domain", "suffix", "family", "heads_domain")
 _OF_THE_ADDRESS = ("ip", "priority", "families", "sampled_families")
-_OF_OUR_VISIT = ("outcome", "could_not_tell", "visited", "sampled", "weight")
+_OF_OUR_VISIT = ("outcome", "could_not_tell", "visited", "sampled", "weight", "rendered")
 _OF_THE_PAGE = ("title", "structure", "content", "structure_families", "content_families")
 _NO_ANSWER = "(could_not_tell AND NOT site)"
 _UNTOLD = {
@@ -60,6 +61,10 @@ class Dimension:
     @property
     def is_recorded(self) -> bool:
         return self.fact is None or self.fact.version is not None
+
+    @property
+    def is_answered(self) -> bool:
+        return self.fact is not None and self.fact.version == ANSWERED
 
     @property
     def field(self) -> str | None:
@@ -148,14 +153,28 @@ class Dimension:
     @property
     def key(self) -> Key:
         sql = f"coalesce({self.value}, {[UNKNOWN] if self.is_list else literal(UNKNOWN)})"
-        return Key(sql, self.on_visit, self.unknown, self.is_list, self.subclasses(), UNKNOWN, self.only)
+        return Key(
+            sql,
+            self.on_visit,
+            self.unknown,
+            self.is_list,
+            self.subclasses(),
+            UNKNOWN,
+            self.only,
+            self.is_answered,
+        )
 
     def having(self, value: str) -> Key:
         """The condition for the names in one of its rows."""
         sql = self.key.sql
         test = f"list_contains({sql}, {literal(value)})" if self.is_list else f"{sql} = {literal(value)}"
         return Key(
-            test, self.on_visit, self.unknown, subclasses=self.subclasses(with_own=True), only=self.only
+            test,
+            self.on_visit,
+            self.unknown,
+            subclasses=self.subclasses(with_own=True),
+            only=self.only,
+            is_answered=self.is_answered,
         )
 
     @property

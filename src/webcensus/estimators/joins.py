@@ -116,6 +116,11 @@ class Joins:
         )
         return bool(judged) and any(file.survey for file in self._files)
 
+    def surveys_in(self, expressions: Sequence[str]) -> list[Folder]:
+        """The joined surveys, if they name a column of one."""
+        is_named = re.search(rf"\b{_PREFIX}_", " ".join(expressions), re.IGNORECASE)
+        return [file.survey for file in self._files if file.survey and is_named]
+
     def widen(self, columns: Columns, manifest: Manifest, *, per_domain: bool = False) -> Widened:
         """The columns of the survey that has this manifest, with those of each file.
 
@@ -223,7 +228,9 @@ class _Join:
         if file.survey:
             # One audit judges both, or a label that only one of them has would look like a change.
             classifier = self._columns.population().classifier
-            survey = columns_of(self._db, file.survey, classifier.look if classifier else None)
+            survey = columns_of(
+                self._db, file.survey, classifier.look.for_other_surveys if classifier else None
+            )
             theirs: dict[str, str] = {"host": "host"}
             added = list(self._of_survey(survey, theirs, absence_untold))
             select = ", ".join(f"{value} AS {name}" for value, name in theirs.items())

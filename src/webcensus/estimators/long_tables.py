@@ -19,7 +19,7 @@ from webcensus.estimators.dimensions import Dimension
 from webcensus.estimators.intervals import Figure
 from webcensus.estimators.joins import JoinNote, Joins, warn_of_untold
 from webcensus.estimators.measures import Measure
-from webcensus.estimators.surveys import columns_of, second_look
+from webcensus.estimators.surveys import columns_of, renderings_set_aside, second_look
 from webcensus.estimators.totals import summed
 from webcensus.facts.core.declaration import Declaration
 from webcensus.progress import log
@@ -146,6 +146,10 @@ def _months(
                 "The audit's sample is set aside, so that the joined survey's pages are judged alike."
             )
             look = replace(look, sample=None)
+    if not facts and (beside := [*folders, *joins.surveys_in(asked.expressions)])[1:]:
+        look = (look or second_look(folders[-1])).for_other_surveys
+        for warning in renderings_set_aside(beside):
+            log.warning(warning)
     months = []
     for folder in folders:
         columns = columns_of(db, folder, look, asked=asked.expressions, facts=facts)

@@ -5,16 +5,16 @@ to the true one. Until then, they follow from the rates that were measured on re
 """
 
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection
 
+from webcensus.estimators.looks import is_named
 from webcensus.estimators.remembered import FileStates, remembered
 from webcensus.facts.category import errors
 from webcensus.facts.category.categories import Category
@@ -71,6 +71,13 @@ class SecondLook:
     """None until it is complete. The labels of templates count at once."""
     rules: str | None = None
     """The version of the classifier whose errors the sample shows."""
+    is_rendered: bool = False
+    """Whether the survey's `render` applies too."""
+
+    @property
+    def for_other_surveys(self) -> "SecondLook":
+        """A rendering is of one survey's own pages. Where several are set side by side, it applies to none."""
+        return replace(self, is_rendered=False)
 
     @property
     def is_audited(self) -> bool:
@@ -191,7 +198,7 @@ class Classifier:
 
     def decides(self, sql: str) -> bool:
         """Whether an expression may have another value where a page has another category."""
-        return any(_is_named(column, sql) for column in self._following)
+        return any(is_named(column, sql) for column in self._following)
 
     @cached_property
     def _following(self) -> list[str]:
@@ -319,13 +326,8 @@ class Classifier:
         own, deciding = (f"if({test}, {TRUTH}::TEXT, NULL)" for test in ("_is_own", is_deciding))
         changes = judged_as(self.facts, own, deciding)
         if asked is not None:
-            changes = {column: sql for column, sql in changes.items() if _is_named(column, asked)}
+            changes = {column: sql for column, sql in changes.items() if is_named(column, asked)}
         return replaced(source, changes) if changes else source
-
-
-def _is_named(column: str, sql: str) -> bool:
-    name = column.strip('"')
-    return bool(re.search(rf"\b{name}\b", sql, re.IGNORECASE))
 
 
 def _with_the_rest(chances: Mapping[Category, float]) -> list[tuple[Category | None, float]]:

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -36,6 +37,7 @@ from webcensus.store.tables import (
     CATEGORY_LABELS,
     HOSTS,
     READINGS,
+    RENDERS,
     STAMP_KEY,
     VISITS,
     Stamp,
@@ -43,7 +45,7 @@ from webcensus.store.tables import (
     read_stamp,
     with_all_versions,
 )
-from webcensus.store.views import create_views, joining_views, table_views
+from webcensus.store.views import create_views, joining_views, rows_in, table_views
 
 MANIFEST = "survey.json"
 DISCOVERED = "discovered.txt"
@@ -194,7 +196,10 @@ class Folder:
     def hosts(self) -> Hosts:
         self.files(HOSTS_FILE)
         self.files(CATEGORY_LABELS)
-        return Hosts.read(self.file(HOSTS), self.manifest, read_labels(self.file(CATEGORY_LABELS.name)))
+        hosts = Hosts.read(self.file(HOSTS), self.manifest, read_labels(self.file(CATEGORY_LABELS.name)))
+        if (self.manifest.render or {}).get("finished") and hosts.template_column:
+            return replace(hosts, renders=rows_in(RENDERS, self.files(RENDERS)))
+        return hosts
 
     def stamp(self, path: Path) -> Stamp:
         return read_stamp(pq.read_metadata(path).metadata) or old_formats.stamp_of(self.manifest)

@@ -1,6 +1,7 @@
 """The one reader of the table `hosts`, and the SQL for a domain's use and for a person's labels.
 
-A fact that the file lacks is supplied as not recorded. Labels of templates show in the view, and never change the file.
+A fact that the file lacks is supplied as not recorded. Labels of templates and rendered pages show in the view, and
+never change the file.
 """
 
 from collections import defaultdict
@@ -25,6 +26,7 @@ from webcensus.store import old_formats
 from webcensus.store.database import Cut, by_slices, dealt, host_in, identifier, literal, literals, parquet
 from webcensus.store.derived import PARKING, derived, parking_of
 from webcensus.store.manifest import Manifest
+from webcensus.store.rendered import as_rendered, beside_pages, new_category, rendered_pages
 from webcensus.store.tables import FIRST_COLUMNS, FIRST_FACTS, NOT_TOLD, STRATUM, Stamp, read_stamp
 from webcensus.www import with_www_sql
 
@@ -229,6 +231,7 @@ def relabelled(source: str, labels: Mapping[str, Category], facts: Sequence[Decl
     return replaced(source, changes | judged_as(facts, label, label_of(column_of(facts, "use", 2))))
 
 
+RENDERED = "rendered"
 ROW_NUMBER = "file_row_number"
 _RESERVED = (ROW_NUMBER, "survey", "date", "not_recorded")  # readers put these beside the columns of a row
 
@@ -245,6 +248,9 @@ class Hosts:
     derived: Mapping[str, str]
     """SQL for the columns that the file is too old to have, but that follow from its others."""
     labels: tuple[CategoryLabel, ...] = ()
+    renders: str | None = None
+    """A query for the table `renders` with all its steps, once `render` has finished."""
+    is_bare: bool = False
 
     @classmethod
     def read(cls, path: Path, manifest: Manifest, labels: Sequence[CategoryLabel]) -> Self:
@@ -274,7 +280,33 @@ class Hosts:
 
     def unlabelled(self) -> Self:
         """As the file has it."""
-        return replace(self, labels=())
+        return replace(self, labels=(), renders=None, is_bare=True)
+
+    def unrendered(self) -> Self:
+        return replace(self, renders=None)
+
+    @property
+    def rendered(self) -> str:
+        """The name of the column that says so. A user's column may have taken the usual one."""
+        name = RENDERED
+        while name in self.columns:
+            name = f"site_{name}"
+        return name
+
+    def rendered_pages(self) -> str:
+        assert self.renders and self.template_column
+        return rendered_pages(
+            self.unrendered().source(), self.renders, identifier(self.template_column), self.facts
+        )
+
+    def with_pages(self, source: str, pages: str) -> tuple[str, dict[str, str]]:
+        """The source beside some rendered pages, and SQL for the columns that those change."""
+        deciding = new_category("_deciding")
+        if detail := column_of(self.facts, "use", 1):
+            deciding = f"if({detail} = _deciding.was.category, {deciding}, NULL)"
+        changes = judged_as(self.facts, new_category("_shown"), deciding) | as_rendered(self.facts)
+        changes[self.rendered] = "_shown.own IS TRUE"
+        return beside_pages(source, pages, column_of(self.facts, "use", 2)), changes
 
     def source(self, *, numbered: bool = False) -> str:
         """SQL that may follow FROM. With `numbered`, it also has each row's place in the file, as ROW_NUMBER."""
@@ -283,11 +315,18 @@ class Hosts:
         added = [
             f"{value} AS {identifier(name)}" for name, value in supplied.items() if name not in self.columns
         ]
+        if not self.is_bare:
+            added.append(f"false AS {self.rendered}")
         if numbered:
             added.append(ROW_NUMBER)
         source = f"(SELECT {', '.join(['*', *added])} FROM {parquet([self.path])})"
         labels = self.template_labels
-        return relabelled(source, labels, self.facts) if self.template_column and labels else source
+        if self.template_column and labels:
+            source = relabelled(source, labels, self.facts)
+        if self.template_column and self.renders:
+            shown = replaced(*self.with_pages(source, self.rendered_pages()))
+            source = f"(SELECT * EXCLUDE (_shown, _deciding) FROM {shown})"
+        return source
 
 
 def with_free_column_names(facts: Sequence[Declaration], kept_columns: Sequence[str]) -> list[Declaration]:

@@ -51,7 +51,7 @@ _COLUMNS = {
         pages pages_seen depth method score sitemap_pages records queries
         pi band frame_units told distinct_site copies forms databases search_forms largest_database unrendered
         deep audit place stratum chance scale labels templates frame question answer
-        category redirect use use_detail parking shell shows_own_name
+        category redirect use use_detail parking shell shows_own_name rendered
         hsts https http_version tls_version ipv6 certificate_expires language
         os os_source os_confidence stack_os banner_os cms shop technologies technology_kinds
         dnssec mail spf dmarc dns_operator_country mail_provider_country

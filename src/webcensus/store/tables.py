@@ -369,6 +369,12 @@ DEEP_SITES = Table(
 AUDIT = Table("audit", schema(host=TEXT, deep=FLAG, databases=COUNT))
 
 
+def stored_value_sql(fact: Declaration, field: str) -> str:
+    """SQL for one value of a fact, as text, from the column `facts` of a visit."""
+    place = [column.field for column in fact.columns].index(field)
+    return f"""(facts ->> '$."{fact.key}"[{place}]')"""
+
+
 STAMP_KEY = "webcensus.stamp"
 
 

@@ -13,13 +13,12 @@ from webcensus.facts.domain.fact import has_mail_sql
 from webcensus.facts.template import template
 from webcensus.observe.engine.rounds import RunContext
 from webcensus.observe.resolving.passes import look_up_records
-from webcensus.observe.visit.reading import stored_value_sql
 from webcensus.options.commands import Ask
 from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome
 from webcensus.store.database import literals
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage
-from webcensus.store.tables import VisitState
+from webcensus.store.tables import VisitState, stored_value_sql
 from webcensus.store.views import less_tenants
 from webcensus.www import NAMES_ITS_DOMAIN
 

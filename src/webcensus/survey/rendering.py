@@ -67,7 +67,7 @@ def render_survey(path: Path, given: RenderKeywords, progress: Progress) -> None
         folder.save()
         mark_reports_stale(folder)
         with folder.connect(writer=True) as db:
-            folder.write(db, RENDER_SAMPLE.name, _sample_sql(folder, budget))
+            folder.write(db, RENDER_SAMPLE.name, sample_sql(folder, budget))
             if before.get("finished"):
                 visit_again(folder, db, RENDERS, f"outcome IN {literals(INCONCLUSIVE_OUTCOMES)}")
         wanted = f"""
@@ -85,7 +85,7 @@ def render_survey(path: Path, given: RenderKeywords, progress: Progress) -> None
         folder.save()
 
 
-def _sample_sql(folder: Folder, budget: int) -> str:
+def sample_sql(folder: Folder, budget: int) -> str:
     """The first in the order of `u / size`. The next one's place gives their chances (priority sampling)."""
     leaning = " ".join(f"WHEN '{judged}' THEN {weight:d}" for judged, weight in LEANINGS.items())
     u = u_sql(folder.manifest.settings["seed"], "render", "host")

@@ -221,6 +221,7 @@ def _month(name: str, path: Path) -> SurveyMonth:
         file_state,
         _file_state(folder.file(CATEGORY_LABELS.name)),
         *manifest.category_audit.items(),
+        (manifest.render or {}).get("finished"),
     )
     labels = (_file_state(folder.file(table.name)) for table in (AUDIT, QUESTION_LABELS))
     state = (hosts_state, manifest.to_json(), *labels)

@@ -292,7 +292,8 @@ class Figures:
     def estimate(self, month: SurveyMonth, question: FormQuestion) -> list[CrossedRow]:
         self.check_suffix(month, question.domain)
         make = partial(crossed, month, question, self._options.smallest_group)
-        state = month.state if question.measure.counting.is_deep else month.hosts_state
+        rests_on_more = question.measure.counting.is_deep or month.folder.manifest.questions
+        state = month.state if rests_on_more else month.hosts_state
         return self._out(("estimate", state, question), month, make)
 
     def total(self, month: SurveyMonth, question: FormQuestion) -> Estimate:

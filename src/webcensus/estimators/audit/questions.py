@@ -61,7 +61,7 @@ class OwnQuestion:
     choices: tuple[str, ...]
     """As the user spelled and ordered them. They are a user's text: bind or quote them."""
     frame: str
-    """SQL that may follow FROM, with the `host` of each site that had a chance, and whether it is a `deep_site`.
+    """SQL that may follow FROM, with the `host` and `weight` of each site that had a chance, and `deep_site`.
 
     It reads the survey's files, so it works on any connection.
     """
@@ -113,7 +113,7 @@ def read_question(folder: Folder, name: str) -> OwnQuestion:
         if under <= _MOST_GROWTH * labels:
             wanted, scale = under, earlier.scale
     sample = audit_so_far(first, wanted, scale=scale, earlier=earlier)
-    in_frame = f"(SELECT host, {DEEP_SITE} FROM {frame})"
+    in_frame = f"(SELECT host, {DEEP_SITE}, coalesce(deep_weight, weight) AS weight FROM {frame})"
     return OwnQuestion(name, tuple(stored["choices"]), in_frame, list(first.keys), sample, answers, labels)
 
 
@@ -125,7 +125,8 @@ def _frame_sql(db: DuckDBPyConnection, folder: Folder, where: str | None) -> str
         sites, audit = (rows_in(table, folder.files(table)) for table in (DEEP_SITES, AUDIT))
         deep = f"""
             SELECT host, max(1 / pi) AS weight
-            FROM ({sites}) AS sites JOIN {parquet(folder.files(DEEP_UNITS))} USING (unit) LEFT JOIN ({audit}) USING (host)
+            FROM ({sites}) AS sites JOIN {parquet(folder.files(DEEP_UNITS))} USING (unit)
+            LEFT JOIN ({audit}) USING (host)
             WHERE distinct_site AND (sites.databases > 0 OR deep) GROUP BY host
         """
     source = f"""(

@@ -64,6 +64,17 @@ class Errors(NamedTuple):
     noise_below: Floats
     noise_above: Floats
 
+    def plus(self, other: "Errors") -> "Errors":
+        return Errors(*np.add(self[:2], other[:2]), *np.hypot(self[2:], other[2:]))
+
+
+def weight_sql(population: Population, measure: Measure, scale: float) -> str:
+    """What a visited name adds. A page that several families show counts once, and stands for no other."""
+    number = f"coalesce(({population.number.sql})::DOUBLE, 0)" if population.number else "1"
+    return f"""CASE least(coalesce(({measure.counting.counts})::INTEGER, 0), 2)
+               WHEN 1 THEN coalesce(weight, 1) WHEN 2 THEN 1 ELSE 0 END * {number} / {scale!r}::DOUBLE
+               {"* (heads_domain IS TRUE)::INTEGER" if measure.counting.per_domain else ""}"""
+
 
 def _flows(sites: InStratum) -> tuple[Flow, Flow]:
     """Those that belong in another cell, and those of other cells that belong in this one."""
@@ -185,15 +196,7 @@ class _Sites:
         each_category: bool,
     ) -> None:
         self.keys = KeyReader(key for split in splits for key in split.keys)
-        number = f"coalesce(({population.number.sql})::DOUBLE, 0)" if population.number else "1"
-        # A page that several families show counts once, and stands for no other.
-        weights = {
-            f"weight_{measure}": f"""
-                CASE least(coalesce(({measure.counting.counts})::INTEGER, 0), 2)
-                WHEN 1 THEN coalesce(weight, 1) WHEN 2 THEN 1 ELSE 0 END * {number} / {scale!r}::DOUBLE
-                {"* (heads_domain IS TRUE)::INTEGER" if measure.counting.per_domain else ""}"""
-            for measure in measures
-        }
+        weights = {f"weight_{measure}": weight_sql(population, measure, scale) for measure in measures}
         condition = population.scope.condition
         asked = " ".join([*self.keys.sql.values(), *weights.values(), condition])
         source, rows, possibilities = classifier.alternatives(

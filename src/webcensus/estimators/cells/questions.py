@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from webcensus.estimators.deep.units import DeepSurvey
+from webcensus.estimators.looks import Look
 from webcensus.estimators.measures import OF_SITES, UNITS, Measure
 from webcensus.estimators.misjudged import Classifier
 from webcensus.estimators.remembered import FileStates
@@ -30,6 +31,8 @@ class Key:
     """The row of the names that have no value."""
     only: str | None = None
     """The condition for the names that it is about, if not all. The others are in no row, and in no share's whole."""
+    is_answered: bool = False
+    """Whether it is a person's answer, which a deep-web site has even if the run did not visit it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +42,8 @@ class Scope:
     group: Key = field(default_factory=lambda: Key("true"))
     seen: Key | None = None
     """The part of the condition that only a visit can answer."""
+    seen_parts: tuple[str, ...] = ()
+    """The SQL of each condition that it is made of."""
 
     @property
     def condition(self) -> str:
@@ -49,6 +54,7 @@ class Scope:
         if key.only:
             return self.also(Key(key.only)).also(replace(key, only=None))
         old = self.seen if key.on_visit else self.group
+        parts = (*self.seen_parts, key.sql)
         if old:
             # A name that is known to fail one condition cannot be in the scope, whatever the other would say.
             possible = " AND ".join(f"(({part.sql}) IS TRUE OR {part.unknown})" for part in (old, key))
@@ -57,8 +63,9 @@ class Scope:
                 key.on_visit,
                 unknown=f"(({old.unknown} OR {key.unknown}) AND {possible})",
                 subclasses=(*old.subclasses, *key.subclasses),
+                is_answered=old.is_answered and key.is_answered,
             )
-        return Scope(self.group, key) if key.on_visit else Scope(key, self.seen)
+        return Scope(self.group, key, parts) if key.on_visit else replace(self, group=key)
 
     @classmethod
     def under(cls, domain: str | None) -> "Scope":
@@ -83,6 +90,8 @@ class Population:
     states: FileStates = ()
     """Those of the files of `source`."""
     near: Callable[[], str] | None = None
+    looks: tuple[Look, ...] = ()
+    """Those whose answers `source` has carried over to the sites that they left out."""
 
     @property
     def nearby(self) -> str:

@@ -8,7 +8,7 @@ from webcensus.estimators.deep.change import compare_deep
 from webcensus.estimators.deep.units import DeepSurvey
 from webcensus.estimators.joins import Joins
 from webcensus.estimators.misjudged import SecondLook
-from webcensus.estimators.surveys import columns_of, second_look
+from webcensus.estimators.surveys import columns_of, renderings_set_aside, second_look
 from webcensus.store.folder import Folder
 
 
@@ -16,7 +16,7 @@ def compare_folders(
     db: DuckDBPyConnection, old: Folder, new: Folder, asked: Request, joins: Joins, smallest_group: int = 1
 ) -> Comparison:
     """The new survey's audit judges both, so that a change of method is no change of the web."""
-    look = second_look(new)
+    look = second_look(new).for_other_surveys
     months = []
     for folder in (old, new):
         columns = columns_of(db, folder, look, smallest_group=smallest_group)
@@ -28,6 +28,7 @@ def compare_folders(
     found["deep"], warnings = compare_deep(db, [DeepSurvey(old), DeepSurvey(new)], populations)
     found["warnings"] += warnings
     found["second_look"] = _applied(look, old)
+    found["warnings"] += renderings_set_aside([old, new])
     found["joins"] = notes
     return found
 

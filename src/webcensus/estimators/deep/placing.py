@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -47,6 +47,7 @@ class Placing:
         self, db: DuckDBPyConnection, population: Population, by: Sequence[Key], units: Units
     ) -> None:
         self.by = by
+        population = as_seen(population)
         self.units = units
         self.numbers = np.zeros(len(units.names.hosts))
         """What each drawn name counts as. It is NaN where we could not tell."""
@@ -110,6 +111,20 @@ class Placing:
         return _Members(sorted(drawn), sum(members.unresolved for members in found))
 
 
+def as_seen(population: Population) -> Population:
+    """A deep-web site is unlike the others of its stratum, so it does not take one of their rendered pages."""
+    source = population.source
+    for look in population.looks:
+        if look.is_rendering:
+            source = look.undone(source, look.columns, f"{look.column}.donor = 0")
+    questions = tuple(look for look in population.looks if not look.is_rendering)
+    return replace(population, source=source, near=None, looks=questions) if population.looks else population
+
+
+def _needs_visit(key: Key) -> bool:
+    return key.on_visit and not key.is_answered
+
+
 def _only(keys: Values, wanted: Sequence[bool]) -> Values:
     return tuple(key for key, is_wanted in zip(keys, wanted, strict=True) if is_wanted)
 
@@ -120,7 +135,7 @@ def _texts(key: Key) -> str:
 
 
 def _rows_of_drawn(key: Key) -> str:
-    if not key.on_visit:
+    if not _needs_visit(key):
         return _texts(key)
     return f"if(visited, {_texts(key)}, [{literal(key.no_value) if key.no_value else 'NULL'}])"
 
@@ -128,12 +143,14 @@ def _rows_of_drawn(key: Key) -> str:
 def _unknown(key: Key) -> str:
     """The deep web has a sample of its own, so it has names that the run did not visit."""
     return (
-        f"(({key.unknown}) IS TRUE OR visited IS NOT true)" if key.on_visit else f"(({key.unknown}) IS TRUE)"
+        f"(({key.unknown}) IS TRUE OR visited IS NOT true)"
+        if _needs_visit(key)
+        else f"(({key.unknown}) IS TRUE)"
     )
 
 
 def _holds(condition: Key) -> str:
-    return f"(({condition.sql}) IS TRUE{' AND visited IS true' if condition.on_visit else ''})"
+    return f"(({condition.sql}) IS TRUE{' AND visited IS true' if _needs_visit(condition) else ''})"
 
 
 def _number(population: Population) -> str:

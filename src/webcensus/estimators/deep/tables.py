@@ -29,6 +29,8 @@ class DeepTable:
         values = names.labelled if audited else names.classified
         self._values = values[counted]
         weights = known.weights[names.unit]
+        self.amounts = weights * self._values
+        """What each drawn name adds to the whole."""
         # No number of databases is the worst that a site could hide, so it is given that of a usual deep-web site.
         sites = float(weights @ values[Counted.SITES])
         self._per_site = float(weights @ self._values) / sites if sites else 1.0

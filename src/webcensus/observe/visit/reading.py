@@ -132,12 +132,6 @@ def is_reading_sound(fact: Declaration, known: Known, read_by: Mapping[str, Sequ
     return not in_doubt and {*read_by.get(fact.name, ())} <= {*fact.versions}
 
 
-def stored_value_sql(fact: Declaration, field: str) -> str:
-    """SQL for one value of a fact, as text, from the column `facts` of a visit."""
-    place = [column.field for column in fact.columns].index(field)
-    return f"""(facts ->> '$."{fact.key}"[{place}]')"""
-
-
 def is_outdated_sql(fact: Declaration) -> str:
     """SQL for whether a visit was read by another version of a fact than the survey's."""
     read_by = f"(facts -> '$.{READ_BY}.{fact.name}')::TEXT[]"

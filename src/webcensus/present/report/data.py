@@ -22,7 +22,7 @@ from webcensus.estimators.remembered import state_of
 from webcensus.estimators.rows import Row, SiteCounts, hides_most, read_breakdowns
 from webcensus.estimators.safe_values import safe_values
 from webcensus.estimators.summary import is_mostly_inconclusive
-from webcensus.estimators.surveys import columns_of, second_look
+from webcensus.estimators.surveys import columns_of, renderings_set_aside, second_look
 from webcensus.facts.core.declaration import Declaration
 from webcensus.options.commands import RunKeywords
 from webcensus.options.declaring import Resume, stored_options_of
@@ -69,6 +69,8 @@ class ReportData:
     sites: list[dict[str, str | None]] | None
     """None where no site may be named."""
     has_audits: bool = False
+    set_aside: Sequence[str] = ()
+    """What a trend must say of renderings."""
     """Whether a person has labelled categories in any of the surveys. Those of the last are applied to all."""
 
     @property
@@ -117,7 +119,7 @@ def gather(
     manifest.collection = manifest.collection or _file_names(last.manifest)
     with damage_named(last), last.connect() as db:
         look = second_look(last)
-        columns = columns_of(db, last, look, smallest_group=options.smallest_group)
+        columns = columns_of(db, last, look, asked=["use", *where], smallest_group=options.smallest_group)
         population = columns.population(domain, where)
         summary = summary or summarise_survey(
             db, last, domain, manifest.kept_columns, where=where, smallest_group=options.smallest_group
@@ -126,9 +128,14 @@ def gather(
         trended = [*TRENDED, *fact_columns(summary, manifest)]
         points = [_last_point(summary, trended, usage)]
         if earlier := folders[:-1]:
+            if look.is_rendered:
+                look = look.for_other_surveys
+                columns = columns_of(db, last, look, smallest_group=options.smallest_group)
             own = [table for table in columns.dimensions() if table.column in trended]
             tables = [_shown_in_any(db, table, earlier, options.smallest_group) for table in own]
-            if wider := {table.column: table for table in tables if table not in own}:
+            if last.hosts().renders:
+                points = [_point(db, last, look, domain, where, tables)]
+            elif wider := {table.column: table for table in tables if table not in own}:
                 points[0]["by"] |= read_breakdowns(db, population, wider).by
             points = [*(_point(db, folder, look, domain, where, tables) for folder in earlier), *points]
         for point, before, after in zip(points[1:], folders, folders[1:], strict=False):
@@ -143,7 +150,9 @@ def gather(
                 folders[-2].path, last.path, domain=domain, where=where, smallest_group=options.smallest_group
             )
     has_audits = any(folder.hosts().labels for folder in folders)
-    return ReportData(summary, manifest, usage, points, changes, sites, has_audits)
+    return ReportData(
+        summary, manifest, usage, points, changes, sites, has_audits, renderings_set_aside(folders)
+    )
 
 
 def _file_names(manifest: Manifest) -> str | None:

@@ -44,6 +44,7 @@ def blocks(data: ReportData) -> Iterator[Block]:
         "ratio. A group's classes add up to it; ranges do not. Cite the 95% interval, with the share of the "
         f"{data.whole} of which we could not tell: {percent(summary['could_not_tell_share'])}."
     )
+    yield from overview.rendering(summary)
     lines = commands(data.manifest, summary["domain"], summary["where"])
     yield Definitions(
         {**facts(data.manifest, summary), "To repeat it": [Tagged("pre", line) for line in lines]}

@@ -305,6 +305,15 @@ def is_audited(summary: Summary) -> bool:
     return bool(summary["category_audit"] and summary["category_audit"]["audited"])
 
 
+def rendering(summary: Summary) -> Iterator[Block]:
+    if found := summary.get("rendering"):
+        yield Paragraph(
+            f"A browser rendered {number(found['rendered'])} of the survey's sites, and skipped "
+            f"{number(found['skipped'])}. That sample corrects every table, and the ranges allow for its error.",
+            style=Style.NOTE,
+        )
+
+
 def category_audit(summary: Summary) -> Iterator[Block]:
     """How far a person has checked the categories."""
     if summary["sites"]["seen"]:

@@ -58,6 +58,7 @@ def summary_blocks(summary: Summary, by: Sequence[str] = ()) -> Iterator[Block]:
         yield hosting.largest(summary, "active_sites")
     if not by or "category" in wanted:
         yield from overview.category_audit(summary)
+    yield from overview.rendering(summary)
     yield from overview.could_not_tell(summary, _MOST_NETWORKS)
     yield from warnings(summary["warnings"])
     yield hosting.widest(summary)

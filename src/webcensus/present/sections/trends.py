@@ -51,6 +51,8 @@ def blocks(data: ReportData, summary: Summary, columns: Sequence[str]) -> Iterat
         return
     if data.has_audits:
         yield Paragraph(_whose_audit(summary), style=Style.NOTE, anchor="trend-audit")
+    for sentence in data.set_aside:
+        yield Paragraph(sentence, style=Style.NOTE, anchor="trend-rendering")
     for point in points:
         if point["differs"]:
             yield Paragraph(

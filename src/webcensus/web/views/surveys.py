@@ -9,6 +9,7 @@ from markupsafe import Markup
 from webcensus.estimators.compare.change import Comparison
 from webcensus.estimators.domain_usage import UsageRow
 from webcensus.estimators.intervals import Estimate, Share, share_in
+from webcensus.estimators.looks import is_named
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.summary import is_mostly_inconclusive
 from webcensus.facts.use import UseClass
@@ -146,6 +147,8 @@ class Crossed(TypedDict):
     """The commonest values of each, for a filter."""
     whole: Estimate
     """The count with no keys."""
+    has_lists: bool
+    """Whether the sites of a row can be listed. Most of those in a question's row have no answer of their own."""
 
 
 def estimate(
@@ -163,6 +166,8 @@ def estimate(
     context.check_sql(where)
     headings = {table.column: table.heading for table in tables_of(month)}
     headings |= {name: name for name in month.folder.manifest.kept_columns}  # although a fact has that name
+    questions = month.folder.manifest.questions
+    headings |= {name: name for name in questions}
     columns = list(headings)
     axes = list(dict.fromkeys(filter(None, (by, then))))
     column, _, value = (only or "").partition("=")
@@ -174,6 +179,7 @@ def estimate(
     for name in columns:
         # The one column that the summary has no table for is the use of a domain.
         keys = [row["key"] for row in rows[name]] if name in rows else list(map(str, UseClass))
+        keys = questions[name]["choices"] if name in questions else keys
         values[name] = [key for key in keys if WITHHELD not in key]
     if only and value not in values.get(column, ()):
         message = f"Nothing here has “{only[:80]}”: give a column, =, and one of its values."
@@ -186,4 +192,5 @@ def estimate(
         headings=headings,
         choices={name: keys[:MOST_CHOICES] for name, keys in values.items()},
         whole=context.figures.total(month, question),
+        has_lists=not any(is_named(name, " ".join([*axes, column, where or ""])) for name in questions),
     )

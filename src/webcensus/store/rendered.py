@@ -1,0 +1,94 @@
+"""What `render` found, laid over the rows of `hosts`. The file keeps what the visits showed.
+
+A relation of **pages** has a name's `host`, `domain` and `page`, which is its template, and the struct `_shown`. That
+has the page's values as they `was` and as they are `now`, and whether they are the name's `own` or another site's.
+"""
+
+from collections.abc import Sequence
+
+from webcensus.facts.category.rulebook import LABELLED
+from webcensus.facts.core.declaration import Column, Declaration, Need, ValueType
+from webcensus.outcomes import INCONCLUSIVE_OUTCOMES
+from webcensus.store.database import identifier, literal, literals
+from webcensus.store.derived import PARKING, parking_of
+from webcensus.store.tables import STRATUM, VisitState, stored_value_sql
+
+_OF_THE_VISIT = ("category", "evidence", "title")
+
+
+def _read_again(facts: Sequence[Declaration]) -> list[tuple[Declaration, Column]]:
+    """A site keeps its template, by which it was drawn and may be labelled."""
+    return [
+        (fact, column)
+        for fact in facts
+        if fact.needs is Need.PAGE and fact.version and fact.name not in ("category", "template")
+        for column in fact.columns
+    ]
+
+
+def rendered_pages(source: str, renders: str, template: str, facts: Sequence[Declaration]) -> str:
+    """The pages of the sites that were rendered. `renders` has all the steps of that table."""
+    found = {name: name for name in _OF_THE_VISIT}
+    now = {"title": "_found.title"}
+    is_settled = f"evidence = {literal(LABELLED)} OR split_part({STRATUM}, ' ', 2) = 'survey'"
+    now |= {name: f"if({is_settled}, {name}, _found.{name})" for name in ("category", "evidence")}
+    for fact, column in _read_again(facts):
+        name, text = identifier(column.name), stored_value_sql(fact, column.field)
+        is_list = column.type is ValueType.TEXTS
+        value = f"""from_json({text}, '["TEXT"]')""" if is_list else f"try_cast({text} AS {column.type})"
+        found[name] = f"""if(json_type(facts, '$."{fact.key}"') = 'ARRAY', [{value}], NULL)"""
+        now[name] = f"if(_found.{name} NOTNULL, _found.{name}[1], {name})"
+    return f"""(
+        SELECT host, domain, {template} AS page,
+               {{'was': {struct_of({name: name for name in now})}, 'now': {struct_of(now)}, 'own': true}} AS _shown
+        FROM {source} JOIN (
+            SELECT host, {struct_of(found)} AS _found
+            FROM (FROM ({renders}) QUALIFY step = max(step) OVER (PARTITION BY host))
+            WHERE state = '{VisitState.DONE}' AND category NOTNULL AND outcome NOT IN {literals(INCONCLUSIVE_OUTCOMES)}
+        ) USING (host)
+        WHERE {template} NOTNULL AND NOT could_not_tell
+    )"""
+
+
+def struct_of(values: dict[str, str]) -> str:
+    return f"struct_pack({', '.join(f'{name} := {value}' for name, value in values.items())})"
+
+
+def beside_pages(source: str, pages: str, use_template: str | None) -> str:
+    """With the `_shown` of each name's page, and as `_deciding` that of the page which decided its domain's use."""
+    return f"""(
+        SELECT named.*, own._shown, deciding._shown AS _deciding
+        FROM (FROM {source}) AS named LEFT JOIN (FROM {pages}) AS own ON own.host = named.host
+        LEFT JOIN (
+            SELECT domain, page, arg_min(_shown, (length(host), host)) AS _shown FROM {pages} GROUP BY ALL
+        ) AS deciding ON deciding.domain = named.domain AND deciding.page = {use_template or "NULL"}
+    )"""
+
+
+def new_category(shown: str) -> str:
+    return f"nullif({shown}.now.category, {shown}.was.category)"
+
+
+def as_rendered(facts: Sequence[Declaration]) -> dict[str, str]:
+    """SQL for the columns that are read from a page, but for its category.
+
+    A site that takes another's page changes as that did: where it had the same value, and by the same items of a list.
+    """
+    changes = {name: f"if(_shown.own, _shown.now.{name}, {name})" for name in _OF_THE_VISIT[1:]}
+    for fact, column in _read_again(facts):
+        name = identifier(column.name)
+        was, now, otherwise = f"_shown.was.{name}", f"_shown.now.{name}", name
+        if fact.name == PARKING:
+            changes[name] = (
+                f"if({new_category('_shown')} ISNULL, {name}, {parking_of('_shown.now.category', now)})"
+            )
+            continue
+        if column.type is ValueType.TEXTS:
+            is_in = [f"list_contains({items}, item) IS TRUE" for items in (name, was, now)]
+            kept = f"if({is_in[0]}, {is_in[2]} OR NOT {is_in[1]}, NOT {is_in[1]})"
+            otherwise = (
+                f"list_filter(list_sort(list_distinct(list_concat({name}, {now}))), lambda item: {kept})"
+            )
+        changes[name] = f"""CASE WHEN {was} IS NOT DISTINCT FROM {now} THEN {name}
+                                 WHEN {was} IS NOT DISTINCT FROM {name} THEN {now} ELSE {otherwise} END"""
+    return changes
