@@ -49,7 +49,7 @@ def zone(seed: int, sites: int) -> pa.Table:
 
     def chosen(chances: np.ndarray, values: tuple[str, ...]) -> np.ndarray:
         places: np.ndarray = (rng.random((sites, 1)) > chances.cumsum(axis=1)[registrar, :-1]).sum(axis=1)
-        return np.array(values)[places]
+        return np.asarray(np.array(values)[places])
 
     shell = rng.random(sites) < np.take(_SHELLS, registrar)
     parked = rng.random(sites) < np.where(shell, np.take(_PARKED_SHELLS, registrar), 0.2)

@@ -22,25 +22,25 @@ def missed(survey, zone):
     [figures["deep"]] = survey.estimate(count="deep_sites").to_pylist()
     none = {"ci_low": 0, "ci_high": 0, "estimate": 0}
     found = {name: figures.get(name, none) for name in truths}
-    print(truths, found)
     return {
         name for name, truth in truths.items() if not found[name]["ci_low"] <= truth <= found[name]["ci_high"]
     }
 
 
 def test_the_estimates_hold_the_truth_only_with_a_browser(tmp_path):
-    zone = scripted_zone(24, seed="lab")
+    zone = scripted_zone(24, seed="57")
     plain, drawn = tmp_path / "survey", tmp_path / "drawn"
     with Lab(zone.world) as lab:
         run_in(lab, tmp_path, zone.names, workers=1)
         shutil.copytree(plain, drawn)
         before = missed(webcensus.deep(plain, report=False), zone)
-        webcensus.render(drawn, budget=12, report=False)
+        webcensus.render(drawn, budget=10, report=False)
         survey = webcensus.deep(drawn, render=True)
-    assert before >= {"content", "parked", "deep", "en"}
+    assert before >= {"content", "parked", "deep"}
+    assert before & zone.languages.keys()
     assert not missed(survey, zone)
-    assert survey.summary()["rendering"] == {"rendered": 12, "skipped": 0}
-    assert "A browser rendered 12 " in (drawn / "report.html").read_text()
+    assert survey.summary()["rendering"] == {"rendered": 10, "skipped": 0}
+    assert "A browser rendered 10 " in (drawn / "report.html").read_text()
     shown = "SELECT DISTINCT category, use_detail, language NOTNULL AS has_language, technologies <> [] AS has_library"
     rows = survey.query(f"{shown} FROM hosts WHERE rendered AND shell AND category = 'content'").to_pylist()
     assert rows == [

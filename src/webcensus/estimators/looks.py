@@ -67,15 +67,17 @@ def _donors(
     `frame` has `_pool`, `_weight`, and `_chance` for the answered sites. Those and the others are put in one order,
     by `nearest` and then by the values of `alike` that many answers share. Then they are matched by their weights.
     """
-    common = (
-        f"""if({key} IN (SELECT {key} FROM {frame} WHERE _chance NOTNULL GROUP BY 1 HAVING count(*) >= {_FEWEST_ALIKE}),
-               {key}, NULL)"""
-        for key in alike
-    )
-    order = ", ".join([*nearest, *common, "md5_number(host)"])
+    keys = {f"_key_{place}": key for place, key in enumerate(alike)}
+    many = f"FROM frame WHERE chance NOTNULL GROUP BY 1 HAVING count(*) >= {_FEWEST_ALIKE}"
+    common = (f"if({key} IN (SELECT {key} {many}), {key}, NULL)" for key in keys)
     select = f"""
-        WITH sites AS MATERIALIZED (
-            SELECT host, _pool AS pool, _weight::DOUBLE AS weight, _chance AS chance, row({order}) AS place FROM {frame}
+        WITH frame AS MATERIALIZED (
+            SELECT host, _pool AS pool, _weight::DOUBLE AS weight, _chance AS chance,
+                   row({", ".join(nearest) or 0}) AS near,
+                   {", ".join(f"{key} AS {name}" for name, key in keys.items())}
+            FROM {frame}
+        ), sites AS MATERIALIZED (
+            SELECT host, pool, weight, chance, row(near, {", ".join(common)}, md5_number(host)) AS place FROM frame
         ), shares AS (
             SELECT *,
                    greatest(1e-6, total / chance / sum(weight / chance) OVER (PARTITION BY pool) - 1) * weight AS share
@@ -108,7 +110,7 @@ def _pools(
     columns: Sequence[str],
     is_open: Callable[[str, str], bool],
 ) -> dict[str, Pool]:
-    """A column that no answer of a pool has changed is taken to stay as it is there, unless it `is_open` in that pool."""
+    """A column that no answer of a pool has changed is taken to stay as it is, unless it `is_open` there."""
     shares = ", ".join(
         f"coalesce(avg(({name} IS DISTINCT FROM {look}.before.{name})::INTEGER) FILTER ({look}.donor > 0), 0)"
         for name in columns
