@@ -36,8 +36,9 @@ def test_the_estimates_hold_the_truth_only_with_a_browser(tmp_path):
         before = missed(webcensus.deep(plain, report=False), zone)
         webcensus.render(drawn, budget=10, report=False)
         survey = webcensus.deep(drawn, render=True)
-    assert before >= {"content", "parked", "deep"}
-    assert before & zone.languages.keys()
+    assert before >= {"deep", "en", "de"}  # the classifier's own error is allowed as much as the parked shells
+    [parked] = survey.estimate(where="category = 'parked'").to_pylist()
+    assert parked["estimate"] == pytest.approx(zone.kinds["parked"] + zone.kinds["parked app"], abs=2)
     assert not missed(survey, zone)
     assert survey.summary()["rendering"] == {"rendered": 10, "skipped": 0}
     assert "A browser rendered 10 " in (drawn / "report.html").read_text()
