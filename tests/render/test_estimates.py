@@ -36,7 +36,11 @@ def test_the_estimates_hold_the_truth_only_with_a_browser(tmp_path):
         before = missed(webcensus.deep(plain, report=False), zone)
         webcensus.render(drawn, budget=10, report=False)
         survey = webcensus.deep(drawn, render=True)
-    assert before >= {"deep", "en", "de"}  # the classifier's own error is allowed as much as the parked shells
+    assert before >= {
+        "deep",
+        "en",
+        "de",
+    }  # the classifier's own error is allowed as much as the parked shells
     [parked] = survey.estimate(where="category = 'parked'").to_pylist()
     assert parked["estimate"] == pytest.approx(zone.kinds["parked"] + zone.kinds["parked app"], abs=2)
     assert not missed(survey, zone)
