@@ -335,17 +335,24 @@ def audit(
 ) -> "Audited":
     """Write a sample of a survey's sites as a sheet for a person to label, or take the labels in `file` back."""
     from webcensus.audits import workflow
-    from webcensus.audits.descriptions import AUDITS
+    from webcensus.audits.defining import define_question
+    from webcensus.audits.descriptions import open_audit
 
     settings = _settled(commands.AuditKeywords, options)
     if file and settings["out"]:
         raise InputError("give one file: --out to hand the sample out, or FILE to take it back")
+    of = settings["of"].strip().lower()
     given = {"labels": settings["labels"], "templates": settings["templates"]}
     numbers = {name: number for name, number in given.items() if number is not None}
+    if "templates" in numbers and of != "category":
+        raise InputError("--templates is for the audit of categories: add --of category")
     folder = Folder.open(Path(path))
-    check_holdings(folder, needs_pages=not file and settings["of"] == "category")  # a sheet quotes the pages
+    check_holdings(folder, needs_pages=not file and of != "deep")  # a sheet quotes the pages
     with damage_named(folder):
-        opened = AUDITS[settings["of"]](folder)
+        if settings["choices"] or settings["where"] is not None:
+            question = define_question(folder, of, several(settings["choices"]), settings["where"])
+            numbers.setdefault("labels", question["labels"])
+        opened = open_audit(folder, of)
         if file:
             return workflow.take_back(opened, Path(file), numbers)
         return workflow.hand_out(opened, Path(settings["out"] or Path(path, opened.sheet)), numbers)

@@ -1,5 +1,6 @@
 """What `render` sends for a page, and what it makes of one that misbehaves."""
 
+import csv
 import shutil
 from types import SimpleNamespace
 
@@ -139,6 +140,17 @@ def test_analyse_reads_the_rendered_page_again(rendered, tmp_path):
     (tmp_path / "rules/markers.tsv").write_text(f"category\tplace\tmarker\nsuspended\ttitle\t{title}\n")
     found = findings(webcensus.analyse(copy, rules=tmp_path / "rules", report=False, workers=1))
     assert (found["media.test"], found["lander.test"]) == (("ok", "suspended"), ("ok", "parked"))
+
+
+def test_an_audit_shows_the_rendered_page(rendered, tmp_path):
+    copy = shutil.copytree(rendered.survey.path, tmp_path / "survey")
+    page = webcensus.read_page(GERMAN.encode(), "https://a.test/")
+    for options in ({"of": "category", "templates": 0}, {"of": "sector", "choices": "a,b"}):
+        sheet = webcensus.audit(copy, **options).sheet
+        rows = {row["host"]: row for row in csv.DictReader(sheet.read_text("utf-8-sig").splitlines())}
+        assert rows["media.test"]["title"] == page.title
+        assert " ".join(page.visible.text.split())[:200] in rows["media.test"]["text"]
+        assert rows["posts.test"]["title"] != page.title
 
 
 def test_forget_erases_the_rendered_page(rendered, tmp_path):

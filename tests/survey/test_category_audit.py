@@ -14,6 +14,7 @@ from webcensus.errors import InputError
 from webcensus.estimators.audit import categories as audit_of_categories
 from webcensus.facts.category.rulebook import COLUMNS
 from webcensus.lab import Lab, World
+from webcensus.store.folder import Folder
 
 WORLD, TRUTH = audited_web()
 CATEGORY = "category"
@@ -84,6 +85,29 @@ def test_a_template_s_label_settles_its_names_here_and_in_the_next_run(survey, t
         columns = ("category", "evidence", "outcome", "could_not_tell", "structure", "content_families")
         assert later.facts(host, *columns) == now.facts(host, *columns), host
     assert [row["settles"] for row in handed_out(later.survey.path)] == [""] * 40
+
+
+@pytest.mark.parametrize("truth", ["content", "parked"])
+def test_a_template_labelled_blocked_can_be_corrected_after_analyse(survey, tmp_path, truth):
+    give(survey, {"gatekkk.test": "blocked"})
+    plain = shutil.copytree(survey, tmp_path / "plain")
+    webcensus.analyse(survey, rules=[survey / "audit-rules"], workers=1, report=False)
+    later = shutil.copytree(survey, tmp_path / "later")  # as a run with those rules
+    folder = Folder.open(later)
+    folder.disown("category_labels.parquet")
+    folder.file("category_labels").unlink()
+    folder.save()
+    compared = webcensus.compare(survey, later)
+    assert (compared["second_look"], compared["warnings"]) == (None, [])
+    assert [(row["settles"], row["category"]) for row in handed_out(survey)][1] == ("6", "blocked")
+    corrected, wanted = (give(each, {"gatekkk.test": truth}) for each in (survey, plain))
+    for figure in ("sites", "active_sites", "content_sites", "could_not_tell_by_reason"):
+        assert corrected[figure] == wanted[figure]
+    select = "SELECT * EXCLUDE (structure, content, _stratum) FROM hosts ORDER BY host"
+    assert (
+        webcensus.open_survey(survey).query(select).to_pylist()
+        == webcensus.open_survey(plain).query(select).to_pylist()
+    )
 
 
 def test_labels_for_all_give_the_truth_in_every_table(survey):

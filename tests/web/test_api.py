@@ -53,7 +53,8 @@ def faults(value, schema, named, at=""):
                 yield f"{at} has {key}"
 
 
-def test_every_call_answers_as_it_is_described(owner):
+def test_every_call_answers_as_it_is_described(owner, root):
+    webcensus.audit(root / "2026-02", of="sector", choices="trade,other")
     description = owner.api("/openapi.json")
     given = {
         "vendor": {"key": "Apache"},
@@ -62,8 +63,10 @@ def test_every_call_answers_as_it_is_described(owner):
         "add": {"name": "shop.test"},
         "label": {"name": "shop.test", "deep": "no"},
         "label_category": {"name": owner.api("/audit/category")["page"]["host"], "category": "skip"},
+        "question_audit": {"of": "sector"},
+        "answer_question": {"of": "sector", "name": "shop.test", "answer": "trade"},
     }
-    assert len(description["paths"]) == 17
+    assert len(description["paths"]) == 18
     for path, methods in description["paths"].items():
         for method, call in methods.items():
             url = path.format(ip="127.1.0.1", name="shop.test")

@@ -1,12 +1,12 @@
-"""The audits that there are: of the deep web, and of the categories of pages."""
+"""The audits that there are: of the deep web, of the categories of pages, and of a question of one's own."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, ClassVar
-from urllib.parse import urlsplit
+from typing import Any, Self
 
+from webcensus.audits.defining import folded
 from webcensus.audits.sheet import SETTLES, SKIP, Label, RowFault
 from webcensus.audits.workflow import AskedSite, Audit, FormPlace, TableRows
 from webcensus.errors import InputError
@@ -19,21 +19,19 @@ from webcensus.estimators.audit.categories import (
     keep_category_chances,
     read_plan,
 )
-from webcensus.estimators.deep.units import OF_DEEP_WEB, keep_deep_chances, read_units
+from webcensus.estimators.audit.questions import answers_to, keep_question_chances, read_question
+from webcensus.estimators.audit.sample import AuditSample
+from webcensus.estimators.deep.units import OF_DEEP_WEB, DeepSurvey, keep_deep_chances, read_units
 from webcensus.facts.category.categories import Category
-from webcensus.facts.category.read import read_page
 from webcensus.facts.category.rulebook import COLUMNS, TEMPLATES
-from webcensus.net.messages import Purpose, Reply
-from webcensus.observe.archives.stored import stored_pages
-from webcensus.observe.visit.journal import RecordedVisit
-from webcensus.present.redaction import without_opt_outs
+from webcensus.present.plain_text import csv_cell
 from webcensus.progress import log
 from webcensus.store.database import identifier, literals
 from webcensus.store.folder import AUDIT_RULES, Folder
 from webcensus.store.hosts import Labelled
 from webcensus.store.manifest import Manifest
 from webcensus.store.opt_outs import OptOuts
-from webcensus.store.tables import AUDIT, CATEGORY_LABELS
+from webcensus.store.tables import AUDIT, CATEGORY_LABELS, QUESTION_LABELS
 
 YES, NO = "yes", "no"
 _WORDS = {True: YES, False: NO, None: SKIP}
@@ -50,17 +48,22 @@ _WHOLE = re.compile(r"([0-9]{1,6})(?:[.,]00?)?")
 _MOST_FORMS = 20
 _LONGEST_TEXT = 600
 _LONGEST_NOTE = 80
-_MOST_SHOWN = 3000  # characters of a stored page
 
-_DEEP_SITES = """
-    WITH chosen AS (SELECT unnest($1::TEXT[]) AS unit, generate_subscripts($1::TEXT[], 1) AS place),
-    places AS (
-        SELECT host, list([url, action] ORDER BY depth, url, action) AS places
-        FROM (FROM forms QUALIFY row_number() OVER (PARTITION BY host, form ORDER BY depth, url) = 1) GROUP BY host
-    )
+_PLACES = """(
+    SELECT host, list([url, action] ORDER BY depth, url, action) AS places
+    FROM (FROM forms QUALIFY row_number() OVER (PARTITION BY host, form ORDER BY depth, url) = 1) GROUP BY host
+)"""
+_DEEP_SITES = f"""
+    WITH chosen AS (SELECT unnest($1::TEXT[]) AS unit, generate_subscripts($1::TEXT[], 1) AS place)
     SELECT host, url, title, coalesce(places, []), if(audit.host NOTNULL, audit, NULL)
-    FROM chosen JOIN deep_sites USING (unit) LEFT JOIN places USING (host) LEFT JOIN audit USING (host)
+    FROM chosen JOIN deep_sites USING (unit) LEFT JOIN {_PLACES} USING (host) LEFT JOIN audit USING (host)
     WHERE distinct_site ORDER BY place, host
+"""
+# The run may not have visited a deep-web site.
+_QUESTIONED_SITES = f"""
+    SELECT host, coalesce(hosts.final_url, crawled.url), coalesce(hosts.title, crawled.title), coalesce(places, [])
+    FROM hosts LEFT JOIN deep_sites AS crawled USING (host) LEFT JOIN {_PLACES} USING (host)
+    WHERE host IN (SELECT unnest(?::TEXT[]))
 """
 
 
@@ -68,7 +71,7 @@ class AuditOfDeepWeb(Audit):
     of = OF_DEEP_WEB
     sheet = "audit.csv"
     columns = ("deep", "databases")
-    choices: ClassVar = {
+    choices: Mapping[str, str] = {
         YES: "the site has a form that searches a database of records",
         NO: "it has none, or only searches its own pages or the web",
     }
@@ -76,7 +79,6 @@ class AuditOfDeepWeb(Audit):
     sites = "deep_sites"
     table = AUDIT
     key = "host"
-    keep_chances = staticmethod(keep_deep_chances)
 
     def __init__(self, folder: Folder, opt_outs: OptOuts | None = None) -> None:
         if not (folder.manifest.deep or {}).get("finished"):
@@ -95,6 +97,12 @@ class AuditOfDeepWeb(Audit):
             )
             for host, url, title, places, row in rows
         ]
+
+    def sample(self) -> AuditSample:
+        return DeepSurvey(self.folder).units.audit
+
+    def keep_chances(self, folder: Folder) -> None:
+        keep_deep_chances(folder)
 
     def details(self) -> Iterator[dict[str, object]]:
         for site in self.asked:
@@ -127,10 +135,7 @@ class AuditOfDeepWeb(Audit):
     def label_in(row: Mapping[str, Any]) -> Label:
         return Label(_WORDS[row["deep"]], row["databases"])
 
-    @staticmethod
-    def aim(manifest: Manifest, numbers: Mapping[str, int]) -> None:
-        if "templates" in numbers:
-            raise InputError("--templates is for the audit of categories: add --of category")
+    def aim(self, manifest: Manifest, numbers: Mapping[str, int]) -> None:
         if numbers and manifest.deep:
             manifest.deep["audit_labels"] = numbers["labels"]
 
@@ -149,7 +154,7 @@ class AuditOfCategories(Audit):
     of = OF_CATEGORIES
     sheet = "audit-category.csv"
     columns = ("category",)
-    choices: ClassVar = {
+    choices: Mapping[str, str] = {
         Category.CONTENT: "a real site, however small",
         Category.PARKED: "parked, reserved, expired or for sale",
         Category.DEFAULT: "a server's or hoster's first page, or a blog with only its sample post",
@@ -165,7 +170,6 @@ class AuditOfCategories(Audit):
     sites = "hosts"
     table = CATEGORY_LABELS
     key = "key"
-    keep_chances = staticmethod(keep_category_chances)
 
     @cached_property
     def plan(self) -> CategoryPlan:
@@ -203,31 +207,18 @@ class AuditOfCategories(Audit):
                 asked.append(AskedSite(page.host, page.url, page.title, label, template, page.sites))
         return asked
 
-    def texts(self) -> dict[str, str]:
-        """By host, the text of the pages that the survey holds. No script, picture or markup comes with it."""
-        urls = {site.host: self._pages[site.host].url or "" for site in self.asked}
-        texts = {
-            host: _text(stored, urls[host], self.opt_outs)
-            for host, stored in stored_pages(self.folder).fronts(urls)
-            if stored
-        }
-        return without_opt_outs(texts, self.opt_outs, public=texts)
+    def sample(self) -> AuditSample:
+        return self.plan.sample(answers_of(self.folder.hosts()))
+
+    def keep_chances(self, folder: Folder) -> None:
+        keep_category_chances(folder)
 
     def details(self) -> Iterator[dict[str, object]]:
-        texts = self.texts()
-        if missing := len(self.asked) - len(texts):
-            log.warning(f"the survey does not hold {missing:,} of these pages, so open their URLs")
-        for site in self.asked:
-            text = " ".join(texts.get(site.host, "").split())
-            yield {SETTLES: site.settles, "title": site.title, "text": text[:_LONGEST_TEXT]}
+        for site, text in _with_texts(self):
+            yield {SETTLES: site.settles, "title": site.title, "text": text}
 
     def read_label(self, *cells: str) -> Label:
-        [written] = cells
-        if written.casefold() not in (*self.choices, SKIP):
-            raise RowFault(
-                f"the label {written!r} is unclear: write {', '.join(self.choices)}, or {SKIP} if you cannot tell"
-            )
-        return Label(written.casefold())
+        return _chosen(self.choices, *cells)
 
     def rows_of(self, labels: Mapping[str, Label], settles: Mapping[str, bool | None]) -> TableRows:
         moved = [
@@ -269,8 +260,7 @@ class AuditOfCategories(Audit):
     def label_in(row: Mapping[str, Any]) -> Label:
         return Label(row["category"] or SKIP)
 
-    @staticmethod
-    def aim(manifest: Manifest, numbers: Mapping[str, int]) -> None:
+    def aim(self, manifest: Manifest, numbers: Mapping[str, int]) -> None:
         manifest.category_audit |= numbers
 
     def after_labels(self, folder: Folder) -> None:
@@ -289,26 +279,122 @@ class AuditOfCategories(Audit):
                 )
 
 
-def _text(stored: RecordedVisit | Reply, url: str, opt_outs: OptOuts) -> str:
-    if isinstance(stored, Reply):
-        replies = {url: stored}
-    else:
-        heard = [(request, reply) for request, reply in stored.journal.replies.items() if reply.answered]
-        replies = {request.url: reply for request, reply in heard if request.url == url}
-        replies |= {request.url: reply for request, reply in heard if request.purpose is Purpose.FRAME}
-    pages = (
-        read_page(reply.body, at, headers=reply.headers)
-        for at, reply in replies.items()
-        if not (reply.location or opt_outs.has_name(urlsplit(at).hostname or ""))
-    )
-    lines = (" ".join(line.split()) for page in pages for line in page.visible.text.splitlines())
-    return "\n".join(filter(None, lines))[:_MOST_SHOWN]
-
-
 def _note(title: str | None) -> str:
     """A stranger's title, with nothing left that a spreadsheet or a reader of rules would act on."""
     harmless = "".join(char if char.isalnum() or char == "." else " " for char in title or "")
     return " ".join(harmless.split())[:_LONGEST_NOTE]
 
 
+def _with_texts(audit: Audit) -> Iterator[tuple[AskedSite, str]]:
+    texts = audit.texts()
+    if missing := len(audit.asked) - len(texts):
+        log.warning(f"the survey does not hold {missing:,} of these pages, so open their URLs")
+    for site in audit.asked:
+        yield site, " ".join(texts.get(site.host, "").split())[:_LONGEST_TEXT]
+
+
+def _chosen(choices: Iterable[str], written: str) -> Label:
+    """A sheet has an apostrophe before a choice that looks like a formula, and a spreadsheet may drop that."""
+    words = [*map(str, choices), SKIP]
+    meant = {folded(str(csv_cell(word))): word for word in words} | {folded(word): word for word in words}
+    if folded(written) not in meant:
+        raise RowFault(
+            f"the label {written!r} is unclear: write {', '.join(choices)}, or {SKIP} if you cannot tell"
+        )
+    return Label(meant[folded(written)])
+
+
+class AuditOfQuestion(Audit):
+    nothing_to_label = "no site to ask about: give a wider --where"
+    sites = "hosts"
+    table = QUESTION_LABELS
+    key = "host"
+
+    def __init__(self, folder: Folder, opt_outs: OptOuts | None, name: str) -> None:
+        super().__init__(folder, opt_outs)
+        self.of = name
+        self.sheet = f"audit-{name}.csv"
+        self.columns = (name,)
+        self._stored = folder.manifest.questions[name]
+        self.choices = dict.fromkeys(self._stored["choices"], "")
+
+    def afresh(self) -> Self:
+        return type(self)(Folder.open(self.folder.path), self.opt_outs, self.of)
+
+    @cached_property
+    def plan(self) -> list[AskedSite]:
+        """The sample, without labels. It takes seconds on a large survey, so the explorer sets one that it has kept."""
+        self.folder.require_finished()
+        question = read_question(self.folder, self.of)
+        hosts = [question.hosts[place] for place in question.sample.asked]
+        with self.folder.connect() as db:
+            found = {
+                host: AskedSite(host, url, title, None, forms=[FormPlace(*place) for place in places])
+                for host, url, title, places in db.execute(_QUESTIONED_SITES, [hosts]).fetchall()
+            }
+        return [found[host] for host in hosts]
+
+    def draw(self) -> list[AskedSite]:
+        with self.folder.connect() as db:
+            labels = {host: Label(answer or SKIP) for host, answer in answers_to(db, self.of).items()}
+        return [site._replace(label=labels.get(site.host)) for site in self.plan]
+
+    def sample(self) -> AuditSample:
+        return read_question(self.folder, self.of).sample
+
+    def keep_chances(self, folder: Folder) -> None:
+        keep_question_chances(folder, self.of)
+
+    def details(self) -> Iterator[dict[str, object]]:
+        for site, text in _with_texts(self):
+            yield {"title": site.title, "text": text, "form_pages": _form_pages(site.forms)}
+
+    def read_label(self, *cells: str) -> Label:
+        return _chosen(self.choices, *cells)
+
+    def rows_of(self, labels: Mapping[str, Label], settles: Mapping[str, bool | None]) -> TableRows:
+        return {
+            host: {"question": self.of, "host": host, "answer": None if word == SKIP else word}
+            for host, (word, _) in labels.items()
+        }
+
+    @staticmethod
+    def label_in(row: Mapping[str, Any]) -> Label:
+        return Label(row["answer"] or SKIP)
+
+    def aim(self, manifest: Manifest, numbers: Mapping[str, int]) -> None:
+        """A new question is stored with its size."""
+        self._stored["labels"] = numbers.get("labels", self._stored["labels"])
+        manifest.questions[self.of] = self._stored
+
+
 AUDITS: dict[str, type[Audit]] = {audit.of: audit for audit in (AuditOfDeepWeb, AuditOfCategories)}
+
+
+def open_audit(folder: Folder, of: str, opt_outs: OptOuts | None = None) -> Audit:
+    if of in AUDITS:
+        return AUDITS[of](folder, opt_outs)
+    if of not in folder.manifest.questions:
+        known = ", ".join([*AUDITS, *folder.manifest.questions])
+        raise InputError(
+            f"{folder.path} has no audit of {of!r}: --of takes {known}, or a new name with --choices"
+        )
+    return AuditOfQuestion(folder, opt_outs, of)
+
+
+def labels_of(folder: Folder, host: str) -> dict[str, str]:
+    """By audit, what people have said of one site or of its template."""
+    template = identifier(folder.hosts().template_column or "host")
+    select = f"""
+        SELECT '{OF_CATEGORIES}', category, NULL FROM {CATEGORY_LABELS.name}
+        WHERE key = $1 OR key IN (SELECT {template} FROM hosts WHERE host = $1)
+        UNION ALL SELECT '{OF_DEEP_WEB}', CASE WHEN deep THEN '{YES}' WHEN NOT deep THEN '{NO}' END, databases
+        FROM {AUDIT.name} WHERE host = $1
+        UNION ALL SELECT question, answer, NULL FROM {QUESTION_LABELS.name} WHERE host = $1 ORDER BY ALL
+    """
+    if not any(map(folder.files, (CATEGORY_LABELS, AUDIT, QUESTION_LABELS))):
+        return {}
+    with folder.connect() as db:
+        return {
+            of: str(Label(word or SKIP, number)) for of, word, number in db.execute(select, [host]).fetchall()
+        }

@@ -32,6 +32,9 @@ class Label(NamedTuple):
     """One of the audit's choices, or SKIP where they looked and could not tell, as when the site is down."""
     number: int | None = None
 
+    def __str__(self) -> str:
+        return f"{self.word}, {self.number}" if self.number else self.word
+
 
 class FilledRow(NamedTuple):
     line: int

@@ -7,13 +7,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import pyarrow as pa
 
+from webcensus.audits.pages import page_texts, rendered_titles
 from webcensus.audits.sheet import HOST, SKIP, Label, no_such_site, read_sheet, writing_sheet
 from webcensus.erasures import Erasures
 from webcensus.errors import InputError, reason_of
+from webcensus.estimators.audit.sample import AuditSample
 from webcensus.present.redaction import without_opt_outs
 from webcensus.present.report.publish import renew_report
 from webcensus.progress import log
@@ -64,13 +66,13 @@ class AskedSite(NamedTuple):
 class Audit(ABC):
     """One audit of one survey, as it stood when it was first looked at."""
 
-    of: ClassVar[str]
+    of: str
     """Its name in `--of`."""
-    sheet: ClassVar[str]
+    sheet: str
     """The usual name of its CSV."""
-    columns: ClassVar[tuple[str, ...]]
+    columns: tuple[str, ...]
     """Those that a person fills in: the choice, and then the number, if it asks for one."""
-    choices: ClassVar[Mapping[str, str]]
+    choices: Mapping[str, str]
     """Each word with its meaning. Every audit also takes `skip`."""
     nothing_to_label: ClassVar[str]
     sites: ClassVar[str]
@@ -84,10 +86,18 @@ class Audit(ABC):
         self.folder = folder
         self.opt_outs = (opt_outs or OptOuts()).with_those_of([folder.manifest])
 
+    def afresh(self) -> Self:
+        return type(self)(Folder.open(self.folder.path), self.opt_outs)
+
     @cached_property
     def asked(self) -> list[AskedSite]:
         """The sites to label, ordered so that the first n of them are a fair sample for any n."""
-        shown = [site for site in self._drawn if site.host not in self._withheld]
+        titles = rendered_titles(self.folder)
+        shown = [
+            site._replace(title=titles.get(site.host, site.title))
+            for site in self._drawn
+            if site.host not in self._withheld
+        ]
         return without_opt_outs(shown, self.opt_outs, public=[site.host for site in shown])
 
     @cached_property
@@ -112,6 +122,13 @@ class Audit(ABC):
 
     @abstractmethod
     def draw(self) -> list[AskedSite]: ...
+
+    @abstractmethod
+    def sample(self) -> AuditSample: ...
+
+    def texts(self) -> dict[str, str]:
+        """By host, the text of the pages that the survey holds."""
+        return page_texts(self.folder, [site.host for site in self.asked], self.opt_outs)
 
     def unknown(self, hosts: Iterable[str]) -> list[str]:
         """Those that the survey lacks. Any other takes a label, since it may have been asked about earlier."""
@@ -139,14 +156,12 @@ class Audit(ABC):
     @abstractmethod
     def label_in(row: Mapping[str, Any]) -> Label: ...
 
-    @staticmethod
     @abstractmethod
-    def aim(manifest: Manifest, numbers: Mapping[str, int]) -> None:
+    def aim(self, manifest: Manifest, numbers: Mapping[str, int]) -> None:
         """Set the `labels` or `templates` at which the audit is complete."""
 
-    @staticmethod
     @abstractmethod
-    def keep_chances(folder: Folder) -> None: ...
+    def keep_chances(self, folder: Folder) -> None: ...
 
     def after_labels(self, folder: Folder) -> None:  # noqa: B027 - most audits have nothing more to write
         """Write what follows from the stored labels."""
@@ -198,7 +213,7 @@ def take_back(audit: Audit, edited: Path, numbers: Mapping[str, int]) -> Audited
     if forgotten:
         log.warning(f"{edited} has rows of forgotten names, which are left out: line {_some(forgotten)}")
     if _outside(audit, rows):  # storing them may have moved the sample
-        audit = type(audit)(Folder.open(audit.folder.path), audit.opt_outs)
+        audit = audit.afresh()
     if outside := _outside(audit, rows):
         log.warning(
             f"the sample, as it is now, lacks {_some(outside)}. Their labels are kept, and count once it takes them in"
@@ -250,14 +265,17 @@ def _keep_rows(audit: Audit, given: TableRows, numbers: Mapping[str, int] | None
 
 
 def _store(audit: Audit, folder: Folder, given: TableRows) -> dict[str, str]:
+    def key_of(row: Mapping[str, Any]) -> tuple[str | None, str]:
+        return row.get("question"), row[audit.key]  # all questions share a table
+
     replaced = {}
     with folder.connect(writer=True) as db:
-        rows = {row[audit.key]: row for row in db.table(audit.table.name).to_arrow_table().to_pylist()}
+        rows = {key_of(row): row for row in db.table(audit.table.name).to_arrow_table().to_pylist()}
         for host, row in given.items():
-            earlier = audit.label_in(rows.get(row[audit.key], row))
+            earlier = audit.label_in(rows.get(key_of(row), row))
             if earlier != audit.label_in(row):
-                replaced[host] = earlier.word
-            rows[row[audit.key]] = row
+                replaced[host] = str(earlier)
+            rows[key_of(row)] = row
         db.register("labels", pa.Table.from_pylist(list(rows.values()), audit.table.schema))
         folder.write(db, audit.table.name, "FROM labels ORDER BY ALL")
     audit.after_labels(folder)

@@ -39,21 +39,22 @@ def audit(
 
 
 def _print_instructions(folder: Path, done: "Audited") -> None:
-    from webcensus.audits.descriptions import AUDITS
+    from webcensus.audits.descriptions import open_audit
     from webcensus.audits.sheet import SKIP
     from webcensus.audits.workflow import taking_back
     from webcensus.present.terminal import Sheet
+    from webcensus.store.folder import Folder
 
     page = Sheet(Console())
     counts = f"Sampled sites: {done.sites - done.templates:,}. Still to label: {done.unlabelled:,}."
     if done.templates:
         counts = f"Templates: {done.templates:,}, which {done.settled_sites:,} sites show. {counts}"
     page.say(f"Wrote {done.sheet}. {counts}")
-    described = AUDITS[done.of]
+    described = open_audit(Folder.open(folder), done.of)
     choice, *optional = described.columns
     page.say(f"Work from the top. Under `{choice}`, write one of:")
     for word, meaning in (*described.choices.items(), (SKIP, "you cannot tell")):
-        page.say(f"  {word:<14}{meaning}")
+        page.say(f"  {word:<14}{meaning}".rstrip())
     for column in optional:
         page.say(f"`{column}` is optional.")
     page.say("You can stop at any row. Then:")
@@ -61,6 +62,7 @@ def _print_instructions(folder: Path, done: "Audited") -> None:
 
 
 def _print_figures(folder: Path, done: "Audited") -> None:
+    from webcensus.estimators.audit.questions import read_question
     from webcensus.estimators.deep.summary import summarise_deep
     from webcensus.estimators.deep.units import OF_DEEP_WEB
     from webcensus.present.sections.deep import deep_web
@@ -75,6 +77,12 @@ def _print_figures(folder: Path, done: "Audited") -> None:
         more = f", and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
         page.say(f"They replace other labels for {', '.join(named[:_MOST_NAMED])}{more}.", "yellow")
     survey = Folder.open(folder)
+    if done.of in survey.manifest.questions:
+        for warning in read_question(survey, done.of).sample.warnings():
+            page.say(warning, "yellow")
+        page.say(f"Still to label: {done.unlabelled:,}. For the figures:")
+        print(printable(f"webcensus estimate {folder} --by {done.of}"))
+        return
     if done.of == OF_DEEP_WEB:
         with survey.connect() as db:
             page.show([deep_web(summarise_deep(db, survey.manifest.deep or {}))])

@@ -24,6 +24,7 @@ from webcensus.estimators.totals import summed
 from webcensus.facts.core.declaration import Declaration
 from webcensus.progress import log
 from webcensus.store.folder import Folder
+from webcensus.store.kept_rules import labels_beyond_rules
 
 DATE = "date"
 
@@ -135,7 +136,10 @@ def _months(
         look = looks[-1]
         if look.is_audited or look.labels:
             log.warning(f"The audit of {look.date} applies to all these surveys, so that it makes no trend.")
-        elif any(other.is_audited or other.labels for other in looks):
+        elif any(
+            other.is_audited or (other.labels and labels_beyond_rules(folder))
+            for other, folder in zip(looks, folders, strict=True)
+        ):
             log.warning(
                 f"The survey of {look.date} has no audit, so those of the earlier ones are set aside."
             )

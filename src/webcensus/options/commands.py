@@ -500,17 +500,24 @@ class AuditKeywords(TypedDict, total=False):
         Flag(
             "FILE",
             "Where to write the sample.",
-            default_text="DIR/audit.csv, or DIR/audit-category.csv",
+            default_text="DIR/audit.csv, or DIR/audit-NAME.csv",
             in_config=False,
         ),
     ]
     of: Annotated[
         str,
+        Flag("NAME", "What to label: deep, category, or the name of a question of your own.", "deep"),
+    ]
+    choices: Annotated[
+        Texts, Flag("A,B,C", "The answers that a question of your own takes; remembered.", in_config=False)
+    ]
+    where: Annotated[
+        str | None,
         Flag(
-            None,
-            "What to check: the deep web, or the categories of pages.",
-            "deep",
-            choices=("deep", "category"),
+            "EXPR",
+            "The sites that such a question is about, as a condition in SQL; remembered.",
+            default_text="category = 'content' OR deep_site",
+            in_config=False,
         ),
     ]
     labels: Annotated[
@@ -518,7 +525,7 @@ class AuditKeywords(TypedDict, total=False):
         Flag(
             "N",
             "The size of the sample; remembered.",
-            default_text="about 600 families, or 400 sites for categories",
+            default_text="about 600 families of the deep web, or else 400 sites",
             least=1,
             most=1_000_000,
         ),

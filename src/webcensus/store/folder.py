@@ -128,8 +128,9 @@ class Folder:
 
     def save(self) -> None:
         holdings.record(self.path, self.manifest)
-        if self.manifest.forgotten or self.manifest.lost_parts or RULES in (self.manifest.files or ()):
-            self.manifest.format = FORMAT  # older code would pass over these
+        manifest = self.manifest
+        if manifest.forgotten or manifest.lost_parts or manifest.questions or RULES in (manifest.files or ()):
+            manifest.format = FORMAT  # older code would pass over these
         self.write_manifest(self.manifest.to_json())
 
     def write_manifest(self, text: str) -> None:

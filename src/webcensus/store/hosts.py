@@ -17,7 +17,7 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.errors import InputError, require_damage
 from webcensus.facts.category.categories import Category
-from webcensus.facts.category.rulebook import LABELLED
+from webcensus.facts.category.rulebook import LABELLED, TEMPLATES
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.registry import built_in
 from webcensus.facts.use import ROWS
@@ -231,9 +231,34 @@ def relabelled(source: str, labels: Mapping[str, Category], facts: Sequence[Decl
     return replaced(source, changes | judged_as(facts, label, label_of(column_of(facts, "use", 2))))
 
 
+def _without_walls(source: str, labels: Mapping[str, Category], template: str) -> str:
+    """`source` less the walls that its rules made of templates, where those have another label by now.
+
+    A wall has no structure, so the template stands in for that.
+    """
+    reopened = literals(["", *(key for key, category in labels.items() if category is not Category.BLOCKED)])
+    was_wall = (
+        f"(outcome = '{Outcome.BOT_WALL}' AND evidence = {literal(LABELLED)} AND {template} IN {reopened})"
+    )
+    bearers = f"""
+        SELECT arg_min(host, (priority, length(host), host)) AS _bearer, count(DISTINCT family) AS _families
+        FROM {source} WHERE {was_wall} GROUP BY coalesce(ip, host), {template}
+    """
+    mended = {
+        "outcome": literal(Outcome.OK),
+        "could_not_tell": "false",
+        "structure": template,
+        "structure_families": "_families",
+        NOT_TOLD: f"list_filter({NOT_TOLD}, lambda name: name <> 'category')",
+    }
+    changes = {name: f"if({was_wall}, {value}, {name})" for name, value in mended.items()}
+    joined = f"{source} LEFT JOIN ({bearers}) ON _bearer = host"
+    return f"(SELECT * EXCLUDE (_bearer, _families) FROM {replaced(joined, changes)})"
+
+
 RENDERED = "rendered"
 ROW_NUMBER = "file_row_number"
-_RESERVED = (ROW_NUMBER, "survey", "date", "not_recorded")  # readers put these beside the columns of a row
+RESERVED = (ROW_NUMBER, "survey", "date", "not_recorded")  # readers put these beside the columns of a row
 
 
 @dataclass(frozen=True, slots=True)
@@ -248,6 +273,8 @@ class Hosts:
     derived: Mapping[str, str]
     """SQL for the columns that the file is too old to have, but that follow from its others."""
     labels: tuple[CategoryLabel, ...] = ()
+    has_labelled_rules: bool = False
+    """Whether labels of templates were among the rules that it was made with."""
     renders: str | None = None
     """A query for the table `renders` with all its steps, once `render` has finished."""
     is_bare: bool = False
@@ -265,7 +292,16 @@ class Hosts:
         )
         taken = [*columns, *(column.name for fact in stamp.facts for column in fact.columns)]
         facts, added = derived([*stamp.facts, *_renamed_around(taken, lacking)], stored=stamp.facts)
-        return cls(path, footer.num_rows, columns, stamp, tuple(facts), added, tuple(labels))
+        return cls(
+            path,
+            footer.num_rows,
+            columns,
+            stamp,
+            tuple(facts),
+            added,
+            tuple(labels),
+            TEMPLATES.path.stem in manifest.rules,
+        )
 
     @property
     def template_column(self) -> str | None:
@@ -322,6 +358,8 @@ class Hosts:
         source = f"(SELECT {', '.join(['*', *added])} FROM {parquet([self.path])})"
         labels = self.template_labels
         if self.template_column and labels:
+            if self.has_labelled_rules:
+                source = _without_walls(source, labels, identifier(self.template_column))
             source = relabelled(source, labels, self.facts)
         if self.template_column and self.renders:
             shown = replaced(*self.with_pages(source, self.rendered_pages()))
@@ -333,7 +371,7 @@ def with_free_column_names(facts: Sequence[Declaration], kept_columns: Sequence[
     """The facts with the names that their columns have in `hosts`, where the list's own columns come first."""
     first = [fact for fact in facts if fact.name in FIRST_FACTS]
     later = (fact for fact in facts if fact.name not in FIRST_FACTS)
-    return [*first, *_renamed_around([*FIRST_COLUMNS, *kept_columns, NOT_TOLD, *_RESERVED], later)]
+    return [*first, *_renamed_around([*FIRST_COLUMNS, *kept_columns, NOT_TOLD, *RESERVED], later)]
 
 
 def _renamed_around(taken: Iterable[str], facts: Iterable[Declaration]) -> Iterator[Declaration]:

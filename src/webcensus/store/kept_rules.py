@@ -5,9 +5,11 @@ import json
 import msgspec
 
 from webcensus.errors import InputError, require_damage
+from webcensus.facts.category.rulebook import TEMPLATES
 from webcensus.rulefiles import OwnRules
 from webcensus.store.folder import Folder
 from webcensus.store.holdings import RULES, Loss
+from webcensus.store.hosts import CategoryLabel
 
 
 def kept_rules(folder: Folder) -> OwnRules:
@@ -19,6 +21,14 @@ def kept_rules(folder: Folder) -> OwnRules:
     except (OSError, ValueError, msgspec.DecodeError) as error:
         require_damage(path, error)
         raise Loss(None, path).refusal(folder.manifest) from None
+
+
+def labels_beyond_rules(folder: Folder) -> set[CategoryLabel]:
+    """Those of its audit that can be set aside. One that `analyse` was given as a rule holds all the same."""
+    labels = set(folder.hosts().labels)
+    rows = kept_rules(folder).rows.get(TEMPLATES.path.stem, ()) if labels else ()
+    ruled = {(row["template"], row["category"]) for row in rows}
+    return {label for label in labels if (label.key, label.category) not in ruled}
 
 
 def keep_rules(folder: Folder, rules: OwnRules) -> None:

@@ -61,8 +61,9 @@ def mark_reports_stale(folder: "Folder", cause: str = _CHANGED) -> None:
 
 def reported_entries(manifest: Manifest) -> str:
     """Those of a manifest that change a report where no table changes."""
-    audits = manifest.category_audit, (manifest.deep or {}).get("audit_labels"), manifest.questions
-    return repr((manifest.date, audits))
+    audits = manifest.category_audit, (manifest.deep or {}).get("audit_labels")
+    has_answers = f"{QUESTION_LABELS.name}.parquet" in (manifest.files or ())
+    return repr((manifest.date, audits, has_answers and manifest.questions))
 
 
 @contextlib.contextmanager

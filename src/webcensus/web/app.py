@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import inspect
 import json
+import secrets
 import signal
 import socket
 import threading
@@ -63,6 +64,7 @@ _STATIC = {
 }
 # Crawlers would have every suffix of every month counted.
 _ROBOTS = "User-agent: *\nAllow: /$\nDisallow: /\n"
+_AUDITOR = "webcensus-auditor"  # a cookie, which only the audits' pages set
 _GRACE = 3  # seconds that open requests get at the end
 
 
@@ -183,7 +185,10 @@ async def _context(explorer: Explorer, request: Request) -> Context:
     domain = None
     with contextlib.suppress(InvalidName):
         domain = clean_suffix(request.query_params.get("domain", "")[:LONGEST])
-    return Context(explorer, snapshot, explorer.visitors.of(request), domain)
+    auditor = request.cookies.get(_AUDITOR, "")[:LONGEST] or None
+    if not auditor and request.method == "GET" and not _wants_json(request):
+        auditor = secrets.token_hex(8)
+    return Context(explorer, snapshot, explorer.visitors.of(request), domain, auditor)
 
 
 async def _view(endpoint: Endpoint, context: Context, query: Query) -> tuple[Context, object]:
@@ -231,13 +236,14 @@ def _shown(request: Request, context: Context, query: Query, endpoint: Endpoint,
     if _wants_json(request) or endpoint.template is None:
         return _json(record)
     if callable(endpoint.template):
-        url = endpoint.template(endpoint.page, record)
+        url = endpoint.template(context, endpoint.page, record)
         return RedirectResponse(url, HTTPStatus.SEE_OTHER, security.response_headers())
     given = {parameter.name: parameter.default for parameter in parameters(endpoint.view)} | query
     response = _html(_render(endpoint.template, request, context, query, record=record, given=given))
     # After Back, an audit's page must show the label that it has now.
     if endpoint.need is Requirement.PRIVACY:
         response.headers["Cache-Control"] = "no-store"
+        response.set_cookie(_AUDITOR, context.auditor or "", path="/audit", httponly=True)
     return response
 
 
@@ -268,8 +274,10 @@ def _refused(
             message = "This cannot be answered now: the explorer's log has the cause."
     if _wants_json(request):
         response = _json(Problem(status=refusal.status, error=message), refusal.status)
+    elif refusal.explained_at:
+        response = RedirectResponse(refusal.explained_at, HTTPStatus.SEE_OTHER, security.response_headers())
     else:
-        shown = {"status": refusal.status, "error": message, "link": refusal.link, "typed": typed}
+        shown = {"status": refusal.status, "error": message, "typed": typed}
         page = _render("refusal.html", request, context, query, record=shown, given=query)
         response = _html(page, refusal.status)
     if refusal.retry_after:

@@ -35,6 +35,8 @@ class SurveyMonth:
     """Changes with the file of `hosts` alone."""
     hosts_state: Hashable
     """Changes with `hosts` and the audit of its categories, and not with the deep-web survey or its labels."""
+    sites_state: Hashable
+    """Changes with all but the answers to a user's own questions."""
     state: Hashable
 
     @property
@@ -223,7 +225,7 @@ def _month(name: str, path: Path) -> SurveyMonth:
         *manifest.category_audit.items(),
         (manifest.render or {}).get("finished"),
     )
-    labels = (_file_state(folder.file(table.name)) for table in (AUDIT, QUESTION_LABELS))
-    state = (hosts_state, manifest.to_json(), *labels)
+    sites_state = (hosts_state, manifest.to_json(), _file_state(folder.file(AUDIT.name)))
+    state = (sites_state, _file_state(folder.file(QUESTION_LABELS.name)))
     has_deep = bool(manifest.deep and manifest.deep["finished"])
-    return SurveyMonth(name, folder, table, has_deep, file_state, hosts_state, state)
+    return SurveyMonth(name, folder, table, has_deep, file_state, hosts_state, sites_state, state)

@@ -46,8 +46,8 @@ class Endpoint:
     page: str
     view: Callable[..., Any]
     """Called with the `Context` and the request's parameters. Its signature and docstring describe it in the API."""
-    template: str | Callable[[str, Any], str] | None
-    """Or what gives, from the page and the record, the URL to which a form's sender goes next. None for JSON alone."""
+    template: str | Callable[[Any, str, Any], str] | None
+    """Or what gives, from the context, page and record, the URL to which a form's sender goes. None for JSON alone."""
     need: Requirement = Requirement.NOTHING
 
     @property
@@ -64,13 +64,13 @@ class Refusal(WebcensusError):
         message: str,
         *,
         retry_after: int | None = None,
-        link: tuple[str, str] | None = None,
+        explained_at: str | None = None,
     ) -> None:
-        """`link` is the URL and the text of the page to go to next."""
+        """A browser is sent to `explained_at`, a page that tells of it and lets its reader go on."""
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
-        self.link = link
+        self.explained_at = explained_at
 
 
 # A request's parameters are those of its view, each `Annotated[its type, its ValueKind, its description]`.

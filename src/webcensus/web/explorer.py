@@ -29,6 +29,7 @@ from webcensus.store.database import open_database
 from webcensus.survey.settings import with_kept_rules
 from webcensus.survey.site import SiteFacts, examine_site
 from webcensus.web.catalogue import Catalogue, Snapshot, SurveyMonth
+from webcensus.web.desks import Desks
 from webcensus.web.endpoint import Refusal
 from webcensus.web.exclusion_files import ExclusionFiles
 from webcensus.web.figures import Figures
@@ -95,6 +96,7 @@ class Explorer:
         self.lookups = RateLimit(settings.lookups, "look-ups")
         self.additions = RateLimit(settings.lookups, "additions")
         self.labelling = threading.Lock()
+        self.desks = Desks()
         self._stopping = threading.Event()
 
     @contextlib.asynccontextmanager
@@ -182,6 +184,8 @@ class Context:
     visitor: str
     domain: str | None = None
     """The suffix that the visitor has narrowed to, which every link carries on."""
+    auditor: str | None = None
+    """Tells one browser from another in an audit. A program has none."""
 
     @property
     def settings(self) -> Settings:

@@ -82,6 +82,8 @@ API = (
     Endpoint("POST", audit.DEEP_PAGE, audit.label, audit.next_url, Requirement.PRIVACY),
     Endpoint("GET", audit.CATEGORY_PAGE, audit.category_audit, "audit/category.html", Requirement.PRIVACY),
     Endpoint("POST", audit.CATEGORY_PAGE, audit.label_category, audit.next_url, Requirement.PRIVACY),
+    Endpoint("GET", audit.QUESTION_PAGE, audit.question_audit, "audit/question.html", Requirement.PRIVACY),
+    Endpoint("POST", audit.QUESTION_PAGE, audit.answer_question, audit.next_url, Requirement.PRIVACY),
     Endpoint("GET", "/audit/labels", audit.labels, "audit/labels.html", Requirement.PRIVACY),
 )
 

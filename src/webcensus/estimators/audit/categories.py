@@ -126,7 +126,7 @@ def _open_pages(hosts: Hosts) -> str:
     column = identifier(hosts.template_column or "")
     return f"""(
         SELECT *, {column} AS _template FROM {hosts.unlabelled().source()}
-        WHERE {column} NOTNULL AND site AND NOT could_not_tell
+        WHERE {column} NOTNULL AND site AND (NOT could_not_tell OR evidence = {literal(LABELLED)})
     )"""
 
 

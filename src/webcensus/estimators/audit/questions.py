@@ -93,12 +93,17 @@ class OwnQuestion:
         )
 
 
+def answers_to(db: DuckDBPyConnection, name: str) -> dict[str, str | None]:
+    return dict(
+        db.execute(f"SELECT host, answer FROM {QUESTION_LABELS.name} WHERE question = ?", [name]).fetchall()
+    )
+
+
 def read_question(folder: Folder, name: str) -> OwnQuestion:
     """`name` is a key of the manifest's `questions`: an SQL word in lower case, which is no column of `hosts`."""
     stored = folder.manifest.questions[name]
     with folder.connect() as db:
-        select = f"SELECT host, answer FROM {QUESTION_LABELS.name} WHERE question = ?"
-        answers = dict(db.execute(select, [name]).fetchall())
+        answers = answers_to(db, name)
         earlier = read_finished(db, name)
         if earlier and any(row.unit not in answers for row in earlier.units):
             earlier = None  # its labels were deleted

@@ -10,6 +10,7 @@ from webcensus.estimators.joins import Joins
 from webcensus.estimators.misjudged import SecondLook
 from webcensus.estimators.surveys import columns_of, renderings_set_aside, second_look
 from webcensus.store.folder import Folder
+from webcensus.store.kept_rules import labels_beyond_rules
 
 
 def compare_folders(
@@ -35,8 +36,7 @@ def compare_folders(
 
 def _applied(look: SecondLook, old: Folder) -> AppliedLook | None:
     """None where neither survey has an audit."""
-    earlier = set(old.hosts().labels)
-    set_aside = bool(earlier) and earlier != set(look.answers)
+    set_aside = bool(labels_beyond_rules(old)) and set(old.hosts().labels) != set(look.answers)
     if not (look.labels or look.is_audited or set_aside):
         return None
     return AppliedLook(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.read import MAX_FRAMES, Framed, Page, VisitVerdict, categorise, without_page
+from webcensus.facts.category.rulebook import LABELLED
 from webcensus.facts.core.observation import Connection, Headers, Plain, read_certificate
 from webcensus.facts.core.registry import Registry
 from webcensus.names.clean import registrable_domain
@@ -151,7 +152,9 @@ class _Visit:
             discovered=tuple(named),
             secure=last.scheme == "https" and last not in self._browser.bad_certificates,
         )
-        pages = [page, *(frame.page for frame in framed)] if page and findings.outcome is Outcome.OK else []
+        # A page that is a wall by a person's label keeps its template, so that the label can be changed.
+        is_read = findings.outcome is Outcome.OK or verdict.evidence == LABELLED
+        pages = [page, *(frame.page for frame in framed)] if page and is_read else []
         url = landing.url if page else first.url
         connection = await connection_of(host, url, shown, self._browser, findings.outcome)
         journal = self._browser.journal

@@ -13,6 +13,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from webcensus.facts.category.rulebook import LABELLED
 from webcensus.facts.core.declaration import Declaration, Need
 from webcensus.facts.core.fact import Fact
 from webcensus.facts.core.observation import Connection, Headers, Location, Records, read_certificate
@@ -128,7 +129,8 @@ def is_reading_sound(fact: Declaration, known: Known, read_by: Mapping[str, Sequ
     needs_page = fact.needs is Need.PAGE
     if needs_page and known.redirects_inward:
         return None
-    in_doubt = known.findings.outcome in INCONCLUSIVE_OUTCOMES if needs_page else known.connection_in_doubt
+    is_unseen = known.findings.outcome in INCONCLUSIVE_OUTCOMES and known.findings.evidence != LABELLED
+    in_doubt = is_unseen if needs_page else known.connection_in_doubt
     return not in_doubt and {*read_by.get(fact.name, ())} <= {*fact.versions}
 
 

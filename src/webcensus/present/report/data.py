@@ -32,6 +32,7 @@ from webcensus.results import Summary, compare, summarise_survey
 from webcensus.store.damage import damage_named
 from webcensus.store.database import scalar
 from webcensus.store.folder import Folder
+from webcensus.store.kept_rules import labels_beyond_rules
 from webcensus.store.manifest import Manifest
 from webcensus.store.opt_outs import OptOuts
 from webcensus.store.tables import HOSTS
@@ -149,7 +150,7 @@ def gather(
             changes = compare(
                 folders[-2].path, last.path, domain=domain, where=where, smallest_group=options.smallest_group
             )
-    has_audits = any(folder.hosts().labels for folder in folders)
+    has_audits = bool(folders[-1].hosts().labels) or any(map(labels_beyond_rules, folders))
     return ReportData(
         summary, manifest, usage, points, changes, sites, has_audits, renderings_set_aside(folders)
     )

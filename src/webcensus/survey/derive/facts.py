@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import duckdb
 import pyarrow as pa
 
+from webcensus.facts.category.rulebook import LABELLED
 from webcensus.facts.core.declaration import Declaration, Need, ValueType
 from webcensus.facts.core.fact import Fact
 from webcensus.facts.core.observation import Location
@@ -276,7 +277,9 @@ class FactReader:
                 yield [is_reading_sound(fact, known, json.loads(read_by or "{}")) for fact in self._of_visits]
 
         table = Table("soundness", pa.schema({self._is_sound(fact): FLAG for fact in self._of_visits}))
-        return _Lookup(table, Need.HEADERS, _by(*_OF_SITE, "read_by"), rows)
+        alike = _by(*_OF_SITE, "read_by")
+        likeness = _Likeness([*alike.key, f"evidence = {literal(LABELLED)}"], [*alike.columns, "evidence"])
+        return _Lookup(table, Need.HEADERS, likeness, rows)
 
     def _of_facts(self, facts: Sequence[Fact], likeness: _Likeness) -> _Lookup:
         """They all have one need."""

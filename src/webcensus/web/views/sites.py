@@ -6,6 +6,7 @@ from typing import Annotated, TypedDict, cast
 
 from starlette.concurrency import run_in_threadpool
 
+from webcensus.audits.descriptions import labels_of
 from webcensus.estimators.intervals import Estimate
 from webcensus.estimators.measures import Measure
 from webcensus.names.clean import InvalidName, clean_name, registrable_domain
@@ -106,6 +107,8 @@ class SiteHistory(TypedDict):
     history: list[Sighting]
     labelled: list[FactInWords]
     """The later facts of `facts`, in words."""
+    labels: dict[str, str]
+    """By audit, what people have said of it. A public explorer gives none."""
 
 
 def sites(
@@ -202,8 +205,9 @@ def site(
     if not seen:
         raise Refusal(HTTPStatus.NOT_FOUND, f"No survey here has the name {name}.")
     shown = next((sighting for sighting in seen if sighting["survey"] == wanted.id), seen[0])
-    declared = context.snapshot.month(shown["survey"]).hosts.facts
-    return SiteHistory(facts=shown, history=seen, labelled=labelled(declared, shown))
+    month = context.snapshot.month(shown["survey"])
+    labels = {} if context.settings.public else labels_of(month.folder, name)
+    return SiteHistory(facts=shown, history=seen, labelled=labelled(month.hosts.facts, shown), labels=labels)
 
 
 def history(context: Context, host: str) -> list[Sighting]:
