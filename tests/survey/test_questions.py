@@ -136,7 +136,10 @@ def test_the_chances_add_up_to_the_frame_on_average(survey, monkeypatch):
         drawn = read_question(folder, "sector")
         answers |= {drawn.hosts[place]: "a" for place in drawn.sample.asked}
         totals.append(sum(1 / site.chance for site in read_question(folder, "sector").answered))
-    frame = selected(survey, "FROM hosts WHERE category = 'content' OR host IN (SELECT host FROM deep_sites WHERE databases > 0)")
+    frame = selected(
+        survey,
+        "FROM hosts WHERE category = 'content' OR host IN (SELECT host FROM deep_sites WHERE databases > 0)",
+    )
     assert sum(totals) / len(totals) == pytest.approx(len(frame), rel=0.1)
 
 
