@@ -2,33 +2,40 @@
 
 from collections import Counter
 
+import pytest
 from playwright.sync_api import expect
 
 import webcensus
 from harness.explorer import serving
 from tests.scenarios import FAST, run_in
 from tests.web.visitors import MARKUP, Visitor, settings
-from webcensus.lab import Lab, build_world
+from webcensus.lab import Lab
+from webcensus.lab.deep.truth import add_up_deep
+from webcensus.lab.populations import Builder, deep_site, plain_site
 
 
-def subjects_of(seeded):
+def subjects_of(portals):
     """By each name of a deep-web site, the topic of its first database. It also gives the sites of each topic."""
-    forms = [form for form in seeded.deep_truth().planted_forms if form.database]
+    forms = [form for form in add_up_deep(portals, 3).planted_forms if form.database]
     topics = {form.host: form.database.topic.path for form in reversed(forms)}
-    portals = (portal for portal in seeded.portals if portal.hosts[0] in topics)
-    return {name: topics[portal.hosts[0]] for portal in portals for name in portal.hosts}, Counter(
+    deep = (portal for portal in portals if portal.hosts[0] in topics)
+    return {name: topics[portal.hosts[0]] for portal in deep for name in portal.hosts}, Counter(
         topics.values()
     )
 
 
 def test_two_people_label_subjects_at_once(browser, tmp_path):
-    seeded = build_world(300, seed=1)
-    subjects, truth = subjects_of(seeded)
+    seeded = Builder(30, "subjects")
+    for plant in [deep_site] * 7 + [plain_site] * 12:
+        plant(seeded)
+    subjects, truth = subjects_of(seeded.portals)
     choices = [*truth, MARKUP]
     with Lab(seeded.world) as lab:
-        survey = run_in(lab, tmp_path, seeded.names, workers=1, report=True).survey.path
+        survey = run_in(
+            lab, tmp_path, [host.name for host in seeded.planted], workers=1, report=True
+        ).survey.path
         webcensus.deep(survey, **(FAST | lab.options | {"workers": 1}))
-        asked = webcensus.audit(survey, of="subject", choices=choices, labels=truth.total() + 4).sites
+        asked = webcensus.audit(survey, of="subject", choices=choices, labels=truth.total() + 5).sites
         assert "stale" not in (survey / "report.html").read_text()
         with serving(settings(survey, lab)) as url:
             tabs = [browser.new_page(), browser.new_page()]
@@ -60,3 +67,6 @@ def test_two_people_label_subjects_at_once(browser, tmp_path):
                 visitor.post("/api/audit/question", of="subject", name=seen[0], answer="else").status == 400
             )
             assert visitor.get("/audit/question", of="sector").status == 404
+    rows = webcensus.estimate(survey, "subject", count="deep_sites").to_pylist()
+    assert {row["subject"]: row["estimate"] for row in rows if row["estimate"]} == pytest.approx(truth)
+    assert all(row["low"] <= truth[row["subject"]] <= row["high"] for row in rows)

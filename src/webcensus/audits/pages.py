@@ -30,7 +30,8 @@ def page_texts(folder: Folder, hosts: Sequence[str], opt_outs: OptOuts) -> dict[
     select = "SELECT host, final_url FROM {} WHERE final_url NOTNULL AND host IN (SELECT unnest(?::TEXT[]))"
     with folder.connect() as db:
         fetched, rendered = (
-            dict(db.execute(select.format(rows), [hosts]).fetchall()) for rows in ("hosts", _RENDERED)
+            dict(db.execute(select.format(rows), [hosts]).fetchall())
+            for rows in (folder.hosts().unlabelled().source(), _RENDERED)
         )
     texts = {
         host: _text(stored, fetched[host], opt_outs)
