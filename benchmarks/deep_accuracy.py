@@ -3,8 +3,8 @@
 import argparse
 import time
 
-from harness.deep_accuracy import measure
-from harness.deep_webs import clustered, thinning
+from harness.deep_accuracy import ONE_PHASE, measure
+from harness.deep_webs import SIGNS, clustered, thinning
 
 
 def main() -> None:
@@ -12,12 +12,16 @@ def main() -> None:
     parser.add_argument("--hosts", type=int, default=750_000, help="hosts in each web")
     parser.add_argument("--runs", type=int, default=1000, help="seeds for each web")
     options = parser.parse_args()
-    print("| web | survey | families crawled | bias | RMSE | variance over host-ip's | coverage | width |")
+    print(
+        "| web | survey | families crawled | bias | RMSE | variance over that with no hints | coverage | width |"
+    )
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     for build in (thinning, clustered):
         ways = measure(build(options.hosts), options.runs)
         for way, found in ways.items():
-            relative = f"{found.variance / ways['host-ip'].variance:.2f}" if way == "families" else ""
+            relative = (
+                f"{found.variance / ways[ONE_PHASE].variance:.2f}" if way in (*SIGNS, "host-ip") else ""
+            )
             print(
                 f"| {build.__name__} | {way} | {found.families:,.0f} | {found.bias:+.1%} | {found.rmse:.1%} "
                 f"| {relative} | {found.coverage:.1%} | {found.width:.0%} |",

@@ -3,17 +3,19 @@
 The chances, the allocation, the audit and the estimators are the product's. NumPy's generator stands in for SHA-256.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from harness.deep_webs import NO_SITE, RESPONSE_BY_BAND, Verdicts, Web, as_measured, harsh
+from harness.deep_webs import NO_SITE, RESPONSE_BY_BAND, SIGNS, Verdicts, Web, as_measured, harsh, hints
 from webcensus.estimators.audit.sample import Aim, AuditFrame, Ints
 from webcensus.estimators.deep.classifier import allowance_for
 from webcensus.estimators.deep.figures import Counting, Found
-from webcensus.estimators.deep.sample import BANDS, STRATA, allocate, chances
+from webcensus.estimators.deep.sample import BANDS, STRATA, Hint, after_reading, allocate, leaning, rate_for
 from webcensus.estimators.deep.units import (
     DEFAULT_LABELS,
     Counted,
@@ -27,23 +29,53 @@ from webcensus.estimators.deep.units import (
 from webcensus.estimators.intervals import Floats
 from webcensus.options.commands import DEFAULT_BUDGET
 
+ONE_PHASE = "no hints"
+
 
 class Run(NamedTuple):
     families: int
     estimate: float
     ci_low: float
     ci_high: float
+    variance: float = math.nan
 
     @classmethod
     def of(cls, sample: Sample, y: Floats) -> "Run":
-        return cls(len(y), sample.total(y).estimate, *sample.interval(y))
+        total = sample.total(y)
+        return cls(len(y), total.estimate, *sample.interval(y), total.variance)
+
+
+class TwoPhases:
+    """The design `families`. Every hint above `UNKNOWN` has to be read from a page."""
+
+    def __init__(self, web: Web, shown: Ints, budget: int) -> None:
+        self._web, self._shown, self._budget = web, shown, budget
+        unread = np.where(shown > Hint.UNKNOWN, Hint.CONTENT, shown)
+        self._kinds = Counter(zip(web.names.tolist(), unread.tolist(), strict=True))
+        self._rate = rate_for(self._kinds, budget)
+        lean = cache(leaning)
+        self._leaning = np.array(list(map(lean, web.names.tolist(), shown.tolist())))
+        self._read_below = self._rate * np.array([lean(names, Hint.DATABASE) for names in web.names.tolist()])
+
+    def draw(self, u: Floats) -> tuple[Ints, Sample]:
+        near = np.flatnonzero(u < self._read_below)
+        raised = [
+            ((names, Hint.CONTENT), hint)
+            for names, hint in zip(self._web.names[near].tolist(), self._shown[near].tolist(), strict=True)
+            if hint > Hint.UNKNOWN
+        ]
+        rate = rate_for(after_reading(self._kinds, self._rate, raised), self._budget)
+        pi = np.minimum(1, rate * self._leaning)
+        drawn = np.flatnonzero(u < pi)
+        return drawn, Sample.drawn(pi[drawn], len(u))
 
 
 class Simulation:
     def __init__(self, web: Web, budget: int, labels: int) -> None:
         self._web, self._labels = web, labels
-        pi = chances(Counter(web.names.tolist()), budget)
-        self._pi = np.array([pi[names] for names in web.names.tolist()])
+        shown = {name: hints(web, signs) for name, signs in SIGNS.items()}
+        shown[ONE_PHASE] = np.full(len(web.deep), Hint.UNKNOWN)
+        self._designs = {name: TwoPhases(web, each, budget) for name, each in shown.items()}
         _, self._first, self._sizes = np.unique(web.address, return_index=True, return_counts=True)
         self._stratum = np.searchsorted(STRATA, web.names[self._first])
         self._strata = {int(each): np.flatnonzero(self._stratum == each) for each in np.unique(self._stratum)}
@@ -53,8 +85,9 @@ class Simulation:
 
     def survey(self, seed: int) -> dict[str, Run]:
         rng, web = np.random.default_rng([seed, 1]), self._web
-        drawn = np.flatnonzero(rng.random(len(self._pi)) < self._pi)
-        sample = Sample.drawn(self._pi[drawn], len(self._pi))
+        u = rng.random(len(web.deep))
+        draws = {name: design.draw(u) for name, design in self._designs.items()}
+        drawn, sample = next(iter(draws.values()))
         deep = web.deep[drawn].astype(np.float64)
         by_address, two_stage = self._host_ip(rng)
 
@@ -86,7 +119,10 @@ class Simulation:
             return Run(len(drawn), count.estimate, count.ci_low, count.ci_high)
 
         return {
-            "families": Run.of(sample, deep),
+            **{
+                name: Run.of(each, web.deep[units].astype(np.float64))
+                for name, (units, each) in draws.items()
+            },
             "host-ip": Run.of(two_stage, web.deep[by_address].astype(np.float64)),
             "measured, unaudited": unaudited(as_measured(web, rng, drawn)),
             "harsh, unaudited": unaudited(of_harsh),
@@ -109,7 +145,7 @@ class Simulation:
         stratum, sizes = self._stratum[address], self._sizes[address]
         rates = np.bincount(self._stratum[addresses])[stratum] / np.bincount(self._stratum)[stratum]
         stages = Stages(stratum, address, rates, np.minimum(sizes, most) / sizes)
-        return drawn, Sample.drawn(stages.address_rate * stages.unit_rate, len(self._pi), stages)
+        return drawn, Sample.drawn(stages.address_rate * stages.unit_rate, len(self._web.deep), stages)
 
 
 class Accuracy(NamedTuple):
@@ -119,6 +155,7 @@ class Accuracy(NamedTuple):
     bias: float
     rmse: float
     variance: float
+    """The mean of the surveys' own estimates of it, which is steadier than the square of `rmse`."""
     coverage: float
     width: float
 
@@ -129,7 +166,7 @@ class Accuracy(NamedTuple):
             families=float(np.mean([run.families for run in runs])),
             bias=float(errors.mean()),
             rmse=float(np.sqrt(np.mean(errors**2))),
-            variance=float(errors.var()),
+            variance=float(np.mean([run.variance for run in runs])) / truth**2,
             coverage=float(np.mean([run.ci_low <= truth <= run.ci_high for run in runs])),
             width=float(np.mean([run.ci_high - run.ci_low for run in runs]) / truth),
         )

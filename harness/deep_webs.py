@@ -2,10 +2,15 @@
 
 from typing import NamedTuple
 
+import duckdb
 import numpy as np
+import pyarrow as pa
 
 from webcensus.estimators.audit.sample import Flags, Ints
+from webcensus.estimators.deep.sample import Hint
 from webcensus.estimators.intervals import Floats
+from webcensus.estimators.sample import budget_sql
+from webcensus.options.commands import DEFAULT_CAP, Method
 from webcensus.page.forms.errors import shipped_errors
 
 FAMILIES_PER_HOST = 0.8
@@ -57,6 +62,41 @@ def _web(rng: np.random.Generator, hosts: int, address: Ints, names: Ints, leani
     kind = rng.choice([NO_SITE, 0, 1], count, p=[0.4, 0.6 - WITH_FORMS, WITH_FORMS])
     forms = np.where(deep | (kind == 1), 1 + rng.poisson(2, count), kind)
     return Web(address, names, deep, forms)
+
+
+class Signs(NamedTuple):
+    """The shares of the deep sites, and of the other sites, whose front page gives each hint."""
+
+    database: tuple[float, float]
+    lead: tuple[float, float] = (0.0, 0.0)
+    by_address: bool = False
+    """Whether the unvisited are those that a default run leaves on crowded addresses, or a quarter at random."""
+
+
+SIGNS = {
+    "70% shown": Signs((0.7, 0.05)),
+    "70% shown, by address": Signs((0.7, 0.05), by_address=True),
+    "40% shown, and links": Signs((0.4, 0.05), (0.4, 0.35), by_address=True),
+    "nothing shown": Signs((0.05, 0.05), (0.35, 0.35), by_address=True),
+}
+LATE_CONTENT = 0.005  # of the deep sites, those in which the run saw no content
+
+
+def hints(web: Web, signs: Signs) -> Ints:
+    """What the run saw of each family."""
+    rng, count = np.random.default_rng(3), len(web.deep)
+    visits = budget_sql("names", method=Method.DEFAULT, cap=DEFAULT_CAP)
+    with duckdb.connect() as db:
+        visited = db.from_arrow(pa.table({"names": web.names})).project(f"{visits} / names AS share")
+        is_unvisited = rng.random(count) >= (visited.fetchnumpy()["share"] if signs.by_address else 0.75)
+    is_empty = np.where(web.deep, rng.random(count) < LATE_CONTENT, web.forms == NO_SITE)
+    database, lead = (np.where(web.deep, *shares) for shares in (signs.database, signs.lead))
+    shown = rng.random(count)
+    return np.select(
+        [is_unvisited, is_empty, shown < database, shown < database + lead],
+        [Hint.UNKNOWN, Hint.NO_CONTENT, Hint.DATABASE, Hint.LEAD],
+        Hint.CONTENT,
+    )
 
 
 class Verdicts(NamedTuple):

@@ -9,6 +9,7 @@ import pytest
 import webcensus
 from tests.scenarios import addresses, cli, exactly, run_in
 from webcensus.estimators.deep.classifier import allowance_for
+from webcensus.estimators.deep.sample import Hint
 from webcensus.estimators.deep.units import Counted
 from webcensus.lab import Lab, Page, Response, Site, World, frameset, redirect
 from webcensus.store.folder import Folder
@@ -159,6 +160,35 @@ def test_another_design_reuses_the_crawls_and_reports_found_hosts_apart(crawled,
     assert webcensus.open_survey(copy).query(sql).to_pylist() == [{"n": 8}]
     assert deep["found"] == {"hosts": 1, "sites": 1, "deep_sites": 1, "databases": 1}
     del result.log.requests[before:]
+
+
+def test_front_pages_set_the_chances_and_a_finished_sample_keeps_them(tmp_path):
+    kinds = {
+        "form": (CATALOGUE, Hint.DATABASE),
+        "link": ('<a href="/catalogue/">Catalogue</a>', Hint.LEAD),
+        "plain": (f'{LOGIN}<a href="#q">Search</a><a href="//far.test/search">Search</a>', Hint.CONTENT),
+        "dead": (None, Hint.NO_CONTENT),
+    }
+    world, free = World(), addresses()
+    names = [f"{kind}-{n}.test" for kind in kinds for n in range(10)]
+    for name in names:
+        body = kinds[name.partition("-")[0]][0]
+        world.add(name, [next(free)], Site(page(name, body) if body else Response(404, "Not found")))
+
+    def units(budget):
+        survey = webcensus.deep(path, budget=budget, depth=0, report=False)
+        return {row["unit"]: row for row in survey.query("SELECT unit, pi, hint FROM deep_units").to_pylist()}
+
+    with Lab(world) as lab:
+        path = run_in(lab, tmp_path, names).survey.path
+        first = units(22)
+        assert all(row["hint"] == kinds[unit.partition("-")[0]][1] for unit, row in first.items())
+        assert {row["hint"] for row in first.values()} >= {Hint.DATABASE, Hint.LEAD, Hint.CONTENT}
+        assert [first[f"form-{n}"]["pi"] for n in range(10)] == [1] * 10
+        (path / "pages.sqlite").unlink()
+        assert units(22) == first
+        more = units(23)
+        assert all(more[unit]["pi"] >= row["pi"] for unit, row in first.items())
 
 
 def test_deep_needs_a_finished_run(tmp_path):

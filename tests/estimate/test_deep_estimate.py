@@ -34,10 +34,12 @@ def test_a_change_varies_only_by_the_families_that_changed():
 
 def test_simulated_surveys_are_unbiased_and_their_intervals_hold():
     ways = measure(clustered(50_000), 150, budget=2500, labels=400)
-    for way in ("families", "harsh, audited", "harsh, a quarter audited"):
+    for way in ("70% shown", "nothing shown", "harsh, audited", "harsh, a quarter audited"):
         assert abs(ways[way].bias) < 0.06
         assert ways[way].coverage >= 0.9
-    assert ways["families"].variance < ways["host-ip"].variance / 2
+    assert ways["70% shown"].variance < 0.55 * ways["no hints"].variance
+    assert ways["nothing shown"].variance < ways["no hints"].variance
+    assert ways["no hints"].rmse ** 2 < ways["host-ip"].rmse ** 2 / 2
     assert ways["host-ip"].families == pytest.approx(2500, rel=0.1)
     assert ways["harsh, unaudited"].bias > 0.4
     assert ways["measured, unaudited"].bias > 0.4

@@ -9,7 +9,7 @@ from webcensus.estimators.deep.summary import summarise_deep
 from webcensus.store.commits import append_missing
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest, Stage
-from webcensus.store.tables import CRAWLS, DEEP_SITES, FLAG, TEXT
+from webcensus.store.tables import CRAWLS, DEEP_SITES, FLAG, SIZES, TEXT
 
 
 def site(host, databases=0, **columns):
@@ -43,7 +43,18 @@ def crawl_of(site):
         | {"kind": "database", "score": site["score"]}
         for n in range(site["search_forms"])
     ]
-    return {"host": site["host"], "step": 1, "state": "done", "forms": forms}
+    return {
+        "host": site["host"],
+        "step": 1,
+        "state": "done",
+        "forms": forms,
+        "unrendered": site.get("unrendered"),
+    }
+
+
+def sizing_of(site):
+    sized = [{"evidence": site.get("evidence"), "records": site.get("records")}]
+    return {"host": site["host"], "step": 1, "state": "done", "databases": sized}
 
 
 def deep_survey(path, sites, *, found=(), **settings):
@@ -79,6 +90,8 @@ def deep_survey(path, sites, *, found=(), **settings):
             folder.write(db, "deep_sites", f"{crawled} UNION ALL FROM unlisted")
             db.register("crawled", pa.Table.from_pylist(list(map(crawl_of, sites)), CRAWLS.schema))
             append_missing(folder, db, CRAWLS, "FROM crawled")
+            db.register("sized", pa.Table.from_pylist(list(map(sizing_of, sites)), SIZES.schema))
+            append_missing(folder, db, SIZES, "FROM sized")
         folder.finish(*Stage)
     return path
 

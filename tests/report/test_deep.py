@@ -45,7 +45,8 @@ def test_a_census_counts_copies_once_and_is_exact_after_an_audit(tmp_path, desig
     deep = json.loads(json.dumps(deep_summary(audited(tmp_path, sites)), allow_nan=False))
     assert [deep["sites"], deep["databases"], deep["forms"]] == [exactly(2), exactly(3), exactly(4)]
     assert deep["sizes"] == pytest.approx(
-        {"records": 1000, "largest_share": 0.6, "pages": 30, "records_per_page": 1000 / 30, "unsized": 0}
+        {"records": 1000, "records_low": 1000, "records_high": None}
+        | {"largest_share": 0.6, "pages": 30, "records_per_page": 1000 / 30, "unsized": 0}
     )
     assert deep["share"] == pytest.approx(dict.fromkeys(ENDS, 2 / 3))
     assert (deep["audited"], deep["response_rate"], deep["warnings"]) == (True, 1, [])
@@ -54,6 +55,48 @@ def test_a_census_counts_copies_once_and_is_exact_after_an_audit(tmp_path, desig
     assert deep_summary(tmp_path, "gov")["databases"] == exactly(2)
     assert deep_summary(tmp_path, "ov")["databases"] == exactly(0)
     assert "Estimate Seen Deep-web sites 2 2 Databases" in text(deep)
+
+
+@pytest.mark.parametrize(
+    ("evidence", "low", "high", "shown"),
+    [
+        ("reported", 1500, 1500, "hold 1,500 records"),
+        ("rough", 1350, None, "hold at least 1,350 records"),
+        ("at_least", 1500, None, "hold at least 1,500 records"),
+    ],
+)
+def test_records_have_an_upper_end_only_where_every_total_is_stated(tmp_path, evidence, low, high, shown):
+    sites = [
+        site("a.gov", 1, records=500, evidence="reported"),
+        site("b.gov", 1, records=1000, evidence=evidence),
+        site("plain.gov"),
+    ]
+    deep_survey(tmp_path, sites, sizes=True)
+    assert deep_summary(tmp_path)["sizes"]["records_high"] is None  # the classifier may have missed one
+    deep = deep_summary(audited(tmp_path, sites))
+    assert [deep["sizes"][key] for key in ("records_low", "records", "records_high")] == [low, 1500, high]
+    assert shown in text(deep)
+
+
+def test_a_sample_gives_a_lower_limit_of_the_records(tmp_path):
+    sites = [site(f"s{n}.com", 1, records=2 ** (n % 12), evidence="reported") for n in range(600)]
+    sizes = deep_summary(deep_survey(tmp_path, sites, budget=150, sizes=True))["sizes"]
+    truth = sum(each["records"] for each in sites)
+    assert truth / 4 < sizes["records_low"] < min(truth, sizes["records"])
+    assert sizes["records_high"] is None
+
+
+def test_sites_that_only_a_browser_can_read_are_counted_and_the_option_is_named(tmp_path):
+    sites = [
+        site("shell.gov", unrendered=2),
+        site("found.gov", 1, unrendered=1),
+        site("plain.gov", unrendered=0),
+    ]
+    deep_survey(tmp_path, [*sites, site("other.com")])
+    deep = deep_summary(tmp_path)
+    assert deep["unrendered"] == {"seen": 1, "estimate": 1}
+    assert "deep --render" in text(deep)
+    assert "--render" not in text(deep_summary(tmp_path, "com"))
 
 
 def test_a_sample_with_silent_families_follows_the_formulas(tmp_path):

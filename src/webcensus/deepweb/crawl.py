@@ -39,6 +39,7 @@ _MAX_KNOWN = 5000
 # How strongly a link promises a search form: by the concepts of the forms' lexicon that are in its text or address,
 # or by stems of words that the lexicon does not tell apart from others.
 _SEARCH, _CATALOGUE, _RECORDS, _CHORE = 4, 3, 2, -2
+_LIKELY = (_SEARCH, _CATALOGUE)
 _PROMISES = (
     (_SEARCH, {"search"}, re.compile("find|look.?up|query|opac|such")),
     (
@@ -96,6 +97,15 @@ def promise(url: str, text: str, encoding: str = UTF_8) -> int | None:
     words = f"{path} {text.lower()}"
     concepts = concepts_of(words)
     return next((weight for weight, signs, stems in _PROMISES if concepts & signs or stems.search(words)), 0)
+
+
+def promises_search(outline: Outline, url: str) -> bool:
+    """Whether a page links to another of its site that looks like a search or a catalogue."""
+    return any(
+        promise(link.url, link.text, outline.encoding) in _LIKELY
+        for link in outline.links
+        if not link.nofollow and path_of(link.url) != path_of(url) and _stem(link.url) == _stem(url)
+    )
 
 
 class Frontier:
@@ -333,7 +343,7 @@ class _Crawl:
         """A shell does, and so may a page with no form whose link promised a search."""
         if page.is_redirect or (reply.status or 200) >= 300:
             return False
-        if self._frontier.promises[url] in (_SEARCH, _CATALOGUE) and not page.forms:
+        if self._frontier.promises[url] in _LIKELY and not page.forms:
             return bool(_SCRIPT.search(reply.body))
         return len(page.links) <= _LINKS_OF_A_SHELL and is_shell(
             read_page(reply.body, url, headers=reply.headers)

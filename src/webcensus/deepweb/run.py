@@ -4,6 +4,7 @@ from pathlib import Path
 
 from webcensus.deepweb import sites
 from webcensus.deepweb.archived import count_archived
+from webcensus.deepweb.hints import first_phase
 from webcensus.errors import InputError
 from webcensus.estimators.deep.units import RATE_OF_LIST, keep_deep_chances
 from webcensus.estimators.sample import u_sql
@@ -29,6 +30,7 @@ from webcensus.survey.settings import (
     warn_without_contact,
 )
 
+_TWO_PHASE = "two_phase"  # in the manifest: whether the chances go by the front pages
 _DRAWN = "SELECT host, unit, priority FROM deep_names"
 # Only the hosts that drawn sites link to. Otherwise each resume would follow the found hosts' links as well.
 _DRAWN_HEARD = """(
@@ -83,9 +85,13 @@ def _crawl_sample(context: RunContext, given: DeepKeywords, chromium: Chromium |
     remember_network(stored_network(manifest).excluding(*excluded), manifest)
     warn_without_contact(context.options)
     context.progress(label(Stage.DEEP_SAMPLE), 0, None)
+    # A sample that an earlier release drew keeps its kind of chances, so that a higher budget only adds to it.
+    is_older = before.get("design") == design and not before.get(_TWO_PHASE)
+    two_phase = design is Design.FAMILIES and not is_older
     with folder.connect(writer=True) as db:
         stored = {**settings, "seed": manifest.settings["seed"], "sizes": has_sizes, RATE_OF_LIST: True}
-        sites.store_sample(folder, db, stored)
+        hints = first_phase(folder, context.progress) if two_phase else None
+        sites.store_sample(folder, db, stored | {_TWO_PHASE: two_phase}, hints)
     fronts = sites.crawl(context, settings, _DRAWN, chromium)
     _resolve_found(context)
     if design is Design.HOST_IP:

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 from webcensus.deepweb.crawl import CrawlTask
 from webcensus.deepweb.fronts import sort_fronts
 from webcensus.deepweb.sizing.task import SizingTask
-from webcensus.estimators.deep.sample import draw
+from webcensus.estimators.deep.sample import FirstPhase, draw
 from webcensus.facts.core.registry import Registry, versions
 from webcensus.observe.engine.retrying import visit_again
 from webcensus.observe.engine.rounds import RunContext, run_rounds
@@ -63,7 +63,9 @@ _CUT_SHORT = f"""
 """
 
 
-def store_sample(folder: Folder, db: DuckDBPyConnection, settings: Mapping[str, Any]) -> None:
+def store_sample(
+    folder: Folder, db: DuckDBPyConnection, settings: Mapping[str, Any], first_phase: FirstPhase | None = None
+) -> None:
     """Store the settings of a deep survey that is not finished, and the sample that they draw."""
     before = folder.manifest.deep or {}
     if before.get("finished"):
@@ -77,6 +79,8 @@ def store_sample(folder: Folder, db: DuckDBPyConnection, settings: Mapping[str, 
         seed=settings["seed"],
         budget=settings["budget"],
         places=folder.manifest.places,
+        first_phase=first_phase,
+        earlier=DEEP_UNITS.name if "hint" in db.sql(f"FROM {DEEP_UNITS.name}").columns else None,
     )
     folder.write(db, DEEP_UNITS.name, "FROM drawn_units")
     folder.write(db, DEEP_NAMES.name, "FROM drawn_names")

@@ -49,7 +49,8 @@ _COLUMNS = {
         sampled families sampled_families visited site could_not_tell weight heads_domain
         structure_families content_families _list_weight _inconclusive_facts _stratum tcp_signature
         pages pages_seen depth method score sitemap_pages records queries
-        pi band frame_units told distinct_site copies forms databases search_forms largest_database unrendered
+        pi band hint budget frame_units
+        told distinct_site copies forms databases search_forms largest_database unrendered
         deep audit place stratum chance scale labels templates frame question answer
         category redirect use use_detail parking shell shows_own_name rendered
         hsts https http_version tls_version ipv6 certificate_expires language

@@ -1,10 +1,12 @@
 """Which families the deep-web survey crawls, in either design. docs/method/deep-web.md explains them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple
 
 from webcensus.estimators.sample import DEEP, NO_PLACES, Places, u_sql
+from webcensus.facts.category.categories import Category
 from webcensus.options.commands import Design
 
 if TYPE_CHECKING:
@@ -27,18 +29,53 @@ class Allocation(NamedTuple):
     families: int
 
 
-def chances(families_by_names: Mapping[int, int], budget: float) -> dict[int, float]:
-    """The chance pi of a family, by the number of names on its address. The chances add up to the budget."""
-    k = scale([(_leaning(names), count) for names, count in families_by_names.items()], budget)
-    return {names: min(1.0, k * _leaning(names)) for names in families_by_names}
+class Hint(IntEnum):
+    """What the run saw of a family. The value is how many of 1,000 such families we take to be deep."""
+
+    NO_CONTENT = 1
+    CONTENT = 15
+    UNKNOWN = 20  # it was not visited, or we could not tell
+    LEAD = 40  # a link that looks like a search, or a shell
+    DATABASE = 350  # a database form, or a shop platform
 
 
-def _leaning(names: int) -> float:
-    """How many times likelier a family on an address of so many names is drawn than one on a crowded address."""
-    return math.pow(min(names, _CROWDED) / _CROWDED, _LEAN)
+class FirstPhase(NamedTuple):
+    of_name: str
+    """SQL for the hint that a row of `hosts` gives."""
+    read_pages: Callable[[Mapping[str, str]], Iterable[tuple[str, Hint]]]
+    """From hosts with their `final_url`, to the hints of those whose pages are kept."""
 
 
-def scale(classes: Sequence[tuple[float, int]], total: float) -> float:
+Kind = tuple[int, int]
+"""The number of names on a family's address, and its hint. Families of a kind have one chance."""
+
+
+def leaning(names: int, hint: int) -> float:
+    """How many times likelier a family is drawn than an unvisited one on a crowded address."""
+    return math.pow(min(names, _CROWDED) / _CROWDED, _LEAN) * math.sqrt(hint / Hint.UNKNOWN)
+
+
+def rate_for(families: Mapping[Kind, float], budget: float) -> float:
+    """The k at which the families' chances, min(1, k * leaning), add up to the budget."""
+    return scale([(leaning(*kind), count) for kind, count in families.items()], budget)
+
+
+def after_reading(
+    families: Mapping[Kind, float], rate: float, raised: Iterable[tuple[Kind, int]]
+) -> dict[Kind, float]:
+    """The frame's estimated counts, once pages have raised the hints of some families, each given with its new one.
+
+    Pages were read only where the strongest hint would have a family drawn at `rate`, so each stands for others.
+    """
+    counts = dict(families)
+    for (names, old), new in raised:
+        weight = 1 / min(1.0, rate * leaning(names, Hint.DATABASE))
+        counts[names, old] = max(0.0, counts[names, old] - weight)
+        counts[names, new] = counts.get((names, new), 0.0) + weight
+    return counts
+
+
+def scale(classes: Sequence[tuple[float, float]], total: float) -> float:
     """The k at which min(1, k * size) adds up to `total` over classes of (size, count); infinite if none does."""
     if total >= sum(count for _, count in classes):
         return float("inf")
@@ -85,13 +122,23 @@ def _largest(fits: Callable[[float], bool], limit: float) -> float:
 
 
 def draw(
-    db: "DuckDBPyConnection", *, design: Design, seed: str, budget: int, places: Places = NO_PLACES
+    db: "DuckDBPyConnection",
+    *,
+    design: Design,
+    seed: str,
+    budget: int,
+    places: Places = NO_PLACES,
+    first_phase: FirstPhase | None = None,
+    earlier: str | None = None,
 ) -> None:
     """Draw from the view `hosts` into the tables `drawn_units` and `drawn_names`.
 
     A unit is a family, or in host-ip a family's names on one address. It has its chance `pi`, its `band`, whose other
     units stand in for it if it gives no answer, and the number of `frame_units` to draw from. Host-ip adds its
     `stratum`, with `stratum_addresses` and `drawn_addresses`, and its address's `address_units` and `drawn_units`.
+
+    The design `families` adds the `hint` and the `budget`. Without a `first_phase` no family has a hint. The units of
+    the table `earlier`, which it drew before, stay unless the budget is now lower.
     """
     db.execute(f"""
         CREATE OR REPLACE TEMP TABLE frame_addresses AS
@@ -103,7 +150,7 @@ def draw(
     by_family = design == Design.FAMILIES
     u = u_sql(seed, DEEP, "family", places.get(DEEP))
     if by_family:
-        _draw_families(db, u, budget)
+        _draw_families(db, u, budget, first_phase, earlier)
     else:
         _draw_addresses(db, seed, u, budget)
     db.execute(f"""
@@ -119,28 +166,85 @@ def _class_sql(limits: Sequence[int]) -> str:
     return " + ".join(f"(count(*) > {limit})::INTEGER" for limit in limits)
 
 
-def _draw_families(db: "DuckDBPyConnection", u: str, budget: int) -> None:
-    db.execute("""
+def _draw_families(
+    db: "DuckDBPyConnection", u: str, budget: int, first_phase: FirstPhase | None, earlier: str | None
+) -> None:
+    hint = first_phase.of_name if first_phase else f"{Hint.UNKNOWN:d}"
+    db.execute(f"""
         CREATE OR REPLACE TEMP TABLE frame_families AS
-        SELECT family, ip, band, names
-        FROM (SELECT family, arg_min(ip, (length(host), host)) AS ip FROM hosts WHERE hosts.ip NOTNULL GROUP BY family)
+        SELECT family, ip, band, names, hint, {u} AS u
+        FROM (SELECT family, arg_min(ip, (length(host), host)) AS ip, max({hint}) AS hint
+              FROM hosts WHERE hosts.ip NOTNULL GROUP BY family)
         JOIN frame_addresses USING (ip)
     """)
-    histogram = dict(
-        db.execute("SELECT names, count(*) FROM frame_families GROUP BY 1 ORDER BY 1").fetchall()
-    )
-    pi = chances(histogram, budget)
+    counts = db.execute("SELECT names, hint, count(*) FROM frame_families GROUP BY ALL ORDER BY ALL")
+    kinds: dict[Kind, float] = {(names, hint): count for names, hint, count in counts.fetchall()}
+    frame = round(sum(kinds.values()))
+    kept = "(SELECT '' AS family, 0::DOUBLE AS pi LIMIT 0)"
+    if earlier:
+        if db.execute(
+            f"FROM {earlier} WHERE budget = {budget:d} AND frame_units = {frame} LIMIT 1"
+        ).fetchall():
+            db.execute(f"CREATE OR REPLACE TABLE drawn_units AS FROM {earlier}")
+            return
+        kept = f"(SELECT family, pi FROM {earlier} WHERE budget <= {budget:d})"
+    if first_phase and budget < frame:
+        kinds = _read_hints(db, first_phase, kinds, rate_for(kinds, budget))
+    # Both draws go by one u, so a family's chance of being in either is the greater of its two.
     # The priority is the order in which a growing budget takes families in.
     db.execute(
         f"""
         CREATE OR REPLACE TABLE drawn_units AS
-        SELECT family AS unit, family, ip, pi, band, {sum(histogram.values())}::BIGINT AS frame_units,
-               {u} / leaning AS priority
-        FROM (SELECT unnest($1::BIGINT[]) AS names, unnest($2::DOUBLE[]) AS pi, unnest($3::DOUBLE[]) AS leaning)
-        JOIN frame_families USING (names) WHERE {u} < pi ORDER BY unit
+        SELECT family AS unit, family, ip, greatest(least(1, $1 * leaning), kept.pi) AS pi, band, hint,
+               {frame}::BIGINT AS frame_units, {budget:d}::BIGINT AS budget, u / leaning AS priority
+        FROM frame_families JOIN {_leanings(kinds)} USING (names, hint) LEFT JOIN {kept} AS kept USING (family)
+        WHERE u < $1 * leaning OR kept.pi NOTNULL ORDER BY unit
         """,
-        [list(pi), list(pi.values()), list(map(_leaning, pi))],
+        [rate_for(kinds, budget) if budget < frame else math.inf],
     )
+
+
+def _leanings(kinds: Collection[Kind]) -> str:
+    return f"""(SELECT unnest({[names for names, _ in kinds]}::BIGINT[]) AS names,
+                       unnest({[int(hint) for _, hint in kinds]}::INTEGER[]) AS hint,
+                       unnest({[repr(leaning(*kind)) for kind in kinds]}::DOUBLE[]) AS leaning)"""
+
+
+def _read_hints(
+    db: "DuckDBPyConnection", first_phase: FirstPhase, kinds: Mapping[Kind, float], rate: float
+) -> dict[Kind, float]:
+    """Raise the hints in `frame_families` by the stored pages, and give the frame's counts anew.
+
+    Higher hints only lower the rate. So a family that the strongest would not bring in at this one needs no reading,
+    and the number of pages to read follows the budget, however long the list.
+    """
+    strongest = _leanings({(names, Hint.DATABASE) for names, _ in kinds})
+    rows = db.execute(
+        f"""
+        SELECT min(host), arg_min(final_url, host), family, names, hint
+        FROM frame_families JOIN (SELECT names, leaning FROM {strongest}) USING (names)
+        JOIN (SELECT host, family, final_url, content FROM hosts WHERE category = '{Category.CONTENT}') USING (family)
+        WHERE u < $1 * leaning AND hint < {Hint.DATABASE:d}
+        GROUP BY family, names, hint, content ORDER BY ALL
+        """,
+        [rate],
+    ).fetchall()
+    family_of = {host: family for host, _, family, _, _ in rows}
+    before = {family: (names, hint) for _, _, family, names, hint in rows}
+    raised: dict[str, int] = {}
+    for host, hint in first_phase.read_pages({host: url for host, url, *_ in rows}):
+        family = family_of[host]
+        if hint > raised.get(family, before[family][1]):
+            raised[family] = int(hint)
+    db.execute(
+        """
+        UPDATE frame_families SET hint = read.hint
+        FROM (SELECT unnest($1::TEXT[]) AS family, unnest($2::INTEGER[]) AS hint) AS read
+        WHERE frame_families.family = read.family
+        """,
+        [list(raised), list(raised.values())],
+    )
+    return after_reading(kinds, rate, sorted((before[family], hint) for family, hint in raised.items()))
 
 
 def _draw_addresses(db: "DuckDBPyConnection", seed: str, u: str, budget: int) -> None:

@@ -1,6 +1,8 @@
 """The deep-web survey's figures, which are the object `deep` of `summary --json`."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypedDict, cast
 
 import numpy as np
@@ -8,7 +10,7 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.estimators.audit.sample import FEWEST_LABELS
 from webcensus.estimators.cells.questions import Population, Scope
-from webcensus.estimators.deep.figures import DeepEstimate
+from webcensus.estimators.deep.figures import DeepEstimate, Found
 from webcensus.estimators.deep.placing import Placing
 from webcensus.estimators.deep.sample import STRATA
 from webcensus.estimators.deep.tables import DeepTable
@@ -19,6 +21,7 @@ from webcensus.store.stale import DEEP_BASIS
 from webcensus.store.tables import HOSTS
 
 FEWEST_ADDRESSES = 30
+_ROUGH_EXCESS = 0.15  # the part of a `rough` size that may be too much. In the lab it was at most 0.12.
 _STRATUM_NAMES = (f"up to {STRATA[0]}", f"{STRATA[0] + 1} to {STRATA[1]}", f"over {STRATA[1]}")
 
 
@@ -45,10 +48,20 @@ class FoundHosts(TypedDict):
     databases: int
 
 
+class Unrendered(TypedDict):
+    """Sites where no database was found, and which have pages that only `deep --render` can read."""
+
+    seen: int
+    estimate: float
+
+
 class Sizes(TypedDict):
     """Rough weighted totals over the databases that the classifier found, audited or not."""
 
     records: float
+    records_low: float
+    records_high: float | None
+    """None unless every database was found and states its total: any other may be of any size."""
     largest_share: float | None
     pages: float
     records_per_page: float | None
@@ -77,6 +90,7 @@ class DeepSummary(TypedDict):
     audit: AuditState
     found: FoundHosts | None
     sizes: Sizes | None
+    unrendered: Unrendered
     warnings: list[str]
 
 
@@ -123,7 +137,8 @@ def summarise_deep(
         "sites_if_silent_twice_as_deep": count.estimate + count.imputed,
         "audit": _audit_state(placing),
         "found": _found(db, Scope.under(domain).condition) if stored["design"] == Design.HOST_IP else None,
-        "sizes": _sizes(placing) if stored.get("sizes") else None,
+        "sizes": _sizes(tables[Counted.DATABASES]) if stored.get("sizes") else None,
+        "unrendered": _unrendered(placing),
         "warnings": warnings,
     }
 
@@ -155,12 +170,41 @@ def _found(db: DuckDBPyConnection, in_scope: str) -> FoundHosts:
     return {"hosts": hosts, "sites": sites, "deep_sites": deep_sites, "databases": databases}
 
 
-def _sizes(placing: Placing) -> Sizes:
+def _unrendered(placing: Placing) -> Unrendered:
+    names, inside = placing.units.names, placing.inside(())
+    sites, weights = names.unrendered[inside], placing.units.responding.weights[names.unit[inside]]
+    return {"seen": int(np.count_nonzero(sites * weights)), "estimate": float(weights @ sites)}
+
+
+def _fewest_records(databases: DeepTable) -> float:
+    """As the databases' own `low`, this allows for sampling, for silent units and for false databases."""
+    units, inside, counting = databases.placing.units, databases.placing.inside(()), databases.counting
+    names = units.names
+    records = names.records - _ROUGH_EXCESS * names.rough_records
+    if counting.allowance is None:
+        records = records * (names.labelled[Counted.SITES] > 0)
+    y = np.bincount(names.unit[inside], records[inside], len(units.keys)).astype(np.float64)
+    nothing = np.zeros(len(y))
+    sampled = replace(counting, allowance=None).count(Found(y, y, nothing, nothing, nothing))
+    return sampled.low * databases.count(()).surely_true
+
+
+def _sizes(databases: DeepTable) -> Sizes:
+    placing = databases.placing
     names, inside = placing.units.names, placing.inside(())
     weights = placing.units.responding.weights[names.unit[inside]]
     records, pages = float(weights @ names.records[inside]), float(weights @ names.pages[inside])
+    found, stated = names.classified[Counted.DATABASES][inside], names.stated_databases[inside]
+    count = databases.count(())
+    is_whole = (
+        math.isclose(count.high, count.seen)
+        and np.all(stated >= found)
+        and not (placing.units.audit.complete and np.any(stated < names.labelled[Counted.DATABASES][inside]))
+    )
     return {
         "records": records,
+        "records_low": min(records, _fewest_records(databases)),
+        "records_high": records if is_whole else None,
         "largest_share": float(np.max(weights * names.largest_database[inside])) / records
         if records
         else None,

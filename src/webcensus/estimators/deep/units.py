@@ -70,6 +70,9 @@ _VALUES = SITE_VALUES | {
     "pages": "sites.pages",
     "records": "records",
     "largest_database": "largest_database",
+    "rough_records": "list_sum([sized.records FOR sized IN sized_databases IF sized.evidence = 'rough'])",
+    "stated_databases": "len([1 FOR sized IN sized_databases IF sized.evidence = 'reported'])",
+    "unrendered": "(crawls.unrendered > 0 AND sites.databases = 0)::INTEGER",
 }
 
 
@@ -299,6 +302,12 @@ class DrawnNames(NamedTuple):
     pages: Floats
     records: Floats
     largest_database: Floats
+    rough_records: Floats
+    """The part of `records` that was estimated from hit counts."""
+    stated_databases: Floats
+    """Those whose total the site states."""
+    unrendered: Floats
+    """Whether it showed no database, but has pages that only `deep --render` can read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -391,6 +400,7 @@ def _read_names(db: DuckDBPyConnection, keys: list[str], responded: Flags) -> Dr
         )
         SELECT sites.host, unit, untold.host NOTNULL AS is_untold, {values}
         FROM {SITES_AND_CRAWLS} LEFT JOIN audit ON audit.host = sites.host LEFT JOIN untold ON untold.host = sites.host
+        LEFT JOIN (SELECT host, databases AS sized_databases FROM sizes) AS sizes ON sizes.host = sites.crawled_as
         WHERE unit NOTNULL AND (distinct_site OR untold.host NOTNULL) ORDER BY sites.host
     """).fetchnumpy()
 
@@ -412,6 +422,9 @@ def _read_names(db: DuckDBPyConnection, keys: list[str], responded: Flags) -> Dr
         pages=floats("pages"),
         records=floats("records"),
         largest_database=floats("largest_database"),
+        rough_records=floats("rough_records"),
+        stated_databases=floats("stated_databases"),
+        unrendered=floats("unrendered"),
     )
 
 

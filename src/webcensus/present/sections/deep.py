@@ -111,6 +111,12 @@ def _findings(deep: DeepSummary) -> Iterator[str]:
             "The estimate takes the sites of which we could not tell to be like the others, and so does its 95% "
             f"interval, {interval} sites. The full bounds allow for a database on every one of them."
         )
+    if (unrendered := deep["unrendered"])["seen"]:
+        yield (
+            f"Crawled sites that showed no database, but have pages that only a browser can read: "
+            f"{number(unrendered['seen'])}, or about {number(unrendered['estimate'])} on the list. They count as "
+            "having none until `webcensus deep --render` reads them."
+        )
     if deep["sizes"]:
         yield from _sizes(deep["sizes"])
     if (found := deep["found"]) and found["hosts"]:
@@ -123,15 +129,23 @@ def _findings(deep: DeepSummary) -> Iterator[str]:
 
 def _sizes(sizes: Sizes) -> Iterator[str]:
     if sizes["records"] or not sizes["unsized"]:
-        records = number(sizes["records"])
-        yield f"The databases that the classifier found hold {records} records, as a rough lower figure."
+        low, high, records = sizes["records_low"], sizes["records_high"], number(sizes["records"])
+        if high is not None:
+            held = number(high) if low == high else bounds({"low": low, "high": high})
+            yield f"The databases hold {held} records."
+        else:
+            yield (
+                f"The databases hold at least {number(math.floor(low))} records. That is a lower limit, since a "
+                "database that was not counted in full may be of any size."
+            )
+        yield f"The records that could be counted, weighted to the list, come to {records}."
+    if sizes["largest_share"] is not None:
+        yield f"The largest database makes {percent(sizes['largest_share'])} of them."
     if sizes["unsized"]:
         yield f"Deep-web sites whose records could not be counted: {number(sizes['unsized'])}."
-    if sizes["largest_share"] is not None:
-        yield f"The largest makes {percent(sizes['largest_share'])} of it."
     yield f"Crawlable pages, roughly: {number(sizes['pages'])}."
     if sizes["records_per_page"] is not None:
-        yield f"Records for each page: {number(sizes['records_per_page'], 2)}."
+        yield f"Counted records for each page: {number(sizes['records_per_page'], 2)}."
 
 
 def _audit(deep: DeepSummary) -> Iterator[str]:
