@@ -166,3 +166,20 @@ MENU = "".join(f'<a href="/p{n}">Page</a>' for n in range(20))
 )
 def test_the_page_says_what_a_bare_box_finds(html, kind):
     assert [form.kind for form in forms(html)] == [kind]
+
+
+@pytest.mark.parametrize(
+    ("more", "button", "kind"),
+    [
+        ("", "Search", "database"),
+        ("", "Show results", "database"),
+        ("", "Register", "other"),
+        ("<input type=email name=e><input type=password name=p>", "Go", "other"),
+    ],
+)
+def test_a_register_is_a_list_of_records_where_the_form_signs_nobody_up(more, button, kind):
+    body = f"""<title>Register</title><form action="/register/list"><label>Charity name or number <input name=name>
+        </label><label>Region <select name=region><option>Any<option>North</select></label>{more}
+        <button>{button}</button></form>"""
+    [form] = forms(body, "https://a.test/register/")
+    assert form.kind == kind

@@ -28,7 +28,9 @@ _RECORDS = frozenset(
 _PAGES = frozenset({"site", "forum", "news", "about"})
 _SEEKING = frozenset({"search", "query", "filter"})
 _SENDING = frozenset({"login", "password", "signup", "subscribe", "message", "email", "vote", "cart"})
+_SHOWS_RECORDS = frozenset({"button:show", "method=get", "label:RECORDS"})
 _GROUPS = {"RECORDS": _RECORDS, "PAGES": _PAGES, "SEEKING": _SEEKING, "SENDING": _SENDING}
+_REGISTER = re.compile(r"\b(?:regist(?:ers?|ration)|rejestru?|регистр(?:а|аци[ия])?)\b", re.IGNORECASE)
 _SHAPES = {"search": "text", "tel": "text", "url": "text", "range": "number", "month": "date"}
 
 
@@ -60,6 +62,8 @@ def features_of(markup: Markup, action: str | None, url: str, title: str, around
         "title": title,
         "url": unquote(url).partition("//")[2],
     }
+    if _signs_nobody_up(markup, entered, parts):
+        parts = {part: _REGISTER.sub("registry", text) for part, text in parts.items()}
     found = {part: _with_groups(concepts_of(text)) for part, text in parts.items()}
     found["shown"] = found["label"] | found["button"] | found["text"]
     found["code"] = found["action"] | found["form"] | found["name"] | found["id"]
@@ -80,6 +84,14 @@ def features_of(markup: Markup, action: str | None, url: str, title: str, around
     if goes_to_engine(markup, action):
         features.add("engine")
     return features | _combinations(features)
+
+
+def _signs_nobody_up(markup: Markup, entered: list[Field], parts: dict[str, str]) -> bool:
+    """A look-up that asks for no way to know or reach a person. There "register" is a list of records."""
+    button = concepts_of(parts["button"])
+    looks_up = "search" in button or ("show" in button and markup.method == "get")
+    asks = concepts_of(f"{parts['name']} {parts['label']}") | {field.type for field in entered}
+    return looks_up and asks.isdisjoint({"login", "password", "email", "tel", "textarea"})
 
 
 def _combinations(features: set[str]) -> set[str]:
@@ -109,7 +121,7 @@ def _combinations(features: set[str]) -> set[str]:
         "seeks_records": (asks_for_records or not sends)
         and several
         and own_records
-        and "button:search" in features,
+        and ("button:search" in features or (not sends and features >= _SHOWS_RECORDS)),
         "names_records": is_box and features & {"label:RECORDS", "action:RECORDS"},
         "shop_box": shop_box,
         "platform_box": shop_box and "around:platform" in features,
