@@ -39,7 +39,7 @@ from harness.sequences.commands import (
 )
 from harness.sequences.faults import Fault, FullDisk, HeldCursor, HeldFolder, Kill, MissingFile
 from harness.sequences.figures import summaries_kept
-from harness.sequences.model import Model, Recipe
+from harness.sequences.model import ALL_FAMILIES, FEW_FAMILIES, Model, Recipe
 from harness.sequences.references import References
 from harness.sequences.subject import Given, Subject
 from harness.sequences.world import IRIS, NOVA, SmallWeb
@@ -48,9 +48,8 @@ from webcensus.lab import Lab
 from webcensus.store import memory
 
 STEPS = 5
-_FEW_FAMILIES, _ALL_FAMILIES = 12, 100
 _RUN = Run(Budget())
-_SHEETS_OUT = (_RUN, Deep(_ALL_FAMILIES), HandOut("deep"), HandOut("category"))
+_SHEETS_OUT = (_RUN, Deep(ALL_FAMILIES), HandOut("deep"), HandOut("category"))
 STARTS: dict[str, Recipe] = {
     "no folder": (),
     "a dry run": (Run(Budget(), "--dry-run"),),
@@ -60,7 +59,7 @@ STARTS: dict[str, Recipe] = {
     "a sample": (Run(Budget(is_sampled=True), reports=True),),
     "a WARC": (replace(_RUN, warc=True),),
     "rules": (replace(_RUN, rules=True, reports=True),),
-    "a small deep survey": (_RUN, Deep(_FEW_FAMILIES)),
+    "a small deep survey": (_RUN, Deep(FEW_FAMILIES)),
     "sheets out": _SHEETS_OUT,
     "both audits": (*_SHEETS_OUT, TakeBack("deep"), TakeBack("category"), Report()),
 }
@@ -73,8 +72,8 @@ _WISHES = (
     Run(Budget(), "--dry-run"),
     Run(Budget(), "--dry-run", is_higher=True),
     *[Run(Budget(), is_higher=True)] * 2,
-    Deep(_FEW_FAMILIES),
-    Deep(_ALL_FAMILIES),
+    Deep(FEW_FAMILIES),
+    Deep(ALL_FAMILIES),
     *[HandOut("category")] * 3,
     *[HandOut("deep")] * 2,
     *[Forget(NOVA)] * 3,

@@ -26,6 +26,7 @@ from harness.sequences.commands import (
 )
 from harness.sequences.world import Person
 
+FEW_FAMILIES, ALL_FAMILIES = 12, 100
 Recipe = tuple[Command, ...]
 
 
@@ -79,7 +80,13 @@ class Model:
                 is_repeat = any(
                     isinstance(last, Deep) and last.families == families for last in self.recipe[-1:]
                 )
-                return self if is_repeat else self._with(Deep(families, without=self.forgotten))
+                if is_repeat:
+                    return self
+                # A sample goes by the stored pages, which `prune` and `forget` take away.
+                is_sample = families < ALL_FAMILIES
+                model = self._with(Prune()) if self.is_pruned and is_sample else self
+                is_exact = self.is_exact and not (is_sample and self.forgotten)
+                return replace(model._with(Deep(families, without=self.forgotten)), is_exact=is_exact)
             case Analyse(rules=True) if not self.has_rules:
                 model = self._with(Prune()) if self.is_pruned else self
                 is_exact = self.is_exact and not self.forgotten

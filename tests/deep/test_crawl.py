@@ -1,6 +1,7 @@
 """The crawl and the two designs, on a small hand-made web."""
 
 import json
+import re
 import shutil
 from itertools import pairwise
 
@@ -12,6 +13,7 @@ from webcensus.estimators.deep.classifier import allowance_for
 from webcensus.estimators.deep.sample import Hint
 from webcensus.estimators.deep.units import Counted
 from webcensus.lab import Lab, Page, Response, Site, World, frameset, redirect
+from webcensus.lab.sites import Article
 from webcensus.store.folder import Folder
 
 CATALOGUE = """<h1>Library catalogue</h1><form action="/books"><label>Title <input name=title></label>
@@ -171,9 +173,10 @@ def test_front_pages_set_the_chances_and_a_finished_sample_keeps_them(tmp_path):
     }
     world, free = World(), addresses()
     names = [f"{kind}-{n}.test" for kind in kinds for n in range(10)]
-    for name in names:
-        body = kinds[name.partition("-")[0]][0]
-        world.add(name, [next(free)], Site(page(name, body) if body else Response(404, "Not found")))
+    for number, name in enumerate(names):
+        menu = kinds[name.partition("-")[0]][0]
+        html = re.sub("<nav>.*</nav>", menu or "", Article(number, name).html(name, 0))
+        world.add(name, [next(free)], Site(Response(200 if menu else 404, html)))
 
     def units(budget):
         survey = webcensus.deep(path, budget=budget, depth=0, report=False)
