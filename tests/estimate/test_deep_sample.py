@@ -23,7 +23,8 @@ def db():
                    CASE WHEN n < 1500 THEN 'content' WHEN n < 1600 THEN 'parked' END AS category,
                    host AS final_url, host AS content
             FROM range(3000) AS numbers(n);
-            INSERT INTO hosts (host, family, priority, ip, category) VALUES ('x.test', 'x', 0, NULL, NULL), ('www.x.test', 'x', 0, 'own-x', NULL),
+            INSERT INTO hosts (host, family, priority, ip, category)
+            VALUES ('x.test', 'x', 0, NULL, NULL), ('www.x.test', 'x', 0, 'own-x', NULL),
                 ('shop.x.test', 'x', 0, 'park', NULL), ('dead.test', 'dead', 0, NULL, NULL)
         """)
         yield db
