@@ -51,3 +51,6 @@ def test_the_estimates_hold_the_truth_only_with_a_browser(tmp_path):
     assert rows == [
         {"category": "content", "use_detail": "content", "has_language": True, "has_library": True}
     ]
+    compared = webcensus.compare(plain, drawn)
+    assert any("What `render` found" in warning for warning in compared["warnings"])
+    assert not any(row["change"] for row in compared["by"]["category"])
