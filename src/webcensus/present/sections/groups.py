@@ -145,8 +145,8 @@ def _reasons(behind: Record, listed: int) -> Iterator[str]:
         yield "Only a sample was visited, and the figure also counts what the other names are estimated to show."
     if behind["audited"] and listed not in (figure["seen"], round(figure["estimate"])):
         yield (
-            "The audit corrects figures by the errors that its sample found. The list goes by the classifier and by "
-            "the labels of templates."
+            "The audit corrects figures by the errors that its sample found, and so does a rendering. The list goes "
+            "by the classifier and by the labels of templates."
         )
     if behind["has_opt_outs"] and listed < figure["seen"]:
         yield "Names that have opted out are counted, and never listed."

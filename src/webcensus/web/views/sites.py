@@ -188,7 +188,7 @@ def _behind(context: Context, month: SurveyMonth, question: FormQuestion) -> Beh
         count=question.measure.value,
         figure=context.figures.total(month, question),
         sampled=is_crowded or month.folder.manifest.list_share < 1,
-        audited=is_audited(counts),
+        audited=is_audited(counts) or "rendering" in counts,
         has_opt_outs=any(context.snapshot.opt_outs),
     )
 
