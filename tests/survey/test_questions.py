@@ -8,9 +8,13 @@ import pytest
 
 import webcensus
 from tests.scenarios import cli
+from webcensus.audits.descriptions import open_audit
+from webcensus.audits.sheet import Label
+from webcensus.audits.workflow import keep
 from webcensus.errors import InputError
 from webcensus.estimators.audit.questions import read_question
 from webcensus.store.folder import Folder
+from webcensus.store.stale import is_stale
 
 FULL = Path(__file__).parents[1] / "release" / "format-2-full"
 CHOICES = ["Shop", "=1+1", 'it\'s <b>"odd"</b>; [red]', "none", "Новости"]
@@ -151,6 +155,15 @@ def test_a_site_that_enters_the_frame_later_is_asked_about(survey, tmp_path):
     give(survey, {missed: "yes"}, "deep")
     assert not question(survey).is_complete
     assert hosts_of(handed_out(survey)) == [*hosts, missed]
+
+
+def test_an_answer_makes_the_report_stale_and_a_new_question_does_not(survey):
+    report = survey / "report.html"
+    report.write_text("<body>")
+    first, *_ = hosts_of(handed_out(survey, choices="a,b", labels=5))
+    assert not is_stale(report)
+    keep(open_audit(Folder.open(survey), "sector"), {first: Label("a")})
+    assert is_stale(report)
 
 
 def test_forget_keeps_the_answers_and_their_chances_and_not_the_name(survey):
