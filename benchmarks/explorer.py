@@ -33,8 +33,7 @@ REPEATS = 3
 _TIMEOUT = 3600
 _SERVE_UNTIL_PREPARED = """
 import logging, os, signal
-from webcensus.cli.main import _be_frugal, main
-_be_frugal()
+from webcensus.cli.main import main
 from webcensus.progress import log
 from webcensus.web.explorer import PREPARED
 
@@ -147,7 +146,9 @@ def measure_preparing(root: Path, asked: argparse.Namespace) -> None:
         for source in sources:
             surveys = months_of(source, root, asked.names, asked.months)[0].parent
             command = [*PYTHON, "-c", _SERVE_UNTIL_PREPARED, "serve", str(surveys), *flags]
-            trials[source.name] = partial(cpu.measure, command, source.environment(), _TIMEOUT)
+            # The command would set these itself, but the libraries are loaded before it.
+            environment = memory.FRUGAL_ENVIRONMENT | source.environment()
+            trials[source.name] = partial(cpu.measure, command, environment, _TIMEOUT)
         print_costs("until prepared", trials, asked.rounds)
 
 
