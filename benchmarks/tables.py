@@ -146,8 +146,7 @@ def _measure(asked: argparse.Namespace, sources: list[Source], scratch: Path) ->
     for name, cost in (typical := cpu.medians(costs)).items():
         print(f"{_DERIVING}, {name}: {cost}")
     if asked.release is not None:
-        ours, theirs = typical.values()
-        print(f"{comparison(costs, *typical)}, wall time {ours.wall_seconds / theirs.wall_seconds:.2f}")
+        print(comparison(costs, *typical))
 
 
 def main() -> None:
