@@ -2,6 +2,7 @@
 
 import shutil
 
+import duckdb
 import pytest
 
 import webcensus
@@ -78,3 +79,20 @@ def test_more_slices_than_open_files_lose_no_row(tmp_path, monkeypatch, by_slice
             db, 900, lambda: "SELECT rest, count(*) FROM numbers GROUP BY rest", numbers=numbers
         )
         assert sorted(db.sql(f"FROM {counts}").fetchall()) == [(rest, 100) for rest in range(9)]
+
+
+def test_slices_that_do_not_fit_beside_their_source_are_written_in_two_steps(tmp_path, monkeypatch):
+    def copy(db, select, path, *layout):
+        written = real(db, select, path, *layout)
+        if "range(" in select and "PARTITION_BY" in str(layout):
+            raise duckdb.OutOfMemoryException
+        return written
+
+    real = database._copy
+    monkeypatch.setattr(database, "_copy", copy)
+    monkeypatch.setattr(memory, "slice_rows", lambda: 100)
+    with database.empty_database(tmp_path) as db:
+        numbers = database.dealt(db, 300, database.Cut("range(300)", "range"))
+        assert database.scalar(db, f"SELECT list(range ORDER BY range) FROM {numbers.source}") == [
+            *range(300)
+        ]

@@ -168,6 +168,7 @@ def _emptied(engine: duckdb.DuckDBPyConnection) -> bool:
 # DuckDB spills a sort or a lone join to disk, but not a chain of joins, nor aggregates that hold text. So rows are
 # dealt into slices by the key that a query groups them by, and the query runs on each slice in turn.
 
+_SCRATCH = "FORMAT parquet, COMPRESSION uncompressed, WRITE_BLOOM_FILTER false"
 _GROUP_ROWS, _LEAST_GROUP_ROWS = 16384, 1024
 _SLICED = f"ROW_GROUP_SIZE {_GROUP_ROWS}"  # a writer holds one group
 _READ_WHOLE = "ROW_GROUP_SIZE 49152, PRESERVE_ORDER false"  # any order needs less memory
@@ -273,7 +274,7 @@ def _deal(db: duckdb.DuckDBPyConnection, count: int, cut: Cut) -> Path:
     db.execute(
         f"SET partitioned_write_flush_threshold = {waiting}; SET partitioned_write_max_open_files = {_OPEN_FILES}"
     )
-    with sparing_memory(db):
+    with _sparing_memory(db):
         if count > _OPEN_FILES or not _fits(db, numbered, folder, layout):
             undealt = _store(db, numbered)  # in two steps, so that the writer has the memory to itself
             for first in range(0, count, _OPEN_FILES):
@@ -295,7 +296,7 @@ def _fits(db: duckdb.DuckDBPyConnection, select: str, folder: Path, layout: str)
 
 
 @contextlib.contextmanager
-def sparing_memory(db: duckdb.DuckDBPyConnection) -> Iterator[None]:
+def _sparing_memory(db: duckdb.DuckDBPyConnection) -> Iterator[None]:
     """A large join would take the memory that wide rows need to be read and written. Inside, it spills sooner."""
     db.execute(f"SET operator_memory_limit = '{memory.database_bytes() // 4}B'")
     yield
@@ -346,5 +347,5 @@ def _spill_path(db: duckdb.DuckDBPyConnection) -> Path:
 
 
 def _copy(db: duckdb.DuckDBPyConnection, select: str, path: Path, layout: str = _SLICED) -> Path:
-    db.execute(f"COPY ({select}) TO {literal(path)} (FORMAT parquet, WRITE_BLOOM_FILTER false, {layout})")
+    db.execute(f"COPY ({select}) TO {literal(path)} ({_SCRATCH}, {layout})")
     return path
