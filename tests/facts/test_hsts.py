@@ -61,7 +61,8 @@ def test_a_policy_is_its_hosts_until_a_sound_header_replaces_it():
     assert not verdict(("x.test", YEAR), ("x.test", "max-age=0"))
     assert verdict(("x.test", YEAR), ("www.x.test", "max-age=0"), host="www.x.test")
     assert not verdict(("x.test", "max-age=9"), host="www.x.test")
-    assert not verdict(("www.x.test", YEAR), ("other.test", YEAR))
+    assert verdict(("www.x.test", YEAR))
+    assert not verdict(("shop.x.test", YEAR), ("other.test", YEAR))
     assert not verdict(("192.0.2.1", YEAR), host="192.0.2.1")
 
 

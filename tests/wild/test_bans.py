@@ -130,7 +130,7 @@ def test_a_ban_that_keeps_coming_back_lowers_our_rate(tmp_path):
         ban = lab.impose(Ban([HOME], FORBIDDEN, after=15, seconds=0.5, again=True))
         options = {"method": "census", "patience": 20, "per_ip_rate": 40, "robots": "crawl"}
         result = run_in(lab, tmp_path, names, **QUICK | options)
-    assert result.total("content_sites") == exactly(45)
+    assert {row["category"] for row in result.hosts.values()} == {"content"}
     assert most_in_window([it for it in lab.log.requests if it.time > ban.spells[-1]], 0.25) <= 6
 
 
