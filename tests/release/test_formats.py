@@ -255,4 +255,6 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path, command):
     ids=lambda table: table.name,
 )
 def test_a_record_gives_the_schema_that_the_release_wrote(table):
-    assert table.schema == pq.read_schema(HERE / "format-2-full" / table.name / "000001.parquet")
+    """A column that has been added since comes last."""
+    written = pq.read_schema(HERE / "format-2-full" / table.name / "000001.parquet")
+    assert list(table.schema)[: len(written)] == list(written)
