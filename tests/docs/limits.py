@@ -129,6 +129,7 @@ def render_limits():
             f"{rendering.MAX_SECONDS:g} s",
             "`not_rendered`, if it is still empty",
         ),
+        ("the wait for an empty page that asks for nothing", f"{rendering.WAIT_IF_EMPTY:g} s", "`blank`"),
         ("a page's script heap", f"{seal.MAX_SCRIPT_MB} MiB", "`not_rendered`"),
         ("the data of one of the browser's processes", f"{seal.MAX_PROCESS_MB:,} MiB", "`not_rendered`"),
         (

@@ -1,6 +1,7 @@
 """What `render` sends for a page, and what it makes of one that misbehaves."""
 
 import csv
+import json
 import shutil
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ import webcensus
 from harness.sequences.contents import files_in, texts_in
 from tests.scenarios import addresses, cli, most_in_window, run_in
 from webcensus.lab import Lab, Response, Site, World, redirect
+from webcensus.lab.apps import CATALOGUE
 from webcensus.lab.placeholders import PARKED
 from webcensus.lab.sites import Article, Shell, script_showing
 
@@ -36,6 +38,7 @@ def loading(url):
 
 
 MEDIA = "<img src=/a.png><video src=/a.mp4></video><link rel=stylesheet href=/a.css><iframe src=/ad></iframe>"
+MODULES = {"/moved": redirect("/v1/index.js"), "/v1/index.js": script("import './part.js'")}
 # Each with its outcome and category.
 SITES = {
     "shared.test": (app(loading("https://cdn.test/moved.js")), "ok", "content"),
@@ -69,6 +72,12 @@ SITES = {
         "ok",
         "content",
     ),
+    "late.test": (
+        app(f"const i = new Image(); i.onload = () => setTimeout(() => {{ {SHOW} }}, 4000); i.src = 'a.png'"),
+        "ok",
+        "content",
+    ),
+    "module.test": (app("import('/moved')", routes=MODULES), "not_rendered", None),
     "broken.test": (app(loading("/gone.js")), "ok", "blank"),
     "posts.test": (app("fetch('/api', {method: 'POST', body: 'x'})"), "not_rendered", None),
     "robots.test": (app(loading("/show.js"), robots="User-agent: *\nDisallow: /show"), "not_rendered", None),
@@ -123,6 +132,10 @@ def test_only_scripts_and_their_data_are_fetched_and_all_of_that_is_logged(rende
     assert not {("robots.test", "/show.js"), ("posts.test", "/api")} & {*sent}
     assert "opted-out.test" not in {host for host, _ in sent}
     assert not any(request.header("cookie") for request in rendered.requests)
+    [shared] = (
+        request for request in rendered.requests if (request.host, request.path) == ("cdn.test", "/show.js")
+    )
+    assert shared.header("origin").startswith("https://shared")
     assert all("webcensus" in request.header("user-agent") for request in rendered.requests)
     assert rendered.survey.query("FROM requests").num_rows == rendered.earlier + len(sent)
 
@@ -192,3 +205,26 @@ def test_a_page_that_hangs_costs_only_itself(tmp_path):
         run_in(lab, tmp_path, [*sites, "sound.test"], workers=1)
         found = findings(webcensus.render(tmp_path / "survey", report=False))
     assert found == dict.fromkeys(sites, ("not_rendered", None)) | {"sound.test": ("ok", "content")}
+
+
+@pytest.mark.long
+def test_one_shell_for_all_customers_and_a_search_behind_a_fragment(tmp_path):
+    shell, world = Shell("platform"), World()
+    pages = {f"firm{n}.test": Article(n, f"firm {n}").html("site.test", 0) for n in range(3)} | {
+        "sale.test": PARKED
+    }
+    for name, html in pages.items():
+        world.add(name, "127.1.0.1", Site(shell, routes={shell.bundle: script_showing({"/": html})}))
+    menu = GERMAN.replace("<ul>", '<ul><a href="#/books">Search the catalogue</a>')
+    views = (
+        f"document.documentElement.innerHTML = location.hash ? {json.dumps(CATALOGUE)} : {json.dumps(menu)}"
+    )
+    world.add("routes.test", "127.2.0.1", app(views))
+    with Lab(world) as lab:
+        before = run_in(lab, tmp_path, [*pages, "routes.test"], workers=1).total("content_sites")
+        after = webcensus.render(tmp_path / "survey", report=False).summary()["content_sites"]
+        webcensus.deep(tmp_path / "survey", sizes=True, report=False)
+        survey = webcensus.deep(tmp_path / "survey", render=True, sizes=True, report=False)
+    assert (before["estimate"], after["estimate"]) == (2, 4)
+    assert survey.summary()["deep"]["sites"]["seen"] == 1
+    assert survey.query("SELECT host FROM databases").to_pylist() == [{"host": "routes.test"}]

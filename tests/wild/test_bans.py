@@ -4,7 +4,7 @@ import pytest
 
 import webcensus
 from harness.faults import BAN_ANSWERS as ANSWERS
-from tests.scenarios import Result, cli, exactly, most_in_window, run_in, survey_of
+from tests.scenarios import Result, cli, most_in_window, run_in, survey_of
 from webcensus.lab import Ban, Lab, Page, Port, Raw, Reset, Response, Site, World, redirect
 
 FORBIDDEN, NOTICE = ANSWERS["403"], ANSWERS["page"]

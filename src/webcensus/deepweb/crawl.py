@@ -70,6 +70,8 @@ _VARIABLE = re.compile(r"\d+|=[^&]*")
 _COOKIE_LINES = re.compile(r"^(?:set-cookie|date)[ \t]*:.*\n?(?:[ \t].*\n?)*", re.IGNORECASE | re.MULTILINE)
 _SCRIPT = re.compile(b"<script", re.IGNORECASE)
 _LINKS_OF_A_SHELL = 5
+_ROUTE = re.compile(r'href="/?(#!?/[^"]{1,200})"[^<>]{0,500}>([^<]{0,100})')  # as a browser writes markup
+_MAX_ROUTES = 2
 MAX_FAILURES = 5  # requests with no response, after which the site is left alone
 _MAX_HOSTS = 200
 _REQUESTS_A_PAGE, _FURTHER_REQUESTS = (
@@ -359,6 +361,9 @@ class _Crawl:
         if rendered.failure:
             return page._replace(scripted=_Scripted.FAILED)
         more = self._read(url, rendered)
+        for route in [] if more.forms else _promising_routes(url, rendered):
+            if not (view := await self._render(url + route, reply)).failure:
+                more = more._replace(forms=more.forms + self._read(url, view).forms)
         return page._replace(
             links=[*page.links, *more.links],
             forms=more.forms or page.forms,
@@ -460,6 +465,17 @@ class _Crawl:
             url, form = min(alike, key=lambda sighting: depths[sighting[0]])
             found.append(found_form(form, url, depths[url]))
         return found
+
+
+def _promising_routes(url: str, rendered: Reply) -> list[str]:
+    """Some applications have all their pages at one URL, and tell them apart by the fragment."""
+    links = dict(_ROUTE.findall(rendered.body.decode(errors="replace")))
+    promises = {
+        route: promise(Origin.of(url).url(route.lstrip("#!")), text) or 0 for route, text in links.items()
+    }
+    return [
+        route for route in heapq.nlargest(_MAX_ROUTES, promises, promises.__getitem__) if promises[route] > 0
+    ]
 
 
 def found_form(form: Form, url: str, depth: int) -> FoundForm:

@@ -58,6 +58,12 @@ _JUDGED_OTHERWISE = """
 """
 # An earlier release did not count them.
 _UNRENDERED = f"coalesce(unrendered > 0, outcome = '{Outcome.OK}')"
+# Its crawl has found more databases since it was sized, as `--render` may.
+_FOUND_SINCE = f"""host IN (
+    SELECT host FROM crawls JOIN sizes USING (host)
+    WHERE {_DATABASES} > coalesce(len(sizes.databases), 0)
+      AND list_max([sent.time FOR sent IN crawls.requests]) > list_max([sent.time FOR sent IN sizes.requests])
+)"""
 _CUT_SHORT = f"""
     outcome <> '{Outcome.OK}' OR host IN (SELECT host FROM deep_sites WHERE outcome IN {_INCONCLUSIVE})
 """
@@ -122,7 +128,7 @@ def size(context: RunContext, fronts: str) -> None:
         WHERE crawled_as = host AND unit NOTNULL
           AND (crawls.outcome = '{Outcome.OK}' OR ({_DATABASES} > 0 AND crawls.outcome NOT IN {shut_out}))
     """
-    _try_again(context.folder, SIZES, sites, _CUT_SHORT)
+    _try_again(context.folder, SIZES, sites, f"{_CUT_SHORT} OR {_FOUND_SINCE}")
     run_rounds(context, SizingTask(), sites, label(Stage.SIZE))
     _keep_findings(context.folder, SIZES, f"coalesce({_RECORDS}, 0)", "sitemap_pages, databases")
 

@@ -66,18 +66,20 @@ def _donors(
 
     `frame` has `_pool`, `_weight`, and `_chance` for the answered sites. Those and the others are put in one order,
     by `nearest` and then by the values of `alike` that many answers share. Then they are matched by their weights.
+    The last key is the family's `priority`, which `forget` does not change.
     """
     keys = {f"_key_{place}": key for place, key in enumerate(alike)}
     many = f"FROM frame WHERE chance NOTNULL GROUP BY 1 HAVING count(*) >= {_FEWEST_ALIKE}"
     common = (f"if({key} IN (SELECT {key} {many}), {key}, NULL)" for key in keys)
     select = f"""
         WITH frame AS MATERIALIZED (
-            SELECT host, _pool AS pool, _weight::DOUBLE AS weight, _chance AS chance,
+            SELECT host, priority, _pool AS pool, _weight::DOUBLE AS weight, _chance AS chance,
                    row({", ".join(nearest) or 0}) AS near,
                    {", ".join(f"{key} AS {name}" for name, key in keys.items())}
             FROM {frame}
         ), sites AS MATERIALIZED (
-            SELECT host, pool, weight, chance, row(near, {", ".join(common)}, md5_number(host)) AS place FROM frame
+            SELECT host, pool, weight, chance, row(near, {", ".join(common)}, priority, md5_number(host)) AS place
+            FROM frame
         ), shares AS (
             SELECT *,
                    greatest(1e-6, total / chance / sum(weight / chance) OVER (PARTITION BY pool) - 1) * weight AS share
@@ -138,7 +140,7 @@ def with_rendering(
 
     A page that changes its category moves to a stratum of that category, for the classifier may have misjudged it too.
     """
-    visited, template = hosts.unrendered().source(), identifier(hosts.template_column or "")
+    visited, template = hosts.told_apart(hosts.unrendered().source()), identifier(hosts.template_column or "")
     pages = held(db, 0, f"FROM {hosts.rendered_pages()}")
     judged = f"split_part({STRATUM}, ' ', 2)"
     frame = f"""(
@@ -184,14 +186,17 @@ def with_rendering(
 
 
 def with_answers(
-    db: DuckDBPyConnection, source: str, rows: int, name: str, frame: str, answers: str, kept: Sequence[str]
+    db: DuckDBPyConnection, source: str, rows: int, name: str, frame: str, answers: str, alike: Sequence[str]
 ) -> tuple[str, Look]:
-    """With the column `name`. `frame` is an `OwnQuestion`'s, and `answers` has the rows of its `answered`."""
+    """With the column `name`. `frame` is an `OwnQuestion`'s, and `answers` has the rows of its `answered`.
+
+    Sites take answers from those that share their values in the columns `alike`.
+    """
     sites = f"""(
         FROM {source} JOIN (SELECT host, deep_site::TEXT AS _pool, weight AS _weight FROM {frame}) USING (host)
         LEFT JOIN (SELECT host, chance AS _chance FROM {answers}) USING (host)
     )"""
-    donors = _donors(db, rows, sites, [*map(identifier, kept), "suffix"], [])
+    donors = _donors(db, rows, sites, [*map(identifier, alike), "suffix"], [])
     column, look = identifier(name), identifier(f"the question {name}")
     fields = {name: f"donors.{name}" for name in ("pool", "donor", "stands_for")}
     fields["before"] = struct_of({column: "NULL::TEXT"})

@@ -145,9 +145,12 @@ def _with_question(db: DuckDBPyConnection, folder: Folder, source: str, name: st
     db.register("answered", pa.Table.from_pylist([site._asdict() for site in question.answered]))
     answers = held(db, 0, "FROM answered")
     db.unregister("answered")
-    return with_answers(
-        db, source, folder.hosts().rows, name, question.frame, answers, folder.manifest.kept_columns
-    )
+    hosts = folder.hosts()
+    alike = [
+        *folder.manifest.kept_columns,
+        *(fact.columns[0].name for fact in hosts.facts if fact.name == "language"),
+    ]
+    return with_answers(db, source, hosts.rows, name, question.frame, answers, alike)
 
 
 def _rules(facts: Sequence[Declaration]) -> str | None:

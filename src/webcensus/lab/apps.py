@@ -11,7 +11,7 @@ from webcensus.lab.world import Response, Site, World
 LIBRARY = "https://libraries.example/jquery-3.7.1.min.js"  # every app loads it, by a script
 
 _SHARES = {"plain": 40, "parked": 10, "app": 25, "parked app": 15, "app with a database": 10}
-_CATALOGUE = (
+CATALOGUE = (
     '<h1>Our catalogue</h1><form action="/catalogue/results"><label>Title <input name="title"></label>'
     '<label>Author <input name="author"></label><label>Year <select name="year"><option value="">Any'
     "<option>2025<option>2026</select></label><button>Search the catalogue</button></form>"
@@ -54,7 +54,7 @@ def scripted_zone(names: int, *, seed: str = "lab") -> ScriptedZone:
             if kind == "app with a database":
                 pages = {
                     "/": html.replace("<ul>", '<ul><li><a href="/books">Books</a></li>'),
-                    "/books": _CATALOGUE,
+                    "/books": CATALOGUE,
                 }
             shell = Shell(name)
             site = Site(

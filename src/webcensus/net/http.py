@@ -18,7 +18,6 @@ from webcensus.net.addresses import outgoing_socket
 from webcensus.net.guard import Guard
 from webcensus.net.handshakes import Handshakes
 from webcensus.net.messages import (
-    ACCEPT,
     ACCEPT_ENCODING,
     ANY_LANGUAGE,
     IN_HANDSHAKE,
@@ -119,7 +118,6 @@ class HttpConnection:
         self._curl = curl = pycurl.Curl()
         settings: dict[int, Any] = {
             pycurl.USERAGENT: options.user_agent,
-            pycurl.HTTPHEADER: [ACCEPT, self._language, KEEP_ALIVE],
             pycurl.ACCEPT_ENCODING: ACCEPT_ENCODING,
             pycurl.HTTP_CONTENT_DECODING: False,
             pycurl.HTTP09_ALLOWED: True,
@@ -147,9 +145,7 @@ class HttpConnection:
 
     def ask_in(self, language: str) -> None:
         """Set the Accept-Language line of the requests that follow."""
-        if language != self._language:
-            self._language = language
-            self._curl.setopt(pycurl.HTTPHEADER, [ACCEPT, language, KEEP_ALIVE])
+        self._language = language
 
     async def get(
         self,
@@ -174,6 +170,7 @@ class HttpConnection:
         ip = f"[{request.ip}]" if ":" in request.ip else request.ip
         curl.setopt(pycurl.URL, request.url)
         curl.setopt(pycurl.CONNECT_TO, [f"::{ip}:"])
+        curl.setopt(pycurl.HTTPHEADER, [*request.own_lines(), self._language, KEEP_ALIVE])
         curl.setopt(pycurl.COOKIE, request.cookie.encode("latin-1") or None)
         curl.setopt(pycurl.FORBID_REUSE, not keep_open)
         curl.setopt(

@@ -83,6 +83,13 @@ class Request(NamedTuple):
     verify: bool = True
     purpose: Purpose = Purpose.PAGE
     cookie: str = ""  # the header's bytes, as Latin-1
+    asked_by: str = ""  # the origin of the page whose script asks, as in https://example.org
+
+    def own_lines(self) -> list[str]:
+        """A service that many sites share knows by these which one is meant."""
+        if not self.asked_by:
+            return [ACCEPT]
+        return ["Accept: */*", f"Origin: {self.asked_by}", f"Referer: {self.asked_by}/"]
 
     def head(self, user_agent: str, connection: str = KEEP_ALIVE, language: str = ANY_LANGUAGE) -> bytes:
         """The request as libcurl sends it."""
@@ -93,7 +100,7 @@ class Request(NamedTuple):
             f"Accept-Encoding: {ACCEPT_ENCODING}",
         ]
         cookie = [f"Cookie: {self.cookie}".encode("latin-1")] if self.cookie else []
-        rest = [ACCEPT, language, connection, "", ""]
+        rest = [*self.own_lines(), language, connection, "", ""]
         return b"\r\n".join([*map(str.encode, lines), *cookie, *map(str.encode, rest)])
 
 

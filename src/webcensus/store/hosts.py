@@ -26,7 +26,7 @@ from webcensus.store import old_formats
 from webcensus.store.database import Cut, by_slices, dealt, host_in, identifier, literal, literals, parquet
 from webcensus.store.derived import PARKING, derived, parking_of
 from webcensus.store.manifest import Manifest
-from webcensus.store.rendered import as_rendered, beside_pages, new_category, rendered_pages
+from webcensus.store.rendered import as_rendered, beside_pages, new_category, rendered_pages, told_apart
 from webcensus.store.tables import FIRST_COLUMNS, FIRST_FACTS, NOT_TOLD, STRATUM, Stamp, read_stamp
 from webcensus.www import with_www_sql
 
@@ -335,6 +335,10 @@ class Hosts:
             self.unrendered().source(), self.renders, identifier(self.template_column), self.facts
         )
 
+    def told_apart(self, source: str) -> str:
+        assert self.renders
+        return told_apart(source, self.renders, column_of(self.facts, "template", 1) or "false")
+
     def with_pages(self, source: str, pages: str) -> tuple[str, dict[str, str]]:
         """The source beside some rendered pages, and SQL for the columns that those change."""
         deciding = new_category("_deciding")
@@ -362,7 +366,7 @@ class Hosts:
                 source = _without_walls(source, labels, identifier(self.template_column))
             source = relabelled(source, labels, self.facts)
         if self.template_column and self.renders:
-            shown = replaced(*self.with_pages(source, self.rendered_pages()))
+            shown = replaced(*self.with_pages(self.told_apart(source), self.rendered_pages()))
             source = f"(SELECT * EXCLUDE (_shown, _deciding) FROM {shown})"
         return source
 

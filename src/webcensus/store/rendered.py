@@ -41,12 +41,32 @@ def rendered_pages(source: str, renders: str, template: str, facts: Sequence[Dec
     return f"""(
         SELECT host, domain, {template} AS page,
                {{'was': {struct_of({name: name for name in now})}, 'now': {struct_of(now)}, 'own': true}} AS _shown
-        FROM {source} JOIN (
-            SELECT host, {struct_of(found)} AS _found
-            FROM (FROM ({renders}) QUALIFY step = max(step) OVER (PARTITION BY host))
-            WHERE state = '{VisitState.DONE}' AND category NOTNULL AND outcome NOT IN {literals(INCONCLUSIVE_OUTCOMES)}
-        ) USING (host)
+        FROM {source} JOIN (SELECT host, {struct_of(found)} AS _found FROM {_told(renders)}) USING (host)
         WHERE {template} NOTNULL AND NOT could_not_tell
+    )"""
+
+
+def _told(renders: str) -> str:
+    return f"""(
+        FROM (FROM ({renders}) QUALIFY step = max(step) OVER (PARTITION BY host))
+        WHERE state = '{VisitState.DONE}' AND category NOTNULL AND outcome NOT IN {literals(INCONCLUSIVE_OUTCOMES)}
+    )"""
+
+
+def told_apart(source: str, renders: str, shell: str) -> str:
+    """A platform may give all its customers one shell. Where it draws different pages, each family has its own."""
+    rendered = f"SELECT host, coalesce(content, category) AS _drawn FROM {_told(renders)}"
+    shared = f"""SELECT ip, content FROM {source} JOIN ({rendered}) USING (host)
+                 WHERE {shell} AND content NOTNULL GROUP BY ALL HAVING count(DISTINCT _drawn) > 1"""
+    apart = f"""
+        SELECT host, row_number() OVER (PARTITION BY ip, content, family ORDER BY length(host), host) AS _place
+        FROM {source} SEMI JOIN ({shared}) USING (ip, content)
+    """
+    return f"""(
+        SELECT * EXCLUDE (_place)
+                 REPLACE (if(_place ISNULL, content, content || ' ' || md5(priority::TEXT)[:12]) AS content,
+                          CASE WHEN _place ISNULL THEN content_families WHEN _place = 1 THEN 1 END AS content_families)
+        FROM {source} LEFT JOIN ({apart}) USING (host)
     )"""
 
 

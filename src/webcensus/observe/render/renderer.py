@@ -18,9 +18,10 @@ from weakref import WeakValueDictionary
 from playwright import async_api as playwright
 
 from webcensus.errors import InputError
+from webcensus.facts.category.categories import Category
 from webcensus.facts.category.read import read_page
 from webcensus.facts.template import is_shell
-from webcensus.net.messages import MAX_BODY, MISSING, Purpose, Reply
+from webcensus.net.messages import MAX_BODY, MISSING, Origin, Purpose, Reply
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.engine.tasks import LiveWeb
 from webcensus.observe.render.limits import (
@@ -29,6 +30,7 @@ from webcensus.observe.render.limits import (
     MAX_SECONDS,
     MAX_SHARED,
     TABS,
+    WAIT_IF_EMPTY,
 )
 from webcensus.observe.render.seal import Chromium
 from webcensus.observe.visit.browser import Browser
@@ -41,11 +43,16 @@ from webcensus.page.parsed import parse
 _Result = TypeVar("_Result")
 
 _QUIET = 0.4  # seconds without a request or a change, after which a page that shows something is done
-_QUIET_IF_EMPTY = 3.0
+_SECONDS_TO_READ = 3.0
 _SECONDS_TO_CLOSE = 10.0
 _MAX_HOPS = 5
 _FETCHED = ("script", "xhr", "fetch")
 _AS_RENDERED = [("Content-Type", "text/html; charset=utf-8")]
+_BROKEN = (Category.BLANK, Category.ERROR)
+_MOVED = "moved"  # the detail of a reply that came by a redirect
+_BLANK_PICTURE = Reply(
+    None, b"HTTP/1.1 200 OK\r\nContent-Type: image/svg+xml", b'<svg xmlns="http://www.w3.org/2000/svg"/>'
+)
 _SCRIPT = re.compile(rb"(?i)<script|onload")
 _CONTENT_TYPE = re.compile(rb"(?im)\r?\n(?:content-type|refresh)[ \t]*:[^\r\n]*")
 # It runs in a world of its own, where the page cannot have changed these functions.
@@ -95,7 +102,9 @@ class Renderer:
         journal.forget_pages()
         async with self._tabs:
             for _ in range(2):  # another page may have taken the browser down
-                fetcher = _Fetcher(Browser(options, web, journal, requests=MAX_REQUESTS), web, self._scripts)
+                fetcher = _Fetcher(
+                    url, Browser(options, web, journal, requests=MAX_REQUESTS), web, self._scripts
+                )
                 fetcher.jar.keep(url, reply)
                 browser = await self.running()
                 with contextlib.suppress(playwright.Error, TimeoutError):
@@ -171,7 +180,8 @@ def _size(url: str, reply: Reply) -> int:
 class _Fetcher:
     """The requests of one page. Only cookies that a server set are sent, so no script can answer a challenge."""
 
-    def __init__(self, browser: Browser, web: LiveWeb, scripts: _SharedScripts) -> None:
+    def __init__(self, page: str, browser: Browser, web: LiveWeb, scripts: _SharedScripts) -> None:
+        self._origin = Origin.of(page).url("")
         self.jar = CookieJar()
         self._browser, self._web, self._scripts = browser, web, scripts
         self._bytes_left = MAX_FETCHED
@@ -197,15 +207,18 @@ class _Fetcher:
     async def _through_redirects(self, url: str, jar: CookieJar) -> Reply | None:
         """The browser would follow one by itself, past us."""
         target = self.locate(url)
-        for _ in range(_MAX_HOPS):
+        for hop in range(_MAX_HOPS):
             if target is None or self._bytes_left < 0:
                 break
-            _, reply, failure = await self._browser.fetch(target, Purpose.SCRIPT, cookie=jar.header(target))
+            _, reply, failure = await self._browser.fetch(
+                target, Purpose.SCRIPT, cookie=jar.header(target), asked_by=self._origin
+            )
             self._browser.journal.forget_pages()
             if failure or not reply.complete:
                 break
             jar.keep(target, reply)
             if not reply.location:
+                reply = reply._replace(detail=_MOVED if hop else None)
                 return reply if 200 <= (reply.status or 200) < 300 or reply.status in MISSING else None
             target = self._browser.locate(target, reply.location)
         return None
@@ -217,7 +230,7 @@ class _Tab:
         self._asked: asyncio.Queue[playwright.Route] = asyncio.Queue()
         self._seconds_left = MAX_SECONDS  # the time that we take to fetch does not count
         self._answers_left = 10 * MAX_REQUESTS  # pictures and the like are answered too
-        self._was_refused = False
+        self._was_refused = self._has_moved_script = False
         self._frame: playwright.Frame | None = None
         self._leaving: playwright.Request | None = None
 
@@ -247,9 +260,13 @@ class _Tab:
             shown = read_page(document, self._url, headers=_AS_RENDERED)
             is_empty = is_shell(shown) and not shown.frames
             earlier, letters = letters, len(shown.visible.text)
-            is_steady = (letters == earlier and not is_empty) or monotonic() - fetched_at > _QUIET_IF_EMPTY
+            is_steady = monotonic() - fetched_at > (WAIT_IF_EMPTY if is_empty else _SECONDS_TO_READ) or (
+                letters == earlier and not is_empty
+            )
             if self._is_spent or (has_loaded and is_steady and self._asked.empty()):
-                return self._result(document, is_empty=is_empty, has_text=bool(letters))
+                if (is_empty or shown.category in _BROKEN) and (self._was_refused or self._is_spent):
+                    return Reply(Outcome.NOT_RENDERED)
+                return self._result(document, is_bare=is_empty and not letters)
 
     async def _take(self, route: playwright.Route) -> None:
         """A page answers no question while it is about to be left, so that is called off at once."""
@@ -263,12 +280,10 @@ class _Tab:
     @property
     def _is_spent(self) -> bool:
         """Some time is left, to take the document as it is."""
-        return self._answers_left <= 0 or self._seconds_left < _QUIET_IF_EMPTY
+        return self._answers_left <= 0 or self._seconds_left < _SECONDS_TO_READ
 
-    def _result(self, document: bytes, *, is_empty: bool, has_text: bool) -> Reply:
-        if is_empty and (self._was_refused or self._is_spent):
-            return Reply(Outcome.NOT_RENDERED)
-        if is_empty and not has_text and not parse(document, self._url, _AS_RENDERED).tree.has_media():
+    def _result(self, document: bytes, *, is_bare: bool) -> Reply:
+        if is_bare and not parse(document, self._url, _AS_RENDERED).tree.has_media():
             document = b""  # its scripts have run, and a visitor sees nothing
         head = _CONTENT_TYPE.sub(b"", self._reply.head or b"HTTP/1.0 200 OK")
         head += "".join(f"\r\n{name}: {value}" for name, value in _AS_RENDERED).encode()
@@ -295,8 +310,12 @@ class _Tab:
         elif request.resource_type in _FETCHED:
             if request.method == "GET":
                 reply = await self._fetcher.get(request.url, is_script=request.resource_type == "script")
-            self._was_refused |= reply is None
-        elif request.resource_type not in ("image", "font", "media", "manifest", "ping"):
+            # A script that came by a redirect looks for its parts beside the first URL, and may miss them.
+            self._was_refused |= reply is None or (reply.status in MISSING and self._has_moved_script)
+            self._has_moved_script |= bool(reply and reply.detail == _MOVED)
+        elif request.resource_type == "image":  # an application may wait for one
+            reply = _BLANK_PICTURE
+        elif request.resource_type not in ("font", "media", "manifest", "ping"):
             self._was_refused = True
         await self._timed(_give(route, reply) if reply else route.abort())
 

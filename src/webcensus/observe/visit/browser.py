@@ -117,7 +117,7 @@ class Browser:
         return answered._replace(failure=failure)
 
     async def fetch(
-        self, url: str, purpose: Purpose, *, route: Route | None = None, cookie: str = ""
+        self, url: str, purpose: Purpose, *, route: Route | None = None, cookie: str = "", asked_by: str = ""
     ) -> Fetched:
         """One URL, if robots.txt allows it. Redirects are the caller's to follow."""
         robots, robots_reply = Robots(), None
@@ -125,7 +125,7 @@ class Browser:
             robots, robots_reply, _ = await self._robots_of(Origin.of(url), route)
             if failure := _without_robots(robots_reply) or robots.against(url):
                 return Fetched(url, robots_reply, failure)
-        reply = await self._get(Request(url, "", True, purpose, cookie), route, robots.delay)
+        reply = await self._get(Request(url, "", True, purpose, cookie, asked_by), route, robots.delay)
         return Fetched(url, robots_reply if robots_reply and not reply.answered else reply, reply.failure)
 
     async def without_tls(self, host: str) -> Reply:
