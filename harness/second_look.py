@@ -73,7 +73,7 @@ def zone(seed: int, sites: int) -> pa.Table:
 
 
 _HOSTS = """
-    SELECT host, host AS domain, host AS family, 'test' AS suffix, registrar, sampled, sampled AS site,
+    SELECT host, host AS domain, host AS family, 0.5 AS priority, 'test' AS suffix, registrar, sampled, sampled AS site,
            sampled AS visited, if(crowded, 'crowded', host) AS ip,
            count(*) OVER (PARTITION BY ip) AS families,
            count_if(sampled) OVER (PARTITION BY ip)::BIGINT AS sampled_families,

@@ -87,6 +87,7 @@ def test_every_option_takes_its_own_default_and_refuses_a_dictionary_in_a_list()
                     checked(record, {keyword: [{"a": 1}]})
 
 
+@pytest.mark.long
 def test_a_config_file_holds_wherever_its_keys_have_a_meaning(tmp_path, monkeypatch):
     world, home = World(), tmp_path / "settings"
     rows = [f"n{number}.test,{'Twelve' if number < 12 else 'Fifty'} BV" for number in range(62)]

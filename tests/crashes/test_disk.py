@@ -27,6 +27,7 @@ GROWING_DISK = """
 """
 
 
+@pytest.mark.long
 def test_a_full_disk_stops_the_run_with_one_line_loses_nothing_and_can_be_pruned(lab, tmp_path):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
         pytest.skip("needs the right to make a mount namespace")

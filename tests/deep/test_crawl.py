@@ -213,6 +213,7 @@ def test_overlap(tmp_path):
     assert cli("overlap", tmp_path / "a", tmp_path / "c").returncode == 2
 
 
+@pytest.mark.long
 def test_rsip_asks_the_web_ports_names_servers_and_scales_up(tmp_path):
     world = World()
     for n in range(1, 9):

@@ -120,6 +120,7 @@ def test_a_comparison_allows_for_what_was_hidden(story):
     assert change["low"] <= 0 <= change["high"]
 
 
+@pytest.mark.long
 def test_a_hoster_that_rejects_us_after_the_run_leaves_its_sites_in_the_upper_bound(tmp_path):
     world = World()
     for letter in "abcdefghijkl":

@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+import pytest
+
 import webcensus
 from tests.docs.generate import DOCS
 from tests.scenarios import cli, survey_of, write_list
@@ -110,6 +112,7 @@ def test_the_guide_to_facts_and_rules(tmp_path):
     assert re.findall(r"\w+\.test", parked) == ["asleep.test"]
 
 
+@pytest.mark.long
 def test_the_readme(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     world = World()

@@ -15,6 +15,7 @@ def labelled(data):
     return train_forms.load(data)
 
 
+@pytest.mark.long
 def test_the_shipped_model_is_what_the_script_gives(labelled):
     trained, shipped = train_forms.train(labelled.examples), shipped_weights()
     assert trained.keys() == shipped.keys()

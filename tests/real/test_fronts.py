@@ -84,6 +84,7 @@ def test_the_interval_of_content_holds_the_labelled_count_by_the_other_sets_rate
         )
 
 
+@pytest.mark.long
 def test_the_shipped_model_is_what_the_script_gives_and_it_helps(data):
     examples = train_notices.load(data)
     assert train_notices.train(examples) == pytest.approx(shipped_weights(), abs=0.005)

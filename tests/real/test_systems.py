@@ -29,6 +29,7 @@ def play(need):
     return scene
 
 
+@pytest.mark.long
 def test_rewritten_syn_acks_give_their_systems(play):
     hosts = play("disguised")["hosts"]
     systems = {f"{os.lower()}.test": os for os in ("Windows", "FreeBSD", "Solaris", "Linux")}

@@ -27,6 +27,7 @@ def missed(survey, zone):
     }
 
 
+@pytest.mark.long
 def test_the_estimates_hold_the_truth_only_with_a_browser(tmp_path):
     zone = scripted_zone(24, seed="57")
     plain, drawn = tmp_path / "survey", tmp_path / "drawn"

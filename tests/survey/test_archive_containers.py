@@ -74,6 +74,7 @@ def deduplicated(paths, earlier, later):
                     new.write(record(url, head, kind="revisit", date=fields["WARC-Date"], **about))
 
 
+@pytest.mark.long
 def test_the_real_archives_give_the_same_hosts_as_a_wacz_and_as_revisits(data, tmp_path):
     paths = sorted((data / "warc").glob("*.warc.gz"))
     expected = hosts(paths, tmp_path / "plain")

@@ -131,6 +131,7 @@ def test_a_sample_gives_bounds_and_a_skipped_template_widens_them(survey):
 
 
 @pytest.mark.parametrize("has_chances", [True, False])  # as 0.2.0 left it, it has none
+@pytest.mark.long
 def test_a_finished_audit_outlives_rules_that_move_its_pages_and_can_still_grow(
     survey, tmp_path, has_chances
 ):

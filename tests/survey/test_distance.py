@@ -11,6 +11,7 @@ from webcensus.observe.resolving.passes import IN_FLIGHT
 from webcensus.store import commits
 
 
+@pytest.mark.long
 def test_delay_and_silence_cost_no_site_that_answers(tmp_path):
     world = internet_shaped(150, latency=0.05, largest=10)
     silent = {address for address, ports in world.ports.items() if ports.https is Port.SILENT}

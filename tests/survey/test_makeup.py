@@ -11,6 +11,8 @@ from tests.report.pages import Report
 from tests.scenarios import Result, cli, count_of, exactly, run_in
 from webcensus.lab import Lab, build_months
 
+pytestmark = pytest.mark.long
+
 ASKING = {"method": "census", "ask": ["dns", "http"]}
 
 

@@ -67,6 +67,7 @@ def test_the_bounds_hold_the_truth_and_the_networks_are_named(banned):
     assert "Networks that shut us out" in (folder / "survey" / "report.html").read_text()
 
 
+@pytest.mark.long
 def test_analyse_comes_to_the_same_and_a_retry_mends_it_once_the_bans_are_over(banned):
     lab, bans, names, folder, options, result = banned
     assert Result(webcensus.analyse(folder / "survey"), None).hosts == result.hosts

@@ -30,6 +30,7 @@ def not_told(result, fact):
 
 
 @pytest.mark.parametrize("fault", ["closed port", "untrusted issuer"])
+@pytest.mark.long
 def test_what_rests_on_https_is_not_told_until_a_retry_and_the_pages_count(tmp_path, fault):
     world, names = spread_web(24)
     world.add("stand-in.test", "127.1.9.1", Site(Page(99), http={"/": Response(404, "Not found")}))
@@ -48,6 +49,7 @@ def test_what_rests_on_https_is_not_told_until_a_retry_and_the_pages_count(tmp_p
     assert {again.facts(name, "https", "category") for name in names} == {("offered", "content")}
 
 
+@pytest.mark.long
 def test_port_80_is_tried_on_live_servers_before_its_silence_counts(tmp_path):
     world, names = spread_web(24)
     for n in range(4):

@@ -146,6 +146,7 @@ def test_names_on_an_ip_version_that_never_answers_are_not_dead(tmp_path):
     assert (found["sites"]["low"], found["sites"]["high"], found["reasons"]) == (7, 10, {"outage": 3})
 
 
+@pytest.mark.long
 def test_a_closed_port_443_stops_the_run_with_the_cause_and_it_goes_on_once_that_is_mended(tmp_path):
     found = in_a_namespace(port_443_is_closed, tmp_path)
     code, said = found["stopped"]
