@@ -21,7 +21,8 @@ _PRINT_STRUCTURES = """
 import pickle, sys, webcensus
 headers = {"Content-Type": "text/html; charset=utf-8"}
 for page in pickle.load(sys.stdin.buffer):
-    print(webcensus.read_page(page, "http://a.test/", headers=headers).structure)
+    read = webcensus.read_page(page, "https://a.test/", headers=headers)
+    print(read.structure, "none" if read.refresh or read.category != "content" else "")
 """
 
 
@@ -57,7 +58,7 @@ class Contender(Protocol):
     def results(self, out: Path) -> list[Result]: ...
 
     def structures(self, pages: Sequence[bytes]) -> list[str]:
-        """The hash that this contender's parser gives for each whole page."""
+        """The hash that this contender's parser gives for each whole page, and "none" if it may keep none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,14 +121,19 @@ class Scrapy:
 
 
 def check(contender: Contender, out: Path, sites: Sequence[Site]) -> None:
-    """Raise unless every site has a 200, nginx's banner and the hash of its own page."""
+    """Raise unless every site has a 200, nginx's banner and the hash of its own page.
+
+    A few real pages redirect or are taken for a wall, and webcensus keeps no hash of those.
+    """
     pages = list({site.page for site in sites if site.page})
     hashes = dict(zip(pages, contender.structures(pages), strict=True))
     got = {
-        result.host: result.structure
+        result.host: result.structure or "none"
         for result in contender.results(out)
         if result.status == 200 and (result.server or "").startswith("nginx/")
     }
-    missed = [site.name for site in sites if site.page and got.get(site.name) != hashes[site.page]]
+    missed = [
+        site.name for site in sites if site.page and got.get(site.name) not in hashes[site.page].split()
+    ]
     if missed:
         raise IncompleteRun(f"{contender.name} missed {len(missed)} of {len(sites)} pages, first {missed[0]}")
