@@ -23,7 +23,7 @@ for body in pickle.load(open(sys.argv[1], "rb")):
 def floor(job: Job, sites: Sequence[Site]) -> Cost:
     """It makes no look-ups. A name's two requests share one connection, over HTTP/2."""
     config, bodies = job.names.with_name("curl"), job.names.with_name("bodies")
-    options = f'cacert {job.ca_file}\ncapath {os.devnull}\nheader "Accept-Encoding: gzip"\nfail\noutput {os.devnull}\n'
+    options = f'cacert {job.ca_file}\nheader "Accept-Encoding: gzip"\nfail\noutput {os.devnull}\n'
     config.write_text(
         "next\n".join(
             f'url "https://{site.name}:{job.https_port}/{path}"\nconnect-to "::{site.addresses[0]}:"\n{options}'

@@ -21,7 +21,7 @@ READERS_PATIENCE = 120.0  # seconds. No Ctrl-C reaches a reader in one of the ex
 _SILENT_WAIT, _POLL = 2.0, 0.02
 # A small page size wastes less at the end of each content.
 _SCHEMA = (
-    "PRAGMA page_size = 1024",
+    "PRAGMA page_size = 4096",
     "CREATE TABLE IF NOT EXISTS contents (hash BLOB PRIMARY KEY, packed BLOB)",
     "CREATE TABLE IF NOT EXISTS visits (host TEXT, step INTEGER, note BLOB, hashes BLOB, PRIMARY KEY (host, step))",
 )
