@@ -64,6 +64,7 @@ def test_no_worker_outlives_its_parent(lab, tmp_path):
     wait_for(lambda: all(map(is_gone, workers)))
 
 
+@pytest.mark.long
 def test_a_page_that_crashes_the_parser_costs_that_page_alone(lab, tmp_path, monkeypatch):
     archive = run_in(lab, tmp_path, NAMES, warc=True).survey.path / "responses.warc.gz"
     (tmp_path / "sitecustomize.py").write_text(BROKEN_PARSER)

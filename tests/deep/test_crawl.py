@@ -194,6 +194,7 @@ def test_front_pages_set_the_chances_and_a_finished_sample_keeps_them(tmp_path):
         assert all(more[unit]["pi"] >= row["pi"] for unit, row in first.items())
 
 
+@pytest.mark.long
 def test_deep_needs_a_finished_run(tmp_path):
     with Lab(World()) as lab:
         survey = run_in(lab, tmp_path, ["a.test"], dry_run=True).survey

@@ -99,6 +99,7 @@ def test_the_tutorial(tmp_path, monkeypatch, capsys):
     assert re.search(r"[1-9]\d+ sites seen", capsys.readouterr().out)
 
 
+@pytest.mark.long
 def test_the_guide_to_facts_and_rules(tmp_path):
     guide, world = DOCS / "guides/extending.md", World()
     world.add("firm.test", "127.1.0.1", Site(Page(1, "Bakkerij, KvK 123")))

@@ -28,7 +28,7 @@ def bench(tmp_path_factory):
         yield opened
 
 
-@pytest.mark.parametrize(("seed", "steps"), [(46, 1), (201, 3), (300, 2)])
+@pytest.mark.parametrize(("seed", "steps"), [(46, 1), pytest.param(201, 3, marks=pytest.mark.long), (300, 2)])
 def test_a_survey_stays_whole_and_a_forgotten_name_stays_out(bench, tmp_path, seed, steps):
     sequence = play(bench, seed, tmp_path, steps)
     assert not sequence.failure, str(sequence)

@@ -39,6 +39,7 @@ def test_rewritten_syn_acks_give_their_systems(play):
     assert facts == {(200, "nginx", "syn_ack", "high")}
 
 
+@pytest.mark.long
 def test_an_unprivileged_user_gets_tcp_info(play):
     result = play("unprivileged")
     assert (result["uid"], result["can_capture"]) == (65534, False)

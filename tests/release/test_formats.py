@@ -255,6 +255,6 @@ def test_a_newer_format_is_refused_and_left_alone(tmp_path, command):
     ids=lambda table: table.name,
 )
 def test_a_record_gives_the_schema_that_the_release_wrote(table):
-    """A column that has been added since comes last."""
+    """It may have gained a column, which is null in the release's files."""
     written = pq.read_schema(HERE / "format-2-full" / table.name / "000001.parquet")
-    assert list(table.schema)[: len(written)] == list(written)
+    assert [field for field in table.schema if field.name in written.names] == list(written)

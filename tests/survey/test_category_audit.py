@@ -87,7 +87,7 @@ def test_a_template_s_label_settles_its_names_here_and_in_the_next_run(survey, t
     assert [row["settles"] for row in handed_out(later.survey.path)] == [""] * 40
 
 
-@pytest.mark.parametrize("truth", ["content", "parked"])
+@pytest.mark.parametrize("truth", ["content", pytest.param("parked", marks=pytest.mark.long)])
 def test_a_template_labelled_blocked_can_be_corrected_after_analyse(survey, tmp_path, truth):
     give(survey, {"gatekkk.test": "blocked"})
     plain = shutil.copytree(survey, tmp_path / "plain")

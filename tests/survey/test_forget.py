@@ -99,7 +99,7 @@ def with_warc(tmp_path_factory):
         yield survey
 
 
-@pytest.fixture(params=["store", "warc"])
+@pytest.fixture(params=["store", pytest.param("warc", marks=pytest.mark.long)])
 def made(request):
     """For the tests to which it matters where the pages are kept. Audits and the report's options read none."""
     return request.getfixturevalue(f"with_{request.param}")

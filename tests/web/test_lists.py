@@ -98,6 +98,7 @@ def follow_a_table(explorer, most=None, **asked):
         assert_lists(explorer, query, row["count"])
 
 
+@pytest.mark.long
 def test_a_row_of_the_report_lists_what_it_counts(registered):
     with explorer_of(registered, public=True, list_sites=True, smallest_group=25) as explorer:
         followed = follow_the_report(explorer, {"cms", "mail", "registrar", "visits"})

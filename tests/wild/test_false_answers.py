@@ -202,6 +202,7 @@ def test_lame_domains_and_the_targets_of_redirects(tmp_path):
     assert (alone.outcome, alone.could_not_tell) == ("lame", False)
 
 
+@pytest.mark.long
 def test_over_a_fifth_stay_in_doubt_until_a_retry_leaves_fewer(lab, tmp_path):
     for name in NAMES[:5]:
         lab.world.add(name, fault=DnsFault.SERVFAIL)

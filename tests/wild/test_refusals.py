@@ -28,6 +28,7 @@ FIRST_ANSWERS = {"403": FORBIDDEN, "429": Response(429, ""), "503": Response(503
 
 
 @pytest.mark.skipif(not servers.find_program("nginx"), reason="needs nginx")
+@pytest.mark.long
 def test_all_sites_behind_a_real_nginx_that_allows_one_request_a_second_are_read(tmp_path):
     sites = [
         ServedSite(f"site{n}.test", ("127.1.0.1",), Page(n, in_words("site", n)).html().encode())
