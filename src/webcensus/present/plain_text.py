@@ -63,9 +63,8 @@ def _converted(column: "pa.Array", convert: Callable[[Any], Any]) -> Iterable[An
     values, kind = _values(column), str(column.type)
     if re.fullmatch(r"list<\w+: string>", kind):
         values = [None if items is None else tuple(items) for items in values]
-    elif not re.fullmatch(
-        r"string|bool|u?int\d+", kind
-    ):  # equal values of other types may be written otherwise
+    elif not re.fullmatch(r"string|bool|u?int\d+", kind):
+        # Equal values of other types may be written otherwise.
         return map(convert, values)
     return map({value: convert(value) for value in set(values)}.__getitem__, values)
 

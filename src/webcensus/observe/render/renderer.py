@@ -303,9 +303,8 @@ class _Tab:
     async def _answer(self, route: playwright.Route) -> None:
         request, reply = route.request, None
         self._answers_left -= 1
-        if (
-            request.resource_type == "stylesheet"
-        ):  # many an application stops if one fails, and none is of use
+        if request.resource_type == "stylesheet":
+            # Many an application stops if one fails, and none is of use.
             reply = Reply(None, b"HTTP/1.1 200 OK\r\nContent-Type: text/css")
         elif request.resource_type in _FETCHED:
             if request.method == "GET":

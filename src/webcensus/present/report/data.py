@@ -70,9 +70,9 @@ class ReportData:
     sites: list[dict[str, str | None]] | None
     """None where no site may be named."""
     has_audits: bool = False
+    """Whether a person has labelled categories in any of the surveys. Those of the last are applied to all."""
     set_aside: Sequence[str] = ()
     """What a trend must say of renderings."""
-    """Whether a person has labelled categories in any of the surveys. Those of the last are applied to all."""
 
     @property
     def of_archive(self) -> bool:
