@@ -13,11 +13,9 @@ from benchmarks.contenders import Webcensus
 from benchmarks.speed import add_data_option, make_sites, run_once, serving
 from harness.sites import front_pages
 from webcensus.facts.core.observation import Certificate, Connection, Headers, Observation
-from webcensus.facts.https import http_version, https
-from webcensus.facts.issuer import issuer
-from webcensus.facts.language.fact import language
+from webcensus.facts.https import http_version, https, issuer, tls_version
+from webcensus.facts.language import language
 from webcensus.facts.technologies.fact import technologies
-from webcensus.facts.tls_version import tls_version
 from webcensus.page.parsed import parse
 
 

@@ -23,9 +23,9 @@ with atheris.instrument_imports(include=["webcensus"], enable_loader_override=Fa
     from webcensus.audits.sheet import read_sheet
     from webcensus.errors import InputError
     from webcensus.facts.core.registry import Registry
-    from webcensus.facts.network.ipdb import find_locations
+    from webcensus.facts.ipdb import find_locations
     from webcensus.facts.software.read import read_software
-    from webcensus.facts.system.fact import judge_system
+    from webcensus.facts.software.system import judge_system
     from webcensus.names.lists import read_list
     from webcensus.net.messages import Reply, final_response
     from webcensus.net.responses import decoded

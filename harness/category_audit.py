@@ -17,7 +17,7 @@ from webcensus.estimators.cells.estimator import answer
 from webcensus.estimators.cells.questions import Question
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.surveys import columns_of
-from webcensus.facts.category.fact import category
+from webcensus.facts.category.read import category
 from webcensus.facts.template import template
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from webcensus.estimators.audit.categories import read_plan
 from webcensus.estimators.sample import bearers_sql, families_sql, sample_sql
-from webcensus.facts.category.fact import category
+from webcensus.facts.category.read import category
 from webcensus.facts.template import template
 from webcensus.facts.use import use
 from webcensus.options.commands import DEFAULT_CAP, Method

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-from webcensus.facts.language import model
+from webcensus.facts import language as model
 
 _RUNS = 30_000
 _NATS_A_STEP = 0.5

@@ -154,7 +154,7 @@ def run(
     The options are the flags of `webcensus run`, with underscores. Raises InputError for bad input and
     RunError for a run that could not finish.
     """
-    from webcensus.erasure.catching_up import forget_as_previous
+    from webcensus.erasure.forgetting import forget_as_previous
     from webcensus.survey.rehearsal import needs_rehearsal
     from webcensus.survey.run import run_survey
 
@@ -182,7 +182,7 @@ def import_archives(
     The options are the flags of `webcensus import`, where `--from`, `--to` and `--list` are called `from_date`,
     `to_date` and `lists`.
     """
-    from webcensus.erasure.catching_up import forget_as_previous
+    from webcensus.erasure.forgetting import forget_as_previous
     from webcensus.survey.importing import import_survey
 
     given = checked(commands.ImportKeywords, options)

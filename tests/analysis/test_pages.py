@@ -17,7 +17,8 @@ from tests.crashes.limits import limited
 from tests.scenarios import FAST, cli, run_in, write_list
 from webcensus.lab import Lab, Page, Site, World
 from webcensus.net.responses import decode
-from webcensus.store import commits, page_file
+from webcensus.store import commits
+from webcensus.store import pages as page_file
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Manifest
 from webcensus.store.pages import Packer, PageWriter, read_visits

@@ -20,8 +20,7 @@ from webcensus.lab import Lab, build_world
 from webcensus.observe.archives.shards import ReplayShard
 from webcensus.observe.engine import cluster
 from webcensus.observe.engine import rounds as post
-from webcensus.observe.engine.cluster import Order
-from webcensus.observe.engine.installation import installation
+from webcensus.observe.engine.cluster import Order, installation
 
 FACTS = "SELECT host, ip, outcome, status, vendor, category, structure, weight FROM hosts ORDER BY host"
 # Without a host, Dask looks for a route to a public address to learn its own.

@@ -2,20 +2,17 @@
 
 from webcensus import unpacking
 from webcensus.deepweb import crawl, rsip
+from webcensus.facts import ipdb
 from webcensus.facts.category import read, rulebook
 from webcensus.facts.core import own
-from webcensus.facts.network import ipdb
-from webcensus.facts.network import ranges as range_table
 from webcensus.facts.software import read as banner
-from webcensus.names import clean, layout, source
-from webcensus.names.containers import keyed, records, workbooks
-from webcensus.names.containers import records as jsontext
+from webcensus.names import clean, layout, records, source, workbooks
 from webcensus.net import dns, messages, robots
 from webcensus.observe.archives import sources
 from webcensus.observe.render import limits as rendering
 from webcensus.observe.render import seal
 from webcensus.observe.visit import browser, front, redirects
-from webcensus.page import outline, parsed, shadow, tree, urls
+from webcensus.page import outline, parsed, tree, urls
 from webcensus.page.forms import markup as form_markup
 from webcensus.survey import networks
 
@@ -45,18 +42,18 @@ def input_limits():
         ("rows for each byte of a Parquet file", source.MAX_ROWS_PER_BYTE, "exit 2"),
         (
             "values in one record of JSON; characters",
-            f"{jsontext.MAX_VALUES:,}; {jsontext.MAX_CHARACTERS:,}",
+            f"{records.MAX_VALUES:,}; {records.MAX_CHARACTERS:,}",
             "exit 2",
         ),
         (
             "keys of JSON or Parquet, where further ones over 3 deep are passed over; their depth",
-            f"{records.MAX_KEYS:,}; {keyed.MAX_DEPTH}",
+            f"{records.MAX_KEYS:,}; {records.MAX_DEPTH}",
             "exit 2",
         ),
         ("a WACZ or an ARC file, unpacked, beyond 64 MiB", f"{sources.MAX_GROWTH} × the file", "exit 2"),
         ("WACZ files inside each other", unpacking.MAX_LAYERS, "exit 2"),
         ("an address database, unpacked", size(ipdb.MAX_UNPACKED), "exit 2"),
-        ("characters in a line of one", range_table.MAX_LINE, "exit 2"),
+        ("characters in a line of one", ipdb.MAX_LINE, "exit 2"),
         (
             "the download of `ip-db update`",
             size(networks.MAX_DOWNLOAD),
@@ -104,7 +101,7 @@ def page_limits():
         ("nesting", tree.MAX_DEPTH, f"the page is read up to the next multiple of {tree.STEP_TAGS:,} tags"),
         ("unclosed formatting tags × all tags", tree.MAX_REOPENED, "the page is read up to there"),
         ("characters of attributes that unclosed links repeat", tree.MAX_COPIED, "the rest are not read"),
-        ("shadow trees", shadow.MAX_SHADOW_ROOTS, "the rest are not read"),
+        ("shadow trees", tree.MAX_SHADOW_ROOTS, "the rest are not read"),
         ("characters of text", parsed.MAX_TEXT, "the rest is not in the content fingerprint"),
         ("characters of a title", read.MAX_TITLE_LENGTH, "cut"),
         ("characters of a banner", banner.MAX_LENGTH, "the rest is not parsed"),

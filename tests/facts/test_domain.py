@@ -3,9 +3,8 @@
 import pytest
 
 from webcensus.facts.core.observation import Observation, Records
-from webcensus.facts.domain.fact import dns_operator, mail
-from webcensus.facts.domain.policies import dmarc_policy, spf_policy
-from webcensus.names.tenants import is_tenant
+from webcensus.facts.domain import dmarc_policy, dns_operator, mail, spf_policy
+from webcensus.names.clean import is_tenant
 
 TEN = " ".join(f"a:h{n}.test" for n in range(10))
 SPF = {

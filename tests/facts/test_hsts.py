@@ -6,7 +6,7 @@ import pytest
 import webcensus
 from tests.scenarios import addresses, survey_of
 from webcensus.facts.core.observation import Observation
-from webcensus.facts.hsts import hsts
+from webcensus.facts.https import hsts
 from webcensus.lab import Certificate, Page, Response, Site, World, redirect
 
 YEAR = "max-age=31536000; includeSubDomains"

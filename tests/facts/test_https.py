@@ -7,8 +7,7 @@ import pytest
 
 from tests.scenarios import run_in
 from webcensus.facts.core.registry import Registry
-from webcensus.facts.https import https
-from webcensus.facts.issuer import one_spelling
+from webcensus.facts.https import https, one_spelling
 from webcensus.lab import Certificate, Lab, Site, World, redirect
 from webcensus.net.messages import Purpose
 from webcensus.observe.archives.shards import _replay_own

@@ -14,8 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from webcensus.errors import InputError
-from webcensus.facts.network.ipdb import check, find_locations, find_places
-from webcensus.facts.network.places import DatabaseFault
+from webcensus.facts.ipdb import DatabaseFault, check, find_locations, find_places
 
 V4, V6 = "192.0.2.7", "2001:db8::7"
 TABLE = (

@@ -5,7 +5,7 @@ import pytest
 
 import webcensus
 from tests.docs.cited import assert_cited
-from webcensus.facts.language.fact import language, language_of
+from webcensus.facts.language import language, language_of
 
 TEXTS = dict(line.split(" ", 1) for line in """
 en We repair bicycles of all makes, and most are ready on the same day. Come and see us in the old mill.

@@ -4,7 +4,7 @@ import pytest
 
 import webcensus
 from webcensus.facts.core.own import load_registry
-from webcensus.facts.system.fact import judge_system
+from webcensus.facts.software.system import judge_system
 from webcensus.signature import Signature
 
 HEADER, ROW = "category\tstrength\tlanguage\tphrase", "parked\tsure\tnl\tdit adres (slaapt|rust) nog"

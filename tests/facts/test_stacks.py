@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from webcensus.facts.software.read import read_server, read_software
-from webcensus.facts.system.fact import judge_system
+from webcensus.facts.software.system import judge_system
 from webcensus.observe.pcap import read_servers
 from webcensus.signature import Signature
 

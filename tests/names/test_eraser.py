@@ -8,8 +8,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from webcensus.erasures import Erasure, is_stand_in
-from webcensus.names.eraser import Eraser
-from webcensus.names.stand_ins import StandIns
+from webcensus.names.stand_ins import Eraser, StandIns
 
 LONG = f"jane-{'x' * 40}.test"  # in a certificate its length is the digit 2
 NAMES = ["jane.test", "xn--jne-qla.test", LONG]

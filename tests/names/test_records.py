@@ -4,7 +4,7 @@ import json
 import pytest
 
 from tests.names.saving import json_lines, parquet
-from webcensus.names.containers import records as jsontext
+from webcensus.names import records as jsontext
 from webcensus.names.lists import Entry
 
 NAMES = ["alfa.test", "bravo.test", "charlie.test"]

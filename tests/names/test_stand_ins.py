@@ -7,8 +7,7 @@ from cryptography import x509
 
 from harness.certificates import Authority
 from webcensus.erasures import Erasure
-from webcensus.names.eraser import Eraser
-from webcensus.names.stand_ins import StandIns
+from webcensus.names.stand_ins import Eraser, StandIns
 
 STAND_INS = StandIns(["nova.com", "xn--e1afmkfd.com"], "key")
 NEW, RUSSIAN = STAND_INS.of("nova.com"), STAND_INS.of("xn--e1afmkfd.com")

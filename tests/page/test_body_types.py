@@ -8,7 +8,7 @@ from tests.deep.test_crawl import CATALOGUE
 from webcensus import read_page
 from webcensus.facts.technologies.fact import Places, matcher
 from webcensus.page.outline import read_outline
-from webcensus.page.shadow import MAX_SHADOW_ROOTS
+from webcensus.page.tree import MAX_SHADOW_ROOTS
 
 URL = "http://a.test/"
 XHTML = '<html xmlns="http://www.w3.org/1999/xhtml"><head><script src="a.js"/></head><body>{}</body></html>'

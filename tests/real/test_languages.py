@@ -1,7 +1,7 @@
 import webcensus
 from tests.docs.cited import assert_cited
 from training.fronts import languages
-from webcensus.facts.language.fact import language
+from webcensus.facts.language import language
 
 
 def detected(front):

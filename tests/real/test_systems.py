@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from webcensus.facts.system.fact import judge_system
+from webcensus.facts.software.system import judge_system
 from webcensus.signature import Signature
 
 

@@ -23,7 +23,7 @@ from tests.release.frozen import differences, frozen
 from tests.scenarios import FAST, cli, survey_of
 from tests.web.visitors import Visitor, settings
 from webcensus.lab import Lab, Page, Site, World
-from webcensus.names.eraser import Eraser
+from webcensus.names.stand_ins import Eraser
 from webcensus.store import tables
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import FORMAT

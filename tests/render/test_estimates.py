@@ -7,7 +7,7 @@ import pytest
 import webcensus
 from tests.scenarios import run_in
 from webcensus.lab import Lab
-from webcensus.lab.apps import scripted_zone
+from webcensus.lab.shaped import scripted_zone
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 

@@ -12,8 +12,8 @@ import webcensus
 from harness.sequences.contents import files_in, texts_in
 from tests.scenarios import addresses, cli, most_in_window, run_in
 from webcensus.lab import Lab, Response, Site, World, redirect
-from webcensus.lab.apps import CATALOGUE
 from webcensus.lab.placeholders import PARKED
+from webcensus.lab.shaped import CATALOGUE
 from webcensus.lab.sites import Article, Shell, script_showing
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")

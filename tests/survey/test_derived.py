@@ -9,8 +9,7 @@ import pytest
 import webcensus
 from tests.scenarios import addresses, survey_of
 from webcensus.facts.category.categories import Category
-from webcensus.facts.countries import COUNTRIES
-from webcensus.facts.domain.fact import OPERATORS
+from webcensus.facts.domain import COUNTRIES, OPERATORS
 from webcensus.lab import Response, Site, World
 from webcensus.lab.world import Zone
 from webcensus.store.folder import Folder

@@ -13,10 +13,10 @@ import pyarrow as pa
 
 from webcensus.errors import InputError
 from webcensus.names.clean import InvalidName, clean_name
-from webcensus.names.containers.records import RecordTable
-from webcensus.names.containers.workbooks import SeveralSheets
 from webcensus.names.entries import ListFault
+from webcensus.names.records import RecordTable
 from webcensus.names.source import open_table
+from webcensus.names.workbooks import SeveralSheets
 from webcensus.present.plain_text import Format, print_rows
 from webcensus.store.drafts import users_file
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import secrets
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
-from webcensus.erasure import files, pages
+from webcensus.erasure import pages, scrubbing
 from webcensus.erasure.scrubbing import Scrubber
 from webcensus.erasure.traces import Traces, find_traces
 from webcensus.erasures import Erasure, Erasures
@@ -19,7 +20,8 @@ from webcensus.errors import InputError
 from webcensus.estimators.sample import ACTIVE, DEEP, LIST, QUESTION, u
 from webcensus.names.clean import given_name, public_suffix
 from webcensus.names.stand_ins import StandIns
-from webcensus.options.commands import DEFAULT_SEED, ForgetKeywords
+from webcensus.options.commands import DEFAULT_SEED, ForgetKeywords, PreviousKeywords
+from webcensus.options.declaring import with_defaults
 from webcensus.present.report.publish import renew_report
 from webcensus.progress import log
 from webcensus.store.commits import ARCHIVE_SIZE, committed_archive_size
@@ -31,6 +33,7 @@ from webcensus.store.personal import Keeps, keeps
 from webcensus.store.rewriting import needs_change, rewrite
 from webcensus.store.tables import HOSTS, NOT_TOLD, VISITS
 from webcensus.survey.derive.facts import rests_on_text
+from webcensus.survey.settings import previous_manifest
 from webcensus.www import without_www
 
 MOST_NAMES = 1000
@@ -78,7 +81,7 @@ def forget_names(
         users = [file for file, name in _files_of(folder) if keeps(name) in (None, Keeps.SHEET, Keeps.REPORT)]
         if survey is done[-1][0] and not (path / MANIFEST).exists():
             users += sorted(path.absolute().iterdir())
-        surveys.append(survey._replace(left=tuple(files.still_naming(users, sparing))))
+        surveys.append(survey._replace(left=tuple(scrubbing.still_naming(users, sparing))))
     return surveys
 
 
@@ -148,7 +151,7 @@ def _mentions(folder: Folder, stand_ins: StandIns) -> bool:
         elif name == ARCHIVE:
             found = pages.warc_mentions(path, stand_ins)
         else:
-            found = keeps(name) is not None and files.mentions(path, stand_ins)
+            found = keeps(name) is not None and scrubbing.mentions(path, stand_ins)
         if found:
             return True
     return False
@@ -186,9 +189,9 @@ def _forget(
             scrubber = Scrubber(_table_of(name), stand_ins, traces)
             if path in notes or needs_change(path, scrubber):
                 rewrite(path, target, scrubber, notes.get(path))
-        elif (content := files.erased(path, keeps(name), stand_ins, traces)) is not None:
+        elif (content := scrubbing.erased(path, keeps(name), stand_ins, traces)) is not None:
             target.write_bytes(content)
-    for path, content in files.emptied_reports(folder, stand_ins):
+    for path, content in scrubbing.emptied_reports(folder, stand_ins):
         (staged / path.relative_to(folder.path)).write_bytes(content)
     (staged / MANIFEST).write_text(manifest.to_json(), encoding="utf-8")
     folder.drop_analysis()
@@ -267,3 +270,29 @@ def _stage_pages(
         if parts := folder.files(VISITS):
             notes[parts[-1]] = (pq.read_schema(parts[-1]).metadata or {}) | {ARCHIVE_SIZE: b"%d" % size}
     return pages.PageCounts(in_store.dropped + in_warc.dropped, in_store.changed + in_warc.changed), notes
+
+
+# A survey that has begun, and whose `--previous` has since forgotten one of its names.
+
+
+def forget_as_previous(out: Path, given: PreviousKeywords) -> None:
+    """It is erased here too, under the same stand-in, before the survey goes on."""
+    previous = previous_manifest(given)
+    if previous is None or not (out / MANIFEST).exists():
+        return
+    folder = Folder.open(out)
+    erasures = Erasures(set(previous.forgotten) - set(folder.manifest.forgotten))
+    if not erasures:
+        return
+    from webcensus.erasure.forgetting import forget_names
+
+    met = """
+        SELECT host FROM names UNION SELECT unnest(cnames) FROM answers UNION SELECT unnest(discovered) FROM visits
+    """
+    with folder.connect() as db:
+        hosts = list(stream(db, f"FROM ({met}) WHERE {erasures.covers_sql('host')}"))
+    by_key = defaultdict(set)
+    for name, key in filter(None, map(erasures.of, hosts)):
+        by_key[key].add(name)
+    for key, names in by_key.items():
+        forget_names(out, sorted(names), with_defaults(ForgetKeywords, {}), key)

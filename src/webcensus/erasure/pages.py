@@ -25,8 +25,17 @@ from webcensus.observe.archives.records import (
 )
 from webcensus.observe.visit.journal import Journal, RecordedVisit
 from webcensus.outcomes import Outcome
-from webcensus.store.page_file import StoreReader, connect_writer, faults_named, open_store
-from webcensus.store.pages import DAMAGED, PackedVisit, Packer, split_hashes, unpack
+from webcensus.store.pages import (
+    DAMAGED,
+    PackedVisit,
+    Packer,
+    StoreReader,
+    connect_writer,
+    faults_named,
+    open_store,
+    split_hashes,
+    unpack,
+)
 
 
 class PageCounts(NamedTuple):

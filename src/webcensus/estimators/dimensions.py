@@ -7,10 +7,9 @@ from typing import TypedDict
 
 from webcensus.estimators.cells.questions import Key
 from webcensus.estimators.kept.types import KeptType
-from webcensus.facts.category.categories import Category
-from webcensus.facts.category.fact import NOT_FOLLOWED
+from webcensus.facts.category.categories import NOT_FOLLOWED, Category
 from webcensus.facts.core.declaration import Base, Declaration, Need, ValueType
-from webcensus.facts.domain.fact import OF_RECORDS
+from webcensus.facts.domain import OF_RECORDS
 from webcensus.facts.use import UseClass
 from webcensus.store.database import identifier, literal
 from webcensus.store.derived import rests_on

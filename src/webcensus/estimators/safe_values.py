@@ -13,12 +13,12 @@ from webcensus.erasures import MARK
 from webcensus.estimators.remembered import FileStates, remembered
 from webcensus.facts.core.declaration import Declaration, ValueType
 from webcensus.facts.core.registry import built_in
-from webcensus.facts.domain.fact import OPERATORS
-from webcensus.facts.issuer import AUTHORITIES, NO_AUTHORITY
-from webcensus.facts.language.fact import CODES
+from webcensus.facts.domain import OPERATORS
+from webcensus.facts.https import AUTHORITIES, NO_AUTHORITY
+from webcensus.facts.language import CODES
 from webcensus.facts.software.read import NO_BANNER
 from webcensus.facts.software.rules import rules
-from webcensus.facts.system.fact import STACKS
+from webcensus.facts.software.system import STACKS
 from webcensus.facts.technologies.rules import rules_in_force
 from webcensus.rulefiles import compiled
 from webcensus.store.database import identifier, literal, literals

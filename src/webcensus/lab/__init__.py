@@ -1,13 +1,12 @@
 """A simulated web on 127.0.0.0/8, with real DNS, HTTP and HTTPS sockets, that knows its own truth."""
 
-from webcensus.lab.apps import scripted_zone
 from webcensus.lab.builder import Planted, Truth
 from webcensus.lab.deep.truth import DeepTruth, PlantedForm
 from webcensus.lab.log import Log, Query
 from webcensus.lab.months import Month, build_month, build_months
 from webcensus.lab.running import Endpoints, Lab, LabProcess
 from webcensus.lab.seeded import SeededWorld, build_world
-from webcensus.lab.shaped import internet_shaped, zone_shaped
+from webcensus.lab.shaped import internet_shaped, scripted_zone, zone_shaped
 from webcensus.lab.web import Ban
 from webcensus.lab.world import (
     Certificate,

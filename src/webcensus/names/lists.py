@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from webcensus.errors import InputError
 from webcensus.names.clean import InvalidName, clean_name
-from webcensus.names.containers.records import RecordTable
 from webcensus.names.entries import (
     Entry,
     Invalid,
@@ -42,6 +41,7 @@ from webcensus.names.layout import (
     split_rows,
     title_strength,
 )
+from webcensus.names.records import RecordTable
 from webcensus.names.source import Lines, open_table
 from webcensus.names.zone import is_zone, read_zone
 

@@ -9,10 +9,10 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from webcensus.names.containers.records import Records, RecordTable, is_json, read_json
-from webcensus.names.containers.workbooks import Rate, as_lines, check_parts, convert, read_sheet
 from webcensus.names.entries import ListFault
 from webcensus.names.layout import MAX_LINE, Separator
+from webcensus.names.records import Records, RecordTable, is_json, read_json
+from webcensus.names.workbooks import Rate, as_lines, check_parts, convert, read_sheet
 from webcensus.unpacking import PlainFile, UnpackFault, copy, is_tar, unpack
 
 MAX_COPY = 2**30  # of a workbook or Parquet file that comes compressed or through a pipe

@@ -12,7 +12,7 @@ from typing import TypeVar
 import pycares
 
 from webcensus.errors import RunError
-from webcensus.names.tenants import is_tenant
+from webcensus.names.clean import is_tenant
 from webcensus.net.addresses import in_order
 from webcensus.net.dns_controls import ControlNames, Resolved
 from webcensus.net.guard import Guard

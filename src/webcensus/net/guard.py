@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Iterable
 
 from webcensus.erasures import is_stand_in
-from webcensus.names.eraser import Eraser
+from webcensus.names.stand_ins import Eraser
 from webcensus.net.addresses import pack
 from webcensus.net.options import NetworkOptions
 from webcensus.outcomes import Outcome

@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from webcensus.names.eraser import Eraser
+from webcensus.names.stand_ins import Eraser
 from webcensus.outcomes import PASSING, Outcome
 
 MAX_BODY = 3 * 2**20  # after inflation

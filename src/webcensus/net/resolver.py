@@ -19,8 +19,7 @@ import pycares
 from pycares import errno as ares
 
 from webcensus.errors import InputError
-from webcensus.net.dns_controls import Control, ControlNames, unheard_of
-from webcensus.net.probe import Probed, probe
+from webcensus.net.dns_controls import Control, ControlNames, Probed, probe, unheard_of
 from webcensus.outcomes import RESOLVER_TROUBLE, Outcome
 
 # After three answers c-ares replaces our time-out with five times their mean delay, but at least _FIRST_WAIT.

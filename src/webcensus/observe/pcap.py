@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from webcensus.errors import InputError
 from webcensus.facts.software.read import Software, read_software
-from webcensus.facts.system.fact import Confidence, SystemVerdict, judge_system, read_stack
+from webcensus.facts.software.system import Confidence, SystemVerdict, judge_system, read_stack
 from webcensus.progress import log
 from webcensus.signature import NEGOTIATED, Signature, read_options
 

@@ -8,8 +8,7 @@ from webcensus.page.forms.form import Form
 from webcensus.page.forms.markup import MAX_LABEL_LENGTH, attributes, shown_text
 from webcensus.page.forms.read import read_forms
 from webcensus.page.parsed import Headers, Parsed, parse
-from webcensus.page.scripts.effects import MAX_NOTICE_LINKS, onward_of
-from webcensus.page.scripts.links import scripted_links
+from webcensus.page.scripts import MAX_NOTICE_LINKS, onward_of, scripted_links
 from webcensus.page.tree import Tree, is_hidden
 from webcensus.page.urls import resolve_url
 

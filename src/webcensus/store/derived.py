@@ -9,9 +9,9 @@ import duckdb
 import pyarrow as pa
 
 from webcensus.facts.category.categories import Category
+from webcensus.facts.category.parking import Parking, parking_signs
 from webcensus.facts.core.declaration import Declaration, Need, ValueType
-from webcensus.facts.countries import COUNTRIES
-from webcensus.facts.parking.fact import Parking, parking_signs
+from webcensus.facts.domain import COUNTRIES
 from webcensus.rulefiles import digest_of
 from webcensus.store.database import identifier, literal, literals
 

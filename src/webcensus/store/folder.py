@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from webcensus.errors import InputError, RunError
 from webcensus.facts.core.declaration import Declaration
 from webcensus.progress import log
-from webcensus.store import holdings, old_formats, old_holdings
+from webcensus.store import holdings, old_formats
 from webcensus.store.database import empty_database, literal, parquet, stream
 from webcensus.store.drafts import drafting, sync
 from webcensus.store.holdings import ARCHIVE as ARCHIVE
@@ -61,7 +61,7 @@ class Folder:
         self.path = path.absolute()
         self.manifest = old_formats.completed(manifest)
         if manifest.files is None:
-            old_holdings.infer(self.path, manifest)
+            old_formats.infer_holdings(self.path, manifest)
         # The rest is of the writer alone.
         self.being_made_again: set[str] = set()  # tables
         self.has_committed = False  # any file but the manifest

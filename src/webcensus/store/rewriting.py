@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from webcensus.progress import log
 from webcensus.store.folder import ARCHIVE, PAGES, Folder
 from webcensus.store.opening import open_to_write
-from webcensus.store.page_file import side_files
+from webcensus.store.pages import side_files
 from webcensus.store.tables import CRAWLS, DEEP_VISITS, RENDERS, SIZES, VISITS, Table, VisitState
 
 Change = Callable[[pa.RecordBatch], pa.RecordBatch | None]

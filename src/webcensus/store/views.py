@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from webcensus.erasures import is_stand_in_sql
 from webcensus.facts.core.observation import RECORD_KINDS
-from webcensus.names.tenants import has_tenants
+from webcensus.names.clean import has_tenants
 from webcensus.store.database import identifier, literals, parquet
 from webcensus.store.tables import Table
 from webcensus.www import without_www_sql

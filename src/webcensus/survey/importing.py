@@ -7,7 +7,7 @@ import duckdb
 
 from webcensus.errors import InputError
 from webcensus.estimators.sample import priority_sql
-from webcensus.names.eraser import Eraser
+from webcensus.names.stand_ins import Eraser
 from webcensus.observe.archives.reading import CaptureKind, collection_of
 from webcensus.observe.archives.replaying import Archives, index, replay
 from webcensus.observe.archives.sources import Source, files_in
@@ -25,6 +25,7 @@ from webcensus.store.stale import watching_deep_frame
 from webcensus.store.tables import ALSO_LISTED, ANSWERS, FIRST_COLUMNS, INVALID, SAMPLE
 from webcensus.survey import listing, networks
 from webcensus.survey.derive.hosts import finish
+from webcensus.survey.naming import put_stand_ins
 from webcensus.survey.settings import (
     adopt_registry,
     begin_or_resume,
@@ -35,7 +36,6 @@ from webcensus.survey.settings import (
     take_over_opt_outs,
     with_kept_rules,
 )
-from webcensus.survey.unlisting import put_stand_ins
 from webcensus.www import without_www_sql
 
 _WANTED, _UNUSABLE = "wanted.parquet", "unusable.parquet"

@@ -13,8 +13,15 @@ import pyarrow as pa
 
 from webcensus.errors import InputError, RunError
 from webcensus.facts.core.observation import Location
-from webcensus.facts.network.ipdb import block_of, check, find_locations, find_places, name_networks
-from webcensus.facts.network.places import DatabaseFault, Place
+from webcensus.facts.ipdb import (
+    DatabaseFault,
+    Place,
+    block_of,
+    check,
+    find_locations,
+    find_places,
+    name_networks,
+)
 from webcensus.net.download import download
 from webcensus.progress import Progress, log
 from webcensus.store import memory

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.facts.category.categories import Category
 from webcensus.facts.core.registry import ASKS_NS_AND_MX
-from webcensus.facts.domain.fact import has_mail_sql
+from webcensus.facts.domain import has_mail_sql
 from webcensus.facts.template import template
 from webcensus.observe.engine.rounds import RunContext
 from webcensus.observe.resolving.passes import look_up_records

@@ -10,8 +10,8 @@ from typing import Any
 
 from webcensus.errors import InputError
 from webcensus.facts.core.registry import Registry, versions
-from webcensus.names.eraser import Eraser
 from webcensus.names.exclusions import read_exclusions
+from webcensus.names.stand_ins import Eraser
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme
 from webcensus.observe.engine.workers import Pool, open_pool
 from webcensus.options.commands import (

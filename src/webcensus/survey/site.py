@@ -18,7 +18,7 @@ from webcensus.facts.core.observation import RECORD_KINDS, Certificate, Headers,
 from webcensus.facts.core.registry import Reading, Registry
 from webcensus.facts.software.read import read_software
 from webcensus.facts.software.rules import System
-from webcensus.facts.system.fact import judge_system
+from webcensus.facts.software.system import judge_system
 from webcensus.facts.template import Template, template
 from webcensus.facts.use import use
 from webcensus.names.clean import given_name, registrable_domain

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+NOT_FOLLOWED = "not_followed"  # in tables, the destination of a page that only a person saw to be a redirect
+
 
 class Category(StrEnum):
     CONTENT = "content"

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from webcensus.facts.category.categories import Category
-from webcensus.facts.category.gateways import gateway_rule
 from webcensus.facts.category.notices import MAX_OWN_LINKS, RICH, PageSize, as_notice, code_of, size_of
 from webcensus.facts.category.rulebook import (
     PRECEDENCE,
     MarkerPlace,
     Phrase,
     Strength,
+    gateway_rule,
     markers,
     markers_in,
     phrases_in,

@@ -8,15 +8,28 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from webcensus.facts.category.categories import Category
+from webcensus.facts.category.categories import NOT_FOLLOWED, Category
 from webcensus.facts.category.judge import judge
 from webcensus.facts.category.notices import EVIDENCE
-from webcensus.facts.category.rulebook import LABELLED, marketplace_at, template_labels, template_of
+from webcensus.facts.category.rulebook import (
+    GATEWAYS,
+    LABELLED,
+    MARKERS,
+    PARKING,
+    TEMPLATES,
+    WORDING,
+    marketplace_at,
+    template_labels,
+    template_of,
+)
+from webcensus.facts.core.declaration import Column, Declaration, Need, ValueType
+from webcensus.facts.core.fact import Fact
+from webcensus.facts.use import ROWS
 from webcensus.names.clean import split_name
 from webcensus.outcomes import Outcome
 from webcensus.page.content import Wording
 from webcensus.page.parsed import Headers, Parsed, VisibleContent, joined, parse, visible_content
-from webcensus.page.scripts.effects import Onward, onward_of
+from webcensus.page.scripts import Onward, onward_of
 from webcensus.page.tree import Marks
 from webcensus.page.urls import host_of, other_hosts, resolve_url
 
@@ -217,3 +230,26 @@ def _through_frames(host: str, framed: Sequence[Framed]) -> VisitVerdict:
         hosts = dict.fromkeys([*(frame.host for frame in contents), host])
         content = Wording(joined([frame.page.visible for frame in contents]), hosts).fingerprint()
     return VisitVerdict(Outcome.OK, first.category, f"in a frame: {first.evidence}", content=content)
+
+
+# The fact `category`. Each visit calls `read.categorise` for it.
+
+_HEADINGS = {"category": "Category", "evidence": None, "redirect": "Destination"}
+_COLUMNS = tuple(Column(name, name, ValueType.TEXT, heading) for name, heading in _HEADINGS.items())
+_LABELS = {
+    "category": {key: label for key, (_, label) in ROWS.items()}
+    | {"redirect": "Redirect", "unknown": "Could not tell"},
+    "redirect": {
+        "same_domain": "Within the domain",
+        "same_suffix": "Another domain, same suffix",
+        "elsewhere": "Another suffix",
+        NOT_FOLLOWED: "Not followed",
+    },
+}
+
+category = Fact(
+    Declaration("category", Need.PAGE, _COLUMNS, "4"),
+    None,
+    [WORDING, MARKERS, GATEWAYS, PARKING, TEMPLATES],
+    labels=_LABELS,
+)

@@ -1,6 +1,7 @@
 """The rule files of the categories: phrases, markers, parking services and labelled templates."""
 
 import hashlib
+import html
 import re
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
@@ -233,3 +234,51 @@ TEMPLATES = RuleFile(Path(__file__).with_name("templates.tsv"), _label)
 def template_labels() -> dict[str, Category]:
     """Where a template has two rows, the first counts."""
     return dict(reversed(TEMPLATES.rules()))
+
+
+# What a CDN or a firewall says in a response of its own: that it refuses us, or that the site behind it is broken.
+
+BROKEN_ORIGIN = "says that the site behind it is broken or not set up"
+_MEANINGS = {
+    Category.BLOCKED: "refuses us",
+    Category.ERROR: BROKEN_ORIGIN,
+    Category.SUSPENDED: "says that the site behind it is suspended",
+}
+_READ = 32_000  # bytes of the body
+
+
+class GatewayRule(NamedTuple):
+    category: Category
+    provider: str
+    status: re.Pattern[str]
+    sender: re.Pattern[str]  # shows that the response came through this provider
+    says: re.Pattern[str]  # shows that it is the provider's own, and not one that it passes on
+
+    @property
+    def evidence(self) -> str:
+        return f"{self.provider} {_MEANINGS[self.category]}"
+
+
+def _rule(row: Row) -> GatewayRule:
+    patterns = (required(row, "status"), required(row, "sender"), row["says"])
+    return GatewayRule(
+        choice(row, "category", _MEANINGS),
+        required(row, "provider"),
+        *(re.compile(pattern, re.IGNORECASE | re.MULTILINE) for pattern in patterns),
+    )
+
+
+GATEWAYS = RuleFile(Path(__file__).with_name("gateways.tsv"), _rule)
+_rules = compiled(GATEWAYS.rules)
+
+
+def gateway_rule(status: int, headers: Sequence[tuple[str, str]], body: bytes) -> GatewayRule | None:
+    """The first rule that a response meets."""
+    if status < 400:
+        return None
+    lines = [f"{name}: {value}" for name, value in headers]
+    text = "\n".join([*lines, html.unescape(body[:_READ].decode(errors="replace"))])
+    for rule in _rules():
+        if rule.status.fullmatch(str(status)) and rule.sender.search(text) and rule.says.search(text):
+            return rule
+    return None

@@ -24,7 +24,7 @@ import cloudpickle
 
 from webcensus.errors import InputError
 from webcensus.facts.core.fact import Fact
-from webcensus.facts.core.registry import Registry, built_in, facts_in
+from webcensus.facts.core.registry import Registry, built_in
 from webcensus.facts.technologies.rules import TECHNOLOGIES
 from webcensus.facts.technologies.wappalyzer import read_sets, sets_in
 from webcensus.names.entries import ListFault
@@ -184,7 +184,7 @@ def _installed() -> Iterator[Fact]:
     for entry in sorted(entry_points(group=ENTRY_POINTS), key=lambda entry: entry.name):
         try:
             loaded = entry.load()
-            yield from [loaded] if isinstance(loaded, Fact) else facts_in(loaded)
+            yield from [loaded] if isinstance(loaded, Fact) else _facts_in(loaded)
         except Exception as error:
             raise InputError(
                 f"cannot load the facts of {entry.value} ({error!r}): mend or uninstall it"
@@ -211,7 +211,7 @@ def _facts_of(source: FactSource) -> list[Fact]:
         line = lines[-1] if lines else getattr(error, "lineno", None)
         cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         raise InputError(f"--facts {source}{f', line {line}' if line else ''}: {cause}") from None
-    if not (facts := facts_in(module)):
+    if not (facts := _facts_in(module)):
         raise InputError(
             f'--facts {source} declares no fact: put @webcensus.fact(needs="page") above a function'
         )
@@ -257,3 +257,7 @@ def _lines(path: Path) -> Iterator[str]:
             yield unicodedata.normalize("NFC", line)  # as pages have their accents
     except ListFault as fault:
         raise InputError(f"{path} {fault}") from None
+
+
+def _facts_in(module: object) -> list[Fact]:
+    return [value for value in vars(module).values() if isinstance(value, Fact)]

@@ -1,11 +1,9 @@
-"""The facts of a survey: the built-in ones, which are found in the package, and then a user's."""
+"""The facts of a survey: the built-in ones, and then a user's."""
 
 import asyncio
 import contextlib
 import hashlib
-import importlib
 import pickle
-import pkgutil
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +14,6 @@ from typing import Any
 
 import certifi
 
-import webcensus.facts
 from webcensus.facts.category.errors import ERRORS_FILE
 from webcensus.facts.core import limits
 from webcensus.facts.core.declaration import Declaration, Need
@@ -39,17 +36,20 @@ _FIRST_SEEN_WITH = {
 
 @cache
 def built_in() -> tuple[Fact, ...]:
-    facts: list[Fact] = []
-    for found in pkgutil.iter_modules(webcensus.facts.__path__):
-        if found.name != "core":
-            name = f"{found.name}.fact" if found.ispkg else found.name
-            module = importlib.import_module(f"webcensus.facts.{name}")
-            facts += facts_in(module)
-    return tuple(dict.fromkeys(facts))
+    """In the order of their columns. They are imported here, since some load the HTML parser or a model."""
+    from webcensus.facts import addresses, domain, https, language, template, use
+    from webcensus.facts.category.parking import parking
+    from webcensus.facts.category.read import category
+    from webcensus.facts.software.read import software
+    from webcensus.facts.software.system import system
+    from webcensus.facts.technologies.fact import technologies
 
-
-def facts_in(module: object) -> list[Fact]:
-    return [value for value in vars(module).values() if isinstance(value, Fact)]
+    return (
+        *(category, domain.dns_operator_country, domain.mail_provider_country, domain.dns_operator),
+        *(domain.dnssec, domain.mail, domain.spf, domain.dmarc, https.hsts, https.https, https.http_version),
+        *(addresses.ipv6, https.issuer, language.language, addresses.network, parking, software, system),
+        *(technologies, template.template, https.tls_version, use.use),
+    )
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ def versions() -> dict[str, str]:
     # A distribution may point certifi at its own file, so the version alone does not tell.
     roots = hashlib.sha256(Path(certifi.where()).read_bytes())
     rules = hashlib.sha256()
-    for file in sorted(Path(__file__).parents[2].glob("[fp]*/*/*.tsv")):
+    for file in sorted(Path(__file__).parents[2].glob("[fp]*/**/*.tsv")):
         if file != ERRORS_FILE:
             rules.update(file.read_bytes())
     return {

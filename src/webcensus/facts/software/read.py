@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
-from webcensus.facts.core.observation import Headers
-from webcensus.facts.software.rules import Role, SoftwareRule, System, name_words, rules
+from webcensus.facts.core.fact import fact, ruled_by, with_labels
+from webcensus.facts.core.observation import Headers, Observation
+from webcensus.facts.software.rules import RULE_FILES, Role, SoftwareRule, System, name_words, rules
 from webcensus.rulefiles import compiled
 
 NO_BANNER = "(none)"
@@ -374,3 +376,25 @@ def _named_system(software: Software, text: str, source: str) -> Software | None
 
 def _noted(software: Software, *notes: str) -> Software:
     return replace(software, evidence="; ".join([software.evidence, *notes]))
+
+
+# The fact `software`.
+
+
+class SoftwareColumns(NamedTuple):
+    vendor: str
+    product: str
+    version: str | None
+    front: str | None
+    origin: str | None
+    software_evidence: str
+
+
+@ruled_by(*RULE_FILES)
+@with_labels(vendor={"(none)": "(no banner)"}, product={"(none)": "(no banner)"})
+@fact(needs="headers", label={"vendor": "Vendor", "product": "Product"}, version="2")
+def software(site: Observation) -> SoftwareColumns:
+    found = software_of(site.headers)
+    return SoftwareColumns(
+        found.vendor, found.product, found.version, found.front, found.origin, found.evidence
+    )

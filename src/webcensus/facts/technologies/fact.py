@@ -12,8 +12,7 @@ from webcensus.facts import sieve
 from webcensus.facts.core.fact import fact, ruled_by, titled, with_labels
 from webcensus.facts.core.observation import Observation
 from webcensus.facts.sieve import Sieve
-from webcensus.facts.technologies.assets import LIKELY, OWN, REDIRECT, Standing
-from webcensus.facts.technologies.places import SEARCHES, Places, Sign
+from webcensus.facts.technologies.places import LIKELY, OWN, REDIRECT, SEARCHES, Places, Sign, Standing
 from webcensus.facts.technologies.rules import (
     BESIDE,
     RELATIONS,

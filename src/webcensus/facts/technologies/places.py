@@ -1,19 +1,164 @@
 """The places of one page in which a rule may find its sign."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 
 from webcensus.facts.category.read import Page
 from webcensus.facts.core.observation import Headers
 from webcensus.facts.sieve import Hit, longest_match
-from webcensus.facts.technologies.assets import OWN, REDIRECT, Assets, Standing
 from webcensus.facts.technologies.rules import BESIDE, RulePlace, TechnologyRule, regex
-from webcensus.facts.technologies.source import Context, context_at
+from webcensus.names.clean import NameParts, registrable_domain, split_name
 from webcensus.page.parsed import parse
 from webcensus.page.tree import Tree
+from webcensus.page.urls import host_of
+
+# Whose a file is that a page loads: the site's own, its CDN's, or another site's.
+
+
+class Standing(Enum):
+    """How far a sign speaks for the site."""
+
+    OWN = auto()
+    REDIRECT = auto()  # the site's own, but perhaps of another server than its page
+    LIKELY = auto()  # from a host that seems to serve the site, though a widget's would look the same
+
+
+OWN, REDIRECT, LIKELY = Standing  # in Python 3.11, each look-up in an enum is a call
+
+_HOST = re.compile(r"\s*(?:https?:)?//([^/?#:]*)", re.IGNORECASE)
+# Domains on which anyone can rent a host for their files.
+_RENTED = re.compile(
+    r"cdn|static|assets|cloudfront|amazonaws|azure|akamai|fastly|netdna|wpengine|kinsta|cachefly|digitalocean"
+    r"|\b(?:googleapis\.com|wp\.com|windows\.net|r2\.dev|edgekey\.net|edgesuite\.net|jsdelivr\.net)$"
+)
+_BESIDE_A_NAME = re.compile(r"cdn|static|assets?|im(?:g|age)s?|media|files|content|[\d-]")
+_FEWEST_FILES = 3  # a badge brings a script and a style sheet
+
+
+class Assets:
+    def __init__(self, url: str, files: Sequence[str]) -> None:
+        self._url = url
+        self._files = files
+
+    def standing(self, sign: re.Match[str]) -> Standing | None:
+        """That of a sign in a file's URL. None if the file is another site's."""
+        url = sign.string
+        host = _HOST.match(url)
+        if host is None or self._url.startswith(f"//{host[1]}/", self._url.find("//")):
+            return OWN
+        # A platform's own host is not the site's, whatever the site is called.
+        is_platforms = sign.start() < host.end()
+        if not is_platforms and _is_named_for(self._site, host[1].lower()):
+            return OWN
+        if f"{self._site.domain}/" in url[host.end() : sign.start() + 1].lower().partition("?")[0]:
+            return OWN  # a proxy, which has the site's name in its path
+        domain = registrable_domain(host[1].lower())
+        own = self._counts[self._site.domain]
+        enough = own if is_platforms or _RENTED.search(domain) else _FEWEST_FILES + 2 * own
+        return LIKELY if self._counts[domain] >= enough else None
+
+    @cached_property
+    def _site(self) -> NameParts:
+        return split_name(host_of(self._url) or "")
+
+    @cached_property
+    def _counts(self) -> Counter[str]:
+        """The number of files from each domain."""
+        counts = Counter[str]()
+        for host, count in Counter(host and host[1] for host in map(_HOST.match, self._files)).items():
+            counts[registrable_domain(host.lower()) if host else self._site.domain] += count
+        return counts
+
+
+@lru_cache(maxsize=16)  # a page asks it of the same few hosts
+def _is_named_for(site: NameParts, host: str) -> bool:
+    """As `cdn.acme.com`, `acme.de`, `acme-static.net` and `acme.cdn.net` are for `acme.com`."""
+    if f".{host}".endswith(f".{site.domain}"):
+        return True
+    name = _BESIDE_A_NAME.sub("", site.key)
+    labels = host.removesuffix(f".{split_name(host).suffix}").split(".")
+    return len(name) > 2 and any(_BESIDE_A_NAME.sub("", label) == name for label in labels)
+
+
+# What stands at an offset of a page's source: a tag, code, a comment or prose.
+# The parser keeps no offsets, and a second pass over each page would cost more than all the rules. So this looks back
+# from the few places where a sign was found.
+
+
+class Context(Enum):
+    LIVE = auto()  # a tag, a script or a style
+    COMMENT = auto()  # of HTML
+    INERT = auto()  # prose, a code sample, a link, or a comment in a script
+
+
+LIVE, COMMENT, INERT = Context  # in Python 3.11, each look-up in an enum is a call
+
+_LONGEST_TAG, _LONGEST_COMMENT, _LONGEST_SAMPLE = 20_000, 20_000, 1000
+# A tag that is still open where the text ends, and the attribute in whose value it ends.
+_OPEN_TAG = re.compile(
+    rb"""<([a-z][\w:-]*+)(?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+'|(?!["'])))*+(=\s*+["'].*)?\Z""",
+    re.I | re.DOTALL,
+)
+_PROSE_ATTRIBUTE = re.compile(rb"\s(?:alt|title|content|placeholder|aria-label|value|(href))\s*\Z", re.I)
+_PROSE_SCRIPT = re.compile(rb"[^>]{0,200}ld\+json", re.I)
+_END_TAGS = {name: re.compile(b"</" + name, re.I) for name in (b"script", b"style", b"textarea")}
+_OPENS_BLOCK = re.compile(rb"[\s;{}>]/\*")
+_LINE_COMMENT = re.compile(rb"""[^"'`/]*//""")
+
+
+def context_at(body: bytes, at: int) -> Context:
+    script = _open_element(body, b"script", at)
+    start = at if script < 0 else script
+    if _is_commented(body, start):
+        return COMMENT
+    if script >= 0:
+        is_inert = _PROSE_SCRIPT.match(body, script) or _in_code_comment(body, script, at)
+        return INERT if is_inert or _is_sample(body, script) else LIVE
+    tag = _OPEN_TAG.match(body, max(0, body.rfind(b"<", max(0, at - _LONGEST_TAG), at)), at)
+    if tag is None:
+        return INERT if _open_element(body, b"style", at) < 0 else LIVE
+    attribute = tag[2] and _PROSE_ATTRIBUTE.search(body, max(0, tag.start(2) - 20), tag.start(2))
+    is_prose = attribute and (not attribute[1] or tag[1].lower() == b"a")
+    return INERT if is_prose or _is_sample(body, at) else LIVE
+
+
+def _is_sample(body: bytes, at: int) -> bool:
+    """A snippet that is there to be copied needs no escapes in a text area."""
+    return _open_element(body, b"textarea", at, max(0, at - _LONGEST_SAMPLE)) >= 0
+
+
+def _open_element(body: bytes, name: bytes, at: int, earliest: int = 0) -> int:
+    """Where the element of raw text starts that holds this offset, or else -1."""
+    start = body.rfind(b"<" + name, earliest, at + len(name))
+    start = max(start, body.rfind(b"<" + name.upper(), max(start, earliest), at + len(name)))
+    return -1 if start < 0 or _END_TAGS[name].search(body, start, at) else start
+
+
+def _is_commented(body: bytes, at: int) -> bool:
+    """Inside a script, `<!--` opens no comment."""
+    start = body.rfind(b"<!--", max(0, at - _LONGEST_COMMENT), at + 3)
+    if start < 0 or body.find(b"-->", start + 2, at) >= 0:
+        return False
+    script = _open_element(body, b"script", start)
+    return script < 0 or body.find(b"-->", script, start) >= 0
+
+
+def _in_code_comment(body: bytes, script: int, at: int) -> bool:
+    line = max(body.rfind(b"\n", script, at), body.find(b">", script, at))
+    if line < 0:  # in the script's own tag
+        return False
+    block = body.rfind(b"/*", script, at)
+    if block > 0 and _OPENS_BLOCK.match(body, block - 1) and body.find(b"*/", block, at) < 0:
+        return True
+    return bool(_LINE_COMMENT.match(body, line, min(at, line + 200)))
+
+
+# The places of one page in which a rule may find its sign.
 
 # A pattern is tried on short texts only, so that no page can make it slow.
 _LONGEST, _REACH, _MARGIN, _MOST_TRIES = 1000, 700, 20, 40

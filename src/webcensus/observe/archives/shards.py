@@ -11,7 +11,7 @@ from webcensus.erasures import is_stand_in
 from webcensus.facts.core.declaration import Need
 from webcensus.facts.core.observation import Connection, Headers
 from webcensus.facts.core.registry import Registry, read_facts
-from webcensus.names.eraser import Eraser
+from webcensus.names.stand_ins import Eraser
 from webcensus.net.messages import Answer, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode
 from webcensus.observe.archives.reading import (

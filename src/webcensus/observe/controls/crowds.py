@@ -6,7 +6,7 @@ Trouble that is there from the first request makes no run, and leaves no earlier
 import duckdb
 
 from webcensus.facts.category.categories import Category
-from webcensus.facts.category.gateways import BROKEN_ORIGIN
+from webcensus.facts.category.rulebook import BROKEN_ORIGIN
 from webcensus.observe.controls.checks import Level, Suspicion
 from webcensus.observe.controls.replies import ANSWER, PROBE, Replies, repeated_pages_sql, rows_of
 from webcensus.observe.controls.signatures import LARGE_PAGE, NoteKind

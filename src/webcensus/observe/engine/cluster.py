@@ -3,26 +3,72 @@
 import asyncio
 import contextlib
 import pickle
+import platform
 import socket
 import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import dask
+import pycurl
 from distributed import Client, Event, Future, KilledWorker, Queue, get_client
 
 from webcensus.errors import InputError, RunError
+from webcensus.facts.core.registry import versions
 from webcensus.observe.archives.shards import ReplayShard
-from webcensus.observe.engine.installation import PYTHON, installation, mismatch, python_version
 from webcensus.observe.engine.tasks import TaskShard
 from webcensus.observe.engine.workers import Message, Pool, Shard, WorkerDied, Workers
 from webcensus.progress import log
+
+# What two machines must have alike, for a shard to give the same results on both.
+
+PYTHON = "Python"
+# Beside those of `versions`: they fetch, read or judge something in a worker, or carry a user's facts there.
+_LIBRARIES = (
+    "ada-url",
+    "cloudpickle",
+    "cryptography",
+    "fastwarc",
+    "hyperscan",
+    "idna",
+    "protego",
+    "pycares",
+    "pycurl",
+    "warcio",
+)
+
+
+def installation() -> dict[str, str]:
+    _, libcurl, _, _, _, tls, *_ = pycurl.version_info()
+    return {
+        PYTHON: python_version(platform.python_version()),
+        **versions(),
+        **{name: version(name) for name in _LIBRARIES},
+        "libcurl": f"{libcurl} with {tls}",
+    }
+
+
+def python_version(full: str) -> str:
+    """Its first two numbers, within which bytecode and the tables of Unicode stay the same."""
+    return ".".join(full.split(".")[:2])
+
+
+def mismatch(wanted: Mapping[str, str], found: Mapping[str, str]) -> str | None:
+    """What to say of a worker that has `found`, to the user of the machine that has `wanted`."""
+    for name, ours in wanted.items():
+        if (theirs := found.get(name)) != ours:
+            return f"has {name.replace('_', ' ')} {theirs}, and this machine has {ours}: install the same on both"
+    return None
+
+
+# Running shards on a dask.distributed cluster.
 
 # A worker's side.
 

@@ -10,7 +10,7 @@ import uvloop
 
 from webcensus.errors import WebcensusError
 from webcensus.facts.category.categories import Category
-from webcensus.facts.category.gateways import gateway_rule
+from webcensus.facts.category.rulebook import gateway_rule
 from webcensus.net.addresses import owner_key
 from webcensus.net.client import Client, Requester, open_client, refusal_in
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
 
 from webcensus.names.clean import registrable_domain
-from webcensus.names.eraser import Eraser
+from webcensus.names.stand_ins import Eraser
 from webcensus.net.addresses import parse_address
 from webcensus.net.messages import (
     IN_HANDSHAKE,

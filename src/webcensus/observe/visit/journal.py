@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
-from webcensus.names.eraser import Eraser
+from webcensus.names.stand_ins import Eraser
 from webcensus.net.guard import Guard
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions, RobotsMode, Scheme

@@ -18,8 +18,8 @@ from webcensus.facts.core.declaration import Declaration, Need
 from webcensus.facts.core.fact import Fact
 from webcensus.facts.core.observation import Connection, Headers, Location, Records, read_certificate
 from webcensus.facts.core.registry import Reading, Registry, read_between_requests, read_facts
-from webcensus.facts.domain.fact import OF_RECORDS
-from webcensus.names.tenants import is_tenant
+from webcensus.facts.domain import OF_RECORDS
+from webcensus.names.clean import is_tenant
 from webcensus.net.messages import Origin
 from webcensus.observe.visit.journal import ANYWHERE, Journal
 from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome

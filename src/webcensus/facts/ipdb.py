@@ -1,28 +1,111 @@
-"""Look-ups in a text table of address ranges. Its header, or else its values, tell which column holds what."""
+"""Addresses to networks and countries, from any number of address databases."""
 
 import csv
+import ipaddress
+import os
 import re
+import socket
+import tempfile
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain, islice
 from operator import itemgetter
-from pathlib import Path
-from typing import NamedTuple, TextIO
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple, TextIO
 
-from webcensus.facts.network.places import (
-    NOWHERE,
-    DatabaseFault,
-    Place,
-    has_value,
-    is_country,
-    is_origin,
-    read_place,
-    span_between,
-    span_of_prefix,
-)
+import maxminddb
+import numpy as np
+
+from webcensus.errors import InputError
+from webcensus.facts.core.observation import Location
+from webcensus.unpacking import UnpackFault, copy, unpack
+
+# What an address database says of an address, and the many ways in which publishers write it.
+
+_IPV4 = 0xFFFF << 32  # IPv4 is numbered as IPv6 maps it, so that one order holds both
+_NO_VALUE = frozenset({"", "-", "none", "null", "unknown", "n/a", "zz", "--"})
+# CAIDA joins several origins with `_`, and the members of an AS set with `,`.
+_ORIGINS = re.compile(r"(?:AS ?)?(\d{1,10}(?:[_,]\d{1,10})*)(?:\.0)?(?: +(\D.*))?", re.IGNORECASE | re.ASCII)
+
+
+class DatabaseFault(Exception):
+    """What is wrong with a database, and the mend. The caller adds the file's name."""
+
+
+class Place(NamedTuple):
+    asn: int | None = None
+    name: str | None = None
+    country: str | None = None
+    other_origins: tuple[int, ...] = ()
+    """Further systems that announce the address."""
+
+
+NOWHERE = Place()
+
+
+def has_value(text: str) -> bool:
+    return text.lower() not in _NO_VALUE
+
+
+def is_country(text: str) -> bool:
+    return len(text) == 2 and text.isascii() and text.isalpha()
+
+
+def is_origin(text: str) -> bool:
+    return _ORIGINS.fullmatch(text) is not None
+
+
+def read_place(origins: str, name: str, country: str) -> Place:
+    """Raises ValueError, naming the value that is wrong."""
+    origins, name, country = origins.strip(), " ".join(name.split()), country.strip()
+    if has_value(country) and not is_country(country):
+        raise ValueError(f"{country[:60]!r} is not a two-letter country code")
+    code = country.upper() if has_value(country) else None
+    if not has_value(origins):
+        return Place(country=code)
+    if not (match := _ORIGINS.fullmatch(origins)):
+        raise ValueError(f"{origins[:60]!r} is not an AS number")
+    asn, *others = map(int, match[1].replace(",", "_").split("_"))
+    if asn >= 2**32:
+        raise ValueError(f"{origins[:60]!r} is not an AS number")
+    if not asn:  # "not routed"
+        return Place(country=code)
+    return Place(asn, name if has_value(name) else match[2], code, tuple(others))
+
+
+def number(ip: str) -> int:
+    """An address's position among all addresses. Raises OSError or ValueError on anything else."""
+    if ":" in ip:
+        return int.from_bytes(socket.inet_pton(socket.AF_INET6, ip))
+    return _IPV4 | int.from_bytes(socket.inet_pton(socket.AF_INET, ip))
+
+
+def span_between(first: str, last: str) -> tuple[int, int]:
+    """The first and last `number` of a range whose ends are addresses or integers."""
+    if first.isdigit():
+        low, high = int(first), int(last)
+        if high < 1 << 32:
+            low, high = _IPV4 | low, _IPV4 | high
+    else:
+        low, high = number(first), number(last)
+    if low > high:
+        raise ValueError
+    return low, high
+
+
+def span_of_prefix(address: str, length: str) -> tuple[int, int]:
+    if not length.isdigit():
+        raise ValueError
+    host_part = (1 << ((128 if ":" in address else 32) - int(length))) - 1
+    low = number(address) & ~host_part
+    return low, low | host_part
+
+
+# Look-ups in a text table of address ranges. Its header, or else its values, tell which column holds what.
 
 LOCATIONS = "*-Locations-*.csv"
 MAX_LINE = 8192
@@ -195,7 +278,7 @@ def _by_values(columns: dict[int, list[str]]) -> tuple[list[int], list[int], lis
     return asns, names, countries
 
 
-def look_up(path: Path, numbers: Sequence[int], beside: Path) -> list[Place]:
+def _look_up_ranges(path: Path, numbers: Sequence[int], beside: Path) -> list[Place]:
     """The place of each of the sorted `numbers`. `beside` is where MaxMind's file of locations would be.
 
     The table streams past the addresses, so it needs no order, and only the ranges that hold one are kept.
@@ -278,3 +361,171 @@ def _countries(folder: Path) -> dict[str, str]:
             "gives countries as geoname ids: put MaxMind's -Locations-en.csv beside it, or give the whole zip"
         )
     return countries
+
+
+# Look-ups in a .mmdb file, and in several databases at once.
+
+MAX_UNPACKED = 4 << 30
+_MARKER = b"\xab\xcd\xefMaxMind.com"
+_METADATA_BYTES = 128 * 1024  # the format puts the marker within so many of the end
+_SAMPLE_RECORDS = 1000
+
+# Where each publisher puts a value, the best first.
+_ASN = ("autonomous_system_number", "asn", "traits.autonomous_system_number", "asn.asn", "as_number")
+_NAME = (
+    *("autonomous_system_organization", "as_name", "traits.autonomous_system_organization"),
+    *("asn.name", "as_organization", "name"),
+)
+_COUNTRY = ("country.iso_code", "country_code", "country", "registered_country.iso_code")
+
+
+def is_mmdb(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _METADATA_BYTES))
+        return _MARKER in file.read()
+
+
+def _look_up_mmdb(path: Path, addresses: Sequence[str]) -> list[Place]:
+    """By a .mmdb file, as MaxMind, IPinfo and DB-IP have. In sorted order, a prefix's addresses cost one look-up."""
+    try:
+        with maxminddb.open_database(path) as reader:
+            if all(_place(record) == NOWHERE for _, record in islice(reader, _SAMPLE_RECORDS)):
+                raise DatabaseFault("holds no AS numbers or countries: give an ASN, country or city database")
+            has_ipv6 = reader.metadata().ip_version == 6
+            places: list[Place] = []
+            distinct: dict[Place, Place] = {}
+            place, shift, prefix = NOWHERE, 0, -1
+            for ip in addresses:
+                if ":" in ip and not has_ipv6:
+                    place, prefix = NOWHERE, -1
+                elif (position := number(ip)) >> shift != prefix:
+                    record, length = reader.get_with_prefix_len(ip)
+                    place = _place(record)
+                    place = distinct.setdefault(place, place)
+                    shift = (128 if ":" in ip else 32) - length
+                    prefix = position >> shift if record else -1
+                places.append(place)
+            return places
+    except (maxminddb.InvalidDatabaseError, ValueError, TypeError):
+        raise DatabaseFault("is a damaged .mmdb file: download it again") from None
+
+
+def _place(record: Any) -> Place:
+    if not isinstance(record, dict):
+        return NOWHERE
+    asn = next(_values(record, _ASN), "")
+    name = next(_values(record, _NAME), "")
+    country = next(filter(is_country, _values(record, _COUNTRY)), "")
+    return read_place(asn, name, country)
+
+
+def _values(record: dict[str, Any], keys: Sequence[str]) -> Iterator[str]:
+    for key in keys:
+        outer, _, inner = key.partition(".")
+        value = record.get(outer)
+        if inner:
+            value = value.get(inner) if isinstance(value, dict) else None
+        if value and isinstance(value, str | int):
+            yield str(value)
+
+
+def database_files(path: Path, scratch: Path, limit: int) -> list[Path]:
+    """The plain files that `path` is or holds. Those that had to be unpacked are written into `scratch`."""
+    paths = []
+    with path.open("rb") as packed, unpack(packed, _databases, tars=True, limit=limit) as files:
+        for file in files:
+            if not file.layers:
+                return [path]
+            paths.append(scratch / (PurePosixPath(file.name).name or "plain"))
+            with paths[-1].open("xb") as target:
+                limit -= copy(file.stream, target, limit)
+    return sorted(paths)
+
+
+def _databases(names: list[str]) -> list[str]:
+    if chosen := [name for name in names if name.lower().endswith((".mmdb", ".csv", ".tsv", ".pfx2as"))]:
+        return chosen
+    raise DatabaseFault("holds no .mmdb, .csv, .tsv or .pfx2as file: unpack it, or save it as CSV")
+
+
+def check(path: Path, max_unpacked: int = MAX_UNPACKED) -> None:
+    """Read a database through. Raises DatabaseFault."""
+    list(_answers(path, [], [], max_unpacked))
+
+
+def find_places(addresses: Iterable[str], paths: Sequence[Path]) -> dict[str, Place]:
+    """What the databases say of each address. The first that knows a value gives it."""
+    unordered = list(addresses)
+    # Sorted as bytes in NumPy: a million 128-bit integers are slow to sort in Python.
+    packed = np.array([number(ip).to_bytes(16) for ip in unordered], "S16")
+    order = packed.argsort()
+    ordered = np.array(unordered, object)[order].tolist()
+    numbers = list(map(int.from_bytes, packed[order].view("V16").tolist()))
+    places: list[Place] = []
+    merge = cache(_merge)
+    for path in paths:
+        try:
+            for answers in _answers(path, ordered, numbers, MAX_UNPACKED):
+                places = list(map(merge, places, answers)) if places else answers
+        except DatabaseFault as fault:
+            raise InputError(f"{path} {fault}") from None
+    return dict(zip(ordered, places or [NOWHERE] * len(ordered), strict=True))
+
+
+def find_locations(addresses: Iterable[str], paths: Sequence[Path]) -> dict[str, Location]:
+    places = find_places(addresses, paths)
+    named = name_networks(Counter(places.values()))
+    return {
+        ip: named[place] if named else Location(None, block_of(ip), place.country)
+        for ip, place in places.items()
+    }
+
+
+def name_networks(counts: Counter[Place]) -> dict[Place, Location]:
+    """Each place's location. Empty where no network is known at all: addresses then go by `block_of`."""
+    if not any(place.asn for place in counts):
+        return {}
+    # A system has one key, even where its ranges spell its name in several ways, or lack it.
+    rarest_first = sorted(counts, key=lambda place: (counts[place], place.name or ""))
+    names = {place.asn: place.name for place in rarest_first if place.name}
+    locations = {}
+    for place in counts:
+        network = f"AS{place.asn} {names.get(place.asn, '')}".strip() if place.asn else None
+        locations[place] = Location(place.asn, network, place.country)
+    return locations
+
+
+def block_of(ip: str) -> str:
+    if ":" in ip:
+        return str(ipaddress.IPv6Network((ip, 48), strict=False))
+    return ip.rpartition(".")[0] + ".0/24"
+
+
+def _merge(first: Place, second: Place) -> Place:
+    system = first if first.asn else second
+    name = system.name or (second.name if second.asn == system.asn else None)
+    return system._replace(name=name, country=first.country or second.country)
+
+
+def _answers(
+    path: Path, addresses: Sequence[str], numbers: Sequence[int], max_unpacked: int
+) -> Iterator[list[Place]]:
+    """The addresses' places according to each database in a file."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="webcensus-") as scratch:
+            files = database_files(path, Path(scratch), max_unpacked)
+            beside = Path(scratch) if len(files) > 1 else path.parent
+            # MaxMind's locations are read with the table that refers to them.
+            for file in [file for file in files if not file.match(LOCATIONS)] or files:
+                if is_mmdb(file):
+                    yield _look_up_mmdb(file, addresses)
+                else:
+                    yield _look_up_ranges(file, numbers, beside)
+    except UnpackFault as fault:
+        raise DatabaseFault(str(fault)) from None
+    except csv.Error:
+        raise DatabaseFault(NOT_A_DATABASE) from None
+    except OSError as error:
+        raise DatabaseFault(
+            f"cannot be read ({error.strerror}): check the file and the free disk space"
+        ) from None

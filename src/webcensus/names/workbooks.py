@@ -16,7 +16,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from webcensus.names.containers import converter
+from webcensus.names import converter
 from webcensus.names.entries import ListFault
 from webcensus.progress import log
 

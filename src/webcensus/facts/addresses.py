@@ -1,0 +1,17 @@
+"""The facts of a name's addresses. A survey looks all of them up at once, since a database is read from end to end."""
+
+from webcensus.facts.core.fact import fact
+from webcensus.facts.core.observation import Location, Observation
+
+
+@fact(needs="dns", label={"network": "Network", "country": "Country"}, version="1")
+def network(site: Observation) -> Location:
+    return site.location
+
+
+# Whether a name has an IPv6 address.
+
+
+@fact(needs="dns", label="IPv6", version="1")
+def ipv6(site: Observation) -> bool:
+    return any(":" in address for address in site.addresses)

@@ -1,1 +1,0 @@
-"""The language that a site is written in."""

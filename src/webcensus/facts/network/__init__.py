@@ -1,1 +1,0 @@
-"""The network and country of a site's address."""

@@ -1,1 +1,0 @@
-"""What a parked name is parked for."""

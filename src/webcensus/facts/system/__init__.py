@@ -1,1 +1,0 @@
-"""The operating system of a site's address."""

@@ -1,1 +1,0 @@
-"""Reads the rows of workbooks, Parquet and JSON."""
