@@ -116,11 +116,12 @@ _WEIGHTS_IN_LATIN[[_ENGLISH, _FILLER]] = 0.6, 0
 _WEIGHTS = np.where(np.arange(_FILLER + 1) == _LATIN, 0, _WEIGHTS_IN_LATIN)
 _HINT_SHARE = 0.15  # the weight of the title, and that of `lang`, as a share of the text's
 _TITLE_TIMES = 3
-# These four are in the model's costs.
+# These five are in the model's costs.
 _HANDICAPS = np.array([0 if code in _COMMON else 8 for code in (*LANGUAGES, "filler")], np.int16)
 _MOST_COST = 60  # of one piece, so that a foreign passage weighs by its length alone
 _DECLARED_LEAD = 40
 _CLEAR_LEAD = 52
+_BY_CHANCE = 20  # the lead that a name or half a word can give
 # The dearer a second parse, the more pieces must call for it.
 _BYTES_A_DOUBT, _MOST_DOUBTS = 15_000, 8
 _SIGNS_OF_HIDING = b"hidden none dialog modal popup <select cookie consent cmplz".split()
@@ -138,7 +139,7 @@ class _Vote(NamedTuple):
 
 
 @titled(declared_language="Declared language")
-@fact(needs="page", label={"language": "Language"}, among="content_sites", version="2")
+@fact(needs="page", label={"language": "Language"}, among="content_sites", version="3")
 def language(site: Observation) -> Language:
     front = site.pages[0]
     body, url, _ = front.response
@@ -172,6 +173,12 @@ def _is_japanese(text: str) -> bool:
     return len(_ONLY_JAPANESE.findall(text)) > len(_IDEOGRAPH.findall(text)) / 25
 
 
+def _refutes(pieces: NDArray[np.int16], declared: int, best: int) -> bool:
+    """Whether a piece speaks clearly against the declared language, and none for it. A short text cannot outvote it."""
+    gaps = pieces[:, declared] - pieces[:, best]
+    return bool(gaps.max(initial=0) > _MOST_COST and gaps.min(initial=0) > -_BY_CHANCE)
+
+
 def _is_small_and_may_hide(body: bytes) -> bool:
     return len(body) < _BYTES_A_DOUBT and any(map(body.lower().__contains__, _SIGNS_OF_HIDING))
 
@@ -198,7 +205,7 @@ def _vote(words: bytes, title: str, declared: str) -> _Vote:
     totals = weights @ np.minimum(pieces, _MOST_COST)
     # Themes and build tools leave `lang="en"` in place, so that counts only where words agree.
     trusted = _COLUMNS.get(declared) if declared != "en" else None
-    if trusted is not None:
+    if trusted is not None and not _refutes(pieces[weights > 0], trusted, int(totals.argmin())):
         totals[trusted] -= _DECLARED_LEAD + hint * _MOST_COST
     column = int(totals.argmin())
 
