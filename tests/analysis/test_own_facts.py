@@ -1,6 +1,5 @@
 """A user's facts: their types, their faults, their names and where their code may come from."""
 
-import contextlib
 import dataclasses
 import enum
 import os
@@ -112,13 +111,17 @@ def test_a_fact_that_is_killed_costs_that_fact_for_that_site(lab, tmp_path, capl
     assert "killed failed for 1 of the names, such as shop1.test: its process was killed" in caplog.text
 
 
-@pytest.mark.parametrize("needs", ["dns", "page"])
-def test_a_fact_that_never_returns_is_given_up(monkeypatch, needs):
+@pytest.mark.parametrize(
+    ("needs", "caught"), [("dns", Exception), ("headers", BaseException), ("page", Exception)]
+)
+def test_a_fact_that_never_returns_is_given_up(monkeypatch, needs, caught):
     @webcensus.fact(needs=needs)
     def stuck(site) -> bool:
         while site.host == "b.test":
-            with contextlib.suppress(Exception):
+            try:
                 re.fullmatch("(a+)+b", "a" * 99)
+            except caught:
+                continue
         return True
 
     monkeypatch.setattr(limits, "MAX_SECONDS", 0.2)

@@ -17,8 +17,10 @@ import threading
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+from webcensus.facts.core.fact import Fact
 from webcensus.progress import log
 
 if TYPE_CHECKING:
@@ -53,11 +55,20 @@ def interrupted_when_overdue(version: str) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread() or signal.getitimer(signal.ITIMER_REAL)[1]:
         yield
         return
-    seconds, ticks = _allowed(_called_here, version), 0
+    seconds, ticks, tracer = _allowed(_called_here, version), 0, sys.gettrace()
 
-    def tick(*_: object) -> None:
+    def raise_at_a_line(_frame: FrameType, event: str, _argument: object) -> None:
+        if event == "line":
+            raise Overdue(seconds)
+
+    def tick(_signal: int, frame: FrameType | None) -> None:
         nonlocal ticks
         ticks += 1  # and not a clock, which would also count the hour for which the command was suspended
+        if ticks > _TICKS:
+            # The fact has caught Overdue, as a bare `except:` does. So raise it in that clause too.
+            sys.settrace(lambda *_: None)
+            while frame and frame.f_code is not Fact.__call__.__code__:
+                frame.f_trace, frame = raise_at_a_line, frame.f_back
         if ticks >= _TICKS:
             raise Overdue(seconds)
 
@@ -66,6 +77,8 @@ def interrupted_when_overdue(version: str) -> Iterator[None]:
     try:
         yield
     finally:
+        if ticks > _TICKS:
+            sys.settrace(tracer)
         signal.setitimer(signal.ITIMER_REAL, *timer)
         signal.signal(signal.SIGALRM, handler)
 
