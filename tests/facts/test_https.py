@@ -25,6 +25,8 @@ NAMES = {
     "shut.test": (Site(https=to_www("shut"), http=to_www("shut")), "forced"),
     "bare.test": (Site(http=to_www("bare"), certificate=Certificate.NONE), "none"),
     "old.test": (Site(http=to_www("old"), certificate=Certificate.EXPIRED), "bad_certificate"),
+    "own.test": (Site(certificate=Certificate.SELF_SIGNED), "bad_certificate"),
+    "late.test": (Site(certificate=Certificate.EXPIRED), "bad_certificate"),
     "round.test": (Site(https={"/": redirect("http://round.test/")}, http=to_www("round")), "forced"),
     "deep.test": (
         Site(
@@ -52,6 +54,13 @@ def test_the_names_own_front_page_is_asked_for_once_without_tls(result):
     }
     plain = [(it.host, it.path) for it in result.requests if it.scheme == "http" and it.path != "/robots.txt"]
     assert sorted(plain) == [(name, "/") for name in sorted(NAMES)]
+
+
+def test_a_page_that_came_without_tls_has_the_issuer_of_the_bad_certificate(result):
+    assert result.facts("own.test", "final_url")[0].startswith("http:")
+    assert result.facts("own.test", "issuer", "tls_version") == ("(not trusted)", None)
+    assert result.hosts["late.test"]["issuer"] == result.hosts["open.test"]["issuer"]
+    assert result.hosts["late.test"]["certificate_expires"] < result.hosts["open.test"]["certificate_expires"]
 
 
 def test_an_analysis_does_not_guess_a_reply_that_an_older_journal_lacks(result):

@@ -158,11 +158,11 @@ class Issuer(NamedTuple):
 
 
 @titled(certificate_expires="Certificate expires")
-@fact(needs="tls", label={"issuer": "Certificate authority"}, none="(none)", version="2")
+@fact(needs="tls", label={"issuer": "Certificate authority"}, none="(none)", version="3")
 def issuer(site: Observation) -> Issuer | None:
     """Anyone can write any authority's name into a certificate of their own making."""
     certificate = site.connection.certificate
-    if not site.connection.over_tls:
+    if not (site.connection.over_tls or site.connection.has_bad_certificate):
         return None
     if not (certificate and certificate.expires):
         raise NotObserved("the certificate was not kept, or cannot be read")

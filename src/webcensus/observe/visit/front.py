@@ -38,10 +38,13 @@ async def connection_of(host: str, url: str, reply: Reply, browser: Browser, out
     origin = Origin.of(url)
     bad = browser.bad_certificates
     over_tls = origin.scheme == "https"
-    has_bad = origin in bad or any(other.host == host for other in bad)
+    refused = next((other for other in bad if other.host == host), None)
+    has_bad = origin in bad or refused is not None
+    # A page without TLS has the certificate that sent us there.
+    certified = refused if refused and not over_tls else origin
     pem = tls = None
     for request, received in browser.journal.replies.items():
-        if Origin.of(request.url) == origin:  # not each reply tells of its handshake
+        if Origin.of(request.url) == certified:  # not each reply tells of its handshake
             pem, tls = received.certificate or pem, received.tls or tls
     own = [received for asked, received in _over_https(browser) if Origin.of(asked.url).host == host]
     offers_https = None
@@ -53,9 +56,15 @@ async def connection_of(host: str, url: str, reply: Reply, browser: Browser, out
     if offers_https and not has_bad and _ASKS_HTTP in browser.journal.notes:
         keep_out = outcome.stage == "robots" or outcome is Outcome.THROTTLED
         plain = Plain() if keep_out else _plain(await browser.without_tls(host))
-    certificate = read_certificate(bad.get(origin) or "valid", pem) if pem else None
+    certificate = read_certificate(bad.get(certified) or "valid", pem) if pem else None
     return Connection(
-        over_tls, reply.tls or tls, reply.http_version, certificate, has_bad, offers_https, plain
+        over_tls,
+        (reply.tls or tls) if over_tls else None,
+        reply.http_version,
+        certificate,
+        has_bad,
+        offers_https,
+        plain,
     )
 
 
