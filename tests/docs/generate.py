@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tests.docs.commands import commands, network_options, report_options
+from tests.docs.commands import commands, flags_only, shared_options
 from tests.docs.limits import input_limits, page_limits, render_limits, response_limits
 from webcensus.outcomes import Outcome
 
@@ -20,8 +20,8 @@ def outcomes():
 
 MAKERS = (
     commands,
-    network_options,
-    report_options,
+    shared_options,
+    flags_only,
     outcomes,
     input_limits,
     response_limits,
