@@ -105,7 +105,7 @@ def shared_options():
 def flags_only():
     """The options that a config file cannot set."""
     parts = []
-    for words, command in leaves():
+    for words, _ in leaves():
         name = words.removeprefix("webcensus ")
         record = getattr(records, f"{name.capitalize()}Keywords", None)
         options = options_of(record).values() if record else ()
