@@ -64,13 +64,15 @@ def _of_connection(world: World, listed: str) -> Makeup:
     hsts = HSTS in (*own.headers, *site.headers)
     is_bad = site.certificate not in (Certificate.VALID, Certificate.NONE)
     has_port_80 = world.ports.get(address, Ports()).http is Port.OPEN
+    issuer = "(not trusted)" if site.certificate is Certificate.SELF_SIGNED else site.authority
     if site.certificate is Certificate.NONE or (is_bad and has_port_80):
         state = "bad_certificate" if is_bad else "none"
+        issuer = issuer if is_bad else None
         return {
             "https": state,
             "hsts": hsts,
             "tls_version": None,
-            "issuer": None,
+            "issuer": issuer,
             "http_version": "HTTP/1.1",
         }
     state = "forced" if (_target(own.http.get("/", own.front)) or "").startswith("https:") else "offered"
@@ -78,7 +80,7 @@ def _of_connection(world: World, listed: str) -> Makeup:
         "https": "bad_certificate" if is_bad else state,
         "hsts": hsts,
         "tls_version": "TLS 1.0" if address in world.old_tls else "TLS 1.3",
-        "issuer": "(not trusted)" if site.certificate is Certificate.SELF_SIGNED else site.authority,
+        "issuer": issuer,
         "http_version": "HTTP/3" if HTTP_3 in site.headers else "HTTP/1.1",
     }
 
