@@ -1,6 +1,6 @@
 """Simulated zones: names, their addresses, and the structure that each would show if it were visited.
 
-The mixes are assumptions about a large zone, not measurements of one. docs/method/accuracy.md lists them.
+The mixes are assumptions about a large zone, not measurements of one. benchmarks/README.md lists them.
 """
 
 import itertools

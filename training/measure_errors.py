@@ -1,6 +1,6 @@
 """Measure the classifier's error rates on held-out templates, and write those that ship.
 
-It gives totals only. See docs/method/accuracy.md.
+It gives totals only. See training/README.md.
 """
 
 import argparse

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
-ACCURACY = Path(__file__).parents[2] / "docs" / "method/accuracy.md"
+ROOT = Path(__file__).parents[2]
+PAGES = ("docs/method/accuracy.md", "training/README.md")
 
 
 def assert_cited(text):
-    assert text in " ".join(ACCURACY.read_text().split()), f"docs/method/accuracy.md must say: {text}"
+    is_cited = any(text in " ".join((ROOT / page).read_text().split()) for page in PAGES)
+    assert is_cited, f"{' or '.join(PAGES)} must say: {text}"

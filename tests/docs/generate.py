@@ -4,18 +4,18 @@ import re
 from pathlib import Path
 
 from tests.docs.commands import commands, flags_only, shared_options
-from tests.docs.limits import input_limits, page_limits, render_limits, response_limits
+from tests.docs.limits import input_limits, page_limits, render_limits, response_limits, tuning
 from webcensus.outcomes import Outcome
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
 def outcomes():
-    rows = [
-        f"| `{it}` | {it.stage} | {'could not tell' if it.could_not_tell else 'verdict'} | {it.meaning} |"
-        for it in Outcome
-    ]
-    return "\n".join(["| outcome | stage | kind | meaning |", "|---|---|---|---|", *rows])
+    def table(title, could_not_tell):
+        rows = [f"| `{kind}` | {kind.meaning} |" for kind in Outcome if kind.could_not_tell == could_not_tell]
+        return "\n".join([f"| {title} | meaning |", "|---|---|", *rows])
+
+    return table("verdict", False) + "\n\n" + table("could not tell", True)
 
 
 MAKERS = (
@@ -27,6 +27,7 @@ MAKERS = (
     response_limits,
     page_limits,
     render_limits,
+    tuning,
 )
 PARTS = {part.__name__: part for part in MAKERS}
 

@@ -2,18 +2,25 @@
 
 from webcensus import unpacking
 from webcensus.deepweb import crawl, rsip
+from webcensus.deepweb.sizing import records as sizing
+from webcensus.deepweb.sizing import task as sizing_task
 from webcensus.facts import ipdb
 from webcensus.facts.category import read, rulebook
+from webcensus.facts.core import limits as fact_limits
 from webcensus.facts.core import own
 from webcensus.facts.software import read as banner
-from webcensus.names import clean, layout, records, source, workbooks
-from webcensus.net import dns, messages, robots
+from webcensus.names import layout, records, source, workbooks
+from webcensus.net import dns, link, messages, pacer, robots
 from webcensus.observe.archives import sources
+from webcensus.observe.controls import crowds, everywhere
+from webcensus.observe.engine import rounds, task_worker
 from webcensus.observe.render import limits as rendering
 from webcensus.observe.render import seal
+from webcensus.observe.resolving import passes
 from webcensus.observe.visit import browser, front, redirects
 from webcensus.page import outline, parsed, tree, urls
 from webcensus.page.forms import markup as form_markup
+from webcensus.store import pages
 from webcensus.survey import networks
 
 
@@ -22,55 +29,39 @@ def size(count):
     return f"{count // unit} {name}"
 
 
-def table(*rows):
-    lines = [
-        f"| {what} | {f'{most:,}' if isinstance(most, int) else most} | {past} |" for what, most, past in rows
-    ]
-    return "\n".join(["| what | limit | past it |", "|---|---:|---|", *lines])
+def table(titles, *rows):
+    def line(cells):
+        return "| " + " | ".join(f"{cell:,}" if isinstance(cell, int) else cell for cell in cells) + " |"
+
+    return "\n".join([line(titles), "|" + "---|" * len(titles), *map(line, rows)])
 
 
 def input_limits():
     return table(
-        ("characters in a line of a list", layout.MAX_LINE, "exit 2, with the line's number"),
-        ("characters in a name; in a label", f"{clean.MAX_NAME}; {clean.MAX_LABEL}", "a row of `invalid`"),
-        ("layers of compression on a list or an address database", unpacking.MAX_LAYERS, "exit 2"),
-        ("the parts of an xlsx or ods file, unpacked", size(workbooks.MAX_UNPACKED), "exit 2"),
-        ("the memory for reading a workbook or a Parquet file", size(workbooks.MAX_MEMORY), "exit 2"),
-        ("the CPU time for that", f"{workbooks.MAX_SECONDS} s, and 10 s for each MB", "exit 2"),
-        ("its rows as text, beyond 64 MiB", f"{workbooks.MAX_GROWTH:,} × the file", "exit 2"),
-        ("such a file that is compressed again, or piped", size(source.MAX_COPY), "exit 2"),
-        ("rows for each byte of a Parquet file", source.MAX_ROWS_PER_BYTE, "exit 2"),
-        (
-            "values in one record of JSON; characters",
-            f"{records.MAX_VALUES:,}; {records.MAX_CHARACTERS:,}",
-            "exit 2",
-        ),
-        (
-            "keys of JSON or Parquet, where further ones over 3 deep are passed over; their depth",
-            f"{records.MAX_KEYS:,}; {records.MAX_DEPTH}",
-            "exit 2",
-        ),
-        ("a WACZ or an ARC file, unpacked, beyond 64 MiB", f"{sources.MAX_GROWTH} × the file", "exit 2"),
-        ("WACZ files inside each other", unpacking.MAX_LAYERS, "exit 2"),
-        ("an address database, unpacked", size(ipdb.MAX_UNPACKED), "exit 2"),
-        ("characters in a line of one", ipdb.MAX_LINE, "exit 2"),
-        (
-            "the download of `ip-db update`",
-            size(networks.MAX_DOWNLOAD),
-            "the cached table stays as it was",
-        ),
-        ("a file of `--rules`", size(own.MAX_RULE_FILE), "exit 2"),
-        (
-            "choices in one of its phrases; phrases that they make",
-            f"{rulebook.MAX_CHOICES}; {rulebook.MAX_SPELLINGS:,}",
-            "exit 2",
-        ),
-        ("`rsip --sample`", rsip.MAX_SAMPLE, "exit 2"),
+        ("what", "limit"),
+        ("characters in a line of a list", layout.MAX_LINE),
+        ("layers of compression, or of WACZ files", unpacking.MAX_LAYERS),
+        ("an xlsx or ods file, unpacked", size(workbooks.MAX_UNPACKED)),
+        ("memory for reading a workbook or a Parquet file", size(workbooks.MAX_MEMORY)),
+        ("CPU time for that", f"{workbooks.MAX_SECONDS} s, and 10 s for each MB"),
+        ("its rows as text, beyond 64 MiB", f"{workbooks.MAX_GROWTH:,} × the file"),
+        ("such a file that is compressed again, or piped", size(source.MAX_COPY)),
+        ("rows for each byte of a Parquet file", source.MAX_ROWS_PER_BYTE),
+        ("a record of JSON", f"{records.MAX_VALUES:,} values, {records.MAX_CHARACTERS:,} characters"),
+        ("keys of JSON or Parquet", f"{records.MAX_KEYS:,}, nested {records.MAX_DEPTH} deep"),
+        ("a WACZ or ARC file, unpacked, beyond 64 MiB", f"{sources.MAX_GROWTH} × the file"),
+        ("an address database, unpacked", size(ipdb.MAX_UNPACKED)),
+        ("characters in a line of one", ipdb.MAX_LINE),
+        ("the download of `ip-db update`", size(networks.MAX_DOWNLOAD)),
+        ("a file of `--rules`", size(own.MAX_RULE_FILE)),
+        ("a phrase in one", f"{rulebook.MAX_CHOICES} choices, {rulebook.MAX_SPELLINGS:,} spellings"),
+        ("`rsip --sample`", rsip.MAX_SAMPLE),
     )
 
 
 def response_limits():
     return table(
+        ("what", "limit", "past it"),
         ("CNAMEs walked to explain a failure", dns.MAX_CNAMES, "the resolver's answer stands"),
         ("addresses tried for one host", browser.MAX_ADDRESSES, "the others are not dialled"),
         ("the status line and headers", size(messages.MAX_HEAD), "a site, and `complete` is false"),
@@ -97,27 +88,27 @@ def response_limits():
 
 def page_limits():
     return table(
-        ("tags", tree.MAX_TAGS, "the page is read up to there"),
-        ("nesting", tree.MAX_DEPTH, f"the page is read up to the next multiple of {tree.STEP_TAGS:,} tags"),
-        ("unclosed formatting tags × all tags", tree.MAX_REOPENED, "the page is read up to there"),
-        ("characters of attributes that unclosed links repeat", tree.MAX_COPIED, "the rest are not read"),
-        ("shadow trees", tree.MAX_SHADOW_ROOTS, "the rest are not read"),
-        ("characters of text", parsed.MAX_TEXT, "the rest is not in the content fingerprint"),
-        ("characters of a title", read.MAX_TITLE_LENGTH, "cut"),
-        ("characters of a banner", banner.MAX_LENGTH, "the rest is not parsed"),
-        ("linked hosts", urls.MAX_LINKED_HOSTS, "the rest are not in `discovered.txt`"),
-        ("links that a crawl reads", outline.MAX_LINKS, "the rest are not followed"),
-        ("characters in a crawled URL", crawl.MAX_URL_LENGTH, "not followed"),
-        ("forms", form_markup.MAX_FORMS, "the rest are not read"),
-        ("fields of a form", form_markup.MAX_FIELDS, "hidden fields and tick boxes are dropped first"),
-        ("options of a list", form_markup.MAX_OPTIONS, "the rest are not read"),
-        ("characters of a label", form_markup.MAX_LABEL_LENGTH, "cut"),
-        ("characters of a value", form_markup.MAX_VALUE_LENGTH, "cut"),
+        ("what", "limit"),
+        ("tags", f"{tree.MAX_TAGS:,}, nested {tree.MAX_DEPTH} deep"),
+        ("unclosed formatting tags × all tags", tree.MAX_REOPENED),
+        ("characters of attributes that unclosed links repeat", tree.MAX_COPIED),
+        ("shadow trees", tree.MAX_SHADOW_ROOTS),
+        ("characters of text", parsed.MAX_TEXT),
+        ("characters of a title", read.MAX_TITLE_LENGTH),
+        ("characters of a server's banner", banner.MAX_LENGTH),
+        ("linked hosts for `discovered.txt`", urls.MAX_LINKED_HOSTS),
+        ("links that a crawl reads", f"{outline.MAX_LINKS:,}, of {crawl.MAX_URL_LENGTH} characters"),
+        ("forms", form_markup.MAX_FORMS),
+        ("fields of a form", form_markup.MAX_FIELDS),
+        ("options of a list", form_markup.MAX_OPTIONS),
+        ("characters of a field's label", form_markup.MAX_LABEL_LENGTH),
+        ("characters of its value", form_markup.MAX_VALUE_LENGTH),
     )
 
 
 def render_limits():
     return table(
+        ("what", "limit", "past it"),
         ("pages at a time", rendering.TABS, "the others wait"),
         ("requests of a page", rendering.MAX_REQUESTS, "the rest are turned down"),
         ("what they fetch", size(rendering.MAX_FETCHED), "the rest are turned down"),
@@ -136,4 +127,50 @@ def render_limits():
         ),
         ("pages of a visit that scripts lead through", rendering.MAX_OF_A_VISIT, "`not_rendered`"),
         ("pages of a crawl", rendering.MAX_OF_A_CRAWL, "the rest are read as they came"),
+    )
+
+
+def tuning():
+    return table(
+        ("what", "value"),
+        ("look-ups at once", f"{passes.IN_FLIGHT}, rising to `--concurrency`"),
+        ("passes over the names that do not resolve", f"up to {passes.MOST_PASSES}"),
+        (
+            "the wait for a failing resolver",
+            f"{dns.OUTAGE_LIMIT:g} s, or {dns.FIRST_CONTACT_LIMIT:g} s if it never answered",
+        ),
+        ("suffixes that are tried for a wildcard", passes.MOST_SUFFIXES),
+        ("the pause on an address before second tries", f"{task_worker.SECOND_TRY_AFTER:g} s"),
+        (
+            "refused connections until a port is taken for closed",
+            f"{pacer.MAX_REFUSALS}, for {pacer.CLOSED_FOR:g} s",
+        ),
+        ("time-outs in a row until a port is left for second tries", pacer.MAX_STALLS),
+        ("silent addresses in a row until we doubt our link", link.SPIKE),
+        (
+            "like results that make an `outage`",
+            f"{everywhere.NEARLY_ALL:.0%}, in {everywhere.MANY_NETWORKS} networks",
+        ),
+        (
+            "refused names that make an address `all_forbidden`",
+            f"{crowds.NEARLY_ALL:.0%}, and {crowds.MANY_UNRELATED} unrelated ones",
+        ),
+        (
+            f"the first trial of a list of {rounds.PILOT_FROM:,} names or more",
+            f"{rounds.PILOT_ADDRESSES:,} addresses",
+        ),
+        ("similar URLs that a crawl fetches", crawl.MAX_ALIKE),
+        ("unanswered requests that end a crawl", crawl.MAX_FAILURES),
+        ("databases of a site that `--sizes` asks", sizing_task.MAX_DATABASES),
+        ("requests to each", sizing.MAX_QUERIES),
+        ("requests for a site's sitemaps", sizing_task.MAX_SITEMAP_REQUESTS),
+        (
+            "the time for a fact of your own",
+            f"{fact_limits.MAX_SECONDS:g} s a site, {fact_limits.MAX_FIRST_SECONDS:g} s for the first",
+        ),
+        (
+            "the disk space that a run plans for",
+            f"{pages.TABLE_BYTES // 1000} kB a name, {pages.PAGE_BYTES // 1000} kB a visit",
+        ),
+        ("a reader's wait for the page store", f"{pages.READERS_PATIENCE:g} s"),
     )

@@ -9,6 +9,7 @@ from webcensus.facts.core.registry import built_in
 from webcensus.store.tables import FIRST_COLUMNS, NOT_TOLD
 
 PAGES = [DOCS.parent / "README.md", DOCS.parent / "CONTRIBUTING.md", *sorted(DOCS.rglob("*.md"))]
+RECIPES = [DOCS.parent / "benchmarks/README.md", DOCS.parent / "training/README.md"]
 
 
 def anchors(page):
@@ -16,7 +17,7 @@ def anchors(page):
     return {"#" + re.sub(r"[^\w\- ]", "", it.lower()).replace(" ", "-") for it in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *RECIPES], ids=lambda page: page.name)
 def test_generated_parts_are_current_and_links_lead_somewhere(page):
     assert page.read_text() == regenerated(page), "run: python -m tests.docs.generate"
     links = re.findall(r"\]\((?!https?:)([^)#]*)(#[^)]*)?\)", page.read_text())
