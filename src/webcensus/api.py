@@ -273,7 +273,7 @@ def estimate(
 def estimated(surveys: Paths, count: str, keywords: Mapping[str, Any]) -> Estimated:
     """`estimate`, with what the command says beside the table."""
     settings: Any = _settled(commands.EstimateKeywords, keywords)
-    asked = Asked(settings["by"], settings["where"], _measure(count), settings["sum"])
+    asked = Asked(settings["by"], settings["where"], Measure.named(count), settings["sum"])
     paths = [Path(path) for path in several(surveys)]
     is_alone = len(paths) == 1 and not surveys_in(paths[0])  # only then may it be unfinished
     folders = [Folder.open(paths[0])] if is_alone else finished_surveys(paths)
@@ -288,12 +288,6 @@ def estimated(surveys: Paths, count: str, keywords: Mapping[str, Any]) -> Estima
         return long_table(db, [*folders[:-1], newest], asked, joins, dated=not is_alone, facts=facts)
 
 
-def _measure(count: str) -> Measure:
-    if (name := str(count).strip().lower().replace("-", "_")) not in list(Measure):
-        raise InputError(f"--count takes {', '.join(Measure)}, not {count!r}")
-    return Measure(name)
-
-
 def compare(old: PathLike, new: PathLike, **options: Unpack[commands.CompareKeywords]) -> Comparison:
     """What changed between two finished surveys, as `compare --json` prints it.
 
@@ -302,7 +296,9 @@ def compare(old: PathLike, new: PathLike, **options: Unpack[commands.CompareKeyw
     measures. `memory` is the budget for the work, such as "4GB".
     """
     settings: Any = _settled(commands.CompareKeywords, options)
-    measures = dict.fromkeys(_measure(word) for text in settings.pop("count") for word in text.split(","))
+    measures = dict.fromkeys(
+        Measure.named(word) for text in settings.pop("count") for word in text.split(",")
+    )
     return results.compare(old, new, measures=list(measures), **settings)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import json
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
@@ -95,6 +96,8 @@ def _load_config(context: typer.Context, path: Path | None, options: dict[str, O
         if option and not option.flag.in_config:
             continue
         values = value if isinstance(value, list) else [value]
+        if name == "--table":
+            values = [_table_as_json(table, path.parent) for table in values]
         if any(isinstance(one, dict | list) for one in values) or (len(values) != 1 and not flag.multiple):
             raise InputError(
                 f"--config {path}: {key!r} takes {'a list of values' if flag.multiple else 'one value'}"
@@ -102,3 +105,11 @@ def _load_config(context: typer.Context, path: Path | None, options: dict[str, O
         is_path = option.is_path if option else flag.metavar in ("DIR", "FILE")
         texts = [str(path.parent / str(one) if is_path else one) for one in values]
         context.default_map[str(flag.name)] = texts if flag.multiple else texts[0]
+
+
+def _table_as_json(table: Any, folder: Path) -> str:
+    """Its files, like all others, are relative to the config file."""
+    if isinstance(table, dict) and (join := table.get("join")):
+        files = join if isinstance(join, list) else [join]
+        table["join"] = [str(folder / file) if isinstance(file, str) else file for file in files]
+    return json.dumps(table, default=str)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ import duckdb
 from webcensus.errors import InputError
 from webcensus.estimators.cells.questions import Key, Population, Scope
 from webcensus.estimators.deep.units import DeepSurvey
-from webcensus.estimators.dimensions import UNKNOWN, Dimension, dimensions
+from webcensus.estimators.dimensions import UNKNOWN, Dimension, dimensions, merged_sql
 from webcensus.estimators.kept.comparisons import Node, by_value, column_in
 from webcensus.estimators.kept.reading import Kind
 from webcensus.estimators.kept.types import KeptType, type_of
@@ -196,7 +196,7 @@ class Columns:
         self._added: dict[str, Dimension] = {}
         self._kept_type = cache(lambda column: type_of(db, source, column))
         self._without_tenants = cache(partial(without_tenants, db, source))
-        self._safe_values = cache(
+        self._safe_values: Callable[..., frozenset[str]] = cache(
             partial(safe_values, db, source, smallest_group=smallest_group, states=states)
         )
 
@@ -236,6 +236,9 @@ class Columns:
             sum(states, ()) if all(states) else (),
         )
         together._parts = parts
+        together._safe_values = lambda *column, **how: frozenset().union(
+            *(part._safe_values(*column, **how) for part in parts)
+        )
         return together
 
     def dimensions(self, also: Sequence[str] = ()) -> list[Dimension]:
@@ -356,6 +359,23 @@ class Columns:
             elif column.safe or is_worded or sql_type == "VARCHAR":
                 key = replace(key, sql=f"nullif({column.value}, '{UNKNOWN}')")
                 sql_type = "VARCHAR"
+        elif sql_type != "BOOLEAN" and any(
+            self.dimension(name).safe for name in expression.columns if name in self._names
+        ):
+            # What an expression makes of a stranger's text is published by the same rule as that text.
+            is_list = sql_type.endswith("[]")
+            as_text = "VARCHAR[]" if is_list else "VARCHAR"
+            safe = self._safe_values("", None, read=f"{key.sql}::{as_text}")
+            if sql_type != as_text and not is_list:
+                ordered = (
+                    f"SELECT list(text ORDER BY TRY_CAST(text AS {sql_type})) FROM unnest(?::TEXT[]) t(text)"
+                )
+                [(texts,)] = self._db.execute(ordered, [list(safe)]).fetchall()
+                places = {text: place for place, text in enumerate(texts or ())}
+            key, sql_type = (
+                replace(key, sql=merged_sql(f"{key.sql}::{as_text}", safe, is_list=is_list)),
+                as_text,
+            )
         if sql_type.endswith("[]") and not any(nested in sql_type[:-2] for nested in _NESTED):
             item, sql_type = _as_row_key("item", sql_type[:-2])
             items = f"list_transform({key.sql}, lambda item: {item})"

@@ -84,14 +84,7 @@ class Dimension:
         """As `text`, with our words in the place of a value that is not shown."""
         text = cell = self.text
         if self.safe:
-            # As JSON, any character can stand in a query, and thousands of values are parsed as one.
-            shown = f"{literal(json.dumps(sorted(self.safe())))}::JSON::TEXT[]"
-            if self.is_list:
-                items = (
-                    f"list_transform({text}, lambda own: if(list_contains({shown}, own), own, '{OTHERS}'))"
-                )
-                return f"list_sort(list_distinct({items}))"
-            cell = f"CASE WHEN {text} IN (SELECT unnest({shown})) THEN {text} WHEN {text} NOTNULL THEN '{OTHERS}' END"
+            cell = merged_sql(text, self.safe(), is_list=self.is_list)
         if self.among is Base.REGISTRATIONS and not self.is_list:
             # Or each domain that runs its own servers would have a row.
             return f"if({text} = domain, {literal(ITS_OWN)}, {cell})"
@@ -200,6 +193,16 @@ class Dimension:
     def hidden(self) -> str:
         """SQL for whether a name is a site whose value we could not tell, so that it may belong in any row."""
         return f"(site AND {self.not_told})" if self.fact else "false"
+
+
+def merged_sql(text: str, safe: Collection[str], *, is_list: bool) -> str:
+    """The SQL `text`, with `OTHERS` in the place of each value that is not `safe`."""
+    # As JSON, any character can stand in a query, and thousands of values are parsed as one.
+    shown = f"{literal(json.dumps(sorted(safe)))}::JSON::TEXT[]"
+    if is_list:
+        items = f"list_transform({text}, lambda own: if(list_contains({shown}, own), own, '{OTHERS}'))"
+        return f"list_sort(list_distinct({items}))"
+    return f"CASE WHEN {text} IN (SELECT unnest({shown})) THEN {text} WHEN {text} NOTNULL THEN '{OTHERS}' END"
 
 
 def dimensions(facts: Sequence[Declaration], also: Sequence[str] = ()) -> list[Dimension]:

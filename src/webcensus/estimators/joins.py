@@ -49,7 +49,7 @@ class JoinedColumn(Dimension):
 
     @property
     def value(self) -> str:
-        return self.shown or super().value
+        return self.shown if self.shown and not self.safe else super().value
 
     @property
     def on_visit(self) -> bool:

@@ -1,7 +1,7 @@
 """`estimate`: one question put to one survey or to several, whose answers make one long table."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -27,6 +27,7 @@ from webcensus.store.folder import Folder
 from webcensus.store.kept_rules import labels_beyond_rules
 
 DATE = "date"
+Warn = Callable[[str], object]
 
 
 class Asked(NamedTuple):
@@ -34,6 +35,8 @@ class Asked(NamedTuple):
     where: Sequence[str]
     measure: Measure
     sum: str | None = None
+    domain: str | None = None
+    smallest_group: int = 1
 
     @property
     def expressions(self) -> list[str]:
@@ -48,6 +51,10 @@ class Estimated(NamedTuple):
     """The figure with no keys, where there is one survey."""
     kept: Sequence[str]
     """The columns of the user's own that were asked for. One may share its name with a fact."""
+    surveys: Sequence[Folder] = ()
+    """Of several, those that have recorded what is asked."""
+    breaks: Sequence[str] = ()
+    """The dates of the surveys that read what is asked otherwise than the one before."""
 
     @property
     def table(self) -> pa.Table:
@@ -89,20 +96,21 @@ def long_table(
     *,
     dated: bool,
     facts: Sequence[Declaration] = (),
+    warn: Warn = log.warning,
 ) -> Estimated:
     """`folders` are in order of date, which is the first key if `dated`. `facts` are those of an unfinished one."""
-    months = _months(db, folders, asked, joins, facts)
+    months = _months(db, folders, asked, joins, facts, warn)
     if not any(DATE in month.columns.names for month in months):  # a list may have a column of that name
         by = [text for text in asked.by if parse(db, text).column != DATE]
         dated, asked = dated or len(by) < len(asked.by), asked._replace(by=by)
     used = [name for text in asked.expressions for name in parse(db, text).columns]
     used = [name for name in dict.fromkeys(used) if any(month.origin_of(name) for month in months)]
-    months = _that_can_answer(months, used, asked.measure)
+    months = _that_can_answer(months, used, asked.measure, warn)
     together = months[-1].columns
     if months[1:]:
         together = together.together_with([month.columns for month in months[:-1]])
     axes = [together.axis(text) for text in asked.by]
-    scope = together.population(where=asked.where).scope
+    scope = together.population(asked.domain, asked.where).scope
     populations = [replace(month.columns.population(), scope=scope) for month in months]
     if asked.sum is not None:
         populations = [summed(db, together, each, asked.sum, asked.measure) for each in populations]
@@ -110,14 +118,14 @@ def long_table(
         surveys, warnings = judged_alike([DeepSurvey(month.folder) for month in months])
         populations = [replace(each, deep=deep) for each, deep in zip(populations, surveys, strict=True)]
         for warning in warnings:
-            log.warning(warning)
+            warn(warning)
     warn_of_untold(db, together, used)
-    _warn_of_breaks(db, months, [together.dimension(name) for name in used], asked.measure)
+    broken = _breaks(db, months, [together.dimension(name) for name in used], asked.measure, warn)
     kept = [name for name in used if together.dimension(name).is_kept]
 
     if dated:
         table = _by_date(db, [month.date for month in months], populations, axes, asked)
-        return Estimated(table, months[-1].joins, None, kept)
+        return Estimated(table, months[-1].joins, None, kept, [month.folder for month in months], broken)
     rows, whole = rows_and_whole(db, populations[0], axes, asked.measure)
     table = arrow_table(db, axes, in_order(db, axes, rows), is_sum=bool(asked.sum))
     return Estimated(table, months[0].joins, whole, kept)
@@ -129,40 +137,39 @@ def _months(
     asked: Asked,
     joins: Joins,
     facts: Sequence[Declaration],
+    warn: Warn,
 ) -> list[_Month]:
     look = None
     if folders[1:]:
         looks = list(map(second_look, folders))
         look = looks[-1]
         if look.is_audited or look.labels:
-            log.warning(f"The audit of {look.date} applies to all these surveys, so that it makes no trend.")
+            warn(f"The audit of {look.date} applies to all these surveys, so that it makes no trend.")
         elif any(
             other.is_audited or (other.labels and labels_beyond_rules(folder))
             for other, folder in zip(looks, folders, strict=True)
         ):
-            log.warning(
-                f"The survey of {look.date} has no audit, so those of the earlier ones are set aside."
-            )
+            warn(f"The survey of {look.date} has no audit, so those of the earlier ones are set aside.")
     if not facts and joins.has_categories_in(asked.expressions):
         look = look or second_look(folders[-1])
         if look.is_audited:  # its rates would move sites in one survey alone, which looks like a change
-            log.warning(
-                "The audit's sample is set aside, so that the joined survey's pages are judged alike."
-            )
+            warn("The audit's sample is set aside, so that the joined survey's pages are judged alike.")
             look = replace(look, sample=None)
     if not facts and (beside := [*folders, *joins.surveys_in(asked.expressions)])[1:]:
         look = (look or second_look(folders[-1])).for_other_surveys
         for warning in renderings_set_aside(beside):
-            log.warning(warning)
+            warn(warning)
     months = []
     for folder in folders:
-        columns = columns_of(db, folder, look, asked=asked.expressions, facts=facts)
+        columns = columns_of(
+            db, folder, look, asked=asked.expressions, smallest_group=asked.smallest_group, facts=facts
+        )
         wider = joins.widen(columns, folder.manifest, per_domain=asked.measure.counting.per_domain)
         months.append(_Month(folder, *wider))
     return months
 
 
-def _that_can_answer(months: list[_Month], used: Sequence[str], measure: Measure) -> list[_Month]:
+def _that_can_answer(months: list[_Month], used: Sequence[str], measure: Measure, warn: Warn) -> list[_Month]:
     """A kept column is another than a fact's of the same name, so the newest survey says which is meant."""
 
     def recorded(month: _Month) -> dict[str, object]:
@@ -177,21 +184,21 @@ def _that_can_answer(months: list[_Month], used: Sequence[str], measure: Measure
     kept = []
     for month in months:
         if lacking := [name for name, origin in recorded(month).items() if origin != complete[-1][name]]:
-            log.warning(f"The survey of {month.date} has not recorded {lacking[0]}, so it has no rows.")
+            warn(f"The survey of {month.date} has not recorded {lacking[0]}, so it has no rows.")
         else:
             kept.append(month)
     return kept
 
 
-def _warn_of_breaks(
-    db: DuckDBPyConnection, months: Sequence[_Month], used: Sequence[Dimension], measure: Measure
-) -> None:
+def _breaks(
+    db: DuckDBPyConnection, months: Sequence[_Month], used: Sequence[Dimension], measure: Measure, warn: Warn
+) -> list[str]:
+    """It warns of every difference, and gives the dates at which the rules for these figures changed."""
+    dates = []
     tables = {"deep" if measure.counting.is_deep else "sites", *(column.column for column in used)}
     for old, new in pairwise(months):
         if old.date == new.date:
-            log.warning(
-                f"{old.folder.path} and {new.folder.path} have one date. Their rows come in that order."
-            )
+            warn(f"{old.folder.path} and {new.folder.path} have one date. Their rows come in that order.")
         before, after = (Compared.of(month.folder) for month in (old, new))
         of_facts, breaks = unlike_facts(db, before, after).values(), Breaks(db, before, after)
         causes = [
@@ -199,14 +206,17 @@ def _warn_of_breaks(
             for difference in differences(db, before, after)
             if difference not in of_facts and tables.intersection(difference["tables"])
         ]
-        causes += [f"how they read {column.column}" for column in used if breaks.breaks_column(column)]
+        unlike = [f"how they read {column.column}" for column in used if breaks.breaks_column(column)]
         if breaks.breaks_measure(measure):
-            causes.append(f"how they tell {measure}")
-        if causes:
-            log.warning(
+            unlike.append(f"how they tell {measure}")
+        if unlike:
+            dates.append(new.date)
+        if causes := causes + unlike:
+            warn(
                 f"The trend breaks between {old.date} and {new.date}: the surveys differ in {', '.join(causes)}. "
                 "A change across the break may be one of method, and not of the web."
             )
+    return dates
 
 
 def _by_date(

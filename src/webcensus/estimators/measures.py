@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple, Self
 
+from webcensus.errors import InputError
 from webcensus.www import has_www_sql, with_www_sql, without_www_sql
 
 # A name that did not resolve might have headed its domain.
@@ -103,6 +104,13 @@ class Measure(StrEnum):
         measure._value_ = name
         [measure.counting] = counting
         return measure
+
+    @classmethod
+    def named(cls, count: str) -> "Measure":
+        """As a user spells it."""
+        if (name := str(count).strip().lower().replace("-", "_")) not in list(cls):
+            raise InputError(f"--count takes {', '.join(cls)}, not {count!r}")
+        return cls(name)
 
     @property
     def label(self) -> str:

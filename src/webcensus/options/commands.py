@@ -5,9 +5,10 @@ The command line imports this as it starts, so it loads no large library.
 
 import calendar
 import datetime
+import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -92,6 +93,17 @@ def _suffix(given: object) -> str:
 
 def _absolute(path: object) -> str:
     return str(Path(text(path)).absolute())
+
+
+def _table(given: object) -> Mapping[str, Any]:
+    """A command line gives it as JSON. The report checks its keys."""
+    try:
+        table = json.loads(given) if isinstance(given, str) else given
+    except (ValueError, RecursionError):
+        table = None
+    if not (isinstance(table, Mapping) and "title" in table):
+        raise ValueError('a [[table]] with a title, or an object such as {"title": "Use", "by": "use"}')
+    return table
 
 
 Column = Annotated[
@@ -230,6 +242,12 @@ class StyleKeywords(TypedDict, total=False):
         Texts,
         Flag(
             "NAMES", f"The sections to show, of: {', '.join(SECTIONS)}.", default_text="all", choices=SECTIONS
+        ),
+    ]
+    table: Annotated[
+        Mapping[str, Any] | Sequence[Mapping[str, Any]],
+        Flag(
+            "JSON", "A table of your own in the report, as [[table]] gives it in a config file.", read=_table
         ),
     ]
     smallest_group: Smallest

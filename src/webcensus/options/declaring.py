@@ -97,7 +97,9 @@ class Option:
         """The value in its usual form. That of a repeatable option is a tuple."""
         if not self.repeatable:
             return self._checked_one(value)
-        values = value if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+        values = (
+            value if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping) else [value]
+        )
         if not self.flag.choices:
             return tuple(map(self._checked_one, values))
         words = (word for text in values for word in str(text).split(",") if word.strip())

@@ -12,6 +12,7 @@ from webcensus.names.clean import readable
 from webcensus.store.tables import FIRST_COLUMNS, NOT_TOLD
 
 _OF_NO_FACT = {"suffix": "Suffix", "ip": "Address"}
+_PLAIN = {"Network": "Hoster"}
 _FLAGS = {"true": "Yes", "false": "No"}
 _FOR_QUERIES = ("cms_version", "technology_kinds", "use_detail", "use_template", "shows_own_name")
 
@@ -19,6 +20,11 @@ _FOR_QUERIES = ("cms_version", "technology_kinds", "use_detail", "use_template",
 def heading(column: str, headings: Mapping[str, str | None] | None = None) -> str:
     """`headings` are those that came with the figures. A column that nothing names goes by its own name."""
     return (headings or {}).get(column) or _headings().get(column, column)
+
+
+def in_plain_words(heading: str) -> str:
+    """What the report calls it, for readers who do not know the field."""
+    return _PLAIN.get(heading, heading)
 
 
 def label(column: str | None, key: str) -> str:

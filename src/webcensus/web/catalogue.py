@@ -15,7 +15,7 @@ from webcensus.present.redaction import Lists
 from webcensus.store.damage import damaged, is_readable
 from webcensus.store.folder import MANIFEST, Folder
 from webcensus.store.hosts import Hosts
-from webcensus.store.manifest import Manifest, Stage
+from webcensus.store.manifest import Manifest
 from webcensus.store.opt_outs import OptOuts
 from webcensus.store.tables import AUDIT, CATEGORY_LABELS, FIRST_COLUMNS, HOSTS, NAMES, QUESTION_LABELS
 from webcensus.web.endpoint import Refusal
@@ -207,7 +207,7 @@ def _month(name: str, path: Path) -> SurveyMonth:
     hosts = folder.file(HOSTS)
     if manifest.command not in ("run", "import"):
         raise _NotReady(f"it was made by `{manifest.command}`, and the explorer shows runs and imports")
-    if not manifest.is_done(Stage.DERIVE):
+    if not manifest.is_complete:
         raise _NotReady("it is unfinished: wait for it, or run its command again")
     datetime.date.fromisoformat(manifest.date)
     datetime.datetime.fromisoformat(manifest.started)

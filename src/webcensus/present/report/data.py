@@ -28,6 +28,8 @@ from webcensus.options.commands import RunKeywords
 from webcensus.options.declaring import Resume, stored_options_of
 from webcensus.present.redaction import Lists, redacted, secrets_of
 from webcensus.present.report.options import ReportOptions
+from webcensus.present.report.own_tables import OwnFigures, Unanswered, own_figures
+from webcensus.progress import log
 from webcensus.results import Summary, compare, summarise_survey
 from webcensus.store.damage import damage_named
 from webcensus.store.database import scalar
@@ -73,6 +75,8 @@ class ReportData:
     """Whether a person has labelled categories in any of the surveys. Those of the last are applied to all."""
     set_aside: Sequence[str] = ()
     """What a trend must say of renderings."""
+    own: Sequence[OwnFigures | Unanswered] = ()
+    """One for each of the publisher's own tables."""
 
     @property
     def of_archive(self) -> bool:
@@ -92,15 +96,28 @@ def read_report_data(
     options: ReportOptions,
     where: Sequence[str] = (),
 ) -> ReportData:
-    """`folders` are finished and in order of date. Their opt-outs are withheld, and without `list_sites` all names."""
+    """`folders` are in order of date. Their opt-outs are withheld, and without `list_sites` all names.
+
+    A run that stopped at its deadline is no month: it is left out, unless it is all that there is.
+    """
+    months = [folder for folder in folders if folder.manifest.is_complete] or folders[-1:]
+    for folder in folders:
+        if folder not in months:
+            log.warning(f"A survey is left out: {unfinished(folder)}")
     opt_outs = OptOuts().with_those_of(folder.manifest for folder in folders)
-    data = gather(folders, domain, opt_outs if list_sites else None, options, where=where)
+    data = gather(months, domain, opt_outs if list_sites else None, options, where=where)
     with folders[-1].connect() as db:
         secrets = secrets_of(db, Lists() if list_sites else Lists.of(folders), opt_outs)
         # A public suffix is no secret, and the suffix of the report is the reader's own choice.
         return redacted(
             data, secrets, public={domain or "", *(row["key"] for row in data.summary["by"]["suffix"])}
         )
+
+
+def unfinished(folder: Folder) -> str:
+    return (
+        f"{folder.path} is not finished: it stopped before all its visits were made, so run its command again"
+    )
 
 
 @copying_suffixes()
@@ -151,8 +168,9 @@ def gather(
                 folders[-2].path, last.path, domain=domain, where=where, smallest_group=options.smallest_group
             )
     has_audits = bool(folders[-1].hosts().labels) or any(map(labels_beyond_rules, folders))
+    of_own = [own_figures(folders, table, domain, where, options.smallest_group) for table in options.tables]
     return ReportData(
-        summary, manifest, usage, points, changes, sites, has_audits, renderings_set_aside(folders)
+        summary, manifest, usage, points, changes, sites, has_audits, renderings_set_aside(folders), of_own
     )
 
 

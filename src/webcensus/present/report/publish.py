@@ -11,9 +11,10 @@ from webcensus.options.commands import ReportKeywords, StyleKeywords
 from webcensus.options.declaring import several
 from webcensus.present.blocks import Cell, TableBlock, settled, tables_in
 from webcensus.present.html import as_html, own_templates
-from webcensus.present.report.data import ReportData, read_report_data
+from webcensus.present.report.data import ReportData, read_report_data, unfinished
 from webcensus.present.report.kept import KeptReport, keep_report, kept_reports
 from webcensus.present.report.options import ReportOptions, report_options
+from webcensus.present.report.own_tables import Unanswered
 from webcensus.present.sections.report import opening, sections
 from webcensus.progress import log
 from webcensus.store import stale
@@ -37,11 +38,13 @@ def write_report(surveys: Sequence[str], out: Path, settings: ReportKeywords) ->
     """A survey's folder remembers the options of a report that is written into it."""
     asked = KeptReport(None, report_options(settings), settings["domain"], several(settings["where"]))
     folders = finished_surveys(map(Path, surveys))
+    if not any(folder.manifest.is_complete for folder in folders):
+        raise InputError(unfinished(folders[-1]))
     csv = None if settings["csv"] is None else Path(settings["csv"])
     if any(_place_in(folder, out) for folder in folders) and out.is_file() and out.suffix != ".html":
         raise InputError(f"{out} is a file of the survey: give another --out, such as report.html")
     with budget(settings["memory"]):
-        if not _publish(folders, asked, out, csv, list_sites=settings["list_sites"]):
+        if not _publish(folders, asked, out, csv, list_sites=settings["list_sites"], is_asked_for=True):
             raise InputError("a survey changed while its report was made: give the command again")
 
 
@@ -97,11 +100,18 @@ def _write_again(folder: Folder, report: KeptReport, *, list_sites: bool = False
 
 
 def _publish(
-    folders: Sequence[Folder], asked: KeptReport, page: Path | None, csv: Path | None, *, list_sites: bool
+    folders: Sequence[Folder],
+    asked: KeptReport,
+    page: Path | None,
+    csv: Path | None,
+    *,
+    list_sites: bool,
+    is_asked_for: bool = False,
 ) -> bool:
     """Make a report, and write it unless the figures of a folder that it lies in have changed meanwhile.
 
     The folder is locked only for the writing, so that a person can go on labelling while a large report is made.
+    Unless the report `is_asked_for`, a table that cannot be made is left out, so that it stops no run or erasure.
     """
     homes = [folder for folder in folders if _place_in(folder, page) or _place_in(folder, csv)]
     states = list(map(_state, homes))
@@ -111,6 +121,11 @@ def _publish(
         data = read_report_data(
             folders, asked.domain, list_sites=list_sites, options=asked.options, where=asked.where
         )
+    for table in data.own:
+        if isinstance(table, Unanswered):
+            if is_asked_for:
+                raise InputError(f"the table {table.title!r}: {table.cause}")
+            log.warning(f"The report lacks the table {table.title!r}: {table.cause}")
     text, tables = render_report(data, asked.options)
     files = {csv / f"{table.name}.csv": table.csv() for table in tables} if csv else {}
     with contextlib.ExitStack() as locks:

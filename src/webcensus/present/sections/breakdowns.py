@@ -43,6 +43,7 @@ from webcensus.results import Summary
 TABLE_ROWS = 12
 _CHART_ROWS = 7
 _LEAST_TOTAL = 100
+_NO_VALUE = "(no value)"
 _CROSSED_CHART_ROWS = 12
 _OF_HTTPS = ("https", "hsts", "issuer", "tls_version", "http_version")
 _FIRST = ("cms", "shop", "language", *_OF_HTTPS)
@@ -173,11 +174,15 @@ def table(summary: Summary, column: str, most: int = TABLE_ROWS) -> TableBlock:
 
 
 def kept_table(summary: Summary, column: str, place: int, smallest_group: int) -> TableBlock:
-    """A column's title may be a stranger's text: only its plain letters go into the name of a file."""
-    name = "-".join(["kept", str(place), *re.findall(r"[a-z0-9]+", column.lower()[:40])])
+    name = numbered_name("kept", place, column)
     has_others = any(row["key"] == OTHERS for row in summary["by"][column])
     note = small_groups(smallest_group) if has_others else ""
     return replace(table(summary, column, 4 * TABLE_ROWS), name=name, note=note)
+
+
+def numbered_name(kind: str, place: int, title: str) -> str:
+    """A title may be a stranger's text: only its plain letters go into the name of a file."""
+    return "-".join([kind, str(place), *re.findall(r"[a-z0-9]+", title.lower()[:40])])
 
 
 def small_groups(smallest_group: int) -> str:
@@ -231,32 +236,46 @@ def estimated(
     kept: Sequence[str],
 ) -> Iterator[Block]:
     """The rows as `estimate` gives them, with a key under each of the titles `by`."""
+    factor, summed = scale_for(rows, summed)
+    records = records_of([times(row, factor) for row in rows], by, _NO_VALUE)
+    headings = {name: name for name in kept}
+    return crossed(records, by, counted, headings, whole=whole and times(whole, factor), summed=summed)
+
+
+def scale_for(rows: Sequence[Mapping[str, Any]], summed: str | None) -> tuple[int, str | None]:
+    """A table shows whole numbers, so small totals of fractions are multiplied. It gives by what, and their name."""
     largest = max((row["estimate"] for row in rows), default=0)
-    if 0 < largest < _LEAST_TOTAL and any(row["seen"] % 1 for row in rows):  # a table shows whole numbers
+    if 0 < largest < _LEAST_TOTAL and any(row["seen"] % 1 for row in rows):
         factor = 1000 ** math.ceil(math.log(_LEAST_TOTAL / largest, 1000))
-        rows, whole = [_times(row, factor) for row in rows], whole and _times(whole, factor)
-        summed = f"{summed} (times {number(factor)})"
-    records = [
-        {
-            "keys": [_key_text(row[title]) for title in by],
-            "count": row,
-            "share": None if row["share"] is None else share_in(cast(Figure, row)),
-        }
-        for row in rows
-    ]
-    return crossed(records, by, counted, {name: name for name in kept}, whole=whole, summed=summed)
+        return factor, f"{summed} (times {number(factor)})"
+    return 1, summed
 
 
-def _times(figure: Interval, factor: int) -> Interval:
+def times(figure: Interval, factor: int) -> Interval:
     return {
         key: value * factor if key in Estimate.__annotations__ else value for key, value in figure.items()
     }
 
 
+def records_of(rows: Sequence[Mapping[str, Any]], by: Sequence[str], no_value: str) -> list[dict[str, Any]]:
+    """Rows of `estimate`, as `crossed` takes them."""
+    return [
+        {
+            "keys": [no_value if row[title] is None else _key_text(row[title]) for title in by],
+            "count": row,
+            "share": None if row["share"] is None else share_in(cast(Figure, row)),
+        }
+        for row in rows
+    ]
+
+
 def _key_text(value: object) -> str:
-    if value is None:
-        return "(no value)"
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def counted_as(measure: str, summed: str | None) -> str:
+    what = Measure(measure).label
+    return f"Total {summed} of {in_sentence(what)}" if summed else what
 
 
 def crossed(
@@ -280,9 +299,7 @@ def crossed(
     bars = [
         (" · ".join(map(label, by, row["keys"])), [_mark(row["count"])]) for row in rows if row in largest
     ]
-    what = Measure(counted).label
-    if summed:
-        what = f"Total {summed} of {in_sentence(what)}"
+    what = counted_as(counted, summed)
     names = [heading(column, headings) for column in by]
     keys = [
         TableColumn(
@@ -295,7 +312,7 @@ def crossed(
         TableColumn(
             "estimate", what, partial(_count, counted, by), of=WHOLE_RECORD, unit=summed and f"in {summed}"
         ),
-        TableColumn("percent", "Share", _share_of_row, of=WHOLE_RECORD),
+        TableColumn("percent", "Share", share_of_row, of=WHOLE_RECORD),
         TableColumn("seen", "Seen", lambda figure: count(figure["seen"]), of="count"),
     ]
     names = list(map(in_sentence, names))
@@ -304,7 +321,7 @@ def crossed(
         notes.append(f"Shares are within each {' and '.join(names[:-1])}.")
     if any(row["count"].get("rough") for row in rows):
         notes.append(TOO_FEW)
-    if Measure(counted).counting.is_deep and any({UNKNOWN, _key_text(None)} & {*row["keys"]} for row in rows):
+    if Measure(counted).counting.is_deep and any({UNKNOWN, _NO_VALUE} & {*row["keys"]} for row in rows):
         notes.append(
             "A deep-web site whose name the run did not visit has no known value of what a visit shows."
         )
@@ -324,7 +341,7 @@ def _mark(figure: Interval) -> Mark:
     return Mark(figure, amount(figure).main, alone=figure.get("rough", False))
 
 
-def _share_of_row(row: Mapping[str, Any]) -> Cell:
+def share_of_row(row: Mapping[str, Any]) -> Cell:
     cell = bounded_percentage(row["share"])
     return cell._replace(text="", values=(None, *cell.values[1:])) if row["count"].get("rough") else cell
 

@@ -53,7 +53,7 @@ from webcensus.present.figures import (
 )
 from webcensus.present.headings import base_of, heading
 from webcensus.present.ranges import Doubt, Range, range_for
-from webcensus.present.sections.breakdowns import the_rest
+from webcensus.present.sections.breakdowns import counted_as, the_rest
 from webcensus.present.sections.deep import TOO_FEW
 
 _ROWS = 10
@@ -255,10 +255,6 @@ def _now(row: Mapping[str, Any]) -> Cell:
     return _deep_figure(row["after"]) if row.get("rough") else count(row["new"])
 
 
-def _counted(found: Comparison, measure: Measure) -> str:
-    return f"Total {found['sum']} of {in_sentence(measure.label)}" if found["sum"] else measure.label
-
-
 def _totals_asked(found: Comparison) -> Iterator[TableBlock]:
     """The whole of each measure of `--count`, or of the sum."""
     measures = [Measure(name) for name in found["by_measure"] or (found["totals"] if found["sum"] else ())]
@@ -267,7 +263,7 @@ def _totals_asked(found: Comparison) -> Iterator[TableBlock]:
         total: Mapping[str, Any] = found["totals"][measure]
         before = _deep_figure(total["before"]) if total.get("rough") else count(total["old"])
         cells = {"old": before, "new": _now(total), "change": _change_in(Range.FULL, total)}
-        records.append({"counted": _counted(found, measure), **cells})
+        records.append({"counted": counted_as(measure, found["sum"]), **cells})
     columns = [
         TableColumn("counted", "Counted", words),
         TableColumn("old", "Before"),
@@ -303,7 +299,7 @@ def _changes(
     ]
     columns = [
         TableColumn(column, name, of="key"),
-        TableColumn("new", _counted(found, measure)),
+        TableColumn("new", counted_as(measure, found["sum"])),
         TableColumn("change", "Change"),
     ]
     if with_list:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from webcensus.estimators.dimensions import OTHERS, STANDARD_COLUMNS
 from webcensus.estimators.summary import is_mostly_inconclusive
+from webcensus.options.commands import SECTIONS
 from webcensus.present.blocks import (
     Block,
     Paragraph,
@@ -21,7 +22,7 @@ from webcensus.present.blocks import (
 from webcensus.present.figures import number
 from webcensus.present.report.data import ReportData, fact_columns
 from webcensus.present.report.options import ReportOptions
-from webcensus.present.sections import breakdowns, changes, deep, hosting, method, overview, trends
+from webcensus.present.sections import breakdowns, changes, deep, hosting, method, overview, own, trends
 from webcensus.results import Summary
 
 _SHOWN_SITES = 25
@@ -83,8 +84,11 @@ def sections(data: ReportData, options: ReportOptions) -> list[Section]:
         chosen -= _OF_SITES
     if data.of_archive and is_mostly_inconclusive(data.summary):
         chosen -= {"use"}
+    left_out = set(SECTIONS) - chosen
     return [
-        section for section in _all(data, options) if _NAMES.get(section.anchor, section.anchor) in chosen
+        section
+        for section in _all(data, options)
+        if _NAMES.get(section.anchor, section.anchor) not in left_out
     ]
 
 
@@ -105,6 +109,7 @@ def _all(data: ReportData, options: ReportOptions) -> Iterator[Section]:
     yield Section("trends", "Trends", trends.blocks(data, summary, standard))
     if not bounds_alone:
         yield from of_content
+    yield from own.sections(data, options.smallest_group)
     software = breakdowns.charts_and_tables(summary, _SOFTWARE, breakdowns.known(summary, "vendor", "os"))
     yield Section("software", "Servers and systems", software)
     yield Section("hosting", "Where the sites are hosted", hosting.hosters(summary))

@@ -9,6 +9,7 @@ from webcensus.estimators.measures import Measure
 from webcensus.present.blocks import (
     Block,
     BlockGroup,
+    Cell,
     Interval,
     LineChart,
     Mark,
@@ -31,7 +32,7 @@ from webcensus.results import Summary
 Series = Mapping[str, Sequence[Interval]]
 """The shares of each value of a column, one for each survey."""
 
-_LINES = 5
+LINES = 5
 _TITLES = {
     USE: "Share of registered domains by use",
     "vendor": "Vendors' share of sites",
@@ -98,7 +99,7 @@ def tables(points: Sequence[Point], summary: Summary, columns: Sequence[str]) ->
 def _counts(points: Sequence[Point]) -> TableBlock:
     is_broken = any(Measure.CONTENT_SITES in point["broken"] for point in points)
     columns = [
-        TableColumn("date", "Survey", words),
+        TableColumn("date", "Survey", survey_day),
         TableColumn("names", "Names", count),
         TableColumn("sites", "Sites"),
         TableColumn("domains", None),
@@ -145,7 +146,7 @@ def _shares_table(column: str, title: str, points: Sequence[Point], shares: Seri
     shown = list(shares) if column == USE else [*_leading(shares), OTHERS, UNKNOWN]
     marks = _break(points, column)
     columns = [
-        TableColumn("date", "Survey", words),
+        TableColumn("date", "Survey", survey_day),
         *(
             TableColumn(f"{key}_percent", label(column, key) if key in shown else None, bounded_percentage)
             for key in shares
@@ -159,11 +160,19 @@ def _shares_table(column: str, title: str, points: Sequence[Point], shares: Seri
         }
         for place, point in enumerate(points)
     ]
-    notes = [NO_COMPARISON] if marks.heading else []
-    if others := len(shares.keys() - shown):
-        notes.append(f"The CSV has {quantity(others, 'other value')} too.")
     name = USE if column == USE else file_name(column)
-    return TableBlock(f"trend-{name}", title, columns, records, " ".join(notes))
+    return TableBlock(f"trend-{name}", title, columns, records, notes(marks, len(shares.keys() - shown)))
+
+
+def notes(marks: TableColumn, not_shown: int) -> str:
+    texts = [NO_COMPARISON] if marks.heading else []
+    if not_shown:
+        texts.append(f"The CSV has {quantity(not_shown, 'other value')} too.")
+    return " ".join(texts)
+
+
+def survey_day(date: str) -> Cell:
+    return words(date, label=day(date))
 
 
 def _counts_chart(points: Sequence[Point], table: TableBlock) -> LineChart:
@@ -178,7 +187,7 @@ def _counts_chart(points: Sequence[Point], table: TableBlock) -> LineChart:
             )
             for point in figures
         ]
-    return LineChart("Sites over time", _dates(points), series, _steps(points), range=table.range)
+    return LineChart("Sites over time", _dates(points), series, steps(points), range=table.range)
 
 
 def _shares_chart(column: str, points: Sequence[Point], shares: Series) -> LineChart:
@@ -190,14 +199,14 @@ def _shares_chart(column: str, points: Sequence[Point], shares: Series) -> LineC
         for key in _leading(shares)
     }
     shown = _shares_table(column, "", points, shares).range
-    return LineChart(_TITLES[column], _dates(points), series, _steps(points), of_shares=True, range=shown)
+    return LineChart(_TITLES[column], _dates(points), series, steps(points), of_shares=True, range=shown)
 
 
 def _dates(points: Sequence[Point]) -> list[str]:
     return [point["date"] for point in points]
 
 
-def _steps(points: Sequence[Point]) -> list[str]:
+def steps(points: Sequence[Point]) -> list[str]:
     return [point["date"] for point in points if point["differs"]]
 
 
@@ -222,4 +231,4 @@ def _shares(points: Sequence[Point], column: str, base: str) -> Series:
 
 
 def _leading(shares: Series) -> list[str]:
-    return [key for key in shares if key not in (UNKNOWN, OTHERS)][:_LINES]
+    return [key for key in shares if key not in (UNKNOWN, OTHERS)][:LINES]
