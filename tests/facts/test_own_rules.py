@@ -43,6 +43,11 @@ def test_accents_count_however_they_are_composed(tmp_path):
         assert category("<meta charset=utf-8><title>Adresse \u00e0 louer</title>.") == "parked"
 
 
+def test_a_phrase_may_hold_a_word_that_begins_like_the_end_of_a_notice(tmp_path):
+    with registry(tmp_path, "wording.tsv", "parked\tsure\tzh\t青禾中国").rules.in_force():
+        assert category("<meta charset=utf-8><title>青禾中国</title>.") == "parked"
+
+
 def test_rules_come_before_the_built_in_ones(tmp_path):
     registry(tmp_path, "wording.tsv", "construction\tsure\ten\tfor sale")
     registry(tmp_path, "markers.tsv", 'suspended\tcode\t"id=""Off"""')

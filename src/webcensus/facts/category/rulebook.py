@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 # Many Chinese notices end in the sign for "under way", which also begins words such as "centre" and "China".
-_STARTS_A_WORD = re.compile("中(?=[心国國文小学學医醫介])")
+_CONTINUED = {"中": tuple("心国國文小学學医醫介")}
 _WORD = re.compile(r"[^\W_]+")
 _CHOICE = re.compile(r"\(([^()]*)\)")
 MAX_CHOICES, MAX_SPELLINGS = 50, 10_000
@@ -77,10 +77,16 @@ def phrases_in(words: str) -> list[Phrase]:
         for opening in dict.fromkeys(openings):
             found += [phrase for phrase in index[opening] if f" {phrase.text} " in padded]
     if not words.isascii():
-        ended = _STARTS_A_WORD.sub(" ", words)
         for letter in dict.fromkeys(UNSPACED.findall(words)):
-            found += [phrase for phrase in index.get(letter, ()) if phrase.text in ended]
+            found += [phrase for phrase in index.get(letter, ()) if _stands_in(words, phrase.text)]
     return found
+
+
+def _stands_in(words: str, phrase: str) -> bool:
+    """In a script without spaces. The phrase's last sign must not be the first of the next word."""
+    return phrase in words and any(
+        not rest.startswith(_CONTINUED.get(phrase[-1], ())) for rest in words.split(phrase)[1:]
+    )
 
 
 def _phrases(row: Row) -> list[Phrase]:
