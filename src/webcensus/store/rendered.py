@@ -33,9 +33,7 @@ def rendered_pages(source: str, renders: str, template: str, facts: Sequence[Dec
     is_settled = f"evidence = {literal(LABELLED)} OR split_part({STRATUM}, ' ', 2) = 'survey'"
     now |= {name: f"if({is_settled}, {name}, _found.{name})" for name in ("category", "evidence")}
     for fact, column in _read_again(facts):
-        name, text = identifier(column.name), stored_value_sql(fact, column.field)
-        is_list = column.type is ValueType.TEXTS
-        value = f"""from_json({text}, '["TEXT"]')""" if is_list else f"try_cast({text} AS {column.type})"
+        name, value = identifier(column.name), stored_value_sql(fact, column.field)
         found[name] = f"""if(json_type(facts, '$."{fact.key}"') = 'ARRAY', [{value}], NULL)"""
         now[name] = f"if(_found.{name} NOTNULL, _found.{name}[1], {name})"
     return f"""(

@@ -12,7 +12,7 @@ from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hi
 import pyarrow as pa
 
 from webcensus.facts.category.categories import Category
-from webcensus.facts.core.declaration import MIXED, Declaration
+from webcensus.facts.core.declaration import MIXED, Declaration, ValueType
 from webcensus.facts.core.observation import DomainRecords
 from webcensus.outcomes import Outcome
 from webcensus.store.manifest import Input
@@ -369,10 +369,15 @@ DEEP_SITES = Table(
 AUDIT = Table("audit", schema(host=TEXT, deep=FLAG, databases=COUNT))
 
 
-def stored_value_sql(fact: Declaration, field: str) -> str:
-    """SQL for one value of a fact, as text, from the column `facts` of a visit."""
+def stored_value_sql(fact: Declaration, field: str, *, parsed: str | None = None) -> str:
+    """SQL for one value of a fact, from the column `facts` of a visit.
+
+    A query that takes many is faster if it has `parsed` that once, to a struct of each fact's list of texts.
+    """
     place = [column.field for column in fact.columns].index(field)
-    return f"""(facts ->> '$."{fact.key}"[{place}]')"""
+    text = f'{parsed}."{fact.key}"[{place + 1}]' if parsed else f"""(facts ->> '$."{fact.key}"[{place}]')"""
+    kind = fact.columns[place].type
+    return f"""from_json({text}, '["TEXT"]')""" if kind is ValueType.TEXTS else f"try_cast({text} AS {kind})"
 
 
 STAMP_KEY = "webcensus.stamp"

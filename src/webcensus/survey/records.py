@@ -22,7 +22,7 @@ from webcensus.store.tables import VisitState, stored_value_sql
 from webcensus.store.views import less_tenants
 from webcensus.www import NAMES_ITS_DOMAIN
 
-IS_SHELL = f"(({stored_value_sql(template.declaration, 'shell')} = 'true') IS TRUE)"  # of a row of `visits`
+IS_SHELL = f"({stored_value_sql(template.declaration, 'shell')} IS TRUE)"  # of a row of `visits`
 
 # A name with one of these has no site, though its domain may have mail.
 _WITHOUT_SERVER = [

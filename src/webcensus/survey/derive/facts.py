@@ -34,7 +34,7 @@ from webcensus.observe.visit.reading import (
 )
 from webcensus.progress import log
 from webcensus.store.database import batches, identifier, literal, second_connection
-from webcensus.store.tables import COUNT, FLAG, TEXT, TEXTS, Findings, Table, schema
+from webcensus.store.tables import COUNT, FLAG, TEXT, TEXTS, Findings, Table, schema, stored_value_sql
 from webcensus.www import with_www_sql
 
 FAILURES = "_failures"  # for a name for which a fact raised, the trouble of each fact
@@ -93,17 +93,7 @@ LOOKING_AT_LESS = {
     ("software", "system"): _by("first_headers", "headers", "redirects_inward", "tcp_signature"),
     ("hsts",): _Likeness(
         [_OWN_HSTS, f"if({_IS_HSTS_ALIKE}, NULL, host)", "own_final_url <> ''", "connection_in_doubt"],
-        [
-            "host",
-            *_OF_SITE,
-            "first_headers",
-            "headers",
-            "final_url",
-            "certificate",
-            "secure",
-            "found_at",
-            "hsts",
-        ],
+        ["host", *_OF_SITE, *_HEADERS, "final_url", "certificate", "secure", "found_at", "hsts"],
     ),
 }
 
@@ -128,9 +118,7 @@ def rests_on_text(fact: Declaration) -> bool:
     return not fact.needs.in_visit and fact.name not in ("network", "ipv6", *unread)
 
 
-def stored_sql(fact: Declaration, field: str) -> str:
-    """SQL for one value of a visit's reading, as text."""
-    return f"readings.{identifier(fact.key)}[{[column.field for column in fact.columns].index(field) + 1}]"
+stored_sql = partial(stored_value_sql, parsed="readings")
 
 
 class FactReader:
@@ -187,10 +175,8 @@ class FactReader:
         columns = [f"{value} AS {name}" for name, value in more.items()]
         for fact in self._stored:
             for column in fact.columns:
-                text = stored_sql(fact, column.field)
-                is_list = column.type is ValueType.TEXTS
-                value = f"""from_json({text}, '["VARCHAR"]')""" if is_list else f"{text}::{column.type}"
-                columns.append(f"{value} AS stored_{self.aliases[fact.name, column.field]}")
+                alias = self.aliases[fact.name, column.field]
+                columns.append(f"{stored_sql(fact, column.field)} AS stored_{alias}")
             error = f"""coalesce(facts ->> '$."{fact.key}"', '')"""
             columns.append(
                 f"if(readings.{identifier(fact.key)} ISNULL, {error}, NULL) AS stored_{self._trouble(fact)}"

@@ -34,8 +34,8 @@ _MERGED_AT_ONCE = 50_000
 # The columns of the visits that come from their readings.
 OF_PAGE = {
     "template": stored_sql(template.declaration, "template"),
-    "is_shell": f"({stored_sql(template.declaration, 'shell')} = 'true') IS TRUE",
-    "shows_name": f"({stored_sql(template.declaration, 'shows_own_name')} = 'true') IS TRUE",
+    "is_shell": f"{stored_sql(template.declaration, 'shell')} IS TRUE",
+    "shows_name": f"{stored_sql(template.declaration, 'shows_own_name')} IS TRUE",
 }
 _NOT_LABELLED = f"evidence IS DISTINCT FROM {literal(LABELLED)}"
 _MAY_BE_PLACEHOLDER = f"results.content NOTNULL AND NOT is_shell AND {_NOT_LABELLED}"
