@@ -121,8 +121,8 @@ class Survey:
         count = checked(commands.WorkKeywords, {"workers": workers}).get("workers") or cores()
         with budget(self._memory), damage_named(folder), folder.connect() as db:
             found = plan(db, folder, earlier, count)
-        found.disk = found.disk._replace(free=shutil.disk_usage(self.path).free)  # a rehearsal lies elsewhere
-        return found
+        free = shutil.disk_usage(self.path).free  # a rehearsal lies elsewhere
+        return found._replace(disk=found.disk._replace(free=free))
 
     @contextlib.contextmanager
     def _connect(self) -> Iterator[tuple[Folder, duckdb.DuckDBPyConnection, Sequence[Declaration]]]:
@@ -154,7 +154,6 @@ def run(
     The options are the flags of `webcensus run`, with underscores. Raises InputError for bad input and
     RunError for a run that could not finish.
     """
-    from webcensus.erasure.forgetting import forget_as_previous
     from webcensus.survey.rehearsal import needs_rehearsal
     from webcensus.survey.run import run_survey
 
@@ -163,7 +162,7 @@ def run(
         given["report"] = False
     with _working_in(out, given), _then_reporting(out, given, progress):
         if not needs_rehearsal(Path(out), given):
-            forget_as_previous(Path(out), given)
+            _forget_as_previous(Path(out), given)
         rehearsal = run_survey(several(lists), Path(out), given, progress)
     survey = Survey(out, memory=given.get("memory"))
     survey._rehearsal = rehearsal
@@ -182,12 +181,11 @@ def import_archives(
     The options are the flags of `webcensus import`, where `--from`, `--to` and `--list` are called `from_date`,
     `to_date` and `lists`.
     """
-    from webcensus.erasure.forgetting import forget_as_previous
     from webcensus.survey.importing import import_survey
 
     given = checked(commands.ImportKeywords, options)
     with _working_in(out, given), _then_reporting(out, given, progress):
-        forget_as_previous(Path(out), given)
+        _forget_as_previous(Path(out), given)
         import_survey(several(archives), Path(out), given, progress)
     return Survey(out, memory=given.get("memory"))
 
@@ -429,3 +427,10 @@ def _working_in(out: PathLike, given: commands.MemoryKeywords) -> Iterator[None]
     except (OSError, duckdb.IOException) as error:
         cause = str(error).partition("\n")[0]
         raise RunError(f"cannot go on in {out} ({cause}): mend that, and the same command resumes") from error
+
+
+def _forget_as_previous(out: Path, given: commands.PreviousKeywords) -> None:
+    if given.get("previous"):  # a run without it is spared a tenth of a second of imports
+        from webcensus.erasure.forgetting import forget_as_previous
+
+        forget_as_previous(out, given)

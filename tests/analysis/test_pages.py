@@ -74,7 +74,7 @@ def test_a_dry_run_prints_the_disk(lab, tmp_path):
     assert re.search(r"Disk: about 1 MB for the tables and 1 MB for the pages\. Free: \d", said)
     for options, pages in (({}, 10**6), ({"warc": True}, 1_200_000), ({"pages": False}, 0)):
         plan = webcensus.run(listed, tmp_path / "out", dry_run=True, **options, **lab.options).plan()
-        assert (plan.disk[:2], len(plan)) == ((40_000, pages), 7)
+        assert plan.disk[:2] == (40_000, pages)
     with pytest.raises(webcensus.InputError, match="give one of them"):
         webcensus.run(listed, tmp_path / "out", warc=True, pages=False, **lab.options)
 

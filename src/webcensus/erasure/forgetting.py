@@ -121,10 +121,8 @@ def _key(names: Sequence[str], earlier: Erasures) -> str:
 def _refuse_links(folder: Folder) -> None:
     """A new file would replace the link, and leave the old one with the name in it."""
     for entry in folder.path.iterdir():
-        if entry.is_symlink() and {keeps(entry.name), keeps(f"{entry.name}/0.parquet")} & {
-            Keeps.TABLE,
-            Keeps.PAGES,
-        }:
+        kinds = {keeps(entry.name), keeps(f"{entry.name}/0.parquet")}
+        if entry.is_symlink() and kinds & {Keeps.TABLE, Keeps.PAGES}:
             raise InputError(
                 f"{entry} is a link, so nothing was changed: move what it points to into its place"
             )
@@ -284,8 +282,6 @@ def forget_as_previous(out: Path, given: PreviousKeywords) -> None:
     erasures = Erasures(set(previous.forgotten) - set(folder.manifest.forgotten))
     if not erasures:
         return
-    from webcensus.erasure.forgetting import forget_names
-
     met = """
         SELECT host FROM names UNION SELECT unnest(cnames) FROM answers UNION SELECT unnest(discovered) FROM visits
     """

@@ -9,9 +9,6 @@ def network(site: Observation) -> Location:
     return site.location
 
 
-# Whether a name has an IPv6 address.
-
-
 @fact(needs="dns", label="IPv6", version="1")
 def ipv6(site: Observation) -> bool:
     return any(":" in address for address in site.addresses)

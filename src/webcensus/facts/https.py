@@ -51,11 +51,9 @@ def http_version(site: Observation) -> str:
     return connection.http_version
 
 
-# The version of TLS in which a site's front page came. We offer all, so it is the newest that the server has.
-
-
 @fact(needs="tls", label="TLS version", none="(none)", version="2")
 def tls_version(site: Observation) -> str | None:
+    """That of the front page. We offer all, so it is the newest that the server has."""
     if site.connection.over_tls and not site.connection.tls_version:
         raise NotObserved("the archive does not say")
     return site.connection.tls_version
@@ -111,24 +109,8 @@ AUTHORITIES = (
     *("Cloudflare, Inc.", "Microsoft Corporation", "Certainly", "cPanel, Inc.", "Entrust, Inc."),
     *("SSL Corporation", "Actalis S.p.A.", "GEANT Vereniging"),
 )
-_FORMS = {
-    form.replace(" ", "").casefold(): form
-    for form in (
-        "Co Ltd",
-        "Inc",
-        "LLC",
-        "Ltd",
-        "Limited",
-        "Corp",
-        "Corporation",
-        "GmbH",
-        "AG",
-        "NV SA",
-        "SA",
-        "SpA",
-        "BV",
-    )
-}
+_SPELLED_FORMS = "Co Ltd|Inc|LLC|Ltd|Limited|Corp|Corporation|GmbH|AG|NV SA|SA|SpA|BV"
+_FORMS = {form.replace(" ", "").casefold(): form for form in _SPELLED_FORMS.split("|")}
 _LEGAL_FORM = re.compile(rf"[ ,]+({'|'.join('[-/., ]*'.join(form) for form in _FORMS)})\.?$", re.IGNORECASE)
 
 

@@ -75,7 +75,7 @@ def costs(words: bytes) -> NDArray[np.int16]:
     return sums
 
 
-# The language of a site's own words, and the one that it declares.
+# The vote.
 
 UNKNOWN = "unknown"
 _NOT_DETECTED = """

@@ -64,10 +64,10 @@ def _of_connection(world: World, listed: str) -> Makeup:
     hsts = HSTS in (*own.headers, *site.headers)
     is_bad = site.certificate not in (Certificate.VALID, Certificate.NONE)
     has_port_80 = world.ports.get(address, Ports()).http is Port.OPEN
-    issuer = "(not trusted)" if site.certificate is Certificate.SELF_SIGNED else site.authority
+    authorities = {Certificate.SELF_SIGNED: "(not trusted)", Certificate.NONE: None}
+    issuer = authorities.get(site.certificate, site.authority)
     if site.certificate is Certificate.NONE or (is_bad and has_port_80):
         state = "bad_certificate" if is_bad else "none"
-        issuer = issuer if is_bad else None
         return {
             "https": state,
             "hsts": hsts,

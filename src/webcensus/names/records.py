@@ -110,8 +110,6 @@ def check_depth(depth: int) -> None:
         raise ListFault(f"has records that are nested more than {MAX_DEPTH} deep; flatten them")
 
 
-# Records, such as JSON and Parquet have, as a table with a row for each value of the key that holds the names.
-
 MAX_KEYS = 2000
 _SHALLOW = 3  # deeper keys past MAX_KEYS are details, such as the rarer headers of a response
 _HEAD_RECORDS = 1000

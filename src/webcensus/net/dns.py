@@ -189,11 +189,8 @@ class Resolver:
             if records is None:
                 continue
             if eraser := self._guard.eraser:
-                values, cnames = (
-                    list(map(eraser.text, records.values)),
-                    list(map(eraser.host, records.cnames)),
-                )
-                records = records._replace(values=values, cnames=cnames)
+                values, cnames = map(eraser.text, records.values), map(eraser.host, records.cnames)
+                records = records._replace(values=list(values), cnames=list(cnames))
             if records.failure not in RESOLVER_TROUBLE or not tries:
                 return records
             self._controls.last_asked = host

@@ -99,7 +99,7 @@ def _after_name(packet: bytes, at: int) -> int:
     return at + (2 if packet[at] else 1)  # a pointer to an earlier name, or the root
 
 
-# The names that a working resolver must answer for, and what its answers to them show.
+# The control names.
 
 CONTROLS_KEPT = 8
 _ENOUGH = 4  # names, which do not all expire at once

@@ -3,7 +3,7 @@
 import ipaddress
 from collections.abc import Iterable
 
-from webcensus.erasures import is_stand_in
+from webcensus.erasures import and_parents, is_stand_in
 from webcensus.names.stand_ins import Eraser
 from webcensus.net.addresses import pack
 from webcensus.net.options import NetworkOptions
@@ -84,8 +84,4 @@ class Guard:
         """Excluding a name also excludes every name under it."""
         if is_stand_in(host) or self.eraser.erasures.of(host):
             return Outcome.EXCLUDED
-        while host and self._names:
-            if host in self._names:
-                return Outcome.EXCLUDED
-            host = host.partition(".")[2]
-        return None
+        return Outcome.EXCLUDED if self._names and not self._names.isdisjoint(and_parents(host)) else None

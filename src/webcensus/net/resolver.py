@@ -230,10 +230,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 0.5
 _LONGEST_CHECK = 4.0  # seconds; beyond that this process was frozen
 _LONE_FAILURE = 8.0  # seconds for which one control fails beside a good one before it is taken to be lame
 _CONFIRMED_AT_ONCE = 64  # each takes a descriptor
-SENDS, _FEW_SENDS = (
-    8,
-    3,
-)  # how often a probe is sent into silence, and how often where silence decides nothing
+SENDS = 8  # how often a probe is sent into silence
+_FEW_SENDS = 3  # where silence decides nothing
 LIES = Outcome.NXDOMAIN  # the trouble of a resolver that denies a control, or gives it a false address
 
 

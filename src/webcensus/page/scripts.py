@@ -1,4 +1,4 @@
-"""Whether scripts set a cookie, and where they send the browser, with no act of the visitor's.
+"""Whether scripts set a cookie, and where they send the browser, by themselves or at a click.
 
 The walk takes the statements in order. It enters the functions that they name, and those that wait for the
 page to load or for a short timer, but no handler of a click or the like. It tests no condition: what stands under

@@ -137,7 +137,7 @@ def _code(error: sqlite3.Error) -> int:
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
 
 
-# The pages and certificates that a run keeps, so that its facts can be derived again.
+# Packing, writing and reading visits.
 
 # Allowances for planning: the tables of one name, and the packed front page of one visit.
 TABLE_BYTES, PAGE_BYTES = 1000, 25_000

@@ -164,7 +164,9 @@ class Disk(NamedTuple):
     free: int
 
 
-class _Visits(NamedTuple):
+class Plan(NamedTuple):
+    """What the visits take at the least. `expected` adds redirects, frames and second tries."""
+
     names: int
     resolved: int
     addresses: int
@@ -172,12 +174,6 @@ class _Visits(NamedTuple):
     requests: int
     seconds: float
     largest: list[PlannedAddress]
-
-
-class Plan(_Visits):
-    """What the visits take at the least. `expected` adds redirects, frames and second tries."""
-
-    # These are no part of the tuple, which programs may unpack.
     disk: Disk
     expected: Expectation
 
@@ -233,7 +229,8 @@ def plan(db: duckdb.DuckDBPyConnection, folder: Folder, previous: Folder | None,
         PlannedAddress(ip, names, families, drawn, drawn * per_visit / pacer.rate_of(ip))
         for ip, names, families, drawn in largest.fetchall()
     ]
-    found = Plan(folder.rows(NAMES), resolved, addresses, visits, visits * per_visit, seconds, rows)
-    found.disk = disk_needed(db, stored_settings(folder.manifest), folder.path)
-    found.expected = _expectation(db, folder, previous, workers)
-    return found
+    disk = disk_needed(db, stored_settings(folder.manifest), folder.path)
+    expected = _expectation(db, folder, previous, workers)
+    return Plan(
+        folder.rows(NAMES), resolved, addresses, visits, visits * per_visit, seconds, rows, disk, expected
+    )

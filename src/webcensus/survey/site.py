@@ -32,13 +32,7 @@ from webcensus.observe.resolving.shard import look_up_with_www
 from webcensus.observe.visit.browser import Browser, Route, Web
 from webcensus.observe.visit.front import ask_http, visit_with_www
 from webcensus.observe.visit.journal import Journal
-from webcensus.observe.visit.reading import (
-    SIGNATURE_MARKS,
-    Known,
-    certificate_shown,
-    read_domain,
-    read_name,
-)
+from webcensus.observe.visit.reading import SIGNATURE_MARKS, Known, certificate_shown, read_domain, read_name
 from webcensus.options.commands import Ask, SiteKeywords
 from webcensus.options.declaring import several
 from webcensus.outcomes import Outcome

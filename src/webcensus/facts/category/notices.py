@@ -120,22 +120,9 @@ _SAID_OF = {
 _SENTENCE = 25  # words; a longer one is a menu
 # Real sites use each of the others too, so it is their number that tells, and they get no weights of their own.
 _WEIGHED = frozenset(
-    {
-        "domain",
-        "hosting",
-        "setup",
-        "soon",
-        "works",
-        "site",
-        "sorry",
-        "keeper",
-        "later",
-        "temporary",
-        "suspended",
-    }
-    | {"trade", "address", "login", "browser"}
+    {"domain", "hosting", "setup", "soon", "works", "site", "sorry", "keeper", "later", "temporary"}
+    | {"suspended", "trade", "address", "login", "browser"}
 )
-
 # Whatever a page's language, those who make its files and its hoster's URLs name them in English.
 _IN_CODE = {
     "soon": ("comingsoon", "coming-soon", "coming_soon", "countdown"),
@@ -202,9 +189,8 @@ def describe(visible: VisibleContent, size: PageSize, host: str, body: bytes) ->
         for sign in _SIGNS_IN_CODE.found_in(code)
         if code.count(sign) > code.count(f" {sign}")  # after a space it is prose
     ]
-    if (
-        found.keys() >= {"absent", "keeper"} and "domain" not in found
-    ):  # "Not available. Is it yours? Call us."
+    # "Not available. Is it yours? Call us."
+    if found.keys() >= {"absent", "keeper"} and "domain" not in found:
         voting.setdefault("suspended", []).extend(voting.pop("absent"))
     for concept, sign in in_code:
         voting.setdefault(concept, []).append(sign.strip("/"))

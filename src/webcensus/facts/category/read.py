@@ -232,7 +232,7 @@ def _through_frames(host: str, framed: Sequence[Framed]) -> VisitVerdict:
     return VisitVerdict(Outcome.OK, first.category, f"in a frame: {first.evidence}", content=content)
 
 
-# The fact `category`. Each visit calls `read.categorise` for it.
+# The fact `category`. Each visit calls `categorise` for it.
 
 _HEADINGS = {"category": "Category", "evidence": None, "redirect": "Destination"}
 _COLUMNS = tuple(Column(name, name, ValueType.TEXT, heading) for name, heading in _HEADINGS.items())

@@ -378,9 +378,6 @@ def _noted(software: Software, *notes: str) -> Software:
     return replace(software, evidence="; ".join([software.evidence, *notes]))
 
 
-# The fact `software`.
-
-
 class SoftwareColumns(NamedTuple):
     vendor: str
     product: str

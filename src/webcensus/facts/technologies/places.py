@@ -158,7 +158,7 @@ def _in_code_comment(body: bytes, script: int, at: int) -> bool:
     return bool(_LINE_COMMENT.match(body, line, min(at, line + 200)))
 
 
-# The places of one page in which a rule may find its sign.
+# The places themselves.
 
 # A pattern is tried on short texts only, so that no page can make it slow.
 _LONGEST, _REACH, _MARGIN, _MOST_TRIES = 1000, 700, 20, 40

@@ -161,23 +161,16 @@ def read_records(
 def _read(archive: ArchiveReader | None, wanted: WantedRecord) -> Found:
     if archive is None or wanted.record is None:
         return Reply(Outcome.NOT_ARCHIVED)
-    if is_stand_in(
-        wanted.stored_url.partition("//")[2].partition("/")[0]
-    ):  # the archive would be searched for it in vain
+    # The archive would be searched for a stand-in in vain.
+    if is_stand_in(wanted.stored_url.partition("//")[2].partition("/")[0]):
         return Reply(Outcome.NOT_ARCHIVED)
     records = archive.from_record(wanted.record, wanted.offset, wanted.stored_url)
     if wanted.kind != CaptureKind.VISIT:
         return read_reply(records)
     try:
         return read_visit(records)
-    except (
-        StopIteration,
-        OSError,
-        ValueError,
-        KeyError,
-        TypeError,
-    ):  # cut off, damaged, or of another version
-        return None
+    except (StopIteration, OSError, ValueError, KeyError, TypeError):
+        return None  # it is cut off, damaged, or of another version
 
 
 def replay_shard(shard: ReplayShard, emit: Emit) -> None:

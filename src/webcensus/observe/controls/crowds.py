@@ -15,7 +15,7 @@ from webcensus.store.database import literals
 from webcensus.store.tables import Table
 
 MANY_UNRELATED = 10  # names on an address, or addresses in a wider scope
-NEARLY_ALL = 5 / 6
+NEARLY_ALL = 5 / 6  # of one hoster's names
 SEVERAL_UNRELATED = 5  # networks that give one page, or names that make it a usual one of their network
 _MOST_RESTS = 5  # of one address in one review, for its commonest pages
 _MOST_USUAL = 50  # pages of a network that a name may show in turn

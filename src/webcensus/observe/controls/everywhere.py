@@ -23,7 +23,7 @@ from webcensus.store.database import as_table, literals, scalar
 from webcensus.store.tables import VISITS, Table
 
 MANY_NETWORKS = 20
-NEARLY_ALL = 0.9
+NEARLY_ALL = 0.9  # more than at one hoster, since this can stop the whole run
 FAILURES = literals([SILENCE, UNTRUSTED])
 
 _FEWEST_NETWORKS = 3  # with controls in fewer, one hoster's ban would pass for trouble of ours

@@ -20,13 +20,8 @@ PROBE = "{'ip': ip, 'url': url, 'signature': look, 'delay': delay}"
 ANSWER = f"kind = '{NoteKind.ANSWER}'"
 RESPONSE = f"kind IN {literals([NoteKind.ANSWER, NoteKind.ROBOTS])}"
 
-_IN_ORDER = (
-    VISITS,
-    RENDERS,
-    DEEP_VISITS,
-    CRAWLS,
-    SIZES,
-)  # each table's answers are controls for those after it
+# Each table's answers are controls for those after it.
+_IN_ORDER = (VISITS, RENDERS, DEEP_VISITS, CRAWLS, SIZES)
 _EARLIER_NAMES = 30  # of an address. More would make no run of refusals less likely.
 _FEWEST_NAMES = 9  # with fewer, no run of responses is unlikely enough to be checked
 CONNECT_FAILURES = literals(outcome for outcome in Outcome if outcome.stage == "connect")

@@ -68,8 +68,6 @@ def mismatch(wanted: Mapping[str, str], found: Mapping[str, str]) -> str | None:
     return None
 
 
-# Running shards on a dask.distributed cluster.
-
 # A worker's side.
 
 LEASE = 20.0  # seconds that a shard goes on when nobody takes its rows

@@ -179,7 +179,10 @@ class Browser:
         return self._robots[Origin.of(fetched.url)].error
 
     async def _lacks_intermediate(self, origin: Origin, ip: str) -> bool:
-        """Only an unverified reply has the whole chain. So send the request that unverified HTTPS would begin with."""
+        """Only an unverified reply has the whole chain. So send the request that unverified HTTPS would begin with.
+
+        Stored visits have the chain nowhere else, and must lead to the same page when they are read again.
+        """
         robots = self._options.robots is RobotsMode.ALWAYS
         path, purpose = ("/robots.txt", Purpose.ROBOTS) if robots else ("/", Purpose.PAGE)
         await self._send(Request(origin.url(path), ip, False, purpose), origin, 0.0)

@@ -79,7 +79,7 @@ class Journal:
     def to_json(self, **instead: object) -> str:
         """`instead` are values to give for some fields of every reply."""
         replies = [
-            (_given_fields(request), _as_text(reply._asdict() | instead))
+            (request._asdict(), _as_text(reply._asdict() | instead))
             for request, reply in self.replies.items()
         ]
         return json.dumps(
@@ -99,13 +99,6 @@ class Journal:
             reply["body"] = zlib.decompress(base64.b64decode(reply["body"])) if reply["body"] else b""
             journal.replies[Request(**request)] = Reply(**reply)
         return journal
-
-
-def _given_fields(request: Request) -> dict[str, Any]:
-    """What a script asks for is in no journal that is kept."""
-    fields = request._asdict()
-    del fields["asked_by"]
-    return fields
 
 
 def _as_text(reply: dict[str, Any]) -> dict[str, Any]:

@@ -203,7 +203,7 @@ def surroundings_of(document: Document, body: bytes) -> set[str]:
     return found
 
 
-# A parsed page to its forms: what kind each is, when two are one form, and when they query one database.
+# A form's kind and its keys.
 
 MODEL_FILE = Path(__file__).parent / "model.tsv"
 # A box with no sign of records is a toss-up in the training pages, which are rich in shops. In a survey
