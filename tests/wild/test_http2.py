@@ -42,6 +42,7 @@ DEMANDS = {
     "reset": lambda stream: frame(RST_STREAM, 0, stream, HTTP_1_1_REQUIRED),
     "away-before": lambda stream: frame(GOAWAY, 0, 0, max(0, stream - 2).to_bytes(4) + HTTP_1_1_REQUIRED),
     "away-after": lambda stream: frame(GOAWAY, 0, 0, stream.to_bytes(4) + HTTP_1_1_REQUIRED),
+    "demand-lost": lambda _: b"",
 }
 # Each demands HTTP/1.1 in one way, for all paths or for the page alone.
 DEMANDING = {f"{way}-{paths}.test": (way, paths) for way in DEMANDS for paths in ("all", "page")}
@@ -61,7 +62,7 @@ def speak_http2(connection, name):
                 stream = int.from_bytes(head[5:])
                 if paths == "all" or (way and ROBOTS_TXT not in payload):
                     connection.sendall(DEMANDS[way](stream))
-                    if way == "away-after":
+                    if way in ("away-after", "demand-lost"):
                         return
                     continue
                 fields = b"\x88\0\x06server\x05Caddy"  # HPACK: status 200, and one literal

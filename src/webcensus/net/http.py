@@ -184,7 +184,9 @@ class HttpConnection:
         self._signature = None
         self._tls = request.url.startswith("https:")
         offer_http2 = self._tls != other_version
-        curl.setopt(pycurl.VERBOSE, self._tls and self._socket is None)
+        is_kept = self._socket is not None
+        self._log.chose_http2 &= is_kept
+        curl.setopt(pycurl.VERBOSE, self._tls and not is_kept)
         newer = pycurl.CURL_HTTP_VERSION_2TLS if self._tls else pycurl.CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE
         curl.setopt(pycurl.HTTP_VERSION, newer if offer_http2 else pycurl.CURL_HTTP_VERSION_1_1)
         # In the common pool, libcurl would add a stream to another handle's connection.
@@ -198,12 +200,12 @@ class HttpConnection:
         self.refused_response = _OLD_RENEGOTIATION in message
         reply = self._reply(code, message, request)
         is_http2 = self._log.chose_http2 if self._tls else offer_http2
-        if is_http2 and code in (_E_HTTP2, _E_HTTP2_STREAM, *_REFUSALS):
-            # HTTP/2 forbids much that sloppy servers send.
+        # HTTP/2 forbids much that sloppy servers send. A server may also demand HTTP/1.1, and close so quickly that
+        # the demand is lost.
+        was_dropped = reply.failure is Outcome.NO_RESPONSE and not (is_kept and self.went_stale)
+        if is_http2 and (was_dropped or code in (_E_HTTP2, _E_HTTP2_STREAM, *_REFUSALS)):
             self.wants_other_version = self._tls
             self.refused_response = False
-        self.wants_other_version |= self._log.must_leave_http2 and not reply.answered
-        self._log.must_leave_http2 = False
         return reply._replace(
             time=began,
             seconds=time.time() - began,

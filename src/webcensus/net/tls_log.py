@@ -14,8 +14,7 @@ from pycurl import INFOTYPE_SSL_DATA_IN, INFOTYPE_TEXT
 from webcensus.net.responses import decode
 
 _AGREED, _HTTP2_AGREED = b"SSL connection using ", b"ALPN: server accepted h2"
-_HTTP1_REQUIRED = (b"Downgrades to HTTP/1.1", b"received GOAWAY, error=13,")  # 13 is HTTP_1_1_REQUIRED
-_OF_INTEREST = (_AGREED, _HTTP2_AGREED, *_HTTP1_REQUIRED)
+_OF_INTEREST = (_AGREED, _HTTP2_AGREED)
 _VERSION = re.compile(r"TLSv?1(?:\.(\d))?")
 
 # The types of handshake messages, and RFC 8879's ways to compress the first.
@@ -27,12 +26,11 @@ class TlsLog:
     """Of one connection."""
 
     def __init__(self) -> None:
-        self.must_leave_http2 = False  # it outlasts the connection, which libcurl replaces at once
+        self.chose_http2 = False  # it outlasts the connection, which libcurl may replace within a request
         self.clear()
 
     def clear(self) -> None:
         self.version: str | None = None
-        self.chose_http2 = False
         self._message = b""
 
     def read(self, kind: int, line: bytes) -> None:
@@ -40,7 +38,6 @@ class TlsLog:
         if kind == INFOTYPE_TEXT:
             if line.startswith(_OF_INTEREST):
                 self.chose_http2 |= line.startswith(_HTTP2_AGREED)
-                self.must_leave_http2 |= line.startswith(_HTTP1_REQUIRED)
                 if line.startswith(_AGREED):
                     self.version = version_name(line[len(_AGREED) :].decode("latin-1"))
         elif kind == INFOTYPE_SSL_DATA_IN and line[:1] in (_CERTIFICATE, _COMPRESSED_CERTIFICATE):
