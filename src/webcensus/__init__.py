@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from webcensus.errors import InputError, RunError, WebcensusError
+from webcensus.errors import HeldBackError, InputError, RunError, WebcensusError
 from webcensus.version import __version__
 
 if TYPE_CHECKING:
@@ -30,11 +30,13 @@ if TYPE_CHECKING:
     from webcensus.facts.core.fact import fact
     from webcensus.facts.core.observation import Observation
     from webcensus.facts.software.read import Software, read_server
+    from webcensus.months import monthly
     from webcensus.page.forms.form import Form
     from webcensus.survey.site import SiteFacts
 
 __all__ = [
     "Form",
+    "HeldBackError",
     "InputError",
     "Observation",
     "Page",
@@ -54,6 +56,7 @@ __all__ = [
     "forget",
     "import_archives",
     "look_up_site",
+    "monthly",
     "open_survey",
     "overlap",
     "prune",
@@ -66,6 +69,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "monthly": "months",
     "SiteFacts": "survey.site",
     "fact": "facts.core.fact",
     "Observation": "facts.core.observation",

@@ -36,7 +36,7 @@ from webcensus.store.opt_outs import OptOuts
 from webcensus.store.rewriting import prune_survey
 from webcensus.store.tables import HOSTS
 from webcensus.store.user_sql import read_only
-from webcensus.store.views import DISCOVERED_HOSTS, SEEDS
+from webcensus.store.views import DISCOVERED_HOSTS, SEEDS, create_views
 
 if TYPE_CHECKING:
     from webcensus.audits.workflow import Audited
@@ -101,7 +101,7 @@ class Survey:
     def query_batches(self, sql: str) -> Iterator[pa.RecordBatchReader]:
         """Like `query`, for a result that may not fit in memory."""
         with self._connect() as (folder, db, _):
-            db.execute(f"CREATE VIEW seeds AS {SEEDS}; CREATE VIEW discovered_hosts AS {DISCOVERED_HOSTS}")
+            create_views(db, [("seeds", SEEDS), ("discovered_hosts", DISCOVERED_HOSTS)])
             with read_only(db, folder.path, sql) as batches:
                 yield batches
 
@@ -152,7 +152,7 @@ def run(
     """Survey the names of the host lists into the folder `out`, or resume the survey that is there.
 
     The options are the flags of `webcensus run`, with underscores. Raises InputError for bad input and
-    RunError for a run that could not finish.
+    RunError for a run that could not finish. With no lists, a survey goes on with the names that it has.
     """
     from webcensus.survey.rehearsal import needs_rehearsal
     from webcensus.survey.run import run_survey
@@ -160,7 +160,7 @@ def run(
     given = checked(commands.RunKeywords, options)
     if given.get("dry_run"):
         given["report"] = False
-    with _working_in(out, given), _then_reporting(out, given, progress):
+    with working_in(out, given), _then_reporting(out, given, progress):
         if not needs_rehearsal(Path(out), given):
             _forget_as_previous(Path(out), given)
         rehearsal = run_survey(several(lists), Path(out), given, progress)
@@ -184,7 +184,7 @@ def import_archives(
     from webcensus.survey.importing import import_survey
 
     given = checked(commands.ImportKeywords, options)
-    with _working_in(out, given), _then_reporting(out, given, progress):
+    with working_in(out, given), _then_reporting(out, given, progress):
         _forget_as_previous(Path(out), given)
         import_survey(several(archives), Path(out), given, progress)
     return Survey(out, memory=given.get("memory"))
@@ -217,7 +217,7 @@ def analyse(
     from webcensus.survey.analysis import analyse_survey
 
     given = checked(commands.AnalyseKeywords, options)
-    with _working_in(path, given), _then_reporting(path, given, progress):
+    with working_in(path, given), _then_reporting(path, given, progress):
         analyse_survey(Path(path), given, progress)
     return Survey(path, memory=given.get("memory"))
 
@@ -229,7 +229,7 @@ def render(
     from webcensus.survey.rendering import render_survey
 
     given = checked(commands.RenderKeywords, options)
-    with _working_in(path, given), _then_reporting(path, given, progress):
+    with working_in(path, given), _then_reporting(path, given, progress):
         render_survey(Path(path), given, progress)
     return Survey(path, memory=given.get("memory"))
 
@@ -241,7 +241,7 @@ def deep(
     from webcensus.deepweb.run import deep_survey
 
     given = checked(commands.DeepKeywords, options)
-    with _working_in(path, given), _then_reporting(path, given, progress):
+    with working_in(path, given), _then_reporting(path, given, progress):
         deep_survey(Path(path), given, progress)
     return Survey(path, memory=given.get("memory"))
 
@@ -316,7 +316,7 @@ def prune(path: PathLike, **options: Unpack[commands.PruneKeywords]) -> int:
     With `lost` the pages stay, and the survey goes on without the lost files that no run can make again.
     """
     settings = _settled(commands.PruneKeywords, options)
-    with _working_in(path, {}):
+    with working_in(path, {}):
         if settings["lost"]:
             give_up_losses(Path(path))
             if not settings["warc"]:
@@ -360,7 +360,7 @@ def forget(path: PathLike, names: Texts, **options: Unpack[commands.ForgetKeywor
     from webcensus.erasure.forgetting import forget_names
 
     settings = _settled(commands.ForgetKeywords, options)
-    with _working_in(path, {}):
+    with working_in(path, {}):
         return forget_names(Path(path), several(names), settings)
 
 
@@ -385,7 +385,7 @@ def rsip(
     from webcensus.deepweb.rsip import rsip_survey
 
     given = checked(commands.RsipKeywords, options)
-    with _working_in(out, given):
+    with working_in(out, given):
         rsip_survey(several(ranges), Path(out), sample, given, progress)
     folder = Folder.open(Path(out))
     with folder.connect() as db:
@@ -420,7 +420,7 @@ def _then_reporting(path: PathLike, given: commands.OwnReportKeywords, progress:
 
 
 @contextlib.contextmanager
-def _working_in(out: PathLike, given: commands.MemoryKeywords) -> Iterator[None]:
+def working_in(out: PathLike, given: commands.MemoryKeywords) -> Iterator[None]:
     try:
         with budget(given.get("memory")):
             yield

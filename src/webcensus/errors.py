@@ -19,6 +19,10 @@ class RunError(WebcensusError):
     """A run that could not finish. The command exits with 1, and the same command resumes it."""
 
 
+class HeldBackError(RunError):
+    """A month that `monthly` did not publish. The command exits with 3, and gives each reason a line."""
+
+
 def reason_of(error: OSError) -> str:
     """The system's own words, without what a library has wrapped them in."""
     return os.strerror(error.errno) if error.errno else str(error)

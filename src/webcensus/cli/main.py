@@ -14,7 +14,8 @@ import typer
 from webcensus.cli import deep, demo, figures, publish, site, survey
 from webcensus.cli.audit import audit
 from webcensus.cli.status import Warnings, tell
-from webcensus.errors import InputError, WebcensusError, reason_of
+from webcensus.errors import HeldBackError, InputError, WebcensusError, reason_of
+from webcensus.present.plain_text import printable
 from webcensus.store.memory import FRUGAL_ENVIRONMENT
 from webcensus.version import __version__
 
@@ -37,6 +38,7 @@ app = typer.Typer(
 )
 
 app.command("run")(survey.run)
+app.command("monthly")(survey.monthly)
 app.command("import")(survey.import_archives)
 app.command("analyse")(survey.analyse)
 app.command("prune")(survey.prune)
@@ -93,6 +95,9 @@ def run_command(words: list[str]) -> None:
     logger.addHandler(warnings)
     try:
         app(words, prog_name="webcensus")
+    except HeldBackError as error:
+        print(*map(printable, str(error).split("\n")), sep="\n", file=sys.stderr)
+        sys.exit(3)
     except WebcensusError as error:
         tell("error", str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from webcensus.errors import RunError
 from webcensus.present.plain_text import printable
-from webcensus.progress import Progress
+from webcensus.progress import Progress, log, unwatched
 
 _LOG_EVERY = 30.0  # seconds between lines of progress where there is no terminal, as under cron
 
@@ -54,9 +54,34 @@ def progress_shown() -> Iterator[Progress]:
 @contextlib.contextmanager
 def resumable_work() -> Iterator[Progress]:
     """Show progress, and on Ctrl-C say how to go on."""
-    try:
-        with progress_shown() as progress:
+    with _resumable(), progress_shown() as progress:
+        yield progress
+
+
+@contextlib.contextmanager
+def unattended_work() -> Iterator[Progress]:
+    """As `resumable_work` on a terminal. Elsewhere it shows no progress and no warning, since cron mails any line."""
+    if is_watched():
+        with resumable_work() as progress:
             yield progress
+        return
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        with _resumable():
+            yield unwatched
+    finally:
+        log.setLevel(level)
+
+
+def is_watched() -> bool:
+    return sys.stdout.isatty() or sys.stderr.isatty()
+
+
+@contextlib.contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
     except KeyboardInterrupt:
         raise RunError("stopped: the work so far is kept, and the same command resumes it") from None
 

@@ -1,8 +1,10 @@
 """The commands that fill a survey's folder, and those that prepare for it."""
 
 import math
+import shlex
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +13,15 @@ from typer import Argument, Option, Typer
 
 import webcensus
 from webcensus.cli.options import Out, with_options
-from webcensus.cli.status import busy, duration, progress_shown, resumable_work, tell
+from webcensus.cli.status import (
+    busy,
+    duration,
+    is_watched,
+    progress_shown,
+    resumable_work,
+    tell,
+    unattended_work,
+)
 from webcensus.errors import InputError
 from webcensus.options import commands
 from webcensus.present.figures import number
@@ -86,19 +96,41 @@ def run(lists: Lists, out: Out, **options: Any) -> None:
     with resumable_work() as progress:
         survey = webcensus.run(lists, out, progress=progress, **options)
     if options.get("dry_run"):
-        previous = _if_finished_run(options.get("previous"))
-        print_plan(survey.plan(previous, workers=options.get("workers")), Console())
+        _print_plan_of(survey, map(Path, filter(None, options.get("previous", ()))), options.get("workers"))
     else:
         print_figures(survey)
 
 
-def _if_finished_run(path: Path | None) -> Path | None:
-    """Any survey passes its opt-outs on, but only such a one shows where redirects lead."""
-    from webcensus.store.folder import Folder
+@with_options(commands.MonthlyKeywords)
+def monthly(
+    root: Annotated[Path, Argument(metavar="ROOT", help="The folder that holds a survey for each month.")],
+    lists: Lists,
+    **options: Any,
+) -> None:
+    """Survey this month, compare it with the last, and publish ROOT/report.html. The same command resumes it.
+
+    Exit 3 means that the month is unfinished or needs a look, and that the report is as it was.
+    """
+    from webcensus.store.folder import REPORT, surveys_in
+
+    with resumable_work() if options.get("dry_run") else unattended_work() as progress:
+        survey = webcensus.monthly(root, lists, progress=progress, **options)
+    if options.get("dry_run"):
+        _print_plan_of(survey, surveys_in(root), options.get("workers"))
+    elif is_watched():
+        print_figures(survey, root / REPORT)
+
+
+def _print_plan_of(survey: "webcensus.Survey", earlier: Iterable[Path], workers: int | None) -> None:
+    """Any survey passes its opt-outs on, but only a finished run shows where redirects lead."""
+    from webcensus.store.folder import Folder, by_date
     from webcensus.store.manifest import Stage
 
-    manifest = Folder.open(Path(path)).manifest if path else None
-    return path if manifest and manifest.command == "run" and manifest.is_done(Stage.DERIVE) else None
+    previous = None
+    for folder in by_date(map(Folder.open, earlier)):
+        if folder.manifest.command == "run" and folder.manifest.is_done(Stage.DERIVE):
+            previous = folder.path
+    print_plan(survey.plan(previous, workers=workers), Console())
 
 
 @with_options(commands.ImportKeywords)
@@ -115,12 +147,23 @@ def import_archives(
     print_figures(survey)
 
 
-def print_figures(survey: "webcensus.Survey") -> None:
-    from webcensus.present.sections.summary import summary_blocks
+def print_figures(survey: "webcensus.Survey", report: Path | None = None) -> None:
+    """One screen: the headline figures, the warnings and the next commands."""
+    from webcensus.present.sections.summary import closing_blocks
+    from webcensus.store.folder import REPORT
 
     with busy("Counting"):
         summary = survey.summary()
-    Sheet().show(summary_blocks(summary))
+    Sheet().show(closing_blocks(summary))
+    folder = survey.path.relative_to(Path.cwd()) if survey.path.is_relative_to(Path.cwd()) else survey.path
+    lines = [f"The report is {report}"] if (report := report or folder / REPORT).exists() else []
+    steps = {"summary": "all the tables", "serve": "the explorer"}
+    if summary["complete"] and not summary["deep"]:
+        steps["deep"] = "count the searchable databases"
+    if not summary["category_audit"]:
+        steps["audit --of category"] = "check the categories, and narrow the ranges"
+    lines += [f"Next: webcensus {step} {shlex.quote(str(folder))}  # {what}" for step, what in steps.items()]
+    print("", *map(printable, lines), sep="\n")
 
 
 @with_options(commands.NamesKeywords)

@@ -1,5 +1,6 @@
 """A deep-web survey from end to end. Its observations are kept by host, so another draw reuses them."""
 
+import math
 from pathlib import Path
 
 from webcensus.deepweb import sites
@@ -39,7 +40,7 @@ _DRAWN_HEARD = """(
 )"""
 
 
-def deep_survey(path: Path, given: DeepKeywords, progress: Progress) -> None:
+def deep_survey(path: Path, given: DeepKeywords, progress: Progress, deadline: float = math.inf) -> None:
     with open_pool(given, path) as workers, open_to_write(path, needs_pages=False, repairs="deep") as folder:
         manifest = folder.manifest
         if manifest.command not in ("run", "import"):
@@ -65,7 +66,7 @@ def deep_survey(path: Path, given: DeepKeywords, progress: Progress) -> None:
         if is_import:
             count_archived(folder, given, workers, progress)
         else:
-            _crawl_sample(RunContext(folder, network, workers, progress), given, chromium)
+            _crawl_sample(RunContext(folder, network, workers, progress, deadline), given, chromium)
         manifest.deep = (manifest.deep or {}) | {"finished": now()}
         manifest.deep.pop(DEEP_BASIS, None)
         folder.save()

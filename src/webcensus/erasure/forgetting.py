@@ -33,7 +33,7 @@ from webcensus.store.personal import Keeps, keeps
 from webcensus.store.rewriting import needs_change, rewrite
 from webcensus.store.tables import HOSTS, NOT_TOLD, VISITS
 from webcensus.survey.derive.facts import rests_on_text
-from webcensus.survey.settings import previous_manifest
+from webcensus.survey.settings import previous_manifests
 from webcensus.www import without_www
 
 MOST_NAMES = 1000
@@ -275,11 +275,13 @@ def _stage_pages(
 
 def forget_as_previous(out: Path, given: PreviousKeywords) -> None:
     """It is erased here too, under the same stand-in, before the survey goes on."""
-    previous = previous_manifest(given)
-    if previous is None or not (out / MANIFEST).exists():
+    previous = previous_manifests(given)
+    if not previous or not (out / MANIFEST).exists():
         return
     folder = Folder.open(out)
-    erasures = Erasures(set(previous.forgotten) - set(folder.manifest.forgotten))
+    erasures = Erasures(
+        {entry for manifest in previous for entry in manifest.forgotten} - set(folder.manifest.forgotten)
+    )
     if not erasures:
         return
     met = """

@@ -262,7 +262,7 @@ class OwnReportKeywords(StyleKeywords, total=False):
 
 class PreviousKeywords(TypedDict, total=False):
     previous: Annotated[
-        PathLike | None, Flag("DIR", "Last month's survey, whose opt-outs and erasures this one takes over.")
+        Paths, Flag("DIR", "Last month's survey, whose opt-outs and erasures this one takes over.")
     ]
 
 
@@ -367,14 +367,22 @@ class RenderKeywords(OwnReportKeywords, NetworkKeywords, BrowserKeywords, Render
 _OF_THE_CRAWL = Stored(Resume.FIXED, Stage.CRAWL, inherited=True, affects=("deep",))
 
 
+Depth = Annotated[int, Flag("N", "Links to follow from the front page.", 3, least=0), _OF_THE_CRAWL]
+CrawlPages = Annotated[
+    int, Flag("N", "Most pages to fetch of one site.", 60, name="--pages", least=1), _OF_THE_CRAWL
+]
+Added = Annotated[
+    PathLike | None,
+    Flag("FILE", "The list of the names that the explorer's visitors add.", default_text="ROOT/added.txt"),
+]
+
+
 class CrawlKeywords(TypedDict, total=False):
-    depth: Annotated[int, Flag("N", "Links to follow from the front page.", 3, least=0), _OF_THE_CRAWL]
-    pages: Annotated[int, Flag("N", "Most pages to fetch of one site.", 60, least=1), _OF_THE_CRAWL]
+    depth: Depth
+    pages: CrawlPages
 
 
-class DeepSampleKeywords(CrawlKeywords, total=False):
-    """What decides which sites a deep-web survey crawls, and how far."""
-
+class DeepDesignKeywords(TypedDict, total=False):
     budget: Annotated[int, Flag("N", "Families to draw.", DEFAULT_BUDGET, least=1), Stored(inherited=True)]
     design: Annotated[
         str,
@@ -404,8 +412,20 @@ class DeepSampleKeywords(CrawlKeywords, total=False):
     ]
 
 
+class DeepSampleKeywords(CrawlKeywords, DeepDesignKeywords, total=False):
+    """What decides which sites a deep-web survey crawls, and how far."""
+
+
 class DeepKeywords(OwnReportKeywords, NetworkKeywords, BrowserKeywords, DeepSampleKeywords, total=False):
     pass
+
+
+class MonthlyKeywords(RunKeywords, BrowserKeywords, DeepDesignKeywords, total=False):
+    depth: Depth
+    crawl_pages: CrawlPages  # `pages` is the run's
+    deep: Annotated[bool, Flag(None, "Leave out the deep web.", True)]
+    added: Added
+    accept: Annotated[bool, Flag(None, "Publish figures that need a look all the same.", in_config=False)]
 
 
 class RsipKeywords(NetworkKeywords, CrawlKeywords, total=False):
@@ -448,9 +468,7 @@ class ServeKeywords(StyleKeywords, LookUpKeywords, total=False):
     lookups: Annotated[
         int, Flag("N", "Live look-ups a minute for one visitor; 0 turns them off.", 10, least=0)
     ]
-    added: Annotated[
-        PathLike | None, Flag("FILE", "The list that takes added names.", default_text="ROOT/added.txt")
-    ]
+    added: Added
     trust_proxy: Annotated[
         bool,
         Flag(

@@ -88,13 +88,8 @@ class Folder:
     def claim(cls, path: Path, fresh: Manifest) -> Iterator["Folder"]:
         """Lock the folder. It takes the manifest `fresh` unless work is committed in it. See `open_to_write`."""
         made = not path.exists()
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            lock = os.open(path, os.O_RDONLY)
-        except OSError as error:
-            raise InputError(f"cannot use {path} as the survey folder: {error.strerror}") from None
-        try:
-            folder = cls(path, _take(path, lock, fresh))
+        with locked(path):
+            folder = cls(path, _take(path, fresh))
             if folder.manifest is fresh:
                 folder.save()
             shutil.rmtree(path / WORK, ignore_errors=True)
@@ -109,8 +104,6 @@ class Folder:
                 raise
             finally:
                 shutil.rmtree(path / WORK, ignore_errors=True)
-        finally:
-            os.close(lock)
 
     @classmethod
     def open_finished(cls, path: Path) -> "Folder":
@@ -298,6 +291,21 @@ def by_date(folders: Iterable[Folder]) -> list[Folder]:
     return sorted(distinct.values(), key=lambda folder: (folder.manifest.date, folder.manifest.started))
 
 
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Make a folder if need be, and keep other commands from writing in it."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError as error:
+        raise InputError(f"cannot use {path} as the survey folder: {error.strerror}") from None
+    try:
+        _lock(path, descriptor)
+        yield
+    finally:
+        os.close(descriptor)
+
+
 def _lock(path: Path, descriptor: int) -> None:
     """A report holds the lock for a moment, which is worth waiting for."""
     for _ in range(_LOCK_TRIES):
@@ -307,8 +315,7 @@ def _lock(path: Path, descriptor: int) -> None:
     raise InputError(f"another webcensus is working in {path}: wait for it, or give another --out")
 
 
-def _take(path: Path, lock: int, fresh: Manifest) -> Manifest:
-    _lock(path, lock)
+def _take(path: Path, fresh: Manifest) -> Manifest:
     if (path / MANIFEST).exists():
         _finish_replacing(path)
         found = Manifest.read(path / MANIFEST)

@@ -91,6 +91,7 @@ class Manifest:
     format: int = FORMAT
     started: str = field(default_factory=now)
     finished: str | None = None
+    published: bool | None = None  # by `monthly`; None for a survey that it did not make
     versions: dict[str, str] = field(default_factory=dict)  # of the program that began the survey
     inputs: list[Input] = field(default_factory=list)
     ip_dbs: list[Input] = field(default_factory=list)

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from webcensus.erasures import is_stand_in_sql
 from webcensus.facts.core.observation import RECORD_KINDS
 from webcensus.names.clean import has_tenants
+from webcensus.outcomes import Outcome
 from webcensus.store.database import identifier, literals, parquet
 from webcensus.store.tables import Table
 from webcensus.www import without_www_sql
@@ -134,9 +135,18 @@ def _sql_type(kind: pa.DataType) -> str:
 _REST = "([a-z0-9-]{0,61}[a-z0-9])?"
 _IS_VALID = rf"length(host) <= 253 AND regexp_full_match(host, '([a-z0-9]{_REST}\.)+[a-z]{_REST}')"
 
-SEEDS = """
-    SELECT final_url AS url, host, title FROM hosts WHERE category = 'content'
+# A name that was not drawn may be a real site if its address has any. It gets their scheme, and stands for its `www.`.
+SEEDS = f"""
+    WITH with_content AS (FROM hosts WHERE category = 'content')
+    SELECT final_url AS url, host, title, true AS visited FROM with_content
     QUALIFY row_number() OVER (PARTITION BY coalesce(content, host) ORDER BY length(host), host) = 1
+    UNION ALL
+    SELECT scheme || host || '/', host, NULL, false FROM hosts JOIN (
+        SELECT ip, if(avg(starts_with(final_url, 'https:')::INT) > 0.5, 'https://', 'http://') AS scheme
+        FROM with_content GROUP BY ip
+    ) USING (ip)
+    WHERE outcome = '{Outcome.NOT_SAMPLED}' AND NOT {is_stand_in_sql("host")}
+    QUALIFY row_number() OVER (PARTITION BY ip, {without_www_sql("host")} ORDER BY length(host)) = 1
     ORDER BY host
 """
 

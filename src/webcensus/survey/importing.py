@@ -29,7 +29,7 @@ from webcensus.survey.naming import put_stand_ins
 from webcensus.survey.settings import (
     adopt_registry,
     begin_or_resume,
-    previous_manifest,
+    previous_manifests,
     registry_of,
     remember,
     resumed,
@@ -44,7 +44,7 @@ _WANTED, _UNUSABLE = "wanted.parquet", "unusable.parquet"
 def import_survey(paths: Sequence[str], out: Path, given: ImportKeywords, progress: Progress) -> None:
     lists = several(given.get("lists", ()))
     _check_choice(given)
-    previous = previous_manifest(given)
+    previous = previous_manifests(given)
     databases = networks.databases(several(given.get("ip_db", ())))
     registry = registry_of(given)
     paths = files_in(paths)

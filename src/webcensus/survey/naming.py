@@ -46,10 +46,12 @@ def read_names(
         grows = share > manifest.list_share or (share < 1 and wanted != wanted_before)
         if grows or wanted != wanted_before:
             require_registry(folder, registry)
+        if not lists and (grows or not has_names):
+            raise InputError("give the host lists to survey")
         is_stream = not all(hashes_of(inputs))
         same_files = not is_stream and hashes_of(inputs) == hashes_of(manifest.inputs)
         same_cells = all(settings.get(name) == manifest.settings.get(name) for name in ("column", "sheet"))
-        if grows or not (has_names and same_files and same_cells):
+        if lists and (grows or not (has_names and same_files and same_cells)):
             sample = (
                 ListSample(settings["seed"], share, wanted | _with_twins(as_given)) if share < 1 else None
             )

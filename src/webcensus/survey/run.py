@@ -35,7 +35,7 @@ from webcensus.survey.settings import (
     adopt_registry,
     begin_or_resume,
     network_options,
-    previous_manifest,
+    previous_manifests,
     registry_of,
     remember,
     remember_network,
@@ -59,13 +59,24 @@ def run_survey(lists: Sequence[str], out: Path, given: RunKeywords, progress: Pr
     return rehearsal
 
 
+def begin_survey(lists: Sequence[str], out: Path, given: RunKeywords, progress: Progress) -> None:
+    """Store the names of a new survey, and send nothing."""
+    _run(lists, out, given | {"dry_run": True}, progress, only_names=True)
+
+
 def _run(
-    lists: Sequence[str], out: Path, given: RunKeywords, progress: Progress, *, is_rehearsal: bool = False
+    lists: Sequence[str],
+    out: Path,
+    given: RunKeywords,
+    progress: Progress,
+    *,
+    is_rehearsal: bool = False,
+    only_names: bool = False,
 ) -> None:
     if given.get("warc") and given.get("pages") is False:
         raise InputError("--warc keeps the pages and --no-pages keeps none: give one of them")
     network = network_options(given)
-    previous = previous_manifest(given)
+    previous = previous_manifests(given)
     databases = networks.databases(several(given.get("ip_db", ())))
     registry = registry_of(given)
     deadline = parse_deadline(str(given["deadline"])) if "deadline" in given else math.inf
@@ -88,6 +99,8 @@ def _run(
         if settings["retry"] or not manifest.is_complete:  # a finished survey of 0.2.0 stays as it was made
             manifest.versions[ASKS_NS_AND_MX] = "1"
         folder.save()  # only now, since a refusal must leave the survey as it was
+        if only_names:
+            return
         if settings["retry"]:
             reopen_inconclusive(folder)
         context = RunContext(

@@ -3,7 +3,7 @@
 import contextlib
 import datetime
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
@@ -137,18 +137,17 @@ def remember_network(network: NetworkOptions, manifest: Manifest) -> NetworkOpti
     return replace(network, forgotten=stored.forgotten)
 
 
-def previous_manifest(given: PreviousKeywords) -> Manifest | None:
-    return Folder.open(Path(path)).manifest if (path := given.get("previous")) else None
+def previous_manifests(given: PreviousKeywords) -> list[Manifest]:
+    return [Folder.open(Path(path)).manifest for path in several(given.get("previous", ())) if path]
 
 
-def take_over_opt_outs(manifest: Manifest, previous: Manifest | None) -> None:
-    """Add those of an earlier survey, and its erasures. The caller saves the manifest."""
-    if previous is None:
-        return
-    manifest.forgotten = list(dict.fromkeys([*manifest.forgotten, *previous.forgotten]))
-    both = OptOuts().with_those_of([manifest, previous])
-    if both.names or both.ranges:
-        manifest.network |= {"excluded_names": sorted(both.names), "excluded_ranges": sorted(both.ranges)}
+def take_over_opt_outs(manifest: Manifest, previous: Sequence[Manifest]) -> None:
+    """Add those of earlier surveys, and their erasures. The caller saves the manifest."""
+    manifests = [manifest, *previous]
+    manifest.forgotten = list(dict.fromkeys(entry for each in manifests for entry in each.forgotten))
+    found = OptOuts().with_those_of(manifests)
+    if previous and (found.names or found.ranges):
+        manifest.network |= {"excluded_names": sorted(found.names), "excluded_ranges": sorted(found.ranges)}
 
 
 def _laid_over(base: NetworkOptions, values: Mapping[str, Any]) -> NetworkOptions:

@@ -21,7 +21,7 @@ from webcensus.present.blocks import (
     sentences,
     warnings,
 )
-from webcensus.present.figures import number
+from webcensus.present.figures import number, percent
 from webcensus.present.sections import breakdowns, deep, hosting, overview
 from webcensus.present.sections.breakdowns import share
 from webcensus.results import Summary
@@ -35,11 +35,7 @@ _WITH_ACTIVE_SHARE = ("network", "country")
 
 def summary_blocks(summary: Summary, by: Sequence[str] = ()) -> Iterator[Block]:
     """The totals, and then the tables named in `by`, or else the tops of the main ones."""
-    title = f"Survey of {summary['date']}"
-    if summary["domain"]:
-        title += f", names under {summary['domain']}"
-    title += "".join(f", where {condition}" for condition in summary["where"])
-    yield Section("totals", title, _totals(summary))
+    yield Section("totals", _title(summary), _totals(summary))
     wanted = {column.casefold() for column in by}
     further = breakdowns.topics(
         summary, [column for column in summary["headings"] if column not in STANDARD_COLUMNS]
@@ -64,6 +60,25 @@ def summary_blocks(summary: Summary, by: Sequence[str] = ()) -> Iterator[Block]:
     yield hosting.widest(summary)
     if not by:
         yield deep.deep_web(summary["deep"])
+
+
+def closing_blocks(summary: Summary) -> Iterator[Block]:
+    """What a command that fills a survey ends with."""
+    yield Section("totals", _title(summary), _totals(summary))
+    if untold := summary["could_not_tell"]:
+        share = percent(summary["could_not_tell_share"])
+        yield Paragraph(
+            f"Names of which we could not tell: {number(untold)}, which stand for {share} of all."
+        )
+    yield from overview.rendering(summary)
+    yield from warnings(summary["warnings"])
+
+
+def _title(summary: Summary) -> str:
+    under = f", names under {summary['domain']}" if summary["domain"] else ""
+    return f"Survey of {summary['date']}{under}" + "".join(
+        f", where {condition}" for condition in summary["where"]
+    )
 
 
 def _totals(summary: Summary) -> Iterator[Block]:
