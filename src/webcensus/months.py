@@ -15,6 +15,7 @@ from webcensus import api
 from webcensus.deepweb.run import deep_survey
 from webcensus.errors import HeldBackError, InputError, RunError
 from webcensus.estimators.measures import OF_SITES, Measure
+from webcensus.estimators.summary import MEANINGS
 from webcensus.observe.engine.deadline import DeadlineReached, parse_deadline
 from webcensus.options import commands
 from webcensus.options.commands import MonthlyKeywords, PathLike, Paths
@@ -236,7 +237,8 @@ class _Month:
         if share > MOST_UNTOLD or (before is not None and share > before + MOST_RISE_OF_UNTOLD):
             against = "" if before is None else f", against {percent(before)} last time"
             commonest = next(iter(summary["could_not_tell_by_reason"]))
-            yield f"We could not tell for {percent(share)} of the list{against}. The commonest outcome is `{commonest}`."
+            cause = MEANINGS.get(commonest, commonest)
+            yield f"We could not tell for {percent(share)} of the list{against}, most often because {cause}."
             if networks := [row["network"] for row in summary["shut_out"]]:
                 yield f"Networks that shut us out: {len(networks):,}, such as {', '.join(networks[:3])}."
 

@@ -38,7 +38,9 @@ class Registry:
         )
 
     def rows(self, month, sql):
-        return [tuple(row.values()) for row in webcensus.open_survey(self.root / month).query(sql).to_pylist()]
+        return [
+            tuple(row.values()) for row in webcensus.open_survey(self.root / month).query(sql).to_pylist()
+        ]
 
     def copy(self, folder):
         shutil.copytree(self.root, folder / "surveys")
@@ -55,17 +57,25 @@ def label_the_template(survey):
 @pytest.fixture(scope="module")
 def year(tmp_path_factory):
     folder, world = tmp_path_factory.mktemp("monthly"), World()
-    names = hoster(world, "small", [f"127.1.{n}.1" for n in range(10)], 30) + hoster(world, "big", [BANNING], 40)
+    names = hoster(world, "small", [f"127.1.{n}.1" for n in range(10)], 30) + hoster(
+        world, "big", [BANNING], 40
+    )
     hoster(world, "added", ["127.2.0.1"], 1)
     for name in ("ash", "birch", "cedar"):
         names.append(f"{name}.test")
         world.add(names[-1], "127.4.0.1", Site(Page(99, "We bake rye bread"), server="Ovenware/2"))
     (folder / "opt-outs.txt").write_text(f"{OPTED_OUT}\n")
     (folder / "rules").mkdir()
-    (folder / "rules" / "markers.tsv").write_text("category\tmarker\nparked\tour-own-parking-script\n")
+    (folder / "rules" / "markers.tsv").write_text(
+        "category\tplace\tmarker\nparked\tcode\tour-own-parking-script\n"
+    )
     with Lab(world) as lab:
         registry = Registry(folder, lab, names)
-        months = {"healthy": registry.month("2026-10", "--exclude", folder / "opt-outs.txt", "--rules", folder / "rules")}
+        months = {
+            "healthy": registry.month(
+                "2026-10", "--exclude", folder / "opt-outs.txt", "--rules", folder / "rules"
+            )
+        }
         label_the_template(registry.root / "2026-10")
         webcensus.forget(registry.root, FORGOTTEN)
         (registry.root / "added.txt").write_text(f"{ADDED}\n")
@@ -102,15 +112,19 @@ def test_opt_outs_rules_labels_and_added_names_are_carried_forward(year):
     assert ADDED in year.repaired.asked
     assert not (year.repaired.asked | year.banned.asked) & {OPTED_OUT, FORGOTTEN}
     for month in ("2026-11", "2026-12"):
-        assert registry.rows(month, "SELECT DISTINCT category FROM hosts WHERE ip = '127.4.0.1'") == [("parked",)]
-        assert "our-own-parking-script" in (registry.root / month / "rules.json").read_text()
+        assert registry.rows(month, "SELECT DISTINCT category FROM hosts WHERE ip = '127.4.0.1'") == [
+            ("parked",)
+        ]
+        assert "our-own-parking-script" in (registry.root / month / "kept-rules.json").read_text()
     changes = webcensus.compare(registry.root / "2026-10", registry.root / "2026-11")
     assert changes["not_compared"] == []
 
 
 def test_a_month_under_a_ban_is_held_back_and_stands_in_no_trend(year, registry):
     assert (year.banned.status, year.banned.report) == (3, year.repaired.report)
-    assert re.search(r"could not tell for [3-5]\d\.\d% of the list, against 2\.7% last time", year.banned.said)
+    assert re.search(
+        r"could not tell for [3-5]\d\.\d% of the list, against 2\.7% last time", year.banned.said
+    )
     assert "127.3.0.0/24" in year.banned.said
     assert len(year.banned.said.splitlines()) <= 5
     dates = webcensus.estimate(registry.root)["date"].to_pylist()
@@ -118,7 +132,9 @@ def test_a_month_under_a_ban_is_held_back_and_stands_in_no_trend(year, registry)
 
 
 def test_the_same_command_publishes_it_once_the_ban_is_over(registry):
-    mended = registry.month("2026-12", "--no-deep", "--no-report", names=registry.names[:30])  # it has its own list
+    mended = registry.month(
+        "2026-12", "--no-deep", "--no-report", names=registry.names[:30]
+    )  # it has its own list
     assert (mended.status, mended.said) == (0, "")
     assert "1 December 2026" in mended.report
     assert not any(host.startswith("small") for host in mended.asked)
@@ -165,7 +181,10 @@ def test_an_unfinished_month_is_never_published(year, registry, monkeypatch):
 def test_a_first_month_that_was_published_from_half_a_zone_begins_again(year, tmp_path):
     registry = Registry(tmp_path, year.registry.lab, year.registry.names)
     (tmp_path / "opt-outs.txt").write_text(f"{OPTED_OUT}\n")
-    assert registry.month("2026-10", "--exclude", tmp_path / "opt-outs.txt", names=registry.names[:36]).status == 0
+    assert (
+        registry.month("2026-10", "--exclude", tmp_path / "opt-outs.txt", names=registry.names[:36]).status
+        == 0
+    )
     whole = registry.month("2026-10")
     assert (whole.status, whole.said) == (0, "")
     assert OPTED_OUT not in whole.asked
@@ -174,7 +193,9 @@ def test_a_first_month_that_was_published_from_half_a_zone_begins_again(year, tm
 
 
 def test_it_needs_a_contact(tmp_path):
-    refused = cli("monthly", tmp_path / "surveys", "zone.txt", "--resolver", "127.0.0.1", "--within", "127.0.0.0/8")
+    refused = cli(
+        "monthly", tmp_path / "surveys", "zone.txt", "--resolver", "127.0.0.1", "--within", "127.0.0.0/8"
+    )
     assert refused.returncode == 2
     assert "--contact" in refused.stderr
     assert not (tmp_path / "surveys").exists()

@@ -270,7 +270,7 @@ def surveys_in(path: Path) -> list[Path]:
 
 
 def finished_surveys(paths: Iterable[Path]) -> list[Folder]:
-    """By date. A folder of surveys stands for those in it that are finished."""
+    """By date. A folder of surveys stands for those in it that are finished and not held back."""
     folders = []
     for path in paths:
         inner = surveys_in(path)
@@ -278,7 +278,9 @@ def finished_surveys(paths: Iterable[Path]) -> list[Folder]:
             folders.append(Folder.open_finished(path))
         for survey in inner:
             try:
-                folders.append(Folder.open_finished(survey))
+                if (folder := Folder.open_finished(survey)).manifest.published is False:
+                    raise InputError(f"`monthly` has not published {survey}")
+                folders.append(folder)
             except InputError as error:
                 log.warning(f"A survey is left out: {error}")
     if not folders:
