@@ -1,5 +1,6 @@
 """A crowded address holds up no other, and the plan says how long it will take."""
 
+import asyncio
 from collections import Counter
 
 import pytest
@@ -7,8 +8,9 @@ import pytest
 import webcensus
 from tests.scenarios import FAST, addresses, cli, exactly, most_in_window, run_in, write_list
 from webcensus.lab import Lab, Port, Site, World, iframe, redirect, zone_shaped
-from webcensus.net.pacer import MAX_REFUSALS
-from webcensus.observe.engine.task_worker import SECOND_TRY_AFTER
+from webcensus.net.messages import Reply
+from webcensus.net.pacer import MAX_REFUSALS, Pacer
+from webcensus.observe.engine.task_worker import SECOND_TRY_AFTER, Queues
 
 CROWDED, TARGET = "127.1.0.1", "127.2.0.1"
 
@@ -136,6 +138,23 @@ def test_the_time_left_allows_for_the_slowest_address(tmp_path):
     waiting = [(left, seconds) for left, seconds in heard if 0 < left < 30]
     assert waiting
     assert all(seconds >= left / 2 * 2 / 20 for left, seconds in waiting)
+
+
+def test_the_time_left_does_not_count_the_wait_for_the_processor():
+    async def forecast():
+        left = []
+
+        async def do(job, _):
+            await asyncio.sleep(0.01)
+            left.append(queues.seconds_left())
+            return [Reply(None), Reply(None)]
+
+        async with asyncio.TaskGroup() as tasks:
+            queues = Queues(Pacer(rate=1000, connections=10), tasks, do, lambda ip: len(left) > 20)
+            await queues.admit(CROWDED, [None] * 10_000)
+        return left[-1]
+
+    assert asyncio.run(forecast()) == pytest.approx(10_000 * 2 / 1000, rel=0.05)
 
 
 def test_the_zone_has_its_shape():

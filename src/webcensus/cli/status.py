@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 import sys
+from collections import deque
 from collections.abc import Iterator
 from time import monotonic
 
@@ -15,6 +16,10 @@ from webcensus.present.plain_text import printable
 from webcensus.progress import Progress, log, unwatched
 
 _LOG_EVERY = 30.0  # seconds between lines of progress where there is no terminal, as under cron
+_PACE_OVER, _PACE_FROM = (
+    30.0,
+    0.2,
+)  # the pace is that of so many seconds, or at first of this share of the work
 
 
 def tell(kind: str, message: str) -> None:
@@ -89,18 +94,36 @@ def _resumable() -> Iterator[None]:
 class _Display:
     """The time left is that at the recent pace, or what the slowest address needs if that is longer."""
 
-    _slowest = 0.0
+    def __init__(self) -> None:
+        self._slowest, self._paced_task = 0.0, ""
+        self._recent: deque[tuple[float, int]] = deque()
 
     def expect(self, seconds: float) -> None:
         self._slowest = seconds
 
-    def _left(self, at_pace: float | None) -> str:
-        seconds, self._slowest = max(at_pace or 0.0, self._slowest), 0.0
-        return f"about {duration(seconds)} left" if seconds else ""
+    def _left(self, task: str, done: int, total: int | None) -> str:
+        """It says nothing while the workers get going, since their first pace is far below the later one."""
+        now, recent = monotonic(), self._recent
+        slowest, self._slowest = self._slowest, 0.0
+        if task != self._paced_task or not (done and total):
+            self._paced_task = task
+            recent.clear()
+        recent.append((now, done))
+        while len(recent) > 1 and now - recent[1][0] >= _PACE_OVER:
+            recent.popleft()
+        then, done_then = recent[0]
+        if (
+            not total
+            or done <= done_then
+            or (now - then < _PACE_OVER and done - done_then < total * _PACE_FROM)
+        ):
+            return ""
+        return f"about {duration(max(slowest, (total - done) * (now - then) / (done - done_then)))} left"
 
 
 class _Bar(_Display):
     def __init__(self, shown: bars.Progress) -> None:
+        super().__init__()
         self._shown = shown
 
     def __call__(self, task: str, done: int, total: int | None) -> None:
@@ -109,19 +132,19 @@ class _Bar(_Display):
             for old in shown.task_ids:
                 shown.remove_task(old)
             shown.add_task(task, total=total, completed=done, count="", left="")
-        left = self._left(shown.tasks[0].time_remaining)
+        left = self._left(task, done, total)
         shown.update(shown.task_ids[0], completed=done, total=total, count=_count(done, total), left=left)
 
 
 class _Lines(_Display):
     def __init__(self) -> None:
-        self._task, self._done, self._shown_at = "", 0, 0.0
+        super().__init__()
+        self._task, self._shown_at = "", 0.0
 
     def __call__(self, task: str, done: int, total: int | None) -> None:
-        passed, gained = monotonic() - self._shown_at, done - self._done if task == self._task else 0
-        left = self._left((total - done) * passed / gained if total and gained > 0 else None)
-        if task != self._task or passed >= _LOG_EVERY:
-            self._task, self._done, self._shown_at = task, done, monotonic()
+        left = self._left(task, done, total)
+        if task != self._task or monotonic() - self._shown_at >= _LOG_EVERY:
+            self._task, self._shown_at = task, monotonic()
             print(f"{task} {_count(done, total)}".strip() + (left and f", {left}"), file=sys.stderr)
 
 

@@ -173,6 +173,10 @@ class Pacer:
     def rate_of(self, ip: str) -> float:
         return next((rate for ranges, rate in self._agreed if pack(ip) in ranges), self._rate)
 
+    def interval_of(self, ip: str) -> float:
+        """The seconds between its requests, which a limiter may have made longer."""
+        return self._addresses[ip].interval if ip in self._addresses else 1 / self.rate_of(ip)
+
     def has_accepted(self, ip: str, port: int) -> bool:
         """Whether the address took a connection on this port a short while ago."""
         return ip in self._addresses and self._addresses[ip].has_accepted(port)

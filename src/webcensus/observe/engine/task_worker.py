@@ -1,8 +1,8 @@
 """A worker's part in a round: the tasks whose next request goes to a block that it owns."""
 
 import asyncio
-from collections import OrderedDict, deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import groupby
 from time import monotonic
 
@@ -11,10 +11,10 @@ import uvloop
 from webcensus.errors import WebcensusError
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.rulebook import gateway_rule
-from webcensus.net.addresses import owner_key
+from webcensus.net.addresses import block_key, owner_key
 from webcensus.net.client import Client, Requester, open_client, refusal_in
 from webcensus.net.messages import Answer, Origin, Purpose, Reply, Request
-from webcensus.net.pacer import Pacer, connections_for
+from webcensus.net.pacer import BLOCK_FACTOR, Pacer, connections_for
 from webcensus.observe.controls.signatures import Brake, ReplyNotes, signature_of
 from webcensus.observe.engine.shards import Outbox, Results, reporting, unpack_rows
 from webcensus.observe.engine.tasks import ATTEMPTS, Done, Job, ShardReport, TaskShard, logged
@@ -42,15 +42,19 @@ _MAIL_EVERY = 0.02  # seconds
 
 
 class _Queue:
-    __slots__ = ("began", "carried", "finished", "jobs", "lanes", "second_tries")
+    __slots__ = ("block", "carried", "finished", "jobs", "lanes", "requests", "second_tries", "waited")
 
-    def __init__(self) -> None:
+    def __init__(self, ip: str) -> None:
+        self.block = block_key(ip)
         # Tasks that came from another owner go first, since their journals take memory.
         self.carried: deque[Job] | None = None
         self.jobs: deque[Job] = deque()
         self.second_tries = False  # whether `jobs` are such
         self.lanes = self.finished = 0
-        self.began = monotonic()
+        self.requests, self.waited = (
+            0,
+            0.0,
+        )  # those of the finished tasks, and the seconds that their replies took
 
     def __len__(self) -> int:
         return len(self.jobs) + len(self.carried or ())
@@ -67,10 +71,13 @@ class Queues:
         self,
         pacer: Pacer,
         tasks: asyncio.TaskGroup,
-        do: Callable[[Job, bool], Awaitable[None]],
+        do: Callable[[Job, bool], Awaitable[Sequence[Reply]]],
         holds_back: Callable[[str], bool],
     ) -> None:
-        """`do` is told whether the job is a second try. The jobs of an address that `holds_back` are dropped."""
+        """`do` is told whether the job is a second try, and gives the replies from the job's address.
+
+        The jobs of an address that `holds_back` are dropped.
+        """
         self._pacer, self._tasks, self._do, self._holds_back = pacer, tasks, do, holds_back
         self._queues: dict[str, _Queue] = {}
         self._free_lanes = asyncio.Semaphore(_MAX_LANES)
@@ -115,15 +122,22 @@ class Queues:
             await self.admit(ip, jobs)
 
     def seconds_left(self) -> float:
-        """What the slowest address needs at its pace so far, which includes hops, delays and its block's rate."""
-        now = monotonic()
+        """What the slowest address or block needs, at its rate and at the speed of its replies.
+
+        An address's own pace so far would mislead, since it shares the processor with others that will be done soon.
+        """
         longest = 0.0
+        of_blocks: defaultdict[bytes, float] = defaultdict(float)
         for ip, queue in self._queues.items():
+            tasks, rate = len(queue) + queue.lanes / 2, self._pacer.rate_of(ip)
+            requests, waited = _USUAL_REQUESTS * tasks, 0.0
             if queue.finished >= _TASKS_FOR_A_PACE:
-                longest = max(longest, (len(queue) + queue.lanes / 2) * (now - queue.began) / queue.finished)
-            elif queue.jobs:
-                longest = max(longest, (len(queue) + queue.lanes) * _USUAL_REQUESTS / self._pacer.rate_of(ip))
-        return longest
+                requests, waited = (
+                    tasks * total / queue.finished for total in (queue.requests, queue.waited)
+                )
+            longest = max(longest, requests * self._pacer.interval_of(ip), waited / connections_for(rate))
+            of_blocks[queue.block] += requests / rate / BLOCK_FACTOR
+        return max([longest, *of_blocks.values()])
 
     def _put_off(self, ip: str) -> None:
         self._due[ip] = monotonic() + SECOND_TRY_AFTER
@@ -131,7 +145,7 @@ class Queues:
 
     def _queue_of(self, ip: str) -> _Queue:
         if ip not in self._queues:
-            self._queues[ip] = _Queue()
+            self._queues[ip] = _Queue(ip)
         return self._queues[ip]
 
     async def _add_lanes(self, ip: str, queue: _Queue) -> None:
@@ -151,10 +165,12 @@ class Queues:
             if queue.carried:
                 job = queue.carried.popleft()
                 self._carried_bytes -= _size(job)
-                await self._do(job, False)
+                replies = await self._do(job, False)
             else:
-                await self._do(queue.jobs.popleft(), queue.second_tries)
+                replies = await self._do(queue.jobs.popleft(), queue.second_tries)
             queue.finished += 1
+            queue.requests += len(replies)
+            queue.waited += sum(reply.seconds for reply in replies)
         self._free_lanes.release()
         queue.lanes -= 1
         if not queue.lanes:
@@ -285,7 +301,7 @@ class _ShardWorker:
         for ip, jobs in groupby(map(Job._make, unpack_rows(self.shard.jobs)), key=lambda job: job.ip):
             await self._queues.admit(ip, jobs)
 
-    async def _do(self, job: Job, is_second_try: bool) -> None:
+    async def _do(self, job: Job, is_second_try: bool) -> list[Reply]:
         task = self.shard.task
         journal = Journal.from_json(job.journal) if job.journal else Journal()
         journal.answers[job.start_host] = Answer(Outcome.OK, tuple(job.addresses), tuple(job.cnames))
@@ -349,6 +365,7 @@ class _ShardWorker:
             else:
                 self._queues.keep_for_second_try(later)
         self._outbox.add(row, kept)
+        return [reply for request, reply in web.requester.sent if request.ip == job.ip]
 
     def _doubts_a_refusal(self, web: _OwnedWeb, journal: Journal) -> bool:
         """No name is lost by one assumption. And a port cannot refuse one name and serve another."""
