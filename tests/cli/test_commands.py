@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from tests.scenarios import cli, cli_process, command, count_of, exactly
+from webcensus.cli import status
 from webcensus.lab import Lab, Response, Site, World
 
 NASTY = "=cmd()|\x1b[31m[bold]<b>'\""
@@ -160,3 +161,16 @@ def test_help_loads_no_heavy_library():
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"duckdb", "pyarrow", "numpy", "pycurl", "turbohtml", "cryptography"}
+
+
+def test_no_time_left_is_given_from_the_slow_start(monkeypatch, capsys):
+    with status.progress_shown() as progress:
+        for second in range(100):
+            monkeypatch.setattr(status, "monotonic", lambda now=second: 1000 + now)
+            progress("Visiting", max(0, 100 * (second - 29)) + (second > 20), 7001)
+    assert capsys.readouterr().err.splitlines() == [
+        "Visiting 0 of 7,001",
+        "Visiting 101 of 7,001",
+        "Visiting 3,101 of 7,001, about 39 s left",
+        "Visiting 6,101 of 7,001, about 9 s left",
+    ]
