@@ -11,9 +11,9 @@ def main() -> None:
     parser.add_argument("--sites", type=int, default=10_000)
     parser.add_argument("--budget", type=int, default=300)
     given = parser.parse_args()
-    print(f"{'':28}{'held':>8}{'bias':>8}{'width':>8}   (% of runs, and of the truth)")
+    print(f"{'':36}{'held, %':>8}{'truth':>8}{'error':>8}{'width':>8}")
     for name, row in figures(given.runs, given.sites, given.budget).items():
-        print(f"{name:28}" + "".join(f"{figure:8.1f}" for figure in row))
+        print(f"{name:36}" + "".join(f"{figure:8.1f}" for figure in row))
 
 
 if __name__ == "__main__":

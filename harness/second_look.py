@@ -1,8 +1,9 @@
 """A second look in simulation: python -m benchmarks.second_look [--runs N] [--sites N] [--budget N].
 
-A fifth of each zone's sites are shells, and what they hide differs by registrar. Odd seeds have a crowded address
-that was sampled. The samples and the estimator are the product's. The browser and the person are never wrong, but the
-browser skips some sites.
+A fifth of each zone's sites are shells, and what they hide differs by registrar. It is all but decided by the
+reseller, of which no sample knows, so that table has many cells that are small or truly 0. Odd seeds have a crowded
+address that was sampled. The samples and the estimator are the product's. The browser and the person are never wrong,
+but the browser skips some sites.
 """
 
 import json
@@ -35,29 +36,35 @@ FACTS = {
     if fact.declaration.name in ("category", "template", "language", "technologies", "use")
 }
 REGISTRARS, LANGUAGES, SECTORS = ("a", "b", "c", "d"), ("en", "de", "fr", "pl"), ("trade", "health", "law")
+GROUPS = ("registrar", "reseller")
 SKIPPED, LABELS = 0.05, 200
 # By registrar.
 _SIZES, _SHELLS, _PARKED_SHELLS = (0.55, 0.3, 0.12, 0.03), (0.15, 0.2, 0.4, 0.3), (0.1, 0.4, 0.8, 0.0)
 _LANGUAGES = np.array([(0.7, 0.2, 0.08, 0.02), (0.3, 0.6, 0.08, 0.02), (0.5, 0.2, 0.3, 0), (0.1, 0, 0, 0.9)])
 _SECTORS = np.array([(0.7, 0.25, 0.05), (0.4, 0.5, 0.1), (0.6, 0.3, 0.1), (0.1, 0.1, 0.8)])
+# Each reseller's share of the sites. All the sites of one have one sector and language, but for those of reseller 0.
+_RESELLERS = (0.5, 0.2, 0.1, 0.08, 0.05, 0.03, 0.02, 0.01, 0.005, 0.003, 0.002)
 
 
 def zone(seed: int, sites: int) -> pa.Table:
     """Each name's truth. A script adds `React` to most shells and to a few other pages."""
     rng = np.random.default_rng(seed)
     registrar = rng.choice(len(REGISTRARS), sites, p=_SIZES)
+    reseller = rng.choice(len(_RESELLERS), sites, p=_RESELLERS)
 
     def chosen(chances: np.ndarray, values: tuple[str, ...]) -> np.ndarray:
         places: np.ndarray = (rng.random((sites, 1)) > chances.cumsum(axis=1)[registrar, :-1]).sum(axis=1)
-        return np.asarray(np.array(values)[places])
+        return np.asarray(np.array(values)[np.where(reseller, reseller % len(values), places)])
 
     shell = rng.random(sites) < np.take(_SHELLS, registrar)
     parked = rng.random(sites) < np.where(shell, np.take(_PARKED_SHELLS, registrar), 0.2)
+    parked = np.where(shell & (reseller > 0), reseller % 5 == 2, parked)
     react = ~parked & (rng.random(sites) < np.where(shell, 0.6, 0.08))
     crowded = (np.arange(sites) < sites // 5) & bool(seed % 2)
     columns = {
         "host": [f"s{number}.test" for number in range(sites)],
         "registrar": np.take(REGISTRARS, registrar),
+        "reseller": reseller.astype(str),
         "shell": shell,
         "truth": np.where(parked, "parked", "content"),
         "spoken": chosen(_LANGUAGES, LANGUAGES),
@@ -73,8 +80,8 @@ def zone(seed: int, sites: int) -> pa.Table:
 
 
 _HOSTS = """
-    SELECT host, host AS domain, host AS family, 0.5 AS priority, 'test' AS suffix, registrar, sampled, sampled AS site,
-           sampled AS visited, if(crowded, 'crowded', host) AS ip,
+    SELECT host, host AS domain, host AS family, 0.5 AS priority, 'test' AS suffix, registrar, reseller, sampled,
+           sampled AS site, sampled AS visited, if(crowded, 'crowded', host) AS ip,
            count(*) OVER (PARTITION BY ip) AS families,
            count_if(sampled) OVER (PARTITION BY ip)::BIGINT AS sampled_families,
            false AS could_not_tell, true AS heads_domain, if(sampled, 'ok', 'not_sampled') AS outcome,
@@ -94,7 +101,7 @@ _HOSTS = """
 
 def survey(truth: pa.Table, seed: int, budget: int, path: Path) -> Folder:
     """With a finished `render`, and the question `sector` answered."""
-    manifest = Manifest("run", "2026-01-01", settings={"seed": str(seed)}, kept_columns=["registrar"])
+    manifest = Manifest("run", "2026-01-01", settings={"seed": str(seed)}, kept_columns=list(GROUPS))
     manifest.stages[Stage.DERIVE] = "done"
     path.mkdir()
     with Folder(path, Manifest("run", manifest.date)).connect() as db:
@@ -138,37 +145,42 @@ def run(seed: int, sites: int, budget: int, path: Path) -> Iterator[tuple[str, i
         if site["truth"] == "content":
             rows += [("language", site["spoken"]), *[("technologies", "React")] * site["react"]]
             rows += [("sector", site["sector"])] * (not site["shell"])
-        counts.update([*rows, *((*row, site["registrar"]) for row in rows)])
+        counts.update([*rows, *((*row, group, site[group]) for row in rows for group in GROUPS)])
     with folder.connect() as db:
         columns = columns_of(db, folder, asked=["sector"])
-        population, registrar = columns.population(), columns.dimension("registrar").key
+        population = columns.population()
         questions = {
-            (name, len(by)): Question(
+            (name, *by): Question(
                 population,
-                (columns.dimension(name).key, *by),
-                (Measure.SITES, Measure.CONTENT_SITES),
+                tuple(columns.dimension(column).key for column in (name, *by)),
+                (Measure.CONTENT_SITES if name in ("language", "technologies") else Measure.SITES,),
                 with_empty=True,
             )
             for name in ("category", "language", "technologies", "sector")
-            for by in ((), (registrar,))
+            for by in ((), *zip(GROUPS))
         }
         answers = answer(db, questions.values())
-    for (name, *keys), count in sorted(counts.items()):
-        measure = Measure.SITES if keys[0] == "parked" or name == "sector" else Measure.CONTENT_SITES
-        figure = answers[questions[name, len(keys) - 1]].get(tuple(keys), {}).get(measure, NOTHING)
-        yield f"{name} by registrar" if keys[1:] else f"{name} {keys[0]}", count, figure
+
+    def figure(name: str, value: str, *group: str) -> Figure:
+        question = questions[name, *group[:1]]
+        return answers[question].get((value, *group[1:]), {}).get(question.measures[0], NOTHING)
+
+    for name, value in sorted({cell[:2] for cell in counts}):
+        yield f"{name} {value}", counts[name, value], figure(name, value)
+        for group in sorted({cell[2:] for cell in counts if cell[2:]}):
+            count = counts[name, value, *group]
+            size = "0" if not count else "1 to 50" if count <= 50 else "over 50"
+            yield f"{name} by {group[0]}, {size}", count, figure(name, value, *group)
 
 
-def figures(runs: int, sites: int, budget: int) -> dict[str, tuple[float, float, float]]:
-    """How often the 95% interval held, and the mean error and width as parts of the mean truth. All are in percent."""
+def figures(runs: int, sites: int, budget: int) -> dict[str, tuple[float, ...]]:
+    """How often the 95% interval held, in percent. Then the mean truth, error and width, in sites."""
     found = defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch:
         for seed in range(runs):
             for name, truth, figure in run(seed, sites, budget, Path(scratch, str(seed))):
                 low, high = figure["ci_low"], figure["ci_high"]
-                found[name].append((low <= truth <= high, figure["estimate"] - truth, high - low, truth))
-    means = {name: np.mean(rows, axis=0) for name, rows in sorted(found.items())}
-    return {
-        name: (100 * held, 100 * error / truth, 100 * width / truth)
-        for name, (held, error, width, truth) in means.items()
-    }
+                found[name].append(
+                    (100 * (low <= truth <= high), truth, figure["estimate"] - truth, high - low)
+                )
+    return {name: tuple(np.mean(rows, axis=0)) for name, rows in sorted(found.items())}

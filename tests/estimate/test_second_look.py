@@ -2,20 +2,29 @@
 
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from harness.second_look import survey, zone
+import webcensus
+from harness.second_look import run, survey, zone
 from webcensus.errors import InputError
 from webcensus.estimators.audit.categories import read_plan
+from webcensus.estimators.audit.questions import read_question
 from webcensus.estimators.cross_tables import cross_table
+from webcensus.estimators.joins import Joins
+from webcensus.estimators.long_tables import Asked, long_table
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.surveys import columns_of, second_look
+from webcensus.store.commits import append_missing
 from webcensus.store.folder import Folder
-from webcensus.store.tables import CATEGORY_LABELS, QUESTION_LABELS
+from webcensus.store.opening import open_to_write
+from webcensus.store.tables import CATEGORY_LABELS, QUESTION_LABELS, RENDER_SAMPLE, RENDERS
+from webcensus.survey.rendering import sample_sql
 
+RELEASES = Path(__file__).parents[1] / "release"
 ZONE = zone(0, 2000)
 SITES = {site["host"]: site for site in ZONE.to_pylist()}
 PARKED = sum(site["truth"] == "parked" for site in SITES.values())
@@ -58,19 +67,96 @@ def test_a_rendered_site_shows_its_rendered_page(made):
         assert row == [*truth, "Drawn", "content shell own"]
 
 
-@pytest.mark.parametrize(("column", "value"), [("language", "de"), ("sector", "law")])
-def test_tables_add_up_and_agree(made, column, value):
-    whole, crossed = table(made, column), table(made, "registrar", column)
-    by_registrar, by_value = Counter(), Counter()
-    for (registrar, key), figure in crossed.items():
+def test_the_intervals_hold_where_the_answers_follow_a_column_of_which_no_sample_knows(tmp_path):
+    """The quick form of `benchmarks.second_look`."""
+    found = list(run(1, 2000, 150, tmp_path / "survey"))
+    for kind in ("reseller, 0", "reseller, 1 to 50", "reseller, over 50"):
+        held = [
+            each["ci_low"] <= truth <= each["ci_high"] for name, truth, each in found if name.endswith(kind)
+        ]
+        assert sum(held) >= 0.95 * len(held) > 10
+
+
+@pytest.mark.parametrize(("column", "truth"), [("language", "spoken"), ("sector", "sector")])
+def test_tables_add_up_and_agree(made, column, truth):
+    crossed, sizes = table(made, "reseller", column), Counter()
+    true_cells = {(site["reseller"], site[truth]) for site in SITES.values()}
+    for (reseller, value), figure in crossed.items():
         assert 0 <= figure["ci_low"] <= figure["estimate"] <= figure["ci_high"]
-        by_registrar[registrar] += figure["estimate"]
-        by_value[key,] += figure["estimate"]
-    assert by_registrar == Counter(site["registrar"] for site in SITES.values())
-    assert by_value == {keys: figure["estimate"] for keys, figure in whole.items()}
-    alone = table(made, where=[f"{column} = '{value}'"])[()]
+        sizes[reseller] += figure["estimate"]
+        if value and (reseller, value) not in true_cells:
+            assert figure["estimate"] == figure["ci_low"] == 0 < figure["ci_high"]
+    assert sizes == pytest.approx(Counter(site["reseller"] for site in SITES.values()))
+    assert sum(figure["share"] for keys, figure in crossed.items() if keys[0] == "0") == pytest.approx(1)
+    value = next(value for reseller, value in true_cells if reseller == "1")
+    alone = table(made, where=[f"{column} = '{value}'", "reseller = '1'"])[()]
     for end in ("estimate", "ci_low", "ci_high"):
-        assert alone[end] == pytest.approx(whole[value,][end])
+        assert alone[end] == pytest.approx(crossed["1", value][end])
+
+
+def test_a_joined_column_and_a_total_follow_the_answers_of_their_own_sites(made, tmp_path):
+    frame = {host: site for host, site in SITES.items() if site["truth"] == "content" and not site["shell"]}
+    lines = (f"{host},{site['sector']},{len(host)}\n" for host, site in frame.items())
+    (register := tmp_path / "register.csv").write_text("host,line,staff\n" + "".join(lines))
+    with made.connect() as db:
+        asked = Asked(["line", "sector"], ["in_register"], Measure.SITES, "staff")
+        rows = long_table(db, [made], asked, Joins(db, [str(register)]), dated=False).rows
+    staff = Counter()
+    for host, site in frame.items():
+        staff[site["sector"], site["sector"]] += len(host)
+    assert {
+        (row["line"], row["sector"]): row["estimate"] for row in rows.to_pylist() if row["estimate"]
+    } == staff
+
+
+def test_a_question_divides_the_deep_web_and_the_addresses(tmp_path):
+    path = shutil.copytree(RELEASES / "format-2-full", tmp_path / "survey")
+    answer_all(path, labels=6)
+    survey = webcensus.open_survey(path)
+    for measure in ("deep_sites", "site_addresses"):
+        [whole] = survey.estimate(where="category = 'content'", count=measure).to_pylist()
+        rows = survey.estimate("sector", where="category = 'content'", count=measure).to_pylist()
+        assert sum(row["estimate"] for row in rows if row["sector"]) >= whole["estimate"] - 1e-3 > 0
+        assert all(row["ci_low"] <= row["estimate"] <= row["ci_high"] for row in rows)
+
+
+def answer_all(path, labels):
+    """The hosts that were asked about."""
+    webcensus.audit(path, of="sector", choices="a,b", labels=labels)
+    question = read_question(Folder.open(path), "sector")
+    hosts = [question.hosts[place] for place in question.sample.asked]
+    lines = (f"{host},{'ab'[place % 2]}\n" for place, host in enumerate(hosts))
+    (sheet := path.parent / "answers.csv").write_text("host,sector\n" + "".join(lines))
+    webcensus.audit(path, sheet, of="sector")
+    return hosts
+
+
+def test_forget_moves_no_figure(tmp_path):
+    path = shutil.copytree(RELEASES / "format-3", tmp_path / "survey")
+    with open_to_write(path) as folder, folder.connect(writer=True) as db:
+        folder.write(db, RENDER_SAMPLE.name, sample_sql(folder, 12))
+        drawn = f"SEMI JOIN '{folder.file(RENDER_SAMPLE.name)}' USING (host)"
+        parked = (
+            f"SELECT * REPLACE (if(len(host) % 2, category, 'parked') AS category) FROM visits_log {drawn}"
+        )
+        append_missing(folder, db, RENDERS, f"{parked} QUALIFY step = max(step) OVER (PARTITION BY host)")
+        folder.manifest.render = {"budget": 12, "finished": "2026-01-01"}
+        folder.save()
+    answered = answer_all(path, labels=12)
+
+    def figures():
+        survey = webcensus.open_survey(path)
+        return [survey.estimate(by).to_pylist() for by in (["suffix", "use"], ["category", "sector"])]
+
+    before = figures()
+    assert any(row["seen"] != row["estimate"] for row in before[0])
+    moved = "SELECT min(host) AS host FROM hosts WHERE category = 'parked' AND _stratum LIKE 'content%'"
+    left_out = (
+        f"SELECT min(host) FROM hosts WHERE category = 'content' AND NOT rendered AND host NOT IN {answered}"
+    )
+    others = webcensus.open_survey(path).query(f"{moved} UNION ALL {left_out}")["host"].to_pylist()
+    webcensus.forget(path, [answered[0], *others])
+    assert figures() == before
 
 
 def test_only_the_frame_has_answers(made):

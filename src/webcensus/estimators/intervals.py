@@ -45,6 +45,20 @@ class Share(TypedDict):
     ci_high: float
 
 
+class Ends(NamedTuple):
+    """Those of many figures, in the order of a figure's keys."""
+
+    estimate: Floats
+    low: Floats
+    high: Floats
+    ci_low: Floats
+    ci_high: Floats
+
+    @property
+    def margins(self) -> tuple[Floats, Floats]:
+        return self.estimate - self.ci_low, self.ci_high - self.estimate
+
+
 ENDS = tuple(Share.__annotations__)
 SHARE_KEYS = dict(
     zip(ENDS, ("share", "share_low", "share_high", "share_ci_low", "share_ci_high"), strict=True)

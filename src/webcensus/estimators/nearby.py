@@ -15,7 +15,7 @@ from webcensus.store.database import literal, literals, parquet
 from webcensus.store.tables import LIST_WEIGHT
 
 IS_DRAWN = "(sampled_families < families AND NOT sampled) IS NOT TRUE"
-STANDS_FOR_OTHERS = f"({IS_DRAWN} AND (sampled_families < families OR {LIST_WEIGHT} > 1))"
+STANDS_FOR_OTHERS = f"if(sampled_families < families, sampled, {LIST_WEIGHT} > 1)"
 _LAYOUT = "COMPRESSION snappy, ROW_GROUP_SIZE 32768, WRITE_BLOOM_FILTER false, PRESERVE_ORDER false"
 
 

@@ -19,7 +19,7 @@ from webcensus.estimators.misjudged import Classifier, SecondLook
 from webcensus.estimators.remembered import FileStates, state_of
 from webcensus.facts.core.declaration import Column, Declaration, Need, ValueType
 from webcensus.rulefiles import digest_of
-from webcensus.store.database import held, holding, identifier, literal, literals, parquet, scalar
+from webcensus.store.database import held, holding, identifier, literal, parquet, scalar
 from webcensus.store.folder import Folder
 from webcensus.store.hosts import Hosts, column_of, own_page_sql, with_uses
 from webcensus.store.strata import LETTERS, letters_sql, with_strata, with_stratum
@@ -90,14 +90,15 @@ def columns_of(
         look = look or second_look(folder)
         hosts = replace(folder.hosts(), labels=look.answers)
         source, facts, states = hosts.unrendered().source(), hosts.facts, state_of(hosts.path)
+        if look.rules != _rules(facts):  # its sample says how often another classifier errs
+            look = replace(look, sample=None)
         if look.is_rendered:
             sample = f"({rows_in(RENDER_SAMPLE, folder.files(RENDER_SAMPLE))})"
-            source, rendering = with_rendering(db, hosts, sample, manifest.kept_columns)
-            look, looks, states = _in_strata_of(db, source, look), [rendering], ()
+            audited = None if look.sample is None else [site.host for site in look.sample]
+            source, rendering = with_rendering(db, hosts, sample, audited)
+            looks, states = [rendering], ()
         if STRATUM not in hosts.columns:
             old_strata = cache(partial(_old_strata, db, folder))
-    if look.rules != _rules(facts):  # its sample says how often another classifier errs
-        look = replace(look, sample=None)
     if not column_of(facts, "use") and re.search(r"use(_detail)?\b", " ".join(asked), re.IGNORECASE):
         names = scalar(db, f"SELECT count(*) FROM {source}")
         source = held(db, names, f"FROM {with_uses(db, source, names, facts)}")
@@ -121,20 +122,6 @@ def columns_of(
     )
 
 
-def _in_strata_of(db: DuckDBPyConnection, source: str, look: SecondLook) -> SecondLook:
-    """A person's labels measure the errors that are left once the pages are rendered, so none is corrected twice."""
-    if not look.sample:
-        return look
-    select = (
-        f"SELECT host, {STRATUM} FROM {source} WHERE host IN {literals(site.host for site in look.sample)}"
-    )
-    strata = dict(db.execute(select).fetchall())
-    return replace(
-        look,
-        sample=tuple(site._replace(stratum=strata.get(site.host) or site.stratum) for site in look.sample),
-    )
-
-
 def _with_question(db: DuckDBPyConnection, folder: Folder, source: str, name: str) -> tuple[str, Look]:
     question = read_question(folder, name)
     if not (question.is_complete and question.answered):
@@ -145,12 +132,7 @@ def _with_question(db: DuckDBPyConnection, folder: Folder, source: str, name: st
     db.register("answered", pa.Table.from_pylist([site._asdict() for site in question.answered]))
     answers = held(db, 0, "FROM answered")
     db.unregister("answered")
-    hosts = folder.hosts()
-    alike = [
-        *folder.manifest.kept_columns,
-        *(fact.columns[0].name for fact in hosts.facts if fact.name == "language"),
-    ]
-    return with_answers(db, source, hosts.rows, name, question.frame, answers, alike)
+    return with_answers(db, source, folder.hosts().rows, name, question.frame, answers)
 
 
 def _rules(facts: Sequence[Declaration]) -> str | None:

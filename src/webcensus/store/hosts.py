@@ -329,23 +329,20 @@ class Hosts:
             name = f"site_{name}"
         return name
 
-    def rendered_pages(self) -> str:
+    def rendered_pages(self, settled: str = "false") -> str:
         assert self.renders and self.template_column
-        return rendered_pages(
-            self.unrendered().source(), self.renders, identifier(self.template_column), self.facts
-        )
-
-    def told_apart(self, source: str) -> str:
-        assert self.renders
-        return told_apart(source, self.renders, column_of(self.facts, "template", 1) or "false")
+        template = identifier(self.template_column)
+        return rendered_pages(self.unrendered().source(), self.renders, template, self.facts, settled)
 
     def with_pages(self, source: str, pages: str) -> tuple[str, dict[str, str]]:
-        """The source beside some rendered pages, and SQL for the columns that those change."""
+        """The source beside the rendered pages, and SQL for the columns that those change."""
+        assert self.renders
+        source = told_apart(source, self.renders, column_of(self.facts, "template", 1) or "false")
         deciding = new_category("_deciding")
         if detail := column_of(self.facts, "use", 1):
-            deciding = f"if({detail} = _deciding.was.category, {deciding}, NULL)"
+            deciding = f"if({detail} = _deciding._was, {deciding}, NULL)"
         changes = judged_as(self.facts, new_category("_shown"), deciding) | as_rendered(self.facts)
-        changes[self.rendered] = "_shown.own IS TRUE"
+        changes[self.rendered] = "_shown NOTNULL"
         return beside_pages(source, pages, column_of(self.facts, "use", 2)), changes
 
     def source(self, *, numbered: bool = False) -> str:
@@ -366,7 +363,7 @@ class Hosts:
                 source = _without_walls(source, labels, identifier(self.template_column))
             source = relabelled(source, labels, self.facts)
         if self.template_column and self.renders:
-            shown = replaced(*self.with_pages(self.told_apart(source), self.rendered_pages()))
+            shown = replaced(*self.with_pages(source, self.rendered_pages()))
             source = f"(SELECT * EXCLUDE (_shown, _deciding) FROM {shown})"
         return source
 

@@ -1,10 +1,10 @@
 """What `render` found, laid over the rows of `hosts`. The file keeps what the visits showed.
 
 A relation of **pages** has a name's `host`, `domain` and `page`, which is its template, and the struct `_shown`. That
-has the page's values as they `was` and as they are `now`, and whether they are the name's `own` or another site's.
+has the columns that were read from the rendered page, and the category that the page `_was` of.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from webcensus.facts.category.rulebook import LABELLED
 from webcensus.facts.core.declaration import Column, Declaration, Need, ValueType
@@ -26,19 +26,20 @@ def _read_again(facts: Sequence[Declaration]) -> list[tuple[Declaration, Column]
     ]
 
 
-def rendered_pages(source: str, renders: str, template: str, facts: Sequence[Declaration]) -> str:
-    """The pages of the sites that were rendered. `renders` has all the steps of that table."""
+def rendered_pages(
+    source: str, renders: str, template: str, facts: Sequence[Declaration], settled: str
+) -> str:
+    """Those of the sites that were rendered. A page keeps its category if it is labelled or `settled`."""
     found = {name: name for name in _OF_THE_VISIT}
     now = {"title": "_found.title"}
-    is_settled = f"evidence = {literal(LABELLED)} OR split_part({STRATUM}, ' ', 2) = 'survey'"
+    is_settled = f"evidence = {literal(LABELLED)} OR split_part({STRATUM}, ' ', 2) = 'survey' OR {settled}"
     now |= {name: f"if({is_settled}, {name}, _found.{name})" for name in ("category", "evidence")}
     for fact, column in _read_again(facts):
         name, value = identifier(column.name), stored_value_sql(fact, column.field)
         found[name] = f"""if(json_type(facts, '$."{fact.key}"') = 'ARRAY', [{value}], NULL)"""
         now[name] = f"if(_found.{name} NOTNULL, _found.{name}[1], {name})"
     return f"""(
-        SELECT host, domain, {template} AS page,
-               {{'was': {struct_of({name: name for name in now})}, 'now': {struct_of(now)}, 'own': true}} AS _shown
+        SELECT host, domain, {template} AS page, {struct_of(now | {"_was": "category"})} AS _shown
         FROM {source} JOIN (SELECT host, {struct_of(found)} AS _found FROM {_told(renders)}) USING (host)
         WHERE {template} NOTNULL AND NOT could_not_tell
     )"""
@@ -68,7 +69,7 @@ def told_apart(source: str, renders: str, shell: str) -> str:
     )"""
 
 
-def struct_of(values: dict[str, str]) -> str:
+def struct_of(values: Mapping[str, str]) -> str:
     return f"struct_pack({', '.join(f'{name} := {value}' for name, value in values.items())})"
 
 
@@ -84,29 +85,16 @@ def beside_pages(source: str, pages: str, use_template: str | None) -> str:
 
 
 def new_category(shown: str) -> str:
-    return f"nullif({shown}.now.category, {shown}.was.category)"
+    return f"nullif({shown}.category, {shown}._was)"
 
 
 def as_rendered(facts: Sequence[Declaration]) -> dict[str, str]:
-    """SQL for the columns that are read from a page, but for its category.
-
-    A site that takes another's page changes as that did: where it had the same value, and by the same items of a list.
-    """
-    changes = {name: f"if(_shown.own, _shown.now.{name}, {name})" for name in _OF_THE_VISIT[1:]}
+    """SQL for the columns that are read from a page, but for its category."""
+    changes = {name: f"if(_shown NOTNULL, _shown.{name}, {name})" for name in _OF_THE_VISIT[1:]}
     for fact, column in _read_again(facts):
         name = identifier(column.name)
-        was, now, otherwise = f"_shown.was.{name}", f"_shown.now.{name}", name
+        is_read, value = "_shown", f"_shown.{name}"
         if fact.name == PARKING:
-            changes[name] = (
-                f"if({new_category('_shown')} ISNULL, {name}, {parking_of('_shown.now.category', now)})"
-            )
-            continue
-        if column.type is ValueType.TEXTS:
-            is_in = [f"list_contains({items}, item) IS TRUE" for items in (name, was, now)]
-            kept = f"if({is_in[0]}, {is_in[2]} OR NOT {is_in[1]}, NOT {is_in[1]})"
-            otherwise = (
-                f"list_filter(list_sort(list_distinct(list_concat({name}, {now}))), lambda item: {kept})"
-            )
-        changes[name] = f"""CASE WHEN {was} IS NOT DISTINCT FROM {now} THEN {name}
-                                 WHEN {was} IS NOT DISTINCT FROM {name} THEN {now} ELSE {otherwise} END"""
+            is_read, value = new_category("_shown"), parking_of("_shown.category", value)
+        changes[name] = f"if({is_read} NOTNULL, {value}, {name})"
     return changes

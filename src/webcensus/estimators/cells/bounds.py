@@ -15,6 +15,7 @@ from webcensus.estimators.cells.errors import Errors
 from webcensus.estimators.cells.sums import Frame
 from webcensus.estimators.intervals import (
     Z_95,
+    Ends,
     Floats,
     Margins,
     floor_of_distinct,
@@ -92,16 +93,6 @@ class Counts(NamedTuple):
     """What the names that we could not tell may add within that."""
     outside: Floats
     """What they may add beyond it."""
-
-
-class Ends(NamedTuple):
-    """In the order of a figure's keys."""
-
-    estimate: Floats
-    low: Floats
-    high: Floats
-    ci_low: Floats
-    ci_high: Floats
 
 
 def terms(address: OnAddress) -> Band:

@@ -64,9 +64,6 @@ class Errors(NamedTuple):
     noise_below: Floats
     noise_above: Floats
 
-    def plus(self, other: "Errors") -> "Errors":
-        return Errors(*np.add(self[:2], other[:2]), *np.hypot(self[2:], other[2:]))
-
 
 def weight_sql(population: Population, measure: Measure, scale: float) -> str:
     """What a visited name adds. A page that several families show counts once, and stands for no other."""

@@ -14,15 +14,15 @@ from webcensus.errors import RunError
 from webcensus.estimators.cells import bounds
 from webcensus.estimators.cells.addresses import InBand, OnAddress
 from webcensus.estimators.cells.amounts import Amounts
-from webcensus.estimators.cells.bounds import Band, Counts, Doubt, Ends, Evidence, Figures, Rows
-from webcensus.estimators.cells.errors import Misjudgement, weight_sql
-from webcensus.estimators.cells.looked import LookErrors
+from webcensus.estimators.cells.bounds import Band, Counts, Doubt, Evidence, Figures, Rows
+from webcensus.estimators.cells.errors import Misjudgement
+from webcensus.estimators.cells.looked import is_looked_at, looked_cells
 from webcensus.estimators.cells.questions import Key, Population, Question, Scope
 from webcensus.estimators.cells.splits import Split, Values
 from webcensus.estimators.cells.sums import DistinctAddresses, Frame, InDoubt, Seen, Sums
 from webcensus.estimators.cells.totals import PartlyKnown, Totals
 from webcensus.estimators.deep.cells import deep_cells
-from webcensus.estimators.intervals import FIGURE_KEYS, SHARE_KEYS, Figure, Floats, upper_margin
+from webcensus.estimators.intervals import FIGURE_KEYS, SHARE_KEYS, Ends, Figure, Floats, upper_margin
 from webcensus.estimators.measures import SITES_OF, UNITS, Measure
 from webcensus.store import memory
 
@@ -41,9 +41,12 @@ def answer(db: DuckDBPyConnection, questions: Iterable[Question]) -> dict[Questi
     Ask for everything at once: the questions about one population are answered from one reading of its names.
     """
     questions = list(questions)
-    answers = {
-        question: deep_cells(db, question) for question in questions if question.measures[0].counting.is_deep
-    }
+    answers: dict[Question, Cells] = {}
+    for population, asked in _by_population(filter(is_looked_at, questions)).items():
+        answers |= looked_cells(db, population, asked, answer)
+    for question in questions:
+        if question.measures[0].counting.is_deep and question not in answers:
+            answers[question] = deep_cells(db, question)
     for population, asked in _by_population(
         question for question in questions if question not in answers
     ).items():
@@ -159,10 +162,6 @@ class _Estimator(_Tables):
             split for table in tables for split in (table, table.by_groups, self._subdivided(table))
         )
         width = len(self._measures)
-        weights = {
-            measure: weight_sql(population, measure, self._amounts.scale) for measure in self._measures
-        }
-        self._looks = [LookErrors(db, population, look, tables, weights) for look in population.looks]
         self._groups = {split.by_groups: Totals(InBand, width) for split in tables}
         self._seen = {split: Totals(Seen, width) for split in tables}
         self._bands = {split: Totals(Band, width) for split in splits}
@@ -325,8 +324,7 @@ class _Estimator(_Tables):
         if with_empty:
             listed = groups.of(groups.rows)
             unseen = zip(groups.rows, (listed.undrawn + listed.scaled)[:, names], strict=True)
-            is_looked_at = any(look.bears_on(split) for look in self._looks)
-            open_groups = [group for group, count in unseen if count or is_looked_at]
+            open_groups = [group for group, count in unseen if count]
             classes = {key[len(split.groups) :] for key in keys}
             misjudged = (key for key in self._errors.cells(split) if key[len(split.groups) :] in classes)
             keys |= dict.fromkeys(misjudged)
@@ -359,8 +357,6 @@ class _Estimator(_Tables):
             exact = {name: np.where(is_unit, 0.0, getattr(counts, name)) for name in spread}
             counts = counts._replace(estimate=np.where(is_unit, self._frame.size, counts.estimate), **exact)
         errors = self._errors.of(split, keys)
-        for look in self._looks:
-            errors = errors.plus(look.of(split, keys))
         return Figures(counts, errors, evidence.doubt, bounds.ends_of(counts, errors, self._frame.size))
 
 

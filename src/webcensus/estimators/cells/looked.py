@@ -1,165 +1,318 @@
-"""How far a second look's sample may be off in each cell. docs/method/estimates.md has the formulas.
+"""What a second look says of the sites that it left out, in each cell. docs/method/estimates.md has the formulas.
 
-Each site of its frame is read as it was before the look, and as it is after. So any key or condition follows.
+A cell's **peers** are the sites of one pool that have those of its values which the look cannot change. The answered
+peers are read as they were before the look and as they are after, so any key or condition follows. The unanswered
+peers move into the cell and out of it at the same rates. How many they are is a question like any other.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimators.cells.arrays import Pile, Rows
-from webcensus.estimators.cells.errors import Errors
-from webcensus.estimators.cells.questions import Key, Population
-from webcensus.estimators.cells.splits import Codes, KeyReader, Split, Values, side_by_side
+from webcensus.estimators.cells.arrays import Rows
+from webcensus.estimators.cells.errors import weight_sql
+from webcensus.estimators.cells.questions import Key, Population, Question, Scope
+from webcensus.estimators.cells.splits import Codes, KeyReader, Values
 from webcensus.estimators.cells.totals import Totals
-from webcensus.estimators.intervals import Floats, ratio, upper_margin
-from webcensus.estimators.looks import Look
+from webcensus.estimators.deep.cells import deep_amounts
+from webcensus.estimators.intervals import (
+    ENDS,
+    NOTHING,
+    SHARE_KEYS,
+    Ends,
+    Figure,
+    Floats,
+    lower_margin,
+    ratio,
+    share_margins,
+    upper_margin,
+)
+from webcensus.estimators.looks import Look, Pool
 from webcensus.estimators.measures import Measure
+from webcensus.estimators.misjudged import PART
+from webcensus.estimators.nearby import IS_DRAWN
+from webcensus.store.database import scalar
+
+_Cells = dict[Values, dict[Measure, Figure]]
+_Answer = Callable[[DuckDBPyConnection, Iterable[Question]], dict[Question, _Cells]]
+
+_MOST_EMPTY_CELLS = 100_000
 
 
-class InCell(NamedTuple):
-    """Of one pool. d is what the look added to the cell by an answered site, which stands for s others."""
+class Moved(NamedTuple):
+    """What the answers that the look moved into a cell stand for, and those that it moved out."""
 
-    gained: Floats
-    """By the sites that took another's answer."""
-    now: Floats
-    """What those add to the cell."""
-    sd: Floats
-    dd: Floats
-    """This and the next are summed with the factor s (s + 1)."""
-    du: Floats
+    into: Floats
+    out: Floats
 
 
-class InReach(NamedTuple):
-    """A pool's sites that have those of the cell's values which the look cannot change. u is an answer's weight."""
+class Answered(NamedTuple):
+    """What a cell's answered peers stand for, and the sum of its squares."""
 
-    before: Floats
-    after: Floats
-    sites: Floats
-    su: Floats
-    uu: Floats
+    total: Floats
+    squares: Floats
 
 
-class LookErrors:
-    """Those of one look in some tables of one population. `weights` has SQL for what a row adds to each measure."""
+def changed_in(look: Look, question: Question, *measures: Measure) -> list[str]:
+    """The columns that the look may change, of those on which these figures rest."""
+    if measures[0].counting.is_deep and not look.applies_to_deep_web:
+        return []
+    scope, number = question.population.scope, question.population.number
+    terms = [key.sql for key in (*question.by, scope.seen, number) if key and key.on_visit]
+    return look.changed_in(" ".join([*terms, *(measure.counting.counts for measure in measures)]))
+
+
+def is_looked_at(question: Question) -> bool:
+    return any(changed_in(look, question, *question.measures) for look in question.population.looks)
+
+
+def looked_cells(
+    db: DuckDBPyConnection, population: Population, questions: Sequence[Question], answer: _Answer
+) -> dict[Question, _Cells]:
+    """By the population's last look. `answer` gives the figures without that one."""
+    *earlier, look = population.looks
+    visited = replace(population, looks=tuple(earlier))
+    asked = {question: question._replace(population=visited) for question in questions}
+    wholes = {
+        question: Question(visited, question.by[:-1], question.measures)
+        for question in asked.values()
+        if changed_in(look, question, *question.measures)
+    }
+    if not wholes:
+        found = answer(db, asked.values())
+        return {question: found[asked[question]] for question in questions}
+    needed = dict.fromkeys([*asked.values(), *wholes.values()])
+    others = [question for question in needed if not changed_in(look, question, *question.measures)]
+    sample = _Sample(db, visited, look, [question for question in needed if question not in others])
+    peers = answer(db, map(sample.of_peers, sample.questions))
+    widened = {each: sample.with_empty_cells(each, peers[sample.of_peers(each)]) for each in sample.questions}
+    found = answer(db, [*others, *widened.values(), *map(sample.by_pool, sample.questions)])
+    for question, wide in widened.items():
+        found[question] = cells = found[wide]
+        for measure in question.measures:
+            if changed_in(look, question, measure):
+                its_peers, by_pool = peers[sample.of_peers(question)], found[sample.by_pool(question)]
+                _update(cells, measure, ENDS, sample.ends(question, measure, cells, its_peers, by_pool))
+    for question, whole in wholes.items():
+        cells, is_class = found[question], bool(question.by) and sample.is_changed(question.by[-1])
+        for measure in question.measures:
+            if changed_in(look, question, measure):
+                of_wholes = _ends(found[whole], measure, [keys[:-1] for keys in cells])
+                shares = _shares(_ends(cells, measure, cells), of_wholes, is_class=is_class)
+                if not question.by:
+                    shares = Ends._make(np.where(of_wholes.estimate, 1.0, cast(float, None)) for _ in ENDS)
+                _update(cells, measure, SHARE_KEYS.values(), shares)
+    return {question: found[asked[question]] for question in questions}
+
+
+def _ends(cells: _Cells, measure: Measure, keys: Iterable[Values]) -> Ends:
+    figures: list[Mapping[str, Any]] = [cells[key][measure] if key in cells else NOTHING for key in keys]
+    return Ends._make(np.array([figure[end] for figure in figures], float) for end in ENDS)
+
+
+def _update(cells: _Cells, measure: Measure, names: Iterable[str], ends: Ends) -> None:
+    for cell, row in zip(cells.values(), zip(*(end.tolist() for end in ends), strict=True), strict=True):
+        cell[measure] = cast(Figure, cell[measure] | dict(zip(names, row, strict=True)))
+
+
+def _shares(part: Ends, whole: Ends, *, is_class: bool) -> Ends:
+    """What the look moves from one class to another stays in their whole, which so shares none of that error."""
+    x = whole.estimate
+    share = np.minimum(1, ratio(part.estimate, x))
+    below, above = share_margins(share, x, part.margins, whole.margins, (0.0, 0.0) if is_class else None)
+    low = ratio((share - below) * x - (part.ci_low - part.low), x + whole.high - whole.ci_high)
+    high = share + above + ratio(part.high - part.ci_high, x)
+    ends = share, low, high, share - below, share + above
+    return Ends._make(np.where(x > 0, np.clip(end, 0, 1).round(9), cast(float, None)) for end in ends)
+
+
+class _Sample:
+    """The answered sites of one population, as some questions see them."""
 
     def __init__(
-        self,
-        db: DuckDBPyConnection,
-        population: Population,
-        look: Look,
-        splits: Collection[Split],
-        weights: Mapping[Measure, str],
+        self, db: DuckDBPyConnection, population: Population, look: Look, questions: Sequence[Question]
     ) -> None:
-        self._look, self._width = look, len(weights)
-        self._changed = {
-            split: [
-                look.changed_in(
-                    " ".join([*population.terms, *(key.sql for key in split.keys), measure.counting.counts])
-                )
-                for measure in weights
-            ]
-            for split in splits
+        self.questions = questions
+        self._look = look
+        self._pool = Key(f"if({look.stands_for} ISNULL, {look.pool}, NULL)", on_visit=True, is_answered=True)
+        scope = Scope(population.scope.group)
+        for condition in population.scope.seen_parts:
+            scope = scope if self.is_changed(condition) else scope.also(condition)
+        peers = replace(population, scope=scope)
+        self._heaviest = 1.0
+        if number := population.number:
+            largest = f"SELECT max(({number.sql})::DOUBLE) FROM {peers.rows} WHERE {look.pool} NOTNULL"
+            self._heaviest = scalar(db, largest) or 0.0
+            if self.is_changed(number):  # then any site may gain as much as the largest has
+                peers = peers.summing(Key(f"{self._heaviest!r}::DOUBLE"))
+        self._is_audited = bool(population.classifier and population.classifier.look.is_audited)
+        if self._is_audited and look.changed_in("category"):  # the look judges its pools by itself
+            peers = replace(peers, classifier=None)
+        self._peers = peers
+        self._keys, self._pools = KeyReader(key for each in questions for key in each.by), Codes()
+        self._sites = self._read(db, population)
+
+    def is_changed(self, key: Key) -> bool:
+        return key.on_visit and bool(self._look.changed_in(key.sql))
+
+    def _fixed(self, question: Question) -> list[int]:
+        """The places of the keys that the look cannot change."""
+        return [place for place, key in enumerate(question.by) if not self.is_changed(key)]
+
+    def _units(self, *measures: Measure) -> tuple[Measure, ...]:
+        """What peers are counted in. A pool that has none of a measure may gain it, and is then counted in sites."""
+        may_gain = any(self._look.changed_in(measure.counting.counts) for measure in measures)
+        return tuple(dict.fromkeys([*measures, Measure.SITES])) if may_gain else measures
+
+    def _measures(self, question: Question) -> tuple[Measure, ...]:
+        return tuple(measure for measure in question.measures if changed_in(self._look, question, measure))
+
+    def of_peers(self, question: Question) -> Question:
+        fixed = (question.by[place] for place in self._fixed(question))
+        return Question(self._peers, (*fixed, self._pool), self._units(*self._measures(question)))
+
+    def by_pool(self, question: Question) -> Question:
+        """For the unanswered sites that each cell has as they were visited."""
+        return Question(question.population, (*question.by, self._pool), self._measures(question))
+
+    def with_empty_cells(self, question: Question, peers: _Cells) -> Question:
+        """If it wants those, it also asks for each class that an answer has, wherever a site may have it."""
+        fixed = self._fixed(question)
+        changed = [key for key in question.by if self.is_changed(key)]
+        if not (question.with_empty and changed and self._sites):
+            return question
+        sites = self._keys.spread(self._sites.where(self._sites["after"] & self._sites["passes"]), changed)
+        classes, _ = self._keys.cells(sites, changed)
+        groups = dict.fromkeys(keys[:-1] for keys in peers if keys[-1])
+        cells = []
+        for pair in product(groups, classes) if len(groups) * len(classes) <= _MOST_EMPTY_CELLS else ():
+            group, its_class = map(iter, pair)
+            cells.append(tuple(next(group if at in fixed else its_class) for at in range(len(question.by))))
+        return question._replace(also=(*question.also, *cells))
+
+    def _read(self, db: DuckDBPyConnection, population: Population) -> Rows | None:
+        """What each row `adds_` to a measure, and its `size_` among its peers. Both are times what it stands for."""
+        look, source = self._look, self._look.answered_twice(population.nearby)
+        measures = self._units(*dict.fromkeys(m for each in self.questions for m in self._measures(each)))
+        adds, sizes = {}, {}
+        for measure in measures:
+            if measure.counting.is_deep:
+                source = f"(FROM {source} LEFT JOIN {deep_amounts(db, population, measure)} USING (host))"
+            adds[f"adds_{measure}"] = _amount(population, measure)
+            sizes[f"size_{measure}"] = _amount(self._peers, measure)
+        part = "1"
+        if self._is_audited and population.classifier:
+            if not self._peers.classifier:
+                source = f"(SELECT *, {', '.join(f'{sql} AS _{name}' for name, sql in sizes.items())} FROM {source})"
+                sizes = {name: f"_{name}" for name in sizes}
+            source, part = population.classifier.corrected(source), PART
+        columns = {
+            name: f"coalesce({sql} * {part} * {look.stands_for}, 0)::DOUBLE"
+            for name, sql in (adds | sizes).items()
         }
-        self._cells = {split: Totals(InCell, self._width) for split in splits if any(self._changed[split])}
-        self._reach = {split: Totals(InReach, self._width) for split in self._cells}
-        if not self._cells:
-            return
-        self._keys = keys = KeyReader(key for split in self._cells for key in split.keys)
-        self._pools = Codes()
-        scope, named = (
-            population.scope,
-            {name for each in self._changed.values() for names in each for name in names},
+        columns |= {"pool": look.pool, "site": "hash(host)", "after": "_after"}
+        columns["passes"] = population.scope.condition
+        rows = 2 * sum(pool.answers for pool in look.pools.values())
+        source = f"{source} WHERE {self._peers.scope.condition}"
+        batches = list(self._keys.read(db, columns, source, rows, pool=self._pools))
+        return Rows.of(batches) if any(batch.count for batch in batches) else None
+
+    def _by_site(self, rows: Rows, keys: Sequence[Key], amounts: Floats) -> tuple[list[Values], Floats]:
+        """The sum of the amounts for each site in each cell. A cell's values are followed by the site's pool."""
+        rows = self._keys.spread(rows.beside(amount=amounts), keys)
+        rows = rows.merged([*self._keys.columns(keys), "pool", "site"], ["amount"])
+        values = self._keys.values(rows, keys, "pool")
+        return [(*keys[:-1], self._pools.values[keys[-1]]) for keys in values], rows["amount"][:, None]
+
+    def _moved(self, by: Sequence[Key], measure: Measure) -> Totals[Moved]:
+        moved = Totals(Moved, 1)
+        if sites := self._sites:
+            adds = sites[f"adds_{measure}"] * sites["passes"] * np.where(sites["after"], 1, -1)
+            values, change = self._by_site(sites, by, adds)
+            moved.add(values, Moved(np.maximum(0, change), np.maximum(0, -change)))
+        return moved
+
+    def _answered(self, fixed: Sequence[Key], unit: Measure) -> Totals[Answered]:
+        answered = Totals(Answered, 1)
+        if sites := self._sites:
+            values, size = self._by_site(sites, fixed, sites[f"size_{unit}"] * ~sites["after"])
+            answered.add(values, Answered(size, size**2))
+        return answered
+
+    def ends(
+        self, question: Question, measure: Measure, cells: _Cells, peers: _Cells, by_pool: _Cells
+    ) -> Ends:
+        """Those of the `cells`, which have each unanswered site as it was visited, once the look has moved those."""
+        fixed, changed = self._fixed(question), changed_in(self._look, question, measure)
+        groups = [tuple(keys[place] for place in fixed) for keys in cells]
+        moved, units = self._moved(question.by, measure), self._units(measure)
+        answered = {unit: self._answered([question.by[place] for place in fixed], unit) for unit in units}
+        visited = _ends(cells, measure, cells)
+        estimate, most = (
+            visited.estimate,
+            _ends(peers, units[-1], [(*group, None) for group in groups]).ci_high,
         )
-        both = f"(SELECT *, unnest([true, false]) AS _after FROM {population.nearby} WHERE {look.column}.pool NOTNULL)"
-        stays = (
-            f"({sql}) IS TRUE" for sql in (scope.group.sql, *scope.seen_parts) if not look.changed_in(sql)
-        )
-        source = f"{look.undone(both, sorted(named), 'NOT _after')} WHERE {' AND '.join(stays)}"
-        amounts = {f"weight_{measure}": f"({sql})::DOUBLE" for measure, sql in weights.items()}
-        columns = {name: f"{look.column}.{name}" for name in ("pool", "donor", "stands_for")}
-        columns |= {"after": "_after", "passes": scope.condition}
-        piles = {
-            split: Pile(
-                by=[*keys.columns(split.keys), "pool", "donor", "after", "passes"],
-                sums=["weights", "rows"],
-                others=["stands_for"],
-            )
-            for split in self._cells
-        }
-        rows = 2 * sum(pool.answers + pool.others for pool in look.pools.values())
-        for sites in keys.read(db, amounts | columns, source, rows, pool=self._pools):
-            added = side_by_side(sites, amounts)
-            for pile in piles.values():
-                pile.add(sites.beside(weights=added, rows=np.ones(sites.count)))
-        for split, pile in piles.items():
-            for sites in pile:
-                self._add(split, sites)
-
-    def _fixed(self, split: Split) -> list[Key]:
-        return [key for key in split.keys if not self._look.changed_in(key.sql)]
-
-    def _add(self, split: Split, sites: Rows) -> None:
-        def by_donor(rows: Rows, keys: Sequence[Key]) -> tuple[Rows, Floats, Floats]:
-            """With s, and with whether a row has the sites that were not answered."""
-            rows = self._keys.spread(rows, keys)
-            parts = {
-                "now": rows["weights"] * rows["after"][:, None],
-                "was": rows["weights"] * ~rows["after"][:, None],
-            }
-            rows = rows.beside(**parts).merged([*self._keys.columns(keys), "pool", "donor"], [*parts, "rows"])
-            return rows, rows["stands_for"][:, None], rows["donor"][:, None] == 0
-
-        rows, s, is_other = by_donor(sites.where(sites["passes"]), split.keys)
-        d = rows["now"] - rows["was"]
-        sums = InCell(
-            d * is_other, rows["now"] * is_other, s * d, s * (s + 1) * d * d, s * (s + 1) * d * abs(d)
-        )
-        self._cells[split].add(self._keys.values(rows, split.keys, "pool"), sums)
-        rows, s, is_other = by_donor(sites, self._fixed(split))
-        u, count = np.maximum(rows["was"], rows["now"]), rows["rows"][:, None] / 2
-        reach = InReach(
-            rows["was"] * is_other, rows["now"] * is_other, count * is_other, s * u, s * (s + 1) * u * u
-        )
-        self._reach[split].add(self._keys.values(rows, self._fixed(split), "pool"), reach)
-
-    def bears_on(self, split: Split) -> bool:
-        return split in self._cells
-
-    def of(self, split: Split, keys: Sequence[Values]) -> Errors:
-        shape = len(keys), self._width
-        # These have a row for each end of the interval.
-        unknown, room, w = (np.zeros((2, *shape)) for _ in range(3))
-        off, variance = np.zeros(shape), np.zeros(shape)
-        places = [split.keys.index(key) for key in self._fixed(split)]
-        for code, name in enumerate(self._pools.values[1:] if self.bears_on(split) else (), 1):
-            pool = self._look.pools[name]
-            changed = [
-                [pool.changed[name] for name in names if name in pool.changed]
-                for names in self._changed[split]
-            ]
-            is_open, share = (
-                np.array([bool(each) for each in changed]),
-                [max(each, default=0) for each in changed],
-            )
-            cell = self._cells[split].of((*key, code) for key in keys)
-            reach = self._reach[split].of((*(key[place] for place in places), code) for key in keys)
-            size = np.maximum(reach.before, reach.after) * is_open
-            its_room = np.maximum(0, [cell.now * is_open, size - cell.now]).round(9)
-            room += its_room
-            if not pool.cases:
-                unknown += its_room
+        squares, sure = np.array(visited.margins) ** 2, np.zeros((2, len(cells)))
+        for name, pool in self._look.pools.items():
+            of_peers = [(*group, name) for group in groups]
+            sizes = [_ends(peers, unit, of_peers) for unit in units]
+            most = most + sizes[-1].ci_high
+            if not (shares := [pool.changed[column] for column in changed if column in pool.changed]):
                 continue
-            rate = np.clip(ratio(cell.gained, size), -1, 1)
-            own_cases = np.maximum(1, reach.sites * pool.cases / pool.others)
-            usual = abs(rate) * (1 - abs(rate)) * size * (size / own_cases + ratio(size, reach.sites))
-            off += (cell.sd - rate * reach.su) * (size > 0)
-            variance += np.maximum(usual, cell.dd - 2 * rate * cell.du + rate**2 * reach.uu) * (size > 0)
-            w = np.maximum(w, its_room * np.maximum(1 / pool.cases, share / own_cases))
-        variance = variance.round(9)
-        bias = np.minimum(room, unknown + np.maximum(0, [-off, off]))
-        spread = np.array([variance, variance])
-        noise = np.minimum(room - bias, upper_margin(ratio(spread, w), spread, w))
-        return Errors(*bias, *noise)
+            answers = [np.array(answered[unit].of(of_peers))[:, :, 0] for unit in units]
+            has_some = sizes[0].estimate > 0
+            size = Ends._make(np.where(has_some, sizes[0], sizes[-1]))
+            total, of_squares = np.where(has_some, answers[0], answers[-1])
+            cases = ratio(total**2, of_squares)
+            in_cells = [(*keys, name) for keys in cells]
+            inside = _ends(by_pool, measure, in_cells).estimate
+            rates = ratio(np.array(moved.of(in_cells))[:, :, 0], total)
+            rooms = np.array([np.maximum(0, size.estimate - inside), inside])
+            flows = np.minimum(rates * size.estimate, rooms)
+            less, more = _margins(flows, rooms, size.estimate, cases, pool, max(shares), self._heaviest)
+            if (
+                measure.counting.per_address
+            ):  # an address may be in several cells, so its rates are only a guess
+                less, more, cases = flows, rooms - flows, np.zeros_like(cases)
+            estimate = estimate + flows[0] - flows[1]
+            margins = np.array([np.hypot(less[0], more[1]), np.hypot(more[0], less[1])])
+            of_size = np.array(size.margins) * np.where(
+                cases, np.maximum(0, rates[0] - rates[1]), max(shares)
+            )
+            sure += margins * (cases == 0)
+            squares += margins**2 * (cases > 0) + of_size**2
+        below, above = sure + np.sqrt(squares)
+        estimate = np.maximum(0, estimate)
+        ci_low = np.maximum(0, estimate - below)
+        ci_high = np.minimum(estimate + above, np.maximum.reduce([most, visited.ci_high, estimate]))
+        low = np.maximum(0, ci_low - (visited.ci_low - visited.low))
+        ends = estimate, low, ci_high + visited.high - visited.ci_high, ci_low, ci_high
+        return Ends._make(end.round(5) for end in ends)
+
+
+def _amount(population: Population, measure: Measure) -> str:
+    """SQL for what a name adds to a measure."""
+    if measure.counting.is_deep:
+        return f"_{measure} * coalesce(({population.number.sql if population.number else 1})::DOUBLE, 0)"
+    sharing = "coalesce(families, 1)" if measure.counting.per_address else "1"
+    return f"{weight_sql(population, measure, 1.0)} * ({IS_DRAWN})::INTEGER / {sharing}"
+
+
+def _margins(
+    flows: Floats, rooms: Floats, size: Floats, cases: Floats, pool: Pool, share: float, heaviest: float
+) -> tuple[Floats, Floats]:
+    """How much less each flow may be, and how much more. The peers' answers tell as much as `cases` of one weight.
+
+    One answer more is allowed for. Where the look changes only a `share` of the pool, it weighs that much less.
+    """
+    rate, one = ratio(flows, size), size / np.maximum(1, cases)
+    variance = rate * np.maximum(0, 1 - rate) * size * (one + heaviest)
+    w = np.maximum(one, heaviest)
+    if share < 1:
+        w = ratio(rooms, size) * np.maximum(share * w, size / max(1, pool.answers))
+    less = lower_margin(flows, np.maximum(0, size - flows), variance, w)
+    return less, np.minimum(upper_margin(flows, variance, w), rooms - flows)

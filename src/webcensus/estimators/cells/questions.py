@@ -42,8 +42,8 @@ class Scope:
     group: Key = field(default_factory=lambda: Key("true"))
     seen: Key | None = None
     """The part of the condition that only a visit can answer."""
-    seen_parts: tuple[str, ...] = ()
-    """The SQL of each condition that it is made of."""
+    seen_parts: tuple[Key, ...] = ()
+    """The conditions that it is made of."""
 
     @property
     def condition(self) -> str:
@@ -54,7 +54,7 @@ class Scope:
         if key.only:
             return self.also(Key(key.only)).also(replace(key, only=None))
         old = self.seen if key.on_visit else self.group
-        parts = (*self.seen_parts, key.sql)
+        parts = (*self.seen_parts, key)
         if old:
             # A name that is known to fail one condition cannot be in the scope, whatever the other would say.
             possible = " AND ".join(f"(({part.sql}) IS TRUE OR {part.unknown})" for part in (old, key))
@@ -91,7 +91,7 @@ class Population:
     """Those of the files of `source`."""
     near: Callable[[], str] | None = None
     looks: tuple[Look, ...] = ()
-    """Those whose answers `source` has carried over to the sites that they left out."""
+    """Those whose answers `source` shows, in the order in which they were laid over it."""
 
     @property
     def nearby(self) -> str:

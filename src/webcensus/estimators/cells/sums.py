@@ -19,11 +19,11 @@ from webcensus.estimators.cells.questions import Key, Scope
 from webcensus.estimators.cells.splits import Codes, KeyReader, Split, Values, side_by_side
 from webcensus.estimators.intervals import Floats, ratio
 from webcensus.estimators.measures import UNITS, Measure
+from webcensus.estimators.nearby import STANDS_FOR_OTHERS
 from webcensus.estimators.remembered import remembered
 from webcensus.store.tables import LIST_WEIGHT
 
 _IS_SAMPLED = "sampled_families < families"
-_IS_DRAWN = f"if({_IS_SAMPLED}, sampled, {LIST_WEIGHT} > 1)"  # a visited name that stands for others
 # Names of one `kind` are alike in these. `no_...` says that we could not tell a value.
 _FLAGS = ("heads_domain", "undrawn", "in_group", "no_group", "in_class", "no_class")
 _OF_A_KIND = (*_FLAGS, "units", "counts", "might")
@@ -281,7 +281,7 @@ class Sums:
             sums[f"scaled_{unit}"] = f"count_if({is_one} AND scaled)"
             sums[f"total_{unit}"] = f"sum(if({is_one}, number, 0))"
             sums[f"scaled_total_{unit}"] = f"sum(if({is_one} AND scaled, number, 0))"
-        rows = f"""SELECT could_not_tell, heads_domain, {LIST_WEIGHT} > 1 AS scaled, {_IS_DRAWN} AS drawn,
+        rows = f"""SELECT could_not_tell, heads_domain, {LIST_WEIGHT} > 1 AS scaled, {STANDS_FOR_OTHERS} AS drawn,
                           {self._amounts.number} AS number FROM {self._amounts.population.source}"""
         [row] = remembered(
             db, f"SELECT {', '.join(sums.values())} FROM ({rows})", self._amounts.population.states
@@ -307,13 +307,13 @@ class Sums:
             "in_class": seen.sql,
             "no_class": seen.unknown,
             "undrawn": f"{_IS_SAMPLED} AND NOT sampled",
-            "drawn": _IS_DRAWN,
+            "drawn": STANDS_FOR_OTHERS,
         } | {column: sql for sql, column in self._conditions.items()}
         values = {
             "part": amounts.part,
             "number": amounts.number,
             "address": f"if({_IS_SAMPLED}, ip, NULL)",
-            "family": f"hash(if({_IS_DRAWN}, family, NULL))",
+            "family": f"hash(if({STANDS_FOR_OTHERS}, family, NULL))",
             "m": "coalesce(sampled_families, 0)",
             "a": "coalesce(families / sampled_families - 1, 0)",
             "list_weight": f"{LIST_WEIGHT}::DOUBLE",
@@ -335,7 +335,7 @@ class Sums:
         source, scope = amounts.population.nearby, amounts.population.scope
         if scope.group == Scope().group:
             return amounts.source
-        is_needed = _IS_DRAWN
+        is_needed = STANDS_FOR_OTHERS
         if self._list["drawn"]:
             addresses = f"SELECT ip FROM {source} WHERE {_IS_SAMPLED} AND ({scope.group.sql})"
             is_needed += f" AND ({LIST_WEIGHT} > 1 OR ip IN ({addresses}))"

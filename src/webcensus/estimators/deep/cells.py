@@ -1,21 +1,15 @@
 """The answers to questions that count deep-web sites or databases."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import reduce
 from typing import Any, cast
 
-import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from webcensus.errors import InputError
-from webcensus.estimators.cells.errors import Errors
-from webcensus.estimators.cells.looked import LookErrors
-from webcensus.estimators.cells.questions import Question
-from webcensus.estimators.cells.splits import Split, Values
-from webcensus.estimators.deep.placing import Placing, as_seen
+from webcensus.estimators.cells.questions import Population, Question
+from webcensus.estimators.cells.splits import Values
+from webcensus.estimators.deep.placing import Placing
 from webcensus.estimators.deep.tables import DeepTable
 from webcensus.estimators.deep.units import Counted
 from webcensus.estimators.intervals import ENDS, SHARE_KEYS, Figure
@@ -53,46 +47,16 @@ def deep_cells(db: DuckDBPyConnection, question: Question) -> dict[Values, dict[
             cell[measure] = cast(
                 Figure, table.estimate(keys) | {key: share[end] for end, key in SHARE_KEYS.items()}
             )
-        if as_seen(question.population).looks:
-            _widen(db, question, table, wholes, {keys: cell[measure] for keys, cell in cells.items()})
     return cells
 
 
-def _widen(
-    db: DuckDBPyConnection,
-    question: Question,
-    table: DeepTable,
-    wholes: DeepTable,
-    figures: Mapping[Values, Any],
-) -> None:
-    """By the error of the samples that answered the user's own questions."""
-    population, split = as_seen(question.population), Split((), question.by)
-    amounts = (
-        table.amounts * np.nan_to_num(table.placing.numbers, nan=0.0) if population.number else table.amounts
+def deep_amounts(db: DuckDBPyConnection, population: Population, measure: Measure) -> str:
+    """A source with each drawn `host` and what it adds to the measure, whose name that column has after a `_`."""
+    assert population.deep is not None
+    units = population.deep.units
+    table = DeepTable(
+        Placing(db, population, (), units), COUNTED[measure], audited=population.deep.is_audited
     )
-    db.register(
-        "deep_amounts",
-        pa.table({"host": pa.array(table.placing.units.names.hosts, pa.string()), "_amount": amounts}),
-    )
-    population = replace(population, source=f"(FROM {population.source} JOIN deep_amounts USING (host))")
-    errors = reduce(
-        Errors.plus,
-        (
-            LookErrors(db, population, look, [split], {Measure.NAMES: "_amount"}).of(split, list(figures))
-            for look in population.looks
-        ),
-    )
-    db.unregister("deep_amounts")
-    for row, (keys, figure) in enumerate(figures.items()):
-        whole = wholes.estimate(keys[:-1])["estimate"]
-        scales = [("estimate", "", 1.0, math.inf), ("share", "share_", whole, 1.0)]
-        for estimate, prefix, scale, most in scales[: 2 if whole and question.by else 1]:
-            for side, (sign, end) in enumerate(((-1, "low"), (1, "high"))):
-                margin = abs(figure[f"{prefix}ci_{end}"] - figure[estimate])
-                more = (
-                    errors[side][row, 0] / scale
-                    + math.hypot(margin, errors[2 + side][row, 0] / scale)
-                    - margin
-                )
-                for name in (f"{prefix}ci_{end}", prefix + end):
-                    figure[name] = round(min(most, max(0.0, figure[name] + sign * float(more))), 9)
+    amounts = {"host": pa.array(units.names.hosts, pa.string()), f"_{measure}": table.amounts}
+    db.register(name := f"amounts_of_{measure}", pa.table(amounts))
+    return name

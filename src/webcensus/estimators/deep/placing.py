@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -47,7 +47,6 @@ class Placing:
         self, db: DuckDBPyConnection, population: Population, by: Sequence[Key], units: Units
     ) -> None:
         self.by = by
-        population = as_seen(population)
         self.units = units
         self.numbers = np.zeros(len(units.names.hosts))
         """What each drawn name counts as. It is NaN where we could not tell."""
@@ -109,16 +108,6 @@ class Placing:
         found = [cells.get(_only(keys, known), _Members()) for known, cells in self._possible.items()]
         drawn = {place for members in found for place in members.drawn}.difference(self.inside(keys))
         return _Members(sorted(drawn), sum(members.unresolved for members in found))
-
-
-def as_seen(population: Population) -> Population:
-    """A deep-web site is unlike the others of its stratum, so it does not take one of their rendered pages."""
-    source = population.source
-    for look in population.looks:
-        if look.is_rendering:
-            source = look.undone(source, look.columns, f"{look.column}.donor = 0")
-    questions = tuple(look for look in population.looks if not look.is_rendering)
-    return replace(population, source=source, near=None, looks=questions) if population.looks else population
 
 
 def _needs_visit(key: Key) -> bool:
