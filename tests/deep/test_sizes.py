@@ -178,15 +178,15 @@ def size_database(database):
 @pytest.mark.parametrize(
     ("counts", "kind", "least", "most"),
     [
-        (Counts.TOTAL, "reported", 3000, 3000),
+        (Counts.TOTAL, "reported", 3001, 3001),
         (Counts.HITS, "rough", 1200, 3600),
-        (Counts.NONE, "at_least", 200, 3000),
-        (Counts.NONE_AND_NO_EMPTY_QUERY, "at_least", 200, 3000),
+        (Counts.NONE, "at_least", 200, 3001),
+        (Counts.NONE_AND_NO_EMPTY_QUERY, "at_least", 200, 3001),
     ],
 )
 def test_each_kind_of_site_gives_its_best_evidence(language, counts, kind, least, most):
     evidence, records = size_database(
-        Database("a", TOPICS[1], language, 3000, counts, style=counts.value * 7)
+        Database("a", TOPICS[1], language, 3001, counts, style=counts.value * 7)
     )
     assert evidence == kind
     assert least <= records <= most
@@ -256,6 +256,14 @@ def test_a_list_without_a_choice_for_any_gives_no_total_of_the_whole():
 def test_a_star_that_is_taken_for_a_letter_gives_no_total_of_the_whole():
     routes = {"/search?q=%2A": Response(body="2 results"), "/search?q=water": Response(body="80 results")}
     assert size(Site(routes=routes), form_of())[2][0][2:4] == ("at_least", 80)
+
+
+@pytest.mark.parametrize("nonsense", ["No results", "1,000 results"])
+def test_a_total_that_stops_at_a_round_number_is_a_lower_limit(nonsense):
+    site = Site(
+        routes={"/search?q=zqxwvkjh": Response(body=nonsense), "/search": Response(body="1,000 results")}
+    )
+    assert size(site, form_of())[2][0][2:4] == ("at_least", 1000)
 
 
 def test_a_slogan_is_no_total():

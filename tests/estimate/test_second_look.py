@@ -109,6 +109,7 @@ def test_a_joined_column_and_a_total_follow_the_answers_of_their_own_sites(made,
     } == staff
 
 
+@pytest.mark.long
 def test_a_question_divides_the_deep_web_and_the_addresses(tmp_path):
     path = shutil.copytree(RELEASES / "format-2-full", tmp_path / "survey")
     answer_all(path, labels=6)

@@ -120,6 +120,14 @@ def test_labels_for_all_give_the_truth_in_every_table(survey):
     assert "corrects every table" in report
 
 
+def test_a_wall_that_only_the_sample_shows_is_no_active_site(survey):
+    labels = {row["host"]: TRUTH[row["host"]] for row in handed_out(survey)}
+    alone = "SELECT min(host) AS host FROM hosts WHERE starts_with(host, 'own') AND structure_families = 1"
+    [host] = webcensus.open_survey(survey).query(alone)["host"].to_pylist()
+    before, after = (give(survey, labels | {host: label})["active_sites"] for label in ("content", "blocked"))
+    assert (after["estimate"], after["high"]) == (before["estimate"] - 1, before["high"])
+
+
 def test_a_sample_gives_bounds_and_a_skipped_template_widens_them(survey):
     rows = handed_out(survey, labels=32)
     labels = {row["host"]: TRUTH[row["host"]].replace("blocked", "default") for row in rows}

@@ -7,15 +7,15 @@ from webcensus.facts.category.read import read_page
 from webcensus.net.messages import Purpose, Reply
 from webcensus.observe.archives.stored import HAS_PAGE, stored_pages
 from webcensus.observe.visit.journal import RecordedVisit
-from webcensus.outcomes import Outcome
 from webcensus.present.redaction import without_opt_outs
 from webcensus.store.folder import PAGES, Folder
 from webcensus.store.opt_outs import OptOuts
 from webcensus.store.pages import RENDERED_STEP, read_visits
+from webcensus.store.rendered import IS_TOLD
 from webcensus.store.tables import RENDERS
 
 _MOST_SHOWN = 3000  # characters
-_RENDERED = f"(FROM {RENDERS.name} WHERE {HAS_PAGE} AND outcome = '{Outcome.OK}')"
+_RENDERED = f"(FROM {RENDERS.name} WHERE {HAS_PAGE} AND {IS_TOLD})"
 
 
 def rendered_titles(folder: Folder) -> dict[str, str]:

@@ -8,13 +8,13 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from webcensus.deepweb.bans import Response, Shown, Trail, shown_by, shown_by_failure
-from webcensus.facts.category.read import read_page
-from webcensus.facts.template import is_shell
+from webcensus.facts.category.read import Page, read_page
+from webcensus.facts.template import is_shell, may_run_scripts
 from webcensus.names.clean import registrable_domain
 from webcensus.net.messages import Origin, Purpose, Reply, path_of
 from webcensus.net.options import NetworkOptions
@@ -68,7 +68,6 @@ _SESSION = re.compile(
 _VARIABLE = re.compile(r"\d+|=[^&]*")
 
 _COOKIE_LINES = re.compile(r"^(?:set-cookie|date)[ \t]*:.*\n?(?:[ \t].*\n?)*", re.IGNORECASE | re.MULTILINE)
-_SCRIPT = re.compile(b"<script", re.IGNORECASE)
 _LINKS_OF_A_SHELL = 5
 _ROUTE = re.compile(r'href="/?(#!?/[^"]{1,200})"[^<>]{0,500}>([^<]{0,100})')  # as a browser writes markup
 _MAX_ROUTES = 2
@@ -335,21 +334,21 @@ class _Crawl:
             return _KeptPage([], [], [], shown=shown_by_failure(failure), failure=failure)
         lines = "".join(_COOKIE_LINES.findall((reply.head or b"").decode("latin-1")))
         page = self._read(url, reply)._replace(cookie_lines=lines, time=reply.time)
-        if purpose is not Purpose.CONTROL and self._needs_scripts(url, reply, page):
+        # Few pages need their text, which takes a second parse.
+        with_text = cache(partial(read_page, reply.body, url, headers=reply.headers))
+        if purpose is not Purpose.CONTROL and self._needs_scripts(url, reply, page, with_text):
             page = await self._with_scripts(url, reply, page)
         if self._front in (None, url) and self._frontier.depths[url] == 0 and (reply.status or 200) < 300:
-            return page._replace(content=read_page(reply.body, url, headers=reply.headers).content)
+            return page._replace(content=with_text().content)
         return page
 
-    def _needs_scripts(self, url: str, reply: Reply, page: _KeptPage) -> bool:
+    def _needs_scripts(self, url: str, reply: Reply, page: _KeptPage, with_text: Callable[[], Page]) -> bool:
         """A shell does, and so may a page with no form whose link promised a search."""
-        if page.is_redirect or (reply.status or 200) >= 300:
+        if page.is_redirect or (reply.status or 200) >= 300 or not may_run_scripts(reply.body):
             return False
         if self._frontier.promises[url] in _LIKELY and not page.forms:
-            return bool(_SCRIPT.search(reply.body))
-        return len(page.links) <= _LINKS_OF_A_SHELL and is_shell(
-            read_page(reply.body, url, headers=reply.headers)
-        )
+            return True
+        return len(page.links) <= _LINKS_OF_A_SHELL and is_shell(with_text())
 
     async def _with_scripts(self, url: str, reply: Reply, page: _KeptPage) -> _KeptPage:
         """Its `shown` stays that of the response, since a control is not rendered."""

@@ -25,7 +25,7 @@ from webcensus.store.stale import DEEP_BASIS
 from webcensus.store.views import discovered_sql
 from webcensus.survey.settings import (
     network_options,
-    remember_network,
+    remember_exclusions,
     resumed,
     stored_network,
     warn_without_contact,
@@ -81,9 +81,7 @@ def _crawl_sample(context: RunContext, given: DeepKeywords, chromium: Chromium |
         raise InputError("--design host-ip draws whole addresses, which a run with --sample does not have")
     same_draw = all(before.get(name) == settings.get(name) for name in ("design", "budget"))
     has_sizes = settings["sizes"] or bool(same_draw and before.get("finished") and before["sizes"])
-    # Of the network's options, only the exclusions outlast the command.
-    excluded = context.options.excluded_names, context.options.excluded_ranges
-    remember_network(stored_network(manifest).excluding(*excluded), manifest)
+    remember_exclusions(context.options, manifest)
     warn_without_contact(context.options)
     context.progress(label(Stage.DEEP_SAMPLE), 0, None)
     # A sample that an earlier release drew keeps its kind of chances, so that a higher budget only adds to it.

@@ -28,11 +28,12 @@ from webcensus.store.hosts import (
     own_page_sql,
     replaced,
     template_labels,
+    without_structure,
 )
 from webcensus.store.strata import Judged, Spread, Stratum, with_stratum
 from webcensus.store.tables import NOT_TOLD, STRATUM
 
-PART, TRUTH = "_part", "_truth"
+PART, TRUTH, BEHIND_WALL = "_part", "_truth", "_behind_wall"
 _NOISE = 1e-12
 FEWEST_IN_STRATUM = 5
 _LABELLED, _SKIPPED = "labelled", "skipped"
@@ -202,17 +203,32 @@ class Classifier:
 
     @cached_property
     def _following(self) -> list[str]:
-        return [column for column in judged_as(self.facts, "", "") if column != NOT_TOLD]
+        return [column for column in self._judged_as("", "") if column != NOT_TOLD]
+
+    @cached_property
+    def _has_walls(self) -> bool:
+        return any(site.label is Category.BLOCKED for site in self.look.sample or ())
+
+    def _judged_as(self, own: str, deciding: str) -> dict[str, str]:
+        """Active sites rest on the categories only once an audit's sample has shown a wall that was missed."""
+        changes = judged_as(self.facts, own, deciding)
+        return changes | without_structure(f"{own} = '{Category.BLOCKED}'") if self._has_walls else changes
 
     def corrected(self, source: str) -> str:
-        """After an audit, a site has a row for each category that it may be of, with the chance of that as PART."""
+        """After an audit, a site has a row for each category that it may be of, with the chance of that as PART.
+
+        BEHIND_WALL says that a row had a structure of its own, which was that of a bot wall.
+        """
         rows: list[Sequence[object]] = [(stratum, label, 1.0) for stratum, label in self._labelled.items()]
         for rates in self.rates:
             parts = _with_the_rest(rates.chances)
             rows += [(stratum, *part) for stratum in rates.strata for part in parts if part[1] > _NOISE]
         table = _values(rows, {"_of": "TEXT", TRUTH: "TEXT", "_chance": "DOUBLE"})
         joined = f"{self._in_strata(source)} LEFT JOIN {table} ON _of = {STRATUM}"
-        return self._judged(f"(SELECT *, coalesce(_chance, 1) AS {PART} FROM {joined})")
+        is_wall = f"{TRUTH} = '{Category.BLOCKED}' AND structure_families > 0"
+        return self._judged(
+            f"(SELECT *, coalesce(_chance, 1) AS {PART}, {is_wall} AS {BEHIND_WALL} FROM {joined})"
+        )
 
     def alternatives(self, source: str, asked: str, *, each_category: bool) -> Alternatives:
         """Each site that may be misjudged: as it is, and then as each category that it may be of.
@@ -228,7 +244,7 @@ class Classifier:
         ]
         possibilities = [Possibility(0, 0.0, 0, 0.0, is_given=False)]
         for place, rates in enumerate(self.rates):
-            parts = _with_the_rest(rates.chances if each_category else _content_or_not(rates))
+            parts = _with_the_rest(rates.chances if each_category else _as_measured(rates, self._has_walls))
             for category, chance in parts:
                 rows += [(stratum, category, len(possibilities), 0) for stratum in rates.strata]
                 possibilities.append(
@@ -324,7 +340,7 @@ class Classifier:
                 f" OR ({detail} = category AND {pages[0]} IS NOT DISTINCT FROM {pages[1] or 'NULL'})"
             )
         own, deciding = (f"if({test}, {TRUTH}::TEXT, NULL)" for test in ("_is_own", is_deciding))
-        changes = judged_as(self.facts, own, deciding)
+        changes = self._judged_as(own, deciding)
         if asked is not None:
             changes = {column: sql for column, sql in changes.items() if is_named(column, asked)}
         return replaced(source, changes) if changes else source
@@ -335,10 +351,15 @@ def _with_the_rest(chances: Mapping[Category, float]) -> list[tuple[Category | N
     return [(None, 1 - sum(chances.values())), *chances.items()]
 
 
-def _content_or_not(rates: Rates) -> Mapping[Category, float]:
+def _as_measured(rates: Rates, has_walls: bool) -> Mapping[Category, float]:
+    """The chances of the categories that a measure tells apart: content, a wall, and any other placeholder."""
+    chances = dict(rates.chances)
+    wall = (
+        {Category.BLOCKED: chances.pop(Category.BLOCKED)} if has_walls and Category.BLOCKED in chances else {}
+    )
     if rates.given is Category.CONTENT:
-        return {Category.PARKED: sum(rates.chances.values())}
-    return {Category.CONTENT: rates.chances[Category.CONTENT]}
+        return {Category.PARKED: sum(chances.values())} | wall
+    return {Category.CONTENT: chances[Category.CONTENT]} | wall
 
 
 def _values(rows: Sequence[Sequence[object]], types: Mapping[str, str]) -> str:

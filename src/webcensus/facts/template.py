@@ -14,6 +14,7 @@ _CAPTION, _NOTICE = 40, 200  # characters
 _WAITING = re.compile(
     r"javascript|loading|browser|please wait|charge?ment|cargando|laden|adowanie|загрузка", re.I
 )
+_SCRIPT = re.compile(rb"(?i)<script|onload")
 _COUNTERS = re.compile(r"analytics|googletagmanager|/gtag/|matomo|piwik|metrika|statcounter|/cdn-cgi/")
 
 
@@ -35,6 +36,11 @@ def template(site: Observation) -> Template | None:
         all(map(is_shell, shown)),
         any(page.wording.shows_name() for page in site.pages),
     )
+
+
+def may_run_scripts(body: bytes) -> bool:
+    """Whether a page is worth a browser. It needs no parse, and errs towards yes."""
+    return bool(_SCRIPT.search(body))
 
 
 def is_shell(page: Page) -> bool:

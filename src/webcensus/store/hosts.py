@@ -205,6 +205,11 @@ def judged_as(facts: Sequence[Declaration], own: str, deciding: str) -> dict[str
     return changes
 
 
+def without_structure(is_wall: str) -> dict[str, str]:
+    """SQL for the columns that make a page an active site, which a bot wall is not."""
+    return {name: f"if({is_wall}, NULL, {name})" for name in ("structure", "structure_families")}
+
+
 def replaced(source: str, changes: Mapping[str, str]) -> str:
     return f"(SELECT * REPLACE ({', '.join(f'{value} AS {name}' for name, value in changes.items())}) FROM {source})"
 
@@ -225,8 +230,7 @@ def relabelled(source: str, labels: Mapping[str, Category], facts: Sequence[Decl
         "evidence": f"if({label} IS NULL, evidence, {literal(LABELLED)})",
         "outcome": f"if({wall}, '{Outcome.BOT_WALL}', outcome)",
         "could_not_tell": f"if({wall}, true, could_not_tell)",
-        "structure": f"if({wall}, NULL, structure)",
-        "structure_families": f"if({wall}, NULL, structure_families)",
+        **without_structure(wall),
     }
     return replaced(source, changes | judged_as(facts, label, label_of(column_of(facts, "use", 2))))
 

@@ -13,6 +13,10 @@ from webcensus.store.database import identifier, literal, literals
 from webcensus.store.derived import PARKING, parking_of
 from webcensus.store.tables import STRATUM, VisitState, stored_value_sql
 
+IS_TOLD = (
+    f"state = '{VisitState.DONE}' AND category NOTNULL AND outcome NOT IN {literals(INCONCLUSIVE_OUTCOMES)}"
+)
+"""Whether a row of `renders` says what a browser showed. The other drawn sites are skipped."""
 _OF_THE_VISIT = ("category", "evidence", "title")
 
 
@@ -46,10 +50,7 @@ def rendered_pages(
 
 
 def _told(renders: str) -> str:
-    return f"""(
-        FROM (FROM ({renders}) QUALIFY step = max(step) OVER (PARTITION BY host))
-        WHERE state = '{VisitState.DONE}' AND category NOTNULL AND outcome NOT IN {literals(INCONCLUSIVE_OUTCOMES)}
-    )"""
+    return f"(FROM (FROM ({renders}) QUALIFY step = max(step) OVER (PARTITION BY host)) WHERE {IS_TOLD})"
 
 
 def told_apart(source: str, renders: str, shell: str) -> str:

@@ -19,7 +19,7 @@ from webcensus.observe.render.task import RenderTask
 from webcensus.observe.visit.reading import ERASED
 from webcensus.observe.visit.task import visits_sql
 from webcensus.options.commands import RenderKeywords, RenderSampleKeywords
-from webcensus.outcomes import INCONCLUSIVE_OUTCOMES, Outcome
+from webcensus.outcomes import INCONCLUSIVE_OUTCOMES
 from webcensus.progress import Progress
 from webcensus.store.commits import append_missing
 from webcensus.store.database import literals, stream
@@ -28,13 +28,14 @@ from webcensus.store.kept_rules import kept_rules, lacks_its_rules, without_its_
 from webcensus.store.manifest import Stage, now
 from webcensus.store.opening import open_to_write
 from webcensus.store.pages import RENDERED_STEP, Packer, PageWriter, read_visits
+from webcensus.store.rendered import IS_TOLD
 from webcensus.store.stages import label
 from webcensus.store.stale import mark_reports_stale
 from webcensus.store.strata import Judged
 from webcensus.store.tables import RENDER_SAMPLE, RENDERS, STRATUM, Findings
 from webcensus.survey.settings import (
     network_options,
-    remember_network,
+    remember_exclusions,
     resumed,
     stored_network,
     warn_without_contact,
@@ -58,10 +59,7 @@ def render_survey(path: Path, given: RenderKeywords, progress: Progress) -> None
         warn_without_contact(network)
         before = manifest.render or {}
         budget = resumed(RenderSampleKeywords, given, before, folder)["budget"]
-        # Of the network's options, only the exclusions outlast the command.
-        remember_network(
-            stored_network(manifest).excluding(network.excluded_names, network.excluded_ranges), manifest
-        )
+        remember_exclusions(network, manifest)
         manifest.render = {"budget": budget, "finished": None}
         folder.upgrade()
         folder.save()
@@ -107,7 +105,7 @@ def read_again(folder: Folder, registry: Registry, workers: Pool) -> None:
     if not (folder.files(RENDERS) and (folder.path / PAGES).exists()):
         return
     with folder.connect(writer=True) as db:
-        is_whole = f"""{HAS_PAGE} AND NOT contains(facts, '"{ERASED}"') AND outcome = '{Outcome.OK}'"""
+        is_whole = f"""{HAS_PAGE} AND NOT contains(facts, '"{ERASED}"') AND {IS_TOLD}"""
         hosts = stream(db, f"SELECT host FROM {RENDERS.name} WHERE {is_whole}")
         shards = stored_shards(read_visits(folder, [(host, RENDERED_STEP) for host in hosts]), registry)
         rows = [results.rows for results in workers.run(replay_shard, shards)]

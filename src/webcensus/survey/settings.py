@@ -137,6 +137,13 @@ def remember_network(network: NetworkOptions, manifest: Manifest) -> NetworkOpti
     return replace(network, forgotten=stored.forgotten)
 
 
+def remember_exclusions(network: NetworkOptions, manifest: Manifest) -> None:
+    """Of the network options that a command after the run is given, only these outlast it."""
+    remember_network(
+        stored_network(manifest).excluding(network.excluded_names, network.excluded_ranges), manifest
+    )
+
+
 def previous_manifests(given: PreviousKeywords) -> list[Manifest]:
     return [Folder.open(Path(path)).manifest for path in several(given.get("previous", ())) if path]
 

@@ -210,6 +210,8 @@ _WILDCARDS = ("*", "%")
 _CHECKS = 3  # words whose hits must not exceed a stated total, since a site may search for `*` literally
 _MAX_CHECK_WORDS = 10
 _MIN_PROBES = 5
+# Many a search stops counting at a round number, and does not say so. Few databases are of just such a size.
+_LIKELY_CAP = re.compile(r"[1-9]0{2,}|250+|9{3,}")
 _MAX_BARREN = 20  # queries in a row that show nothing new
 _ENGLISH_WORDS = "new and service water school city the world house"
 _RUSSIAN_WORDS = "для новый город дом работа россия центр год"
@@ -256,7 +258,7 @@ class Sizer:
         self._boilerplate = await self._read(queries.url(keyword, _NONSENSE) if keyword else self._site)
         for everything in ("", *_WILDCARDS) if keyword else ("",):
             total = await self._ask(queries.url(keyword, everything), is_whole=not queries.narrowed)
-            if total and total.precision is not Precision.OR_MORE and not queries.narrowed:
+            if total and not (queries.narrowed or _is_lower_limit(total)):
                 self._whole = total
                 break
         if keyword:
@@ -341,6 +343,11 @@ class Sizer:
         if len(self._probes) < _MIN_PROBES or not holding:
             return 0
         return round(len(self._sample) * sum(self._probes.values()) / holding)
+
+
+def _is_lower_limit(total: StatedTotal) -> bool:
+    is_round = total.precision is Precision.EXACT and _LIKELY_CAP.fullmatch(str(total.number))
+    return bool(is_round) or total.precision is Precision.OR_MORE
 
 
 def _results(url: str, reply: Reply) -> ResultsPage:

@@ -14,9 +14,8 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.estimators.cells.questions import Key, Population
 from webcensus.estimators.measures import Measure
-from webcensus.estimators.misjudged import PART, TRUTH
+from webcensus.estimators.misjudged import BEHIND_WALL, PART
 from webcensus.estimators.remembered import remembered
-from webcensus.facts.category.categories import Category
 
 _WHOLE = "1::DOUBLE"
 
@@ -59,7 +58,7 @@ class Amounts:
         """SQL for a part that a person would call a bot wall, and that may so hide one more of a measure."""
         classifier = self.population.classifier
         if classifier and self.is_corrected and classifier.decides(measure.counting.counts):
-            return f"({TRUTH} = '{Category.BLOCKED}' AND structure_families > 0)"
+            return BEHIND_WALL
         return None
 
     def _totalling(self, db: DuckDBPyConnection, number: Key) -> Self:

@@ -20,7 +20,7 @@ from playwright import async_api as playwright
 from webcensus.errors import InputError
 from webcensus.facts.category.categories import Category
 from webcensus.facts.category.read import read_page
-from webcensus.facts.template import is_shell
+from webcensus.facts.template import is_shell, may_run_scripts
 from webcensus.net.messages import MAX_BODY, MISSING, Origin, Purpose, Reply
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.engine.tasks import LiveWeb
@@ -53,7 +53,6 @@ _MOVED = "moved"  # the detail of a reply that came by a redirect
 _BLANK_PICTURE = Reply(
     None, b"HTTP/1.1 200 OK\r\nContent-Type: image/svg+xml", b'<svg xmlns="http://www.w3.org/2000/svg"/>'
 )
-_SCRIPT = re.compile(rb"(?i)<script|onload")
 _CONTENT_TYPE = re.compile(rb"(?im)\r?\n(?:content-type|refresh)[ \t]*:[^\r\n]*")
 # It runs in a world of its own, where the page cannot have changed these functions.
 _DOCUMENT = f"""{{
@@ -95,7 +94,9 @@ class Renderer:
         self, url: str, reply: Reply, options: NetworkOptions, web: LiveWeb, known: Journal
     ) -> Reply:
         """The document, or a redirect where a script leaves the page. `known` has what the task has learnt."""
-        if type_of(reply.body, list(reply.headers))[0] is not BodyType.HTML or not _SCRIPT.search(reply.body):
+        if type_of(reply.body, list(reply.headers))[0] is not BodyType.HTML or not may_run_scripts(
+            reply.body
+        ):
             return reply
         web.hang_up()  # or those who wait for a tab would hold the connections that the tabs need
         journal = Journal(dict(known.answers), known.replies)
