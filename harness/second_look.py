@@ -121,7 +121,9 @@ def survey(truth: pa.Table, seed: int, budget: int, path: Path) -> Folder:
         "labels": LABELS,
     }
     sectors = dict(zip(truth["host"].to_pylist(), truth["sector"].to_pylist(), strict=True))
-    labels = [("sector", host, sectors[host]) for host in read_question(folder, "sector").hosts]
+    question = read_question(folder, "sector")
+    asked = [question.hosts[place] for place in question.sample.asked]
+    labels = [("sector", host, sectors[host]) for host in asked]
     pq.write_table(pa.Table.from_batches([QUESTION_LABELS.batch(labels)]), folder.file(QUESTION_LABELS.name))
     return folder
 
