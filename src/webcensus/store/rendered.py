@@ -7,7 +7,7 @@ has the columns that were read from the rendered page, and the category that the
 from collections.abc import Mapping, Sequence
 
 from webcensus.facts.category.rulebook import LABELLED
-from webcensus.facts.core.declaration import Column, Declaration, Need, ValueType
+from webcensus.facts.core.declaration import Column, Declaration, Need
 from webcensus.outcomes import INCONCLUSIVE_OUTCOMES
 from webcensus.store.database import identifier, literal, literals
 from webcensus.store.derived import PARKING, parking_of
