@@ -312,7 +312,7 @@ ROWS = (
     ("vendor", "Apache", "sites", "Apache", "vendor", "trend-vendor"),
     ("category", "parked", "sites", "Parked or for sale", "category", None),
     ("cms", "WordPress", "content_sites", "WordPress", "fact-cms", "trend-fact-cms"),
-    ("use", "High content", "registrations", "High content", "domains", "trend-use"),
+    ("use", "High content", "registrations", "Content of its own", "domains", "trend-use"),
 )
 
 
@@ -411,7 +411,7 @@ def test_one_count_share_and_bounds_in_every_output(series, request, tmp_path):
         for page in pages:
             assert written == numbers_in(page.texts(".masthead .figures > div")[-1])
             assert ends_of(total) == in_csv(page.rows("trend")[-1], "content_sites")
-            assert_shown(on_page(page, "#trend", "2026-03-01"), total)
+            assert_shown(on_page(page, "#trend", "1 March 2026"), total)
 
         for column, key, counted, label, table, trend in ROWS:
             asked = ("estimate", month, "--by", column, "--count", counted)

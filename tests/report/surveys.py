@@ -1,5 +1,7 @@
 """Small `hosts` tables made by hand."""
 
+import json
+import shutil
 from contextlib import contextmanager
 
 import duckdb
@@ -106,3 +108,12 @@ def crowded_address():
     return [site(f"n{n}.com", structure, drawn=drawn) for n, structure in enumerate(structures)] + [
         undrawn(f"n{n}.com", drawn=drawn) for n in range(999, 42_500)
     ]
+
+
+def changed(survey, tmp_path, date, **stages):
+    """A copy of a survey's folder, with another date and these states of its stages."""
+    folder = shutil.copytree(survey, tmp_path / date)
+    manifest = json.loads((folder / "survey.json").read_text())
+    manifest |= {"date": date, "stages": manifest["stages"] | stages}
+    (folder / "survey.json").write_text(json.dumps(manifest))
+    return folder

@@ -248,13 +248,15 @@ def test_a_cause_is_named_only_where_it_has_over_half(gains, losses, is_named):
     old = [("nginx", network) for network in gains] + [("Apache", network) for network in losses]
     new = [("Apache", network) for network in gains] + [("nginx", network) for network in losses]
     sentence, terminal = told(old, new)
-    assert ("Apache gained the most sites, 6, most of them at A." in sentence) == is_named
-    assert ("most of them" in sentence, "Mostly at" in terminal, " at A" in terminal) == (is_named,) * 3
+    assert ("Apache gained the most sites, 6, most of them hosted by A." in sentence) == is_named
+    assert ("most of them" in sentence, "Mostly at" in terminal, " at the hoster A" in terminal) == (
+        is_named,
+    ) * 3
 
 
 def test_a_tie_is_a_tie():
     sentence, _ = told([("nginx", "A")] * 4, [("Apache", "A"), ("Caddy", "A")] * 2)
-    assert "Apache and Caddy each gained 2 sites, and no vendor gained more." in sentence
+    assert "Apache and Caddy each gained 2 sites, and none gained more." in sentence
     assert "gained the most" not in sentence
     assert "nginx lost the most sites, 4" in sentence
 

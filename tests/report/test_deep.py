@@ -41,7 +41,7 @@ def test_a_census_counts_copies_once_and_is_exact_after_an_audit(tmp_path, desig
     deep = deep_summary(tmp_path)
     assert [deep[name]["estimate"] for name in Counted] == [2, 3, 4]
     assert (deep["sites"]["low"], deep["sites"]["high"]) == (0, 3)  # there are three sites in all
-    assert "the classifier's, unaudited" in text(deep)
+    assert "The counts are unaudited" in text(deep)
     deep = json.loads(json.dumps(deep_summary(audited(tmp_path, sites)), allow_nan=False))
     assert [deep["sites"], deep["databases"], deep["forms"]] == [exactly(2), exactly(3), exactly(4)]
     assert deep["sizes"] == pytest.approx(
@@ -170,7 +170,7 @@ def test_silence_is_not_taken_for_absence(tmp_path, design):
     assert "No drawn family gave a verdict" in text(deep)
     empty = deep_summary(deep_survey(tmp_path / "b", [], design=design, sizes=True))
     assert empty["sites"] == exactly(0)
-    assert "Families drawn: 0 of 0" in text(empty)
+    assert "We drew 0 of the 0 families" in text(empty)
 
 
 def test_a_crawl_that_broke_off_after_a_database_may_have_missed_another(tmp_path):

@@ -69,7 +69,7 @@ def test_as_text(summary):
     assert [HOSTER["network"], "16", "<0.1%", "4", "25%"] in brief
     assert ["NL", "16", "<0.1%", "4", "25%"] in brief
     assert [HOSTER["network"], "12", "3", "1"] in full
-    assert ["Addresses that an estimate put in their row: 1."] in full
+    assert ["For 1 of the addresses, the row is an estimate from a sample."] in full
     assert ["2-9", "1", "16.7%", "3", "<0.1%"] in full
     assert full.count(["192.0.2.1", "AS4 Crowd", "42,500", "33,952", "18,882 to 35,038"]) == 2
 

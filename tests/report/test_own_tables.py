@@ -1,14 +1,13 @@
 """Tables of one's own, and which surveys stand in a trend. The surveys are those that releases wrote."""
 
 import csv
-import json
-import shutil
 
 import pytest
 
 import webcensus
 from tests.release.frozen import fixtures
 from tests.report.pages import Report
+from tests.report.surveys import changed
 from tests.scenarios import cli, survey_of
 from webcensus.lab import Page, Site, World
 
@@ -19,14 +18,6 @@ ONLY = {"sections": "trends"}
 def written(surveys, tmp_path, **options):
     webcensus.write_report(surveys, tmp_path / "report.html", **ONLY | options)
     return Report((tmp_path / "report.html").read_text())
-
-
-def changed(survey, tmp_path, date, **stages):
-    folder = shutil.copytree(survey, tmp_path / date)
-    manifest = json.loads((folder / "survey.json").read_text())
-    manifest |= {"date": date, "stages": manifest["stages"] | stages}
-    (folder / "survey.json").write_text(json.dumps(manifest))
-    return folder
 
 
 def domains(survey):

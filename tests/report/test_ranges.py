@@ -8,10 +8,7 @@ import pytest
 from tests.report.pages import Report
 from tests.report.surveys import blocked, site, summary_of, unresolved
 from tests.report.test_figures import cells, printed
-from webcensus.estimators.domain_usage import DomainUsage, UsageRow
-from webcensus.estimators.intervals import NOTHING
 from webcensus.estimators.summary import MEANINGS
-from webcensus.facts.use import UseClass
 from webcensus.present.blocks import (
     Headline,
     KeyFigure,
@@ -117,10 +114,10 @@ def test_what_we_could_not_tell_is_never_among_the_others():
 @pytest.mark.parametrize(
     ("vendors", "sentence"),
     [
-        ("AAB", "A serves 66.7% of sites and 66.7% of active sites."),
+        ("AAB", "is A, which serves 66.7% of sites and 66.7% of active sites."),
         ("AABB", "A and B are level, with 50.0% of sites each."),
-        ("ABCD", "4 vendors are level, with 25.0% of sites each."),
-        ("aaaaaBBCC", "by active sites, B and C are level in the lead, with 40.0% each."),
+        ("ABCD", "4 makers are level, with 25.0% of sites each."),
+        ("aaaaaBBCC", "Among active sites, B and C are level in the lead, with 40.0% each."),
     ],
 )
 def test_a_tie_of_vendors_is_a_tie(vendors, sentence):
@@ -128,9 +125,7 @@ def test_a_tie_of_vendors_is_a_tie(vendors, sentence):
     rows = [
         site(f"n{n}.com", name if name.islower() else f"s{n}", vendor=name) for n, name in enumerate(vendors)
     ]
-    nothing = UsageRow("", NOTHING)
-    usage = DomainUsage(0, dict.fromkeys(UseClass, nothing), {}, nothing)
-    assert list(overview.findings(summary_of(rows), usage, of_archive=False))[-1].endswith(sentence)
+    assert list(overview.findings(summary_of(rows), of_archive=False))[-1].endswith(sentence)
 
 
 def test_narrowed_figures_say_how_shared_pages_are_counted():

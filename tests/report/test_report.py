@@ -3,7 +3,9 @@
 import csv
 import io
 import json
+import re
 import shutil
+from decimal import Decimal
 
 import pytest
 
@@ -81,6 +83,16 @@ def test_a_run_ends_with_a_report_of_its_own_figures_that_needs_no_network(new):
     assert len(written.files) == len(written.tree.css("table"))
 
 
+def test_it_opens_with_shares_that_add_up_and_speaks_in_names(report):
+    shares = re.findall(r"<?[\d.]+%", report.texts(".lead")[0])
+    assert sum(Decimal(share[:-1]) for share in shares if share != "<1%") == 100
+    assert report.texts(".masthead svg .figure") == shares
+    [page] = report.texts("body")
+    assert page.index("An estimate has a range") < page.index("full bounds")
+    assert "Netherlands" in report.texts("#country th")
+    assert re.findall(r"AS\d+|Network|[Vv]endor|classifier|High content", page) == []
+
+
 def test_the_domain_table_adds_up_to_the_whole_list(report):
     rows = report.rows("domains")
     for level in ("class", "category", "total"):
@@ -110,7 +122,7 @@ def test_hostile_text_stays_text_in_the_page_and_its_charts(report, listing):
         assert "\x1b" not in each.everything
     assert {MARKUP, FORMULA, r"[red]a\x1b[2Jb"} <= set(listing.texts("#sites td"))
     assert {MARKUP, FORMULA, r"[red]a\x1b[2Jb", KEPT} <= set(report.texts("#parts th"))
-    assert f"AS64512 {NETWORK}" in report.texts("#hosting svg text")
+    assert NETWORK in report.texts("#hosting svg text")
     for selector in ("#software svg text", "#trends svg text", "#vendor th"):
         assert any("<b>x" in text for text in report.texts(selector)), selector
 
@@ -164,7 +176,9 @@ def test_a_suffix_narrows_it_even_to_nothing(old, new):
     nothing = Report.of(old, new, domain="nowhere.test")
     assert nothing.texts(".lead") == ["The survey has no names under nowhere.test."]
     dead = Report.of(new, domain="gone.test")
-    assert dead.texts(".lead") == ["Of 2 names, 0 answered on the web."]
+    assert dead.texts(".lead") == [
+        "Of the 1 registered domain in the list, 100.0% show an error or have no site."
+    ]
     assert dead.tree.css("#software") == []
 
 
@@ -236,6 +250,6 @@ def test_the_share_of_a_class_is_not_the_sum_of_its_rounded_rows(tmp_path):
     assert (low["estimate"], f"{low['share']:.1%}") == (151, "11.9%")
     report = Report.of(survey)
     assert report.texts("#domains .group")[1].endswith("11.9%")
-    assert "11.9% a placeholder" in report.texts(".lead")[0]
-    assert "11.9%" in report.texts("#use svg text")
+    assert "11.9% show a placeholder" in report.texts(".lead")[0]
+    assert "11.9%" in report.texts(".masthead svg text")
     assert [row["percent"] for row in report.rows("domains") if row["use"] == "Low content"] == ["11.899"]

@@ -98,7 +98,7 @@ def test_switches_are_those_that_were_planted(months, figures):
         pairs = [(first[it].get(column, ...), second[it].get(column, ...)) for it in first.keys() & second]
         switched = Counter((key_of(a), key_of(b)) for a, b in pairs if a != b and ... not in (a, b))
         assert {(it["from"], it["to"]): it["sites"] for it in found[column]} == switched != {}
-    assert "Switches of CMS" in cli("compare", old.survey.path, new.survey.path).stdout
+    assert "Content sites that switched CMS" in cli("compare", old.survey.path, new.survey.path).stdout
 
 
 def test_concentration_and_the_report(months):

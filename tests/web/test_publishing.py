@@ -17,11 +17,13 @@ import webcensus
 from harness.explorer import serving
 from harness.servers import find_program, free_port, nginx_proxy
 from tests.report.pages import Report
+from tests.report.surveys import changed
 from tests.scenarios import cli
 from tests.web import registry
 from tests.web.registry import COUNTRIES, HOLDER, IDN, LISTED, OPTED_OUT, SHOPS
 from tests.web.visitors import Visitor, settings
 from webcensus.lab import Ban, Lab, Port
+from webcensus.present.headings import label
 from webcensus.web import routes
 from webcensus.web.security import PROXY_LINE
 
@@ -140,9 +142,9 @@ def test_a_registry_s_report(registry_root, tmp_path):
         "parts",
         "more-trends",
     ]
-    assert "nginx lost the most sites, 45" in report.texts(".lead")[0]
+    assert "nginx lost the most sites, 45" in report.texts("#news")[0]
     assert {row["holder"]: row["names"] for row in report.rows("kept-1-holder")}["others"] == "2.0"
-    assert "fewer than 10 registered domains" in report.html
+    assert "fewer than 10 unrelated domains" in report.html
     assert {row["band"]: row["addresses"] for row in report.rows("addresses-by-names")} == {
         "1": "47",
         "10-99": "1",
@@ -211,9 +213,11 @@ def test_names_are_shown_and_found_in_their_own_script(tab):
 
 def test_a_filter_has_every_value_and_agrees_with_the_rows_after_back(tab):
     tab.goto("/sites")
-    assert set(tab.locator("[name=country] option").all_inner_texts()) >= set(COUNTRIES.values())
+    assert set(tab.locator("[name=country] option").all_inner_texts()) >= {
+        label("country", code) for code in COUNTRIES.values()
+    }
     assert "(none)" not in tab.locator("body").inner_text()
-    tab.select_option("[name=vendor]", label="(no banner)")
+    tab.select_option("[name=vendor]", label="(gives no name)")
     tab.click("button:text-is('Search')")
     expect(tab.locator(".found")).to_contain_text("3 sites")
     tab.go_back()
@@ -231,6 +235,17 @@ def test_changes_add_up_and_a_hoster_that_left_keeps_its_page(tab, analyst):
         assert "Make" in link or "AS650" in link or analyst.send("GET", link).status == 200, link
     tab.goto("/network?key=AS64513+Leaving+Ltd")
     expect(tab.locator(".notice")).to_contain_text("no site in this survey")
+
+
+def test_a_site_that_has_left_the_list_says_so(registry_root, web, tmp_path):
+    shutil.copytree(registry_root / "2026-11", tmp_path / "2026-11")
+    changed(registry_root / "2026-12", tmp_path, "2026-10-01")
+    with serving(settings(tmp_path, web)) as url:
+        visitor = Visitor(url)
+        for survey in ({}, {"survey": "2026-10-01"}):
+            [notice] = Report(visitor.get(f"/site/{ONLY_LATER}", **survey).text).texts("#left")
+            assert notice.startswith("This name has left the list. The survey of 1 October 2026 was the last")
+        assert Report(visitor.get("/site/shop1.test").text).texts("#left") == []
 
 
 def test_a_bad_suffix_or_name_can_be_mended_on_the_page(tab):
@@ -273,7 +288,7 @@ def test_a_table_of_two_columns_with_a_filter_a_chart_and_its_csv(tab, registry_
         tab.select_option(f"[name={name}]", value)
     tab.click("button:text-is('Show')")
     expect(tab.locator("#estimate figcaption")).to_contain_text("Names by holder and country")
-    expect(tab.locator(".chart svg")).to_contain_text("Acme · NL")
+    expect(tab.locator(".chart svg")).to_contain_text("Acme · Netherlands")
     assert tab.evaluate(
         "[...document.querySelectorAll('html, .scroll')].every(it => it.scrollWidth <= it.clientWidth)"
     )

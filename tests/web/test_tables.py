@@ -39,8 +39,8 @@ def outputs(owner, monkeypatch):
 
 def test_a_change_has_one_interval(comparison, outputs):
     terminal, explorer = outputs(comparison)
-    assert ["Apache", "12", "+5*", "+0.4 to +10"] in [row[:4] for row in terminal]
-    assert explorer.texts("#by-vendor .gain .bounds") == ["+0.4 to +10"]
+    assert ["Apache", "12", "+5*", "+1 to +10"] in [row[:4] for row in terminal]
+    assert explorer.texts("#by-vendor .gain .bounds") == ["+1 to +10"]
 
 
 def test_a_count_has_one_interval(root, owner, monkeypatch):
@@ -67,7 +67,7 @@ def test_a_further_column_of_a_comparison_is_shown_and_an_empty_one_is_not(compa
     ]
     terminal, explorer = outputs(comparison)
     keys = {row[0] for row in terminal}
-    assert {HEADING, "true", f"{HEADING}: true +5"} <= keys
+    assert {HEADING, "true", f"Sites with {HEADING} rose by 5."} <= keys
     assert "By vendor" not in keys
     assert explorer.texts("#by-ipv6 figcaption span, #by-vendor") == [f"By {HEADING}"]
     assert explorer.texts("#swings li") == [f"{HEADING}: Yes +5"]

@@ -64,7 +64,7 @@ def test_the_bounds_hold_the_truth_and_the_networks_are_named(banned):
     assert (grumpy["reason"], grumpy["names"], grumpy["some_addresses"]) == ("banned", hidden, ["127.6.0.1"])
     assert any(warning.startswith("We were shut out by") for warning in summary["warnings"])
     assert grumpy["network"] in cli("summary", folder / "survey").stdout
-    assert "Networks that shut us out" in (folder / "survey" / "report.html").read_text()
+    assert "Hosters that shut us out" in (folder / "survey" / "report.html").read_text()
 
 
 @pytest.mark.long

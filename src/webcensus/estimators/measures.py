@@ -44,20 +44,20 @@ class Counting(NamedTuple):
 class Measure(StrEnum):
     counting: Counting
 
-    NAMES = "names", Counting("Names", "distinct host names")
+    NAMES = "names", Counting("Names", "on the list: a domain can be there with and without www")
     REGISTRATIONS = (
         "registrations",
         Counting("Registered domains", "registered domains, with a site or not", per_domain=True),
     )
     SITES = (
         "sites",
-        Counting("Sites", "names that gave an HTTP response", "site", "could_not_tell AND NOT site"),
+        Counting("Sites", "names at which a web server answered", "site", "could_not_tell AND NOT site"),
     )
     DOMAINS = (
         "domains",
         Counting(
             "Domains with a site",
-            "registered domains whose main name answered",
+            "registered domains whose main name is a site",
             "site",
             _MIGHT_HEAD_A_DOMAIN,
             per_domain=True,
@@ -67,7 +67,7 @@ class Measure(StrEnum):
         "active_sites",
         Counting(
             "Active sites",
-            "distinct page structures on each address",
+            "sites, with those that share a layout and a server counted once",
             "structure_families",
             _MIGHT_SHOW_A_PAGE,
             is_distinct=True,
@@ -77,7 +77,7 @@ class Measure(StrEnum):
         "content_sites",
         Counting(
             "Content sites",
-            "distinct pages with content of their own",
+            "sites with content of their own, with copies on one server counted once",
             "content_families",
             _MIGHT_SHOW_A_PAGE,
             is_distinct=True,

@@ -31,11 +31,18 @@ ROWS = {
     "blocked": (UseClass.INCONCLUSIVE, "Blocked"),
     "inconclusive": (UseClass.INCONCLUSIVE, "Other reasons"),
 }
-
-
+_IN_PLAIN_WORDS: dict[str, str] = {
+    UseClass.HIGH: "Content of its own",
+    UseClass.LOW: "Placeholder",
+    UseClass.ERROR: "Error or no site",
+    UseClass.REDIRECT: "Redirect",
+}
 _COLUMNS = tuple(Column(name, name, ValueType.TEXT) for name in ("use", "use_detail", "use_template"))
 
 # It rests on the other facts of several names, so `with_uses` in `store/hosts.py` works it out in SQL.
 use = Fact(
-    Declaration("use", Need.DOMAIN, _COLUMNS, "2", among=Base.REGISTRATIONS), None, titles={"use": "Use"}
+    Declaration("use", Need.DOMAIN, _COLUMNS, "2", among=Base.REGISTRATIONS),
+    None,
+    titles={"use": "Use"},
+    labels={"use": _IN_PLAIN_WORDS, "use_detail": {key: label for key, (_, label) in ROWS.items()}},
 )

@@ -17,6 +17,7 @@ from webcensus.present.figures import (
     bounds,
     change_bounds,
     in_sentence,
+    is_exact,
     number,
     percent,
     share_bounds,
@@ -162,10 +163,12 @@ def difference(value: float, decimals: int = 0) -> Cell:
 
 def change(movement: Mapping[str, Any], decimals: int = 0) -> Cell:
     tone = Tone.STEADY
-    if significant := movement["news"]:
+    if significant := movement["news"] and bool(decimals or round(movement["change"])):
         tone = Tone.GAIN if movement["change"] > 0 else Tone.LOSS
     text = signed(movement["change"], decimals, significant=significant)
-    return Cell(text, (movement["change"], movement["low"], movement["high"]), change_bounds(movement), tone)
+    return Cell(
+        text, (movement["change"], movement["low"], movement["high"]), change_bounds(movement, decimals), tone
+    )
 
 
 # Tables.
@@ -229,7 +232,7 @@ class TableBlock:
     """How many of the records people are shown. The CSV has them all."""
     rest: Rest | None = None
     kinds: Sequence[str] = ()
-    """Of each row, where they differ: `group`, `part` or `total`."""
+    """Of each row, where they differ: `group`, `part`, `total`, or `repeat` for one that only the CSV needs."""
     bounds_heading: str = "Bounds"
     """For cells that have `bounds` of their own."""
     also_shown: Sequence[Mapping[str, Any]] = ()
@@ -405,6 +408,10 @@ class BarChart(NamedTuple):
     range: Range = Range.FULL
     """That of its table."""
 
+    @property
+    def marks(self) -> list[Mark]:
+        return [mark for _, bars in self.rows for mark in bars]
+
 
 class LineChart(NamedTuple):
     title: str
@@ -415,6 +422,14 @@ class LineChart(NamedTuple):
     of_shares: bool = False
     range: Range = Range.FULL
     """That of its table."""
+
+    @property
+    def marks(self) -> list[Mark]:
+        return [mark for line in self.series.values() for mark in line]
+
+
+def has_ranges(chart: BarChart | LineChart) -> bool:
+    return not all(is_exact(chart.range.of(mark.figure)) for mark in chart.marks)
 
 
 # Blocks together.

@@ -35,7 +35,7 @@ def _as_shown(marks: Sequence[Mark], shown: Range) -> list[Mark]:
 def _bars(chart: BarChart) -> Markup:
     """Under each row's label a bar for each series, with a whisker for its bounds."""
     rows = [(label, _as_shown(bars, chart.range)) for label, bars in chart.rows]
-    marks = [mark for _, bars in rows for mark in bars]
+    marks = _as_shown(chart.marks, chart.range)
     slots = [f"{row} {place}" for row in range(len(chart.rows)) for place in range(-2, len(chart.series))]
     drawing = leather.Chart()
     drawing.add_x_scale(0, _top(marks, chart.of_shares))
@@ -66,13 +66,13 @@ def _lines(chart: LineChart) -> Markup:
     drawing = leather.Chart()
     drawing.add_x_scale(0, 100)
     drawing.add_x_axis(ticks=list(ticks), tick_formatter=lambda x, *_: ticks[x])
-    drawing.add_y_scale(0, _top([mark for marks in series.values() for mark in marks], chart.of_shares))
+    drawing.add_y_scale(0, _top(_as_shown(chart.marks, chart.range), chart.of_shares))
     drawing.add_y_axis(tick_formatter=_share_tick if chart.of_shares else _count_tick)
     rules = [x for x, date in zip(xs, chart.dates, strict=True) if date in chart.breaks]
     for place, (name, marks) in enumerate(series.items()):
         data = [(x, mark.figure["high"], mark) for x, mark in zip(xs, marks, strict=True)]
         drawing.add_series(
-            leather.Series(data, name=_clipped(name, 16)), _BandedLine(place, [] if place else rules)
+            leather.Series(data, name=_clipped(name, 20)), _BandedLine(place, [] if place else rules)
         )
     return _draw(drawing, "lines", _WIDTH + 10, 300)
 

@@ -9,8 +9,8 @@ from markupsafe import Markup
 
 from webcensus.names.clean import readable
 from webcensus.present import blocks, charts, figures
-from webcensus.present.blocks import Block, Cell
-from webcensus.present.headings import heading, label
+from webcensus.present.blocks import Block, Cell, ShownColumn
+from webcensus.present.headings import heading, label, labels
 from webcensus.present.plain_text import printable
 
 Href = Callable[[Cell], str | None]
@@ -39,6 +39,7 @@ def environment(*packages: str, **names: object) -> Environment:
         heading=heading,
         kind=lambda block: type(block).__name__,
         label=lambda key, column: label(column, key),
+        labelled=_labelled,
         number=figures.number,
         quantity=figures.quantity,
         readable=readable,
@@ -52,6 +53,14 @@ def environment(*packages: str, **names: object) -> Environment:
 @cache
 def own_templates() -> Environment:
     return environment()
+
+
+def _labelled(column: ShownColumn) -> ShownColumn:
+    """No two of its values get the same label."""
+    values = [cell for cell in column.cells if cell.column and not cell.label]
+    found = labels(values[0].column, [cell.text for cell in values]) if values else {}
+    cells = [cell._replace(label=cell.label or found.get(cell.text, "")) for cell in column.cells]
+    return column._replace(cells=cells)
 
 
 def _as_text(value: object) -> object:

@@ -23,10 +23,6 @@ class Range(StrEnum):
     INTERVAL = "95% interval"
     FULL = "full bounds"
 
-    @property
-    def plural(self) -> str:
-        return self.removesuffix("s") + "s"
-
     def of(self, figure: Interval) -> Interval:
         """The figure with this range as its `low` and `high`."""
         if self is Range.FULL:

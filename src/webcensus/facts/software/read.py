@@ -388,7 +388,7 @@ class SoftwareColumns(NamedTuple):
 
 
 @ruled_by(*RULE_FILES)
-@with_labels(vendor={"(none)": "(no banner)"}, product={"(none)": "(no banner)"})
+@with_labels(vendor={"(none)": "(gives no name)"}, product={"(none)": "(gives no name)"})
 @fact(needs="headers", label={"vendor": "Vendor", "product": "Product"}, version="2")
 def software(site: Observation) -> SoftwareColumns:
     found = software_of(site.headers)

@@ -35,7 +35,7 @@ from webcensus.present.blocks import (
     words,
 )
 from webcensus.present.figures import in_sentence, number, percent, quantity
-from webcensus.present.headings import base_of, heading, label
+from webcensus.present.headings import ABOUT, base_of, heading, label, labels
 from webcensus.present.ranges import Range
 from webcensus.present.sections.deep import TOO_FEW
 from webcensus.results import Summary
@@ -116,7 +116,7 @@ def breakdown(summary: Summary, column: str, of_sites: Sequence[TableColumn], mo
         f"{counted} by {in_sentence(name)}",
         [TableColumn(column, name, value_of(column), of="key"), *figures],
         rows,
-        note="A site counts in the row of each that it has." if column in summary["overlapping"] else "",
+        note="A site can count in several rows." if column in summary["overlapping"] else "",
         most=most,
         rest=_rest(summary, column, [row for row in cut if row["key"] != UNKNOWN]) if cut else None,
         also_shown=[row for row in cut if row["key"] == UNKNOWN],
@@ -170,7 +170,8 @@ def table(summary: Summary, column: str, most: int = TABLE_ROWS) -> TableBlock:
         TableColumn("content_sites", None, partial(amount, alone=alone)),
         *listed_columns(summary, column),
     ]
-    return breakdown(summary, column, figures, 2 * most if column in summary["overlapping"] else most)
+    found = breakdown(summary, column, figures, 2 * most if column in summary["overlapping"] else most)
+    return replace(found, note=f"{ABOUT.get(column, '')} {found.note}".strip())
 
 
 def kept_table(summary: Summary, column: str, place: int, smallest_group: int) -> TableBlock:
@@ -187,8 +188,8 @@ def numbered_name(kind: str, place: int, title: str) -> str:
 
 def small_groups(smallest_group: int) -> str:
     return (
-        f"Values that fewer than {smallest_group} registered domains have stand together as “{OTHERS}”, unless they "
-        "are well-known products or providers. One name under several suffixes counts as one domain for this."
+        f"To protect individuals, anything that fewer than {smallest_group} unrelated domains have is "
+        f"counted under “{OTHERS}”, unless it is a well-known product or provider."
     )
 
 
@@ -212,9 +213,11 @@ def _chart(summary: Summary, column: str, shown: Range) -> BarChart:
         measures.append(Measure.ACTIVE_SITES)
         title = "Share"
     bars = []
-    for row in _rows(summary, column)[:_CHART_ROWS]:
+    rows = _rows(summary, column)[:_CHART_ROWS]
+    names = labels(column, [row["key"] for row in rows])
+    for row in rows:
         shares = [share_in(row[measure]) for measure in measures]
-        bars.append((label(column, row["key"]), [Mark(part, percent(part["estimate"])) for part in shares]))
+        bars.append((names[row["key"]], [Mark(part, percent(part["estimate"])) for part in shares]))
     title += f" by {in_sentence(heading(column, summary['headings']))}"
     return BarChart(title, bars, of_shares=True, series=[measure.label for measure in measures], range=shown)
 

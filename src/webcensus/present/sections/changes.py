@@ -15,6 +15,7 @@ from webcensus.estimators.compare.change import (
 )
 from webcensus.estimators.dimensions import EMPTY_LIST, OTHERS, UNKNOWN
 from webcensus.estimators.measures import Measure
+from webcensus.facts.use import UseClass
 from webcensus.present.blocks import (
     Block,
     BlockGroup,
@@ -51,7 +52,7 @@ from webcensus.present.figures import (
     quantity,
     singular,
 )
-from webcensus.present.headings import base_of, heading
+from webcensus.present.headings import base_of, heading, label
 from webcensus.present.ranges import Doubt, Range, range_for
 from webcensus.present.sections.breakdowns import counted_as, the_rest
 from webcensus.present.sections.deep import TOO_FEW
@@ -63,9 +64,10 @@ _TIED_BY_NAME = 3
 _LEFT_OUT = ("product", "redirect")  # they would repeat the tables of vendors and of categories
 _IN_BRIEF = ("use", "vendor", "network", "os", "category", "cms")
 _LEGEND = (
-    "A marked change is statistically significant: its 95% interval excludes 0, even with all that we could not "
-    "tell. “Points” is the change in a row's share of its table, in percentage points."
+    "A marked change is statistically significant: it is too large to come from the sample, or from the names of which "
+    "we could not tell. “Points” is the change in a row's share: from 10% to 12% of its table is +2 points."
 )
+_SMALL_TOTAL = 100
 
 
 def comparison(found: Comparison) -> list[Section]:
@@ -92,7 +94,7 @@ def in_detail(found: Comparison) -> list[Section]:
         if column in asked:
             tables.append(_changes(found, column, measure, rows))
         elif not asked and column not in _LEFT_OUT:
-            tables.append(_changes(found, column, measure, _moved(rows, "change", "from_list"), _ROWS))
+            tables.append(_changes(found, column, measure, _moved(found, rows, "change", "from_list"), _ROWS))
     remark = _LEGEND
     if not _any_change(found):
         remark = "No change."
@@ -118,9 +120,9 @@ def in_brief(found: Comparison | None) -> Iterator[Block]:
                     found,
                     column,
                     base_of(found, column),
-                    _moved(rows, "change"),
+                    _moved(found, rows, "change"),
                     _BRIEF_ROWS,
-                    with_list=False,
+                    is_brief=True,
                 )
         yield BlockGroup(
             [_switches(found, column) for column in found["switches"] if column in ("vendor", "network")]
@@ -129,24 +131,30 @@ def in_brief(found: Comparison | None) -> Iterator[Block]:
 
 def lead(found: Comparison) -> Paragraph:
     """What a reader of last month's report wants to know first."""
-    sites = change(found["sites"])
-    text = (
-        f" Sites went from {number(found['sites']['old'])} to {number(found['sites']['new'])}: {sites.text}"
-    )
-    if sites.aside:
-        text += f" ({sites.aside})"
-        if not found["sites"]["news"]:
-            text += ", which may be no change"
-    phrases: list[Phrase] = [
-        Tagged("strong", f"Since {day(found['old']['date'])}."),
-        f"{text}.".replace("-", "−"),
-    ]
+    sites = found["sites"]
+    text = f", the number of sites has stayed at {number(sites['new'])}"
+    if round(sites["change"]):
+        text = (
+            f", the number of sites has {_by(sites['change'], 'risen', 'fallen')}, to {number(sites['new'])}"
+        )
+        if not sites["news"]:
+            text += ", which is too little to be sure of"
+    phrases: list[Phrase] = [Tagged("strong", f"Since {day(found['old']['date'])}"), f"{text}."]
+    for row in found["by"].get("use", ()):
+        if row["key"] == UseClass.HIGH and row["news"] and round(row["change"]):
+            moved = _by(row["change"], "risen", "fallen")
+            phrases.append(f" Domains with content of their own have {moved}, to {number(row['new'])}.")
     vendors = [row for row in found["by"].get("vendor", ()) if row["key"] not in (UNKNOWN, OTHERS)]
-    phrases += _most_moved([row for row in vendors if row["change"] > 0], "gained")
-    phrases += _most_moved([row for row in vendors if row["change"] < 0], "lost")
+    gained = list(_most_moved([row for row in vendors if row["change"] > 0], "gained"))
+    if moves := gained + list(_most_moved([row for row in vendors if row["change"] < 0], "lost")):
+        phrases += [" In server software,", *moves]
     if found["differences"]:
         phrases.append(" The two surveys were not made in the same way, which may explain some of this.")
-    return Paragraph(*phrases, style=Style.LEAD, anchor="news")
+    return Paragraph(*phrases, anchor="news")
+
+
+def _by(moved: float, up: str, down: str) -> str:
+    return f"{up if moved > 0 else down} by {number(abs(moved))}"
 
 
 def _most_moved(rows: Sequence[ChangeRow], verb: str) -> Iterator[str]:
@@ -155,26 +163,32 @@ def _most_moved(rows: Sequence[ChangeRow], verb: str) -> Iterator[str]:
     leaders = [row for row in rows if round(abs(row["change"])) == most]
     if not (most and all(row["news"] for row in leaders)):
         return
-    names = ["Servers with no banner" if row["key"] == EMPTY_LIST else row["key"][:60] for row in leaders]
+    names = [
+        "Software that gives no name" if row["key"] == EMPTY_LIST else row["key"][:60] for row in leaders
+    ]
     if len(leaders) > _TIED_BY_NAME:
-        yield f" {quantity(len(leaders), 'vendor')} each {verb} {quantity(most, 'site')}, and none {verb} more."
+        yield f" {quantity(len(leaders), 'maker')} each {verb} {quantity(most, 'site')}, and none {verb} more."
     elif len(leaders) > 1:
-        yield f" {enumerated(names, 'and')} each {verb} {quantity(most, 'site')}, and no vendor {verb} more."
+        yield f" {enumerated(names, 'and')} each {verb} {quantity(most, 'site')}, and none {verb} more."
     else:
-        place = f", most of them at {cause[:60]}" if (cause := _cause(leaders[0])) else ""
+        place = (
+            f", most of them hosted by {label('network', cause)[:60]}"
+            if (cause := _cause(leaders[0]))
+            else ""
+        )
         yield f" {names[0]} {verb} the most sites, {number(most)}{place}."
 
 
 def _about_look(look: AppliedLook) -> str:
     if not (look["templates"] or look["corrected"]):
         return (
-            "The new survey has no audit of categories, so the old one's is set aside here: "
-            "both have the classifier's figures."
+            "A person checked pages of the old survey and none of the new one. That audit is set aside here, so that "
+            "it is not taken for a change."
         )
-    part = "audit of categories" if look["corrected"] else "labelling of templates"
     aside = ", in place of the old survey's own" if look["set_aside"] else ""
     return (
-        f"The {part} of {day(look['date'])} applies to both surveys{aside}, so it makes no change by itself."
+        f"The audit of {day(look['date'])}, in which a person checked pages, applies to both surveys{aside}, so it "
+        "makes no change by itself."
     )
 
 
@@ -183,30 +197,39 @@ def totals(found: Comparison, style: Style = Style.LEAD) -> Iterator[Block]:
     sites = found["sites"]
     turnover = found["turnover"]
     inconclusive = found["could_not_tell"]
+    moved, from_list = round(sites["change"]), round(sites["from_list"])
     yield Paragraph(
         f"Names went from {number(names['old'])} to {number(names['new'])}, with {number(names['added'])} added and "
         f"{number(names['removed'])} removed. Sites went from {number(sites['old'])} to {number(sites['new'])}. Of "
         "that change, ",
-        difference(sites["from_list"]),
+        difference(from_list),
         " came with names that were added or removed, and ",
-        difference(sites["on_both_lists"]),
-        " on names of both surveys.",
+        difference(moved - from_list),
+        " on names that both surveys have.",
         style=style,
     )
     if look := found["second_look"]:
         yield Paragraph(_about_look(look), style=Style.NOTE, anchor="second-look")
     # Among the figures, and not on standard error: whoever is handed the one must get the other.
     yield from warnings(found["warnings"])
-    figures = {"Sites": change(sites), "New sites": count(turnover["new"]), "Gone": count(turnover["gone"])}
-    if "software" not in found["not_compared"]:
-        figures["Switched vendor"] = count(turnover["switched_vendor"])
-    figures["Switched network"] = count(turnover["switched_network"])
-    yield Headline([KeyFigure(name, cell) for name, cell in figures.items()])
+    figures = [
+        KeyFigure("Sites", change(sites)._replace(figure=sites), "the change in their number"),
+        KeyFigure("New sites", count(turnover["new"]), "that were not there before"),
+        KeyFigure("Gone", count(turnover["gone"]), "sites that are no longer there"),
+    ]
+    switched = {"vendor": turnover["switched_vendor"], "network": turnover["switched_network"]}
+    for column, number_of_sites in switched.items():
+        if column == "network" or "software" not in found["not_compared"]:
+            name = in_sentence(heading(column, found["headings"]))
+            figures.append(
+                KeyFigure(f"Switched {name}", count(number_of_sites), "sites that now have another")
+            )
+    yield Headline(figures)
     if inconclusive["old"] or inconclusive["new"]:
         yield Paragraph(
-            f"Names of which we could not tell whether they are sites: {number(inconclusive['old'])}, then "
-            f"{number(inconclusive['new'])}. Those in both surveys ({number(inconclusive['both'])}) are taken as "
-            "unchanged; the rest widen the intervals.",
+            f"We could not tell whether a name is a site for {quantity(inconclusive['old'], 'name')} in the old survey "
+            f"and {number(inconclusive['new'])} in the new. The {number(inconclusive['both'])} in both are taken as "
+            "unchanged, and the rest widen the ranges.",
             style=Style.NOTE,
         )
 
@@ -214,15 +237,20 @@ def totals(found: Comparison, style: Style = Style.LEAD) -> Iterator[Block]:
 def _any_change(found: Comparison) -> bool:
     deep: Mapping[str, Any] | None = found["deep"]
     return (
-        any(_moved(rows, "change", "from_list") for rows in found["by"].values())
+        any(_moved(found, rows, "change", "from_list") for rows in found["by"].values())
         or any((*found["turnover"].values(), found["names"]["added"], found["names"]["removed"]))
         or bool(deep and any(deep[name]["change"] for name in DEEP_COUNTED))
     )
 
 
-def _moved(rows: Sequence[ChangeRow], *fields: str) -> list[ChangeRow]:
+def _decimals(found: Comparison) -> int:
+    """A count changes by whole sites or domains. Only a small total of a user's numbers needs more."""
+    return 2 if found["sum"] and any(total["new"] < _SMALL_TOTAL for total in found["totals"].values()) else 0
+
+
+def _moved(found: Comparison, rows: Sequence[Any], *fields: str) -> list[ChangeRow]:
     """Those in which one of the fields is not 0, with the significant first. The list's part can move alone."""
-    moved = [row for row in rows if any(map(row.get, fields))]
+    moved = [row for row in rows if any(round(row[field], _decimals(found)) for field in fields)]
     return sorted(moved, key=lambda row: (not row["news"], -abs(row["change"])))
 
 
@@ -245,9 +273,9 @@ def _range_of(rows: Sequence[Movement], whole: Movement | None, unit: str) -> tu
     return shown, f"What we could not tell may move any row's change by up to {amount} more." if most else ""
 
 
-def _change_in(shown: Range, row: Mapping[str, Any]) -> Cell:
+def _change_in(shown: Range, row: Mapping[str, Any], decimals: int = 0) -> Cell:
     """A change of the deep web that rests on too few families has its range alone."""
-    cell = change(row)._replace(bounds=change_bounds(shown.of(row)), figure=row)
+    cell = change(row, decimals)._replace(bounds=change_bounds(shown.of(row), decimals), figure=row)
     return cell._replace(text="", values=(None, *cell.values[1:])) if row.get("rough") else cell
 
 
@@ -262,7 +290,7 @@ def _totals_asked(found: Comparison) -> Iterator[TableBlock]:
     for measure in measures:
         total: Mapping[str, Any] = found["totals"][measure]
         before = _deep_figure(total["before"]) if total.get("rough") else count(total["old"])
-        cells = {"old": before, "new": _now(total), "change": _change_in(Range.FULL, total)}
+        cells = {"old": before, "new": _now(total), "change": _change_in(Range.FULL, total, _decimals(found))}
         records.append({"counted": counted_as(measure, found["sum"]), **cells})
     columns = [
         TableColumn("counted", "Counted", words),
@@ -281,7 +309,7 @@ def _changes(
     rows: Sequence[ChangeRow],
     most: int | None = None,
     *,
-    with_list: bool = True,
+    is_brief: bool = False,
 ) -> TableBlock:
     name = heading(column, found["headings"])
     shown = rows[:most]
@@ -292,17 +320,17 @@ def _changes(
             **row,
             "key": words(row["key"], column, is_past=not row["new"]),
             "new": _now(row),
-            "change": _change_in(shown_range, row),
+            "change": _change_in(shown_range, row, _decimals(found)),
             "cause": words(_cause(row), "network"),
         }
         for row in rows
     ]
     columns = [
         TableColumn(column, name, of="key"),
-        TableColumn("new", counted_as(measure, found["sum"])),
+        TableColumn("new", counted_as(measure, found["sum"]) + (" now" if is_brief else "")),
         TableColumn("change", "Change"),
     ]
-    if with_list:
+    if not is_brief:
         columns.append(TableColumn("from_list", "From the list", difference))
     columns.append(
         TableColumn(
@@ -310,7 +338,7 @@ def _changes(
         )
     )
     if any(map(_cause, shown)):
-        columns.append(TableColumn("cause", "Mostly at"))
+        columns.append(TableColumn("cause", "Mostly hosted by" if is_brief else "Mostly at"))
     rest = None
     if others := rows[len(shown) :]:
         subtotal = rows_together(others)
@@ -323,7 +351,9 @@ def _changes(
         do_not_add = column in found["overlapping"] or measure.counting.per_address or "rough" in others[0]
         rest = Rest(the_rest(others), {} if do_not_add else cells)
     anchor, title = f"by-{column}", f"By {in_sentence(name)}"
-    if len(found["by_measure"]) > 1:
+    if is_brief:
+        title = f"Change in {unit} by {in_sentence(name)}"
+    elif len(found["by_measure"]) > 1:
         anchor, title = f"{measure}-{anchor}", f"{measure.label} by {in_sentence(name)}"
     return TableBlock(
         anchor, title, columns, records, note, most, rest, bounds_heading=shown_range.capitalize()
@@ -348,20 +378,32 @@ def _swings(found: Comparison, most: int) -> Iterator[Block]:
 
 def _swing(found: Comparison, swing: Swing, row: ChangeRow) -> Iterator[Phrase]:
     column = swing["table"]
-    yield f"{heading(column, found['headings'])}: "
-    yield words(row["key"], column, is_past=not row["new"])
-    yield " "
-    yield change(row)
+    counted, name = (
+        counted_as(base_of(found, column), found["sum"]),
+        in_sentence(heading(column, found["headings"])),
+    )
+    if found["by_measure"]:
+        counted = counted_as(next(iter(found["by_measure"])), found["sum"])
+    if row["key"] in ("true", "false"):
+        yield f"{counted} {'with' if row['key'] == 'true' else 'without'} {name}"
+    else:
+        yield from (f"{counted} whose {name} is “", words(row["key"], column, is_past=not row["new"]), "”")
+    yield f" {_by(row['change'], 'rose', 'fell')}"
     if cause := main_cause(swing["networks"]):
         if cause["share"] > 1:
-            yield from (", with ", difference(cause["change"]), " at ")
+            yield from (", with ", difference(cause["change"]), " at the hoster ")
         else:
-            yield f", {percent(cause['share'], 0)} of it at "
+            yield f", {percent(cause['share'], 0)} of it at the hoster "
         yield words(cause["network"], "network")
+    yield "."
     if row["from_list"] / row["change"] > 0.5:
-        yield from ("; ", difference(row["from_list"]), " came with names that were added or removed")
+        yield from (
+            " Added and removed names account for ",
+            difference(row["from_list"]),
+            ".",
+        )
     if any(column in unlike["tables"] for unlike in found["differences"]):
-        yield " (see the warning)"
+        yield " See the warning."
 
 
 def _switches(found: Comparison, column: str) -> TableBlock:
@@ -375,12 +417,12 @@ def _switches(found: Comparison, column: str) -> TableBlock:
     rest = None
     if others := switches[_ROWS:]:
         rest = Rest(quantity(len(others), "other"), {"sites": count(sites_switched(others))})
-    title = f"Switches of {in_sentence(heading(column, found['headings']))}"
+    title = f"{base_of(found, column).label} that switched {in_sentence(heading(column, found['headings']))}"
     return TableBlock(f"switched-{column}", title, columns, records, most=_ROWS, rest=rest, bounds_heading="")
 
 
 _UNAUDITED = (
-    "These counts are the classifier's. An audit corrects them here only if both months have one, "
+    "These counts are unaudited. An audit corrects them here only if both months have one, "
     "so an audited month's own figures differ from these."
 )
 

@@ -24,8 +24,9 @@ from webcensus.present.figures import DEEP_COUNTED, bounds, in_words, number, pe
 from webcensus.present.ranges import Range, gain
 
 TOO_FEW = (
-    f"Where under {FEWEST_HITS} families showed a deep-web site, the range stands alone, with no estimate."
+    f"Where the sample had under {FEWEST_HITS} deep-web sites, the range stands alone, with no estimate."
 )
+_MEANING = "A deep-web site lets its visitors search a database, such as a catalogue or a register."
 
 
 def deep_web(deep: DeepSummary | None) -> Section:
@@ -33,10 +34,16 @@ def deep_web(deep: DeepSummary | None) -> Section:
 
 
 def finding(deep: DeepSummary) -> str:
-    sites = _in_words(deep["sites"])
+    sites = deep["sites"]
+    found = f"The list has {_in_words(sites)} of them"
     if deep["floor"]:
-        sites = f"{number(deep['sites']['estimate'])} in the pages that the archives hold"
-    return f"Sites with a searchable database: {sites}, by {'an audit' if deep['audited'] else 'an unaudited count'}."
+        found = f"The pages that the archives hold show {number(sites['estimate'])} of them"
+    elif sites["rough"]:
+        found = f"The list very likely has {bounds(sites)} of them, and we saw too few to give one number"
+    checked = (
+        "A person has checked a sample of them" if deep["audited"] else "No person has checked this count"
+    )
+    return f"{_MEANING} {found}. {checked}."
 
 
 def _blocks(deep: DeepSummary) -> Iterator[Block]:
@@ -47,6 +54,8 @@ def _blocks(deep: DeepSummary) -> Iterator[Block]:
     yield sentences(_audit(deep), Style.PLAIN if deep["audited"] else Style.NOTICE)
     if not deep["audited"]:
         yield Paragraph("`webcensus audit` corrects them.", style=Style.ADVICE)
+    if deep["unrendered"]["seen"]:
+        yield Paragraph("`webcensus deep --render` reads the pages that need a browser.", style=Style.ADVICE)
     yield from warnings(deep["warnings"])
 
 
@@ -82,7 +91,7 @@ def _table(deep: DeepSummary) -> TableBlock:
 
 
 def _method(deep: DeepSummary) -> Iterator[str]:
-    yield "A deep-web site has a form that searches a database of records, and not just its own pages."
+    yield f"{_MEANING} A search of the site's own pages does not count."
     if deep["floor"]:
         yield (
             "These counts are a floor. They are of the forms in the pages that the archives hold, and a site's other "
@@ -90,9 +99,9 @@ def _method(deep: DeepSummary) -> Iterator[str]:
         )
     else:
         yield (
-            f"Families drawn: {number(deep['units'])} of {number(deep['frame_units'])}, by the design "
-            f"“{deep['design']}”. They were crawled to depth {deep['depth']}, and {number(deep['responded'])} gave a "
-            "verdict."
+            f"Names that show one site form a family. We drew {number(deep['units'])} of the "
+            f"{number(deep['frame_units'])} families (by the design “{deep['design']}”), and followed their links to a "
+            f"depth of {deep['depth']}. Of {number(deep['responded'])} we could tell whether they have a database."
         )
 
 
@@ -102,9 +111,9 @@ def _findings(deep: DeepSummary) -> Iterator[str]:
     elif deep["share"]:
         share = bounded_percentage(deep["share"])
         within = f" ({share.margin})" if share.margin else ""
-        yield f"Of the content sites that were crawled, weighted to the list, {share.text}{within} are deep-web sites."
+        yield f"Of the content sites, {share.text}{within} are deep-web sites."
     if deep["response_rate"] is not None and not deep["floor"]:
-        yield f"The response rate was {percent(deep['response_rate'])}."
+        yield f"The response rate, or the share of which we could tell, was {percent(deep['response_rate'])}."
     if gain(deep["sites"]) and not deep["floor"]:
         interval = bounds(Range.INTERVAL.of(deep["sites"]))
         yield (
@@ -113,9 +122,8 @@ def _findings(deep: DeepSummary) -> Iterator[str]:
         )
     if (unrendered := deep["unrendered"])["seen"]:
         yield (
-            f"Crawled sites that showed no database, but have pages that only a browser can read: "
-            f"{number(unrendered['seen'])}, or about {number(unrendered['estimate'])} on the list. They count as "
-            "having none until `webcensus deep --render` reads them."
+            f"In the sample, {number(unrendered['seen'])} of the sites that showed no database have pages that only a "
+            f"browser can read. They stand for about {number(unrendered['estimate'])} sites, counted as having none."
         )
     if deep["sizes"]:
         yield from _sizes(deep["sizes"])
@@ -153,10 +161,10 @@ def _audit(deep: DeepSummary) -> Iterator[str]:
     skipped = f", and {number(audit['skipped'])} skipped" if audit["skipped"] else ""
     if deep["audited"]:
         classified = audit["classifier_sites"]
-        yield f"The counts rest on the audit: {number(audit['usable'])} families labelled{skipped}."
-        yield f"The classifier alone gives {_in_words(classified)} deep-web sites."
+        yield f"The counts rest on an audit by a person: {number(audit['usable'])} families labelled{skipped}."
+        yield f"The program alone gives {_in_words(classified)} deep-web sites."
         return
-    yield "The counts are the classifier's, unaudited, and the ranges allow for its errors."
+    yield "The counts are unaudited: no person has checked our program's work. The ranges allow for its errors."
     if audit["labelled"] or audit["skipped"]:
         labelled, wanted = number(audit["labelled"]), number(audit["wanted"])
         yield f"The audit is unfinished: {labelled} of {wanted} families labelled{skipped}."

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from webcensus.estimators.dimensions import UNKNOWN
@@ -25,7 +26,7 @@ from webcensus.present.blocks import (
     words,
 )
 from webcensus.present.figures import number, percent
-from webcensus.present.headings import heading
+from webcensus.present.headings import heading, named
 from webcensus.present.sections.breakdowns import charts_and_tables, known
 from webcensus.results import Summary
 
@@ -37,12 +38,14 @@ _NAMES = TableColumn("names", "Names", count)
 
 def hosters(summary: Summary) -> Iterator[Block]:
     if not (columns := known(summary, "network", "country")):
-        text = "No address was placed in a network or a country. That takes an address database, given with "
+        text = (
+            "No address was placed with a hoster or in a country. That takes an address database, given with "
+        )
         yield Paragraph(text, Tagged("code", "--ip-db"), ".")
         return
     introduction = (
-        "A site's hoster and country are those of its address. Where names were only sampled, one hoster's estimate "
-        "can be far off: read it with its range."
+        "A site's hoster is the company in whose network its server stands, and its country is that of the server. "
+        "Where we visited only a sample of a hoster's sites, its estimate can be far off, so read it with its range."
     )
     yield from charts_and_tables(summary, introduction, columns)
     if known(summary, "os"):
@@ -77,37 +80,45 @@ def concentration(summary: Summary) -> TableBlock:
     tops = {"top_1": "Largest", "top_3": "Top three", "top_10": "Top ten"}
     columns = [
         TableColumn(
-            "market", "Market", lambda column: words(heading(column, summary["headings"])), of="column"
+            "market",
+            "Kind of provider",
+            lambda column: words(heading(column, summary["headings"])),
+            of="column",
         ),
         *(TableColumn(f"{top}_percent", label, bounded_percentage, of=top) for top, label in tops.items()),
         TableColumn("among", None, words),
     ]
-    note = (
-        "A hoster's share is of sites. The others' are of the registered domains that have such a provider."
+    note = "A hoster's share is of all sites. Any other share is of the registered domains that have such a provider."
+    return TableBlock(
+        "concentration",
+        "Concentration: the shares of the largest providers",
+        columns,
+        summary["concentration"],
+        note,
     )
-    return TableBlock("concentration", "Concentration", columns, summary["concentration"], note)
 
 
 def sharing(summary: Summary, *, all_seen: bool) -> Iterator[Block]:
     """A sample of the list has not `all_seen`: it misses most small addresses, and scales up those that it meets."""
     if not summary["addresses"]:
         return
-    if texts := list(_sharing_sentences(summary, all_seen=all_seen)):
-        yield sentences(texts)
+    yield sentences(_sharing_sentences(summary, all_seen=all_seen))
     measures = ["names"] if is_mostly_inconclusive(summary) else ["names", "active_sites"]
     if all_seen:
         yield BlockGroup([in_bands(summary, measure) for measure in measures])
     yield from (largest(summary, measure) for measure in measures)
-    yield widest(summary)
+    note = "Only a sample of the names on these addresses was visited. A family is a few names that show one site."
+    yield replace(widest(summary), note=note)
 
 
 def _sharing_sentences(summary: Summary, *, all_seen: bool) -> Iterator[str]:
+    yield "An address is the number by which a server is reached on the Internet, and many names can share one."
     if all_seen:
         yield f"An address has {number(summary['resolved'] / summary['addresses'], 1)} names on average."
     if (several := summary["names_with_several_addresses"]) is not None:
         yield (
-            f"Of the names that have an address, {percent(several)} have several of one IP version, as behind a CDN "
-            "or a balancer. Each counts at its lowest."
+            f"Of the names that have an address, {percent(several)} have several, to spread their visitors over "
+            "servers. Each counts at its lowest address."
         )
 
 
@@ -116,7 +127,7 @@ def in_bands(summary: Summary, measure: str) -> TableBlock:
     what = measure.replace("_", " ")
     bands = summary["addresses_by_names" if measure == "names" else "addresses_by_active_sites"]
     columns = [
-        TableColumn("band", what.capitalize(), _band, of="key"),
+        TableColumn("band", f"{what.capitalize()} on it", _band, of="key"),
         TableColumn("addresses", "Addresses", count),
         TableColumn("addresses_percent", "Share", percentage, of="addresses_share"),
         _NAMES,
@@ -124,7 +135,7 @@ def in_bands(summary: Summary, measure: str) -> TableBlock:
     ]
     note = ""
     if measure != "names" and (estimated := sum(band["sampled_addresses"] for band in bands)):
-        note = f"Addresses that an estimate put in their row: {number(estimated)}."
+        note = f"For {number(estimated)} of the addresses, the row is an estimate from a sample."
     return TableBlock(
         f"addresses-by-{what.replace(' ', '-')}", f"Addresses by their number of {what}", columns, bands, note
     )
@@ -137,7 +148,7 @@ def _band(key: str) -> Cell:
 def largest(summary: Summary, measure: str) -> TableBlock:
     columns = [
         _ADDRESS,
-        TableColumn("network", heading("network", summary["headings"]), words),
+        TableColumn("network", heading("network", summary["headings"]), named("network")),
         TableColumn("country", None, words),
         _NAMES,
         _active_sites(summary),

@@ -26,8 +26,8 @@ def blocks(data: ReportData) -> Iterator[Block]:
         )
     else:
         visits = (
-            "On an address with up to 100 names, every front page was asked for. On a fuller one, families of names "
-            "such as x and www.x were drawn by a seeded hash, and scaled up to the address."
+            "On an address with up to 100 names, we asked for every front page. On a fuller one we visited a random "
+            "sample, and scaled it up. It is drawn by families, which are names such as a domain and its www."
         )
         if data.manifest.settings.get("method") == "census":
             visits = "The front page of every name was then asked for."
@@ -37,14 +37,15 @@ def blocks(data: ReportData) -> Iterator[Block]:
         )
     rates = "an audit measured here" if overview.is_audited(summary) else "were measured on other pages"
     yield Paragraph(
-        "Active sites are the distinct tag structures on each address, as in Netcraft's survey of July 2000. A 95% "
-        f"interval allows for the sample, and for pages put in the wrong category at the rates that {rates}. For "
-        "active and content sites it reaches further down, as a page seen once in a sample may be a template. Full "
-        "bounds add the worst that the names of which we could not tell could hide. A share's interval is that of a "
-        "ratio. A group's classes add up to it; ranges do not. Cite the 95% interval, with the share of the "
+        "Active sites are the distinct layouts (structures of HTML tags) on each address, as in Netcraft's survey of "
+        "July 2000. A 95% interval allows for the sample, and for pages taken for the wrong kind at the rates that "
+        f"{rates}. For active and content sites it reaches further down, as a page seen once may be shared. Full "
+        "bounds add the worst that the names of which we could not tell could hide. Estimates add up to their "
+        "total, but ranges do not. To cite a figure, give the 95% interval, with the share of the "
         f"{data.whole} of which we could not tell: {percent(summary['could_not_tell_share'])}."
     )
     yield from overview.rendering(summary)
+    yield Paragraph("The rest is for whoever wants to check or repeat the survey.")
     lines = commands(data.manifest, summary["domain"], summary["where"])
     yield Definitions(
         {**facts(data.manifest, summary), "To repeat it": [Tagged("pre", line) for line in lines]}
@@ -74,7 +75,7 @@ def facts(manifest: Manifest, summary: Summary) -> dict[str, list[str]]:
         "; ".join(f"{name.replace('_', ' ')} {manifest.versions[name]}" for name in programs)
     ]
     versions = (f"{name} {version or NOT_RECORDED}" for name, version in summary["facts"].items())
-    found["Facts"] = ["; ".join(versions)]
+    found["Versions of the rules"] = ["; ".join(versions)]
     return found
 
 

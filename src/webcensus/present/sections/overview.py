@@ -32,11 +32,28 @@ from webcensus.present.blocks import (
     sentences,
     words,
 )
-from webcensus.present.figures import enumerated, in_words, number, percent, quantity
+from webcensus.present.figures import (
+    about,
+    enumerated,
+    in_words,
+    number,
+    percent,
+    percents_of_whole,
+    quantity,
+)
+from webcensus.present.headings import heading, label, named
 from webcensus.present.sections import breakdowns
 from webcensus.results import Summary
 
 _MOST_NAMED = 3
+_USES = {
+    UseClass.HIGH: "show content of their own",
+    UseClass.LOW: "show a placeholder such as a “for sale” page",
+    UseClass.ERROR: "show an error or have no site",
+    UseClass.REDIRECT: "redirect visitors to another site",
+    UseClass.MAIL: "are used for mail only",
+    UseClass.INCONCLUSIVE: "kept us out or gave no clear answer, so we could not tell",
+}
 SHARED_PAGES = (
     "A page that several names show on one address is one active or content site, and counts for just one of those "
     "names. That may be a name outside this part of the list. So the parts add up to the whole, and a part may show "
@@ -68,8 +85,8 @@ def totals(figures: Mapping[str, Mapping[str, Any]], alone: Container[str] = ())
         TableColumn("seen", "Seen", count),
     ]
     records = [
-        {"counted": label, "estimate": amount(figure, alone=label in alone), "seen": figure["seen"]}
-        for label, figure in figures.items()
+        {"counted": name, "estimate": amount(figure, alone=name in alone), "seen": figure["seen"]}
+        for name, figure in figures.items()
     ]
     return TableBlock("totals", "", columns, records, is_headline=True)
 
@@ -93,41 +110,54 @@ def _names(summary: Summary) -> KeyFigure:
     return KeyFigure(Measure.NAMES.label, amount(exactly(summary["names"])), Measure.NAMES.meaning)
 
 
-def findings(summary: Summary, usage: DomainUsage, *, of_archive: bool) -> Iterator[str]:
+def use_in_brief(usage: DomainUsage, whole: str) -> tuple[Paragraph, BarChart]:
+    """`whole` is the word for all the names: list or collection."""
+    rows = {use: row.figure for use, row in usage.classes.items() if row.figure["estimate"]}
+    shares = dict(zip(rows, percents_of_whole([row["share"] or 0 for row in rows.values()]), strict=True))
+    clauses = [f"{share} {_USES[use]}" for use, share in shares.items()]
+    domains = quantity(usage.total, "registered domain")
+    bars = [(label("use", use), [Mark(share_in(row), shares[use])]) for use, row in rows.items()]
+    shown = _uses_table(usage, without_empty=False).range
+    return (
+        Paragraph(f"Of the {domains} in the {whole}, {enumerated(clauses, 'and')}.", style=Style.LEAD),
+        BarChart("How the registered domains are used", bars, of_shares=True, range=shown),
+    )
+
+
+def findings(summary: Summary, *, of_archive: bool) -> Iterator[str]:
+    """The headline has the ranges of these figures."""
     if not summary["names"]:
         yield "The survey has no names" + (f" under {summary['domain']}." if summary["domain"] else ".")
         return
     sites = summary["sites"]
     bounds_alone = is_mostly_inconclusive(summary)
     if of_archive:
-        yield f"The collection has responses from {quantity(sites['seen'], 'host')}."
-    elif sites["seen"] == summary["names"] > 1:
-        yield f"All {number(summary['names'])} names answered on the web."
+        yield f"The collection has responses from {quantity(sites['seen'], 'site')}."
     else:
-        yield f"Of {quantity(summary['names'], 'name')}, {in_words(sites)} answered on the web."
+        more = ", since a domain can have several" if summary["names"] > summary["registrations"] else ""
+        yield f"The list has {quantity(summary['names'], 'name')}{more}."
+        yield f"A name at which a web server answers is a site, and the list has {about(sites)} of those."
     if not sites["seen"]:
         return
     if not bounds_alone:
-        shares = {use: _share(row.figure) for use, row in usage.classes.items()}
-        yield f"With copies and templates counted once, active sites number {in_words(summary['active_sites'])}."
-        if usage.total:
-            yield (
-                f"Of {quantity(usage.total, 'registered domain')}, {shares[UseClass.HIGH]} show content of their own, "
-                f"{shares[UseClass.LOW]} a placeholder, and {shares[UseClass.ERROR]} an error or nothing."
-            )
-        if UseClass.MAIL in shares:
-            yield f"Another {shares[UseClass.MAIL]} take mail and have no site."
+        active = summary["active_sites"]
+        noun = "active site" if round(active["estimate"]) == 1 else "active sites"
+        yield f"Counting those that share a layout and a server just once leaves {about(active)} {noun}."
     if vendors := [row for row in summary["by"]["vendor"] if row["key"] not in (UNKNOWN, EMPTY_LIST, OTHERS)]:
         yield _leader(vendors, bounds_alone=bounds_alone)
     if bounds_alone:
-        yield "Most of them showed no front page, so active sites can only be bounded."
+        yield "Most of the sites showed no front page, so we can give only a range for active and content sites."
 
 
 def _leader(vendors: list[Row], *, bounds_alone: bool) -> str:
     first, *tied = leaders = _largest(vendors, Measure.SITES)
     if tied:
-        return f"{_named(leaders)} are level, with {_share(first['sites'])} of sites each."
-    sentence = f"{_named(leaders)} serves {_share(first['sites'])} of sites"
+        return (
+            f"In server software, {_named(leaders)} are level, with {_share(first['sites'])} of sites each."
+        )
+    sentence = (
+        f"The commonest server software is {_named(leaders)}, which serves {_share(first['sites'])} of sites"
+    )
     if bounds_alone or first["active_sites"]["share"] is None:
         return f"{sentence}."
     sentence += f" and {_share(first['active_sites'])} of active sites"
@@ -139,7 +169,7 @@ def _leader(vendors: list[Row], *, bounds_alone: bool) -> str:
             if best[1:]
             else f"leads with {_share(active)}"
         )
-        sentence += f"; by active sites, {_named(best)} {standing}"
+        sentence += f". Among active sites, {_named(best)} {standing}"
     return f"{sentence}."
 
 
@@ -151,7 +181,7 @@ def _largest(rows: Sequence[Mapping[str, Any]], measure: Measure) -> list[Mappin
 
 def _named(vendors: Sequence[Mapping[str, Any]]) -> str:
     names = [vendor["key"][:60] for vendor in vendors]
-    return f"{number(len(names))} vendors" if len(names) > _MOST_NAMED else enumerated(names, "and")
+    return f"{number(len(names))} makers" if len(names) > _MOST_NAMED else enumerated(names, "and")
 
 
 def _share(figure: Mapping[str, Any]) -> str:
@@ -159,49 +189,39 @@ def _share(figure: Mapping[str, Any]) -> str:
 
 
 def use_of_domains(summary: Summary, usage: DomainUsage, whole: str) -> Iterator[Block]:
-    """`whole` is the word for all the names: list or collection."""
     bounds_alone = is_mostly_inconclusive(summary)
     yield Paragraph(
-        f"Each registered domain stands in one row, so the table adds up to the {whole}, but for rounding. High "
-        "content, low content and errors follow the classes that the European registries of CENTR report. A "
-        "redirect out of the domain is not followed, and stands apart."
+        f"Each registered domain of the {whole} stands in one row, and each row is rounded by itself. A placeholder "
+        "is a page that stands in for a site, such as a hoster's default page or a bare listing of files. A domain "
+        "with no address leads to no server at all. The first three groups are those that CENTR, the association of "
+        "Europe's domain registries, calls high content, low content and errors."
     )
-    table = _uses_table(usage, without_empty=bounds_alone)
-    charts = [_steps_chart(summary)]
     if bounds_alone:
-        yield Paragraph(
-            "Most sites showed no front page. Their domains stand under “could not tell”, and active and content "
-            "sites are given as bounds alone."
-        )
-    else:
-        bars = [
-            (row.label, [Mark(share_in(row.figure), _share(row.figure))]) for row in usage.classes.values()
-        ]
-        charts.insert(0, BarChart("Share of registered domains", bars, of_shares=True, range=table.range))
+        yield Paragraph("Most sites showed no front page, so their domains stand under “could not tell”.")
+    yield _uses_table(usage, without_empty=bounds_alone)
     yield from category_audit(summary)
-    yield BlockGroup([table, BlockGroup(charts, side_by_side=False)])
 
 
 def _uses_table(usage: DomainUsage, *, without_empty: bool) -> TableBlock:
-    rows: list[tuple[UsageRow, str]] = []
+    rows: list[tuple[UsageRow, str, str]] = []
     for use, row in usage.classes.items():
-        rows.append((row, "class"))
+        rows.append((row, "class", "group"))
         if use is not UseClass.MAIL:
-            rows += [
-                (part, "category") for part in usage.parts[use] if part.domains["high"] or not without_empty
-            ]
-    rows.append((usage.whole, "total"))
+            parts = usage.parts[use]
+            kind = "part" if parts[1:] else "repeat"
+            rows += [(part, "category", kind) for part in parts if part.domains["high"] or not without_empty]
+    rows.append((usage.whole, "total", "total"))
     columns = [
-        TableColumn("use", "Use", words),
-        TableColumn("domains", "Domains", amount),
+        TableColumn("use", "Use", named("use")),
+        TableColumn("domains", Measure.REGISTRATIONS.label, amount),
         TableColumn("percent", "Share", breakdowns.share, of="figure"),
         TableColumn("level", None, words),
     ]
     records = [
         {"use": row.label, "domains": row.domains, "figure": row.figure, "level": level}
-        for row, level in rows
+        for row, level, _ in rows
     ]
-    kinds = [{"class": "group", "category": "part", "total": "total"}[level] for _, level in rows]
+    kinds = [kind for *_, kind in rows]
     whole = {"domains": usage.whole.figure}
     return TableBlock("domains", "Registered domains by use", columns, records, kinds=kinds, whole=whole)
 
@@ -213,7 +233,7 @@ def _steps(summary: Summary) -> list[tuple[KeyFigure, Mapping[str, Any]]]:
     return [
         (_names(summary), exactly(summary["names"])),
         (
-            KeyFigure("Names with an address", amount(resolved), "found in the DNS, or in an archive"),
+            KeyFigure("Names with an address", amount(resolved), "names that lead to a server"),
             resolved,
         ),
         (shown["sites"], summary["sites"]),
@@ -231,15 +251,15 @@ def _steps_chart(summary: Summary) -> BarChart:
 
 def names_to_content(summary: Summary) -> Iterator[Block]:
     yield Paragraph(
-        "Many names show the same page: a parking service can answer for thousands with one template. Three figures "
-        "allow for that: ",
-        Tagged("em", "high content"),
-        " counts the registered domains that show content, copies included; ",
-        Tagged("em", "content sites"),
-        " count each such page once on an address; and ",
-        Tagged("em", "active sites"),
-        " count each page structure once on an address, placeholders included, so that sites which share a theme "
-        "are one.",
+        "Many names show the same page: one company can put its “for sale” page on thousands. So there are three "
+        "ways to count. ",
+        Tagged("em", "Sites"),
+        " count every name that answers. ",
+        Tagged("em", "Content sites"),
+        " count only those with content of their own, and copies on one server once. ",
+        Tagged("em", "Active sites"),
+        " count each layout on a server once, placeholders included, so sites that differ only in their text are "
+        "one. That is why there can be more content sites than active sites.",
         *_shells(summary),
     )
     columns = [
@@ -249,7 +269,8 @@ def names_to_content(summary: Summary) -> Iterator[Block]:
     ]
     steps = [step._asdict() for step, _ in _steps(summary)]
     note = SHARED_PAGES if summary["domain"] or summary["where"] else ""
-    yield TableBlock("steps", "The counts, step by step", columns, steps, note, is_headline=True)
+    table = TableBlock("steps", "The counts, step by step", columns, steps, note, is_headline=True)
+    yield BlockGroup([table, _steps_chart(summary)])
     yield BlockGroup(
         [breakdowns.table(summary, column) for column in breakdowns.known(summary, "category", "redirect")]
     )
@@ -263,7 +284,7 @@ def _shells(summary: Summary) -> Iterator[str]:
         if row["key"] == "true" and row["content_sites"]["estimate"]:
             yield (
                 f" Of the content sites, {in_words(row['content_sites'])} are known by their script shell alone: "
-                "scripts draw all that they show, and we run none. Some of those may be placeholders."
+                "an empty page that is filled only in a visitor's browser. Some of those may be placeholders."
             )
 
 
@@ -284,8 +305,8 @@ def could_not_tell(summary: Summary, most_networks: int | None = None) -> Iterat
     total = Rest("in all", {"names": count(summary["could_not_tell"])}) if reasons[1:] else None
     yield TableBlock("could-not-tell", "Names of which we could not tell", columns, reasons, note, rest=total)
     columns = [
-        TableColumn("network", "Network", words),
-        TableColumn("asn", "AS", lambda asn: words(f"AS{asn}" if asn else None)),
+        TableColumn("network", hoster := heading("network", summary["headings"]), named("network")),
+        TableColumn("asn", None, lambda asn: words(f"AS{asn}" if asn else None)),
         TableColumn("reason", "Reason", lambda reason: words(reason.replace("_", " "))),
         TableColumn("names", "Names hidden", count),
         TableColumn("addresses", "Addresses", count),
@@ -297,7 +318,7 @@ def could_not_tell(summary: Summary, most_networks: int | None = None) -> Iterat
     ]
     note = "We could not tell what these names show. A visited name counts for all that it stands for."
     yield TableBlock(
-        "shut-out", "Networks that shut us out", columns, summary["shut_out"], note, most_networks
+        "shut-out", f"{hoster}s that shut us out", columns, summary["shut_out"], note, most_networks
     )
 
 
@@ -341,23 +362,23 @@ def _is_answered(summary: Summary) -> bool:
 
 def _audit_sentences(summary: Summary) -> Iterator[str]:
     audit = summary["category_audit"]
-    categories = "categories"
+    pages = "each page"
     if audit and (templates := audit["templates"]["labelled"]):
-        categories = "other categories"
+        pages = "each other page"
         settled = number(audit["settled_sites"])
-        yield f"A person labelled {number(templates)} of the templates, which settles {settled} sites."
+        yield f"A person labelled {number(templates)} pages that many sites share, which settles {settled} sites."
     if audit and audit["audited"]:
         if labelled := audit["sample"]["labelled"]:
             yield (
-                f"A sample of {number(labelled)} labelled sites corrects every table, and both kinds of range allow "
-                "for what that sample leaves open."
+                f"In an audit, a person checked a sample of {number(labelled)} sites. It corrects every table, and the "
+                "ranges allow for what that sample leaves open."
             )
         if skipped := audit["templates"]["skipped"]:
-            yield f"The ranges allow for any category of the templates that were skipped: {number(skipped)}."
+            yield f"The ranges allow for any kind of the shared pages that were skipped: {number(skipped)}."
         return
     yield (
-        f"The {categories} are a classifier's, and both kinds of range allow for its errors. On real pages that were "
-        f"new to it, it took {pooled(MISSED).chance:.0%} of the kinds of placeholder for content, so content is "
+        f"A program judged what kind {pages} is, and the ranges allow for its mistakes. In a test on real pages, it "
+        f"took {pooled(MISSED).chance:.0%} of the different placeholders for content, so the figures for content are "
         "more likely too high than too low."
     )
     if _is_answered(summary):

@@ -42,7 +42,11 @@ def _blocks(data: ReportData, found: OwnFigures, name: str, smallest_group: int)
         text = f"These figures are from {day(found.date)}, the latest survey that has them."
         yield Paragraph(text, style=Style.NOTICE)
     if asked.where:
-        yield Paragraph("Only the names count where ", Tagged("code", " AND ".join(asked.where)), ".")
+        yield Paragraph(
+            "This counts only the names that meet the condition ",
+            Tagged("code", " AND ".join(asked.where)),
+            ".",
+        )
     columns = [column or title for title, column in found.by]
     headings = {}
     for column, (title, _) in zip(columns, found.by, strict=True):
@@ -60,7 +64,7 @@ def _blocks(data: ReportData, found: OwnFigures, name: str, smallest_group: int)
     tables: list[Block] = []
     for block in breakdowns.crossed(rows, columns, asked.count, headings, _ROWS, whole, summed):
         if isinstance(block, BarChart):
-            charts += [block] if columns else []
+            charts += [block._replace(title=f"{block.title} on {day(found.date)}")] if columns else []
         elif isinstance(block, TableBlock):
             notes = [block.note]
             if smallest_group > 1 and any(OTHERS in row["keys"] for row in rows):

@@ -1,12 +1,13 @@
 """The report: its opening, and its sections in their order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from webcensus.estimators.dimensions import OTHERS, STANDARD_COLUMNS
 from webcensus.estimators.summary import is_mostly_inconclusive
 from webcensus.options.commands import SECTIONS
 from webcensus.present.blocks import (
     Block,
+    BlockGroup,
     Paragraph,
     Phrase,
     Section,
@@ -20,6 +21,7 @@ from webcensus.present.blocks import (
     words,
 )
 from webcensus.present.figures import number
+from webcensus.present.headings import in_plain_words, named, with_named_hosters
 from webcensus.present.report.data import ReportData, fact_columns
 from webcensus.present.report.options import ReportOptions
 from webcensus.present.sections import breakdowns, changes, deep, hosting, method, overview, own, trends
@@ -29,50 +31,63 @@ _SHOWN_SITES = 25
 _OF_SITES = {"software", "hosting", "addresses", "platforms", "https", "facts", "parts"}
 _NAMES = {"sharing": "addresses", "more-trends": "trends"}  # in --sections, where that is not the anchor
 _SOFTWARE = (
-    "A share of sites counts every name, so one large hoster can move it. A share of active sites is nearer to what "
-    "the owners of sites chose. Behind a proxy or a CDN, the software seen is the proxy's."
+    "Server software is the program that sends a site's pages, and it runs on an operating system. A share of sites "
+    "counts every name, so one large hoster can move it. A share of active sites is nearer to what the owners of sites "
+    "chose. Where a service such as Cloudflare stands in front of a site, we see that service's software."
 )
 _PLATFORMS = (
-    "These tables count content sites. We read each front page and run no script, so a tool that a script or a tag "
-    "manager loads later is missed. The language is that of the text, and is unknown where there is too little."
+    "These tables count content sites, by the tools that built them and the language of their text. We read only each "
+    "front page, so a tool that the page loads later is missed. A page with too little text has an unknown language."
 )
 _DNS = (
-    "These tables count all registered domains of the {whole}, with a site or not, but no tenant of a hosting "
-    "platform. A domain whose look-up failed is unknown, and raises the upper bound of every other row."
+    "The DNS is the Internet's directory of names. These tables count all registered domains of the {whole}, with a "
+    "site or not, but no name that a hosting platform gave out under its own domain. A domain whose look-up failed is "
+    "unknown, and may belong in any other row."
+)
+_RANGES = (
+    "Some figures are estimates, because a program judges each page, and visits only a sample of the sites on a "
+    "crowded server. An estimate has a range, in which the true figure very likely lies. A “95% interval” allows for "
+    "the sample and for the program's mistakes. “Full bounds” are wider: they also allow for all the names of which we "
+    "could not tell."
 )
 
 
 def opening(data: ReportData, options: ReportOptions) -> Iterator[Block]:
     summary = data.summary
+    if not summary["complete"]:
+        text = "This survey stopped before all its visits were made, so its counts are too low."
+        yield Paragraph(text, style=Style.NOTICE)
     if summary["where"]:
         condition = Tagged("code", " AND ".join(summary["where"]))
         yield Paragraph(
             "This report is of the names where ", condition, ".", style=Style.NOTICE, anchor="where"
         )
-    style = Style.LEAD
+    found = overview.findings(summary, of_archive=data.of_archive)
+    news = []
     if "changes" in options.sections and data.changes and any(data.changes["names"].values()):
-        yield changes.lead(data.changes)
-        style = Style.PLAIN
-    findings = list(overview.findings(summary, data.usage, of_archive=data.of_archive))
-    if summary["deep"]:
-        findings.append(deep.finding(summary["deep"]))
-    yield sentences(findings, style)
+        news.append(changes.lead(data.changes))
+    if data.usage.total and not is_mostly_inconclusive(summary):
+        lead, chart = overview.use_in_brief(data.usage, data.whole)
+        yield lead
+        yield BlockGroup(
+            [chart, BlockGroup([sentences(found, anchor="findings"), *news], side_by_side=False)]
+        )
+    else:
+        yield sentences(found, Style.LEAD, "findings")
+        yield from news
+    yield Paragraph(_RANGES, anchor="ranges")
     yield overview.headline(summary, of_archive=data.of_archive)
-    if not summary["complete"]:
-        yield Paragraph("The survey stopped before all its visits were made.", style=Style.NOTICE)
-    yield from warnings(summary["warnings"])
-    note: list[Phrase] = [
-        f"Every figure is of this {data.whole}, not of the whole web. A 95% interval allows for the sample and "
-        "for pages put in the wrong category. Full bounds also allow for all the names of which we could not tell. "
-        "Each range says which it is, and a plain count needs none."
-    ]
+    if summary["deep"]:
+        yield Paragraph(deep.finding(summary["deep"]))
+    yield from warnings(map(with_named_hosters, summary["warnings"]))
+    note: list[Phrase] = [f"Every figure is of this {data.whole}, not of the whole web."]
     if summary["domain"] or summary["where"]:
         note.append(f" {overview.SHARED_PAGES}")
     keys = (row["key"] for rows in summary["by"].values() for row in rows)
     if options.smallest_group > 1 and OTHERS in keys:
         note.append(f" {breakdowns.small_groups(options.smallest_group)}")
     if "method" in options.sections:
-        note += [" ", Tagged("a", "The method", "method"), " says how they are found."]
+        note += [" ", Tagged("a", "The method", "method"), " says how the figures were found."]
     yield Paragraph(*note, style=Style.NOTE)
 
 
@@ -93,9 +108,8 @@ def sections(data: ReportData, options: ReportOptions) -> list[Section]:
 
 
 def _all(data: ReportData, options: ReportOptions) -> Iterator[Section]:
-    # To the report's readers a network is a hoster.
-    summary: Summary = {**data.summary, "headings": data.summary["headings"] | {"network": "Hoster"}}
-    compared = data.changes and data.changes | {"headings": data.changes["headings"] | {"network": "Hoster"}}
+    summary: Summary = {**data.summary, "headings": _in_plain_words(data.summary["headings"])}
+    compared = data.changes and data.changes | {"headings": _in_plain_words(data.changes["headings"])}
     bounds_alone = is_mostly_inconclusive(summary)
     topics = breakdowns.topics(summary, fact_columns(summary, data.manifest))
     standard = [column for column in data.points[-1]["by"] if column in STANDARD_COLUMNS]
@@ -126,17 +140,23 @@ def _all(data: ReportData, options: ReportOptions) -> Iterator[Section]:
         summary, topics["registrations"], _DNS.format(whole=data.whole), side_by_side=True
     )
     yield Section("dns", "DNS and mail", dns)
-    yield Section("markets", "How few serve how many", [hosting.concentration(summary)])
+    yield Section("markets", "How much the largest providers have", [hosting.concentration(summary)])
     yield deep.deep_web(summary["deep"])
     yield Section("more-trends", "More trends", trends.tables(data.points, summary, further))
     yield Section("method", "Method", method.blocks(data), boxed=True)
 
 
+def _in_plain_words(headings: Mapping[str, str]) -> dict[str, str]:
+    return {column: in_plain_words(heading) for column, heading in headings.items()}
+
+
 def _about_https(data: ReportData) -> str:
-    forced = "This survey did not ask whether HTTPS is forced."
+    forced = "This survey did not ask whether a site forces its visitors to use it."
     if "http" in data.manifest.settings.get("ask", ()):
-        forced = "HTTPS is forced where a request without TLS is sent on to HTTPS, or finds its port closed."
-    return f"{forced} HTTP/3 counts where a site advertises it."
+        forced = "It is “forced” where a site cannot be visited without it, and “offered” where it can."
+    return (
+        f"HTTPS encrypts a visit to a site, and needs a certificate that proves the site's identity. {forced}"
+    )
 
 
 def _parts(data: ReportData, options: ReportOptions) -> Iterator[Block]:
@@ -146,8 +166,8 @@ def _parts(data: ReportData, options: ReportOptions) -> Iterator[Block]:
     columns = [
         TableColumn("host", "Site", value_of("host")),
         TableColumn("title", "Title", words),
-        TableColumn("category", "Category", words),
-        TableColumn("vendor", "Vendor", words),
+        TableColumn("category", in_plain_words("Category"), named("category")),
+        TableColumn("vendor", in_plain_words("Vendor"), named("vendor")),
         TableColumn("network", None, words),
     ]
     sites = data.sites or []

@@ -35,12 +35,11 @@ Series = Mapping[str, Sequence[Interval]]
 LINES = 5
 _TITLES = {
     USE: "Share of registered domains by use",
-    "vendor": "Vendors' share of sites",
-    "os": "Operating systems' share of sites",
+    "vendor": "Share of sites by server software",
 }
 _BROKEN = "rules changed"
 NO_COMPARISON = (
-    f"The trend is broken where it says “{_BROKEN}”: that survey read or asked this otherwise than the one before, "
+    f"The trend is broken where it says “{_BROKEN}”: that survey measured this in another way than the one before, "
     "so the step to it is no change of the web."
 )
 
@@ -75,14 +74,12 @@ def blocks(data: ReportData, summary: Summary, columns: Sequence[str]) -> Iterat
 
 
 def _whose_audit(summary: Summary) -> str:
+    which = "The newest survey has no audit, so those of earlier surveys are set aside here"
     if summary["category_audit"]:
-        return (
-            f"The audit of {day(summary['date'])} is applied to every survey here, and no other is, so that an audit "
-            "is not taken for a change. An earlier survey's own report may give other figures."
-        )
+        which = f"The audit of {day(summary['date'])} is applied to every survey here, and no other is"
     return (
-        "The newest survey has no audit of categories, so those of earlier surveys are set aside here, and an audit "
-        "is not taken for a change. An earlier survey's own report may give other figures."
+        f"In an audit, a person corrects what our program made of some pages. {which}, so that an audit is not taken "
+        "for a change. An earlier survey's own report may give other figures."
     )
 
 
@@ -113,7 +110,7 @@ def _counts(points: Sequence[Point]) -> TableBlock:
         ),
         TableColumn(
             "could_not_tell",
-            "Could not tell" if any(point["could_not_tell"] for point in points) else None,
+            "Names we could not tell" if any(point["could_not_tell"] for point in points) else None,
             count,
         ),
         _break(points, Measure.CONTENT_SITES),

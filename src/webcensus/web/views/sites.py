@@ -109,6 +109,8 @@ class SiteHistory(TypedDict):
     """The later facts of `facts`, in words."""
     labels: dict[str, str]
     """By audit, what people have said of it. A public explorer gives none."""
+    left_by: str | None
+    """If the name has left the list, the date of the first survey that no longer had it."""
 
 
 def sites(
@@ -207,7 +209,12 @@ def site(
     shown = next((sighting for sighting in seen if sighting["survey"] == wanted.id), seen[0])
     month = context.snapshot.month(shown["survey"])
     labels = {} if context.settings.public else labels_of(month.folder, name)
-    return SiteHistory(facts=shown, history=seen, labelled=labelled(month.hosts.facts, shown), labels=labels)
+    # A survey of a part of the list may lack a name that is still on it.
+    months = context.snapshot.months
+    later = months[months.index(context.snapshot.month(seen[0]["survey"])) + 1 :]
+    left_by = next((each.date for each in later if not each.folder.manifest.lacks_listed_names), None)
+    in_words = labelled(month.hosts.facts, shown)
+    return SiteHistory(facts=shown, history=seen, labelled=in_words, labels=labels, left_by=left_by)
 
 
 def history(context: Context, host: str) -> list[Sighting]:
