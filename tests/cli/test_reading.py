@@ -448,7 +448,7 @@ def test_one_count_share_and_bounds_in_every_output(series, request, tmp_path):
                 )
                 if trend:
                     assert per_cent == in_csv(page.rows(trend)[-1], f"{key}_percent", 0.00051), key
-                    assert_shown(on_page(page, f"#{trend}", "2026-03-01"), share=share)
+                    assert_shown(on_page(page, f"#{trend}", "1 March 2026"), share=share)
 
             rows = explorer.api("/estimate", by=column, count=counted)["rows"]
             assert {"keys": [key], "count": without_share(figure), "share": share} in rows, key

@@ -20,7 +20,7 @@ from tests.report.pages import Report
 from tests.report.surveys import changed
 from tests.scenarios import cli
 from tests.web import registry
-from tests.web.registry import COUNTRIES, HOLDER, IDN, LISTED, OPTED_OUT, SHOPS
+from tests.web.registry import COUNTRIES, HOLDER, IDN, LISTED, ONLY_LATER, OPTED_OUT, SHOPS
 from tests.web.visitors import Visitor, settings
 from webcensus.lab import Ban, Lab, Port
 from webcensus.present.headings import label
@@ -235,6 +235,20 @@ def test_changes_add_up_and_a_hoster_that_left_keeps_its_page(tab, analyst):
         assert "Make" in link or "AS650" in link or analyst.send("GET", link).status == 200, link
     tab.goto("/network?key=AS64513+Leaving+Ltd")
     expect(tab.locator(".notice")).to_contain_text("no site in this survey")
+
+
+def test_a_logo_has_paper_in_the_dark_and_a_printed_table_its_title(browser, registry_root, tmp_path):
+    (logo := tmp_path / "logo.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg"/>')
+    table = {"title": "Makers", "by": "vendor"}
+    options = {"logo": logo, "table": table, "sections": "use", "smallest_group": 1}
+    webcensus.write_report(registry_root / "2026-12", tmp_path / "report.html", **options)
+    with browser.new_page(color_scheme="dark") as page:
+        page.set_content((tmp_path / "report.html").read_text())
+        expect(page.locator(".publisher img")).to_have_css("background-color", "rgb(253, 252, 250)")
+        expect(page.locator("#own-1-makers thead [data-title]")).to_be_hidden()
+        page.emulate_media(media="print")
+        expect(page.locator("#domains")).to_have_css("break-inside", "avoid")
+        expect(page.locator("#own-1-makers thead [data-title='Sites by server software']")).to_be_visible()
 
 
 def test_a_site_that_has_left_the_list_says_so(registry_root, web, tmp_path):

@@ -70,7 +70,7 @@ def test_a_further_column_of_a_comparison_is_shown_and_an_empty_one_is_not(compa
     assert {HEADING, "true", f"Sites with {HEADING} rose by 5."} <= keys
     assert "By vendor" not in keys
     assert explorer.texts("#by-ipv6 figcaption span, #by-vendor") == [f"By {HEADING}"]
-    assert explorer.texts("#swings li") == [f"{HEADING}: Yes +5"]
+    assert explorer.texts("#swings li") == [f"Sites with {HEADING} rose by 5."]
 
 
 def test_a_fact_has_a_trend_which_is_broken_where_its_rules_changed(root, tmp_path):

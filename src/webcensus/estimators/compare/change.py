@@ -81,7 +81,7 @@ class TwoCounts(NamedTuple):
     """What added names have, less what removed ones had."""
 
 
-# What `compare --json` prints. docs/guides/reports.md says what each key means.
+# What `compare --json` prints. docs/reference/tables.md says what each key means.
 
 
 class Movement(TypedDict):
