@@ -1,11 +1,15 @@
 """A hoster shuts us out in the middle of a run, in every way that we know of."""
 
+import json
+import time
+
 import pytest
 
 import webcensus
 from harness.faults import BAN_ANSWERS as ANSWERS
 from tests.scenarios import Result, cli, most_in_window, run_in, survey_of
 from webcensus.lab import Ban, Lab, Page, Port, Raw, Reset, Response, Site, World, redirect
+from webcensus.store.folder import MANIFEST
 
 FORBIDDEN, NOTICE = ANSWERS["403"], ANSWERS["page"]
 QUICK = {"timeout": 1, "per_ip_rate": 50, "patience": 0}
@@ -249,3 +253,27 @@ def test_no_redirect_leads_a_retry_into_a_ban_that_lasts(tmp_path):
         result = run_in(lab, tmp_path, [*names, "firm.test"], retry=True, **QUICK)
     assert "shop.firm.test" not in {it.host for it in lab.log.requests}
     assert result.facts("firm.test", "outcome", "could_not_tell") == ("banned", True)
+
+
+def test_a_long_pause_holds_through_second_tries_a_retry_and_a_deep(tmp_path):
+    world = World()
+    names = hoster(world, "quiet", [HOME], 12) + hoster(world, "other", ["127.9.0.1"], 1)
+    options = QUICK | {"per_ip_rate": 10, "method": "census", "scheme": "http", "workers": 1}
+    with Lab(world) as lab:
+        ban = lab.impose(Ban([HOME], Response(429, "", [("Retry-After", "31536000")]), after=1))
+        first = run_in(lab, tmp_path, names, **options)
+        lab.lift(ban)
+        retried = run_in(lab, tmp_path, names, retry=True, **options)
+        webcensus.deep(retried.survey.path, workers=1)
+        assert sum(request.address == HOME for request in lab.log.requests) == 2
+        assert {first.facts(name, "outcome", "could_not_tell") for name in names[:-1]} == {
+            ("throttled", True)
+        }
+        assert (retried.total("active_sites")["low"], retried.total("active_sites")["high"]) == (1, 13)
+
+        manifest = retried.survey.path / MANIFEST
+        stored = json.loads(manifest.read_text())
+        assert stored["pauses"][HOME] == pytest.approx(time.time() + 86_400, abs=600)
+        manifest.write_text(json.dumps(stored | {"pauses": {HOME: time.time()}}))
+        next_day = run_in(lab, tmp_path, names, retry=True, **options | {"per_ip_rate": 500})
+    assert next_day.total("active_sites")["low"] == 13

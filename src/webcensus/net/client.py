@@ -355,13 +355,13 @@ class Requester:
         status = reply.status
         if status in (429, 503) and self._refusal_in(request, reply):
             wait = _retry_after(reply)
+            is_short = wait <= MAX_PAUSE
+            address.slow_down(wait if is_short else 0.0, strike=first or status == 429)
             # A 429 is aimed at us. A 503 may concern one site, so its long Retry-After does not pause the address.
-            asked = wait if status == 429 or wait <= MAX_PAUSE else 0.0
-            address.slow_down(asked, strike=first or status == 429)
-            if asked > 0:
-                pacer.note_pause(request.ip, asked)
+            if wait > 0 and (is_short or status == 429):
+                pacer.note_pause(request.ip, wait)
             self.hang_up()
-            return _Try(reply, wait <= MAX_PAUSE, address, interval, had_rested)
+            return _Try(reply, is_short, address, interval, had_rested)
         if reply.answered:
             address.note_answer()
         if not (keep_open and reply.complete):

@@ -14,7 +14,8 @@ from webcensus.net.guard import Ranges
 from webcensus.outcomes import Outcome
 
 BLOCK_FACTOR = 25  # a /24 or /48 gets at most this many times the rate of one address
-MAX_PAUSE = 30.0  # seconds that a 429 or 503 can hold an address up
+MAX_PAUSE = 30.0  # seconds that we wait for a server. One that asks for longer is left alone meanwhile
+MAX_LEFT_ALONE = 86_400.0
 MAX_STRIKES = 8  # 429s, and pages that answer 503, in a row, after which an address is left alone
 MAX_STALLS = 6  # time-outs in a row, after which a port is left alone
 MAX_REFUSALS = 3  # after which a port that has never taken a connection is taken for closed
@@ -33,6 +34,10 @@ _ANSWERS_UNTIL_FASTER = 50
 def connections_for(rate: float) -> int:
     """Connections to one address: 2, or as many as a higher rate needs where an answer takes a second."""
     return min(64, max(2, math.ceil(rate)))
+
+
+def still_running(pauses: Mapping[str, float]) -> dict[str, float]:
+    return {ip: end for ip, end in pauses.items() if end > time()}
 
 
 async def _sleep_until(moment: float) -> None:
@@ -55,6 +60,7 @@ class PacedAddress:
         """`asked_at` is the latest time at which another pacer may have asked it."""
         self.block = block
         self.due = 0.0
+        self.left_alone_until = 0.0
         self.users = 0
         self.door = asyncio.Lock()
         self.turn = asyncio.Lock()
@@ -107,7 +113,7 @@ class PacedAddress:
 
     def hopeless(self, port: int) -> Outcome | None:
         """The failure to assume without dialling, so that a dead port is waited for once, not once a name."""
-        if self._strikes >= MAX_STRIKES:
+        if self._strikes >= MAX_STRIKES or monotonic() < self.left_alone_until:
             return Outcome.THROTTLED
         refusals, last = self._refusals.get(port, (0, 0.0))
         if refusals >= MAX_REFUSALS and monotonic() < last + CLOSED_FOR:
@@ -197,7 +203,9 @@ class Pacer:
 
     def note_pause(self, ip: str, seconds: float) -> None:
         """The address has asked for this pause, which may outlast the pacer."""
-        self._pauses[ip] = max(self._pauses.get(ip, 0.0), time() + min(seconds, MAX_PAUSE))
+        self._pauses[ip] = max(self._pauses.get(ip, 0.0), time() + min(seconds, MAX_LEFT_ALONE))
+        if seconds > MAX_PAUSE:
+            self.keep_pauses({ip: self._pauses[ip]})
 
     def take_pauses(self) -> dict[str, float]:
         """When each pause ends that was noted since the last call, in Unix time."""
@@ -205,10 +213,13 @@ class Pacer:
         return pauses
 
     def keep_pauses(self, pauses: Mapping[str, float]) -> None:
-        """Wait out those that another pacer has noted."""
+        """Wait out the short ones. During a long one, the address's requests fail at once and are not sent."""
         for ip, end in pauses.items():
-            address = self._address(ip)
-            address.due = max(address.due, monotonic() + min(end - time(), MAX_PAUSE))
+            address, left = self._address(ip), end - time()
+            if left > MAX_PAUSE:
+                address.left_alone_until = max(address.left_alone_until, monotonic() + left)
+            else:
+                address.due = max(address.due, monotonic() + left)
 
     def keep_intervals(self, intervals: Mapping[str, float]) -> None:
         """Keep the slower paces that another pacer has found."""
@@ -299,7 +310,7 @@ class Pacer:
             self._swept_at = now
             self._booked = {host: moment for host, moment in self._booked.items() if moment > now}
             for ip, address in list(self._addresses.items()):
-                if not address.users and address.due <= now - _FORGET_AFTER:
+                if not address.users and max(address.due, address.left_alone_until) <= now - _FORGET_AFTER:
                     del self._addresses[ip]
                     if address.interval > address.least_interval:
                         self._slowed[ip] = address.interval

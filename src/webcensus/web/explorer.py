@@ -20,7 +20,7 @@ from starlette.concurrency import run_in_threadpool
 
 from webcensus.errors import WebcensusError
 from webcensus.net.client import Client, open_client
-from webcensus.net.pacer import MAX_PAUSE
+from webcensus.net.pacer import MAX_PAUSE, still_running
 from webcensus.present.report.publish import is_stale, renew_report
 from webcensus.present.sections.breakdowns import TABLE_ROWS
 from webcensus.progress import log
@@ -56,6 +56,7 @@ class LiveLookups:
         self._client: Client | None = None
         self._users = 0
         self._last_used = 0.0
+        self._pauses: dict[str, float] = {}  # they outlast a client
 
     async def look_up(self, host: str, snapshot: Snapshot) -> SiteFacts:
         """Unless the explorer was given rules, it has those of the newest survey."""
@@ -72,6 +73,7 @@ class LiveLookups:
         except TimeoutError:
             raise Refusal(HTTPStatus.GATEWAY_TIMEOUT, f"{host} took too long: try again later.") from None
         finally:
+            self._pauses = still_running(self._pauses | client.pacer.take_pauses())
             self._users -= 1
             self._last_used = monotonic()
 
@@ -84,6 +86,7 @@ class LiveLookups:
                 await self.close()
                 opened = open_client(self._settings.network, inspect=True)
                 self._client = await self._stack.enter_async_context(opened)
+                self._client.pacer.keep_pauses(self._pauses)
             return self._client
 
 

@@ -5,7 +5,7 @@ One worker makes all checks while no round is under way, so its pacer sees all t
 
 import asyncio
 import math
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from enum import IntEnum, StrEnum
 from typing import Any, NamedTuple, Self
 
@@ -17,7 +17,7 @@ from webcensus.net.dns_controls import Resolved
 from webcensus.net.messages import Origin, Purpose, Request
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.controls.signatures import UNTRUSTED, is_refusal, signature_of
-from webcensus.observe.engine.shards import Emit, reporting
+from webcensus.observe.engine.shards import Results, reporting
 from webcensus.observe.engine.tasks import Restraints, logged
 from webcensus.outcomes import Outcome
 from webcensus.store.tables import CONTROLS, CheckRow, LoggedRequest
@@ -177,7 +177,8 @@ class _Check:
         finally:
             requester.hang_up()
         self.requests += [logged(*sent) for sent in requester.sent]
-        return signature_of(probe.url, reply)
+        # An address that is left alone has told us what it would answer.
+        return "429" if reply.failure is Outcome.THROTTLED else signature_of(probe.url, reply)
 
     async def _is_excluded(self, host: str) -> bool:
         """Its CNAME may have been excluded since its visit, which only a look-up shows."""
@@ -187,17 +188,20 @@ class _Check:
         return (await self._client.resolver.look_up(host)).outcome is not Outcome.OK
 
 
-def run_checks(shard: CheckShard, emit: Emit) -> None:
+_Emit = Callable[[tuple[Results, dict[str, float]]], None]  # with the pauses that were asked for
+
+
+def run_checks(shard: CheckShard, emit: _Emit) -> None:
     uvloop.run(_check_all(shard, emit))
 
 
-async def _check_all(shard: CheckShard, emit: Emit) -> None:
+async def _check_all(shard: CheckShard, emit: _Emit) -> None:
     """The widest scopes go first. Where one has trouble, that explains the same signature in all that it holds."""
     troubled: set[tuple[str, str]] = set()
     bans = {signature for _, signature in shard.failing}
     async with (
         open_client(shard.options, resolved=shard.resolved) as client,
-        reporting(CONTROLS, emit) as (outbox, _),
+        reporting(CONTROLS, lambda results: emit((results, client.pacer.take_pauses()))) as (outbox, _),
     ):
         client.pacer.keep_intervals(shard.restraints.intervals)
         client.pacer.keep_pauses(shard.restraints.pauses)

@@ -12,6 +12,7 @@ from webcensus.errors import RunError
 from webcensus.net.client import SILENCE
 from webcensus.net.dns_controls import Resolved
 from webcensus.net.options import NetworkOptions
+from webcensus.net.pacer import still_running
 from webcensus.observe.controls.checks import CheckShard, Level, Suspicion, Verdict, run_checks
 from webcensus.observe.controls.crowds import refused_throughout, shared_pages
 from webcensus.observe.controls.decisions import Decisions, keep_answers
@@ -62,12 +63,13 @@ class Review:
         self._returns: Counter[_Key] = Counter()
         self._slowings = Slowings(folder)
         self._began = time.time()
-        self._pauses: dict[str, float] = {}
 
     def note_pauses(self, pauses: dict[str, float]) -> None:
-        """`pauses` has, for each address that has asked for one, its end in Unix time."""
+        """They are stored, since one may outlast this command."""
         if pauses:
-            self._pauses = {ip: end for ip, end in self._pauses.items() if end > time.time()} | pauses
+            manifest = self._folder.manifest
+            manifest.pauses = still_running(manifest.pauses | pauses)
+            self._folder.save()
 
     @property
     def closed_scopes(self) -> list[str]:
@@ -80,7 +82,7 @@ class Review:
         closed = list[str]()
         if scopes := self.closed_scopes:  # a redirect or a frame may lead there too
             closed = places_within(db, "SELECT ip FROM networks UNION SELECT ip FROM requests", scopes)
-        pauses = {ip: end for ip, end in self._pauses.items() if end > time.time()}
+        pauses = still_running(self._folder.manifest.pauses)
         return Restraints(pauses, self._slowings.intervals(db), known_notices(db), closed)
 
     @property
@@ -197,7 +199,10 @@ class Review:
             self._table.name, self.options, resolved, list(suspicions), failing, self.restraints(db)
         )
         time.sleep(1 / self.options.least_rate)  # the worker does not know of the last requests
-        found = [results.rows for results in self._workers.run(run_checks, [shard])]
+        found = []
+        for results, pauses in self._workers.run(run_checks, [shard]):
+            found.append(results.rows)
+            self.note_pauses(pauses)
         return pa.Table.from_batches(found, CONTROLS.schema)
 
     def _decide(self, run: Suspicion, verdict: Verdict, decisions: Decisions, checked_at: float) -> None:
