@@ -22,13 +22,15 @@ from benchmarks.sources import (
     prepared_sources,
 )
 from harness import synthetic
+from webcensus.deepweb.hints import first_phase
+from webcensus.deepweb.sites import store_sample
 from webcensus.facts.core.registry import Registry
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.engine.rounds import RunContext, run_rounds
 from webcensus.observe.engine.workers import Pool
 from webcensus.observe.resolving import passes as resolving
 from webcensus.observe.visit.task import VisitTask
-from webcensus.options.commands import RunKeywords
+from webcensus.options.commands import DEFAULT_SEED, DeepSampleKeywords, RunKeywords
 from webcensus.options.declaring import with_defaults
 from webcensus.progress import unwatched
 from webcensus.store import memory
@@ -40,7 +42,6 @@ from webcensus.survey.derive.hosts import derive
 
 _LIST, _IP_DB, _SURVEY = "names.txt", "ip2asn.tsv", "survey"
 _DERIVING = "locate and count"
-_NO_NETWORK = ("--resolver", "127.0.0.1:9", "--within", "127.0.0.0/32")  # the guard refuses every address
 
 
 def _read(root: Path) -> None:
@@ -94,11 +95,20 @@ def _count(root: Path) -> None:
     derive(folder, Registry(), unwatched)
 
 
+def _draw_deep(root: Path) -> None:
+    """The part of `deep` that grows with the list. The rest would wait for a resolver that knows the made-up names."""
+    folder = Folder.open(root / _SURVEY)
+    settings = {**with_defaults(DeepSampleKeywords, {}), "seed": DEFAULT_SEED}
+    with folder.connect(writer=True) as db:
+        store_sample(folder, db, settings, first_phase(folder, unwatched))
+
+
 _STAGES = {
     "read and group": _read,
     "sample": _sample,
     "hand out the work": _hand_out,
     _DERIVING: _count,
+    "draw the deep web's sample": _draw_deep,
 }
 
 
@@ -116,7 +126,6 @@ def _measure_all(root: Path, scratch: Path, budget: str, timeout: float) -> None
         ("summary", survey),
         ("report", survey, "--out", scratch / "report.html"),
         ("compare", survey, scratch / "twin"),
-        ("deep", survey, "--no-report", *_NO_NETWORK),
     ):
         print(f"{arguments[0]}: {cpu.webcensus(*arguments, '--memory', budget, timeout=timeout)}", flush=True)
 
