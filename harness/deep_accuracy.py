@@ -13,8 +13,7 @@ import numpy as np
 
 from harness.deep_webs import NO_SITE, RESPONSE_BY_BAND, SIGNS, Verdicts, Web, as_measured, harsh, hints
 from webcensus.estimators.audit.sample import Aim, AuditFrame, Ints
-from webcensus.estimators.deep.classifier import allowance_for
-from webcensus.estimators.deep.figures import Counting, Found
+from webcensus.estimators.deep.figures import Counting, Found, allowance_for
 from webcensus.estimators.deep.sample import BANDS, STRATA, Hint, after_reading, allocate, leaning, rate_for
 from webcensus.estimators.deep.units import (
     DEFAULT_LABELS,

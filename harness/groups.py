@@ -8,9 +8,9 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from harness.registrars import CLASSES, audit, surveyed, zone
+from webcensus.estimators.cells.arrays import Values
 from webcensus.estimators.cells.estimator import answer
 from webcensus.estimators.cells.questions import Key, Question
-from webcensus.estimators.cells.splits import Values
 from webcensus.estimators.intervals import NOTHING, Figure
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.surveys import columns_of

@@ -12,9 +12,9 @@ import pyarrow as pa
 from webcensus import results
 from webcensus.errors import InputError, RunError
 from webcensus.estimators.compare.change import Comparison
+from webcensus.estimators.cross_tables import Asked, Estimated, long_table
 from webcensus.estimators.deep.older import OverlapFigures, RsipFigures, overlap_figures, rsip_figures
 from webcensus.estimators.joins import Joins
-from webcensus.estimators.long_tables import Asked, Estimated, long_table
 from webcensus.estimators.measures import Measure
 from webcensus.facts.core.declaration import Declaration
 from webcensus.facts.core.registry import Registry

@@ -14,13 +14,12 @@ from webcensus.estimators.audit.categories import CategoryAudit, read_audit
 from webcensus.estimators.cells.estimator import answer
 from webcensus.estimators.cells.questions import Question
 from webcensus.estimators.compare.change import Comparison
-from webcensus.estimators.compare.folders import compare_folders
-from webcensus.estimators.compare.tables import Request
+from webcensus.estimators.compare.tables import Request, compare_folders
 from webcensus.estimators.deep.summary import DeepSummary, summarise_deep
 from webcensus.estimators.intervals import without_share
 from webcensus.estimators.joins import Joins
 from webcensus.estimators.measures import Measure
-from webcensus.estimators.nearby import copying_suffixes
+from webcensus.estimators.remembered import copying_suffixes
 from webcensus.estimators.rows import share_with_several
 from webcensus.estimators.summary import SiteSummary, summarise, wildcard_warnings
 from webcensus.estimators.surveys import columns_of, look_of

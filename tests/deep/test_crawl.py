@@ -9,7 +9,7 @@ import pytest
 
 import webcensus
 from tests.scenarios import addresses, cli, exactly, run_in
-from webcensus.estimators.deep.classifier import allowance_for
+from webcensus.estimators.deep.figures import allowance_for
 from webcensus.estimators.deep.sample import Hint
 from webcensus.estimators.deep.units import Counted
 from webcensus.lab import Lab, Page, Response, Site, World, frameset, redirect

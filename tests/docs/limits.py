@@ -14,7 +14,6 @@ from webcensus.net import dns, link, messages, pacer, robots
 from webcensus.observe.archives import sources
 from webcensus.observe.controls import crowds, everywhere
 from webcensus.observe.engine import rounds, task_worker
-from webcensus.observe.render import limits as rendering
 from webcensus.observe.render import seal
 from webcensus.observe.resolving import passes
 from webcensus.observe.visit import browser, front, redirects
@@ -109,24 +108,24 @@ def page_limits():
 def render_limits():
     return table(
         ("what", "limit", "past it"),
-        ("pages at a time", rendering.TABS, "the others wait"),
-        ("requests of a page", rendering.MAX_REQUESTS, "the rest are turned down"),
-        ("what they fetch", size(rendering.MAX_FETCHED), "the rest are turned down"),
+        ("pages at a time", seal.TABS, "the others wait"),
+        ("requests of a page", seal.MAX_REQUESTS, "the rest are turned down"),
+        ("what they fetch", size(seal.MAX_FETCHED), "the rest are turned down"),
         (
             "the browser's time for a page",
-            f"{rendering.MAX_SECONDS:g} s",
+            f"{seal.MAX_SECONDS:g} s",
             "`not_rendered`, if it is still empty",
         ),
-        ("the wait for an empty page that asks for nothing", f"{rendering.WAIT_IF_EMPTY:g} s", "`blank`"),
+        ("the wait for an empty page that asks for nothing", f"{seal.WAIT_IF_EMPTY:g} s", "`blank`"),
         ("a page's script heap", f"{seal.MAX_SCRIPT_MB} MiB", "`not_rendered`"),
         ("the data of one of the browser's processes", f"{seal.MAX_PROCESS_MB:,} MiB", "`not_rendered`"),
         (
             "scripts that are kept for other pages",
-            size(rendering.MAX_SHARED),
+            size(seal.MAX_SHARED),
             "the least used is fetched again",
         ),
-        ("pages of a visit that scripts lead through", rendering.MAX_OF_A_VISIT, "`not_rendered`"),
-        ("pages of a crawl", rendering.MAX_OF_A_CRAWL, "the rest are read as they came"),
+        ("pages of a visit that scripts lead through", seal.MAX_OF_A_VISIT, "`not_rendered`"),
+        ("pages of a crawl", seal.MAX_OF_A_CRAWL, "the rest are read as they came"),
     )
 
 

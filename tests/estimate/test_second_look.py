@@ -13,9 +13,8 @@ from harness.second_look import run, survey, zone
 from webcensus.errors import InputError
 from webcensus.estimators.audit.categories import read_plan
 from webcensus.estimators.audit.questions import read_question
-from webcensus.estimators.cross_tables import cross_table
+from webcensus.estimators.cross_tables import Asked, cross_table, long_table
 from webcensus.estimators.joins import Joins
-from webcensus.estimators.long_tables import Asked, long_table
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.surveys import columns_of, second_look
 from webcensus.store.commits import append_missing

@@ -10,7 +10,7 @@ import webcensus
 from harness.synthetic import synthesise
 from tests.cli.test_reading import printed
 from webcensus.errors import InputError
-from webcensus.estimators import nearby
+from webcensus.estimators import remembered
 from webcensus.store import memory
 from webcensus.store.database import parquet
 
@@ -128,7 +128,7 @@ def test_a_copy_of_the_names_near_a_suffix_gives_the_figures_of_the_whole_table(
     whole = webcensus.compare(old, new, **asked)
     assert whole["samples"] == "paired"
     copies = []
-    monkeypatch.setattr(nearby, "parquet", lambda files: copies.extend(files) or parquet(files))
+    monkeypatch.setattr(remembered, "parquet", lambda files: copies.extend(files) or parquet(files))
     monkeypatch.setattr(memory, "slice_rows", lambda: 100)
     assert webcensus.compare(old, new, **asked) == whole
     assert [copy.exists() for copy in copies] == [False, False]

@@ -5,7 +5,7 @@ import pytest
 from tests.report.deep_surveys import deep_summary, deep_survey, save_labels, silent, site
 from tests.report.test_figures import printed
 from webcensus.audits.sheet import Label
-from webcensus.estimators.deep.classifier import allowance_for
+from webcensus.estimators.deep.figures import allowance_for
 from webcensus.estimators.deep.units import Counted
 from webcensus.estimators.intervals import ENDS, gamma
 from webcensus.estimators.sample import u

@@ -19,7 +19,7 @@ from webcensus.names.clean import registrable_domain
 from webcensus.net.messages import Origin, Purpose, Reply, path_of
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.engine.tasks import Done, Job, LiveWeb
-from webcensus.observe.render.limits import MAX_OF_A_CRAWL
+from webcensus.observe.render.seal import MAX_OF_A_CRAWL
 from webcensus.observe.render.task import RenderingTask
 from webcensus.observe.visit.browser import Browser
 from webcensus.observe.visit.cookies import CookieJar

@@ -13,13 +13,10 @@ from webcensus.errors import InputError
 from webcensus.estimators.cells.questions import Key, Population, Scope
 from webcensus.estimators.deep.units import DeepSurvey
 from webcensus.estimators.dimensions import UNKNOWN, Dimension, dimensions, merged_sql
-from webcensus.estimators.kept.comparisons import Node, by_value, column_in
-from webcensus.estimators.kept.reading import Kind
-from webcensus.estimators.kept.types import KeptType, type_of
+from webcensus.estimators.kept import KeptType, Kind, Node, by_value, column_in, type_of
 from webcensus.estimators.looks import Look
 from webcensus.estimators.misjudged import Classifier
-from webcensus.estimators.nearby import names_near
-from webcensus.estimators.remembered import FileStates
+from webcensus.estimators.remembered import FileStates, names_near
 from webcensus.estimators.safe_values import held_by, safe_values
 from webcensus.facts.core.declaration import Declaration
 from webcensus.store.database import cause_of, identifier

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypedDict
 
 from webcensus.estimators.cells.questions import Key
-from webcensus.estimators.kept.types import KeptType
+from webcensus.estimators.kept import KeptType
 from webcensus.facts.category.categories import NOT_FOLLOWED, Category
 from webcensus.facts.core.declaration import Base, Declaration, Need, ValueType
 from webcensus.facts.domain import OF_RECORDS

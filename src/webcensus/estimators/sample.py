@@ -10,12 +10,17 @@ from functools import cache
 
 from webcensus.erasures import MARK
 from webcensus.options.commands import Method
+from webcensus.store.tables import LIST_WEIGHT
 from webcensus.www import has_www_sql, without_www_sql
 
 # Past this, a shared label is a host of sub-domains or a common word, not one owner's aliases.
 LARGEST_FAMILY = 12
 # Netcraft's rule visits an address in full up to this many names.
 SMALL_ADDRESS = 100
+
+# Conditions on a row of `hosts`. A name on an address that was visited in full is drawn, and stands only for itself.
+IS_DRAWN = "(sampled_families < families AND NOT sampled) IS NOT TRUE"
+STANDS_FOR_OTHERS = f"if(sampled_families < families, sampled, {LIST_WEIGHT} > 1)"
 
 
 Places = Mapping[str, Mapping[str, float]]

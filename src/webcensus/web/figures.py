@@ -19,7 +19,7 @@ from webcensus.estimators.deep.summary import DeepSummary, summarise_deep
 from webcensus.estimators.dimensions import OTHERS, UNKNOWN, Dimension, dimensions
 from webcensus.estimators.intervals import Estimate, Share, share_in, together, without_share
 from webcensus.estimators.measures import Measure
-from webcensus.estimators.nearby import copying_suffixes
+from webcensus.estimators.remembered import copying_suffixes
 from webcensus.estimators.rows import Row, RowFigures, hides_most, read_breakdowns
 from webcensus.estimators.surveys import columns_of
 from webcensus.names.clean import readable

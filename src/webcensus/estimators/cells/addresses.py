@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webcensus.estimators.cells.arrays import Places, Rows, rows_at_once, summed
-from webcensus.estimators.cells.splits import KeyReader, Split, Values
+from webcensus.estimators.cells.arrays import Places, Rows, Values, rows_at_once, summed
+from webcensus.estimators.cells.splits import KeyReader, Split
 from webcensus.estimators.intervals import Floats, ratio
 
 # Ten drawn families of an address tell as much of a group there as one of its own, and all of them as ten at most.

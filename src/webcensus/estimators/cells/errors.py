@@ -11,10 +11,9 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimators.cells.amounts import Amounts
-from webcensus.estimators.cells.arrays import Pile, Rows, Slicing
+from webcensus.estimators.cells.arrays import Pile, Rows, Slicing, Totals, Values
 from webcensus.estimators.cells.questions import Population
-from webcensus.estimators.cells.splits import KeyReader, Split, Values, side_by_side
-from webcensus.estimators.cells.totals import Totals
+from webcensus.estimators.cells.splits import KeyReader, Split, side_by_side
 from webcensus.estimators.intervals import Floats, lower_margin, ratio, upper_margin
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.misjudged import Classifier, Possibility

@@ -14,14 +14,14 @@ from webcensus.errors import RunError
 from webcensus.estimators.cells import bounds
 from webcensus.estimators.cells.addresses import InBand, OnAddress
 from webcensus.estimators.cells.amounts import Amounts
+from webcensus.estimators.cells.arrays import PartlyKnown, Totals, Values
 from webcensus.estimators.cells.bounds import Band, Counts, Doubt, Evidence, Figures, Rows
 from webcensus.estimators.cells.errors import Misjudgement
 from webcensus.estimators.cells.looked import is_looked_at, looked_cells
 from webcensus.estimators.cells.questions import Key, Population, Question, Scope
-from webcensus.estimators.cells.splits import Split, Values
+from webcensus.estimators.cells.splits import Split
 from webcensus.estimators.cells.sums import DistinctAddresses, Frame, InDoubt, Seen, Sums
-from webcensus.estimators.cells.totals import PartlyKnown, Totals
-from webcensus.estimators.deep.cells import deep_cells
+from webcensus.estimators.deep.tables import deep_cells
 from webcensus.estimators.intervals import FIGURE_KEYS, SHARE_KEYS, Ends, Figure, Floats, upper_margin
 from webcensus.estimators.measures import SITES_OF, UNITS, Measure
 from webcensus.store import memory

@@ -13,12 +13,11 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimators.cells.arrays import Rows
+from webcensus.estimators.cells.arrays import Rows, Totals, Values
 from webcensus.estimators.cells.errors import weight_sql
 from webcensus.estimators.cells.questions import Key, Population, Question, Scope
-from webcensus.estimators.cells.splits import Codes, KeyReader, Values
-from webcensus.estimators.cells.totals import Totals
-from webcensus.estimators.deep.cells import deep_amounts
+from webcensus.estimators.cells.splits import Codes, KeyReader
+from webcensus.estimators.deep.tables import deep_amounts
 from webcensus.estimators.intervals import (
     ENDS,
     NOTHING,
@@ -34,7 +33,7 @@ from webcensus.estimators.intervals import (
 from webcensus.estimators.looks import Look, Pool
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.misjudged import PART
-from webcensus.estimators.nearby import IS_DRAWN
+from webcensus.estimators.sample import IS_DRAWN
 from webcensus.store.database import scalar
 
 _Cells = dict[Values, dict[Measure, Figure]]

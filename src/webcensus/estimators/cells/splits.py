@@ -10,11 +10,8 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimators.cells.arrays import Array, Places, Rows, ranges, rows_at_once
+from webcensus.estimators.cells.arrays import Array, Places, Rows, Values, ranges, rows_at_once
 from webcensus.estimators.cells.questions import Key
-
-Values = tuple[Any, ...]
-"""What names a cell: the value of each key, as text or None."""
 
 _FETCHED_WHOLE = 4000  # rows. A stream is quicker for each row, but its query is bound twice.
 _LEAST_BATCH = 2048

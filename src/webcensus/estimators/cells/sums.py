@@ -14,13 +14,13 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.estimators.cells.addresses import DrawnNames, GroupsOnAddresses
 from webcensus.estimators.cells.amounts import Amounts
-from webcensus.estimators.cells.arrays import Array, Pile, Places, Rows, Slicing, summed
+from webcensus.estimators.cells.arrays import Array, Pile, Places, Rows, Slicing, Values, summed
 from webcensus.estimators.cells.questions import Key, Scope
-from webcensus.estimators.cells.splits import Codes, KeyReader, Split, Values, side_by_side
+from webcensus.estimators.cells.splits import Codes, KeyReader, Split, side_by_side
 from webcensus.estimators.intervals import Floats, ratio
 from webcensus.estimators.measures import UNITS, Measure
-from webcensus.estimators.nearby import STANDS_FOR_OTHERS
 from webcensus.estimators.remembered import remembered
+from webcensus.estimators.sample import STANDS_FOR_OTHERS
 from webcensus.store.tables import LIST_WEIGHT
 
 _IS_SAMPLED = "sampled_families < families"

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from enum import StrEnum
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimators.cells.arrays import Pile
+from webcensus.errors import InputError
+from webcensus.estimators.cells.arrays import Pile, Values
 from webcensus.estimators.cells.estimator import answer, misjudged
 from webcensus.estimators.cells.questions import Key, Question
-from webcensus.estimators.cells.splits import Values
-from webcensus.estimators.compare.change import Margins, Sampling, TwoCounts
+from webcensus.estimators.compare.change import ChangeRow, Margins, Sampling, TwoCounts, tidy
 from webcensus.estimators.compare.pairs import PAIRED_COLUMNS, Pairs
 from webcensus.estimators.compare.sampling import Draws
 from webcensus.estimators.compare.sides import (
@@ -26,10 +26,14 @@ from webcensus.estimators.compare.sides import (
     Table,
     questions_for,
 )
+from webcensus.estimators.deep.change import TwoTables, why_not_compared
+from webcensus.estimators.deep.placing import Placing
+from webcensus.estimators.deep.tables import COUNTED, DeepTable
+from webcensus.estimators.deep.units import judged_alike
 from webcensus.estimators.intervals import NOTHING, Estimate, without_share
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.misjudged import Classifier
-from webcensus.estimators.nearby import IS_DRAWN
+from webcensus.estimators.sample import IS_DRAWN
 from webcensus.store.database import held
 from webcensus.store.hosts import column_of
 from webcensus.store.tables import STRATUM
@@ -248,3 +252,42 @@ def _leanings(measure: Measure, old: Estimate, new: Estimate, sampling: Sampling
         after = min(new["estimate"] - new["ci_low"], sampling.new_unseen)
         return before - after, 0.0
     return 0.0, 0.0
+
+
+class DeepRows:
+    def __init__(self, db: DuckDBPyConnection, old: Side, new: Side, *, same_draw: bool) -> None:
+        surveys = [side.population.deep for side in (old, new) if side.population.deep]
+        if not any(survey.is_finished for survey in surveys):
+            raise InputError("neither survey has a finished deep-web survey: run `webcensus deep` on both")
+        if reason := why_not_compared(*surveys):
+            raise InputError(reason)
+        self._db = db
+        self._sides = old, new
+        self._surveys, _ = judged_alike(surveys)
+        self._alone = alone_in(db, old, new, "host") if same_draw else [None, None]
+
+    def of(self, table: Table) -> list[ChangeRow]:
+        old, new = (self._table(table, place) for place in (0, 1))
+        both = TwoTables(old, new)
+        wholes = TwoTables(*(self._table(table.whole, place) for place in (0, 1)))
+        removed, added = (only and self._table(table, place, only) for place, only in enumerate(self._alone))
+        rows = []
+        for keys in dict.fromkeys(
+            keys for each in (old, new) for keys in each.placing.cells(with_empty=False)
+        ):
+            moved = both.count_change(keys)
+            if moved["old"] or moved["new"] or table.name == WHOLE:
+                gained, lost = (part.estimate(keys)["estimate"] if part else 0.0 for part in (added, removed))
+                of_list = {
+                    "on_both_lists": tidy(moved["change"] - gained + lost),
+                    "from_list": tidy(gained - lost),
+                }
+                row = {"key": "".join(keys), **moved, **of_list, "share": both.share_change(keys, wholes)}
+                rows.append(cast(ChangeRow, row))
+        return rows
+
+    def _table(self, table: Table, place: int, only: Key | None = None) -> DeepTable:
+        question = questions_for(self._sides[place], [table], only)[table]
+        survey = self._surveys[place]
+        placing = Placing(self._db, question.population, question.by, survey.units)
+        return DeepTable(placing, COUNTED[table.measure], audited=survey.is_audited)

@@ -12,7 +12,7 @@ from webcensus.estimators.cells.questions import Key, Population, Question, Scop
 from webcensus.estimators.cells.splits import KeyCodes, read_rows, side_by_side, text_of
 from webcensus.estimators.intervals import Floats
 from webcensus.estimators.measures import UNITS, Measure
-from webcensus.estimators.nearby import IS_DRAWN, STANDS_FOR_OTHERS
+from webcensus.estimators.sample import IS_DRAWN, STANDS_FOR_OTHERS
 from webcensus.store.tables import LIST_WEIGHT
 
 OLD, NEW = BOTH = (0, 1)

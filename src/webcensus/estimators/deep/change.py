@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from duckdb import DuckDBPyConnection
 
+from webcensus.estimators.cells.arrays import Values
 from webcensus.estimators.cells.questions import Population
-from webcensus.estimators.cells.splits import Values
 from webcensus.estimators.compare.change import Change, DeepChange, DeepMovement, Movement, movement, reach
 from webcensus.estimators.deep.placing import Placing
 from webcensus.estimators.deep.tables import DeepTable

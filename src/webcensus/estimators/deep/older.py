@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 from duckdb import DuckDBPyConnection
 
 from webcensus.errors import InputError
-from webcensus.estimators.deep.classifier import allowance_for
+from webcensus.estimators.deep.figures import allowance_for
 from webcensus.estimators.deep.units import SITE_VALUES, SITES_AND_CRAWLS, Counted
 from webcensus.estimators.intervals import Z_95, Estimate, fraction, gamma
 from webcensus.www import without_www

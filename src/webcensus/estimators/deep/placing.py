@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from webcensus.estimators.cells.arrays import Values
 from webcensus.estimators.cells.questions import Key, Population
-from webcensus.estimators.cells.splits import Values
 from webcensus.estimators.deep.units import UNRESOLVED, Units
 from webcensus.store.database import literal
 from webcensus.store.tables import LIST_WEIGHT

@@ -24,15 +24,15 @@ from webcensus.facts.template import is_shell, may_run_scripts
 from webcensus.net.messages import MAX_BODY, MISSING, Origin, Purpose, Reply
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.engine.tasks import LiveWeb
-from webcensus.observe.render.limits import (
+from webcensus.observe.render.seal import (
     MAX_FETCHED,
     MAX_REQUESTS,
     MAX_SECONDS,
     MAX_SHARED,
     TABS,
     WAIT_IF_EMPTY,
+    Chromium,
 )
-from webcensus.observe.render.seal import Chromium
 from webcensus.observe.visit.browser import Browser
 from webcensus.observe.visit.cookies import CookieJar
 from webcensus.observe.visit.journal import Journal

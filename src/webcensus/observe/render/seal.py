@@ -1,4 +1,4 @@
-"""Finding Chromium, and cutting it off from the network.
+"""Finding Chromium, limiting what it may cost, and cutting it off from the network.
 
 Answering its requests ourselves is not enough: WebSockets, WebRTC, shared workers and more go past that. Two measures
 each stop them all. The flags are always given, and the empty network namespace wherever the system allows one.
@@ -16,6 +16,13 @@ from webcensus.errors import InputError
 from webcensus.options.commands import DeepKeywords, RenderKeywords
 from webcensus.progress import log
 
+TABS = 6  # pages at a time
+MAX_REQUESTS = 100  # of one page
+MAX_FETCHED = 20 * 2**20  # bytes, for one page
+MAX_SECONDS = 45.0  # for one page in the browser, with the waits, which are longer on a busy machine
+WAIT_IF_EMPTY = 10.0  # seconds since its last request, for a timer to draw a page
+MAX_SHARED = 64 * 2**20  # bytes of scripts that are kept for other pages
+MAX_OF_A_VISIT, MAX_OF_A_CRAWL = 3, 10  # pages
 MAX_PROCESS_MB = 1024  # of data, in any one of the browser's processes
 MAX_SCRIPT_MB = 256
 

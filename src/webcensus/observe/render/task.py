@@ -10,8 +10,7 @@ from webcensus.facts.core.registry import Registry
 from webcensus.net.messages import Answer, Purpose, Reply, Request
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.engine.tasks import Done, Job, LiveWeb, Task
-from webcensus.observe.render.limits import MAX_OF_A_VISIT
-from webcensus.observe.render.seal import Chromium
+from webcensus.observe.render.seal import MAX_OF_A_VISIT, Chromium
 from webcensus.observe.visit.browser import IS_RENDERED
 from webcensus.observe.visit.front import visit_with_www
 from webcensus.observe.visit.journal import Journal, RecordedVisit

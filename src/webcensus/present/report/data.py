@@ -17,8 +17,7 @@ from webcensus.estimators.domain_usage import DomainUsage, domain_usage, read_do
 from webcensus.estimators.intervals import Share, share_in
 from webcensus.estimators.measures import Measure
 from webcensus.estimators.misjudged import SecondLook
-from webcensus.estimators.nearby import copying_suffixes
-from webcensus.estimators.remembered import state_of
+from webcensus.estimators.remembered import copying_suffixes, state_of
 from webcensus.estimators.rows import Row, SiteCounts, hides_most, read_breakdowns
 from webcensus.estimators.safe_values import safe_values
 from webcensus.estimators.summary import is_mostly_inconclusive

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from webcensus.errors import InputError
 from webcensus.estimators.columns import parse
+from webcensus.estimators.cross_tables import DATE, Asked, Estimated, long_table
 from webcensus.estimators.intervals import Figure
 from webcensus.estimators.joins import Joins
-from webcensus.estimators.long_tables import DATE, Asked, Estimated, long_table
 from webcensus.present.report.options import OwnTable
 from webcensus.store.damage import damage_named
 from webcensus.store.database import users_expressions

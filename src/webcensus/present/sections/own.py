@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from webcensus.estimators.cross_tables import DATE
 from webcensus.estimators.dimensions import OTHERS, UNKNOWN
-from webcensus.estimators.long_tables import DATE
 from webcensus.present.blocks import (
     BarChart,
     Block,
