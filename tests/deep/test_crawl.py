@@ -1,20 +1,32 @@
 """The crawl and the two designs, on a small hand-made web."""
 
+import asyncio
 import json
 import re
 import shutil
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
 
 import webcensus
 from tests.scenarios import addresses, cli, exactly, run_in
+from webcensus.deepweb.crawl import CrawlTask
 from webcensus.estimators.deep.figures import allowance_for
 from webcensus.estimators.deep.sample import Hint
 from webcensus.estimators.deep.units import Counted
+from webcensus.facts.category.read import read_page
 from webcensus.lab import Lab, Page, Response, Site, World, frameset, redirect
 from webcensus.lab.sites import Article
+from webcensus.net.client import open_client
+from webcensus.net.pacer import Pacer
+from webcensus.observe.engine.tasks import Job
+from webcensus.observe.visit.journal import Journal
+from webcensus.options.commands import NetworkKeywords
+from webcensus.options.declaring import checked
 from webcensus.store.folder import Folder
+from webcensus.survey.settings import network_options
+from webcensus.survey.site import _DirectWeb
 
 CATALOGUE = """<h1>Library catalogue</h1><form action="/books"><label>Title <input name=title></label>
 <label>Author <input name=author></label><select name=year><option>Any year<option>1990<option>1991</select>
@@ -260,3 +272,31 @@ def test_rsip_keeps_to_its_seed_once_the_addresses_are_stored(tmp_path, monkeypa
         monkeypatch.undo()
         with pytest.raises(webcensus.InputError, match="--seed one"):
             webcensus.rsip("127.9.0.0/28", tmp_path, sample=2, seed="two", **lab.options)
+
+
+def test_a_site_that_asks_for_a_long_delay_gets_only_the_request_for_its_front_page(monkeypatch):
+    waits = []
+    monkeypatch.setattr(Pacer, "crawl_delay", lambda _, host, delay: waits.append(delay) or 0.0)
+
+    async def crawl(options, host):
+        detail = json.dumps(
+            {
+                "url": f"http://{host}:{options.http_port}/",
+                "content": read_page(b"<p>Slow", "http://a.test/").content,
+            }
+        )
+        job = Job(**dict.fromkeys(Job._fields) | {"detail": detail})
+        async with open_client(options) as client:
+            done = await CrawlTask(depth=1, pages=2).run(job, options, _DirectWeb(client), Journal())
+        return done.result.outcome, [request.path for request in lab.log.requests if request.host == host]
+
+    world = World()
+    for delay, home in zip((20, 60), addresses(), strict=False):
+        world.add(
+            f"n{delay}.test", home, replace(chain("Slow", 1), robots=f"User-agent: *\nCrawl-delay: {delay}")
+        )
+    with Lab(world) as lab:
+        options = network_options(checked(NetworkKeywords, lab.options | {"per_ip_rate": 5000}))
+        assert asyncio.run(crawl(options, "n60.test")) == ("throttled", ["/robots.txt", "/"])
+        assert "/a" in asyncio.run(crawl(options, "n20.test"))[1]
+    assert waits[:3] == [10, 10, 20]

@@ -24,7 +24,7 @@ from webcensus.lab import (
 from webcensus.net.client import MAX_KEPT, TRIES, _retry_after, kept
 from webcensus.net.messages import Purpose, Reply, Request
 from webcensus.net.pacer import MAX_STRIKES, Block, PacedAddress
-from webcensus.net.robots import MAX_CRAWL_DELAY, MAX_ROBOTS_REDIRECTS, MAX_ROBOTS_SIZE, read_robots
+from webcensus.net.robots import MAX_ROBOTS_REDIRECTS, MAX_ROBOTS_SIZE, read_robots
 
 ALL, ANYONE = "User-agent: *\nDisallow: /\n", "User-agent: *\n"
 FILLER = "".join(f"Disallow: /archive/{n:06}\n" for n in range(19_600))  # just under 500 KiB
@@ -92,10 +92,8 @@ def test_a_retry_after_date_does_not_depend_on_our_time_zone(date):
         time.tzset()
 
 
-@pytest.mark.parametrize(
-    ("asked", "delay"), [("2.5", 2.5), ("86400", MAX_CRAWL_DELAY), ("-1", 0), ("nan", 0)]
-)
-def test_crawl_delay_is_honoured_to_a_cap(asked, delay):
+@pytest.mark.parametrize(("asked", "delay"), [("2.5", 2.5), ("86400", 86400), ("-1", 0), ("nan", 0)])
+def test_crawl_delay_is_read(asked, delay):
     assert robots_of(f"{ANYONE}Crawl-delay: {asked}").delay == delay
 
 

@@ -205,6 +205,8 @@ class Requester:
         """`keep_open` says that the same origin is likely to be asked next; `delay` is its Crawl-delay."""
         if refusal := self._client.forbids(request):
             return Reply(refusal)
+        if delay > MAX_PAUSE:
+            return Reply(Outcome.THROTTLED)
         origin = Origin.of(request.url)
         wait = delay and self._client.pacer.crawl_delay(origin.host, delay)
         if wait > _IDLE_LIMIT or self._peer != (origin, request.ip, request.verify):
@@ -219,6 +221,7 @@ class Requester:
             if slower := await self._more_slowly(request, keep_open, tried, delay):
                 tried = slower
             elif tried.again:
+                await self._wait_out(request, delay)
                 tried = await self._fair_try(request, keep_open)
             else:
                 break
@@ -226,15 +229,19 @@ class Requester:
                 reply = _with_certificate(tried.reply, reply)
         return reply
 
+    async def _wait_out(self, request: Request, delay: float) -> None:
+        """A repeat keeps the Crawl-delay too."""
+        if delay:
+            self.hang_up()
+            await asyncio.sleep(self._client.pacer.crawl_delay(Origin.of(request.url).host, delay))
+
     async def _with_language(self, request: Request, keep_open: bool, failed: _Try, delay: float) -> _Try:
         """Ask an origin once more with a language named, and keep to that if it helps."""
         origin, wanting = Origin.of(request.url), self._client.want_language
         if origin in self._given_language or origin in wanting:
             return failed
         self._given_language.add(origin)
-        if delay:
-            self.hang_up()
-            await asyncio.sleep(self._client.pacer.crawl_delay(origin.host, delay))
+        await self._wait_out(request, delay)
         wanting.add(origin)
         tried = failed
         try:
@@ -249,8 +256,7 @@ class Requester:
         later = None
         while refusal := self._refusal_to_test(request, tried):
             self.hang_up()
-            if delay:
-                await asyncio.sleep(self._client.pacer.crawl_delay(Origin.of(request.url).host, delay))
+            await self._wait_out(request, delay)
             # A 429 or 503 asks for its repeat. Any other is a control.
             purpose = request.purpose if tried.again else Purpose.CONTROL
             address = self._address = await self._client.pacer.claim(request.ip)

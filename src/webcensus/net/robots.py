@@ -18,7 +18,6 @@ from webcensus.outcomes import Outcome
 
 MAX_ROBOTS_SIZE = 512 * 1024  # the RFC asks for 500 KiB at least
 MAX_ROBOTS_REDIRECTS = 5
-MAX_CRAWL_DELAY = 10.0
 
 # This accepts the usual misspellings: a space for the hyphen or the colon, and wrong counts of s and l.
 _RECORD = re.compile(
@@ -51,7 +50,7 @@ class Robots(NamedTuple):
     @property
     def delay(self) -> float:
         asked = _parsed(self.source).crawl_delay(ROBOTS_NAME) if self.source else None
-        return min(asked or 0.0, MAX_CRAWL_DELAY)
+        return asked or 0.0
 
 
 def read_robots(reply: Reply) -> Robots:

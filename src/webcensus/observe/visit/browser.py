@@ -29,6 +29,7 @@ MAX_URL_LENGTH = 16_000
 MAX_ADDRESSES = 3  # of one host
 MAX_FURTHER_REQUESTS = 60  # after the first page: redirects, frames and their robots.txt
 FURTHER_TIMEOUTS = 4  # the time that those may take together, in units of --timeout
+MAX_VISIT_DELAY = 10.0  # seconds of a Crawl-delay that a front page waits, since one page is no crawl
 INCOMPLETE_CHAIN = "incomplete_chain"
 IS_RENDERED = "rendered"  # in a journal's notes
 
@@ -121,11 +122,13 @@ class Browser:
     ) -> Fetched:
         """One URL, if robots.txt allows it. Redirects are the caller's to follow."""
         robots, robots_reply = Robots(), None
-        if self._options.robots is RobotsMode.ALWAYS or purpose not in (Purpose.PAGE, Purpose.FRAME):
+        is_front_page = purpose in (Purpose.PAGE, Purpose.FRAME)
+        if self._options.robots is RobotsMode.ALWAYS or not is_front_page:
             robots, robots_reply, _ = await self._robots_of(Origin.of(url), route)
             if failure := _without_robots(robots_reply) or robots.against(url):
                 return Fetched(url, robots_reply, failure)
-        reply = await self._get(Request(url, "", True, purpose, cookie, asked_by), route, robots.delay)
+        delay = min(robots.delay, MAX_VISIT_DELAY) if is_front_page else robots.delay
+        reply = await self._get(Request(url, "", True, purpose, cookie, asked_by), route, delay)
         return Fetched(url, robots_reply if robots_reply and not reply.answered else reply, reply.failure)
 
     async def without_tls(self, host: str) -> Reply:
@@ -136,7 +139,7 @@ class Browser:
                 return reply
         request = Request(origin.url(), self._working[host], True, Purpose.PLAIN)
         known = self._robots.get(Origin("https", host, self._options.https_port))
-        return await self._send(request, origin, known.robots.delay if known else 0.0)
+        return await self._send(request, origin, min(known.robots.delay, MAX_VISIT_DELAY) if known else 0.0)
 
     async def rendered(self, url: str) -> Fetched | None:
         """In a visit that renders, what the scripts of a page that it has fetched make of that."""
