@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+from collections import Counter
+from itertools import product
 
 import pytest
 
 import webcensus
 from harness.trials import spell
-from tests.scenarios import FAST, addresses, exactly, run_in
+from tests.scenarios import FAST, addresses, exactly, run_in, survey_of
 from tests.wild.test_resolvers import dry_run, looked_up
 from webcensus.errors import RunError
 from webcensus.lab import DnsFault, Lab, Site, World, Zone, redirect
@@ -213,3 +215,20 @@ def test_over_a_fifth_stay_in_doubt_until_a_retry_leaves_fewer(lab, tmp_path):
     lab.world.add(NAMES[0], TRUTH[NAMES[0]])
     result = run_in(lab, tmp_path, NAMES[:20], retry=True, **options)
     assert (result.total("sites"), result.facts(NAMES[1], "outcome")) == (exactly(16), ("lame",))
+
+
+def test_the_domains_of_a_dns_hoster_that_refuses_our_resolver_are_not_lame(tmp_path):
+    """Two hosters have ten failing domains each, and one of them answers for others."""
+    world, zone = World(), ["test. 60 IN SOA ns.test. hostmaster.test. 1 1 1 1 1"]
+    for n, letters in enumerate(product("abcdefghijk", repeat=2)):
+        name, hoster = f"{''.join(letters) * 2}.test", "shy" if n < 10 else "open"
+        world.add(name, fault=DnsFault.SERVFAIL if n < 20 else DnsFault.NO_DATA)
+        zone.append(f"{name}. 60 IN NS ns{n}.{hoster}.example.")
+    world.add(name, "127.1.0.1")
+    result = survey_of(world, tmp_path, zone, scheme="http", workers=1)
+    assert Counter(row["outcome"] for row in result.hosts.values()) == {
+        "dns_servfail": 10,
+        "lame": 10,
+        "no_address": 100,
+        "ok": 1,
+    }

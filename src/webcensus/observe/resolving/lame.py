@@ -1,5 +1,6 @@
 """When a name that is never answered is lame, and when the absence of a redirect's target cannot be believed."""
 
+from webcensus.observe.controls.crowds import MANY_UNRELATED, NEARLY_ALL
 from webcensus.observe.resolving.shard import LEAST_PASSES
 from webcensus.outcomes import UNANSWERED, Outcome
 from webcensus.store.commits import append_missing
@@ -31,9 +32,28 @@ def find_lame(folder: Folder, table: Table, names: str) -> None:
         """
         lame = f"""
             SELECT * REPLACE (step + 1 AS step, '{Outcome.LAME}' AS outcome)
-            FROM {failing} SEMI JOIN ({in_a_row}) USING (host)
+            FROM {failing} SEMI JOIN ({in_a_row}) USING (host) ANTI JOIN ({_at_failing_hosters(failing)}) USING (host)
         """
         append_missing(folder, db, table, lame)
+
+
+def _at_failing_hosters(failing: str) -> str:
+    """The names whose DNS hoster fails for nearly all its domains, so that it may be refusing our resolver."""
+    return f"""
+        WITH delegated AS NOT MATERIALIZED (
+            SELECT names.host, domain, family, value[strpos(value, '.'):] AS hoster
+            FROM names JOIN zone_records ON zone_records.host = domain WHERE type = 'NS'
+        ), failed AS (
+            FROM delegated SEMI JOIN {failing} USING (host)
+        ), crowds AS (
+            SELECT hoster, count(*) AS failures FROM failed GROUP BY hoster
+            HAVING least(count(DISTINCT family), count(DISTINCT domain)) >= {MANY_UNRELATED}
+        )
+        SELECT host FROM failed WHERE hoster IN (
+            SELECT hoster FROM crowds JOIN delegated USING (hoster) GROUP BY hoster, failures
+            HAVING failures >= {NEARLY_ALL} * count(*)
+        )
+    """
 
 
 def doubt_absent_targets(folder: Folder, table: Table) -> None:
