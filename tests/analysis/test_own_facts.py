@@ -183,6 +183,26 @@ def test_a_version_follows_the_code_and_data_that_a_fact_uses_and_nothing_else(t
 @pytest.mark.parametrize(
     "more",
     [
+        "from beside import find",
+        "import beside\ndef find(t): return beside.find(t)",
+        "def find(t):\n import beside\n return beside.find(t)",
+    ],
+)
+def test_a_version_follows_the_modules_beside_a_facts_file(tmp_path, monkeypatch, more):
+    def version(word):
+        (tmp_path / "beside.py").write_text(f"WORD = {word!r}\ndef find(t): return WORD in t")
+        declared = load_registry(facts=tmp_path / "a.py").own[0].declaration
+        sys.modules.pop("beside", None)
+        return declared.version
+
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "a.py").write_text(SOURCE.format(word="c", test="find(text)", more=more))
+    assert version("KvK") == version("KvK") != version("BTW-id")
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
         "class M:\n def __init__(s, w): s.w = w\n def hit(s, t): return s.w in t\nfind = M('WORD').hit",
         "class B:\n def _w(s): return 'WORD'\nclass M(B):\n def __call__(s, t): return s._w() in t\nfind = M()",
         "class M:\n @property\n def w(s): return 'WORD'\nfind = M()",

@@ -1,6 +1,7 @@
 """Loading a user's rules and facts. Code comes from a flag, an argument or an installed package, and nowhere else."""
 
 import contextlib
+import dis
 import inspect
 import io
 import linecache
@@ -51,12 +52,38 @@ _ABOUT_A_CLASS = (
 )
 
 
+class _Home:
+    """The user's own code: a fact's module, and the modules and packages beside its file."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+        file = _file_of(module)
+        # What is installed beside a module has nothing to do with it.
+        self._folder = file.parent if file and not file.parent.name.endswith("-packages") else None
+
+    def holds(self, module: str) -> bool:
+        if self._folder and (file := _file_of(module)):
+            return file.parent == self._folder or file.is_relative_to(self._folder / module.partition(".")[0])
+        return module == self._module
+
+    def imported_in(self, code: CodeType) -> list[bytes]:
+        """The sources of the own modules that a function imports only when it runs."""
+        names = [step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"]
+        files = [self._folder / f"{name.replace('.', '/')}.py" for name in names if self._folder]
+        return [file.read_bytes() for file in files if file.is_file()]
+
+
+def _file_of(module: str) -> Path | None:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return Path(file).resolve() if file else None
+
+
 def fingerprint(function: object) -> str:
-    return digest_of(_described(function, function.__module__, {}))
+    return digest_of(_described(function, _Home(function.__module__), {}))
 
 
-def _described(value: object, home: str, seen: dict[int, object]) -> object:
-    """A description that is the same in every process. Code from other modules than `home` goes by its name."""
+def _described(value: object, home: _Home, seen: dict[int, object]) -> object:
+    """A description that is the same in every process. Code from outside `home` goes by its name."""
 
     def all_of(*parts: object) -> list[object]:
         return [_described(part, home, seen) for part in parts]
@@ -70,7 +97,7 @@ def _described(value: object, home: str, seen: dict[int, object]) -> object:
             return sorted(ascii(_described(part, home, dict(seen))) for part in value)
         case ModuleType():
             return value.__name__
-        case type() | FunctionType() if value.__module__ != home:
+        case type() | FunctionType() if not home.holds(value.__module__):
             return value.__qualname__
     if id(value) in seen:
         return list(seen).index(id(value))
@@ -81,7 +108,7 @@ def _described(value: object, home: str, seen: dict[int, object]) -> object:
         case list():
             return all_of(*value)
         case FunctionType():
-            used = [value.__globals__.get(name) for name in sorted(set(_names(value.__code__)))]
+            used = [*_used(value, home), *home.imported_in(value.__code__)]
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
             return all_of(value.__code__, value.__defaults__, value.__kwdefaults__, *used, *cells)
         case CodeType():
@@ -104,6 +131,18 @@ def _described(value: object, home: str, seen: dict[int, object]) -> object:
         )
     except (TypeError, pickle.PicklingError):
         return type(value).__qualname__
+
+
+def _used(function: FunctionType, home: _Home) -> Iterator[object]:
+    """What its names stand for in its own module, and in the user's modules that they lead to."""
+    names = sorted(set(_names(function.__code__)))
+    scopes = [function.__globals__]
+    for scope in scopes:  # it grows
+        for value in map(scope.get, names):
+            yield value
+            is_own = isinstance(value, ModuleType) and home.holds(value.__name__)
+            if is_own and all(vars(value) is not known for known in scopes):
+                scopes.append(vars(value))
 
 
 def _names(code: CodeType) -> Iterator[str]:
