@@ -2,8 +2,10 @@ import csv
 import gzip
 import io
 import json
+import os
 import random
 import re
+import time
 from collections import Counter
 from datetime import date, timedelta
 from itertools import product
@@ -161,6 +163,20 @@ def test_the_cached_table_names_no_hosters_in_an_old_archive(tmp_path, monkeypat
     survey = webcensus.import_archives([archive], tmp_path / "out", ip_db=[table] * given)
     assert Result(survey, None).hosts["a.test"]["asn"] == asn
     assert Result(webcensus.analyse(survey.path), None).hosts["a.test"]["asn"] == asn
+
+
+@pytest.mark.parametrize("days", [300, 800])
+def test_a_cached_table_of_years_ago_gets_a_warning(tmp_path, monkeypatch, caplog, days):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (table := cached_table()).parent.mkdir()
+    table.write_bytes(gzip.compress(b"192.0.2.0\t192.0.2.255\t64500\tNL\tA hoster\n"))
+    os.utime(table, (time.time() - days * 86_400,) * 2)
+    (archive := tmp_path / "a.warc").write_bytes(
+        record("http://a.test/", response(), date=f"{date.today()}T00:00:00Z")
+    )
+    survey = webcensus.import_archives([archive], tmp_path / "out")
+    assert Result(survey, None).hosts["a.test"]["asn"] == 64500
+    assert ("ip-db update" in caplog.text) == (days > 365)
 
 
 def claiming(whole, more):

@@ -94,6 +94,7 @@ def look_up(addresses: Iterable[str], paths: Sequence[str] = ()) -> dict[str, Lo
     chosen = _choose(paths)
     if not chosen.paths:
         log.warning(NO_DATABASE)
+    _warn_if_outdated(chosen.paths, str(date.today()))
     return find_locations(addresses, chosen.paths)
 
 
@@ -115,13 +116,28 @@ def locate(folder: Folder, databases: Databases, progress: Progress) -> None:
     progress(label(Stage.LOCATE), 0, None)
     if not databases.paths and not databases.given:
         log.warning(NO_DATABASE)
+    _warn_if_outdated(databases.paths, _first_day(folder.manifest))
     with folder.connect(writer=True) as db:
         folder.write(db, NETWORKS.name, _networks_sql(db, databases.paths), Stamp(ip_dbs=tuple(inputs)))
 
 
+def _first_day(manifest: Manifest) -> str:
+    return (manifest.captured or [manifest.started])[0][:10]
+
+
+def _warn_if_outdated(paths: Sequence[Path], observed: str) -> None:
+    for path in paths:
+        written = date.fromtimestamp(path.stat().st_mtime)
+        if str(written + _TABLE_HOLDS) < observed:
+            log.warning(
+                f"the address table {path} dates from {written}, so it may name hosters of long ago: "
+                "run `webcensus ip-db update`, or give a newer --ip-db"
+            )
+
+
 def _too_old_for(manifest: Manifest, cached: Sequence[Path]) -> str | None:
     """Addresses change hands, so today's table would name today's hosters for an old archive."""
-    observed = (manifest.captured or [manifest.started])[0][:10]
+    observed = _first_day(manifest)
     if cached and observed < str(date.fromtimestamp(cached[0].stat().st_mtime) - _TABLE_HOLDS):
         return (
             f"the responses begin on {observed}, over a year before the cached address table, so networks are "
