@@ -289,3 +289,13 @@ def test_a_large_sitemap_index_is_sampled():
     site = Site(routes={"/sitemap.xml": Response(body=index)}, catch_all=Response(body=part))
     _, pages, _, paths = size(site)
     assert (pages, len(paths)) == (6000, 7)
+
+
+@pytest.mark.parametrize(("encoding", "expected"), [("identity", 20_000), ("gzip", 32_864)])
+def test_a_sitemap_that_is_cut_at_our_limit_is_scaled_up(encoding, expected):
+    body = b"<urlset>" + b"".join(b"<url><loc>http://a.test/%0164d</loc></url>" % n for n in range(20_000))
+    sent = Response(
+        200, gzip.compress(body, 1) if encoding == "gzip" else body, [("Content-Encoding", encoding)]
+    )
+    _, pages, _, _ = size(Site(routes={"/sitemap.xml": sent}))
+    assert pages == pytest.approx(expected, abs=2)

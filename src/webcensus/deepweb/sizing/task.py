@@ -10,7 +10,7 @@ from typing import AnyStr, NamedTuple
 
 from webcensus.deepweb.sizing.records import MAX_QUERIES, Fetcher, Queries, SizeEvidence, Sizer, Spent
 from webcensus.facts.category.read import read_page
-from webcensus.net.messages import Purpose, Reply
+from webcensus.net.messages import MAX_BODY, Purpose, Reply
 from webcensus.net.options import NetworkOptions
 from webcensus.observe.engine.tasks import Done, Job, Task
 from webcensus.observe.visit.browser import Web
@@ -23,7 +23,7 @@ MAX_DATABASES = 10  # of one site
 MAX_SITEMAP_REQUESTS = 14
 _SAMPLE = 5  # of the files of one index
 _MAX_LEVELS = 3
-_MAX_INFLATED = 50 * 2**20  # the protocol's own limit
+_MAX_INFLATED, _MAX_ENTRIES = 50 * 2**20, 50_000  # the protocol's own limits
 _ROOT = re.compile(rb"<(?:\w{1,20}:)?(urlset|sitemapindex)\b")
 _LOCATION = re.compile(rb"<(?:(?:sm|ns\d?):)?loc>\s*+(?:<!\[CDATA\[)?\s*+([^<\s\]]{1,2000})")
 
@@ -73,11 +73,24 @@ def _read(_: str, reply: Reply) -> _Sitemap | None:
     if root is None:
         return None
     locations = list(dict.fromkeys(_LOCATION.findall(body)))
+    entries = len(locations) if reply.complete else _of_whole_file(len(locations), reply)
+    if entries is None:
+        return None
     if root[1] == b"urlset":
-        return _Sitemap(len(locations), None)
+        return _Sitemap(entries, None)
     return _Sitemap(
-        len(locations), [html.unescape(location.decode(errors="replace")) for location in _spread(locations)]
+        entries, [html.unescape(location.decode(errors="replace")) for location in _spread(locations)]
     )
+
+
+def _of_whole_file(seen: int, cut: Reply) -> int | None:
+    """An estimate of the entries in a file of which only the start came."""
+    most, length = max(seen, _MAX_ENTRIES), cut.header("content-length") or ""
+    if not seen:
+        return None
+    if length.isdecimal() and cut.header("content-encoding") in (None, "identity"):
+        return round(min(seen * float(length) / len(cut.body), most))
+    return (seen + most) // 2 if len(cut.body) >= MAX_BODY else None
 
 
 def _spread(files: list[AnyStr]) -> list[AnyStr]:
