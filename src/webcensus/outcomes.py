@@ -36,6 +36,7 @@ class Outcome(StrEnum):
         INCONCLUSIVE,
         "the resolver refused the query, gave a referral, or was unreadable",
     )
+    WILDCARD = "wildcard", "dns", INCONCLUSIVE, "it has the address that a made-up name under its suffix has"
 
     EXCLUDED = "excluded", "guard", INCONCLUSIVE, "the name, its CNAME or its address is in `--exclude`"
     OUT_OF_RANGE = "out_of_range", "guard", INCONCLUSIVE, "the address is outside `--within`"

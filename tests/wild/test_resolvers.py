@@ -183,14 +183,24 @@ def test_redirect_targets_outlast_one_resolver_that_refuses_and_a_spell_of_the_o
     assert (result.total("content_sites")["estimate"], result.total("could_not_tell")) == (6, 0)
 
 
-def test_a_wildcard_under_a_main_suffix_is_kept_and_warned_of(tmp_path):
+def test_a_wildcard_under_a_registrys_suffix_makes_no_sites_and_is_warned_of(tmp_path):
     world = World()
     world.add("*.example", "127.9.0.1")
     world.add("real.example", "127.1.0.1")
     world.add("real.test", "127.1.0.1")
+    world.add("*.github.io", "127.8.0.1")  # a platform, whose tenants are real
+    world.add("apart.github.io", "127.1.0.1")
+    names = ["real.example", "gone.example", "lapsed.example", "real.test", "gone.test"]
+    names += ["tenant.github.io", "apart.github.io"]
     with Lab(world) as lab:
-        dry_run(lab, tmp_path, ["real.example", "gone.example", "lapsed.example", "real.test", "gone.test"])
-    manifest = Manifest.read(tmp_path / "survey" / "survey.json")
-    assert manifest.wildcards == [{"suffix": "example", "addresses": ["127.9.0.1"], "names": 2}]
-    [warning] = wildcard_warnings(manifest)
+        result = run_in(lab, tmp_path, names, workers=1)
+        manifest = Manifest.read(tmp_path / "survey" / "survey.json")
+        assert (result.total("sites")["estimate"], result.total("sites")["high"]) == (4, 6)
+        assert result.total("could_not_tell_by_reason") == {"wildcard": 2}
+        del world.hosts["*.example"]
+        assert run_in(lab, tmp_path, names, workers=1, retry=True).facts("gone.example", "outcome") == (
+            "nxdomain",
+        )
+    assert manifest.wildcards[0] == {"suffix": "example", "addresses": ["127.9.0.1"], "names": 2}
+    warning, _ = wildcard_warnings(manifest)
     assert warning.startswith("A made-up name under .example resolves, to 127.9.0.1")

@@ -244,7 +244,7 @@ def _fact_warnings(facts: Sequence[Declaration]) -> Iterator[str]:
 def wildcard_warnings(manifest: Manifest) -> list[str]:
     return [
         f"A made-up name under .{wildcard['suffix']} resolves, to {', '.join(wildcard['addresses'])}, so its zone "
-        "or the resolver has a wildcard: names that do not exist may count as sites. "
+        "or the resolver has a wildcard: names that do not exist look like sites. "
         f"Listed names at that address: {wildcard['names']:,}."
         for wildcard in manifest.wildcards
     ]

@@ -9,6 +9,7 @@ import duckdb
 
 from webcensus.errors import RunError
 from webcensus.facts.core.observation import RECORD_KINDS
+from webcensus.names.clean import has_tenants
 from webcensus.net.dns import FIRST_CONTACT_LIMIT
 from webcensus.net.dns_controls import unheard_of
 from webcensus.observe.engine.retrying import Todo, fill
@@ -17,13 +18,14 @@ from webcensus.observe.engine.shards import pack_rows
 from webcensus.observe.engine.workers import WorkerDied
 from webcensus.observe.resolving.lame import find_lame
 from webcensus.observe.resolving.shard import LEAST_PASSES, ResolveShard, resolve_shard
-from webcensus.outcomes import RESOLVER_TROUBLE
+from webcensus.outcomes import RESOLVER_TROUBLE, Outcome
 from webcensus.progress import log
+from webcensus.store.commits import append_missing
 from webcensus.store.database import literal, literals, scalar, stream
 from webcensus.store.folder import Folder
 from webcensus.store.manifest import Stage, Wildcard
 from webcensus.store.stages import STAGES, label
-from webcensus.store.tables import DOMAIN_ANSWERS, Table
+from webcensus.store.tables import ANSWERS, DOMAIN_ANSWERS, Table
 from webcensus.store.views import in_signed_zone, less_tenants
 from webcensus.www import has_www_sql, without_www_sql
 
@@ -43,7 +45,7 @@ def resolve(context: RunContext, stage: Stage, names: str) -> None:
     unasked = f"SELECT host, domain, 1 AS step FROM ({names}) ANTI JOIN {table.name}_log USING (host)"
     troubled = f"""
         SELECT host, domain, step + 1 AS step FROM ({names}) JOIN {table.name} USING (host)
-        WHERE outcome IN {literals(RESOLVER_TROUBLE)}
+        WHERE outcome IN {literals(RESOLVER_TROUBLE | {Outcome.WILDCARD})}
     """
     _in_passes(context, table, label(stage), _with_www(unasked), _with_www(troubled))
     find_lame(context.folder, table, names)
@@ -184,12 +186,27 @@ def find_wildcards(context: RunContext) -> list[Wildcard]:
             with contextlib.suppress(WorkerDied):
                 for results in context.workers.run(resolve_shard, [shard]):
                     answers |= {row["host"]: row["addresses"] for row in results.rows.to_pylist()}
-        found = []
-        for host, suffix in suffixes.items():
-            if addresses := answers[host]:
-                alike = f"""
-                    SELECT count(*) FROM answers SEMI JOIN (FROM names WHERE suffix = {literal(suffix)}) USING (host)
-                    WHERE ip IN {literals(addresses)}
-                """
-                found.append(Wildcard(suffix=suffix, addresses=addresses, names=scalar(db, alike)))
-        return found
+        return [
+            _set_apart(context.folder, db, suffix, answers[host])
+            for host, suffix in suffixes.items()
+            if answers[host]
+        ]
+
+
+def _set_apart(folder: Folder, db: duckdb.DuckDBPyConnection, suffix: str, addresses: list[str]) -> Wildcard:
+    """We cannot tell whether the names at a wildcard's address exist.
+
+    They stay where all real sites may be there, as on a platform, and where the survey has already visited some.
+    """
+    under = f"FROM answers SEMI JOIN (FROM names WHERE suffix = {literal(suffix)}) USING (host)"
+    alike = f"{under} WHERE ip IN {literals(addresses)}"
+    names = scalar(db, f"SELECT count(*) {alike}")
+    has_others = scalar(db, f"SELECT count(ip) {under}") > names
+    is_visited = scalar(db, f"SELECT EXISTS (FROM visits SEMI JOIN ({alike}) USING (host))")
+    if has_others and not (has_tenants(suffix) or is_visited):
+        doubted = f"""
+            SELECT host, step + 1 AS step, '{Outcome.WILDCARD}' AS outcome,
+                   []::TEXT[] AS addresses, []::TEXT[] AS cnames {alike}
+        """
+        append_missing(folder, db, ANSWERS, doubted)
+    return Wildcard(suffix=suffix, addresses=addresses, names=names)
