@@ -145,7 +145,6 @@ def tuning():
             "refused connections until a port is taken for closed",
             f"{pacer.MAX_REFUSALS}, for {pacer.CLOSED_FOR:g} s",
         ),
-        ("the longest Retry-After that is kept", f"{pacer.MAX_LEFT_ALONE / 3600:g} hours"),
         ("time-outs in a row until a port is left for second tries", pacer.MAX_STALLS),
         ("silent addresses in a row until we doubt our link", link.SPIKE),
         (
