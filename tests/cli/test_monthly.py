@@ -12,6 +12,7 @@ import webcensus
 from tests.scenarios import cli, write_list
 from tests.wild.test_bans import FORBIDDEN, hoster
 from webcensus.lab import Ban, Lab, Page, Site, World
+from webcensus.web.catalogue import Catalogue
 
 BANNING = "127.3.0.1"
 OPTED_OUT, FORGOTTEN, ADDED = "small0.test", "small1.test", "added0.test"
@@ -129,6 +130,8 @@ def test_a_month_under_a_ban_is_held_back_and_stands_in_no_trend(year, registry)
     assert len(year.banned.said.splitlines()) <= 5
     dates = webcensus.estimate(registry.root)["date"].to_pylist()
     assert list(map(str, dates)) == ["2026-10-01", "2026-11-01"]
+    for root, shown in ((registry.root, ["2026-10", "2026-11"]), (registry.root / "2026-12", ["2026-12"])):
+        assert [month.id for month in Catalogue(root).snapshot().months] == shown
 
 
 def test_the_same_command_publishes_it_once_the_ban_is_over(registry):

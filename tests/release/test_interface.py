@@ -72,3 +72,8 @@ def test_calls_work_in_a_notebook_whose_event_loop_is_running(tmp_path):
 
     with Lab(world) as lab:
         assert asyncio.run(cell(FAST | lab.options)) == (200, 1)
+
+
+def test_the_citation_and_the_upgrade_steps_are_of_this_version():
+    assert f"\nversion: {webcensus.__version__}\n" in (DOCS.parent / "CITATION.cff").read_text()
+    assert f" to {webcensus.__version__}\n" in (DOCS / "guides" / "upgrading.md").read_text()

@@ -117,7 +117,7 @@ class Catalogue:
                     known[path] = before
                     continue
                 try:
-                    known[path] = _known(path, state, _read(path), before)
+                    known[path] = _known(path, state, _read(path, is_alone=path == self._root), before)
                 except RunError as error:  # it may pass with no change to a file, so no state is remembered
                     known[path] = _known(path, None, Unusable(printable(path.name), str(error)), before)
             self._known = known
@@ -190,10 +190,10 @@ class _NotReady(InputError):
     """A folder that is sound, and has no figures to show."""
 
 
-def _read(path: Path) -> SurveyMonth | Unusable:
+def _read(path: Path, *, is_alone: bool) -> SurveyMonth | Unusable:
     name = printable(path.name)
     try:
-        return _month(name, path)
+        return _month(name, path, is_alone=is_alone)
     except InputError as error:
         return Unusable(name, str(error), damaged=not isinstance(error, _NotReady))
     except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
@@ -201,7 +201,7 @@ def _read(path: Path) -> SurveyMonth | Unusable:
         return Unusable(name, _damage(path / MANIFEST), damaged=True)
 
 
-def _month(name: str, path: Path) -> SurveyMonth:
+def _month(name: str, path: Path, *, is_alone: bool) -> SurveyMonth:
     folder = Folder.open(path)
     manifest = folder.manifest
     hosts = folder.file(HOSTS)
@@ -209,6 +209,8 @@ def _month(name: str, path: Path) -> SurveyMonth:
         raise _NotReady(f"it was made by `{manifest.command}`, and the explorer shows runs and imports")
     if not manifest.is_complete:
         raise _NotReady("it is unfinished: wait for it, or run its command again")
+    if manifest.published is False and not is_alone:
+        raise _NotReady("`monthly` has not published it: serve its own folder to look at it")
     datetime.date.fromisoformat(manifest.date)
     datetime.datetime.fromisoformat(manifest.started)
     try:
