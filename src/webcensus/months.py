@@ -32,7 +32,7 @@ from webcensus.store.kept_rules import keep_rules, kept_rules, lacks_its_rules, 
 from webcensus.store.manifest import Stage
 from webcensus.store.opening import open_to_write
 from webcensus.store.tables import CATEGORY_LABELS, NAMES, VISITS
-from webcensus.survey.run import begin_survey
+from webcensus.survey.run import begin_survey, retry_unattended
 
 # What a month may bring. Zones grow and shrink by a few per cent a year, and lose about 2% of their names a month.
 MOST_FALL, MOST_RISE = 0.10, 0.20
@@ -91,7 +91,6 @@ class _Month:
         self.run_options: Any = part_of(commands.RunKeywords, given) | {
             "previous": [folder.path for folder in named + since],
             "report": False,
-            "retry": False,
         }
         if self._deadline < math.inf:  # so that a duration holds for all steps together
             self.run_options["deadline"] = datetime.datetime.fromtimestamp(self._deadline, datetime.UTC)
@@ -190,16 +189,23 @@ class _Month:
     def _visit(self) -> Summary:
         """Each command tries once more what could not be told, unless it accepts figures that are there already."""
         is_accepted = self._given.get("accept") and Folder.open(self.path).manifest.is_complete
-        for retry in [False] if is_accepted and not self._given.get("retry") else [False, True]:
-            if time.time() >= self._deadline:
-                raise DeadlineReached
-            options = self.run_options | {"retry": retry}
-            survey = api.run((), self.path, progress=self._progress, **options)
-            if not Folder.open(self.path).manifest.is_complete:
-                raise DeadlineReached
-            if not survey.query("SELECT 1 FROM hosts WHERE could_not_tell LIMIT 1"):
-                break
+        self._require_time()
+        survey = api.run((), self.path, progress=self._progress, **self.run_options)
+        self._require_complete()
+        is_tried = is_accepted or self._given.get("retry")
+        if not is_tried and survey.query("SELECT 1 FROM hosts WHERE could_not_tell LIMIT 1"):
+            self._require_time()
+            retry_unattended(self.path, checked(commands.RunKeywords, self.run_options), self._progress)
+            self._require_complete()
         return survey.summary()
+
+    def _require_time(self) -> None:
+        if time.time() >= self._deadline:
+            raise DeadlineReached
+
+    def _require_complete(self) -> None:
+        if not Folder.open(self.path).manifest.is_complete:
+            raise DeadlineReached
 
     def _unfinished(self, cause: str) -> HeldBackError:
         return self._held_back([f"The survey is unfinished: {cause}."], "The same command goes on with it")

@@ -22,7 +22,7 @@ TURNED = {
     "notice": page("A word from your hoster"),
     "portal-one": page("Our customers' portal", links("/help")),
     "portal-two": page("Our customers' portal", links("/help")),
-    "throttled": Response(429),
+    "throttled": Response(429, headers=[("Retry-After", "86400")]),
 }
 UNRESOLVED = ["servfail.org", "timid.org"]
 VERDICTS = {"deep.test": chain("Open archive", 1), "plain.test": Site(page("Plain", links("/gone")))}

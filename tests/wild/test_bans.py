@@ -9,7 +9,12 @@ import webcensus
 from harness.faults import BAN_ANSWERS as ANSWERS
 from tests.scenarios import Result, cli, most_in_window, run_in, survey_of
 from webcensus.lab import Ban, Lab, Page, Port, Raw, Reset, Response, Site, World, redirect
+from webcensus.net.pacer import Block, PacedAddress
+from webcensus.options.commands import RunKeywords
+from webcensus.options.declaring import checked
+from webcensus.progress import unwatched
 from webcensus.store.folder import MANIFEST
+from webcensus.survey.run import retry_unattended
 
 FORBIDDEN, NOTICE = ANSWERS["403"], ANSWERS["page"]
 QUICK = {"timeout": 1, "per_ip_rate": 50, "patience": 0}
@@ -255,7 +260,7 @@ def test_no_redirect_leads_a_retry_into_a_ban_that_lasts(tmp_path):
     assert result.facts("firm.test", "outcome", "could_not_tell") == ("banned", True)
 
 
-def test_a_long_pause_holds_through_second_tries_a_retry_and_a_deep(tmp_path):
+def test_a_long_pause_holds_through_second_tries_an_unattended_retry_and_a_deep(tmp_path):
     world = World()
     names = hoster(world, "quiet", [HOME], 12) + hoster(world, "other", ["127.9.0.1"], 1)
     options = QUICK | {"per_ip_rate": 10, "method": "census", "scheme": "http", "workers": 1}
@@ -263,7 +268,8 @@ def test_a_long_pause_holds_through_second_tries_a_retry_and_a_deep(tmp_path):
         ban = lab.impose(Ban([HOME], Response(429, "", [("Retry-After", "31536000")]), after=1))
         first = run_in(lab, tmp_path, names, **options)
         lab.lift(ban)
-        retried = run_in(lab, tmp_path, names, retry=True, **options)
+        retry_unattended(first.survey.path, checked(RunKeywords, options | lab.options), unwatched)
+        retried = Result(first.survey, lab.log)
         webcensus.deep(retried.survey.path, workers=1)
         assert sum(request.address == HOME for request in lab.log.requests) == 2
         assert {first.facts(name, "outcome", "could_not_tell") for name in names[:-1]} == {
@@ -274,6 +280,13 @@ def test_a_long_pause_holds_through_second_tries_a_retry_and_a_deep(tmp_path):
         manifest = retried.survey.path / MANIFEST
         stored = json.loads(manifest.read_text())
         assert stored["pauses"][HOME] == pytest.approx(time.time() + 86_400, abs=600)
-        manifest.write_text(json.dumps(stored | {"pauses": {HOME: time.time()}}))
-        next_day = run_in(lab, tmp_path, names, retry=True, **options | {"per_ip_rate": 500})
-    assert next_day.total("active_sites")["low"] == 13
+        by_hand = run_in(lab, tmp_path, names, retry=True, **options | {"per_ip_rate": 500})
+    assert by_hand.total("active_sites")["low"] == 13
+
+
+def test_one_site_that_asks_for_a_long_pause_hides_no_neighbour():
+    address = PacedAddress(2, Block(), 0)
+    address.note_answer("neighbour.test")
+    assert not address.speaks_for_all("one.test")
+    address.note_answer()  # of a robots.txt
+    assert address.speaks_for_all("another.test")

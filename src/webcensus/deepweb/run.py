@@ -62,6 +62,8 @@ def deep_survey(path: Path, given: DeepKeywords, progress: Progress, deadline: f
             log.warning(
                 f"{path} has no copy of its rules, so the crawl lacks them: `analyse --rules` gives it one"
             )
+        if manifest.is_done(Stage.DEEP_SITES):
+            manifest.pauses = {}
         keep_deep_chances(folder)  # before the draw or its strata can change
         if is_import:
             count_archived(folder, given, workers, progress)

@@ -363,13 +363,13 @@ class Requester:
             wait = _retry_after(reply)
             is_short = wait <= MAX_PAUSE
             address.slow_down(wait if is_short else 0.0, strike=first or status == 429)
-            # A 429 is aimed at us. A 503 may concern one site, so its long Retry-After does not pause the address.
-            if wait > 0 and (is_short or status == 429):
+            # A 503 may concern one site, so its long Retry-After does not pause the address.
+            if wait > 0 and (is_short or (status == 429 and address.speaks_for_all(origin.host))):
                 pacer.note_pause(request.ip, wait)
             self.hang_up()
             return _Try(reply, is_short, address, interval, had_rested)
         if reply.answered:
-            address.note_answer()
+            address.note_answer(None if request.purpose is Purpose.ROBOTS else origin.host)
         if not (keep_open and reply.complete):
             self.hang_up()
         return _Try(reply, again, address, interval, had_rested)

@@ -70,6 +70,7 @@ class PacedAddress:
         self.had_rested = False  # whether the last turn came after a rest
         self.has_answered = False
         self._asked_at = asked_at
+        self._last_served: str | None = None  # the host
         self._refusals_met: Counter[str] = Counter()
         self._refusals_gone: set[str] = set()
         self._answers_at_pace = 0
@@ -154,8 +155,17 @@ class PacedAddress:
     def recover(self) -> None:
         self._strikes = 0
 
-    def note_answer(self) -> None:
+    def speaks_for_all(self, host: str) -> bool:
+        """Whether a long pause that this host asks for is the address's. One customer of a CDN must not hide the rest.
+
+        It is, unless another host's page came since the last such wish.
+        """
+        served, self._last_served = self._last_served, None
+        return served in (None, host)
+
+    def note_answer(self, page_of: str | None = None) -> None:
         self.recover()
+        self._last_served = page_of or self._last_served
         self.has_answered = True
         self._answers_at_pace += 1
         if self._answers_at_pace % _ANSWERS_UNTIL_FASTER == 0:

@@ -108,9 +108,8 @@ class Manifest:
     collection: str | None = None  # what an import's archives call themselves
     captured: list[str] = field(default_factory=list)  # the first and last day of an import's captures
     wildcards: list[Wildcard] = field(default_factory=list)
-    pauses: dict[str, float] = field(
-        default_factory=dict
-    )  # by address, the end of its Retry-After in Unix time
+    # By address, the end of its Retry-After in Unix time. A try that a person asks for sets them aside.
+    pauses: dict[str, float] = field(default_factory=dict)
     deep: dict[str, Any] | None = None  # its settings, and when it `finished`
     render: dict[str, Any] | None = None  # likewise
     category_audit: dict[str, int] = field(default_factory=dict)  # the `templates` and `labels` wanted

@@ -64,6 +64,11 @@ def begin_survey(lists: Sequence[str], out: Path, given: RunKeywords, progress: 
     _run(lists, out, given | {"dry_run": True}, progress, only_names=True)
 
 
+def retry_unattended(out: Path, given: RunKeywords, progress: Progress) -> None:
+    """As `--retry`, but an address that has asked for a pause gets it."""
+    _run((), out, given | {"retry": True}, progress, is_unattended=True)
+
+
 def _run(
     lists: Sequence[str],
     out: Path,
@@ -72,6 +77,7 @@ def _run(
     *,
     is_rehearsal: bool = False,
     only_names: bool = False,
+    is_unattended: bool = False,
 ) -> None:
     if given.get("warc") and given.get("pages") is False:
         raise InputError("--warc keeps the pages and --no-pages keeps none: give one of them")
@@ -102,6 +108,7 @@ def _run(
         if only_names:
             return
         if settings["retry"]:
+            manifest.pauses = manifest.pauses if is_unattended else {}
             reopen_inconclusive(folder)
         context = RunContext(
             folder, network, workers, progress, deadline - _closing_seconds(folder, deadline)
