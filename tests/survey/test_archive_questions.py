@@ -106,6 +106,6 @@ def test_the_deep_web_of_an_import_is_a_floor(survey):
         "inner.test",
         "shop.test",
     ]
-    assert "database: 2 in the pages that the archives hold" in (survey.path / "report.html").read_text()
+    assert "The pages that the archives hold show 2 of them" in (survey.path / "report.html").read_text()
     with pytest.raises(InputError, match="--sizes is for a crawl"):
         webcensus.deep(survey.path, sizes=True)

@@ -62,7 +62,7 @@ def test_the_heaviest_templates_come_first_each_once_and_as_text(survey):
     ]
     assert len(rows) == 43
     assert rows[0]["text"].endswith("Quiet lot Ask the keeper about this <b>plot</b>.")
-    assert "allow for its errors" in (survey / "report.html").read_text()
+    assert "allow for its mistakes" in (survey / "report.html").read_text()
 
 
 @pytest.mark.long

@@ -72,20 +72,20 @@ def range_for(doubts: Sequence[Doubt]) -> Range:
 
 def explanation(shown: Range, doubts: Sequence[Doubt], *, has_ranges: bool) -> Iterator[str]:
     """The sentences under a table."""
-    gains = _gains(doubts)
+    most = gains(doubts)
     if shown is Range.INTERVAL:
         if has_ranges:
             yield "Ranges are 95% intervals."
-        if gains:
+        if most:
             verb = "gain" if doubts[0].unit else "gain or lose"
-            yield f"Any row could {verb} up to {gains} from what we could not tell."
+            yield f"Any row could {verb} up to {most} from what we could not tell."
     elif range_for(doubts) is Range.FULL:
-        yield f"Ranges are full bounds, since what we could not tell is over a quarter of the table: up to {gains}."
+        yield f"Ranges are full bounds, since what we could not tell is over a quarter of the table: up to {most}."
     elif has_ranges:
         yield "Ranges are full bounds: a 95% interval, widened by all that we could not tell."
 
 
-def _gains(doubts: Sequence[Doubt]) -> str:
+def gains(doubts: Sequence[Doubt]) -> str:
     by_unit: dict[str, float] = {}
     for doubt in doubts:
         by_unit[doubt.unit] = max(doubt.most, by_unit.get(doubt.unit, 0))

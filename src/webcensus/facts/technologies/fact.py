@@ -249,7 +249,11 @@ class Technologies(NamedTuple):
 
 @ruled_by(TECHNOLOGIES)
 @titled(technology_versions="Versions", technology_evidence="Signs")
-@with_labels(cms={"(none)": "(none found)"}, shop={"(none)": "(none found)"})
+@with_labels(
+    cms={"(none)": "(none found)"},
+    shop={"(none)": "(none found)"},
+    technology_kinds={"cms": "content management system"},
+)
 @fact(needs="page", label=_HEADINGS, among="content_sites", none="(none)", version="2")
 def technologies(site: Observation) -> Technologies:
     """Of several platforms of one kind, the one with the surest sign is the site's."""

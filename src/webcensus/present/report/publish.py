@@ -122,10 +122,8 @@ def _publish(
             folders, asked.domain, list_sites=list_sites, options=asked.options, where=asked.where
         )
     for table in data.own:
-        if isinstance(table, Unanswered):
-            if is_asked_for:
-                raise InputError(f"the table {table.title!r}: {table.cause}")
-            log.warning(f"The report lacks the table {table.title!r}: {table.cause}")
+        if is_asked_for and isinstance(table, Unanswered):
+            raise InputError(f"the table {table.title!r}: {table.cause}")
     text, tables = render_report(data, asked.options)
     files = {csv / f"{table.name}.csv": table.csv() for table in tables} if csv else {}
     with contextlib.ExitStack() as locks:
@@ -177,6 +175,9 @@ def render_report(
     def href(cell: Cell) -> str | None:
         return link(cell.column, cell.text) if link and cell.column else None
 
+    for table in data.own:
+        if isinstance(table, Unanswered):
+            log.warning(f"The report lacks the table {table.title!r}: {table.cause}")
     blocks = list(settled(sections(data, options)))
     template = own_templates().get_template("report.html")
     page = template.render(

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -35,7 +35,7 @@ from webcensus.present.blocks import (
     words,
 )
 from webcensus.present.figures import in_sentence, number, percent, quantity
-from webcensus.present.headings import ABOUT, base_of, heading, label, labels
+from webcensus.present.headings import ABOUT, base_of, heading, labels
 from webcensus.present.ranges import Range
 from webcensus.present.sections.deep import TOO_FEW
 from webcensus.results import Summary
@@ -299,9 +299,8 @@ def crossed(
         yield Paragraph("There is nothing to count.", style=Style.NOTE)
         return
     largest = sorted(rows, key=lambda row: -row["count"]["estimate"])[:_CROSSED_CHART_ROWS]
-    bars = [
-        (" · ".join(map(label, by, row["keys"])), [_mark(row["count"])]) for row in rows if row in largest
-    ]
+    named = row_labels(by, [tuple(row["keys"]) for row in largest])
+    bars = [(named[tuple(row["keys"])], [_mark(row["count"])]) for row in rows if row in largest]
     what = counted_as(counted, summed)
     names = [heading(column, headings) for column in by]
     keys = [
@@ -338,6 +337,11 @@ def crossed(
     which = f"The {len(bars)} largest rows" if len(rows) > len(bars) else what
     yield BarChart(which, bars, range=found.range)
     yield found
+
+
+def row_labels(by: Sequence[str], rows: Collection[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
+    found = [labels(column, {keys[place] for keys in rows}) for place, column in enumerate(by)]
+    return {keys: " · ".join(each[key] for each, key in zip(found, keys, strict=True)) for keys in rows}
 
 
 def _mark(figure: Interval) -> Mark:

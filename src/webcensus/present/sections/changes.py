@@ -42,7 +42,6 @@ from webcensus.present.blocks import (
 )
 from webcensus.present.figures import (
     DEEP_COUNTED,
-    at_most,
     change_bounds,
     day,
     enumerated,
@@ -50,10 +49,9 @@ from webcensus.present.figures import (
     number,
     percent,
     quantity,
-    singular,
 )
 from webcensus.present.headings import base_of, heading, label
-from webcensus.present.ranges import Doubt, Range, range_for
+from webcensus.present.ranges import Doubt, Range, explanation, gains, range_for
 from webcensus.present.sections.breakdowns import counted_as, the_rest
 from webcensus.present.sections.deep import TOO_FEW
 
@@ -263,14 +261,11 @@ def _range_of(rows: Sequence[Movement], whole: Movement | None, unit: str) -> tu
     """Which interval a table of changes shows, and what stands under it."""
     most = max(map(_untold, rows), default=0.0)
     size = max(whole["old"], whole["new"], 1) if whole else 1
-    shown = range_for([Doubt(unit, most, most / size)])
-    amount = f"{at_most(most)} {singular(unit) if most <= 1 else unit}"
-    if shown is Range.FULL:
-        return (
-            shown,
-            f"Ranges are full bounds, since what we could not tell is over a quarter of the table: up to {amount}.",
-        )
-    return shown, f"What we could not tell may move any row's change by up to {amount} more." if most else ""
+    doubts = [Doubt(unit, most, most / size)]
+    if range_for(doubts) is Range.FULL:
+        return Range.FULL, " ".join(explanation(Range.FULL, doubts, has_ranges=True))
+    note = f"What we could not tell may move any row's change by up to {gains(doubts)} more."
+    return Range.INTERVAL, note if most else ""
 
 
 def _change_in(shown: Range, row: Mapping[str, Any], decimals: int = 0) -> Cell:

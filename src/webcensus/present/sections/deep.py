@@ -146,14 +146,14 @@ def _sizes(sizes: Sizes) -> Iterator[str]:
                 f"The databases hold at least {number(math.floor(low))} records. That is a lower limit, since a "
                 "database that was not counted in full may be of any size."
             )
-        yield f"The records that could be counted, weighted to the list, come to {records}."
+        yield f"The records that could be counted, scaled up to the list, come to {records}."
     if sizes["largest_share"] is not None:
         yield f"The largest database makes {percent(sizes['largest_share'])} of them."
     if sizes["unsized"]:
         yield f"Deep-web sites whose records could not be counted: {number(sizes['unsized'])}."
-    yield f"Crawlable pages, roughly: {number(sizes['pages'])}."
+    yield f"Links lead to roughly {number(sizes['pages'])} pages."
     if sizes["records_per_page"] is not None:
-        yield f"Counted records for each page: {number(sizes['records_per_page'], 2)}."
+        yield f"For each of those there are {number(sizes['records_per_page'], 2)} counted records."
 
 
 def _audit(deep: DeepSummary) -> Iterator[str]:

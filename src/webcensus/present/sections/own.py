@@ -21,7 +21,7 @@ from webcensus.present.blocks import (
     amount,
 )
 from webcensus.present.figures import day
-from webcensus.present.headings import heading, in_plain_words, label
+from webcensus.present.headings import heading, in_plain_words
 from webcensus.present.report.data import ReportData
 from webcensus.present.report.own_tables import OwnFigures
 from webcensus.present.sections import breakdowns, trends
@@ -52,7 +52,7 @@ def _blocks(data: ReportData, found: OwnFigures, name: str, smallest_group: int)
     for column, (title, _) in zip(columns, found.by, strict=True):
         is_ours = column == title.lower() and column not in found.kept
         text = in_plain_words(heading(column, data.summary["headings"])) if is_ours else title
-        headings[column] = text[:1].upper() + text[1:]
+        headings[column] = text[:1].upper() + text[1:].replace("_", " ")
 
     def records(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
         return breakdowns.records_of(rows, [title for title, _ in found.by], UNKNOWN)
@@ -96,12 +96,12 @@ def _trend(
     ranked = sorted(series, key=lambda keys: -max(figure["estimate"] for figure in series[keys]))
     named = [keys for keys in ranked if not {UNKNOWN, OTHERS} & {*keys}]
     leading = (named or ranked)[: trends.LINES]
-    labels = {keys: " · ".join(map(label, by, keys)) or what for keys in series}
+    names = breakdowns.row_labels(by, series)
     dates = [figure[DATE] for figure in series[ranked[0]]]
     marks = trends.break_column(found.breaks)
     columns = [TableColumn("date", "Survey", trends.survey_day)]
     for place, keys in enumerate(ranked):
-        name, shown = " / ".join(keys) or "all", labels[keys] if keys in leading else None
+        name, shown = " / ".join(keys) or "all", names[keys] or what if keys in leading else None
         columns.append(TableColumn(name, shown, amount, f"row {place}", what.lower()))
         columns.append(TableColumn(f"{name}_percent", None, breakdowns.share_of_row, f"share {place}"))
     records = []
@@ -114,7 +114,7 @@ def _trend(
     note = trends.notes(marks, len(ranked) - len(leading))
     table = TableBlock("", f"{what} over time", [*columns, marks], records, note)
     lines = {
-        labels[keys]: [
+        names[keys] or what: [
             Mark(figure, alone=figure.get("rough", False), starts_anew=figure[DATE] in found.breaks)
             for figure in series[keys]
         ]
