@@ -267,7 +267,8 @@ class Columns:
         return replace(table, is_kept=True, kept_type=kept_type)
 
     def _merged(self, table: Dimension) -> Dimension:
-        if self._smallest_group == 1 or not table.is_recorded:
+        # The answers to a question are the few labels that its asker chose, however few sites were labelled so.
+        if self._smallest_group == 1 or not table.is_recorded or table.is_answered:
             return table
         fact = table.fact if table.field else None
         is_users = table.is_kept and not fact
