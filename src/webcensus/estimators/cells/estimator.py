@@ -18,7 +18,7 @@ from webcensus.estimators.cells.arrays import PartlyKnown, Totals, Values
 from webcensus.estimators.cells.bounds import Band, Counts, Doubt, Evidence, Figures, Rows
 from webcensus.estimators.cells.errors import Misjudgement
 from webcensus.estimators.cells.looked import is_looked_at, looked_cells
-from webcensus.estimators.cells.questions import Key, Population, Question, Scope
+from webcensus.estimators.cells.questions import MOST_EMPTY_CELLS, Key, Population, Question, Scope
 from webcensus.estimators.cells.splits import Split
 from webcensus.estimators.cells.sums import DistinctAddresses, Frame, InDoubt, Seen, Sums
 from webcensus.estimators.deep.tables import deep_cells
@@ -31,7 +31,6 @@ Cells = dict[Values, Cell]
 """By the value of each of a question's keys, as text or None. With no key, there is the one cell `()`."""
 _Margins = dict[Values, dict[Measure, tuple[float, float]]]
 
-_MOST_EMPTY_CELLS = 100_000
 _BAND_BYTES = 500
 
 
@@ -328,7 +327,7 @@ class _Estimator(_Tables):
             classes = {key[len(split.groups) :] for key in keys}
             misjudged = (key for key in self._errors.cells(split) if key[len(split.groups) :] in classes)
             keys |= dict.fromkeys(misjudged)
-            if len(open_groups) * len(classes) <= _MOST_EMPTY_CELLS:
+            if len(open_groups) * len(classes) <= MOST_EMPTY_CELLS:
                 keys |= dict.fromkeys(group + its_class for group, its_class in product(open_groups, classes))
         return list(keys)
 

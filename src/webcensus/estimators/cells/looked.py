@@ -15,7 +15,7 @@ from duckdb import DuckDBPyConnection
 
 from webcensus.estimators.cells.arrays import Rows, Totals, Values
 from webcensus.estimators.cells.errors import weight_sql
-from webcensus.estimators.cells.questions import Key, Population, Question, Scope
+from webcensus.estimators.cells.questions import MOST_EMPTY_CELLS, Key, Population, Question, Scope
 from webcensus.estimators.cells.splits import Codes, KeyReader
 from webcensus.estimators.deep.tables import deep_amounts
 from webcensus.estimators.intervals import (
@@ -38,8 +38,6 @@ from webcensus.store.database import scalar
 
 _Cells = dict[Values, dict[Measure, Figure]]
 _Answer = Callable[[DuckDBPyConnection, Iterable[Question]], dict[Question, _Cells]]
-
-_MOST_EMPTY_CELLS = 100_000
 
 
 class Moved(NamedTuple):
@@ -188,7 +186,7 @@ class _Sample:
         classes, _ = self._keys.cells(sites, changed)
         groups = dict.fromkeys(keys[:-1] for keys in peers if keys[-1])
         cells = []
-        for pair in product(groups, classes) if len(groups) * len(classes) <= _MOST_EMPTY_CELLS else ():
+        for pair in product(groups, classes) if len(groups) * len(classes) <= MOST_EMPTY_CELLS else ():
             group, its_class = map(iter, pair)
             cells.append(tuple(next(group if at in fixed else its_class) for at in range(len(question.by))))
         return question._replace(also=(*question.also, *cells))

@@ -11,6 +11,8 @@ from webcensus.estimators.misjudged import Classifier
 from webcensus.estimators.remembered import FileStates
 from webcensus.store.database import literal
 
+MOST_EMPTY_CELLS = 100_000  # of a question `with_empty`. A table that would have more lists none
+
 
 @dataclass(frozen=True, slots=True)
 class Key:

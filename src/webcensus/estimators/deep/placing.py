@@ -12,13 +12,12 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from webcensus.estimators.cells.arrays import Values
-from webcensus.estimators.cells.questions import Key, Population
+from webcensus.estimators.cells.questions import MOST_EMPTY_CELLS, Key, Population
 from webcensus.estimators.deep.units import UNRESOLVED, Units
 from webcensus.store.database import literal
 from webcensus.store.tables import LIST_WEIGHT
 from webcensus.www import without_www_sql
 
-_MOST_EMPTY_CELLS = 100_000
 _DRAWN = "deep_drawn_names"
 _LATE = "deep_resolved_late"
 _UNRESOLVED = f"({UNRESOLVED} OR host IN (FROM {_LATE}))"
@@ -82,7 +81,7 @@ class Placing:
             return list(self._groups) if self.by else [()]
         cells = dict.fromkeys(self.own)
         classes = dict.fromkeys(_only(keys, on_visit) for keys in cells)
-        if with_empty and len(self._groups) * len(classes) <= _MOST_EMPTY_CELLS:
+        if with_empty and len(self._groups) * len(classes) <= MOST_EMPTY_CELLS:
             for pair in product(self._groups, classes):
                 group, its_class = map(iter, pair)
                 cells[tuple(next(its_class if is_class else group) for is_class in on_visit)] = None
