@@ -74,6 +74,7 @@ def test_the_intervals_hold_where_the_answers_follow_a_column_of_which_no_sample
             each["ci_low"] <= truth <= each["ci_high"] for name, truth, each in found if name.endswith(kind)
         ]
         assert sum(held) >= 0.95 * len(held) > 10
+    assert not any(each["share_ci_low"] for _, _, each in found if not each["ci_low"])
 
 
 @pytest.mark.parametrize(("column", "truth"), [("language", "spoken"), ("sector", "sector")])
@@ -87,6 +88,8 @@ def test_tables_add_up_and_agree(made, column, truth):
             assert figure["estimate"] == figure["ci_low"] == 0 < figure["ci_high"]
     assert sizes == pytest.approx(Counter(site["reseller"] for site in SITES.values()))
     assert sum(figure["share"] for keys, figure in crossed.items() if keys[0] == "0") == pytest.approx(1)
+    by_reseller = table(made, "reseller", where=[f"{column} IS NOT NULL"])
+    assert sum(figure["share"] for figure in by_reseller.values()) == pytest.approx(1)
     value = next(value for reseller, value in true_cells if reseller == "1")
     alone = table(made, where=[f"{column} = '{value}'", "reseller = '1'"])[()]
     for end in ("estimate", "ci_low", "ci_high"):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from webcensus.estimators.cells.arrays import Rows, Totals, Values
+from webcensus.estimators.cells.arrays import Groups, Rows, Totals, Values
 from webcensus.estimators.cells.errors import weight_sql
 from webcensus.estimators.cells.questions import MOST_EMPTY_CELLS, Key, Population, Question, Scope
 from webcensus.estimators.cells.splits import Codes, KeyReader
@@ -90,19 +90,13 @@ def looked_cells(
     found = answer(db, [*others, *widened.values(), *map(sample.by_pool, sample.questions)])
     for question, wide in widened.items():
         found[question] = cells = found[wide]
-        for measure in question.measures:
-            if changed_in(look, question, measure):
-                its_peers, by_pool = peers[sample.of_peers(question)], found[sample.by_pool(question)]
-                _update(cells, measure, ENDS, sample.ends(question, measure, cells, its_peers, by_pool))
+        its_peers, by_pool = peers[sample.of_peers(question)], found[sample.by_pool(question)]
+        for measure in sample.measures(question):
+            _update(cells, measure, ENDS, sample.ends(question, measure, cells, its_peers, by_pool))
     for question, whole in wholes.items():
-        cells, is_class = found[question], bool(question.by) and sample.is_changed(question.by[-1])
-        for measure in question.measures:
-            if changed_in(look, question, measure):
-                of_wholes = _ends(found[whole], measure, [keys[:-1] for keys in cells])
-                shares = _shares(_ends(cells, measure, cells), of_wholes, is_class=is_class)
-                if not question.by:
-                    shares = Ends._make(np.where(of_wholes.estimate, 1.0, cast(float, None)) for _ in ENDS)
-                _update(cells, measure, SHARE_KEYS.values(), shares)
+        for measure in sample.measures(question):
+            shares = _shares(look, question, measure, found[question], found[whole])
+            _update(found[question], measure, SHARE_KEYS.values(), shares)
     return {question: found[asked[question]] for question in questions}
 
 
@@ -116,15 +110,31 @@ def _update(cells: _Cells, measure: Measure, names: Iterable[str], ends: Ends) -
         cell[measure] = cast(Figure, cell[measure] | dict(zip(names, row, strict=True)))
 
 
-def _shares(part: Ends, whole: Ends, *, is_class: bool) -> Ends:
-    """What the look moves from one class to another stays in their whole, which so shares none of that error."""
-    x = whole.estimate
+def _shares(look: Look, question: Question, measure: Measure, cells: _Cells, wholes: _Cells) -> Ends:
+    part, whole = _ends(cells, measure, cells), _ends(wholes, measure, [keys[:-1] for keys in cells])
+    x, last = whole.estimate, question.by[-1] if question.by else None
+    if last and not (last.is_list or measure.counting.per_address):
+        # Groups are each scaled to their own size, and their shares must still add up.
+        x = Groups(len(cells), [np.array(Codes().of(keys[:-1] for keys in cells), np.intp)]).spread_sum(
+            part.estimate
+        )
     share = np.minimum(1, ratio(part.estimate, x))
+    # What the look moves from one class to another stays in their whole, which so shares none of that error.
+    is_class = bool(last and _is_changed(look, last))
     below, above = share_margins(share, x, part.margins, whole.margins, (0.0, 0.0) if is_class else None)
-    low = ratio((share - below) * x - (part.ci_low - part.low), x + whole.high - whole.ci_high)
-    high = share + above + ratio(part.high - part.ci_high, x)
-    ends = share, low, high, share - below, share + above
+    # A small cell's margins are too wide to linearise. Its share reaches at least as far as its count does.
+    least, most = (
+        ratio(end, x if is_class else x - part.estimate + end) for end in (part.ci_low, part.ci_high)
+    )
+    ci_low, ci_high = np.minimum(share - below, least), np.maximum(share + above, most)
+    low = ratio(ci_low * x - (part.ci_low - part.low), x + whole.high - whole.ci_high)
+    high = ci_high + ratio(part.high - part.ci_high, x)
+    ends = (share, low, high, ci_low, ci_high) if last else [share] * len(ENDS)
     return Ends._make(np.where(x > 0, np.clip(end, 0, 1).round(9), cast(float, None)) for end in ends)
+
+
+def _is_changed(look: Look, key: Key) -> bool:
+    return key.on_visit and bool(look.changed_in(key.sql))
 
 
 class _Sample:
@@ -138,13 +148,13 @@ class _Sample:
         self._pool = Key(f"if({look.stands_for} ISNULL, {look.pool}, NULL)", on_visit=True, is_answered=True)
         scope = Scope(population.scope.group)
         for condition in population.scope.seen_parts:
-            scope = scope if self.is_changed(condition) else scope.also(condition)
+            scope = scope if _is_changed(self._look, condition) else scope.also(condition)
         peers = replace(population, scope=scope)
         self._heaviest = 1.0
         if number := population.number:
             largest = f"SELECT max(({number.sql})::DOUBLE) FROM {peers.rows} WHERE {look.pool} NOTNULL"
             self._heaviest = scalar(db, largest) or 0.0
-            if self.is_changed(number):  # then any site may gain as much as the largest has
+            if _is_changed(self._look, number):  # then any site may gain as much as the largest has
                 peers = peers.summing(Key(f"{self._heaviest!r}::DOUBLE"))
         self._is_audited = bool(population.classifier and population.classifier.look.is_audited)
         if self._is_audited and look.changed_in("category"):  # the look judges its pools by itself
@@ -153,33 +163,31 @@ class _Sample:
         self._keys, self._pools = KeyReader(key for each in questions for key in each.by), Codes()
         self._sites = self._read(db, population)
 
-    def is_changed(self, key: Key) -> bool:
-        return key.on_visit and bool(self._look.changed_in(key.sql))
-
     def _fixed(self, question: Question) -> list[int]:
         """The places of the keys that the look cannot change."""
-        return [place for place, key in enumerate(question.by) if not self.is_changed(key)]
+        return [place for place, key in enumerate(question.by) if not _is_changed(self._look, key)]
 
     def _units(self, *measures: Measure) -> tuple[Measure, ...]:
         """What peers are counted in. A pool that has none of a measure may gain it, and is then counted in sites."""
         may_gain = any(self._look.changed_in(measure.counting.counts) for measure in measures)
         return tuple(dict.fromkeys([*measures, Measure.SITES])) if may_gain else measures
 
-    def _measures(self, question: Question) -> tuple[Measure, ...]:
+    def measures(self, question: Question) -> tuple[Measure, ...]:
+        """Those whose figures the look may change."""
         return tuple(measure for measure in question.measures if changed_in(self._look, question, measure))
 
     def of_peers(self, question: Question) -> Question:
         fixed = (question.by[place] for place in self._fixed(question))
-        return Question(self._peers, (*fixed, self._pool), self._units(*self._measures(question)))
+        return Question(self._peers, (*fixed, self._pool), self._units(*self.measures(question)))
 
     def by_pool(self, question: Question) -> Question:
         """For the unanswered sites that each cell has as they were visited."""
-        return Question(question.population, (*question.by, self._pool), self._measures(question))
+        return Question(question.population, (*question.by, self._pool), self.measures(question))
 
     def with_empty_cells(self, question: Question, peers: _Cells) -> Question:
         """If it wants those, it also asks for each class that an answer has, wherever a site may have it."""
         fixed = self._fixed(question)
-        changed = [key for key in question.by if self.is_changed(key)]
+        changed = [key for key in question.by if _is_changed(self._look, key)]
         if not (question.with_empty and changed and self._sites):
             return question
         sites = self._keys.spread(self._sites.where(self._sites["after"] & self._sites["passes"]), changed)
@@ -194,7 +202,7 @@ class _Sample:
     def _read(self, db: DuckDBPyConnection, population: Population) -> Rows | None:
         """What each row `adds_` to a measure, and its `size_` among its peers. Both are times what it stands for."""
         look, source = self._look, self._look.answered_twice(population.nearby)
-        measures = self._units(*dict.fromkeys(m for each in self.questions for m in self._measures(each)))
+        measures = self._units(*dict.fromkeys(m for each in self.questions for m in self.measures(each)))
         adds, sizes = {}, {}
         for measure in measures:
             if measure.counting.is_deep:
