@@ -14,12 +14,14 @@ from typing import Any, Unpack
 from webcensus import api
 from webcensus.deepweb.run import deep_survey
 from webcensus.errors import HeldBackError, InputError, RunError
+from webcensus.estimators.compare.conditions import CATEGORY, Breaks, Compared
 from webcensus.estimators.measures import OF_SITES, Measure
 from webcensus.estimators.summary import MEANINGS
 from webcensus.observe.engine.deadline import DeadlineReached, parse_deadline
 from webcensus.options import commands
 from webcensus.options.commands import MonthlyKeywords, PathLike, Paths
 from webcensus.options.declaring import checked, part_of, several
+from webcensus.outcomes import Outcome
 from webcensus.present.figures import number, percent
 from webcensus.present.report.options import report_options
 from webcensus.present.report.publish import write_own_report
@@ -29,10 +31,11 @@ from webcensus.store.database import parquet, scalar
 from webcensus.store.folder import MANIFEST, REPORT, Folder, by_date, locked, surveys_in
 from webcensus.store.hosts import CategoryLabel, Labelled, read_labels
 from webcensus.store.kept_rules import keep_rules, kept_rules, lacks_its_rules, without_its_rules
-from webcensus.store.manifest import Stage
+from webcensus.store.manifest import Stage, hashes_of
 from webcensus.store.opening import open_to_write
 from webcensus.store.tables import CATEGORY_LABELS, NAMES, VISITS
 from webcensus.survey.run import begin_survey, retry_unattended
+from webcensus.survey.settings import network_options, remember_exclusions
 
 # What a month may bring. Zones grow and shrink by a few per cent a year, and lose about 2% of their names a month.
 MOST_FALL, MOST_RISE = 0.10, 0.20
@@ -84,12 +87,15 @@ class _Month:
         ]
         named = [Folder.open(Path(path)) for path in several(given.get("previous", ()))]
         earlier = [folder for folder in self._published if folder.manifest.date[:7] < date[:7]]
-        runs = [folder for folder in named + earlier if folder.manifest.command == "run"]
-        self._last = next((folder for folder in reversed(runs) if folder.manifest.is_complete), None)
-        # A month that was never published may have had an opt-out too.
-        since = others[others.index(self._last) :] if self._last in others else others
+        self._is_past = any(folder.manifest.date[:7] > date[:7] for folder in self._published)
+        self._runs = [
+            folder
+            for folder in named + earlier
+            if folder.manifest.command == "run" and folder.manifest.is_complete
+        ]
+        self._last = self._runs[-1] if self._runs else None
         self.run_options: Any = part_of(commands.RunKeywords, given) | {
-            "previous": [folder.path for folder in named + since],
+            "previous": [folder.path for folder in named + others],
             "report": False,
         }
         if self._deadline < math.inf:  # so that a duration holds for all steps together
@@ -108,8 +114,12 @@ class _Month:
         if added.exists() and added.stat().st_size:
             lists = [*lists, str(added)]
         own = Folder.open(self.path) if (self.path / MANIFEST).exists() else None
-        if own and self._given.get("dry_run"):
-            return
+        if self._is_past:
+            if own:
+                return
+            raise InputError(
+                f"{self._root} has a later month, and today's web is not that of {self.path.name}: check --date"
+            )
         with _draft_of(self.path) as draft:
             begin_survey(lists, draft, self.run_options, self._progress)
             new = Folder.open(draft)
@@ -120,6 +130,9 @@ class _Month:
                 if new.manifest.names_digest != own.manifest.names_digest:
                     log.warning(f"{self.path} keeps the list that it was begun with")
                 return
+            elif self._given.get("dry_run"):
+                log.warning(f"this plan is for the old list of {self.path}, which the new one will replace")
+                return
             else:
                 self._set_aside(own)
             with open_to_write(draft) as folder:
@@ -129,7 +142,10 @@ class _Month:
 
     def _is_repair(self, new: Folder, own: Folder) -> bool:
         gained = _size(new) - _size(own)
-        return gained >= max(LEAST_JUMP, REPAIR * _size(own)) or any(self._list_doubts(own))
+        was_stale = self._last and _same_list(own, self._last) and not _same_list(new, own)
+        return (
+            bool(was_stale) or gained >= max(LEAST_JUMP, REPAIR * _size(own)) or any(self._list_doubts(own))
+        )
 
     def _set_aside(self, own: Folder) -> None:
         """It stays under the root, since its requests may bring a complaint and `forget` must reach it."""
@@ -143,22 +159,23 @@ class _Month:
 
     def _carry_forward(self, folder: Folder) -> None:
         """The labels stay labels. As rules, they would end each trend that rests on the categories."""
-        if self._last is None:
-            return
-        if not (self._given.get("rules") or folder.files(VISITS)):
+        if self._last and not (self._given.get("rules") or folder.files(VISITS)):
             if lacks_its_rules(self._last):
                 raise without_its_rules(self._last)
             keep_rules(folder, kept_rules(self._last))
             folder.manifest.rules = self._last.manifest.rules
-        own = read_labels(folder.file(CATEGORY_LABELS.name))
-        labelled = {label.key for label in own}
-        carried = [
-            CategoryLabel(
-                label.kind, label.key, label.category
-            )  # its note is the title of another month's site
-            for label in self._last.hosts().labels
-            if label.kind is Labelled.TEMPLATE and label.category and label.key not in labelled
-        ]
+        file = CATEGORY_LABELS.name
+        latest = {
+            label.key: label.category
+            for other in by_date(map(Folder.open, self.run_options["previous"]))
+            for label in read_labels(other.file(file))
+            if label.kind is Labelled.TEMPLATE
+        }
+        own = read_labels(folder.file(file))
+        for label in own:
+            latest.pop(label.key, None)
+        # They lose their notes, which are the titles of another month's sites.
+        carried = [CategoryLabel(Labelled.TEMPLATE, *label) for label in latest.items() if label[1]]
         if carried:
             with folder.connect(writer=True) as db:
                 db.register("labels", CATEGORY_LABELS.batch([*own, *carried]))
@@ -229,6 +246,10 @@ class _Month:
         since = f"since {last.manifest.date}"
         if _is_jump(_size(last), _size(folder)):
             yield f"The list went from {number(_size(last))} to {number(_size(folder))} names {since}."
+        elif _same_list(folder, last):
+            # Some lists never change. One that has changed twice in a row is a zone whose download has failed.
+            if self._runs[2:] and not any(itertools.starmap(_same_list, itertools.pairwise(self._runs[-3:]))):
+                yield f"The list is the same as on {last.manifest.date}, though it used to change each month."
         elif _draw(folder) == _draw(last):
             with folder.connect() as db:
                 gone = scalar(
@@ -245,6 +266,8 @@ class _Month:
             commonest = next(iter(summary["could_not_tell_by_reason"]))
             cause = MEANINGS.get(commonest, commonest)
             yield f"We could not tell for {percent(share)} of the list{against}, most often because {cause}."
+            if commonest == Outcome.EXCLUDED:
+                yield f"If an exclusion was a mistake, mend your file and delete {self.path}, which remembers it."
             if networks := [row["network"] for row in summary["shut_out"]]:
                 yield f"Networks that shut us out: {len(networks):,}, such as {', '.join(networks[:3])}."
 
@@ -255,9 +278,15 @@ class _Month:
         if self._last is None or self._given.get("accept"):
             return
         self._progress("Comparing", 0, None)
-        measures = [*OF_SITES, Measure.REGISTRATIONS]
+        folder = Folder.open(self.path)
+        with folder.connect() as db:
+            breaks = Breaks(db, Compared.of(self._last), Compared.of(folder))
+        measures = [
+            measure for measure in (*OF_SITES, Measure.REGISTRATIONS) if not breaks.breaks_measure(measure)
+        ]
+        by = "suffix" if {CATEGORY, "use"} & {*breaks.facts} else "use"  # any one table spares the others
         found = api.compare(
-            self._last.path, self.path, by="use", count=measures, memory=self._given.get("memory")
+            self._last.path, self.path, by=by, count=measures, memory=self._given.get("memory")
         )
         totals: dict[str, Mapping[str, Any]] = {
             measure.label: found["totals"][measure] for measure in OF_SITES if measure in found["totals"]
@@ -278,6 +307,9 @@ class _Month:
 
     def publish(self) -> None:
         with open_to_write(self.path, needs_pages=False) as folder:
+            remember_exclusions(
+                network_options(self._given), folder.manifest
+            )  # also where nothing was left to do
             _mark(folder, published=True)
         self._write_own_report()
         months = [*(folder.path for folder in self._published), self.path]
@@ -310,6 +342,14 @@ def _mark(folder: Folder, *, published: bool) -> None:
 
 def _size(folder: Folder) -> int:
     return folder.manifest.list_size.get(Measure.NAMES) or folder.rows(NAMES)
+
+
+def _same_list(one: Folder, other: Folder) -> bool:
+    """Whether they have the same names, or the same first file whatever was added to it."""
+    files = [hashes_of(folder.manifest.inputs[:1]) for folder in (one, other)]
+    return one.manifest.names_digest == other.manifest.names_digest or (
+        any(files[0]) and files[0] == files[1]
+    )
 
 
 def _draw(folder: Folder) -> tuple[float, str] | None:

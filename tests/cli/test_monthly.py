@@ -195,6 +195,40 @@ def test_a_first_month_that_was_published_from_half_a_zone_begins_again(year, tm
     assert registry.rows("replaced-2026-10-1", "SELECT count(*) FROM names") == [(36,)]
 
 
+def test_a_past_month_is_not_surveyed_again(year, registry):
+    longer = [*registry.names, *(f"new{n}.test" for n in range(6))]
+    assert registry.month("2026-09", names=longer).status == 2
+    assert not (registry.root / "2026-09").exists()
+
+
+@pytest.mark.long
+def test_a_past_month_keeps_its_list_and_passes_an_opt_out_on_and_new_rules_stop_nothing(year, registry):
+    longer = [*registry.names, *(f"new{n}.test" for n in range(6))]
+    (registry.folder / "late.txt").write_text("small2.test\n")
+    again = registry.month("2026-10", "--exclude", registry.folder / "late.txt", names=longer)
+    assert (again.status, again.asked) == (0, set())
+    assert registry.rows("2026-10", "SELECT count(*) FROM names") == [(73,)]
+    (rules := registry.folder / "rules").mkdir()
+    (rules / "markers.tsv").write_text("category\tplace\tmarker\nparked\tcode\tanother-parking-script\n")
+    later = registry.month("2027-01", "--no-deep", "--rules", rules)
+    assert (later.status, later.said) == (0, "")
+    assert "small3.test" in later.asked
+    assert "small2.test" not in later.asked
+
+
+@pytest.mark.long
+def test_a_zone_that_stops_changing_is_held_back_and_a_fresh_one_repairs_a_stale_month(year, registry):
+    shutil.rmtree(registry.root / "2026-12")
+    quick, names = ("--no-deep", "--no-report"), registry.names
+    assert registry.month("2026-12", *quick).status == 0
+    for month, first in (("2026-12", 3), ("2027-01", 4)):
+        assert registry.month(month, *quick, names=names[first:]).status == 0
+        assert registry.rows(month, "SELECT count(*) FROM names") == [(74 - first,)]
+    stale = registry.month("2027-02", *quick, names=names[4:])
+    assert (stale.status, stale.asked) == (3, set())
+    assert "The list is the same as on 2027-01-01" in stale.said
+
+
 def test_it_needs_a_contact(tmp_path):
     refused = cli(
         "monthly", tmp_path / "surveys", "zone.txt", "--resolver", "127.0.0.1", "--within", "127.0.0.0/8"

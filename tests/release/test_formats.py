@@ -129,6 +129,12 @@ def test_it_can_be_reported_and_compared(kept, tmp_path):
     assert (changes["sites"]["change"], changes["deep"]["sites"]["change"]) == (0, 0)
 
 
+def test_a_sample_and_a_whole_list_show_no_names_as_added_or_gone():
+    said = cli("compare", HERE / "format-2-sampled", HERE / "format-2-full").stdout
+    assert "Names went from" in said
+    assert not re.search(r"\d+ removed|New sites|Gone", said)
+
+
 def test_a_comparison_with_the_first_release_warns_that_they_count_differently(tmp_path):
     world = World()
     world.add("alfa.test", "127.1.0.1", Site(Page(1)))

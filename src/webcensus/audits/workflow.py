@@ -3,6 +3,7 @@
 An audit is a subclass of `Audit`, which describes its sample, its columns and choices, and its table.
 """
 
+import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -234,7 +235,7 @@ def _some(items: Sequence[object]) -> str:
 
 def taking_back(survey: Path, sheet: Path, of: str) -> str:
     """The command that reads a sheet."""
-    return f"webcensus audit {survey} {sheet} --of {of}"
+    return shlex.join(["webcensus", "audit", str(survey), str(sheet), "--of", of])
 
 
 def keep(

@@ -157,10 +157,12 @@ def print_figures(survey: "webcensus.Survey", report: Path | None = None) -> Non
     Sheet().show(closing_blocks(summary))
     folder = survey.path.relative_to(Path.cwd()) if survey.path.is_relative_to(Path.cwd()) else survey.path
     lines = [f"The report is {report}"] if (report := report or folder / REPORT).exists() else []
-    steps = {"summary": "all the tables", "serve": "the explorer"}
+    steps = {"summary": "all the tables"}
+    if summary["complete"]:
+        steps["serve"] = "the explorer"
     if summary["complete"] and not summary["deep"]:
         steps["deep"] = "count the searchable databases"
-    if not summary["category_audit"]:
+    if summary["complete"] and not summary["category_audit"]:
         steps["audit --of category"] = "check the categories, and narrow the ranges"
     lines += [f"Next: webcensus {step} {shlex.quote(str(folder))}  # {what}" for step, what in steps.items()]
     print("", *map(printable, lines), sep="\n")

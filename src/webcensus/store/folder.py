@@ -279,7 +279,7 @@ def finished_surveys(paths: Iterable[Path]) -> list[Folder]:
         for survey in inner:
             try:
                 if (folder := Folder.open_finished(survey)).manifest.published is False:
-                    raise InputError(f"`monthly` has not published {survey}")
+                    raise InputError(f"`monthly` has held back or replaced {survey}")
                 folders.append(folder)
             except InputError as error:
                 log.warning(f"A survey is left out: {error}")

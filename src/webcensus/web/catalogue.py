@@ -210,7 +210,7 @@ def _month(name: str, path: Path, *, is_alone: bool) -> SurveyMonth:
     if not manifest.is_complete:
         raise _NotReady("it is unfinished: wait for it, or run its command again")
     if manifest.published is False and not is_alone:
-        raise _NotReady("`monthly` has not published it: serve its own folder to look at it")
+        raise _NotReady("`monthly` has held it back or replaced it: serve its own folder to look at it")
     datetime.date.fromisoformat(manifest.date)
     datetime.datetime.fromisoformat(manifest.started)
     try:

@@ -196,25 +196,30 @@ def totals(found: Comparison, style: Style = Style.LEAD) -> Iterator[Block]:
     turnover = found["turnover"]
     inconclusive = found["could_not_tell"]
     moved, from_list = round(sites["change"]), round(sites["from_list"])
-    yield Paragraph(
-        f"Names went from {number(names['old'])} to {number(names['new'])}, with {number(names['added'])} added and "
-        f"{number(names['removed'])} removed. Sites went from {number(sites['old'])} to {number(sites['new'])}. Of "
-        "that change, ",
-        difference(from_list),
-        " came with names that were added or removed, and ",
-        difference(moved - from_list),
-        " on names that both surveys have.",
-        style=style,
-    )
+    # Two unlike samples of a list cannot show which names it gained or lost.
+    knows_turnover = not any("turnover" in unlike["tables"] for unlike in found["differences"])
+    of_names = f"Names went from {number(names['old'])} to {number(names['new'])}"
+    of_sites = f"Sites went from {number(sites['old'])} to {number(sites['new'])}."
+    if knows_turnover:
+        yield Paragraph(
+            f"{of_names}, with {number(names['added'])} added and {number(names['removed'])} removed. {of_sites} Of "
+            "that change, ",
+            difference(from_list),
+            " came with names that were added or removed, and ",
+            difference(moved - from_list),
+            " on names that both surveys have.",
+            style=style,
+        )
+    else:
+        yield Paragraph(f"{of_names}. {of_sites}", style=style)
     if look := found["second_look"]:
         yield Paragraph(_about_look(look), style=Style.NOTE, anchor="second-look")
     # Among the figures, and not on standard error: whoever is handed the one must get the other.
     yield from warnings(found["warnings"])
-    figures = [
-        KeyFigure("Sites", change(sites)._replace(figure=sites), "the change in their number"),
-        KeyFigure("New sites", count(turnover["new"]), "that were not there before"),
-        KeyFigure("Gone", count(turnover["gone"]), "sites that are no longer there"),
-    ]
+    figures = [KeyFigure("Sites", change(sites)._replace(figure=sites), "the change in their number")]
+    if knows_turnover:
+        figures.append(KeyFigure("New sites", count(turnover["new"]), "that were not there before"))
+        figures.append(KeyFigure("Gone", count(turnover["gone"]), "sites that are no longer there"))
     switched = {"vendor": turnover["switched_vendor"], "network": turnover["switched_network"]}
     for column, number_of_sites in switched.items():
         if column == "network" or "software" not in found["not_compared"]:

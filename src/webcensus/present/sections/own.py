@@ -27,6 +27,7 @@ from webcensus.present.report.own_tables import OwnFigures
 from webcensus.present.sections import breakdowns, trends
 
 _ROWS = 48
+_JOINED_TODAY = "Every month is matched with today's file, so an earlier month's figures leave out what has since left that file."
 
 
 def sections(data: ReportData, smallest_group: int) -> Iterator[Section]:
@@ -81,6 +82,8 @@ def _blocks(data: ReportData, found: OwnFigures, name: str, smallest_group: int)
         over_time = records([breakdowns.times(row, factor) for row in found.trend])
         chart, table = _trend(data, found, over_time, columns, what)
         charts += [chart] if chart.series else []
+        if asked.join:
+            table = replace(table, note=f"{table.note} {_JOINED_TODAY}".strip())
         tables.append(replace(table, name=f"trend-{name}"))
     yield BlockGroup(charts)
     yield from tables
