@@ -117,9 +117,7 @@ class _Month:
         if self._is_past:
             if own:
                 return
-            raise InputError(
-                f"{self._root} has a later month, and today's web is not that of {self.path.name}: check --date"
-            )
+            raise InputError(f"{self._root} has a later month than {self.path.name}: check --date")
         with _draft_of(self.path) as draft:
             begin_survey(lists, draft, self.run_options, self._progress)
             new = Folder.open(draft)

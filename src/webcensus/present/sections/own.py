@@ -27,7 +27,7 @@ from webcensus.present.report.own_tables import OwnFigures
 from webcensus.present.sections import breakdowns, trends
 
 _ROWS = 48
-_JOINED_TODAY = "Every month is matched with today's file, so an earlier month's figures leave out what has since left that file."
+_JOINED_TODAY = "Every month is matched with today's file, so earlier months lack what has since left it."
 
 
 def sections(data: ReportData, smallest_group: int) -> Iterator[Section]:
