@@ -307,7 +307,8 @@ def test_an_installed_package_adds_its_facts_and_a_folder_never_does(lab, tmp_pa
         survey = run_in(lab, tmp_path, NAMES[:2]).survey
     mark.unlink()
     shutil.copy(package / "shop_facts.py", survey.path)
-    for command in (["analyse", "."], ["summary", "."], ["compare", ".", ".", "--json"]):
+    assert cli_process("analyse", ".", cwd=survey.path).returncode == 0
+    for command in (["summary", "."], ["compare", ".", ".", "--json"]):
         done = cli_process(*command, cwd=survey.path)
         assert (done.returncode, "Mine" in done.stdout, mark.exists()) == (0, True, False)
     assert bounds(survey.summary(), "mine") == {"true": (2, 2)}

@@ -42,6 +42,7 @@ def test_each_stage_outlives_a_worker_and_is_resumed_after_a_kill(world, tmp_pat
         ("run", None): ("run", [listed], run),
         ("run", "analyse"): ("analyse", [], {"workers": 1}),
         ("run", "deep"): ("deep", [], network | {"pages": 6, "sizes": True}),
+        ("run", "render"): ("render", [], network | {"budget": 3, "sandbox": False}),
         ("import", None): ("import_archives", [warc], {"workers": 1}),
         ("import", "deep"): ("deep", [], {"workers": 1}),
     }

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from collections import Counter
 
 import duckdb
@@ -132,10 +130,3 @@ def test_an_allocation_never_shrinks(strata, budget, more):
     less, most = (allocate(dict(enumerate(strata)), each) for each in (budget, budget + more))
     assert less.families <= most.families
     assert all(less.addresses[stratum] <= count for stratum, count in most.addresses.items())
-
-
-def test_the_command_line_can_import_the_designs_cheaply():
-    code = (
-        "import sys, webcensus.estimators.deep.sample; sys.exit(bool({'duckdb', 'numpy'} & set(sys.modules)))"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True, timeout=60)

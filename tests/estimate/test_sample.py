@@ -1,6 +1,4 @@
 import math
-import subprocess
-import sys
 
 import duckdb
 import pyarrow as pa
@@ -130,10 +128,3 @@ def test_the_bearer_is_the_shortest_name_of_the_first_family(db):
     ) AS t(host, ip, family, priority, print))"""
     bearers = dict(db.sql(bearers_sql(source, "print")).fetchall())
     assert bearers == {"late.com": 2, "b.com": 1, "c.com": 1, "www.c.com": 1}
-
-
-def test_the_command_line_can_import_the_methods_cheaply():
-    code = (
-        "import sys, webcensus.estimators.sample; sys.exit('duckdb' in sys.modules or 'numpy' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -118,5 +118,6 @@ def test_the_demo_fills_a_folder_of_months(tmp_path):
     assert found["turnover"]["switched_vendor"] == len(month.vendor_switches)
     assert str(tmp_path / "report.html") in done.stdout
     page = (tmp_path / "report.html").read_text()
-    assert [it for it in ('id="trends"', 'id="deep"', month.migration.hoster) if it not in page] == []
+    hoster = month.migration.hoster.partition(" ")[2]  # without its number
+    assert [it for it in ('id="trends"', 'id="deep"', hoster) if it not in page] == []
     assert (old / "report.html").is_file()

@@ -17,7 +17,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from harness import servers
 from harness.sites import Site, real_pages
-from tests.scenarios import count_of
+from tests.scenarios import count_of, exactly
 
 SERVERS = {"nginx": servers.nginx, "Apache": servers.apache, "lighttpd": servers.lighttpd}
 
@@ -72,10 +72,6 @@ def webcensus(*arguments):
     done = subprocess.run(command, capture_output=True, text=True, timeout=180)
     assert done.returncode == 0, done.stderr
     return done.stdout
-
-
-def exactly(count):
-    return {"seen": count, "estimate": count, "low": count, "high": count}
 
 
 @pytest.mark.long

@@ -341,6 +341,4 @@ def test_bad_names_are_refused(made):
     ):
         with pytest.raises(webcensus.InputError, match=cause):
             webcensus.forget(made[0], [NAME, name])
-    with pytest.raises(webcensus.InputError, match=f"would also erase cv.{NAME} and 3 more"):
-        webcensus.forget(made[0], f"www.{NAME}")
     assert dict(contents(made[0])) == before

@@ -6,7 +6,6 @@ import os
 import secrets
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +25,7 @@ from webcensus.options.declaring import with_defaults
 from webcensus.present.report.publish import renew_report
 from webcensus.progress import log
 from webcensus.store.commits import ARCHIVE_SIZE, committed_archive_size
-from webcensus.store.database import literal, literals, stream
+from webcensus.store.database import literals, stream
 from webcensus.store.folder import ARCHIVE, DECIDED, MANIFEST, PAGES, WORK, Folder, replace_files
 from webcensus.store.manifest import FORMAT, Manifest, Stage
 from webcensus.store.opening import open_to_write
@@ -73,7 +72,6 @@ def forget_names(
         earlier = Erasures(entry for folder in folders for entry in folder.manifest.forgotten)
         key = key or _key(names, earlier)
         _require_known([name for name in names if not earlier.of(name)], folders, path)
-        _refuse_more_than_asked({*names} - {*map(given_name, given)}, folders)
         stand_ins = StandIns(names, key)
         done = [_forget(folder, stand_ins, cleared, settings["smallest_group"]) for folder in folders]
     surveys = []
@@ -140,25 +138,6 @@ def _require_known(names: Sequence[str], folders: Sequence[Folder], path: Path) 
     for name in sorted({*names} - listed):
         if not any(_mentions(folder, StandIns([name], "")) for folder in folders):
             raise InputError(f"{name} is nowhere in {path}, so nothing was changed: check its spelling")
-
-
-def _refuse_more_than_asked(domains: Collection[str], folders: Sequence[Folder]) -> None:
-    """These were given as `www.`. Whoever names a university's front page does not mean all its departments."""
-    others: defaultdict[str, set[str]] = defaultdict(set)
-    for folder, domain in product(folders, domains):
-        under = f"""
-            SELECT host FROM (SELECT host FROM names UNION ALL SELECT host FROM found_answers)
-            WHERE ends_with(host, {literal(f".{domain}")}) AND NOT ends_with('.' || host, {literal(f".www.{domain}")})
-        """
-        with folder.connect(writer=True) as db:
-            others[domain].update(stream(db, under))
-    for domain, hosts in sorted(others.items()):
-        if hosts:
-            more = f" and {len(hosts) - 1:,} more" if len(hosts) > 1 else ""
-            raise InputError(
-                f"www.{domain} goes together with {domain}, which would also erase {min(hosts)}{more}, "
-                f"so nothing was changed: give {domain} to erase them all"
-            )
 
 
 def _mentions(folder: Folder, stand_ins: StandIns) -> bool:
