@@ -148,7 +148,7 @@ def test_accepted_figures_are_published_as_they_were_seen_and_then_nothing_is_le
     accepted = registry.month("2026-12", "--no-deep", "--accept")
     assert (accepted.status, accepted.said, accepted.asked) == (0, "", set())
     assert "1 December 2026" in accepted.report
-    again = registry.month("2026-12", "--no-deep", names=registry.names[1:])
+    again = registry.month("2026-12", "--no-deep")
     assert (again.status, again.said, again.asked) == (0, "", set())
 
 

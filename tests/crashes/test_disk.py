@@ -11,6 +11,7 @@ import webcensus
 from tests.crashes.pairs import NAMES, is_whole
 from tests.scenarios import FAST, command, run_in, write_list
 from webcensus import InputError
+from webcensus.observe.controls.runs import MOST_ASKED
 from webcensus.store.folder import Folder
 
 # The disk grows a little after each failure, so that it fills up at many different writes.
@@ -62,13 +63,16 @@ def test_a_missing_or_damaged_table_is_named_and_made_again(lab, tmp_path, caplo
     for tables in (["hosts"], ["networks", "invalid"], ["sample", "names", "answers/0*"], ["visits/0*"]):
         for table in tables:
             harm(max(survey.path.glob(f"{table}.parquet")))
-        requests = len(lab.log.requests)
+        before = len(lab.log.requests)
         caplog.clear()
         assert is_whole(run_in(lab, tmp_path, NAMES).survey)
         assert all(
             re.search(f"/{it.partition('/')[0]}.* is damaged or missing", caplog.text) for it in tables
         )
-        assert (len(lab.log.requests) > requests) == (tables == ["visits/0*"])
+        is_visited_again = (
+            len(lab.log.requests) - before > 2 * MOST_ASKED + 2
+        )  # more than a check of the shared pages
+        assert is_visited_again == (tables == ["visits/0*"])
     caplog.clear()
     run_in(lab, tmp_path, NAMES)
     assert "damaged or missing" not in caplog.text

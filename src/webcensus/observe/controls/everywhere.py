@@ -200,8 +200,9 @@ def _port_spells_sql(dials: str, ports: str, options: NetworkOptions, *, is_wide
             FROM numbered JOIN chosen USING (scope, trouble, spell) WHERE is_bad
             GROUP BY scope, trouble, version, spell, strong, good, hardly_works
         ), tried AS (
-            SELECT scope, trouble, network, min_by({PROBE}, (time, url)) AS probe
-            FROM numbered WHERE NOT is_bad GROUP BY ALL
+            SELECT scope, trouble, network, min_by({PROBE}, (time, url)) FILTER (NOT is_bad) AS probe,
+                   bool_or(is_bad) AS has_failed
+            FROM numbered GROUP BY ALL HAVING NOT bool_and(is_bad)
         ), untried AS (
             SELECT DISTINCT ON (scope, trouble, network) scope, trouble, network, ip, look, delay,
                    regexp_extract(example, '^[^/]*//') || {_HOST_OF_URL}
@@ -215,11 +216,13 @@ def _port_spells_sql(dials: str, ports: str, options: NetworkOptions, *, is_wide
             ANTI JOIN (FROM {dials} WHERE NOT is_bad) USING (scope, trouble, network)
             WHERE trouble <> '{UNTRUSTED}' AND scope IN ({web_ports})
         ), controls AS (
-            SELECT scope, trouble, min_by(probe, (NOT was_good, hash(network)), {MANY_NETWORKS}) AS controls,
+            -- Networks that never failed come first, or one hoster with many networks could give all the controls.
+            SELECT scope, trouble,
+                   min_by(probe, (NOT was_good, has_failed, hash(network)), {MANY_NETWORKS}) AS controls,
                    count(*) FILTER (was_good) >= {_FEWEST_NETWORKS} AS are_known, list(network) AS spread
             FROM (
                 SELECT *, true AS was_good FROM tried
-                UNION ALL SELECT scope, trouble, network, {PROBE}, false FROM untried
+                UNION ALL SELECT scope, trouble, network, {PROBE}, false, false FROM untried
             ) GROUP BY ALL
         )
         SELECT {Level.PORT} AS level, scope, [version] AS wider, trouble AS look, began, ended, strong, suspects,
