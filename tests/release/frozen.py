@@ -38,6 +38,16 @@ def of_one_survey(path):
     return outputs
 
 
+def of_all_looks(path):
+    survey = webcensus.open_survey(path)
+    views = "hosts visits requests forms audit category_labels question_labels audit_chances renders seeds"
+    return {
+        "summary": survey.summary(by="registrar"),
+        "estimate by a question": survey.estimate("sector").to_pylist(),
+        "rows": {view: survey.query(f"FROM {view}").num_rows for view in views.split()},
+    }
+
+
 def of_months(paths, scratch):
     webcensus.write_report(paths, scratch / "report.html", csv=scratch / "tables")
     tables = {
@@ -65,6 +75,7 @@ CASES = {
     ),
     "format-2-sampled": lambda _: of_one_survey(*fixtures("2-sampled")),
     "format-3": lambda _: of_one_survey(*fixtures("3")),
+    "format-3-full": lambda _: of_all_looks(*fixtures("3-full")),
     "made-up": made_up,
 }
 

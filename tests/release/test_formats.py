@@ -5,6 +5,8 @@
 with `--ask dns`, `--ask http`, `--visit`, an exclusion and both audits. The `.json` beside each is what the folder gave
 when it was written. `format-2-sampled` is what 0.2.0 made of 30% of a list, which test_frozen.py reads.
 `format-3` has kept rules, a report's options and a deep survey. It has forgotten two names, and was then analysed.
+`format-3-full` is a month that 0.3.0 made by `monthly`, with a table of its own, a rendering, all three kinds of audit
+and a forgotten name. test_frozen.py reads it.
 """
 
 import json
