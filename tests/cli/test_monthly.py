@@ -81,9 +81,9 @@ def year(tmp_path_factory):
         webcensus.forget(registry.root, FORGOTTEN)
         (registry.root / "added.txt").write_text(f"{ADDED}\n")
         months["half"] = registry.month("2026-11", names=names[:36])
-        months["repaired"] = registry.month("2026-11")
+        months["repaired"] = registry.month("2026-11", "--no-report")
         lab.impose(ban := Ban([BANNING], FORBIDDEN, after=16, seconds=1000))
-        months["banned"] = registry.month("2026-12")
+        months["banned"] = registry.month("2026-12", "--no-report")
         lab.lift(ban)
         yield SimpleNamespace(registry=registry, **months)
 

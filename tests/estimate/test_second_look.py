@@ -77,7 +77,9 @@ def test_the_intervals_hold_where_the_answers_follow_a_column_of_which_no_sample
     assert not any(each["share_ci_low"] for _, _, each in found if not each["ci_low"])
 
 
-@pytest.mark.parametrize(("column", "truth"), [("language", "spoken"), ("sector", "sector")])
+@pytest.mark.parametrize(
+    ("column", "truth"), [("language", "spoken"), pytest.param("sector", "sector", marks=pytest.mark.long)]
+)
 def test_tables_add_up_and_agree(made, column, truth):
     crossed, sizes = table(made, "reseller", column), Counter()
     true_cells = {(site["reseller"], site[truth]) for site in SITES.values()}

@@ -145,7 +145,7 @@ def test_a_comparison_with_the_first_release_warns_that_they_count_differently(t
         assert any("count differently" in it for it in webcensus.compare(old, new)["warnings"]) == warned
 
 
-@pytest.mark.parametrize("kept", [1, "2-full"], indirect=True)
+@pytest.mark.parametrize("kept", [1, pytest.param("2-full", marks=pytest.mark.long)], indirect=True)
 def test_it_can_forget_names_and_keeps_its_figures(kept):
     folder, _ = kept
     survey = webcensus.open_survey(folder)

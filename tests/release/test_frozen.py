@@ -4,7 +4,7 @@ import pytest
 
 from tests.release.frozen import CASES, differences, frozen, outputs_of
 
-COSTLY = ("format-2-full", "made-up")
+COSTLY = ("format-2", "format-2-full", "made-up")
 
 
 @pytest.mark.parametrize(

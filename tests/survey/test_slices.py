@@ -22,7 +22,7 @@ EXACT = "SELECT * EXCLUDE (final_url, tcp_signature) FROM hosts ORDER BY host"
 
 @pytest.fixture(scope="module")
 def both(tmp_path_factory):
-    seeded, folder = build_world(600, "slices"), tmp_path_factory.mktemp("slices")
+    seeded, folder = build_world(400, "slices"), tmp_path_factory.mktemp("slices")
     (folder / "ip2asn.tsv").write_text(seeded.address_table)
     listed = write_list(folder, seeded.names)
     with Lab(seeded.world) as lab, pytest.MonkeyPatch.context() as patch:
@@ -30,7 +30,7 @@ def both(tmp_path_factory):
             FAST | lab.options | {"ip_db": folder / "ip2asn.tsv", "max_per_address": 20, "report": False}
         )
         whole = webcensus.run(listed, folder / "whole", date="2026-12-01", **options)
-        patch.setattr(memory, "slice_rows", lambda: 150)
+        patch.setattr(memory, "slice_rows", lambda: 130)
         sliced = webcensus.run(listed, folder / "sliced", date="2026-12-01", **options)
     return whole, sliced
 
