@@ -258,7 +258,8 @@ class _Month:
 
     def _untold(self, summary: Summary) -> Iterator[str]:
         share = summary["could_not_tell_share"]
-        before = self._summary_of(self._last)["could_not_tell_share"] if self._last else None
+        last = api.Survey(self._last.path, memory=self._given.get("memory")) if self._last else None
+        before = last.summary()["could_not_tell_share"] if last else None
         if share > MOST_UNTOLD or (before is not None and share > before + MOST_RISE_OF_UNTOLD):
             against = "" if before is None else f", against {percent(before)} last time"
             commonest = next(iter(summary["could_not_tell_by_reason"]))
@@ -268,9 +269,6 @@ class _Month:
                 yield f"If an exclusion was a mistake, mend your file and delete {self.path}, which remembers it."
             if networks := [row["network"] for row in summary["shut_out"]]:
                 yield f"Networks that shut us out: {len(networks):,}, such as {', '.join(networks[:3])}."
-
-    def _summary_of(self, folder: Folder) -> Summary:
-        return api.Survey(folder.path, memory=self._given.get("memory")).summary()
 
     def _jumps(self) -> Iterator[str]:
         if self._last is None or self._given.get("accept"):
@@ -305,9 +303,8 @@ class _Month:
 
     def publish(self) -> None:
         with open_to_write(self.path, needs_pages=False) as folder:
-            remember_exclusions(
-                network_options(self._given), folder.manifest
-            )  # also where nothing was left to do
+            # A month that had nothing left to do has not stored them yet.
+            remember_exclusions(network_options(self._given), folder.manifest)
             _mark(folder, published=True)
         self._write_own_report()
         months = [*(folder.path for folder in self._published), self.path]

@@ -16,10 +16,8 @@ from webcensus.present.plain_text import printable
 from webcensus.progress import Progress, log, unwatched
 
 _LOG_EVERY = 30.0  # seconds between lines of progress where there is no terminal, as under cron
-_PACE_OVER, _PACE_FROM = (
-    30.0,
-    0.2,
-)  # the pace is that of so many seconds, or at first of this share of the work
+_PACE_OVER = 30.0  # seconds over which the pace is measured
+_PACE_FROM = 0.2  # the share of the work that gives a pace sooner
 
 
 def tell(kind: str, message: str) -> None:

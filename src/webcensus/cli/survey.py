@@ -160,10 +160,10 @@ def print_figures(survey: "webcensus.Survey", report: Path | None = None) -> Non
     steps = {"summary": "all the tables"}
     if summary["complete"]:
         steps["serve"] = "the explorer"
-    if summary["complete"] and not summary["deep"]:
-        steps["deep"] = "count the searchable databases"
-    if summary["complete"] and not summary["category_audit"]:
-        steps["audit --of category"] = "check the categories, and narrow the ranges"
+        if not summary["deep"]:
+            steps["deep"] = "count the searchable databases"
+        if not summary["category_audit"]:
+            steps["audit --of category"] = "check the categories, and narrow the ranges"
     lines += [f"Next: webcensus {step} {shlex.quote(str(folder))}  # {what}" for step, what in steps.items()]
     print("", *map(printable, lines), sep="\n")
 

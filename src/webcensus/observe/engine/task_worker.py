@@ -51,10 +51,8 @@ class _Queue:
         self.jobs: deque[Job] = deque()
         self.second_tries = False  # whether `jobs` are such
         self.lanes = self.finished = 0
-        self.requests, self.waited = (
-            0,
-            0.0,
-        )  # those of the finished tasks, and the seconds that their replies took
+        self.requests = 0  # of the finished tasks
+        self.waited = 0.0  # seconds that their replies took
 
     def __len__(self) -> int:
         return len(self.jobs) + len(self.carried or ())
